@@ -1,0 +1,283 @@
+/* librowpipe: the client of rowpiped, which applies one chain of operations to every row of an array.
+ *
+ *     rowpipe_error error;
+ *     rowpipe_connection *connection = rowpipe_connect(NULL, &error);
+ *     rowpipe_array rows = {.data = samples, .type = ROWPIPE_F32, .rank = 2, .shape = {160000, 128}};
+ *     rowpipe_result *result =
+ *         rowpipe_run(connection, "dc | rfft | slice 30:40 | phasefit | pick delay", &rows, -1, NULL,
+ * &error); const float *delays = result->array.data;
+ *     ...
+ *     rowpipe_result_free(result);
+ *     rowpipe_close(connection);
+ *
+ * Errors. A function that fails returns NULL or false and fills `error`, which may be NULL. A job's failure
+ * is not its connection's: the connection stays usable, and connects again by itself if it was lost.
+ *
+ * Retries. A job that ends as ROWPIPE_BUSY or ROWPIPE_UNAVAILABLE, or loses its connection, is run again up
+ * to three times, unless its input is spent.
+ *
+ * Threads. The library starts none, keeps no global state and raises no signal. A connection, with its jobs,
+ * belongs to one thread at a time; use one for each thread. Results belong to no connection.
+ *
+ * Growth. A struct of options begins with its own size, and zero is the default of every other field. Write
+ * `rowpipe_job_options options = {.size = sizeof options, ...}`, or pass NULL. Structs that the library
+ * allocates may gain fields at their end. */
+#ifndef ROWPIPE_H
+#define ROWPIPE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+/* The library's release, as "0.1.0". */
+const char *rowpipe_release(void);
+
+/* ---- Errors ---- */
+
+typedef enum rowpipe_code {
+    ROWPIPE_OK = 1,
+    ROWPIPE_INVALID,     /* a bad chain, shape or argument */
+    ROWPIPE_LIMIT,       /* past a limit, which the message names */
+    ROWPIPE_BUSY,        /* the daemon has no room now; try again */
+    ROWPIPE_UNAVAILABLE, /* no daemon, or it went away; try again */
+    ROWPIPE_CANCELLED,
+    ROWPIPE_PROTOCOL, /* the two sides do not understand each other */
+    ROWPIPE_FAILED,   /* the device or the system failed */
+} rowpipe_code;
+
+typedef struct rowpipe_error {
+    rowpipe_code code;
+    char message[512];
+} rowpipe_error;
+
+/* ---- Arrays ---- */
+
+#define ROWPIPE_MAX_RANK 8
+
+/* In the machine's byte order. A complex sample is its real part, then its imaginary part. */
+typedef enum rowpipe_type {
+    ROWPIPE_BOOL = 1,
+    ROWPIPE_I8,
+    ROWPIPE_U8,
+    ROWPIPE_I16,
+    ROWPIPE_U16,
+    ROWPIPE_I32,
+    ROWPIPE_U32,
+    ROWPIPE_I64,
+    ROWPIPE_U64,
+    ROWPIPE_F16,
+    ROWPIPE_F32,
+    ROWPIPE_F64,
+    ROWPIPE_C64,
+    ROWPIPE_C128,
+} rowpipe_type;
+
+/* A contiguous array. It describes memory, and does not own it. */
+typedef struct rowpipe_array {
+    void *data;
+    rowpipe_type type;
+    unsigned rank;
+    uint64_t shape[ROWPIPE_MAX_RANK];
+    bool fortran; /* the first axis varies fastest, as in MATLAB; otherwise the last does, as in C */
+} rowpipe_array;
+
+/* The size of its data; 0 if it is not a valid array. */
+uint64_t rowpipe_array_bytes(const rowpipe_array *array);
+
+/* ---- Connections ---- */
+
+typedef struct rowpipe_connection rowpipe_connection;
+
+typedef struct rowpipe_connect_options {
+    size_t size;
+    /* "unix:PATH" or "tcp:HOST:PORT". The default is $ROWPIPE_ADDRESS, or else the user's own socket. */
+    const char *address;
+    /* How long to wait for the daemon to answer the hello. The default is 30 s. */
+    unsigned timeout_ms;
+} rowpipe_connect_options;
+
+rowpipe_connection *rowpipe_connect(const rowpipe_connect_options *options, rowpipe_error *error);
+
+/* Ends the connection, and frees the jobs not yet waited for and the shared buffers. NULL is harmless. */
+void rowpipe_close(rowpipe_connection *connection);
+
+/* ---- Shared memory ----
+ *
+ * An input or a result that lies anywhere inside a shared buffer never crosses the socket: the device reads
+ * and writes it where it lies. A buffer takes milliseconds to make, so keep it for many jobs. On a TCP
+ * connection it is ordinary memory, and works all the same. */
+
+/* Returns zeroed memory, aligned to a page, which lasts until rowpipe_free or rowpipe_close. */
+void *rowpipe_alloc(rowpipe_connection *connection, size_t size, rowpipe_error *error);
+
+/* No job in flight may be using the buffer. NULL is harmless. */
+void rowpipe_free(rowpipe_connection *connection, void *buffer);
+
+/* ---- Jobs ---- */
+
+typedef enum rowpipe_precision {
+    ROWPIPE_BY_TYPE, /* double for f64, c128 and integers of 32 bits or more; otherwise single */
+    ROWPIPE_SINGLE,
+    ROWPIPE_DOUBLE,
+} rowpipe_precision;
+
+typedef struct rowpipe_job_options {
+    size_t size;
+    rowpipe_precision precision;
+    /* Where the result goes, and the room there; rowpipe_explain tells how much it needs. It must not overlap
+     * the input. By default the library allocates it. */
+    void *result;
+    size_t result_size;
+    /* At most this many rows in a chunk. By default the daemon chooses. */
+    uint64_t chunk_rows;
+} rowpipe_job_options;
+
+/* The daemon's own times. Stages are summed over chunks, which overlap, so they may add up to more than all.
+ */
+typedef struct rowpipe_timings {
+    uint64_t total_ns, queue_ns, upload_ns, compute_ns, download_ns;
+    uint64_t chunks;
+} rowpipe_timings;
+
+/* One step of a chain, and the array after it. */
+typedef struct rowpipe_step {
+    const char *text;
+    rowpipe_array array; /* with no data */
+    double start, step;
+    const char *const *columns;
+    size_t column_count;
+    bool fused; /* a GPU runs it inside the fused kernel */
+} rowpipe_step;
+
+typedef struct rowpipe_result {
+    /* In the input's order. The result's axis stands where the input's did, unless the chain drops it. */
+    rowpipe_array array;
+    uint64_t row_length;        /* samples in one row of the result; 1 where the axis is dropped */
+    double start, step;         /* column j lies at the coordinate start + j * step */
+    const char *const *columns; /* their names, if they have any */
+    size_t column_count;
+    uint64_t chunk_rows;
+    const rowpipe_step *const *steps; /* from rowpipe_explain alone */
+    size_t step_count;
+    const char *device; /* what ran the job */
+    rowpipe_timings timings;
+} rowpipe_result;
+
+/* Frees the result, and its data if the library allocated that. NULL is harmless. */
+void rowpipe_result_free(rowpipe_result *result);
+
+/* Runs the chain on every row of the input, and waits. A row runs along `axis`, where -1 is the last. */
+rowpipe_result *rowpipe_run(rowpipe_connection *connection, const char *chain, const rowpipe_array *input,
+                            int axis, const rowpipe_job_options *options, rowpipe_error *error);
+
+/* Checks the chain and describes its result and its steps. No data moves, and the input needs none. */
+rowpipe_result *rowpipe_explain(rowpipe_connection *connection, const char *chain, const rowpipe_array *input,
+                                int axis, const rowpipe_job_options *options, rowpipe_error *error);
+
+/* ---- Many jobs at once ----
+ *
+ * rowpipe_run is rowpipe_submit, then rowpipe_wait. A job in shared memory runs by itself once it is
+ * submitted. Any other moves while some call on its connection is waiting or polling. */
+
+typedef struct rowpipe_job rowpipe_job;
+
+/* Does not wait. The arguments are copied, but the input's data and the result's memory are the job's until
+ * rowpipe_wait returns. */
+rowpipe_job *rowpipe_submit(rowpipe_connection *connection, const char *chain, const rowpipe_array *input,
+                            int axis, const rowpipe_job_options *options, rowpipe_error *error);
+
+/* Moves the connection's jobs along until this one has ended, the time is up, or a signal is caught. Returns
+ * whether it has ended. A timeout of 0 never waits, and one of -1 never expires. */
+bool rowpipe_poll(rowpipe_job *job, int timeout_ms);
+
+/* Waits for the job's end, and frees the job. After a failure, the result's memory holds nothing of use. */
+rowpipe_result *rowpipe_wait(rowpipe_job *job, rowpipe_error *error);
+
+/* Asks the job to end soon, as ROWPIPE_CANCELLED unless it finishes first. It must still be waited for. */
+void rowpipe_cancel(rowpipe_job *job);
+
+/* For an event loop: wait for `events` (poll's) on `descriptor` for at most `timeout_ms`, call rowpipe_poll
+ * with a timeout of 0, and ask again, since all three change. */
+typedef struct rowpipe_interest {
+    int descriptor; /* -1 while the connection is lost */
+    short events;
+    int timeout_ms; /* -1 for no limit */
+} rowpipe_interest;
+
+rowpipe_interest rowpipe_connection_interest(const rowpipe_connection *connection);
+
+/* ---- Streaming ----
+ *
+ * A stream passes an array of any size through a few chunks of memory, in pieces of whole rows, in order.
+ *
+ * Seen as (outer, length, inner), with the axis in the middle and a Fortran array's axes reversed, row r lies
+ * at outer index r / inner and inner index r % inner. A piece holds, for each outer index that it touches, a
+ * block of (length, its rows) in C order. So where rows are contiguous, a piece is just those rows, one after
+ * another.
+ *
+ * A callback must not call the library on this connection. To fail the job, it fills `error` and returns
+ * false. */
+
+typedef struct rowpipe_stream {
+    size_t size;
+    void *context;
+    /* Optional. Told what the result will be, without data, before any piece. A retry does not repeat it. */
+    bool (*begin)(void *context, const rowpipe_result *result, rowpipe_error *error);
+    /* Fills `piece` with these rows of the input. */
+    bool (*read)(void *context, uint64_t first_row, uint64_t rows, void *piece, rowpipe_error *error);
+    /* Takes these rows of the result. They count only once the job has succeeded. */
+    bool (*write)(void *context, uint64_t first_row, uint64_t rows, const void *piece, rowpipe_error *error);
+    /* The callbacks can start again from row 0, so the job may be retried after its first piece. */
+    bool repeatable;
+} rowpipe_stream;
+
+/* As rowpipe_run, but neither the input nor the result has data: it all goes through the callbacks. */
+rowpipe_result *rowpipe_run_stream(rowpipe_connection *connection, const char *chain,
+                                   const rowpipe_array *input, int axis, const rowpipe_stream *stream,
+                                   const rowpipe_job_options *options, rowpipe_error *error);
+
+/* ---- About the daemon ---- */
+
+typedef struct rowpipe_report {
+    const char *release;
+    uint64_t pid;
+    double uptime_s;
+    const char *const *devices;
+    size_t device_count;
+    uint64_t connections, jobs_running, jobs_done, jobs_failed;
+    uint64_t pool_bytes, pool_used_bytes;
+    uint64_t region_bytes, pinned_region_bytes; /* shared buffers, of all clients */
+} rowpipe_report;
+
+rowpipe_report *rowpipe_get_report(rowpipe_connection *connection, rowpipe_error *error);
+void rowpipe_report_free(rowpipe_report *report);
+
+typedef struct rowpipe_operation {
+    const char *name;
+    const char *usage;   /* "rfft [n=N]" */
+    const char *takes;   /* "real rows" */
+    const char *summary; /* one line */
+    const char *help;    /* the rest, as one paragraph */
+} rowpipe_operation;
+
+typedef struct rowpipe_catalogue {
+    const rowpipe_operation *const *operations;
+    size_t operation_count;
+} rowpipe_catalogue;
+
+rowpipe_catalogue *rowpipe_get_catalogue(rowpipe_connection *connection, rowpipe_error *error);
+void rowpipe_catalogue_free(rowpipe_catalogue *catalogue);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

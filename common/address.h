@@ -1,0 +1,21 @@
+/* Addresses, as both programs spell them: unix:PATH and tcp:HOST:PORT. */
+#pragma once
+
+#include <sys/un.h>
+
+#include "common/error.h"
+
+enum rp_transport { RP_UNIX, RP_TCP };
+
+struct rp_address {
+    enum rp_transport transport;
+    struct sockaddr_un local; /* RP_UNIX */
+    char host[256], port[6];  /* RP_TCP; an IPv6 host has lost its brackets */
+    char text[280];           /* as it was written */
+};
+
+bool rp_address_parse(const char *text, struct rp_address *address, struct rp_error *error);
+
+/* The user's own socket: rowpipe.sock in $XDG_RUNTIME_DIR, or else in /tmp/rowpipe-UID. Anyone could have
+ * made the latter folder, so the daemon checks who owns it, and the client who answers. */
+bool rp_address_default(struct rp_address *address, struct rp_error *error);

@@ -1,0 +1,9 @@
+common_dep = declare_dependency(
+  include_directories: root,
+  dependencies: [math_dep, threads_dep],
+  link_with: static_library(
+    'common',
+    files('address.c', 'array.c', 'error.c', 'span.c', 'text.c'),
+    include_directories: root,
+  ),
+)

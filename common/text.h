@@ -1,0 +1,34 @@
+/* Numbers and names as people type and read them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Each takes the whole text or fails. rp_parse_real takes finite numbers only. */
+bool rp_parse_count(const char *text, uint64_t *value);
+bool rp_parse_integer(const char *text, int64_t *value);
+bool rp_parse_real(const char *text, double *value);
+
+/* A count with an optional unit: B, KiB, MiB, GiB or TiB. */
+bool rp_parse_bytes(const char *text, uint64_t *bytes);
+
+struct rp_bytes_text {
+    char text[32];
+};
+
+/* "64 MiB", "1.5 GiB". The text lasts to the end of the full expression. */
+struct rp_bytes_text rp_bytes_text(uint64_t bytes);
+
+/* Copies text with every byte outside printable ASCII as \xNN, so that a peer's words can neither forge a
+ * log line nor make a protobuf string invalid. Cuts it to fit. */
+void rp_escape(char *out, size_t size, const char *text);
+
+/* Finds what a mistyped word was meant to be. Offer every candidate, then read `best`: NULL if none is near.
+ */
+struct rp_guess {
+    const char *word, *best;
+    size_t distance;
+};
+
+void rp_guess_offer(struct rp_guess *guess, const char *candidate);

@@ -1,0 +1,8 @@
+chain_dep = declare_dependency(
+  dependencies: common_dep,
+  link_with: static_library(
+    'chain',
+    files('fusion.c', 'window.c'),
+    dependencies: common_dep,
+  ),
+)

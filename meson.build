@@ -1,0 +1,45 @@
+project(
+  'rowpipe',
+  'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>=0.61',
+  default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DRP_RELEASE="@0@"'.format(meson.project_version()),
+  '-fvisibility=hidden',
+  '-Wshadow',
+  '-Wstrict-prototypes',
+  '-Wmissing-prototypes',
+  '-Wvla',
+  language: 'c',
+)
+
+root = include_directories('.')
+math_dep = cc.find_library('m')
+threads_dep = dependency('threads')
+popt_dep = dependency('popt')
+jansson_dep = dependency('jansson')
+
+subdir('common')
+subdir('proto')
+subdir('kernels/chain')
+
+# What users run is linked here, so that it lands at the top of the build folder.
+
+# CPU device
+
+# CUDA device
+
+# daemon
+
+# library
+
+# command line
+
+# tests
+
