@@ -1,0 +1,44 @@
+"""The ways in which a job can be computed: the GPU's two paths, and the CPU's instruction sets."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from support.programs import BUILD, Daemon
+
+
+def why_no_gpu() -> str | None:
+    """Asks the machine and never the daemon, so that a GPU that fails to start is a failure and not a skip."""
+    if not any(Path(node).exists() for node in ("/dev/nvidiactl", "/dev/dxg")):
+        return "this machine has no NVIDIA GPU"
+    if not (BUILD / "rowpipe-cuda.so").exists():
+        return "the CUDA device is not built"
+    return None
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    device: str
+    setting: str
+    processor_flags: tuple[str, ...] = ()
+
+    def why_missing(self) -> str | None:
+        if self.device == "cuda":
+            return why_no_gpu()
+        present = Path("/proc/cpuinfo").read_text().split()
+        return next((f"this processor lacks {flag}" for flag in self.processor_flags if flag not in present), None)
+
+    def start(self, **settings: object) -> Daemon:
+        return Daemon("--device", self.device, "--set", self.setting, **settings)
+
+
+BACKENDS = (
+    Backend("cuda-fused", "cuda", "cuda.fused=yes"),
+    Backend("cuda-general", "cuda", "cuda.fused=no"),
+    Backend("cpu-avx512", "cpu", "cpu.isa=avx512", ("avx512f", "avx512dq", "avx512bw", "avx512vl")),
+    Backend("cpu-avx2", "cpu", "cpu.isa=avx2", ("avx2", "fma")),
+    Backend("cpu-baseline", "cpu", "cpu.isa=baseline"),
+    Backend("cpu-scalar", "cpu", "cpu.isa=scalar"),
+)

@@ -1,0 +1,143 @@
+"""Starts the built programs, for the tests and the benchmark.
+
+ROWPIPE_BUILD names the build folder. ROWPIPE_TEST_WRAPPER is a command that every daemon runs under, such as
+`compute-sanitizer --tool memcheck --error-exitcode 9`.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shlex
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / os.environ.get("ROWPIPE_BUILD", "build")
+DATA = ROOT.parent / "shared" / "data"
+WRAPPER = shlex.split(os.environ.get("ROWPIPE_TEST_WRAPPER", ""))
+PATIENCE_S = 120  # only a hang takes this long, even under a sanitizer on a busy machine
+
+
+def environment(**additions: str) -> dict[str, str]:
+    """For a child. It gets neither the user's daemon, nor what lets Python load a sanitized library."""
+    dropped = ("LD_PRELOAD", "ASAN_OPTIONS", "ROWPIPE_ADDRESS")
+    return {name: value for name, value in os.environ.items() if name not in dropped} | additions
+
+
+def short_folder() -> tempfile.TemporaryDirectory[str]:
+    """A private folder whose path leaves room for a socket's name, wherever TMPDIR points."""
+    return tempfile.TemporaryDirectory(prefix="rowpipe-", dir="/tmp")
+
+
+def run_rowpipe(*arguments: object, runtime_dir: str | Path, **options) -> subprocess.CompletedProcess:
+    """Runs the command line. Output is captured, as text unless the input is bytes."""
+    defaults = {
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.PIPE,
+        "text": not isinstance(options.get("input"), bytes),
+        "timeout": PATIENCE_S,
+    }
+    if options.pop("capture_output", True) is False:
+        defaults |= {"stdout": None, "stderr": None}
+    if "input" not in options:
+        defaults["stdin"] = subprocess.DEVNULL
+    options["env"] = environment(XDG_RUNTIME_DIR=str(runtime_dir)) | options.get("env", {})
+    return subprocess.run([BUILD / "rowpipe", *map(str, arguments)], **defaults | options)
+
+
+class Daemon:
+    """A private rowpiped, ready for jobs on a Unix socket and a loopback TCP port.
+
+    `Daemon("--device", "cuda", engine_pool="8MiB")` adds `--set engine.pool=8MiB`. The device is the CPU unless
+    the arguments name another.
+    """
+
+    def __init__(self, *arguments: object, **settings: object) -> None:
+        self._folder = short_folder()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it outlives the process, for log())
+        self._stopped = False
+        self.socket_path = Path(self._folder.name) / "socket"
+        self.address = f"unix:{self.socket_path}"
+
+        words = [str(argument) for argument in arguments]
+        if not any(word.startswith("--device") for word in words) and "daemon_device" not in settings:
+            words += ["--device", "cpu"]
+        for name, value in settings.items():
+            words += ["--set", f"{name.replace('_', '.', 1)}={value}"]
+        self.process = subprocess.Popen(
+            [*WRAPPER, BUILD / "rowpiped", "--listen", self.address, "--listen", "tcp:127.0.0.1:0", *words],
+            stdin=subprocess.DEVNULL,
+            stdout=self._log,
+            stderr=self._log,
+            env=environment(),
+        )
+        self.pid = self.process.pid
+        try:
+            self.device = self.wait_for_log(r"ready on (.*)\n")[1]
+            self.tcp_address = self.wait_for_log(r"listening on (tcp:\S+)\n")[1]
+            if WRAPPER:
+                self.pid = self._reported_pid()
+        except BaseException:
+            self.kill()
+            raise
+
+    def _reported_pid(self) -> int:
+        from support.library import Connection
+
+        with Connection(self.address) as connection:
+            return connection.report().pid
+
+    def __enter__(self) -> Daemon:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    @property
+    def running(self) -> bool:
+        return self.process.poll() is None
+
+    def log(self) -> str:
+        descriptor = self._log.fileno()
+        return os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="replace")
+
+    def wait_for_log(self, pattern: str) -> re.Match[str]:
+        deadline = time.monotonic() + PATIENCE_S
+        while True:
+            may_yet = self.running and time.monotonic() < deadline
+            if match := re.search(pattern, self.log()):
+                return match
+            assert may_yet, f"rowpiped (exit status {self.process.poll()}) never logged {pattern!r}:\n{self.log()}"
+            time.sleep(0.002)
+
+    def memory_bytes(self, field: str = "VmRSS") -> int:
+        """One of the sizes in /proc/PID/status."""
+        match = re.search(rf"^{field}:\s*(\d+) kB", Path(f"/proc/{self.pid}/status").read_text(), re.MULTILINE)
+        assert match, f"this kernel does not report {field}"
+        return int(match[1]) * 1024
+
+    def stop(self) -> None:
+        """Ends it as a service manager would. A sanitizer's report, which changes the exit status, fails here."""
+        if self._stopped:
+            return
+        if self.running:
+            os.kill(self.pid, signal.SIGTERM)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(PATIENCE_S)
+        self.kill()
+        assert self.process.returncode == 0, f"rowpiped ended with status {self.process.returncode}:\n{self.log()}"
+
+    def kill(self) -> None:
+        """Ends it at once, as a crash would. No clean exit is expected of it afterwards."""
+        self._stopped = True
+        if self.running:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGKILL)
+            self.process.kill()
+            self.process.wait()
+        self._folder.cleanup()

@@ -1,0 +1,100 @@
+"""Fixtures for tests of the real programs. Every daemon must exit cleanly, which is how sanitizers fail a test."""
+
+import contextlib
+import functools
+from collections import Counter
+
+import pytest
+
+from support.backends import BACKENDS, why_no_gpu
+from support.programs import DATA, Daemon, run_rowpipe, short_folder
+
+pytest.register_assert_rewrite("support.cases")
+
+
+@pytest.fixture(scope="session")
+def daemon():
+    """A CPU daemon with the default settings, shared by all tests."""
+    with Daemon() as shared:
+        yield shared
+
+
+@pytest.fixture
+def start_daemon():
+    """`start_daemon("--trace", path, engine_pool="8MiB")` gives a daemon that lasts for this test."""
+    with contextlib.ExitStack() as started:
+        yield lambda *arguments, **settings: started.enter_context(Daemon(*arguments, **settings))
+
+
+@pytest.fixture
+def runtime_dir():
+    """The XDG_RUNTIME_DIR of this test's `rowpipe`, which keeps it away from the user's own daemon."""
+    with short_folder() as folder:
+        yield folder
+
+
+@pytest.fixture
+def rowpipe(runtime_dir):
+    """`rowpipe("ops", "rfft")` runs the command line. Keywords are subprocess.run's; `env` adds variables."""
+    return functools.partial(run_rowpipe, runtime_dir=runtime_dir)
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    if not DATA.is_dir():
+        pytest.skip("the measured data is not in ../shared/data")
+    return DATA
+
+
+@pytest.fixture(params=["cuda", "cpu"])
+def device(request):
+    """A name for --device."""
+    if request.param == "cuda" and (reason := why_no_gpu()):
+        pytest.skip(reason)
+    return request.param
+
+
+@pytest.fixture(scope="session", params=BACKENDS, ids=lambda choice: choice.name)
+def backend_choice(request):
+    if reason := request.param.why_missing():
+        pytest.skip(reason)
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def backend_daemons(backend_choice):
+    """The daemons that this backend has had. The last is in use."""
+    daemons = [backend_choice.start()]
+    yield daemons
+    daemons[-1].stop()
+
+
+@pytest.fixture
+def backend(backend_choice, backend_daemons):
+    """A daemon of each backend in turn. One that a test has broken is replaced, so that failures stay apart."""
+    current = backend_daemons[-1]
+    logged = len(current.log())
+    yield current
+    news = current.log()[logged:]
+    print(news, end="")
+    if not current.running or " error " in news:
+        backend_daemons.append(backend_choice.start())
+        current.stop()
+
+
+@pytest.fixture
+def pipe(backend):
+    """A connection to each backend in turn."""
+    from support.library import Connection
+
+    with Connection(backend.address) as connection:
+        yield connection
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Says what was skipped in one line for each reason, where pytest's own list has one for each test."""
+    reasons = Counter(
+        report.longrepr[2].removeprefix("Skipped: ") for report in terminalreporter.stats.get("skipped", [])
+    )
+    for reason, count in reasons.most_common():
+        terminalreporter.write_line(f"skipped {count}: {reason}", yellow=True)
