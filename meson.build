@@ -16,6 +16,7 @@ add_project_arguments(
   '-Wstrict-prototypes',
   '-Wmissing-prototypes',
   '-Wvla',
+  '-Wno-unused-parameter', # most functions here fill a table or serve as a callback
   language: 'c',
 )
 
@@ -42,4 +43,5 @@ subdir('kernels/chain')
 # command line
 
 # tests
+subdir('tests/unit')
 

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -63,6 +64,15 @@ struct rp_bytes_text rp_bytes_text(uint64_t bytes)
     struct rp_bytes_text out;
     snprintf(out.text, sizeof out.text, "%.4g %s", ldexp((double)bytes, -10 * (int)power), byte_units[power]);
     return out;
+}
+
+void rp_append(char *out, size_t size, const char *format, ...)
+{
+    const size_t used = strlen(out);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(out + used, size - used, format, arguments);
+    va_end(arguments);
 }
 
 void rp_escape(char *out, size_t size, const char *text)

@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "common/error.h"
+
 /* Each takes the whole text or fails. rp_parse_real takes finite numbers only. */
 bool rp_parse_count(const char *text, uint64_t *value);
 bool rp_parse_integer(const char *text, int64_t *value);
@@ -19,6 +21,9 @@ struct rp_bytes_text {
 
 /* "64 MiB", "1.5 GiB". The text lasts to the end of the full expression. */
 struct rp_bytes_text rp_bytes_text(uint64_t bytes);
+
+/* Adds to the string in `out`, as far as it fits. */
+void rp_append(char *out, size_t size, const char *format, ...) RP_PRINTF(3);
 
 /* Copies text with every byte outside printable ASCII as \xNN, so that a peer's words can neither forge a
  * log line nor make a protobuf string invalid. Cuts it to fit. */

@@ -2,7 +2,7 @@ chain_dep = declare_dependency(
   dependencies: common_dep,
   link_with: static_library(
     'chain',
-    files('fusion.c', 'window.c'),
+    files('fusion.c', 'operation.c', 'planner.c', 'rules.c', 'table.c', 'window.c'),
     dependencies: common_dep,
   ),
 )

@@ -1,0 +1,140 @@
+#include "kernels/chain/operation.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/text.h"
+
+const struct rp_operation *rp_operation_find(const char *name, struct rp_error *error)
+{
+    for (size_t i = 0; i < rp_operation_count; i++)
+        if (!strcasecmp(name, rp_operations[i].name))
+            return &rp_operations[i];
+
+    struct rp_guess guess = {.word = name};
+    for (size_t i = 0; i < rp_operation_count; i++)
+        rp_guess_offer(&guess, rp_operations[i].name);
+    if (guess.best)
+        rp_error_set(error, RP_INVALID, "no operation \"%s\"; did you mean \"%s\"?", name, guess.best);
+    else
+        rp_error_set(error, RP_INVALID, "no operation \"%.60s\"; \"rowpipe ops\" lists them", name);
+    return NULL;
+}
+
+const char *rp_takes_text(enum rp_takes takes)
+{
+    static const char *const texts[] = {
+        [RP_TAKES_SAMPLES] = "real or complex rows",
+        [RP_TAKES_REAL] = "real rows",
+        [RP_TAKES_COMPLEX] = "complex rows",
+        [RP_TAKES_NAMED] = "named columns",
+        [RP_TAKES_ANYTHING] = "any rows or named columns",
+    };
+    return texts[takes];
+}
+
+static size_t parameter_count(const struct rp_operation *operation)
+{
+    size_t count = 0;
+    while (count < RP_MAX_PARAMETERS && operation->parameters[count].kind)
+        count++;
+    return count;
+}
+
+struct rp_usage rp_operation_usage(const struct rp_operation *operation)
+{
+    struct rp_usage usage = {""};
+    rp_append(usage.text, sizeof usage.text, "%s", operation->name);
+    for (size_t i = 0; i < parameter_count(operation); i++) {
+        const struct rp_parameter *parameter = &operation->parameters[i];
+        if (parameter->key)
+            rp_append(usage.text, sizeof usage.text, " [%s=%s]", parameter->key, parameter->value);
+        else
+            rp_append(usage.text, sizeof usage.text, " %s", parameter->value);
+    }
+    return usage;
+}
+
+static bool parse_choice(const char *choices, const char *word, unsigned *choice)
+{
+    for (*choice = 0;; ++*choice) {
+        const size_t length = strcspn(choices, "|");
+        if (strlen(word) == length && !strncasecmp(word, choices, length))
+            return true;
+        if (!choices[length])
+            return false;
+        choices += length + 1;
+    }
+}
+
+static bool parse_argument(const struct rp_parameter *parameter, struct rp_argument *argument,
+                           struct rp_error *error)
+{
+    const char *text = argument->text, *name = parameter->key ? parameter->key : "its argument";
+    if (parameter->kind == RP_REAL && !rp_parse_real(text ? text : parameter->value, &argument->real))
+        return rp_fail(error, RP_INVALID, "needs %s to be a finite number, not \"%.60s\"", name, text);
+    if (!text)
+        return true;
+    if (parameter->kind == RP_POSITIVE && (!rp_parse_count(text, &argument->count) || argument->count < 1))
+        return rp_fail(error, RP_INVALID, "needs %s to be a whole number of at least 1, not \"%.60s\"", name,
+                       text);
+    if (parameter->kind == RP_CHOICE && !parse_choice(parameter->value, text, &argument->choice))
+        return rp_fail(error, RP_INVALID, "needs %s to be one of %s, not \"%.60s\"", name, parameter->value,
+                       text);
+    return true;
+}
+
+static bool bind_option(const struct rp_operation *operation, const char *key, char *value,
+                        struct rp_argument *arguments, struct rp_error *error)
+{
+    for (size_t i = 0; i < parameter_count(operation); i++) {
+        const char *known = operation->parameters[i].key;
+        if (!known || strcasecmp(key, known) != 0)
+            continue;
+        if (arguments[i].text)
+            return rp_fail(error, RP_INVALID, "gives the option \"%s\" twice", known);
+        arguments[i].text = value;
+        return true;
+    }
+    return rp_fail(error, RP_INVALID, "has no option \"%.60s\"; write it as: %s", key,
+                   rp_operation_usage(operation).text);
+}
+
+static bool bind_positional(const struct rp_operation *operation, char *word, struct rp_argument *arguments,
+                            struct rp_error *error)
+{
+    for (size_t i = 0; i < parameter_count(operation); i++) {
+        if (!operation->parameters[i].key && !arguments[i].text) {
+            arguments[i].text = word;
+            return true;
+        }
+    }
+    struct rp_error ignored;
+    if (rp_operation_find(word, &ignored))
+        return rp_fail(error, RP_INVALID, "has no use for \"%s\"; put \"|\" between steps", word);
+    return rp_fail(error, RP_INVALID, "has no use for \"%.60s\"; write it as: %s", word,
+                   rp_operation_usage(operation).text);
+}
+
+bool rp_operation_bind(const struct rp_operation *operation, char *words,
+                       struct rp_argument arguments[RP_MAX_PARAMETERS], struct rp_error *error)
+{
+    memset(arguments, 0, RP_MAX_PARAMETERS * sizeof *arguments);
+    for (char *word; (word = strsep(&words, " "));) {
+        char *value = word;
+        strsep(&value, "=");
+        if (!(value ? bind_option(operation, word, value, arguments, error)
+                    : bind_positional(operation, word, arguments, error)))
+            return false;
+    }
+    for (size_t i = 0; i < parameter_count(operation); i++) {
+        const struct rp_parameter *parameter = &operation->parameters[i];
+        if (!parameter->key && !arguments[i].text)
+            return rp_fail(error, RP_INVALID, "lacks an argument; write it as: %s",
+                           rp_operation_usage(operation).text);
+        if (!parse_argument(parameter, &arguments[i], error))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,10 @@
+cmocka_dep = dependency('cmocka')
+
+# tests/system/test_unit.py runs each of these.
+unit_tests = {
+  'frame': [proto_dep],
+}
+
+foreach name, dependencies : unit_tests
+  test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: dependencies + [cmocka_dep]))
+endforeach
