@@ -39,6 +39,8 @@ subdir('kernels/chain')
 # daemon
 
 # library
+subdir('client/lib')
+librowpipe = shared_library('rowpipe', link_whole: client_archive, dependencies: proto_dep, soversion: 0)
 
 # command line
 

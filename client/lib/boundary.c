@@ -1,0 +1,76 @@
+#include "client/lib/boundary.h"
+
+#include <stdio.h>
+#include <string.h>
+
+_Static_assert((int)ROWPIPE_FAILED == (int)RP_FAILED, "codes pass by value");
+_Static_assert((int)ROWPIPE_C128 == (int)RP_C128, "types pass by value");
+_Static_assert(ROWPIPE_MAX_RANK == RP_MAX_DIMENSIONS, "shapes are copied whole");
+
+const char *rowpipe_release(void)
+{
+    return RP_RELEASE;
+}
+
+void *rp_export_error(const struct rp_error *error, rowpipe_error *out)
+{
+    if (out) {
+        out->code = (rowpipe_code)error->code;
+        snprintf(out->message, sizeof out->message, "%s", error->message);
+    }
+    return NULL;
+}
+
+void rp_import_error(const rowpipe_error *error, const char *callback, struct rp_error *out)
+{
+    const bool is_failure = error->code > ROWPIPE_OK && error->code <= ROWPIPE_FAILED;
+    const enum rp_code code = is_failure ? (enum rp_code)error->code : RP_FAILED;
+    if (*error->message)
+        rp_error_set(out, code, "%.*s", (int)sizeof error->message - 1, error->message);
+    else
+        rp_error_set(out, code, "the stream's %s callback failed", callback);
+}
+
+bool rp_import_options(const void *given, void *options, size_t size, const char *name,
+                       struct rp_error *error)
+{
+    /* Far above any release's, so a size that was never set is not taken for a place to read up to. */
+    const size_t largest = 4096;
+
+    memset(options, 0, size);
+    if (!given)
+        return true;
+    const size_t given_size = *(const size_t *)given;
+    if (given_size < sizeof given_size || given_size > largest)
+        return rp_fail(error, RP_INVALID, "%s.size is %zu: set it to the struct's sizeof", name, given_size);
+    for (size_t at = size; at < given_size; at++) {
+        if (((const char *)given)[at])
+            return rp_fail(error, RP_INVALID, "%s sets a field that librowpipe " RP_RELEASE " does not have",
+                           name);
+    }
+    memcpy(options, given, given_size < size ? given_size : size);
+    return true;
+}
+
+bool rp_import_array(const rowpipe_array *array, struct rp_shape *shape, uint64_t *bytes,
+                     struct rp_error *error)
+{
+    if (!array)
+        return rp_fail(error, RP_INVALID, "the array is NULL");
+    if (!rp_type_info((enum rp_type)array->type))
+        return rp_fail(error, RP_INVALID, "the array's type, %d, is no rowpipe_type", (int)array->type);
+    if (array->rank > ROWPIPE_MAX_RANK)
+        return rp_fail(error, RP_LIMIT, "the array has %u dimensions; ROWPIPE_MAX_RANK is %d", array->rank,
+                       ROWPIPE_MAX_RANK);
+    *shape = (struct rp_shape){.rank = array->rank};
+    memcpy(shape->extents, array->shape, array->rank * sizeof *array->shape);
+    return rp_shape_bytes(shape, (enum rp_type)array->type, bytes, error);
+}
+
+uint64_t rowpipe_array_bytes(const rowpipe_array *array)
+{
+    struct rp_shape shape;
+    struct rp_error ignored;
+    uint64_t bytes;
+    return rp_import_array(array, &shape, &bytes, &ignored) ? bytes : 0;
+}

@@ -1,0 +1,36 @@
+/* What a connection is in the middle of sending: one turn's heads, then a payload from where it lies. */
+#pragma once
+
+#include "client/lib/socket.h"
+#include "client/lib/walk.h"
+#include "proto/frame.h"
+
+struct rp_outbox {
+    uint8_t *buffer; /* heads, and payload whose runs are too short to send in place */
+    size_t begin, end;
+    int passed; /* a descriptor that goes with the first byte, or -1 */
+    struct rp_walk payload;
+    uint64_t filler; /* zeros due in place of an abandoned payload */
+};
+
+/* The longest message that it takes, whatever the daemon would. */
+#define RP_OUTBOX_MAX_MESSAGE (1u << 20)
+
+bool rp_outbox_init(struct rp_outbox *outbox, struct rp_error *error);
+void rp_outbox_destroy(struct rp_outbox *outbox);
+void rp_outbox_clear(struct rp_outbox *outbox);
+
+static inline bool rp_outbox_is_empty(const struct rp_outbox *outbox)
+{
+    return outbox->begin == outbox->end && !outbox->payload.left && !outbox->filler;
+}
+
+/* Adds a frame. A turn begins with an empty outbox, and only its last frame may have a payload. */
+void rp_outbox_add(struct rp_outbox *outbox, const Rowpipe__Request *request, const struct rp_walk *payload);
+
+/* Lets go of the payload's memory, once the daemon has ended its job. The frame must still be completed, and
+ * will be discarded, so the rest goes as zeros. */
+void rp_outbox_abandon_payload(struct rp_outbox *outbox);
+
+/* Writes once. Returns as rp_socket_send does. */
+ssize_t rp_outbox_send(struct rp_outbox *outbox, struct rp_socket *socket, struct rp_error *error);

@@ -1,0 +1,245 @@
+#include "client/lib/region.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "client/lib/boundary.h"
+#include "client/lib/connection.h"
+
+static struct rp_region *region_of(struct rp_link *link)
+{
+    return RP_CONTAINER(link, struct rp_region, link);
+}
+
+/* ---- Memory ---- */
+
+static bool fail_mapping(size_t size, struct rp_error *error)
+{
+    return rp_fail(error, RP_FAILED, "cannot make a buffer of %zu bytes: %s", size, strerror(errno));
+}
+
+static bool map_private(size_t size, uint8_t **base, struct rp_error *error)
+{
+    *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return *base != MAP_FAILED || fail_mapping(size, error);
+}
+
+/* The seals spare each side the SIGBUS that would follow if the other cut the file short. */
+static bool map_shared(size_t size, uint8_t **base, int *descriptor, struct rp_error *error)
+{
+    *descriptor = memfd_create("rowpipe", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (*descriptor < 0)
+        return fail_mapping(size, error);
+    if (ftruncate(*descriptor, (off_t)size) == 0 &&
+        fcntl(*descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0) {
+        *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, *descriptor, 0);
+        if (*base != MAP_FAILED)
+            return true;
+    }
+    fail_mapping(size, error);
+    close(*descriptor);
+    return false;
+}
+
+static void destroy(struct rp_region *region)
+{
+    if (region->base)
+        munmap(region->base, region->size);
+    if (region->descriptor >= 0)
+        close(region->descriptor);
+    rp_list_remove(&region->link);
+    free(region);
+}
+
+bool rp_region_reclaim(struct rp_region *region, struct rp_error *error)
+{
+    if (region->state != RP_REGION_SHARED)
+        return true; /* another job of the lost connection has seen to it */
+    uint8_t *fresh;
+    int descriptor;
+    if (!map_shared(region->size, &fresh, &descriptor, error))
+        return false;
+    memcpy(fresh, region->base, region->size);
+    if (mremap(fresh, region->size, region->size, MREMAP_MAYMOVE | MREMAP_FIXED, region->base) ==
+        MAP_FAILED) {
+        fail_mapping(region->size, error);
+        munmap(fresh, region->size);
+        close(descriptor);
+        return false;
+    }
+    close(region->descriptor);
+    region->descriptor = descriptor;
+    region->state = RP_REGION_UNKNOWN;
+    return true;
+}
+
+/* ---- Telling the daemon ---- */
+
+static void send_request(struct rp_exchange *exchange)
+{
+    const struct rp_region *region = RP_CONTAINER(exchange, struct rp_region, exchange);
+    Rowpipe__Region name = ROWPIPE__REGION__INIT;
+    name.number = region->number;
+    Rowpipe__Request request = ROWPIPE__REQUEST__INIT;
+    if (region->state == RP_REGION_OFFERED) {
+        request.kind_case = ROWPIPE__REQUEST__KIND_SHARE;
+        request.share = &name;
+        if (rp_exchange_open(exchange, &request))
+            exchange->connection->outbox.passed = region->descriptor;
+    } else {
+        request.kind_case = ROWPIPE__REQUEST__KIND_UNSHARE;
+        request.unshare = &name;
+        rp_exchange_open(exchange, &request);
+    }
+}
+
+/* Of a region that the caller has freed, and whose exchange is idle. */
+static void retire(struct rp_region *region)
+{
+    if (region->state != RP_REGION_SHARED) {
+        destroy(region);
+        return;
+    }
+    close(region->descriptor);
+    region->descriptor = -1;
+    region->state = RP_REGION_UNKNOWN;
+    rp_exchange_start(&region->exchange);
+}
+
+static void concluded(struct rp_exchange *exchange, const Rowpipe__Status *status)
+{
+    (void)status;
+    struct rp_region *region = RP_CONTAINER(exchange, struct rp_region, exchange);
+    struct rp_outbox *outbox = &exchange->connection->outbox;
+    if (outbox->passed == region->descriptor)
+        outbox->passed = -1; /* answered before it was sent, and about to be closed perhaps */
+
+    if (region->state == RP_REGION_OFFERED && exchange->error.code == RP_OK) {
+        region->state = RP_REGION_SHARED;
+    } else if (region->state == RP_REGION_OFFERED) {
+        if (region->base)
+            rp_exchange_retry(exchange);
+        if (exchange->phase != RP_IDLE)
+            return;
+        region->state = RP_REGION_REFUSED;
+        region->refusal = exchange->error;
+    }
+    if (!region->base)
+        retire(region);
+}
+
+static const struct rp_exchange_type sharing = {.send = send_request, .concluded = concluded};
+
+static void offer(struct rp_region *region)
+{
+    region->state = RP_REGION_OFFERED;
+    rp_exchange_start(&region->exchange);
+}
+
+bool rp_region_is_settled(struct rp_region *region)
+{
+    if (region->state == RP_REGION_UNKNOWN) {
+        region->exchange.retries = RP_RETRIES; /* the job does the retrying */
+        offer(region);
+    }
+    return region->state != RP_REGION_OFFERED;
+}
+
+bool rp_region_check_shared(struct rp_region *region, struct rp_error *error)
+{
+    if (region->state == RP_REGION_SHARED)
+        return true;
+    if (region->state == RP_REGION_REFUSED)
+        region->state = RP_REGION_UNKNOWN;
+    *error = region->refusal;
+    rp_error_prefix(error, "cannot share the job's buffer again: ");
+    return false;
+}
+
+void rp_regions_forget_daemon(rowpipe_connection *connection)
+{
+    RP_LIST_EACH (link, &connection->regions) {
+        struct rp_region *region = region_of(link);
+        if (region->exchange.phase == RP_IDLE)
+            region->state = RP_REGION_UNKNOWN;
+    }
+}
+
+/* ---- The caller's side ---- */
+
+struct rp_region *rp_region_find(rowpipe_connection *connection, const void *address)
+{
+    RP_LIST_EACH (link, &connection->regions) {
+        struct rp_region *region = region_of(link);
+        if (region->base && (uintptr_t)address - (uintptr_t)region->base < region->size)
+            return region;
+    }
+    return NULL;
+}
+
+static struct rp_region *create(rowpipe_connection *connection, size_t size, struct rp_error *error)
+{
+    uint8_t *base;
+    int descriptor = -1;
+    if (connection->socket.address.transport == RP_UNIX ? !map_shared(size, &base, &descriptor, error)
+                                                        : !map_private(size, &base, error))
+        return NULL;
+    struct rp_region *region = malloc(sizeof *region);
+    if (!region) {
+        munmap(base, size);
+        if (descriptor >= 0)
+            close(descriptor);
+        rp_out_of_memory(error);
+        return NULL;
+    }
+    *region = (struct rp_region){
+        .number = ++connection->last_region,
+        .descriptor = descriptor,
+        .base = base,
+        .size = size,
+    };
+    rp_exchange_init(&region->exchange, &sharing, connection);
+    rp_list_append(&connection->regions, &region->link);
+    return region;
+}
+
+void *rowpipe_alloc(rowpipe_connection *connection, size_t size, rowpipe_error *out)
+{
+    struct rp_error error;
+    struct rp_region *region = create(connection, rp_max(size, 1), &error);
+    if (!region)
+        return rp_export_error(&error, out);
+    if (region->descriptor < 0)
+        return region->base;
+
+    offer(region);
+    rp_connection_advance(connection);
+    rp_connection_wait(&region->exchange);
+    if (region->exchange.error.code == RP_OK)
+        return region->base;
+    rp_export_error(&region->exchange.error, out);
+    destroy(region);
+    return NULL;
+}
+
+void rowpipe_free(rowpipe_connection *connection, void *buffer)
+{
+    struct rp_region *region = buffer ? rp_region_find(connection, buffer) : NULL;
+    if (!region || region->base != buffer)
+        return;
+    munmap(region->base, region->size);
+    region->base = NULL;
+    if (region->exchange.phase == RP_IDLE)
+        retire(region);
+    rp_connection_advance(connection);
+}
+
+void rp_regions_destroy(rowpipe_connection *connection)
+{
+    RP_LIST_EACH (link, &connection->regions)
+        destroy(region_of(link));
+}

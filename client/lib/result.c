@@ -1,0 +1,156 @@
+#include "client/lib/result.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "client/lib/boundary.h"
+#include "client/lib/connection.h"
+#include "common/text.h"
+
+#define CACHE_LINE 64
+#define HUGE_PAGE (2 * RP_MIB)
+
+/* With too many dimensions it is no valid array, as rp_import_array will find. */
+static rowpipe_array array_of(const Rowpipe__Form *form, bool fortran)
+{
+    const Rowpipe__Array *given = form->array;
+    rowpipe_array array = {.type = (rowpipe_type)given->type, .rank = given->n_shape, .fortran = fortran};
+    for (size_t axis = 0; axis < rp_min(given->n_shape, ROWPIPE_MAX_RANK); axis++)
+        array.shape[axis] = given->shape[axis];
+    return array;
+}
+
+static bool check_form(const Rowpipe__Form *form, uint64_t *samples, struct rp_error *error)
+{
+    if (!form || !form->array)
+        return rp_bad_reply(error, "an acceptance that lacks an array");
+    const rowpipe_array array = array_of(form, false);
+    struct rp_shape shape;
+    struct rp_error cause;
+    uint64_t bytes;
+    if (!rp_import_array(&array, &shape, &bytes, &cause))
+        return rp_bad_reply(error, "a bad acceptance: %s", cause.message);
+    *samples = bytes / rp_type_size((enum rp_type)array.type);
+    return !form->n_columns || form->n_columns == form->length ||
+           rp_bad_reply(error, "%zu names for %" PRIu64 " columns", form->n_columns, form->length);
+}
+
+bool rp_acceptance_check(const Rowpipe__Acceptance *acceptance, uint64_t rows, struct rp_error *error)
+{
+    uint64_t samples, expected;
+    for (size_t i = 0; i < acceptance->n_steps; i++) {
+        if (!check_form(acceptance->steps[i]->form, &samples, error))
+            return false;
+    }
+    if (!check_form(acceptance->result, &samples, error))
+        return false;
+    if (__builtin_mul_overflow(rows, acceptance->result->length, &expected) || samples != expected)
+        return rp_bad_reply(error, "a result of %" PRIu64 " samples for %" PRIu64 " rows of %" PRIu64,
+                            samples, rows, acceptance->result->length);
+    return acceptance->chunk_rows || rp_bad_reply(error, "an acceptance that allows no row in a chunk");
+}
+
+static bool list_steps(struct rp_result *result, struct rp_error *error)
+{
+    const Rowpipe__Acceptance *acceptance = result->acceptance->acceptance;
+    if (!acceptance->n_steps)
+        return true;
+    result->steps = calloc(acceptance->n_steps, sizeof *result->steps);
+    result->step_list = calloc(acceptance->n_steps, sizeof(const rowpipe_step *));
+    if (!result->steps || !result->step_list)
+        return rp_out_of_memory(error);
+    for (size_t i = 0; i < acceptance->n_steps; i++) {
+        const Rowpipe__Step *step = acceptance->steps[i];
+        result->steps[i] = (rowpipe_step){
+            .text = step->text,
+            .array = array_of(step->form, result->public.array.fortran),
+            .start = step->form->start,
+            .step = step->form->step,
+            .columns = (const char *const *)step->form->columns,
+            .column_count = step->form->n_columns,
+            .fused = step->fused,
+        };
+        result->step_list[i] = &result->steps[i];
+    }
+    result->public.steps = result->step_list;
+    result->public.step_count = acceptance->n_steps;
+    return true;
+}
+
+struct rp_result *rp_result_create(Rowpipe__Reply *acceptance, bool fortran, struct rp_error *error)
+{
+    struct rp_result *result = malloc(sizeof *result);
+    if (!result) {
+        rowpipe__reply__free_unpacked(acceptance, NULL);
+        rp_out_of_memory(error);
+        return NULL;
+    }
+    const Rowpipe__Form *form = acceptance->acceptance->result;
+    *result = (struct rp_result){.acceptance = acceptance};
+    result->public = (rowpipe_result){
+        .array = array_of(form, fortran),
+        .row_length = form->length,
+        .start = form->start,
+        .step = form->step,
+        .columns = (const char *const *)form->columns,
+        .column_count = form->n_columns,
+        .chunk_rows = acceptance->acceptance->chunk_rows,
+        .device = "",
+    };
+    if (list_steps(result, error))
+        return result;
+    rowpipe_result_free(&result->public);
+    return NULL;
+}
+
+bool rp_result_matches(const struct rp_result *result, const Rowpipe__Acceptance *acceptance)
+{
+    const rowpipe_array *ours = &result->public.array, theirs = array_of(acceptance->result, false);
+    return ours->type == theirs.type && ours->rank == theirs.rank &&
+           !memcmp(ours->shape, theirs.shape, sizeof theirs.shape);
+}
+
+bool rp_result_allocate(struct rp_result *result, struct rp_error *error)
+{
+    const uint64_t bytes = rp_max(rowpipe_array_bytes(&result->public.array), 1);
+    const bool is_large = bytes >= 2 * HUGE_PAGE;
+    if (posix_memalign(&result->allocation, is_large ? HUGE_PAGE : CACHE_LINE, bytes) != 0)
+        return rp_fail(error, RP_FAILED, "out of memory for a result of %s", rp_bytes_text(bytes).text);
+    /* Faulting in small pages takes longer than receiving what fills them. */
+    if (is_large)
+        madvise(result->allocation, bytes, MADV_HUGEPAGE);
+    result->public.array.data = result->allocation;
+    return true;
+}
+
+bool rp_result_finish(struct rp_result *result, const Rowpipe__Status *status, struct rp_error *error)
+{
+    const Rowpipe__Timings *timings = status->timings;
+    if (timings) {
+        result->public.timings = (rowpipe_timings){
+            .total_ns = timings->total_ns,
+            .queue_ns = timings->queue_ns,
+            .upload_ns = timings->upload_ns,
+            .compute_ns = timings->compute_ns,
+            .download_ns = timings->download_ns,
+            .chunks = timings->chunks,
+        };
+    }
+    result->public.device = result->device = strdup(status->device);
+    return result->device || rp_out_of_memory(error);
+}
+
+void rowpipe_result_free(rowpipe_result *public)
+{
+    if (!public)
+        return;
+    struct rp_result *result = RP_CONTAINER(public, struct rp_result, public);
+    rowpipe__reply__free_unpacked(result->acceptance, NULL);
+    free(result->steps);
+    free(result->step_list);
+    free(result->device);
+    free(result->allocation);
+    free(result);
+}

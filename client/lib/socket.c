@@ -1,0 +1,159 @@
+#include "client/lib/socket.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/util.h"
+
+/* TCP sizes its own buffers, and stops doing so if they are set. A Unix socket's stays small unless asked. */
+#define UNIX_SEND_BUFFER RP_MIB
+
+bool rp_socket_init(struct rp_socket *socket, const char *address, struct rp_error *error)
+{
+    *socket = (struct rp_socket){.descriptor = -1};
+    if (!address) {
+        address = getenv("ROWPIPE_ADDRESS");
+        socket->check_owner = !address || !*address;
+    }
+    if (socket->check_owner)
+        return rp_address_default(&socket->address, error);
+    if (!rp_address_parse(address, &socket->address, error))
+        return false;
+    if (socket->address.transport == RP_UNIX)
+        return true;
+
+    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    const int failure = getaddrinfo(socket->address.host, socket->address.port, &hints, &socket->hosts);
+    return !failure || rp_fail(error, RP_UNAVAILABLE, "cannot find the host of %s: %s", socket->address.text,
+                               gai_strerror(failure));
+}
+
+void rp_socket_close(struct rp_socket *socket)
+{
+    if (socket->descriptor >= 0)
+        close(socket->descriptor);
+    socket->descriptor = -1;
+    socket->trying = NULL;
+}
+
+void rp_socket_destroy(struct rp_socket *socket)
+{
+    rp_socket_close(socket);
+    if (socket->hosts)
+        freeaddrinfo(socket->hosts);
+}
+
+static int open_stream(int family)
+{
+    return socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+}
+
+/* These options only tune, so a refusal is no failure. */
+static void tune(int descriptor, int level, int option, int value)
+{
+    setsockopt(descriptor, level, option, &value, sizeof value);
+}
+
+static enum rp_dial fail_dial(const struct rp_socket *socket, int cause, struct rp_error *error)
+{
+    const bool is_ours = cause == EMFILE || cause == ENFILE || cause == EACCES || cause == EPERM;
+    rp_error_set(error, is_ours ? RP_FAILED : RP_UNAVAILABLE, "cannot reach a daemon at %s: %s",
+                 socket->address.text, strerror(cause));
+    return RP_DIAL_FAILED;
+}
+
+static bool check_owner(const struct rp_socket *socket, struct rp_error *error)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    if (getsockopt(socket->descriptor, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
+        return rp_fail(error, RP_FAILED, "cannot tell who listens at %s: %s", socket->address.text,
+                       strerror(errno));
+    return peer.uid == geteuid() || peer.uid == 0 ||
+           rp_fail(error, RP_FAILED,
+                   "the daemon at %s belongs to another user (uid %u); to trust it, name its address",
+                   socket->address.text, (unsigned)peer.uid);
+}
+
+static enum rp_dial dial_unix(struct rp_socket *socket, struct rp_error *error)
+{
+    const struct sockaddr_un *address = &socket->address.local;
+    socket->descriptor = open_stream(AF_UNIX);
+    if (socket->descriptor < 0 ||
+        connect(socket->descriptor, (const struct sockaddr *)address, sizeof *address) != 0) {
+        const int cause = errno;
+        rp_socket_close(socket);
+        /* The listener's backlog is full, and poll cannot tell when it has room again. */
+        return cause == EAGAIN ? RP_DIAL_PENDING : fail_dial(socket, cause, error);
+    }
+    tune(socket->descriptor, SOL_SOCKET, SO_SNDBUF, UNIX_SEND_BUFFER);
+    return !socket->check_owner || check_owner(socket, error) ? RP_DIAL_DONE : RP_DIAL_FAILED;
+}
+
+/* Tries the host's addresses in turn. Calling connect again tells how the call before has fared. */
+static enum rp_dial dial_tcp(struct rp_socket *socket, struct rp_error *error)
+{
+    int cause = 0;
+    for (struct addrinfo *host = socket->trying ? socket->trying : socket->hosts; host;
+         host = host->ai_next) {
+        socket->trying = host;
+        if (socket->descriptor < 0)
+            socket->descriptor = open_stream(host->ai_family);
+        if (socket->descriptor >= 0 && connect(socket->descriptor, host->ai_addr, host->ai_addrlen) == 0) {
+            tune(socket->descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
+            tune(socket->descriptor, SOL_SOCKET, SO_KEEPALIVE, 1);
+            return RP_DIAL_DONE;
+        }
+        cause = errno;
+        if (cause == EINPROGRESS || cause == EALREADY)
+            return RP_DIAL_PENDING;
+        rp_socket_close(socket);
+    }
+    return fail_dial(socket, cause, error);
+}
+
+enum rp_dial rp_socket_dial(struct rp_socket *socket, struct rp_error *error)
+{
+    return socket->address.transport == RP_UNIX ? dial_unix(socket, error) : dial_tcp(socket, error);
+}
+
+static ssize_t fail_transfer(const struct rp_socket *socket, const char *cause, struct rp_error *error)
+{
+    rp_error_set(error, RP_UNAVAILABLE, "lost the connection to %s: %s", socket->address.text, cause);
+    return -1;
+}
+
+ssize_t rp_socket_send(struct rp_socket *socket, struct iovec *vectors, size_t count, int passed,
+                       struct rp_error *error)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof passed)] = {0};
+    struct msghdr message = {.msg_iov = vectors, .msg_iovlen = count};
+    if (passed >= 0) {
+        message.msg_control = control;
+        message.msg_controllen = sizeof control;
+        struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+        header->cmsg_level = SOL_SOCKET;
+        header->cmsg_type = SCM_RIGHTS;
+        header->cmsg_len = CMSG_LEN(sizeof passed);
+        memcpy(CMSG_DATA(header), &passed, sizeof passed);
+    }
+    const ssize_t sent = sendmsg(socket->descriptor, &message, MSG_NOSIGNAL);
+    if (sent >= 0)
+        return sent;
+    return errno == EAGAIN ? 0 : fail_transfer(socket, strerror(errno), error);
+}
+
+ssize_t rp_socket_receive(struct rp_socket *socket, void *space, size_t size, struct rp_error *error)
+{
+    const ssize_t received = recv(socket->descriptor, space, size, 0);
+    if (received == 0)
+        return fail_transfer(socket, "the daemon closed it", error);
+    if (received > 0)
+        return received;
+    return errno == EAGAIN ? 0 : fail_transfer(socket, strerror(errno), error);
+}

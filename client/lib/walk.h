@@ -1,0 +1,31 @@
+/* A cursor over the bytes of some rows, where they lie in their array, in the order of a payload. */
+#pragma once
+
+#include <stddef.h>
+#include <sys/uio.h>
+
+#include "common/span.h"
+
+struct rp_walk {
+    uint8_t *base;
+    struct rp_block blocks[RP_SPAN_MAX_BLOCKS]; /* in bytes */
+    unsigned block;
+    uint64_t run, run_done;
+    uint64_t left; /* bytes; 0 at the end, where only rp_walk_vectors may be called */
+};
+
+void rp_walk_init(struct rp_walk *walk, void *base, const struct rp_span *span, unsigned sample_bytes);
+
+/* The rest of the run at hand. */
+struct iovec rp_walk_peek(const struct rp_walk *walk);
+void rp_walk_skip(struct rp_walk *walk, uint64_t bytes);
+
+/* The bytes ahead that lie in a block of runs shorter than `run_bytes`; 0 if the block at hand is no such. */
+uint64_t rp_walk_scattered(const struct rp_walk *walk, uint64_t run_bytes);
+
+/* Lists the runs ahead, without moving, as far as the first block of runs shorter than `run_bytes`. */
+size_t rp_walk_vectors(const struct rp_walk *walk, uint64_t run_bytes, struct iovec *vectors, size_t room);
+
+/* Both copy, and move on. */
+void rp_walk_gather(struct rp_walk *walk, uint8_t *packed, size_t bytes);
+void rp_walk_scatter(struct rp_walk *walk, const uint8_t *packed, size_t bytes);
