@@ -33,6 +33,7 @@ subdir('kernels/chain')
 # What users run is linked here, so that it lands at the top of the build folder.
 
 # CPU device
+subdir('kernels/cpu')
 
 # CUDA device
 

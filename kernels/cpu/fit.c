@@ -1,0 +1,118 @@
+/* Means and least-squares lines: dc, detrend and linfit. */
+#include "kernels/cpu/sum.h"
+#include "kernels/cpu/tile.h"
+
+/* The columns, counted from the point that a fitted line turns about. */
+struct ramp {
+    real inverse_energy; /* 1 over the sum of their squares, or 0 if that is 0 */
+    real at[];
+};
+
+static bool prepare_ramp(struct rp_cpu_program *program, struct rp_stage *stage, double pivot)
+{
+    const size_t length = stage->step->in.length;
+    struct ramp *ramp = rp_cpu_program_keep(program, sizeof *ramp + length * sizeof(real));
+    if (!ramp)
+        return false;
+    for (size_t j = 0; j < length; j++)
+        ramp->at[j] = (real)((double)j - pivot);
+    const double n = (double)length, middle = (n - 1) / 2 - pivot;
+    const double energy = n * ((n * n - 1) / 12 + middle * middle);
+    ramp->inverse_energy = energy > 0 ? (real)(1 / energy) : 0;
+    stage->tables = ramp;
+    return true;
+}
+
+static double middle_column(const struct rp_step *step)
+{
+    return (double)(step->in.length - 1) / 2;
+}
+
+/* For each column, of the line through `level` at the pivot. */
+INLINE vec fit_slope(const struct ramp *ramp, const vec *y, size_t pitch, size_t length, vec level)
+{
+    struct sum moment = {0};
+    for (size_t j = 0; j < length; end_block(&moment))
+        for (const size_t end = block_end(j, length); j < end; j++)
+            moment.block += (y[j * pitch] - level) * ramp->at[j];
+    return moment.total * ramp->inverse_energy;
+}
+
+/* Under a large offset the mean's rounding rivals the signal, so the mean of what is left goes too. */
+INLINE void take_off_mean(vec *x, size_t pitch, size_t length)
+{
+    const vec rough = mean_less(x, pitch, length, splat(0)), rest = mean_less(x, pitch, length, rough);
+    for (size_t j = 0; j < length; j++)
+        x[j * pitch] = (x[j * pitch] - rough) - rest;
+}
+
+static void dc(const struct rp_stage *stage, struct rp_tile *tile)
+{
+    const struct rp_form *in = &stage->step->in;
+    if (in->is_complex) {
+        for (size_t part = 0; part < 2; part++)
+            take_off_mean(tile->data + part, 2, in->length);
+    } else {
+        take_off_mean(tile->data, 1, in->length);
+    }
+}
+
+static bool prepare_detrend(struct rp_cpu_program *program, struct rp_stage *stage)
+{
+    return prepare_ramp(program, stage, middle_column(stage->step));
+}
+
+static void detrend(const struct rp_stage *stage, struct rp_tile *tile)
+{
+    const struct ramp *ramp = stage->tables;
+    const size_t length = stage->step->in.length, parts = parts_of(&stage->step->in);
+    dc(stage, tile);
+    for (size_t part = 0; part < parts; part++) {
+        vec *y = tile->data + part;
+        const vec slope = fit_slope(ramp, y, parts, length, splat(0));
+        for (size_t j = 0; j < length; j++)
+            y[j * parts] -= slope * ramp->at[j];
+    }
+}
+
+/* The column at which x is 0. */
+static double origin_column(const struct rp_step *step)
+{
+    return -step->linfit.x_start / step->linfit.x_step;
+}
+
+static double pivot_column(const struct rp_step *step)
+{
+    return step->linfit.intercept ? middle_column(step) : origin_column(step);
+}
+
+static bool prepare_linfit(struct rp_cpu_program *program, struct rp_stage *stage)
+{
+    return prepare_ramp(program, stage, pivot_column(stage->step));
+}
+
+static void linfit(const struct rp_stage *stage, struct rp_tile *tile)
+{
+    const struct rp_step *step = stage->step;
+    const struct ramp *ramp = stage->tables;
+    const size_t length = step->in.length;
+    vec *y = tile->data;
+    const vec level = step->linfit.intercept ? mean_less(y, 1, length, splat(0)) : splat(0);
+    const vec slope = fit_slope(ramp, y, 1, length, level);
+
+    /* From the residuals themselves: a difference of sums would cancel just when the fit is good. */
+    struct sum squares = {0};
+    for (size_t j = 0; j < length; end_block(&squares)) {
+        for (const size_t end = block_end(j, length); j < end; j++) {
+            const vec residual = (y[j] - level) - slope * ramp->at[j];
+            squares.block += residual * residual;
+        }
+    }
+    y[RP_LINFIT_SLOPE] = slope / (real)step->linfit.x_step;
+    y[RP_LINFIT_INTERCEPT] = level + slope * (real)(origin_column(step) - pivot_column(step));
+    y[RP_LINFIT_RMS] = square_root(squares.total / (real)length);
+}
+
+const struct rp_operation OPERATION(dc) = {.run = dc};
+const struct rp_operation OPERATION(detrend) = {prepare_detrend, detrend};
+const struct rp_operation OPERATION(linfit) = {prepare_linfit, linfit};

@@ -1,0 +1,49 @@
+tile_sources = files(
+  'columns.c',
+  'fft.c',
+  'fit.c',
+  'load.c',
+  'phase.c',
+  'phasefit.c',
+  'store.c',
+  'transform.c',
+  'variant.c',
+  'window.c',
+)
+
+# Each has vectors of its own width: GCC splits wider ones badly. isa.c asks the processor for the same features.
+isas = []
+if host_machine.cpu_family() == 'x86_64'
+  avx2 = ['-mavx2', '-mfma', '-ffp-contract=fast']
+  avx512 = avx2 + ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl']
+  isas += [['avx2', {'f32': 8, 'f64': 4}, avx2], ['avx512', {'f32': 16, 'f64': 8}, avx512]]
+endif
+isas += [['baseline', {'f32': 4, 'f64': 2}, []], ['scalar', {'f32': 1, 'f64': 1}, []]]
+
+variants = []
+foreach isa : isas
+  foreach precision, lanes : isa[1]
+    variants += static_library(
+      '@0@_@1@'.format(isa[0], precision),
+      tile_sources + (lanes == 1 ? files('fft_plan.c') : []),
+      c_args: isa[2] + [
+        '-DRP_ISA=' + isa[0],
+        '-DRP_LANES=@0@'.format(lanes),
+        '-DRP_DOUBLE_PRECISION=@0@'.format((precision == 'f64').to_int()),
+        '-fno-math-errno',
+        '-fno-tree-vectorize', # the source is vectors already
+      ],
+      include_directories: root,
+    )
+  endforeach
+endforeach
+
+cpu_dep = declare_dependency(
+  dependencies: chain_dep,
+  link_with: static_library(
+    'cpu',
+    files('device.c', 'isa.c', 'program.c'),
+    link_whole: variants,
+    dependencies: chain_dep,
+  ),
+)

@@ -1,0 +1,68 @@
+/* phase, abs, power and unwrap. */
+#include "kernels/cpu/polar.h"
+#include "kernels/cpu/sum.h"
+#include "kernels/cpu/tile.h"
+
+/* What TAU lacks of 2 pi. */
+#define TAU_REST BY_PRECISION(-1.7484555e-7F, 2.4492935982947064e-16)
+
+static void phase(const struct rp_stage *stage, struct rp_tile *tile)
+{
+    const size_t length = stage->step->in.length;
+    vec *x = tile->data;
+    if (stage->step->in.is_complex) {
+        for (size_t j = 0; j < length; j++)
+            x[j] = angle(((cvec *)x)[j]);
+    } else {
+        for (size_t j = 0; j < length; j++)
+            x[j] = choose(is_nan(x[j]), x[j], choose(x[j] < 0, splat(PI), splat(0)));
+    }
+}
+
+static void absolute_value(const struct rp_stage *stage, struct rp_tile *tile)
+{
+    const size_t length = stage->step->in.length;
+    vec *x = tile->data;
+    if (stage->step->in.is_complex) {
+        for (size_t j = 0; j < length; j++)
+            x[j] = magnitude(((cvec *)x)[j]);
+    } else {
+        for (size_t j = 0; j < length; j++)
+            x[j] = absolute(x[j]);
+    }
+}
+
+static void power(const struct rp_stage *stage, struct rp_tile *tile)
+{
+    const size_t length = stage->step->in.length;
+    vec *x = tile->data;
+    if (stage->step->in.is_complex) {
+        for (size_t j = 0; j < length; j++)
+            x[j] = squared_magnitude(((cvec *)x)[j]);
+    } else {
+        for (size_t j = 0; j < length; j++)
+            x[j] *= x[j];
+    }
+}
+
+/* Counts whole turns, which is exact, where a running sum of corrections would drift. */
+static void unwrap(const struct rp_stage *stage, struct rp_tile *tile)
+{
+    const size_t length = stage->step->in.length;
+    vec *x = tile->data, previous = x[0];
+    struct sum turns = {.total = previous * 0}; /* NaN follows an infinite first sample too */
+    for (size_t j = 1; j < length; end_block(&turns)) {
+        for (const size_t end = block_end(j, length); j < end; j++) {
+            const vec wrapped = x[j];
+            turns.block += nearest((wrapped - previous) * TURNS_PER_RADIAN);
+            const vec all = turns.total + turns.block;
+            x[j] = (wrapped - all * TAU) - all * TAU_REST;
+            previous = wrapped;
+        }
+    }
+}
+
+const struct rp_operation OPERATION(phase) = {.run = phase};
+const struct rp_operation OPERATION(abs) = {.run = absolute_value};
+const struct rp_operation OPERATION(power) = {.run = power};
+const struct rp_operation OPERATION(unwrap) = {.run = unwrap};

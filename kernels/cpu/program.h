@@ -1,0 +1,50 @@
+/* What the thread pool and the variants share. A variant is the tile code built for one instruction set and
+ * one precision. */
+#pragma once
+
+#include "common/util.h"
+#include "kernels/device.h"
+
+#define RP_CPU_ALIGNMENT 64
+
+/* A step with whatever its operation worked out ahead. The tables suit every variant of the precision. */
+struct rp_stage {
+    const struct rp_step *step;
+    const void *tables;
+};
+
+struct rp_cpu_program {
+    struct rp_program base;
+    uint64_t room; /* the most real values that a row holds on its way down the chain */
+    struct rp_kept *kept;
+    struct rp_stage stages[]; /* one for each step */
+};
+
+struct rp_variant {
+    unsigned lanes;
+    unsigned vector_bytes;
+    /* Fills the program's stages. False when memory runs out. */
+    bool (*prepare)(struct rp_cpu_program *program);
+    /* Runs `rows` of the chunk's rows. The scratch is aligned, and holds twice the program's room in vectors.
+     */
+    void (*run)(const struct rp_chunk *chunk, uint64_t first, uint64_t rows, void *scratch);
+};
+
+/* `variant` may be any of the plan's precision. */
+struct rp_cpu_program *rp_cpu_program_make(const struct rp_plan *plan, const struct rp_variant *variant,
+                                           struct rp_error *error);
+void rp_cpu_program_free(struct rp_cpu_program *program);
+
+/* Zeroed memory that lasts as long as the program, or NULL. */
+void *rp_cpu_program_keep(struct rp_cpu_program *program, size_t bytes);
+
+static inline const struct rp_cpu_program *rp_cpu_program_of(const struct rp_chunk *chunk)
+{
+    return RP_CONTAINER(chunk->program, const struct rp_cpu_program, base);
+}
+
+/* How many real values make a row of this form. */
+static inline uint64_t rp_form_values(const struct rp_form *form)
+{
+    return form->length * (form->is_complex ? 2 : 1);
+}

@@ -1,0 +1,217 @@
+/* The vectors of one variant, and the few things that C's operators cannot do with them. meson defines
+ * RP_ISA, RP_LANES and RP_DOUBLE_PRECISION. A comparison gives a mask, for `choose`, `&` and `|` alone. */
+#pragma once
+
+#include <float.h>
+#include <math.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#if RP_DOUBLE_PRECISION
+typedef double real;
+typedef int64_t real_bits;
+#define REAL_BYTES 8
+#define BY_PRECISION(for_single, for_double) for_double
+#else
+typedef float real;
+typedef int32_t real_bits;
+#define REAL_BYTES 4
+#define BY_PRECISION(for_single, for_double) for_single
+#endif
+
+#define LANES ((size_t)RP_LANES)
+#define VECTOR_BYTES (RP_LANES * REAL_BYTES)
+
+#if RP_LANES == 1 /* GCC keeps a vector of one lane in integer registers */
+typedef real vec;
+typedef real_bits mask;
+#else
+typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
+typedef real_bits mask __attribute__((vector_size(VECTOR_BYTES)));
+#endif
+
+#define JOIN_NOW(a, b, c) a##b##c
+#define JOIN(a, b, c) JOIN_NOW(a, b, c)
+
+/* Names for the linker, which sees every variant at once. */
+#define PER_PRECISION(name) JOIN(name, _, BY_PRECISION(f32, f64))
+#define PER_VARIANT(name) PER_PRECISION(JOIN(name, _, RP_ISA))
+
+/* INTRINSIC(min) is _mm256_min_ps, or its like for this width and precision. */
+#if VECTOR_BYTES == 64 && defined(__AVX512F__)
+#define INTRINSIC_PREFIX _mm512_
+#elif VECTOR_BYTES == 32 && defined(__AVX2__)
+#define INTRINSIC_PREFIX _mm256_
+#elif VECTOR_BYTES == 16 && defined(__SSE2__)
+#define INTRINSIC_PREFIX _mm_
+#endif
+#ifdef INTRINSIC_PREFIX
+#define INTRINSIC(name) JOIN(INTRINSIC_PREFIX, name, BY_PRECISION(_ps, _pd))
+#ifdef __AVX2__
+#include <immintrin.h>
+#else
+#include <emmintrin.h>
+#endif
+#endif
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 20")
+
+#define PI ((real)M_PI)
+#define TAU (2 * PI)
+#define TURNS_PER_RADIAN ((real)(0.5 / M_PI))
+#define REAL_EPSILON BY_PRECISION(FLT_EPSILON, DBL_EPSILON)
+#define REAL_MIN BY_PRECISION(FLT_MIN, DBL_MIN)
+#define REAL_INFINITY ((real)INFINITY)
+
+INLINE vec splat(real x)
+{
+    return x - (vec){0};
+}
+
+INLINE real *lanes_of(vec *v)
+{
+    return (real *)v;
+}
+
+INLINE vec load_unaligned(const void *from)
+{
+    vec v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+INLINE void store_unaligned(void *to, vec v)
+{
+    memcpy(to, &v, sizeof v);
+}
+
+union vec_bits {
+    vec value;
+    mask bits;
+};
+
+INLINE mask bits_of(vec v)
+{
+    return (union vec_bits){.value = v}.bits;
+}
+
+INLINE vec from_bits(mask bits)
+{
+    return (union vec_bits){.bits = bits}.value;
+}
+
+INLINE vec choose(mask where, vec then, vec otherwise)
+{
+#if VECTOR_BYTES == 32 && defined(__AVX2__)
+    return INTRINSIC(blendv)(otherwise, then, from_bits(where));
+#else
+    const mask all = LANES == 1 ? -where : where;
+    return from_bits(bits_of(otherwise) ^ ((bits_of(then) ^ bits_of(otherwise)) & all));
+#endif
+}
+
+INLINE mask is_nan(vec v)
+{
+    return v != v; /* NOLINT(misc-redundant-expression) */
+}
+
+INLINE vec absolute(vec v)
+{
+#if RP_LANES == 1
+    return BY_PRECISION(fabsf, fabs)(v);
+#else
+    return from_bits(bits_of(v) & ~bits_of(splat((real)-0.0)));
+#endif
+}
+
+INLINE mask is_finite(vec v)
+{
+    return absolute(v) < REAL_INFINITY;
+}
+
+/* Both give b where either is NaN. */
+INLINE vec smaller(vec a, vec b)
+{
+#ifdef INTRINSIC
+    return INTRINSIC(min)(a, b);
+#elif RP_LANES == 1
+    return a < b ? a : b;
+#else
+    return choose(a < b, a, b);
+#endif
+}
+
+INLINE vec larger(vec a, vec b)
+{
+#ifdef INTRINSIC
+    return INTRINSIC(max)(a, b);
+#elif RP_LANES == 1
+    return a > b ? a : b;
+#else
+    return choose(a > b, a, b);
+#endif
+}
+
+INLINE vec square_root(vec v)
+{
+#ifdef INTRINSIC
+    return INTRINSIC(sqrt)(v);
+#else
+    for (size_t lane = 0; lane < LANES; lane++)
+        lanes_of(&v)[lane] = BY_PRECISION(sqrtf, sqrt)(lanes_of(&v)[lane]);
+    return v;
+#endif
+}
+
+/* The nearest whole number, with ties to even. */
+INLINE vec nearest(vec v)
+{
+#if VECTOR_BYTES == 64 && defined(__AVX512F__)
+    return INTRINSIC(roundscale)(v, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#elif VECTOR_BYTES == 32 && defined(__AVX2__)
+    return INTRINSIC(round)(v, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#elif RP_LANES == 1
+    return BY_PRECISION(rintf, rint)(v);
+#else
+    const real no_fraction = 1 / REAL_EPSILON;
+    const vec size = absolute(v);
+    const vec rounded = choose(size < no_fraction, (size + no_fraction) - no_fraction, size);
+    return from_bits(bits_of(rounded) | (bits_of(v) ^ bits_of(size)));
+#endif
+}
+
+typedef struct {
+    vec re, im;
+} cvec;
+
+/* One complex number for all lanes. */
+struct factor {
+    real re, im;
+};
+
+INLINE cvec plus(cvec a, cvec b)
+{
+    return (cvec){a.re + b.re, a.im + b.im};
+}
+
+INLINE cvec minus(cvec a, cvec b)
+{
+    return (cvec){a.re - b.re, a.im - b.im};
+}
+
+INLINE cvec conjugate(cvec z)
+{
+    return (cvec){z.re, -z.im};
+}
+
+INLINE cvec scaled(cvec z, vec by)
+{
+    return (cvec){z.re * by, z.im * by};
+}
+
+INLINE cvec times(cvec z, struct factor w)
+{
+    return (cvec){z.re * w.re - z.im * w.im, z.re * w.im + z.im * w.re};
+}
