@@ -38,6 +38,12 @@ subdir('kernels/cpu')
 # CUDA device
 
 # daemon
+subdir('daemon')
+executable(
+  'rowpiped',
+  daemon_sources,
+  dependencies: [engine_dep, cpu_dep, proto_dep, popt_dep, cc.find_library('dl', required: false)],
+)
 
 # library
 subdir('client/lib')

@@ -56,6 +56,18 @@ bool rp_parse_bytes(const char *text, uint64_t *bytes)
     return false;
 }
 
+bool rp_parse_choice(const char *word, const char *choices, unsigned *choice)
+{
+    for (*choice = 0;; ++*choice) {
+        const size_t length = strcspn(choices, "|");
+        if (strlen(word) == length && !strncasecmp(word, choices, length))
+            return true;
+        if (!choices[length])
+            return false;
+        choices += length + 1;
+    }
+}
+
 struct rp_bytes_text rp_bytes_text(uint64_t bytes)
 {
     size_t power = 0;

@@ -15,6 +15,9 @@ bool rp_parse_real(const char *text, double *value);
 /* A count with an optional unit: B, KiB, MiB, GiB or TiB. */
 bool rp_parse_bytes(const char *text, uint64_t *bytes);
 
+/* Finds the word, in any letter case, among choices written as "one|two|three". */
+bool rp_parse_choice(const char *word, const char *choices, unsigned *choice);
+
 struct rp_bytes_text {
     char text[32];
 };

@@ -56,18 +56,6 @@ struct rp_usage rp_operation_usage(const struct rp_operation *operation)
     return usage;
 }
 
-static bool parse_choice(const char *choices, const char *word, unsigned *choice)
-{
-    for (*choice = 0;; ++*choice) {
-        const size_t length = strcspn(choices, "|");
-        if (strlen(word) == length && !strncasecmp(word, choices, length))
-            return true;
-        if (!choices[length])
-            return false;
-        choices += length + 1;
-    }
-}
-
 static bool parse_argument(const struct rp_parameter *parameter, struct rp_argument *argument,
                            struct rp_error *error)
 {
@@ -79,7 +67,7 @@ static bool parse_argument(const struct rp_parameter *parameter, struct rp_argum
     if (parameter->kind == RP_POSITIVE && (!rp_parse_count(text, &argument->count) || argument->count < 1))
         return rp_fail(error, RP_INVALID, "needs %s to be a whole number of at least 1, not \"%.60s\"", name,
                        text);
-    if (parameter->kind == RP_CHOICE && !parse_choice(parameter->value, text, &argument->choice))
+    if (parameter->kind == RP_CHOICE && !rp_parse_choice(text, parameter->value, &argument->choice))
         return rp_fail(error, RP_INVALID, "needs %s to be one of %s, not \"%.60s\"", name, parameter->value,
                        text);
     return true;

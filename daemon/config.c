@@ -1,0 +1,190 @@
+#include "daemon/config.h"
+
+#include <errno.h>
+#include <ini.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/array.h"
+#include "common/text.h"
+#include "common/util.h"
+#include "daemon/log.h"
+
+struct key;
+typedef bool parser(const struct key *key, const char *value, void *field, struct rp_error *error);
+
+struct key {
+    const char *name;
+    size_t offset;
+    parser *parse;
+    const char *initial; /* NULL leaves the field zero */
+    uint64_t lowest, highest;
+    const char *choices;
+};
+
+static bool parse_count(const struct key *key, const char *value, void *field, struct rp_error *error)
+{
+    uint64_t *count = field;
+    return (rp_parse_count(value, count) && *count >= key->lowest && *count <= key->highest) ||
+           rp_fail(error, RP_INVALID, "it must be a whole number from %" PRIu64 " to %" PRIu64, key->lowest,
+                   key->highest);
+}
+
+static bool parse_bytes(const struct key *key, const char *value, void *field, struct rp_error *error)
+{
+    uint64_t *bytes = field;
+    return (rp_parse_bytes(value, bytes) && *bytes >= key->lowest && *bytes <= key->highest) ||
+           rp_fail(error, RP_INVALID, "it must be a whole number of B, KiB, MiB, GiB or TiB, from %s to %s",
+                   rp_bytes_text(key->lowest).text, rp_bytes_text(key->highest).text);
+}
+
+static bool parse_seconds(const struct key *key, const char *value, void *field, struct rp_error *error)
+{
+    double seconds;
+    if (!rp_parse_real(value, &seconds) || seconds < 0.001 || seconds > (double)key->highest)
+        return rp_fail(error, RP_INVALID, "it must be a number of seconds from 0.001 to %" PRIu64,
+                       key->highest);
+    *(uint64_t *)field = (uint64_t)(seconds * 1000 + 0.001);
+    return true;
+}
+
+static bool parse_choice(const struct key *key, const char *value, void *field, struct rp_error *error)
+{
+    return rp_parse_choice(value, key->choices, field) ||
+           rp_fail(error, RP_INVALID, "it must be one of %s", key->choices);
+}
+
+static bool parse_isa(const struct key *key, const char *value, void *field, struct rp_error *error)
+{
+    static const char *const names[] = {"auto", "avx512", "avx2", "baseline", "scalar"};
+    unsigned choice;
+    if (!parse_choice(key, value, &choice, error))
+        return false;
+    *(const char **)field = names[choice];
+    return true;
+}
+
+static bool parse_device(const struct key *key, const char *value, void *field, struct rp_error *error)
+{
+    struct rp_device_choice *device = field;
+    *device = (struct rp_device_choice){.kind = RP_DEVICE_CUDA};
+    if (!strncasecmp(value, "cuda:", 5) && rp_parse_count(value + 5, &device->index) &&
+        device->index <= UINT16_MAX)
+        return true;
+    return rp_parse_choice(value, "auto|cpu|cuda", &device->kind) ||
+           rp_fail(error, RP_INVALID, "it must be auto, cpu, cuda or cuda:N");
+}
+
+static bool parse_listen(const struct key *key, const char *value, void *field, struct rp_error *error)
+{
+    struct rp_addresses *listen = field;
+    if (listen->count == RP_MAX_LISTENERS)
+        return rp_fail(error, RP_INVALID, "there may be at most %d listeners", RP_MAX_LISTENERS);
+    return rp_address_parse(value, &listen->each[listen->count++], error);
+}
+
+#define FIELD(name) .offset = offsetof(struct rp_config, name)
+#define TIB (RP_GIB << 10)
+
+static const struct key keys[] = {
+    {"daemon.listen", FIELD(listen), parse_listen},
+    {"daemon.device", FIELD(device), parse_device, "auto"},
+    {"daemon.io_threads", FIELD(io_threads), parse_count, "0", 0, 256},
+    {"daemon.log_level", FIELD(log_level), parse_choice, "info", .choices = RP_LEVEL_NAMES},
+    {"engine.pool", FIELD(pool), parse_bytes, "256MiB", RP_MIB, TIB},
+    {"engine.chunk", FIELD(chunk), parse_bytes, "4MiB", 1, RP_GIB},
+    {"cpu.threads", FIELD(cpu_threads), parse_count, "0", 0, 1024},
+    {"cpu.isa", FIELD(cpu_isa), parse_isa, "auto", .choices = "auto|avx512|avx2|baseline|scalar"},
+    {"cuda.streams", FIELD(cuda_streams), parse_count, "3", 1, 16},
+    {"cuda.memory", FIELD(cuda_memory), parse_bytes, "2GiB", RP_MIB, TIB},
+    {"cuda.fused", FIELD(cuda_fused), parse_choice, "yes", .choices = "no|yes"},
+    {"limits.dimensions", FIELD(limits.dimensions), parse_count, "8", 1, RP_MAX_DIMENSIONS},
+    {"limits.steps", FIELD(limits.steps), parse_count, "64", 1, 256},
+    {"limits.chain", FIELD(limits.chain), parse_bytes, "16KiB", 1, 128 * RP_KIB},
+    {"limits.message", FIELD(limits.message), parse_bytes, "64KiB", RP_KIB, 256 * RP_KIB},
+    {"limits.regions", FIELD(limits.regions), parse_count, "64", 0, 4096},
+    {"limits.pinned", FIELD(limits.pinned), parse_bytes, "16GiB", 0, 1024 * TIB},
+    {"limits.connections", FIELD(limits.connections), parse_count, "1024", 1, 1000000},
+    {"limits.jobs", FIELD(limits.jobs), parse_count, "256", 1, 4096},
+    {"limits.stall", FIELD(limits.stall_ms), parse_seconds, "30", 0, 1000000},
+};
+
+void rp_config_init(struct rp_config *config)
+{
+    memset(config, 0, sizeof *config);
+    struct rp_error never;
+    for (const struct key *key = keys; key < keys + RP_COUNT(keys); key++)
+        if (key->initial)
+            key->parse(key, key->initial, (char *)config + key->offset, &never);
+}
+
+bool rp_config_set(struct rp_config *config, const char *name, const char *value, struct rp_error *error)
+{
+    struct rp_guess guess = {.word = name};
+    for (const struct key *key = keys; key < keys + RP_COUNT(keys); key++) {
+        if (strcasecmp(name, key->name) != 0) {
+            rp_guess_offer(&guess, key->name);
+        } else if (key->parse(key, value, (char *)config + key->offset, error)) {
+            return true;
+        } else {
+            rp_error_prefix(error, "%s cannot be \"%.120s\": ", key->name, value);
+            return false;
+        }
+    }
+    if (guess.best)
+        return rp_fail(error, RP_INVALID, "no setting \"%s\"; did you mean \"%s\"?", name, guess.best);
+    return rp_fail(error, RP_INVALID, "no setting \"%.120s\"", name);
+}
+
+struct reading {
+    struct rp_config *config;
+    struct rp_error *error;
+    FILE *file;
+    int line, refused_line;
+};
+
+/* inih would take an indented line for more of the value before it. */
+static char *read_line(char *line, int size, void *context)
+{
+    struct reading *reading = context;
+    reading->line++;
+    if (reading->refused_line || fscanf(reading->file, "%*[ \t]") == EOF)
+        return NULL;
+    return fgets(line, size, reading->file);
+}
+
+static int take_setting(void *context, const char *section, const char *key, const char *value)
+{
+    struct reading *reading = context;
+    char name[128];
+    snprintf(name, sizeof name, "%s%s%s", section, *section ? "." : "", key);
+    if (!rp_config_set(reading->config, name, value, reading->error))
+        reading->refused_line = reading->line;
+    return !reading->refused_line;
+}
+
+bool rp_config_read(struct rp_config *config, const char *path, struct rp_error *error)
+{
+    struct reading reading = {.config = config, .error = error, .file = fopen(path, "re")};
+    if (!reading.file)
+        return rp_fail(error, RP_INVALID, "%s: %s", path, strerror(errno));
+    const int bad_line = ini_parse_stream(read_line, &reading, take_setting, &reading);
+    const int read_error = ferror(reading.file) ? errno : 0;
+    fclose(reading.file);
+
+    if (read_error)
+        return rp_fail(error, RP_INVALID, "%s: %s", path, strerror(read_error));
+    if (!bad_line)
+        return true;
+    if (bad_line != reading.refused_line)
+        rp_error_set(error, RP_INVALID, "expected [SECTION] or KEY = VALUE, in a line of under 200 bytes");
+    rp_error_prefix(error, "%s:%d: ", path, bad_line);
+    return false;
+}
+
+uint64_t rp_config_chunk_bytes(const struct rp_config *config)
+{
+    return rp_min(config->chunk, config->pool / 8);
+}

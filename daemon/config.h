@@ -1,0 +1,54 @@
+/* The daemon's settings. config/rowpiped.ini explains each one. */
+#pragma once
+
+#include <stdint.h>
+
+#include "common/address.h"
+
+#define RP_MAX_LISTENERS 16
+
+struct rp_addresses {
+    struct rp_address each[RP_MAX_LISTENERS];
+    size_t count;
+};
+
+enum { RP_DEVICE_AUTO, RP_DEVICE_CPU, RP_DEVICE_CUDA };
+
+struct rp_device_choice {
+    unsigned kind;
+    uint64_t index;
+};
+
+struct rp_limits {
+    uint64_t dimensions, steps, chain, message;
+    uint64_t regions, pinned;
+    uint64_t connections, jobs;
+    uint64_t stall_ms;
+};
+
+struct rp_config {
+    struct rp_addresses listen;
+    struct rp_device_choice device;
+    uint64_t io_threads;
+    unsigned log_level;
+
+    uint64_t pool, chunk;
+
+    uint64_t cpu_threads;
+    const char *cpu_isa;
+
+    uint64_t cuda_streams, cuda_memory;
+    unsigned cuda_fused;
+
+    struct rp_limits limits;
+};
+
+void rp_config_init(struct rp_config *config);
+
+/* `name` is SECTION.KEY. Setting daemon.listen adds an address. */
+bool rp_config_set(struct rp_config *config, const char *name, const char *value, struct rp_error *error);
+
+bool rp_config_read(struct rp_config *config, const char *path, struct rp_error *error);
+
+/* The most bytes of input, and of result, in a chunk. A slot holds both, within a quarter of the pool. */
+uint64_t rp_config_chunk_bytes(const struct rp_config *config);

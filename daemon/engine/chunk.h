@@ -1,0 +1,47 @@
+/* One chunk of a job, from its claim on the pool to the end of its run on the device. */
+#pragma once
+
+#include "daemon/engine/job.h"
+
+/* In order. A chunk passes by the stages that it does not need. */
+enum rp_stage {
+    RP_OVER_SHARE, /* its client holds all of the pool that it may */
+    RP_CLAIMING,   /* it waits for the pool */
+    RP_FILLING,    /* the front is writing its input */
+    RP_HELD,       /* its job's program is being prepared */
+    RP_SCHEDULED,
+    RP_FINISHED,
+};
+
+struct rp_job_chunk {
+    struct rp_client *client;
+    struct rp_job *job; /* of no use once the front has the chunk */
+    struct rp_link link, share_link;
+    enum rp_stage stage;
+    uint64_t first_row, rows;
+
+    /* Its input, then its result, but for whichever lies in a region. With both there, it has no slot. */
+    struct rp_slot slot;
+    bool has_slot;
+    uint64_t result_offset, result_bytes;
+
+    struct rp_letter letter;
+    struct rp_ticket ticket;
+    uint64_t scheduled_ns;
+};
+
+/* Cuts the job's next rows, and sets them on their way. NULL if memory has run out. */
+struct rp_job_chunk *rp_chunk_cut(struct rp_job *job, uint64_t rows);
+
+/* Its input is in place: it goes to the device, or is held until the job has a program. */
+void rp_chunk_run(struct rp_job_chunk *chunk);
+
+/* Finishes the chunk without a result. If another thread has it, it finishes when that thread's letter comes.
+ */
+void rp_chunk_abandon(struct rp_job_chunk *chunk);
+
+/* For a finished chunk that is in no job's list. */
+void rp_chunk_free(struct rp_job_chunk *chunk);
+
+/* Implemented by the job: one of its chunks has finished. */
+void rp_job_chunk_finished(struct rp_job *job, const struct rp_job_chunk *chunk);

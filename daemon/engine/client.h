@@ -1,0 +1,53 @@
+/* One connection as the engine sees it: its jobs, its regions, its turn at the device and its share of the
+ * pool. A client, with all that it holds, belongs to the thread of its mailbox. */
+#pragma once
+
+#include "daemon/engine/engine.h"
+
+struct rp_client;
+struct rp_job;
+struct rp_job_chunk;
+
+/* How the engine speaks to whatever carries the client's bytes. All but `wake` only take note: they are
+ * called from deep inside the engine, and must not call back into it. */
+struct rp_front {
+    void (*accepted)(struct rp_client *client, const struct rp_job *job);
+    /* In row order. The chunk is now the front's, until rp_chunk_free. */
+    void (*result)(struct rp_client *client, const struct rp_job *job, struct rp_job_chunk *chunk);
+    /* The job is about to be freed. */
+    void (*ended)(struct rp_client *client, const struct rp_job *job);
+    /* A region is ready for jobs. */
+    void (*shared)(struct rp_client *client, uint64_t id);
+    /* Something has come from another thread. It is the last thing that the engine does with that. */
+    void (*wake)(struct rp_client *client);
+};
+
+struct rp_client {
+    struct rp_engine *engine;
+    struct rp_mailbox *mailbox;
+    const struct rp_front *front;
+
+    struct rp_link jobs, regions;
+    uint64_t job_count, region_count, regions_pinning;
+    uint64_t jobs_wanting_input;
+    struct rp_queue queue;
+
+    uint64_t claimed_bytes;      /* of the pool, held or waited for */
+    struct rp_link over_share;   /* chunks that wait for the client's own slots to come back */
+    struct rp_job_chunk *intake; /* the one chunk whose input is arriving */
+};
+
+void rp_client_init(struct rp_client *client, struct rp_engine *engine, struct rp_mailbox *mailbox,
+                    const struct rp_front *front);
+
+/* Fails every job. Those with a chunk on the device end later. */
+void rp_client_fail_jobs(struct rp_client *client, const struct rp_error *cause);
+
+/* Fails the jobs that still need input. */
+void rp_client_end_input(struct rp_client *client);
+
+/* No job is open, and no other thread will write to it. */
+bool rp_client_idle(const struct rp_client *client);
+
+/* It must be idle, and the front must have freed its chunks. */
+void rp_client_destroy(struct rp_client *client);

@@ -1,0 +1,46 @@
+/* The pool: one arena, from which every chunk's slot is cut. It is safe across threads. */
+#pragma once
+
+#include "common/error.h"
+#include "daemon/engine/mailbox.h"
+
+/* A part of the arena with its own queue. */
+struct rp_zone {
+    uint8_t *begin, *end;
+    struct rp_link slots;   /* in use, by address; the gaps between them are the free room */
+    struct rp_link waiting; /* first come, first served, so that a large slot is not starved */
+};
+
+struct rp_pool {
+    uint8_t *memory;
+    uint64_t size;
+    pthread_mutex_t lock;
+    uint64_t used;
+    /* The reserve is a quarter of the pool that takes small slots alone, so large jobs cannot hold up small.
+     */
+    struct rp_zone general, reserve;
+};
+
+struct rp_slot {
+    uint8_t *data; /* aligned to a page */
+    uint64_t size;
+    struct rp_link link;
+    struct rp_letter *granted;
+};
+
+bool rp_pool_init(struct rp_pool *pool, uint64_t size, struct rp_error *error);
+void rp_pool_destroy(struct rp_pool *pool);
+
+/* What a slot for so many bytes takes from the pool. */
+uint64_t rp_slot_size(uint64_t bytes);
+
+/* Finds room for `slot->size`, which is at most half the pool. If there is none yet it returns false, and
+ * posts `granted` once there is. */
+bool rp_pool_take(struct rp_pool *pool, struct rp_slot *slot, struct rp_letter *granted);
+
+/* Stops waiting. False if it is too late: the slot has its room, and the letter is on its way. */
+bool rp_pool_withdraw(struct rp_pool *pool, struct rp_slot *slot);
+
+void rp_pool_give(struct rp_pool *pool, struct rp_slot *slot);
+
+uint64_t rp_pool_used(struct rp_pool *pool);

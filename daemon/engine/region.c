@@ -1,0 +1,148 @@
+#include "daemon/engine/region.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "common/text.h"
+#include "daemon/log.h"
+
+static struct rp_region *numbered(struct rp_client *client, uint64_t number)
+{
+    RP_LIST_EACH (link, &client->regions) {
+        struct rp_region *region = RP_CONTAINER(link, struct rp_region, link);
+        if (region->number == number)
+            return region;
+    }
+    return NULL;
+}
+
+struct rp_region *rp_region_find(struct rp_client *client, uint64_t number, struct rp_error *error)
+{
+    struct rp_region *region = numbered(client, number);
+    if (region && !region->sharer)
+        return region;
+    rp_error_set(error, RP_INVALID, "region %" PRIu64 " %s", number,
+                 region ? "is not ready: wait for the status of its share"
+                        : "is not shared on this connection");
+    return NULL;
+}
+
+/* Touching a mapping kills the daemon if its file has shrunk, or is of huge pages that have run out. The seal
+ * comes before the size, which could otherwise change in between. */
+static bool map(struct rp_region *region, int descriptor, struct rp_error *error)
+{
+    const int seals = fcntl(descriptor, F_GET_SEALS);
+    if (seals < 0 || !(seals & F_SEAL_SHRINK))
+        return rp_fail(error, RP_INVALID, "a region must be a memfd sealed with F_SEAL_SHRINK");
+    struct statfs system;
+    if (fstatfs(descriptor, &system) != 0 || system.f_type != TMPFS_MAGIC)
+        return rp_fail(error, RP_INVALID, "a region must not be made with MFD_HUGETLB");
+    struct stat file;
+    if (fstat(descriptor, &file) != 0 || file.st_size == 0)
+        return rp_fail(error, RP_INVALID, "a region must not be empty");
+
+    region->size = (uint64_t)file.st_size;
+    region->file = file.st_ino;
+    region->data = mmap(NULL, region->size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    return region->data != MAP_FAILED || rp_fail(error, errno == ENOMEM ? RP_LIMIT : RP_INVALID,
+                                                 "cannot map a region of %s to read and write: %s",
+                                                 rp_bytes_text(region->size).text, strerror(errno));
+}
+
+static void pin(uv_work_t *work)
+{
+    struct rp_region *region = RP_CONTAINER(work, struct rp_region, work);
+    struct rp_engine *engine = region->engine;
+    if (!engine->device->ops->pin)
+        return;
+    if ((engine->counters.pinned_region_bytes += region->size) <= engine->limits.pinned)
+        region->pinned =
+            rp_engine_pin(engine, region->data, rp_round_up(region->size, (uint64_t)getpagesize()));
+    else
+        rp_log(RP_WARNING, "a region of %s would pass limits.pinned, so its copies will be staged",
+               rp_bytes_text(region->size).text);
+    if (!region->pinned)
+        engine->counters.pinned_region_bytes -= region->size;
+}
+
+static void after_pin(uv_work_t *work, int status)
+{
+    struct rp_region *region = RP_CONTAINER(work, struct rp_region, work);
+    struct rp_client *client = region->sharer;
+    region->sharer = NULL;
+    client->regions_pinning--;
+    client->front->shared(client, region->request_id);
+    client->front->wake(client);
+}
+
+bool rp_region_share(struct rp_client *client, uint64_t request_id, uint64_t number, int descriptor,
+                     struct rp_error *error)
+{
+    struct rp_engine *engine = client->engine;
+    if (numbered(client, number))
+        return rp_fail(error, RP_INVALID, "region %" PRIu64 " is already shared", number);
+    if (client->region_count >= engine->limits.regions)
+        return rp_fail(error, RP_LIMIT,
+                       "this connection has all the regions that it may; limits.regions is %" PRIu64,
+                       engine->limits.regions);
+
+    struct rp_region *region = malloc(sizeof *region);
+    if (!region)
+        return rp_out_of_memory(error);
+    *region = (struct rp_region){
+        .number = number, .holders = 1, .engine = engine, .sharer = client, .request_id = request_id};
+    if (!map(region, descriptor, error)) {
+        free(region);
+        return false;
+    }
+    engine->counters.region_bytes += region->size;
+    rp_list_append(&client->regions, &region->link);
+    client->region_count++;
+    client->regions_pinning++;
+    uv_queue_work(client->mailbox->bell.loop, &region->work, pin, after_pin);
+    return true;
+}
+
+void rp_region_unshare(struct rp_client *client, struct rp_region *region)
+{
+    rp_list_remove(&region->link);
+    client->region_count--;
+    rp_region_drop(region);
+}
+
+void rp_region_hold(struct rp_region *region)
+{
+    if (region)
+        region->holders++;
+}
+
+static void unmap(uv_work_t *work)
+{
+    struct rp_region *region = RP_CONTAINER(work, struct rp_region, work);
+    struct rp_engine *engine = region->engine;
+    if (region->pinned) {
+        engine->device->ops->unpin(engine->device, region->data);
+        engine->counters.pinned_region_bytes -= region->size;
+    }
+    munmap(region->data, region->size);
+    engine->counters.region_bytes -= region->size;
+}
+
+static void after_unmap(uv_work_t *work, int status)
+{
+    free(RP_CONTAINER(work, struct rp_region, work));
+}
+
+void rp_region_drop(struct rp_region *region)
+{
+    if (region && --region->holders == 0)
+        uv_queue_work(region->work.loop, &region->work, unmap, after_unmap);
+}

@@ -1,0 +1,35 @@
+/* Feeds the device. Each client has a queue, and the queues take turns by chunk. It is safe across threads.
+ */
+#pragma once
+
+#include "daemon/engine/mailbox.h"
+#include "kernels/device.h"
+
+struct rp_scheduler {
+    struct rp_device *device;
+    pthread_mutex_t lock;
+    unsigned running;
+    struct rp_link turns; /* the queues that are not empty */
+};
+
+struct rp_queue {
+    struct rp_link turn, tickets;
+};
+
+/* A chunk's place in a queue. */
+struct rp_ticket {
+    struct rp_chunk chunk;
+    struct rp_link link;
+    struct rp_scheduler *scheduler;
+    struct rp_letter *finished;
+};
+
+void rp_scheduler_init(struct rp_scheduler *scheduler, struct rp_device *device);
+void rp_queue_init(struct rp_queue *queue);
+
+/* Posts `finished` when the device is done with the chunk. */
+void rp_scheduler_submit(struct rp_scheduler *scheduler, struct rp_queue *queue, struct rp_ticket *ticket,
+                         struct rp_letter *finished);
+
+/* Takes the chunk out of its queue. False if it is too late: the device has it, and the letter will come. */
+bool rp_scheduler_withdraw(struct rp_scheduler *scheduler, struct rp_queue *queue, struct rp_ticket *ticket);

@@ -1,0 +1,38 @@
+#include "daemon/engine/trace.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+FILE *rp_trace_open(const char *path, struct rp_error *error)
+{
+    FILE *trace = fopen(path, "we");
+    if (trace)
+        fputs("{\"traceEvents\":[\n"
+              "{\"name\":\"process_name\",\"ph\":\"M\",\"pid\":1,\"args\":{\"name\":\"rowpiped\"}}",
+              trace);
+    else
+        rp_error_set(error, RP_INVALID, "%s: %s", path, strerror(errno));
+    return trace;
+}
+
+void rp_trace_chunk(FILE *trace, uint64_t job, const struct rp_chunk *chunk)
+{
+    static const char *const stages[] = {"upload", "compute", "download"};
+    for (unsigned stage = RP_STAMP_UPLOAD; stage < RP_STAMP_END; stage++) {
+        const uint64_t begin = chunk->stamps[stage], end = chunk->stamps[stage + 1];
+        if (end > begin)
+            fprintf(trace,
+                    ",\n{\"name\":\"%s\",\"ph\":\"X\",\"ts\":%.3f,\"dur\":%.3f,\"pid\":1,\"tid\":%u,"
+                    "\"args\":{\"job\":%" PRIu64 ",\"first_row\":%" PRIu64 ",\"rows\":%" PRIu64 "}}",
+                    stages[stage], (double)begin / 1e3, (double)(end - begin) / 1e3, chunk->track, job,
+                    chunk->input.span.first, chunk->input.span.count);
+    }
+}
+
+bool rp_trace_close(FILE *trace, struct rp_error *error)
+{
+    fputs("\n]}\n", trace);
+    const bool damaged = ferror(trace);
+    return (fclose(trace) == 0 && !damaged) || rp_fail(error, RP_FAILED, "the trace was not written in full");
+}

@@ -1,0 +1,304 @@
+#include "daemon/net/connection.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "daemon/log.h"
+#include "daemon/net/io_thread.h"
+#include "daemon/net/replies.h"
+#include "daemon/net/requests.h"
+
+/* Reading stops when this much waits in the outbox, and resumes at half. Results are bounded by their slots.
+ */
+#define CONGESTED_BYTES (256 * RP_KIB)
+
+/* Then the thread's other connections get their turn. */
+#define READS_IN_A_TURN 8
+
+static const struct rp_error peer_gone = {RP_CANCELLED, "the client went away"};
+
+static void service(struct rp_connection *connection, bool readable);
+
+static struct rp_connection *connection_of(struct rp_client *client)
+{
+    return RP_CONTAINER(client, struct rp_connection, client);
+}
+
+static void job_accepted(struct rp_client *client, const struct rp_job *job)
+{
+    rp_reply_acceptance(&connection_of(client)->outbox, job);
+}
+
+static void job_result(struct rp_client *client, const struct rp_job *job, struct rp_job_chunk *chunk)
+{
+    rp_reply_result(&connection_of(client)->outbox, job, chunk);
+}
+
+static void job_ended(struct rp_client *client, const struct rp_job *job)
+{
+    rp_reply_job_status(&connection_of(client)->outbox, job);
+}
+
+static void region_shared(struct rp_client *client, uint64_t id)
+{
+    rp_reply_status(&connection_of(client)->outbox, id, NULL);
+}
+
+static void wake(struct rp_client *client)
+{
+    service(connection_of(client), false);
+}
+
+static const struct rp_front front = {job_accepted, job_result, job_ended, region_shared, wake};
+
+static void begin_closing(struct rp_connection *connection, const struct rp_error *cause)
+{
+    if (connection->closing)
+        return;
+    rp_log(cause->code == RP_CANCELLED ? RP_DEBUG : RP_INFO, "closing a connection: %s", cause->message);
+    connection->closing = true;
+    connection->farewell = *cause;
+    uv_poll_stop(&connection->poll);
+    uv_timer_stop(&connection->stall);
+    rp_client_fail_jobs(&connection->client, cause);
+}
+
+static void drop_descriptors(struct rp_connection *connection)
+{
+    while (connection->descriptor_count)
+        close(connection->descriptors[--connection->descriptor_count]);
+}
+
+static void timer_closed(uv_handle_t *handle)
+{
+    struct rp_connection *connection = RP_CONTAINER(handle, struct rp_connection, stall);
+    rp_io_thread_forget(connection->thread, connection);
+    free(connection);
+}
+
+static void poll_closed(uv_handle_t *handle)
+{
+    struct rp_connection *connection = RP_CONTAINER(handle, struct rp_connection, poll);
+    uv_close((uv_handle_t *)&connection->stall, timer_closed);
+}
+
+/* The socket outlives the jobs, so that a client which sees it close knows that its regions are left alone.
+ */
+static void finish_closing(struct rp_connection *connection)
+{
+    if (connection->farewell.code != RP_CANCELLED)
+        rp_reply_status(&connection->outbox, 0, &connection->farewell);
+    rp_outbox_flush(&connection->outbox, connection->socket);
+    rp_outbox_clear(&connection->outbox);
+    rp_client_destroy(&connection->client);
+    rp_decoder_destroy(&connection->decoder);
+    drop_descriptors(connection);
+    connection->client.engine->counters.clients--;
+    uv_close((uv_handle_t *)&connection->poll, poll_closed);
+    close(connection->socket);
+}
+
+static void keep_descriptors(struct rp_connection *connection, struct msghdr *message)
+{
+    for (struct cmsghdr *part = CMSG_FIRSTHDR(message); part; part = CMSG_NXTHDR(message, part)) {
+        if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
+            continue;
+        for (size_t at = 0; CMSG_LEN(at) < part->cmsg_len; at += sizeof(int)) {
+            int descriptor;
+            memcpy(&descriptor, CMSG_DATA(part) + at, sizeof descriptor);
+            if (connection->descriptor_count < RP_MOST_DESCRIPTORS)
+                connection->descriptors[connection->descriptor_count++] = descriptor;
+            else
+                close(descriptor);
+        }
+    }
+}
+
+static void end_reading(struct rp_connection *connection)
+{
+    connection->reading = RP_READ_ENDED;
+    if (rp_decoder_between_frames(&connection->decoder))
+        rp_client_end_input(&connection->client);
+    else
+        begin_closing(connection,
+                      &(struct rp_error){RP_PROTOCOL, "the client stopped sending inside a frame"});
+}
+
+/* Reads once, straight to where the bytes belong. True if the socket may well have more. */
+static bool receive(struct rp_connection *connection)
+{
+    if (rp_decoder_between_frames(&connection->decoder))
+        drop_descriptors(connection); /* they came with frames that had no use for them */
+
+    struct iovec space;
+    space.iov_base = rp_decoder_space(&connection->decoder, &space.iov_len);
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    struct msghdr message = {
+        .msg_iov = &space, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+    const ssize_t size = recvmsg(connection->socket, &message, MSG_CMSG_CLOEXEC);
+    if (size > 0) {
+        keep_descriptors(connection, &message);
+        rp_decoder_filled(&connection->decoder, (size_t)size);
+        connection->moved = true;
+    } else if (size == 0) {
+        end_reading(connection);
+    } else if (errno != EAGAIN) {
+        begin_closing(connection, &peer_gone);
+    }
+    return size == (ssize_t)space.iov_len;
+}
+
+/* Points the decoder at the intake's slot, once it has one, and away from it if its job has failed. */
+static void follow_intake(struct rp_connection *connection)
+{
+    if (connection->reading != RP_AWAIT_SLOT && connection->reading != RP_READ_PAYLOAD)
+        return;
+    if (!connection->client.intake) {
+        rp_decoder_discard(&connection->decoder);
+        connection->reading = RP_READ_FRAMES;
+    } else if (connection->reading == RP_AWAIT_SLOT && rp_intake_memory(&connection->client)) {
+        rp_decoder_route(&connection->decoder, rp_intake_memory(&connection->client),
+                         connection->decoder.payload_bytes);
+        connection->reading = RP_READ_PAYLOAD;
+    }
+}
+
+static bool may_read(struct rp_connection *connection)
+{
+    follow_intake(connection);
+    connection->congested = connection->outbox.heap_bytes > CONGESTED_BYTES / (connection->congested ? 2 : 1);
+    return !connection->closing && !connection->congested &&
+           (connection->reading == RP_READ_FRAMES || connection->reading == RP_READ_PAYLOAD);
+}
+
+/* Returns true when it has used every byte in hand, and false when something made it pause. */
+static bool read_frames(struct rp_connection *connection, unsigned *reads_left)
+{
+    struct rp_error error;
+    while (may_read(connection)) {
+        switch (rp_decoder_next(&connection->decoder, &error)) {
+        case RP_DECODED_NOTHING:
+            if (!*reads_left)
+                return true;
+            *reads_left = receive(connection) ? *reads_left - 1 : 0;
+            break;
+        case RP_DECODED_MESSAGE:
+            if (!rp_take_request(connection, &error))
+                begin_closing(connection, &error);
+            else if (connection->client.intake)
+                connection->reading = RP_AWAIT_SLOT;
+            break;
+        case RP_DECODED_PAYLOAD:
+            rp_intake_filled(&connection->client);
+            connection->reading = RP_READ_FRAMES;
+            break;
+        case RP_DECODED_ERROR:
+            begin_closing(connection, &error);
+            break;
+        }
+    }
+    return false;
+}
+
+static void write_frames(struct rp_connection *connection)
+{
+    const ssize_t written = rp_outbox_flush(&connection->outbox, connection->socket);
+    if (written < 0)
+        begin_closing(connection, &peer_gone);
+    connection->moved |= written > 0;
+}
+
+static void polled(uv_poll_t *poll, int status, int events)
+{
+    struct rp_connection *connection = RP_CONTAINER(poll, struct rp_connection, poll);
+    if (status < 0 || (events & UV_PRIORITIZED))
+        begin_closing(connection, &peer_gone);
+    service(connection, events & UV_READABLE);
+}
+
+static void stalled(uv_timer_t *timer)
+{
+    struct rp_connection *connection = RP_CONTAINER(timer, struct rp_connection, stall);
+    struct rp_error cause;
+    rp_error_set(&cause, RP_UNAVAILABLE,
+                 "the client neither sent nor read what was due; limits.stall is %g s",
+                 (double)connection->client.engine->limits.stall_ms / 1e3);
+    rp_connection_close(connection, &cause);
+}
+
+static void watch(struct rp_connection *connection)
+{
+    const bool reading = may_read(connection), writing = !rp_outbox_empty(&connection->outbox);
+    /* libuv reports a hang-up as whatever is watched. UV_DISCONNECT would report a half-close too, without
+     * end, whereas no client sends urgent data: so UV_PRIORITIZED stands for a hang-up and nothing else. */
+    const int events = (reading ? UV_READABLE : UV_PRIORITIZED) | (writing ? UV_WRITABLE : 0);
+    if (events != connection->watched)
+        uv_poll_start(&connection->poll, connection->watched = events, polled);
+
+    const bool input_due = !connection->greeted || connection->client.jobs_wanting_input ||
+                           !rp_decoder_between_frames(&connection->decoder);
+    if (!writing && !(reading && input_due))
+        uv_timer_stop(&connection->stall);
+    else if (connection->moved || !uv_is_active((uv_handle_t *)&connection->stall))
+        uv_timer_start(&connection->stall, stalled, connection->client.engine->limits.stall_ms, 0);
+    connection->moved = false;
+}
+
+/* Does all that can be done now. Every event in a connection's life ends here. */
+static void service(struct rp_connection *connection, bool readable)
+{
+    unsigned reads_left = readable ? READS_IN_A_TURN : 0;
+    while (!connection->closing) {
+        const bool drained = read_frames(connection, &reads_left);
+        write_frames(connection);
+        /* Writing frees slots and room in the outbox, which may be all that reading had paused for. */
+        if (drained || !may_read(connection))
+            break;
+    }
+
+    const bool idle = rp_client_idle(&connection->client);
+    if (connection->reading == RP_READ_ENDED && idle && rp_outbox_empty(&connection->outbox))
+        begin_closing(connection, &peer_gone);
+    if (!connection->closing)
+        watch(connection);
+    else if (idle && !uv_is_closing((uv_handle_t *)&connection->poll))
+        finish_closing(connection);
+}
+
+void rp_connection_close(struct rp_connection *connection, const struct rp_error *cause)
+{
+    begin_closing(connection, cause);
+    service(connection, false);
+}
+
+bool rp_connection_open(struct rp_io_thread *thread, int socket)
+{
+    struct rp_engine *engine = thread->engine;
+    struct rp_connection *connection = calloc(1, sizeof *connection);
+    if (!connection || uv_poll_init(&thread->loop, &connection->poll, socket) != 0) {
+        free(connection);
+        return false;
+    }
+    connection->thread = thread;
+    connection->socket = socket;
+    uv_timer_init(&thread->loop, &connection->stall);
+    rp_client_init(&connection->client, engine, &thread->mailbox, &front);
+    rp_outbox_init(&connection->outbox);
+    rp_list_append(&thread->connections, &connection->link);
+
+    struct rp_error error;
+    const bool admitted =
+        ++engine->counters.clients <= engine->limits.connections ||
+        rp_fail(&error, RP_BUSY,
+                "the daemon has all the connections that it may; limits.connections is %" PRIu64,
+                engine->limits.connections);
+    if (!admitted ||
+        !rp_decoder_init(&connection->decoder, &rowpipe__request__descriptor, engine->limits.message, &error))
+        begin_closing(connection, &error);
+    service(connection, true);
+    return true;
+}

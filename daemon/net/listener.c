@@ -1,0 +1,55 @@
+#include "daemon/net/listener.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <string.h>
+
+#include "daemon/log.h"
+
+#define PAUSE_MS 100
+#define UNIX_SEND_BUFFER (4 * RP_MIB)
+
+static void accept_one(uv_poll_t *poll, int status, int events);
+
+static void resume(uv_timer_t *timer)
+{
+    uv_poll_start(&RP_CONTAINER(timer, struct rp_listener, pause)->poll, UV_READABLE, accept_one);
+}
+
+/* Both are hints. TCP sizes its own buffers, and stops doing so if it is told a size. */
+static void tune(int socket, sa_family_t family)
+{
+    if (family == AF_UNIX)
+        setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &(int){UNIX_SEND_BUFFER}, sizeof(int));
+    else
+        setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+}
+
+static void accept_one(uv_poll_t *poll, int status, int events)
+{
+    struct rp_listener *listener = RP_CONTAINER(poll, struct rp_listener, poll);
+    struct sockaddr peer = {0};
+    const int socket =
+        accept4(listener->socket, &peer, &(socklen_t){sizeof peer}, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (socket >= 0) {
+        listener->starved = false;
+        tune(socket, peer.sa_family);
+        rp_io_threads_adopt(listener->threads, listener->thread_count, socket);
+    } else if (errno != EAGAIN && errno != ECONNABORTED) {
+        /* Out of descriptors, most likely. New clients wait in the backlog, and those in hand are served. */
+        if (!listener->starved)
+            rp_log(RP_WARNING, "cannot accept connections for now: %s", strerror(errno));
+        listener->starved = true;
+        uv_poll_stop(poll);
+        uv_timer_start(&listener->pause, resume, PAUSE_MS, 0);
+    }
+}
+
+bool rp_listener_start(struct rp_listener *listener, uv_loop_t *loop, struct rp_error *error)
+{
+    uv_timer_init(loop, &listener->pause);
+    int failure = uv_poll_init(loop, &listener->poll, listener->socket);
+    if (!failure)
+        failure = uv_poll_start(&listener->poll, UV_READABLE, accept_one);
+    return !failure || rp_fail(error, RP_FAILED, "cannot watch a listening socket: %s", uv_strerror(failure));
+}

@@ -1,0 +1,190 @@
+#include "daemon/net/replies.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/text.h"
+#include "kernels/chain/fusion.h"
+#include "kernels/chain/operation.h"
+
+/* protobuf-c only reads a message that it packs, but its strings are not const. */
+#define TEXT(string) ((char *)(string))
+
+#define SEND(outbox, exchange, KIND, kind, body, chunk) \
+    do {                                                \
+        Rowpipe__Reply reply = ROWPIPE__REPLY__INIT;    \
+        reply.id = (exchange);                          \
+        reply.kind_case = ROWPIPE__REPLY__KIND_##KIND;  \
+        reply.kind = (body);                            \
+        rp_outbox_add(outbox, &reply, chunk);           \
+    } while (0)
+
+void rp_reply_welcome(struct rp_outbox *outbox, uint64_t id, const struct rp_engine *engine)
+{
+    Rowpipe__Welcome welcome = ROWPIPE__WELCOME__INIT;
+    welcome.version = RP_WIRE_VERSION;
+    welcome.max_jobs = (uint32_t)engine->limits.jobs;
+    welcome.max_message_bytes = (uint32_t)engine->limits.message;
+    welcome.chunk_bytes = engine->chunk_bytes;
+    SEND(outbox, id, WELCOME, welcome, &welcome, NULL);
+}
+
+struct form_message {
+    Rowpipe__Form form;
+    Rowpipe__Array array;
+    struct rp_shape shape;
+};
+
+static Rowpipe__Form *describe_form(struct form_message *out, const struct rp_job *job,
+                                    const struct rp_form *form)
+{
+    *out = (struct form_message){ROWPIPE__FORM__INIT, ROWPIPE__ARRAY__INIT, rp_job_shape(job, form)};
+    out->array.type = (Rowpipe__Type)rp_form_type(job->cached->plan, form);
+    out->array.n_shape = out->shape.rank;
+    out->array.shape = out->shape.extents;
+    out->form.array = &out->array;
+    out->form.start = form->start;
+    out->form.step = form->step;
+    out->form.length = form->length;
+    out->form.n_columns = form->named ? form->length : 0;
+    out->form.columns = (char **)form->names;
+    return &out->form;
+}
+
+struct step_message {
+    Rowpipe__Step step;
+    struct form_message form;
+    char text[256];
+};
+
+static void send_explained(struct rp_outbox *outbox, const struct rp_job *job,
+                           Rowpipe__Acceptance *acceptance)
+{
+    const struct rp_plan *plan = job->cached->plan;
+    struct rp_fusion fusion;
+    const bool fused = rp_fusion_of(plan, &fusion);
+    struct step_message *steps = calloc(plan->step_count, sizeof *steps);
+    acceptance->steps = calloc(plan->step_count, sizeof(Rowpipe__Step *));
+    if (steps && acceptance->steps) {
+        for (size_t i = 0; i < plan->step_count; i++) {
+            rowpipe__step__init(&steps[i].step);
+            rp_escape(steps[i].text, sizeof steps[i].text, plan->steps[i].text);
+            steps[i].step.text = steps[i].text;
+            steps[i].step.form = describe_form(&steps[i].form, job, &plan->steps[i].out);
+            steps[i].step.fused = fused;
+            acceptance->steps[acceptance->n_steps++] = &steps[i].step;
+        }
+        SEND(outbox, job->id, ACCEPTANCE, acceptance, acceptance, NULL);
+    } else {
+        outbox->broken = true;
+    }
+    free(acceptance->steps);
+    free(steps);
+}
+
+void rp_reply_acceptance(struct rp_outbox *outbox, const struct rp_job *job)
+{
+    struct form_message result;
+    Rowpipe__Acceptance acceptance = ROWPIPE__ACCEPTANCE__INIT;
+    acceptance.result = describe_form(&result, job, &job->cached->plan->result);
+    acceptance.chunk_rows = job->chunk_rows;
+    if (job->explain)
+        send_explained(outbox, job, &acceptance);
+    else
+        SEND(outbox, job->id, ACCEPTANCE, acceptance, &acceptance, NULL);
+}
+
+void rp_reply_result(struct rp_outbox *outbox, const struct rp_job *job, struct rp_job_chunk *chunk)
+{
+    Rowpipe__Rows rows = ROWPIPE__ROWS__INIT;
+    rows.first = chunk->first_row;
+    rows.count = chunk->rows;
+    SEND(outbox, job->id, RESULT, result, &rows, chunk);
+}
+
+static void send_status(struct rp_outbox *outbox, uint64_t id, const struct rp_error *error,
+                        Rowpipe__Status status)
+{
+    char message[sizeof error->message];
+    rp_escape(message, sizeof message, error ? error->message : "");
+    status.code = (Rowpipe__Code)(error ? error->code : RP_OK);
+    status.message = message;
+    status.retry = error && rp_code_is_retryable(error->code);
+    SEND(outbox, id, STATUS, status, &status, NULL);
+}
+
+void rp_reply_status(struct rp_outbox *outbox, uint64_t id, const struct rp_error *error)
+{
+    send_status(outbox, id, error, (Rowpipe__Status)ROWPIPE__STATUS__INIT);
+}
+
+void rp_reply_job_status(struct rp_outbox *outbox, const struct rp_job *job)
+{
+    Rowpipe__Timings timings = ROWPIPE__TIMINGS__INIT;
+    timings.total_ns = job->timings.total_ns;
+    timings.queue_ns = job->timings.queue_ns;
+    timings.upload_ns = job->timings.upload_ns;
+    timings.compute_ns = job->timings.compute_ns;
+    timings.download_ns = job->timings.download_ns;
+    timings.chunks = job->timings.chunks;
+    Rowpipe__Status status = ROWPIPE__STATUS__INIT;
+    status.timings = &timings;
+    status.device = job->client->engine->device->name;
+    send_status(outbox, job->id, &job->error, status);
+}
+
+void rp_reply_report(struct rp_outbox *outbox, uint64_t id, struct rp_engine *engine)
+{
+    struct rp_counters *counters = &engine->counters;
+    char *device = engine->device->name;
+    Rowpipe__Report report = ROWPIPE__REPORT__INIT;
+    report.release = TEXT(RP_RELEASE);
+    report.pid = (uint64_t)getpid();
+    report.uptime_s = (double)(rp_now_ns() - engine->started_ns) / 1e9;
+    report.n_devices = 1;
+    report.devices = &device;
+    report.connections = counters->clients;
+    report.jobs_done = counters->jobs_done;
+    report.jobs_failed = counters->jobs_failed;
+    report.jobs_running = counters->jobs_opened - report.jobs_done - report.jobs_failed;
+    report.pool_bytes = engine->pool.size;
+    report.pool_used_bytes = rp_pool_used(&engine->pool);
+    report.region_bytes = counters->region_bytes;
+    report.pinned_region_bytes = counters->pinned_region_bytes;
+    SEND(outbox, id, REPORT, report, &report, NULL);
+}
+
+struct operation_message {
+    Rowpipe__Operation operation;
+    struct rp_usage usage;
+};
+
+static Rowpipe__Operation *describe_operation(struct operation_message *out,
+                                              const struct rp_operation *operation)
+{
+    *out = (struct operation_message){ROWPIPE__OPERATION__INIT, rp_operation_usage(operation)};
+    out->operation.name = TEXT(operation->name);
+    out->operation.usage = out->usage.text;
+    out->operation.takes = TEXT(rp_takes_text(operation->takes));
+    out->operation.summary = TEXT(operation->summary);
+    out->operation.help = TEXT(operation->help);
+    return &out->operation;
+}
+
+void rp_reply_catalogue(struct rp_outbox *outbox, uint64_t id)
+{
+    Rowpipe__Catalogue catalogue = ROWPIPE__CATALOGUE__INIT;
+    struct operation_message *operations = calloc(rp_operation_count, sizeof *operations);
+    catalogue.operations = calloc(rp_operation_count, sizeof(Rowpipe__Operation *));
+    if (operations && catalogue.operations) {
+        for (size_t i = 0; i < rp_operation_count; i++)
+            catalogue.operations[catalogue.n_operations++] =
+                describe_operation(&operations[i], &rp_operations[i]);
+        SEND(outbox, id, CATALOGUE, catalogue, &catalogue, NULL);
+    } else {
+        outbox->broken = true;
+    }
+    free(catalogue.operations);
+    free(operations);
+}
