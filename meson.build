@@ -48,6 +48,13 @@ executable(
 # library
 subdir('client/lib')
 librowpipe = shared_library('rowpipe', link_whole: client_archive, dependencies: proto_dep, soversion: 0)
+executable(
+  'example-band',
+  'examples/band.c',
+  include_directories: 'client/lib',
+  link_with: librowpipe,
+  dependencies: math_dep,
+)
 
 # command line
 

@@ -177,7 +177,7 @@ static void take_turn(struct rp_exchange *exchange)
     if (!exchange->opened)
         send_job(job);
     else if (!job->cancelled && !job->failed)
-        send_rows(job, job->attempt.chunk_rows);
+        send_rows(job, job->result->exported.chunk_rows);
     else if (!job->attempt.cancel_sent)
         send_cancel(job);
 }
@@ -187,7 +187,7 @@ static void take_turn(struct rp_exchange *exchange)
 /* Finds the result its memory, or tells the stream what is coming. */
 static bool prepare_output(rowpipe_job *job, struct rp_error *error)
 {
-    rowpipe_result *result = &job->result->public;
+    rowpipe_result *result = &job->result->exported;
     job->output.length = result->row_length;
     job->output.sample_bytes = rp_type_size((enum rp_type)result->array.type);
     if (job->kind == RP_JOB_EXPLAIN)
@@ -225,7 +225,8 @@ static bool receive_acceptance(rowpipe_job *job, const Rowpipe__Acceptance *acce
     attempt->overreached = attempt->rows_sent > attempt->chunk_rows;
 
     if (job->result) {
-        job->result->public.chunk_rows = attempt->chunk_rows;
+        /* A stream's pieces never outgrow what it was told at first. */
+        job->result->exported.chunk_rows = rp_min(job->result->exported.chunk_rows, attempt->chunk_rows);
     } else {
         Rowpipe__Reply *reply = rp_connection_keep_reply(job->exchange.connection);
         job->result = rp_result_create(reply, job->fortran, &job->failure);

@@ -310,22 +310,22 @@ static bool establish(rowpipe_connection *connection, const rowpipe_connect_opti
     return connection->state == RP_READY;
 }
 
-rowpipe_connection *rowpipe_connect(const rowpipe_connect_options *options, rowpipe_error *out)
+rowpipe_connection *rowpipe_connect(const rowpipe_connect_options *options, rowpipe_error *error)
 {
-    struct rp_error error;
+    struct rp_error failure;
     rowpipe_connection *connection = calloc(1, sizeof *connection);
     if (!connection) {
-        rp_out_of_memory(&error);
-        return rp_export_error(&error, out);
+        rp_out_of_memory(&failure);
+        return rp_export_error(&failure, error);
     }
     connection->socket.descriptor = -1;
     rp_exchanges_init(&connection->exchanges);
     rp_list_init(&connection->jobs);
     rp_list_init(&connection->regions);
-    if (establish(connection, options, &error))
+    if (establish(connection, options, &failure))
         return connection;
     rowpipe_close(connection);
-    return rp_export_error(&error, out);
+    return rp_export_error(&failure, error);
 }
 
 void rowpipe_close(rowpipe_connection *connection)

@@ -1,9 +1,9 @@
 /* An exchange is a request and its replies: a job, the sharing of a region, or a question. This decides whose
  * turn it is to send, and when a failure is tried again. Each attempt has an id of its own.
  *
- *     IDLE --> HELD --> ACTIVE --> IDLE        only jobs are held
- *               ^         |
- *               +- RESTING <+
+ *     IDLE --> HELD --> ACTIVE --> IDLE        Only jobs are ever held.
+ *               ^                   |
+ *               +----- RESTING <----+
  */
 #pragma once
 
@@ -60,7 +60,7 @@ void rp_exchange_start(struct rp_exchange *exchange);
 bool rp_exchange_open(struct rp_exchange *exchange, Rowpipe__Request *request);
 void rp_exchange_want_turn(struct rp_exchange *exchange);
 
-/* Ends the attempt, with the daemon's status or for a reason of our own. */
+/* Both end the attempt: with the daemon's status, or without one. */
 void rp_exchange_conclude(struct rp_exchange *exchange, const Rowpipe__Status *status);
 void rp_exchange_end(struct rp_exchange *exchange, const struct rp_error *error);
 

@@ -21,7 +21,7 @@ static void destroy(rowpipe_job *job)
 {
     rp_list_remove(&job->link);
     if (job->result)
-        rowpipe_result_free(&job->result->public);
+        rowpipe_result_free(&job->result->exported);
     free(job->input.buffer);
     free(job->output.buffer);
     free(job);
@@ -88,7 +88,7 @@ static bool attach_memory(rowpipe_job *job, void *input, struct rp_error *error)
     if (!find_region(job, &job->input, "input", error) ||
         !find_region(job, &job->output, "result's memory", error))
         return false;
-    /* A device needs whole samples. The result's are not known yet: see the attempt's end. */
+    /* A device needs whole samples. The result's are not known yet: see withdraw_guess in attempt.c. */
     if ((uintptr_t)input % job->input.sample_bytes)
         job->input.region = NULL;
     return true;
@@ -131,12 +131,12 @@ static rowpipe_job *create(rowpipe_connection *connection, const struct order *o
     return NULL;
 }
 
-static rowpipe_job *submit(rowpipe_connection *connection, const struct order *order, rowpipe_error *out)
+static rowpipe_job *submit(rowpipe_connection *connection, const struct order *order, rowpipe_error *error)
 {
-    struct rp_error error;
-    rowpipe_job *job = create(connection, order, &error);
+    struct rp_error failure;
+    rowpipe_job *job = create(connection, order, &failure);
     if (!job)
-        return rp_export_error(&error, out);
+        return rp_export_error(&failure, error);
     rp_exchange_start(&job->exchange);
     rp_connection_advance(connection);
     return job;
@@ -183,7 +183,7 @@ rowpipe_result *rowpipe_wait(rowpipe_job *job, rowpipe_error *error)
     rp_connection_wait(&job->exchange);
     rowpipe_result *result = NULL;
     if (job->exchange.error.code == RP_OK) {
-        result = &job->result->public;
+        result = &job->result->exported;
         job->result = NULL;
     } else {
         rp_export_error(&job->exchange.error, error);

@@ -13,12 +13,12 @@ struct question {
 
 /* Each keeps the reply, which holds its strings. */
 struct report {
-    rowpipe_report public;
+    rowpipe_report exported;
     Rowpipe__Reply *reply;
 };
 
 struct catalogue {
-    rowpipe_catalogue public;
+    rowpipe_catalogue exported;
     Rowpipe__Reply *reply;
     const rowpipe_operation **list;
     rowpipe_operation operations[];
@@ -67,12 +67,12 @@ static Rowpipe__Reply *ask(rowpipe_connection *connection, const Rowpipe__Reques
     return question.answer ? question.answer : rp_export_error(&question.exchange.error, error);
 }
 
-static void *drop_for_memory(Rowpipe__Reply *reply, rowpipe_error *out)
+static void *drop_for_memory(Rowpipe__Reply *reply, rowpipe_error *error)
 {
-    struct rp_error error;
-    rp_out_of_memory(&error);
+    struct rp_error failure;
+    rp_out_of_memory(&failure);
     rowpipe__reply__free_unpacked(reply, NULL);
-    return rp_export_error(&error, out);
+    return rp_export_error(&failure, error);
 }
 
 rowpipe_report *rowpipe_get_report(rowpipe_connection *connection, rowpipe_error *error)
@@ -90,7 +90,7 @@ rowpipe_report *rowpipe_get_report(rowpipe_connection *connection, rowpipe_error
 
     const Rowpipe__Report *given = reply->report;
     report->reply = reply;
-    report->public = (rowpipe_report){
+    report->exported = (rowpipe_report){
         .release = given->release,
         .pid = given->pid,
         .uptime_s = given->uptime_s,
@@ -105,16 +105,16 @@ rowpipe_report *rowpipe_get_report(rowpipe_connection *connection, rowpipe_error
         .region_bytes = given->region_bytes,
         .pinned_region_bytes = given->pinned_region_bytes,
     };
-    return &report->public;
+    return &report->exported;
 }
 
-void rowpipe_report_free(rowpipe_report *public)
+void rowpipe_report_free(rowpipe_report *report)
 {
-    if (!public)
+    if (!report)
         return;
-    struct report *report = RP_CONTAINER(public, struct report, public);
-    rowpipe__reply__free_unpacked(report->reply, NULL);
-    free(report);
+    struct report *whole = RP_CONTAINER(report, struct report, exported);
+    rowpipe__reply__free_unpacked(whole->reply, NULL);
+    free(whole);
 }
 
 rowpipe_catalogue *rowpipe_get_catalogue(rowpipe_connection *connection, rowpipe_error *error)
@@ -135,22 +135,22 @@ rowpipe_catalogue *rowpipe_get_catalogue(rowpipe_connection *connection, rowpipe
         return drop_for_memory(reply, error);
     }
 
-    *catalogue = (struct catalogue){.public = {list, count}, .reply = reply, .list = list};
+    *catalogue = (struct catalogue){.exported = {list, count}, .reply = reply, .list = list};
     for (size_t i = 0; i < count; i++) {
         const Rowpipe__Operation *given = reply->catalogue->operations[i];
         catalogue->operations[i] =
             (rowpipe_operation){given->name, given->usage, given->takes, given->summary, given->help};
         list[i] = &catalogue->operations[i];
     }
-    return &catalogue->public;
+    return &catalogue->exported;
 }
 
-void rowpipe_catalogue_free(rowpipe_catalogue *public)
+void rowpipe_catalogue_free(rowpipe_catalogue *catalogue)
 {
-    if (!public)
+    if (!catalogue)
         return;
-    struct catalogue *catalogue = RP_CONTAINER(public, struct catalogue, public);
-    rowpipe__reply__free_unpacked(catalogue->reply, NULL);
-    free(catalogue->list);
-    free(catalogue);
+    struct catalogue *whole = RP_CONTAINER(catalogue, struct catalogue, exported);
+    rowpipe__reply__free_unpacked(whole->reply, NULL);
+    free(whole->list);
+    free(whole);
 }

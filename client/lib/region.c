@@ -207,12 +207,12 @@ static struct rp_region *create(rowpipe_connection *connection, size_t size, str
     return region;
 }
 
-void *rowpipe_alloc(rowpipe_connection *connection, size_t size, rowpipe_error *out)
+void *rowpipe_alloc(rowpipe_connection *connection, size_t size, rowpipe_error *error)
 {
-    struct rp_error error;
-    struct rp_region *region = create(connection, rp_max(size, 1), &error);
+    struct rp_error failure;
+    struct rp_region *region = create(connection, rp_max(size, 1), &failure);
     if (!region)
-        return rp_export_error(&error, out);
+        return rp_export_error(&failure, error);
     if (region->descriptor < 0)
         return region->base;
 
@@ -221,7 +221,7 @@ void *rowpipe_alloc(rowpipe_connection *connection, size_t size, rowpipe_error *
     rp_connection_wait(&region->exchange);
     if (region->exchange.error.code == RP_OK)
         return region->base;
-    rp_export_error(&region->exchange.error, out);
+    rp_export_error(&region->exchange.error, error);
     destroy(region);
     return NULL;
 }

@@ -65,7 +65,7 @@ static bool list_steps(struct rp_result *result, struct rp_error *error)
         const Rowpipe__Step *step = acceptance->steps[i];
         result->steps[i] = (rowpipe_step){
             .text = step->text,
-            .array = array_of(step->form, result->public.array.fortran),
+            .array = array_of(step->form, result->exported.array.fortran),
             .start = step->form->start,
             .step = step->form->step,
             .columns = (const char *const *)step->form->columns,
@@ -74,8 +74,8 @@ static bool list_steps(struct rp_result *result, struct rp_error *error)
         };
         result->step_list[i] = &result->steps[i];
     }
-    result->public.steps = result->step_list;
-    result->public.step_count = acceptance->n_steps;
+    result->exported.steps = result->step_list;
+    result->exported.step_count = acceptance->n_steps;
     return true;
 }
 
@@ -89,7 +89,7 @@ struct rp_result *rp_result_create(Rowpipe__Reply *acceptance, bool fortran, str
     }
     const Rowpipe__Form *form = acceptance->acceptance->result;
     *result = (struct rp_result){.acceptance = acceptance};
-    result->public = (rowpipe_result){
+    result->exported = (rowpipe_result){
         .array = array_of(form, fortran),
         .row_length = form->length,
         .start = form->start,
@@ -101,27 +101,27 @@ struct rp_result *rp_result_create(Rowpipe__Reply *acceptance, bool fortran, str
     };
     if (list_steps(result, error))
         return result;
-    rowpipe_result_free(&result->public);
+    rowpipe_result_free(&result->exported);
     return NULL;
 }
 
 bool rp_result_matches(const struct rp_result *result, const Rowpipe__Acceptance *acceptance)
 {
-    const rowpipe_array *ours = &result->public.array, theirs = array_of(acceptance->result, false);
+    const rowpipe_array *ours = &result->exported.array, theirs = array_of(acceptance->result, false);
     return ours->type == theirs.type && ours->rank == theirs.rank &&
            !memcmp(ours->shape, theirs.shape, sizeof theirs.shape);
 }
 
 bool rp_result_allocate(struct rp_result *result, struct rp_error *error)
 {
-    const uint64_t bytes = rp_max(rowpipe_array_bytes(&result->public.array), 1);
+    const uint64_t bytes = rp_max(rowpipe_array_bytes(&result->exported.array), 1);
     const bool is_large = bytes >= 2 * HUGE_PAGE;
     if (posix_memalign(&result->allocation, is_large ? HUGE_PAGE : CACHE_LINE, bytes) != 0)
         return rp_fail(error, RP_FAILED, "out of memory for a result of %s", rp_bytes_text(bytes).text);
     /* Faulting in small pages takes longer than receiving what fills them. */
     if (is_large)
         madvise(result->allocation, bytes, MADV_HUGEPAGE);
-    result->public.array.data = result->allocation;
+    result->exported.array.data = result->allocation;
     return true;
 }
 
@@ -129,7 +129,7 @@ bool rp_result_finish(struct rp_result *result, const Rowpipe__Status *status, s
 {
     const Rowpipe__Timings *timings = status->timings;
     if (timings) {
-        result->public.timings = (rowpipe_timings){
+        result->exported.timings = (rowpipe_timings){
             .total_ns = timings->total_ns,
             .queue_ns = timings->queue_ns,
             .upload_ns = timings->upload_ns,
@@ -138,19 +138,19 @@ bool rp_result_finish(struct rp_result *result, const Rowpipe__Status *status, s
             .chunks = timings->chunks,
         };
     }
-    result->public.device = result->device = strdup(status->device);
+    result->exported.device = result->device = strdup(status->device);
     return result->device || rp_out_of_memory(error);
 }
 
-void rowpipe_result_free(rowpipe_result *public)
+void rowpipe_result_free(rowpipe_result *result)
 {
-    if (!public)
+    if (!result)
         return;
-    struct rp_result *result = RP_CONTAINER(public, struct rp_result, public);
-    rowpipe__reply__free_unpacked(result->acceptance, NULL);
-    free(result->steps);
-    free(result->step_list);
-    free(result->device);
-    free(result->allocation);
-    free(result);
+    struct rp_result *whole = RP_CONTAINER(result, struct rp_result, exported);
+    rowpipe__reply__free_unpacked(whole->acceptance, NULL);
+    free(whole->steps);
+    free(whole->step_list);
+    free(whole->device);
+    free(whole->allocation);
+    free(whole);
 }

@@ -5,7 +5,7 @@
 #include "proto/frame.h"
 
 struct rp_result {
-    rowpipe_result public;
+    rowpipe_result exported;
     Rowpipe__Reply *acceptance; /* holds the names and the steps' texts */
     rowpipe_step *steps;
     const rowpipe_step **step_list;

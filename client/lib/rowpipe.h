@@ -3,25 +3,27 @@
  *     rowpipe_error error;
  *     rowpipe_connection *connection = rowpipe_connect(NULL, &error);
  *     rowpipe_array rows = {.data = samples, .type = ROWPIPE_F32, .rank = 2, .shape = {160000, 128}};
- *     rowpipe_result *result =
- *         rowpipe_run(connection, "dc | rfft | slice 30:40 | phasefit | pick delay", &rows, -1, NULL,
- * &error); const float *delays = result->array.data;
+ *     const char *chain = "dc | rfft | slice 30:40 | phasefit | pick delay";
+ *     rowpipe_result *result = rowpipe_run(connection, chain, &rows, -1, NULL, &error);
+ *     const float *delays = result->array.data;
  *     ...
  *     rowpipe_result_free(result);
  *     rowpipe_close(connection);
+ *
+ * examples/band.c is a whole program.
  *
  * Errors. A function that fails returns NULL or false and fills `error`, which may be NULL. A job's failure
  * is not its connection's: the connection stays usable, and connects again by itself if it was lost.
  *
  * Retries. A job that ends as ROWPIPE_BUSY or ROWPIPE_UNAVAILABLE, or loses its connection, is run again up
- * to three times, unless its input is spent.
+ * to three times, over about a second, unless its input is spent. rowpipe_connect tries once.
  *
  * Threads. The library starts none, keeps no global state and raises no signal. A connection, with its jobs,
  * belongs to one thread at a time; use one for each thread. Results belong to no connection.
  *
  * Growth. A struct of options begins with its own size, and zero is the default of every other field. Write
- * `rowpipe_job_options options = {.size = sizeof options, ...}`, or pass NULL. Structs that the library
- * allocates may gain fields at their end. */
+ * `rowpipe_job_options options = {.size = sizeof options, ...}`, or pass NULL. A library that is older than a
+ * field refuses any other value there. Structs that the library allocates may gain fields at their end. */
 #ifndef ROWPIPE_H
 #define ROWPIPE_H
 
@@ -96,7 +98,8 @@ typedef struct rowpipe_connection rowpipe_connection;
 
 typedef struct rowpipe_connect_options {
     size_t size;
-    /* "unix:PATH" or "tcp:HOST:PORT". The default is $ROWPIPE_ADDRESS, or else the user's own socket. */
+    /* "unix:PATH" or "tcp:HOST:PORT". The default is $ROWPIPE_ADDRESS, or else the user's own socket,
+     * where only a daemon of this user's or of root's is trusted. A host's name is looked up once. */
     const char *address;
     /* How long to wait for the daemon to answer the hello. The default is 30 s. */
     unsigned timeout_ms;
@@ -110,8 +113,14 @@ void rowpipe_close(rowpipe_connection *connection);
 /* ---- Shared memory ----
  *
  * An input or a result that lies anywhere inside a shared buffer never crosses the socket: the device reads
- * and writes it where it lies. A buffer takes milliseconds to make, so keep it for many jobs. On a TCP
- * connection it is ordinary memory, and works all the same. */
+ * and writes it where it lies, provided that it is aligned to the size of its samples. Otherwise, and on a
+ * TCP connection, it is ordinary memory, and works all the same. A buffer takes milliseconds to make, so keep
+ * it for many jobs.
+ *
+ * If the connection is lost while a result is on its way into a buffer, the daemon might go on writing. So
+ * the library moves that buffer, contents and all, to fresh pages at the same address. A write by another
+ * thread could miss the move: where a thread fills inputs during calls, keep the results in a buffer of their
+ * own. */
 
 /* Returns zeroed memory, aligned to a page, which lasts until rowpipe_free or rowpipe_close. */
 void *rowpipe_alloc(rowpipe_connection *connection, size_t size, rowpipe_error *error);
@@ -138,8 +147,7 @@ typedef struct rowpipe_job_options {
     uint64_t chunk_rows;
 } rowpipe_job_options;
 
-/* The daemon's own times. Stages are summed over chunks, which overlap, so they may add up to more than all.
- */
+/* The daemon's own times. Stages are summed over chunks, which overlap, so they may exceed the total. */
 typedef struct rowpipe_timings {
     uint64_t total_ns, queue_ns, upload_ns, compute_ns, download_ns;
     uint64_t chunks;
@@ -162,7 +170,7 @@ typedef struct rowpipe_result {
     double start, step;         /* column j lies at the coordinate start + j * step */
     const char *const *columns; /* their names, if they have any */
     size_t column_count;
-    uint64_t chunk_rows;
+    uint64_t chunk_rows;              /* the most rows in a chunk, or in a stream's piece */
     const rowpipe_step *const *steps; /* from rowpipe_explain alone */
     size_t step_count;
     const char *device; /* what ran the job */
@@ -182,8 +190,11 @@ rowpipe_result *rowpipe_explain(rowpipe_connection *connection, const char *chai
 
 /* ---- Many jobs at once ----
  *
- * rowpipe_run is rowpipe_submit, then rowpipe_wait. A job in shared memory runs by itself once it is
- * submitted. Any other moves while some call on its connection is waiting or polling. */
+ * rowpipe_run is rowpipe_submit, then rowpipe_wait. Jobs take turns by chunk, and end in any order. Any
+ * number may be submitted: those past the daemon's limit are held back here.
+ *
+ * A job moves while some call on its connection is waiting or polling. One that is all in shared memory runs
+ * by itself once it is sent, which is at once unless other jobs are queueing for the connection. */
 
 typedef struct rowpipe_job rowpipe_job;
 
@@ -196,16 +207,18 @@ rowpipe_job *rowpipe_submit(rowpipe_connection *connection, const char *chain, c
  * whether it has ended. A timeout of 0 never waits, and one of -1 never expires. */
 bool rowpipe_poll(rowpipe_job *job, int timeout_ms);
 
-/* Waits for the job's end, and frees the job. After a failure, the result's memory holds nothing of use. */
+/* Waits for the job's end, through signals too, and frees the job. However it ended, nothing writes to the
+ * result's memory any more; after a failure, that holds nothing of use. */
 rowpipe_result *rowpipe_wait(rowpipe_job *job, rowpipe_error *error);
 
 /* Asks the job to end soon, as ROWPIPE_CANCELLED unless it finishes first. It must still be waited for. */
 void rowpipe_cancel(rowpipe_job *job);
 
 /* For an event loop: wait for `events` (poll's) on `descriptor` for at most `timeout_ms`, call rowpipe_poll
- * with a timeout of 0, and ask again, since all three change. */
+ * with a timeout of 0 on a job that has not ended, and ask again, since all three change. Any call on the
+ * connection may end any of its jobs. */
 typedef struct rowpipe_interest {
-    int descriptor; /* -1 while the connection is lost */
+    int descriptor; /* -1 while the connection is lost, or has no job */
     short events;
     int timeout_ms; /* -1 for no limit */
 } rowpipe_interest;

@@ -104,7 +104,8 @@ static enum rp_dial dial_tcp(struct rp_socket *socket, struct rp_error *error)
         socket->trying = host;
         if (socket->descriptor < 0)
             socket->descriptor = open_stream(host->ai_family);
-        if (socket->descriptor >= 0 && connect(socket->descriptor, host->ai_addr, host->ai_addrlen) == 0) {
+        if (socket->descriptor >= 0 &&
+            (connect(socket->descriptor, host->ai_addr, host->ai_addrlen) == 0 || errno == EISCONN)) {
             tune(socket->descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
             tune(socket->descriptor, SOL_SOCKET, SO_KEEPALIVE, 1);
             return RP_DIAL_DONE;

@@ -5,7 +5,6 @@ import enum
 import functools
 import math
 import os
-import pathlib
 import types
 import weakref
 from ctypes import POINTER, byref, c_bool, c_char_p, c_double, c_int, c_size_t, c_uint, c_uint64, c_void_p
@@ -13,7 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-BUILD = pathlib.Path(__file__).resolve().parents[2] / os.environ.get("ROWPIPE_BUILD", "build")
+from support.programs import BUILD
+
 MAX_RANK = 8
 _DTYPE_CODES = "?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"
 DTYPES = dict(enumerate(map(np.dtype, _DTYPE_CODES), start=1))
