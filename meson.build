@@ -57,6 +57,8 @@ executable(
 )
 
 # command line
+subdir('client/cli')
+executable('rowpipe', cli_sources, dependencies: cli_deps)
 
 # tests
 subdir('tests/unit')

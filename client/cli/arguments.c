@@ -1,0 +1,189 @@
+#include "client/cli/arguments.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/cli/bridge.h"
+#include "client/cli/formats/format.h"
+#include "common/text.h"
+
+static bool needs(const char *what, const char *text, struct rp_error *error)
+{
+    return rp_fail(error, RP_INVALID, "needs %s, not \"%s\"", what, text);
+}
+
+static bool parse_shape(const char *text, struct rp_shape *shape, struct rp_error *error)
+{
+    shape->rank = 0;
+    for (const char *at = text;; at++) {
+        char digits[24];
+        const size_t length = strcspn(at, "xX,");
+        snprintf(digits, sizeof digits, "%.*s", (int)length, at);
+        if (shape->rank == RP_MAX_DIMENSIONS)
+            return rp_fail(error, RP_LIMIT, "has more dimensions than the limit of %d", RP_MAX_DIMENSIONS);
+        if (length >= sizeof digits || !rp_parse_count(digits, &shape->extents[shape->rank++]))
+            return needs("lengths such as 160000x128", text, error);
+        at += length;
+        if (!*at)
+            return true;
+    }
+}
+
+static bool parse_precision(const char *text, rowpipe_precision *precision, struct rp_error *error)
+{
+    enum rp_type type;
+    if (!rp_type_parse(text, &type, error) || (type != RP_F32 && type != RP_F64))
+        return needs("f32 or f64", text, error);
+    *precision = type == RP_F32 ? ROWPIPE_SINGLE : ROWPIPE_DOUBLE;
+    return true;
+}
+
+static bool parse_axis(const char *text, int *axis, struct rp_error *error)
+{
+    int64_t value;
+    if (!rp_parse_integer(text, &value) || value < INT_MIN || value > INT_MAX)
+        return needs("the number of an axis", text, error);
+    *axis = (int)value;
+    return true;
+}
+
+static bool parse_positive_count(const char *text, uint64_t *count, struct rp_error *error)
+{
+    return (rp_parse_count(text, count) && *count > 0) || needs("a whole number from 1 up", text, error);
+}
+
+/* Within these bounds, times in nanoseconds cannot overflow. */
+static bool parse_positive_real(const char *text, double *number, struct rp_error *error)
+{
+    return (rp_parse_real(text, number) && *number >= 1e-6 && *number <= 1e9) ||
+           needs("a number from 1e-6 to 1e9", text, error);
+}
+
+static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_error *error)
+{
+    const char *text = arguments->text[flag];
+    switch (flag) {
+    case FLAG_AXIS:
+        return parse_axis(text, &arguments->axis, error);
+    case FLAG_CONNECT:
+        return *text || needs("an address", text, error);
+    case FLAG_CONNECTIONS:
+        return parse_positive_count(text, &arguments->connections, error);
+    case FLAG_DTYPE:
+        return rp_type_parse(text, &arguments->type, error);
+    case FLAG_JOBS:
+        return parse_positive_count(text, &arguments->jobs, error);
+    case FLAG_PRECISION:
+        return parse_precision(text, &arguments->precision, error);
+    case FLAG_RATE:
+        return parse_positive_real(text, &arguments->rate, error);
+    case FLAG_SECONDS:
+        return parse_positive_real(text, &arguments->seconds, error);
+    case FLAG_SEED:
+        return rp_parse_count(text, &arguments->seed) || needs("a whole number from 0 up", text, error);
+    case FLAG_SHAPE:
+        return parse_shape(text, &arguments->shape, error);
+    case FLAG_TRANSPORT:
+        arguments->shared_memory = !strcmp(text, "shm");
+        return arguments->shared_memory || !strcmp(text, "socket") || needs("shm or socket", text, error);
+    default:
+        return true;
+    }
+}
+
+static bool take_flag(struct arguments *arguments, const struct command *command, enum flag flag,
+                      struct rp_error *error)
+{
+    const struct poptOption *row = command->flags;
+    while (row->val != (int)flag)
+        row++;
+    if (arguments->text[flag])
+        return rp_fail(error, RP_INVALID, "--%s is given twice", row->longName);
+    arguments->given[flag] = true;
+    arguments->text[flag] = poptGetOptArg(arguments->context);
+    if (parse_value(arguments, flag, error))
+        return true;
+    rp_error_prefix(error, "--%s: ", row->longName);
+    return false;
+}
+
+static bool fail_flag(const struct command *command, const char *typed, int cause, struct rp_error *error)
+{
+    if (cause != POPT_ERROR_BADOPT)
+        return rp_fail(error, RP_INVALID, "%s: %s", typed, poptStrerror(cause));
+    struct rp_guess guess = {.word = typed + strspn(typed, "-")};
+    for (const struct poptOption *row = command->flags; row->longName; row++)
+        rp_guess_offer(&guess, row->longName);
+    if (guess.best)
+        return rp_fail(error, RP_INVALID, "%s has no flag %s; did you mean --%s?", command->name, typed,
+                       guess.best);
+    return rp_fail(error, RP_INVALID, "%s has no flag %s; see \"rowpipe %s --help\"", command->name, typed,
+                   command->name);
+}
+
+bool arguments_parse(struct arguments *arguments, const struct command *command, int argc, const char **argv,
+                     struct rp_error *error)
+{
+    *arguments = (struct arguments){.axis = -1, .type = RP_F32, .shared_memory = true, .connections = 1};
+    /* Told that there is no program's name, popt leaves all of the usage line to us. */
+    poptContext context = poptGetContext(NULL, argc - 1, argv + 1, command->flags, POPT_CONTEXT_KEEP_FIRST);
+    if (!(arguments->context = context))
+        return rp_out_of_memory(error);
+
+    int flag;
+    while ((flag = poptGetNextOpt(context)) > 0)
+        if (!take_flag(arguments, command, (enum flag)flag, error))
+            return false;
+    if (flag < -1)
+        return fail_flag(command, poptBadOption(context, POPT_BADOPTION_NOALIAS), flag, error);
+    if (arguments->given[FLAG_HELP])
+        return true;
+
+    unsigned count = 0;
+    for (const char *word; (word = poptGetArg(context)); arguments->words[count++] = word)
+        if (count == command->most_words)
+            return rp_fail(error, RP_INVALID, "unexpected \"%s\"; usage: rowpipe %s %s", word, command->name,
+                           command->usage);
+    return count >= command->least_words ||
+           rp_fail(error, RP_INVALID, "too few arguments; usage: rowpipe %s %s", command->name,
+                   command->usage);
+}
+
+void arguments_free(struct arguments *arguments)
+{
+    for (int flag = 0; flag < FLAG_END; flag++)
+        free(arguments->text[flag]);
+    poptFreeContext(arguments->context);
+}
+
+void arguments_print_help(const struct arguments *arguments, const struct command *command)
+{
+    char usage[256];
+    snprintf(usage, sizeof usage, "rowpipe %s %s\n\n%s.\n", command->name, command->usage, command->summary);
+    poptSetOtherOptionHelp(arguments->context, usage);
+    poptPrintHelp(arguments->context, stdout, 0);
+    printf("\n%s", command->help);
+}
+
+bool arguments_array(const struct arguments *arguments, rowpipe_array *array, struct rp_error *error)
+{
+    uint64_t bytes;
+    *array = array_of(arguments->type, &arguments->shape);
+    if (!arguments->given[FLAG_SHAPE])
+        return rp_fail(error, RP_INVALID, "--shape is missing; give one such as 160000x128");
+    return rp_shape_bytes(&arguments->shape, arguments->type, &bytes, error);
+}
+
+struct reader *arguments_open_input(const struct arguments *arguments, const char *path,
+                                    struct rp_error *error)
+{
+    if (arguments->given[FLAG_SHAPE] != arguments->given[FLAG_DTYPE]) {
+        rp_error_set(error, RP_INVALID, "raw input needs both --shape and --dtype, and a .npy file neither");
+        return NULL;
+    }
+    rowpipe_array raw;
+    if (!arguments->given[FLAG_SHAPE])
+        return reader_open(path, NULL, error);
+    return arguments_array(arguments, &raw, error) ? reader_open(path, &raw, error) : NULL;
+}

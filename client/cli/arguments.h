@@ -1,0 +1,80 @@
+/* A command, and its command line. A flag means the same in every command that takes it. */
+#pragma once
+
+#include <popt.h>
+
+#include "client/lib/rowpipe.h"
+#include "common/array.h"
+
+enum flag {
+    FLAG_AXIS = 1,
+    FLAG_CONNECT,
+    FLAG_CONNECTIONS,
+    FLAG_DELAYS,
+    FLAG_DTYPE,
+    FLAG_HELP,
+    FLAG_JOBS,
+    FLAG_JSON,
+    FLAG_OUTPUT,
+    FLAG_PRECISION,
+    FLAG_RATE,
+    FLAG_SECONDS,
+    FLAG_SEED,
+    FLAG_SHAPE,
+    FLAG_TRANSPORT,
+    FLAG_END,
+};
+
+/* Rows for a command's table of flags. */
+/* clang-format off */
+#define VALUE_FLAG(flag, name, value, help) {name, '\0', POPT_ARG_STRING, NULL, flag, help, value}
+#define AXIS_FLAG VALUE_FLAG(FLAG_AXIS, "axis", "N", "the axis that rows run along (default: -1, the last)")
+#define CONNECT_FLAG VALUE_FLAG(FLAG_CONNECT, "connect", "ADDRESS", "unix:PATH or tcp:HOST:PORT (default: $ROWPIPE_ADDRESS)")
+#define PRECISION_FLAG VALUE_FLAG(FLAG_PRECISION, "precision", "f32|f64", "what to compute in (default: by the input's type)")
+#define RAW_FLAGS VALUE_FLAG(FLAG_SHAPE, "shape", "AxBx...", "the shape of raw input, in C order"), \
+                  VALUE_FLAG(FLAG_DTYPE, "dtype", "TYPE", "the type of raw input: u8, i16, f32, c64, ...")
+#define OUTPUT_FLAG {"output", 'o', POPT_ARG_STRING, NULL, FLAG_OUTPUT, "the .npy file to write; - is standard output", "FILE"}
+#define JSON_FLAG {"json", '\0', POPT_ARG_NONE, NULL, FLAG_JSON, "print JSON", NULL}
+#define LAST_FLAGS {"help", 'h', POPT_ARG_NONE, NULL, FLAG_HELP, "show this help", NULL}, POPT_TABLEEND
+/* clang-format on */
+
+struct arguments {
+    poptContext context;
+    const char *words[2]; /* what is not a flag; NULL where it was left out */
+    bool given[FLAG_END];
+    char *text[FLAG_END]; /* as typed */
+
+    /* The values, or their defaults. */
+    int axis;
+    struct rp_shape shape;
+    enum rp_type type;
+    rowpipe_precision precision;
+    bool shared_memory;
+    uint64_t connections, jobs, seed;
+    double rate, seconds;
+};
+
+struct command {
+    const char *name, *usage, *summary;
+    const char *help; /* follows the flags, and ends with an example */
+    unsigned least_words, most_words;
+    const struct poptOption *flags;
+    bool (*run)(const struct arguments *arguments, struct rp_error *error);
+};
+
+extern const struct command run_command, explain_command, ops_command, gen_command, status_command,
+    load_command;
+
+/* argv[0] is the command's name. Free the arguments even if this fails. */
+bool arguments_parse(struct arguments *arguments, const struct command *command, int argc, const char **argv,
+                     struct rp_error *error);
+void arguments_free(struct arguments *arguments);
+
+void arguments_print_help(const struct arguments *arguments, const struct command *command);
+
+/* The array that --shape and --dtype describe. The first must have been given. */
+bool arguments_array(const struct arguments *arguments, rowpipe_array *array, struct rp_error *error);
+
+/* Opens an input, which is raw if --shape and --dtype were given. */
+struct reader *arguments_open_input(const struct arguments *arguments, const char *path,
+                                    struct rp_error *error);

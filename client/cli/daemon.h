@@ -1,0 +1,28 @@
+/* The daemon that a command talks to: the one named, the user's own, or a private one for this command alone.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "client/lib/rowpipe.h"
+#include "common/address.h"
+
+struct daemon {
+    struct rp_address address;
+    rowpipe_connection *connection;
+    pid_t child;     /* of a private daemon; otherwise 0 */
+    int socket_path; /* the descriptor that stands for its socket's name */
+};
+
+/* `address` is what --connect gave, or NULL. Close the daemon even if this fails. */
+bool daemon_find(struct daemon *daemon, const char *address, struct rp_error *error);
+
+/* The same, but starts a private daemon if none was named and none answers. Call it from the main thread,
+ * before there is another. */
+bool daemon_find_or_start(struct daemon *daemon, const char *address, struct rp_error *error);
+
+/* One more connection, for the caller to close. */
+rowpipe_connection *daemon_connect(const struct daemon *daemon, struct rp_error *error);
+
+/* Harmless on a zeroed struct. */
+void daemon_close(struct daemon *daemon);

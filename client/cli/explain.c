@@ -1,0 +1,111 @@
+/* rowpipe explain: what a chain would do to an array, step by step. */
+#include <inttypes.h>
+
+#include "client/cli/arguments.h"
+#include "client/cli/bridge.h"
+#include "client/cli/daemon.h"
+#include "client/cli/formats/format.h"
+#include "client/cli/print.h"
+#include "common/util.h"
+
+static bool describe_input(const struct arguments *arguments, rowpipe_array *input, struct rp_error *error)
+{
+    if (!arguments->words[1] && !arguments->given[FLAG_SHAPE])
+        return rp_fail(error, RP_INVALID, "explain needs an INPUT, or a --shape in its place");
+    if (!arguments->words[1])
+        return arguments_array(arguments, input, error);
+    struct reader *reader = arguments_open_input(arguments, arguments->words[1], error);
+    if (!reader)
+        return false;
+    *input = reader->array;
+    reader_close(reader);
+    return true;
+}
+
+static json_t *plan_json(const rowpipe_array *input, const rowpipe_result *plan)
+{
+    json_t *steps = json_array();
+    for (size_t each = 0; each < plan->step_count; each++) {
+        const rowpipe_step *step = plan->steps[each];
+        json_t *more = json_pack("{so so so so sb}", "text", json_text(step->text), "start",
+                                 json_number(step->start), "step", json_number(step->step), "columns",
+                                 json_texts(step->columns, step->column_count), "fused", step->fused);
+        json_array_append_new(steps, json_merge(json_describe(&step->array), more));
+    }
+    return json_pack("{so so sI}", "input", json_describe(input), "steps", steps, "chunk_rows",
+                     (json_int_t)plan->chunk_rows);
+}
+
+static void describe_columns(const rowpipe_step *step, char *text, size_t size)
+{
+    snprintf(text, size, "start %.6g, step %.6g", step->start, step->step);
+    for (size_t each = 0, used = 0; each < step->column_count && used < size; each++)
+        used += (size_t)snprintf(text + used, size - used, "%s%s", each ? ", " : "", step->columns[each]);
+}
+
+static void print_plan(const rowpipe_array *input, const rowpipe_result *plan)
+{
+    int text_width = (int)strlen("input"), array_width = (int)strlen(array_text(input).text);
+    for (size_t each = 0; each < plan->step_count; each++) {
+        text_width = (int)rp_max(text_width, strlen(plan->steps[each]->text));
+        array_width = (int)rp_max(array_width, strlen(array_text(&plan->steps[each]->array).text));
+    }
+    print_line(stdout, "    %-*s  %s", text_width, "input", array_text(input).text);
+    bool any_fused = false;
+    for (size_t each = 0; each < plan->step_count; each++) {
+        const rowpipe_step *step = plan->steps[each];
+        char columns[256];
+        describe_columns(step, columns, sizeof columns);
+        print_line(stdout, "%2zu  %-*s  %-*s  %-5s  %s", each + 1, text_width, step->text, array_width,
+                   array_text(&step->array).text, step->fused ? "fused" : "", columns);
+        any_fused |= step->fused;
+    }
+    printf("\nA chunk holds up to %" PRIu64 " row%s. A GPU runs %s.\n", plan->chunk_rows,
+           plan->chunk_rows == 1 ? "" : "s",
+           any_fused ? "the fused steps in one kernel" : "this step by step");
+}
+
+static bool ask(rowpipe_connection *connection, const struct arguments *arguments, const rowpipe_array *input,
+                struct rp_error *error)
+{
+    const rowpipe_job_options options = {.size = sizeof options, .precision = arguments->precision};
+    rowpipe_error cause;
+    rowpipe_result *plan =
+        rowpipe_explain(connection, arguments->words[0], input, arguments->axis, &options, &cause);
+    if (!plan)
+        return fail_as(error, &cause);
+    bool printed = true;
+    if (arguments->given[FLAG_JSON])
+        printed = print_json(stdout, plan_json(input, plan), error);
+    else
+        print_plan(input, plan);
+    rowpipe_result_free(plan);
+    return printed;
+}
+
+static bool explain(const struct arguments *arguments, struct rp_error *error)
+{
+    rowpipe_array input;
+    struct daemon daemon = {0};
+    const bool done = describe_input(arguments, &input, error) &&
+                      daemon_find_or_start(&daemon, arguments->text[FLAG_CONNECT], error) &&
+                      ask(daemon.connection, arguments, &input, error);
+    daemon_close(&daemon);
+    return done;
+}
+
+static const struct poptOption flags[] = {AXIS_FLAG, PRECISION_FLAG, RAW_FLAGS,
+                                          JSON_FLAG, CONNECT_FLAG,   LAST_FLAGS};
+
+const struct command explain_command = {
+    .name = "explain",
+    .usage = "CHAIN INPUT [FLAG]...",
+    .summary = "Show each step's shape and type, and which steps fuse",
+    .help = "No data moves. With --shape, INPUT may be left out.\n\n"
+            "Example:\n"
+            "  rowpipe explain 'dc | rfft | slice 30:40 | phasefit' --shape 160000x128\n",
+    .least_words = 1,
+    .most_words = 2,
+    .flags = flags,
+    .run = explain,
+};

@@ -1,0 +1,166 @@
+#include "client/cli/formats/flat.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/cli/bridge.h"
+#include "client/cli/formats/store.h"
+#include "common/util.h"
+
+/* A pipe may never end, so its surplus is counted only so far. */
+#define MOST_SURPLUS RP_GIB
+
+struct flat_reader {
+    struct flat_options options;
+    uint64_t header_size, bytes;
+    struct store store; /* with no file while pieces come straight from the source */
+    struct file spool, turned_spool;
+};
+
+static bool fail_size(const struct reader *reader, uint64_t held, bool or_more, struct rp_error *error)
+{
+    const struct flat_reader *flat = reader->state;
+    return rp_fail(error, RP_INVALID, "%s %s %s%" PRIu64 " bytes of samples, but %s needs %" PRIu64,
+                   reader->source.file.name, flat->options.whole_file ? "holds" : "is cut off: it holds",
+                   or_more ? "at least " : "", held, array_text(&reader->array).text, flat->bytes);
+}
+
+static bool check_end(struct reader *reader, struct rp_error *error)
+{
+    const struct flat_reader *flat = reader->state;
+    struct source *source = &reader->source;
+    if (!flat->options.whole_file)
+        return !source->gunzip || source_skip(source, UINT64_MAX, error); /* on to the checksum */
+    if (!source_skip(source, MOST_SURPLUS, error))
+        return false;
+    const uint64_t held = source->position - flat->header_size;
+    return held == flat->bytes || fail_size(reader, held, held - flat->bytes == MOST_SURPLUS, error);
+}
+
+static bool read_next(struct reader *reader, void *data, size_t size, struct rp_error *error)
+{
+    const struct flat_reader *flat = reader->state;
+    size_t got;
+    if (!source_read(&reader->source, data, size, &got, error))
+        return false;
+    const uint64_t held = reader->source.position - flat->header_size;
+    if (got < size)
+        return fail_size(reader, held, false, error);
+    return held < flat->bytes || check_end(reader, error);
+}
+
+static bool spool(struct reader *reader, struct rp_error *error)
+{
+    struct flat_reader *flat = reader->state;
+    if (!file_open_spool(&flat->spool, error))
+        return false;
+    char buffer[128 * RP_KIB];
+    for (uint64_t done = 0; done < flat->bytes; done += sizeof buffer) {
+        const size_t size = rp_min(sizeof buffer, flat->bytes - done);
+        if (!read_next(reader, buffer, size, error) || !file_write(&flat->spool, buffer, size, error))
+            return false;
+    }
+    flat->store.file = &flat->spool;
+    return true;
+}
+
+static bool turn(struct flat_reader *flat, struct rp_error *error)
+{
+    const struct store before = flat->store;
+    flat->store = (struct store){&flat->turned_spool, 0, before.sample_size, before.layout, .turned = true};
+    const bool turned =
+        file_open_spool(&flat->turned_spool, error) && store_turn(&before, &flat->store, error);
+    file_close(&flat->spool);
+    return turned;
+}
+
+static bool prepare(struct reader *reader, const struct pieces *pieces, struct rp_error *error)
+{
+    struct flat_reader *flat = reader->state;
+    const struct source *source = &reader->source;
+    flat->store.layout = pieces->layout;
+    if (flat->bytes == 0)
+        return check_end(reader, error);
+
+    if (source->seekable) {
+        flat->store.file = &source->file;
+        flat->store.start = source->start + flat->header_size;
+    } else if (!pieces_are_in_order(pieces) && !spool(reader, error)) {
+        return false;
+    }
+    reader->repeatable = flat->store.file != NULL;
+    return !pieces_need_turning(pieces, flat->store.sample_size) || turn(flat, error);
+}
+
+static inline void reverse_words(uint8_t *data, size_t size, size_t word_size)
+{
+    for (size_t at = 0; at < size; at += word_size) {
+        uint8_t word[sizeof(double)];
+        memcpy(word, data + at, word_size);
+        for (size_t each = 0; each < word_size; each++)
+            data[at + each] = word[word_size - 1 - each];
+    }
+}
+
+static void swap_bytes(void *data, size_t size, enum rp_type type)
+{
+    const unsigned word_size = rp_type_size(type) / (rp_type_is_complex(type) ? 2 : 1);
+    if (word_size == 2)
+        reverse_words(data, size, 2);
+    else if (word_size == 4)
+        reverse_words(data, size, 4);
+    else if (word_size == 8)
+        reverse_words(data, size, 8);
+}
+
+static bool read_piece(struct reader *reader, uint64_t first_row, uint64_t rows, void *piece,
+                       struct rp_error *error)
+{
+    const struct flat_reader *flat = reader->state;
+    const size_t size = rows * flat->store.layout.length * flat->store.sample_size;
+    if (flat->store.file ? !store_read(&flat->store, first_row, rows, piece, error)
+                         : !read_next(reader, piece, size, error))
+        return false;
+    if (flat->options.swapped)
+        swap_bytes(piece, size, type_of(&reader->array));
+    return true;
+}
+
+static void release(void *state)
+{
+    struct flat_reader *flat = state;
+    file_close(&flat->spool);
+    file_close(&flat->turned_spool);
+    free(flat);
+}
+
+bool flat_begin_reading(struct reader *reader, struct flat_options options, struct rp_error *error)
+{
+    const struct source *source = &reader->source;
+    struct flat_reader *flat = malloc(sizeof *flat);
+    if (!flat)
+        return rp_out_of_memory(error);
+    *flat = (struct flat_reader){
+        .options = options,
+        .header_size = source->position,
+        .store.sample_size = rp_type_size(type_of(&reader->array)),
+        .spool.descriptor = -1,
+        .turned_spool.descriptor = -1,
+    };
+    reader->state = flat;
+    reader->prepare = prepare;
+    reader->read = read_piece;
+    reader->release = release;
+
+    const struct rp_shape shape = shape_of(&reader->array);
+    if (!rp_shape_bytes(&shape, type_of(&reader->array), &flat->bytes, error)) {
+        rp_error_prefix(error, "%s: ", source->file.name);
+        return false;
+    }
+    if (!source->seekable)
+        return true;
+    const uint64_t held = source->size - rp_min(source->size, flat->header_size);
+    const bool fits = options.whole_file ? held == flat->bytes : held >= flat->bytes;
+    return fits || fail_size(reader, held, false, error);
+}

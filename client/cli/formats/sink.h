@@ -1,0 +1,29 @@
+/* Where an output's bytes go.
+ *
+ * A file is written as a draft with no name, and takes its name only at sink_commit. So it appears whole or
+ * not at all, and whatever ends the process leaves the older file and no other. A pipe or a device is written
+ * as it stands. */
+#pragma once
+
+#include <limits.h>
+
+#include "client/cli/formats/file.h"
+
+enum sink_kind {
+    SINK_STREAM, /* takes bytes in order, and cannot take them back */
+    SINK_DRAFT,  /* lies in the output's own folder */
+    SINK_SPOOL,  /* a draft in TMPDIR, since the folder's file system, like NFS, has no nameless files */
+};
+
+struct sink {
+    struct file file;   /* what to write to */
+    struct file output; /* never open: the name that the user gave */
+    enum sink_kind kind;
+    bool standard_output;
+    char path[PATH_MAX]; /* with symbolic links followed */
+};
+
+/* "-" is standard output. Close the sink even if this fails. */
+bool sink_open(struct sink *sink, const char *path, struct rp_error *error);
+bool sink_commit(struct sink *sink, struct rp_error *error);
+void sink_close(struct sink *sink);

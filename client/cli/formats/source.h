@@ -1,0 +1,29 @@
+/* The bytes of an input, in order: from a file or a pipe, and through gzip where it is gzipped. */
+#pragma once
+
+#include "client/cli/formats/file.h"
+
+struct source {
+    struct file file;
+    /* Set for a plain file, whose `size` bytes may also be read at any offset from `start`. */
+    bool seekable;
+    uint64_t start, size;
+    /* The first bytes, by which a format is recognised. Reading still begins with them. */
+    uint8_t head[64];
+    size_t head_size;
+    uint64_t position; /* bytes read so far */
+    struct gunzip *gunzip;
+};
+
+/* "-" is standard input. Close the source even if this fails. */
+bool source_open(struct source *source, const char *path, struct rp_error *error);
+void source_close(struct source *source);
+
+/* If the source is gzipped, makes it the bytes inside. Call it before reading. */
+bool source_unwrap(struct source *source, struct rp_error *error);
+
+/* Stops short of `size` only at the end, by when gzip's checksum has been checked. */
+bool source_read(struct source *source, void *data, size_t size, size_t *got, struct rp_error *error);
+
+/* Discards `size` bytes, or all that are left. */
+bool source_skip(struct source *source, uint64_t size, struct rp_error *error);

@@ -1,0 +1,160 @@
+#include "client/cli/formats/store.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/span.h"
+#include "common/util.h"
+
+#define TILE_BYTES (4 * RP_MIB)
+
+enum {
+    SHORT_RUN_BYTES = 1024, /* a system call costs about as much as turning this many */
+    FEW_RUNS = 64,          /* in a piece, they cost less than the piece's trip to the daemon */
+};
+
+enum direction { READ, WRITE };
+
+bool pieces_are_in_order(const struct pieces *pieces)
+{
+    const struct rp_layout *layout = &pieces->layout;
+    return layout->length == 1 || layout->outer * layout->inner <= pieces->rows ||
+           pieces->rows % layout->inner == 0;
+}
+
+bool pieces_need_turning(const struct pieces *pieces, unsigned sample_size)
+{
+    return !pieces_are_in_order(pieces) && pieces->rows * sample_size < SHORT_RUN_BYTES &&
+           pieces->layout.length > FEW_RUNS;
+}
+
+/* In memory, the block's runs lie end to end. */
+static bool move_block(const struct store *store, enum direction direction, struct rp_block block,
+                       char *memory, struct rp_error *error)
+{
+    const bool contiguous = block.run_length == block.pitch;
+    const uint64_t runs = contiguous ? 1 : block.runs;
+    const size_t size = (contiguous ? block.runs : 1) * block.run_length * store->sample_size;
+    for (uint64_t run = 0; run < runs; run++, memory += size) {
+        const uint64_t offset = store->start + (block.offset + run * block.pitch) * store->sample_size;
+        if (direction == READ ? !file_read_at(store->file, offset, memory, size, error)
+                              : !file_write_at(store->file, offset, memory, size, error))
+            return false;
+    }
+    return true;
+}
+
+static inline void transpose_sized(char *to, const char *from, size_t height, size_t width, size_t size)
+{
+    enum { BAND = 8 }; /* lines read side by side; more would collide in the cache at a pitch of 4 KiB */
+    for (size_t top = 0; top < height; top += BAND)
+        for (size_t x = 0; x < width; x++)
+            for (size_t y = top; y < rp_min(top + BAND, height); y++)
+                memcpy(to + (x * height + y) * size, from + (y * width + x) * size, size);
+}
+
+/* With a constant size, each memcpy is one move. */
+static void transpose(char *to, const char *from, size_t height, size_t width, unsigned sample_size)
+{
+    if (sample_size == 1)
+        transpose_sized(to, from, height, width, 1);
+    else if (sample_size == 2)
+        transpose_sized(to, from, height, width, 2);
+    else if (sample_size == 4)
+        transpose_sized(to, from, height, width, 4);
+    else if (sample_size == 8)
+        transpose_sized(to, from, height, width, 8);
+    else
+        transpose_sized(to, from, height, width, 16);
+}
+
+static bool move_strided(const struct store *store, enum direction direction, const struct rp_span *span,
+                         char *piece, struct rp_error *error)
+{
+    struct rp_block blocks[RP_SPAN_MAX_BLOCKS];
+    const unsigned count = rp_span_blocks(span, blocks);
+    for (unsigned each = 0; each < count; each++) {
+        if (!move_block(store, direction, blocks[each], piece, error))
+            return false;
+        piece += blocks[each].runs * blocks[each].run_length * store->sample_size;
+    }
+    return true;
+}
+
+static bool move_turned(const struct store *store, enum direction direction, const struct rp_span *span,
+                        char *piece, struct rp_error *error)
+{
+    const size_t row_bytes = span->length * store->sample_size;
+    const struct rp_block block = {span->first * span->length, span->count, span->length, span->length};
+    char *rows = malloc(span->count * row_bytes);
+    if (!rows)
+        return rp_out_of_memory(error);
+
+    bool moved = direction == WRITE || move_block(store, READ, block, rows, error);
+    for (uint64_t row = 0, count; moved && row < span->count; row += count) {
+        const size_t at = row * row_bytes;
+        count = rp_span_locate(span, row).neighbours;
+        if (direction == READ)
+            transpose(piece + at, rows + at, count, span->length, store->sample_size);
+        else
+            transpose(rows + at, piece + at, span->length, count, store->sample_size);
+    }
+    if (direction == WRITE)
+        moved = move_block(store, WRITE, block, rows, error);
+    free(rows);
+    return moved;
+}
+
+static bool move_piece(const struct store *store, enum direction direction, uint64_t first_row, uint64_t rows,
+                       char *piece, struct rp_error *error)
+{
+    const struct rp_span span = {store->layout.length, store->layout.inner, first_row, rows, false};
+    return (store->turned ? move_turned : move_strided)(store, direction, &span, piece, error);
+}
+
+bool store_read(const struct store *store, uint64_t first_row, uint64_t rows, void *piece,
+                struct rp_error *error)
+{
+    return move_piece(store, READ, first_row, rows, piece, error);
+}
+
+bool store_write(const struct store *store, uint64_t first_row, uint64_t rows, const void *piece,
+                 struct rp_error *error)
+{
+    return move_piece(store, WRITE, first_row, rows, (char *)piece, error);
+}
+
+bool store_turn(const struct store *from, const struct store *to, struct rp_error *error)
+{
+    const struct rp_layout *layout = &from->layout;
+    const uint64_t height = from->turned ? layout->inner : layout->length;
+    const uint64_t width = from->turned ? layout->length : layout->inner;
+    /* A tile is square, unless the matrix is too narrow for that. */
+    const uint64_t area = TILE_BYTES / from->sample_size;
+    const uint64_t tile_height = rp_min(height, rp_max((uint64_t)sqrt((double)area), area / width));
+    const uint64_t tile_width = rp_min(width, area / tile_height);
+
+    char *tile = malloc(2 * TILE_BYTES);
+    if (!tile)
+        return rp_out_of_memory(error);
+    char *turned_tile = tile + TILE_BYTES;
+    bool moved = true;
+    for (uint64_t outer = 0; moved && outer < layout->outer; outer++) {
+        const uint64_t matrix = outer * height * width;
+        for (uint64_t y = 0; moved && y < height; y += tile_height) {
+            for (uint64_t x = 0; moved && x < width; x += tile_width) {
+                const uint64_t high = rp_min(tile_height, height - y), wide = rp_min(tile_width, width - x);
+                const struct rp_block before = {matrix + y * width + x, high, wide, width};
+                const struct rp_block after = {matrix + x * height + y, wide, high, height};
+                moved = move_block(from, READ, before, tile, error);
+                if (moved) {
+                    transpose(turned_tile, tile, high, wide, from->sample_size);
+                    moved = move_block(to, WRITE, after, turned_tile, error);
+                }
+            }
+        }
+    }
+    free(tile);
+    return moved;
+}

@@ -1,0 +1,31 @@
+/* An array in a file that can seek, read and written in pieces.
+ *
+ * A piece of frame-major data is one run from each frame, and a system call for each run. The longer the
+ * rows, the fewer fit in a piece, until the runs are a few bytes each. Such an array goes through a turned
+ * store, in which each row is contiguous. Turning is done in square tiles, so both its sides move long runs.
+ */
+#pragma once
+
+#include "client/cli/formats/format.h"
+
+struct store {
+    const struct file *file;
+    uint64_t start; /* the offset of the first sample */
+    unsigned sample_size;
+    struct rp_layout layout;
+    bool turned; /* the file holds (outer, inner, length); pieces are laid out as ever */
+};
+
+/* The pieces, end to end, are the array as it lies. */
+bool pieces_are_in_order(const struct pieces *pieces);
+
+/* Moving the pieces' runs one by one would cost more than turning the array. */
+bool pieces_need_turning(const struct pieces *pieces, unsigned sample_size);
+
+bool store_read(const struct store *store, uint64_t first_row, uint64_t rows, void *piece,
+                struct rp_error *error);
+bool store_write(const struct store *store, uint64_t first_row, uint64_t rows, const void *piece,
+                 struct rp_error *error);
+
+/* Copies an array between two stores, of which one is turned. */
+bool store_turn(const struct store *from, const struct store *to, struct rp_error *error);

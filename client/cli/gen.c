@@ -1,0 +1,204 @@
+/* rowpipe gen: writes made-up data, a piece at a time. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/cli/arguments.h"
+#include "client/cli/bridge.h"
+#include "client/cli/formats/format.h"
+#include "client/cli/fringes.h"
+#include "client/cli/print.h"
+#include "client/cli/samples.h"
+#include "common/util.h"
+
+enum { BATCH = FRINGES_BATCH, PIECE_SAMPLES = 64 * BATCH };
+
+struct generator {
+    rowpipe_array array;
+    uint64_t seed;
+    struct fringes fringes;
+};
+
+/* Makes samples [first, first + count) in C order, at most a batch of them. */
+typedef void maker(const struct generator *generator, uint64_t first, size_t count, void *samples);
+
+static void make_noise(const struct generator *generator, uint64_t first, size_t count, void *samples)
+{
+    samples_noise(samples, type_of(&generator->array), generator->seed, first, count);
+}
+
+static void make_zeros(const struct generator *generator, uint64_t first, size_t count, void *samples)
+{
+    memset(samples, 0, count * rp_type_size(type_of(&generator->array)));
+}
+
+static double grid_line(uint64_t index, uint64_t count)
+{
+    return count > 1 ? 3 * (double)index / (double)(count - 1) - 1.5 : 0;
+}
+
+static void make_grid(const struct generator *generator, uint64_t first, size_t count, void *samples)
+{
+    const rowpipe_array *array = &generator->array;
+    const uint64_t width = array->shape[array->rank - 1];
+    const uint64_t height = array->rank > 1 ? array->shape[array->rank - 2] : 1;
+    double values[2 * BATCH];
+    for (size_t each = 0; each < count; each++) {
+        values[2 * each] = grid_line((first + each) % width, width);
+        values[2 * each + 1] = grid_line((first + each) / width % height, height);
+    }
+    samples_store(samples, type_of(array), values, count);
+}
+
+static void make_fringes(const struct generator *generator, uint64_t first, size_t count, void *samples)
+{
+    double values[BATCH];
+    fringes_samples(&generator->fringes, first, count, values);
+    samples_store(samples, type_of(&generator->array), values, count);
+}
+
+static void make_delays(const struct generator *generator, uint64_t first, size_t count, void *samples)
+{
+    fringes_delays(&generator->fringes, first, count, samples);
+}
+
+struct output {
+    const char *path;
+    rowpipe_array array;
+    maker *make;
+    struct writer *writer;
+};
+
+/* Written in C order, any array is a list of rows of one sample. */
+static struct pieces pieces_of(const rowpipe_array *array)
+{
+    return (struct pieces){{rowpipe_array_bytes(array) / rp_type_size(type_of(array)), 1, 1}, PIECE_SAMPLES};
+}
+
+static bool fill(const struct output *output, const struct generator *generator, struct rp_error *error)
+{
+    const uint64_t total = pieces_of(&output->array).layout.outer;
+    const size_t sample_size = rp_type_size(type_of(&output->array));
+    char *piece = malloc(PIECE_SAMPLES * sample_size);
+    bool written = piece || rp_out_of_memory(error);
+    for (uint64_t first = 0; written && first < total; first += PIECE_SAMPLES) {
+        const size_t count = rp_min(PIECE_SAMPLES, total - first);
+        for (size_t done = 0; done < count; done += BATCH)
+            output->make(generator, first + done, rp_min(BATCH, count - done), piece + done * sample_size);
+        written = output->writer->write(output->writer, first, count, piece, error);
+    }
+    free(piece);
+    return written;
+}
+
+/* No file is committed until all are written. */
+static bool write_all(struct output *outputs, size_t count, const struct generator *generator,
+                      struct rp_error *error)
+{
+    for (struct output *output = outputs; output < outputs + count; output++) {
+        const struct pieces pieces = pieces_of(&output->array);
+        const rowpipe_result result = {.array = output->array, .row_length = 1, .step = 1};
+        if (!(output->writer = writer_open(output->path, &result, &pieces, error)))
+            return false;
+    }
+    for (struct output *output = outputs; output < outputs + count; output++)
+        if (!fill(output, generator, error))
+            return false;
+    for (struct output *output = outputs; output < outputs + count; output++) {
+        if (!writer_commit(output->writer, error))
+            return false;
+        print_line(stderr, "rowpipe: wrote %s to %s", array_text(&output->array).text,
+                   output->writer->sink.output.name);
+    }
+    return true;
+}
+
+static maker *maker_of(const char *kind)
+{
+    static const struct {
+        const char *name;
+        maker *make;
+    } kinds[] = {
+        {"noise", make_noise}, {"zeros", make_zeros}, {"grid", make_grid}, {"fringes", make_fringes}};
+    for (size_t each = 0; each < RP_COUNT(kinds); each++)
+        if (!strcmp(kind, kinds[each].name))
+            return kinds[each].make;
+    return NULL;
+}
+
+static bool plan_fringes(const struct arguments *arguments, struct generator *generator,
+                         struct output *delays, struct rp_error *error)
+{
+    struct rp_shape shape = arguments->shape;
+    unsigned axis;
+    if (!rp_shape_axis(&shape, arguments->axis, &axis, error) ||
+        !fringes_init(&generator->fringes, &shape, axis, arguments->type, arguments->seed, error))
+        return false;
+    if (delays->path && !strcmp(delays->path, arguments->text[FLAG_OUTPUT]))
+        return rp_fail(error, RP_INVALID, "-o and --delays both name %s", delays->path);
+
+    shape.rank--;
+    memmove(&shape.extents[axis], &shape.extents[axis + 1], (shape.rank - axis) * sizeof shape.extents[0]);
+    delays->array = array_of(RP_F64, &shape);
+    uint64_t bytes;
+    return !delays->path || rp_shape_bytes(&shape, RP_F64, &bytes, error);
+}
+
+static bool generate(const struct arguments *typed, struct rp_error *error)
+{
+    struct arguments arguments = *typed;
+    maker *make = maker_of(arguments.words[0]);
+    if (!make)
+        return rp_fail(error, RP_INVALID, "no kind \"%s\"; the kinds are noise, zeros, grid and fringes",
+                       arguments.words[0]);
+    if (make == make_grid && !arguments.given[FLAG_DTYPE])
+        arguments.type = RP_C64;
+    if (make == make_grid && !rp_type_is_complex(arguments.type))
+        return rp_fail(error, RP_INVALID, "a grid is complex, so its type is c64 or c128, not %s",
+                       rp_type_info(arguments.type)->name);
+    if (make != make_fringes && (arguments.given[FLAG_AXIS] || arguments.given[FLAG_DELAYS]))
+        return rp_fail(error, RP_INVALID, "--axis and --delays are for fringes alone");
+    if (!arguments.given[FLAG_OUTPUT])
+        return rp_fail(error, RP_INVALID, "-o is missing; give a file, or - for standard output");
+
+    struct generator generator = {.seed = arguments.seed};
+    if (!arguments_array(&arguments, &generator.array, error))
+        return false;
+    struct output outputs[] = {
+        {.path = arguments.text[FLAG_OUTPUT], .array = generator.array, .make = make},
+        {.path = arguments.text[FLAG_DELAYS], .make = make_delays},
+    };
+    if (make == make_fringes && !plan_fringes(&arguments, &generator, &outputs[1], error))
+        return false;
+    const bool written = write_all(outputs, outputs[1].path ? 2 : 1, &generator, error);
+    writer_close(outputs[0].writer);
+    writer_close(outputs[1].writer);
+    return written;
+}
+
+static const struct poptOption flags[] = {
+    OUTPUT_FLAG,
+    VALUE_FLAG(FLAG_SHAPE, "shape", "AxBx...", "the array's shape"),
+    VALUE_FLAG(FLAG_DTYPE, "dtype", "TYPE", "its type (default: f32, or c64 for a grid)"),
+    VALUE_FLAG(FLAG_SEED, "seed", "N", "the same seed gives the same data (default: 0)"),
+    AXIS_FLAG,
+    VALUE_FLAG(FLAG_DELAYS, "delays", "FILE", "also write the fringes' delays, in samples"),
+    LAST_FLAGS,
+};
+
+const struct command gen_command = {
+    .name = "gen",
+    .usage = "KIND --shape AxBx... -o FILE [FLAG]...",
+    .summary = "Make data to try things on",
+    .help = "The kinds:\n"
+            "  noise    standard normal; integers are uniform over their range\n"
+            "  zeros    nothing but 0\n"
+            "  grid     the complex plane from -1.5 to 1.5, over the last two axes\n"
+            "  fringes  in each row, an interferometer's noisy burst at a known delay\n\n"
+            "Example:\n"
+            "  rowpipe gen fringes --shape 128x400x400 --axis 0 --dtype u8 \\\n"
+            "      -o stack.npy --delays truth.npy\n",
+    .least_words = 1,
+    .most_words = 1,
+    .flags = flags,
+    .run = generate,
+};

@@ -1,0 +1,260 @@
+/* rowpipe load: repeats one job on many connections, and reports throughput, latency and wrong results. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "client/cli/arguments.h"
+#include "client/cli/bridge.h"
+#include "client/cli/daemon.h"
+#include "client/cli/print.h"
+#include "client/cli/samples.h"
+#include "client/cli/traffic.h"
+#include "common/text.h"
+#include "common/util.h"
+
+enum { DEFAULT_SECONDS = 3, WARM_UP_JOBS = 3 /* on each connection */, MOST_CONNECTIONS = 65536 };
+
+struct load {
+    const struct arguments *arguments;
+    struct daemon daemon;
+    bool shared_memory;
+    rowpipe_array input;
+    size_t input_size, result_size;
+    rowpipe_result *first_run; /* for the device's name */
+    struct traffic traffic;
+    struct outcome outcome;
+};
+
+/* Memory is promised beyond what there is, so asking for too much would end in a kill, not an error. */
+static bool check_memory(const struct load *load, struct rp_error *error)
+{
+    const uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    const double needed =
+        ((double)load->input_size + 2 * (double)load->result_size) * (double)load->arguments->connections;
+    return needed <= (double)memory ||
+           rp_fail(error, RP_LIMIT, "the connections' data needs %.4g GiB, and this machine has %s",
+                   needed / RP_GIB, rp_bytes_text(memory).text);
+}
+
+static bool plan(struct load *load, struct rp_error *error)
+{
+    const struct arguments *arguments = load->arguments;
+    if (arguments->given[FLAG_JOBS] && arguments->given[FLAG_SECONDS])
+        return rp_fail(error, RP_INVALID, "give --jobs or --seconds, not both");
+    if (arguments->connections > MOST_CONNECTIONS)
+        return rp_fail(error, RP_LIMIT, "--connections is past the limit of %d", MOST_CONNECTIONS);
+    if (!arguments_array(arguments, &load->input, error) ||
+        !daemon_find_or_start(&load->daemon, arguments->text[FLAG_CONNECT], error))
+        return false;
+    load->shared_memory = arguments->shared_memory && load->daemon.address.transport == RP_UNIX;
+    if (arguments->given[FLAG_TRANSPORT] && arguments->shared_memory && !load->shared_memory)
+        return rp_fail(error, RP_INVALID, "--transport shm needs a unix: address, not %s",
+                       load->daemon.address.text);
+
+    const rowpipe_job_options options = {.size = sizeof options, .precision = arguments->precision};
+    rowpipe_error cause;
+    rowpipe_result *result = rowpipe_explain(load->daemon.connection, arguments->words[0], &load->input,
+                                             arguments->axis, &options, &cause);
+    if (!result)
+        return fail_as(error, &cause);
+    load->input_size = rowpipe_array_bytes(&load->input);
+    load->result_size = rowpipe_array_bytes(&result->array);
+    rowpipe_result_free(result);
+    return check_memory(load, error);
+}
+
+static void *allocate(const struct load *load, rowpipe_connection *connection, size_t size,
+                      struct rp_error *error)
+{
+    rowpipe_error cause = {ROWPIPE_FAILED, "out of memory"};
+    size = rp_max(size, 1);
+    void *memory = load->shared_memory ? rowpipe_alloc(connection, size, &cause) : malloc(size);
+    if (!memory)
+        fail_as(error, &cause);
+    return memory;
+}
+
+/* Connects, makes data that no other caller has, and runs the job alone to learn its result. */
+static bool add_caller(struct load *load, struct rp_error *error)
+{
+    struct traffic *traffic = &load->traffic;
+    const size_t number = traffic->caller_count++;
+    struct caller *caller = &traffic->callers[number];
+    *caller = (struct caller){
+        .connection = number == 0 ? load->daemon.connection : daemon_connect(&load->daemon, error),
+        .input = load->input,
+        .options = {.size = sizeof caller->options,
+                    .precision = load->arguments->precision,
+                    .result_size = load->result_size},
+    };
+    if (!caller->connection ||
+        !(caller->input.data = allocate(load, caller->connection, load->input_size, error)) ||
+        !(caller->options.result = allocate(load, caller->connection, load->result_size, error)))
+        return false;
+    if (!(caller->expected = malloc(rp_max(load->result_size, 1))))
+        return rp_out_of_memory(error);
+    const enum rp_type type = type_of(&load->input);
+    samples_noise(caller->input.data, type, number, 0, load->input_size / rp_type_size(type));
+
+    rowpipe_error cause;
+    memset(caller->options.result, 0xff, load->result_size);
+    rowpipe_result_free(load->first_run);
+    load->first_run = rowpipe_run(caller->connection, traffic->chain, &caller->input, traffic->axis,
+                                  &caller->options, &cause);
+    if (!load->first_run)
+        return fail_as(error, &cause);
+    memcpy(caller->expected, caller->options.result, load->result_size);
+    caller_poison(caller, 0, load->result_size);
+    return true;
+}
+
+static void remove_callers(struct load *load)
+{
+    for (size_t number = 0; number < load->traffic.caller_count; number++) {
+        struct caller *caller = &load->traffic.callers[number];
+        if (!load->shared_memory) {
+            free(caller->input.data);
+            free(caller->options.result);
+        }
+        free(caller->expected);
+        if (caller->connection != load->daemon.connection)
+            rowpipe_close(caller->connection);
+    }
+    free(load->traffic.callers);
+}
+
+static bool measure(struct load *load, struct rp_error *error)
+{
+    const struct arguments *arguments = load->arguments;
+    struct traffic *traffic = &load->traffic;
+    *traffic = (struct traffic){
+        .chain = arguments->words[0],
+        .axis = arguments->axis,
+        .callers = calloc(arguments->connections, sizeof *traffic->callers),
+        .jobs = WARM_UP_JOBS * arguments->connections,
+        .duration_ns = UINT64_MAX,
+    };
+    if (!traffic->callers)
+        return rp_out_of_memory(error);
+    while (traffic->caller_count < arguments->connections)
+        if (!add_caller(load, error))
+            return false;
+
+    /* The warm-up's times are forgotten, but not its errors or wrong results. */
+    struct outcome *outcome = &load->outcome;
+    if (!traffic_run(traffic, outcome, error))
+        return false;
+    memset(&outcome->latency, 0, sizeof outcome->latency);
+    outcome->timed_ns = outcome->missed = 0;
+
+    traffic->rate = arguments->rate;
+    traffic->jobs = arguments->jobs ? arguments->jobs : UINT64_MAX;
+    if (!arguments->jobs)
+        traffic->duration_ns =
+            (uint64_t)llround((arguments->seconds ? arguments->seconds : DEFAULT_SECONDS) * 1e9);
+    return traffic_run(traffic, outcome, error);
+}
+
+static double quantile_ms(const struct histogram *latency, double fraction)
+{
+    return latency->count ? (double)histogram_quantile(latency, fraction) / 1e6 : NAN;
+}
+
+static bool report(const struct load *load, struct rp_error *error)
+{
+    const struct outcome *outcome = &load->outcome;
+    const struct histogram *latency = &outcome->latency;
+    const char *transport = load->shared_memory ? "shm" : "socket", *device = load->first_run->device;
+    const size_t connections = load->traffic.caller_count;
+    const double seconds = (double)outcome->timed_ns / 1e9;
+    const double jobs_per_s = latency->count ? (double)latency->count / seconds : 0;
+    const double gb_per_s = jobs_per_s * (double)load->input_size / 1e9;
+    const double mean_ms = latency->count ? (double)latency->sum_ns / (double)latency->count / 1e6 : NAN;
+    const double p50_ms = quantile_ms(latency, 0.5), p90_ms = quantile_ms(latency, 0.9);
+    const double p99_ms = quantile_ms(latency, 0.99), max_ms = quantile_ms(latency, 1);
+
+    if (load->arguments->given[FLAG_JSON]) {
+        json_t *counts = json_pack("{sI sI sI sI}", "jobs", (json_int_t)latency->count, "errors",
+                                   (json_int_t)outcome->errors, "wrong", (json_int_t)outcome->wrong, "missed",
+                                   (json_int_t)outcome->missed);
+        json_t *rates =
+            json_pack("{sf sf sf}", "seconds", seconds, "jobs_per_s", jobs_per_s, "gb_per_s", gb_per_s);
+        json_t *times = json_pack("{so so so so so}", "mean_ms", json_number(mean_ms), "p50_ms",
+                                  json_number(p50_ms), "p90_ms", json_number(p90_ms), "p99_ms",
+                                  json_number(p99_ms), "max_ms", json_number(max_ms));
+        json_t *setup = json_pack("{sI ss so}", "connections", (json_int_t)connections, "transport",
+                                  transport, "device", json_text(device));
+        return print_json(stdout, json_merge(json_merge(counts, rates), json_merge(times, setup)), error);
+    }
+    print_line(stdout, "load         %s on %zu connection%s, by %s", array_text(&load->input).text,
+               connections, connections == 1 ? "" : "s", transport);
+    print_line(stdout, "device       %s", device);
+    print_line(stdout,
+               "jobs         %" PRIu64 " in %.3f s; %" PRIu64 " errors, %" PRIu64 " wrong, %" PRIu64
+               " missed",
+               latency->count, seconds, outcome->errors, outcome->wrong, outcome->missed);
+    print_line(stdout, "throughput   %.1f jobs/s, %.3f GB/s of input", jobs_per_s, gb_per_s);
+    print_line(stdout, "latency      mean %.3f ms, p50 %.3f, p90 %.3f, p99 %.3f, max %.3f", mean_ms, p50_ms,
+               p90_ms, p99_ms, max_ms);
+    return true;
+}
+
+static bool judge(const struct outcome *outcome, struct rp_error *error)
+{
+    if (outcome->wrong)
+        return rp_fail(error, RP_FAILED, "%" PRIu64 " of the results differed from the first run's",
+                       outcome->wrong);
+    if (outcome->errors)
+        return rp_fail(error, outcome->first_error.code, "%" PRIu64 " of the jobs failed; the first: %s",
+                       outcome->errors, outcome->first_error.message);
+    return true;
+}
+
+static bool apply_load(const struct arguments *arguments, struct rp_error *error)
+{
+    struct rlimit descriptors;
+    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){descriptors.rlim_max, descriptors.rlim_max});
+
+    struct load load = {.arguments = arguments};
+    const bool done =
+        plan(&load, error) && measure(&load, error) && report(&load, error) && judge(&load.outcome, error);
+    remove_callers(&load);
+    rowpipe_result_free(load.first_run);
+    daemon_close(&load.daemon);
+    return done;
+}
+
+static const struct poptOption flags[] = {
+    VALUE_FLAG(FLAG_SHAPE, "shape", "AxBx...", "the shape of each job's input"),
+    VALUE_FLAG(FLAG_DTYPE, "dtype", "TYPE", "its type (default: f32)"),
+    AXIS_FLAG,
+    PRECISION_FLAG,
+    VALUE_FLAG(FLAG_TRANSPORT, "transport", "shm|socket",
+               "how the data moves (default: shm, on a Unix socket)"),
+    VALUE_FLAG(FLAG_CONNECTIONS, "connections", "N", "each has one job in flight (default: 1)"),
+    VALUE_FLAG(FLAG_JOBS, "jobs", "N", "stop after this many jobs in all"),
+    VALUE_FLAG(FLAG_SECONDS, "seconds", "S", "or after this long (default: 3)"),
+    VALUE_FLAG(FLAG_RATE, "rate", "JOBS_PER_S",
+               "start jobs on a schedule, and count latency from when each was due"),
+    JSON_FLAG,
+    CONNECT_FLAG,
+    LAST_FLAGS,
+};
+
+const struct command load_command = {
+    .name = "load",
+    .usage = "CHAIN --shape AxBx... [FLAG]...",
+    .summary = "Measure throughput and latency, and check every result",
+    .help = "Each connection sends noise of its own. A result is wrong if any bit differs\n"
+            "from that of a first run, made alone.\n\n"
+            "Example:\n"
+            "  rowpipe load 'dc | rfft | slice 30:40 | phasefit' --shape 32x128 \\\n"
+            "      --connections 8 --rate 5000 --seconds 10\n",
+    .least_words = 1,
+    .most_words = 1,
+    .flags = flags,
+    .run = apply_load,
+};

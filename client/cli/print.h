@@ -1,0 +1,29 @@
+/* What the command says, to people and as JSON. File names, chains and the daemon's words are all text from
+ * elsewhere, so none of it reaches a terminal raw. */
+#pragma once
+
+#include <jansson.h>
+#include <stdio.h>
+
+#include "client/lib/rowpipe.h"
+#include "common/error.h"
+
+/* Prints one line, with control characters and bytes that are not UTF-8 as \xNN. */
+void print_line(FILE *stream, const char *format, ...) RP_PRINTF(2);
+
+/* The same for a paragraph, which is indented and broken between words. */
+void print_paragraph(FILE *stream, int indent, const char *text);
+
+/* Prints the value and releases it. NULL, as from a json_pack that failed, is an error. */
+bool print_json(FILE *stream, json_t *value, struct rp_error *error);
+
+/* Any bytes make a valid string, and any double a valid value: null, where it is not finite. */
+json_t *json_text(const char *text);
+json_t *json_texts(const char *const *texts, size_t count);
+json_t *json_number(double number);
+
+/* An object with "shape" and "dtype", for the caller to add to. */
+json_t *json_describe(const rowpipe_array *array);
+
+/* Moves the keys of `more` to the end of `object`. Returns that, or NULL if either is NULL. */
+json_t *json_merge(json_t *object, json_t *more);

@@ -1,0 +1,253 @@
+#include "client/cli/traffic.h"
+
+#include <math.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+
+#include "client/cli/bridge.h"
+#include "common/util.h"
+
+#define NEVER UINT64_MAX
+
+enum {
+    MOST_THREADS = 8,
+    MOST_ERRORS_IN_A_ROW = 10, /* then the caller gives up, as on a daemon that is gone */
+    /* A result is checked a slice at a time, so that the thread's other jobs are seen to end on time. */
+    SLICE_BYTES = 128 * 1024,
+};
+
+enum stage { WAITING, RUNNING, CHECKING, FINISHED };
+
+struct progress {
+    const struct caller *caller;
+    enum stage stage;
+    uint64_t number; /* of the job at hand; the callers take the numbers in turn */
+    rowpipe_job *job;
+    uint64_t due_ns, wake_ns;
+    size_t checked;
+    bool wrong;
+    unsigned errors_in_a_row;
+};
+
+struct round {
+    const struct traffic *traffic;
+    uint64_t began_ns, deadline_ns;
+
+    pthread_mutex_t lock; /* for the rest */
+    struct outcome *outcome;
+    size_t in_flight;
+    uint64_t busy_since_ns, busy_ns;
+};
+
+struct worker {
+    struct round *round;
+    struct progress *progress;
+    struct pollfd *polls;
+    size_t count;
+    pthread_t thread;
+};
+
+void caller_poison(const struct caller *caller, size_t offset, size_t size)
+{
+    uint8_t *restrict result = (uint8_t *)caller->options.result + offset;
+    const uint8_t *restrict expected = caller->expected + offset;
+    for (size_t each = 0; each < size; each++)
+        result[each] = (uint8_t)~expected[each];
+}
+
+static uint64_t due_time(const struct round *round, uint64_t number)
+{
+    return round->began_ns + (uint64_t)fmin((double)number * 1e9 / round->traffic->rate, 0x1p62);
+}
+
+/* Notes the job's end. `failure` is NULL if it gave a result. */
+static void end_job(struct round *round, struct progress *progress, const rowpipe_error *failure)
+{
+    const uint64_t now = rp_now_ns();
+    pthread_mutex_lock(&round->lock);
+    if (--round->in_flight == 0)
+        round->busy_ns += rp_now_ns() - round->busy_since_ns;
+    if (!failure)
+        histogram_add(&round->outcome->latency, now - progress->due_ns);
+    else if (round->outcome->errors++ == 0)
+        fail_as(&round->outcome->first_error, failure);
+    pthread_mutex_unlock(&round->lock);
+
+    progress->errors_in_a_row = failure ? progress->errors_in_a_row + 1 : 0;
+    progress->stage = CHECKING;
+    progress->checked = 0;
+    progress->wrong = false;
+}
+
+static void poll_job(struct round *round, struct progress *progress)
+{
+    if (!rowpipe_poll(progress->job, 0))
+        return;
+    rowpipe_error failure;
+    rowpipe_result *result = rowpipe_wait(progress->job, &failure);
+    end_job(round, progress, result ? NULL : &failure);
+    rowpipe_result_free(result);
+}
+
+static void start_job(struct round *round, struct progress *progress)
+{
+    const struct traffic *traffic = round->traffic;
+    const struct caller *caller = progress->caller;
+    pthread_mutex_lock(&round->lock);
+    if (round->in_flight++ == 0)
+        round->busy_since_ns = rp_now_ns();
+    pthread_mutex_unlock(&round->lock);
+
+    rowpipe_error failure;
+    progress->stage = RUNNING;
+    progress->due_ns = traffic->rate ? due_time(round, progress->number) : rp_now_ns();
+    progress->job = rowpipe_submit(caller->connection, traffic->chain, &caller->input, traffic->axis,
+                                   &caller->options, &failure);
+    if (progress->job)
+        poll_job(round, progress); /* had it ended already, no event would tell */
+    else
+        end_job(round, progress, &failure);
+}
+
+static void check_slice(struct round *round, struct progress *progress)
+{
+    const struct caller *caller = progress->caller;
+    const size_t offset = progress->checked, size = rp_min(SLICE_BYTES, caller->options.result_size - offset);
+    progress->wrong |=
+        memcmp((uint8_t *)caller->options.result + offset, caller->expected + offset, size) != 0;
+    caller_poison(caller, offset, size);
+    progress->checked += size;
+    if (progress->checked < caller->options.result_size)
+        return;
+
+    if (progress->wrong && !progress->errors_in_a_row) {
+        pthread_mutex_lock(&round->lock);
+        round->outcome->wrong++;
+        pthread_mutex_unlock(&round->lock);
+    }
+    progress->number += round->traffic->caller_count;
+    progress->stage = progress->errors_in_a_row < MOST_ERRORS_IN_A_ROW ? WAITING : FINISHED;
+}
+
+/* Does what the caller can do without waiting. Returns when it must next be visited, if its socket is quiet.
+ */
+static uint64_t advance(struct round *round, struct progress *progress, struct pollfd *poll)
+{
+    const struct traffic *traffic = round->traffic;
+    poll->fd = -1;
+    if (progress->stage == CHECKING)
+        check_slice(round, progress);
+    if (progress->stage == WAITING) {
+        const uint64_t now = rp_now_ns(), due = traffic->rate ? due_time(round, progress->number) : now;
+        if (progress->number >= traffic->jobs || rp_max(now, due) >= round->deadline_ns)
+            progress->stage = FINISHED;
+        else if (due <= now)
+            start_job(round, progress);
+        else
+            return due;
+    }
+    if (progress->stage != RUNNING)
+        return progress->stage == CHECKING ? 0 : NEVER;
+
+    const rowpipe_interest interest = rowpipe_connection_interest(progress->caller->connection);
+    *poll = (struct pollfd){.fd = interest.descriptor, .events = interest.events};
+    return interest.timeout_ms < 0 ? NEVER : rp_now_ns() + (uint64_t)interest.timeout_ms * 1000000;
+}
+
+static void *work(void *context)
+{
+    struct worker *worker = context;
+    prctl(PR_SET_TIMERSLACK, 1); /* waking late would count as latency */
+    for (;;) {
+        uint64_t wake_ns = NEVER;
+        bool finished = true;
+        for (size_t each = 0; each < worker->count; each++) {
+            struct progress *progress = &worker->progress[each];
+            progress->wake_ns = advance(worker->round, progress, &worker->polls[each]);
+            wake_ns = rp_min(wake_ns, progress->wake_ns);
+            finished &= progress->stage == FINISHED;
+        }
+        if (finished)
+            return NULL;
+
+        const uint64_t wait_ns = wake_ns - rp_min(wake_ns, rp_now_ns());
+        const struct timespec timeout = {(time_t)(wait_ns / 1000000000), (long)(wait_ns % 1000000000)};
+        const bool blind = ppoll(worker->polls, worker->count, wake_ns == NEVER ? NULL : &timeout, NULL) < 0;
+        /* Every job that has ended is timed before any is checked. */
+        const uint64_t now = rp_now_ns();
+        for (size_t each = 0; each < worker->count; each++) {
+            struct progress *progress = &worker->progress[each];
+            if (progress->stage == RUNNING &&
+                (blind || worker->polls[each].revents || progress->wake_ns <= now))
+                poll_job(worker->round, progress);
+        }
+    }
+}
+
+/* Half the processors are left to the daemon. */
+static size_t count_threads(size_t callers)
+{
+    cpu_set_t allowed;
+    const int processors = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+    return rp_min(rp_min(callers, MOST_THREADS), rp_max(processors / 2, 2));
+}
+
+static bool run_workers(struct round *round, struct progress *progress, struct pollfd *polls,
+                        struct rp_error *error)
+{
+    const size_t callers = round->traffic->caller_count, threads = count_threads(callers);
+    struct worker workers[MOST_THREADS];
+    size_t started = 0;
+    int cause = 0;
+    while (started < threads && !cause) {
+        const size_t first = started * callers / threads, end = (started + 1) * callers / threads;
+        struct worker *worker = &workers[started];
+        *worker = (struct worker){
+            .round = round, .progress = progress + first, .polls = polls + first, .count = end - first};
+        cause = pthread_create(&worker->thread, NULL, work, worker);
+        started += !cause;
+    }
+    while (started > 0)
+        pthread_join(workers[--started].thread, NULL);
+    return !cause || rp_fail(error, RP_FAILED, "cannot start a thread: %s", strerror(cause));
+}
+
+static uint64_t count_missed(const struct traffic *traffic, const struct progress *progress)
+{
+    const uint64_t due =
+        traffic->duration_ns == NEVER
+            ? traffic->jobs
+            : rp_min(traffic->jobs, (uint64_t)ceil((double)traffic->duration_ns * traffic->rate / 1e9));
+    uint64_t missed = 0;
+    for (size_t each = 0; each < traffic->caller_count; each++)
+        missed += rp_divide_up(due - rp_min(due, progress[each].number), traffic->caller_count);
+    return missed;
+}
+
+bool traffic_run(const struct traffic *traffic, struct outcome *outcome, struct rp_error *error)
+{
+    struct progress *progress = calloc(traffic->caller_count, sizeof *progress);
+    struct pollfd *polls = calloc(traffic->caller_count, sizeof *polls);
+    bool ran = (progress && polls) || rp_out_of_memory(error);
+    if (ran) {
+        for (size_t each = 0; each < traffic->caller_count; each++)
+            progress[each] = (struct progress){.caller = &traffic->callers[each], .number = each};
+        struct round round = {.traffic = traffic, .lock = PTHREAD_MUTEX_INITIALIZER, .outcome = outcome};
+        round.began_ns = rp_now_ns();
+        round.deadline_ns = traffic->duration_ns == NEVER ? NEVER : round.began_ns + traffic->duration_ns;
+        ran = run_workers(&round, progress, polls, error);
+
+        /* At a rate, the last job owns its interval, however soon it ends. */
+        const uint64_t jobs = outcome->latency.count;
+        outcome->timed_ns +=
+            traffic->rate ? rp_max(rp_now_ns(), due_time(&round, jobs)) - round.began_ns : round.busy_ns;
+        outcome->missed += count_missed(traffic, progress);
+    }
+    free(polls);
+    free(progress);
+    return ran;
+}
