@@ -36,6 +36,25 @@ subdir('kernels/chain')
 subdir('kernels/cpu')
 
 # CUDA device
+subdir('kernels/cuda')
+if nvcc.found()
+  cuda_exports = meson.current_source_dir() / 'kernels/cuda/exports.map'
+  shared_module(
+    'rowpipe-cuda',
+    name_prefix: '',
+    link_whole: cuda_library,
+    link_args: ['-Wl,--no-undefined', '-Wl,--version-script=' + cuda_exports],
+    link_depends: cuda_exports,
+    dependencies: [chain_dep, cuda_toolkit_dep],
+  )
+  executable(
+    'gpu-limits',
+    'bench/gpu_limits.c',
+    custom_target(input: 'bench/read_once.cu', output: 'read_once.o', depfile: 'read_once.d', command: nvcc_command),
+    link_with: cuda_library,
+    dependencies: [chain_dep, cuda_toolkit_dep, jansson_dep],
+  )
+endif
 
 # daemon
 subdir('daemon')

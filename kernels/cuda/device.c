@@ -1,0 +1,160 @@
+#include "kernels/cuda/device.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "kernels/cuda/program.h"
+#include "kernels/cuda/stream.h"
+
+/* A stream's workspace, in chunks. Rows grow fourfold on their way, double again in a transform of odd
+ * length, and are held twice; then comes cuFFT's work area. */
+#define WORKSPACE_CHUNKS 24
+
+static struct rp_cuda_device *device_of(struct rp_device *base)
+{
+    return RP_CONTAINER(base, struct rp_cuda_device, base);
+}
+
+/* For calls that have no way to fail: the next chunk will meet the same failure, and report it. */
+static void enter_regardless(const struct rp_cuda_device *device)
+{
+    struct rp_error ignored;
+    rp_cuda_enter(device->options.index, &ignored);
+}
+
+static struct rp_program *prepare(struct rp_device *base, const struct rp_plan *plan, uint64_t chunk_rows,
+                                  struct rp_error *error)
+{
+    struct rp_cuda_device *device = device_of(base);
+    if (!rp_cuda_enter(device->options.index, error))
+        return NULL;
+    struct rp_cuda_program *program = rp_cuda_program_make(device, plan, error);
+    return program ? &program->base : NULL;
+}
+
+static void release(struct rp_device *base, struct rp_program *program)
+{
+    enter_regardless(device_of(base));
+    rp_cuda_program_free(device_of(base), RP_CONTAINER(program, struct rp_cuda_program, base));
+}
+
+static bool pin(struct rp_device *base, void *data, size_t size, struct rp_error *error)
+{
+    return rp_cuda_enter(device_of(base)->options.index, error) &&
+           rp_cuda_check(cudaHostRegister(data, size, cudaHostRegisterPortable), "pin memory", error);
+}
+
+static void unpin(struct rp_device *base, void *data)
+{
+    enter_regardless(device_of(base));
+    if (cudaHostUnregister(data) != cudaSuccess)
+        cudaGetLastError();
+}
+
+/* The stream with the fewest chunks; equals take turns. */
+static struct rp_cuda_stream *claim_stream(struct rp_cuda_device *device)
+{
+    pthread_mutex_lock(&device->choosing);
+    unsigned best = 0, least = RP_CUDA_SLOTS + 1;
+    for (unsigned i = 0; i < device->stream_count; i++) {
+        const unsigned index = (device->next_stream + i) % device->stream_count;
+        const unsigned load = rp_cuda_stream_load(device->streams[index]);
+        if (load < least) {
+            best = index;
+            least = load;
+        }
+    }
+    device->next_stream = best + 1;
+    rp_cuda_stream_claim(device->streams[best]);
+    pthread_mutex_unlock(&device->choosing);
+    return device->streams[best];
+}
+
+static void submit(struct rp_device *base, struct rp_chunk *chunk)
+{
+    rp_cuda_stream_submit(claim_stream(device_of(base)), chunk);
+}
+
+static void close_device(struct rp_device *base)
+{
+    struct rp_cuda_device *device = device_of(base);
+    enter_regardless(device);
+    for (unsigned i = 0; i < device->stream_count; i++)
+        rp_cuda_stream_close(device->streams[i]);
+    rp_cuda_transforms_destroy(&device->transforms);
+    if (device->tables)
+        cudaStreamDestroy(device->tables);
+    rp_cuda_memory_destroy(&device->memory);
+    pthread_mutex_destroy(&device->choosing);
+    free(device);
+}
+
+static const struct rp_device_ops ops = {
+    .prepare = prepare,
+    .release = release,
+    .pin = pin,
+    .unpin = unpin,
+    .submit = submit,
+    .close = close_device,
+};
+
+static bool find_gpu(unsigned index, struct rp_error *error)
+{
+    int count = 0;
+    const cudaError_t status = cudaGetDeviceCount(&count);
+    if (status != cudaSuccess)
+        return rp_fail(error, RP_FAILED, "no usable GPU: %s", cudaGetErrorString(status));
+    if (index >= (unsigned)count)
+        return rp_fail(error, RP_FAILED, "no GPU cuda:%u: this machine has %d", index, count);
+    return true;
+}
+
+static bool start(struct rp_cuda_device *device, struct rp_error *error)
+{
+    const struct rp_cuda_options *options = &device->options;
+    struct cudaDeviceProp properties;
+    /* A thread that waits for a chunk polls, since an interrupt takes longer than a small chunk does. */
+    if (!rp_cuda_enter(options->index, error) ||
+        !rp_cuda_check(cudaSetDeviceFlags(cudaDeviceScheduleYield), "start", error) ||
+        !rp_cuda_check(cudaGetDeviceProperties(&properties, (int)options->index), "describe itself", error) ||
+        !rp_cuda_check(cudaStreamCreateWithFlags(&device->tables, cudaStreamNonBlocking), "create a stream",
+                       error) ||
+        !rp_cuda_fused_warm(error))
+        return false;
+    snprintf(device->base.name, sizeof device->base.name, "cuda:%u (%.100s)", options->index,
+             properties.name);
+
+    /* At least half of the budget is left for tables and long rows. */
+    const uint64_t workspace_bytes =
+        rp_min(WORKSPACE_CHUNKS * options->chunk_bytes, options->memory / 2 / options->streams);
+    for (unsigned track = 0; track < options->streams; track++) {
+        device->streams[track] = rp_cuda_stream_open(device, track, workspace_bytes, error);
+        if (!device->streams[track])
+            return false;
+        device->stream_count++;
+    }
+    return true;
+}
+
+struct rp_device *rp_cuda_open(const struct rp_cuda_options *options, struct rp_error *error)
+{
+    if (!find_gpu(options->index, error))
+        return NULL;
+    struct rp_cuda_device *device = calloc(1, sizeof *device + options->streams * sizeof(void *));
+    if (!device) {
+        rp_out_of_memory(error);
+        return NULL;
+    }
+    device->base.ops = &ops;
+    device->base.depth = options->streams * RP_CUDA_SLOTS;
+    device->options = *options;
+    pthread_mutex_init(&device->choosing, NULL);
+    rp_cuda_memory_init(&device->memory, options->memory);
+    rp_cuda_transforms_init(&device->transforms, &device->memory, options->chunk_bytes);
+
+    if (!start(device, error)) {
+        close_device(&device->base);
+        return NULL;
+    }
+    return &device->base;
+}

@@ -1,0 +1,20 @@
+/* The CUDA device's parts, as they see each other. docs/cuda.md explains the whole. */
+#pragma once
+
+#include "kernels/cuda/memory.h"
+#include "kernels/cuda/transform.h"
+#include "kernels/device.h"
+
+struct rp_cuda_device {
+    struct rp_device base;
+    struct rp_cuda_options options;
+    struct rp_cuda_memory memory;
+    struct rp_cuda_transforms transforms;
+    cudaStream_t tables; /* carries programs' tables, apart from the chunks */
+
+    pthread_mutex_t choosing; /* held while a chunk is given its stream */
+    unsigned next_stream, stream_count;
+    struct rp_cuda_stream *streams[];
+};
+
+__attribute__((visibility("default"))) rp_cuda_open_function rp_cuda_open;

@@ -1,0 +1,61 @@
+/* Steps in which each sample stands alone. */
+#include "kernels/cuda/launch.cuh"
+
+namespace
+{
+
+/* Replaces each sample x, of column j, by function(x, j). */
+template <class In, class Out, class Function>
+bool map_samples(const rp_cuda_step *ready, rp_cuda_rows *rows, rp_error *error, Function function)
+{
+    const Matrix<const In> in(rows->data, ready->step->in.length);
+    return fill_rows<Out>(rows, in.length, error,
+                          [=] __device__(uint64_t row, int j) { return function(in[row][j], j); });
+}
+
+template <class Value> bool window(const rp_cuda_step *ready, rp_cuda_rows *rows, rp_error *error)
+{
+    const auto *table = static_cast<const RealOf<Value> *>(ready->table.data);
+    return map_samples<Value, Value>(ready, rows, error,
+                                     [=] __device__(Value x, int j) { return x * table[j]; });
+}
+
+template <class Value> bool phase(const rp_cuda_step *ready, rp_cuda_rows *rows, rp_error *error)
+{
+    return map_samples<Value, RealOf<Value>>(ready, rows, error,
+                                             [] __device__(Value x, int) { return phase_of(as_complex(x)); });
+}
+
+template <class Value> bool magnitude(const rp_cuda_step *ready, rp_cuda_rows *rows, rp_error *error)
+{
+    return map_samples<Value, RealOf<Value>>(ready, rows, error,
+                                             [] __device__(Value x, int) { return magnitude_of(x); });
+}
+
+template <class Value> bool power(const rp_cuda_step *ready, rp_cuda_rows *rows, rp_error *error)
+{
+    return map_samples<Value, RealOf<Value>>(ready, rows, error,
+                                             [] __device__(Value x, int) { return power_of(as_complex(x)); });
+}
+
+} // namespace
+
+bool rp_cuda_window(const rp_cuda_step *ready, rp_cuda_rows *rows, rp_error *error)
+{
+    return BY_VALUE(rows, ready->step->in.is_complex, window, ready, rows, error);
+}
+
+bool rp_cuda_phase(const rp_cuda_step *ready, rp_cuda_rows *rows, rp_error *error)
+{
+    return BY_VALUE(rows, ready->step->in.is_complex, phase, ready, rows, error);
+}
+
+bool rp_cuda_abs(const rp_cuda_step *ready, rp_cuda_rows *rows, rp_error *error)
+{
+    return BY_VALUE(rows, ready->step->in.is_complex, magnitude, ready, rows, error);
+}
+
+bool rp_cuda_power(const rp_cuda_step *ready, rp_cuda_rows *rows, rp_error *error)
+{
+    return BY_VALUE(rows, ready->step->in.is_complex, power, ready, rows, error);
+}

@@ -1,0 +1,131 @@
+/* The fused kernel up to its transform: the input into the tile, each row into registers, dc and window. */
+#pragma once
+
+#include <cuda_pipeline_primitives.h>
+
+#include "kernels/cuda/fused_tile.cuh"
+#include "kernels/cuda/samples.cuh"
+
+/* Samples move in fours. */
+constexpr int QUAD = 4;
+
+/* Every copy is in flight at once, and takes no register. */
+template <int N>
+__device__ void copy_plain(Tile<N> &tile, const FusedChunk &chunk, uint64_t first_row, int rows)
+{
+    const unsigned pitch = unsigned(chunk.load.length), count = unsigned(chunk.load.slice.count);
+    const float *samples =
+        static_cast<const float *>(chunk.input) + first_row * pitch + chunk.load.slice.first;
+    constexpr unsigned ACROSS = N / QUAD < WARP ? N / QUAD : WARP; /* threads on one row */
+#pragma unroll
+    for (unsigned start = 0; start < N; start += ACROSS * QUAD) {
+        const unsigned j = start + threadIdx.x % ACROSS * QUAD;
+        const float *from = samples + threadIdx.x / ACROSS * uint64_t(pitch) + j;
+#pragma unroll 8
+        for (int row = threadIdx.x / ACROSS; row < rows; row += WARP / ACROSS) {
+            if (j < count)
+                __pipeline_memcpy_async(&tile.samples[row][j], from, sizeof(float4));
+            else
+                *reinterpret_cast<float4 *>(&tile.samples[row][j]) = {};
+            from += WARP / ACROSS * uint64_t(pitch);
+        }
+    }
+    __pipeline_commit();
+    __pipeline_wait_prior(0);
+}
+
+/* Any type, slice and layout. Neighbouring threads take neighbouring samples: of a row, or of a frame. */
+template <int N> __device__ void convert(Tile<N> &tile, const FusedChunk &chunk, uint64_t first_row, int rows)
+{
+    constexpr int ALONG_ROW = N / QUAD < WARP ? N / QUAD : WARP;
+    const int across = chunk.input_span.inner == 1 ? ALONG_ROW : Tile<N>::THREADS; /* threads on one row */
+    const rp_slice slice = chunk.load.slice;
+    const int count = int(slice.count);
+
+    for (int row = threadIdx.x / across; row < rows; row += WARP / across) {
+        const rp_row_place place = locate(chunk.input_span, first_row + row);
+        const uint64_t first = place.offset + slice.first * place.stride,
+                       stride = slice.stride * place.stride;
+        with_samples(chunk.load.type, chunk.input, [&](auto *samples) {
+            /* Past the row's end this reads its last sample again, since a branch would hold up the next
+             * load. */
+            const auto padded = [&](int j) {
+                const uint64_t at = first + unsigned(min(j, count - 1)) * stride;
+                const float sample = read_sample<float>(samples, at, first, chunk.load.rebase);
+                return j < count ? sample : 0;
+            };
+#pragma unroll(sizeof *samples <= sizeof(float) ? 4 : 1)
+            for (int j = threadIdx.x % across * QUAD; j < N; j += across * QUAD)
+                *reinterpret_cast<float4 *>(&tile.samples[row][j]) = {padded(j), padded(j + 1), padded(j + 2),
+                                                                      padded(j + 3)};
+        });
+    }
+}
+
+/* Fills the tile with `rows` rows, padded with zeros. In a chunk's last tile, the threads of the missing rows
+ * work on whatever is there, and store nothing. */
+template <int N>
+__device__ void load_tile(Tile<N> &tile, const FusedChunk &chunk, uint64_t first_row, int rows)
+{
+    if (chunk.is_plain)
+        copy_plain(tile, chunk, first_row, rows);
+    else
+        convert(tile, chunk, first_row, rows);
+    __syncwarp();
+}
+
+/* A thread's share of a row, in registers: the pairs lane, lane + THREADS, and so on. */
+template <int N> struct Share {
+    using Shape = Tile<N>;
+    typename Shape::Team team;
+    Complex<float> points[Shape::OWN];
+
+    __device__ explicit Share(const float *row)
+    {
+        const float *aligned = static_cast<const float *>(__builtin_assume_aligned(row, sizeof(float4)));
+        each([&](float &x, int j) { x = aligned[j]; });
+    }
+
+    /* Calls visit(sample, column). */
+    template <class Visit> __device__ void each(Visit visit)
+    {
+#pragma unroll
+        for (int i = 0; i < Shape::OWN; i++) {
+            const int j = 2 * (i * Shape::THREADS + team.lane);
+            visit(points[i].re, j);
+            visit(points[i].im, j + 1);
+        }
+    }
+
+    __device__ float sum() const
+    {
+        Complex<float> sums[2] = {points[0], points[1]};
+#pragma unroll
+        for (int i = 2; i < Shape::OWN; i++)
+            sums[i % 2] = sums[i % 2] + points[i];
+        return team.sum((sums[0].re + sums[0].im) + (sums[1].re + sums[1].im));
+    }
+
+    __device__ void center(Centering centering, int count)
+    {
+        if (centering == Centering::NONE)
+            return;
+        const float rough = sum() / float(count);
+        each([&](float &x, int) { x -= rough; });
+        if (centering == Centering::ROUGH)
+            return;
+
+        Line<float> line(count);
+        each([&](float &x, int j) { line.add(j, j < count ? x : 0); });
+        line.settle(team);
+        if (centering == Centering::MEAN)
+            line.slope = 0;
+        each([&](float &x, int j) { x = j < count ? line.residual(j, x) : 0; });
+    }
+
+    __device__ void apply_window(const float *window, int count)
+    {
+        if (window)
+            each([&](float &x, int j) { x *= j < count ? __ldg(&window[j]) : 0; });
+    }
+};

@@ -1,0 +1,19 @@
+/* A CUDA stream, its slots, and the thread that waits for their chunks. It takes each chunk through upload,
+ * compute and download in turn, so these overlap between streams. While one slot's chunk runs, the other's is
+ * queued behind it, and the GPU never waits for the host. */
+#pragma once
+
+#include "kernels/cuda/device.h"
+
+#define RP_CUDA_SLOTS 2
+
+struct rp_cuda_stream *rp_cuda_stream_open(struct rp_cuda_device *device, unsigned track,
+                                           uint64_t workspace_bytes, struct rp_error *error);
+void rp_cuda_stream_close(struct rp_cuda_stream *stream);
+
+/* Slots that are claimed, and whose chunk has not ended. */
+unsigned rp_cuda_stream_load(const struct rp_cuda_stream *stream);
+
+/* The stream must have a free slot. Claiming is apart from submitting, since it alone needs to be serial. */
+void rp_cuda_stream_claim(struct rp_cuda_stream *stream);
+void rp_cuda_stream_submit(struct rp_cuda_stream *stream, struct rp_chunk *chunk);

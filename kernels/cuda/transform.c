@@ -1,0 +1,195 @@
+#include "kernels/cuda/transform.h"
+
+#include <stdlib.h>
+
+/* A batch of this size takes a few microseconds, so that a chunk of one row loses little by running it all.
+ */
+#define MOST_BATCH_BYTES (4 * RP_MIB)
+
+/* Transforms that no program uses are kept up to this number, and up to this fraction of the budget. */
+#define MOST_IDLE 64
+#define IDLE_SHARE 8
+
+static bool check(cufftResult result, const char *action, struct rp_error *error)
+{
+    if (result == CUFFT_SUCCESS)
+        return true;
+    cudaGetLastError();
+    if (result == CUFFT_ALLOC_FAILED)
+        return rp_fail(error, RP_FAILED, "cuFFT failed to %s: out of memory", action);
+    return rp_fail(error, RP_FAILED, "cuFFT failed to %s: error %d", action, (int)result);
+}
+
+static uint64_t row_bytes(const struct rp_cuda_transform *transform)
+{
+    return transform->length * (transform->is_double ? sizeof(cufftDoubleComplex) : sizeof(cufftComplex));
+}
+
+static bool configure(struct rp_cuda_memory *memory, struct rp_cuda_transform *transform,
+                      struct rp_error *error)
+{
+    long long length = (long long)transform->length;
+    size_t work_bytes;
+    if (!check(cufftSetAutoAllocation(transform->handle, false), "plan", error) ||
+        !check(cufftMakePlanMany64(transform->handle, 1, &length, NULL, 1, length, NULL, 1, length,
+                                   transform->is_double ? CUFFT_Z2Z : CUFFT_C2C, (long long)transform->batch,
+                                   &work_bytes),
+               "plan", error))
+        return false;
+    transform->work_bytes = work_bytes;
+
+    /* cuFFT does not say what its tables take. The largest are Bluestein's, of about one row's work area. */
+    const uint64_t table_bytes = work_bytes / transform->batch;
+    if (!rp_cuda_reserve(memory, table_bytes, RP_CUDA_KEPT, error))
+        return false;
+    transform->table_bytes = table_bytes;
+    return rp_cuda_check(cudaEventCreateWithFlags(&transform->last_run, cudaEventDisableTiming),
+                         "create an event", error);
+}
+
+static void destroy(struct rp_cuda_transforms *cache, struct rp_cuda_transform *transform)
+{
+    cufftDestroy(transform->handle);
+    if (transform->last_run)
+        cudaEventDestroy(transform->last_run);
+    rp_cuda_unreserve(cache->memory, transform->table_bytes, RP_CUDA_KEPT);
+    pthread_mutex_destroy(&transform->lock);
+    free(transform);
+}
+
+static struct rp_cuda_transform *make(struct rp_cuda_transforms *cache, uint64_t length, bool is_double,
+                                      struct rp_error *error)
+{
+    struct rp_cuda_transform *transform = malloc(sizeof *transform);
+    if (!transform) {
+        rp_out_of_memory(error);
+        return NULL;
+    }
+    *transform = (struct rp_cuda_transform){.length = length, .is_double = is_double, .users = 1};
+    transform->batch = rp_max(cache->batch_bytes / row_bytes(transform), 1);
+    if (!check(cufftCreate(&transform->handle), "start", error)) {
+        free(transform);
+        return NULL;
+    }
+    pthread_mutex_init(&transform->lock, NULL);
+    if (!configure(cache->memory, transform, error)) {
+        destroy(cache, transform);
+        return NULL;
+    }
+    return transform;
+}
+
+void rp_cuda_transforms_init(struct rp_cuda_transforms *cache, struct rp_cuda_memory *memory,
+                             uint64_t chunk_bytes)
+{
+    cache->memory = memory;
+    cache->batch_bytes = rp_min(chunk_bytes, MOST_BATCH_BYTES);
+    pthread_mutex_init(&cache->lock, NULL);
+    rp_list_init(&cache->all);
+}
+
+static void destroy_each(struct rp_cuda_transforms *cache, struct rp_link *list)
+{
+    while (!rp_list_empty(list))
+        destroy(cache, RP_CONTAINER(rp_list_pop(list), struct rp_cuda_transform, link));
+}
+
+void rp_cuda_transforms_destroy(struct rp_cuda_transforms *cache)
+{
+    destroy_each(cache, &cache->all);
+    pthread_mutex_destroy(&cache->lock);
+}
+
+static struct rp_cuda_transform *find(struct rp_cuda_transforms *cache, uint64_t length, bool is_double)
+{
+    RP_LIST_EACH (link, &cache->all) {
+        struct rp_cuda_transform *transform = RP_CONTAINER(link, struct rp_cuda_transform, link);
+        if (transform->length == length && transform->is_double == is_double)
+            return transform;
+    }
+    return NULL;
+}
+
+struct rp_cuda_transform *rp_cuda_transform_acquire(struct rp_cuda_transforms *cache, uint64_t length,
+                                                    bool is_double, struct rp_error *error)
+{
+    pthread_mutex_lock(&cache->lock);
+    struct rp_cuda_transform *transform = find(cache, length, is_double);
+    if (transform)
+        transform->users++;
+    pthread_mutex_unlock(&cache->lock);
+    if (transform)
+        return transform;
+
+    /* Without the lock, so that other lengths need not wait. Two threads may make twins, which is harmless.
+     */
+    transform = make(cache, length, is_double, error);
+    if (transform) {
+        pthread_mutex_lock(&cache->lock);
+        rp_list_append(&cache->all, &transform->link);
+        pthread_mutex_unlock(&cache->lock);
+    }
+    return transform;
+}
+
+/* Moves to `surplus` the idle transforms that the cache has no room for, sparing the latest. */
+static void take_surplus(struct rp_cuda_transforms *cache, struct rp_link *surplus)
+{
+    uint64_t idle = 0, idle_bytes = 0;
+    for (struct rp_link *link = cache->all.previous, *earlier; link != &cache->all; link = earlier) {
+        const struct rp_cuda_transform *transform = RP_CONTAINER(link, struct rp_cuda_transform, link);
+        earlier = link->previous;
+        if (transform->users)
+            continue;
+        if (idle < MOST_IDLE && idle_bytes + transform->table_bytes <= cache->memory->limit / IDLE_SHARE) {
+            idle++;
+            idle_bytes += transform->table_bytes;
+        } else {
+            rp_list_remove(link);
+            rp_list_append(surplus, link);
+        }
+    }
+}
+
+void rp_cuda_transform_release(struct rp_cuda_transforms *cache, struct rp_cuda_transform *transform)
+{
+    struct rp_link surplus;
+    rp_list_init(&surplus);
+
+    pthread_mutex_lock(&cache->lock);
+    transform->users--;
+    rp_list_remove(&transform->link);
+    rp_list_append(&cache->all, &transform->link);
+    take_surplus(cache, &surplus);
+    pthread_mutex_unlock(&cache->lock);
+
+    destroy_each(cache, &surplus);
+}
+
+uint64_t rp_cuda_transform_bytes(const struct rp_cuda_transform *transform, uint64_t rows)
+{
+    return rp_round_up(rows, transform->batch) * row_bytes(transform);
+}
+
+static bool run_batch(const struct rp_cuda_transform *transform, int direction, void *data,
+                      struct rp_error *error)
+{
+    return check(transform->is_double ? cufftExecZ2Z(transform->handle, data, data, direction)
+                                      : cufftExecC2C(transform->handle, data, data, direction),
+                 "run", error);
+}
+
+bool rp_cuda_transform_run(struct rp_cuda_transform *transform, int direction, void *data, uint64_t rows,
+                           void *work, cudaStream_t stream, struct rp_error *error)
+{
+    pthread_mutex_lock(&transform->lock);
+    bool ok =
+        rp_cuda_check(cudaStreamWaitEvent(stream, transform->last_run, 0), "order a transform", error) &&
+        check(cufftSetStream(transform->handle, stream), "take a stream", error) &&
+        check(cufftSetWorkArea(transform->handle, work), "take a work area", error);
+    for (uint64_t row = 0; ok && row < rows; row += transform->batch)
+        ok = run_batch(transform, direction, (char *)data + row * row_bytes(transform), error);
+    ok = ok && rp_cuda_check(cudaEventRecord(transform->last_run, stream), "order a transform", error);
+    pthread_mutex_unlock(&transform->lock);
+    return ok;
+}
