@@ -2,6 +2,7 @@ cmocka_dep = dependency('cmocka')
 
 # tests/system/test_unit.py runs each of these.
 unit_tests = {
+  'engine': [engine_dep],
   'frame': [proto_dep],
 }
 

@@ -1,0 +1,200 @@
+"""What the planner says about a chain before any data moves."""
+
+import re
+
+import numpy as np
+import pytest
+
+from support import reference
+from support.library import Code, Connection, RowpipeError
+from support.programs import ROOT
+
+
+@pytest.fixture
+def planner(daemon):
+    with Connection(daemon.address) as connection:
+        yield connection
+
+
+def refusal(connection, chain, shape=(4, 128), dtype="f4", axis=-1):
+    with pytest.raises(RowpipeError) as raised:
+        connection.explain(chain, np.zeros(shape, dtype), axis)
+    return raised.value
+
+
+ERRORS = {
+    "dc | rfft | unwrap": 'step 3 (unwrap) needs real rows, but rfft gives complex ones; put "phase" between them',
+    "rfft | slice 1: | linfit": "step 3 (linfit) needs real rows, but rfft gives complex ones",
+    "dc | phasefit": "step 2 (phasefit) needs complex rows, but the input gives real ones",
+    "rfft | abs | phasefit": "step 3 (phasefit) needs complex rows, but abs gives real ones",
+    "dc | rftt": 'step 2: no operation "rftt"; did you mean "rfft"?',
+    "unwarp": 'did you mean "unwrap"?',
+    "transmogrify": 'step 1: no operation "transmogrify"; "rowpipe ops" lists them',
+    "dc | rfft | band 5:9": "step 3 (band 5:9) keeps no column: the coordinates run from 0 to 0.5",
+    "band 9:5": "keeps no column",
+    "band 5": "needs LOW:HIGH",
+    "band nan:": "needs LOW:HIGH",
+    "band 1,5:2": "needs LOW:HIGH",
+    "slice 200:": "step 1 (slice 200:) keeps no column: the columns run from 0 to 127",
+    "slice 5:5": "keeps no column",
+    "slice 5": "needs A:B or A:B:C",
+    "slice 0.1:0.3": '"band" takes coordinates',
+    "slice 1:2:3:4": "needs A:B or A:B:C",
+    "slice ::0": "needs a stride of at least 1",
+    "slice ::-1": "needs a stride of at least 1",
+    "slice": "step 1 (slice) lacks an argument; write it as: slice A:B[:C]",
+    "": "step 1 is empty",
+    "dc |": "step 2 is empty",
+    "dc || rfft": "step 2 is empty",
+    "dc rfft": 'has no use for "rfft"; put "|" between steps',
+    "rfft 256": 'has no use for "256"; write it as: rfft [n=N]',
+    "rfft m=3": 'step 1 (rfft m=3) has no option "m"; write it as: rfft [n=N]',
+    "rfft n=4 N=8": 'gives the option "n" twice',
+    "rfft n=0": 'needs n to be a whole number of at least 1, not "0"',
+    "rfft n=-4": "at least 1",
+    "rfft n=": "at least 1",
+    "rfft n=2.5": "whole number",
+    "window kaiser": 'one of hann|hamming|blackman|tukey, not "kaiser"',
+    "window tukey alpha=1.5": "needs alpha to lie from 0 to 1",
+    "window tukey alpha=-0.1": "needs alpha to lie from 0 to 1",
+    "coords step=0": "needs step to be above 0",
+    "coords step=-1": "needs step to be above 0",
+    "coords start=inf": 'needs start to be a finite number, not "inf"',
+    "coords step=1e307": "step 1 (coords step=1e307) gives coordinates beyond the range of a double",
+    "coords step=1e-320 | rfft": "step 2 (rfft) gives coordinates beyond",
+    "slice :1 | linfit": "step 2 (linfit) needs at least two columns",
+    "rfft | slice 3:4 | phasefit": "needs at least two columns",
+    "rfft | phasefit around=0": "needs around to be a whole number of at least 1",
+    "rfft | phasefit weights=heavy": "needs weights to be one of power|magnitude|none",
+    "linfit intercept=maybe": "needs intercept to be one of yes|no",
+    "linfit | pick delay": 'step 2 (pick delay) finds no column "delay" among slope, intercept, rms',
+    "linfit | pick slope,": 'finds no column ""',
+    "linfit | pick rms | pick slope": 'finds no column "slope" among rms',
+    "dc | pick slope": "step 2 (pick slope) needs named columns",
+    "linfit | dc": "step 2 (dc) needs rows of samples, but linfit gives named columns",
+    "linfit | abs | pick rms | slice :1": "but linfit gives named columns",
+    "dc | é\x1b[2J": r'no operation "\xc3\xa9\x1b[2J"',
+}
+
+
+@pytest.mark.parametrize("chain", ERRORS)
+def test_a_bad_chain_is_refused_by_step_and_cause(planner, chain):
+    error = refusal(planner, chain)
+    assert error.code == Code.INVALID
+    assert ERRORS[chain] in error.message
+
+
+def test_complex_input_is_named_as_the_cause(planner):
+    assert (
+        "step 2 (rfft) needs real rows, but the input gives complex"
+        in refusal(planner, "dc | rfft", dtype="c8").message
+    )
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "cause"),
+    [
+        ((4, 0), -1, "a row has no samples"),
+        ((4, 8), 2, "axis 2 is out of range for the shape (4, 8)"),
+        ((4, 8), -3, "axis -3 is out of range"),
+        ((), -1, "has no axis"),
+    ],
+)
+def test_a_bad_shape_or_axis_is_refused(planner, shape, axis, cause):
+    error = refusal(planner, "dc", shape, axis=axis)
+    assert error.code == Code.INVALID
+    assert cause in error.message
+
+
+@pytest.mark.parametrize(
+    ("chain", "limit"),
+    [
+        (" | ".join(["dc"] * 65), "limits.steps is 64"),
+        ("dc" + " " * 16383, "limits.chain is 16384"),
+        ("rfft n=100000000", "a quarter of engine.pool"),
+        (f"rfft n={2**64 - 1}", "a quarter of engine.pool"),
+        (f"rfft n={2**61}", "a quarter of engine.pool"),
+        ("rfft n=100000000 | slice :2", "a quarter of engine.pool"),
+        ("linfit | pick " + ",".join(["rms"] * 17), "more than 16 columns"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_chain_past_a_limit_is_refused_by_name(planner, chain, limit):
+    error = refusal(planner, chain)
+    assert error.code == Code.LIMIT
+    assert limit in error.message
+
+
+def test_a_chain_at_its_limits_is_taken(planner):
+    assert len(planner.explain(" | ".join(["dc"] * 64).ljust(16384), np.zeros((2, 8))).steps) == 64
+
+
+def reference_rows(chain, length):
+    rows = reference.Rows(np.random.default_rng(0).normal(size=(2, length)))
+    for step in chain.lower().split("|"):
+        name, *words = step.split()
+        options = dict(word.split("=") for word in words if "=" in word)
+        with np.errstate(all="ignore"):
+            rows = reference.OPS[name](rows, *(word for word in words if "=" not in word), **options)
+    return rows
+
+
+@pytest.mark.parametrize(
+    "chain",
+    [
+        "coords step=80 start=-3",
+        "coords step=0.1 | slice 3:-7:4 | slice 2:",
+        "slice -1000:99999999999999999999999",
+        "slice 5::1000",
+        "coords step=0.1 | band 0.3:0.7",
+        "coords step=0.1 start=-2 | band :-0.1",
+        "coords step=40e-9 start=5 | rfft n=1000 | band 3e6:7e6",
+        "rfft | band -inf:inf",
+        "rfft n=1",
+        "\tDC|\n RFFT  N=64 |PhaseFit Range=CENTERED | pick RMS,Delay ",
+        "coords step=3 | linfit | abs | pick rms",
+    ],
+)
+def test_coordinates_and_names_follow_the_reference(planner, chain):
+    expected = reference_rows(chain, 127)
+    result = planner.explain(chain, np.zeros((3, 127, 5)), 1)
+    assert result.shape == ((3, 5) if expected.scalar else (3, expected.width, 5))
+    assert result.dtype == expected.data.dtype
+    assert (result.start, result.step, tuple(result.columns)) == (expected.start, expected.step, expected.names)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"])
+def test_precision_follows_the_type_unless_it_is_asked_for(planner, dtype):
+    rows = np.zeros((2, 8), dtype)
+    assert planner.explain("abs", rows).dtype == ("f8" if dtype in ("i4", "u4", "i8", "u8", "f8", "c16") else "f4")
+    assert planner.explain("abs", rows, precision="f32").dtype == "f4"
+    assert planner.explain("abs", rows, precision="f64").dtype == "f8"
+
+
+@pytest.mark.parametrize(
+    ("chain", "length", "dtype", "fused"),
+    [
+        ("dc | rfft | slice 1:-1 | phase | unwrap | linfit", 128, "f4", True),
+        (
+            "coords step=80 | slice 4:100 | detrend | window hann | rfft n=128 | band 0:1 | phasefit | pick delay",
+            750,
+            "u1",
+            True,
+        ),
+        ("rfft", 1024, "f4", True),
+        ("rfft", 2048, "f4", False),
+        ("rfft", 750, "f4", False),
+        ("rfft", 128, "f8", False),
+        ("dc | linfit", 128, "f4", False),
+    ],
+)
+def test_explain_says_which_steps_fuse(planner, chain, length, dtype, fused):
+    steps = planner.explain(chain, np.zeros((2, length), dtype)).steps
+    assert [(step.text, step.fused) for step in steps] == [(text, fused) for text in chain.split(" | ")]
+
+
+def test_the_manual_has_every_operation(planner):
+    manual = (ROOT / "docs/chains.md").read_text()
+    for operation in planner.catalogue():
+        assert operation.name in reference.OPS
+        assert re.search(rf"^\|[^|]*`{operation.name}\b", manual, re.MULTILINE), operation.name

@@ -1,0 +1,197 @@
+/* The engine against a device whose chunks end when, and how, the test says. */
+#include <string.h>
+
+#include "common/text.h"
+#include "daemon/engine/chunk.h"
+#include "tests/unit/unit.h"
+
+enum { DEPTH = 2, LENGTH = 4 };
+
+struct rig;
+
+struct party {
+    struct rp_client client;
+    struct rig *rig;
+    char name;
+};
+
+struct rig {
+    uv_loop_t loop;
+    struct rp_mailbox mailbox;
+    struct rp_engine engine;
+    struct party a, b;
+
+    struct rp_device device;
+    struct rp_program program;
+    bool cannot_prepare;
+    unsigned prepared;
+    struct rp_chunk *submitted[16];
+    size_t submitted_count;
+
+    struct rp_link results;
+    char heard[256]; /* "a0 a1 a:done " */
+};
+
+static struct rp_program *prepare(struct rp_device *device, const struct rp_plan *plan, uint64_t chunk_rows,
+                                  struct rp_error *error)
+{
+    struct rig *rig = RP_CONTAINER(device, struct rig, device);
+    rig->prepared++;
+    rp_error_set(error, RP_FAILED, "no program");
+    return rig->cannot_prepare ? NULL : &rig->program;
+}
+
+static void release(struct rp_device *device, struct rp_program *program)
+{
+}
+
+static void submit(struct rp_device *device, struct rp_chunk *chunk)
+{
+    struct rig *rig = RP_CONTAINER(device, struct rig, device);
+    rig->submitted[rig->submitted_count++] = chunk;
+}
+
+static void accepted(struct rp_client *client, const struct rp_job *job)
+{
+}
+
+static void result(struct rp_client *client, const struct rp_job *job, struct rp_job_chunk *chunk)
+{
+    struct party *party = RP_CONTAINER(client, struct party, client);
+    rp_append(party->rig->heard, sizeof party->rig->heard, "%c%d ", party->name, (int)chunk->first_row);
+    rp_list_append(&party->rig->results, &chunk->link);
+}
+
+static void ended(struct rp_client *client, const struct rp_job *job)
+{
+    struct party *party = RP_CONTAINER(client, struct party, client);
+    rp_append(party->rig->heard, sizeof party->rig->heard, "%c:%s ", party->name,
+              job->error.code == RP_OK ? "done" : job->error.message);
+}
+
+static void wake(struct rp_client *client)
+{
+}
+
+static int open_rig(void **state)
+{
+    static const struct rp_device_ops ops = {.prepare = prepare, .release = release, .submit = submit};
+    static const struct rp_front front = {
+        .accepted = accepted, .result = result, .ended = ended, .wake = wake};
+    struct rig *rig = *state = test_malloc(sizeof *rig);
+    *rig = (struct rig){
+        .a = {.rig = rig, .name = 'a'}, .b = {.rig = rig, .name = 'b'}, .device = {&ops, "", DEPTH}};
+    rp_list_init(&rig->results);
+
+    struct rp_config config;
+    struct rp_error error;
+    rp_config_init(&config);
+    assert_int_equal(uv_loop_init(&rig->loop), 0);
+    assert_int_equal(rp_mailbox_init(&rig->mailbox, &rig->loop), 0);
+    assert_true(rp_engine_init(&rig->engine, &config, &rig->device, NULL, &error));
+    rp_client_init(&rig->a.client, &rig->engine, &rig->mailbox, &front);
+    rp_client_init(&rig->b.client, &rig->engine, &rig->mailbox, &front);
+    return 0;
+}
+
+static int close_rig(void **state)
+{
+    struct rig *rig = *state;
+    RP_LIST_EACH (link, &rig->results)
+        rp_chunk_free(RP_CONTAINER(link, struct rp_job_chunk, link));
+    assert_true(rp_client_idle(&rig->a.client) && rp_client_idle(&rig->b.client));
+    assert_int_equal(rp_pool_used(&rig->engine.pool), 0);
+    rp_mailbox_close(&rig->mailbox);
+    uv_run(&rig->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&rig->loop);
+    rp_engine_destroy(&rig->engine);
+    test_free(rig);
+    return 0;
+}
+
+/* Opens a job, brings its rows one to a chunk, and waits until its program has been prepared, or has failed
+ * to be. */
+static void run_job(struct party *party, uint64_t rows)
+{
+    const struct rp_job_request request = {
+        .id = 1, .chain = "abs", .type = RP_F32, .shape = {2, {rows, LENGTH}}, .axis = -1};
+    struct rp_error error;
+    assert_true(rp_job_open(&party->client, &request, &error));
+    for (uint64_t row = 0; row < rows; row++) {
+        rp_job_expect(rp_job_find(&party->client, 1), row, 1, LENGTH * sizeof(float));
+        assert_non_null(rp_intake_memory(&party->client));
+        rp_intake_filled(&party->client);
+    }
+    for (const struct rp_job *job; (job = rp_job_find(&party->client, 1)) && job->preparing;)
+        uv_run(&party->rig->loop, UV_RUN_ONCE);
+}
+
+static void end_chunk(struct rig *rig, size_t index, enum rp_code code)
+{
+    assert_in_range(index, 0, rig->submitted_count - 1);
+    rig->submitted[index]->error = (struct rp_error){code, "fault"};
+    rig->submitted[index]->done(rig->submitted[index]);
+    uv_run(&rig->loop, UV_RUN_NOWAIT);
+}
+
+static void results_leave_in_row_order(void **state)
+{
+    struct rig *rig = *state;
+    run_job(&rig->a, 3);
+    assert_int_equal(rig->submitted_count, DEPTH);
+    end_chunk(rig, 1, RP_OK);
+    end_chunk(rig, 2, RP_OK);
+    assert_string_equal(rig->heard, "");
+    end_chunk(rig, 0, RP_OK);
+    assert_string_equal(rig->heard, "a0 a1 a2 a:done ");
+}
+
+static void clients_take_turns_and_share_a_program(void **state)
+{
+    struct rig *rig = *state;
+    run_job(&rig->a, 6);
+    run_job(&rig->b, 2);
+    for (size_t index = 0; index < 8; index++)
+        end_chunk(rig, index, RP_OK);
+    assert_string_equal(rig->heard, "a0 a1 a2 b0 a3 b1 b:done a4 a5 a:done ");
+    assert_int_equal(rig->prepared, 1);
+}
+
+static void a_failed_chunk_is_an_error_once_the_device_lets_go(void **state)
+{
+    struct rig *rig = *state;
+    run_job(&rig->a, 6);
+    run_job(&rig->b, 1);
+    end_chunk(rig, 0, RP_FAILED);
+    end_chunk(rig, 1, RP_OK);
+    assert_string_equal(rig->heard, "");
+    end_chunk(rig, 2, RP_OK);
+    end_chunk(rig, 3, RP_OK);
+    assert_string_equal(rig->heard, "a:fault b0 b:done ");
+    assert_int_equal(rig->submitted_count, 4);
+}
+
+static void a_failure_to_prepare_is_not_remembered(void **state)
+{
+    struct rig *rig = *state;
+    rig->cannot_prepare = true;
+    run_job(&rig->a, 2);
+    assert_int_equal(rig->submitted_count, 0);
+    rig->cannot_prepare = false;
+    run_job(&rig->a, 1);
+    end_chunk(rig, 0, RP_OK);
+    assert_string_equal(rig->heard, "a:no program a0 a:done ");
+}
+
+#define RIG_TEST(name) cmocka_unit_test_setup_teardown(name, open_rig, close_rig)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(results_leave_in_row_order),
+        RIG_TEST(clients_take_turns_and_share_a_program),
+        RIG_TEST(a_failed_chunk_is_an_error_once_the_device_lets_go),
+        RIG_TEST(a_failure_to_prepare_is_not_remembered),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
