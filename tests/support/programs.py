@@ -87,7 +87,7 @@ class Daemon:
             raise
 
     def _reported_pid(self) -> int:
-        from support.library import Connection
+        from support.library import Connection  # which imports this module
 
         with Connection(self.address) as connection:
             return connection.report().pid

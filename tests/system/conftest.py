@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from support.backends import BACKENDS, why_no_gpu
+from support.library import Connection
 from support.programs import DATA, Daemon, run_rowpipe, short_folder
 
 pytest.register_assert_rewrite("support.cases")
@@ -85,8 +86,6 @@ def backend(backend_choice, backend_daemons):
 @pytest.fixture
 def pipe(backend):
     """A connection to each backend in turn."""
-    from support.library import Connection
-
     with Connection(backend.address) as connection:
         yield connection
 
