@@ -1,0 +1,362 @@
+"""`rowpipe run` reads what np.load reads, refuses what is damaged, and writes whole files or none."""
+
+import gzip
+import io
+import os
+import resource
+import signal
+import stat
+import struct
+import subprocess
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from support.programs import BUILD, PATIENCE_S, environment
+
+COPY = "slice 0:"  # only converts, so results can be compared exactly
+TYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"]
+ROWS = np.arange(24, dtype="f4").reshape(4, 6)
+
+
+def npy(array, version=None):
+    file = io.BytesIO()
+    np.lib.format.write_array(file, array, version)
+    return file.getvalue()
+
+
+def npy_with_header(text, samples=b""):
+    return b"\x93NUMPY\x01\x00" + struct.pack("<H", len(text)) + text.encode() + samples
+
+
+def header_of(descr="'<f4'", shape="(4, 6)"):
+    return f"{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}, }}\n"
+
+
+def numbered(shape, dtype="f4"):
+    return (np.arange(np.prod(shape)) % 65521).reshape(shape).astype(dtype)
+
+
+def assert_same(result, expected):
+    assert result.shape == expected.shape
+    np.testing.assert_array_equal(result, expected)
+
+
+@pytest.fixture
+def run(rowpipe, daemon, tmp_path):
+    def run(*arguments, on=daemon, **options):
+        return rowpipe("run", *arguments, "--connect", on.address, cwd=tmp_path, **options)
+
+    return run
+
+
+@pytest.fixture
+def copy(run, tmp_path):
+    """Passes a file's bytes through the command, by files or by pipes, and loads what comes out."""
+
+    def copy(content, *flags, piped=False, **options):
+        if piped:
+            done = run(COPY, "-", "-o", "-", *flags, input=content, **options)
+        else:
+            (tmp_path / "input").write_bytes(content)
+            done = run(COPY, "input", "-o", "out.npy", *flags, **options)
+        assert done.returncode == 0, done.stderr
+        return np.load(io.BytesIO(done.stdout) if piped else tmp_path / "out.npy")
+
+    return copy
+
+
+@pytest.fixture
+def rows(tmp_path):
+    np.save(tmp_path / "rows.npy", ROWS)
+    return "rows.npy"
+
+
+@pytest.mark.parametrize("byte_order", "<>")
+@pytest.mark.parametrize("code", TYPES)
+def test_reads_every_type(copy, code, byte_order):
+    values = np.random.default_rng(1).uniform(0 if code[0] == "u" else -100, 100, (2, 5, 7))
+    array = (values[0] + 1j * values[1] if code[0] == "c" else values[0].round()).astype(byte_order + code)
+    assert_same(copy(npy(array)), array)
+
+
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+def test_reads_every_version(copy, version):
+    assert_same(copy(npy(ROWS, version)), ROWS)
+
+
+@pytest.mark.filterwarnings("ignore:Reading `.npy`")
+@pytest.mark.parametrize(
+    "header",
+    [
+        header_of(shape="(4L, 6L)"),
+        header_of(shape="(24L,)"),
+        header_of(shape="( +0x2 ,1_2, )"),
+        '{"shape":(6,4),"fortran_order":True,"descr":"<f4"}',
+        " {u'descr' : u'<f4', # a remark\n\t'fortran_order': False, 'shape': (1,), 'shape': (4, 6)}  \n",
+        *(header_of(f"'{name}'", "(2, 3)") for name in ["f4", "=f4", "|f4", "float32", "f", ">f", "double", "B", "l"]),
+    ],
+)
+def test_reads_other_spellings_of_the_header(copy, header):
+    content = npy_with_header(header, ROWS.tobytes())
+    expected = np.load(io.BytesIO(content))
+    assert_same(copy(content), expected.astype("f8"))
+
+
+@pytest.mark.parametrize("name", ["python3.npy", "win64python2.npy"])
+def test_reads_old_files(copy, data_dir, name):
+    assert_same(copy((data_dir / "formats/npy" / name).read_bytes()), np.ones(2))
+
+
+@pytest.mark.parametrize("piped", [False, True])
+def test_reads_gzip_of_several_members_and_ignores_what_follows_the_array(copy, piped):
+    content = npy(ROWS) + npy(ROWS + 1)
+    assert_same(copy(content, piped=piped), ROWS)
+    assert_same(copy(gzip.compress(content[:3]) + gzip.compress(content[3:]) + bytes(9), piped=piped), ROWS)
+
+
+@pytest.mark.parametrize("shape", [(0, 6), (3, 0, 6), (6,), (1, 2, 1, 2, 1, 2, 1, 3)])
+@pytest.mark.parametrize("piped", [False, True])
+def test_odd_shapes(copy, shape, piped):
+    assert_same(copy(gzip.compress(npy(numbered(shape))), piped=piped), numbered(shape))
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_pieces_of_any_layout_by_any_route(copy, start_daemon, order):
+    """The chunks are small, so that these take the direct, strided, spooled and turned routes between them."""
+    small = start_daemon(engine_chunk="64KiB")
+    cases = [((7, 30, 301), axis, "f4") for axis in range(3)]
+    cases += [((3, 1500, 23), 1, dtype) for dtype in ["u1", ">u2", "f8", "c16"]] + [((1100, 1300), 0, "f4")]
+    for shape, axis, dtype in cases:
+        array = np.asarray(numbered(shape, dtype), order=order)
+        for piped in [False, True]:
+            assert_same(copy(npy(array), "--axis", axis, piped=piped, on=small), array)
+
+
+@pytest.mark.parametrize("piped", [False, True])
+def test_reads_raw_data(copy, piped):
+    flags = ["--shape", "4x6", "--dtype", "float32", "--axis", "0"]
+    assert_same(copy(ROWS.tobytes(), *flags, piped=piped), ROWS)
+    assert_same(copy(gzip.compress(ROWS.tobytes()), *flags, piped=piped), ROWS)
+
+
+@pytest.mark.parametrize("start", [b"\x1f\x8b\x08", b"\x93NUMPY"])
+def test_raw_data_may_look_like_a_format(copy, start):
+    content = start.ljust(16, b"x")
+    assert_same(copy(content, "--shape", "16", "--dtype", "u8"), np.frombuffer(content, "u1"))
+
+
+@pytest.mark.parametrize("size", [95, 97])
+@pytest.mark.parametrize("name", ["raw", "-"])
+def test_raw_data_of_the_wrong_size_gives_both_sizes(run, tmp_path, size, name):
+    (tmp_path / "raw").write_bytes(bytes(size))
+    done = run(COPY, name, "--shape", "4x6", "--dtype", "f32", input=bytes(size))
+    assert done.returncode == 2
+    assert f"holds {size} bytes" in done.stderr.decode() and "needs 96" in done.stderr.decode()
+
+
+def test_standard_input_is_read_from_where_it_stands(run, tmp_path):
+    (tmp_path / "both").write_bytes(b"skip me" + npy(ROWS))
+    with open(tmp_path / "both", "rb", buffering=0) as file:
+        file.seek(7)
+        assert run(COPY, "-", "--axis", "0", "-o", "out.npy", stdin=file).returncode == 0
+    assert_same(np.load(tmp_path / "out.npy"), ROWS)
+
+
+def flip(content, at):
+    damaged = bytearray(content)
+    damaged[at] ^= 1
+    return bytes(damaged)
+
+
+GZIPPED = gzip.compress(npy(ROWS))
+BAD_FILES = {
+    "empty": (b"", "is empty"),
+    "text": (b"1,2,3\n", "not a .npy file"),
+    "cut in the magic": (npy(ROWS)[:4], "cut off in its header"),
+    "cut in the header": (npy(ROWS)[:50], "cut off in its header"),
+    "cut in the samples": (npy(ROWS)[:-1], "cut off: it holds 95 bytes"),
+    "claims terabytes": (npy_with_header(header_of(shape="(1000000000000, 6)"), bytes(8)), "cut off: it holds 8 bytes"),
+    "claims too much to count": (npy_with_header(header_of(shape=f"({2**70}, 6)")), "too large"),
+    "claims a huge header": (b"\x93NUMPY\x02\x00\xff\xff\xff\xff{", "header of 4294967295 bytes"),
+    "negative length": (npy_with_header(header_of(shape="(-4, 6)")), "header is damaged"),
+    "no shape": (npy_with_header("{'descr': '<f4', 'fortran_order': False}"), "no 'shape'"),
+    "open dictionary": (npy_with_header("{'descr': '<f4'"), "header is damaged"),
+    "future version": (b"\x93NUMPY\x04\x00" + npy(ROWS)[8:], "version 4.0"),
+    "nine dimensions": (npy(np.zeros((1,) * 9)), "limit of 8"),
+    "no dimensions": (npy(np.array(1.0)), "no axis"),
+    "structured": (npy(np.zeros(3, "f4,i2")), "structured"),
+    "objects": (npy(np.array([None, 1])), "objects"),
+    "strings": (npy(np.array(["a", "b"])), "strings"),
+    "dates": (npy(np.zeros(3, "M8[s]")), "dates"),
+    "long doubles": (npy_with_header(header_of("'<f16'")), "long doubles"),
+    "gzip of a cut file": (gzip.compress(npy(ROWS)[:-1]), "cut off: it holds 95 bytes"),
+    "gzip cut in the trailer": (GZIPPED[:-1], "cut off"),
+    "gzip with a wrong checksum": (flip(GZIPPED, -8), "damaged gzip"),
+    "gzip with a wrong length": (flip(GZIPPED, -1), "damaged gzip"),
+    "gzip damaged after the array": (flip(gzip.compress(npy(ROWS) + bytes(10**6)), -8), "damaged gzip"),
+    "gzip of no rows, damaged": (flip(gzip.compress(npy(ROWS[:0]) + bytes(10**6)), -8), "damaged gzip"),
+}
+
+
+@pytest.mark.parametrize(("content", "cause"), BAD_FILES.values(), ids=BAD_FILES)
+def test_a_bad_file_is_named_and_the_older_output_survives(run, tmp_path, content, cause):
+    (tmp_path / "bad.npy").write_bytes(content)
+    (tmp_path / "out.npy").write_bytes(b"older")
+    for name, called in [("bad.npy", "bad.npy"), ("-", "standard input")]:
+        done = run(COPY, name, "-o", "out.npy", input=content)
+        assert done.returncode == 2
+        assert called in done.stderr.decode() and cause in done.stderr.decode()
+        assert (tmp_path / "out.npy").read_bytes() == b"older"
+        assert sorted(os.listdir(tmp_path)) == ["bad.npy", "out.npy"]
+
+
+@pytest.mark.parametrize(
+    ("name", "output", "message"),
+    [
+        ("missing.npy", "out.npy", "missing.npy: No such file"),
+        ("long/" * 300 + "missing.npy", "out.npy", "missing.npy: No such file"),
+        ("folder", "out.npy", "folder: Is a directory"),
+        ("rows.npy", "folder", "folder: Is a directory"),
+        ("rows.npy", "nowhere/out.npy", "nowhere/out.npy: No such file"),
+        ("rows.npy", "loop", "loop: Too many levels"),
+        ("rows.npy", "out.csv", "not .csv"),
+    ],
+    ids=["missing", "long path", "folder in", "folder out", "no folder", "loop", "foreign"],
+)
+def test_a_bad_path(run, rows, tmp_path, name, output, message):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "loop").symlink_to("loop")
+    done = run(COPY, name, "-o", output)
+    assert done.returncode == 2 and message in done.stderr
+
+
+def test_the_output_may_be_the_input(run, rows, tmp_path):
+    assert run("slice 1:3", rows, "-o", rows, "--axis", "0").returncode == 0
+    assert_same(np.load(tmp_path / rows), ROWS[1:3])
+    assert os.listdir(tmp_path) == [rows]
+
+
+def test_links_and_permissions_are_kept(run, rows, tmp_path):
+    (tmp_path / "far").mkdir()
+    (tmp_path / "out.npy").symlink_to("far/link")
+    (tmp_path / "far/link").symlink_to("target.npy")
+    target = tmp_path / "far/target.npy"
+    assert run(COPY, rows, "-o", "out.npy", umask=0o027).returncode == 0
+    assert stat.S_IMODE(target.stat().st_mode) == 0o640
+
+    target.chmod(0o604)
+    assert run("slice :2", rows, "-o", "out.npy").returncode == 0
+    assert stat.S_IMODE(target.stat().st_mode) == 0o604
+    assert (tmp_path / "out.npy").is_symlink() and (tmp_path / "far/link").is_symlink()
+    assert_same(np.load(target), ROWS[:, :2])
+
+
+def test_a_fifo_is_written_and_not_replaced(run, rows, tmp_path):
+    fifo, received = tmp_path / "fifo", []
+    os.mkfifo(fifo)
+    reader = threading.Thread(target=lambda: received.append(fifo.read_bytes()), daemon=True)
+    reader.start()
+    assert run(COPY, rows, "-o", fifo).returncode == 0
+    assert fifo.is_fifo()
+    reader.join(PATIENCE_S)
+    assert_same(np.load(io.BytesIO(received[0])), ROWS)
+
+
+def test_an_open_file_is_written_and_not_replaced(run, rows, tmp_path):
+    with open(tmp_path / "open.npy", "w+b") as file:
+        assert run(COPY, rows, "-o", f"/dev/fd/{file.fileno()}", pass_fds=[file.fileno()]).returncode == 0
+        assert_same(np.load(file), ROWS)
+
+
+def test_devices_as_outputs(run, rows):
+    assert run(COPY, rows, "-o", "/dev/null").returncode == 0
+    assert Path("/dev/null").is_char_device()
+    done = run(COPY, rows, "-o", "/dev/full")
+    assert done.returncode == 1 and "/dev/full: No space left" in done.stderr
+    with open("/dev/full", "wb") as full:
+        assert run(COPY, rows, stdout=full).returncode == 1
+
+
+def test_running_out_of_room_keeps_the_older_file(run, tmp_path):
+    np.save(tmp_path / "in.npy", numbered((100, 100)))
+    (tmp_path / "out.npy").write_bytes(b"older")
+    done = run(
+        COPY, "in.npy", "-o", "out.npy", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (999, 999))
+    )
+    assert done.returncode == 1 and "out.npy: File too large" in done.stderr
+    assert (tmp_path / "out.npy").read_bytes() == b"older"
+    assert sorted(os.listdir(tmp_path)) == ["in.npy", "out.npy"]
+
+
+@pytest.mark.parametrize("axis", ["0", "1"])
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_in_mid_job_leaves_only_the_older_file(daemon, tmp_path, ending, axis):
+    (tmp_path / "out.npy").write_bytes(b"older")
+    with subprocess.Popen(
+        [BUILD / "rowpipe", "run", COPY, "-", "--axis", axis, "-o", "out.npy", "--connect", daemon.address],
+        stdin=subprocess.PIPE,
+        cwd=tmp_path,
+        env=environment(TMPDIR=str(tmp_path)),
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as command:
+        command.stdin.write(npy_with_header(header_of(shape="(10000, 1000)"), bytes(20_000_000)))
+        command.stdin.flush()
+        command.send_signal(ending)
+        assert command.wait(PATIENCE_S) == -ending
+    assert os.listdir(tmp_path) == ["out.npy"]
+    assert (tmp_path / "out.npy").read_bytes() == b"older"
+
+
+def cost_of(daemon, tmp_path, shape, axis, piped=False):
+    """The command's peak resident bytes and its count of reads and writes, up to the last byte of its output."""
+    source = tmp_path / "zeros.npy"
+    header = npy_with_header(header_of(shape=shape))
+    source.write_bytes(header)
+    os.truncate(source, len(header) + 4 * np.prod(shape))
+    feeder = subprocess.Popen(["cat", source if piped else os.devnull], stdout=subprocess.PIPE)
+    words = ["run", COPY, "-" if piped else source, "--axis", str(axis), "-o", "-", "--connect", daemon.address]
+    with (
+        feeder,
+        subprocess.Popen(
+            [BUILD / "rowpipe", *words], stdin=feeder.stdout, stdout=subprocess.PIPE, env=environment()
+        ) as command,
+    ):
+        # With more left than a pipe holds, it is still there to be asked.
+        left = 4 * np.prod(shape) - 2**18
+        while left > 0 and (piece := command.stdout.read(min(left, 2**20))):
+            left -= len(piece)
+        facts = "".join(Path(f"/proc/{command.pid}/{name}").read_text() for name in ["status", "io"])
+        command.stdout.read()
+    assert command.returncode == 0
+    source.unlink()
+    fields = {name: value.split() for name, _, value in (line.partition(":") for line in facts.splitlines())}
+    if "VmHWM" not in fields:
+        pytest.skip("this kernel does not report peak memory")
+    return int(fields["VmHWM"][0]) * 1024, int(fields["syscr"][0]) + int(fields["syscw"][0])
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((400_000, 5), 0), ((5, 100_000, 3), 1), ((20_000, 150), 0)])
+def test_short_runs_do_not_cost_a_system_call_each(daemon, tmp_path, shape, axis):
+    _, calls = cost_of(daemon, tmp_path, shape, axis)
+    assert calls < np.prod(shape) / 1000
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(
+    ("shape_of", "axis", "piped"),
+    [
+        (lambda rows: (rows, 128), 1, False),
+        (lambda rows: (128, rows), 0, False),
+        (lambda rows: (128, rows), 0, True),
+        (lambda rows: (12_800, rows // 100), 0, False),
+    ],
+    ids=["rows", "frames", "piped frames", "long rows across frames"],
+)
+def test_memory_does_not_grow_with_the_file(daemon, tmp_path, shape_of, axis, piped):
+    small, _ = cost_of(daemon, tmp_path, shape_of(80_000), axis, piped)
+    large, _ = cost_of(daemon, tmp_path, shape_of(800_000), axis, piped)
+    assert large < small + 8 * 2**20
+    assert large < 64 * 2**20

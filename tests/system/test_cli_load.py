@@ -1,0 +1,152 @@
+"""`rowpipe load`, and its honesty when a proxy meddles with the daemon's replies."""
+
+import contextlib
+import json
+import socket
+import struct
+import threading
+import time
+
+import pytest
+
+JOB = ["dc | rfft | slice 30:40 | phasefit", "--shape", "32x128"]
+PREFIX = struct.Struct("<4sIQ")
+UNTIMED = 4  # results on a connection before the timed ones: its first run, and the warm-up
+
+
+class Proxy:
+    """Relays frames. Each result's payload goes through `meddle(its number on the connection, payload)`, and if
+    that returns None, the proxy goes away for good. `inputs` gathers each connection's payloads."""
+
+    def __init__(self, path, daemon, meddle):
+        self.address, self.inputs = f"unix:{path}", []
+        self._daemon, self._meddle = daemon, meddle
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._listener.bind(path)
+        self._listener.listen()
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def close(self):
+        with contextlib.suppress(OSError), self._listener:
+            self._listener.shutdown(socket.SHUT_RDWR)
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                threading.Thread(target=self._serve, args=[self._listener.accept()[0]], daemon=True).start()
+
+    def _serve(self, client):
+        inputs = set()
+        self.inputs.append(inputs)
+        with client, socket.socket(socket.AF_UNIX) as server:
+            server.connect(str(self._daemon.socket_path))
+            replies = threading.Thread(target=self._relay, args=[server, client, self._meddle], daemon=True)
+            replies.start()
+            self._relay(client, server, lambda _, payload: inputs.add(payload) or payload)
+            replies.join()
+
+    def _relay(self, source, target, change):
+        number = 0
+        with contextlib.suppress(OSError), source.makefile("rb") as frames:
+            while prefix := frames.read(PREFIX.size):
+                message, payload = (frames.read(size) for size in PREFIX.unpack(prefix)[1:])
+                if payload:
+                    payload, number = change(number, payload), number + 1
+                if payload is None:
+                    self.close()
+                    break
+                target.sendall(prefix + message + payload)
+        with contextlib.suppress(OSError):
+            target.shutdown(socket.SHUT_RDWR)
+
+
+@pytest.fixture
+def proxy(daemon, runtime_dir):
+    with contextlib.ExitStack() as started:
+        yield lambda meddle: started.enter_context(contextlib.closing(Proxy(f"{runtime_dir}/proxy", daemon, meddle)))
+
+
+@pytest.fixture
+def load(rowpipe):
+    def load(address, *flags, job=JOB, status=0):
+        done = rowpipe("load", *job, "--connect", address, "--json", *flags)
+        assert done.returncode == status, done.stderr
+        return json.loads(done.stdout)
+
+    return load
+
+
+def flip_last_bit(payload):
+    return payload[:-1] + bytes([payload[-1] ^ 1])
+
+
+@pytest.mark.engine
+@pytest.mark.parametrize("transport", ["shm", "socket"])
+@pytest.mark.parametrize("connections", [1, 13])
+def test_runs_the_jobs_asked_for(load, daemon, transport, connections):
+    report = load(daemon.address, "--transport", transport, "--connections", connections, "--jobs", 100)
+    assert (report["jobs"], report["errors"], report["wrong"], report["transport"]) == (100, 0, 0, transport)
+    assert 0 < report["p50_ms"] <= report["p99_ms"] <= report["max_ms"]
+    assert report["jobs_per_s"] == pytest.approx(100 / report["seconds"])
+    assert report["gb_per_s"] == pytest.approx(report["jobs_per_s"] * 32 * 128 * 4 / 1e9)
+
+
+def test_jobs_of_several_chunks_over_tcp(load, daemon, rowpipe):
+    job = ["dc", "--shape", "128x20000", "--axis", "0", "--dtype", "u8"]
+    report = load(daemon.tcp_address, "--connections", 2, "--jobs", 3, job=job)
+    assert (report["jobs"], report["errors"], report["wrong"], report["transport"]) == (3, 0, 0, "socket")
+    assert rowpipe("load", *job, "--connect", daemon.tcp_address, "--transport", "shm").returncode == 2
+
+
+def test_runs_for_a_time_and_reports_to_people(rowpipe, daemon):
+    began = time.monotonic()
+    done = rowpipe("load", *JOB, "--connect", daemon.address, "--seconds", 0.2)
+    assert time.monotonic() - began >= 0.2
+    assert done.returncode == 0 and "0 errors, 0 wrong" in done.stdout and "p99" in done.stdout
+
+
+def test_a_rate_sets_the_schedule(load, daemon):
+    report = load(daemon.address, "--rate", 200, "--seconds", 0.25, "--connections", 3)
+    assert report["jobs"] + report["missed"] == 50
+    assert report["jobs_per_s"] <= 200.001
+
+
+def test_latency_counts_from_when_a_job_was_due(load, proxy):
+    def hold_up_the_first(number, payload):
+        time.sleep(0.4 if number == UNTIMED else 0)
+        return payload
+
+    # All 40 fall due in the first 0.04 s, and wait behind the one that is held up.
+    report = load(proxy(hold_up_the_first).address, "--transport", "socket", "--rate", 1000, "--jobs", 40)
+    assert report["jobs"] == 40 and report["p50_ms"] >= 360
+
+
+def test_percentiles(load, proxy):
+    def hold_up_two(number, payload):
+        time.sleep({UNTIMED + 5: 0.2, UNTIMED + 9: 0.4}.get(number, 0))
+        return payload
+
+    report = load(proxy(hold_up_two).address, "--transport", "socket", "--jobs", 100)
+    assert report["p90_ms"] < 200 <= report["p99_ms"] < report["max_ms"]
+    assert report["max_ms"] >= 400
+
+
+@pytest.mark.parametrize("job", [JOB, ["dc", "--shape", "1000x128"]], ids=["small", "large"])
+@pytest.mark.parametrize("corrupted", [{1}, {UNTIMED + 2, UNTIMED + 9}], ids=["warm-up", "timed"])
+def test_one_flipped_bit_is_wrong(load, proxy, corrupted, job):
+    meddler = proxy(lambda number, payload: flip_last_bit(payload) if number in corrupted else payload)
+    report = load(meddler.address, "--transport", "socket", "--jobs", 10, job=job, status=1)
+    assert (report["jobs"], report["errors"], report["wrong"]) == (10, 0, len(corrupted))
+
+
+def test_each_connection_has_its_own_data(load, proxy):
+    watcher = proxy(lambda _, payload: payload)
+    assert load(watcher.address, "--transport", "socket", "--connections", 4, "--jobs", 8)["wrong"] == 0
+    assert [len(inputs) for inputs in watcher.inputs] == [1] * 4
+    assert len(set.union(*watcher.inputs)) == 4
+
+
+def test_a_daemon_that_goes_away_is_errors_and_an_end(load, proxy):
+    meddler = proxy(lambda number, payload: payload if number < UNTIMED + 5 else None)
+    report = load(meddler.address, "--transport", "socket", "--jobs", 10**9, status=75)
+    assert report["jobs"] == 5 and report["errors"] > 0 and report["wrong"] == 0
