@@ -11,8 +11,8 @@
 #include "common/text.h"
 #include "kernels/cpu/isa.h"
 
-/* A thread claims about this much of a chunk at a time: enough to be worth waking it for. */
-#define CLAIM_BYTES (128 * RP_KIB)
+/* A thread claims at least this much of a chunk at a time: enough to be worth waking it for. */
+#define CLAIM_BYTES (192 * RP_KIB)
 /* The most scratch that a thread keeps. Rows too long to fill a vector's lanes within it take one lane. */
 #define SCRATCH_BYTES (32 * RP_MIB)
 /* From this many values on, a tile has left the cache and its empty lanes cost time. */
@@ -60,7 +60,7 @@ static uint64_t tile_bytes(const struct rp_cpu_program *program, const struct rp
 
 static uint64_t scratch_bytes(const struct rp_cpu_program *program, const struct rp_variant *variant)
 {
-    return rp_round_up(2 * tile_bytes(program, variant), RP_CPU_ALIGNMENT);
+    return rp_round_up(RP_CPU_STRIP_BYTES + 2 * tile_bytes(program, variant), RP_CPU_ALIGNMENT);
 }
 
 /* Variants round differently, so the choice must not depend on what else is running. */
@@ -74,6 +74,15 @@ static const struct rp_variant *choose_variant(const struct cpu *cpu, const stru
     if (few_long_rows || scratch_bytes(program, wide) > SCRATCH_BYTES)
         return rp_isa_scalar()->variants[is_double];
     return wide;
+}
+
+/* A power of two, so that in frame-major data threads meet at the edges of cache lines. */
+static uint64_t rows_to_claim(const struct rp_cpu_program *program, const struct rp_variant *variant)
+{
+    uint64_t tiles = 1;
+    while (tiles * tile_bytes(program, variant) < CLAIM_BYTES)
+        tiles *= 2;
+    return tiles * variant->lanes;
 }
 
 static void drop_scratch(struct worker *worker)
@@ -172,8 +181,7 @@ static void cpu_submit(struct rp_device *device, struct rp_chunk *chunk)
 {
     struct cpu *cpu = cpu_of(device);
     const struct rp_variant *variant = choose_variant(cpu, chunk);
-    const uint64_t claim_tiles = rp_divide_up(CLAIM_BYTES, tile_bytes(rp_cpu_program_of(chunk), variant));
-    const uint64_t claim_rows = claim_tiles * variant->lanes;
+    const uint64_t claim_rows = rows_to_claim(rp_cpu_program_of(chunk), variant);
     const uint64_t wanted = rp_min(rp_divide_up(chunk->input.span.count, claim_rows), cpu->worker_count);
     chunk->error.code = RP_OK;
     chunk->error.message[0] = '\0';

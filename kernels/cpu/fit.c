@@ -31,17 +31,14 @@ static double middle_column(const struct rp_step *step)
 /* For each column, of the line through `level` at the pivot. */
 INLINE vec fit_slope(const struct ramp *ramp, const vec *y, size_t pitch, size_t length, vec level)
 {
-    struct sum moment = {0};
-    for (size_t j = 0; j < length; end_block(&moment))
-        for (const size_t end = block_end(j, length); j < end; j++)
-            moment.block += (y[j * pitch] - level) * ramp->at[j];
-    return moment.total * ramp->inverse_energy;
+    return SUM_OVER(j, length, (y[j * pitch] - level) * ramp->at[j]) * ramp->inverse_energy;
 }
 
 /* Under a large offset the mean's rounding rivals the signal, so the mean of what is left goes too. */
 INLINE void take_off_mean(vec *x, size_t pitch, size_t length)
 {
-    const vec rough = mean_less(x, pitch, length, splat(0)), rest = mean_less(x, pitch, length, rough);
+    const vec rough = SUM_OVER(j, length, x[j * pitch]) / (real)length;
+    const vec rest = SUM_OVER(j, length, x[j * pitch] - rough) / (real)length;
     for (size_t j = 0; j < length; j++)
         x[j * pitch] = (x[j * pitch] - rough) - rest;
 }
@@ -97,20 +94,14 @@ static void linfit(const struct rp_stage *stage, struct rp_tile *tile)
     const struct ramp *ramp = stage->tables;
     const size_t length = step->in.length;
     vec *y = tile->data;
-    const vec level = step->linfit.intercept ? mean_less(y, 1, length, splat(0)) : splat(0);
+    const vec level = step->linfit.intercept ? SUM_OVER(j, length, y[j]) / (real)length : splat(0);
     const vec slope = fit_slope(ramp, y, 1, length, level);
 
     /* From the residuals themselves: a difference of sums would cancel just when the fit is good. */
-    struct sum squares = {0};
-    for (size_t j = 0; j < length; end_block(&squares)) {
-        for (const size_t end = block_end(j, length); j < end; j++) {
-            const vec residual = (y[j] - level) - slope * ramp->at[j];
-            squares.block += residual * residual;
-        }
-    }
+    const vec squares = SUM_OVER(j, length, squared((y[j] - level) - slope * ramp->at[j]));
     y[RP_LINFIT_SLOPE] = slope / (real)step->linfit.x_step;
     y[RP_LINFIT_INTERCEPT] = level + slope * (real)(origin_column(step) - pivot_column(step));
-    y[RP_LINFIT_RMS] = square_root(squares.total / (real)length);
+    y[RP_LINFIT_RMS] = square_root(squares / (real)length);
 }
 
 const struct rp_operation OPERATION(dc) = {.run = dc};

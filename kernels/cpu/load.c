@@ -1,17 +1,12 @@
-/* Brings rows of any type and layout into a tile. A value is a real sample, or one part of a complex one. */
+#include "kernels/cpu/load.h"
+
 #include "kernels/cpu/shuffle.h"
-#include "kernels/cpu/tile.h"
 
 #define NATIVE_TYPE BY_PRECISION(RP_F32, RP_F64)
-#define CACHE_LINE 64
-
-/* The columns that are wanted of the input's rows. Sizes are in bytes. */
-struct source {
-    const char *start;
-    const struct rp_slice *slice;
-    enum rp_type value_type;
-    size_t parts, value_size, sample_size;
-};
+/* Of each frame, in a strip. */
+#define STRIP_WIDTH (4 * CACHE_LINE)
+/* The rows of a larger tile are long enough for the processor to follow by itself. */
+#define MOST_AHEAD_BYTES (64 * RP_KIB)
 
 #if RP_LANES == 1
 #define VECTOR_OF(type) type
@@ -94,45 +89,64 @@ static void convert(enum rp_type type, const char *from, size_t pitch, vec *to, 
 #undef CASE
 }
 
-/* Frame-major: the rows lie side by side, so each column is a vector already. */
-static void load_frames(struct rp_tile *tile, const struct source *source, struct rp_row_place place)
+/* Copies the start of every frame, for this tile and the next few. A tile reads less than a cache line of
+ * each frame, and when frames lie a power of two apart the rest is evicted before the next tile comes for it.
+ */
+static void fill_strip(struct rp_loader *loader, uint64_t first, const char *from, size_t pitch,
+                       uint64_t available)
 {
-    const struct rp_slice *slice = source->slice;
-    const char *from = source->start + (place.offset + slice->first * place.stride) * source->sample_size;
-    const size_t pitch = slice->stride * place.stride * source->sample_size;
-    for (size_t part = 0; part < source->parts; part++)
-        convert(source->value_type, from + part * LANES * source->value_size, pitch, tile->data + part,
-                source->parts, slice->count);
-    if (source->parts == 2) {
+    const size_t rows = STRIP_WIDTH / loader->sample_size, frames = loader->slice->count;
+    for (size_t j = 0; j < frames; j++)
+        memcpy(loader->strip + j * STRIP_WIDTH, from + j * pitch, STRIP_WIDTH);
+    loader->strip_first = first;
+    loader->strip_end = first + rows;
+    if (available >= 2 * rows)
+        loader->ahead = (struct rp_lookahead){from + STRIP_WIDTH, STRIP_WIDTH, pitch, frames,
+                                              rp_divide_up(frames, rows / LANES * loader->steps)};
+}
+
+/* Frame-major: the rows lie side by side, so each column is a vector already. */
+static void load_frames(struct rp_loader *loader, struct rp_tile *tile, struct rp_row_place place)
+{
+    const struct rp_slice *slice = loader->slice;
+    const char *from = loader->start + (place.offset + slice->first * place.stride) * loader->sample_size;
+    size_t pitch = slice->stride * place.stride * loader->sample_size;
+
+    const uint64_t available = rp_min(place.neighbours, loader->end - tile->first);
+    if (tile->first >= loader->strip_end && available * loader->sample_size >= STRIP_WIDTH &&
+        slice->count <= RP_CPU_STRIP_BYTES / STRIP_WIDTH)
+        fill_strip(loader, tile->first, from, pitch, available);
+    if (tile->first < loader->strip_end) {
+        from = loader->strip + (tile->first - loader->strip_first) * loader->sample_size;
+        pitch = STRIP_WIDTH;
+    }
+
+    for (size_t part = 0; part < loader->parts; part++)
+        convert(loader->value_type, from + part * LANES * loader->value_size, pitch, tile->data + part,
+                loader->parts, slice->count);
+    if (loader->parts == 2) {
         cvec *z = (cvec *)tile->data;
         for (size_t j = 0; j < slice->count; j++)
             z[j] = split_parts(z[j].re, z[j].im);
     }
-
-    /* The processor follows a few streams by itself, not one for each frame. Each tile fetches its share of
-     * the lines that later tiles will read. */
-    const size_t bytes = LANES * source->sample_size, tiles_per_line = rp_divide_up(CACHE_LINE, bytes);
-    if (pitch > CACHE_LINE && place.neighbours * source->sample_size > 2 * CACHE_LINE)
-        for (size_t j = tile->first / LANES % tiles_per_line; j < slice->count; j += tiles_per_line)
-            __builtin_prefetch(from + j * pitch + 2 * CACHE_LINE, 0, 2);
 }
 
 /* Row-major: takes squares of LANES rows by LANES values, and turns them. The last may overlap its neighbour.
  */
-static void load_rows(struct rp_tile *tile, const struct source *source, const struct rp_span *span)
+static void load_rows(struct rp_loader *loader, struct rp_tile *tile, struct rp_row_place place)
 {
-    const size_t values = source->slice->count * source->parts, pitch = span->length * source->sample_size;
-    const size_t rows = tile->rows, size = source->value_size;
-    const uint64_t offset = rp_span_locate(span, tile->first).offset + source->slice->first;
-    const char *start = source->start + offset * source->sample_size;
-    const bool is_plain = source->value_type == NATIVE_TYPE && rows == LANES;
+    const size_t values = loader->slice->count * loader->parts,
+                 pitch = loader->span->length * loader->sample_size;
+    const size_t rows = tile->rows, size = loader->value_size;
+    const char *start = loader->start + (place.offset + loader->slice->first) * loader->sample_size;
+    const bool is_plain = loader->value_type == NATIVE_TYPE && rows == LANES;
     vec *data = tile->data;
 
     for (size_t next = 0; next < values; next += LANES) {
         const size_t j = rp_min(next, values - LANES);
         const char *from = start + j * size;
         if (!is_plain) {
-            convert(source->value_type, from, pitch, data + j, 1, rows);
+            convert(loader->value_type, from, pitch, data + j, 1, rows);
             for (size_t lane = rows; lane < LANES; lane++)
                 data[j + lane] = data[j];
         }
@@ -147,6 +161,9 @@ static void load_rows(struct rp_tile *tile, const struct source *source, const s
         for (size_t lane = 0; lane < LANES; lane++)
             data[j + lane] = square[lane];
     }
+    if (tile->first + 2 * LANES <= loader->end && LANES * values * size <= MOST_AHEAD_BYTES)
+        loader->ahead = (struct rp_lookahead){start + LANES * pitch, values * size, pitch, LANES,
+                                              rp_divide_up(LANES, loader->steps)};
 }
 
 /* One value of every lane's row, and how far the next column's is. */
@@ -155,16 +172,15 @@ struct cursors {
     size_t pitch[LANES];
 };
 
-static struct cursors cursors_of(const struct rp_tile *tile, const struct source *source,
-                                 const struct rp_span *span, size_t part)
+static struct cursors cursors_of(const struct rp_loader *loader, const struct rp_tile *tile, size_t part)
 {
     struct rp_row_place places[LANES];
-    locate_lanes(tile, span, places);
+    locate_lanes(tile, loader->span, places);
     struct cursors cursors;
     for (size_t lane = 0; lane < LANES; lane++) {
-        const uint64_t offset = places[lane].offset + source->slice->first * places[lane].stride;
-        cursors.at[lane] = source->start + offset * source->sample_size + part * source->value_size;
-        cursors.pitch[lane] = source->slice->stride * places[lane].stride * source->sample_size;
+        const uint64_t offset = places[lane].offset + loader->slice->first * places[lane].stride;
+        cursors.at[lane] = loader->start + offset * loader->sample_size + part * loader->value_size;
+        cursors.pitch[lane] = loader->slice->stride * places[lane].stride * loader->sample_size;
     }
     return cursors;
 }
@@ -180,21 +196,21 @@ INLINE void pack(char *to, const struct cursors *cursors, size_t first, size_t c
 }
 
 /* Any other layout: packs a few columns at a time as frames. */
-static void load_scattered(vec *to, const struct source *source, const struct cursors *cursors)
+static void load_scattered(const struct rp_loader *loader, const struct cursors *cursors, vec *to)
 {
     enum { COLUMNS = 32 };
     char frames[COLUMNS * LANES * sizeof(double)];
-    for (size_t j = 0; j < source->slice->count; j += COLUMNS) {
-        const size_t count = rp_min(COLUMNS, source->slice->count - j);
-        if (source->value_size == 1)
+    for (size_t j = 0; j < loader->slice->count; j += COLUMNS) {
+        const size_t count = rp_min(COLUMNS, loader->slice->count - j);
+        if (loader->value_size == 1)
             pack(frames, cursors, j, count, 1);
-        else if (source->value_size == 2)
+        else if (loader->value_size == 2)
             pack(frames, cursors, j, count, 2);
-        else if (source->value_size == 4)
+        else if (loader->value_size == 4)
             pack(frames, cursors, j, count, 4);
         else
             pack(frames, cursors, j, count, 8);
-        convert(source->value_type, frames, LANES * source->value_size, to + j * source->parts, source->parts,
+        convert(loader->value_type, frames, LANES * loader->value_size, to + j * loader->parts, loader->parts,
                 count);
     }
 }
@@ -216,34 +232,52 @@ INLINE double wide_value(enum rp_type type, const void *at)
     }
 }
 
-static void load_rebased(vec *to, const struct source *source, const struct cursors *cursors)
+static void load_rebased(const struct rp_loader *loader, const struct cursors *cursors, vec *to)
 {
-    const enum rp_type type = source->value_type;
+    const enum rp_type type = loader->value_type;
     double bases[LANES];
     for (size_t lane = 0; lane < LANES; lane++)
         bases[lane] = wide_value(type, cursors->at[lane]);
-    for (size_t j = 0; j < source->slice->count; j++, to += source->parts)
+    for (size_t j = 0; j < loader->slice->count; j++, to += loader->parts)
         for (size_t lane = 0; lane < LANES; lane++)
             lanes_of(to)[lane] =
                 (real)(wide_value(type, cursors->at[lane] + j * cursors->pitch[lane]) - bases[lane]);
 }
 
-void rp_tile_load(struct rp_tile *tile, const struct rp_load *load, const struct rp_view *view)
+struct rp_loader rp_loader_of(const struct rp_chunk *chunk, uint64_t end, void *strip)
 {
-    const size_t parts = rp_type_is_complex(load->type) ? 2 : 1, size = rp_type_size(load->type);
-    const enum rp_type value_type = parts == 1 ? load->type : load->type == RP_C64 ? RP_F32 : RP_F64;
-    const struct source source = {view->data, &load->slice, value_type, parts, size / parts, size};
-    const struct rp_row_place place = rp_span_locate(&view->span, tile->first);
+    const struct rp_plan *plan = chunk->program->plan;
+    const enum rp_type type = plan->load.type;
+    const size_t parts = rp_type_is_complex(type) ? 2 : 1;
+    return (struct rp_loader){
+        .start = chunk->input.data,
+        .span = &chunk->input.span,
+        .slice = &plan->load.slice,
+        .rebase = plan->load.rebase,
+        .value_type = type == RP_C64    ? RP_F32
+                      : type == RP_C128 ? RP_F64
+                                        : type,
+        .parts = parts,
+        .value_size = rp_type_size(type) / parts,
+        .sample_size = rp_type_size(type),
+        .end = end,
+        .steps = rp_max(plan->step_count, 1),
+        .strip = strip,
+    };
+}
 
-    if (!load->rebase && place.neighbours >= LANES) {
-        load_frames(tile, &source, place);
-    } else if (!load->rebase && view->span.inner == 1 && load->slice.stride == 1 &&
-               load->slice.count * parts >= LANES) {
-        load_rows(tile, &source, &view->span);
+void rp_loader_fill(struct rp_loader *loader, struct rp_tile *tile)
+{
+    const struct rp_row_place place = rp_span_locate(loader->span, tile->first);
+    const bool in_rows = loader->span->inner == 1 && loader->slice->stride == 1;
+    if (!loader->rebase && place.neighbours >= LANES) {
+        load_frames(loader, tile, place);
+    } else if (!loader->rebase && in_rows && loader->slice->count * loader->parts >= LANES) {
+        load_rows(loader, tile, place);
     } else {
-        for (size_t part = 0; part < parts; part++) {
-            const struct cursors cursors = cursors_of(tile, &source, &view->span, part);
-            (load->rebase ? load_rebased : load_scattered)(tile->data + part, &source, &cursors);
+        for (size_t part = 0; part < loader->parts; part++) {
+            const struct cursors cursors = cursors_of(loader, tile, part);
+            (loader->rebase ? load_rebased : load_scattered)(loader, &cursors, tile->data + part);
         }
     }
 }

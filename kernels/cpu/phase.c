@@ -11,8 +11,9 @@ static void phase(const struct rp_stage *stage, struct rp_tile *tile)
     const size_t length = stage->step->in.length;
     vec *x = tile->data;
     if (stage->step->in.is_complex) {
-        for (size_t j = 0; j < length; j++)
-            x[j] = angle(((cvec *)x)[j]);
+        for (size_t j = 0; j < length; j += BLOCK_COLUMNS)
+            angles((const cvec *)x + j, tile->spare + j, block_end(j, length) - j);
+        swap_buffers(tile);
     } else {
         for (size_t j = 0; j < length; j++)
             x[j] = choose(is_nan(x[j]), x[j], choose(x[j] < 0, splat(PI), splat(0)));

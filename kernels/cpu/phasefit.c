@@ -6,7 +6,7 @@
 /* The bins that the fit looks at, moved to the front of the tile. Columns count from the first of them. */
 struct bins {
     cvec *z;
-    vec *magnitudes;
+    vec *magnitudes; /* with room for as many phases after them */
     size_t count;
     vec first;             /* its number in the whole row */
     vec strongest, anchor; /* columns */
@@ -110,15 +110,15 @@ static void level_bins(const struct bins *bins, enum rp_weights weights, vec ste
 {
     const size_t count = bins->count;
     struct point *points = (struct point *)bins->z;
-    for (size_t j = 0; j < count; j++)
-        points[j].level = angle(bins->z[j]) * TURNS_PER_RADIAN;
+    vec *phases = bins->magnitudes + count;
+    angles(bins->z, phases, count);
 
     const vec scale = scale_of(bins);
     vec ramp = fraction(step * bins->first), at_anchor = ramp, previous = splat(0), live_count = splat(0);
     for (size_t j = 0; j < count; j++) {
         const vec size = bins->magnitudes[j], relative = size * scale;
         const mask used = is_used(bins, j), live = used & (size > 0);
-        const vec wrapped = choose(live, points[j].level - ramp, splat(0));
+        const vec wrapped = choose(live, phases[j] * TURNS_PER_RADIAN - ramp, splat(0));
         const vec weight = weights == RP_WEIGHTS_POWER       ? relative * relative
                            : weights == RP_WEIGHTS_MAGNITUDE ? relative
                                                              : splat(1);

@@ -33,16 +33,38 @@ INLINE vec arctangent(vec t)
     return t + (t * square) * ((even * fourth + p[0]) + odd * square);
 }
 
-/* The sign of a zero is ignored: the angle of -1 - 0i is pi, and that of 0 is 0. */
-INLINE vec angle(cvec z)
+/* The smaller part's size over the larger's. */
+INLINE vec steepness(cvec z)
 {
     const vec x = absolute(z.re), y = absolute(z.im);
     const vec low = smaller(x, y), high = larger(y, x); /* in these orders, a NaN survives in one */
     /* Two zeros and two infinities have no quotient. */
-    vec result = arctangent(choose(low == high, choose(high > 0, splat(1), splat(0)), low / high));
-    result = choose(y > x, PI / 2 - result, result);
-    result = choose(z.re < 0, PI - result, result);
-    return choose(z.im < 0, -result, result);
+    return choose(low == high, choose(high > 0, splat(1), splat(0)), low / high);
+}
+
+/* Reflects an angle of the first octant into z's. The sign of a zero is ignored: the angle of -1 - 0i is pi,
+ * and that of 0 is 0. */
+INLINE vec unfold(vec folded, cvec z)
+{
+    const vec in_quadrant = choose(absolute(z.im) > absolute(z.re), PI / 2 - folded, folded);
+    const vec in_half = choose(z.re < 0, PI - in_quadrant, in_quadrant);
+    return choose(z.im < 0, -in_half, in_half);
+}
+
+INLINE vec angle(cvec z)
+{
+    return unfold(arctangent(steepness(z)), z);
+}
+
+/* One angle is a long chain of dependent instructions. Cut in three, many columns' chains overlap. */
+INLINE void angles(const cvec *z, vec *out, size_t count)
+{
+    for (size_t j = 0; j < count; j++)
+        out[j] = steepness(z[j]);
+    for (size_t j = 0; j < count; j++)
+        out[j] = arctangent(out[j]);
+    for (size_t j = 0; j < count; j++)
+        out[j] = unfold(out[j], z[j]);
 }
 
 /* An infinite part makes both of these infinite, even beside a NaN. */

@@ -6,6 +6,7 @@
 #include "kernels/device.h"
 
 #define RP_CPU_ALIGNMENT 64
+#define RP_CPU_STRIP_BYTES (512 * RP_KIB)
 
 /* A step with whatever its operation worked out ahead. The tables suit every variant of the precision. */
 struct rp_stage {
@@ -25,8 +26,7 @@ struct rp_variant {
     unsigned vector_bytes;
     /* Fills the program's stages. False when memory runs out. */
     bool (*prepare)(struct rp_cpu_program *program);
-    /* Runs `rows` of the chunk's rows. The scratch is aligned, and holds twice the program's room in vectors.
-     */
+    /* Runs `rows` of the chunk's rows. The scratch is aligned, and holds a strip, then two tile buffers. */
     void (*run)(const struct rp_chunk *chunk, uint64_t first, uint64_t rows, void *scratch);
 };
 

@@ -1,8 +1,4 @@
 /* Sums whose error does not grow with the row: plain within a block of columns, compensated between blocks.
- *
- *     for (size_t j = 0; j < length; end_block(&sum))
- *         for (const size_t end = block_end(j, length); j < end; j++)
- *             sum.block += x[j];
  */
 #pragma once
 
@@ -10,6 +6,7 @@
 
 #define BLOCK_COLUMNS ((size_t)32)
 
+/* For a loop that makes several sums at once; SUM_OVER makes one. */
 struct sum {
     vec block; /* the terms of the block at hand */
     vec total;
@@ -29,28 +26,21 @@ INLINE void end_block(struct sum *sum)
     sum->block = splat(0);
 }
 
-/* The mean of x[j * pitch] - offset. */
-INLINE vec mean_less(const vec *x, size_t pitch, size_t length, vec offset)
-{
-    enum { CHAINS = 4 }; /* of additions, which overlap */
-    struct sum sum = {0};
-    size_t j = 0;
-    for (; j + BLOCK_COLUMNS <= length; j += BLOCK_COLUMNS) {
-        vec chains[CHAINS];
-        UNROLL
-        for (size_t i = 0; i < CHAINS; i++)
-            chains[i] = x[(j + i) * pitch] - offset;
-        UNROLL
-        for (size_t at = CHAINS; at < BLOCK_COLUMNS; at += CHAINS) {
-            UNROLL
-            for (size_t i = 0; i < CHAINS; i++)
-                chains[i] += x[(j + at + i) * pitch] - offset;
-        }
-        sum.block = (chains[0] + chains[1]) + (chains[2] + chains[3]);
-        end_block(&sum);
-    }
-    for (; j < length; j++)
-        sum.block += x[j * pitch] - offset;
-    end_block(&sum);
-    return sum.total / (real)length;
-}
+/* The sum of an expression in `j` over [0, length), in four chains of additions that overlap. */
+#define SUM_OVER(j, length, term)                                               \
+    __extension__({                                                             \
+        struct sum sum_ = {0};                                                  \
+        for (size_t j = 0; (j) < (length); end_block(&sum_)) {                  \
+            const size_t end_ = block_end(j, length);                           \
+            vec chains_[4] = {0};                                               \
+            while ((j) + 4 <= end_) {                                           \
+                UNROLL                                                          \
+                for (size_t chain_ = 0; chain_ < 4; chain_++, (j)++)            \
+                    chains_[chain_] += (term);                                  \
+            }                                                                   \
+            for (; (j) < end_; (j)++)                                           \
+                chains_[0] += (term);                                           \
+            sum_.block = (chains_[0] + chains_[1]) + (chains_[2] + chains_[3]); \
+        }                                                                       \
+        sum_.total;                                                             \
+    })

@@ -21,9 +21,7 @@ struct rp_operation {
 /* Defines or names an operation, for the table in variant.c. */
 #define OPERATION(name) PER_VARIANT(rp_operation_##name)
 
-#define rp_tile_load PER_VARIANT(rp_tile_load)
 #define rp_tile_store PER_VARIANT(rp_tile_store)
-void rp_tile_load(struct rp_tile *tile, const struct rp_load *load, const struct rp_view *view);
 void rp_tile_store(const struct rp_tile *tile, const struct rp_form *form, const struct rp_view *view);
 
 /* For an operation that has left its output in `spare`. */

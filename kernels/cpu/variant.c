@@ -1,5 +1,5 @@
 /* Runs a chain on tiles. meson builds this file and the operations once for each variant. */
-#include "kernels/cpu/tile.h"
+#include "kernels/cpu/load.h"
 
 #define EACH_OPERATION(X)           \
     X(RP_KERNEL_SLICE, slice)       \
@@ -42,12 +42,14 @@ static void run(const struct rp_chunk *chunk, uint64_t first, uint64_t rows, voi
 {
     const struct rp_cpu_program *program = rp_cpu_program_of(chunk);
     const struct rp_plan *plan = program->base.plan;
+    vec *buffers = (vec *)((char *)scratch + RP_CPU_STRIP_BYTES);
+    struct rp_loader loader = rp_loader_of(chunk, first + rows, scratch);
     for (uint64_t done = 0; done < rows; done += LANES) {
-        struct rp_tile tile = {scratch, (vec *)scratch + program->room, first + done,
-                               rp_min(LANES, rows - done)};
-        rp_tile_load(&tile, &plan->load, &chunk->input);
+        struct rp_tile tile = {buffers, buffers + program->room, first + done, rp_min(LANES, rows - done)};
+        rp_loader_fill(&loader, &tile);
         for (size_t each = 0; each < plan->step_count; each++) {
             const struct rp_operation *operation = operations[plan->steps[each].kernel];
+            look_ahead(&loader.ahead);
             if (operation)
                 operation->run(&program->stages[each], &tile);
         }

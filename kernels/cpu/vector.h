@@ -126,6 +126,11 @@ INLINE vec absolute(vec v)
 #endif
 }
 
+INLINE vec squared(vec v)
+{
+    return v * v;
+}
+
 INLINE mask is_finite(vec v)
 {
     return absolute(v) < REAL_INFINITY;

@@ -1,0 +1,47 @@
+/* Brings a run of rows, of any type and layout, into one tile after another. */
+#pragma once
+
+#include "kernels/cpu/tile.h"
+
+#define CACHE_LINE ((size_t)64)
+
+/* The input that later tiles will read: runs of bytes, to be asked for a few at a time. */
+struct rp_lookahead {
+    const char *next;
+    size_t run_bytes, pitch, runs;
+    size_t runs_per_step;
+};
+
+/* A value is a real sample, or one part of a complex one. Sizes are in bytes. */
+struct rp_loader {
+    const char *start;
+    const struct rp_span *span;
+    const struct rp_slice *slice;
+    bool rebase;
+    enum rp_type value_type;
+    size_t parts, value_size, sample_size;
+    uint64_t end; /* the row after the run's last */
+    size_t steps;
+
+    /* A copy of frame-major rows [strip_first, strip_end), in RP_CPU_STRIP_BYTES. */
+    char *strip;
+    uint64_t strip_first, strip_end;
+
+    struct rp_lookahead ahead;
+};
+
+#define rp_loader_of PER_VARIANT(rp_loader_of)
+#define rp_loader_fill PER_VARIANT(rp_loader_fill)
+struct rp_loader rp_loader_of(const struct rp_chunk *chunk, uint64_t end, void *strip);
+void rp_loader_fill(struct rp_loader *loader, struct rp_tile *tile);
+
+/* Call before each step. A processor waits on only a few lines at once, so asking for a whole tile in one go
+ * would stall it; spread like this, memory works while the steps do. */
+static inline void look_ahead(struct rp_lookahead *ahead)
+{
+    const size_t runs = rp_min(ahead->runs, ahead->runs_per_step);
+    for (size_t run = 0; run < runs; run++, ahead->next += ahead->pitch)
+        for (size_t at = 0; at < ahead->run_bytes; at += CACHE_LINE)
+            __builtin_prefetch(ahead->next + at, 0, 2);
+    ahead->runs -= runs;
+}
