@@ -161,10 +161,16 @@ static void run_blocks(const struct rp_fft_pass *pass, const struct rp_fft_pass 
     }
 }
 
-/* Of a real block's parts the first is real again, and the upper half mirrors the lower. */
-static void run_real(const struct rp_fft_pass *pass, const struct rp_fft_pass *end, cvec *data)
+static void run_all(const struct rp_fft *fft, cvec *data)
 {
-    for (; pass < end; pass++) {
+    run_blocks(fft->passes, fft->passes + fft->pass_count, data, 1);
+}
+
+/* Of a real block's parts the first is real again, and the upper half mirrors the lower. */
+static void run_real(const struct rp_fft *fft, cvec *data)
+{
+    const struct rp_fft_pass *end = fft->passes + fft->pass_count;
+    for (const struct rp_fft_pass *pass = fft->passes; pass < end; pass++) {
         run_pass(pass, data, pass->radix * pass->stride);
         run_blocks(pass + 1, end, data + pass->stride, pass->radix / 2);
     }
@@ -177,11 +183,11 @@ static void run_bluestein(const struct rp_fft *fft, cvec *data, cvec *spare)
     for (size_t j = 0; j < fft->length; j++)
         data[j] = times(data[j], fft->chirp[j]);
     memset(data + fft->length, 0, (m - fft->length) * sizeof *data);
-    rp_fft_run(padded, data, NULL);
+    run_all(padded, data);
     /* The inverse transform is the forward one between two conjugations. */
     for (size_t k = 0; k < m; k++)
         spare[k] = conjugate(times(data[padded->places[k]], fft->filter[k]));
-    rp_fft_run(padded, spare, NULL);
+    run_all(padded, spare);
     for (size_t k = 0; k < fft->bins; k++)
         data[k] = times(conjugate(spare[padded->places[k]]), fft->chirp[k]);
 }
@@ -191,7 +197,7 @@ void rp_fft_run(const struct rp_fft *fft, cvec *data, cvec *spare)
     if (fft->padded)
         run_bluestein(fft, data, spare);
     else if (fft->is_real)
-        run_real(fft->passes, fft->passes + fft->pass_count, data);
+        run_real(fft, data);
     else
-        run_blocks(fft->passes, fft->passes + fft->pass_count, data, 1);
+        run_all(fft, data);
 }

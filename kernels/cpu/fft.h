@@ -41,5 +41,5 @@ const struct rp_fft *rp_fft_make(struct rp_cpu_program *program, size_t length, 
 /* exp(-2 pi i k / n) */
 struct factor rp_fft_root(uint64_t k, uint64_t n);
 
-/* Bin k ends up in data[fft->places[k]]. */
+/* Bin k ends up in data[fft->places[k]]. Only Bluestein's convolution uses `spare`. */
 void rp_fft_run(const struct rp_fft *fft, cvec *data, cvec *spare);

@@ -8,9 +8,9 @@ struct bins {
     cvec *z;
     vec *magnitudes; /* with room for as many phases after them */
     size_t count;
+    real reach;            /* bins further than this from the strongest are not used */
     vec first;             /* its number in the whole row */
     vec strongest, anchor; /* columns */
-    real reach;            /* bins further than this from the strongest are not used */
     vec used;              /* how many are */
     vec amplitude, frequency;
 };

@@ -1,0 +1,299 @@
+/* What the system tests cannot see of the CPU device: the bytes round its rows, and its threads. */
+#include <math.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "common/util.h"
+#include "kernels/chain/planner.h"
+#include "kernels/device.h"
+#include "tests/unit/unit.h"
+
+#define POISON 0x7f
+
+/* The linker sends the device's requests for scratch here. */
+static atomic_bool scratch_runs_out;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+void *__real_aligned_alloc(size_t alignment, size_t size);
+void *__wrap_aligned_alloc(size_t alignment, size_t size);
+
+void *__wrap_aligned_alloc(size_t alignment, size_t size)
+{
+    return scratch_runs_out ? NULL : __real_aligned_alloc(alignment, size);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+struct job {
+    struct rp_device *device;
+    struct rp_plan *plan;
+    struct rp_program *program;
+};
+
+static struct job start_job(struct rp_device *device, struct rp_plan_request request)
+{
+    struct rp_error error;
+    struct job job = {device, rp_plan_make(&request, &error), NULL};
+    assert_non_null(job.plan);
+    job.program = device->ops->prepare(device, job.plan, UINT32_MAX, &error);
+    assert_non_null(job.program);
+    return job;
+}
+
+static void end_job(struct job *job)
+{
+    job->device->ops->release(job->device, job->program);
+    rp_plan_free(job->plan);
+}
+
+struct awaited {
+    struct rp_chunk chunk;
+    sem_t done;
+};
+
+static void wake_submitter(struct rp_chunk *chunk)
+{
+    sem_post(&RP_CONTAINER(chunk, struct awaited, chunk)->done);
+}
+
+/* `span` is the input's. */
+static struct rp_error run_chunk(const struct job *job, struct rp_span span, void *input, void *result)
+{
+    struct awaited awaited = {
+        .chunk = {.program = job->program,
+                  .input = {input, span, false},
+                  .result = {result, span, false},
+                  .done = wake_submitter},
+    };
+    awaited.chunk.result.span.length = job->plan->result.length;
+    sem_init(&awaited.done, 0, 0);
+    job->device->ops->submit(job->device, &awaited.chunk);
+    sem_wait(&awaited.done);
+    sem_destroy(&awaited.done);
+    return awaited.chunk.error;
+}
+
+/* A buffer that touches a forbidden page at one end. */
+struct fenced {
+    char *mapping, *data;
+    size_t mapped, bytes;
+};
+
+static struct fenced fence(const struct rp_span *span, enum rp_type type, bool at_end)
+{
+    size_t bytes = 0;
+    for (uint64_t row = 0; row < span->count; row++) {
+        const struct rp_row_place place = rp_span_locate(span, row);
+        bytes = rp_max(bytes, (place.offset + (span->length - 1) * place.stride + 1) * rp_type_size(type));
+    }
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE), inside = rp_round_up(bytes, page);
+    char *mapping = mmap(NULL, inside + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_ptr_not_equal(mapping, MAP_FAILED);
+    assert_int_equal(mprotect(mapping + page, inside, PROT_READ | PROT_WRITE), 0);
+    memset(mapping + page, POISON, inside);
+    return (struct fenced){mapping, mapping + page + (at_end ? inside - bytes : 0), inside + 2 * page, bytes};
+}
+
+/* Small whole numbers, which every type holds and every sum gets right. Each row's mean is that of its ends.
+ */
+static double value_at(uint64_t row, uint64_t column, size_t part)
+{
+    return (double)(row * 7 % 101 + column * (1 + (row + part) % 3) + part * 5);
+}
+
+static void write_rows(char *data, const struct rp_span *span, enum rp_type type,
+                       const struct rp_slice *columns, bool centered)
+{
+    const size_t parts = rp_type_is_complex(type) ? 2 : 1;
+    const uint64_t last = columns->first + (columns->count - 1) * columns->stride;
+    for (uint64_t row = 0; row < span->count; row++) {
+        const struct rp_row_place place = rp_span_locate(span, row);
+        for (size_t each = 0; each < columns->count * parts; each++) {
+            const size_t j = each / parts, part = each % parts,
+                         at = (place.offset + j * place.stride) * parts + part;
+            const double mean = (value_at(row, columns->first, part) + value_at(row, last, part)) / 2;
+            const double value =
+                value_at(row, columns->first + j * columns->stride, part) - (centered ? mean : 0);
+            if (type == RP_U8)
+                ((uint8_t *)data)[at] = (uint8_t)value;
+            else if (type == RP_I16)
+                ((int16_t *)data)[at] = (int16_t)value;
+            else if (type == RP_F32 || type == RP_C64)
+                ((float *)data)[at] = (float)value;
+            else
+                ((double *)data)[at] = value;
+        }
+    }
+}
+
+static void check_span(const struct job *job, struct rp_span span, bool at_end)
+{
+    const struct rp_plan *plan = job->plan;
+    struct rp_span result_span = span;
+    result_span.length = plan->result.length;
+    const struct fenced input = fence(&span, plan->load.type, at_end);
+    const struct fenced result = fence(&result_span, plan->result_type, at_end);
+    const struct fenced expected = fence(&result_span, plan->result_type, at_end);
+    write_rows(input.data, &span, plan->load.type, &(struct rp_slice){0, 1, span.length}, false);
+    write_rows(expected.data, &result_span, plan->result_type, &plan->load.slice, plan->result.centered);
+
+    assert_int_equal(run_chunk(job, span, input.data, result.data).code, RP_OK);
+    assert_int_equal(memcmp(result.data, expected.data, result.bytes), 0);
+    munmap(input.mapping, input.mapped);
+    munmap(result.mapping, result.mapped);
+    munmap(expected.mapping, expected.mapped);
+}
+
+static void check_layouts(struct rp_device *device, struct rp_plan_request request)
+{
+    static const struct rp_span spans[] = {
+        {.inner = 1, .first = 0, .count = 1},    {.inner = 1, .first = 3, .count = 37},
+        {.inner = 3, .first = 1, .count = 19},   {.inner = 21, .first = 5, .count = 50},
+        {.inner = 400, .first = 0, .count = 32}, {.inner = 400, .first = 7, .count = 275},
+    };
+    struct job job = start_job(device, request);
+    for (size_t each = 0; each < RP_COUNT(spans); each++) {
+        struct rp_span span = spans[each];
+        span.length = request.length;
+        check_span(&job, span, true);
+        span.packed = true;
+        check_span(&job, span, true);
+        check_span(&job, span, false);
+    }
+    end_job(&job);
+}
+
+static void touches_its_rows_alone(void **state)
+{
+    static const enum rp_type types[] = {RP_U8, RP_I16, RP_F32, RP_F64, RP_C64, RP_C128};
+    static const char *const chains[] = {"dc", "slice 2:", "slice ::5"};
+    struct rp_error error;
+    struct rp_device *device = rp_cpu_open(&(struct rp_cpu_options){2, *state}, &error);
+    if (!device) {
+        assert_non_null(strstr(error.message, "this processor lacks"));
+        skip();
+        return;
+    }
+    for (size_t type = 0; type < RP_COUNT(types); type++)
+        for (size_t chain = 0; chain < RP_COUNT(chains); chain++)
+            for (enum rp_precision precision = RP_SINGLE; precision <= RP_DOUBLE; precision++)
+                check_layouts(device, (struct rp_plan_request){chains[chain], types[type], 21, precision, 0});
+    device->ops->close(device);
+}
+
+enum { SUBMITTERS = 6, ROWS = 6000, LENGTH = 32 };
+
+struct submitter {
+    pthread_t thread;
+    const struct job *job;
+    uint64_t inner, chunk_rows;
+    float *data;
+    bool failed;
+};
+
+static void *run_in_place(void *argument)
+{
+    struct submitter *submitter = argument;
+    for (uint64_t first = 0; first < ROWS; first += submitter->chunk_rows) {
+        const struct rp_span span = {LENGTH, submitter->inner, first,
+                                     rp_min(submitter->chunk_rows, ROWS - first), false};
+        submitter->failed |= run_chunk(submitter->job, span, submitter->data, submitter->data).code != RP_OK;
+    }
+    return NULL;
+}
+
+static struct submitter make_submitter(const struct job *job, size_t number)
+{
+    static const uint64_t chunk_rows[] = {ROWS, 2500, 13};
+    float *data = test_malloc(sizeof *data * ROWS * LENGTH);
+    for (size_t each = 0; each < (size_t)ROWS * LENGTH; each++)
+        data[each] = sinf((float)(each + number));
+    return (struct submitter){
+        .job = job, .inner = number % 2 ? ROWS : 1, .chunk_rows = chunk_rows[number / 2], .data = data};
+}
+
+static void gives_the_same_bits_in_a_crowd(void **state)
+{
+    struct rp_error error;
+    struct rp_device *lone = rp_cpu_open(&(struct rp_cpu_options){1, "auto"}, &error);
+    struct rp_device *crowded = rp_cpu_open(&(struct rp_cpu_options){16, "auto"}, &error);
+    assert_true(crowded->depth >= SUBMITTERS);
+    const struct rp_plan_request request = {"detrend | rfft n=62 | phase | unwrap", RP_F32, LENGTH,
+                                            RP_BY_TYPE, 0};
+    struct job lone_job = start_job(lone, request), crowded_job = start_job(crowded, request);
+
+    struct submitter submitters[SUBMITTERS];
+    for (size_t each = 0; each < SUBMITTERS; each++)
+        submitters[each] = make_submitter(&crowded_job, each);
+    for (size_t each = 0; each < SUBMITTERS; each++)
+        assert_int_equal(pthread_create(&submitters[each].thread, NULL, run_in_place, &submitters[each]), 0);
+    for (size_t each = 0; each < SUBMITTERS; each++)
+        pthread_join(submitters[each].thread, NULL);
+
+    for (size_t each = 0; each < SUBMITTERS; each++) {
+        const struct submitter input = make_submitter(NULL, each), expected = make_submitter(NULL, each);
+        const struct rp_span all = {LENGTH, input.inner, 0, ROWS, false};
+        assert_int_equal(run_chunk(&lone_job, all, input.data, expected.data).code, RP_OK);
+        assert_false(submitters[each].failed);
+        assert_memory_equal(submitters[each].data, expected.data, sizeof(float) * ROWS * LENGTH);
+        test_free(submitters[each].data);
+        test_free(input.data);
+        test_free(expected.data);
+    }
+    end_job(&lone_job);
+    end_job(&crowded_job);
+    lone->ops->close(lone);
+    crowded->ops->close(crowded);
+}
+
+static void fails_one_chunk_when_scratch_runs_out(void **state)
+{
+    struct rp_error error;
+    struct rp_device *device = rp_cpu_open(&(struct rp_cpu_options){2, "auto"}, &error);
+    struct job job = start_job(device, (struct rp_plan_request){"dc", RP_F32, 2, RP_BY_TYPE, 0});
+    const struct rp_span span = {2, 1, 0, 1, false};
+    float row[] = {1, 3};
+
+    scratch_runs_out = true;
+    error = run_chunk(&job, span, row, row);
+    scratch_runs_out = false;
+    assert_int_equal(error.code, RP_FAILED);
+    assert_non_null(strstr(error.message, "out of memory"));
+
+    assert_int_equal(run_chunk(&job, span, row, row).code, RP_OK);
+    assert_true(row[0] == -1 && row[1] == 1);
+    end_job(&job);
+    device->ops->close(device);
+}
+
+static void lists_the_instruction_sets(void **state)
+{
+    struct rp_error error;
+    assert_null(rp_cpu_open(&(struct rp_cpu_options){1, "mmx"}, &error));
+    assert_int_equal(error.code, RP_INVALID);
+    assert_non_null(
+        strstr(error.message, "\"mmx\"; the choices are auto, avx512, avx2, baseline and scalar"));
+}
+
+#define ON_ISA(test, isa)                       \
+    {                                           \
+#test " on " isa, test, NULL, NULL, isa \
+    }
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        ON_ISA(touches_its_rows_alone, "avx512"),
+        ON_ISA(touches_its_rows_alone, "avx2"),
+        ON_ISA(touches_its_rows_alone, "baseline"),
+        ON_ISA(touches_its_rows_alone, "scalar"),
+        cmocka_unit_test(gives_the_same_bits_in_a_crowd),
+        cmocka_unit_test(fails_one_chunk_when_scratch_runs_out),
+        cmocka_unit_test(lists_the_instruction_sets),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
