@@ -1,0 +1,65 @@
+"""Checks, then times, the main job beside its limits and its peers. Exits 1 if a result is wrong or a part fails."""
+
+import argparse
+import dataclasses
+import json
+import sys
+from pathlib import Path
+
+from bench import hardware
+from bench.context import Context
+from bench.sections import GPU_ONLY, SECTIONS
+from bench.workload import FULL_ROWS
+from support.backends import why_no_gpu
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; by default all")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
+    parser.add_argument("--no-gpu", action="store_true", help="measure as if the machine had none")
+    parser.add_argument("--no-peers", action="store_true", help="leave out the libraries that no target needs")
+    parser.add_argument("--rows", type=int, default=FULL_ROWS, help="with --no-gpu, a size other than the targets'")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"no section {', '.join(sorted(unknown))}; there are {', '.join(SECTIONS)}")
+    if arguments.rows < 1 or (arguments.rows != FULL_ROWS and not arguments.no_gpu):
+        parser.error("--rows must be at least 1, and needs --no-gpu: the GPU's limits are measured at one size")
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    no_gpu = "--no-gpu was given" if arguments.no_gpu else why_no_gpu()
+    wanted = arguments.sections or list(SECTIONS)
+    skipped = [name for name in wanted if no_gpu and name in GPU_ONLY]
+    print(f"The line job on {arguments.rows:,} x 128 float32. Medians, from the client's call to its result.")
+    print(f"Host: {hardware.processor()}")
+    if skipped:
+        print(f"Skipped {', '.join(skipped)}: {no_gpu}")
+
+    figures = []
+    with Context("cpu" if no_gpu else "cuda", arguments.rows, with_peers=not arguments.no_peers) as context:
+        for name in (name for name in wanted if name not in skipped):
+            with context.attempt(name):
+                for figure in SECTIONS[name](context):
+                    print(f"\n{figure}", flush=True)
+                    figures.append(
+                        {"section": name, **dataclasses.asdict(figure), "ratio": figure.ratio, "met": figure.met}
+                    )
+
+    verdicts = [figure["met"] for figure in figures]
+    print(f"\nTargets: {verdicts.count(True)} met, {verdicts.count(False)} missed. Failures: {len(context.failures)}.")
+    if arguments.json:
+        report = {
+            "host": hardware.processor(),
+            "rows": arguments.rows,
+            "figures": figures,
+            "failures": context.failures,
+        }
+        arguments.json.write_text(json.dumps(report, indent=2) + "\n")
+    return 1 if context.failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,93 @@
+"""What the sections of one run share. Each part is made when it is first needed, and fails alone."""
+
+import contextlib
+import functools
+import importlib.util
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bench import hardware
+from bench.workload import Workload, line_job
+from support.programs import BUILD, PATIENCE_S, ROOT, Daemon, environment
+
+
+def json_from(*command: object, **variables: str) -> Any:
+    """Runs a program whose last line of output is JSON."""
+    words = [str(word) for word in command]
+    done = subprocess.run(
+        words, capture_output=True, text=True, cwd=ROOT, env=environment(**variables), timeout=PATIENCE_S
+    )
+    if done.returncode:
+        raise RuntimeError(f"{' '.join(words)} exited with {done.returncode}:\n{done.stderr[-2000:]}")
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+class Context(contextlib.ExitStack[None]):
+    def __init__(self, device: str, rows: int, *, with_peers: bool) -> None:
+        super().__init__()
+        self.device, self.rows, self.with_peers = device, rows, with_peers
+        self.failures: list[str] = []
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="rowpipe-bench-")))
+
+    @contextlib.contextmanager
+    def attempt(self, what: str) -> Iterator[None]:
+        """Records a failure or a wrong result, and lets the run go on."""
+        try:
+            yield
+        except Exception as failure:
+            self.failures.append(f"{what}: {type(failure).__name__}: {failure}")
+            print(f"\nFAILED {self.failures[-1]}", flush=True)
+
+    def start_daemon(self, *arguments: object) -> Daemon:
+        return Daemon("--device", self.device, *arguments)
+
+    @functools.cached_property
+    def line_job(self) -> Workload:
+        return line_job(self.rows)
+
+    @functools.cached_property
+    def matrix_file(self) -> Path:
+        self.line_job.input().tofile(self.folder / "matrix.raw")
+        return self.folder / "matrix.raw"
+
+    def _check_file(self, path: Path) -> None:
+        self.line_job.check(np.fromfile(path, np.float32).reshape(-1, 3))
+        path.unlink()
+
+    @functools.cached_property
+    def gpu_limits(self) -> dict[str, Any]:
+        """What gpu-limits measured. The fused kernel's time is there only if its result was right."""
+        limits: dict[str, Any] = {}
+        with self.attempt("gpu-limits"):
+            limits = json_from(BUILD / "gpu-limits", self.matrix_file, self.folder / "fused.raw")
+            fused_us = limits.pop("fused_us")
+            self._check_file(self.folder / "fused.raw")
+            limits["fused_us"] = fused_us
+        return limits
+
+    def peer(self, module: str, device: str) -> dict[str, float]:
+        """A library's checked times in ms, by the way that it was used. It runs alone, in a process of its own."""
+        if importlib.util.find_spec(module) is None:
+            return {}
+        with self.attempt(f"{module} on {device}"):
+            command = sys.executable, "-m", "bench.peers", module, device, self.matrix_file, self.folder
+            times: dict[str, float] = json_from(*command, OMP_NUM_THREADS=str(len(hardware.cores())))
+            for way in times:
+                self._check_file(self.folder / f"{way}.raw")
+            return times
+        return {}
+
+    def peers(self, device: str, *modules: str) -> dict[str, float]:
+        wanted = modules if self.with_peers else ()
+        return {way: time for module in wanted for way, time in self.peer(module, device).items()}
+
+    @functools.cached_property
+    def gpu_peers(self) -> dict[str, float]:
+        return self.peers("cuda", "cupy", "torch", "jax")

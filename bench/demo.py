@@ -1,0 +1,57 @@
+"""Makes noisy fringes whose delays are known, and finds those delays through a private daemon."""
+
+import argparse
+import shlex
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from bench.timing import medians_ms, seconds
+from support.library import Connection
+from support.programs import Daemon, run_rowpipe
+
+CHAIN = "dc | rfft | slice 30:40 | phasefit | pick delay"
+ROWS, LENGTH = 160_000, 128
+MOST_RMS_ERROR = 0.5  # in samples; a guess would be off by dozens
+
+
+def rowpipe(folder: Path, address: str, *arguments: str) -> None:
+    print(f"$ rowpipe {shlex.join(arguments)}", flush=True)
+    done = run_rowpipe(*arguments, runtime_dir=folder, cwd=folder, env={"ROWPIPE_ADDRESS": address})
+    if done.returncode:
+        sys.exit(done.stderr.strip() or f"rowpipe exited with {done.returncode}")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m bench.demo", description=__doc__)
+    parser.add_argument("--device", default="auto", help="auto, cpu or cuda[:N]")
+    parser.add_argument("--rows", type=int, default=ROWS)
+    arguments = parser.parse_args()
+
+    with tempfile.TemporaryDirectory(prefix="rowpipe-demo-") as name, Daemon("--device", arguments.device) as daemon:
+        folder, shape = Path(name), f"{arguments.rows}x{LENGTH}"
+        rowpipe(
+            folder, daemon.address, "gen", "fringes", "--shape", shape, "--delays", "delays.npy", "-o", "fringes.npy"
+        )
+        file_s = seconds(lambda: rowpipe(folder, daemon.address, "run", CHAIN, "fringes.npy", "-o", "found.npy"))
+        fringes, delays, from_file = (np.load(folder / f"{stem}.npy") for stem in ("fringes", "delays", "found"))
+        with Connection(daemon.address) as pipe:
+            rows, found = pipe.empty(fringes.shape, fringes.dtype), pipe.empty(from_file.shape, from_file.dtype)
+            rows[:] = fringes
+            (shared_ms,) = medians_ms(pipe.prepared(CHAIN, rows, out=found))
+            errors = np.abs([from_file - delays, found - delays])
+
+    rms = np.sqrt(np.mean(errors**2, axis=1)).max()
+    print(f"\ndevice  {daemon.device}")
+    print(f"error   {rms:.3f} samples rms against the known delays, {errors.max():.3f} at worst")
+    if not rms <= MOST_RMS_ERROR:
+        sys.exit(f"the delays are wrong: the error should be at most {MOST_RMS_ERROR} samples rms")
+    print(f"time    {shared_ms:.2f} ms in shared memory ({fringes.nbytes / shared_ms / 1e6:.1f} GB/s)")
+    print(f"        {1e3 * file_s:.0f} ms for the whole command, from file to file")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

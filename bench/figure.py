@@ -1,0 +1,45 @@
+"""One measurement, beside what it is judged by."""
+
+from dataclasses import dataclass, field
+
+
+def amount(value: float, unit: str) -> str:
+    return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
+
+
+def times(ratio: float) -> str:
+    return f"1/{1 / ratio:.3g}" if 0 < ratio < 0.2 else f"{ratio:.2f} x"
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    device: str
+    value: float
+    unit: str = "ms"
+    limit_name: str = ""
+    limit: float | None = None  # in the same unit, as are the peers
+    target: float | None = None  # the most that value / limit may be
+    peers: dict[str, float] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def ratio(self) -> float | None:
+        return self.value / self.limit if self.limit else None
+
+    @property
+    def met(self) -> bool | None:
+        return None if self.ratio is None or self.target is None else self.ratio <= self.target
+
+    def _line(self, label: str, value: float, remark: str = "") -> str:
+        return f"  {label:<36}{amount(value, self.unit):>10}   {remark}".rstrip()
+
+    def __str__(self) -> str:
+        lines = [f"{self.name}, on {self.device}", self._line("rowpipe", self.value)]
+        if self.limit and self.ratio is not None:
+            verdict = f"ratio {times(self.ratio)}"
+            if self.target is not None:
+                verdict += f", target {times(self.target)}: {'met' if self.met else 'MISSED'}"
+            lines.append(self._line(self.limit_name, self.limit, verdict))
+        lines += [self._line(name, value, f"{value / self.value:.3g} x ours") for name, value in self.peers.items()]
+        return "\n".join(lines + [f"  {note}" for note in self.notes])

@@ -1,0 +1,126 @@
+"""The measurements. Each section starts its own daemon, and yields a figure only after checking its result."""
+
+from collections.abc import Callable, Iterator
+
+from bench import bare_socket, hardware, overlap
+from bench.context import Context
+from bench.figure import Figure
+from bench.peers import RESIDENT, TUNED_NUMPY
+from bench.timing import medians_ms
+from bench.workload import Job, Workload, band_job
+from support.library import Connection
+from support.programs import Daemon
+
+TARGET_CORES = 2
+GROWTH = 10
+
+
+def checked_ms(*jobs: Job) -> list[float]:
+    times = medians_ms(*jobs)
+    for job in jobs:
+        job.check()
+    return times
+
+
+def in_shared_memory(daemon: Daemon, workload: Workload) -> tuple[str, float]:
+    """Returns the device and the time. The daemon is stopped, which leaves the machine to the next measurement."""
+    with daemon, Connection(daemon.address) as pipe:
+        return daemon.device, checked_ms(Job(pipe, workload, shared=True))[0]
+
+
+def shared(context: Context) -> Iterator[Figure]:
+    device, time = in_shared_memory(context.start_daemon(), context.line_job)
+    limit = context.gpu_limits.get("pinned_copy_ms")
+    peers = {way: time for way, time in context.gpu_peers.items() if not way.endswith(RESIDENT)}
+    peers |= context.peers("cpu", "numpy")
+    yield Figure("Shared memory", device, time, "ms", "one pinned copy of the matrix", limit, 1.3, peers)
+
+
+def stack(context: Context) -> Iterator[Figure]:
+    workload = band_job(context.rows)
+    device, time = in_shared_memory(context.start_daemon(), workload)
+    limit = context.gpu_limits.get("pinned_copy_u8_ms") if context.device == "cuda" else None
+    name = f"The band job on {workload.name}, uint8 along axis 0"
+    yield Figure(name, device, time, "ms", "one pinned copy of its bytes", limit, 1.5 if limit else None)
+
+
+def sockets(context: Context) -> Iterator[Figure]:
+    target = 1.3 if context.device == "cuda" else None  # a CPU that computes has less time for copying
+    with context.start_daemon() as daemon:
+        for name, address in (("Unix", daemon.address), ("TCP", daemon.tcp_address)):
+            with Connection(address) as pipe:
+                job = Job(pipe, context.line_job, shared=False)
+                with bare_socket.exchange(name.lower(), job.input.data.cast("B"), job.result.nbytes) as round_trip:
+                    time, limit = medians_ms(job, round_trip)
+                job.check()
+            yield Figure(f"One {name} connection", daemon.device, time, "ms", "a bare socket", limit, target)
+
+
+def kernel(context: Context) -> Iterator[Figure]:
+    limits = context.gpu_limits
+    if "fused_us" not in limits:
+        return  # why has been reported
+    peers = {"reading the matrix once": limits["read_once_us"]}
+    peers |= {way: 1e3 * time for way, time in context.gpu_peers.items() if way.endswith(RESIDENT)}
+    name, limit_name = "The fused kernel on resident data", "cuFFT's transform alone"
+    yield Figure(name, limits["device"], limits["fused_us"], "us", limit_name, limits["cufft_us"], 1.0, peers)
+
+
+def overlapping(context: Context) -> Iterator[Figure]:
+    trace = context.folder / "trace.json"
+    device, _ = in_shared_memory(context.start_daemon("--trace", trace), context.line_job)
+    events = overlap.last_job(trace)
+    name = "Compute and download time that lies under another chunk's upload"
+    yield Figure(name, device, 100 * overlap.hidden_share(events), "%", notes=tuple(overlap.timeline(events)))
+
+
+def peak_mib(daemon: Daemon, pipe: Connection, job: Job) -> float:
+    """The daemon's resident memory, watched all through one run."""
+    running = pipe.submit(job.workload.expected.chain, job.input, out=job.result)
+    sizes = [daemon.memory_bytes()]
+    while not running.poll(2):
+        sizes.append(daemon.memory_bytes())
+    running.wait()
+    return max(*sizes, daemon.memory_bytes()) / 2**20
+
+
+def scaling(context: Context) -> Iterator[Figure]:
+    workloads = context.line_job, context.line_job.times(GROWTH)
+    fewer = f"{context.rows:,} rows"
+    with context.start_daemon() as daemon:
+        # The socket comes first: the pages of a region are the client's, but count as the daemon's too.
+        with Connection(daemon.address) as pipe:
+            small, large = (Job(pipe, workload, shared=False) for workload in workloads)
+            checked_ms(small)
+            small_mib = peak_mib(daemon, pipe, small)
+            small_ms, large_ms = checked_ms(small, large)
+            large_mib = peak_mib(daemon, pipe, large)
+        yield Figure("Ten times the rows, through a socket", daemon.device, large_ms, "ms", fewer, small_ms, 11)
+        yield Figure("The daemon's memory meanwhile", daemon.device, large_mib, "MiB", fewer, small_mib, 1.01)
+        with Connection(daemon.address) as pipe:
+            small_ms, large_ms = checked_ms(*(Job(pipe, workload, shared=True) for workload in workloads))
+        yield Figure("Ten times the rows, in shared memory", daemon.device, large_ms, "ms", fewer, small_ms, 11)
+
+
+def cpu(context: Context) -> Iterator[Figure]:
+    available = len(hardware.cores())
+    for count in sorted({min(TARGET_CORES, available), available}):
+        is_targeted = count <= TARGET_CORES
+        with hardware.confined_to(count):
+            device, time = in_shared_memory(Daemon(cpu_threads=count), context.line_job)
+            limit = context.peer("numpy", "cpu").get(TUNED_NUMPY)
+            peers = context.peers("cpu", "torch", "jax") if is_targeted else {}
+        target = 1 / 12 if is_targeted else None
+        yield Figure(f"Shared memory, {count} cores", device, time, "ms", TUNED_NUMPY, limit, target, peers)
+
+
+SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
+    "shared": shared,
+    "stack": stack,
+    "sockets": sockets,
+    "kernel": kernel,
+    "overlap": overlapping,
+    "scaling": scaling,
+    "cpu": cpu,
+}
+GPU_ONLY = {"shared", "kernel", "overlap"}

@@ -1,0 +1,29 @@
+"""Medians of wall-clock time."""
+
+import statistics
+import time
+from collections.abc import Callable
+
+WARM_UP_S = 0.05  # clocks rise, pages are touched and plans are made
+BUDGET_S = 1.0
+FEWEST_ROUNDS, MOST_ROUNDS = 5, 101
+
+
+def seconds(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def medians_ms(*calls: Callable[[], object]) -> list[float]:
+    """Times the calls in turn, so that a change in the machine's load falls on all of them alike."""
+    for call in calls:
+        call()
+        warm = time.perf_counter() + WARM_UP_S
+        while time.perf_counter() < warm:
+            call()
+    rounds: list[list[float]] = []
+    deadline = time.perf_counter() + BUDGET_S
+    while len(rounds) < FEWEST_ROUNDS or (len(rounds) < MOST_ROUNDS and time.perf_counter() < deadline):
+        rounds.append([seconds(call) for call in calls])
+    return [1e3 * statistics.median(times) for times in zip(*rounds, strict=True)]

@@ -1,0 +1,90 @@
+"""The jobs that are timed, each with the check of its result."""
+
+import gzip
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from support.accuracy import Expected
+from support.cases import BAND_JOB, LINE_JOB
+from support.library import Connection
+from support.programs import DATA
+from support.signals import fringes
+
+Array = NDArray[Any]
+
+FULL_ROWS, LENGTH = 160_000, 128
+DISTINCT_ROWS = 10_000  # generated rows repeat after this many, so that checking all of them is quick
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A chain on `repeats` copies of a block of rows. The axis is the block's first or last."""
+
+    name: str
+    block: Array
+    expected: Expected
+    repeats: int
+
+    @property
+    def _across(self) -> int:
+        return 1 if self.expected.axis == 0 else 0
+
+    def _repeated(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(extent * self.repeats if axis == self._across else extent for axis, extent in enumerate(shape))
+
+    @property
+    def result_shape(self) -> tuple[int, ...]:
+        return self._repeated(self.expected.shape)
+
+    def times(self, factor: int) -> "Workload":
+        return replace(self, repeats=self.repeats * factor)
+
+    def input(self, allocate: Any = np.empty) -> Array:
+        array: Array = allocate(self._repeated(self.block.shape), self.block.dtype)
+        return np.concatenate([self.block] * self.repeats, self._across, out=array)
+
+    def check(self, result: Array) -> None:
+        assert result.shape == self.result_shape, f"the result is {result.shape}, not {self.result_shape}"
+        first, *others = np.split(result, self.repeats, self._across)
+        for block in [first, *(other for other in others if not np.array_equal(other, first))]:
+            self.expected.check(block)
+
+
+class Job:
+    """A workload laid out on a connection. Calling it runs it, and nothing else."""
+
+    def __init__(self, pipe: Connection, workload: Workload, *, shared: bool) -> None:
+        allocate: Any = pipe.empty if shared else np.empty
+        self.workload, self.input = workload, workload.input(allocate)
+        self.result: Array = allocate(workload.result_shape, workload.expected.dtype)
+        self._run = pipe.prepared(workload.expected.chain, self.input, workload.expected.axis, out=self.result)
+
+    def __call__(self) -> None:
+        self._run()
+
+    def check(self) -> None:
+        """Checks the last timed run, and then one more, which can pass only by writing every value afresh."""
+        self.workload.check(self.result)
+        self.result.fill(np.finfo(self.result.dtype).max)
+        self._run()
+        self.workload.check(self.result)
+
+
+def line_job(rows: int) -> Workload:
+    block = fringes(math.gcd(rows, DISTINCT_ROWS), LENGTH)
+    return Workload("the line job", block, Expected(LINE_JOB, block), rows // len(block))
+
+
+def band_job(rows: int) -> Workload:
+    """On a stack of uint8 frames: the interferometer's, where its size is asked for and its file is present."""
+    measured = DATA / "interferometer/stack.npy.gz"
+    if rows == FULL_ROWS and measured.exists():
+        with gzip.open(measured) as file:
+            name, block = "the interferometer's stack", np.load(file).reshape(LENGTH, rows)
+    else:
+        name, block = "a generated stack", fringes(math.gcd(rows, DISTINCT_ROWS), LENGTH, "u1").T.copy()
+    return Workload(name, block, Expected(BAND_JOB, block, axis=0), rows // block.shape[1])
