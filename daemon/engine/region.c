@@ -63,7 +63,8 @@ static void pin(uv_work_t *work)
     struct rp_engine *engine = region->engine;
     if (!engine->device->ops->pin)
         return;
-    if ((engine->counters.pinned_region_bytes += region->size) <= engine->limits.pinned)
+    if (atomic_fetch_add(&engine->counters.pinned_region_bytes, region->size) + region->size <=
+        engine->limits.pinned)
         region->pinned =
             rp_engine_pin(engine, region->data, rp_round_up(region->size, (uint64_t)getpagesize()));
     else

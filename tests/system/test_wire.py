@@ -361,7 +361,8 @@ class TestClientsThatFallBehind:
             client.send(2, job=job(self.BIG.shape))
             client.socket.sendall(whole[:1000])
             client.expect(2, "acceptance")
-            wait_until(daemon, lambda report, full=min(index + 1, 6): report.pool_used_bytes == full * 2**19)
+            full = min(index + 1, 6)
+            wait_until(daemon, lambda report, full=full: report.pool_used_bytes == full * 2**19)
         with greet(daemon.address) as small:
             check_works(small)
         clients.pop(7).socket.close()  # while it waits for room
