@@ -96,7 +96,9 @@ static _Noreturn void become_daemon(int listener, pid_t parent)
     unsetenv("LISTEN_FDNAMES");
     unsetenv("NOTIFY_SOCKET");
 
-    char *const argv[] = {"rowpiped", "--set", "daemon.log_level=error", NULL};
+    /* It has no other client to protect, so it may wait for a slow pipe. */
+    char *const argv[] = {"rowpiped", "--set", "daemon.log_level=error", "--set", "limits.stall=1000000",
+                          NULL};
     char path[PATH_MAX + sizeof "rowpiped"] = "";
     char *slash = readlink("/proc/self/exe", path, PATH_MAX - 1) > 0 ? strrchr(path, '/') : NULL;
     if (slash) {

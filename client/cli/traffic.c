@@ -15,7 +15,7 @@
 
 enum {
     MOST_THREADS = 8,
-    MOST_ERRORS_IN_A_ROW = 10, /* then the caller gives up, as on a daemon that is gone */
+    MOST_ABSENCES = 3, /* jobs in a row that found no daemon; then the caller gives up */
     /* A result is checked a slice at a time, so that the thread's other jobs are seen to end on time. */
     SLICE_BYTES = 128 * 1024,
 };
@@ -29,8 +29,8 @@ struct progress {
     rowpipe_job *job;
     uint64_t due_ns, wake_ns;
     size_t checked;
-    bool wrong;
-    unsigned errors_in_a_row;
+    bool failed, wrong;
+    unsigned absences;
 };
 
 struct round {
@@ -77,7 +77,8 @@ static void end_job(struct round *round, struct progress *progress, const rowpip
         fail_as(&round->outcome->first_error, failure);
     pthread_mutex_unlock(&round->lock);
 
-    progress->errors_in_a_row = failure ? progress->errors_in_a_row + 1 : 0;
+    progress->absences = failure && failure->code == ROWPIPE_UNAVAILABLE ? progress->absences + 1 : 0;
+    progress->failed = failure != NULL;
     progress->stage = CHECKING;
     progress->checked = 0;
     progress->wrong = false;
@@ -124,13 +125,13 @@ static void check_slice(struct round *round, struct progress *progress)
     if (progress->checked < caller->options.result_size)
         return;
 
-    if (progress->wrong && !progress->errors_in_a_row) {
+    if (progress->wrong && !progress->failed) {
         pthread_mutex_lock(&round->lock);
         round->outcome->wrong++;
         pthread_mutex_unlock(&round->lock);
     }
     progress->number += round->traffic->caller_count;
-    progress->stage = progress->errors_in_a_row < MOST_ERRORS_IN_A_ROW ? WAITING : FINISHED;
+    progress->stage = progress->absences < MOST_ABSENCES ? WAITING : FINISHED;
 }
 
 /* Does what the caller can do without waiting. Returns when it must next be visited, if its socket is quiet.

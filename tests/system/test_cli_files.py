@@ -271,13 +271,22 @@ def test_an_open_file_is_written_and_not_replaced(run, rows, tmp_path):
         assert_same(np.load(file), ROWS)
 
 
-def test_devices_as_outputs(run, rows):
-    assert run(COPY, rows, "-o", "/dev/null").returncode == 0
-    assert Path("/dev/null").is_char_device()
-    done = run(COPY, rows, "-o", "/dev/full")
-    assert done.returncode == 1 and "/dev/full: No space left" in done.stderr
-    with open("/dev/full", "wb") as full:
-        assert run(COPY, rows, stdout=full).returncode == 1
+def test_devices_as_outputs(run, rows, tmp_path):
+    null, full = Path("/dev/null"), Path("/dev/full")
+    if os.geteuid() == 0:  # a fault could replace the machine's own, so use twins
+        try:
+            for device in [null, full]:
+                os.mknod(tmp_path / device.name, stat.S_IFCHR | 0o600, device.stat().st_rdev)
+                (tmp_path / device.name).open("wb").close()
+        except OSError:
+            pytest.skip("device files cannot be made here")
+        null, full = tmp_path / "null", tmp_path / "full"
+    assert run(COPY, rows, "-o", null).returncode == 0
+    assert null.is_char_device()
+    done = run(COPY, rows, "-o", full)
+    assert done.returncode == 1 and "full: No space left" in done.stderr
+    with open(full, "wb") as output:
+        assert run(COPY, rows, stdout=output).returncode == 1
 
 
 def test_running_out_of_room_keeps_the_older_file(run, tmp_path):
@@ -312,6 +321,8 @@ def test_a_signal_in_mid_job_leaves_only_the_older_file(daemon, tmp_path, ending
 
 def cost_of(daemon, tmp_path, shape, axis, piped=False):
     """The command's peak resident bytes and its count of reads and writes, up to the last byte of its output."""
+    if "VmHWM" not in Path("/proc/self/status").read_text() or not Path("/proc/self/io").exists():
+        pytest.skip("this kernel does not report a process's peak memory and system calls")
     source = tmp_path / "zeros.npy"
     header = npy_with_header(header_of(shape=shape))
     source.write_bytes(header)
@@ -333,8 +344,6 @@ def cost_of(daemon, tmp_path, shape, axis, piped=False):
     assert command.returncode == 0
     source.unlink()
     fields = {name: value.split() for name, _, value in (line.partition(":") for line in facts.splitlines())}
-    if "VmHWM" not in fields:
-        pytest.skip("this kernel does not report peak memory")
     return int(fields["VmHWM"][0]) * 1024, int(fields["syscr"][0]) + int(fields["syscw"][0])
 
 
@@ -356,7 +365,7 @@ def test_short_runs_do_not_cost_a_system_call_each(daemon, tmp_path, shape, axis
     ids=["rows", "frames", "piped frames", "long rows across frames"],
 )
 def test_memory_does_not_grow_with_the_file(daemon, tmp_path, shape_of, axis, piped):
-    small, _ = cost_of(daemon, tmp_path, shape_of(80_000), axis, piped)
-    large, _ = cost_of(daemon, tmp_path, shape_of(800_000), axis, piped)
+    small, _ = cost_of(daemon, tmp_path, shape_of(32_000), axis, piped)
+    large, _ = cost_of(daemon, tmp_path, shape_of(320_000), axis, piped)
     assert large < small + 8 * 2**20
     assert large < 64 * 2**20

@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import select
 import socket
 import struct
 import threading
@@ -137,6 +139,34 @@ def test_one_flipped_bit_is_wrong(load, proxy, corrupted, job):
     meddler = proxy(lambda number, payload: flip_last_bit(payload) if number in corrupted else payload)
     report = load(meddler.address, "--transport", "socket", "--jobs", 10, job=job, status=1)
     assert (report["jobs"], report["errors"], report["wrong"]) == (10, 0, len(corrupted))
+
+
+def undo_writes_to_regions(listener, daemon):
+    """Relays one connection. After its first few requests, the regions come back from a job as they went in."""
+    with contextlib.ExitStack() as held:
+        client, server = held.enter_context(listener.accept()[0]), held.enter_context(socket.socket(socket.AF_UNIX))
+        server.connect(str(daemon.socket_path))
+        regions, before, requests = [], {}, 0
+        while True:
+            source = select.select([client, server], [], [])[0][0]
+            data, passed, *_ = socket.recv_fds(source, 2**16, 1)
+            if not data:
+                return
+            regions += [held.enter_context(open(descriptor, "rb")).fileno() for descriptor in passed]
+            if source is server:
+                for region, content in before.items():
+                    os.pwrite(region, content, 0)
+            elif (requests := requests + 1) > 10:
+                before = {region: os.pread(region, 2**20, 0) for region in regions}
+            socket.send_fds(server if source is client else client, [data], passed)
+
+
+def test_a_result_that_was_never_written_is_wrong(load, daemon, runtime_dir):
+    """The memory would still hold the last job's right answer, had it not been poisoned."""
+    with socket.create_server(f"{runtime_dir}/proxy", family=socket.AF_UNIX) as listener:
+        threading.Thread(target=undo_writes_to_regions, args=[listener, daemon], daemon=True).start()
+        report = load(f"unix:{runtime_dir}/proxy", "--transport", "shm", "--jobs", 30, status=1)
+    assert (report["jobs"], report["errors"]) == (30, 0) and 20 < report["wrong"] < 30
 
 
 def test_each_connection_has_its_own_data(load, proxy):
