@@ -109,7 +109,8 @@ def cpu(context: Context) -> Iterator[Figure]:
         with hardware.confined_to(count):
             device, time = in_shared_memory(Daemon(cpu_threads=count), context.line_job)
             limit = context.peer("numpy", "cpu").get(TUNED_NUMPY)
-            peers = context.peers("cpu", "torch", "jax") if is_targeted else {}
+            with_peers = is_targeted and context.device == "cpu"  # where there is a GPU, the peers use that
+            peers = context.peers("cpu", "torch", "jax") if with_peers else {}
         target = 1 / 12 if is_targeted else None
         yield Figure(f"Shared memory, {count} cores", device, time, "ms", TUNED_NUMPY, limit, target, peers)
 
