@@ -1,0 +1,90 @@
+"""What the CUDA device promises beyond right numbers: its budget, its staging, its stamps and its rest."""
+
+import contextlib
+import json
+import time
+from collections import defaultdict
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from support.backends import why_no_gpu
+from support.cases import BAND_JOB, LINE_JOB, check
+from support.library import Code, Connection, RowpipeError
+from support.programs import Daemon
+from support.signals import fringes, noise
+
+pytestmark = pytest.mark.skipif(bool(why_no_gpu()), reason=str(why_no_gpu()))
+
+
+@contextlib.contextmanager
+def gpu(*arguments, **settings):
+    with Daemon("--device", "cuda", *arguments, **settings) as daemon, Connection(daemon.address) as pipe:
+        yield daemon, pipe
+
+
+def test_a_row_past_the_budget_fails_its_job_alone():
+    with gpu(cuda_memory="64MiB") as (_, pipe):
+        with pytest.raises(RowpipeError, match=r"cuda\.memory") as refusal:
+            pipe.run("dc | slice :2", np.ones((1, 6_000_000), "f4"))
+        assert refusal.value.code == Code.LIMIT
+        check(pipe, LINE_JOB, fringes(100, 128))
+
+
+def test_long_rows_take_turns_at_a_budget_that_holds_one():
+    with gpu(cuda_memory="64MiB", cuda_streams=3) as (_, pipe):
+        check(pipe, "linfit", noise((6, 3_000_000)), route="shared")
+
+
+@pytest.mark.parametrize("chain", [BAND_JOB, "detrend"])
+def test_regions_that_are_not_pinned_are_staged(chain):
+    rows = fringes(3 * 450, 128)
+    with gpu(limits_pinned="4KiB") as (_, pipe):
+        check(pipe, chain, rows, route="shared", chunk_rows=100)
+        check(pipe, chain, np.moveaxis(rows.reshape(3, 450, 128), 2, 1), axis=1, route="shared", chunk_rows=100)
+
+
+@pytest.mark.large
+def test_frames_further_apart_than_a_strided_copy_can_reach():
+    pixels = 2**28 + 3
+    with gpu() as (_, pipe):
+        frames = pipe.empty((2, pixels), "f8")
+        marked = np.arange(0, pixels, 99_991)
+        frames[1, marked] = marked + 1
+        second = pipe.run("slice 1:", frames, axis=0, precision="f32", out=pipe.empty((1, pixels), "f4")).data[0]
+        assert np.array_equal(second[marked], (marked + 1).astype("f4"))
+        assert np.count_nonzero(second) == len(marked)
+
+
+def test_a_streams_stages_follow_one_another(tmp_path):
+    with gpu("--trace", tmp_path / "trace.json", cuda_streams=3) as (_, pipe):
+        check(pipe, LINE_JOB, fringes(6000, 128), route="shared", chunk_rows=500)
+    tracks = defaultdict(list)
+    for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]:
+        if event["ph"] == "X":
+            tracks[event["tid"]].append(event)
+
+    assert len(tracks) == 3
+    assert sum(map(len, tracks.values())) == 3 * 12
+    for events in tracks.values():
+        assert [event["name"] for event in events] == ["upload", "compute", "download"] * (len(events) // 3)
+        assert all(event["dur"] > 0 for event in events)
+        assert all(earlier["ts"] < later["ts"] for earlier, later in pairwise(events))
+
+
+def test_an_idle_devices_threads_sleep():
+    def run_times(pid):
+        threads = [
+            task for task in Path(f"/proc/{pid}/task").iterdir() if "rowpipe-cuda" in (task / "comm").read_text()
+        ]
+        return [(task / "stat").read_text().split()[13:15] for task in threads]
+
+    with gpu(cuda_streams=3) as (daemon, pipe):
+        check(pipe, LINE_JOB, fringes(6000, 128), chunk_rows=500)
+        time.sleep(0.1)
+        before = run_times(daemon.pid)
+        time.sleep(0.3)
+        assert len(before) == 3
+        assert run_times(daemon.pid) == before
