@@ -70,12 +70,12 @@ __global__ __launch_bounds__(WARP, Tile<N>::OWN == 64 ? 12 : BLOCKS_32) void fus
     __shared__ Tile<N> tile;
     const uint64_t first_row = uint64_t(blockIdx.x) * Tile<N>::ROWS;
     const int rows = int(min(chunk.input_span.count - first_row, uint64_t(Tile<N>::ROWS)));
-    const int row = threadIdx.x / Tile<N>::THREADS, count = int(chunk.load.slice.count);
+    const int row = threadIdx.x / Tile<N>::THREADS;
 
     load_tile(tile, chunk, first_row, rows);
     Share<N> share(tile.samples[row]);
-    share.center(chunk.centering, count);
-    share.apply_window(chunk.window, count);
+    share.center(chunk.centering, int(chunk.load.slice.count));
+    share.apply_window(chunk.window);
     real_fft(share, chunk.zero_dc, tile.bins[row]);
 
     if (chunk.ending != Ending::LINFIT && chunk.ending != Ending::PHASEFIT)

@@ -78,22 +78,23 @@ __device__ void load_tile(Tile<N> &tile, const FusedChunk &chunk, uint64_t first
 template <int N> struct Share {
     using Shape = Tile<N>;
     typename Shape::Team team;
+    const int first = 2 * team.lane; /* column */
     Complex<float> points[Shape::OWN];
 
     __device__ explicit Share(const float *row)
     {
-        const float *aligned = static_cast<const float *>(__builtin_assume_aligned(row, sizeof(float4)));
-        each([&](float &x, int j) { x = aligned[j]; });
+        constexpr int ALIGNMENT = Shape::THREADS == 1 ? sizeof(float4) : sizeof(float2);
+        const float *own = static_cast<const float *>(__builtin_assume_aligned(row + first, ALIGNMENT));
+        each([&](float &x, int offset) { x = own[offset]; });
     }
 
-    /* Calls visit(sample, column). */
+    /* Calls visit(sample, offset). The offset counts from `first`, which makes it a constant. */
     template <class Visit> __device__ void each(Visit visit)
     {
 #pragma unroll
         for (int i = 0; i < Shape::OWN; i++) {
-            const int j = 2 * (i * Shape::THREADS + team.lane);
-            visit(points[i].re, j);
-            visit(points[i].im, j + 1);
+            visit(points[i].re, 2 * Shape::THREADS * i);
+            visit(points[i].im, 2 * Shape::THREADS * i + 1);
         }
     }
 
@@ -106,6 +107,7 @@ template <int N> struct Share {
         return team.sum((sums[0].re + sums[0].im) + (sums[1].re + sums[1].im));
     }
 
+    /* Past `count` columns, the row is padding and stays 0. */
     __device__ void center(Centering centering, int count)
     {
         if (centering == Centering::NONE)
@@ -115,17 +117,20 @@ template <int N> struct Share {
         if (centering == Centering::ROUGH)
             return;
 
+        const int end = count - first;
         Line<float> line(count);
-        each([&](float &x, int j) { line.add(j, j < count ? x : 0); });
+        each([&](float &x, int offset) { line.add(first + offset, offset < end ? x : 0); });
         line.settle(team);
         if (centering == Centering::MEAN)
             line.slope = 0;
-        each([&](float &x, int j) { x = j < count ? line.residual(j, x) : 0; });
+        const float shift = line.residual(first, 0);
+        each([&](float &x, int offset) { x = offset < end ? x + shift - line.slope * float(offset) : 0; });
     }
 
-    __device__ void apply_window(const float *window, int count)
+    /* The window has N values. */
+    __device__ void apply_window(const float *window)
     {
         if (window)
-            each([&](float &x, int j) { x *= j < count ? __ldg(&window[j]) : 0; });
+            each([&](float &x, int offset) { x *= __ldg(window + first + offset); });
     }
 };

@@ -60,7 +60,8 @@ static inline uint64_t rp_cuda_rfft_points(uint64_t n)
     return n % 2 ? n : n / 2;
 }
 
-/* The fused path, from the input's form to the result's. `window` is the table of fusion->window. */
+/* The fused path, from the input's form to the result's. `window` is the table of fusion->window, padded to
+ * the transform's length. */
 bool rp_cuda_fused(const struct rp_plan *plan, const struct rp_fusion *fusion, const float *window,
                    struct rp_cuda_rows *rows, struct rp_error *error);
 

@@ -19,8 +19,9 @@ static bool prepare_window(struct rp_cuda_device *device, const struct rp_cuda_p
 {
     const bool is_double = program->base.plan->is_double;
     const uint64_t length = ready->step->in.length;
-    const uint64_t bytes = length * (is_double ? sizeof(double) : sizeof(float));
-    void *values = malloc(bytes);
+    const uint64_t padded = program->is_fused ? program->fusion.rfft->transform.n : length;
+    const uint64_t bytes = padded * (is_double ? sizeof(double) : sizeof(float));
+    void *values = calloc(1, bytes);
     if (!values)
         return rp_out_of_memory(error);
     for (uint64_t j = 0; j < length; j++) {
