@@ -16,6 +16,7 @@ add_project_arguments(
   '-Wstrict-prototypes',
   '-Wmissing-prototypes',
   '-Wvla',
+  '-Wno-missing-field-initializers', # zero is the default of a field that a table leaves out
   '-Wno-unused-parameter', # most functions here fill a table or serve as a callback
   language: 'c',
 )

@@ -81,3 +81,11 @@ struct rp_layout rp_layout_of(const struct rp_shape *shape, unsigned axis, bool 
         after *= shape->extents[each];
     return (struct rp_layout){fortran ? after : before, shape->extents[axis], fortran ? before : after};
 }
+
+bool rp_orders_differ(const struct rp_shape *shape, unsigned axis)
+{
+    unsigned long_axes = 0;
+    for (unsigned each = 0; each < shape->rank; each++)
+        long_axes += each != axis && shape->extents[each] > 1;
+    return long_axes > 1;
+}

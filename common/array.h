@@ -6,6 +6,8 @@
 #include "common/error.h"
 
 #define RP_MAX_DIMENSIONS 8
+#define RP_MAX_OPERANDS 16 /* of one job */
+#define RP_MAX_NAME 63     /* bytes in the name of an operand or a preset */
 
 /* The values are those of Type in rowpipe.proto. */
 enum rp_type {
@@ -50,6 +52,13 @@ static inline bool rp_type_is_complex(enum rp_type type)
     return type == RP_C64 || type == RP_C128;
 }
 
+static inline enum rp_type rp_working_type(bool is_complex, bool is_double)
+{
+    if (is_complex)
+        return is_double ? RP_C128 : RP_C64;
+    return is_double ? RP_F64 : RP_F32;
+}
+
 struct rp_shape {
     unsigned rank;
     uint64_t extents[RP_MAX_DIMENSIONS];
@@ -75,3 +84,7 @@ struct rp_layout {
 };
 
 struct rp_layout rp_layout_of(const struct rp_shape *shape, unsigned axis, bool fortran);
+
+/* Whether C and Fortran order number the rows differently, as they do once two other axes are longer than 1.
+ */
+bool rp_orders_differ(const struct rp_shape *shape, unsigned axis);

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "common/array.h"
 #include "common/util.h"
 
 static const char *const byte_units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
@@ -66,6 +67,14 @@ bool rp_parse_choice(const char *word, const char *choices, unsigned *choice)
             return false;
         choices += length + 1;
     }
+}
+
+bool rp_check_name(const char *name, const char *what, struct rp_error *error)
+{
+    const size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-");
+    return (length >= 1 && length <= RP_MAX_NAME && !name[length]) ||
+           rp_fail(error, RP_INVALID, "\"%.80s\" cannot name %s: use 1 to %d letters, digits, _ and -", name,
+                   what, RP_MAX_NAME);
 }
 
 struct rp_bytes_text rp_bytes_text(uint64_t bytes)

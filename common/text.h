@@ -18,6 +18,9 @@ bool rp_parse_bytes(const char *text, uint64_t *bytes);
 /* Finds the word, in any letter case, among choices written as "one|two|three". */
 bool rp_parse_choice(const char *word, const char *choices, unsigned *choice);
 
+/* Checks the name of an operand or a preset, which is `what` the error calls it. */
+bool rp_check_name(const char *name, const char *what, struct rp_error *error);
+
 struct rp_bytes_text {
     char text[32];
 };

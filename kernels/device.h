@@ -20,10 +20,27 @@ struct rp_view {
 /* When each stage began, and the last one ended. */
 enum rp_stamp { RP_STAMP_UPLOAD, RP_STAMP_COMPUTE, RP_STAMP_DOWNLOAD, RP_STAMP_END, RP_STAMP_COUNT };
 
+/* One of the plan's operands, as a chunk gets it. */
+struct rp_chunk_operand {
+    /* If it is shared: its values in the working precision, real or complex as its type is. This is what the
+     * device's `upload` returned, or with no `upload` the values themselves. */
+    const void *shared;
+    struct rp_view
+        streamed; /* if it is streamed: all the rows of `before`, `input` and `after`, in its own type */
+};
+
 struct rp_chunk {
     const struct rp_program *program;
-    /* The same rows, at least one. The views are disjoint, or each row's result lies exactly on its input. */
-    struct rp_view input, result;
+    uint64_t first, count; /* its own rows, at least one */
+    /* One after another, these hold its own rows and as much of the plan's halo as the array has. So a
+     * stencil may treat their ends as the array's: where that is wrong, it spoils only the halo. `input` has
+     * them all, unless the result overwrites it; then `before` and `after` are copies of the halo, row after
+     * row. */
+    struct rp_view before, input, after;
+    /* Its own rows, or under `total` one row, as rp_chunk_result_type. It is disjoint from all that is read,
+     * or else each row's result lies exactly on that row's input. */
+    struct rp_view result;
+    const struct rp_chunk_operand *operands; /* one for each of the plan's */
     /* Called once, on a thread of the device, when it can no longer touch either view. The chunk has stopped
      * counting towards the device's depth, and the device holds no lock: `done` may submit the next. */
     void (*done)(struct rp_chunk *chunk);
@@ -41,8 +58,8 @@ struct rp_device {
 };
 
 struct rp_device_ops {
-    /* May be slow, so it never runs on an event loop. No chunk will have more than `chunk_rows` rows. The
-     * plan outlives the program, and the program its chunks. */
+    /* May be slow, so it never runs on an event loop. No chunk will have more than `chunk_rows` rows of its
+     * own. The plan outlives the program, and the program its chunks. */
     struct rp_program *(*prepare)(struct rp_device *device, const struct rp_plan *plan, uint64_t chunk_rows,
                                   struct rp_error *error);
     void (*release)(struct rp_device *device, struct rp_program *program);
@@ -52,10 +69,15 @@ struct rp_device_ops {
     bool (*pin)(struct rp_device *device, void *data, size_t size, struct rp_error *error);
     void (*unpin)(struct rp_device *device, void *data);
 
+    /* Copy a shared operand to the device, for any number of chunks, and free it. May be slow. Both are NULL
+     * on a device that reads host memory. */
+    void *(*upload)(struct rp_device *device, const void *values, uint64_t bytes, struct rp_error *error);
+    void (*discard)(struct rp_device *device, void *uploaded);
+
     /* Returns at once, and never calls `done` itself. A failure arrives through the chunk. */
     void (*submit)(struct rp_device *device, struct rp_chunk *chunk);
 
-    /* No chunk, program or pin is left by then. */
+    /* No chunk, program, pin or upload is left by then. */
     void (*close)(struct rp_device *device);
 };
 

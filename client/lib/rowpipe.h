@@ -128,6 +128,25 @@ void *rowpipe_alloc(rowpipe_connection *connection, size_t size, rowpipe_error *
 /* No job in flight may be using the buffer. NULL is harmless. */
 void rowpipe_free(rowpipe_connection *connection, void *buffer);
 
+/* ---- Operands ----
+ *
+ * A chain names an array as @name. Its shape tells how it is read: one row for each input row, one value for
+ * each input row, or one row for all. It may have any type and either order. */
+
+typedef struct rowpipe_operand {
+    const char *name; /* without the @ */
+    rowpipe_array array;
+} rowpipe_operand;
+
+/* Keeps a copy of an operand that all rows share, such as a reference spectrum, on the daemon's device. Any
+ * later job on this connection may name it without sending it, and none has to. It replaces a kept operand of
+ * the same name, for jobs submitted from now on, and a job's own operand hides it. It outlasts a lost
+ * connection. */
+bool rowpipe_keep(rowpipe_connection *connection, const rowpipe_operand *operand, rowpipe_error *error);
+
+/* Jobs already submitted still have it. */
+bool rowpipe_forget(rowpipe_connection *connection, const char *name, rowpipe_error *error);
+
 /* ---- Jobs ---- */
 
 typedef enum rowpipe_precision {
@@ -145,6 +164,9 @@ typedef struct rowpipe_job_options {
     size_t result_size;
     /* At most this many rows in a chunk. By default the daemon chooses. */
     uint64_t chunk_rows;
+    /* The chain must name each of them. Their data, like the input's, is the job's until it has ended. */
+    const rowpipe_operand *operands;
+    size_t operand_count;
 } rowpipe_job_options;
 
 /* The daemon's own times. Stages are summed over chunks, which overlap, so they may exceed the total. */

@@ -166,7 +166,7 @@ static Rowpipe__Operation *describe_operation(struct operation_message *out,
     *out = (struct operation_message){ROWPIPE__OPERATION__INIT, rp_operation_usage(operation)};
     out->operation.name = TEXT(operation->name);
     out->operation.usage = out->usage.text;
-    out->operation.takes = TEXT(rp_takes_text(operation->takes));
+    out->operation.takes = TEXT(rp_takes_text(operation));
     out->operation.summary = TEXT(operation->summary);
     out->operation.help = TEXT(operation->help);
     return &out->operation;

@@ -2,7 +2,20 @@ chain_dep = declare_dependency(
   dependencies: common_dep,
   link_with: static_library(
     'chain',
-    files('fusion.c', 'operation.c', 'planner.c', 'rules.c', 'table.c', 'window.c'),
+    files(
+      'fusion.c',
+      'map.c',
+      'operand.c',
+      'operation.c',
+      'planner.c',
+      'preset.c',
+      'rules_columns.c',
+      'rules_elements.c',
+      'rules_rows.c',
+      'split.c',
+      'table.c',
+      'window.c',
+    ),
     dependencies: common_dep,
   ),
 )

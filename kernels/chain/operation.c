@@ -6,7 +6,8 @@
 
 #include "common/text.h"
 
-const struct rp_operation *rp_operation_find(const char *name, struct rp_error *error)
+const struct rp_operation *rp_operation_find(const char *name, const struct rp_presets *presets,
+                                             struct rp_error *error)
 {
     for (size_t i = 0; i < rp_operation_count; i++)
         if (!strcasecmp(name, rp_operations[i].name))
@@ -15,6 +16,8 @@ const struct rp_operation *rp_operation_find(const char *name, struct rp_error *
     struct rp_guess guess = {.word = name};
     for (size_t i = 0; i < rp_operation_count; i++)
         rp_guess_offer(&guess, rp_operations[i].name);
+    for (size_t i = 0; presets && i < presets->count; i++)
+        rp_guess_offer(&guess, presets->each[i].name);
     if (guess.best)
         rp_error_set(error, RP_INVALID, "no operation \"%s\"; did you mean \"%s\"?", name, guess.best);
     else
@@ -22,16 +25,23 @@ const struct rp_operation *rp_operation_find(const char *name, struct rp_error *
     return NULL;
 }
 
-const char *rp_takes_text(enum rp_takes takes)
+const char *rp_takes_text(const struct rp_operation *operation)
 {
-    static const char *const texts[] = {
-        [RP_TAKES_SAMPLES] = "real or complex rows",
-        [RP_TAKES_REAL] = "real rows",
-        [RP_TAKES_COMPLEX] = "complex rows",
-        [RP_TAKES_NAMED] = "named columns",
-        [RP_TAKES_ANYTHING] = "any rows or named columns",
-    };
-    return texts[takes];
+    switch (operation->takes) {
+    case RP_TAKES_REAL:
+        return operation->by_element ? "real rows or named columns" : "real rows";
+    case RP_TAKES_COMPLEX:
+        return "complex rows";
+    case RP_TAKES_NAMED:
+        return "named columns";
+    default:
+        return operation->by_element ? "any rows or named columns" : "real or complex rows";
+    }
+}
+
+static bool is_required(const struct rp_parameter *parameter)
+{
+    return parameter->presence == RP_AS_USUAL ? !parameter->key : parameter->presence == RP_REQUIRED;
 }
 
 static size_t parameter_count(const struct rp_operation *operation)
@@ -48,10 +58,8 @@ struct rp_usage rp_operation_usage(const struct rp_operation *operation)
     rp_append(usage.text, sizeof usage.text, "%s", operation->name);
     for (size_t i = 0; i < parameter_count(operation); i++) {
         const struct rp_parameter *parameter = &operation->parameters[i];
-        if (parameter->key)
-            rp_append(usage.text, sizeof usage.text, " [%s=%s]", parameter->key, parameter->value);
-        else
-            rp_append(usage.text, sizeof usage.text, " %s", parameter->value);
+        rp_append(usage.text, sizeof usage.text, is_required(parameter) ? " %s%s%s" : " [%s%s%s]",
+                  parameter->key ? parameter->key : "", parameter->key ? "=" : "", parameter->value);
     }
     return usage;
 }
@@ -99,7 +107,7 @@ static bool bind_positional(const struct rp_operation *operation, char *word, st
         }
     }
     struct rp_error ignored;
-    if (rp_operation_find(word, &ignored))
+    if (rp_operation_find(word, NULL, &ignored))
         return rp_fail(error, RP_INVALID, "has no use for \"%s\"; put \"|\" between steps", word);
     return rp_fail(error, RP_INVALID, "has no use for \"%.60s\"; write it as: %s", word,
                    rp_operation_usage(operation).text);
@@ -109,6 +117,8 @@ bool rp_operation_bind(const struct rp_operation *operation, char *words,
                        struct rp_argument arguments[RP_MAX_PARAMETERS], struct rp_error *error)
 {
     memset(arguments, 0, RP_MAX_PARAMETERS * sizeof *arguments);
+    if (operation->parameters[0].kind == RP_REST)
+        arguments[0].text = strsep(&words, "");
     for (char *word; (word = strsep(&words, " "));) {
         char *value = word;
         strsep(&value, "=");
@@ -118,7 +128,7 @@ bool rp_operation_bind(const struct rp_operation *operation, char *words,
     }
     for (size_t i = 0; i < parameter_count(operation); i++) {
         const struct rp_parameter *parameter = &operation->parameters[i];
-        if (!parameter->key && !arguments[i].text)
+        if (is_required(parameter) && !arguments[i].text)
             return rp_fail(error, RP_INVALID, "lacks an argument; write it as: %s",
                            rp_operation_usage(operation).text);
         if (!parse_argument(parameter, &arguments[i], error))

@@ -3,8 +3,10 @@
 #pragma once
 
 #include "common/array.h"
+#include "kernels/chain/map.h"
 
 #define RP_MAX_COLUMNS 16
+#define RP_MAX_TAPS 64
 
 /* What a row looks like between two steps. */
 struct rp_form {
@@ -15,6 +17,7 @@ struct rp_form {
     const char *names[RP_MAX_COLUMNS];
     bool scalar;   /* one value a row: the result drops the axis */
     bool centered; /* the mean was just taken off */
+    bool totalled; /* one row for the whole job: the result drops the other axes */
 };
 
 /* What a device must do for a step. Several operations may share one: `band` is a slice. */
@@ -32,6 +35,33 @@ enum rp_kernel {
     RP_KERNEL_LINFIT,
     RP_KERNEL_PHASEFIT,
     RP_KERNEL_PICK,
+    RP_KERNEL_FFT, /* of real rows too, as are the next two */
+    RP_KERNEL_IFFT,
+    RP_KERNEL_IRFFT, /* uses the first n / 2 + 1 bins, and ignores the imaginary parts of 0 and of an even n /
+                        2 */
+    RP_KERNEL_FFTSHIFT,
+    RP_KERNEL_KEEP, /* `slice` gives the columns that are not set to 0 */
+    RP_KERNEL_REAL, /* of complex rows only, as is the next */
+    RP_KERNEL_CONJ,
+    RP_KERNEL_IMAG,
+    RP_KERNEL_ADD, /* these five make real rows complex if their operand is */
+    RP_KERNEL_SUB,
+    RP_KERNEL_MUL,
+    RP_KERNEL_DIV,
+    RP_KERNEL_MULCONJ,
+    RP_KERNEL_SUM,
+    RP_KERNEL_MEAN,
+    RP_KERNEL_STD,
+    RP_KERNEL_MIN,
+    RP_KERNEL_MAX,
+    RP_KERNEL_PEAK,
+    RP_KERNEL_DOT,
+    RP_KERNEL_MATMUL, /* its operand is (in.length, out.length), in C order */
+    RP_KERNEL_LUT,
+    RP_KERNEL_MAP,
+    RP_KERNEL_ESCAPE,
+    RP_KERNEL_STENCIL,
+    RP_KERNEL_TOTAL, /* the last step: the chunk's result is the sum of its own rows, in double */
     RP_KERNEL_END,
 };
 
@@ -57,11 +87,11 @@ struct rp_window {
 };
 
 struct rp_transform {
-    uint64_t n;   /* the row is cut or padded with zeros to this length */
+    uint64_t n;   /* the length in time; the input is cut or padded with zeros to suit */
     bool zero_dc; /* multiply bin 0 by 0, so that it is exactly 0, or stays NaN */
 };
 
-/* Fits y against x_start + j * x_step. */
+/* Fits y against x_start + j * x_step, or against the step's operand if it has one. */
 struct rp_linfit {
     double x_start, x_step;
     bool intercept;
@@ -94,11 +124,52 @@ struct rp_pick {
     uint8_t columns[RP_MAX_COLUMNS];
 };
 
+enum { RP_PEAK_POSITION, RP_PEAK_VALUE, RP_PEAK_COLUMNS };
+
+/* The operand's values lie evenly from low to high. */
+struct rp_lut {
+    double low, high;
+};
+
+/* Its c is the step's operand, a number. */
+struct rp_escape {
+    uint64_t limit;
+};
+
+/* Row i becomes the sum of taps[t] times row i + t - origin. */
+struct rp_stencil {
+    unsigned count, origin;
+    bool nearest; /* past the array's ends lies its nearest row, not zeros */
+    double taps[RP_MAX_TAPS];
+};
+
+/* The values are those of Total in rowpipe.proto. */
+enum rp_total { RP_NO_TOTAL, RP_TOTAL_SUM, RP_TOTAL_MEAN };
+
+enum rp_source {
+    RP_ABSENT,
+    RP_NUMBER,
+    RP_SHARED,   /* values for all rows alike */
+    RP_STREAMED, /* values for each row, which travel beside it */
+};
+
+/* How a step reads an operand. */
+struct rp_use {
+    enum rp_source source;
+    bool is_complex;
+    /* Values for one row: the row's length, or 1 for all its columns. Of a table or a matrix, all its values.
+     */
+    uint64_t length;
+    unsigned index; /* of an array, among the plan's operands */
+    double re, im;  /* of a number */
+};
+
 struct rp_step {
     const char *name; /* the operation's */
     const char *text; /* the step as written, in single spaces */
     enum rp_kernel kernel;
     struct rp_form in, out;
+    struct rp_use operand, weights; /* only linfit has weights */
     union {
         struct rp_slice slice;
         struct rp_window window;
@@ -106,6 +177,10 @@ struct rp_step {
         struct rp_linfit linfit;
         struct rp_phasefit phasefit;
         struct rp_pick pick;
+        struct rp_lut lut;
+        struct rp_map *map;
+        struct rp_escape escape;
+        struct rp_stencil stencil;
     };
 };
 
@@ -119,22 +194,47 @@ struct rp_load {
     bool rebase;
 };
 
+/* An array that the chain names. Two steps may read it differently, so it may be both shared and streamed. */
+struct rp_plan_operand {
+    char name[RP_MAX_NAME + 1];
+    enum rp_type type;
+    /* Shared, it is a matrix of this shape; a vector has one row. Both are 0 if it is not shared. */
+    uint64_t rows, columns;
+    uint64_t streamed_length; /* its samples for each row; 0 if it is not streamed */
+};
+
+/* The rows on either side of a run that its result depends on. */
+struct rp_halo {
+    uint64_t before, after;
+};
+
 struct rp_plan {
     bool is_double;
     struct rp_load load;
     struct rp_form result;
     enum rp_type result_type;
     uint64_t widest_bytes; /* of one row in the working precision, at the step where it is widest */
+    uint64_t row_work;     /* steps of `escape` that one row may take */
+    struct rp_halo halo;
+    bool row_order_matters;
+    enum rp_total total;
+    size_t operand_count;
+    struct rp_plan_operand operands[RP_MAX_OPERANDS];
     size_t step_count;
     struct rp_step *steps;
+    struct rp_split *text; /* what the steps' text points into */
 };
 
 /* The type of a row of this form in the plan's precision. */
 static inline enum rp_type rp_form_type(const struct rp_plan *plan, const struct rp_form *form)
 {
-    if (form->is_complex)
-        return plan->is_double ? RP_C128 : RP_C64;
-    return plan->is_double ? RP_F64 : RP_F32;
+    return rp_working_type(form->is_complex, plan->is_double);
+}
+
+/* The type of what a device writes for a chunk. */
+static inline enum rp_type rp_chunk_result_type(const struct rp_plan *plan)
+{
+    return rp_working_type(plan->result.is_complex, plan->is_double || plan->total);
 }
 
 /* The symmetric window's value at column j of `length`. */

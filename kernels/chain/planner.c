@@ -1,56 +1,64 @@
 #include "kernels/chain/planner.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "common/util.h"
-#include "kernels/chain/operation.h"
+#include "kernels/chain/operand.h"
+#include "kernels/chain/split.h"
 
-/* Trims the text, and makes each run of white space one space. */
-static char *tidy(char *text)
+/* Keeps a count of steps for a whole chain well within 64 bits. */
+#define MOST_ESCAPE (UINT64_C(1) << 48)
+
+static bool is_complex(const struct rp_form *form)
 {
-    char *to = text;
-    for (const char *from = text; *from; from++) {
-        if (!isspace((unsigned char)*from))
-            *to++ = *from;
-        else if (to > text && from[1] && !isspace((unsigned char)from[1]))
-            *to++ = ' ';
-    }
-    *to = '\0';
-    return text;
+    return form->is_complex;
 }
 
-/* The last step that changed whether rows are complex, or are results: the one to name in an error. */
-static const char *source_of(const struct rp_plan *plan, const struct rp_step *step, bool results)
+static bool is_results(const struct rp_form *form)
 {
-    while (step-- > plan->steps)
-        if (results ? step->in.named != step->out.named : step->in.is_complex != step->out.is_complex)
-            return step->name;
+    return form->named || form->scalar;
+}
+
+/* The last step that changed this about the rows: the one to name in an error. */
+static const char *source_of(const struct rp_draft *draft, bool (*property)(const struct rp_form *))
+{
+    for (const struct rp_step *step = draft->step; step > draft->plan->steps; step--)
+        if (property(&step[-1].in) != property(&step[-1].out))
+            return step[-1].name;
     return "the input";
 }
 
-static bool check_takes(const struct rp_plan *plan, const struct rp_step *step, enum rp_takes takes,
+static bool check_real(const struct rp_draft *draft, struct rp_error *error)
+{
+    const enum rp_kernel kernel = draft->step->kernel;
+    if (!draft->step->in.is_complex)
+        return true;
+    const char *cure = kernel == RP_KERNEL_RFFT ? "use \"fft\" in its place"
+                       : kernel == RP_KERNEL_UNWRAP || kernel == RP_KERNEL_LINFIT
+                           ? "put \"phase\" between them"
+                           : "put \"abs\" or \"real\" between them";
+    return rp_fail(error, RP_INVALID, "needs real rows, but %s gives complex ones; %s",
+                   source_of(draft, is_complex), cure);
+}
+
+static bool check_takes(const struct rp_draft *draft, const struct rp_operation *operation,
                         struct rp_error *error)
 {
-    const struct rp_form *in = &step->in;
-    if (takes == RP_TAKES_ANYTHING)
-        return true;
-    if (takes == RP_TAKES_NAMED)
-        return in->named || rp_fail(error, RP_INVALID, "needs named columns; put a fit before it");
-    if (in->named)
-        return rp_fail(error, RP_INVALID, "needs rows of samples, but %s gives named columns",
-                       source_of(plan, step, true));
-    if (takes == RP_TAKES_REAL && in->is_complex)
-        return rp_fail(error, RP_INVALID,
-                       "needs real rows, but %s gives complex ones; put \"%s\" between them",
-                       source_of(plan, step, false), step->kernel == RP_KERNEL_RFFT ? "abs" : "phase");
-    if (takes == RP_TAKES_COMPLEX && !in->is_complex)
+    const struct rp_form *in = &draft->step->in;
+    if (in->totalled)
+        return rp_fail(error, RP_INVALID, "comes after total, which must be the last step");
+    if (operation->takes == RP_TAKES_NAMED)
+        return in->named ||
+               rp_fail(error, RP_INVALID, "needs named columns; put a fit or \"peak\" before it");
+    if (is_results(in) && !operation->by_element)
+        return rp_fail(error, RP_INVALID, "needs rows of samples, but %s gives %s",
+                       source_of(draft, is_results), in->named ? "named columns" : "one value a row");
+    if (operation->takes == RP_TAKES_COMPLEX && !in->is_complex)
         return rp_fail(error, RP_INVALID,
                        "needs complex rows, but %s gives real ones; give it the bins of \"rfft\"",
-                       source_of(plan, step, false));
-    return true;
+                       source_of(draft, is_complex));
+    return operation->takes != RP_TAKES_REAL || check_real(draft, error);
 }
 
 static bool check_coordinates(const struct rp_form *form, struct rp_error *error)
@@ -59,46 +67,40 @@ static bool check_coordinates(const struct rp_form *form, struct rp_error *error
            rp_fail(error, RP_INVALID, "gives coordinates beyond the range of a double");
 }
 
-/* `words` is a copy of the step's text that may be cut up. */
-static bool plan_step(const struct rp_plan *plan, struct rp_step *step, char *words, struct rp_error *error)
+static bool plan_step(struct rp_draft *draft, const struct rp_written *written, char *words,
+                      struct rp_error *error)
 {
-    const size_t number = (size_t)(step - plan->steps) + 1;
-    if (!*words)
-        return rp_fail(error, RP_INVALID, "step %zu is empty; a chain looks like \"dc | rfft | abs\"",
-                       number);
-    const struct rp_operation *operation = rp_operation_find(strsep(&words, " "), error);
-    if (!operation) {
-        rp_error_prefix(error, "step %zu: ", number);
+    const struct rp_operation *operation =
+        rp_written_parse(written, draft->request->presets, words, draft->arguments, error);
+    if (!operation)
         return false;
-    }
-
+    struct rp_step *step = draft->step;
     step->name = operation->name;
+    step->text = written->text;
     step->kernel = operation->kernel;
-    step->out = step->in;
+    step->in = step->out = draft->plan->result;
     step->out.centered = false;
-    struct rp_argument arguments[RP_MAX_PARAMETERS];
-    if (rp_operation_bind(operation, words, arguments, error) &&
-        check_takes(plan, step, operation->takes, error) &&
-        (!operation->rule || operation->rule(step, arguments, error)) && check_coordinates(&step->out, error))
+    if (check_takes(draft, operation, error) && (!operation->rule || operation->rule(draft, error)) &&
+        check_coordinates(&step->out, error)) {
+        draft->plan->result = step->out;
         return true;
-    rp_error_prefix(error, "step %zu (%.80s) ", number, step->text);
+    }
+    rp_written_blame(written, error);
     return false;
 }
 
-static bool plan_steps(struct rp_plan *plan, char *chain, struct rp_error *error)
+static bool plan_steps(struct rp_plan *plan, struct rp_plan_request request, struct rp_error *error)
 {
-    char *words = malloc(strlen(chain) + 1);
+    request.max_taps = request.max_taps ? rp_min(request.max_taps, RP_MAX_TAPS) : RP_MAX_TAPS;
+    request.max_escape = request.max_escape ? rp_min(request.max_escape, MOST_ESCAPE) : MOST_ESCAPE;
+    char *words = malloc(plan->text->longest);
     bool planned = words || rp_out_of_memory(error);
-    plan->result = (struct rp_form){
-        .length = plan->load.length, .is_complex = rp_type_is_complex(plan->load.type), .step = 1};
-    for (struct rp_step *step = plan->steps; planned && chain; step++) {
-        step->text = tidy(strsep(&chain, "|"));
-        step->in = plan->result;
-        planned = plan_step(plan, step, memcpy(words, step->text, strlen(step->text) + 1), error);
-        plan->result = step->out;
+    for (size_t i = 0; planned && i < plan->step_count; i++) {
+        struct rp_draft draft = {.request = &request, .plan = plan, .step = &plan->steps[i]};
+        planned = plan_step(&draft, &plan->text->steps[i], words, error);
     }
     free(words);
-    return planned;
+    return planned && rp_check_all_used(&request, plan, error);
 }
 
 /* Leading slices cost nothing if the device never loads what they drop. */
@@ -133,27 +135,18 @@ static uint64_t widest_bytes(const struct rp_plan *plan)
     return widest;
 }
 
-static bool check_request(const struct rp_plan_request *request, size_t step_count, struct rp_error *error)
-{
-    if (request->max_steps && step_count > request->max_steps)
-        return rp_fail(error, RP_LIMIT, "the chain has %zu steps; limits.steps is %zu", step_count,
-                       request->max_steps);
-    return request->length ||
-           rp_fail(error, RP_INVALID, "a row has no samples: the array's axis has length 0");
-}
-
 struct rp_plan *rp_plan_make(const struct rp_plan_request *request, struct rp_error *error)
 {
-    size_t step_count = 1;
-    for (const char *at = request->chain; *at; at++)
-        step_count += *at == '|';
-    if (!check_request(request, step_count, error))
+    if (!request->length) {
+        rp_error_set(error, RP_INVALID, "a row has no samples: the array's axis has length 0");
         return NULL;
-
-    /* One block holds the plan, its steps and their text. */
-    const size_t text_size = strlen(request->chain) + 1;
-    struct rp_plan *plan = calloc(1, sizeof *plan + step_count * sizeof *plan->steps + text_size);
+    }
+    struct rp_split *text = rp_split(request->chain, request->presets, request->max_steps, error);
+    if (!text)
+        return NULL;
+    struct rp_plan *plan = calloc(1, sizeof *plan + text->count * sizeof *plan->steps);
     if (!plan) {
+        free(text);
         (void)rp_out_of_memory(error);
         return NULL;
     }
@@ -161,10 +154,12 @@ struct rp_plan *rp_plan_make(const struct rp_plan_request *request, struct rp_er
         .is_double = request->precision == RP_BY_TYPE ? rp_type_info(request->type)->needs_double
                                                       : request->precision == RP_DOUBLE,
         .load = {.type = request->type, .length = request->length},
-        .step_count = step_count,
+        .result = {.length = request->length, .is_complex = rp_type_is_complex(request->type), .step = 1},
+        .step_count = text->count,
         .steps = (struct rp_step *)(plan + 1),
+        .text = text,
     };
-    if (!plan_steps(plan, memcpy(plan->steps + step_count, request->chain, text_size), error)) {
+    if (!plan_steps(plan, *request, error)) {
         rp_plan_free(plan);
         return NULL;
     }
@@ -176,5 +171,9 @@ struct rp_plan *rp_plan_make(const struct rp_plan_request *request, struct rp_er
 
 void rp_plan_free(struct rp_plan *plan)
 {
+    for (size_t i = 0; i < plan->step_count; i++)
+        if (plan->steps[i].kernel == RP_KERNEL_MAP)
+            free(plan->steps[i].map);
+    free(plan->text);
     free(plan);
 }

@@ -1,3 +1,4 @@
+/* Rules of the operations that choose, move or relabel columns. */
 #include "kernels/chain/rules.h"
 
 #include <inttypes.h>
@@ -14,10 +15,11 @@ static double coordinate(const struct rp_form *form, uint64_t column)
     return form->start + form->step * (double)column;
 }
 
-bool rp_rule_coords(struct rp_step *step, const struct rp_argument *arguments, struct rp_error *error)
+bool rp_rule_coords(struct rp_draft *draft, struct rp_error *error)
 {
-    step->out.step = arguments[0].real;
-    step->out.start = arguments[1].real;
+    struct rp_step *step = draft->step;
+    step->out.step = draft->arguments[0].real;
+    step->out.start = draft->arguments[1].real;
     step->out.centered = step->in.centered;
     return step->out.step > 0 || rp_fail(error, RP_INVALID, "needs step to be above 0");
 }
@@ -47,9 +49,10 @@ static uint64_t clamp_column(int64_t column, uint64_t length)
     return column < 0 ? length - rp_min(-(uint64_t)column, length) : rp_min((uint64_t)column, length);
 }
 
-bool rp_rule_slice(struct rp_step *step, const struct rp_argument *arguments, struct rp_error *error)
+bool rp_rule_slice(struct rp_draft *draft, struct rp_error *error)
 {
-    char *rest = arguments[0].text;
+    struct rp_step *step = draft->step;
+    char *rest = draft->arguments[0].text;
     const char *a = strsep(&rest, ":"), *b = strsep(&rest, ":");
     int64_t from = 0, to = INT64_MAX, stride = 1;
     if (!b || !parse_slice_part(a, &from) || !parse_slice_part(b, &to) || !parse_slice_part(rest, &stride))
@@ -88,9 +91,10 @@ static uint64_t columns_below(const struct rp_form *form, double bound)
     return low;
 }
 
-bool rp_rule_band(struct rp_step *step, const struct rp_argument *arguments, struct rp_error *error)
+bool rp_rule_band(struct rp_draft *draft, struct rp_error *error)
 {
-    char *high_text = arguments[0].text;
+    struct rp_step *step = draft->step;
+    char *high_text = draft->arguments[0].text;
     const char *low_text = strsep(&high_text, ":");
     double low = -INFINITY, high = INFINITY;
     if (!high_text || !parse_band_end(low_text, &low) || !parse_band_end(high_text, &high))
@@ -107,65 +111,20 @@ bool rp_rule_band(struct rp_step *step, const struct rp_argument *arguments, str
     return true;
 }
 
-bool rp_rule_center(struct rp_step *step, const struct rp_argument *arguments, struct rp_error *error)
+bool rp_rule_keep(struct rp_draft *draft, struct rp_error *error)
 {
-    step->out.centered = true;
+    const struct rp_form whole = draft->step->out;
+    const bool found = rp_rule_band(draft, error);
+    draft->step->out = whole;
+    return found;
+}
+
+bool rp_rule_fftshift(struct rp_draft *draft, struct rp_error *error)
+{
+    struct rp_form *out = &draft->step->out;
+    const uint64_t moved = out->length / 2;
+    out->start -= (double)moved * out->step;
     return true;
-}
-
-bool rp_rule_window(struct rp_step *step, const struct rp_argument *arguments, struct rp_error *error)
-{
-    step->window = (struct rp_window){.kind = arguments[0].choice, .alpha = arguments[1].real};
-    return (step->window.alpha >= 0 && step->window.alpha <= 1) ||
-           rp_fail(error, RP_INVALID, "needs alpha to lie from 0 to 1");
-}
-
-bool rp_rule_rfft(struct rp_step *step, const struct rp_argument *arguments, struct rp_error *error)
-{
-    const uint64_t n = arguments[0].count ? arguments[0].count : step->in.length;
-    step->transform = (struct rp_transform){.n = n, .zero_dc = step->in.centered && n >= step->in.length};
-    step->out =
-        (struct rp_form){.length = n / 2 + 1, .is_complex = true, .step = 1 / ((double)n * step->in.step)};
-    return true;
-}
-
-bool rp_rule_to_real(struct rp_step *step, const struct rp_argument *arguments, struct rp_error *error)
-{
-    step->out.is_complex = false;
-    return true;
-}
-
-static bool fit_gives(struct rp_step *step, const char *const *names, size_t count, struct rp_error *error)
-{
-    step->out = (struct rp_form){.length = count, .step = 1, .named = true};
-    memcpy(step->out.names, names, count * sizeof *names);
-    return step->in.length >= 2 ||
-           rp_fail(error, RP_INVALID, "needs at least two columns to fit, but gets one");
-}
-
-bool rp_rule_linfit(struct rp_step *step, const struct rp_argument *arguments, struct rp_error *error)
-{
-    static const char *const names[RP_LINFIT_COLUMNS] = {"slope", "intercept", "rms"};
-    const bool by_index = arguments[0].choice == 1;
-    step->linfit = (struct rp_linfit){
-        .x_start = by_index ? 0 : step->in.start,
-        .x_step = by_index ? 1 : step->in.step,
-        .intercept = arguments[1].choice == 0,
-    };
-    return fit_gives(step, names, RP_COUNT(names), error);
-}
-
-bool rp_rule_phasefit(struct rp_step *step, const struct rp_argument *arguments, struct rp_error *error)
-{
-    static const char *const names[RP_PHASEFIT_COLUMNS] = {"delay", "error",     "phase",
-                                                           "freq",  "amplitude", "rms"};
-    static const enum rp_weights weights[] = {RP_WEIGHTS_POWER, RP_WEIGHTS_MAGNITUDE, RP_WEIGHTS_NONE};
-    step->phasefit = (struct rp_phasefit){
-        .weights = weights[arguments[0].choice],
-        .around = rp_min(arguments[1].count, step->in.length),
-        .centered = arguments[2].choice == 1,
-    };
-    return fit_gives(step, names, RP_COUNT(names), error);
 }
 
 static bool find_column(const struct rp_form *form, const char *name, uint8_t *column, struct rp_error *error)
@@ -179,10 +138,11 @@ static bool find_column(const struct rp_form *form, const char *name, uint8_t *c
     return false;
 }
 
-bool rp_rule_pick(struct rp_step *step, const struct rp_argument *arguments, struct rp_error *error)
+bool rp_rule_pick(struct rp_draft *draft, struct rp_error *error)
 {
+    struct rp_step *step = draft->step;
     size_t count = 0;
-    for (char *rest = arguments[0].text, *name; (name = strsep(&rest, ",")); count++) {
+    for (char *rest = draft->arguments[0].text, *name; (name = strsep(&rest, ",")); count++) {
         if (count == RP_MAX_COLUMNS)
             return rp_fail(error, RP_LIMIT, "picks more than %d columns", RP_MAX_COLUMNS);
         if (!find_column(&step->in, name, &step->pick.columns[count], error))

@@ -1,0 +1,218 @@
+#include "kernels/chain/operand.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/text.h"
+
+/* A real number, or one with a j after it. "j" alone is 1j. Returns what follows, or NULL. */
+static const char *parse_term(const char *text, double *value, bool *imaginary)
+{
+    char *end;
+    *value = strtod(text, &end);
+    const bool has_digits = end != text;
+    if (!has_digits) {
+        *value = *text == '-' ? -1 : 1;
+        end += *text == '-' || *text == '+';
+    }
+    *imaginary = tolower((unsigned char)*end) == 'j';
+    return has_digits || *imaginary ? end + *imaginary : NULL;
+}
+
+bool rp_use_number(const char *word, struct rp_use *use, struct rp_error *error)
+{
+    *use = (struct rp_use){.source = RP_NUMBER, .length = 1};
+    const bool bracketed = *word == '(';
+    double first;
+    const char *rest = parse_term(word + bracketed, &first, &use->is_complex);
+    *(use->is_complex ? &use->im : &use->re) = first;
+    if (rest && !use->is_complex && (*rest == '+' || *rest == '-')) {
+        rest = parse_term(rest, &use->im, &use->is_complex);
+        rest = use->is_complex ? rest : NULL;
+    }
+    return (rest && !strcmp(rest, bracketed ? ")" : "")) ||
+           rp_fail(error, RP_INVALID, "needs a number such as 5 or 1-0.5j, not \"%.60s\"", word);
+}
+
+static const struct rp_offer *find_offer(const struct rp_plan_request *request, const char *word,
+                                         struct rp_error *error)
+{
+    if (*word != '@') {
+        rp_error_set(error, RP_INVALID, "needs an operand, written as @NAME, not \"%.60s\"", word);
+        return NULL;
+    }
+    struct rp_guess guess = {.word = word + 1};
+    for (size_t i = 0; i < request->offer_count; i++) {
+        if (!strcmp(word + 1, request->offers[i].name))
+            return &request->offers[i];
+        rp_guess_offer(&guess, request->offers[i].name);
+    }
+    if (guess.best)
+        rp_error_set(error, RP_INVALID, "has no operand %s; did you mean @%s?", word, guess.best);
+    else
+        rp_error_set(error, RP_INVALID,
+                     "has no operand %.64s; send one with the job, as in --with %.63s=FILE", word, word + 1);
+    return NULL;
+}
+
+static size_t index_in(const struct rp_plan *plan, const char *name)
+{
+    size_t index = 0;
+    while (index < plan->operand_count && strcmp(name, plan->operands[index].name) != 0)
+        index++;
+    return index;
+}
+
+static uint64_t values_in(const struct rp_shape *shape)
+{
+    uint64_t count = 1;
+    for (unsigned axis = 0; axis < shape->rank; axis++)
+        count *= shape->extents[axis];
+    return count;
+}
+
+static bool is_vector(const struct rp_shape *shape)
+{
+    unsigned long_axes = 0;
+    for (unsigned axis = 0; axis < shape->rank; axis++)
+        long_axes += shape->extents[axis] != 1;
+    return long_axes <= 1;
+}
+
+static bool note_use(struct rp_plan *plan, const struct rp_offer *offer, enum rp_source source,
+                     uint64_t length, struct rp_use *use, struct rp_error *error)
+{
+    const size_t index = index_in(plan, offer->name);
+    if (index == RP_MAX_OPERANDS)
+        return rp_fail(error, RP_LIMIT, "makes more than %d operands in one chain", RP_MAX_OPERANDS);
+    struct rp_plan_operand *operand = &plan->operands[index];
+    if (index == plan->operand_count) {
+        plan->operand_count++;
+        snprintf(operand->name, sizeof operand->name, "%s", offer->name);
+        operand->type = offer->type;
+    }
+    if (source == RP_STREAMED) {
+        operand->streamed_length = length;
+    } else {
+        operand->rows = offer->shape.rank == 2 ? offer->shape.extents[0] : 1;
+        operand->columns = length / operand->rows;
+    }
+    *use = (struct rp_use){source, rp_type_is_complex(offer->type), length, (unsigned)index, 0, 0};
+    return true;
+}
+
+static struct rp_shape without_axis(const struct rp_shape *shape, unsigned axis)
+{
+    struct rp_shape others = {0};
+    for (unsigned each = 0; each < shape->rank; each++)
+        if (each != axis)
+            others.extents[others.rank++] = shape->extents[each];
+    return others;
+}
+
+static bool same_shape(struct rp_shape a, struct rp_shape b)
+{
+    return a.rank == b.rank && !memcmp(a.extents, b.extents, a.rank * sizeof *a.extents);
+}
+
+/* How many samples the shape has for each of the input's rows, or 0 if it does not follow them. */
+static uint64_t streamed_length(const struct rp_plan_request *request, const struct rp_shape *shape)
+{
+    const struct rp_shape others = without_axis(&request->shape, request->axis);
+    if (shape->rank < 2 || values_in(&others) == 1)
+        return 0; /* a lone row's operand is as well shared, and can then be kept */
+    if (shape->rank == request->shape.rank && same_shape(without_axis(shape, request->axis), others))
+        return shape->extents[request->axis];
+    return same_shape(*shape, others);
+}
+
+static bool misshapen_row(const struct rp_draft *draft, const struct rp_offer *offer, struct rp_error *error)
+{
+    const struct rp_plan_request *request = draft->request;
+    const struct rp_shape others = without_axis(&request->shape, request->axis);
+    struct rp_shape rows = request->shape, values = request->shape;
+    rows.extents[request->axis] = draft->step->in.length;
+    values.extents[request->axis] = 1;
+
+    rp_error_set(error, RP_INVALID, "cannot use @%s of shape %s; these fit: (%" PRIu64 ") as one row for all",
+                 offer->name, rp_shape_text(&offer->shape).text, draft->step->in.length);
+    if (rows.rank > 1)
+        rp_append(error->message, sizeof error->message, ", %s as one row for each, %s as one value for each",
+                  rp_shape_text(&rows).text, rp_shape_text(others.rank > 1 ? &others : &values).text);
+    return false;
+}
+
+bool rp_use_row(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error)
+{
+    if (*word != '@') {
+        if (rp_use_number(word, use, error))
+            return true;
+        rp_append(error->message, sizeof error->message, "; an array is written as @NAME");
+        return false;
+    }
+    const struct rp_offer *offer = find_offer(draft->request, word, error);
+    if (!offer)
+        return false;
+    const uint64_t streamed = streamed_length(draft->request, &offer->shape);
+    const uint64_t length = streamed ? streamed : is_vector(&offer->shape) ? values_in(&offer->shape) : 0;
+    if (length != draft->step->in.length && length != 1)
+        return misshapen_row(draft, offer, error);
+    if (streamed && offer->kept)
+        return rp_fail(
+            error, RP_INVALID,
+            "cannot use the kept @%s of shape %s, which differs from row to row; send it with the job",
+            offer->name, rp_shape_text(&offer->shape).text);
+    return note_use(draft->plan, offer, streamed ? RP_STREAMED : RP_SHARED, length, use, error);
+}
+
+bool rp_use_table(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error)
+{
+    const struct rp_offer *offer = find_offer(draft->request, word, error);
+    if (!offer)
+        return false;
+    if (!is_vector(&offer->shape) || values_in(&offer->shape) < 2 || rp_type_is_complex(offer->type))
+        return rp_fail(
+            error, RP_INVALID,
+            "cannot use @%s of shape %s and type %s; a table is a vector of at least two real values",
+            offer->name, rp_shape_text(&offer->shape).text, rp_type_info(offer->type)->name);
+    return note_use(draft->plan, offer, RP_SHARED, values_in(&offer->shape), use, error);
+}
+
+bool rp_use_matrix(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error)
+{
+    const struct rp_offer *offer = find_offer(draft->request, word, error);
+    if (!offer)
+        return false;
+    const struct rp_shape *shape = &offer->shape;
+    if (shape->rank != 2 || shape->extents[0] != draft->step->in.length || shape->extents[1] == 0)
+        return rp_fail(error, RP_INVALID,
+                       "cannot use @%s of shape %s; these fit: (%" PRIu64 ", k), for any k from 1",
+                       offer->name, rp_shape_text(shape).text, draft->step->in.length);
+    return note_use(draft->plan, offer, RP_SHARED, values_in(shape), use, error);
+}
+
+bool rp_check_all_used(const struct rp_plan_request *request, const struct rp_plan *plan,
+                       struct rp_error *error)
+{
+    for (size_t i = 0; i < request->offer_count; i++) {
+        const struct rp_offer *offer = &request->offers[i];
+        if (!offer->kept && index_in(plan, offer->name) == plan->operand_count)
+            return rp_fail(error, RP_INVALID, "the operand \"%s\" is unused: no step names @%s", offer->name,
+                           offer->name);
+    }
+    return true;
+}
+
+bool rp_plans_agree(const struct rp_plan *a, const struct rp_plan *b)
+{
+    for (size_t i = 0; i < a->operand_count; i++) {
+        const struct rp_plan_operand *x = &a->operands[i], *y = &b->operands[i];
+        if (x->type != y->type || x->rows != y->rows || x->columns != y->columns ||
+            x->streamed_length != y->streamed_length)
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,18 @@
+/* Resolves a step's "@name" or number, and notes in the plan how each array is read. */
+#pragma once
+
+#include "kernels/chain/operation.h"
+
+/* As Python writes them: 5, -0.5j, 1+2j. */
+bool rp_use_number(const char *word, struct rp_use *use, struct rp_error *error);
+
+/* A number, or an array with one row for each input row, one value for each, or one row for all. */
+bool rp_use_row(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error);
+
+/* A vector of any length, and a matrix with one row for each of the step's columns. */
+bool rp_use_table(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error);
+bool rp_use_matrix(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error);
+
+/* Fails if the job brought an operand that no step has read. */
+bool rp_check_all_used(const struct rp_plan_request *request, const struct rp_plan *plan,
+                       struct rp_error *error);

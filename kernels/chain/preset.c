@@ -1,0 +1,72 @@
+#include "kernels/chain/preset.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/text.h"
+#include "kernels/chain/operation.h"
+#include "kernels/chain/split.h"
+
+/* Each preset could double the last. All of them must also fit in one reply. */
+#define MOST_CHAIN_BYTES 4096
+
+const struct rp_preset *rp_preset_find(const struct rp_presets *presets, const char *name)
+{
+    for (size_t i = 0; presets && i < presets->count; i++)
+        if (!strcasecmp(name, presets->each[i].name))
+            return &presets->each[i];
+    return NULL;
+}
+
+/* Checks all that does not depend on an array, and writes the steps out as one chain. */
+static bool flatten(const struct rp_split *split, const struct rp_presets *presets, char *chain,
+                    struct rp_error *error)
+{
+    for (const struct rp_written *step = split->steps; step < split->steps + split->count; step++) {
+        char words[MOST_CHAIN_BYTES];
+        struct rp_argument arguments[RP_MAX_PARAMETERS];
+        if (strlen(chain) + strlen(" | ") + strlen(step->text) >= MOST_CHAIN_BYTES)
+            return rp_fail(error, RP_INVALID, "a preset may have at most %d bytes, written out",
+                           MOST_CHAIN_BYTES);
+        if (!rp_written_parse(step, presets, words, arguments, error))
+            return false;
+        rp_append(chain, MOST_CHAIN_BYTES, "%s%s", *chain ? " | " : "", step->text);
+    }
+    return true;
+}
+
+bool rp_presets_add(struct rp_presets *presets, const char *name, const char *chain, struct rp_error *error)
+{
+    const struct rp_preset *known = rp_preset_find(presets, name);
+    const size_t index = known ? (size_t)(known - presets->each) : presets->count;
+    if (index == RP_MAX_PRESETS)
+        return rp_fail(error, RP_INVALID, "there may be at most %d presets", RP_MAX_PRESETS);
+
+    char flat[MOST_CHAIN_BYTES] = "";
+    struct rp_split *split =
+        rp_check_name(name, "a preset", error) ? rp_split(chain, presets, MOST_CHAIN_BYTES, error) : NULL;
+    const bool good = split && flatten(split, presets, flat, error);
+    free(split);
+    if (!good)
+        return false;
+    char *copy = strdup(flat);
+    if (!copy)
+        return rp_out_of_memory(error);
+
+    struct rp_preset *preset = &presets->each[index];
+    if (known)
+        free(preset->chain);
+    else
+        presets->count++;
+    snprintf(preset->name, sizeof preset->name, "%s", name);
+    preset->chain = copy;
+    return true;
+}
+
+void rp_presets_clear(struct rp_presets *presets)
+{
+    while (presets->count)
+        free(presets->each[--presets->count].chain);
+}

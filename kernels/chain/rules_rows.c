@@ -1,0 +1,163 @@
+/* Rules of the operations that compute on a row as a whole. */
+#include <string.h>
+
+#include "common/text.h"
+#include "common/util.h"
+#include "kernels/chain/operand.h"
+#include "kernels/chain/rules.h"
+
+bool rp_rule_center(struct rp_draft *draft, struct rp_error *error)
+{
+    draft->step->out.centered = true;
+    return true;
+}
+
+bool rp_rule_window(struct rp_draft *draft, struct rp_error *error)
+{
+    const double alpha = draft->arguments[1].real;
+    draft->step->window = (struct rp_window){.kind = draft->arguments[0].choice, .alpha = alpha};
+    return (alpha >= 0 && alpha <= 1) || rp_fail(error, RP_INVALID, "needs alpha to lie from 0 to 1");
+}
+
+/* Sets up a transform with complex output of n columns, and returns n. */
+static uint64_t transform(struct rp_draft *draft, uint64_t usual_n)
+{
+    struct rp_step *step = draft->step;
+    const uint64_t n = draft->arguments[0].count ? draft->arguments[0].count : usual_n;
+    step->transform.n = n;
+    step->out = (struct rp_form){.length = n, .is_complex = true, .step = 1 / ((double)n * step->in.step)};
+    return n;
+}
+
+bool rp_rule_ifft(struct rp_draft *draft, struct rp_error *error)
+{
+    transform(draft, draft->step->in.length);
+    return true;
+}
+
+bool rp_rule_fft(struct rp_draft *draft, struct rp_error *error)
+{
+    struct rp_step *step = draft->step;
+    const uint64_t n = transform(draft, step->in.length);
+    step->transform.zero_dc = step->in.centered && n >= step->in.length;
+    return true;
+}
+
+bool rp_rule_rfft(struct rp_draft *draft, struct rp_error *error)
+{
+    rp_rule_fft(draft, error);
+    draft->step->out.length = draft->step->transform.n / 2 + 1;
+    return true;
+}
+
+bool rp_rule_irfft(struct rp_draft *draft, struct rp_error *error)
+{
+    struct rp_step *step = draft->step;
+    if (step->in.start != 0)
+        return rp_fail(
+            error, RP_INVALID,
+            "needs columns that start at 0, but they start at %g; use \"keep\" in place of \"band\"",
+            step->in.start);
+    if (step->in.length == 1 && !draft->arguments[0].count)
+        return rp_fail(error, RP_INVALID, "makes no samples of one bin; say how many with n=");
+    transform(draft, 2 * (step->in.length - 1));
+    step->out.is_complex = false;
+    return true;
+}
+
+static void gives_named(struct rp_step *step, const char *const *names, size_t count)
+{
+    step->out = (struct rp_form){.length = count, .step = 1, .named = true};
+    memcpy(step->out.names, names, count * sizeof *names);
+}
+
+static bool check_fittable(const struct rp_step *step, struct rp_error *error)
+{
+    return step->in.length >= 2 ||
+           rp_fail(error, RP_INVALID, "needs at least two columns to fit, but gets one");
+}
+
+static bool use_real_array(struct rp_draft *draft, const char *word, const char *key, const char *choices,
+                           struct rp_use *use, struct rp_error *error)
+{
+    if (*word != '@')
+        return rp_fail(error, RP_INVALID, "needs %s to be %s, not \"%.60s\"", key, choices, word);
+    return rp_use_row(draft, word, use, error) &&
+           (!use->is_complex || rp_fail(error, RP_INVALID, "needs real %s, but %s is complex", key, word));
+}
+
+bool rp_rule_linfit(struct rp_draft *draft, struct rp_error *error)
+{
+    static const char *const names[RP_LINFIT_COLUMNS] = {"slope", "intercept", "rms"};
+    struct rp_step *step = draft->step;
+    const char *x = draft->arguments[0].text, *weights = draft->arguments[1].text;
+    unsigned choice = 0;
+    if (!check_fittable(step, error))
+        return false;
+    if (x && !rp_parse_choice(x, "coord|index", &choice) &&
+        !use_real_array(draft, x, "x", "coord, index or @NAME", &step->operand, error))
+        return false;
+    if (weights && !use_real_array(draft, weights, "weights", "@NAME", &step->weights, error))
+        return false;
+
+    const bool by_coordinate = !step->operand.source && choice == 0;
+    step->linfit = (struct rp_linfit){
+        .x_start = by_coordinate ? step->in.start : 0,
+        .x_step = by_coordinate ? step->in.step : 1,
+        .intercept = draft->arguments[2].choice == 0,
+    };
+    gives_named(step, names, RP_COUNT(names));
+    return true;
+}
+
+bool rp_rule_phasefit(struct rp_draft *draft, struct rp_error *error)
+{
+    static const char *const names[RP_PHASEFIT_COLUMNS] = {"delay", "error",     "phase",
+                                                           "freq",  "amplitude", "rms"};
+    static const enum rp_weights weights[] = {RP_WEIGHTS_POWER, RP_WEIGHTS_MAGNITUDE, RP_WEIGHTS_NONE};
+    struct rp_step *step = draft->step;
+    step->phasefit = (struct rp_phasefit){
+        .weights = weights[draft->arguments[0].choice],
+        .around = rp_min(draft->arguments[1].count, step->in.length),
+        .centered = draft->arguments[2].choice == 1,
+    };
+    gives_named(step, names, RP_COUNT(names));
+    return check_fittable(step, error);
+}
+
+bool rp_rule_peak(struct rp_draft *draft, struct rp_error *error)
+{
+    static const char *const names[RP_PEAK_COLUMNS] = {"position", "value"};
+    gives_named(draft->step, names, RP_COUNT(names));
+    return true;
+}
+
+/* The output is complex if the row or the operand is. */
+static void gives_columns(struct rp_step *step, uint64_t length, bool scalar)
+{
+    step->out = (struct rp_form){.length = length,
+                                 .is_complex = step->in.is_complex || step->operand.is_complex,
+                                 .step = 1,
+                                 .scalar = scalar};
+}
+
+bool rp_rule_reduce(struct rp_draft *draft, struct rp_error *error)
+{
+    gives_columns(draft->step, 1, true);
+    return true;
+}
+
+bool rp_rule_dot(struct rp_draft *draft, struct rp_error *error)
+{
+    return rp_use_row(draft, draft->arguments[0].text, &draft->step->operand, error) &&
+           rp_rule_reduce(draft, error);
+}
+
+bool rp_rule_matmul(struct rp_draft *draft, struct rp_error *error)
+{
+    struct rp_step *step = draft->step;
+    if (!rp_use_matrix(draft, draft->arguments[0].text, &step->operand, error))
+        return false;
+    gives_columns(step, draft->plan->operands[step->operand.index].columns, false);
+    return true;
+}

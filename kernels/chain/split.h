@@ -1,0 +1,29 @@
+/* A chain's text, cut into steps, with its presets written out. */
+#pragma once
+
+#include "kernels/chain/operation.h"
+
+struct rp_written {
+    const char *text;   /* in single spaces */
+    size_t number;      /* as the chain's author counts, from 1 */
+    const char *preset; /* that it came from, or NULL */
+};
+
+struct rp_split {
+    size_t count;
+    size_t longest; /* bytes for a copy of any step's text */
+    struct rp_written steps[];
+};
+
+/* One block, for free(). The presets may be NULL. */
+struct rp_split *rp_split(const char *chain, const struct rp_presets *presets, size_t max_steps,
+                          struct rp_error *error);
+
+/* Finds the step's operation and binds its arguments, which point into `words`: room for a copy of its text.
+ */
+const struct rp_operation *rp_written_parse(const struct rp_written *step, const struct rp_presets *presets,
+                                            char *words, struct rp_argument arguments[RP_MAX_PARAMETERS],
+                                            struct rp_error *error);
+
+/* Puts "step 3 (band 5:9) " before the message. */
+void rp_written_blame(const struct rp_written *step, struct rp_error *error);
