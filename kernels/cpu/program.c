@@ -48,9 +48,10 @@ struct rp_cpu_program *rp_cpu_program_make(const struct rp_plan *plan, const str
     if (program) {
         program->base = (struct rp_program){plan, bytes};
         program->room = room;
-        if (variant->prepare(program))
+        if (variant->prepare(program, error))
             return program;
         rp_cpu_program_free(program);
+        return NULL;
     }
     rp_error_set(error, RP_FAILED, "out of memory for the chain's tables");
     return NULL;

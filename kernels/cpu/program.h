@@ -25,7 +25,7 @@ struct rp_variant {
     unsigned lanes;
     unsigned vector_bytes;
     /* Fills the program's stages. False when memory runs out. */
-    bool (*prepare)(struct rp_cpu_program *program);
+    bool (*prepare)(struct rp_cpu_program *program, struct rp_error *error);
     /* Runs `rows` of the chunk's rows. The scratch is aligned, and holds a strip, then two tile buffers. */
     void (*run)(const struct rp_chunk *chunk, uint64_t first, uint64_t rows, void *scratch);
 };

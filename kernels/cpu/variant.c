@@ -17,23 +17,21 @@
 
 #define DECLARE(kernel, name) extern const struct rp_operation OPERATION(name);
 #define ENTER(kernel, name) [kernel] = &OPERATION(name),
-#define NUMBER(kernel, name) NUMBER_OF_##name,
 
 EACH_OPERATION(DECLARE)
 static const struct rp_operation *const operations[RP_KERNEL_END] = {EACH_OPERATION(ENTER)};
 
-enum { NUMBER_OF_NONE, EACH_OPERATION(NUMBER) OPERATION_COUNT };
-_Static_assert((int)OPERATION_COUNT == (int)RP_KERNEL_END, "every kernel needs an operation");
-
-static bool prepare(struct rp_cpu_program *program)
+static bool prepare(struct rp_cpu_program *program, struct rp_error *error)
 {
     const struct rp_plan *plan = program->base.plan;
     for (size_t each = 0; each < plan->step_count; each++) {
         struct rp_stage *stage = &program->stages[each];
         stage->step = &plan->steps[each];
         const struct rp_operation *operation = operations[stage->step->kernel];
+        if (!operation && stage->step->kernel != RP_KERNEL_NONE)
+            return rp_fail(error, RP_FAILED, "the CPU device cannot run `%s`", stage->step->name);
         if (operation && operation->prepare && !operation->prepare(program, stage))
-            return false;
+            return rp_out_of_memory(error);
     }
     return true;
 }
