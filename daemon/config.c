@@ -11,6 +11,8 @@
 #include "common/text.h"
 #include "common/util.h"
 #include "daemon/log.h"
+#include "daemon/shipped_presets.h"
+#include "kernels/chain/plan.h"
 
 struct key;
 typedef bool parser(const struct key *key, const char *value, void *field, struct rp_error *error);
@@ -104,6 +106,11 @@ static const struct key keys[] = {
     {"limits.steps", FIELD(limits.steps), parse_count, "64", 1, 256},
     {"limits.chain", FIELD(limits.chain), parse_bytes, "16KiB", 1, 128 * RP_KIB},
     {"limits.message", FIELD(limits.message), parse_bytes, "64KiB", RP_KIB, 256 * RP_KIB},
+    {"limits.taps", FIELD(limits.taps), parse_count, "64", 1, RP_MAX_TAPS},
+    {"limits.escape", FIELD(limits.escape), parse_count, "4294967296", 1, UINT64_C(1) << 48},
+    {"limits.operands", FIELD(limits.operands), parse_bytes, "256MiB", 0, TIB},
+    {"limits.operand_memory", FIELD(limits.operand_memory), parse_bytes, "1GiB", 0, TIB},
+    {"limits.kept", FIELD(limits.kept), parse_count, "64", 0, RP_MAX_KEPT},
     {"limits.regions", FIELD(limits.regions), parse_count, "64", 0, 4096},
     {"limits.pinned", FIELD(limits.pinned), parse_bytes, "16GiB", 0, 1024 * TIB},
     {"limits.connections", FIELD(limits.connections), parse_count, "1024", 1, 1000000},
@@ -111,17 +118,18 @@ static const struct key keys[] = {
     {"limits.stall", FIELD(limits.stall_ms), parse_seconds, "30", 0, 1000000},
 };
 
-void rp_config_init(struct rp_config *config)
+static bool set_preset(struct rp_config *config, const char *name, const char *chain, struct rp_error *error)
 {
-    memset(config, 0, sizeof *config);
-    struct rp_error never;
-    for (const struct key *key = keys; key < keys + RP_COUNT(keys); key++)
-        if (key->initial)
-            key->parse(key, key->initial, (char *)config + key->offset, &never);
+    if (rp_presets_add(&config->presets, name, chain, error))
+        return true;
+    rp_error_prefix(error, "presets.%.80s: ", name);
+    return false;
 }
 
 bool rp_config_set(struct rp_config *config, const char *name, const char *value, struct rp_error *error)
 {
+    if (!strncasecmp(name, "presets.", strlen("presets.")))
+        return set_preset(config, strchr(name, '.') + 1, value, error);
     struct rp_guess guess = {.word = name};
     for (const struct key *key = keys; key < keys + RP_COUNT(keys); key++) {
         if (strcasecmp(name, key->name) != 0) {
@@ -165,9 +173,10 @@ static int take_setting(void *context, const char *section, const char *key, con
     return !reading->refused_line;
 }
 
-bool rp_config_read(struct rp_config *config, const char *path, struct rp_error *error)
+/* Closes the file, which is NULL if it could not be opened. */
+static bool read_file(struct rp_config *config, FILE *file, const char *path, struct rp_error *error)
 {
-    struct reading reading = {.config = config, .error = error, .file = fopen(path, "re")};
+    struct reading reading = {.config = config, .error = error, .file = file};
     if (!reading.file)
         return rp_fail(error, RP_INVALID, "%s: %s", path, strerror(errno));
     const int bad_line = ini_parse_stream(read_line, &reading, take_setting, &reading);
@@ -182,6 +191,26 @@ bool rp_config_read(struct rp_config *config, const char *path, struct rp_error 
         rp_error_set(error, RP_INVALID, "expected [SECTION] or KEY = VALUE, in a line of under 200 bytes");
     rp_error_prefix(error, "%s:%d: ", path, bad_line);
     return false;
+}
+
+bool rp_config_read(struct rp_config *config, const char *path, struct rp_error *error)
+{
+    return read_file(config, fopen(path, "re"), path, error);
+}
+
+bool rp_config_init(struct rp_config *config, struct rp_error *error)
+{
+    memset(config, 0, sizeof *config);
+    for (const struct key *key = keys; key < keys + RP_COUNT(keys); key++)
+        if (key->initial && !key->parse(key, key->initial, (char *)config + key->offset, error))
+            return false;
+    char shipped[] = RP_SHIPPED_PRESETS;
+    return read_file(config, fmemopen(shipped, strlen(shipped), "r"), "config/presets.ini", error);
+}
+
+void rp_config_destroy(struct rp_config *config)
+{
+    rp_presets_clear(&config->presets);
 }
 
 uint64_t rp_config_chunk_bytes(const struct rp_config *config)

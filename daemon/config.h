@@ -4,8 +4,10 @@
 #include <stdint.h>
 
 #include "common/address.h"
+#include "kernels/chain/preset.h"
 
 #define RP_MAX_LISTENERS 16
+#define RP_MAX_KEPT 256
 
 struct rp_addresses {
     struct rp_address each[RP_MAX_LISTENERS];
@@ -21,6 +23,8 @@ struct rp_device_choice {
 
 struct rp_limits {
     uint64_t dimensions, steps, chain, message;
+    uint64_t taps, escape;
+    uint64_t operands, operand_memory, kept;
     uint64_t regions, pinned;
     uint64_t connections, jobs;
     uint64_t stall_ms;
@@ -41,9 +45,12 @@ struct rp_config {
     unsigned cuda_fused;
 
     struct rp_limits limits;
+    struct rp_presets presets;
 };
 
-void rp_config_init(struct rp_config *config);
+/* Sets the defaults. Destroy it after a failure too. */
+bool rp_config_init(struct rp_config *config, struct rp_error *error);
+void rp_config_destroy(struct rp_config *config);
 
 /* `name` is SECTION.KEY. Setting daemon.listen adds an address. */
 bool rp_config_set(struct rp_config *config, const char *name, const char *value, struct rp_error *error);

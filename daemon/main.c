@@ -71,8 +71,8 @@ static bool apply_setting(struct rp_config *config, char *setting, struct rp_err
 
 static bool configure(struct rp_config *config, const struct options *options, struct rp_error *error)
 {
-    rp_config_init(config);
-    if (options->config && !rp_config_read(config, options->config, error))
+    if (!rp_config_init(config, error) ||
+        (options->config && !rp_config_read(config, options->config, error)))
         return false;
     if (options->listen)
         config->listen.count = 0;
@@ -93,14 +93,15 @@ static bool run(const struct options *options, struct rp_error *error)
         return true;
     }
     struct rp_config config;
-    if (!configure(&config, options, error))
-        return false;
-    if (options->check_config) {
+    bool succeeded = configure(&config, options, error);
+    if (succeeded && options->check_config) {
         puts("the configuration is good");
-        return true;
+    } else if (succeeded) {
+        rp_log_set_level(config.log_level);
+        succeeded = rp_serve(&config, options->trace, error);
     }
-    rp_log_set_level(config.log_level);
-    return rp_serve(&config, options->trace, error);
+    rp_config_destroy(&config);
+    return succeeded;
 }
 
 int main(int argc, const char **argv)

@@ -1,21 +1,33 @@
 uv_dep = dependency('libuv')
 
+# The daemon needs no file, so it carries the presets that ship.
+presets = import('fs').read('../config/presets.ini')
+configure_file(
+  output: 'shipped_presets.h',
+  configuration: {'RP_SHIPPED_PRESETS': '"' + presets.replace('"', '\\"').replace('\n', '\\n') + '"'},
+)
+
 engine_dep = declare_dependency(
   dependencies: [chain_dep, uv_dep],
   link_with: static_library(
     'engine',
     files(
       'config.c',
+      'engine/across.c',
       'engine/admission.c',
       'engine/cache.c',
       'engine/chunk.c',
       'engine/client.c',
+      'engine/convert.c',
       'engine/engine.c',
+      'engine/intake.c',
       'engine/job.c',
       'engine/mailbox.c',
+      'engine/operand.c',
       'engine/pool.c',
       'engine/region.c',
       'engine/scheduler.c',
+      'engine/sizing.c',
       'engine/trace.c',
       'log.c',
     ),

@@ -1,40 +1,35 @@
 #include "daemon/engine/admission.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/text.h"
+#include "daemon/engine/across.h"
 #include "daemon/engine/region.h"
+#include "daemon/engine/sizing.h"
 
-/* A narrow type swells on the device. This many times a chunk's bytes lets u8 fill a chunk in single
- * precision. */
-#define MOST_SWELLING 4
+/* Where a whole array lies in shared memory. */
+struct extent {
+    struct rp_region *region; /* NULL if it does not */
+    uint64_t offset, bytes;
+};
 
-/* Whole tiles on the CPU and whole blocks on the GPU, and aligned runs in frame-major data. */
-#define ROW_MULTIPLE 128
-
-static uint64_t input_row_bytes(const struct rp_plan *plan)
-{
-    return plan->load.length * rp_type_size(plan->load.type);
-}
-
-static uint64_t result_row_bytes(const struct rp_plan *plan)
-{
-    return plan->result.length * rp_type_size(plan->result_type);
-}
-
-uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *plan)
-{
-    const uint64_t rows = rp_min(engine->chunk_bytes / rp_max(input_row_bytes(plan), result_row_bytes(plan)),
-                                 MOST_SWELLING * engine->chunk_bytes / plan->widest_bytes);
-    return rows >= 4 * ROW_MULTIPLE ? rows - rows % ROW_MULTIPLE : rp_max(rows, 1);
-}
+/* A job in the making. */
+struct admission {
+    struct rp_job *job;
+    const struct rp_job_request *request;
+    struct extent result;
+    uint64_t operand_bytes[RP_MAX_OPERANDS];
+    uint64_t shared_weight;
+    struct rp_error *error;
+};
 
 struct rp_shape rp_job_shape(const struct rp_job *job, const struct rp_form *form)
 {
     struct rp_shape shape = {0};
     for (unsigned axis = 0; axis < job->shape.rank; axis++)
-        if (axis != job->axis || !form->scalar)
+        if (axis == job->axis ? !form->scalar : !form->totalled)
             shape.extents[shape.rank++] = axis == job->axis ? form->length : job->shape.extents[axis];
     return shape;
 }
@@ -53,37 +48,74 @@ static bool check_limits(const struct rp_client *client, const struct rp_job_req
                    limits->chain);
 }
 
-static bool check_row_fits(const struct rp_engine *engine, const struct rp_plan *plan, struct rp_error *error)
+/* The job's own operands, then the connection's. */
+static bool list_offers(struct admission *admission, struct rp_offer *offers, size_t *count)
 {
-    const uint64_t most = engine->pool.size / 4;
-    uint64_t bytes = rp_max(input_row_bytes(plan), plan->widest_bytes);
-    if (bytes <= UINT64_MAX / 2)
-        bytes += result_row_bytes(plan);
-    return bytes <= most ||
-           rp_fail(error, RP_LIMIT,
-                   "one row at its widest step, with its result, takes %s; the limit is %s, a quarter "
-                   "of engine.pool",
-                   rp_bytes_text(bytes).text, rp_bytes_text(most).text);
+    const struct rp_job_request *request = admission->request;
+    for (*count = 0; *count < request->operand_count; ++*count) {
+        const struct rp_offer *offer = &request->operands[*count].offer;
+        if (!rp_operand_check(offer, &admission->operand_bytes[*count], admission->error))
+            return false;
+        for (size_t earlier = 0; earlier < *count; earlier++)
+            if (!strcmp(offer->name, offers[earlier].name))
+                return rp_fail(admission->error, RP_INVALID, "the job has two operands named \"%s\"",
+                               offer->name);
+        offers[*count] = *offer;
+    }
+    RP_LIST_EACH (link, &admission->job->client->kept) {
+        const struct rp_operand *kept = RP_CONTAINER(link, struct rp_operand, link);
+        offers[(*count)++] = (struct rp_offer){kept->name, kept->type, kept->shape, .kept = true};
+    }
+    return true;
 }
 
-static bool settle_rows(struct rp_job *job, const struct rp_job_request *request, uint64_t rows,
-                        struct rp_error *error)
+static bool settle_plan(struct admission *admission)
 {
+    struct rp_job *job = admission->job;
+    struct rp_engine *engine = job->client->engine;
+    struct rp_offer offers[RP_MAX_OPERANDS + RP_MAX_KEPT];
+    struct rp_plan_request wanted = {
+        .chain = admission->request->chain,
+        .type = admission->request->type,
+        .length = job->shape.extents[job->axis],
+        .precision = admission->request->precision,
+        .max_steps = engine->limits.steps,
+        .max_taps = engine->limits.taps,
+        .max_escape = engine->limits.escape,
+        .presets = engine->presets,
+        .offers = offers,
+        .shape = job->shape,
+        .axis = job->axis,
+    };
+    return list_offers(admission, offers, &wanted.offer_count) &&
+           (job->cached = rp_cache_get(&engine->cache, &wanted, admission->error)) &&
+           rp_check_row_fits(engine, rp_job_plan(job), admission->error);
+}
+
+static bool settle_rows(struct rp_job *job, const struct rp_job_request *request, struct rp_error *error)
+{
+    const struct rp_layout layout = rp_layout_of(&job->shape, job->axis, request->fortran);
+    const uint64_t rows = job->array_rows = layout.outer * layout.inner;
     if (request->ranged && (request->first_row > rows || request->row_count > rows - request->first_row))
         return rp_fail(error, RP_INVALID,
                        "%" PRIu64 " rows from row %" PRIu64 " pass the array's %" PRIu64 " rows",
                        request->row_count, request->first_row, rows);
-    job->next_row = request->ranged ? request->first_row : 0;
-    job->end_row = job->next_row + (request->explain ? 0 : request->ranged ? request->row_count : rows);
+    job->inner = layout.inner;
+    job->next_row = job->first_row = request->ranged ? request->first_row : 0;
+    job->end_row = job->first_row + (request->explain ? 0 : request->ranged ? request->row_count : rows);
+    job->chunk_rows = rp_min(rp_chunk_rows(job->client->engine, rp_job_plan(job)),
+                             request->chunk_rows ? request->chunk_rows : UINT64_MAX);
     return true;
 }
 
-static bool settle_place(struct rp_client *client, struct rp_side *side, const char *name,
-                         const struct rp_place *place, uint64_t bytes, struct rp_error *error)
+/* Checks a place for an array of `extent->bytes`. */
+static bool find_extent(struct admission *admission, const char *name, const struct rp_place *place,
+                        enum rp_type type, struct extent *extent)
 {
+    struct rp_error *error = admission->error;
     if (!place->given)
         return true;
-    struct rp_region *region = rp_region_find(client, place->region, error);
+    struct rp_region *region = rp_region_find(admission->job->client, place->region, error);
     if (!region)
         return false;
     if (place->offset > region->size || place->size > region->size - place->offset)
@@ -91,64 +123,181 @@ static bool settle_place(struct rp_client *client, struct rp_side *side, const c
                        "the %s's place, %" PRIu64 " bytes from %" PRIu64
                        ", passes the end of its region of %" PRIu64 " bytes",
                        name, place->size, place->offset, region->size);
-    if (place->size < bytes)
+    if (place->size < extent->bytes)
         return rp_fail(error, RP_INVALID, "the %s takes %" PRIu64 " bytes, but its place has %" PRIu64, name,
-                       bytes, place->size);
-    const uint64_t sample_bytes = side->row_bytes / side->length;
-    if (place->offset % sample_bytes)
+                       extent->bytes, place->size);
+    if (place->offset % rp_type_size(type))
         return rp_fail(error, RP_INVALID,
-                       "the %s's offset, %" PRIu64 ", is not a multiple of its samples' %" PRIu64 " bytes",
-                       name, place->offset, sample_bytes);
-    side->region = region;
-    side->data = region->data + place->offset;
+                       "the %s's offset, %" PRIu64 ", is not a multiple of its samples' %u bytes", name,
+                       place->offset, rp_type_size(type));
+    extent->region = region;
+    extent->offset = place->offset;
     return true;
 }
 
-static bool settle_places(struct rp_job *job, const struct rp_job_request *request, uint64_t input_bytes,
-                          uint64_t result_bytes, struct rp_error *error)
+static bool overlap(const struct extent *a, const struct extent *b)
 {
-    const struct rp_place *input = &request->input, *result = &request->result;
-    if (!settle_place(job->client, &job->input, "input", input, input_bytes, error) ||
-        !settle_place(job->client, &job->result, "result", result, result_bytes, error))
+    return a->region && b->region && a->region->file == b->region->file && a->bytes && b->bytes &&
+           a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes;
+}
+
+static struct rp_side hold_side(uint64_t length, enum rp_type type, const struct extent *extent)
+{
+    rp_region_hold(extent->region);
+    return (struct rp_side){length, length * rp_type_size(type), extent->region,
+                            extent->region ? extent->region->data + extent->offset : NULL};
+}
+
+static void add_source(struct rp_job *job, uint64_t length, enum rp_type type, const struct extent *extent)
+{
+    job->sources[job->source_count++] = hold_side(length, type, extent);
+    job->framed |= !extent->region;
+}
+
+static bool settle_result(struct admission *admission)
+{
+    const struct rp_plan *plan = rp_job_plan(admission->job);
+    const struct rp_shape shape = rp_job_shape(admission->job, &plan->result);
+    if (!rp_shape_bytes(&shape, plan->result_type, &admission->result.bytes, admission->error) ||
+        !find_extent(admission, "result", &admission->request->result, plan->result_type, &admission->result))
         return false;
-    const bool overlap =
-        job->input.region && job->result.region && job->input.region->file == job->result.region->file &&
-        input->offset < result->offset + result_bytes && result->offset < input->offset + input_bytes;
-    return !overlap || rp_fail(error, RP_INVALID, "the result's place overlaps the input");
+    admission->job->result = hold_side(plan->result.length, plan->result_type, &admission->result);
+    return true;
+}
+
+static bool settle_input(struct admission *admission, uint64_t bytes)
+{
+    struct rp_job *job = admission->job;
+    const struct rp_plan *plan = rp_job_plan(job);
+    struct extent input = {.bytes = bytes};
+    if (!find_extent(admission, "input", &admission->request->input, plan->load.type, &input))
+        return false;
+    add_source(job, plan->load.length, plan->load.type, &input);
+    if (!overlap(&input, &admission->result))
+        return true;
+
+    job->in_place = job->result.data == job->sources[0].data &&
+                    job->result.row_bytes == job->sources[0].row_bytes &&
+                    (job->inner == 1 || job->result.length == plan->load.length) && !plan->total;
+    if (!job->in_place)
+        return rp_fail(admission->error, RP_INVALID,
+                       "the result's place overlaps the input; to run in place, each row's result must lie "
+                       "exactly on that row");
+    /* Another job could be overwriting the rows next to a range. */
+    return job->explain || plan->halo.before + plan->halo.after == 0 ||
+           job->end_row - job->first_row == job->array_rows ||
+           rp_fail(admission->error, RP_INVALID,
+                   "a stencil in place must cover the whole array, not a range of its rows");
+}
+
+static bool check_weight(struct admission *admission, const struct rp_offer *offer, uint64_t bytes)
+{
+    const uint64_t most = admission->job->client->engine->limits.operands;
+    admission->shared_weight += rp_operand_weight(offer, bytes, rp_job_plan(admission->job)->is_double);
+    return admission->shared_weight <= most ||
+           rp_fail(admission->error, RP_LIMIT,
+                   "with @%s, the job's shared operands take %s; limits.operands is %s", offer->name,
+                   rp_bytes_text(admission->shared_weight).text, rp_bytes_text(most).text);
+}
+
+static bool settle_brought(struct admission *admission, size_t number)
+{
+    struct rp_job *job = admission->job;
+    const struct rp_operand_request *request = &admission->request->operands[number];
+    const struct rp_offer *offer = &request->offer;
+    struct rp_job_operand *operand = &job->operands[job->operand_count++];
+    *operand =
+        (struct rp_job_operand){.job = job, .index = rp_plan_operand_index(rp_job_plan(job), offer->name)};
+    const struct rp_plan_operand *role = &rp_job_plan(job)->operands[operand->index];
+
+    struct extent extent = {.bytes = admission->operand_bytes[number]};
+    if (!find_extent(admission, "operand", &request->place, offer->type, &extent))
+        return false;
+    if (overlap(&extent, &admission->result))
+        return rp_fail(admission->error, RP_INVALID, "the result's place overlaps the operand \"%s\"",
+                       offer->name);
+
+    if (role->streamed_length) {
+        if (extent.region && request->fortran != admission->request->fortran)
+            return rp_fail(admission->error, RP_INVALID,
+                           "the operand \"%s\" is streamed, so its place must lie in the job's order",
+                           offer->name);
+        operand->source = job->source_count;
+        add_source(job, role->streamed_length, offer->type, &extent);
+    }
+    if (!role->columns)
+        return true;
+    if (!check_weight(admission, offer, extent.bytes))
+        return false;
+    if (job->first_row == job->end_row)
+        return true;
+    operand->shared = rp_operand_make(job->client, request, extent.bytes, extent.region, admission->error);
+    operand->frame_due = !extent.region;
+    return operand->shared != NULL;
+}
+
+static bool was_brought(const struct rp_job *job, size_t index)
+{
+    for (size_t i = 0; i < job->brought_count; i++)
+        if (job->operands[i].index == index)
+            return true;
+    return false;
+}
+
+static bool settle_operands(struct admission *admission)
+{
+    struct rp_job *job = admission->job;
+    const struct rp_plan *plan = rp_job_plan(job);
+    if (!plan->operand_count)
+        return true;
+    if (!(job->operands = calloc(plan->operand_count, sizeof *job->operands)))
+        return rp_out_of_memory(admission->error);
+    for (; job->brought_count < admission->request->operand_count; job->brought_count++)
+        if (!settle_brought(admission, job->brought_count))
+            return false;
+
+    for (size_t index = 0; index < plan->operand_count; index++) {
+        if (was_brought(job, index))
+            continue;
+        struct rp_operand *kept = rp_kept_find(job->client, plan->operands[index].name);
+        kept->holders++;
+        job->operands[job->operand_count++] =
+            (struct rp_job_operand){.job = job, .index = index, .shared = kept};
+        if (!check_weight(admission, &(struct rp_offer){kept->name, kept->type}, kept->bytes))
+            return false;
+    }
+    return true;
+}
+
+static bool settle_carry(struct rp_job *job, struct rp_error *error)
+{
+    job->carry_bytes = job->explain ? 0 : rp_carry_bytes(job);
+    return !job->carry_bytes ||
+           (job->carry = rp_engine_allocate(job->client->engine, job->carry_bytes, error));
 }
 
 bool rp_admit(struct rp_job *job, const struct rp_job_request *request, struct rp_error *error)
 {
-    struct rp_engine *engine = job->client->engine;
-    uint64_t input_bytes, result_bytes;
+    struct admission admission = {.job = job, .request = request, .error = error};
+    uint64_t input_bytes;
     job->shape = request->shape;
-    if (!check_limits(job->client, request, error) ||
-        !rp_shape_bytes(&job->shape, request->type, &input_bytes, error) ||
-        !rp_shape_axis(&job->shape, request->axis, &job->axis, error))
-        return false;
-
-    const struct rp_layout layout = rp_layout_of(&job->shape, job->axis, request->fortran);
-    const struct rp_plan_request wanted = {
-        .chain = request->chain,
-        .type = request->type,
-        .length = layout.length,
-        .precision = request->precision,
-        .max_steps = engine->limits.steps,
-    };
-    if (!(job->cached = rp_cache_get(&engine->cache, &wanted, error)))
-        return false;
-    const struct rp_plan *plan = job->cached->plan;
-    const struct rp_shape result_shape = rp_job_shape(job, &plan->result);
-    if (!check_row_fits(engine, plan, error) ||
-        !rp_shape_bytes(&result_shape, plan->result_type, &result_bytes, error))
-        return false;
-
-    job->inner = layout.inner;
-    job->input = (struct rp_side){.length = layout.length, .row_bytes = input_row_bytes(plan)};
-    job->result = (struct rp_side){.length = plan->result.length, .row_bytes = result_row_bytes(plan)};
-    job->chunk_rows =
-        rp_min(rp_chunk_rows(engine, plan), request->chunk_rows ? request->chunk_rows : UINT64_MAX);
     job->explain = request->explain;
-    return settle_rows(job, request, layout.outer * layout.inner, error) &&
-           settle_places(job, request, input_bytes, result_bytes, error);
+    return check_limits(job->client, request, error) &&
+           rp_shape_bytes(&job->shape, request->type, &input_bytes, error) &&
+           rp_shape_axis(&job->shape, request->axis, &job->axis, error) && settle_plan(&admission) &&
+           settle_rows(job, request, error) && settle_result(&admission) &&
+           settle_input(&admission, input_bytes) && settle_operands(&admission) && settle_carry(job, error);
+}
+
+void rp_dismiss(struct rp_job *job)
+{
+    rp_engine_free(job->client->engine, job->carry, job->carry_bytes);
+    for (size_t i = 0; i < job->operand_count; i++)
+        rp_operand_drop(job->operands[i].shared);
+    free(job->operands);
+    for (size_t i = 0; i < job->source_count; i++)
+        rp_region_drop(job->sources[i].region);
+    rp_region_drop(job->result.region);
+    if (job->cached)
+        rp_cache_put(job->cached);
 }

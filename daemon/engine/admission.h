@@ -3,8 +3,7 @@
 
 #include "daemon/engine/job.h"
 
-/* Fills the job's plan, geometry and places. On failure too, `job->cached` is the caller's to give back. */
+/* Fills the job's plan, geometry, places and operands. Whether or not that succeeds, rp_dismiss gives them
+ * back. */
 bool rp_admit(struct rp_job *job, const struct rp_job_request *request, struct rp_error *error);
-
-/* The rows in a chunk of this plan, unless a job asks for fewer. */
-uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *plan);
+void rp_dismiss(struct rp_job *job);

@@ -33,49 +33,66 @@ void rp_cache_destroy(struct rp_cache *cache)
     free_entries(&cache->entries);
 }
 
-static bool same_request(const struct rp_plan_request *a, const struct rp_plan_request *b)
+static bool same_request(const struct rp_cached_plan *entry, const struct rp_plan_request *request)
 {
-    return a->length == b->length && a->type == b->type && a->precision == b->precision &&
-           !strcmp(a->chain, b->chain);
+    return entry->plan->load.length == request->length && entry->plan->load.type == request->type &&
+           entry->precision == request->precision && !strcmp(entry->chain, request->chain);
 }
 
-static struct rp_cached_plan *find(struct rp_cache *cache, const struct rp_plan_request *request)
+/* With no plan to compare, it finds only one that has no operands. */
+static struct rp_cached_plan *find(struct rp_cache *cache, const struct rp_plan_request *request,
+                                   const struct rp_plan *plan)
 {
-    for (struct rp_link *link = cache->entries.previous; link != &cache->entries; link = link->previous) {
+    struct rp_cached_plan *found = NULL;
+    pthread_mutex_lock(&cache->lock);
+    for (struct rp_link *link = cache->entries.previous; link != &cache->entries && !found;
+         link = link->previous) {
         struct rp_cached_plan *entry = RP_CONTAINER(link, struct rp_cached_plan, link);
-        if (same_request(&entry->request, request)) {
-            rp_list_remove(link);
-            rp_list_append(&cache->entries, link);
-            entry->holders++;
-            return entry;
-        }
+        if (same_request(entry, request) &&
+            (plan ? rp_plans_agree(plan, entry->plan) : !entry->plan->operand_count))
+            found = entry;
     }
-    return NULL;
+    if (found) {
+        rp_list_remove(&found->link);
+        rp_list_append(&cache->entries, &found->link);
+        found->holders++;
+    }
+    pthread_mutex_unlock(&cache->lock);
+    return found;
+}
+
+/* It joins the cache only if it comes to be prepared, so refused and explained jobs displace nothing. */
+static struct rp_cached_plan *make_entry(struct rp_cache *cache, const struct rp_plan_request *request,
+                                         struct rp_plan *plan, struct rp_error *error)
+{
+    const size_t chain_size = strlen(request->chain) + 1;
+    struct rp_cached_plan *entry = malloc(sizeof *entry + chain_size);
+    if (!entry) {
+        (void)rp_out_of_memory(error);
+        return NULL;
+    }
+    *entry =
+        (struct rp_cached_plan){.plan = plan, .cache = cache, .holders = 1, .precision = request->precision};
+    memcpy(entry->chain, request->chain, chain_size);
+    rp_list_init(&entry->link);
+    rp_list_init(&entry->waiting);
+    return entry;
 }
 
 struct rp_cached_plan *rp_cache_get(struct rp_cache *cache, const struct rp_plan_request *request,
                                     struct rp_error *error)
 {
-    pthread_mutex_lock(&cache->lock);
-    struct rp_cached_plan *entry = find(cache, request);
-    pthread_mutex_unlock(&cache->lock);
-    if (entry)
+    /* Only the planner can tell what operands' shapes mean, so a job that has any is always planned afresh.
+     */
+    struct rp_cached_plan *entry = request->offer_count ? NULL : find(cache, request, NULL);
+    struct rp_plan *plan = entry ? NULL : rp_plan_make(request, error);
+    if (!plan)
         return entry;
-
-    const size_t chain_size = strlen(request->chain) + 1;
-    if (!(entry = malloc(sizeof *entry + chain_size))) {
-        (void)rp_out_of_memory(error);
-        return NULL;
-    }
-    /* It joins the cache only if it comes to be prepared, so refused and explained jobs displace nothing. */
-    *entry = (struct rp_cached_plan){.cache = cache, .holders = 1, .request = *request};
-    entry->request.chain = memcpy(entry->chain, request->chain, chain_size);
-    rp_list_init(&entry->link);
-    rp_list_init(&entry->waiting);
-    if ((entry->plan = rp_plan_make(request, error)))
-        return entry;
-    free(entry);
-    return NULL;
+    if (!(entry = find(cache, request, plan)))
+        entry = make_entry(cache, request, plan, error);
+    if (!entry || entry->plan != plan)
+        rp_plan_free(plan);
+    return entry;
 }
 
 void rp_cache_put(struct rp_cached_plan *entry)

@@ -25,7 +25,7 @@ struct rp_cached_plan {
     struct rp_link waiting; /* letters to post once it is prepared */
     uv_work_t work;
     uint64_t chunk_rows;
-    struct rp_plan_request request;
+    enum rp_precision precision;
     char chain[];
 };
 

@@ -2,12 +2,13 @@
 
 #include <stdlib.h>
 
+#include "daemon/engine/across.h"
 #include "daemon/engine/region.h"
 
 /* A client's slots may take one part in this many of the pool, or else one slot of any size. */
 #define SHARES 8
 
-#define RESULT_ALIGNMENT 256
+#define PART_ALIGNMENT 256
 
 static void finish(struct rp_job_chunk *chunk)
 {
@@ -23,38 +24,98 @@ static void device_finished(struct rp_letter *letter)
     client->front->wake(client);
 }
 
-static struct rp_view view_of(const struct rp_job_chunk *chunk, const struct rp_side *side,
-                              uint64_t slot_offset)
+static struct rp_view slot_view(const struct rp_job_chunk *chunk, uint64_t offset, struct rp_span span)
 {
-    return (struct rp_view){
-        .data = side->region ? side->data : chunk->slot.data + slot_offset,
-        .span = {side->length, chunk->job->inner, chunk->first_row, chunk->rows, .packed = !side->region},
-        .pinned = side->region ? side->region->pinned : chunk->client->engine->pool_pinned,
-    };
+    span.packed = true;
+    return (struct rp_view){chunk->slot.data + offset, span, chunk->client->engine->pool_pinned};
 }
 
-void rp_chunk_run(struct rp_job_chunk *chunk)
+static struct rp_view side_view(const struct rp_job_chunk *chunk, const struct rp_side *side, uint64_t offset,
+                                struct rp_halo halo)
+{
+    const struct rp_span span = {side->length, chunk->job->inner, chunk->first_row - halo.before,
+                                 halo.before + chunk->rows + halo.after, false};
+    return side->region ? (struct rp_view){side->data, span, side->region->pinned}
+                        : slot_view(chunk, offset, span);
+}
+
+static bool saves_halo(const struct rp_job_chunk *chunk)
+{
+    return chunk->job->in_place && rp_chunk_rows_read(chunk) > chunk->rows;
+}
+
+static void describe(struct rp_job_chunk *chunk, struct rp_chunk *work)
 {
     const struct rp_job *job = chunk->job;
+    const struct rp_side *input = &job->sources[0];
+    const struct rp_halo none = {0}, halo = chunk->halo;
+    *work = (struct rp_chunk){
+        .program = job->cached->program,
+        .first = chunk->first_row,
+        .count = chunk->rows,
+        .input = side_view(chunk, input, chunk->offsets[0], saves_halo(chunk) ? none : halo),
+        .result = rp_job_plan(job)->total
+                      ? slot_view(chunk, chunk->result_offset, (struct rp_span){job->result.length, 1, 0, 1})
+                      : side_view(chunk, &job->result, chunk->result_offset, none),
+        .operands = chunk->operands,
+    };
+    if (saves_halo(chunk)) {
+        work->before = slot_view(chunk, chunk->offsets[0],
+                                 (struct rp_span){input->length, 1, work->first - halo.before, halo.before});
+        work->after = slot_view(chunk, chunk->offsets[0] + halo.before * input->row_bytes,
+                                (struct rp_span){input->length, 1, work->first + work->count, halo.after});
+    }
+    for (size_t i = 0; i < job->operand_count; i++) {
+        const struct rp_job_operand *operand = &job->operands[i];
+        chunk->operands[operand->index] = (struct rp_chunk_operand){.shared = operand->wait.values};
+        if (operand->source)
+            chunk->operands[operand->index].streamed =
+                side_view(chunk, &job->sources[operand->source], chunk->offsets[operand->source], halo);
+    }
+}
+
+static void run(struct rp_job_chunk *chunk)
+{
     struct rp_client *client = chunk->client;
-    chunk->stage = job->preparing ? RP_HELD : RP_SCHEDULED;
-    if (job->preparing)
-        return;
-    chunk->ticket.chunk.program = job->cached->program;
-    chunk->ticket.chunk.input = view_of(chunk, &job->input, 0);
-    chunk->ticket.chunk.result = view_of(chunk, &job->result, chunk->result_offset);
+    chunk->stage = RP_SCHEDULED;
     chunk->letter.deliver = device_finished;
     chunk->scheduled_ns = rp_now_ns();
+    if (!chunk->rows) {
+        chunk->ticket.chunk.error.code = RP_OK;
+        rp_list_init(&chunk->ticket.link);
+        rp_post(&chunk->letter);
+        return;
+    }
+    if (saves_halo(chunk))
+        rp_save_halo(chunk);
+    chunk->job->spent = chunk->job->in_place;
+    describe(chunk, &chunk->ticket.chunk);
     rp_scheduler_submit(&client->engine->scheduler, &client->queue, &chunk->ticket, &chunk->letter);
+}
+
+static struct rp_job_chunk *chunk_at(struct rp_job *job, struct rp_link *link)
+{
+    return link == &job->chunks ? NULL : RP_CONTAINER(link, struct rp_job_chunk, link);
+}
+
+void rp_chunk_release(struct rp_job_chunk *chunk)
+{
+    struct rp_job *job = chunk->job;
+    const struct rp_job_chunk *earlier = chunk_at(job, chunk->link.previous);
+    chunk->stage = RP_HELD;
+    if (job->awaited || (earlier && earlier->stage < RP_SCHEDULED))
+        return;
+    for (; chunk && chunk->stage == RP_HELD; chunk = chunk_at(job, chunk->link.next))
+        run(chunk);
 }
 
 static void use_slot(struct rp_job_chunk *chunk)
 {
     chunk->has_slot = true;
-    if (chunk->job->input.region)
-        rp_chunk_run(chunk);
-    else
+    if (chunk->job->framed && chunk->rows)
         chunk->stage = RP_FILLING;
+    else
+        rp_chunk_release(chunk);
 }
 
 static void slot_granted(struct rp_letter *letter)
@@ -86,19 +147,46 @@ static void claim_within_share(struct rp_client *client)
     }
 }
 
-struct rp_job_chunk *rp_chunk_cut(struct rp_job *job, uint64_t rows)
+struct rp_halo rp_halo_of(const struct rp_job *job, uint64_t first_row, uint64_t rows)
+{
+    const struct rp_halo halo = rows ? rp_job_plan(job)->halo : (struct rp_halo){0};
+    return (struct rp_halo){rp_min(halo.before, first_row),
+                            rp_min(halo.after, job->array_rows - first_row - rows)};
+}
+
+static void lay_out_slot(struct rp_job_chunk *chunk)
+{
+    const struct rp_job *job = chunk->job;
+    uint64_t used = 0;
+    for (size_t source = 0; source < job->source_count; source++) {
+        uint64_t rows = job->sources[source].region ? 0 : rp_chunk_rows_read(chunk);
+        if (source == 0 && saves_halo(chunk))
+            rows = chunk->halo.before + chunk->halo.after;
+        chunk->offsets[source] = used;
+        used += rp_round_up(rows * job->sources[source].row_bytes, PART_ALIGNMENT);
+    }
+    chunk->result_offset = used;
+    if (rp_job_plan(job)->total)
+        chunk->result_bytes = job->carry_bytes;
+    else if (!job->result.region)
+        chunk->result_bytes = chunk->rows * job->result.row_bytes;
+    chunk->slot.size = rp_slot_size(used + chunk->result_bytes);
+}
+
+struct rp_job_chunk *rp_chunk_cut(struct rp_job *job, uint64_t rows, struct rp_error *error)
 {
     struct rp_client *client = job->client;
-    struct rp_job_chunk *chunk = malloc(sizeof *chunk);
-    if (!chunk)
+    struct rp_job_chunk *chunk = malloc(sizeof *chunk + job->operand_count * sizeof *chunk->operands);
+    if (!chunk) {
+        (void)rp_out_of_memory(error);
         return NULL;
+    }
     *chunk = (struct rp_job_chunk){
         .client = client,
         .job = job,
         .first_row = job->next_row,
         .rows = rows,
-        .result_offset = job->input.region ? 0 : rp_round_up(rows * job->input.row_bytes, RESULT_ALIGNMENT),
-        .result_bytes = job->result.region ? 0 : rows * job->result.row_bytes,
+        .halo = rp_halo_of(job, job->next_row, rows),
         .letter.mailbox = client->mailbox,
     };
     job->next_row += rows;
@@ -107,12 +195,12 @@ struct rp_job_chunk *rp_chunk_cut(struct rp_job *job, uint64_t rows)
 
     /* It claims room for its input and its result at once, so it never waits for memory while holding some.
      */
-    chunk->slot.size = rp_slot_size(chunk->result_offset + chunk->result_bytes);
+    lay_out_slot(chunk);
     if (chunk->slot.size) {
         rp_list_append(&client->over_share, &chunk->share_link);
         claim_within_share(client);
     } else {
-        rp_chunk_run(chunk);
+        rp_chunk_release(chunk);
     }
     return chunk;
 }
@@ -120,9 +208,6 @@ struct rp_job_chunk *rp_chunk_cut(struct rp_job *job, uint64_t rows)
 void rp_chunk_abandon(struct rp_job_chunk *chunk)
 {
     struct rp_client *client = chunk->client;
-    if (client->intake == chunk)
-        client->intake = NULL;
-
     if (chunk->stage == RP_OVER_SHARE) {
         rp_list_remove(&chunk->share_link);
     } else if (chunk->stage == RP_CLAIMING) {

@@ -8,7 +8,7 @@ enum rp_stage {
     RP_OVER_SHARE, /* its client holds all of the pool that it may */
     RP_CLAIMING,   /* it waits for the pool */
     RP_FILLING,    /* the front is writing its input */
-    RP_HELD,       /* its job's program is being prepared */
+    RP_HELD,       /* its job is not ready, or an earlier chunk is not */
     RP_SCHEDULED,
     RP_FINISHED,
 };
@@ -19,22 +19,33 @@ struct rp_job_chunk {
     struct rp_link link, share_link;
     enum rp_stage stage;
     uint64_t first_row, rows;
+    struct rp_halo halo; /* as far as the array has it */
 
-    /* Its input, then its result, but for whichever lies in a region. With both there, it has no slot. */
+    /* Its sources, then its result, but for whatever lies in a region. With all there, it has no slot. */
     struct rp_slot slot;
     bool has_slot;
+    uint64_t offsets[RP_MAX_SOURCES];
     uint64_t result_offset, result_bytes;
 
     struct rp_letter letter;
     struct rp_ticket ticket;
     uint64_t scheduled_ns;
+    struct rp_chunk_operand operands[];
 };
 
-/* Cuts the job's next rows, and sets them on their way. NULL if memory has run out. */
-struct rp_job_chunk *rp_chunk_cut(struct rp_job *job, uint64_t rows);
+static inline uint64_t rp_chunk_rows_read(const struct rp_job_chunk *chunk)
+{
+    return chunk->halo.before + chunk->rows + chunk->halo.after;
+}
 
-/* Its input is in place: it goes to the device, or is held until the job has a program. */
-void rp_chunk_run(struct rp_job_chunk *chunk);
+struct rp_halo rp_halo_of(const struct rp_job *job, uint64_t first_row, uint64_t rows);
+
+/* Cuts the job's next rows, and sets them on their way. A chunk of no rows carries the total of none. */
+struct rp_job_chunk *rp_chunk_cut(struct rp_job *job, uint64_t rows, struct rp_error *error);
+
+/* Its sources are all there. It is held until its job is ready and the chunks before it have gone to the
+ * device. */
+void rp_chunk_release(struct rp_job_chunk *chunk);
 
 /* Finishes the chunk without a result. If another thread has it, it finishes when that thread's letter comes.
  */

@@ -11,6 +11,7 @@ void rp_client_init(struct rp_client *client, struct rp_engine *engine, struct r
     *client = (struct rp_client){.engine = engine, .mailbox = mailbox, .front = front};
     rp_list_init(&client->jobs);
     rp_list_init(&client->regions);
+    rp_list_init(&client->kept);
     rp_list_init(&client->over_share);
     rp_queue_init(&client->queue);
 }
@@ -41,6 +42,9 @@ bool rp_client_idle(const struct rp_client *client)
 
 void rp_client_destroy(struct rp_client *client)
 {
+    rp_operand_drop(client->intake.kept);
+    RP_LIST_EACH (link, &client->kept)
+        rp_kept_forget(client, RP_CONTAINER(link, struct rp_operand, link));
     RP_LIST_EACH (link, &client->regions)
         rp_region_unshare(client, RP_CONTAINER(link, struct rp_region, link));
 }

@@ -1,5 +1,5 @@
-/* One connection as the engine sees it: its jobs, its regions, its turn at the device and its share of the
- * pool. A client, with all that it holds, belongs to the thread of its mailbox. */
+/* One connection as the engine sees it: its jobs, regions and kept operands, its turn at the device and its
+ * share of the pool. A client, with all that it holds, belongs to the thread of its mailbox. */
 #pragma once
 
 #include "daemon/engine/engine.h"
@@ -16,10 +16,24 @@ struct rp_front {
     void (*result)(struct rp_client *client, const struct rp_job *job, struct rp_job_chunk *chunk);
     /* The job is about to be freed. */
     void (*ended)(struct rp_client *client, const struct rp_job *job);
-    /* A region is ready for jobs. */
-    void (*shared)(struct rp_client *client, uint64_t id);
+    /* A region or a kept operand is ready for jobs. */
+    void (*done)(struct rp_client *client, uint64_t id);
     /* Something has come from another thread. It is the last thing that the engine does with that. */
     void (*wake)(struct rp_client *client);
+};
+
+struct rp_place {
+    bool given; /* if not, the array passes through the front */
+    uint64_t region, offset, size;
+};
+
+/* The payload that is arriving: a job's rows, a job's operand, or an operand to keep. See intake.h. */
+struct rp_intake {
+    struct rp_job *job;
+    struct rp_job_chunk *chunk;
+    size_t source; /* the part of the chunk that is being filled */
+    struct rp_operand *kept;
+    uint64_t request_id;
 };
 
 struct rp_client {
@@ -27,14 +41,14 @@ struct rp_client {
     struct rp_mailbox *mailbox;
     const struct rp_front *front;
 
-    struct rp_link jobs, regions;
-    uint64_t job_count, region_count, regions_pinning;
+    struct rp_link jobs, regions, kept;
+    uint64_t job_count, region_count, kept_count, regions_pinning;
     uint64_t jobs_wanting_input;
     struct rp_queue queue;
 
-    uint64_t claimed_bytes;      /* of the pool, held or waited for */
-    struct rp_link over_share;   /* chunks that wait for the client's own slots to come back */
-    struct rp_job_chunk *intake; /* the one chunk whose input is arriving */
+    uint64_t claimed_bytes;    /* of the pool, held or waited for */
+    struct rp_link over_share; /* chunks that wait for the client's own slots to come back */
+    struct rp_intake intake;
 };
 
 void rp_client_init(struct rp_client *client, struct rp_engine *engine, struct rp_mailbox *mailbox,

@@ -1,5 +1,7 @@
 #include "daemon/engine/engine.h"
 
+#include <stdlib.h>
+
 #include "common/text.h"
 #include "daemon/log.h"
 
@@ -8,6 +10,7 @@ bool rp_engine_init(struct rp_engine *engine, const struct rp_config *config, st
 {
     *engine = (struct rp_engine){
         .limits = config->limits,
+        .presets = &config->presets,
         .chunk_bytes = rp_config_chunk_bytes(config),
         .device = device,
         .trace = trace,
@@ -40,4 +43,26 @@ bool rp_engine_pin(struct rp_engine *engine, void *data, uint64_t size)
     rp_log(RP_WARNING, "cannot pin %s, so its copies will be staged: %s", rp_bytes_text(size).text,
            error.message);
     return false;
+}
+
+void *rp_engine_allocate(struct rp_engine *engine, uint64_t bytes, struct rp_error *error)
+{
+    const uint64_t most = engine->limits.operand_memory;
+    void *memory = NULL;
+    if (atomic_fetch_add(&engine->counters.operand_bytes, bytes) + bytes > most)
+        rp_error_set(error, bytes > most ? RP_LIMIT : RP_BUSY,
+                     "no room for %s more of operands and totals; limits.operand_memory is %s",
+                     rp_bytes_text(bytes).text, rp_bytes_text(most).text);
+    else if (!(memory = malloc(rp_max(bytes, 1))))
+        (void)rp_out_of_memory(error);
+    if (!memory)
+        engine->counters.operand_bytes -= bytes;
+    return memory;
+}
+
+void rp_engine_free(struct rp_engine *engine, void *memory, uint64_t bytes)
+{
+    if (memory)
+        engine->counters.operand_bytes -= bytes;
+    free(memory);
 }

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "daemon/engine/across.h"
 #include "daemon/engine/admission.h"
-#include "daemon/engine/chunk.h"
-#include "daemon/engine/region.h"
+#include "daemon/engine/sizing.h"
 #include "daemon/engine/trace.h"
 #include "daemon/log.h"
 
@@ -14,8 +14,18 @@ static bool failed(const struct rp_job *job)
     return job->error.code != RP_OK;
 }
 
-static void set_wants_input(struct rp_job *job, bool wants)
+struct rp_job_operand *rp_job_operand_due(const struct rp_job *job)
 {
+    for (size_t i = 0; i < job->brought_count && !failed(job); i++)
+        if (job->operands[i].frame_due)
+            return &job->operands[i];
+    return NULL;
+}
+
+/* Call it only between frames. */
+static void update_wants_input(struct rp_job *job)
+{
+    const bool wants = rp_job_operand_due(job) || (job->framed && job->next_row < job->end_row);
     job->client->jobs_wanting_input += (uint64_t)wants - job->wants_input;
     job->wants_input = wants;
 }
@@ -26,25 +36,26 @@ static void abandon(struct rp_job *job, const struct rp_error *cause)
         return;
     job->error = *cause;
     job->next_row = job->end_row;
-    set_wants_input(job, false);
+    if (job->client->intake.job == job)
+        job->client->intake = (struct rp_intake){0};
+    update_wants_input(job);
     RP_LIST_EACH (link, &job->chunks)
         rp_chunk_abandon(RP_CONTAINER(link, struct rp_job_chunk, link));
 }
 
-static struct rp_job_chunk *cut(struct rp_job *job, uint64_t rows)
+static void cut(struct rp_job *job, uint64_t rows)
 {
-    struct rp_job_chunk *chunk = rp_chunk_cut(job, rows);
-    if (!chunk)
-        abandon(job, &(struct rp_error){RP_FAILED, "out of memory"});
-    return chunk;
+    struct rp_error error;
+    if (!rp_chunk_cut(job, rows, &error))
+        abandon(job, &error);
 }
 
-/* Input in a region needs no front to bring it. Enough is cut to keep the device fed while this thread
- * sleeps. */
+/* Rows in regions need no front to bring them. Enough is cut to keep the device fed while this thread sleeps.
+ * None is cut while an operand is due, since the slots would be held for as long as the client liked. */
 static void cut_ahead(struct rp_job *job)
 {
     const uint64_t window = 2 * job->client->engine->device->depth + 2;
-    while (job->input.region && job->next_row < job->end_row && job->chunk_count < window)
+    while (!job->framed && !job->wants_input && job->next_row < job->end_row && job->chunk_count < window)
         cut(job, rp_min(job->chunk_rows, job->end_row - job->next_row));
 }
 
@@ -57,10 +68,12 @@ static void retire_chunks(struct rp_job *job)
             return;
         rp_list_remove(link);
         job->chunk_count--;
-        if (failed(job) || !chunk->has_slot)
-            rp_chunk_free(chunk);
-        else
+        if (!failed(job) && rp_job_plan(job)->total)
+            rp_add_to_total(chunk);
+        if (!failed(job) && (!job->result.region || (job->framed && chunk->rows)))
             job->client->front->result(job->client, job, chunk);
+        else
+            rp_chunk_free(chunk);
     }
 }
 
@@ -76,9 +89,7 @@ static void end(struct rp_job *job)
     rp_list_remove(&job->link);
     client->job_count--;
     client->front->ended(client, job);
-    rp_region_drop(job->input.region);
-    rp_region_drop(job->result.region);
-    rp_cache_put(job->cached);
+    rp_dismiss(job);
     free(job);
 }
 
@@ -89,7 +100,7 @@ static void advance(struct rp_job *job)
     cut_ahead(job);
     if (failed(job))
         retire_chunks(job);
-    if (job->next_row == job->end_row && !job->chunk_count && !job->preparing)
+    if (job->next_row == job->end_row && !job->chunk_count && !job->awaited)
         end(job);
 }
 
@@ -118,42 +129,72 @@ static void record_times(struct rp_job *job, const struct rp_job_chunk *chunk)
 
 void rp_job_chunk_finished(struct rp_job *job, const struct rp_job_chunk *chunk)
 {
-    if (chunk->ticket.chunk.error.code == RP_OK)
-        record_times(job, chunk);
-    else
+    if (chunk->ticket.chunk.error.code != RP_OK)
         abandon(job, &chunk->ticket.chunk.error);
+    else if (chunk->rows)
+        record_times(job, chunk);
     advance(job);
 }
 
-static void take_program(struct rp_job *job)
+/* One of the things that the job awaited has come, or else `failure` tells why not. */
+static void arrived(struct rp_job *job, const struct rp_error *failure)
 {
-    job->preparing = false;
-    if (!job->cached->program)
-        abandon(job, &job->cached->error);
-    RP_LIST_EACH (link, &job->chunks) {
-        struct rp_job_chunk *chunk = RP_CONTAINER(link, struct rp_job_chunk, link);
-        if (chunk->stage == RP_HELD)
-            rp_chunk_run(chunk);
-    }
+    struct rp_client *client = job->client;
+    job->awaited--;
+    if (failure)
+        abandon(job, failure);
+    struct rp_job_chunk *first =
+        job->chunk_count ? RP_CONTAINER(job->chunks.next, struct rp_job_chunk, link) : NULL;
+    if (first && first->stage == RP_HELD)
+        rp_chunk_release(first);
+    advance(job);
+    client->front->wake(client);
 }
 
 static void program_prepared(struct rp_letter *letter)
 {
     struct rp_job *job = RP_CONTAINER(letter, struct rp_job, prepared);
-    struct rp_client *client = job->client;
-    take_program(job);
-    advance(job);
-    client->front->wake(client);
+    arrived(job, job->cached->program ? NULL : &job->cached->error);
+}
+
+static void operand_copied(struct rp_letter *letter)
+{
+    struct rp_job_operand *operand = RP_CONTAINER(letter, struct rp_job_operand, wait.letter);
+    arrived(operand->job, operand->wait.values ? NULL : &operand->wait.error);
+}
+
+static void await_operand(struct rp_job_operand *operand)
+{
+    struct rp_job *job = operand->job;
+    operand->wait.letter = (struct rp_letter){.mailbox = job->client->mailbox, .deliver = operand_copied};
+    job->awaited += !rp_operand_ready(operand->shared, rp_job_plan(job)->is_double, &operand->wait);
+}
+
+void rp_job_operand_came(struct rp_job_operand *operand)
+{
+    operand->frame_due = false;
+    update_wants_input(operand->job);
+    await_operand(operand);
+}
+
+void rp_job_rows_came(struct rp_job_chunk *chunk)
+{
+    update_wants_input(chunk->job);
+    rp_chunk_release(chunk);
 }
 
 static void start(struct rp_job *job)
 {
-    const uint64_t chunk_rows = rp_chunk_rows(job->client->engine, job->cached->plan);
-    set_wants_input(job, !job->input.region);
-    job->preparing = true;
+    update_wants_input(job);
+    for (size_t i = 0; i < job->operand_count; i++)
+        if (job->operands[i].shared && !job->operands[i].frame_due)
+            await_operand(&job->operands[i]);
+
     job->prepared = (struct rp_letter){.mailbox = job->client->mailbox, .deliver = program_prepared};
-    if (rp_cache_prepare(job->cached, chunk_rows, &job->prepared))
-        take_program(job);
+    if (!rp_cache_prepare(job->cached, rp_chunk_rows(job->client->engine, rp_job_plan(job)), &job->prepared))
+        job->awaited++;
+    else if (!job->cached->program)
+        abandon(job, &job->cached->error);
 }
 
 bool rp_job_open(struct rp_client *client, const struct rp_job_request *request, struct rp_error *error)
@@ -164,21 +205,30 @@ bool rp_job_open(struct rp_client *client, const struct rp_job_request *request,
     *job =
         (struct rp_job){.id = request->id, .client = client, .error.code = RP_OK, .opened_ns = rp_now_ns()};
     if (!rp_admit(job, request, error)) {
-        if (job->cached)
-            rp_cache_put(job->cached);
+        rp_dismiss(job);
         free(job);
         return false;
     }
 
     job->serial = ++client->engine->counters.jobs_opened;
-    rp_region_hold(job->input.region);
-    rp_region_hold(job->result.region);
     rp_list_init(&job->chunks);
     rp_list_append(&client->jobs, &job->link);
     client->job_count++;
     client->front->accepted(client, job);
-    if (job->next_row < job->end_row)
+
+    /* The acceptance has just told the client why it must send this one again. */
+    const bool misordered =
+        request->fortran && rp_job_plan(job)->row_order_matters && rp_orders_differ(&job->shape, job->axis);
+    if (job->next_row == job->end_row) {
+        if (rp_job_plan(job)->total && !job->explain)
+            cut(job, 0);
+    } else if (misordered) {
+        abandon(job,
+                &(struct rp_error){RP_INVALID,
+                                   "the order of rows matters to this chain, so send the array in C order"});
+    } else {
         start(job);
+    }
     advance(job);
     return true;
 }
@@ -191,46 +241,4 @@ struct rp_job *rp_job_find(struct rp_client *client, uint64_t id)
             return job;
     }
     return NULL;
-}
-
-static bool check_frame(const struct rp_job *job, uint64_t first_row, uint64_t rows, uint64_t bytes,
-                        struct rp_error *error)
-{
-    const uint64_t most = rp_min(job->chunk_rows, job->end_row - job->next_row);
-    if (!job->wants_input)
-        return rp_fail(error, RP_PROTOCOL, "a data frame came for a job that has all its input");
-    if (first_row != job->next_row)
-        return rp_fail(error, RP_PROTOCOL,
-                       "a data frame starts at row %" PRIu64 ", but row %" PRIu64 " is next", first_row,
-                       job->next_row);
-    if (rows < 1 || rows > most)
-        return rp_fail(error, RP_PROTOCOL, "a data frame has %" PRIu64 " rows, but may have 1 to %" PRIu64,
-                       rows, most);
-    return bytes == rows * job->input.row_bytes ||
-           rp_fail(error, RP_PROTOCOL,
-                   "a data frame has %" PRIu64 " bytes, but its %" PRIu64 " rows take %" PRIu64, bytes, rows,
-                   rows * job->input.row_bytes);
-}
-
-void rp_job_expect(struct rp_job *job, uint64_t first_row, uint64_t rows, uint64_t bytes)
-{
-    struct rp_error error;
-    if (check_frame(job, first_row, rows, bytes, &error))
-        job->client->intake = cut(job, rows);
-    else
-        abandon(job, &error);
-    advance(job);
-}
-
-void *rp_intake_memory(const struct rp_client *client)
-{
-    return client->intake->stage == RP_FILLING ? client->intake->slot.data : NULL;
-}
-
-void rp_intake_filled(struct rp_client *client)
-{
-    struct rp_job_chunk *chunk = client->intake;
-    client->intake = NULL;
-    set_wants_input(chunk->job, chunk->job->next_row < chunk->job->end_row);
-    rp_chunk_run(chunk);
 }

@@ -1,12 +1,7 @@
 /* A job, from its request to its status. */
 #pragma once
 
-#include "daemon/engine/client.h"
-
-struct rp_place {
-    bool given; /* if not, the rows pass through the front, and through slots */
-    uint64_t region, offset, size;
-};
+#include "daemon/engine/operand.h"
 
 struct rp_job_request {
     uint64_t id;
@@ -19,15 +14,26 @@ struct rp_job_request {
     bool ranged; /* it covers only these rows */
     uint64_t first_row, row_count;
     struct rp_place input, result;
-    uint64_t chunk_rows; /* 0 for no limit of the client's own */
+    const struct rp_operand_request *operands;
+    size_t operand_count; /* at most RP_MAX_OPERANDS */
+    uint64_t chunk_rows;  /* 0 for no limit of the client's own */
     bool explain;
 };
 
-/* A job's input or its result. */
+/* An array that has something for each row: the input, a streamed operand or the result. */
 struct rp_side {
     uint64_t length, row_bytes;
     struct rp_region *region; /* NULL where the rows lie in slots */
     uint8_t *data;            /* the whole array, in that region */
+};
+
+struct rp_job_operand {
+    struct rp_job *job;
+    size_t index;              /* among the plan's */
+    size_t source;             /* among the job's, if it is streamed; otherwise 0 */
+    struct rp_operand *shared; /* or NULL */
+    bool frame_due;
+    struct rp_operand_wait wait;
 };
 
 struct rp_timings {
@@ -35,46 +41,64 @@ struct rp_timings {
     uint64_t chunks;
 };
 
+#define RP_MAX_SOURCES (1 + RP_MAX_OPERANDS)
+
 struct rp_job {
     uint64_t id;
     struct rp_client *client;
     struct rp_link link;
     uint64_t serial; /* among all the daemon's jobs */
 
+    /* Settled by its admission. */
     struct rp_cached_plan *cached;
     struct rp_shape shape;
     unsigned axis;
-    uint64_t inner;
-    struct rp_side input, result;
+    uint64_t inner, array_rows;
+    uint64_t first_row, end_row;
+    struct rp_side sources[RP_MAX_SOURCES], result; /* the input is the first source */
+    size_t source_count;
+    struct rp_job_operand
+        *operands; /* those that it brought, in their order, then the kept ones that it uses */
+    size_t operand_count, brought_count;
     uint64_t chunk_rows;
     bool explain;
+    bool framed; /* some source comes in data frames */
+    bool in_place;
+    uint8_t *carry; /* what one chunk hands to the next: see across.h */
+    uint64_t carry_bytes;
 
-    uint64_t next_row, end_row; /* the rows that are in no chunk yet */
-    bool wants_input;           /* the front has yet to bring some of its rows */
-    struct rp_link chunks;      /* in row order */
+    uint64_t next_row;     /* the first that is in no chunk yet */
+    bool wants_input;      /* the front has yet to bring some frame */
+    struct rp_link chunks; /* in row order */
     uint64_t chunk_count;
-    bool preparing;
+    unsigned awaited; /* letters due about its program and operands, before which no chunk may run */
     struct rp_letter prepared;
+    bool spent; /* it has begun to overwrite its input */
 
     struct rp_error error; /* RP_OK until it fails */
     uint64_t opened_ns;
     struct rp_timings timings;
 };
 
+static inline const struct rp_plan *rp_job_plan(const struct rp_job *job)
+{
+    return job->cached->plan;
+}
+
 /* Refuses the job, or else the front hears `accepted` now and `ended` in the end, which may also be now. */
 bool rp_job_open(struct rp_client *client, const struct rp_job_request *request, struct rp_error *error);
 
 struct rp_job *rp_job_find(struct rp_client *client, uint64_t id);
 
-/* The front has these rows coming. They become the client's intake, or else the job fails. */
-void rp_job_expect(struct rp_job *job, uint64_t first_row, uint64_t rows, uint64_t bytes);
-
-/* Where the intake's rows go; NULL while it waits for a slot. If its job fails, the intake is gone. */
-void *rp_intake_memory(const struct rp_client *client);
-void rp_intake_filled(struct rp_client *client);
-
-/* The job ends, which frees it, as soon as the device has none of its chunks. The first cause stands. */
+/* The job ends, which frees it, as soon as no other thread has any part of it. The first cause stands. */
 void rp_job_fail(struct rp_job *job, const struct rp_error *cause);
 
 /* The shape of the whole array once its rows have this form. */
 struct rp_shape rp_job_shape(const struct rp_job *job, const struct rp_form *form);
+
+/* The first of its operands whose frame has yet to come, or NULL. */
+struct rp_job_operand *rp_job_operand_due(const struct rp_job *job);
+
+/* The intake tells of a frame that has come whole. */
+void rp_job_operand_came(struct rp_job_operand *operand);
+void rp_job_rows_came(struct rp_job_chunk *chunk);

@@ -80,7 +80,7 @@ static void after_pin(uv_work_t *work, int status)
     struct rp_client *client = region->sharer;
     region->sharer = NULL;
     client->regions_pinning--;
-    client->front->shared(client, region->request_id);
+    client->front->done(client, region->request_id);
     client->front->wake(client);
 }
 

@@ -21,7 +21,7 @@ struct rp_region {
     uint64_t request_id;
 };
 
-/* Maps the memfd, which stays the caller's to close. On success the front's `shared` follows, later. */
+/* Maps the memfd, which stays the caller's to close. On success the front's `done` follows, later. */
 bool rp_region_share(struct rp_client *client, uint64_t request_id, uint64_t number, int descriptor,
                      struct rp_error *error);
 

@@ -26,7 +26,7 @@ void rp_trace_chunk(FILE *trace, uint64_t job, const struct rp_chunk *chunk)
                     ",\n{\"name\":\"%s\",\"ph\":\"X\",\"ts\":%.3f,\"dur\":%.3f,\"pid\":1,\"tid\":%u,"
                     "\"args\":{\"job\":%" PRIu64 ",\"first_row\":%" PRIu64 ",\"rows\":%" PRIu64 "}}",
                     stages[stage], (double)begin / 1e3, (double)(end - begin) / 1e3, chunk->track, job,
-                    chunk->input.span.first, chunk->input.span.count);
+                    chunk->first, chunk->count);
     }
 }
 

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "daemon/engine/intake.h"
 #include "daemon/log.h"
 #include "daemon/net/io_thread.h"
 #include "daemon/net/replies.h"
@@ -43,7 +44,7 @@ static void job_ended(struct rp_client *client, const struct rp_job *job)
     rp_reply_job_status(&connection_of(client)->outbox, job);
 }
 
-static void region_shared(struct rp_client *client, uint64_t id)
+static void request_done(struct rp_client *client, uint64_t id)
 {
     rp_reply_status(&connection_of(client)->outbox, id, NULL);
 }
@@ -53,7 +54,7 @@ static void wake(struct rp_client *client)
     service(connection_of(client), false);
 }
 
-static const struct rp_front front = {job_accepted, job_result, job_ended, region_shared, wake};
+static const struct rp_front front = {job_accepted, job_result, job_ended, request_done, wake};
 
 static void begin_closing(struct rp_connection *connection, const struct rp_error *cause)
 {
@@ -152,17 +153,19 @@ static bool receive(struct rp_connection *connection)
     return size == (ssize_t)space.iov_len;
 }
 
-/* Points the decoder at the intake's slot, once it has one, and away from it if its job has failed. */
+/* Points the decoder at the intake's next part, once that has room, and away from it if the intake has
+ * closed. */
 static void follow_intake(struct rp_connection *connection)
 {
-    if (connection->reading != RP_AWAIT_SLOT && connection->reading != RP_READ_PAYLOAD)
+    if (connection->reading != RP_AWAIT_ROOM && connection->reading != RP_READ_PAYLOAD)
         return;
-    if (!connection->client.intake) {
+    uint64_t bytes;
+    void *part;
+    if (!rp_intake_open(&connection->client)) {
         rp_decoder_discard(&connection->decoder);
         connection->reading = RP_READ_FRAMES;
-    } else if (connection->reading == RP_AWAIT_SLOT && rp_intake_memory(&connection->client)) {
-        rp_decoder_route(&connection->decoder, rp_intake_memory(&connection->client),
-                         connection->decoder.payload_bytes);
+    } else if (connection->reading == RP_AWAIT_ROOM && (part = rp_intake_part(&connection->client, &bytes))) {
+        rp_decoder_route(&connection->decoder, part, bytes);
         connection->reading = RP_READ_PAYLOAD;
     }
 }
@@ -189,12 +192,11 @@ static bool read_frames(struct rp_connection *connection, unsigned *reads_left)
         case RP_DECODED_MESSAGE:
             if (!rp_take_request(connection, &error))
                 begin_closing(connection, &error);
-            else if (connection->client.intake)
-                connection->reading = RP_AWAIT_SLOT;
+            connection->reading = RP_AWAIT_ROOM;
             break;
         case RP_DECODED_PAYLOAD:
             rp_intake_filled(&connection->client);
-            connection->reading = RP_READ_FRAMES;
+            connection->reading = RP_AWAIT_ROOM;
             break;
         case RP_DECODED_ERROR:
             begin_closing(connection, &error);

@@ -21,7 +21,7 @@ struct rp_connection {
     uv_timer_t stall;
 
     struct rp_decoder decoder;
-    enum { RP_READ_FRAMES, RP_AWAIT_SLOT, RP_READ_PAYLOAD, RP_READ_ENDED } reading;
+    enum { RP_READ_FRAMES, RP_AWAIT_ROOM, RP_READ_PAYLOAD, RP_READ_ENDED } reading;
     bool greeted;
     int descriptors[RP_MOST_DESCRIPTORS];
     unsigned descriptor_count;

@@ -40,7 +40,7 @@ static Rowpipe__Form *describe_form(struct form_message *out, const struct rp_jo
                                     const struct rp_form *form)
 {
     *out = (struct form_message){ROWPIPE__FORM__INIT, ROWPIPE__ARRAY__INIT, rp_job_shape(job, form)};
-    out->array.type = (Rowpipe__Type)rp_form_type(job->cached->plan, form);
+    out->array.type = (Rowpipe__Type)rp_form_type(rp_job_plan(job), form);
     out->array.n_shape = out->shape.rank;
     out->array.shape = out->shape.extents;
     out->form.array = &out->array;
@@ -61,7 +61,7 @@ struct step_message {
 static void send_explained(struct rp_outbox *outbox, const struct rp_job *job,
                            Rowpipe__Acceptance *acceptance)
 {
-    const struct rp_plan *plan = job->cached->plan;
+    const struct rp_plan *plan = rp_job_plan(job);
     struct rp_fusion fusion;
     const bool fused = rp_fusion_of(plan, &fusion);
     struct step_message *steps = calloc(plan->step_count, sizeof *steps);
@@ -85,10 +85,25 @@ static void send_explained(struct rp_outbox *outbox, const struct rp_job *job,
 
 void rp_reply_acceptance(struct rp_outbox *outbox, const struct rp_job *job)
 {
+    const struct rp_plan *plan = rp_job_plan(job);
     struct form_message result;
     Rowpipe__Acceptance acceptance = ROWPIPE__ACCEPTANCE__INIT;
-    acceptance.result = describe_form(&result, job, &job->cached->plan->result);
+    acceptance.result = describe_form(&result, job, &plan->result);
     acceptance.chunk_rows = job->chunk_rows;
+    acceptance.halo_before = plan->halo.before;
+    acceptance.halo_after = plan->halo.after;
+    acceptance.row_order_matters = plan->row_order_matters;
+    acceptance.total = (Rowpipe__Total)plan->total;
+
+    Rowpipe__Role roles[RP_MAX_OPERANDS], *listed[RP_MAX_OPERANDS];
+    acceptance.roles = listed;
+    acceptance.n_roles = job->brought_count;
+    for (size_t i = 0; i < job->brought_count; i++) {
+        const struct rp_plan_operand *operand = &plan->operands[job->operands[i].index];
+        rowpipe__role__init(listed[i] = &roles[i]);
+        roles[i].shared = operand->columns != 0;
+        roles[i].streamed_length = operand->streamed_length;
+    }
     if (job->explain)
         send_explained(outbox, job, &acceptance);
     else
@@ -110,13 +125,14 @@ static void send_status(struct rp_outbox *outbox, uint64_t id, const struct rp_e
     rp_escape(message, sizeof message, error ? error->message : "");
     status.code = (Rowpipe__Code)(error ? error->code : RP_OK);
     status.message = message;
-    status.retry = error && rp_code_is_retryable(error->code);
     SEND(outbox, id, STATUS, status, &status, NULL);
 }
 
 void rp_reply_status(struct rp_outbox *outbox, uint64_t id, const struct rp_error *error)
 {
-    send_status(outbox, id, error, (Rowpipe__Status)ROWPIPE__STATUS__INIT);
+    Rowpipe__Status status = ROWPIPE__STATUS__INIT;
+    status.retry = error && rp_code_is_retryable(error->code);
+    send_status(outbox, id, error, status);
 }
 
 void rp_reply_job_status(struct rp_outbox *outbox, const struct rp_job *job)
@@ -129,9 +145,13 @@ void rp_reply_job_status(struct rp_outbox *outbox, const struct rp_job *job)
     timings.download_ns = job->timings.download_ns;
     timings.chunks = job->timings.chunks;
     Rowpipe__Status status = ROWPIPE__STATUS__INIT;
+    status.retry = rp_code_is_retryable(job->error.code) && !job->spent;
     status.timings = &timings;
     status.device = job->client->engine->device->name;
-    send_status(outbox, job->id, &job->error, status);
+    struct rp_error error = job->error;
+    if (job->spent && error.code != RP_OK)
+        rp_append(error.message, sizeof error.message, "; the job ran in place, so its data is spent");
+    send_status(outbox, job->id, &error, status);
 }
 
 void rp_reply_report(struct rp_outbox *outbox, uint64_t id, struct rp_engine *engine)
@@ -152,6 +172,7 @@ void rp_reply_report(struct rp_outbox *outbox, uint64_t id, struct rp_engine *en
     report.pool_used_bytes = rp_pool_used(&engine->pool);
     report.region_bytes = counters->region_bytes;
     report.pinned_region_bytes = counters->pinned_region_bytes;
+    report.operand_bytes = counters->operand_bytes;
     SEND(outbox, id, REPORT, report, &report, NULL);
 }
 
@@ -172,9 +193,18 @@ static Rowpipe__Operation *describe_operation(struct operation_message *out,
     return &out->operation;
 }
 
-void rp_reply_catalogue(struct rp_outbox *outbox, uint64_t id)
+void rp_reply_catalogue(struct rp_outbox *outbox, uint64_t id, const struct rp_presets *presets)
 {
     Rowpipe__Catalogue catalogue = ROWPIPE__CATALOGUE__INIT;
+    Rowpipe__Preset described[RP_MAX_PRESETS], *listed[RP_MAX_PRESETS];
+    catalogue.presets = listed;
+    catalogue.n_presets = presets->count;
+    for (size_t i = 0; i < presets->count; i++) {
+        rowpipe__preset__init(listed[i] = &described[i]);
+        described[i].name = TEXT(presets->each[i].name);
+        described[i].chain = presets->each[i].chain;
+    }
+
     struct operation_message *operations = calloc(rp_operation_count, sizeof *operations);
     catalogue.operations = calloc(rp_operation_count, sizeof(Rowpipe__Operation *));
     if (operations && catalogue.operations) {

@@ -4,11 +4,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/engine/intake.h"
 #include "daemon/engine/region.h"
 #include "daemon/net/replies.h"
 
 _Static_assert((int)ROWPIPE__TYPE__TYPE_C128 == RP_C128 && (int)ROWPIPE__CODE__CODE_FAILED == RP_FAILED &&
-                   (int)ROWPIPE__PRECISION__PRECISION_DOUBLE == RP_DOUBLE,
+                   (int)ROWPIPE__PRECISION__PRECISION_DOUBLE == RP_DOUBLE &&
+                   (int)ROWPIPE__TOTAL__TOTAL_MEAN == RP_TOTAL_MEAN,
                "the engine's enums have the wire's values");
 
 static bool take_hello(struct rp_connection *connection, const Rowpipe__Request *request,
@@ -29,20 +31,41 @@ static struct rp_place place_of(const Rowpipe__Place *place)
     return place ? (struct rp_place){true, place->region, place->offset, place->size} : (struct rp_place){0};
 }
 
+static bool read_array(const struct rp_client *client, const Rowpipe__Array *array, const char *what,
+                       enum rp_type *type, struct rp_shape *shape, struct rp_error *error)
+{
+    if (!array || array->type == ROWPIPE__TYPE__TYPE_UNSPECIFIED)
+        return rp_fail(error, RP_INVALID, "the request does not give its %s's type", what);
+    if (array->n_shape > client->engine->limits.dimensions)
+        return rp_fail(error, RP_LIMIT, "the %s has %zu dimensions; limits.dimensions is %" PRIu64, what,
+                       array->n_shape, client->engine->limits.dimensions);
+    *type = (enum rp_type)array->type;
+    for (shape->rank = 0; shape->rank < array->n_shape; shape->rank++)
+        shape->extents[shape->rank] = array->shape[shape->rank];
+    return true;
+}
+
+static bool read_operand(const struct rp_client *client, const Rowpipe__Operand *operand,
+                         struct rp_operand_request *request, struct rp_error *error)
+{
+    *request = (struct rp_operand_request){
+        .offer.name = operand->name, .fortran = operand->fortran, .place = place_of(operand->place)};
+    return read_array(client, operand->array, "operand", &request->offer.type, &request->offer.shape, error);
+}
+
 static bool open_job(struct rp_client *client, uint64_t id, const Rowpipe__Job *job, struct rp_error *error)
 {
-    const Rowpipe__Array *input = job->input;
-    if (!input || input->type == ROWPIPE__TYPE__TYPE_UNSPECIFIED)
-        return rp_fail(error, RP_INVALID, "the job does not give its input's type");
-    if (input->n_shape > client->engine->limits.dimensions)
-        return rp_fail(error, RP_LIMIT, "the input has %zu dimensions; limits.dimensions is %" PRIu64,
-                       input->n_shape, client->engine->limits.dimensions);
+    struct rp_operand_request operands[RP_MAX_OPERANDS];
+    if (job->n_operands > RP_MAX_OPERANDS)
+        return rp_fail(error, RP_LIMIT, "the job has %zu operands; the most is %d", job->n_operands,
+                       RP_MAX_OPERANDS);
+    for (size_t i = 0; i < job->n_operands; i++)
+        if (!read_operand(client, job->operands[i], &operands[i], error))
+            return false;
 
     struct rp_job_request request = {
         .id = id,
         .chain = job->chain,
-        .type = (enum rp_type)input->type,
-        .shape.rank = (unsigned)input->n_shape,
         .axis = job->axis,
         .fortran = job->fortran,
         .precision = (enum rp_precision)job->precision,
@@ -51,12 +74,31 @@ static bool open_job(struct rp_client *client, uint64_t id, const Rowpipe__Job *
         .row_count = job->rows ? job->rows->count : 0,
         .input = place_of(job->input_place),
         .result = place_of(job->result_place),
+        .operands = operands,
+        .operand_count = job->n_operands,
         .chunk_rows = job->chunk_rows,
         .explain = job->explain,
     };
-    for (size_t axis = 0; axis < input->n_shape; axis++)
-        request.shape.extents[axis] = input->shape[axis];
-    return rp_job_open(client, &request, error);
+    return read_array(client, job->input, "input", &request.type, &request.shape, error) &&
+           rp_job_open(client, &request, error);
+}
+
+static bool keep(struct rp_connection *connection, uint64_t id, const Rowpipe__Operand *operand,
+                 struct rp_error *error)
+{
+    struct rp_operand_request request;
+    return read_operand(&connection->client, operand, &request, error) &&
+           rp_intake_keep(&connection->client, id, &request, connection->decoder.payload_bytes, error);
+}
+
+static bool forget(struct rp_connection *connection, uint64_t id, const char *name, struct rp_error *error)
+{
+    struct rp_operand *operand = rp_kept_find(&connection->client, name);
+    if (!operand)
+        return rp_fail(error, RP_INVALID, "no operand \"%.80s\" is kept on this connection", name);
+    rp_kept_forget(&connection->client, operand);
+    rp_reply_status(&connection->outbox, id, NULL);
+    return true;
 }
 
 static bool share(struct rp_connection *connection, uint64_t id, uint64_t number, struct rp_error *error)
@@ -95,11 +137,15 @@ static bool open_exchange(struct rp_connection *connection, const Rowpipe__Reque
         return share(connection, request->id, request->share->number, error);
     case ROWPIPE__REQUEST__KIND_UNSHARE:
         return unshare_region(connection, request->id, request->unshare->number, error);
+    case ROWPIPE__REQUEST__KIND_KEEP:
+        return keep(connection, request->id, request->keep, error);
+    case ROWPIPE__REQUEST__KIND_FORGET:
+        return forget(connection, request->id, request->forget->name, error);
     case ROWPIPE__REQUEST__KIND_REPORT:
         rp_reply_report(&connection->outbox, request->id, connection->client.engine);
         return true;
     case ROWPIPE__REQUEST__KIND_CATALOGUE:
-        rp_reply_catalogue(&connection->outbox, request->id);
+        rp_reply_catalogue(&connection->outbox, request->id, connection->client.engine->presets);
         return true;
     case ROWPIPE__REQUEST__KIND_HELLO:
         return rp_fail(error, RP_PROTOCOL, "this connection has already had its hello");
@@ -108,26 +154,33 @@ static bool open_exchange(struct rp_connection *connection, const Rowpipe__Reque
     }
 }
 
+static void continue_job(struct rp_job *job, const Rowpipe__Request *request, uint64_t payload_bytes)
+{
+    if (request->kind_case == ROWPIPE__REQUEST__KIND_DATA)
+        rp_intake_rows(job, request->data->first, request->data->count, payload_bytes);
+    else if (request->kind_case == ROWPIPE__REQUEST__KIND_OPERAND)
+        rp_intake_operand(job, request->operand->name, payload_bytes);
+    else
+        rp_job_fail(job, &(struct rp_error){RP_CANCELLED, "the job was cancelled"});
+}
+
 bool rp_take_request(struct rp_connection *connection, struct rp_error *error)
 {
     const Rowpipe__Request *request = (const Rowpipe__Request *)connection->decoder.message;
-    const uint64_t payload_bytes = connection->decoder.payload_bytes;
-    const bool is_data = request->kind_case == ROWPIPE__REQUEST__KIND_DATA;
+    const Rowpipe__Request__KindCase kind = request->kind_case;
+    const bool feeds_job = kind == ROWPIPE__REQUEST__KIND_DATA || kind == ROWPIPE__REQUEST__KIND_OPERAND;
     if (request->id == 0)
         return rp_fail(error, RP_PROTOCOL, "a request's id must not be 0");
-    if (payload_bytes && !is_data)
-        return rp_fail(error, RP_PROTOCOL, "only a data frame may have a payload");
+    if (connection->decoder.payload_bytes && !feeds_job && kind != ROWPIPE__REQUEST__KIND_KEEP)
+        return rp_fail(error, RP_PROTOCOL, "only a data frame or an operand may have a payload");
     if (!connection->greeted)
         return take_hello(connection, request, error);
 
-    /* Data or a cancellation may have crossed its job's status on the way, and is then of no account. */
     struct rp_job *job = rp_job_find(&connection->client, request->id);
-    if (is_data) {
+    if (feeds_job || kind == ROWPIPE__REQUEST__KIND_CANCEL) {
+        /* It may have crossed its job's status on the way, and is then of no account. */
         if (job)
-            rp_job_expect(job, request->data->first, request->data->count, payload_bytes);
-    } else if (request->kind_case == ROWPIPE__REQUEST__KIND_CANCEL) {
-        if (job)
-            rp_job_fail(job, &(struct rp_error){RP_CANCELLED, "the job was cancelled"});
+            continue_job(job, request, connection->decoder.payload_bytes);
     } else if (job) {
         return rp_fail(error, RP_PROTOCOL, "id %" PRIu64 " is that of a job still open", request->id);
     } else if (!open_exchange(connection, request, error)) {

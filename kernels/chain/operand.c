@@ -58,7 +58,7 @@ static const struct rp_offer *find_offer(const struct rp_plan_request *request, 
     return NULL;
 }
 
-static size_t index_in(const struct rp_plan *plan, const char *name)
+size_t rp_plan_operand_index(const struct rp_plan *plan, const char *name)
 {
     size_t index = 0;
     while (index < plan->operand_count && strcmp(name, plan->operands[index].name) != 0)
@@ -85,7 +85,7 @@ static bool is_vector(const struct rp_shape *shape)
 static bool note_use(struct rp_plan *plan, const struct rp_offer *offer, enum rp_source source,
                      uint64_t length, struct rp_use *use, struct rp_error *error)
 {
-    const size_t index = index_in(plan, offer->name);
+    const size_t index = rp_plan_operand_index(plan, offer->name);
     if (index == RP_MAX_OPERANDS)
         return rp_fail(error, RP_LIMIT, "makes more than %d operands in one chain", RP_MAX_OPERANDS);
     struct rp_plan_operand *operand = &plan->operands[index];
@@ -199,7 +199,7 @@ bool rp_check_all_used(const struct rp_plan_request *request, const struct rp_pl
 {
     for (size_t i = 0; i < request->offer_count; i++) {
         const struct rp_offer *offer = &request->offers[i];
-        if (!offer->kept && index_in(plan, offer->name) == plan->operand_count)
+        if (!offer->kept && rp_plan_operand_index(plan, offer->name) == plan->operand_count)
             return rp_fail(error, RP_INVALID, "the operand \"%s\" is unused: no step names @%s", offer->name,
                            offer->name);
     }

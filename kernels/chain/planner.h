@@ -36,6 +36,9 @@ struct rp_plan_request {
 struct rp_plan *rp_plan_make(const struct rp_plan_request *request, struct rp_error *error);
 void rp_plan_free(struct rp_plan *plan);
 
+/* The plan's count of operands if it has none of that name. */
+size_t rp_plan_operand_index(const struct rp_plan *plan, const char *name);
+
 /* Whether two plans of one chain, type, length and precision read their operands alike, and so are the same.
  */
 bool rp_plans_agree(const struct rp_plan *a, const struct rp_plan *b);

@@ -3,6 +3,7 @@
 
 #include "common/text.h"
 #include "daemon/engine/chunk.h"
+#include "daemon/engine/intake.h"
 #include "tests/unit/unit.h"
 
 enum { DEPTH = 2, LENGTH = 4 };
@@ -18,6 +19,7 @@ struct party {
 struct rig {
     uv_loop_t loop;
     struct rp_mailbox mailbox;
+    struct rp_config config;
     struct rp_engine engine;
     struct party a, b;
 
@@ -83,12 +85,11 @@ static int open_rig(void **state)
         .a = {.rig = rig, .name = 'a'}, .b = {.rig = rig, .name = 'b'}, .device = {&ops, "", DEPTH}};
     rp_list_init(&rig->results);
 
-    struct rp_config config;
     struct rp_error error;
-    rp_config_init(&config);
+    assert_true(rp_config_init(&rig->config, &error));
     assert_int_equal(uv_loop_init(&rig->loop), 0);
     assert_int_equal(rp_mailbox_init(&rig->mailbox, &rig->loop), 0);
-    assert_true(rp_engine_init(&rig->engine, &config, &rig->device, NULL, &error));
+    assert_true(rp_engine_init(&rig->engine, &rig->config, &rig->device, NULL, &error));
     rp_client_init(&rig->a.client, &rig->engine, &rig->mailbox, &front);
     rp_client_init(&rig->b.client, &rig->engine, &rig->mailbox, &front);
     return 0;
@@ -105,6 +106,7 @@ static int close_rig(void **state)
     uv_run(&rig->loop, UV_RUN_DEFAULT);
     uv_loop_close(&rig->loop);
     rp_engine_destroy(&rig->engine);
+    rp_config_destroy(&rig->config);
     test_free(rig);
     return 0;
 }
@@ -118,11 +120,11 @@ static void run_job(struct party *party, uint64_t rows)
     struct rp_error error;
     assert_true(rp_job_open(&party->client, &request, &error));
     for (uint64_t row = 0; row < rows; row++) {
-        rp_job_expect(rp_job_find(&party->client, 1), row, 1, LENGTH * sizeof(float));
-        assert_non_null(rp_intake_memory(&party->client));
+        rp_intake_rows(rp_job_find(&party->client, 1), row, 1, LENGTH * sizeof(float));
+        assert_non_null(rp_intake_part(&party->client, &(uint64_t){0}));
         rp_intake_filled(&party->client);
     }
-    for (const struct rp_job *job; (job = rp_job_find(&party->client, 1)) && job->preparing;)
+    for (const struct rp_job *job; (job = rp_job_find(&party->client, 1)) && job->awaited;)
         uv_run(&party->rig->loop, UV_RUN_ONCE);
 }
 

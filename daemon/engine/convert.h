@@ -1,0 +1,9 @@
+/* The little arithmetic that the engine does itself, on what is small beside a job's rows. */
+#pragma once
+
+#include "common/array.h"
+
+/* Turns a (rows, columns) matrix in Fortran order into one in C order, in single or double precision. With
+ * one row, that converts a plain run of samples. */
+void rp_convert(void *to, bool is_double, const void *from, enum rp_type type, uint64_t rows,
+                uint64_t columns);

@@ -1,0 +1,173 @@
+#include "daemon/engine/operand.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/text.h"
+#include "daemon/engine/convert.h"
+#include "daemon/engine/region.h"
+
+static uint64_t working_bytes(enum rp_type type, uint64_t bytes, bool is_double)
+{
+    const uint64_t size = rp_type_size(rp_working_type(rp_type_is_complex(type), is_double));
+    return rp_min(bytes / rp_type_size(type), INT64_MAX / RP_MAX_OPERANDS / size) * size;
+}
+
+bool rp_operand_check(const struct rp_offer *offer, uint64_t *bytes, struct rp_error *error)
+{
+    return rp_check_name(offer->name, "an operand", error) &&
+           rp_shape_bytes(&offer->shape, offer->type, bytes, error);
+}
+
+uint64_t rp_operand_weight(const struct rp_offer *offer, uint64_t bytes, bool is_double)
+{
+    return rp_max(rp_min(bytes, INT64_MAX / RP_MAX_OPERANDS), working_bytes(offer->type, bytes, is_double));
+}
+
+struct rp_operand *rp_operand_make(struct rp_client *client, const struct rp_operand_request *request,
+                                   uint64_t bytes, struct rp_region *region, struct rp_error *error)
+{
+    struct rp_operand *operand = malloc(sizeof *operand);
+    if (!operand) {
+        (void)rp_out_of_memory(error);
+        return NULL;
+    }
+    *operand = (struct rp_operand){
+        .type = request->offer.type,
+        .shape = request->offer.shape,
+        .fortran = request->fortran,
+        .data =
+            region ? region->data + request->place.offset : rp_engine_allocate(client->engine, bytes, error),
+        .bytes = bytes,
+        .region = region,
+        .holders = 1,
+        .engine = client->engine,
+        .loop = client->mailbox->bell.loop,
+    };
+    if (!operand->data) {
+        free(operand);
+        return NULL;
+    }
+    snprintf(operand->name, sizeof operand->name, "%s", request->offer.name);
+    rp_region_hold(region);
+    for (size_t is_double = 0; is_double < RP_COUNT(operand->copies); is_double++) {
+        struct rp_operand_copy *copy = &operand->copies[is_double];
+        copy->operand = operand;
+        copy->bytes = working_bytes(operand->type, bytes, is_double);
+        rp_list_init(&copy->waiting);
+    }
+    return operand;
+}
+
+static void drop_data(struct rp_operand *operand)
+{
+    if (operand->region)
+        rp_region_drop(operand->region);
+    else
+        rp_engine_free(operand->engine, operand->data, operand->bytes);
+    operand->region = NULL;
+    operand->data = NULL;
+}
+
+static void discard_copies(uv_work_t *work)
+{
+    struct rp_operand *operand = RP_CONTAINER(work, struct rp_operand_copy, work)->operand;
+    struct rp_device *device = operand->engine->device;
+    for (struct rp_operand_copy *copy = operand->copies; copy < operand->copies + RP_COUNT(operand->copies);
+         copy++) {
+        if (!copy->values)
+            continue;
+        if (device->ops->upload)
+            device->ops->discard(device, copy->values);
+        else
+            free(copy->values);
+        operand->engine->counters.operand_bytes -= copy->bytes;
+    }
+}
+
+static void after_discard(uv_work_t *work, int status)
+{
+    free(RP_CONTAINER(work, struct rp_operand_copy, work)->operand);
+}
+
+void rp_operand_drop(struct rp_operand *operand)
+{
+    if (!operand || --operand->holders)
+        return;
+    drop_data(operand);
+    uv_queue_work(operand->loop, &operand->copies[0].work, discard_copies, after_discard);
+}
+
+static void make_copy(uv_work_t *work)
+{
+    struct rp_operand_copy *copy = RP_CONTAINER(work, struct rp_operand_copy, work);
+    const struct rp_operand *operand = copy->operand;
+    struct rp_device *device = operand->engine->device;
+    void *values = copy->made = rp_engine_allocate(operand->engine, copy->bytes, &copy->error);
+    if (!values)
+        return;
+
+    const uint64_t count = operand->bytes / rp_type_size(operand->type);
+    const uint64_t turned_rows = operand->fortran && operand->shape.rank == 2 ? operand->shape.extents[0] : 1;
+    rp_convert(values, copy == &operand->copies[1], operand->data, operand->type, turned_rows,
+               count / turned_rows);
+    if (!device->ops->upload)
+        return;
+    /* The copy on the device goes on counting against the limit. */
+    copy->made = device->ops->upload(device, values, copy->bytes, &copy->error);
+    rp_engine_free(operand->engine, values, copy->made ? 0 : copy->bytes);
+}
+
+static void after_copy(uv_work_t *work, int status)
+{
+    struct rp_operand_copy *copy = RP_CONTAINER(work, struct rp_operand_copy, work);
+    copy->values = copy->made;
+    if (!copy->operand->kept)
+        drop_data(copy->operand); /* no job will want it in the other precision */
+    while (!rp_list_empty(&copy->waiting)) {
+        struct rp_operand_wait *wait =
+            RP_CONTAINER(rp_list_pop(&copy->waiting), struct rp_operand_wait, letter.link);
+        wait->values = copy->values;
+        wait->error = copy->error;
+        rp_post(&wait->letter);
+    }
+}
+
+bool rp_operand_ready(struct rp_operand *operand, bool is_double, struct rp_operand_wait *wait)
+{
+    struct rp_operand_copy *copy = &operand->copies[is_double];
+    if ((wait->values = copy->values))
+        return true;
+    if (rp_list_empty(&copy->waiting))
+        uv_queue_work(operand->loop, &copy->work, make_copy, after_copy);
+    rp_list_append(&copy->waiting, &wait->letter.link);
+    return false;
+}
+
+struct rp_operand *rp_kept_find(struct rp_client *client, const char *name)
+{
+    RP_LIST_EACH (link, &client->kept) {
+        struct rp_operand *operand = RP_CONTAINER(link, struct rp_operand, link);
+        if (!strcmp(operand->name, name))
+            return operand;
+    }
+    return NULL;
+}
+
+void rp_kept_add(struct rp_client *client, struct rp_operand *operand)
+{
+    struct rp_operand *older = rp_kept_find(client, operand->name);
+    if (older)
+        rp_kept_forget(client, older);
+    operand->kept = true;
+    rp_list_append(&client->kept, &operand->link);
+    client->kept_count++;
+}
+
+void rp_kept_forget(struct rp_client *client, struct rp_operand *operand)
+{
+    rp_list_remove(&operand->link);
+    client->kept_count--;
+    rp_operand_drop(operand);
+}

@@ -1,0 +1,68 @@
+/* An operand that all rows share: as it came, and as the device reads it. It belongs to one client's thread.
+ */
+#pragma once
+
+#include "daemon/engine/client.h"
+
+/* Its values in one precision, where the device wants them. */
+struct rp_operand_copy {
+    struct rp_operand *operand;
+    void *values; /* NULL until it has been made */
+    uint64_t bytes;
+    struct rp_link waiting; /* while it is being made */
+    uv_work_t work;
+    void *made; /* the worker's outcome, with `error` */
+    struct rp_error error;
+};
+
+struct rp_operand {
+    char name[RP_MAX_NAME + 1];
+    enum rp_type type;
+    struct rp_shape shape;
+    bool fortran, kept;
+    uint8_t *data;
+    uint64_t bytes;
+    struct rp_region *region; /* that `data` lies in; if NULL, the data is the operand's own */
+
+    struct rp_link link; /* among its client's, while it is kept */
+    unsigned holders;
+    struct rp_engine *engine;
+    uv_loop_t *loop;
+    struct rp_operand_copy copies[2]; /* single, double */
+};
+
+/* How a request describes an operand. */
+struct rp_operand_request {
+    struct rp_offer offer;
+    bool fortran;
+    struct rp_place place;
+};
+
+/* A job's wait for a copy. When the letter comes, there are values, or else an error. */
+struct rp_operand_wait {
+    struct rp_letter letter;
+    const void *values;
+    struct rp_error error;
+};
+
+/* Checks its name and size. `bytes` is the size that it comes in. */
+bool rp_operand_check(const struct rp_offer *offer, uint64_t *bytes, struct rp_error *error);
+
+/* What it counts for against limits.operands: the larger of its sizes as it comes and as it is read. */
+uint64_t rp_operand_weight(const struct rp_offer *offer, uint64_t bytes, bool is_double);
+
+/* With no region, it has room for its data, which the caller fills. The caller holds it. */
+struct rp_operand *rp_operand_make(struct rp_client *client, const struct rp_operand_request *request,
+                                   uint64_t bytes, struct rp_region *region, struct rp_error *error);
+
+/* NULL is harmless. */
+void rp_operand_drop(struct rp_operand *operand);
+
+/* True if the wait has its values at once. If not, its letter will be posted. */
+bool rp_operand_ready(struct rp_operand *operand, bool is_double, struct rp_operand_wait *wait);
+
+struct rp_operand *rp_kept_find(struct rp_client *client, const char *name);
+
+/* Takes over the caller's hold, and displaces a kept operand of the same name. */
+void rp_kept_add(struct rp_client *client, struct rp_operand *operand);
+void rp_kept_forget(struct rp_client *client, struct rp_operand *operand);

@@ -1,0 +1,67 @@
+#include "daemon/engine/sizing.h"
+
+#include <math.h>
+
+#include "common/text.h"
+
+/* A narrow type swells on the device. This many times a chunk's bytes lets u8 fill a chunk in single
+ * precision. */
+#define MOST_SWELLING 4
+
+/* Steps of `escape` in one chunk, which keeps a launch short and lets other jobs have their turn. */
+#define MOST_WORK (UINT64_C(1) << 28)
+
+/* Whole tiles on the CPU and whole blocks on the GPU, and aligned runs in frame-major data. */
+#define ROW_MULTIPLE 128
+
+/* Bytes for one row. They are doubles because a refused row's may pass 64 bits. */
+struct row {
+    double read, widest, result;
+    double halo; /* in rows */
+};
+
+static struct row row_of(const struct rp_plan *plan)
+{
+    struct row row = {
+        .read = (double)plan->load.length * rp_type_size(plan->load.type),
+        .widest = (double)plan->widest_bytes,
+        .result = (double)plan->result.length * rp_type_size(rp_chunk_result_type(plan)),
+        .halo = (double)(plan->halo.before + plan->halo.after),
+    };
+    for (const struct rp_plan_operand *operand = plan->operands;
+         operand < plan->operands + plan->operand_count; operand++)
+        row.read += (double)operand->streamed_length * rp_type_size(operand->type);
+    return row;
+}
+
+static double quarter_of_pool(const struct rp_engine *engine)
+{
+    return (double)engine->pool.size / 4;
+}
+
+bool rp_check_row_fits(const struct rp_engine *engine, const struct rp_plan *plan, struct rp_error *error)
+{
+    const struct row row = row_of(plan);
+    const double bytes = (1 + row.halo) * fmax(row.read, row.widest) + row.result;
+    return bytes <= quarter_of_pool(engine) || rp_fail(error, RP_LIMIT,
+                                                       "one row at its widest step, with its halo, operands "
+                                                       "and result, takes %s; the limit is %s, a quarter of "
+                                                       "engine.pool",
+                                                       rp_bytes_text((uint64_t)fmin(bytes, 0x1p63)).text,
+                                                       rp_bytes_text(engine->pool.size / 4).text);
+}
+
+uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *plan)
+{
+    const struct row row = row_of(plan);
+    const double cost = fmax(fmax(row.read, plan->total ? 0 : row.result), row.widest / MOST_SWELLING);
+    const double usual = (double)engine->chunk_bytes / cost - row.halo;
+    /* A chunk grows, if it can, rather than be mostly halo. */
+    const double grown =
+        fmin(row.halo, quarter_of_pool(engine) / (fmax(row.read, row.widest) + row.result) - row.halo);
+
+    uint64_t rows = (uint64_t)fmax(fmax(usual, grown), 1);
+    if (plan->row_work)
+        rows = rp_min(rows, rp_max(MOST_WORK / plan->row_work, 1));
+    return rows >= 4 * ROW_MULTIPLE ? rows - rows % ROW_MULTIPLE : rows;
+}

@@ -1,0 +1,10 @@
+/* How many of a plan's rows make a chunk. */
+#pragma once
+
+#include "daemon/engine/engine.h"
+
+/* Refuses a plan whose single row is too large. What follows may be asked only of one that passed. */
+bool rp_check_row_fits(const struct rp_engine *engine, const struct rp_plan *plan, struct rp_error *error);
+
+/* Without its halo, and unless a job asks for fewer. */
+uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *plan);
