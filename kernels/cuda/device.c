@@ -51,23 +51,22 @@ static void unpin(struct rp_device *base, void *data)
         cudaGetLastError();
 }
 
-/* The stream with the fewest chunks; equals take turns. */
+/* The stream with the fewest chunks. Among equals the first, whose thread is the least soundly asleep. */
 static struct rp_cuda_stream *claim_stream(struct rp_cuda_device *device)
 {
     pthread_mutex_lock(&device->choosing);
-    unsigned best = 0, least = RP_CUDA_SLOTS + 1;
+    struct rp_cuda_stream *best = device->streams[0];
+    unsigned least = RP_CUDA_SLOTS;
     for (unsigned i = 0; i < device->stream_count; i++) {
-        const unsigned index = (device->next_stream + i) % device->stream_count;
-        const unsigned load = rp_cuda_stream_load(device->streams[index]);
+        const unsigned load = rp_cuda_stream_load(device->streams[i]);
         if (load < least) {
-            best = index;
+            best = device->streams[i];
             least = load;
         }
     }
-    device->next_stream = best + 1;
-    rp_cuda_stream_claim(device->streams[best]);
+    rp_cuda_stream_claim(best);
     pthread_mutex_unlock(&device->choosing);
-    return device->streams[best];
+    return best;
 }
 
 static void submit(struct rp_device *base, struct rp_chunk *chunk)

@@ -13,7 +13,7 @@ struct rp_cuda_device {
     cudaStream_t tables; /* carries programs' tables, apart from the chunks */
 
     pthread_mutex_t choosing; /* held while a chunk is given its stream */
-    unsigned next_stream, stream_count;
+    unsigned stream_count;
     struct rp_cuda_stream *streams[];
 };
 

@@ -66,7 +66,7 @@ def test_a_streams_stages_follow_one_another(tmp_path):
         if event["ph"] == "X":
             tracks[event["tid"]].append(event)
 
-    assert len(tracks) == 3
+    assert 1 <= len(tracks) <= 3
     assert sum(map(len, tracks.values())) == 3 * 12
     for events in tracks.values():
         assert [event["name"] for event in events] == ["upload", "compute", "download"] * (len(events) // 3)
