@@ -82,6 +82,7 @@ static _Noreturn void become_daemon(int listener, pid_t parent)
 {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
         _exit(EXIT_FAILURE);
+    setsid(); /* the terminal's signals are for the command, which may be ignoring them */
     dup2(listener, ACTIVATION_DESCRIPTOR);
     fcntl(ACTIVATION_DESCRIPTOR, F_SETFD, 0);
     /* The data's pipes are the command's alone. */
@@ -120,15 +121,20 @@ static int end_child(struct daemon *daemon)
     return status;
 }
 
+static bool fail_as_exit(int status, enum rp_code code, struct rp_error *error)
+{
+    if (!WIFEXITED(status))
+        return rp_fail(error, code, "rowpiped died: %s", strsignal(WTERMSIG(status)));
+    if (WEXITSTATUS(status) == EXIT_NOT_RUN)
+        return rp_fail(error, code, "cannot run rowpiped, from beside rowpipe or from PATH");
+    return rp_fail(error, code, "rowpiped exited with status %d", WEXITSTATUS(status));
+}
+
 static bool fail_to_start(struct daemon *daemon, struct rp_error *error)
 {
     const int status = end_child(daemon);
-    if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_NOT_RUN)
-        return rp_fail(error, RP_FAILED, "cannot run rowpiped, from beside rowpipe or from PATH");
-    if (WIFEXITED(status))
-        return rp_fail(error, RP_FAILED, "rowpiped exited with status %d", WEXITSTATUS(status));
-    if (WTERMSIG(status) != SIGKILL)
-        return rp_fail(error, RP_FAILED, "rowpiped died: %s", strsignal(WTERMSIG(status)));
+    if (WIFEXITED(status) || WTERMSIG(status) != SIGKILL)
+        return fail_as_exit(status, RP_FAILED, error);
     error->code = RP_FAILED;
     return false;
 }
@@ -171,6 +177,14 @@ bool daemon_find_or_start(struct daemon *daemon, const char *address, struct rp_
         return true;
     rp_error_prefix(error, "the private daemon did not start: ");
     return false;
+}
+
+void daemon_explain_loss(struct daemon *daemon, struct rp_error *error)
+{
+    if (!daemon->child || error->code != RP_UNAVAILABLE)
+        return;
+    fail_as_exit(end_child(daemon), RP_UNAVAILABLE, error);
+    rp_error_prefix(error, "the private daemon was lost: ");
 }
 
 void daemon_close(struct daemon *daemon)

@@ -24,5 +24,9 @@ bool daemon_find_or_start(struct daemon *daemon, const char *address, struct rp_
 /* One more connection, for the caller to close. */
 rowpipe_connection *daemon_connect(const struct daemon *daemon, struct rp_error *error);
 
+/* If a job failed for want of the private daemon, says how that ended: its address means nothing to a user.
+ */
+void daemon_explain_loss(struct daemon *daemon, struct rp_error *error);
+
 /* Harmless on a zeroed struct. */
 void daemon_close(struct daemon *daemon);

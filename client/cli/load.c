@@ -222,6 +222,8 @@ static bool apply_load(const struct arguments *arguments, struct rp_error *error
     const bool done =
         plan(&load, error) && measure(&load, error) && report(&load, error) && judge(&load.outcome, error);
     remove_callers(&load);
+    if (!done)
+        daemon_explain_loss(&load.daemon, error);
     rowpipe_result_free(load.first_run);
     daemon_close(&load.daemon);
     return done;

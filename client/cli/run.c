@@ -190,6 +190,8 @@ static bool run_chain(const struct arguments *arguments, struct rp_error *error)
 {
     struct run run = {.arguments = arguments};
     const bool done = compute(&run, error) && report(&run, error);
+    if (!done)
+        daemon_explain_loss(&run.daemon, error);
     free(run.summary);
     writer_close(run.writer);
     reader_close(run.reader);

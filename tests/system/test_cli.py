@@ -1,5 +1,6 @@
 """The commands run, explain, ops, gen and status, and the private daemon."""
 
+import contextlib
 import gzip
 import io
 import json
@@ -331,3 +332,42 @@ def test_a_private_daemon_that_cannot_start_is_an_error(command, tmp_path, scrip
     variables = {"PATH": str(tmp_path / "path"), "LD_LIBRARY_PATH": str(BUILD / "lib")}  # where a bundle has them
     done = command("ops", executable=alone, env=variables, status=1, timeout=20)
     assert "did not start" in done.stderr and message in done.stderr
+
+
+@contextlib.contextmanager
+def private_job_in_progress(runtime_dir, **options):
+    """A command that has had 2,000,000 of its 4,000,000 bytes, which is more than a pipe holds."""
+    with subprocess.Popen(
+        [BUILD / "rowpipe", "run", "dc", "-", "--shape", "40000x100", "--dtype", "u8"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env=environment(XDG_RUNTIME_DIR=runtime_dir),
+        **options,
+    ) as command:
+        command.stdin.write(bytes(2_000_000))
+        command.stdin.flush()
+        yield command
+
+
+def test_a_private_daemon_outlives_a_ctrl_c_that_its_command_ignores(runtime_dir):
+    """A script starts its background commands so."""
+    with private_job_in_progress(
+        runtime_dir, start_new_session=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN)
+    ) as command:
+        os.killpg(command.pid, signal.SIGINT)
+        summary, errors = command.communicate(bytes(2_000_000), PATIENCE_S)
+    assert command.returncode == 0 and b"(40000, 100)" in summary, errors
+
+
+def test_the_death_of_a_private_daemon_is_named(runtime_dir):
+    with private_job_in_progress(runtime_dir) as command:
+        children = subprocess.run(
+            ["grep", "-lsx", f"PPid:\t{command.pid}", *Path("/proc").glob("[0-9]*/status")],
+            capture_output=True,
+            text=True,
+            env=environment(),
+        )
+        os.kill(int(Path(children.stdout.strip()).parent.name), signal.SIGKILL)
+        errors = command.communicate(bytes(2_000_000), PATIENCE_S)[1]
+    assert command.returncode == 75 and b"the private daemon was lost: rowpiped died: Killed" in errors
