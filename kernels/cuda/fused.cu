@@ -62,10 +62,11 @@ __device__ void store_bins(Tile<N> &tile, const FusedChunk &chunk, uint64_t firs
     }
 }
 
-/* Registers are capped so that they allow as many blocks as shared memory does. */
+/* The bound on blocks caps the registers: at 168 for a full share, which just holds it. */
 template <int N>
-__global__ __launch_bounds__(WARP, Tile<N>::OWN == 64 ? 12 : BLOCKS_32) void fused_kernel(
-    const __grid_constant__ FusedChunk chunk)
+__global__ __launch_bounds__(WARP, Tile<N>::OWN == MOST_POINTS
+                                       ? 12
+                                       : 16) void fused_kernel(const __grid_constant__ FusedChunk chunk)
 {
     __shared__ Tile<N> tile;
     const uint64_t first_row = uint64_t(blockIdx.x) * Tile<N>::ROWS;

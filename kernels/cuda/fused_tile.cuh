@@ -3,10 +3,8 @@
 
 #include "kernels/cuda/fit.cuh"
 
-#ifndef MOST_POINTS
-#define MOST_POINTS 64
-#define BLOCKS_32 16
-#endif
+/* In one thread's registers. With half as many, a row of 128 needs two threads and takes a fifth longer. */
+constexpr int MOST_POINTS = 64;
 
 /* A block is one warp, which takes a tile of rows through shared memory and waits for no other. */
 template <int N> struct Tile {
