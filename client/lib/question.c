@@ -20,8 +20,10 @@ struct report {
 struct catalogue {
     rowpipe_catalogue exported;
     Rowpipe__Reply *reply;
-    const rowpipe_operation **list;
-    rowpipe_operation operations[];
+    rowpipe_operation *operations;
+    const rowpipe_operation **operation_list;
+    rowpipe_preset *presets;
+    const rowpipe_preset **preset_list;
 };
 
 static struct question *question_of(struct rp_exchange *exchange)
@@ -104,6 +106,7 @@ rowpipe_report *rowpipe_get_report(rowpipe_connection *connection, rowpipe_error
         .pool_used_bytes = given->pool_used_bytes,
         .region_bytes = given->region_bytes,
         .pinned_region_bytes = given->pinned_region_bytes,
+        .operand_bytes = given->operand_bytes,
     };
     return &report->exported;
 }
@@ -117,6 +120,41 @@ void rowpipe_report_free(rowpipe_report *report)
     free(whole);
 }
 
+static bool list_operations(struct catalogue *catalogue)
+{
+    const size_t count = catalogue->reply->catalogue->n_operations;
+    catalogue->operations = calloc(count + 1, sizeof *catalogue->operations);
+    catalogue->operation_list = calloc(count + 1, sizeof(const rowpipe_operation *));
+    if (!catalogue->operations || !catalogue->operation_list)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        const Rowpipe__Operation *given = catalogue->reply->catalogue->operations[i];
+        catalogue->operations[i] =
+            (rowpipe_operation){given->name, given->usage, given->takes, given->summary, given->help};
+        catalogue->operation_list[i] = &catalogue->operations[i];
+    }
+    catalogue->exported.operations = catalogue->operation_list;
+    catalogue->exported.operation_count = count;
+    return true;
+}
+
+static bool list_presets(struct catalogue *catalogue)
+{
+    const size_t count = catalogue->reply->catalogue->n_presets;
+    catalogue->presets = calloc(count + 1, sizeof *catalogue->presets);
+    catalogue->preset_list = calloc(count + 1, sizeof(const rowpipe_preset *));
+    if (!catalogue->presets || !catalogue->preset_list)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        const Rowpipe__Preset *given = catalogue->reply->catalogue->presets[i];
+        catalogue->presets[i] = (rowpipe_preset){given->name, given->chain};
+        catalogue->preset_list[i] = &catalogue->presets[i];
+    }
+    catalogue->exported.presets = catalogue->preset_list;
+    catalogue->exported.preset_count = count;
+    return true;
+}
+
 rowpipe_catalogue *rowpipe_get_catalogue(rowpipe_connection *connection, rowpipe_error *error)
 {
     Rowpipe__Empty empty = ROWPIPE__EMPTY__INIT;
@@ -126,23 +164,14 @@ rowpipe_catalogue *rowpipe_get_catalogue(rowpipe_connection *connection, rowpipe
     Rowpipe__Reply *reply = ask(connection, &request, ROWPIPE__REPLY__KIND_CATALOGUE, error);
     if (!reply)
         return NULL;
-    const size_t count = reply->catalogue->n_operations;
-    struct catalogue *catalogue = malloc(sizeof *catalogue + count * sizeof *catalogue->operations);
-    const rowpipe_operation **list = calloc(count + 1, sizeof(const rowpipe_operation *));
-    if (!catalogue || !list) {
-        free(catalogue);
-        free(list);
+    struct catalogue *catalogue = calloc(1, sizeof *catalogue);
+    if (!catalogue)
         return drop_for_memory(reply, error);
-    }
-
-    *catalogue = (struct catalogue){.exported = {list, count}, .reply = reply, .list = list};
-    for (size_t i = 0; i < count; i++) {
-        const Rowpipe__Operation *given = reply->catalogue->operations[i];
-        catalogue->operations[i] =
-            (rowpipe_operation){given->name, given->usage, given->takes, given->summary, given->help};
-        list[i] = &catalogue->operations[i];
-    }
-    return &catalogue->exported;
+    catalogue->reply = reply;
+    if (list_operations(catalogue) && list_presets(catalogue))
+        return &catalogue->exported;
+    rowpipe_catalogue_free(&catalogue->exported);
+    return drop_for_memory(NULL, error);
 }
 
 void rowpipe_catalogue_free(rowpipe_catalogue *catalogue)
@@ -151,6 +180,9 @@ void rowpipe_catalogue_free(rowpipe_catalogue *catalogue)
         return;
     struct catalogue *whole = RP_CONTAINER(catalogue, struct catalogue, exported);
     rowpipe__reply__free_unpacked(whole->reply, NULL);
-    free(whole->list);
+    free(whole->operations);
+    free(whole->operation_list);
+    free(whole->presets);
+    free(whole->preset_list);
     free(whole);
 }

@@ -15,8 +15,9 @@
  * Errors. A function that fails returns NULL or false and fills `error`, which may be NULL. A job's failure
  * is not its connection's: the connection stays usable, and connects again by itself if it was lost.
  *
- * Retries. A job that ends as ROWPIPE_BUSY or ROWPIPE_UNAVAILABLE, or loses its connection, is run again up
- * to three times, over about a second, unless its input is spent. rowpipe_connect tries once.
+ * Retries. A job that loses its connection, or that the daemon ends as worth another try (ROWPIPE_BUSY or
+ * ROWPIPE_UNAVAILABLE), is run again up to three times, over about a second, unless its input is spent: see
+ * "In place" and "Streaming". rowpipe_connect tries once.
  *
  * Threads. The library starts none, keeps no global state and raises no signal. A connection, with its jobs,
  * belongs to one thread at a time; use one for each thread. Results belong to no connection.
@@ -112,10 +113,10 @@ void rowpipe_close(rowpipe_connection *connection);
 
 /* ---- Shared memory ----
  *
- * An input or a result that lies anywhere inside a shared buffer never crosses the socket: the device reads
- * and writes it where it lies, provided that it is aligned to the size of its samples. Otherwise, and on a
- * TCP connection, it is ordinary memory, and works all the same. A buffer takes milliseconds to make, so keep
- * it for many jobs.
+ * An input, an operand or a result that lies anywhere inside a shared buffer never crosses the socket: the
+ * device reads and writes it where it lies, provided that it is aligned to the size of its samples and need
+ * not be put in another order. Otherwise, and on a TCP connection, it is ordinary memory, and works all the
+ * same. A buffer takes milliseconds to make, so keep it for many jobs.
  *
  * If the connection is lost while a result is on its way into a buffer, the daemon might go on writing. So
  * the library moves that buffer, contents and all, to fresh pages at the same address. A write by another
@@ -130,24 +131,43 @@ void rowpipe_free(rowpipe_connection *connection, void *buffer);
 
 /* ---- Operands ----
  *
- * A chain names an array as @name. Its shape tells how it is read: one row for each input row, one value for
- * each input row, or one row for all. It may have any type and either order. */
+ * A chain names an array as @name. Its shape tells how it is read (docs/chains.md): one row or one value for
+ * each input row, which is streamed beside the input, or all of it for every row, which is shared and sent
+ * once. It may have any type and either order. A streamed one is fastest in the input's order, since
+ * otherwise it is gathered into that, a chunk at a time. */
+
+#define ROWPIPE_MAX_OPERANDS 16 /* that one job brings */
 
 typedef struct rowpipe_operand {
     const char *name; /* without the @ */
     rowpipe_array array;
 } rowpipe_operand;
 
-/* Keeps a copy of an operand that all rows share, such as a reference spectrum, on the daemon's device. Any
- * later job on this connection may name it without sending it, and none has to. It replaces a kept operand of
- * the same name, for jobs submitted from now on, and a job's own operand hides it. It outlasts a lost
- * connection. */
+/* How a chain reads an operand. Two steps may differ, so it may be both shared and streamed. */
+typedef struct rowpipe_role {
+    bool shared;
+    uint64_t streamed_length; /* its samples for each input row; 0 if it is not streamed */
+} rowpipe_role;
+
+/* Keeps a copy of an operand that all rows share, such as a reference spectrum, on the daemon's device, and
+ * waits until it is there. Any later job on this connection may name it without sending it, and none has to.
+ * It replaces a kept operand of the same name, for jobs submitted from now on, and a job's own operand hides
+ * it. It outlasts a lost connection, since the library has a copy too. A failure changes nothing. */
 bool rowpipe_keep(rowpipe_connection *connection, const rowpipe_operand *operand, rowpipe_error *error);
 
-/* Jobs already submitted still have it. */
+/* Jobs already submitted still have it, in their retries too. It fails if nothing of that name is kept. */
 bool rowpipe_forget(rowpipe_connection *connection, const char *name, rowpipe_error *error);
 
-/* ---- Jobs ---- */
+/* ---- Jobs ----
+ *
+ * Row order. Rows are numbered in C order over the other axes, which matters to `stencil` and to `map` with
+ * `row`. A Fortran array numbers them differently once two of those axes are longer than 1. For such a chain
+ * the library then gathers the rows in C order and scatters the result, which is right but slower.
+ *
+ * In place. The result's memory may be the input's own, if each row's result lies exactly on that row: as
+ * many bytes in a row, as many samples too unless rows are contiguous, and no `total`. Any other overlap of
+ * the result with the input or an operand is refused before anything is overwritten. Once such a job has
+ * begun it is never retried, and if it fails, its error says that the data is spent. */
 
 typedef enum rowpipe_precision {
     ROWPIPE_BY_TYPE, /* double for f64, c128 and integers of 32 bits or more; otherwise single */
@@ -158,8 +178,8 @@ typedef enum rowpipe_precision {
 typedef struct rowpipe_job_options {
     size_t size;
     rowpipe_precision precision;
-    /* Where the result goes, and the room there; rowpipe_explain tells how much it needs. It must not overlap
-     * the input. By default the library allocates it. */
+    /* Where the result goes, and the room there; rowpipe_explain tells how much it needs. The input's data
+     * runs the job in place. By default the library allocates it. */
     void *result;
     size_t result_size;
     /* At most this many rows in a chunk. By default the daemon chooses. */
@@ -185,8 +205,15 @@ typedef struct rowpipe_step {
     bool fused; /* a GPU runs it inside the fused kernel */
 } rowpipe_step;
 
+typedef enum rowpipe_total {
+    ROWPIPE_NO_TOTAL, /* each row has its own result */
+    ROWPIPE_TOTAL_SUM,
+    ROWPIPE_TOTAL_MEAN,
+} rowpipe_total;
+
 typedef struct rowpipe_result {
-    /* In the input's order. The result's axis stands where the input's did, unless the chain drops it. */
+    /* In the input's order. The result's axis stands where the input's did, unless the chain drops it. A
+     * total drops all the others. */
     rowpipe_array array;
     uint64_t row_length;        /* samples in one row of the result; 1 where the axis is dropped */
     double start, step;         /* column j lies at the coordinate start + j * step */
@@ -197,6 +224,13 @@ typedef struct rowpipe_result {
     size_t step_count;
     const char *device; /* what ran the job */
     rowpipe_timings timings;
+
+    /* How the chain reads its arrays, for a caller that plans a stream. */
+    bool row_order_matters;           /* it depends on how the rows are numbered */
+    uint64_t halo_before, halo_after; /* the neighbouring rows that a row's result depends on */
+    rowpipe_total total;              /* the result is one row, for the whole array */
+    const rowpipe_role *const *roles; /* one for each of the options' operands */
+    size_t role_count;
 } rowpipe_result;
 
 /* Frees the result, and its data if the library allocated that. NULL is harmless. */
@@ -206,7 +240,8 @@ void rowpipe_result_free(rowpipe_result *result);
 rowpipe_result *rowpipe_run(rowpipe_connection *connection, const char *chain, const rowpipe_array *input,
                             int axis, const rowpipe_job_options *options, rowpipe_error *error);
 
-/* Checks the chain and describes its result and its steps. No data moves, and the input needs none. */
+/* Checks the chain and describes its result and its steps. No data moves, and neither the input nor an
+ * operand needs any. */
 rowpipe_result *rowpipe_explain(rowpipe_connection *connection, const char *chain, const rowpipe_array *input,
                                 int axis, const rowpipe_job_options *options, rowpipe_error *error);
 
@@ -220,8 +255,8 @@ rowpipe_result *rowpipe_explain(rowpipe_connection *connection, const char *chai
 
 typedef struct rowpipe_job rowpipe_job;
 
-/* Does not wait. The arguments are copied, but the input's data and the result's memory are the job's until
- * rowpipe_wait returns. */
+/* Does not wait. The arguments are copied, but the data of the input and the operands, and the result's
+ * memory, are the job's until rowpipe_wait returns. */
 rowpipe_job *rowpipe_submit(rowpipe_connection *connection, const char *chain, const rowpipe_array *input,
                             int axis, const rowpipe_job_options *options, rowpipe_error *error);
 
@@ -256,8 +291,16 @@ rowpipe_interest rowpipe_connection_interest(const rowpipe_connection *connectio
  * block of (length, its rows) in C order. So where rows are contiguous, a piece is just those rows, one after
  * another.
  *
+ * Each array's pieces follow one another and never repeat a row, even under a stencil, so a pipe can feed
+ * them. Pieces of the input and of the result need not begin at the same rows.
+ *
+ * A stream cannot gather. So a Fortran stream is refused, before `begin`, if row order matters to its chain
+ * and two of its other axes are longer than 1. rowpipe_explain tells that beforehand.
+ *
  * A callback must not call the library on this connection. To fail the job, it fills `error` and returns
  * false. */
+
+#define ROWPIPE_WHOLE UINT64_MAX
 
 typedef struct rowpipe_stream {
     size_t size;
@@ -266,13 +309,26 @@ typedef struct rowpipe_stream {
     bool (*begin)(void *context, const rowpipe_result *result, rowpipe_error *error);
     /* Fills `piece` with these rows of the input. */
     bool (*read)(void *context, uint64_t first_row, uint64_t rows, void *piece, rowpipe_error *error);
-    /* Takes these rows of the result. They count only once the job has succeeded. */
+    /* Takes these rows of the result. They count only once the job has succeeded. A total comes once, as row
+     * 0, even of an input with no rows. */
     bool (*write)(void *context, uint64_t first_row, uint64_t rows, const void *piece, rowpipe_error *error);
     /* The callbacks can start again from row 0, so the job may be retried after its first piece. */
     bool repeatable;
+    /* Needed if an operand has no data. `operand` is its index among the options'.
+     *
+     * If its role is only streamed, this fills `piece` with what belongs to these rows of the input: the
+     * role's streamed_length samples for each, laid out as the input's piece is, whatever the operand's own
+     * order.
+     *
+     * If it is shared, this is called once, with `rows` ROWPIPE_WHOLE, for all of it in its own order.
+     *
+     * A job with no rows reads no operand. */
+    bool (*read_operand)(void *context, size_t operand, uint64_t first_row, uint64_t rows, void *piece,
+                         rowpipe_error *error);
 } rowpipe_stream;
 
-/* As rowpipe_run, but neither the input nor the result has data: it all goes through the callbacks. */
+/* As rowpipe_run, but neither the input nor the result has data: it all goes through the callbacks. An
+ * operand may have data or not. */
 rowpipe_result *rowpipe_run_stream(rowpipe_connection *connection, const char *chain,
                                    const rowpipe_array *input, int axis, const rowpipe_stream *stream,
                                    const rowpipe_job_options *options, rowpipe_error *error);
@@ -288,6 +344,7 @@ typedef struct rowpipe_report {
     uint64_t connections, jobs_running, jobs_done, jobs_failed;
     uint64_t pool_bytes, pool_used_bytes;
     uint64_t region_bytes, pinned_region_bytes; /* shared buffers, of all clients */
+    uint64_t operand_bytes;                     /* shared and kept operands, of all clients */
 } rowpipe_report;
 
 rowpipe_report *rowpipe_get_report(rowpipe_connection *connection, rowpipe_error *error);
@@ -301,9 +358,17 @@ typedef struct rowpipe_operation {
     const char *help;    /* the rest, as one paragraph */
 } rowpipe_operation;
 
+/* A named chain from the daemon's configuration, which may stand for a step. */
+typedef struct rowpipe_preset {
+    const char *name;
+    const char *chain;
+} rowpipe_preset;
+
 typedef struct rowpipe_catalogue {
     const rowpipe_operation *const *operations;
     size_t operation_count;
+    const rowpipe_preset *const *presets;
+    size_t preset_count;
 } rowpipe_catalogue;
 
 rowpipe_catalogue *rowpipe_get_catalogue(rowpipe_connection *connection, rowpipe_error *error);
