@@ -1,4 +1,4 @@
-/* The operations that choose columns. */
+/* The operations that choose or move columns, or their parts. */
 #include "kernels/cpu/tile.h"
 
 static void slice(const struct rp_stage *stage, struct rp_tile *tile)
@@ -25,5 +25,49 @@ static void pick(const struct rp_stage *stage, struct rp_tile *tile)
     swap_buffers(tile);
 }
 
+static void keep(const struct rp_stage *stage, struct rp_tile *tile)
+{
+    const struct rp_step *step = stage->step;
+    const size_t parts = parts_of(&step->in), end = step->slice.first + step->slice.count;
+    memset(tile->data, 0, step->slice.first * parts * sizeof(vec));
+    memset(tile->data + end * parts, 0, (step->in.length - end) * parts * sizeof(vec));
+}
+
+static void fftshift(const struct rp_stage *stage, struct rp_tile *tile)
+{
+    const struct rp_form *in = &stage->step->in;
+    const size_t moved = in->length / 2 * parts_of(in), rest = rp_form_values(in) - moved;
+    memcpy(tile->spare, tile->data + rest, moved * sizeof(vec));
+    memcpy(tile->spare + moved, tile->data, rest * sizeof(vec));
+    swap_buffers(tile);
+}
+
+static void real_part(const struct rp_stage *stage, struct rp_tile *tile)
+{
+    vec *x = tile->data;
+    for (size_t j = 0; j < stage->step->in.length; j++)
+        x[j] = x[2 * j];
+}
+
+static void imaginary_part(const struct rp_stage *stage, struct rp_tile *tile)
+{
+    const struct rp_form *in = &stage->step->in;
+    vec *x = tile->data;
+    for (size_t j = 0; j < in->length; j++)
+        x[j] = in->is_complex ? x[2 * j + 1] : splat(0);
+}
+
+static void conjugates(const struct rp_stage *stage, struct rp_tile *tile)
+{
+    cvec *z = (cvec *)tile->data;
+    for (size_t j = 0; j < stage->step->in.length; j++)
+        z[j].im = -z[j].im;
+}
+
 const struct rp_operation OPERATION(slice) = {.run = slice};
 const struct rp_operation OPERATION(pick) = {.run = pick};
+const struct rp_operation OPERATION(keep) = {.run = keep};
+const struct rp_operation OPERATION(fftshift) = {.run = fftshift};
+const struct rp_operation OPERATION(real) = {.run = real_part};
+const struct rp_operation OPERATION(imag) = {.run = imaginary_part};
+const struct rp_operation OPERATION(conj) = {.run = conjugates};

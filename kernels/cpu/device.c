@@ -1,7 +1,6 @@
 /* The CPU device: a pool of threads that share out the tiles of the chunks in flight. */
 #include <assert.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,13 +16,18 @@
 #define SCRATCH_BYTES (32 * RP_MIB)
 /* From this many values on, a tile has left the cache and its empty lanes cost time. */
 #define LONG_ROW 16384
+/* A claim computes its halo again, so it is at least this many times as long. */
+#define CLAIM_HALOS 8
+/* The most that a thread may carry across rows, unless that is only a few of them. */
+#define CARRIED_BYTES RP_GIB
+#define FEW_ROWS 4
 
 /* A chunk in flight. */
 struct task {
     struct rp_link link; /* in `open` while it may have rows to claim, in `spare` once it is done */
     struct rp_chunk *chunk;
     const struct rp_variant *variant;
-    uint64_t claim_rows;
+    uint64_t claim_rows, scratch_bytes;
     unsigned workers; /* those that have joined it and not yet left */
     atomic_uint_fast64_t next_row;
 };
@@ -58,9 +62,11 @@ static uint64_t tile_bytes(const struct rp_cpu_program *program, const struct rp
     return program->room * variant->vector_bytes;
 }
 
-static uint64_t scratch_bytes(const struct rp_cpu_program *program, const struct rp_variant *variant)
+static uint64_t scratch_bytes(const struct rp_chunk *chunk, const struct rp_variant *variant)
 {
-    return rp_round_up(RP_CPU_STRIP_BYTES + 2 * tile_bytes(program, variant), RP_CPU_ALIGNMENT);
+    const struct rp_cpu_program *program = rp_cpu_program_of(chunk);
+    const uint64_t carried = variant->carried_bytes(program->base.plan, chunk->count);
+    return rp_round_up(RP_CPU_STRIP_BYTES + 2 * tile_bytes(program, variant) + carried, RP_CPU_ALIGNMENT);
 }
 
 /* Variants round differently, so the choice must not depend on what else is running. */
@@ -69,18 +75,37 @@ static const struct rp_variant *choose_variant(const struct cpu *cpu, const stru
     const struct rp_cpu_program *program = rp_cpu_program_of(chunk);
     const bool is_double = program->base.plan->is_double;
     const struct rp_variant *wide = cpu->isa->variants[is_double];
-    const bool few_long_rows =
-        program->room >= LONG_ROW && chunk->input.span.count <= rp_divide_up(wide->lanes, 8);
-    if (few_long_rows || scratch_bytes(program, wide) > SCRATCH_BYTES)
+    const bool few_long_rows = program->room >= LONG_ROW && chunk->count <= rp_divide_up(wide->lanes, 8);
+    if (few_long_rows || scratch_bytes(chunk, wide) > SCRATCH_BYTES)
         return rp_isa_scalar()->variants[is_double];
     return wide;
 }
 
-/* A power of two, so that in frame-major data threads meet at the edges of cache lines. */
-static uint64_t rows_to_claim(const struct rp_cpu_program *program, const struct rp_variant *variant)
+static const char *address_of(const struct rp_view *view, enum rp_type type, uint64_t row)
 {
+    return (const char *)view->data + rp_span_locate(&view->span, row).offset * rp_type_size(type);
+}
+
+static bool is_in_place(const struct rp_chunk *chunk)
+{
+    const struct rp_plan *plan = chunk->program->plan;
+    const uint64_t own = rp_min(plan->halo.before, chunk->first) - chunk->before.span.count;
+    return address_of(&chunk->input, plan->load.type, own) ==
+           address_of(&chunk->result, plan->result_type, 0);
+}
+
+/* One thread takes all the rows where their order counts: in a total, and where one claim's result would
+ * overwrite another's halo. Otherwise a power of two, so that in frame-major data threads meet at the edges
+ * of cache lines. */
+static uint64_t rows_to_claim(const struct rp_chunk *chunk, const struct rp_variant *variant)
+{
+    const struct rp_cpu_program *program = rp_cpu_program_of(chunk);
+    const struct rp_plan *plan = program->base.plan;
+    const uint64_t halo = plan->halo.before + plan->halo.after;
+    if (plan->total || (halo && is_in_place(chunk)))
+        return chunk->count;
     uint64_t tiles = 1;
-    while (tiles * tile_bytes(program, variant) < CLAIM_BYTES)
+    while (tiles * tile_bytes(program, variant) < CLAIM_BYTES || tiles * variant->lanes < CLAIM_HALOS * halo)
         tiles *= 2;
     return tiles * variant->lanes;
 }
@@ -106,14 +131,13 @@ static bool reserve_scratch(struct worker *worker, uint64_t bytes)
 static bool run_claims(struct worker *worker, struct task *task)
 {
     const struct rp_chunk *chunk = task->chunk;
-    const uint64_t rows = chunk->input.span.count,
-                   bytes = scratch_bytes(rp_cpu_program_of(chunk), task->variant);
+    const uint64_t rows = chunk->count;
     for (;;) {
         const uint64_t first =
             atomic_fetch_add_explicit(&task->next_row, task->claim_rows, memory_order_relaxed);
         if (first >= rows)
             break;
-        if (!reserve_scratch(worker, bytes))
+        if (!reserve_scratch(worker, task->scratch_bytes))
             return false;
         task->variant->run(chunk, first, rp_min(task->claim_rows, rows - first), worker->scratch);
     }
@@ -127,7 +151,7 @@ static struct task *find_task(struct cpu *cpu)
 {
     RP_LIST_EACH (link, &cpu->open) {
         struct task *task = RP_CONTAINER(link, struct task, link);
-        if (atomic_load_explicit(&task->next_row, memory_order_relaxed) < task->chunk->input.span.count)
+        if (atomic_load_explicit(&task->next_row, memory_order_relaxed) < task->chunk->count)
             return task;
     }
     return NULL;
@@ -148,7 +172,7 @@ static void join_task(struct worker *worker, struct task *task)
 
     if (!ran)
         rp_error_set(&chunk->error, RP_FAILED, "out of memory: a thread needs %s to work on rows this long",
-                     rp_bytes_text(scratch_bytes(rp_cpu_program_of(chunk), task->variant)).text);
+                     rp_bytes_text(task->scratch_bytes).text);
     rp_list_remove(&task->link);
     if (--task->workers > 0)
         return;
@@ -181,8 +205,8 @@ static void cpu_submit(struct rp_device *device, struct rp_chunk *chunk)
 {
     struct cpu *cpu = cpu_of(device);
     const struct rp_variant *variant = choose_variant(cpu, chunk);
-    const uint64_t claim_rows = rows_to_claim(rp_cpu_program_of(chunk), variant);
-    const uint64_t wanted = rp_min(rp_divide_up(chunk->input.span.count, claim_rows), cpu->worker_count);
+    const uint64_t claim_rows = rows_to_claim(chunk, variant), bytes = scratch_bytes(chunk, variant);
+    const uint64_t wanted = rp_min(rp_divide_up(chunk->count, claim_rows), cpu->worker_count);
     chunk->error.code = RP_OK;
     chunk->error.message[0] = '\0';
 
@@ -192,6 +216,7 @@ static void cpu_submit(struct rp_device *device, struct rp_chunk *chunk)
     task->chunk = chunk;
     task->variant = variant;
     task->claim_rows = claim_rows;
+    task->scratch_bytes = bytes;
     atomic_store_explicit(&task->next_row, 0, memory_order_relaxed);
     rp_list_append(&cpu->open, &task->link);
     /* Under the lock, because once the chunk is done the device may be closed. */
@@ -203,6 +228,14 @@ static void cpu_submit(struct rp_device *device, struct rp_chunk *chunk)
 static struct rp_program *cpu_prepare(struct rp_device *device, const struct rp_plan *plan,
                                       uint64_t chunk_rows, struct rp_error *error)
 {
+    const uint64_t carried = rp_isa_scalar()->variants[plan->is_double]->carried_bytes(plan, chunk_rows);
+    if (carried > CARRIED_BYTES && carried / FEW_ROWS > plan->widest_bytes) {
+        rp_error_set(error, RP_LIMIT,
+                     "the chain's stencils would keep %s of rows, past the CPU device's limit of %s; use "
+                     "fewer taps, or shorter rows",
+                     rp_bytes_text(carried).text, rp_bytes_text(CARRIED_BYTES).text);
+        return NULL;
+    }
     struct rp_cpu_program *program =
         rp_cpu_program_make(plan, cpu_of(device)->isa->variants[plan->is_double], error);
     return program ? &program->base : NULL;
@@ -236,12 +269,6 @@ static const struct rp_device_ops cpu_ops = {
     .close = cpu_close,
 };
 
-static unsigned usable_cores(void)
-{
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (unsigned)CPU_COUNT(&cores) : 1;
-}
-
 static bool start_workers(struct cpu *cpu, unsigned threads, struct rp_error *error)
 {
     cpu->tasks = calloc(cpu->base.depth, sizeof *cpu->tasks);
@@ -270,7 +297,7 @@ struct rp_device *rp_cpu_open(const struct rp_cpu_options *options, struct rp_er
         rp_error_set(error, RP_FAILED, "out of memory");
         return NULL;
     }
-    const unsigned threads = options->threads ? options->threads : usable_cores();
+    const unsigned threads = options->threads ? options->threads : rp_core_count();
     *cpu = (struct cpu){
         /* A chunk of long rows is work for one thread alone, and the next should already be waiting. */
         .base = {.ops = &cpu_ops, .depth = threads + 2},

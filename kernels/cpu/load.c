@@ -8,14 +8,6 @@
 /* The rows of a larger tile are long enough for the processor to follow by itself. */
 #define MOST_AHEAD_BYTES (64 * RP_KIB)
 
-#if RP_LANES == 1
-#define VECTOR_OF(type) type
-#define CONVERT(from, type) ((type)(from))
-#else
-#define VECTOR_OF(type) type __attribute__((vector_size(RP_LANES * sizeof(type))))
-#define CONVERT(from, type) __builtin_convertvector(from, VECTOR_OF(type))
-#endif
-
 typedef VECTOR_OF(int32_t) integers;
 
 #define READ(type, from)                        \
@@ -106,26 +98,27 @@ static void fill_strip(struct rp_loader *loader, uint64_t first, const char *fro
 }
 
 /* Frame-major: the rows lie side by side, so each column is a vector already. */
-static void load_frames(struct rp_loader *loader, struct rp_tile *tile, struct rp_row_place place)
+static void load_frames(struct rp_loader *loader, uint64_t first, struct rp_row_place place, vec *data)
 {
     const struct rp_slice *slice = loader->slice;
-    const char *from = loader->start + (place.offset + slice->first * place.stride) * loader->sample_size;
+    const char *from =
+        (const char *)loader->view->data + (place.offset + slice->first * place.stride) * loader->sample_size;
     size_t pitch = slice->stride * place.stride * loader->sample_size;
 
-    const uint64_t available = rp_min(place.neighbours, loader->end - tile->first);
-    if (tile->first >= loader->strip_end && available * loader->sample_size >= STRIP_WIDTH &&
+    const uint64_t available = rp_min(place.neighbours, loader->end - first);
+    if (loader->strip && first >= loader->strip_end && available * loader->sample_size >= STRIP_WIDTH &&
         slice->count <= RP_CPU_STRIP_BYTES / STRIP_WIDTH)
-        fill_strip(loader, tile->first, from, pitch, available);
-    if (tile->first < loader->strip_end) {
-        from = loader->strip + (tile->first - loader->strip_first) * loader->sample_size;
+        fill_strip(loader, first, from, pitch, available);
+    if (first < loader->strip_end) {
+        from = loader->strip + (first - loader->strip_first) * loader->sample_size;
         pitch = STRIP_WIDTH;
     }
 
     for (size_t part = 0; part < loader->parts; part++)
-        convert(loader->value_type, from + part * LANES * loader->value_size, pitch, tile->data + part,
+        convert(loader->value_type, from + part * LANES * loader->value_size, pitch, data + part,
                 loader->parts, slice->count);
     if (loader->parts == 2) {
-        cvec *z = (cvec *)tile->data;
+        cvec *z = (cvec *)data;
         for (size_t j = 0; j < slice->count; j++)
             z[j] = split_parts(z[j].re, z[j].im);
     }
@@ -133,14 +126,15 @@ static void load_frames(struct rp_loader *loader, struct rp_tile *tile, struct r
 
 /* Row-major: takes squares of LANES rows by LANES values, and turns them. The last may overlap its neighbour.
  */
-static void load_rows(struct rp_loader *loader, struct rp_tile *tile, struct rp_row_place place)
+static void load_rows(struct rp_loader *loader, uint64_t first, size_t rows, struct rp_row_place place,
+                      vec *data)
 {
     const size_t values = loader->slice->count * loader->parts,
-                 pitch = loader->span->length * loader->sample_size;
-    const size_t rows = tile->rows, size = loader->value_size;
-    const char *start = loader->start + (place.offset + loader->slice->first) * loader->sample_size;
+                 pitch = loader->view->span.length * loader->sample_size;
+    const size_t size = loader->value_size;
+    const char *start =
+        (const char *)loader->view->data + (place.offset + loader->slice->first) * loader->sample_size;
     const bool is_plain = loader->value_type == NATIVE_TYPE && rows == LANES;
-    vec *data = tile->data;
 
     for (size_t next = 0; next < values; next += LANES) {
         const size_t j = rp_min(next, values - LANES);
@@ -161,7 +155,7 @@ static void load_rows(struct rp_loader *loader, struct rp_tile *tile, struct rp_
         for (size_t lane = 0; lane < LANES; lane++)
             data[j + lane] = square[lane];
     }
-    if (tile->first + 2 * LANES <= loader->end && LANES * values * size <= MOST_AHEAD_BYTES)
+    if (first + 2 * LANES <= loader->end && LANES * values * size <= MOST_AHEAD_BYTES)
         loader->ahead = (struct rp_lookahead){start + LANES * pitch, values * size, pitch, LANES,
                                               rp_divide_up(LANES, loader->steps)};
 }
@@ -172,16 +166,30 @@ struct cursors {
     size_t pitch[LANES];
 };
 
-static struct cursors cursors_of(const struct rp_loader *loader, const struct rp_tile *tile, size_t part)
+/* Points lanes at those of the tile's rows that lie in a view. `first` counts the view's rows. */
+static void aim(struct cursors *cursors, const struct rp_loader *loader, const struct rp_view *view,
+                int64_t first)
 {
+    if (!view->span.count || !overlaps((struct rp_rows){0, (int64_t)view->span.count}, first, RP_LANES))
+        return;
+    const size_t skipped = first < 0 ? (size_t)-first : 0;
+    const uint64_t row = (uint64_t)first + skipped;
     struct rp_row_place places[LANES];
-    locate_lanes(tile, loader->span, places);
-    struct cursors cursors;
-    for (size_t lane = 0; lane < LANES; lane++) {
-        const uint64_t offset = places[lane].offset + loader->slice->first * places[lane].stride;
-        cursors.at[lane] = loader->start + offset * loader->sample_size + part * loader->value_size;
-        cursors.pitch[lane] = loader->slice->stride * places[lane].stride * loader->sample_size;
+    locate_lanes(&view->span, row, rp_min(LANES - skipped, view->span.count - row), places);
+    for (size_t lane = cursors->at[0] ? skipped : 0; lane < LANES; lane++) {
+        const struct rp_row_place place = places[lane > skipped ? lane - skipped : 0];
+        const uint64_t offset = place.offset + loader->slice->first * place.stride;
+        cursors->at[lane] = (const char *)view->data + offset * loader->sample_size;
+        cursors->pitch[lane] = loader->slice->stride * place.stride * loader->sample_size;
     }
+}
+
+static struct cursors cursors_of(const struct rp_loader *loader, int64_t first)
+{
+    struct cursors cursors = {0};
+    aim(&cursors, loader, loader->before, first + (int64_t)loader->before->span.count);
+    aim(&cursors, loader, loader->view, first);
+    aim(&cursors, loader, loader->after, first - (int64_t)loader->view->span.count);
     return cursors;
 }
 
@@ -244,40 +252,75 @@ static void load_rebased(const struct rp_loader *loader, const struct cursors *c
                 (real)(wide_value(type, cursors->at[lane] + j * cursors->pitch[lane]) - bases[lane]);
 }
 
-struct rp_loader rp_loader_of(const struct rp_chunk *chunk, uint64_t end, void *strip)
+static struct rp_loader plain_loader(const struct rp_view *view, enum rp_type type,
+                                     const struct rp_slice *slice)
 {
-    const struct rp_plan *plan = chunk->program->plan;
-    const enum rp_type type = plan->load.type;
-    const size_t parts = rp_type_is_complex(type) ? 2 : 1;
+    static const struct rp_view empty;
+    const size_t parts = rp_type_is_complex(type) ? 2 : 1, size = rp_type_size(type);
     return (struct rp_loader){
-        .start = chunk->input.data,
-        .span = &chunk->input.span,
-        .slice = &plan->load.slice,
-        .rebase = plan->load.rebase,
+        .before = &empty,
+        .view = view,
+        .after = &empty,
+        .slice = slice,
         .value_type = type == RP_C64    ? RP_F32
                       : type == RP_C128 ? RP_F64
                                         : type,
         .parts = parts,
-        .value_size = rp_type_size(type) / parts,
-        .sample_size = rp_type_size(type),
-        .end = end,
-        .steps = rp_max(plan->step_count, 1),
-        .strip = strip,
+        .value_size = size / parts,
+        .sample_size = size,
     };
 }
 
-void rp_loader_fill(struct rp_loader *loader, struct rp_tile *tile)
+struct rp_loader rp_loader_of(const struct rp_tile *tile, void *strip)
 {
-    const struct rp_row_place place = rp_span_locate(loader->span, tile->first);
-    const bool in_rows = loader->span->inner == 1 && loader->slice->stride == 1;
-    if (!loader->rebase && place.neighbours >= LANES) {
-        load_frames(loader, tile, place);
-    } else if (!loader->rebase && in_rows && loader->slice->count * loader->parts >= LANES) {
-        load_rows(loader, tile, place);
-    } else {
-        for (size_t part = 0; part < loader->parts; part++) {
-            const struct cursors cursors = cursors_of(loader, tile, part);
-            (loader->rebase ? load_rebased : load_scattered)(loader, &cursors, tile->data + part);
-        }
+    const struct rp_chunk *chunk = tile->chunk;
+    const struct rp_plan *plan = chunk->program->plan;
+    struct rp_loader loader = plain_loader(&chunk->input, plan->load.type, &plan->load.slice);
+    loader.before = &chunk->before;
+    loader.after = &chunk->after;
+    loader.view_first = tile->held.begin + (int64_t)chunk->before.span.count;
+    loader.rebase = plan->load.rebase;
+    loader.end = rp_min((uint64_t)(tile->wanted.end - loader.view_first), chunk->input.span.count);
+    loader.steps = rp_max(plan->step_count, 1);
+    loader.strip = strip;
+    return loader;
+}
+
+/* False where the tile's rows lie in no way that is quick. */
+static bool load_quickly(struct rp_loader *loader, uint64_t first, vec *to)
+{
+    const struct rp_span *span = &loader->view->span;
+    if (loader->rebase || (first + LANES > span->count && loader->after->span.count))
+        return false;
+    const struct rp_row_place place = rp_span_locate(span, first);
+    if (place.neighbours >= LANES)
+        load_frames(loader, first, place, to);
+    else if (span->inner == 1 && loader->slice->stride == 1 && loader->slice->count * loader->parts >= LANES)
+        load_rows(loader, first, rp_min(LANES, span->count - first), place, to);
+    else
+        return false;
+    return true;
+}
+
+void rp_loader_fill(struct rp_loader *loader, int64_t first, vec *to)
+{
+    first -= loader->view_first;
+    if (first >= 0 && load_quickly(loader, (uint64_t)first, to))
+        return;
+    struct cursors cursors = cursors_of(loader, first);
+    for (size_t part = 0; part < loader->parts; part++) {
+        (loader->rebase ? load_rebased : load_scattered)(loader, &cursors, to + part);
+        for (size_t lane = 0; lane < LANES; lane++)
+            cursors.at[lane] += loader->value_size;
     }
+}
+
+void rp_load_streamed(const struct rp_tile *tile, const struct rp_use *use, vec *to)
+{
+    const struct rp_chunk *chunk = tile->chunk;
+    const struct rp_slice whole = {0, 1, use->length};
+    struct rp_loader loader = plain_loader(&chunk->operands[use->index].streamed,
+                                           chunk->program->plan->operands[use->index].type, &whole);
+    loader.view_first = tile->held.begin;
+    rp_loader_fill(&loader, tile->first, to);
 }

@@ -14,16 +14,16 @@ struct rp_lookahead {
 
 /* A value is a real sample, or one part of a complex one. Sizes are in bytes. */
 struct rp_loader {
-    const char *start;
-    const struct rp_span *span;
+    const struct rp_view *before, *view, *after; /* the outer two are empty unless the halo is a copy */
+    int64_t view_first;                          /* the middle one's first row, as tiles count */
     const struct rp_slice *slice;
     bool rebase;
     enum rp_type value_type;
     size_t parts, value_size, sample_size;
-    uint64_t end; /* the row after the run's last */
+    uint64_t end; /* the row after the run's last; this and what follows count the view's rows */
     size_t steps;
 
-    /* A copy of frame-major rows [strip_first, strip_end), in RP_CPU_STRIP_BYTES. */
+    /* A copy of frame-major rows [strip_first, strip_end), in RP_CPU_STRIP_BYTES; or NULL. */
     char *strip;
     uint64_t strip_first, strip_end;
 
@@ -32,8 +32,14 @@ struct rp_loader {
 
 #define rp_loader_of PER_VARIANT(rp_loader_of)
 #define rp_loader_fill PER_VARIANT(rp_loader_fill)
-struct rp_loader rp_loader_of(const struct rp_chunk *chunk, uint64_t end, void *strip);
-void rp_loader_fill(struct rp_loader *loader, struct rp_tile *tile);
+#define rp_load_streamed PER_VARIANT(rp_load_streamed)
+
+/* Of the input, for the run that begins with this tile. */
+struct rp_loader rp_loader_of(const struct rp_tile *tile, void *strip);
+/* Some lane's row must be held. The lanes of the others repeat one that is. */
+void rp_loader_fill(struct rp_loader *loader, int64_t first, vec *to);
+/* The operand's rows that go with the tile's. */
+void rp_load_streamed(const struct rp_tile *tile, const struct rp_use *use, vec *to);
 
 /* Call before each step. A processor waits on only a few lines at once, so asking for a whole tile in one go
  * would stall it; spread like this, memory works while the steps do. */

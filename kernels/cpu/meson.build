@@ -1,19 +1,30 @@
 tile_sources = files(
+  'arithmetic.c',
   'columns.c',
+  'escape.c',
   'fft.c',
   'fit.c',
   'load.c',
+  'matmul.c',
+  'operand.c',
   'phase.c',
   'phasefit.c',
+  'reduce.c',
+  'stencil.c',
   'store.c',
+  'total.c',
   'transform.c',
   'variant.c',
+  'wide.c',
   'window.c',
 )
+double_sources = files('lut.c', 'map.c')
 
 # Each has vectors of its own width: GCC splits wider ones badly. isa.c asks the processor for the same features.
 isas = []
+vector_math_dep = []
 if host_machine.cpu_family() == 'x86_64'
+  vector_math_dep = cc.find_library('mvec')
   avx2 = ['-mavx2', '-mfma', '-ffp-contract=fast']
   avx512 = avx2 + ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl']
   isas += [['avx2', {'f32': 8, 'f64': 4}, avx2], ['avx512', {'f32': 16, 'f64': 8}, avx512]]
@@ -25,7 +36,7 @@ foreach isa : isas
   foreach precision, lanes : isa[1]
     variants += static_library(
       '@0@_@1@'.format(isa[0], precision),
-      tile_sources + (lanes == 1 ? files('fft_plan.c') : []),
+      tile_sources + (lanes == 1 ? files('fft_plan.c') : []) + (precision == 'f64' ? double_sources : []),
       c_args: isa[2] + [
         '-DRP_ISA=' + isa[0],
         '-DRP_LANES=@0@'.format(lanes),
@@ -39,7 +50,7 @@ foreach isa : isas
 endforeach
 
 cpu_dep = declare_dependency(
-  dependencies: chain_dep,
+  dependencies: [chain_dep, vector_math_dep],
   link_with: static_library(
     'cpu',
     files('device.c', 'isa.c', 'program.c'),

@@ -29,6 +29,8 @@ static uint64_t widest_values(const struct rp_plan *plan)
         const struct rp_step *step = &plan->steps[each];
         if (step->kernel != RP_KERNEL_NONE)
             values = rp_max(values, rp_form_values(&step->out));
+        if (step->operand.is_complex) /* it is laid out in the spare buffer */
+            values = rp_max(values, 2 * step->in.length);
     }
     return values;
 }
@@ -48,10 +50,9 @@ struct rp_cpu_program *rp_cpu_program_make(const struct rp_plan *plan, const str
     if (program) {
         program->base = (struct rp_program){plan, bytes};
         program->room = room;
-        if (variant->prepare(program, error))
+        if (variant->prepare(program))
             return program;
         rp_cpu_program_free(program);
-        return NULL;
     }
     rp_error_set(error, RP_FAILED, "out of memory for the chain's tables");
     return NULL;

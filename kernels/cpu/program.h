@@ -25,8 +25,11 @@ struct rp_variant {
     unsigned lanes;
     unsigned vector_bytes;
     /* Fills the program's stages. False when memory runs out. */
-    bool (*prepare)(struct rp_cpu_program *program, struct rp_error *error);
-    /* Runs `rows` of the chunk's rows. The scratch is aligned, and holds a strip, then two tile buffers. */
+    bool (*prepare)(struct rp_cpu_program *program);
+    /* What the steps across rows keep from tile to tile, in a run of so many rows. */
+    uint64_t (*carried_bytes)(const struct rp_plan *plan, uint64_t rows);
+    /* Runs `rows` of the chunk's own rows. The scratch is aligned, and holds a strip, two tile buffers, and
+     * what is carried. */
     void (*run)(const struct rp_chunk *chunk, uint64_t first, uint64_t rows, void *scratch);
 };
 

@@ -40,7 +40,7 @@ static void store_scattered(const struct rp_tile *tile, const struct rp_form *fo
                             const struct rp_view *view)
 {
     struct rp_row_place places[LANES];
-    locate_lanes(tile, &view->span, places);
+    locate_lanes(&view->span, tile->first, tile->rows, places);
     const size_t parts = parts_of(form);
     for (size_t value = 0; value < form->length * parts; value++) {
         const size_t j = parts == 2 ? value / 2 : value;

@@ -5,10 +5,19 @@
 #include "kernels/cpu/program.h"
 #include "kernels/cpu/vector.h"
 
+/* Rows count from the chunk's own first, so those of the halo before it are negative. */
+struct rp_rows {
+    int64_t begin, end;
+};
+
 struct rp_tile {
     vec *data, *spare; /* each has the program's room */
-    uint64_t first;    /* among the chunk's rows */
-    size_t rows;       /* the lanes past these hold values that are never stored */
+    const struct rp_chunk *chunk;
+    int64_t first;         /* the first lane's row */
+    size_t rows;           /* lanes that reach the result; the rest hold values that are never stored */
+    struct rp_rows held;   /* the chunk's rows, and as much halo as the array has */
+    struct rp_rows wanted; /* those that the run's result depends on, at this step */
+    vec *carried;          /* this step's memory from tile to tile, zero at first; see across.h */
 };
 
 struct rp_operation {
@@ -16,6 +25,7 @@ struct rp_operation {
     bool (*prepare)(struct rp_cpu_program *program, struct rp_stage *stage);
     /* Turns the tile's data from the step's input into its output. */
     void (*run)(const struct rp_stage *stage, struct rp_tile *tile);
+    bool sees_every_tile; /* even one that holds no wanted row */
 };
 
 /* Defines or names an operation, for the table in variant.c. */
@@ -38,17 +48,34 @@ static inline size_t parts_of(const struct rp_form *form)
     return form->is_complex ? 2 : 1;
 }
 
-/* Where each of the tile's rows lies. Lanes past them repeat the last. */
-static inline void locate_lanes(const struct rp_tile *tile, const struct rp_span *span,
+static inline bool overlaps(struct rp_rows rows, int64_t first, int64_t count)
+{
+    return first < rows.end && first + count > rows.begin;
+}
+
+static inline bool is_wanted(const struct rp_tile *tile)
+{
+    return overlaps(tile->wanted, tile->first, RP_LANES) && overlaps(tile->held, tile->first, RP_LANES);
+}
+
+/* Gives the first `count` columns imaginary parts, in place, if rows of this form have none. */
+static inline void make_complex(vec *data, const struct rp_form *form, size_t count)
+{
+    for (size_t j = form->is_complex ? 0 : count; j-- > 0;)
+        ((cvec *)data)[j] = (cvec){data[j], splat(0)};
+}
+
+/* Where `rows` of the span's rows lie, from `first` on. Lanes past them repeat the last. */
+static inline void locate_lanes(const struct rp_span *span, uint64_t first, size_t rows,
                                 struct rp_row_place places[LANES])
 {
-    struct rp_row_place place = rp_span_locate(span, tile->first);
+    struct rp_row_place place = rp_span_locate(span, first);
     places[0] = place;
     for (size_t lane = 1; lane < LANES; lane++) {
-        if (lane < tile->rows && span->inner == 1)
+        if (lane < rows && span->inner == 1)
             place.offset += span->length;
-        else if (lane < tile->rows)
-            place = rp_span_locate(span, tile->first + lane);
+        else if (lane < rows)
+            place = rp_span_locate(span, first + lane);
         places[lane] = place;
     }
 }

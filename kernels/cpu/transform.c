@@ -9,13 +9,14 @@ struct real_transform {
     struct factor twiddles[];
 };
 
-/* A slice that comes next, as in the band job, spares the work on the bins that it drops. */
+/* A slice that follows rfft, as in the band job, spares the work on the bins that it drops. */
 static void choose_pairs(struct real_transform *transform, const struct rp_plan *plan,
                          const struct rp_step *step)
 {
     const size_t half = step->transform.n / 2;
     size_t low = 0, high = half;
-    if (step + 1 < plan->steps + plan->step_count && step[1].kernel == RP_KERNEL_SLICE) {
+    if (step->kernel == RP_KERNEL_RFFT && step + 1 < plan->steps + plan->step_count &&
+        step[1].kernel == RP_KERNEL_SLICE) {
         low = step[1].slice.first;
         high = low + (step[1].slice.count - 1) * step[1].slice.stride;
     }
@@ -23,7 +24,8 @@ static void choose_pairs(struct real_transform *transform, const struct rp_plan 
     transform->last_pair = rp_min(half / 2, rp_min(high, half - low));
 }
 
-static bool prepare_rfft(struct rp_cpu_program *program, struct rp_stage *stage)
+/* Either way between n real samples and their bins. */
+static bool prepare_real(struct rp_cpu_program *program, struct rp_stage *stage)
 {
     const size_t n = stage->step->transform.n, pairs = n % 2 ? 0 : n / 4 + 1;
     struct real_transform *transform =
@@ -35,7 +37,9 @@ static bool prepare_rfft(struct rp_cpu_program *program, struct rp_stage *stage)
         transform->twiddles[k] = (struct factor){root.im / 2, -root.re / 2};
     }
     choose_pairs(transform, program->base.plan, stage->step);
-    transform->fft = n % 2 ? rp_fft_make(program, n, true) : rp_fft_make(program, n / 2, false);
+    program->room = rp_max(program->room, n + 2);
+    const bool takes_real = stage->step->kernel != RP_KERNEL_IRFFT;
+    transform->fft = n % 2 ? rp_fft_make(program, n, takes_real) : rp_fft_make(program, n / 2, false);
     stage->tables = transform;
     return transform->fft;
 }
@@ -86,4 +90,111 @@ static void rfft(const struct rp_stage *stage, struct rp_tile *tile)
         tile->data[0] = tile->data[1] = absolute(tile->data[0]) * 0;
 }
 
-const struct rp_operation OPERATION(rfft) = {prepare_rfft, rfft};
+/* Cuts or pads the row to `count` complex points. */
+static cvec *take_points(const struct rp_form *in, struct rp_tile *tile, size_t count)
+{
+    const size_t given = rp_min(in->length, count);
+    cvec *z = (cvec *)tile->data;
+    make_complex(tile->data, in, given);
+    memset(z + given, 0, (count - given) * sizeof *z);
+    return z;
+}
+
+static bool prepare_fft(struct rp_cpu_program *program, struct rp_stage *stage)
+{
+    if (!stage->step->in.is_complex)
+        return prepare_real(program, stage);
+    stage->tables = rp_fft_make(program, stage->step->transform.n, false);
+    return stage->tables;
+}
+
+static void fft_of_real(const struct rp_stage *stage, struct rp_tile *tile)
+{
+    const size_t n = stage->step->transform.n;
+    rfft(stage, tile);
+    cvec *bins = (cvec *)tile->data;
+    for (size_t k = n / 2 + 1; k < n; k++)
+        bins[k] = conjugate(bins[n - k]);
+}
+
+static void fft_of_complex(const struct rp_stage *stage, struct rp_tile *tile)
+{
+    const struct rp_fft *fft = stage->tables;
+    cvec *z = take_points(&stage->step->in, tile, fft->length), *bins = (cvec *)tile->spare;
+    rp_fft_run(fft, z, bins);
+    for (size_t k = 0; k < fft->length; k++)
+        bins[k] = z[fft->places[k]];
+    if (stage->step->transform.zero_dc)
+        bins[0].re = bins[0].im = absolute(bins[0].re) * 0 + absolute(bins[0].im) * 0;
+    swap_buffers(tile);
+}
+
+static void forward(const struct rp_stage *stage, struct rp_tile *tile)
+{
+    (stage->step->in.is_complex ? fft_of_complex : fft_of_real)(stage, tile);
+}
+
+/* The inverse transform is the forward one read backwards, over n. */
+static void inverse(const struct rp_stage *stage, struct rp_tile *tile)
+{
+    const size_t n = stage->step->transform.n;
+    const vec scale = splat((real)(1 / (double)n));
+    forward(stage, tile);
+    cvec *z = (cvec *)tile->data;
+    z[0] = scaled(z[0], scale);
+    for (size_t j = 1; j <= n / 2; j++) {
+        const cvec low = z[j], high = z[n - j];
+        z[j] = scaled(high, scale);
+        z[n - j] = scaled(low, scale);
+    }
+}
+
+/* Undoes rfft_of_even. The points go in backwards, so that the forward transform inverts. */
+static void irfft_of_even(const struct real_transform *transform, cvec *z, cvec *samples)
+{
+    const size_t half = transform->fft->length;
+    const uint32_t *places = transform->fft->places;
+    z[0] = scaled((cvec){z[0].re + z[half].re, z[0].re - z[half].re}, splat((real)0.5));
+    for (size_t k = 1; k <= half / 2; k++) {
+        const struct factor back = {transform->twiddles[k].re, -transform->twiddles[k].im};
+        const cvec a = z[k], b = conjugate(z[half - k]);
+        const cvec even = scaled(plus(a, b), splat((real)0.5)), odd = times(minus(a, b), back);
+        z[half - k] = plus(even, odd);
+        z[k] = (cvec){even.re - odd.re, odd.im - even.im};
+    }
+    rp_fft_run(transform->fft, z, samples);
+    const vec scale = splat((real)(1 / (double)half));
+    for (size_t j = 0; j < half; j++)
+        samples[j] = scaled(z[places[j]], scale);
+}
+
+static void irfft_of_odd(const struct rp_fft *fft, cvec *z, vec *samples)
+{
+    const size_t n = fft->length;
+    z[0].im = splat(0);
+    for (size_t k = 1; k <= n / 2; k++) {
+        z[n - k] = z[k];
+        z[k].im = -z[k].im;
+    }
+    rp_fft_run(fft, z, (cvec *)samples);
+    const real scale = (real)(1 / (double)n);
+    for (size_t j = 0; j < n; j++)
+        samples[j] = z[fft->places[j]].re * scale;
+}
+
+static void irfft(const struct rp_stage *stage, struct rp_tile *tile)
+{
+    const struct real_transform *transform = stage->tables;
+    const size_t n = stage->step->transform.n;
+    cvec *bins = take_points(&stage->step->in, tile, n / 2 + 1);
+    if (n % 2)
+        irfft_of_odd(transform->fft, bins, tile->spare);
+    else
+        irfft_of_even(transform, bins, (cvec *)tile->spare);
+    swap_buffers(tile);
+}
+
+const struct rp_operation OPERATION(rfft) = {prepare_real, rfft};
+const struct rp_operation OPERATION(irfft) = {prepare_real, irfft};
+const struct rp_operation OPERATION(fft) = {prepare_fft, forward};
+const struct rp_operation OPERATION(ifft) = {prepare_fft, inverse};

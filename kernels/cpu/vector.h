@@ -24,19 +24,25 @@ typedef int32_t real_bits;
 #define VECTOR_BYTES (RP_LANES * REAL_BYTES)
 
 #if RP_LANES == 1 /* GCC keeps a vector of one lane in integer registers */
-typedef real vec;
-typedef real_bits mask;
+#define VECTOR_OF(type) type
+#define CONVERT(from, type) ((type)(from))
+#define LANE(v, lane) (v)
 #else
-typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
-typedef real_bits mask __attribute__((vector_size(VECTOR_BYTES)));
+#define VECTOR_OF(type) type __attribute__((vector_size(RP_LANES * sizeof(type))))
+#define CONVERT(from, type) __builtin_convertvector(from, VECTOR_OF(type))
+#define LANE(v, lane) (v)[lane]
 #endif
+
+typedef VECTOR_OF(real) vec;
+typedef VECTOR_OF(real_bits) mask;
 
 #define JOIN_NOW(a, b, c) a##b##c
 #define JOIN(a, b, c) JOIN_NOW(a, b, c)
 
 /* Names for the linker, which sees every variant at once. */
 #define PER_PRECISION(name) JOIN(name, _, BY_PRECISION(f32, f64))
-#define PER_VARIANT(name) PER_PRECISION(JOIN(name, _, RP_ISA))
+#define PER_ISA(name) JOIN(name, _, RP_ISA)
+#define PER_VARIANT(name) PER_PRECISION(PER_ISA(name))
 
 /* INTRINSIC(min) is _mm256_min_ps, or its like for this width and precision. */
 #if VECTOR_BYTES == 64 && defined(__AVX512F__)
@@ -57,6 +63,7 @@ typedef real_bits mask __attribute__((vector_size(VECTOR_BYTES)));
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 20")
+#define UNROLL_BY_FOUR _Pragma("GCC unroll 4")
 
 #define PI ((real)M_PI)
 #define TAU (2 * PI)
@@ -110,6 +117,15 @@ INLINE vec choose(mask where, vec then, vec otherwise)
     const mask all = LANES == 1 ? -where : where;
     return from_bits(bits_of(otherwise) ^ ((bits_of(then) ^ bits_of(otherwise)) & all));
 #endif
+}
+
+INLINE bool any(mask where)
+{
+    real_bits found = 0;
+    UNROLL
+    for (size_t lane = 0; lane < LANES; lane++)
+        found |= LANE(where, lane);
+    return found;
 }
 
 INLINE mask is_nan(vec v)
@@ -187,6 +203,12 @@ INLINE vec nearest(vec v)
 #endif
 }
 
+INLINE vec rounded_down(vec v)
+{
+    const vec whole = nearest(v);
+    return choose(whole > v, whole - 1, whole);
+}
+
 typedef struct {
     vec re, im;
 } cvec;
@@ -219,4 +241,9 @@ INLINE cvec scaled(cvec z, vec by)
 INLINE cvec times(cvec z, struct factor w)
 {
     return (cvec){z.re * w.re - z.im * w.im, z.re * w.im + z.im * w.re};
+}
+
+INLINE cvec product(cvec a, cvec b)
+{
+    return (cvec){a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
 }

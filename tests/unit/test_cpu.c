@@ -65,6 +65,8 @@ static struct rp_error run_chunk(const struct job *job, struct rp_span span, voi
 {
     struct awaited awaited = {
         .chunk = {.program = job->program,
+                  .first = span.first,
+                  .count = span.count,
                   .input = {input, span, false},
                   .result = {result, span, false},
                   .done = wake_submitter},

@@ -1,0 +1,132 @@
+/* Interprets map's program. Each instruction runs over a whole block, which pays for looking it up. */
+#include "kernels/cpu/wide.h"
+
+#if RP_LANES > 1 && defined(__x86_64__)
+/* glibc's libmvec, by the names that the vector ABI gives its functions. */
+#define ABI_PREFIX_2 "_ZGVbN2"
+#define ABI_PREFIX_4 "_ZGVdN4"
+#define ABI_PREFIX_8 "_ZGVeN8"
+#define UNARY(name) vec vector_##name(vec) __asm__(JOIN(ABI_PREFIX, _, RP_LANES) "v_" #name);
+#define BINARY(name) vec vector_##name(vec, vec) __asm__(JOIN(ABI_PREFIX, _, RP_LANES) "vv_" #name);
+#else
+#define UNARY(name)                                        \
+    static vec vector_##name(vec a)                        \
+    {                                                      \
+        for (size_t lane = 0; lane < LANES; lane++)        \
+            lanes_of(&a)[lane] = name(lanes_of(&a)[lane]); \
+        return a;                                          \
+    }
+#define BINARY(name)                                                           \
+    static vec vector_##name(vec a, vec b)                                     \
+    {                                                                          \
+        for (size_t lane = 0; lane < LANES; lane++)                            \
+            lanes_of(&a)[lane] = name(lanes_of(&a)[lane], lanes_of(&b)[lane]); \
+        return a;                                                              \
+    }
+#endif
+
+UNARY(sin)
+UNARY(cos)
+UNARY(tan)
+UNARY(exp)
+UNARY(log)
+UNARY(log10)
+BINARY(pow)
+BINARY(atan2)
+BINARY(hypot)
+
+/* A value on the stack. A pitch of 0 makes one vector serve the whole block, so constants cost nothing. */
+struct entry {
+    const vec *values;
+    size_t pitch;
+};
+
+static struct entry push(const struct rp_instruction *instruction, const struct rp_wide_block *block, vec *to)
+{
+    const struct rp_form *in = &block->step->in;
+    const size_t each = block->wides_per_column, count = block->count;
+    switch (instruction->opcode) {
+    case RP_MAP_X:
+        return (struct entry){block->values, 1};
+    case RP_MAP_COL:
+        for (size_t i = 0, j = block->first_column; i < count; i += each, j++)
+            to[i] = to[i + each - 1] = splat(in->start + in->step * (double)j);
+        return (struct entry){to, 1};
+    case RP_MAP_ROW:
+        for (size_t lane = 0; lane < each * LANES; lane++)
+            lanes_of(to)[lane] = block->first_row + (double)lane;
+        for (size_t i = each; i < count; i++)
+            to[i] = to[i - each];
+        return (struct entry){to, 1};
+    default:
+        to[0] = splat(instruction->number);
+        return (struct entry){to, 0};
+    }
+}
+
+/* A function of one argument ignores the second. `to` may be the first's. */
+static void apply(enum rp_opcode opcode, struct entry first, struct entry second, vec *to, size_t count)
+{
+#define CASE(opcode, expression)                                                              \
+    case opcode:                                                                              \
+        for (size_t i = count; i-- > 0;) {                                                    \
+            const vec a = first.values[i * first.pitch], b = second.values[i * second.pitch]; \
+            (void)b;                                                                          \
+            to[i] = (expression);                                                             \
+        }                                                                                     \
+        break
+
+    switch (opcode) {
+        CASE(RP_MAP_NEGATE, -a);
+        CASE(RP_MAP_SQUARE, a * a);
+        CASE(RP_MAP_SIN, vector_sin(a));
+        CASE(RP_MAP_COS, vector_cos(a));
+        CASE(RP_MAP_TAN, vector_tan(a));
+        CASE(RP_MAP_EXP, vector_exp(a));
+        CASE(RP_MAP_LOG, vector_log(a));
+        CASE(RP_MAP_LOG10, vector_log10(a));
+        CASE(RP_MAP_SQRT, square_root(a));
+        CASE(RP_MAP_ABS, absolute(a));
+        CASE(RP_MAP_FLOOR, rounded_down(a));
+        CASE(RP_MAP_ADD, a + b);
+        CASE(RP_MAP_SUBTRACT, a - b);
+        CASE(RP_MAP_MULTIPLY, a * b);
+        CASE(RP_MAP_DIVIDE, a / b);
+        CASE(RP_MAP_POWER, vector_pow(a, b));
+        CASE(RP_MAP_MIN, choose(is_nan(a), a, smaller(a, b)));
+        CASE(RP_MAP_MAX, choose(is_nan(a), a, larger(a, b)));
+        CASE(RP_MAP_ATAN2, vector_atan2(a, b));
+        CASE(RP_MAP_HYPOT, vector_hypot(a, b));
+    default:
+        __builtin_unreachable();
+    }
+#undef CASE
+}
+
+void rp_map_block(const struct rp_wide_block *block)
+{
+    const struct rp_map *map = block->step->map;
+    vec storage[RP_MAP_MOST_DEPTH][BLOCK_WIDES];
+    struct entry stack[RP_MAP_MOST_DEPTH];
+    size_t depth = 0;
+    for (size_t at = 0; at < map->count; at++) {
+        const enum rp_opcode opcode = map->instructions[at].opcode;
+        if (opcode < RP_MAP_FIRST_UNARY) {
+            stack[depth] = push(&map->instructions[at], block, storage[depth]);
+            depth++;
+            continue;
+        }
+        /* NOLINTBEGIN(clang-analyzer-core.*): the parser gives every function its arguments */
+        const struct entry second = stack[depth - 1];
+        depth -= opcode >= RP_MAP_FIRST_BINARY;
+        const struct entry first = stack[depth - 1];
+        const bool is_last = at + 1 == map->count, varies = is_last || first.pitch || second.pitch;
+        vec *to = is_last ? block->values : storage[depth - 1];
+        apply(opcode, first, second, to, varies ? block->count : 1);
+        stack[depth - 1] = (struct entry){to, varies};
+    }
+    if (map->count == 1)
+        for (size_t i = 0; i < block->count; i++)
+            block->values[i] = stack[0].values[i * stack[0].pitch];
+    /* NOLINTEND(clang-analyzer-core.*) */
+}
