@@ -99,8 +99,7 @@ static void close_handle(uv_handle_t *handle, void *context)
 /* Undoes as much of `start` as was done. docs/design.md explains the order. */
 static void stop(struct server *server)
 {
-    /* Closing its handle would let a second signal kill the daemon halfway. Ctrl-C sends one to a private
-     * daemon, and its command another. */
+    /* With its handle closed, a second signal would kill the daemon halfway. */
     uv_walk(&server->loop, close_handle, NULL);
     signal(SIGTERM, SIG_IGN);
     signal(SIGINT, SIG_IGN);

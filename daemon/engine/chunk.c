@@ -191,6 +191,7 @@ struct rp_job_chunk *rp_chunk_cut(struct rp_job *job, uint64_t rows, struct rp_e
     };
     job->next_row += rows;
     job->chunk_count++;
+    client->chunk_count++;
     rp_list_append(&job->chunks, &chunk->link);
 
     /* It claims room for its input and its result at once, so it never waits for memory while holding some.
@@ -229,5 +230,6 @@ void rp_chunk_free(struct rp_job_chunk *chunk)
         client->claimed_bytes -= chunk->slot.size;
     }
     free(chunk);
+    client->chunk_count--;
     claim_within_share(client);
 }

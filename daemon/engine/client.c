@@ -35,6 +35,11 @@ void rp_client_end_input(struct rp_client *client)
     }
 }
 
+bool rp_client_owes_input(const struct rp_client *client)
+{
+    return client->jobs_wanting_input && !client->chunk_count;
+}
+
 bool rp_client_idle(const struct rp_client *client)
 {
     return !client->job_count && !client->regions_pinning;

@@ -43,7 +43,7 @@ struct rp_client {
 
     struct rp_link jobs, regions, kept;
     uint64_t job_count, region_count, kept_count, regions_pinning;
-    uint64_t jobs_wanting_input;
+    uint64_t jobs_wanting_input, chunk_count;
     struct rp_queue queue;
 
     uint64_t claimed_bytes;    /* of the pool, held or waited for */
@@ -59,6 +59,9 @@ void rp_client_fail_jobs(struct rp_client *client, const struct rp_error *cause)
 
 /* Fails the jobs that still need input. */
 void rp_client_end_input(struct rp_client *client);
+
+/* Some job needs a frame, and the client is not waiting on a chunk's result before it sends that. */
+bool rp_client_owes_input(const struct rp_client *client);
 
 /* No job is open, and no other thread will write to it. */
 bool rp_client_idle(const struct rp_client *client);

@@ -79,6 +79,11 @@ static void grant_waiting(struct rp_pool *pool, struct rp_zone *zone)
     }
 }
 
+static bool place_in_turn(struct rp_pool *pool, struct rp_zone *zone, struct rp_slot *slot)
+{
+    return rp_list_empty(&zone->waiting) && place(pool, zone, slot);
+}
+
 bool rp_pool_take(struct rp_pool *pool, struct rp_slot *slot, struct rp_letter *granted)
 {
     struct rp_zone *zone = zone_for(pool, slot);
@@ -87,7 +92,8 @@ bool rp_pool_take(struct rp_pool *pool, struct rp_slot *slot, struct rp_letter *
     rp_list_init(&slot->link);
 
     pthread_mutex_lock(&pool->lock);
-    const bool placed = rp_list_empty(&zone->waiting) && place(pool, zone, slot);
+    const bool placed = place_in_turn(pool, zone, slot) ||
+                        (zone == &pool->reserve && place_in_turn(pool, &pool->general, slot));
     if (!placed)
         rp_list_append(&zone->waiting, &slot->link);
     pthread_mutex_unlock(&pool->lock);
@@ -111,7 +117,7 @@ void rp_pool_give(struct rp_pool *pool, struct rp_slot *slot)
     pthread_mutex_lock(&pool->lock);
     rp_list_remove(&slot->link);
     pool->used -= slot->size;
-    grant_waiting(pool, zone_for(pool, slot));
+    grant_waiting(pool, slot->data < pool->reserve.end ? &pool->reserve : &pool->general);
     pthread_mutex_unlock(&pool->lock);
 }
 

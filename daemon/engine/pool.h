@@ -17,6 +17,7 @@ struct rp_pool {
     pthread_mutex_t lock;
     uint64_t used;
     /* The reserve is a quarter of the pool that takes small slots alone, so large jobs cannot hold up small.
+     * When it is full, small slots take spare room in the rest.
      */
     struct rp_zone general, reserve;
 };

@@ -241,7 +241,7 @@ static void watch(struct rp_connection *connection)
     if (events != connection->watched)
         uv_poll_start(&connection->poll, connection->watched = events, polled);
 
-    const bool input_due = !connection->greeted || connection->client.jobs_wanting_input ||
+    const bool input_due = !connection->greeted || rp_client_owes_input(&connection->client) ||
                            !rp_decoder_between_frames(&connection->decoder);
     if (!writing && !(reading && input_due))
         uv_timer_stop(&connection->stall);

@@ -10,7 +10,7 @@ from support.backends import BACKENDS, why_no_gpu
 from support.library import Connection
 from support.programs import DATA, Daemon, run_rowpipe, short_folder
 
-pytest.register_assert_rewrite("support.cases")
+pytest.register_assert_rewrite("support.exchanges", "support.cases")
 
 
 @pytest.fixture(scope="session")

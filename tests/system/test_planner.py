@@ -73,6 +73,55 @@ ERRORS = {
     "dc | pick slope": "step 2 (pick slope) needs named columns",
     "linfit | dc": "step 2 (dc) needs rows of samples, but linfit gives named columns",
     "linfit | abs | pick rms | slice :1": "but linfit gives named columns",
+    "rfft | slice 1: | irfft": 'step 3 (irfft) needs columns that start at 0, but they start at 0.0078125; use "keep"',
+    "rfft | band 0.1:0.2 | irfft n=128": 'use "keep" in place of "band"',
+    "slice :1 | irfft": "say how many with n=",
+    "ifft n=0": "at least 1",
+    "rfft | keep 5:9": "step 2 (keep 5:9) keeps no column",
+    "fft | rfft": 'needs real rows, but fft gives complex ones; use "fft" in its place',
+    "add 1j | max": 'step 2 (max) needs real rows, but add gives complex ones; put "abs" or "real" between them',
+    "rfft | map x": "needs real rows",
+    "sum | dc": "step 2 (dc) needs rows of samples, but sum gives one value a row",
+    "peak | sum": "but peak gives named columns",
+    "sum | pick value": "needs named columns",
+    "total | abs": "step 2 (abs) comes after total, which must be the last step",
+    "total | total": "must be the last step",
+    "total median": "one of sum|mean",
+    "add": "lacks an argument; write it as: add NUMBER|@NAME",
+    "add five": 'not "five"; an array is written as @NAME',
+    "add 1+2": "needs a number",
+    "add 1j+2": "needs a number",
+    "add (1+2j": "needs a number",
+    "add 1 2": 'has no use for "2"',
+    "mul @gain": "step 1 (mul @gain) has no operand @gain; send one with the job, as in --with gain=FILE",
+    "matmul 2": "needs an operand, written as @NAME",
+    "linfit x=time": "needs x to be coord, index or @NAME",
+    "linfit weights=2": "needs weights to be @NAME",
+    "escape": "write it as: escape c=NUMBER [limit=200]",
+    "escape c=@z": "needs a number",
+    "escape c=0 limit=0": "at least 1",
+    "stencil 1,,1": "needs finite numbers between its commas",
+    "stencil 1, 1": 'has no use for "1"',
+    "stencil 1,1 origin=2": "needs origin to be one of its taps, from 0 to 1",
+    "stencil 1,1 origin=-1": "needs origin to be one of its taps",
+    "stencil 1 edge=wrap": "one of zero|nearest",
+    "map": "lacks an argument; write it as: map EXPRESSION",
+    "map x +": "step 1 (map x +) needs a value at its end",
+    "map 2x": 'needs an operator before "x"',
+    "map x % 2": 'needs an operator before "% 2"',
+    "map (x": 'needs ")" at its end',
+    "map x)": 'needs an operator before ")"',
+    "map sine(x)": 'does not know "sine"; did you mean "sin"?',
+    "map system(1)": 'does not know "system"',
+    "map sin x": 'needs "(" after sin',
+    "map sin(x, 1)": "must give sin one argument",
+    "map atan2(x)": "must give atan2 two arguments",
+    "map max(x, 1, 2)": "must give max two arguments",
+    "line 5": "step 1 (line) is a preset, which takes no arguments",
+    "lime": 'did you mean "line"?',
+    "fft | line": "step 2 (rfft, in the preset line) needs real rows",
+    "spectrum | phasefit": "step 2 (phasefit) needs complex rows, but abs gives real ones",
+    "ftt": 'step 1: no operation "ftt"; did you mean "fft"?',
     "dc | é\x1b[2J": r'no operation "\xc3\xa9\x1b[2J"',
 }
 
@@ -115,6 +164,15 @@ def test_a_bad_shape_or_axis_is_refused(planner, shape, axis, cause):
         (f"rfft n={2**64 - 1}", "a quarter of engine.pool"),
         (f"rfft n={2**61}", "a quarter of engine.pool"),
         ("rfft n=100000000 | slice :2", "a quarter of engine.pool"),
+        (" | ".join(["line"] * 11), "has 66 steps; limits.steps is 64"),
+        ("stencil " + ",".join("1" * 65), "limits.taps is 64"),
+        (f"escape c=0 limit={2**25 + 1}", "limits.escape is 4294967296"),
+        (f"escape c=0 limit={2**64 - 1}", "limits.escape is 4294967296"),
+        ("rfft n=300000 | stencil " + ",".join("1" * 64), "with its halo"),
+        ("map " + "+".join("x" * 200), "more than 256 values and operations"),
+        ("map " + "(" * 5000, "nested more than 64 deep"),
+        ("map " + "-" * 5000, "nested more than 64 deep"),
+        ("map " + "^".join("x" * 20), "more than 16 values waiting"),
         ("linfit | pick " + ",".join(["rms"] * 17), "more than 16 columns"),
     ],
     ids=lambda value: value[:30],
@@ -127,6 +185,63 @@ def test_a_chain_past_a_limit_is_refused_by_name(planner, chain, limit):
 
 def test_a_chain_at_its_limits_is_taken(planner):
     assert len(planner.explain(" | ".join(["dc"] * 64).ljust(16384), np.zeros((2, 8))).steps) == 64
+
+
+def zeros(*shape, dtype="f4"):
+    return np.zeros(shape, dtype)
+
+
+@pytest.mark.parametrize(
+    ("chain", "operands", "cause"),
+    [
+        ("dc", {"a": zeros(8)}, 'the operand "a" is unused: no step names @a'),
+        ("add @Gain", {"gain": zeros(8)}, "has no operand @Gain; did you mean @gain?"),
+        (
+            "rfft | mul @a",
+            {"a": zeros(8)},
+            "step 2 (mul @a) cannot use @a of shape (8); these fit: (5) as one row for all, "
+            "(5, 3, 4) as one row for each, (3, 4) as one value for each",
+        ),
+        ("add @a", {"a": zeros(7, 3, 4)}, "cannot use @a of shape (7, 3, 4); these fit: (8)"),
+        ("add @a", {"a": zeros(4, 3)}, "cannot use @a of shape (4, 3)"),
+        ("add @a", {"a": zeros(2, 4)}, "cannot use @a of shape (2, 4)"),
+        ("add @a", {"a": zeros(0)}, "cannot use @a of shape (0)"),
+        ("sum | add @a", {"a": zeros(8)}, "these fit: (1) as one row for all"),
+        ("matmul @m", {"m": zeros(7, 8)}, "cannot use @m of shape (7, 8); these fit: (8, k)"),
+        ("matmul @m", {"m": zeros(8)}, "these fit: (8, k)"),
+        ("matmul @m", {"m": zeros(8, 0)}, "these fit: (8, k)"),
+        ("lut @t", {"t": zeros(1)}, "a table is a vector of at least two real values"),
+        ("lut @t", {"t": zeros(2, 2)}, "a table is a vector"),
+        ("lut @t", {"t": zeros(4, dtype="c8")}, "of shape (4) and type c64"),
+        ("lut @t low=3", {"t": zeros(4)}, "needs low, 3, to be below high, 3"),
+        ("lut @t high=tall", {"t": zeros(4)}, "needs high to be a finite number"),
+        ("lut @t low=-1e308 high=1e308", {"t": zeros(4)}, "beyond the range of a double"),
+        ("linfit weights=@w", {"w": zeros(8, dtype="c8")}, "needs real weights, but @w is complex"),
+    ],
+)
+def test_a_bad_operand_is_refused_with_the_shapes_that_fit(planner, chain, operands, cause):
+    with pytest.raises(RowpipeError) as raised:
+        planner.explain(chain, zeros(8, 3, 4), 0, operands=operands)
+    assert raised.value.code == Code.INVALID
+    assert cause in raised.value.message
+
+
+def test_presets_stand_for_steps_and_hide_operations(start_daemon):
+    daemon = start_daemon(presets_before="rfft|abs", presets_rfft="window  hann | rfft", presets_line="RFFT | power")
+    with Connection(daemon.address) as connection:
+
+        def steps(chain):
+            return [step.text for step in connection.explain(chain, zeros(2, 8)).steps]
+
+        assert steps("dc | Line | total") == ["dc", "window hann", "rfft", "power", "total"]
+        assert steps("rfft") == ["window hann", "rfft"]
+        assert steps("before") == ["rfft", "abs"]
+        assert connection.presets() == {
+            "line": "window hann | rfft | power",
+            "spectrum": "dc | rfft | abs",
+            "before": "rfft | abs",
+            "rfft": "window hann | rfft",
+        }
 
 
 def reference_rows(chain, length):
@@ -151,6 +266,11 @@ def reference_rows(chain, length):
         "coords step=40e-9 start=5 | rfft n=1000 | band 3e6:7e6",
         "rfft | band -inf:inf",
         "rfft n=1",
+        "coords step=2 start=7 | fft n=101 | fftshift | band -0.1:0.1",
+        "coords step=2 | rfft | keep 0.1: | irfft",
+        "coords step=2 | slice 3: | ifft n=50 | real | add 2j | conj",
+        "peak | mul 2 | stencil 1,1",
+        "coords start=4 | escape c=-0.8+0.156j | std",
         "\tDC|\n RFFT  N=64 |PhaseFit Range=CENTERED | pick RMS,Delay ",
         "coords step=3 | linfit | abs | pick rms",
     ],

@@ -1,5 +1,6 @@
 """The daemon's side of docs/wire.md, against a client that speaks it by hand, well and badly."""
 
+import contextlib
 import os
 import socket
 import time
@@ -7,64 +8,22 @@ import time
 import numpy as np
 import pytest
 
+from support.exchanges import (
+    ROWS,
+    check_works,
+    expect_farewell,
+    expect_rows,
+    expect_status,
+    job,
+    place,
+    send_rows,
+    share,
+    wait_until,
+    wait_until_all_is_back,
+)
 from support.wire import PREFIX, Peer, Request, code_of, dial, frame, greet, memfd
 
 pytestmark = pytest.mark.engine
-
-ROWS = np.random.default_rng(1).normal(size=(40, 16)).astype("f4")
-
-
-def job(shape=ROWS.shape, chain="abs", **fields):
-    return {"chain": chain, "input": {"type": "TYPE_F32", "shape": shape}, "axis": -1} | fields
-
-
-def send_rows(client, id, first, count, rows=ROWS):
-    client.send(id, rows[first : first + count].tobytes(), data={"first": first, "count": count})
-
-
-def expect_rows(client, id, first, count, rows=ROWS):
-    reply, payload = client.receive()
-    assert (reply.id, reply.result.first, reply.result.count) == (id, first, count), reply
-    assert payload == np.abs(rows[first : first + count]).tobytes()
-
-
-def expect_status(client, id, code, cause=""):
-    status = client.expect(id, "status")
-    assert code_of(status) == code, status
-    assert cause in status.message
-    assert status.retry == (code in ("BUSY", "UNAVAILABLE"))
-    return status
-
-
-def expect_farewell(client, code, cause):
-    expect_status(client, 0, code, cause)
-    with pytest.raises((EOFError, ConnectionResetError)):
-        client.receive()
-
-
-def check_works(client, id=999):
-    client.send(id, job=job())
-    send_rows(client, id, 0, len(ROWS))
-    client.expect(id, "acceptance")
-    expect_rows(client, id, 0, len(ROWS))
-    expect_status(client, id, "OK")
-
-
-def wait_until(daemon, condition):
-    """Returns the first report that meets the condition."""
-    deadline = time.monotonic() + 60
-    with greet(daemon.address) as observer:
-        while True:
-            observer.send(2, report={})
-            report = observer.expect(2, "report")
-            if condition(report):
-                return report
-            assert time.monotonic() < deadline, report
-            time.sleep(0.005)
-
-
-def wait_until_all_is_back(daemon):
-    wait_until(daemon, lambda r: (r.connections, r.jobs_running, r.pool_used_bytes, r.region_bytes) == (1, 0, 0, 0))
 
 
 @pytest.fixture(params=["address", "tcp_address"])
@@ -76,18 +35,6 @@ def address(request, daemon):
 def client(daemon):
     with greet(daemon.address) as greeted:
         yield greeted
-
-
-def share(client, number, size):
-    descriptor, memory = memfd(size)
-    client.send(500, descriptors=[descriptor], share={"number": number})
-    os.close(descriptor)
-    expect_status(client, 500, "OK")
-    return memory
-
-
-def place(offset, size=ROWS.nbytes, region=7):
-    return {"region": region, "offset": offset, "size": size}
 
 
 class TestJobs:
@@ -352,6 +299,28 @@ class TestClientsThatFallBehind:
             expect_farewell(stalled, "UNAVAILABLE", "limits.stall")
             expect_farewell(mute, "UNAVAILABLE", "limits.stall")
             check_works(idle)
+
+    def test_one_that_waits_for_a_slow_result_has_not_stalled(self, start_daemon):
+        with greet(start_daemon(limits_stall=0.2).address) as client:
+            client.send(2, job=job((2, 16), "rfft n=1000003 | abs | " * 4 + "slice :1"))
+            send_rows(client, 2, 0, 1)
+            client.expect(2, "acceptance")
+            client.expect(2, "result")
+
+    def test_small_jobs_find_room_when_the_reserve_is_full(self, start_daemon):
+        daemon = start_daemon(engine_pool="2MiB")  # a reserve of 128 of the smallest slots
+        with contextlib.ExitStack() as stack:
+            for _ in range(128):
+                stalled = stack.enter_context(greet(daemon.address))
+                stalled.send(2, job=job())
+                stalled.socket.sendall(frame(Request(id=2, data={"count": 1}), ROWS[0].tobytes())[:-1])
+            wait_until(daemon, lambda report: report.pool_used_bytes == 2**19)
+            with greet(daemon.address) as client:
+                client.socket.settimeout(20)  # less than limits.stall, which would make room
+                client.send(2, job=job((1, 16)))
+                send_rows(client, 2, 0, 1)
+                client.expect(2, "acceptance")
+                expect_rows(client, 2, 0, 1)
 
     def test_slots_go_round_when_the_pool_is_short_and_small_jobs_pass(self, start_daemon):
         daemon = start_daemon(engine_pool="4MiB")  # room for six of these frames
