@@ -26,22 +26,28 @@ static void gather(const struct rp_job *job, uint64_t first, uint64_t count, uin
     }
 }
 
-void rp_save_halo(const struct rp_job_chunk *chunk)
+/* The next chunk's rows before are the last of this one's, and if those are too few, of this one's halo. */
+static void hand_on(const struct rp_job_chunk *chunk)
 {
     const struct rp_job *job = chunk->job;
     const uint64_t row_bytes = job->sources[0].row_bytes, end = chunk->first_row + chunk->rows;
-    uint8_t *saved = chunk->slot.data + chunk->offsets[0];
-    gather(job, end, chunk->halo.after, saved + chunk->halo.before * row_bytes);
-    if (!job->carry)
-        return;
-    memcpy(saved, job->carry, chunk->halo.before * row_bytes);
-
-    /* The next chunk's rows before are the last of this one's, and if those are too few, of this one's halo.
-     */
     const uint64_t wanted = rp_min(rp_job_plan(job)->halo.before, end);
     const uint64_t own = rp_min(wanted, chunk->rows), older = wanted - own;
-    memcpy(job->carry, saved + (chunk->halo.before - older) * row_bytes, older * row_bytes);
+    memmove(job->carry, job->carry + (chunk->halo.before - older) * row_bytes, older * row_bytes);
     gather(job, end - own, own, job->carry + older * row_bytes);
+}
+
+void rp_save_halo(const struct rp_job_chunk *chunk)
+{
+    const struct rp_job *job = chunk->job;
+    const uint64_t before_bytes = chunk->halo.before * job->sources[0].row_bytes;
+    if (chunk->halo.before)
+        memcpy(chunk->slot.data + chunk->offsets[0], job->carry, before_bytes);
+    if (chunk->halo.after)
+        gather(job, chunk->first_row + chunk->rows, chunk->halo.after,
+               chunk->slot.data + chunk->offsets[0] + before_bytes);
+    if (job->carry)
+        hand_on(chunk);
 }
 
 void rp_add_to_total(struct rp_job_chunk *chunk)

@@ -86,7 +86,7 @@ static void run(struct rp_job_chunk *chunk)
         rp_post(&chunk->letter);
         return;
     }
-    if (saves_halo(chunk))
+    if (chunk->job->in_place)
         rp_save_halo(chunk);
     chunk->job->spent = chunk->job->in_place;
     describe(chunk, &chunk->ticket.chunk);

@@ -218,10 +218,17 @@ def test_a_client_that_dies_at_any_point_leaves_no_operand_behind(start_daemon):
 class TestInPlace:
     @pytest.mark.parametrize("chunk_rows", [1, 2, 7, 0])
     @pytest.mark.parametrize(("shape", "axis"), [((40, 16), 1), ((16, 40), 0), ((5, 16, 8), 1)])
-    def test_neighbours_are_saved_before_they_are_overwritten(self, client, shape, axis, chunk_rows):
+    @pytest.mark.parametrize(
+        "chain",
+        [
+            "stencil 1,2,3,4,5 origin=3 | stencil 1,-1,2 origin=1 edge=nearest",
+            "stencil 1,2,3",
+            "stencil 1,2,3 origin=2",
+        ],
+    )
+    def test_neighbours_are_saved_before_they_are_overwritten(self, client, chain, shape, axis, chunk_rows):
         memory = share(client, 7, WHOLE.nbytes)
         memory[:] = WHOLE.tobytes()
-        chain = "stencil 1,2,3,4,5 origin=3 | stencil 1,-1,2 origin=1 edge=nearest"
         places = {"input_place": place(0), "result_place": place(0)}
         client.send(2, job=job(shape, chain, axis=axis, chunk_rows=chunk_rows, **places))
         result_of(client)
