@@ -97,8 +97,9 @@ static bool note_use(struct rp_plan *plan, const struct rp_offer *offer, enum rp
     if (source == RP_STREAMED) {
         operand->streamed_length = length;
     } else {
-        operand->rows = offer->shape.rank == 2 ? offer->shape.extents[0] : 1;
-        operand->columns = length / operand->rows;
+        const bool is_matrix = offer->shape.rank == 2;
+        operand->rows = is_matrix ? offer->shape.extents[0] : 1;
+        operand->columns = is_matrix ? offer->shape.extents[1] : length;
     }
     *use = (struct rp_use){source, rp_type_is_complex(offer->type), length, (unsigned)index, 0, 0};
     return true;

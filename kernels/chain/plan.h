@@ -198,7 +198,7 @@ struct rp_load {
 struct rp_plan_operand {
     char name[RP_MAX_NAME + 1];
     enum rp_type type;
-    /* Shared, it is a matrix of this shape; a vector has one row. Both are 0 if it is not shared. */
+    /* Shared, it is a matrix of this shape; any other rank makes one row. Both are 0 if it is not shared. */
     uint64_t rows, columns;
     uint64_t streamed_length; /* its samples for each row; 0 if it is not streamed */
 };
