@@ -1,4 +1,4 @@
-"""Checks, then times, the main job beside its limits and its peers. Exits 1 if a result is wrong or a part fails."""
+"""Checks, then times, jobs beside their limits and their peers. Exits 1 if a result is wrong or a part fails."""
 
 import argparse
 import dataclasses
@@ -33,7 +33,9 @@ def main() -> int:
     no_gpu = "--no-gpu was given" if arguments.no_gpu else why_no_gpu()
     wanted = arguments.sections or list(SECTIONS)
     skipped = [name for name in wanted if no_gpu and name in GPU_ONLY]
-    print(f"The line job on {arguments.rows:,} x 128 float32. Medians, from the client's call to its result.")
+    print(
+        f"{arguments.rows:,} x 128 float32, through the line job unless another is named. Medians, from call to result."
+    )
     print(f"Host: {hardware.processor()}")
     if skipped:
         print(f"Skipped {', '.join(skipped)}: {no_gpu}")

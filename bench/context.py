@@ -7,7 +7,7 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +83,21 @@ class Context(contextlib.ExitStack[None]):
                 self._check_file(self.folder / f"{way}.raw")
             return times
         return {}
+
+    def chain_peer(self, module: str, names: Iterable[str]) -> dict[str, float]:
+        """A library's checked times in ms, by chain. It runs alone, in a process of its own."""
+        times: dict[str, float] = {}
+        if importlib.util.find_spec(module) is None:
+            print(f"\nSkipped the comparison with {module}: it is not installed")
+            return times
+        with self.attempt(module):
+            command = sys.executable, "-m", "bench.chain_peers", module, self.rows, *names
+            for name, answer in json_from(*command, OMP_NUM_THREADS=str(len(hardware.cores()))).items():
+                with self.attempt(f"{name} in {module}"):
+                    if isinstance(answer, str):
+                        raise RuntimeError(answer)
+                    times[name] = answer
+        return times
 
     def peers(self, device: str, *modules: str) -> dict[str, float]:
         wanted = modules if self.with_peers else ()

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.fft
 
 from bench import hardware
 from bench.timing import medians_ms
@@ -24,31 +25,29 @@ LENGTH = 128
 TAU = 2 * float(np.pi)
 
 
-def fit_matrix() -> Any:
+def fit_matrix(length: int = LENGTH) -> Any:
     """Phases times this are the slope, the intercept, and the line's two parts in an orthonormal basis."""
-    design = np.stack([np.arange(1, LENGTH // 2) / LENGTH, np.ones(LENGTH // 2 - 1)], 1)
+    design = np.stack([np.arange(1, length // 2) / length, np.ones(length // 2 - 1)], 1)
     return np.hstack([np.linalg.pinv(design).T, np.linalg.qr(design)[0]]).astype(np.float32)
 
 
+def numpy_line_job(rows: Any, fit: Any) -> Any:
+    bins = scipy.fft.rfft(rows - rows.mean(1, keepdims=True), workers=len(hardware.cores()), overwrite_x=True)[:, 1:-1]
+    phases = np.arctan2(bins.imag, bins.real)
+    turns = phases[:, 1:] - phases[:, :-1]
+    turns *= 1 / TAU
+    np.cumsum(np.rint(turns, out=turns), 1, out=turns)
+    turns *= TAU
+    phases[:, 1:] -= turns
+    line = phases @ fit
+    residual = np.einsum("ij,ij->i", phases, phases) - line[:, 2] ** 2 - line[:, 3] ** 2
+    line[:, 2] = np.sqrt(np.maximum(residual, 0) / len(fit))
+    return line[:, :3]
+
+
 def numpy_ways(matrix: Any, device: str) -> Ways:
-    import scipy.fft
-
-    fit, workers = fit_matrix(), len(hardware.cores())
-
-    def tuned() -> Any:
-        bins = scipy.fft.rfft(matrix - matrix.mean(1, keepdims=True), workers=workers, overwrite_x=True)[:, 1:-1]
-        phases = np.arctan2(bins.imag, bins.real)
-        turns = phases[:, 1:] - phases[:, :-1]
-        turns *= 1 / TAU
-        np.cumsum(np.rint(turns, out=turns), 1, out=turns)
-        turns *= TAU
-        phases[:, 1:] -= turns
-        line = phases @ fit
-        residual = np.einsum("ij,ij->i", phases, phases) - line[:, 2] ** 2 - line[:, 3] ** 2
-        line[:, 2] = np.sqrt(np.maximum(residual, 0) / len(fit))
-        return line[:, :3]
-
-    return {TUNED_NUMPY: tuned}
+    fit = fit_matrix()
+    return {TUNED_NUMPY: lambda: numpy_line_job(matrix, fit)}
 
 
 def line_job(xp: Any, rows: Any, fit: Any) -> Any:

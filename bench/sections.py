@@ -1,8 +1,10 @@
 """The measurements. Each section starts its own daemon, and yields a figure only after checking its result."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 from bench import bare_socket, hardware, overlap
+from bench.chains import CHAINS
 from bench.context import Context
 from bench.figure import Figure
 from bench.peers import RESIDENT, TUNED_NUMPY
@@ -115,6 +117,45 @@ def cpu(context: Context) -> Iterator[Figure]:
         yield Figure(f"Shared memory, {count} cores", device, time, "ms", TUNED_NUMPY, limit, target, peers)
 
 
+def time_chains(context: Context, daemon: Daemon, names: Iterable[str]) -> dict[str, Figure]:
+    """In shared memory. A chain that fails has no figure, and the daemon is stopped before any peer runs."""
+    figures = {}
+    with daemon:
+        for name in names:
+            with context.attempt(name), Connection(daemon.address) as pipe:
+                workload = CHAINS[name](context.rows)
+                figures[name] = Figure(workload.name, daemon.device, checked_ms(Job(pipe, workload, shared=True))[0])
+    return figures
+
+
+def gpu_chains(context: Context, names: list[str], limit_name: str, limit_key: str, target: float) -> Iterator[Figure]:
+    figures = time_chains(context, context.start_daemon(), names)
+    limit = context.gpu_limits.get(limit_key)
+    for figure in figures.values():
+        yield replace(figure, limit_name=limit_name, limit=limit, target=target)
+    for name, time in context.chain_peer("cupy", figures).items():
+        yield replace(figures[name], limit_name="CuPy, pinned, host to host", limit=time, target=1.0)
+
+
+def chains(context: Context) -> Iterator[Figure]:
+    names = [name for name in CHAINS if name != "line750"]
+    return gpu_chains(context, names, "copying both ways at once", "both_ways_ms", 1.3)
+
+
+def line750(context: Context) -> Iterator[Figure]:
+    return gpu_chains(context, ["line750"], "one pinned copy of the matrix", "pinned_copy_ms", 1.5)
+
+
+def cpu_chains(context: Context) -> Iterator[Figure]:
+    count = min(TARGET_CORES, len(hardware.cores()))
+    with hardware.confined_to(count):
+        figures = time_chains(context, Daemon(cpu_threads=count), CHAINS)
+        limits = context.chain_peer("numpy", figures)
+    for name, figure in figures.items():
+        title, target = f"{figure.name}, {count} cores", 2.0 if name == "matmul" else 1.0
+        yield replace(figure, name=title, limit_name=TUNED_NUMPY, limit=limits.get(name), target=target)
+
+
 SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "shared": shared,
     "stack": stack,
@@ -122,6 +163,9 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "kernel": kernel,
     "overlap": overlapping,
     "scaling": scaling,
+    "chains": chains,
+    "line750": line750,
     "cpu": cpu,
+    "cpu-chains": cpu_chains,
 }
-GPU_ONLY = {"shared", "kernel", "overlap"}
+GPU_ONLY = {"shared", "kernel", "overlap", "chains", "line750"}

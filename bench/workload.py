@@ -2,7 +2,8 @@
 
 import gzip
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ class Workload:
     block: Array
     expected: Expected
     repeats: int
+    operands: dict[str, Array] = field(default_factory=dict)  # shared by all rows
 
     @property
     def _across(self) -> int:
@@ -61,7 +63,8 @@ class Job:
         allocate: Any = pipe.empty if shared else np.empty
         self.workload, self.input = workload, workload.input(allocate)
         self.result: Array = allocate(workload.result_shape, workload.expected.dtype)
-        self._run = pipe.prepared(workload.expected.chain, self.input, workload.expected.axis, out=self.result)
+        chain, axis = workload.expected.chain, workload.expected.axis
+        self._run = pipe.prepared(chain, self.input, axis, out=self.result, operands=workload.operands)
 
     def __call__(self) -> None:
         self._run()
@@ -74,9 +77,13 @@ class Job:
         self.workload.check(self.result)
 
 
+def repeated(name: str, chain: str, rows: int, make_block: Callable[[int], Array], **operands: Array) -> Workload:
+    block = make_block(max(count for count in range(1, DISTINCT_ROWS + 1) if rows % count == 0))
+    return Workload(name, block, Expected(chain, block, **operands), rows // len(block), operands)
+
+
 def line_job(rows: int) -> Workload:
-    block = fringes(math.gcd(rows, DISTINCT_ROWS), LENGTH)
-    return Workload("the line job", block, Expected(LINE_JOB, block), rows // len(block))
+    return repeated("the line job", LINE_JOB, rows, lambda count: fringes(count, LENGTH))
 
 
 def band_job(rows: int) -> Workload:
