@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import functools
 import math
-from dataclasses import replace
+import re
+from dataclasses import dataclass, replace
 from unittest import mock
 
 import numpy as np
@@ -18,7 +19,8 @@ from support.allowance import DOUBLE, MOVES_ONLY, SINGLE, Step, allowance_of, an
 ROWS_FOR_A_TIE = 2000
 STEPS_FOR_A_TIE = 1_000_000
 CONDITIONING_FACTOR = 10
-CONDITIONING_TRIALS = 4
+CONDITIONING_TRIALS = 4, 32  # a few random moves may all cancel, so a result that they do not explain gets more
+SMALL_COUNT, SMALL_COUNTS_AGREEING, ALL_COUNTS_AGREEING = 20, 0.999, 0.97
 
 
 def working_precision(dtype, asked=None):
@@ -34,12 +36,12 @@ def unwrap_in_whole_turns(rows, unwrap=reference.OPS["unwrap"]):
     return drifting.holding(np.where(np.isfinite(turns), rows.data + reference.TAU * turns, drifting.data))
 
 
-def trace(chain, array, axis, operands, disturb=lambda name, rows: rows):
+def trace(chain, array, axis, operands, disturb=lambda name, rows, arguments: (rows, arguments)):
     """Runs the reference, and returns its result with each of its steps."""
     steps = []
 
     def traced(name, operation, rows, *arguments, **options):
-        rows = disturb(name, rows)
+        rows, arguments = disturb(name, rows, arguments)
         steps.append(Step(name, arguments, options, rows, operation(rows, *arguments, **options)))
         return steps[-1].after
 
@@ -51,7 +53,7 @@ def trace(chain, array, axis, operands, disturb=lambda name, rows: rows):
 
 
 class LastPlace:
-    """Moves each step's input by one unit in its last place, up or down at random.
+    """Moves each step's input (rows, operand, `col` and `row`) by one unit in the last place, up or down at random.
 
     It spares the input of a leading dc or detrend, since they must not lose digits to an offset.
     """
@@ -60,17 +62,33 @@ class LastPlace:
         self.real, self.random, self.leading = real, np.random.default_rng(seed), True
 
     def moved(self, values):
+        if np.iscomplexobj(values):
+            return self.moved(values.real) + 1j * self.moved(values.imag)
         unit = np.spacing(np.abs(values).astype(self.real))
         return values + np.where(values == 0, 0, unit) * self.random.choice([-1, 1], values.shape)
 
-    def __call__(self, name, rows):
+    def moved_name(self, name):
+        return f"({name[0]} * {1 + float(np.finfo(self.real).epsneg) * int(self.random.choice([-1, 2]))!r})"
+
+    def __call__(self, name, rows, arguments):
         if name in MOVES_ONLY:
-            return rows
+            return rows, arguments
         spared, self.leading = self.leading and name in ("dc", "detrend"), False
         if spared:
-            return rows
-        data = self.moved(rows.data.real)
-        return replace(rows, data=data + 1j * self.moved(rows.data.imag) if np.iscomplexobj(rows.data) else data)
+            return rows, arguments
+        if name == "map":
+            arguments = (re.sub(r"\b(col|row)\b", self.moved_name, arguments[0]),)
+        with np.errstate(all="ignore"):
+            arguments = tuple(self.moved(each) if isinstance(each, np.ndarray) else each for each in arguments)
+            return replace(rows, data=self.moved(rows.data)), arguments
+
+
+@dataclass(frozen=True)
+class Excuses:
+    """How many rows missed the table, and passed for each reason."""
+
+    tied: int = 0
+    ill_conditioned: int = 0
 
 
 class Expected:
@@ -84,21 +102,31 @@ class Expected:
         self.shape = result.shape
         self.dtype = np.dtype(self.precision.complex if np.iscomplexobj(result) else self.precision.real)
         self._keeps_axis = result.ndim == array.ndim and not self.rows.scalar
-        self._tie_budget = max(
+        self._moves = []
+        self.tie_budget = max(
             math.ceil(len(self.rows.data) / ROWS_FOR_A_TIE),
             math.ceil(max(step.before.data.size for step in steps) / STEPS_FOR_A_TIE),
         )
 
     def check(self, data):
-        """Raises an AssertionError that shows the worst value, unless the data is right."""
+        """Raises an AssertionError that shows the worst value, unless the data is right. Returns the Excuses."""
         assert (data.shape, data.dtype) == (self.shape, self.dtype), (
             f"{self.chain}: got {data.dtype} {data.shape}, expected {self.dtype} {self.shape}"
         )
         if not data.size:
-            return
+            return Excuses()
         rows = reference.widen(reference.as_rows(data, self.axis) if self._keeps_axis else data)
         with np.errstate(all="ignore"):
-            self._check_rows(rows.reshape(self.rows.data.shape))
+            return self._check_rows(rows.reshape(self.rows.data.shape))
+
+    def magnification(self):
+        """The most that rounding moves a row of the result, in last places of its norm. Infinite if it changes kind."""
+        with np.errstate(all="ignore"):
+            movement = self._movement(1)
+            if np.isnan(movement).any():
+                return np.inf
+            shares = norm(movement) / norm(self.rows.data)
+            return np.nan_to_num(shares, nan=0).max(initial=0) / np.finfo(self.precision.real).eps
 
     def _check_rows(self, got):
         allowance = self.allowance
@@ -107,19 +135,36 @@ class Expected:
         judged = np.isfinite(narrowed) & np.isfinite(got) & ~np.asarray(allowance.undefined)
         self._refuse(got, judged & allowance.exact_zeros & (got != 0), "are not exactly 0")
         self._refuse(got, judged & ((got.real < allowance.low) | (got.real >= allowance.high)), "are out of range")
+        if allowance.are_counts and self.precision is SINGLE:
+            return self._check_counts(got, judged)
 
         error, slips = self._distance(got, judged)
         excess = np.maximum(error - allowance.each, 0, where=judged, out=np.zeros(got.shape))
         wrong = ~(norm(excess) <= allowance.whole) | any_of(~np.isfinite(excess))
-        if wrong.any():
-            wrong &= ~self._within_conditioning(error, excess, judged)
         excused = wrong & allowance.tied & (allowance.tied_steps is None)
-        if excused.sum() + slips.sum() <= self._tie_budget:
-            wrong &= ~excused
-        else:
+        wrong &= ~excused  # rounding moves the reference at a tie too, but ties have their own ration
+        missed = int(wrong.sum())
+        for trials in CONDITIONING_TRIALS:
+            if wrong.any():
+                wrong &= ~self._within_conditioning(error, excess, judged, trials)
+        excuses = Excuses(int(excused.sum() + slips.sum()), missed - int(wrong.sum()))
+        if excuses.tied > self.tie_budget:
+            wrong |= excused
             self._refuse(got, slips, "slip by a turn, which is more than ties excuse")
         worst = excess == excess.max(1, keepdims=True)
         self._refuse(got, wrong & worst, "are the worst of rows that err by too much")
+        return excuses
+
+    def _check_counts(self, got, judged):
+        """The rates are rounded in favour of a small job, which counts as a tie."""
+        self._refuse(got, judged & (got != np.rint(got)), "are not whole numbers")
+        differ, tied = judged & (got != self.rows.data), 0
+        for among, rate in ((self.rows.data <= SMALL_COUNT, SMALL_COUNTS_AGREEING), (judged, ALL_COUNTS_AGREEING)):
+            differing, allowed = (differ & among).sum(), round((1 - rate) * among.sum(), 6)
+            if differing > math.ceil(allowed):
+                self._refuse(got, differ & among, f"differ, where {rate:.1%} must agree")
+            tied |= bool(differing > allowed)
+        return Excuses(tied=tied)
 
     def _differs_in_kind(self, got, want):
         same = (np.isnan(got) == np.isnan(want)) & (np.isnan(want) | ~np.isinf(want) | (got == want))
@@ -138,18 +183,18 @@ class Expected:
             difference = np.where(np.isfinite(period), difference - np.rint(difference / period) * period, difference)
         return np.abs(difference), slips
 
-    @functools.cached_property
-    def _movement(self):
-        """How far the reference itself moves under rounding. Only a result that misses the table needs this."""
-        moves = []
-        for seed in range(CONDITIONING_TRIALS):
-            moved = trace(*self._job, LastPlace(self.precision.real, seed))[1][-1].after.data
-            moves.append(self._distance(moved, np.isfinite(moved) & np.isfinite(self.rows.data))[0])
-        return np.max(moves, axis=0)
+    def _movement(self, trials):
+        """How far the reference itself moves under rounding: NaN where it stops being finite, or starts to."""
+        finite = np.isfinite(self.rows.data)
+        while len(self._moves) < trials:
+            moved = trace(*self._job, LastPlace(self.precision.real, len(self._moves)))[1][-1].after.data
+            move = np.where(np.isfinite(moved) == finite, self._distance(moved, np.isfinite(moved) & finite)[0], np.nan)
+            self._moves.append(np.fmax(move, self._moves[-1]) if self._moves else move)
+        return self._moves[trials - 1]
 
-    def _within_conditioning(self, error, excess, judged):
-        allowed = CONDITIONING_FACTOR * self._movement
-        if self.rows.names:  # each column has its own unit
+    def _within_conditioning(self, error, excess, judged, trials):
+        allowed = CONDITIONING_FACTOR * self._movement(trials)
+        if not np.any(self.allowance.whole):  # each value is held to a figure of its own
             return ~any_of(judged & ~((excess == 0) | (error <= allowed)))
         return norm(error) <= norm(allowed)
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from support.reference import TAU, Rows, angle, fit_line
+from support.reference import OPS, TAU, Rows, angle, fit_line
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,10 @@ class Step:
     before: Rows
     after: Rows
 
+    def redone(self, data):
+        """What it would have made of other values."""
+        return OPS[self.name](replace(self.before, data=data), *self.arguments, **self.options).data
+
 
 @dataclass(frozen=True)
 class Allowance:
@@ -60,6 +64,8 @@ class Allowance:
     high: np.ndarray | float = np.inf
     exact_zeros: np.ndarray | bool = False
     are_phases: bool = False
+    are_counts: bool = False  # of `escape`, which in single precision are judged by how many agree
+    pi_is_exact: bool = True  # a real value has no imaginary rounding, which could turn its phase to -pi
     tied: np.ndarray | bool = False  # rows that rest on a choice which rounding may make either way
     tied_steps: np.ndarray | None = None  # of a row just unwrapped: where it may gain or lose a turn
     blurred: np.ndarray | bool = False  # rows where an infinity was mixed in: NaN and infinity count as one
@@ -70,6 +76,7 @@ class Allowance:
         kept = {
             "record": self.record,
             "stride": self.stride,
+            "pi_is_exact": self.pi_is_exact,
             "tied": self.tied,
             "blurred": self.blurred,
             "undefined": any_of(self.undefined),
@@ -101,11 +108,35 @@ def each_value(allowance, rows):
     return np.where(allowance.exact_zeros, 0, np.broadcast_to(allowance.each + allowance.whole, rows.data.shape))
 
 
+def at_an_end(allowance, rows):
+    """Phases and delays that may come out at the other end of their range."""
+    values = rows.data.real
+    near = np.minimum(values - allowance.low, allowance.high - values) <= each_value(allowance, rows)
+    settled = (values == np.pi) & allowance.are_phases & allowance.pi_is_exact
+    return near & np.isfinite(allowance.period) & ~settled
+
+
 def with_wraps_tied(allowance, rows):
-    """A phase or delay at the end of its range may come out at the other end, which arithmetic then makes matter."""
-    margin = each_value(allowance, rows)
-    at_an_end = np.minimum(rows.data.real - allowance.low, allowance.high - rows.data.real) <= margin
-    return replace(allowance, tied=allowance.tied | any_of(at_an_end))
+    """For arithmetic, which makes it matter at which end they lie."""
+    return replace(allowance, tied=allowance.tied | any_of(at_an_end(allowance, rows)))
+
+
+def narrowing(allowance, rows):
+    """What each value loses by being held in the working precision."""
+    precision = allowance.precision
+    return np.abs(rows.data - rows.data.astype(precision.complex if np.iscomplexobj(rows.data) else precision.real))
+
+
+def movement(step, error):
+    """How far each result of an element-by-element step moves, when its input errs by this much."""
+    ways = (1, -1, 1j, -1j) if np.iscomplexobj(step.before.data) else (1, -1)
+    moves = [np.abs(step.redone(step.before.data + way * error) - step.after.data) for way in ways]
+    return np.nan_to_num(np.fmax.reduce(moves), posinf=0)
+
+
+def inherited(whole, size_before, size, most):
+    """The same share of a new size, but no more than the step can make of the error. Cancellation earns nothing."""
+    return np.fmin(whole * size / size_before, most)
 
 
 def columns(allowance, rows, kept):
@@ -127,6 +158,10 @@ def pick(allowance, step):
     return columns(allowance, step.before, [step.before.names.index(name) for name in step.after.names])
 
 
+def fftshift(allowance, step):
+    return columns(allowance, step.before, np.fft.fftshift(np.arange(step.before.width)))
+
+
 def coords(allowance, step):
     return allowance
 
@@ -136,9 +171,46 @@ def by_norm(allowance, step, scale=None):
     allowance = with_wraps_tied(allowance, step.before)
     size_before = norm(step.before.data)
     size = norm(step.after.data) if scale is None else scale
-    inherited = allowance.whole + norm(np.broadcast_to(allowance.each, step.before.data.shape))
-    inherited = inherited * np.where(size_before > 0, size / size_before, 1)
-    return allowance.then(whole=np.maximum(allowance.precision.relative * size, inherited))
+    error = allowance.whole + norm(np.broadcast_to(allowance.each, step.before.data.shape))
+    error = error * np.where(size_before > 0, size / size_before, 1)
+    return allowance.then(whole=np.maximum(allowance.precision.relative * size, error))
+
+
+def with_rounding(allowance, rows):
+    """At least a share of the row's norm, or of each value where the columns have their own units."""
+    relative = allowance.precision.relative
+    if rows.names or rows.scalar:
+        return replace(allowance, each=np.fmax(allowance.each + allowance.whole, relative * np.abs(rows.data)), whole=0)
+    rest = relative * norm(rows.data) - norm(np.broadcast_to(allowance.each, rows.data.shape))
+    return replace(allowance, whole=np.maximum(allowance.whole, rest))
+
+
+def by_element(allowance, step):
+    allowance, each, whole = with_wraps_tied(allowance, step.before), 0.0, 0.0
+    if np.any(allowance.each):
+        each = movement(step, allowance.each)
+    if np.any(allowance.whole):
+        most = movement(step, allowance.whole).max(1, keepdims=True)
+        whole = inherited(allowance.whole, norm(step.before.data), norm(step.after.data), most)
+    return with_rounding(allowance.then(each=each, whole=whole), step.after)
+
+
+def part(allowance, step):
+    """real and imag. Whether a NaN has reached both parts of a complex value depends on the order of the arithmetic."""
+    spoiled = ~np.isfinite(step.before.data) & np.iscomplexobj(step.before.data)
+    allowance = by_element(allowance, step)
+    return replace(allowance, undefined=allowance.undefined | spoiled)
+
+
+def keep(allowance, step):
+    cleared = step.redone(np.ones((1, step.before.width))) == 0
+    return replace(by_element(allowance, step), exact_zeros=allowance.exact_zeros | cleared)
+
+
+def escape(allowance, step):
+    error = each_value(allowance, step.before) + np.finfo(allowance.precision.real).eps * np.abs(step.before.data)
+    tied = with_wraps_tied(allowance, step.before).tied | any_of(movement(step, error))
+    return allowance.then(low=0, high=int(step.options.get("limit", 200)) + 1, are_counts=True, tied=tied)
 
 
 def detrend(allowance, step):
@@ -146,11 +218,16 @@ def detrend(allowance, step):
     return by_norm(allowance, step, norm(step.before.data - step.before.data.mean(1, keepdims=True)))
 
 
+def transform_length(step):
+    return int(step.options.get("n") or (step.after if step.name == "irfft" else step.before).width)
+
+
 def transform(allowance, step):
-    n = int(step.options.get("n") or (step.after if step.name == "irfft" else step.before).width)
+    n = transform_length(step)
     zeroed = step.name in ("rfft", "fft") and step.before.centered and n >= step.before.width
     first_bin = np.arange(step.after.width)[None] == 0
-    return replace(by_norm(allowance, step), record=n, stride=1, exact_zeros=first_bin & zeroed)
+    allowance = replace(by_norm(allowance, step), record=n, stride=1, pi_is_exact=step.name in ("rfft", "irfft"))
+    return replace(allowance, exact_zeros=first_bin & zeroed)
 
 
 def magnitude(allowance, step):
@@ -166,10 +243,72 @@ def magnitude(allowance, step):
 
 def by_terms(allowance, step):
     """Sums are held to the sum of their terms' magnitudes."""
-    weights = step.arguments[0] if step.arguments else np.ones((1, 1))
-    terms = allowance.precision.relative * np.abs(step.before.data) + each_value(allowance, step.before)
-    each = terms @ np.abs(weights) if step.name == "matmul" else total(terms * np.abs(weights))
-    return with_wraps_tied(allowance, step.before).then(each=each / (step.before.width if step.name == "mean" else 1))
+    rows, is_matrix = step.before, step.name == "matmul"
+    weights = np.abs(step.arguments[0]) if step.arguments else 1 / rows.width if step.name == "mean" else 1
+    weights = weights if is_matrix else np.broadcast_to(weights, rows.data.shape)
+
+    def summed(values):
+        values = np.broadcast_to(values, rows.data.shape)
+        return values @ weights if is_matrix else total(values * weights)
+
+    terms, gain = summed(np.abs(rows.data)), norm(weights.T).T if is_matrix else norm(weights)
+    carried = summed(allowance.each) + inherited(allowance.whole, norm(rows.data), terms, allowance.whole * gain)
+    each = np.maximum(allowance.precision.relative * terms, carried)
+    return with_wraps_tied(allowance, rows).then(each=each, record=step.after.width, stride=1)
+
+
+def extreme(allowance, step):
+    """min and max choose a value, and add nothing to its error."""
+    error = np.nan_to_num(each_value(allowance, step.before), posinf=0).max(1, keepdims=True)
+    return with_rounding(with_wraps_tied(allowance, step.before).then(each=error), step.after)
+
+
+def peak(allowance, step):
+    """A position may be rounded, but on the longest row it is still not the one next door."""
+    rows, precision = step.before, allowance.precision
+    position, value = np.hsplit(step.after.data, 2)
+    error = each_value(allowance, rows) + narrowing(allowance, rows)
+    error = np.nan_to_num(error, posinf=0).max(1, keepdims=True)
+    tied = total(rows.data + 2 * error >= value) > 1
+    on_position = np.minimum(precision.relative * (np.abs(position) + abs(rows.start)), rows.step / 4)
+    on_position = np.maximum(on_position, np.finfo(precision.real).eps * np.abs(position))
+    each = np.hstack([on_position, np.maximum(error, precision.relative * np.abs(value))])
+    return allowance.then(each=each, tied=with_wraps_tied(allowance, rows).tied | tied)
+
+
+def across_rows(allowance, rows, gather):
+    """The allowance of rows that `gather` makes as sums of others, with no weight below 0."""
+    allowance = with_wraps_tied(allowance, rows)
+
+    def gathered(values, width=1):
+        return gather(np.broadcast_to(values, (len(rows.data), width)).astype(float))
+
+    flags = {name: gathered(any_of(getattr(allowance, name))) > 0 for name in ("tied", "blurred", "undefined")}
+    return allowance.then(each=gathered(allowance.each, rows.width), whole=gathered(allowance.whole), **flags)
+
+
+def stencil(allowance, step):
+    sizes = ",".join(str(abs(float(tap)) or 1e-300) for tap in step.arguments[0].split(","))  # 0 passes a NaN on
+
+    def gather(values):
+        return OPS["stencil"](Rows(values), sizes, **step.options).data
+
+    allowance = across_rows(allowance, step.before, gather)
+    whole = inherited(allowance.whole, gather(norm(step.before.data)), norm(step.after.data), allowance.whole)
+    return with_rounding(replace(allowance, whole=whole), step.after)
+
+
+def total_(allowance, step):
+    divisor = max(len(step.before.data), 1) if step.arguments == ("mean",) else 1
+
+    def gather(values):
+        return values.sum(0, keepdims=True) / divisor
+
+    allowance = across_rows(allowance, step.before, gather)
+    if np.any(allowance.whole):  # which is already a share of the terms' magnitudes
+        return allowance
+    terms = gather(np.abs(step.before.data))
+    return replace(allowance, each=np.maximum(allowance.each, allowance.precision.relative * terms))
 
 
 def phase_errors(error, values, least):
@@ -187,8 +326,7 @@ def unwrap(allowance, step):
     values = step.before.data
     error = each_value(allowance, step.before) + np.finfo(allowance.precision.real).eps * np.abs(values)
     steps = (np.diff(values, axis=1) + np.pi) % TAU - np.pi
-    # Exactly pi is the phase of a negative real number, which is no tie.
-    at_the_cut = near_pi(values[:, :1], error[:, :1]) & (values[:, :1] != np.pi) & allowance.are_phases
+    at_the_cut = at_an_end(allowance, step.before)[:, :1]
     tied_steps = np.hstack([at_the_cut, near_pi(steps, error[:, 1:] + error[:, :-1])])
     whole = np.maximum(allowance.whole, allowance.precision.relative * norm(step.after.data))
     tied = allowance.tied | any_of(tied_steps)
@@ -288,17 +426,29 @@ RULES = {
     "rfft": transform, "fft": transform, "ifft": transform, "irfft": transform,
     "abs": magnitude, "power": magnitude, "phase": phase, "unwrap": unwrap, "linfit": linfit, "phasefit": phasefit,
     "sum": by_terms, "mean": by_terms, "dot": by_terms, "matmul": by_terms,
+    "min": extreme, "max": extreme, "peak": peak, "fftshift": fftshift, "keep": keep, "real": part, "imag": part,
+    **dict.fromkeys(["add", "sub", "mul", "div", "mulconj", "conj", "lut", "map"], by_element),
+    "escape": escape, "stencil": stencil, "total": total_,
 }  # fmt: skip
-MOVES_ONLY = {"coords", "slice", "band", "pick"}
-KEEPS_COLUMNS_APART = MOVES_ONLY | {"window", "phase", "abs", "power"}
+MOVES_ONLY = {"coords", "slice", "band", "pick", "fftshift"}
+KEEPS_INFINITIES = MOVES_ONLY | {"window", "phase", "abs", "power", "keep", "real", "imag", "conj"}
+KEEPS_REAL_INFINITIES = {
+    "add", "sub", "mul", "div", "mulconj", "min", "max", "peak", "lut", "map", "escape", "stencil", "total",
+}  # fmt: skip
+
+
+def blurs(step):
+    """The rows in which this step may make NaN of an infinity."""
+    if step.name in KEEPS_INFINITIES or (step.name in KEEPS_REAL_INFINITIES and np.isrealobj(step.after.data)):
+        return False
+    return any_of(np.isinf(step.before.data)) | (step.name == "div" and any_of(np.isinf(step.after.data)))
 
 
 def allowance_of(steps: list[Step], precision: Precision) -> Allowance:
     allowance = Allowance(precision, record=steps[0].before.width)
     with np.errstate(all="ignore"):
         for step in steps:
-            if step.name not in KEEPS_COLUMNS_APART:
-                allowance = replace(allowance, blurred=allowance.blurred | any_of(np.isinf(step.before.data)))
+            allowance = replace(allowance, blurred=allowance.blurred | blurs(step))
             allowance = RULES.get(step.name, by_norm)(allowance, step)
         if all(step.name in MOVES_ONLY for step in steps):  # the input was at most narrowed
             allowance = replace(allowance, each=np.finfo(precision.real).eps * np.abs(steps[-1].after.data))

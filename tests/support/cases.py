@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import math
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -23,6 +25,15 @@ POISON = 0x7E  # huge but finite, so a value left unwritten passes neither for a
 _expectations = {}
 
 
+@dataclass(frozen=True)
+class Sent:
+    """An operand, and its way to the daemon. A bare array goes through the socket, in C order."""
+
+    array: np.ndarray
+    via: str = "socket"  # or "region", or "kept" on the connection beforehand
+    order: str = "C"
+
+
 class Guarded:
     """An array in the middle of a buffer that is filled with one byte."""
 
@@ -40,37 +51,69 @@ class Guarded:
         return bool((self.buffer[: self.first] == self.fill).all() and (self.buffer[self.end :] == self.fill).all())
 
 
-def expect(chain, array, axis=-1, precision=None):
+def fingerprint(array):
+    return array.shape, array.dtype, hashlib.sha1(array.tobytes()).digest()
+
+
+def expect(chain, array, axis, precision, operands):
     """The reference runs once for a case, however many backends it is tried on."""
-    key = chain, array.shape, array.dtype, axis, precision, hashlib.sha1(array.tobytes()).digest()
+    key = chain, fingerprint(array), axis, precision, *((name, fingerprint(each)) for name, each in operands.items())
     if key not in _expectations:
-        _expectations[key] = Expected(chain, array.copy(), axis, precision)
+        copies = {name: each.copy() for name, each in operands.items()}
+        _expectations[key] = Expected(chain, array.copy(), axis, precision, **copies)
     return _expectations[key]
 
 
-def check(pipe, chain, array, axis=-1, *, precision=None, route="socket", order="C", offset=0, chunk_rows=0):
-    """Returns the Result, once it has passed. `offset` moves both arrays that many samples off their alignment."""
-    expected = expect(chain, array, axis, precision)
+def check(
+    pipe, chain, array, axis=-1, *, operands=None, precision=None,
+    route="socket", order="C", offset=0, chunk_rows=0, in_place=False, expected=None,
+):  # fmt: skip
+    """Returns the Result, with the `excuses` that it needed, once it has passed.
+
+    `offset` moves every array that many samples off its alignment. In place, the route is that of the input.
+    """
+    operands = {name: each if isinstance(each, Sent) else Sent(each) for name, each in (operands or {}).items()}
+    expected = expected or expect(chain, array, axis, precision, {name: each.array for name, each in operands.items()})
     shared_in, shared_out = ROUTES[route]
-    source = Guarded(pipe, array.shape, array.dtype, order, shared=shared_in, fill=INPUT_GUARD, offset=offset)
-    source.array[...] = array
-    order = "C" if source.array.flags.c_contiguous else "F"  # an array that is both is sent as C
-    target = Guarded(pipe, expected.shape, expected.dtype, order, shared=shared_out, fill=POISON, offset=offset)
 
-    result = pipe.run(chain, source.array, axis, out=target.array, precision=precision, chunk_rows=chunk_rows)
-    result.data = target.array.copy()
-    input_kept = source.intact and source.array.tobytes() == array.tobytes()
-    guards_kept = target.intact
-    source.release()
-    target.release()
+    with contextlib.ExitStack() as cleanup:
 
-    assert input_kept, "the input was written to"
+        def guarded(like, order, shared, fill):
+            made = Guarded(pipe, like.shape, like.dtype, order, shared=shared, fill=fill, offset=offset)
+            cleanup.callback(made.release)
+            return made
+
+        def holding(values, order, shared):
+            made = guarded(values, order, shared, INPUT_GUARD)
+            made.array[...] = values
+            return made
+
+        source = holding(array, order, shared_in)
+        order = "C" if source.array.flags.c_contiguous else "F"  # an array that is both is sent as C
+        target = source if in_place else guarded(expected, order, shared_out, POISON)
+        out = np.ndarray(expected.shape, expected.dtype, target.buffer, target.first, order=order)
+        read_only, sent = [] if in_place else [(source, array)], {}
+        for name, each in operands.items():
+            held = holding(each.array, each.order, each.via == "region")
+            read_only.append((held, each.array))
+            if each.via == "kept":
+                pipe.keep(name, held.array)
+                cleanup.callback(pipe.forget, name)
+            else:
+                sent[name] = held.array
+
+        result = pipe.run(chain, source.array, axis, out=out, operands=sent, precision=precision, chunk_rows=chunk_rows)
+        result.data = out.copy()
+        inputs_kept = all(held.intact and held.array.tobytes() == values.tobytes() for held, values in read_only)
+        guards_kept = target.intact
+
+    assert inputs_kept, "the input or an operand was written to"
     assert guards_kept, "bytes beside the result were written to"
     assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
     assert tuple(result.columns) == expected.rows.names
     if not expected.rows.names:
         assert (result.start, result.step) == pytest.approx((expected.rows.start, expected.rows.step), rel=1e-14, abs=0)
-    expected.check(result.data)
+    result.excuses = expected.check(result.data)
     return result
 
 

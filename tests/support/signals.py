@@ -7,6 +7,7 @@ import numpy as np
 DTYPES = tuple(
     np.dtype(code) for code in ("?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16")
 )
+PRECISE_DTYPES = "f4", "f8", "c8", "c16"  # those that a device computes in
 
 
 def shared(make):
@@ -58,3 +59,16 @@ def spectra(rows, length, dtype="c8", seed=0):
 def fringe_band(n):
     """The slice that holds the fringes in a transform of n samples."""
     return f"slice {30 * n // 128}:{-(-40 * n // 128)}"
+
+
+@shared
+def divisors(shape, dtype="f4", seed=0):
+    """Noise that keeps away from 0."""
+    values = noise(shape, dtype, seed + 100)
+    return (values + values / np.abs(values)).astype(dtype)
+
+
+def pulse_spectrum(n, dtype="c8"):
+    """Of a reference pulse that lies a tenth of the way into a record of n samples. No bin is weak."""
+    bins = np.arange(n // 2 + 1)
+    return ((1.5 + np.cos(bins)) * np.exp(-0.2j * np.pi * bins)).astype(dtype)

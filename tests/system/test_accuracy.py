@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support import reference
-from support.accuracy import Expected
+from support.accuracy import Excuses, Expected
 from support.cases import BAND_JOB, LINE_JOB, POISON
 from support.signals import fringes, noise, spectra
 
@@ -131,3 +131,79 @@ def test_a_wrong_fit_is_not_taken_for_a_tie():
     expected, result = judged("phasefit", spectra(4000, 10))
     result[1234] = result[1235]
     refuses(expected, result, "Row 1234")
+
+
+@pytest.mark.parametrize(
+    "chain",
+    [
+        "add 5", "mul 1j | imag", "div 3 | conj", "fft | keep 0.1:0.3 | ifft", "map sin(x) + col", "stencil 1,1", "std",
+        "dc | stencil 1,2,1 origin=1 | add 1", "max", "fft | abs | sum", "dc | mul 2 | abs | total mean",
+    ],
+)  # fmt: skip
+def test_later_steps_do_not_widen_the_allowance(chain):
+    expected, result = judged(chain, noise((5, 128)))
+    row = result.reshape(expected.rows.data.shape)[-1]
+    step = 0.7e-5 * np.linalg.norm(row)
+    row[-1] += step
+    assert expected.check(result) == Excuses()
+    row[-1] += step
+    refuses(expected, result)
+
+
+@pytest.mark.parametrize("chain", ["matmul @m", "total"])
+def test_each_column_is_held_to_its_own_terms(chain):
+    rows, matrix = noise((50, 3)) * np.array([1e6, 1, 1e6], "f4"), np.eye(3, dtype="f4")
+    expected, result = judged(chain, rows, **({"m": matrix} if "@" in chain else {}))
+    result[..., 1] += 1e-3
+    refuses(expected, result)
+
+
+def test_excuses_are_counted():
+    expected, result = judged("add 1000 | dc", noise((3, 128)))
+    result[1] += np.float32(1e-4)
+    assert expected.check(result) == Excuses(ill_conditioned=1)
+
+
+def test_a_row_number_may_move_by_its_last_place():
+    expected, result = judged("map x + row - 1000", np.full((1001, 1), 0.01, "f4"))
+    result[-1] += 1e-4
+    assert expected.check(result) == Excuses(ill_conditioned=1)
+
+
+def test_a_peak_may_move_only_to_an_equal_sample_and_only_rarely():
+    expected, result = judged("peak", np.tile(np.array([1, 5, 2, 5], "f4"), (3, 1)))
+    result[0, 0] = 3
+    assert expected.check(result) == Excuses(tied=1)
+    result[1, 0] = 3
+    refuses(expected, result)
+    refuses(Expected("peak", np.array([1, 5, 4.999], "f4")), np.array([2, 5], "f4"))
+
+
+def test_a_peak_in_a_million_samples_is_not_next_door():
+    refuses(Expected("peak", np.arange(1e6, dtype="f4")), np.array([999_998, 999_999], "f4"))
+
+
+@pytest.mark.parametrize(("value", "allowed"), [(3, 10), (0, 600)])
+def test_escape_is_held_to_its_rates(value, allowed):
+    """Half of the samples leave at once, and half never."""
+    row = np.repeat(np.array([3, 0], "f4"), 10_000)
+    expected, result = judged("escape c=0", row)
+    places = np.flatnonzero(row == value)
+    result[places[:allowed]] = 100
+    expected.check(result)
+    result[places[allowed]] = 100
+    refuses(expected, result, "must agree")
+
+
+def test_escape_in_double_must_agree():
+    expected, result = judged("escape c=0", np.zeros(10_000))
+    result[5] -= 1
+    refuses(expected, result)
+
+
+def test_a_stencil_passes_on_no_excuse_to_distant_rows():
+    rows = noise((9, 4)).copy()
+    rows[2, 1] = np.nan
+    expected, result = judged("stencil 1,1", rows)
+    result[3, 1] = np.nan
+    refuses(expected, result, "where they should not be")

@@ -1,10 +1,10 @@
-"""rfft. A GPU plans each new length slowly, so all tests keep to a few: these, and the fused powers of two."""
+"""Transforms and filters. A GPU plans each new length slowly, so all tests keep to these and the fused ones."""
 
 import numpy as np
 import pytest
 
 from support.cases import check
-from support.signals import noise
+from support.signals import PRECISE_DTYPES, fringes, noise
 
 PRECISIONS = ["f4", "f8"]
 
@@ -68,3 +68,77 @@ def test_two_transforms_in_a_chain(pipe, dtype):
 def test_a_plan_gives_the_same_on_later_uses(pipe, length):
     for rows in (40, 3, 40, 1, 39):
         check(pipe, "rfft", noise((rows, length)), chunk_rows=16)
+
+
+@pytest.mark.parametrize("dtype", PRECISE_DTYPES)
+@pytest.mark.parametrize("length", [1, 2, 127, 128, 750])
+def test_the_other_transforms(pipe, length, dtype):
+    for chain in ("fft", "ifft", f"slice :{length // 2 + 1} | irfft n={length}"):
+        check(pipe, f"coords step=40e-9 | {chain}", noise((19, length), dtype))
+
+
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+def test_every_radix_of_the_others(pipe, backend_choice, dtype):
+    ours = [*range(3, 36), 49, 121, 169, 210, 243, 254, 625, 1001, 2018, 4096, 10007]
+    for length in ours if backend_choice.device == "cpu" else [750]:
+        for chain in ("fft", "ifft", f"irfft n={length}"):
+            check(pipe, chain, noise((9, length), dtype))
+
+
+@pytest.mark.parametrize("dtype", PRECISE_DTYPES)
+@pytest.mark.parametrize("operation", ["fft", "ifft", "irfft"])
+def test_the_others_pad_and_cut(pipe, operation, dtype):
+    for length, n in ((1, 128), (40, 128), (64, 128), (64, 127), (65, 127), (129, 128), (750, 127), (9, 1), (9, 2)):
+        check(pipe, f"{operation} n={n}", noise((19, length), dtype) + 3)
+
+
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+@pytest.mark.parametrize("n", [127, 128, 750])
+def test_irfft_ignores_the_imaginary_parts_of_real_bins(pipe, n, dtype):
+    bins = noise((19, n // 2 + 1), dtype).copy()
+    bins[:, [0] if n % 2 else [0, -1]] += 1e6j
+    for _ in range(2):  # a plan's second use, on an input that its first may have overwritten
+        got = check(pipe, "irfft" if n % 2 == 0 else f"irfft n={n}", bins, route="shared")
+        assert not got.excuses.ill_conditioned
+
+
+@pytest.mark.parametrize("dtype", PRECISE_DTYPES)
+def test_bin_0_of_fft_is_exactly_0_after_centering(pipe, dtype):
+    for length in (127, 128):
+        assert not check(pipe, "dc | fft", noise((35, length), dtype) + 3).data[:, 0].any()
+
+
+@pytest.mark.parametrize("dtype", PRECISE_DTYPES)
+def test_fftshift(pipe, dtype):
+    for length in (1, 2, 7, 128, 1025):
+        check(pipe, "coords step=0.5 start=1 | fftshift", noise((19, length), dtype))
+    check(pipe, "fft | fftshift | band -0.1:0.2 | fftshift", noise((19, 127), dtype))
+
+
+@pytest.mark.parametrize("dtype", PRECISE_DTYPES)
+def test_keep(pipe, dtype):
+    rows = noise((19, 37), dtype).copy()
+    rows[3, 0], rows[4, -1] = np.nan, np.inf  # which become 0, as no product would make them
+    for chain in (
+        "keep 3:9",
+        "keep 2.5:",
+        "keep :0",
+        "keep :",
+        "coords step=0.1 start=-1 | slice 1::2 | keep -0.3:0.7",
+    ):
+        check(pipe, chain, rows)
+
+
+@pytest.mark.parametrize("dtype", PRECISIONS)
+@pytest.mark.parametrize("length", [127, 128, 750])
+def test_filters(pipe, length, dtype):
+    rows = fringes(35, length, dtype)
+    check(pipe, f"rfft | keep 0.2:0.35 | irfft n={length}", rows, in_place=True, route="shared")
+    check(pipe, "coords step=80 | dc | fft | keep 0.0029:0.0039 | ifft | abs | peak", rows)
+
+
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+def test_a_million_samples_of_the_others(pipe, dtype):
+    row = noise((1, 1_000_000), dtype)
+    for chain in ("fft", "ifft | fftshift", "irfft n=1000000"):
+        check(pipe, chain, row)

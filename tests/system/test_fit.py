@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from support.cases import BAND_JOB, LINE_JOB, check
-from support.signals import fringe_band, fringe_delays, fringes, noise, spectra
+from support.cases import BAND_JOB, LINE_JOB, Sent, check
+from support.signals import divisors, fringe_band, fringe_delays, fringes, noise, spectra
 
 WEIGHTS = ["", "weights=power", "weights=magnitude", "weights=none"]
 
@@ -127,3 +127,35 @@ def test_the_band_job_from_1e_minus_15_to_1e15(pipe, length):
 )
 def test_pick(pipe, chain, dtype):
     check(pipe, chain, fringes(35, 128, dtype))
+
+
+@pytest.mark.parametrize("intercept", ["yes", "no"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("length", [2, 63, 1025])
+def test_linfit_with_operands(pipe, intercept, dtype, length):
+    for x_shape, w_shape in (((length,), (35, length)), ((35, length), (length,)), ((length, 1), (35, 1))):
+        x = 3 * np.abs(divisors(x_shape, dtype)).cumsum(0 if x_shape[0] == length else 1)
+        w = Sent(np.abs(divisors(w_shape, "f2", seed=1)), "region", "F")
+        rows = noise((35, length), dtype) + np.arange(length, dtype=dtype)
+        check(pipe, f"linfit x=@x intercept={intercept}", rows, operands={"x": x})
+        check(pipe, f"coords step=0.25 start=-3 | linfit weights=@w intercept={intercept}", rows, operands={"w": w})
+        check(pipe, f"linfit x=@x weights=@w intercept={intercept}", rows, operands={"x": x, "w": w}, chunk_rows=16)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_weight_of_0_leaves_a_sample_out(pipe, dtype):
+    rows, used = noise((19, 40), dtype).copy(), np.arange(40) % 3 > 0
+    rows[:, ~used] = 100
+    check(pipe, "linfit weights=@used", rows, operands={"used": used})
+    assert np.isnan(check(pipe, "linfit weights=@none", rows, operands={"none": used & False}).data).all()
+
+
+def test_x_far_from_0_and_one_operand_as_both(pipe):
+    x = np.arange(5000, 5100, dtype="u2")
+    check(pipe, "linfit x=@x weights=@x", noise((19, 100)) + np.arange(100, dtype="f4"), operands={"x": x})
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_linfit_with_operands_of_a_million_samples(pipe, dtype):
+    x = np.linspace(1, 3, 1_000_000, dtype=dtype)
+    check(pipe, "linfit x=@x weights=@x", noise((1, 1_000_000), dtype) + 5 * x, operands={"x": x})

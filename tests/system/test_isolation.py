@@ -19,9 +19,9 @@ def spoiled(rows, bad):
     return rows
 
 
-def assert_bad_rows_stay_alone(pipe, chain, rows, bad):
-    clean = pipe.run(chain, rows).data
-    result = check(pipe, chain, spoiled(rows, bad)).data
+def assert_bad_rows_stay_alone(pipe, chain, rows, bad, **operands):
+    clean = pipe.run(chain, rows, operands=operands).data
+    result = check(pipe, chain, spoiled(rows, bad), operands=operands).data
     np.testing.assert_array_equal(np.delete(result, BAD_ROWS, 0), np.delete(clean, BAD_ROWS, 0))
 
 
@@ -32,6 +32,35 @@ def assert_bad_rows_stay_alone(pipe, chain, rows, bad):
 def test_bad_rows_stay_alone(pipe, length, dtype, bad):
     for chain in CHAINS:
         assert_bad_rows_stay_alone(pipe, chain, fringes(35, length, dtype), bad)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("length", [127, 128])
+def test_bad_rows_stay_alone_in_the_other_operations(pipe, length, dtype, bad):
+    rows, vector = noise((35, length), dtype), noise((length,), dtype, seed=1)
+    for chain in (
+        "fft",
+        "ifft",
+        f"rfft | irfft n={length}",
+        "sum",
+        "mean",
+        "std",
+        "min",
+        "peak",
+        "map 1/x",
+        "escape c=0",
+    ):
+        assert_bad_rows_stay_alone(pipe, chain, rows, bad)
+    for chain in ("mul @b", "dot @b", "lut @b", "linfit x=@b"):
+        assert_bad_rows_stay_alone(pipe, chain, rows, bad, b=vector)
+    assert_bad_rows_stay_alone(pipe, "matmul @b", rows, bad, b=noise((length, 5), dtype))
+
+
+@pytest.mark.parametrize("chain", ["add @b", "dot @b", "linfit weights=@b", "mul @b | rfft"])
+def test_a_bad_row_of_an_operand_stays_alone(pipe, chain):
+    weights = spoiled(np.abs(noise((35, 128), seed=1)), np.nan)
+    assert np.isfinite(np.delete(check(pipe, chain, noise((35, 128)), operands={"b": weights}).data, BAD_ROWS, 0)).all()
 
 
 @pytest.mark.parametrize("bad", [np.nan, complex(1, np.nan), np.inf])
@@ -50,6 +79,8 @@ def test_faint_rows_between_huge_and_bad_ones(pipe, length, dtype):
     rows = (noise((35, length), dtype) * scales).astype(dtype)
     check(pipe, "rfft", rows)
     check(pipe, "dc | rfft | abs", rows.T, axis=0)
+    if length in (127, 750):
+        check(pipe, f"irfft n={length}", rows)
 
 
 @pytest.mark.parametrize("n", [127, 128])
@@ -61,7 +92,8 @@ def test_padding_holds_nothing_of_an_earlier_job(pipe, n):
 
 @pytest.mark.engine
 @pytest.mark.parametrize(
-    ("chain", "length", "dtype"), [(LINE_JOB, 128, "f4"), (BAND_JOB, 750, "f4"), ("detrend | rfft", 127, "f8")]
+    ("chain", "length", "dtype"),
+    [(LINE_JOB, 128, "f4"), (BAND_JOB, 750, "f4"), ("detrend | rfft", 127, "f8"), ("stencil 1,2 | std", 5000, "f4")],
 )
 def test_the_same_bits_beside_other_load(backend, pipe, chain, length, dtype):
     rows = noise((301, length), dtype)

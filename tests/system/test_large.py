@@ -87,3 +87,15 @@ def test_20_million_samples_in_single_precision(backend_choice):
         # No first sample is a good guess at this mean.
         ones[::2] = 3
         np.testing.assert_allclose(pipe.run("dc | slice :2", ones).data, [1, -1], rtol=1e-5)
+
+
+def test_the_mean_of_20_million_ones(backend_choice):
+    """One float that adds them up stops at 2^24, for a mean of 0.84."""
+    ones = np.ones(20_000_000, "f4")
+    with backend_choice.start(engine_pool="1GiB") as daemon, Connection(daemon.address) as pipe:
+        assert pipe.run("mean", ones).data == pytest.approx(1, rel=1e-5)
+        assert pipe.run("sum", ones).data == pytest.approx(len(ones), rel=1e-5)
+        assert pipe.run("dot @ones", ones, operands={"ones": ones}).data == pytest.approx(len(ones), rel=1e-5)
+        assert pipe.run("total mean", ones[:, None]).data == 1
+        # A float cannot tell these rows' numbers apart, but the expression is computed in double.
+        assert pipe.run("map row - 2*floor(row/2) | total", ones[:, None]).data == len(ones) // 2

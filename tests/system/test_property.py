@@ -1,0 +1,102 @@
+"""Drawn jobs against the reference, on every backend of a device.
+
+ROWPIPE_CASES=10000 ./dev test -k "drawn and cpu"       that many cases
+ROWPIPE_SECONDS=300 ./dev test -k "drawn and cuda"      as many as fit
+ROWPIPE_SEED=1234 ROWPIPE_CASES=1 ./dev test -k drawn   from this case on: here, that one alone
+"""
+
+import contextlib
+import functools
+import itertools
+import math
+import os
+import time
+from collections import Counter
+
+from support import reference
+from support.accuracy import ROWS_FOR_A_TIE, trace
+from support.allowance import transform_length
+from support.backends import BACKENDS
+from support.draw import FIXED_LENGTHS, draw
+from support.library import Connection, RowpipeError
+
+USUAL_CASES = {"cpu": 300, "cuda": 40}
+MOST_FAILURES = 25
+CASES_FOR_ILL_CONDITIONING = 20
+ROWS_FOR_ILL_CONDITIONING = 200
+
+drawn = functools.lru_cache(USUAL_CASES["cpu"])(draw)
+
+
+def seeds(device):
+    first, seconds = int(os.environ.get("ROWPIPE_SEED", 0)), float(os.environ.get("ROWPIPE_SECONDS", math.inf))
+    count = os.environ.get("ROWPIPE_CASES", USUAL_CASES[device] if seconds == math.inf else math.inf)
+    deadline = time.monotonic() + seconds
+    return itertools.takewhile(
+        lambda seed: seed < first + float(count) and time.monotonic() < deadline, itertools.count(first)
+    )
+
+
+def run_case(case, pipes, tally):
+    """Yields a complaint for each backend that fails."""
+    fuses = True
+    for name, pipe in pipes.items():
+        if name == "cuda-general" and not fuses:
+            continue  # cuda-fused has just taken the same path
+        try:
+            result = case.check(pipe)
+        except (AssertionError, RowpipeError) as failure:
+            yield f"{name}: {failure}"
+            continue
+        fuses, excuses = case.fuses(pipe), result.excuses
+        tally.update(runs=1, rows=len(case.expected.rows.data), tied_rows=excuses.tied, fused_runs=int(fuses))
+        tally.update(
+            ill_conditioned_rows=excuses.ill_conditioned, ill_conditioned_runs=int(excuses.ill_conditioned > 0)
+        )
+
+
+def test_drawn_jobs(device, capsys):
+    tally, failures = Counter(), []
+    with contextlib.ExitStack() as started:
+        pipes = {
+            backend.name: started.enter_context(Connection(started.enter_context(backend.start()).address))
+            for backend in BACKENDS
+            if backend.device == device and not backend.why_missing()
+        }
+        for seed in seeds(device):
+            case = drawn(seed, fixed_lengths=device == "cuda")
+            tally.update(cases=1, steps=len(case.operations), redrawn_steps=case.redrawn)
+            if complaints := list(run_case(case, pipes, tally)):
+                failures.append(seed)
+                with capsys.disabled():  # at once, in case the run is cut short
+                    print(f"\nCase {seed} FAILED: {case}", *complaints, sep="\n  ", flush=True)
+            if len(failures) == MOST_FAILURES:
+                break
+        with capsys.disabled():
+            counts = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in tally.items())
+            print(f"\nOn {', '.join(pipes)}: {counts}, {len(failures)} failed", flush=True)
+
+    assert not failures, "run one again with ROWPIPE_SEED and ROWPIPE_CASES=1"
+    if tally["cases"] >= USUAL_CASES["cpu"]:  # a few cases have no rates
+        assert tally["tied_rows"] <= tally["rows"] / ROWS_FOR_A_TIE
+        assert tally["ill_conditioned_runs"] <= tally["runs"] / CASES_FOR_ILL_CONDITIONING
+        assert tally["ill_conditioned_rows"] <= tally["rows"] / ROWS_FOR_ILL_CONDITIONING
+
+
+def test_the_usual_cases_cover_everything():
+    cases = [drawn(seed, fixed_lengths=False) for seed in range(USUAL_CASES["cpu"])]
+    assert {name for case in cases for name in case.operations} == set(reference.OPS)
+    assert len({case.array.dtype for case in cases}) == 14
+    assert {each.via for case in cases for each in case.options["operands"].values()} == {"socket", "region", "kept"}
+    assert any(case.options["in_place"] and "stencil" in case.operations for case in cases)
+    assert any(case.options["chunk_rows"] == 1 and "stencil" in case.operations for case in cases)
+    assert str(draw(7)) == str(cases[7])
+
+
+def test_a_gpu_meets_only_the_fixed_lengths():
+    assert len(set(FIXED_LENGTHS)) == 40
+    for seed in range(USUAL_CASES["cuda"]):
+        case = draw(seed, fixed_lengths=True)
+        arrays = {name: each.array for name, each in case.options["operands"].items()}
+        steps = trace(case.expected.chain, case.array, case.expected.axis, arrays)[1]
+        assert {transform_length(step) for step in steps if step.name.endswith("fft")} <= set(FIXED_LENGTHS)
