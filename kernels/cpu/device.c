@@ -81,19 +81,6 @@ static const struct rp_variant *choose_variant(const struct cpu *cpu, const stru
     return wide;
 }
 
-static const char *address_of(const struct rp_view *view, enum rp_type type, uint64_t row)
-{
-    return (const char *)view->data + rp_span_locate(&view->span, row).offset * rp_type_size(type);
-}
-
-static bool is_in_place(const struct rp_chunk *chunk)
-{
-    const struct rp_plan *plan = chunk->program->plan;
-    const uint64_t own = rp_min(plan->halo.before, chunk->first) - chunk->before.span.count;
-    return address_of(&chunk->input, plan->load.type, own) ==
-           address_of(&chunk->result, plan->result_type, 0);
-}
-
 /* One thread takes all the rows where their order counts: in a total, and where one claim's result would
  * overwrite another's halo. Otherwise a power of two, so that in frame-major data threads meet at the edges
  * of cache lines. */
@@ -102,7 +89,7 @@ static uint64_t rows_to_claim(const struct rp_chunk *chunk, const struct rp_vari
     const struct rp_cpu_program *program = rp_cpu_program_of(chunk);
     const struct rp_plan *plan = program->base.plan;
     const uint64_t halo = plan->halo.before + plan->halo.after;
-    if (plan->total || (halo && is_in_place(chunk)))
+    if (plan->total || (halo && rp_chunk_is_in_place(chunk)))
         return chunk->count;
     uint64_t tiles = 1;
     while (tiles * tile_bytes(program, variant) < CLAIM_BYTES || tiles * variant->lanes < CLAIM_HALOS * halo)

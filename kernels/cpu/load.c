@@ -54,14 +54,16 @@ INLINE vec from_half(integers half)
 }
 
 /* Converts `count` vectors, each from LANES adjacent values, `pitch` bytes after the one before. */
-static void convert(enum rp_type type, const char *from, size_t pitch, vec *to, size_t to_pitch, size_t count)
+static void convert(enum rp_type type, const char *from, size_t pitch, void *start, size_t to_pitch,
+                    size_t count)
 {
-#define CASE(type, expression)                                            \
-    case type:                                                            \
-        for (size_t i = 0; i < count; i++, from += pitch, to += to_pitch) \
-            *to = (expression);                                           \
+#define CASE(type, expression)                                                    \
+    case type:                                                                    \
+        for (size_t i = 0; i < count; i++, from += pitch, to += to_pitch * LANES) \
+            store_unaligned(to, expression);                                      \
         break
 
+    real *to = start;
     switch (type) {
         CASE(RP_BOOL, CONVERT((WIDEN(u, 8, from) + 255) >> 8, real));
         CASE(RP_I8, CONVERT(WIDEN(i, 8, from), real));
@@ -124,6 +126,16 @@ static void load_frames(struct rp_loader *loader, uint64_t first, struct rp_row_
     }
 }
 
+/* Of row-major input, given where this tile's first loaded sample lies. */
+static void ask_for_next_rows(struct rp_loader *loader, uint64_t first, const char *start)
+{
+    const size_t bytes = loader->slice->count * loader->sample_size,
+                 pitch = loader->view->span.length * loader->sample_size;
+    if (first + 2 * LANES <= loader->end && LANES * bytes <= MOST_AHEAD_BYTES)
+        loader->ahead = (struct rp_lookahead){start + LANES * pitch, bytes, pitch, LANES,
+                                              rp_divide_up(LANES, loader->steps)};
+}
+
 /* Row-major: takes squares of LANES rows by LANES values, and turns them. The last may overlap its neighbour.
  */
 static void load_rows(struct rp_loader *loader, uint64_t first, size_t rows, struct rp_row_place place,
@@ -155,9 +167,34 @@ static void load_rows(struct rp_loader *loader, uint64_t first, size_t rows, str
         for (size_t lane = 0; lane < LANES; lane++)
             data[j + lane] = square[lane];
     }
-    if (first + 2 * LANES <= loader->end && LANES * values * size <= MOST_AHEAD_BYTES)
-        loader->ahead = (struct rp_lookahead){start + LANES * pitch, values * size, pitch, LANES,
-                                              rp_divide_up(LANES, loader->steps)};
+    ask_for_next_rows(loader, first, start);
+}
+
+/* For a flat tile: converts those of its rows that lie in a view. `first` counts the view's rows. */
+static void load_flat(struct rp_loader *loader, const struct rp_view *view, int64_t first, vec *data)
+{
+    if (!view->span.count || !overlaps((struct rp_rows){0, (int64_t)view->span.count}, first, RP_LANES))
+        return;
+    const size_t skipped = first < 0 ? (size_t)-first : 0, size = loader->value_size;
+    const uint64_t row = (uint64_t)first + skipped;
+    const size_t count = rp_min(LANES - skipped, view->span.count - row) * view->span.length,
+                 rest = count % LANES;
+    const char *from = (const char *)view->data + rp_span_locate(&view->span, row).offset * size;
+    real *to = lanes_of(data) + skipped * view->span.length;
+    if (loader->value_type == NATIVE_TYPE) {
+        memcpy(to, from, count * size);
+    } else {
+        convert(loader->value_type, from, LANES * size, to, 1, count / LANES);
+        if (rest) {
+            char padded[LANES * sizeof(double)] = {0};
+            vec last = {0};
+            memcpy(padded, from + (count - rest) * size, rest * size);
+            convert(loader->value_type, padded, 0, &last, 0, 1);
+            memcpy(to + count - rest, &last, rest * sizeof(real));
+        }
+    }
+    if (view == loader->view)
+        ask_for_next_rows(loader, row, from);
 }
 
 /* One value of every lane's row, and how far the next column's is. */
@@ -280,6 +317,7 @@ struct rp_loader rp_loader_of(const struct rp_tile *tile, void *strip)
     loader.after = &chunk->after;
     loader.view_first = tile->held.begin + (int64_t)chunk->before.span.count;
     loader.rebase = plan->load.rebase;
+    loader.is_flat = tile->is_flat;
     loader.end = rp_min((uint64_t)(tile->wanted.end - loader.view_first), chunk->input.span.count);
     loader.steps = rp_max(plan->step_count, 1);
     loader.strip = strip;
@@ -305,6 +343,12 @@ static bool load_quickly(struct rp_loader *loader, uint64_t first, vec *to)
 void rp_loader_fill(struct rp_loader *loader, int64_t first, vec *to)
 {
     first -= loader->view_first;
+    if (loader->is_flat) {
+        load_flat(loader, loader->before, first + (int64_t)loader->before->span.count, to);
+        load_flat(loader, loader->view, first, to);
+        load_flat(loader, loader->after, first - (int64_t)loader->view->span.count, to);
+        return;
+    }
     if (first >= 0 && load_quickly(loader, (uint64_t)first, to))
         return;
     struct cursors cursors = cursors_of(loader, first);
@@ -322,5 +366,6 @@ void rp_load_streamed(const struct rp_tile *tile, const struct rp_use *use, vec 
     struct rp_loader loader = plain_loader(&chunk->operands[use->index].streamed,
                                            chunk->program->plan->operands[use->index].type, &whole);
     loader.view_first = tile->held.begin;
+    loader.is_flat = tile->is_flat;
     rp_loader_fill(&loader, tile->first, to);
 }

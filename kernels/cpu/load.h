@@ -3,8 +3,6 @@
 
 #include "kernels/cpu/tile.h"
 
-#define CACHE_LINE ((size_t)64)
-
 /* The input that later tiles will read: runs of bytes, to be asked for a few at a time. */
 struct rp_lookahead {
     const char *next;
@@ -17,7 +15,7 @@ struct rp_loader {
     const struct rp_view *before, *view, *after; /* the outer two are empty unless the halo is a copy */
     int64_t view_first;                          /* the middle one's first row, as tiles count */
     const struct rp_slice *slice;
-    bool rebase;
+    bool rebase, is_flat;
     enum rp_type value_type;
     size_t parts, value_size, sample_size;
     uint64_t end; /* the row after the run's last; this and what follows count the view's rows */
@@ -36,7 +34,7 @@ struct rp_loader {
 
 /* Of the input, for the run that begins with this tile. */
 struct rp_loader rp_loader_of(const struct rp_tile *tile, void *strip);
-/* Some lane's row must be held. The lanes of the others repeat one that is. */
+/* Some lane's row must be held. The others get values of no meaning. */
 void rp_loader_fill(struct rp_loader *loader, int64_t first, vec *to);
 /* The operand's rows that go with the tile's. */
 void rp_load_streamed(const struct rp_tile *tile, const struct rp_use *use, vec *to);

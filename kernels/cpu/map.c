@@ -64,11 +64,13 @@ static struct entry push(const struct rp_instruction *instruction, const struct 
     }
 }
 
-/* A function of one argument ignores the second. `to` may be the first's. */
+/* A function of one argument ignores the second. `to` may be the first's, so a constant must be read before
+ * it is overwritten: hence backwards. */
 static void apply(enum rp_opcode opcode, struct entry first, struct entry second, vec *to, size_t count)
 {
 #define CASE(opcode, expression)                                                              \
     case opcode:                                                                              \
+        UNROLL_BY_FOUR                                                                        \
         for (size_t i = count; i-- > 0;) {                                                    \
             const vec a = first.values[i * first.pitch], b = second.values[i * second.pitch]; \
             (void)b;                                                                          \

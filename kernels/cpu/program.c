@@ -35,6 +35,46 @@ static uint64_t widest_values(const struct rp_plan *plan)
     return values;
 }
 
+static bool reads_column(const struct rp_map *map)
+{
+    for (unsigned each = 0; each < map->count; each++)
+        if (map->instructions[each].opcode == RP_MAP_COL)
+            return true;
+    return false;
+}
+
+static bool treats_samples_alike(const struct rp_step *step)
+{
+    switch (step->kernel) {
+    case RP_KERNEL_NONE:
+    case RP_KERNEL_PHASE:
+    case RP_KERNEL_ABS:
+    case RP_KERNEL_POWER:
+    case RP_KERNEL_LUT:
+    case RP_KERNEL_ESCAPE:
+    case RP_KERNEL_STENCIL:
+        return true;
+    case RP_KERNEL_ADD:
+    case RP_KERNEL_SUB:
+    case RP_KERNEL_MUL:
+    case RP_KERNEL_DIV:
+    case RP_KERNEL_MULCONJ:
+        return step->operand.source != RP_STREAMED || step->operand.length == step->in.length;
+    case RP_KERNEL_MAP:
+        return !step->map->reads_row && !reads_column(step->map);
+    default:
+        return false;
+    }
+}
+
+static bool may_lie_flat(const struct rp_plan *plan)
+{
+    for (const struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        if (step->out.is_complex || !treats_samples_alike(step))
+            return false;
+    return !rp_type_is_complex(plan->load.type) && plan->load.slice.count == plan->load.length;
+}
+
 struct rp_cpu_program *rp_cpu_program_make(const struct rp_plan *plan, const struct rp_variant *variant,
                                            struct rp_error *error)
 {
@@ -50,6 +90,7 @@ struct rp_cpu_program *rp_cpu_program_make(const struct rp_plan *plan, const str
     if (program) {
         program->base = (struct rp_program){plan, bytes};
         program->room = room;
+        program->may_lie_flat = may_lie_flat(plan);
         if (variant->prepare(program))
             return program;
         rp_cpu_program_free(program);
@@ -65,4 +106,17 @@ void rp_cpu_program_free(struct rp_cpu_program *program)
         free(kept);
     }
     free(program);
+}
+
+static const char *address_of(const struct rp_view *view, enum rp_type type, uint64_t row)
+{
+    return (const char *)view->data + rp_span_locate(&view->span, row).offset * rp_type_size(type);
+}
+
+bool rp_chunk_is_in_place(const struct rp_chunk *chunk)
+{
+    const struct rp_plan *plan = chunk->program->plan;
+    const uint64_t own = rp_min(plan->halo.before, chunk->first) - chunk->before.span.count;
+    return address_of(&chunk->input, plan->load.type, own) ==
+           address_of(&chunk->result, plan->result_type, 0);
 }

@@ -17,6 +17,9 @@ struct rp_stage {
 struct rp_cpu_program {
     struct rp_program base;
     uint64_t room; /* the most real values that a row holds on its way down the chain */
+    /* Every step treats all of a row's samples alike, so it does not matter which lane holds which. Row-major
+     * rows then need no turning. */
+    bool may_lie_flat;
     struct rp_kept *kept;
     struct rp_stage stages[]; /* one for each step */
 };
@@ -40,6 +43,8 @@ void rp_cpu_program_free(struct rp_cpu_program *program);
 
 /* Zeroed memory that lasts as long as the program, or NULL. */
 void *rp_cpu_program_keep(struct rp_cpu_program *program, size_t bytes);
+
+bool rp_chunk_is_in_place(const struct rp_chunk *chunk);
 
 static inline const struct rp_cpu_program *rp_cpu_program_of(const struct rp_chunk *chunk)
 {

@@ -10,65 +10,101 @@ static int64_t delay_of(const struct rp_stencil *stencil)
 
 #if RP_LANES > 1
 
-/* Each value of the row has a line of vectors: its last few tiles, and then this one. */
-static size_t line_length(const struct rp_stencil *stencil)
+#define TAPS_IN_A_PASS 8
+
+/* The line holds the last few tiles, and then this one. */
+static size_t tiles_in_line(const struct rp_stencil *stencil)
 {
     return rp_divide_up(stencil->count - 1, LANES) + 1;
 }
 
 uint64_t rp_stencil_carried(const struct rp_step *step, uint64_t rows)
 {
-    return rp_form_values(&step->in) * line_length(&step->stencil);
+    return rp_form_values(&step->in) * tiles_in_line(&step->stencil);
 }
 
-/* Of a line whose lanes are the rows from `first` on, sets those past the array's ends. */
-static void pad_line(real *line, int64_t lanes, int64_t first, struct rp_rows held, bool nearest)
+/* Flat tiles follow one another. Others are interleaved, so that each vector's rows run on into the next
+ * tile's. Either way a tap is one unaligned load. The pitches count reals. */
+struct line {
+    real *start;
+    size_t values, tiles;
+    size_t vector_pitch, value_pitch, row_pitch;
+};
+
+static struct line line_of(const struct rp_step *step, const struct rp_tile *tile)
 {
-    const int64_t begin = held.begin - first, end = held.end - first;
-    for (int64_t lane = 0; lane < begin && begin < lanes; lane++)
-        line[lane] = nearest ? line[begin] : 0;
-    for (int64_t lane = end > 1 ? end : 1; lane < lanes; lane++)
-        line[lane] = nearest ? line[lane - 1] : 0;
+    const size_t values = rp_form_values(&step->in), tiles = tiles_in_line(&step->stencil);
+    return tile->is_flat
+               ? (struct line){lanes_of(tile->carried), values, tiles, LANES, 1, values}
+               : (struct line){lanes_of(tile->carried), values, tiles, tiles * LANES, tiles * LANES, 1};
+}
+
+static void pad_row(const struct line *line, int64_t row, int64_t source, bool nearest)
+{
+    for (real *value = line->start; value < line->start + line->values * line->value_pitch;
+         value += line->value_pitch)
+        value[row * line->row_pitch] = nearest ? value[source * line->row_pitch] : 0;
+}
+
+/* Sets the rows past the array's ends. */
+static void pad_line(const struct line *line, const struct rp_tile *tile, bool nearest)
+{
+    const int64_t rows = (int64_t)(line->tiles * LANES), first = tile->first + RP_LANES - rows;
+    const int64_t begin = tile->held.begin - first, end = tile->held.end - first;
+    if (overlaps((struct rp_rows){tile->first, tile->first + RP_LANES}, tile->held.begin, 1))
+        for (int64_t row = 0; row < begin; row++)
+            pad_row(line, row, begin, nearest);
+    for (int64_t row = rows - RP_LANES; row < rows; row++)
+        if (row >= end && row > 0)
+            pad_row(line, row, row - 1, nearest);
 }
 
 static void take_in(const struct rp_step *step, const struct rp_tile *tile, struct rp_rows wanted)
 {
-    const size_t values = rp_form_values(&step->in), length = line_length(&step->stencil);
-    const vec *x = tile->data;
-    vec *lines = tile->carried;
-    for (size_t age = 0; age + 2 < length; age++)
-        for (size_t j = 0; j < values; j++)
-            lines[j * length + age] = lines[j * length + age + 1];
-    vec *newest = lines + length - 1, *before = length > 1 ? newest - 1 : newest;
-    UNROLL_BY_FOUR
-    for (size_t j = 0; j < values; j++) {
-        before[j * length] = newest[j * length];
-        newest[j * length] = x[j];
+    const struct line line = line_of(step, tile);
+    const size_t tile_pitch = LANES * line.row_pitch;
+    for (size_t age = 0; age < line.tiles; age++) {
+        real *to = line.start + age * tile_pitch;
+        const bool is_newest = age + 1 == line.tiles;
+        const real *from = is_newest ? lanes_of(tile->data) : to + tile_pitch;
+        const size_t from_pitch = is_newest ? LANES : line.vector_pitch;
+        UNROLL_BY_FOUR
+        for (size_t j = 0; j < line.values; j++)
+            *(vec *)(to + j * line.vector_pitch) = *(const vec *)(from + j * from_pitch);
     }
-
-    const int64_t lanes = (int64_t)(length * LANES), end = tile->first + RP_LANES;
-    if (tile->first <= tile->held.begin || end > tile->held.end)
-        for (size_t j = 0; j < values; j++)
-            pad_line(lanes_of(lines + j * length), lanes, end - lanes, tile->held, step->stencil.nearest);
+    pad_line(&line, tile, step->stencil.nearest);
 }
 
-/* A tap reads the line at its own lane. */
+/* Adds up `count` taps from `first` on, in one pass. */
+INLINE void add_taps(const struct line *line, const struct rp_stencil *stencil, size_t first, size_t count,
+                     vec *x)
+{
+    const size_t values = line->values, vector_pitch = line->vector_pitch, row_pitch = line->row_pitch;
+    const real *from = line->start + ((line->tiles - 1) * LANES - (stencil->count - 1) + first) * row_pitch;
+    real taps[TAPS_IN_A_PASS];
+    UNROLL
+    for (size_t t = 0; t < count; t++)
+        taps[t] = (real)stencil->taps[first + t];
+    for (size_t j = 0; j < values; j++) {
+        vec sum = first ? x[j] : splat(0);
+        UNROLL
+        for (size_t t = 0; t < count; t++)
+            sum += load_unaligned(from + j * vector_pitch + t * row_pitch) * taps[t];
+        x[j] = sum;
+    }
+}
+
 static void give_out(const struct rp_step *step, struct rp_tile *tile)
 {
+    const struct line line = line_of(step, tile);
     const struct rp_stencil *stencil = &step->stencil;
-    const size_t values = rp_form_values(&step->in), pitch = line_length(stencil) * LANES;
-    const real *lines = lanes_of(tile->carried) + (pitch - LANES) - (stencil->count - 1);
-    vec *x = tile->data;
-    const real first = (real)stencil->taps[0];
-    UNROLL_BY_FOUR
-    for (size_t j = 0; j < values; j++)
-        x[j] = load_unaligned(lines + j * pitch) * first;
-    for (size_t t = 1; t < stencil->count; t++) {
-        const real tap = (real)stencil->taps[t];
-        UNROLL_BY_FOUR
-        for (size_t j = 0; j < values; j++)
-            x[j] += load_unaligned(lines + j * pitch + t) * tap;
-    }
+    size_t t = 0;
+    for (; t + TAPS_IN_A_PASS <= stencil->count; t += TAPS_IN_A_PASS)
+        add_taps(&line, stencil, t, TAPS_IN_A_PASS, tile->data);
+    for (; t + 2 <= stencil->count; t += 2)
+        add_taps(&line, stencil, t, 2, tile->data);
+    if (t < stencil->count)
+        add_taps(&line, stencil, t, 1, tile->data);
 }
 
 #else

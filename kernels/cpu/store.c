@@ -1,6 +1,44 @@
-/* Puts a tile's rows where the result's layout wants them. */
+#include "kernels/cpu/store.h"
+
 #include "kernels/cpu/shuffle.h"
-#include "kernels/cpu/tile.h"
+
+/* A smaller result may as well stay in the cache for its reader. */
+#define LEAST_BYPASSING_CHUNK (512 * RP_KIB)
+/* A smaller tile is mostly ends of cache lines, and a larger one would be turned outside the cache. */
+#define LEAST_BYPASSING_TILE RP_KIB
+#define MOST_BYPASSING_TILE (128 * RP_KIB)
+
+/* A packed result is about to be sent, and the lines of one in place have just been read. */
+bool rp_store_bypasses_cache(const struct rp_chunk *chunk)
+{
+    const uint64_t values = rp_form_values(&chunk->program->plan->result), tile_bytes = values * sizeof(vec);
+    return tile_bytes >= LEAST_BYPASSING_TILE && tile_bytes <= MOST_BYPASSING_TILE &&
+           chunk->count * values * sizeof(real) >= LEAST_BYPASSING_CHUNK && !chunk->result.span.packed &&
+           !rp_chunk_is_in_place(chunk);
+}
+
+static void copy_past_cache(real *to, const real *from, size_t count)
+{
+    size_t done = 0;
+#ifdef INTRINSIC
+    const size_t line = CACHE_LINE / sizeof(real);
+    done = rp_min(count, -(uintptr_t)to % CACHE_LINE / sizeof(real));
+    memcpy(to, from, done * sizeof(real));
+    for (; done + line <= count; done += line) {
+        UNROLL
+        for (size_t i = 0; i < line; i += LANES)
+            INTRINSIC(stream)(to + done + i, load_unaligned(from + done + i));
+    }
+#endif
+    memcpy(to + done, from + done, (count - done) * sizeof(real));
+}
+
+void rp_store_finish(void)
+{
+#ifdef INTRINSIC
+    _mm_sfence();
+#endif
+}
 
 /* Frame-major: each column goes out as it is. */
 static void store_frames(const struct rp_tile *tile, const struct rp_form *form, real *start,
@@ -51,14 +89,24 @@ static void store_scattered(const struct rp_tile *tile, const struct rp_form *fo
     }
 }
 
-void rp_tile_store(const struct rp_tile *tile, const struct rp_form *form, const struct rp_view *view)
+void rp_tile_store(const struct rp_tile *tile, bool bypass_cache)
 {
+    const struct rp_form *form = &tile->chunk->program->plan->result;
+    const struct rp_view *view = &tile->chunk->result;
     const struct rp_row_place place = rp_span_locate(&view->span, tile->first);
     const size_t values = rp_form_values(form);
-    if (place.neighbours >= LANES)
+    real *to = (real *)view->data + place.offset * parts_of(form);
+    if (tile->is_flat && bypass_cache) {
+        copy_past_cache(to, lanes_of(tile->data), tile->rows * values);
+    } else if (tile->is_flat) {
+        memcpy(to, tile->data, tile->rows * values * sizeof(real));
+    } else if (place.neighbours >= LANES) {
         store_frames(tile, form, view->data, place);
-    else if (view->span.inner == 1 && values >= LANES)
-        store_rows(tile, values, (real *)view->data + place.offset * parts_of(form));
-    else
+    } else if (view->span.inner > 1 || values < LANES) {
         store_scattered(tile, form, view);
+    } else {
+        store_rows(tile, values, bypass_cache ? lanes_of(tile->spare) : to);
+        if (bypass_cache)
+            copy_past_cache(to, lanes_of(tile->spare), tile->rows * values);
+    }
 }

@@ -5,6 +5,8 @@
 #include "kernels/cpu/program.h"
 #include "kernels/cpu/vector.h"
 
+#define CACHE_LINE ((size_t)64)
+
 /* Rows count from the chunk's own first, so those of the halo before it are negative. */
 struct rp_rows {
     int64_t begin, end;
@@ -13,8 +15,9 @@ struct rp_rows {
 struct rp_tile {
     vec *data, *spare; /* each has the program's room */
     const struct rp_chunk *chunk;
-    int64_t first;         /* the first lane's row */
-    size_t rows;           /* lanes that reach the result; the rest hold values that are never stored */
+    bool is_flat;  /* it holds its rows one after another, as memory does; see rp_cpu_program.may_lie_flat */
+    int64_t first; /* the first lane's row */
+    size_t rows;   /* lanes that reach the result; the rest hold values that are never stored */
     struct rp_rows held;   /* the chunk's rows, and as much halo as the array has */
     struct rp_rows wanted; /* those that the run's result depends on, at this step */
     vec *carried;          /* this step's memory from tile to tile, zero at first; see across.h */
@@ -30,9 +33,6 @@ struct rp_operation {
 
 /* Defines or names an operation, for the table in variant.c. */
 #define OPERATION(name) PER_VARIANT(rp_operation_##name)
-
-#define rp_tile_store PER_VARIANT(rp_tile_store)
-void rp_tile_store(const struct rp_tile *tile, const struct rp_form *form, const struct rp_view *view);
 
 /* For an operation that has left its output in `spare`. */
 static inline void swap_buffers(struct rp_tile *tile)

@@ -1,6 +1,7 @@
 /* Runs a chain on tiles. meson builds this file and the operations once for each variant. */
 #include "kernels/cpu/across.h"
 #include "kernels/cpu/load.h"
+#include "kernels/cpu/store.h"
 
 #define EACH_OPERATION(X)           \
     X(RP_KERNEL_SLICE, slice)       \
@@ -93,8 +94,6 @@ static void run_steps(const struct rp_cpu_program *program, struct rp_loader *lo
             wanted = is_wanted(tile);
         }
     }
-    if (wanted && !plan->total)
-        rp_tile_store(tile, &plan->result, &tile->chunk->result);
 }
 
 static void run(const struct rp_chunk *chunk, uint64_t first, uint64_t rows, void *scratch)
@@ -108,12 +107,14 @@ static void run(const struct rp_chunk *chunk, uint64_t first, uint64_t rows, voi
         .data = buffers,
         .spare = buffers + program->room,
         .chunk = chunk,
+        .is_flat = program->may_lie_flat && chunk->input.span.inner == 1,
         .held = {-lead, (int64_t)held - lead},
         .wanted = {(int64_t)(first - halo.before), end + (int64_t)halo.after},
         .carried = buffers + 2 * program->room,
     };
     memset(fresh.carried, 0, carried_bytes(program->base.plan, rows));
     struct rp_loader loader = rp_loader_of(&fresh, scratch);
+    const bool bypass_cache = rp_store_bypasses_cache(chunk);
 
     /* Stencils delay the rows, so tiles are loaded that far ahead, and the first few only fill their lines.
      */
@@ -123,7 +124,11 @@ static void run(const struct rp_chunk *chunk, uint64_t first, uint64_t rows, voi
         tile.first = row + (int64_t)halo.after;
         tile.rows = rp_min(LANES, (uint64_t)(end - row));
         run_steps(program, &loader, &tile);
+        if (row >= (int64_t)first && !program->base.plan->total)
+            rp_tile_store(&tile, bypass_cache);
     }
+    if (bypass_cache)
+        rp_store_finish();
 }
 
 const struct rp_variant PER_VARIANT(rp_variant) = {LANES, VECTOR_BYTES, prepare, carried_bytes, run};
