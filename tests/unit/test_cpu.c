@@ -17,6 +17,7 @@
 
 /* The linker sends the device's requests for scratch here. */
 static atomic_bool scratch_runs_out;
+static atomic_size_t last_scratch;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
 void *__real_aligned_alloc(size_t alignment, size_t size);
@@ -24,6 +25,7 @@ void *__wrap_aligned_alloc(size_t alignment, size_t size);
 
 void *__wrap_aligned_alloc(size_t alignment, size_t size)
 {
+    last_scratch = size;
     return scratch_runs_out ? NULL : __real_aligned_alloc(alignment, size);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
@@ -60,23 +62,40 @@ static void wake_submitter(struct rp_chunk *chunk)
     sem_post(&RP_CONTAINER(chunk, struct awaited, chunk)->done);
 }
 
-/* `span` is the input's. */
-static struct rp_error run_chunk(const struct job *job, struct rp_span span, void *input, void *result)
+static struct rp_error submit_and_wait(const struct job *job, struct rp_chunk chunk)
 {
-    struct awaited awaited = {
-        .chunk = {.program = job->program,
-                  .first = span.first,
-                  .count = span.count,
-                  .input = {input, span, false},
-                  .result = {result, span, false},
-                  .done = wake_submitter},
-    };
-    awaited.chunk.result.span.length = job->plan->result.length;
+    struct awaited awaited = {chunk};
+    awaited.chunk.program = job->program;
+    awaited.chunk.done = wake_submitter;
     sem_init(&awaited.done, 0, 0);
     job->device->ops->submit(job->device, &awaited.chunk);
     sem_wait(&awaited.done);
     sem_destroy(&awaited.done);
     return awaited.chunk.error;
+}
+
+/* Of a chunk with no halo. `span` is the input's. */
+static struct rp_error run_chunk(const struct job *job, struct rp_span span, void *input, void *result)
+{
+    struct rp_chunk chunk = {
+        .first = span.first, .count = span.count, .input = {input, span}, .result = {result, span}};
+    chunk.result.span.length = job->plan->result.length;
+    if (job->plan->total)
+        chunk.result.span = (struct rp_span){job->plan->result.length, 1, 0, 1};
+    return submit_and_wait(job, chunk);
+}
+
+/* Skips the test where the processor lacks the instruction set. */
+static struct rp_device *open_device(unsigned threads, const char *isa)
+{
+    struct rp_error error;
+    struct rp_device *device = rp_cpu_open(&(struct rp_cpu_options){threads, isa}, &error);
+    if (!device) {
+        assert_non_null(strstr(error.message, "this processor lacks"));
+        skip();
+        abort(); /* skip does not return */
+    }
+    return device;
 }
 
 /* A buffer that touches a forbidden page at one end. */
@@ -172,18 +191,87 @@ static void check_layouts(struct rp_device *device, struct rp_plan_request reque
 static void touches_its_rows_alone(void **state)
 {
     static const enum rp_type types[] = {RP_U8, RP_I16, RP_F32, RP_F64, RP_C64, RP_C128};
-    static const char *const chains[] = {"dc", "slice 2:", "slice ::5"};
-    struct rp_error error;
-    struct rp_device *device = rp_cpu_open(&(struct rp_cpu_options){2, *state}, &error);
-    if (!device) {
-        assert_non_null(strstr(error.message, "this processor lacks"));
-        skip();
-        return;
-    }
+    static const char *const chains[] = {"dc", "slice 2:", "slice ::5", "mul 1"};
+    struct rp_device *device = open_device(2, *state);
     for (size_t type = 0; type < RP_COUNT(types); type++)
         for (size_t chain = 0; chain < RP_COUNT(chains); chain++)
             for (enum rp_precision precision = RP_SINGLE; precision <= RP_DOUBLE; precision++)
                 check_layouts(device, (struct rp_plan_request){chains[chain], types[type], 21, precision, 0});
+    device->ops->close(device);
+}
+
+/* A large result is stored past the cache in whole lines, which its rows do not begin or end on. */
+static void writes_a_large_result_exactly(void **state)
+{
+    static const char *const chains[] = {"mul 1", "slice 2:"};
+    struct rp_device *device = open_device(2, *state);
+    for (size_t chain = 0; chain < RP_COUNT(chains); chain++) {
+        struct job job = start_job(device, (struct rp_plan_request){chains[chain], RP_F32, 71});
+        check_span(&job, (struct rp_span){71, 1, 3, 2002}, true);
+        end_job(&job);
+    }
+    device->ops->close(device);
+}
+
+enum { STENCIL_LENGTH = 43, OWN_FIRST = 5, OWN_ROWS = 9001, BEFORE = 3, AFTER = 2 };
+
+static float sample_at(int64_t row, uint64_t column)
+{
+    return (float)value_at((uint64_t)row, column, 0);
+}
+
+static struct rp_view fenced_rows(struct rp_span span, struct fenced *fenced)
+{
+    *fenced = fence(&span, RP_F32, true);
+    for (uint64_t row = 0; row < span.count; row++) {
+        const struct rp_row_place place = rp_span_locate(&span, row);
+        for (uint64_t j = 0; j < span.length; j++)
+            ((float *)fenced->data)[place.offset + j * place.stride] =
+                sample_at((int64_t)(span.first + row), j);
+    }
+    return (struct rp_view){fenced->data, span};
+}
+
+static void check_stencils_in_place(const struct job *job, uint64_t inner, uint64_t rows)
+{
+    static const float both_taps[BEFORE + 1 + AFTER] = {1, 2, 3, 10, 20, 30};
+    struct fenced fences[3];
+    struct rp_chunk chunk = {
+        .first = OWN_FIRST,
+        .count = rows,
+        .before =
+            fenced_rows((struct rp_span){STENCIL_LENGTH, 1, OWN_FIRST - BEFORE, BEFORE, true}, &fences[0]),
+        .input = fenced_rows((struct rp_span){STENCIL_LENGTH, inner, OWN_FIRST, rows}, &fences[1]),
+        .after = fenced_rows((struct rp_span){STENCIL_LENGTH, 1, OWN_FIRST + rows, AFTER, true}, &fences[2]),
+    };
+    chunk.result = chunk.input;
+    assert_int_equal(submit_and_wait(job, chunk).code, RP_OK);
+
+    uint64_t wrong = 0;
+    for (uint64_t row = 0; row < rows; row++) {
+        const struct rp_row_place place = rp_span_locate(&chunk.result.span, row);
+        for (uint64_t j = 0; j < STENCIL_LENGTH; j++) {
+            float expected = 0;
+            for (size_t t = 0; t < RP_COUNT(both_taps); t++)
+                expected += both_taps[t] * sample_at((int64_t)(OWN_FIRST - BEFORE + row + t), j);
+            wrong += ((float *)chunk.result.data)[place.offset + j * place.stride] != expected;
+        }
+    }
+    assert_int_equal(wrong, 0);
+    for (size_t each = 0; each < RP_COUNT(fences); each++)
+        munmap(fences[each].mapping, fences[each].mapped);
+}
+
+static void runs_stencils_in_place_among_threads(void **state)
+{
+    struct rp_device *device = open_device(8, *state);
+    struct job job =
+        start_job(device, (struct rp_plan_request){"stencil 1,2,3 origin=1 | stencil 1,0,0,10 origin=2",
+                                                   RP_F32, STENCIL_LENGTH});
+    check_stencils_in_place(&job, 1, 1);
+    check_stencils_in_place(&job, 1, OWN_ROWS);
+    check_stencils_in_place(&job, 1000, OWN_ROWS);
+    end_job(&job);
     device->ops->close(device);
 }
 
@@ -252,6 +340,64 @@ static void gives_the_same_bits_in_a_crowd(void **state)
     crowded->ops->close(crowded);
 }
 
+static void totals_alike_with_any_threads(void **state)
+{
+    const struct submitter input = make_submitter(NULL, 0);
+    double totals[2][LENGTH];
+    for (unsigned each = 0; each < 2; each++) {
+        struct rp_device *device = open_device(each ? 16 : 1, "auto");
+        struct job job =
+            start_job(device, (struct rp_plan_request){"div 3 | total", RP_F32, LENGTH, RP_DOUBLE});
+        assert_int_equal(run_chunk(&job, (struct rp_span){LENGTH, 1, 0, ROWS}, input.data, totals[each]).code,
+                         RP_OK);
+        end_job(&job);
+        device->ops->close(device);
+    }
+    assert_memory_equal(totals[0], totals[1], sizeof totals[0]);
+    double first_column = 0;
+    for (size_t row = 0; row < ROWS; row++)
+        first_column += input.data[row * LENGTH] / 3.0;
+    assert_true(fabs(totals[0][0] - first_column) < 1e-10);
+    test_free(input.data);
+}
+
+#define EIGHT_TAPS "1,1,1,1,1,1,1,1"
+#define SIXTEEN_TAPS EIGHT_TAPS "," EIGHT_TAPS
+#define WIDEST_STENCIL "stencil " SIXTEEN_TAPS "," SIXTEEN_TAPS "," SIXTEEN_TAPS "," SIXTEEN_TAPS
+
+static void keeps_no_halo_of_long_rows(void **state)
+{
+    enum { LONG = 1 << 18, HELD = 3 };
+    struct rp_device *device = open_device(1, "auto");
+    struct job job =
+        start_job(device, (struct rp_plan_request){WIDEST_STENCIL " edge=nearest", RP_F32, LONG});
+    float *rows = test_calloc((size_t)(HELD + 1) * LONG, sizeof *rows), *result = rows + (size_t)HELD * LONG;
+    for (size_t row = 0; row < HELD; row++)
+        rows[row * LONG] = (float)(row + 1);
+    const struct rp_chunk chunk = {
+        .count = 1, .input = {rows, {LONG, 1, 0, HELD}}, .result = {result, {LONG, 1, 0, 1}}};
+    assert_int_equal(submit_and_wait(&job, chunk).code, RP_OK);
+    assert_true(result[0] == 1 + 2 + 62 * 3);
+    assert_in_range(last_scratch, 1, 4 * sizeof *rows * LONG);
+    test_free(rows);
+    end_job(&job);
+    device->ops->close(device);
+}
+
+static void refuses_stencils_that_would_keep_too_much(void **state)
+{
+    struct rp_error error;
+    struct rp_device *device = open_device(1, "auto");
+    struct rp_plan *plan =
+        rp_plan_make(&(struct rp_plan_request){WIDEST_STENCIL "|" WIDEST_STENCIL, RP_F64, 1 << 22}, &error);
+    assert_non_null(plan);
+    assert_null(device->ops->prepare(device, plan, 1, &error));
+    assert_int_equal(error.code, RP_LIMIT);
+    assert_non_null(strstr(error.message, "use fewer taps"));
+    rp_plan_free(plan);
+    device->ops->close(device);
+}
+
 static void fails_one_chunk_when_scratch_runs_out(void **state)
 {
     struct rp_error error;
@@ -285,14 +431,18 @@ static void lists_the_instruction_sets(void **state)
     {                                           \
 #test " on " isa, test, NULL, NULL, isa \
     }
+#define ON_EACH_ISA(test) \
+    ON_ISA(test, "avx512"), ON_ISA(test, "avx2"), ON_ISA(test, "baseline"), ON_ISA(test, "scalar")
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        ON_ISA(touches_its_rows_alone, "avx512"),
-        ON_ISA(touches_its_rows_alone, "avx2"),
-        ON_ISA(touches_its_rows_alone, "baseline"),
-        ON_ISA(touches_its_rows_alone, "scalar"),
+        ON_EACH_ISA(touches_its_rows_alone),
+        ON_EACH_ISA(writes_a_large_result_exactly),
+        ON_EACH_ISA(runs_stencils_in_place_among_threads),
+        cmocka_unit_test(totals_alike_with_any_threads),
+        cmocka_unit_test(keeps_no_halo_of_long_rows),
+        cmocka_unit_test(refuses_stencils_that_would_keep_too_much),
         cmocka_unit_test(gives_the_same_bits_in_a_crowd),
         cmocka_unit_test(fails_one_chunk_when_scratch_runs_out),
         cmocka_unit_test(lists_the_instruction_sets),
