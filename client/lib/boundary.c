@@ -3,9 +3,13 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/text.h"
+
 _Static_assert((int)ROWPIPE_FAILED == (int)RP_FAILED, "codes pass by value");
 _Static_assert((int)ROWPIPE_C128 == (int)RP_C128, "types pass by value");
 _Static_assert(ROWPIPE_MAX_RANK == RP_MAX_DIMENSIONS, "shapes are copied whole");
+_Static_assert(ROWPIPE_MAX_OPERANDS == RP_MAX_OPERANDS, "the header tells the limit");
+_Static_assert((int)ROWPIPE_TOTAL_MEAN == (int)ROWPIPE__TOTAL__TOTAL_MEAN, "totals pass by value");
 
 const char *rowpipe_release(void)
 {
@@ -65,6 +69,29 @@ bool rp_import_array(const rowpipe_array *array, struct rp_shape *shape, uint64_
     *shape = (struct rp_shape){.rank = array->rank};
     memcpy(shape->extents, array->shape, array->rank * sizeof *array->shape);
     return rp_shape_bytes(shape, (enum rp_type)array->type, bytes, error);
+}
+
+bool rp_import_operand(const rowpipe_operand *operand, char name[RP_MAX_NAME + 1], struct rp_shape *shape,
+                       uint64_t *bytes, struct rp_error *error)
+{
+    if (!operand || !operand->name)
+        return rp_fail(error, RP_INVALID, "%s is NULL", operand ? "an operand's name" : "the operand");
+    if (!rp_check_name(operand->name, "an operand", error))
+        return false;
+    snprintf(name, RP_MAX_NAME + 1, "%s", operand->name);
+    if (rp_import_array(&operand->array, shape, bytes, error))
+        return true;
+    rp_error_prefix(error, "the operand \"%s\": ", name);
+    return false;
+}
+
+Rowpipe__Array rp_array_message(enum rp_type type, struct rp_shape *shape)
+{
+    Rowpipe__Array array = ROWPIPE__ARRAY__INIT;
+    array.type = (Rowpipe__Type)type;
+    array.n_shape = shape->rank;
+    array.shape = shape->extents;
+    return array;
 }
 
 uint64_t rowpipe_array_bytes(const rowpipe_array *array)

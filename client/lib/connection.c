@@ -23,10 +23,14 @@ static void lose(rowpipe_connection *connection, const struct rp_error *error)
     connection->state = RP_LOST;
     connection->loss = *error;
     rp_socket_close(&connection->socket);
+    /* A daemon that had gone before a request left has not begun it, and so has spent nothing. */
+    if (connection->outbox.opening && connection->exchanges.sender)
+        connection->exchanges.sender->opened = false;
     rp_outbox_clear(&connection->outbox);
     rp_decoder_destroy(&connection->decoder);
     rp_exchanges_end(&connection->exchanges, error);
     rp_regions_forget_daemon(connection);
+    rp_keeper_forget_daemon(&connection->keeper);
 }
 
 /* ---- Receiving ---- */
@@ -186,7 +190,7 @@ static bool dial(rowpipe_connection *connection, struct rp_error *error)
     request.id = ++connection->exchanges.last_id;
     request.kind_case = ROWPIPE__REQUEST__KIND_HELLO;
     request.hello = &hello;
-    rp_outbox_add(&connection->outbox, &request, NULL);
+    rp_outbox_add(&connection->outbox, &request, NULL, 0);
 
     /* Counted afresh, since a caller may have been away for longer than the daemon is given. */
     connection->greeting_deadline_ns = rp_now_ns() + connection->greeting_ms * RP_NS_PER_MS;
@@ -322,6 +326,7 @@ rowpipe_connection *rowpipe_connect(const rowpipe_connect_options *options, rowp
     rp_exchanges_init(&connection->exchanges);
     rp_list_init(&connection->jobs);
     rp_list_init(&connection->regions);
+    rp_keeper_init(&connection->keeper, connection);
     if (establish(connection, options, &failure))
         return connection;
     rowpipe_close(connection);
@@ -335,6 +340,7 @@ void rowpipe_close(rowpipe_connection *connection)
     rp_socket_destroy(&connection->socket);
     rp_jobs_destroy(connection);
     rp_regions_destroy(connection);
+    rp_keeper_destroy(&connection->keeper);
     rp_decoder_destroy(&connection->decoder);
     rp_outbox_destroy(&connection->outbox);
     free(connection);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/lib/exchange.h"
+#include "client/lib/keeper.h"
 #include "client/lib/outbox.h"
 
 #define RP_NS_PER_MS UINT64_C(1000000)
@@ -28,6 +29,7 @@ struct rowpipe_connection {
 
     struct rp_link jobs, regions; /* all that rowpipe_close must free */
     uint64_t last_region;
+    struct rp_keeper keeper;
 };
 
 /* Does all that needs no reply: wakes retries, dials, and sends. Call it after changing an exchange. */

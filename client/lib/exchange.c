@@ -48,7 +48,7 @@ void rp_exchange_start(struct rp_exchange *exchange)
         activate(exchange);
 }
 
-bool rp_exchange_open(struct rp_exchange *exchange, Rowpipe__Request *request)
+bool rp_exchange_open(struct rp_exchange *exchange, Rowpipe__Request *request, const struct rp_walk *payload)
 {
     rowpipe_connection *connection = exchange->connection;
     request->id = exchange->id;
@@ -60,7 +60,8 @@ bool rp_exchange_open(struct rp_exchange *exchange, Rowpipe__Request *request)
         rp_exchange_end(exchange, &error);
         return false;
     }
-    rp_outbox_add(&connection->outbox, request, NULL);
+    rp_outbox_add(&connection->outbox, request, payload, payload != NULL);
+    connection->outbox.opening = true;
     exchange->opened = true;
     return true;
 }
@@ -96,18 +97,20 @@ void rp_status_to_error(const Rowpipe__Status *status, struct rp_error *error)
 void rp_exchange_conclude(struct rp_exchange *exchange, const Rowpipe__Status *status)
 {
     rp_status_to_error(status, &exchange->error);
+    exchange->worth_retrying = status->retry && status->code > ROWPIPE__CODE__CODE_OK;
     end_attempt(exchange, status);
 }
 
 void rp_exchange_end(struct rp_exchange *exchange, const struct rp_error *error)
 {
     exchange->error = *error;
+    exchange->worth_retrying = rp_code_is_retryable(error->code);
     end_attempt(exchange, NULL);
 }
 
 void rp_exchange_retry(struct rp_exchange *exchange)
 {
-    if (!rp_code_is_retryable(exchange->error.code) || exchange->retries == RP_RETRIES)
+    if (!exchange->worth_retrying || exchange->retries == RP_RETRIES)
         return;
     exchange->opened = false;
     exchange->due_ns = rp_now_ns() + pauses_ms[exchange->retries++] * RP_NS_PER_MS;

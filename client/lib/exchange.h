@@ -1,13 +1,15 @@
-/* An exchange is a request and its replies: a job, the sharing of a region, or a question. This decides whose
- * turn it is to send, and when a failure is tried again. Each attempt has an id of its own.
+/* An exchange is a request and its replies: a job, the sharing of a region, the keeping of an operand, or a
+ * question. This decides whose turn it is to send, and when a failure is tried again. Each attempt has an id
+ * of its own.
  *
- *     IDLE --> HELD --> ACTIVE --> IDLE        Only jobs are ever held.
+ *     IDLE --> HELD --> ACTIVE --> IDLE        Only jobs, and what queues like one, are held.
  *               ^                   |
  *               +----- RESTING <----+
  */
 #pragma once
 
 #include "client/lib/rowpipe.h"
+#include "client/lib/walk.h"
 #include "common/list.h"
 #include "proto/frame.h"
 
@@ -41,6 +43,7 @@ struct rp_exchange {
     unsigned retries;
     uint64_t due_ns;
     struct rp_error error; /* how the last attempt ended */
+    bool worth_retrying;
 };
 
 /* A connection's exchanges. */
@@ -56,8 +59,9 @@ void rp_exchange_init(struct rp_exchange *exchange, const struct rp_exchange_typ
                       rowpipe_connection *connection);
 void rp_exchange_start(struct rp_exchange *exchange);
 
-/* Puts the attempt's first request in the outbox. If that is too long, it concludes and returns false. */
-bool rp_exchange_open(struct rp_exchange *exchange, Rowpipe__Request *request);
+/* Puts the attempt's first request in the outbox, with a payload or NULL. If that is too long, it concludes
+ * and returns false. */
+bool rp_exchange_open(struct rp_exchange *exchange, Rowpipe__Request *request, const struct rp_walk *payload);
 void rp_exchange_want_turn(struct rp_exchange *exchange);
 
 /* Both end the attempt: with the daemon's status, or without one. */

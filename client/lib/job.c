@@ -1,11 +1,11 @@
 #include "client/lib/job.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "client/lib/boundary.h"
 #include "client/lib/connection.h"
+#include "client/lib/ports.h"
 
 /* The arguments that every way to start a job shares. */
 struct order {
@@ -22,8 +22,9 @@ static void destroy(rowpipe_job *job)
     rp_list_remove(&job->link);
     if (job->result)
         rowpipe_result_free(&job->result->exported);
-    free(job->input.buffer);
-    free(job->output.buffer);
+    rp_ports_destroy(job);
+    rp_kept_set_drop(job->kept);
+    free(job->piece.data);
     free(job);
 }
 
@@ -35,10 +36,11 @@ void rp_jobs_destroy(rowpipe_connection *connection)
 
 static bool describe(rowpipe_job *job, const struct order *order, struct rp_error *error)
 {
+    struct rp_numbering *numbering = &job->numbering;
     if (!rp_import_options(order->options, &job->options, sizeof job->options, "rowpipe_job_options",
                            error) ||
-        !rp_import_array(order->input, &job->shape, &job->input.size, error) ||
-        !rp_shape_axis(&job->shape, order->axis, &job->axis, error))
+        !rp_import_array(order->input, &numbering->shape, &job->input.size, error) ||
+        !rp_shape_axis(&numbering->shape, order->axis, &numbering->axis, error))
         return false;
     if ((unsigned)job->options.precision > ROWPIPE_DOUBLE)
         return rp_fail(error, RP_INVALID, "the precision, %d, is no rowpipe_precision",
@@ -46,51 +48,9 @@ static bool describe(rowpipe_job *job, const struct order *order, struct rp_erro
 
     job->type = (enum rp_type)order->input->type;
     job->fortran = order->input->fortran;
-    const struct rp_layout layout = rp_layout_of(&job->shape, job->axis, job->fortran);
-    job->rows = layout.outer * layout.inner;
-    job->inner = layout.inner;
-    job->input.length = layout.length;
+    rp_numbering_set_order(numbering, job->fortran);
+    job->input.length = numbering->shape.extents[numbering->axis];
     job->input.sample_bytes = rp_type_size(job->type);
-    return true;
-}
-
-/* Notes the shared buffer that the port lies in, if there is one. */
-static bool find_region(rowpipe_job *job, struct rp_port *port, const char *name, struct rp_error *error)
-{
-    struct rp_region *region = port->size ? rp_region_find(job->exchange.connection, port->data) : NULL;
-    if (!region)
-        return true;
-    const size_t room = (size_t)(region->base + region->size - port->data);
-    if (port->size > room)
-        return rp_fail(error, RP_INVALID, "the %s has %" PRIu64 " bytes, but its buffer ends after %zu", name,
-                       port->size, room);
-    port->region = region->descriptor >= 0 ? region : NULL;
-    return true;
-}
-
-static bool overlap(const struct rp_port *a, const struct rp_port *b)
-{
-    const uintptr_t at_a = (uintptr_t)a->data, at_b = (uintptr_t)b->data;
-    return a->size && b->size && (at_a <= at_b ? at_b - at_a < a->size : at_a - at_b < b->size);
-}
-
-static bool attach_memory(rowpipe_job *job, void *input, struct rp_error *error)
-{
-    job->input.data = input;
-    job->output.data = job->options.result;
-    job->output.size = job->options.result_size;
-    if (!job->input.data && job->input.size)
-        return rp_fail(error, RP_INVALID, "the input's data is NULL");
-    if (!job->output.data && job->output.size)
-        return rp_fail(error, RP_INVALID, "result_size is set, but result is NULL");
-    if (overlap(&job->input, &job->output))
-        return rp_fail(error, RP_INVALID, "the result's memory overlaps the input");
-    if (!find_region(job, &job->input, "input", error) ||
-        !find_region(job, &job->output, "result's memory", error))
-        return false;
-    /* A device needs whole samples. The result's are not known yet: see withdraw_guess in attempt.c. */
-    if ((uintptr_t)input % job->input.sample_bytes)
-        job->input.region = NULL;
     return true;
 }
 
@@ -102,7 +62,6 @@ static bool attach_stream(rowpipe_job *job, const rowpipe_stream *stream, struct
         return rp_fail(error, RP_INVALID, "a stream needs a read and a write callback");
     if (job->options.result)
         return rp_fail(error, RP_INVALID, "a stream's result goes to its write callback, not to memory");
-    job->waits_for_acceptance = true;
     return true;
 }
 
@@ -122,10 +81,11 @@ static rowpipe_job *create(rowpipe_connection *connection, const struct order *o
     rp_list_append(&connection->jobs, &job->link);
     memcpy(job->chain, order->chain, chain_size);
     job->kind = order->kind;
+    job->kept = rp_kept_set_hold(connection->keeper.current);
 
     if (describe(job, order, error) &&
-        (job->kind != RP_JOB_IN_MEMORY || attach_memory(job, order->input->data, error)) &&
-        (job->kind != RP_JOB_STREAM || attach_stream(job, order->stream, error)))
+        (job->kind != RP_JOB_STREAM || attach_stream(job, order->stream, error)) &&
+        rp_ports_attach(job, order->input->data, error))
         return job;
     destroy(job);
     return NULL;

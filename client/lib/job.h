@@ -1,36 +1,64 @@
-/* A job: job.c takes it from the caller and hands it back, and attempt.c plays its part on the wire. */
+/* A job. job.c takes it from the caller and hands it back, and ports.c settles the way that each of its
+ * arrays travels. attempt.c plays its part on the wire, where feed.c sends its frames and collect.c takes its
+ * result.
+ */
 #pragma once
 
+#include "client/lib/copy.h"
 #include "client/lib/exchange.h"
+#include "client/lib/keeper.h"
 #include "client/lib/region.h"
 #include "client/lib/result.h"
 #include "client/lib/walk.h"
-#include "common/array.h"
 
 enum rp_job_kind { RP_JOB_IN_MEMORY, RP_JOB_STREAM, RP_JOB_EXPLAIN };
 
+/* Memory that grows as needed, and does not keep its contents when it does. */
+struct rp_scratch {
+    uint8_t *data;
+    size_t size;
+};
+
 /* One array of a job, and the way that its rows travel. */
 struct rp_port {
-    uint8_t *data;            /* the whole array; NULL in a stream */
+    uint8_t *data;            /* the whole array; NULL if it goes through a stream's callback */
     uint64_t size;            /* bytes from there on */
-    struct rp_region *region; /* NULL if the rows travel in frames */
-    uint64_t length;
+    struct rp_region *region; /* that it lies in, where a device can use it */
+    uint64_t length;          /* of a row; 0 for an operand whose shape cannot be streamed */
     unsigned sample_bytes;
-    uint8_t *buffer; /* a stream's piece, or a result on its way to runs too short to read into */
-    size_t buffer_size;
+    bool turned; /* it lies in the other order than the wire's, so its rows are gathered or scattered */
+
+    struct rp_scratch frame;   /* rows that cannot go straight between the socket and the array */
+    struct rp_scratch overlap; /* the rows of the last frame that the next holds too */
+};
+
+struct rp_job_operand {
+    char name[RP_MAX_NAME + 1];
+    enum rp_type type;
+    struct rp_shape shape;
+    bool fortran;
+    struct rp_port port;
+    struct rp_scratch whole; /* its data, if a stream's callback gave all of it */
 };
 
 /* All that starts afresh when a job goes again. */
 struct rp_attempt {
     uint64_t chunk_rows; /* 0 until it is accepted */
-    uint64_t rows_sent, rows_received;
-    bool overreached; /* the frame sent ahead has more rows than the acceptance allows */
+    bool overreached;    /* the frame sent ahead has more rows than the acceptance allows */
+    bool misordered;     /* the rows must go in C order, and do not */
     bool cancel_sent;
+
+    size_t next_operand; /* none before it is due a frame */
+    uint64_t rows_sent;
+    uint64_t rows_read; /* ahead of rows_sent by the halo */
+
+    uint64_t rows_received;
+    bool total_received;
 
     /* The result frame that is arriving. */
     uint64_t rows_arriving;
     struct rp_walk arriving;
-    size_t bounced; /* bytes routed to the result's buffer */
+    size_t bounced; /* bytes routed to the result's scratch */
 };
 
 struct rowpipe_job {
@@ -39,14 +67,18 @@ struct rowpipe_job {
 
     enum rp_job_kind kind;
     enum rp_type type;
-    struct rp_shape shape;
-    unsigned axis;
-    bool fortran;
-    uint64_t rows, inner;
+    bool fortran; /* the order of the input and the result */
+    struct rp_numbering numbering;
     rowpipe_job_options options;
     rowpipe_stream stream;
 
     struct rp_port input, output;
+    struct rp_job_operand *operands;
+    size_t operand_count;
+    struct rp_kept_set *kept; /* as they were when it was submitted */
+    struct rp_scratch piece;  /* from a stream's callback, on its way into a frame with a halo */
+    bool in_place;
+
     struct rp_attempt attempt;
     struct rp_result *result; /* from the first acceptance on */
     bool waits_for_acceptance;
@@ -59,5 +91,39 @@ struct rowpipe_job {
 };
 
 extern const struct rp_exchange_type rp_job_exchange;
+
+/* NULL if its rows travel in frames. */
+static inline struct rp_region *rp_port_region(const struct rp_port *port)
+{
+    return port->turned ? NULL : port->region;
+}
+
+static inline uint64_t rp_port_bytes(const struct rp_port *port, uint64_t rows)
+{
+    return rows * port->length * port->sample_bytes;
+}
+
+/* Some of the port's rows: where they lie in its array, and packed at `base`. */
+static inline struct rp_view rp_array_view(const rowpipe_job *job, const struct rp_port *port, uint64_t first,
+                                           uint64_t count)
+{
+    return (struct rp_view){
+        port->data, {port->length, job->numbering.inner, first, count, false}, port->sample_bytes};
+}
+
+static inline struct rp_view rp_packed_view(const rowpipe_job *job, const struct rp_port *port, uint8_t *base,
+                                            uint64_t first, uint64_t count)
+{
+    return (struct rp_view){
+        base, {port->length, job->numbering.inner, first, count, true}, port->sample_bytes};
+}
+
+/* Both give up on the job, and return false. The first needs `failure` filled. The job still ends by the
+ * daemon's status, which frees its memory. */
+bool rp_job_abandon(rowpipe_job *job);
+bool rp_job_abandon_for_callback(rowpipe_job *job, const char *callback, const rowpipe_error *error);
+
+/* Abandons the job if it fails. */
+bool rp_job_reserve(rowpipe_job *job, struct rp_scratch *scratch, size_t size);
 
 void rp_jobs_destroy(rowpipe_connection *connection);

@@ -30,22 +30,28 @@ void rp_outbox_clear(struct rp_outbox *outbox)
     *outbox = (struct rp_outbox){.buffer = outbox->buffer, .passed = -1};
 }
 
-void rp_outbox_add(struct rp_outbox *outbox, const Rowpipe__Request *request, const struct rp_walk *payload)
+void rp_outbox_add(struct rp_outbox *outbox, const Rowpipe__Request *request, const struct rp_walk *parts,
+                   size_t count)
 {
-    rp_frame_pack_head(&request->base, payload ? payload->left : 0, outbox->buffer + outbox->end);
+    uint64_t payload_bytes = 0;
+    outbox->part = outbox->part_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        payload_bytes += parts[i].left;
+        if (parts[i].left)
+            outbox->parts[outbox->part_count++] = parts[i];
+    }
+    rp_frame_pack_head(&request->base, payload_bytes, outbox->buffer + outbox->end);
     outbox->end += rp_frame_head_size(&request->base);
-    if (payload)
-        outbox->payload = *payload;
 }
 
 void rp_outbox_abandon_payload(struct rp_outbox *outbox)
 {
-    outbox->filler += outbox->payload.left;
-    outbox->payload.left = 0;
+    while (outbox->part < outbox->part_count)
+        outbox->filler += outbox->parts[outbox->part++].left;
 }
 
 /* Tops up the buffer with what cannot be sent from where it lies. */
-static void bounce(struct rp_outbox *outbox)
+static void bounce(struct rp_outbox *outbox, struct rp_walk *part)
 {
     const size_t room = BOUNCE_BYTES - rp_min(outbox->end, BOUNCE_BYTES);
     size_t size = 0;
@@ -53,30 +59,38 @@ static void bounce(struct rp_outbox *outbox)
         size = rp_min(room, outbox->filler);
         memset(outbox->buffer + outbox->end, 0, size);
         outbox->filler -= size;
-    } else if (outbox->payload.left) {
-        size = rp_min(room, rp_walk_scattered(&outbox->payload, SHORTEST_RUN));
-        rp_walk_gather(&outbox->payload, outbox->buffer + outbox->end, size);
+    } else if (part->left) {
+        size = rp_min(room, rp_walk_scattered(part, SHORTEST_RUN));
+        rp_walk_gather(part, outbox->buffer + outbox->end, size);
     }
     outbox->end += size;
 }
 
-ssize_t rp_outbox_send(struct rp_outbox *outbox, struct rp_socket *socket, struct rp_error *error)
+static void move_on(struct rp_outbox *outbox, struct rp_walk *part, size_t sent)
 {
-    bounce(outbox);
     const size_t buffered = outbox->end - outbox->begin;
-    struct iovec vectors[MAX_VECTORS];
-    vectors[0] = (struct iovec){outbox->buffer + outbox->begin, buffered};
-    const size_t count = 1 + rp_walk_vectors(&outbox->payload, SHORTEST_RUN, vectors + 1, MAX_VECTORS - 1);
-
-    const ssize_t sent = rp_socket_send(socket, vectors, count, outbox->passed, error);
-    if (sent <= 0)
-        return sent;
     outbox->passed = -1;
-    if ((size_t)sent < buffered) {
-        outbox->begin += (size_t)sent;
+    outbox->opening = false;
+    if (sent < buffered) {
+        outbox->begin += sent;
     } else {
         outbox->begin = outbox->end = 0;
-        rp_walk_skip(&outbox->payload, (size_t)sent - buffered);
+        rp_walk_skip(part, sent - buffered);
     }
+}
+
+ssize_t rp_outbox_send(struct rp_outbox *outbox, struct rp_socket *socket, struct rp_error *error)
+{
+    struct rp_walk nothing = {0};
+    struct rp_walk *part = outbox->part < outbox->part_count ? &outbox->parts[outbox->part] : &nothing;
+    bounce(outbox, part);
+    struct iovec vectors[MAX_VECTORS];
+    vectors[0] = (struct iovec){outbox->buffer + outbox->begin, outbox->end - outbox->begin};
+    const size_t count = 1 + rp_walk_vectors(part, SHORTEST_RUN, vectors + 1, MAX_VECTORS - 1);
+
+    const ssize_t sent = rp_socket_send(socket, vectors, count, outbox->passed, error);
+    if (sent > 0)
+        move_on(outbox, part, (size_t)sent);
+    outbox->part += part != &nothing && !part->left;
     return sent;
 }

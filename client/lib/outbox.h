@@ -3,13 +3,19 @@
 
 #include "client/lib/socket.h"
 #include "client/lib/walk.h"
+#include "common/array.h"
 #include "proto/frame.h"
+
+/* A data frame's: the input, and each operand. */
+#define RP_OUTBOX_MAX_PARTS (1 + RP_MAX_OPERANDS)
 
 struct rp_outbox {
     uint8_t *buffer; /* heads, and payload whose runs are too short to send in place */
     size_t begin, end;
-    int passed; /* a descriptor that goes with the first byte, or -1 */
-    struct rp_walk payload;
+    int passed;   /* a descriptor that goes with the first byte, or -1 */
+    bool opening; /* it begins with an exchange's first request, and no byte has left */
+    struct rp_walk parts[RP_OUTBOX_MAX_PARTS]; /* of the payload; none is empty */
+    size_t part, part_count;
     uint64_t filler; /* zeros due in place of an abandoned payload */
 };
 
@@ -22,11 +28,12 @@ void rp_outbox_clear(struct rp_outbox *outbox);
 
 static inline bool rp_outbox_is_empty(const struct rp_outbox *outbox)
 {
-    return outbox->begin == outbox->end && !outbox->payload.left && !outbox->filler;
+    return outbox->begin == outbox->end && outbox->part == outbox->part_count && !outbox->filler;
 }
 
 /* Adds a frame. A turn begins with an empty outbox, and only its last frame may have a payload. */
-void rp_outbox_add(struct rp_outbox *outbox, const Rowpipe__Request *request, const struct rp_walk *payload);
+void rp_outbox_add(struct rp_outbox *outbox, const Rowpipe__Request *request, const struct rp_walk *parts,
+                   size_t count);
 
 /* Lets go of the payload's memory, once the daemon has ended its job. The frame must still be completed, and
  * will be discarded, so the rest goes as zeros. */

@@ -33,7 +33,7 @@ static struct question *question_of(struct rp_exchange *exchange)
 
 static void send_question(struct rp_exchange *exchange)
 {
-    rp_exchange_open(exchange, &question_of(exchange)->request);
+    rp_exchange_open(exchange, &question_of(exchange)->request, NULL);
 }
 
 static bool receive_answer(struct rp_exchange *exchange, const Rowpipe__Reply *reply, struct rp_error *error)

@@ -88,12 +88,12 @@ static void send_request(struct rp_exchange *exchange)
     if (region->state == RP_REGION_OFFERED) {
         request.kind_case = ROWPIPE__REQUEST__KIND_SHARE;
         request.share = &name;
-        if (rp_exchange_open(exchange, &request))
+        if (rp_exchange_open(exchange, &request, NULL))
             exchange->connection->outbox.passed = region->descriptor;
     } else {
         request.kind_case = ROWPIPE__REQUEST__KIND_UNSHARE;
         request.unshare = &name;
-        rp_exchange_open(exchange, &request);
+        rp_exchange_open(exchange, &request, NULL);
     }
 }
 

@@ -46,6 +46,10 @@ bool rp_acceptance_check(const Rowpipe__Acceptance *acceptance, uint64_t rows, s
     }
     if (!check_form(acceptance->result, &samples, error))
         return false;
+    if ((unsigned)acceptance->total > ROWPIPE__TOTAL__TOTAL_MEAN)
+        return rp_bad_reply(error, "an unknown kind of total");
+    if (acceptance->total)
+        rows = 1;
     if (__builtin_mul_overflow(rows, acceptance->result->length, &expected) || samples != expected)
         return rp_bad_reply(error, "a result of %" PRIu64 " samples for %" PRIu64 " rows of %" PRIu64,
                             samples, rows, acceptance->result->length);
@@ -79,6 +83,25 @@ static bool list_steps(struct rp_result *result, struct rp_error *error)
     return true;
 }
 
+static bool list_roles(struct rp_result *result, struct rp_error *error)
+{
+    const Rowpipe__Acceptance *acceptance = result->acceptance->acceptance;
+    if (!acceptance->n_roles)
+        return true;
+    result->roles = calloc(acceptance->n_roles, sizeof *result->roles);
+    result->role_list = calloc(acceptance->n_roles, sizeof(const rowpipe_role *));
+    if (!result->roles || !result->role_list)
+        return rp_out_of_memory(error);
+    for (size_t i = 0; i < acceptance->n_roles; i++) {
+        result->roles[i] =
+            (rowpipe_role){acceptance->roles[i]->shared, acceptance->roles[i]->streamed_length};
+        result->role_list[i] = &result->roles[i];
+    }
+    result->exported.roles = result->role_list;
+    result->exported.role_count = acceptance->n_roles;
+    return true;
+}
+
 struct rp_result *rp_result_create(Rowpipe__Reply *acceptance, bool fortran, struct rp_error *error)
 {
     struct rp_result *result = malloc(sizeof *result);
@@ -87,7 +110,8 @@ struct rp_result *rp_result_create(Rowpipe__Reply *acceptance, bool fortran, str
         rp_out_of_memory(error);
         return NULL;
     }
-    const Rowpipe__Form *form = acceptance->acceptance->result;
+    const Rowpipe__Acceptance *given = acceptance->acceptance;
+    const Rowpipe__Form *form = given->result;
     *result = (struct rp_result){.acceptance = acceptance};
     result->exported = (rowpipe_result){
         .array = array_of(form, fortran),
@@ -96,20 +120,35 @@ struct rp_result *rp_result_create(Rowpipe__Reply *acceptance, bool fortran, str
         .step = form->step,
         .columns = (const char *const *)form->columns,
         .column_count = form->n_columns,
-        .chunk_rows = acceptance->acceptance->chunk_rows,
+        .chunk_rows = given->chunk_rows,
         .device = "",
+        .row_order_matters = given->row_order_matters,
+        .halo_before = given->halo_before,
+        .halo_after = given->halo_after,
+        .total = (rowpipe_total)given->total,
     };
-    if (list_steps(result, error))
+    if (list_steps(result, error) && list_roles(result, error))
         return result;
     rowpipe_result_free(&result->exported);
     return NULL;
+}
+
+static bool reads_alike(const Rowpipe__Acceptance *a, const Rowpipe__Acceptance *b)
+{
+    bool alike = a->halo_before == b->halo_before && a->halo_after == b->halo_after && a->total == b->total &&
+                 a->row_order_matters == b->row_order_matters && a->n_roles == b->n_roles;
+    for (size_t i = 0; alike && i < a->n_roles; i++)
+        alike = a->roles[i]->shared == b->roles[i]->shared &&
+                a->roles[i]->streamed_length == b->roles[i]->streamed_length;
+    return alike;
 }
 
 bool rp_result_matches(const struct rp_result *result, const Rowpipe__Acceptance *acceptance)
 {
     const rowpipe_array *ours = &result->exported.array, theirs = array_of(acceptance->result, false);
     return ours->type == theirs.type && ours->rank == theirs.rank &&
-           !memcmp(ours->shape, theirs.shape, sizeof theirs.shape);
+           !memcmp(ours->shape, theirs.shape, sizeof theirs.shape) &&
+           reads_alike(result->acceptance->acceptance, acceptance);
 }
 
 bool rp_result_allocate(struct rp_result *result, struct rp_error *error)
@@ -150,6 +189,8 @@ void rowpipe_result_free(rowpipe_result *result)
     rowpipe__reply__free_unpacked(whole->acceptance, NULL);
     free(whole->steps);
     free(whole->step_list);
+    free(whole->roles);
+    free(whole->role_list);
     free(whole->device);
     free(whole->allocation);
     free(whole);

@@ -9,17 +9,20 @@ struct rp_result {
     Rowpipe__Reply *acceptance; /* holds the names and the steps' texts */
     rowpipe_step *steps;
     const rowpipe_step **step_list;
+    rowpipe_role *roles;
+    const rowpipe_role **role_list;
     char *device;
     void *allocation; /* the data, unless the caller gave room for it */
 };
 
-/* Checks that the forms are arrays, and that the result has `rows` rows. Only then is it safe to use. */
+/* Checks that the forms are arrays, and that the result has `rows` rows, or a total's one. Only then is it
+ * safe to use. */
 bool rp_acceptance_check(const Rowpipe__Acceptance *acceptance, uint64_t rows, struct rp_error *error);
 
 /* Takes the reply, even if it fails. */
 struct rp_result *rp_result_create(Rowpipe__Reply *acceptance, bool fortran, struct rp_error *error);
 
-/* Whether a later attempt was promised the same array. */
+/* Whether a later attempt was promised the same array, from the same frames. */
 bool rp_result_matches(const struct rp_result *result, const Rowpipe__Acceptance *acceptance);
 
 bool rp_result_allocate(struct rp_result *result, struct rp_error *error);

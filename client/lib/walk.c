@@ -13,6 +13,11 @@ void rp_walk_init(struct rp_walk *walk, void *base, const struct rp_span *span, 
     }
 }
 
+void rp_walk_init_bytes(struct rp_walk *walk, void *base, uint64_t bytes)
+{
+    *walk = (struct rp_walk){.base = base, .blocks = {{0, 1, bytes, bytes}}, .left = bytes};
+}
+
 struct iovec rp_walk_peek(const struct rp_walk *walk)
 {
     const struct rp_block *block = &walk->blocks[walk->block];

@@ -15,6 +15,7 @@ struct rp_walk {
 };
 
 void rp_walk_init(struct rp_walk *walk, void *base, const struct rp_span *span, unsigned sample_bytes);
+void rp_walk_init_bytes(struct rp_walk *walk, void *base, uint64_t bytes);
 
 /* The rest of the run at hand. */
 struct iovec rp_walk_peek(const struct rp_walk *walk);

@@ -19,6 +19,8 @@ _DTYPE_CODES = "?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", 
 DTYPES = dict(enumerate(map(np.dtype, _DTYPE_CODES), start=1))
 TYPES = {dtype: number for number, dtype in DTYPES.items()}
 PRECISIONS = {None: 0, "f32": 1, "f64": 2}
+TOTALS = None, "sum", "mean"
+WHOLE = 2**64 - 1
 
 
 class Code(enum.IntEnum):
@@ -52,8 +54,17 @@ def _counters(names):
 CError = _struct("CError", code=c_int, message=ctypes.c_char * 512)
 CArray = _struct("CArray", data=c_void_p, type=c_int, rank=c_uint, shape=c_uint64 * MAX_RANK, fortran=c_bool)
 CConnectOptions = _struct("CConnectOptions", size=c_size_t, address=c_char_p, timeout_ms=c_uint)
+COperand = _struct("COperand", name=c_char_p, array=CArray)
+CRole = _struct("CRole", shared=c_bool, streamed_length=c_uint64)
 CJobOptions = _struct(
-    "CJobOptions", size=c_size_t, precision=c_int, result=c_void_p, result_size=c_size_t, chunk_rows=c_uint64
+    "CJobOptions",
+    size=c_size_t,
+    precision=c_int,
+    result=c_void_p,
+    result_size=c_size_t,
+    chunk_rows=c_uint64,
+    operands=POINTER(COperand),
+    operand_count=c_size_t,
 )
 CTimings = _struct("CTimings", **_counters("total_ns queue_ns upload_ns compute_ns download_ns chunks"))
 _COLUMNS = {"start": c_double, "step": c_double, "columns": POINTER(c_char_p), "column_count": c_size_t}
@@ -68,15 +79,30 @@ CResult = _struct(
     step_count=c_size_t,
     device=c_char_p,
     timings=CTimings,
+    row_order_matters=c_bool,
+    halo_before=c_uint64,
+    halo_after=c_uint64,
+    total=c_int,
+    roles=POINTER(POINTER(CRole)),
+    role_count=c_size_t,
 )
 CInterest = _struct("CInterest", descriptor=c_int, events=ctypes.c_short, timeout_ms=c_int)
 CBegin = ctypes.CFUNCTYPE(c_bool, c_void_p, POINTER(CResult), POINTER(CError))
 CPiece = ctypes.CFUNCTYPE(c_bool, c_void_p, c_uint64, c_uint64, c_void_p, POINTER(CError))
+COperandPiece = ctypes.CFUNCTYPE(c_bool, c_void_p, c_size_t, c_uint64, c_uint64, c_void_p, POINTER(CError))
 CStream = _struct(
-    "CStream", size=c_size_t, context=c_void_p, begin=CBegin, read=CPiece, write=CPiece, repeatable=c_bool
+    "CStream",
+    size=c_size_t,
+    context=c_void_p,
+    begin=CBegin,
+    read=CPiece,
+    write=CPiece,
+    repeatable=c_bool,
+    read_operand=COperandPiece,
 )
 _REPORT_COUNTERS = _counters(
-    "connections jobs_running jobs_done jobs_failed pool_bytes pool_used_bytes region_bytes pinned_region_bytes"
+    "connections jobs_running jobs_done jobs_failed pool_bytes pool_used_bytes region_bytes pinned_region_bytes "
+    "operand_bytes"
 )
 CReport = _struct(
     "CReport",
@@ -88,7 +114,14 @@ CReport = _struct(
     **_REPORT_COUNTERS,
 )
 COperation = _struct("COperation", name=c_char_p, usage=c_char_p, takes=c_char_p, summary=c_char_p, help=c_char_p)
-CCatalogue = _struct("CCatalogue", operations=POINTER(POINTER(COperation)), operation_count=c_size_t)
+CPreset = _struct("CPreset", name=c_char_p, chain=c_char_p)
+CCatalogue = _struct(
+    "CCatalogue",
+    operations=POINTER(POINTER(COperation)),
+    operation_count=c_size_t,
+    presets=POINTER(POINTER(CPreset)),
+    preset_count=c_size_t,
+)
 
 
 @functools.cache
@@ -104,6 +137,8 @@ def load():
         "close": (None, c_void_p),
         "alloc": (c_void_p, c_void_p, c_size_t, error),
         "free": (None, c_void_p, c_void_p),
+        "keep": (c_bool, c_void_p, POINTER(COperand), error),
+        "forget": (c_bool, c_void_p, c_char_p, error),
         "result_free": (None, result),
         "run": (result, *job, options, error),
         "explain": (result, *job, options, error),
@@ -150,6 +185,13 @@ def _order(array):
     return "C" if array.flags.c_contiguous else "F"
 
 
+def _operand(name, array):
+    """The array is NumPy's, or one from `describe`, which may have no data."""
+    if not isinstance(array, CArray):
+        array = describe(array.shape, array.dtype, _order(array), array.ctypes.data)
+    return COperand(name.encode(), array)
+
+
 def _memory(address, size):
     return (ctypes.c_char * size).from_address(address)
 
@@ -180,6 +222,12 @@ class Step:
 
 
 @dataclass
+class Role:
+    shared: bool
+    streamed_length: int
+
+
+@dataclass
 class Result:
     data: np.ndarray | None  # None from explain and stream
     shape: tuple
@@ -192,6 +240,10 @@ class Result:
     steps: list
     device: str
     timings: CTimings
+    row_order_matters: bool
+    halo: tuple  # rows before, and after
+    total: str | None  # "sum" or "mean"
+    roles: list  # in the order of the operands
 
 
 def _read_result(result):
@@ -204,6 +256,10 @@ def _read_result(result):
         steps=[Step(text=step.text.decode(), fused=step.fused, **_form(step)) for step in steps],
         device=result.device.decode(),
         timings=CTimings.from_buffer_copy(result.timings),
+        row_order_matters=result.row_order_matters,
+        halo=(result.halo_before, result.halo_after),
+        total=TOTALS[result.total],
+        roles=[Role(role.contents.shared, role.contents.streamed_length) for role in result.roles[: result.role_count]],
     )
 
 
@@ -220,17 +276,20 @@ def _take_result(pointer, out=None):
     return result
 
 
-def _options(precision=None, out=None, chunk_rows=0):
+def _options(precision=None, out=None, chunk_rows=0, operands=None):
     options = CJobOptions(ctypes.sizeof(CJobOptions), PRECISIONS[precision], chunk_rows=chunk_rows)
     if out is not None:
         _order(out)
         options.result, options.result_size = out.ctypes.data, out.nbytes
+    if operands:
+        options.operands = (COperand * len(operands))(*(_operand(*each) for each in operands.items()))
+        options.operand_count = len(operands)
     return options
 
 
 class Job:
-    def __init__(self, handle, array, out):
-        self.handle, self._array, self._out = handle, array, out
+    def __init__(self, handle, arrays, out):
+        self.handle, self._arrays, self._out = handle, arrays, out
 
     def poll(self, ms=0):
         return load().rowpipe_poll(self.handle, ms)
@@ -269,14 +328,18 @@ class Connection:
         return self.handle, text, byref(described), axis, byref(_options(**options))
 
     def run(self, chain, array, axis=-1, *, out=None, **options):
-        """Options: precision (None, "f32" or "f64") and chunk_rows."""
+        """Options: precision (None, "f32" or "f64"), chunk_rows, and operands, a dict of arrays by name.
+
+        With the input as `out`, it runs in place.
+        """
         return _take_result(call(load().rowpipe_run, *self._arguments(chain, array, axis, out=out, **options)), out)
 
     def explain(self, chain, array, axis=-1, **options):
         return _take_result(call(load().rowpipe_explain, *self._arguments(chain, array, axis, **options)))
 
     def submit(self, chain, array, axis=-1, *, out=None, **options):
-        job = Job(call(load().rowpipe_submit, *self._arguments(chain, array, axis, out=out, **options)), array, out)
+        handle = call(load().rowpipe_submit, *self._arguments(chain, array, axis, out=out, **options))
+        job = Job(handle, [array, *(options.get("operands") or {}).values()], out)
         self._jobs = [each for each in self._jobs if each.handle] + [job]
         return job
 
@@ -294,8 +357,24 @@ class Connection:
         run_prepared.arrays = array, options  # keeps them alive
         return run_prepared
 
-    def stream(self, chain, shape, dtype, read, write, axis=-1, *, order="C", begin=None, repeatable=False, **options):
+    def stream(
+        self,
+        chain,
+        shape,
+        dtype,
+        read,
+        write,
+        axis=-1,
+        *,
+        order="C",
+        begin=None,
+        repeatable=False,
+        read_operand=None,
+        **options,
+    ):
         """read(first_row, rows, piece) fills a flat array, and write takes one, which lasts until it returns.
+
+        read_operand(name, first_row, rows, piece) does the same for an operand from `describe`, which has no data.
 
         A RowpipeError from a callback goes through the library. Any other exception fails the job, and is raised again.
         """
@@ -330,8 +409,16 @@ class Connection:
         def on_write(first, rows, address):
             write(first, rows, piece_at(address, rows * coming[0].row_length, coming[0].dtype))
 
+        def on_read_operand(index, first, rows, address):
+            name, array = list(options["operands"].items())[index]
+            whole = math.prod(array.shape[: array.rank])
+            samples = whole if rows == WHOLE else rows * coming[0].roles[index].streamed_length
+            read_operand(name, first, rows, piece_at(address, samples, DTYPES[array.type]))
+
         callbacks = CBegin(guarded(on_begin)), CPiece(guarded(on_read)), CPiece(guarded(on_write))
         stream = CStream(ctypes.sizeof(CStream), None, *callbacks, repeatable)
+        if read_operand:
+            stream.read_operand = COperandPiece(guarded(on_read_operand))
         arguments = self.handle, chain.encode(), describe(shape, dtype, order), axis, stream, _options(**options)
         try:
             return _take_result(call(load().rowpipe_run_stream, *arguments))
@@ -339,6 +426,12 @@ class Connection:
             if raised:
                 raise raised[0] from None
             raise
+
+    def keep(self, name, array):
+        call(load().rowpipe_keep, self.handle, _operand(name, array))
+
+    def forget(self, name):
+        call(load().rowpipe_forget, self.handle, name.encode())
 
     def empty(self, shape, dtype, order="C"):
         """An array of zeros in shared memory."""
@@ -371,3 +464,11 @@ class Connection:
         ]
         load().rowpipe_catalogue_free(pointer)
         return operations
+
+    def presets(self):
+        """Each preset's chain, by its name."""
+        pointer = call(load().rowpipe_get_catalogue, self.handle)
+        listed = [each.contents for each in pointer.contents.presets[: pointer.contents.preset_count]]
+        presets = {preset.name.decode(): preset.chain.decode() for preset in listed}
+        load().rowpipe_catalogue_free(pointer)
+        return presets

@@ -260,10 +260,9 @@ def test_too_little_room_gives_both_sizes_and_overlap_is_refused(pipe, memory):
     assert not buffer[:400].any()
 
     for out in buffer[321:401], buffer[400:480], buffer[559:639], buffer:
-        assert refusal(pipe.run, ODD_COLUMNS, array, out=out) == (
-            Code.INVALID,
-            "the result's memory overlaps the input",
-        )
+        code, message = refusal(pipe.run, ODD_COLUMNS, array, out=out)
+        assert code == Code.INVALID and "overlaps the input; to run in place" in message
+    assert np.array_equal(array, numbered((10, 16)))
     for out in buffer[320:400], buffer[560:640]:
         assert np.array_equal(pipe.run(ODD_COLUMNS, array, out=out).data, odd_columns(array).ravel())
 

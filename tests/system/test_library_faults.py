@@ -46,8 +46,9 @@ class Client(wire.Peer):
         form = {"array": {"type": "TYPE_F32", "shape": shape}, "length": shape[-1]} | changes
         self.send(request.id, acceptance={"result": form, "chunk_rows": chunk_rows})
 
-    def end(self, request, code="OK", message=""):
-        self.send(request.id, status={"code": f"CODE_{code}", "message": message, "device": "script"})
+    def end(self, request, code="OK", message="", retry=None):
+        retry = code in ("BUSY", "UNAVAILABLE") if retry is None else retry
+        self.send(request.id, status={"code": f"CODE_{code}", "message": message, "retry": retry, "device": "script"})
 
     def echo(self):
         request = self.take("data")

@@ -1,0 +1,233 @@
+#include "client/lib/feed.h"
+
+#include "client/lib/connection.h"
+
+/* Up to here a job sends its frame ahead of the acceptance. Past it a round trip hardly counts, and a frame
+ * sent in vain would. */
+#define SMALL_JOB_BYTES (512 * RP_KIB)
+
+/* In place of an operand's index. */
+#define THE_INPUT SIZE_MAX
+
+/* The rows of a data frame, halo included. Those before `fresh` were in the last frame too, and those from
+ * `again` on will be in the next. */
+struct window {
+    uint64_t first, fresh, again, end;
+};
+
+static struct rp_port *port_of(rowpipe_job *job, size_t source)
+{
+    return source == THE_INPUT ? &job->input : &job->operands[source].port;
+}
+
+static bool is_in_data_frames(const rowpipe_job *job, size_t operand)
+{
+    return !rp_port_region(&job->operands[operand].port) && job->result->roles[operand].streamed_length;
+}
+
+/* ---- Rows that cannot be sent from where they lie ---- */
+
+static bool ask_callback(rowpipe_job *job, size_t source, uint64_t first, uint64_t rows, void *piece)
+{
+    const rowpipe_stream *stream = &job->stream;
+    rowpipe_error error = {0};
+    if (source == THE_INPUT)
+        return stream->read(stream->context, first, rows, piece, &error) ||
+               rp_job_abandon_for_callback(job, "read", &error);
+    return stream->read_operand(stream->context, source, first, rows, piece, &error) ||
+           rp_job_abandon_for_callback(job, "read_operand", &error);
+}
+
+/* A piece is a stretch of the frame only if rows are contiguous, or if it is the whole frame. */
+static bool read_piece(rowpipe_job *job, size_t source, const struct rp_view *frame, uint64_t first,
+                       uint64_t rows)
+{
+    const struct rp_port *port = port_of(job, source);
+    job->spent = !job->stream.repeatable;
+    if (frame->span.inner == 1 || rows == frame->span.count)
+        return ask_callback(job, source, first, rows,
+                            frame->base + rp_port_bytes(port, first - frame->span.first));
+
+    if (!rp_job_reserve(job, &job->piece, rp_port_bytes(port, rows)) ||
+        !ask_callback(job, source, first, rows, job->piece.data))
+        return false;
+    const struct rp_view piece = rp_packed_view(job, port, job->piece.data, first, rows);
+    rp_copy_rows(frame, &piece, first, rows);
+    return true;
+}
+
+/* Fills the frame from row `first` to its end. */
+static bool fetch(rowpipe_job *job, size_t source, const struct rp_view *frame, uint64_t first)
+{
+    const struct rp_port *port = port_of(job, source);
+    const uint64_t end = frame->span.first + frame->span.count;
+    if (!port->data) {
+        for (uint64_t rows; first < end; first += rows) {
+            rows = rp_min(end - first, job->result->exported.chunk_rows);
+            if (!read_piece(job, source, frame, first, rows))
+                return false;
+        }
+    } else if (port->turned) {
+        rp_gather_rows(frame, port->data, &job->numbering, first, end - first);
+    } else {
+        const struct rp_view array = rp_array_view(job, port, first, end - first);
+        rp_copy_rows(frame, &array, first, end - first);
+    }
+    return true;
+}
+
+/* Packs the window's rows in the port's scratch. Each row is fetched once, and saved here for as long as
+ * frames hold it: by then a pipe has moved on, and a job in place may have overwritten it. */
+static bool stage(rowpipe_job *job, size_t source, const struct window *window, struct rp_view *frame)
+{
+    struct rp_port *port = port_of(job, source);
+    if (!rp_job_reserve(job, &port->frame, rp_port_bytes(port, window->end - window->first)))
+        return false;
+    *frame = rp_packed_view(job, port, port->frame.data, window->first, window->end - window->first);
+
+    struct rp_view saved =
+        rp_packed_view(job, port, port->overlap.data, window->first, window->fresh - window->first);
+    rp_copy_rows(frame, &saved, saved.span.first, saved.span.count);
+    if (!fetch(job, source, frame, window->fresh))
+        return false;
+    if (window->again == window->end)
+        return true;
+
+    if (!rp_job_reserve(job, &port->overlap, rp_port_bytes(port, window->end - window->again)))
+        return false;
+    saved = rp_packed_view(job, port, port->overlap.data, window->again, window->end - window->again);
+    rp_copy_rows(&saved, frame, saved.span.first, saved.span.count);
+    return true;
+}
+
+static bool needs_staging(rowpipe_job *job, size_t source)
+{
+    const struct rp_port *port = port_of(job, source);
+    if (job->kind == RP_JOB_STREAM && !port->data)
+        return true;
+    /* A frame sent ahead has all the rows, and so no halo. */
+    return port->turned ||
+           (source == THE_INPUT && job->in_place && job->result && job->result->exported.halo_before);
+}
+
+/* ---- Frames ---- */
+
+static bool walk_rows(rowpipe_job *job, size_t source, const struct window *window, struct rp_walk *walk)
+{
+    struct rp_view view =
+        rp_array_view(job, port_of(job, source), window->first, window->end - window->first);
+    if (needs_staging(job, source) && !stage(job, source, window, &view))
+        return false;
+    rp_walk_init(walk, view.base, &view.span, view.sample_bytes);
+    return true;
+}
+
+static void send_rows(rowpipe_job *job, uint64_t count, const struct window *window)
+{
+    struct rp_walk parts[RP_OUTBOX_MAX_PARTS];
+    size_t part_count = 0;
+    if (!rp_port_region(&job->input) && !walk_rows(job, THE_INPUT, window, &parts[part_count++]))
+        return;
+    for (size_t i = 0; i < job->operand_count; i++)
+        if (is_in_data_frames(job, i) && !walk_rows(job, i, window, &parts[part_count++]))
+            return;
+
+    Rowpipe__Rows rows = ROWPIPE__ROWS__INIT;
+    rows.first = job->attempt.rows_sent;
+    rows.count = count;
+    Rowpipe__Request request = ROWPIPE__REQUEST__INIT;
+    request.id = job->exchange.id;
+    request.kind_case = ROWPIPE__REQUEST__KIND_DATA;
+    request.data = &rows;
+    rp_outbox_add(&job->exchange.connection->outbox, &request, parts, part_count);
+    job->attempt.rows_sent += count;
+    job->attempt.rows_read = window->end;
+}
+
+static void send_chunk(rowpipe_job *job)
+{
+    const rowpipe_result *plan = &job->result->exported;
+    const uint64_t rows = job->numbering.rows, first = job->attempt.rows_sent;
+    const uint64_t end = first + rp_min(plan->chunk_rows, rows - first);
+    const struct window window = {
+        .first = first - rp_min(plan->halo_before, first),
+        .fresh = job->attempt.rows_read,
+        .again = end < rows ? end - rp_min(plan->halo_before, end) : rows,
+        .end = end + rp_min(plan->halo_after, rows - end),
+    };
+    send_rows(job, end - first, &window);
+}
+
+static void send_operand(rowpipe_job *job, size_t index)
+{
+    struct rp_job_operand *operand = &job->operands[index];
+    struct rp_port *port = &operand->port;
+    if (!port->data && port->size) {
+        if (!rp_job_reserve(job, &operand->whole, port->size) ||
+            !ask_callback(job, index, 0, ROWPIPE_WHOLE, operand->whole.data))
+            return;
+        port->data = operand->whole.data;
+    }
+
+    Rowpipe__Name name = ROWPIPE__NAME__INIT;
+    name.name = operand->name;
+    Rowpipe__Request request = ROWPIPE__REQUEST__INIT;
+    request.id = job->exchange.id;
+    request.kind_case = ROWPIPE__REQUEST__KIND_OPERAND;
+    request.operand = &name;
+    struct rp_walk payload;
+    rp_walk_init_bytes(&payload, port->data, port->size);
+    rp_outbox_add(&job->exchange.connection->outbox, &request, &payload, 1);
+    job->attempt.next_operand = index + 1;
+}
+
+/* ---- What is due ---- */
+
+void rp_feed_ahead(rowpipe_job *job)
+{
+    const uint64_t rows = job->numbering.rows;
+    if (job->kind != RP_JOB_IN_MEMORY || job->waits_for_acceptance || !rows || rp_port_region(&job->input) ||
+        job->input.size > rp_min(SMALL_JOB_BYTES, job->exchange.connection->chunk_bytes) ||
+        (job->options.chunk_rows && rows > job->options.chunk_rows))
+        return;
+    /* Only the acceptance can say which frames an operand belongs in. */
+    for (size_t i = 0; i < job->operand_count; i++)
+        if (!rp_port_region(&job->operands[i].port))
+            return;
+    send_rows(job, rows, &(struct window){.again = rows, .end = rows});
+}
+
+bool rp_feed_has_data_frames(const rowpipe_job *job)
+{
+    bool has = !rp_port_region(&job->input);
+    for (size_t i = 0; i < job->operand_count; i++)
+        has |= is_in_data_frames(job, i);
+    return has;
+}
+
+/* The operand_count if none is. */
+static size_t operand_due(const rowpipe_job *job)
+{
+    size_t index = job->attempt.next_operand;
+    while (index < job->operand_count &&
+           (!job->result->roles[index].shared || rp_port_region(&job->operands[index].port)))
+        index++;
+    return index;
+}
+
+void rp_feed_continue(rowpipe_job *job)
+{
+    if (job->kind != RP_JOB_EXPLAIN && job->attempt.rows_sent < job->numbering.rows &&
+        (rp_feed_has_data_frames(job) || operand_due(job) < job->operand_count))
+        rp_exchange_want_turn(&job->exchange);
+}
+
+void rp_feed_next(rowpipe_job *job)
+{
+    const size_t operand = operand_due(job);
+    if (operand < job->operand_count)
+        send_operand(job, operand);
+    else
+        send_chunk(job);
+    rp_feed_continue(job);
+}

@@ -1,0 +1,18 @@
+/* Checks the caller's arrays against each other and against the acceptance, and settles how each travels. */
+#pragma once
+
+#include "client/lib/job.h"
+
+/* Takes the options' operands, and the memory of all the arrays. */
+bool rp_ports_attach(rowpipe_job *job, void *input, struct rp_error *error);
+void rp_ports_destroy(rowpipe_job *job);
+
+/* Fails if the daemon would have an operand read otherwise than its shape allows. */
+bool rp_ports_check_roles(const rowpipe_job *job, const Rowpipe__Acceptance *acceptance,
+                          struct rp_error *error);
+
+/* Finds the result its memory, once its form is known. */
+bool rp_ports_attach_result(rowpipe_job *job, struct rp_error *error);
+
+/* From now on, the rows of a Fortran job go in C order. */
+void rp_ports_turn(rowpipe_job *job);
