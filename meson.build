@@ -51,7 +51,7 @@ if nvcc.found()
   executable(
     'gpu-limits',
     'bench/gpu_limits.c',
-    custom_target(input: 'bench/read_once.cu', output: 'read_once.o', depfile: 'read_once.d', command: nvcc_command),
+    custom_target(input: 'kernels/cuda/read_once.cu', output: 'read_once.o', depfile: 'read_once.d', command: nvcc_command),
     link_with: cuda_library,
     dependencies: [chain_dep, cuda_toolkit_dep, jansson_dep],
   )

@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "bench/read_once.h"
 #include "kernels/chain/planner.h"
 #include "kernels/cuda/program.h"
+#include "kernels/cuda/read_once.h"
 
 #define LINE_JOB "dc | rfft | slice 1:-1 | phase | unwrap | linfit"
 #define ROWS UINT64_C(160000)

@@ -17,6 +17,26 @@ static const struct rp_step *take(struct cursor *cursor, enum rp_kernel kernel)
     return !finished(cursor) && cursor->next->kernel == kernel ? cursor->next++ : NULL;
 }
 
+/* The next slices of `length` columns, as one. */
+static struct rp_slice take_slices(struct cursor *cursor, uint64_t length)
+{
+    struct rp_slice all = {0, 1, length};
+    for (const struct rp_step *step; (step = take(cursor, RP_KERNEL_SLICE));)
+        all = rp_slice_within(all, step->slice);
+    return all;
+}
+
+static void take_bins(struct cursor *cursor, struct rp_fusion *fusion)
+{
+    fusion->bins = take_slices(cursor, fusion->rfft->out.length);
+    if ((fusion->spectrum = take(cursor, RP_KERNEL_MUL)) ||
+        (fusion->spectrum = take(cursor, RP_KERNEL_MULCONJ)) ||
+        (fusion->spectrum = take(cursor, RP_KERNEL_DIV))) {
+        fusion->spectrum_bins = take_slices(cursor, fusion->bins.count);
+        fusion->bins = rp_slice_within(fusion->bins, fusion->spectrum_bins);
+    }
+}
+
 static bool take_ending(struct cursor *cursor, struct rp_fusion *fusion)
 {
     if ((fusion->measure = take(cursor, RP_KERNEL_ABS)) || (fusion->measure = take(cursor, RP_KERNEL_POWER)))
@@ -27,7 +47,7 @@ static bool take_ending(struct cursor *cursor, struct rp_fusion *fusion)
     else if (take(cursor, RP_KERNEL_UNWRAP) && !(fusion->fit = take(cursor, RP_KERNEL_LINFIT)))
         return false;
     fusion->pick = take(cursor, RP_KERNEL_PICK);
-    return true;
+    return !fusion->fit || (!fusion->fit->operand.source && !fusion->fit->weights.source);
 }
 
 bool rp_fusion_of(const struct rp_plan *plan, struct rp_fusion *fusion)
@@ -45,8 +65,6 @@ bool rp_fusion_of(const struct rp_plan *plan, struct rp_fusion *fusion)
     if (n < RP_FUSED_SHORTEST || n > RP_FUSED_LONGEST || (n & (n - 1)) || n < fusion->rfft->in.length)
         return false;
 
-    fusion->bins = (struct rp_slice){0, 1, fusion->rfft->out.length};
-    for (const struct rp_step *step; (step = take(&cursor, RP_KERNEL_SLICE));)
-        fusion->bins = rp_slice_within(fusion->bins, step->slice);
+    take_bins(&cursor, fusion);
     return take_ending(&cursor, fusion) && finished(&cursor);
 }

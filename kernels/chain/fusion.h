@@ -11,10 +11,13 @@
 struct rp_fusion {
     const struct rp_step *center; /* dc or detrend */
     const struct rp_step *window;
-    const struct rp_step *rfft;    /* n is a power of two, and no shorter than the loaded row */
-    struct rp_slice bins;          /* the slices after the transform, as one */
-    const struct rp_step *measure; /* phase, abs or power */
-    const struct rp_step *fit;     /* phasefit with no measure; or linfit, after phase and unwrap */
+    const struct rp_step *rfft;     /* n is a power of two, and no shorter than the loaded row */
+    struct rp_slice bins;           /* the slices after the transform, as one */
+    const struct rp_step *spectrum; /* mul, mulconj or div, anywhere among those slices */
+    struct rp_slice spectrum_bins;  /* the columns of its operand that meet `bins` */
+    const struct rp_step *measure;  /* phase, abs or power */
+    const struct rp_step
+        *fit; /* phasefit with no measure; or linfit with no operand, after phase and unwrap */
     const struct rp_step *pick;
 };
 

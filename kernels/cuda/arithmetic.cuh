@@ -29,6 +29,17 @@ template <class Real> struct alignas(2 * sizeof(Real)) Complex {
     {
         return {re * factor, im * factor};
     }
+
+    /* Smith's way, as NumPy's is: the divisor is never squared, so it may be of any size. */
+    __device__ Complex operator/(Complex other) const
+    {
+        if (other.re == 0 && other.im == 0)
+            return {re / fabs(other.re), im / fabs(other.re)};
+        const bool steep = fabs(other.im) > fabs(other.re);
+        const Complex a = steep ? Complex{im, -re} : *this, b = steep ? Complex{other.im, -other.re} : other;
+        const Real ratio = b.im / b.re, size = b.re + b.im * ratio;
+        return {(a.re + a.im * ratio) / size, (a.im - a.re * ratio) / size};
+    }
 };
 
 /* A Value is a Real or a Complex<Real>. */
@@ -52,6 +63,36 @@ template <class Real> __device__ Complex<Real> as_complex(Real x)
 template <class Real> __device__ Complex<Real> as_complex(Complex<Real> z)
 {
     return z;
+}
+
+template <class Real> __device__ double widen(Real x)
+{
+    return x;
+}
+
+template <class Real> __device__ Complex<double> widen(Complex<Real> z)
+{
+    return {z.re, z.im};
+}
+
+template <class Real> __device__ Real narrow(double x)
+{
+    return Real(x);
+}
+
+template <class Real> __device__ Complex<Real> narrow(Complex<double> z)
+{
+    return {Real(z.re), Real(z.im)};
+}
+
+template <class Real> __device__ Real square(Real x)
+{
+    return x * x;
+}
+
+template <class Real> __device__ Real conjugate(Real x)
+{
+    return x;
 }
 
 template <class Real> __device__ Complex<Real> conjugate(Complex<Real> z)
@@ -127,6 +168,16 @@ template <class Real> __device__ Real larger(Real a, Real b)
 {
     return a > b || isnan(a) ? a : b;
 }
+
+/* Evenly spaced values. The product is rounded before it is added, so they are NumPy's to the bit. */
+struct Coordinates {
+    double start, step;
+
+    __device__ double operator[](int j) const
+    {
+        return start + __dmul_rn(step, j);
+    }
+};
 
 /* A real row of 2m samples, read as m complex ones, has the transform Z. Given Z[k], Z[m - k] and
  * exp(-2 pi i k / 2m), this leaves the row's own bins k and m - k in their place. */

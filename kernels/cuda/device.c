@@ -10,6 +10,9 @@
  * length, and are held twice; then comes cuFFT's work area. */
 #define WORKSPACE_CHUNKS 24
 
+/* Freed memory that stays with the daemon, so that the next job's operands need not wait for the driver. */
+#define SPARE_BYTES (64 * RP_MIB)
+
 static struct rp_cuda_device *device_of(struct rp_device *base)
 {
     return RP_CONTAINER(base, struct rp_cuda_device, base);
@@ -28,7 +31,7 @@ static struct rp_program *prepare(struct rp_device *base, const struct rp_plan *
     struct rp_cuda_device *device = device_of(base);
     if (!rp_cuda_enter(device->options.index, error))
         return NULL;
-    struct rp_cuda_program *program = rp_cuda_program_make(device, plan, error);
+    struct rp_cuda_program *program = rp_cuda_program_make(device, plan, chunk_rows, error);
     return program ? &program->base : NULL;
 }
 
@@ -49,6 +52,29 @@ static void unpin(struct rp_device *base, void *data)
     enter_regardless(device_of(base));
     if (cudaHostUnregister(data) != cudaSuccess)
         cudaGetLastError();
+}
+
+static void *upload(struct rp_device *base, const void *values, uint64_t bytes, struct rp_error *error)
+{
+    struct rp_cuda_device *device = device_of(base);
+    struct rp_cuda_buffer *buffer = malloc(sizeof *buffer);
+    if (!buffer) {
+        rp_out_of_memory(error);
+        return NULL;
+    }
+    if (rp_cuda_enter(device->options.index, error) &&
+        rp_cuda_allocate_copy(&device->memory, values, bytes, device->tables, buffer, error))
+        return buffer;
+    free(buffer);
+    return NULL;
+}
+
+static void discard(struct rp_device *base, void *uploaded)
+{
+    struct rp_cuda_device *device = device_of(base);
+    enter_regardless(device);
+    rp_cuda_free(&device->memory, device->tables, uploaded);
+    free(uploaded);
 }
 
 /* The stream with the fewest chunks. Among equals the first, whose thread is the least soundly asleep. */
@@ -81,6 +107,8 @@ static void close_device(struct rp_device *base)
     for (unsigned i = 0; i < device->stream_count; i++)
         rp_cuda_stream_close(device->streams[i]);
     rp_cuda_transforms_destroy(&device->transforms);
+    if (device->blas)
+        rp_cuda_blas_free(device->blas);
     if (device->tables)
         cudaStreamDestroy(device->tables);
     rp_cuda_memory_destroy(&device->memory);
@@ -93,6 +121,8 @@ static const struct rp_device_ops ops = {
     .release = release,
     .pin = pin,
     .unpin = unpin,
+    .upload = upload,
+    .discard = discard,
     .submit = submit,
     .close = close_device,
 };
@@ -106,6 +136,15 @@ static bool find_gpu(unsigned index, struct rp_error *error)
     if (index >= (unsigned)count)
         return rp_fail(error, RP_FAILED, "no GPU cuda:%u: this machine has %d", index, count);
     return true;
+}
+
+static bool retain(const struct rp_cuda_options *options, uint64_t bytes, struct rp_error *error)
+{
+    cudaMemPool_t pool;
+    bytes = rp_min(bytes, options->memory);
+    return rp_cuda_check(cudaDeviceGetDefaultMemPool(&pool, (int)options->index), "start", error) &&
+           rp_cuda_check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &bytes), "start",
+                         error);
 }
 
 static bool start(struct rp_cuda_device *device, struct rp_error *error)
@@ -123,7 +162,11 @@ static bool start(struct rp_cuda_device *device, struct rp_error *error)
     snprintf(device->base.name, sizeof device->base.name, "cuda:%u (%.100s)", options->index,
              properties.name);
 
-    /* At least half of the budget is left for tables and long rows. */
+    device->blas = rp_cuda_blas_make(&device->memory, options->streams, device->tables);
+    if (!device->blas)
+        return rp_out_of_memory(error);
+
+    /* At least half of the budget is left for tables, operands and long rows. */
     const uint64_t workspace_bytes =
         rp_min(WORKSPACE_CHUNKS * options->chunk_bytes, options->memory / 2 / options->streams);
     for (unsigned track = 0; track < options->streams; track++) {
@@ -132,7 +175,7 @@ static bool start(struct rp_cuda_device *device, struct rp_error *error)
             return false;
         device->stream_count++;
     }
-    return true;
+    return retain(options, options->streams * workspace_bytes + SPARE_BYTES, error);
 }
 
 struct rp_device *rp_cuda_open(const struct rp_cuda_options *options, struct rp_error *error)

@@ -1,6 +1,7 @@
 /* The CUDA device's parts, as they see each other. docs/cuda.md explains the whole. */
 #pragma once
 
+#include "kernels/cuda/blas.h"
 #include "kernels/cuda/memory.h"
 #include "kernels/cuda/transform.h"
 #include "kernels/device.h"
@@ -10,7 +11,8 @@ struct rp_cuda_device {
     struct rp_cuda_options options;
     struct rp_cuda_memory memory;
     struct rp_cuda_transforms transforms;
-    cudaStream_t tables; /* carries programs' tables, apart from the chunks */
+    struct rp_cuda_blas *blas;
+    cudaStream_t tables; /* carries programs' tables and shared operands, apart from the chunks */
 
     pthread_mutex_t choosing; /* held while a chunk is given its stream */
     unsigned stream_count;

@@ -34,6 +34,43 @@ template <class Real> bool linfit_rows(const rp_step *step, rp_cuda_rows *rows, 
     });
 }
 
+/* The line through any points, with any weights. The means are taken off first, since sums of raw squares
+ * would cancel. */
+template <class Team, class Real, class X, class Weight>
+__device__ Columns<Real> fit_points(Team team, Row<const Real> y, X x, Weight weight, bool intercept)
+{
+    const double whole = sum_columns(team, y.length, weight);
+    const auto mean = [&](auto term) {
+        return sum_columns(team, y.length, [&](int j) { return weight(j) * term(j); }) / whole;
+    };
+    const double x_mean = intercept ? mean(x) : 0, y_mean = intercept ? mean([&](int j) { return y[j]; }) : 0;
+    const double spread = mean([&](int j) { return square(x(j) - x_mean); });
+    const double slope = mean([&](int j) { return (x(j) - x_mean) * (y[j] - y_mean); }) / spread;
+    const double variance = mean([&](int j) { return square(y[j] - y_mean - slope * (x(j) - x_mean)); });
+
+    Columns<Real> columns = {};
+    columns.at[RP_LINFIT_SLOPE] = Real(slope);
+    columns.at[RP_LINFIT_INTERCEPT] = Real(y_mean - slope * x_mean);
+    columns.at[RP_LINFIT_RMS] = Real(sqrt(variance));
+    return columns;
+}
+
+template <class Real> bool linfit_operands(const rp_step *step, rp_cuda_rows *rows, rp_error *error)
+{
+    const Matrix<const Real> in(rows->data, step->in.length);
+    const Matrix<Real> out(rows->spare, RP_LINFIT_COLUMNS);
+    const Operand<Real> xs(step->operand, *rows), weights(step->weights, *rows);
+    const Coordinates coordinates = {step->linfit.x_start, step->linfit.x_step};
+    const bool has_x = step->operand.source, has_weights = step->weights.source;
+    const bool intercept = step->linfit.intercept;
+    rp_cuda_swap(rows);
+    return each_row(rows, in.length, error, [=] __device__(auto team, uint64_t row) {
+        const auto x = [&](int j) { return has_x ? double(xs(row, j)) : coordinates[j]; };
+        const auto weight = [&](int j) { return has_weights ? double(weights(row, j)) : 1.0; };
+        write_columns(team, fit_points(team, in[row], x, weight, intercept), out[row]);
+    });
+}
+
 template <class Real> bool phasefit_rows(const rp_step *step, rp_cuda_rows *rows, rp_error *error)
 {
     const Matrix<Complex<Real>> in(rows->data, step->in.length);
@@ -49,6 +86,8 @@ template <class Real> bool phasefit_rows(const rp_step *step, rp_cuda_rows *rows
 
 bool rp_cuda_linfit(const rp_cuda_step *ready, rp_cuda_rows *rows, rp_error *error)
 {
+    if (ready->step->operand.source || ready->step->weights.source)
+        return BY_PRECISION(rows, linfit_operands, ready->step, rows, error);
     return BY_PRECISION(rows, linfit_rows, ready->step, rows, error);
 }
 

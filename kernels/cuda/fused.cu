@@ -39,6 +39,25 @@ template <int N> __device__ Bins kept_bins(Tile<N> &tile, const FusedChunk &chun
     return {&tile.bins[row][chunk.first_bin], chunk.bin_count, chunk.bin_stride};
 }
 
+/* An infinity becomes a number that turns_of can take, and that has the same phase. */
+__device__ float bounded(float x)
+{
+    return isinf(x) ? copysignf(1e37f, x) : x;
+}
+
+template <class Team>
+__device__ void apply_spectrum(Team team, Bins bins, const FusedChunk &chunk, uint64_t row)
+{
+    each_column(team, bins.length, [&](int j) {
+        const Complex<float> y = chunk.spectrum(row, chunk.spectrum_first + j * chunk.spectrum_stride);
+        const Complex<float> z = chunk.by_spectrum == RP_KERNEL_DIV
+                                     ? bins[j] / y
+                                     : bins[j] * (chunk.by_spectrum == RP_KERNEL_MUL ? y : conjugate(y));
+        bins[j] = chunk.ending == Ending::LINFIT ? Complex<float>{bounded(z.re), bounded(z.im)} : z;
+    });
+    __syncwarp();
+}
+
 /* Neighbouring threads store neighbouring values: of a row, or of a frame. */
 template <int N>
 __device__ void store_bins(Tile<N> &tile, const FusedChunk &chunk, uint64_t first_row, int rows)
@@ -78,6 +97,8 @@ __global__ __launch_bounds__(WARP, Tile<N>::OWN == MOST_POINTS
     share.center(chunk.centering, int(chunk.load.slice.count));
     share.apply_window(chunk.window);
     real_fft(share, chunk.zero_dc, tile.bins[row]);
+    if (chunk.by_spectrum != RP_KERNEL_NONE)
+        apply_spectrum(share.team, kept_bins(tile, chunk, row), chunk, first_row + min(row, rows - 1));
 
     if (chunk.ending != Ending::LINFIT && chunk.ending != Ending::PHASEFIT)
         return store_bins(tile, chunk, first_row, rows);
@@ -150,6 +171,12 @@ FusedChunk describe(const rp_plan &plan, const rp_fusion &fusion, const float *w
     chunk.first_bin = int(fusion.bins.first);
     chunk.bin_stride = int(fusion.bins.stride);
     chunk.bin_count = int(fusion.bins.count);
+    if (fusion.spectrum) {
+        chunk.by_spectrum = fusion.spectrum->kernel;
+        chunk.spectrum = {fusion.spectrum->operand, rows};
+        chunk.spectrum_first = int(fusion.spectrum_bins.first);
+        chunk.spectrum_stride = int(fusion.spectrum_bins.stride);
+    }
     chunk.ending = ending_of(fusion);
     if (chunk.ending == Ending::LINFIT)
         chunk.linfit = fusion.fit->linfit;

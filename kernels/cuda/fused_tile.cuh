@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/fit.cuh"
+#include "kernels/cuda/operand.cuh"
 
 /* In one thread's registers. With half as many, a row of 128 needs two threads and takes a fifth longer. */
 constexpr int MOST_POINTS = 64;
@@ -47,6 +48,10 @@ struct FusedChunk {
     const float *window;
     bool zero_dc;
     int first_bin, bin_stride, bin_count;
+
+    rp_kernel by_spectrum; /* mul, mulconj, div or none */
+    Operand<Complex<float>> spectrum;
+    int spectrum_first, spectrum_stride; /* its columns that meet the kept bins */
 
     Ending ending;
     rp_linfit linfit;

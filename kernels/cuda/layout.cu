@@ -1,4 +1,4 @@
-/* Steps that only move samples: the load, the store, slice and pick. */
+/* Steps that only move samples: the load, the store, slice, pick, fftshift and keep. */
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/samples.cuh"
 
@@ -26,6 +26,17 @@ struct Loader {
     const void *data;
     rp_span span;
     rp_load load;
+    uint64_t before, count; /* rows ahead of the span, and in all */
+
+    /* Rows outside the span lie end to end. */
+    __device__ rp_row_place locate(uint64_t row) const
+    {
+        if (row < before || row - before >= span.count)
+            return {row * span.length, 1, 1};
+        rp_row_place place = rp_span_locate(&span, row - before);
+        place.offset += before * span.length;
+        return place;
+    }
 
     template <class Value> __device__ Value read(rp_row_place place, int j) const
     {
@@ -49,15 +60,15 @@ template <class Value> __global__ void frames_to_rows(Loader loader, Matrix<Valu
     __shared__ Value square[TILE][TILE + 1];
     const Tile tile(out.length);
     const int lane = threadIdx.x % TILE, line = threadIdx.x / TILE;
-    if (tile.row + lane < loader.span.count) {
-        const rp_row_place place = rp_span_locate(&loader.span, tile.row + lane);
+    if (tile.row + lane < loader.count) {
+        const rp_row_place place = loader.locate(tile.row + lane);
 #pragma unroll 1
         for (int j = line; j < TILE && tile.column + j < out.length; j += TILE_LINES)
             square[lane][j] = loader.read<Value>(place, tile.column + j);
     }
     __syncthreads();
     if (tile.column + lane < out.length)
-        for (int i = line; i < TILE && tile.row + i < loader.span.count; i += TILE_LINES)
+        for (int i = line; i < TILE && tile.row + i < loader.count; i += TILE_LINES)
             out[tile.row + i][tile.column + lane] = square[i][lane];
 }
 
@@ -87,10 +98,10 @@ bool lies_in_rows(const rp_span &span)
     return span.inner == 1 || span.count == 1 || span.length == 1;
 }
 
-template <class Value> bool load(const rp_plan *plan, rp_cuda_rows *rows, rp_error *error)
+template <class Value> bool load_as(const rp_load &load, rp_cuda_rows *rows, rp_error *error)
 {
-    const Loader loader = {rows->data, rows->input, plan->load};
-    const uint64_t length = plan->load.slice.count;
+    const Loader loader = {rows->data, rows->input, load, rows->input.first - rows->first, rows->count};
+    const uint64_t length = load.slice.count;
     if (lies_in_rows(rows->input))
         return fill_rows<Value>(rows, length, error, [=] __device__(uint64_t row, int j) {
             return loader.read<Value>({row * loader.span.length, 1, 1}, j);
@@ -99,6 +110,14 @@ template <class Value> bool load(const rp_plan *plan, rp_cuda_rows *rows, rp_err
     frames_to_rows<<<tiles(rows, length), BLOCK, 0, rows->stream>>>(loader,
                                                                     Matrix<Value>(rows->data, length));
     return rp_cuda_launched(error);
+}
+
+bool load(const rp_load &load, rp_cuda_rows *rows, rp_error *error)
+{
+    const bool is_complex = rp_type_is_complex(load.type);
+    const bool is_loaded = load.type == rp_working_type(is_complex, rows->is_double) &&
+                           lies_in_rows(rows->input) && load.slice.count == load.length;
+    return is_loaded || BY_VALUE(rows, is_complex, load_as, load, rows, error);
 }
 
 template <class Value> bool store(rp_cuda_rows *rows, rp_error *error)
@@ -127,19 +146,55 @@ template <class Value> bool pick(const rp_step *step, rp_cuda_rows *rows, rp_err
                             [=] __device__(uint64_t row, int j) { return in[row][picked.columns[j]]; });
 }
 
+template <class Value> bool fftshift(const rp_step *step, rp_cuda_rows *rows, rp_error *error)
+{
+    const Matrix<const Value> in(rows->data, step->in.length);
+    const int moved = in.length / 2;
+    return fill_rows<Value>(rows, in.length, error, [=] __device__(uint64_t row, int j) {
+        return in[row][j < moved ? j - moved + in.length : j - moved];
+    });
+}
+
+template <class Value> bool keep(const rp_step *step, rp_cuda_rows *rows, rp_error *error)
+{
+    const Matrix<const Value> in(rows->data, step->in.length);
+    const int first = int(step->slice.first), end = first + int(step->slice.count);
+    return fill_rows<Value>(rows, in.length, error, [=] __device__(uint64_t row, int j) {
+        return j >= first && j < end ? in[row][j] : Value{};
+    });
+}
+
 } // namespace
+
+bool rp_cuda_load_operands(const rp_plan *plan, rp_cuda_rows *rows, rp_error *error)
+{
+    for (size_t i = 0; i < plan->operand_count; i++) {
+        const uint64_t length = plan->operands[i].streamed_length;
+        if (!length)
+            continue;
+        rp_cuda_operand *operand = &rows->operands[i];
+        rp_cuda_rows beside = *rows;
+        beside.data = operand->data;
+        beside.spare = operand->spare;
+        beside.input = operand->span;
+        if (!load({plan->operands[i].type, length, {0, 1, length}, false}, &beside, error))
+            return false;
+        operand->data = beside.data;
+        operand->spare = beside.spare;
+    }
+    return true;
+}
 
 bool rp_cuda_load(const rp_plan *plan, rp_cuda_rows *rows, rp_error *error)
 {
-    rp_form form = {};
-    form.is_complex = rp_type_is_complex(plan->load.type);
-    const bool is_loaded = plan->load.type == rp_form_type(plan, &form) && lies_in_rows(rows->input) &&
-                           plan->load.slice.count == plan->load.length;
-    return is_loaded || BY_VALUE(rows, form.is_complex, load, plan, rows, error);
+    return load(plan->load, rows, error);
 }
 
 bool rp_cuda_store(const rp_plan *plan, rp_cuda_rows *rows, rp_error *error)
 {
+    const uint64_t row_bytes = plan->result.length * rp_type_size(plan->result_type);
+    rows->data = static_cast<char *>(rows->data) + rows->halo.before * row_bytes;
+    rows->count -= rows->halo.before + rows->halo.after;
     return lies_in_rows(rows->result) || BY_VALUE(rows, plan->result.is_complex, store, rows, error);
 }
 
@@ -151,4 +206,14 @@ bool rp_cuda_slice(const rp_cuda_step *ready, rp_cuda_rows *rows, rp_error *erro
 bool rp_cuda_pick(const rp_cuda_step *ready, rp_cuda_rows *rows, rp_error *error)
 {
     return BY_VALUE(rows, ready->step->in.is_complex, pick, ready->step, rows, error);
+}
+
+bool rp_cuda_fftshift(const rp_cuda_step *ready, rp_cuda_rows *rows, rp_error *error)
+{
+    return BY_VALUE(rows, ready->step->in.is_complex, fftshift, ready->step, rows, error);
+}
+
+bool rp_cuda_keep(const rp_cuda_step *ready, rp_cuda_rows *rows, rp_error *error)
+{
+    return BY_VALUE(rows, ready->step->in.is_complex, keep, ready->step, rows, error);
 }

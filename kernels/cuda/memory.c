@@ -61,6 +61,19 @@ bool rp_cuda_allocate(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_cud
     return true;
 }
 
+bool rp_cuda_allocate_copy(struct rp_cuda_memory *memory, const void *values, uint64_t bytes,
+                           cudaStream_t stream, struct rp_cuda_buffer *buffer, struct rp_error *error)
+{
+    if (!rp_cuda_allocate(memory, bytes, RP_CUDA_KEPT, stream, buffer, error))
+        return false;
+    if (rp_cuda_check(cudaMemcpyAsync(buffer->data, values, bytes, cudaMemcpyHostToDevice, stream),
+                      "upload values", error) &&
+        rp_cuda_check(cudaStreamSynchronize(stream), "upload values", error))
+        return true;
+    rp_cuda_free(memory, stream, buffer);
+    return false;
+}
+
 void rp_cuda_free(struct rp_cuda_memory *memory, cudaStream_t stream, struct rp_cuda_buffer *buffer)
 {
     if (!buffer->data)

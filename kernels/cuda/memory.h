@@ -7,8 +7,11 @@
 
 #include "kernels/cuda/check.h"
 
+/* Of the parts of a buffer: what cudaMalloc gives, and so what NVIDIA's libraries expect. */
+#define RP_CUDA_ALIGNMENT 256
+
 enum rp_cuda_tenure {
-    RP_CUDA_KEPT, /* by a stream, a program or a transform */
+    RP_CUDA_KEPT, /* by a stream, a program, a transform or an operand */
     RP_CUDA_LENT, /* to a running chunk, so worth waiting for */
 };
 
@@ -35,6 +38,10 @@ void rp_cuda_unreserve(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_cu
 /* Reserves and allocates. */
 bool rp_cuda_allocate(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_cuda_tenure tenure,
                       cudaStream_t stream, struct rp_cuda_buffer *buffer, struct rp_error *error);
+
+/* A kept buffer with these values in it, which every stream may read at once. */
+bool rp_cuda_allocate_copy(struct rp_cuda_memory *memory, const void *values, uint64_t bytes,
+                           cudaStream_t stream, struct rp_cuda_buffer *buffer, struct rp_error *error);
 
 /* Waits for the stream, so that the bytes are really free. Harmless on a buffer with no data. */
 void rp_cuda_free(struct rp_cuda_memory *memory, cudaStream_t stream, struct rp_cuda_buffer *buffer);

@@ -42,7 +42,20 @@ nvcc_command += '-gencode=arch=compute_@0@,code=compute_@0@'.format(get_option('
 nvcc_command += ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
 
 cuda_objects = []
-foreach stem : ['fused', 'center', 'elementwise', 'fft', 'fit', 'layout', 'unwrap']
+foreach stem : [
+  'fused',
+  'across',
+  'center',
+  'elementwise',
+  'escape',
+  'fft',
+  'fit',
+  'layout',
+  'map',
+  'matmul',
+  'reduce',
+  'unwrap',
+]
   cuda_objects += custom_target(
     input: stem + '.cu',
     output: stem + '.o',
@@ -53,7 +66,7 @@ endforeach
 
 cuda_library = static_library(
   'cuda_device',
-  files('copy.c', 'device.c', 'memory.c', 'program.c', 'stream.c', 'transform.c'),
+  files('blas.c', 'copy.c', 'device.c', 'memory.c', 'program.c', 'stream.c', 'transform.c', 'workspace.c'),
   cuda_objects,
   dependencies: [chain_dep, cuda_toolkit_dep],
 )

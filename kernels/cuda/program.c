@@ -2,18 +2,6 @@
 
 #include <stdlib.h>
 
-/* Of the parts of a workspace: what cudaMalloc gives, and so what NVIDIA's libraries expect. */
-#define ALIGNMENT 256
-
-static bool upload_table(struct rp_cuda_device *device, const void *values, uint64_t bytes,
-                         struct rp_cuda_buffer *table, struct rp_error *error)
-{
-    return rp_cuda_allocate(&device->memory, bytes, RP_CUDA_KEPT, device->tables, table, error) &&
-           rp_cuda_check(cudaMemcpyAsync(table->data, values, bytes, cudaMemcpyHostToDevice, device->tables),
-                         "upload a table", error) &&
-           rp_cuda_check(cudaStreamSynchronize(device->tables), "upload a table", error);
-}
-
 static bool prepare_window(struct rp_cuda_device *device, const struct rp_cuda_program *program,
                            struct rp_cuda_step *ready, struct rp_error *error)
 {
@@ -31,15 +19,16 @@ static bool prepare_window(struct rp_cuda_device *device, const struct rp_cuda_p
         else
             ((float *)values)[j] = (float)value;
     }
-    const bool ok = upload_table(device, values, bytes, &ready->table, error);
+    const bool ok =
+        rp_cuda_allocate_copy(&device->memory, values, bytes, device->tables, &ready->table, error);
     free(values);
     return ok;
 }
 
-static bool prepare_rfft(struct rp_cuda_device *device, const struct rp_cuda_program *program,
-                         struct rp_cuda_step *ready, struct rp_error *error)
+static bool prepare_fft(struct rp_cuda_device *device, const struct rp_cuda_program *program,
+                        struct rp_cuda_step *ready, struct rp_error *error)
 {
-    const uint64_t points = rp_cuda_rfft_points(ready->step->transform.n);
+    const uint64_t points = rp_cuda_points(ready->step);
     if (program->is_fused || points == 1)
         return true;
     ready->transform =
@@ -47,16 +36,32 @@ static bool prepare_rfft(struct rp_cuda_device *device, const struct rp_cuda_pro
     return ready->transform != NULL;
 }
 
+static bool prepare_matmul(struct rp_cuda_device *device, const struct rp_cuda_program *program,
+                           struct rp_cuda_step *ready, struct rp_error *error)
+{
+    ready->blas = device->blas;
+    return rp_cuda_matmul_warm(ready, program->chunk_rows, program->base.plan->is_double, error);
+}
+
+static bool prepare_map(struct rp_cuda_device *device, const struct rp_cuda_program *program,
+                        struct rp_cuda_step *ready, struct rp_error *error)
+{
+    const struct rp_map *map = ready->step->map;
+    const uint64_t bytes = offsetof(struct rp_map, instructions) + map->count * sizeof *map->instructions;
+    return rp_cuda_allocate_copy(&device->memory, map, bytes, device->tables, &ready->table, error);
+}
+
 static const struct operation {
     rp_cuda_step_function *run;
     bool (*prepare)(struct rp_cuda_device *device, const struct rp_cuda_program *program,
                     struct rp_cuda_step *ready, struct rp_error *error);
+    rp_cuda_work_function *work;
 } operations[RP_KERNEL_END] = {
     [RP_KERNEL_SLICE] = {.run = rp_cuda_slice},
     [RP_KERNEL_DC] = {.run = rp_cuda_center},
     [RP_KERNEL_DETREND] = {.run = rp_cuda_center},
     [RP_KERNEL_WINDOW] = {.run = rp_cuda_window, .prepare = prepare_window},
-    [RP_KERNEL_RFFT] = {.run = rp_cuda_rfft, .prepare = prepare_rfft},
+    [RP_KERNEL_RFFT] = {.run = rp_cuda_rfft, .prepare = prepare_fft},
     [RP_KERNEL_PHASE] = {.run = rp_cuda_phase},
     [RP_KERNEL_ABS] = {.run = rp_cuda_abs},
     [RP_KERNEL_POWER] = {.run = rp_cuda_power},
@@ -64,14 +69,50 @@ static const struct operation {
     [RP_KERNEL_LINFIT] = {.run = rp_cuda_linfit},
     [RP_KERNEL_PHASEFIT] = {.run = rp_cuda_phasefit},
     [RP_KERNEL_PICK] = {.run = rp_cuda_pick},
+    [RP_KERNEL_FFT] = {.run = rp_cuda_fft, .prepare = prepare_fft},
+    [RP_KERNEL_IFFT] = {.run = rp_cuda_fft, .prepare = prepare_fft},
+    [RP_KERNEL_IRFFT] = {.run = rp_cuda_irfft, .prepare = prepare_fft},
+    [RP_KERNEL_FFTSHIFT] = {.run = rp_cuda_fftshift},
+    [RP_KERNEL_KEEP] = {.run = rp_cuda_keep},
+    [RP_KERNEL_REAL] = {.run = rp_cuda_real},
+    [RP_KERNEL_CONJ] = {.run = rp_cuda_conj},
+    [RP_KERNEL_IMAG] = {.run = rp_cuda_imag},
+    [RP_KERNEL_ADD] = {.run = rp_cuda_add},
+    [RP_KERNEL_SUB] = {.run = rp_cuda_sub},
+    [RP_KERNEL_MUL] = {.run = rp_cuda_mul},
+    [RP_KERNEL_DIV] = {.run = rp_cuda_div},
+    [RP_KERNEL_MULCONJ] = {.run = rp_cuda_mulconj},
+    [RP_KERNEL_SUM] = {.run = rp_cuda_sum},
+    [RP_KERNEL_MEAN] = {.run = rp_cuda_sum},
+    [RP_KERNEL_STD] = {.run = rp_cuda_std},
+    [RP_KERNEL_MIN] = {.run = rp_cuda_extreme},
+    [RP_KERNEL_MAX] = {.run = rp_cuda_extreme},
+    [RP_KERNEL_PEAK] = {.run = rp_cuda_peak},
+    [RP_KERNEL_DOT] = {.run = rp_cuda_dot},
+    [RP_KERNEL_MATMUL] = {.run = rp_cuda_matmul, .prepare = prepare_matmul, .work = rp_cuda_matmul_work},
+    [RP_KERNEL_LUT] = {.run = rp_cuda_lut},
+    [RP_KERNEL_MAP] = {.run = rp_cuda_map, .prepare = prepare_map},
+    [RP_KERNEL_ESCAPE] = {.run = rp_cuda_escape, .work = rp_cuda_escape_work},
+    [RP_KERNEL_STENCIL] = {.run = rp_cuda_stencil},
+    [RP_KERNEL_TOTAL] = {.run = rp_cuda_total},
 };
+
+static uint64_t longest_row(const struct rp_plan *plan)
+{
+    uint64_t longest = rp_max(plan->load.length, plan->widest_bytes / sizeof(float));
+    for (size_t i = 0; i < plan->step_count; i++)
+        if (plan->steps[i].kernel == RP_KERNEL_LUT)
+            longest = rp_max(longest, plan->steps[i].operand.length);
+    return longest;
+}
 
 static bool prepare_steps(struct rp_cuda_device *device, struct rp_cuda_program *program,
                           struct rp_error *error)
 {
     const struct rp_plan *plan = program->base.plan;
-    if (rp_max(plan->load.length, plan->widest_bytes / sizeof(float)) > RP_CUDA_LONGEST_ROW)
-        return rp_fail(error, RP_LIMIT, "a row on the GPU may have at most 2^30 samples and 4 GiB");
+    if (longest_row(plan) > RP_CUDA_LONGEST_ROW)
+        return rp_fail(error, RP_LIMIT,
+                       "a row or a table on the GPU may have at most 2^30 samples and 4 GiB");
 
     for (size_t i = 0; i < plan->step_count; i++) {
         struct rp_cuda_step *ready = &program->steps[i];
@@ -85,7 +126,7 @@ static bool prepare_steps(struct rp_cuda_device *device, struct rp_cuda_program 
 }
 
 struct rp_cuda_program *rp_cuda_program_make(struct rp_cuda_device *device, const struct rp_plan *plan,
-                                             struct rp_error *error)
+                                             uint64_t chunk_rows, struct rp_error *error)
 {
     const size_t bytes = sizeof(struct rp_cuda_program) + plan->step_count * sizeof(struct rp_cuda_step);
     struct rp_cuda_program *program = calloc(1, bytes);
@@ -94,7 +135,10 @@ struct rp_cuda_program *rp_cuda_program_make(struct rp_cuda_device *device, cons
         return NULL;
     }
     program->base = (struct rp_program){.plan = plan, .bytes = bytes};
+    program->chunk_rows = chunk_rows;
     program->is_fused = device->options.fused && rp_fusion_of(plan, &program->fusion);
+    const struct rp_step *spectrum = program->fusion.spectrum;
+    program->is_one_kernel = program->is_fused && !(spectrum && spectrum->operand.source == RP_STREAMED);
     if (!prepare_steps(device, program, error)) {
         rp_cuda_program_free(device, program);
         return NULL;
@@ -112,60 +156,34 @@ void rp_cuda_program_free(struct rp_cuda_device *device, struct rp_cuda_program 
     free(program);
 }
 
-/* A workspace is two buffers of `rows` bytes, then `work` bytes. */
-struct needs {
-    uint64_t rows, work;
-};
-
-static struct needs needs_of(const struct rp_chunk *chunk)
+struct rp_cuda_needs rp_cuda_needs_of(const struct rp_cuda_program *program, uint64_t count)
 {
-    const struct rp_cuda_program *program = rp_cuda_program_of(chunk);
     const struct rp_plan *plan = program->base.plan;
-    const uint64_t count = chunk->input.span.count;
-
     uint64_t row_bytes = rp_max(plan->load.length * rp_type_size(plan->load.type),
-                                plan->result.length * rp_type_size(plan->result_type));
+                                plan->result.length * rp_type_size(rp_chunk_result_type(plan)));
     if (!program->is_fused)
         row_bytes = rp_max(row_bytes, plan->widest_bytes);
 
-    struct needs needs = {.rows = count * row_bytes};
-    for (size_t i = 0; i < plan->step_count; i++) {
-        const struct rp_cuda_transform *transform = program->steps[i].transform;
-        if (transform) {
-            needs.rows = rp_max(needs.rows, rp_cuda_transform_bytes(transform, count));
-            needs.work = rp_max(needs.work, transform->work_bytes);
+    struct rp_cuda_needs needs = {.rows = count * row_bytes};
+    for (const struct rp_cuda_step *ready = program->steps; ready < program->steps + plan->step_count;
+         ready++) {
+        rp_cuda_work_function *work = operations[ready->step->kernel].work;
+        if (work)
+            needs.work = rp_max(needs.work, work(ready, count, plan->is_double));
+        if (ready->transform) {
+            needs.rows = rp_max(needs.rows, rp_cuda_transform_bytes(ready->transform, count));
+            needs.work = rp_max(needs.work, ready->transform->work_bytes);
         }
     }
-    needs.rows = rp_round_up(needs.rows, ALIGNMENT);
+    needs.rows = rp_round_up(needs.rows, RP_CUDA_ALIGNMENT);
     return needs;
-}
-
-uint64_t rp_cuda_workspace_bytes(const struct rp_chunk *chunk)
-{
-    const struct needs needs = needs_of(chunk);
-    return 2 * needs.rows + needs.work;
-}
-
-struct rp_cuda_rows rp_cuda_rows_of(const struct rp_chunk *chunk, void *workspace, cudaStream_t stream)
-{
-    const struct needs needs = needs_of(chunk);
-    struct rp_cuda_rows rows = {
-        .data = workspace,
-        .spare = (char *)workspace + needs.rows,
-        .work = (char *)workspace + 2 * needs.rows,
-        .count = chunk->input.span.count,
-        .is_double = chunk->program->plan->is_double,
-        .input = chunk->input.span,
-        .result = chunk->result.span,
-        .stream = stream,
-    };
-    rows.input.packed = rows.result.packed = true;
-    return rows;
 }
 
 bool rp_cuda_compute(const struct rp_cuda_program *program, struct rp_cuda_rows *rows, struct rp_error *error)
 {
     const struct rp_plan *plan = program->base.plan;
+    if (!rp_cuda_load_operands(plan, rows, error))
+        return false;
     if (program->is_fused) {
         const struct rp_step *window = program->fusion.window;
         const float *table = window ? program->steps[window - plan->steps].table.data : NULL;

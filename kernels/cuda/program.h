@@ -6,7 +6,9 @@
 
 struct rp_cuda_program {
     struct rp_program base;
+    uint64_t chunk_rows;
     bool is_fused;
+    bool is_one_kernel; /* fused, with no streamed operand to load first */
     struct rp_fusion fusion;
     struct rp_cuda_step steps[]; /* one for each of the plan's */
 };
@@ -17,14 +19,15 @@ static inline const struct rp_cuda_program *rp_cuda_program_of(const struct rp_c
 }
 
 struct rp_cuda_program *rp_cuda_program_make(struct rp_cuda_device *device, const struct rp_plan *plan,
-                                             struct rp_error *error);
+                                             uint64_t chunk_rows, struct rp_error *error);
 void rp_cuda_program_free(struct rp_cuda_device *device, struct rp_cuda_program *program);
 
-/* The GPU memory that a chunk needs while it runs. */
-uint64_t rp_cuda_workspace_bytes(const struct rp_chunk *chunk);
+/* The bytes that `count` rows need: in each of their two buffers, and as a work area. */
+struct rp_cuda_needs {
+    uint64_t rows, work;
+};
 
-/* Lays a chunk out in its workspace. Its input belongs at `data`. */
-struct rp_cuda_rows rp_cuda_rows_of(const struct rp_chunk *chunk, void *workspace, cudaStream_t stream);
+struct rp_cuda_needs rp_cuda_needs_of(const struct rp_cuda_program *program, uint64_t count);
 
 /* Queues the kernels, after which the result is at rows->data. */
 bool rp_cuda_compute(const struct rp_cuda_program *program, struct rp_cuda_rows *rows,

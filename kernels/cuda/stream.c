@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "kernels/cuda/copy.h"
-#include "kernels/cuda/program.h"
+#include "kernels/cuda/workspace.h"
 
 /* One more than can be in use, so that a chunk can be timed from the last event of the one before. */
 #define RING (RP_CUDA_SLOTS + 1)
@@ -48,7 +48,7 @@ static bool fits(const struct rp_cuda_stream *stream, const struct rp_chunk *chu
 /* True when launching the chunk waits for neither staging nor memory. */
 static bool is_prompt(const struct rp_cuda_stream *stream, const struct rp_chunk *chunk)
 {
-    return chunk->input.pinned && chunk->result.pinned && fits(stream, chunk);
+    return rp_cuda_is_pinned(chunk) && fits(stream, chunk);
 }
 
 static bool mark(struct rp_cuda_stream *stream, struct slot *slot, enum rp_stamp stamp)
@@ -72,11 +72,10 @@ static bool launch(struct rp_cuda_stream *stream, struct slot *slot)
     void *workspace = slot->loan.data ? slot->loan.data : stream->workspace.data;
     struct rp_cuda_rows rows = rp_cuda_rows_of(chunk, workspace, stream->handle);
     slot->launched_at = rp_now_ns();
-    return mark(stream, slot, RP_STAMP_UPLOAD) &&
-           rp_cuda_upload(&chunk->input, plan->load.type, rows.data, stream->handle, error) &&
+    return mark(stream, slot, RP_STAMP_UPLOAD) && rp_cuda_upload_chunk(chunk, &rows, error) &&
            mark(stream, slot, RP_STAMP_COMPUTE) && rp_cuda_compute(rp_cuda_program_of(chunk), &rows, error) &&
            mark(stream, slot, RP_STAMP_DOWNLOAD) &&
-           rp_cuda_download(&chunk->result, plan->result_type, rows.data, stream->handle, error) &&
+           rp_cuda_download(&chunk->result, rp_chunk_result_type(plan), rows.data, stream->handle, error) &&
            mark(stream, slot, RP_STAMP_END);
 }
 
@@ -204,7 +203,7 @@ void rp_cuda_stream_submit(struct rp_cuda_stream *stream, struct rp_chunk *chunk
     struct slot *slot = slot_at(stream, stream->submitted);
     slot->chunk = chunk;
     /* A fused chunk takes fewer microseconds to launch than the thread takes to wake. */
-    if (stream->launched == stream->submitted && rp_cuda_program_of(chunk)->is_fused &&
+    if (stream->launched == stream->submitted && rp_cuda_program_of(chunk)->is_one_kernel &&
         is_prompt(stream, chunk)) {
         slot->follows = stream->retired < stream->launched;
         launch(stream, slot);

@@ -47,6 +47,11 @@ template <int THREADS> struct Team {
         return reduce(value, [](T a, T b) { return a + b; });
     }
 
+    template <class T> __device__ Complex<T> sum(Complex<T> value) const
+    {
+        return {sum(value.re), sum(value.im)};
+    }
+
     /* The value of the column before this thread's. `carry` hands it from one round of columns to the next.
      */
     template <class T> __device__ T previous(T value, T &carry) const
@@ -110,4 +115,12 @@ template <class Team, class Visit> __device__ void each_column(Team team, int le
 #pragma unroll 4
     for (int j = team.lane; j < length; j += Team::SIZE)
         visit(j);
+}
+
+/* The sum of term(j) over the row. */
+template <class Team, class Term> __device__ auto sum_columns(Team team, int length, Term term)
+{
+    decltype(term(0)) sum = {};
+    each_column(team, length, [&](int j) { sum = sum + term(j); });
+    return team.sum(sum);
 }

@@ -1,4 +1,4 @@
-#include "bench/read_once.h"
+#include "kernels/cuda/read_once.h"
 
 constexpr unsigned BLOCK = 256, LOADS = 4;
 

@@ -1,3 +1,4 @@
+/* For the benchmark alone: the module does not hold it. */
 #pragma once
 
 #include <cuda_runtime_api.h>

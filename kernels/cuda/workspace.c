@@ -1,0 +1,102 @@
+/* A workspace is two buffers for the rows, two for each streamed operand, and the steps' work area. */
+#include "kernels/cuda/workspace.h"
+
+#include "kernels/cuda/copy.h"
+
+static uint64_t rows_read(const struct rp_chunk *chunk)
+{
+    return chunk->before.span.count + chunk->input.span.count + chunk->after.span.count;
+}
+
+/* Of each of a streamed operand's buffers: one for its own type, and one for the working precision. */
+static uint64_t operand_bytes(const struct rp_chunk *chunk, size_t index)
+{
+    const struct rp_plan *plan = chunk->program->plan;
+    const struct rp_plan_operand *operand = &plan->operands[index];
+    const enum rp_type working = rp_working_type(rp_type_is_complex(operand->type), plan->is_double);
+    const uint64_t size = rp_max(rp_type_size(operand->type), rp_type_size(working));
+    return rp_round_up(rows_read(chunk) * operand->streamed_length * size, RP_CUDA_ALIGNMENT);
+}
+
+uint64_t rp_cuda_workspace_bytes(const struct rp_chunk *chunk)
+{
+    const struct rp_cuda_needs needs = rp_cuda_needs_of(rp_cuda_program_of(chunk), rows_read(chunk));
+    uint64_t bytes = 2 * needs.rows + needs.work;
+    for (size_t i = 0; i < chunk->program->plan->operand_count; i++)
+        bytes += 2 * operand_bytes(chunk, i);
+    return bytes;
+}
+
+static struct rp_span packed(struct rp_span span)
+{
+    span.packed = true;
+    return span;
+}
+
+struct rp_cuda_rows rp_cuda_rows_of(const struct rp_chunk *chunk, void *workspace, cudaStream_t stream)
+{
+    const struct rp_plan *plan = chunk->program->plan;
+    const uint64_t first = chunk->input.span.first - chunk->before.span.count, count = rows_read(chunk);
+    const uint64_t rows_bytes = rp_cuda_needs_of(rp_cuda_program_of(chunk), count).rows;
+    struct rp_cuda_rows rows = {
+        .data = workspace,
+        .spare = (char *)workspace + rows_bytes,
+        .first = first,
+        .count = count,
+        .halo = {chunk->first - first, first + count - chunk->first - chunk->count},
+        .is_double = plan->is_double,
+        .input = packed(chunk->input.span),
+        .result = packed(chunk->result.span),
+        .stream = stream,
+        .track = chunk->track,
+    };
+
+    char *next = (char *)workspace + 2 * rows_bytes;
+    for (size_t i = 0; i < plan->operand_count; i++) {
+        const struct rp_cuda_buffer *uploaded = chunk->operands[i].shared;
+        const uint64_t bytes = operand_bytes(chunk, i);
+        rows.operands[i] = (struct rp_cuda_operand){
+            .shared = plan->operands[i].rows ? uploaded->data : NULL,
+            .data = next,
+            .spare = next + bytes,
+            .span = packed(chunk->operands[i].streamed.span),
+        };
+        next += 2 * bytes;
+    }
+    rows.work = next;
+    return rows;
+}
+
+static bool is_pinned(const struct rp_view *view)
+{
+    return view->pinned || !view->span.count;
+}
+
+bool rp_cuda_is_pinned(const struct rp_chunk *chunk)
+{
+    const struct rp_plan *plan = chunk->program->plan;
+    for (size_t i = 0; i < plan->operand_count; i++)
+        if (plan->operands[i].streamed_length && !is_pinned(&chunk->operands[i].streamed))
+            return false;
+    return is_pinned(&chunk->before) && is_pinned(&chunk->input) && is_pinned(&chunk->after) &&
+           is_pinned(&chunk->result);
+}
+
+bool rp_cuda_upload_chunk(const struct rp_chunk *chunk, const struct rp_cuda_rows *rows,
+                          struct rp_error *error)
+{
+    const struct rp_plan *plan = chunk->program->plan;
+    const struct rp_view *parts[] = {&chunk->before, &chunk->input, &chunk->after};
+    char *next = rows->data;
+    for (size_t i = 0; i < RP_COUNT(parts); i++) {
+        if (parts[i]->span.count && !rp_cuda_upload(parts[i], plan->load.type, next, rows->stream, error))
+            return false;
+        next += parts[i]->span.count * plan->load.length * rp_type_size(plan->load.type);
+    }
+    for (size_t i = 0; i < plan->operand_count; i++)
+        if (plan->operands[i].streamed_length &&
+            !rp_cuda_upload(&chunk->operands[i].streamed, plan->operands[i].type, rows->operands[i].data,
+                            rows->stream, error))
+            return false;
+    return true;
+}
