@@ -60,6 +60,41 @@ static bool parse_positive_real(const char *text, double *number, struct rp_erro
            needs("a number from 1e-6 to 1e9", text, error);
 }
 
+static bool parse_raw(char *text, rowpipe_array *raw, struct rp_error *error)
+{
+    const char *type_name = strsep(&text, ":");
+    enum rp_type type;
+    struct rp_shape shape;
+    uint64_t bytes;
+    if (!text)
+        return needs("NAME:TYPE:SHAPE=FILE for raw data, as in dark:u16:480x640=dark.raw", type_name, error);
+    if (!rp_type_parse(type_name, &type, error) || !parse_shape(text, &shape, error) ||
+        !rp_shape_bytes(&shape, type, &bytes, error))
+        return false;
+    *raw = array_of(type, &shape);
+    return true;
+}
+
+/* Takes the flag's text for its own, so that the flag may come again. */
+static bool parse_with(struct arguments *arguments, struct rp_error *error)
+{
+    char *text = arguments->text[FLAG_WITH], *equals = strchr(text, '=');
+    if (!equals || !equals[1])
+        return needs("NAME=FILE", text, error);
+    if (arguments->with_count == ROWPIPE_MAX_OPERANDS)
+        return rp_fail(error, RP_LIMIT, "more operands than the limit of %d", ROWPIPE_MAX_OPERANDS);
+    struct with *with = &arguments->with[arguments->with_count++];
+    arguments->text[FLAG_WITH] = NULL;
+    *equals = '\0';
+    with->name = strsep(&text, ":");
+    with->path = equals + 1;
+
+    for (const struct with *earlier = arguments->with; earlier < with; earlier++)
+        if (!strcmp(earlier->name, with->name))
+            return rp_fail(error, RP_INVALID, "the operand \"%s\" is given twice", with->name);
+    return rp_check_name(with->name, "an operand", error) && (!text || parse_raw(text, &with->raw, error));
+}
+
 static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_error *error)
 {
     const char *text = arguments->text[flag];
@@ -87,6 +122,8 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
     case FLAG_TRANSPORT:
         arguments->shared_memory = !strcmp(text, "shm");
         return arguments->shared_memory || !strcmp(text, "socket") || needs("shm or socket", text, error);
+    case FLAG_WITH:
+        return parse_with(arguments, error);
     default:
         return true;
     }
@@ -122,6 +159,15 @@ static bool fail_flag(const struct command *command, const char *typed, int caus
                    command->name);
 }
 
+static bool check_standard_input(const struct arguments *arguments, struct rp_error *error)
+{
+    unsigned readers = arguments->words[1] && !strcmp(arguments->words[1], "-");
+    for (size_t each = 0; each < arguments->with_count; each++)
+        readers += !strcmp(arguments->with[each].path, "-");
+    return readers <= 1 ||
+           rp_fail(error, RP_INVALID, "only one of the input and the operands may be -, standard input");
+}
+
 bool arguments_parse(struct arguments *arguments, const struct command *command, int argc, const char **argv,
                      struct rp_error *error)
 {
@@ -145,15 +191,18 @@ bool arguments_parse(struct arguments *arguments, const struct command *command,
         if (count == command->most_words)
             return rp_fail(error, RP_INVALID, "unexpected \"%s\"; usage: rowpipe %s %s", word, command->name,
                            command->usage);
-    return count >= command->least_words ||
-           rp_fail(error, RP_INVALID, "too few arguments; usage: rowpipe %s %s", command->name,
-                   command->usage);
+    if (count < command->least_words)
+        return rp_fail(error, RP_INVALID, "too few arguments; usage: rowpipe %s %s", command->name,
+                       command->usage);
+    return check_standard_input(arguments, error);
 }
 
 void arguments_free(struct arguments *arguments)
 {
     for (int flag = 0; flag < FLAG_END; flag++)
         free(arguments->text[flag]);
+    for (size_t each = 0; each < arguments->with_count; each++)
+        free(arguments->with[each].name);
     poptFreeContext(arguments->context);
 }
 
@@ -183,7 +232,7 @@ struct reader *arguments_open_input(const struct arguments *arguments, const cha
         return NULL;
     }
     rowpipe_array raw;
-    if (!arguments->given[FLAG_SHAPE])
-        return reader_open(path, NULL, error);
-    return arguments_array(arguments, &raw, error) ? reader_open(path, &raw, error) : NULL;
+    if (arguments->given[FLAG_SHAPE] && !arguments_array(arguments, &raw, error))
+        return NULL;
+    return reader_open(path, arguments->given[FLAG_SHAPE] ? &raw : NULL, "--shape and --dtype", error);
 }

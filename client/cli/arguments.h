@@ -22,6 +22,7 @@ enum flag {
     FLAG_SEED,
     FLAG_SHAPE,
     FLAG_TRANSPORT,
+    FLAG_WITH,
     FLAG_END,
 };
 
@@ -33,10 +34,18 @@ enum flag {
 #define PRECISION_FLAG VALUE_FLAG(FLAG_PRECISION, "precision", "f32|f64", "what to compute in (default: by the input's type)")
 #define RAW_FLAGS VALUE_FLAG(FLAG_SHAPE, "shape", "AxBx...", "the shape of raw input, in C order"), \
                   VALUE_FLAG(FLAG_DTYPE, "dtype", "TYPE", "the type of raw input: u8, i16, f32, c64, ...")
+#define WITH_FLAG VALUE_FLAG(FLAG_WITH, "with", "NAME=FILE", "an operand, which the chain names as @NAME; may be repeated")
 #define OUTPUT_FLAG {"output", 'o', POPT_ARG_STRING, NULL, FLAG_OUTPUT, "the .npy file to write; - is standard output", "FILE"}
 #define JSON_FLAG {"json", '\0', POPT_ARG_NONE, NULL, FLAG_JSON, "print JSON", NULL}
 #define LAST_FLAGS {"help", 'h', POPT_ARG_NONE, NULL, FLAG_HELP, "show this help", NULL}, POPT_TABLEEND
 /* clang-format on */
+
+/* One --with NAME=FILE, or NAME:TYPE:SHAPE=FILE. */
+struct with {
+    char *name; /* owns the path too */
+    const char *path;
+    rowpipe_array raw; /* with no type, unless the file is raw */
+};
 
 struct arguments {
     poptContext context;
@@ -52,6 +61,8 @@ struct arguments {
     bool shared_memory;
     uint64_t connections, jobs, seed;
     double rate, seconds;
+    struct with with[ROWPIPE_MAX_OPERANDS];
+    size_t with_count;
 };
 
 struct command {

@@ -4,7 +4,7 @@
 #include "client/cli/arguments.h"
 #include "client/cli/bridge.h"
 #include "client/cli/daemon.h"
-#include "client/cli/formats/format.h"
+#include "client/cli/operands.h"
 #include "client/cli/print.h"
 #include "common/util.h"
 
@@ -22,7 +22,20 @@ static bool describe_input(const struct arguments *arguments, rowpipe_array *inp
     return true;
 }
 
-static json_t *plan_json(const rowpipe_array *input, const rowpipe_result *plan)
+static json_t *operands_json(const struct operands *operands, const rowpipe_result *plan)
+{
+    json_t *list = json_array();
+    for (size_t each = 0; each < operands->count; each++) {
+        const rowpipe_role *role = plan->roles[each];
+        json_t *more = json_pack("{ss sb sI}", "name", operands->list[each].name, "shared", role->shared,
+                                 "streamed_length", (json_int_t)role->streamed_length);
+        json_array_append_new(list, json_merge(json_describe(&operands->list[each].array), more));
+    }
+    return list;
+}
+
+static json_t *plan_json(const rowpipe_array *input, const struct operands *operands,
+                         const rowpipe_result *plan)
 {
     json_t *steps = json_array();
     for (size_t each = 0; each < plan->step_count; each++) {
@@ -32,8 +45,11 @@ static json_t *plan_json(const rowpipe_array *input, const rowpipe_result *plan)
                                  json_texts(step->columns, step->column_count), "fused", step->fused);
         json_array_append_new(steps, json_merge(json_describe(&step->array), more));
     }
-    return json_pack("{so so sI}", "input", json_describe(input), "steps", steps, "chunk_rows",
-                     (json_int_t)plan->chunk_rows);
+    json_t *halo =
+        json_pack("{sI sI}", "before", (json_int_t)plan->halo_before, "after", (json_int_t)plan->halo_after);
+    return json_pack("{so so so so sb sI}", "input", json_describe(input), "operands",
+                     operands_json(operands, plan), "steps", steps, "halo", halo, "row_order_matters",
+                     plan->row_order_matters, "chunk_rows", (json_int_t)plan->chunk_rows);
 }
 
 static void describe_columns(const rowpipe_step *step, char *text, size_t size)
@@ -43,14 +59,30 @@ static void describe_columns(const rowpipe_step *step, char *text, size_t size)
         used += (size_t)snprintf(text + used, size - used, "%s%s", each ? ", " : "", step->columns[each]);
 }
 
-static void print_plan(const rowpipe_array *input, const rowpipe_result *plan)
+static const char *role_text(const rowpipe_role *role)
+{
+    if (role->shared)
+        return role->streamed_length ? "shared by all rows, and also streamed" : "shared by all rows";
+    return role->streamed_length == 1 ? "streamed, one value for each row" : "streamed, one row for each row";
+}
+
+static void print_plan(const rowpipe_array *input, const struct operands *operands,
+                       const rowpipe_result *plan)
 {
     int text_width = (int)strlen("input"), array_width = (int)strlen(array_text(input).text);
     for (size_t each = 0; each < plan->step_count; each++) {
         text_width = (int)rp_max(text_width, strlen(plan->steps[each]->text));
         array_width = (int)rp_max(array_width, strlen(array_text(&plan->steps[each]->array).text));
     }
+    for (size_t each = 0; each < operands->count; each++) {
+        text_width = (int)rp_max(text_width, strlen("@") + strlen(operands->list[each].name));
+        array_width = (int)rp_max(array_width, strlen(array_text(&operands->list[each].array).text));
+    }
     print_line(stdout, "    %-*s  %s", text_width, "input", array_text(input).text);
+    for (size_t each = 0; each < operands->count; each++)
+        print_line(stdout, "    @%-*s  %-*s  %-5s  %s", text_width - 1, operands->list[each].name,
+                   array_width, array_text(&operands->list[each].array).text, "",
+                   role_text(plan->roles[each]));
     bool any_fused = false;
     for (size_t each = 0; each < plan->step_count; each++) {
         const rowpipe_step *step = plan->steps[each];
@@ -63,12 +95,15 @@ static void print_plan(const rowpipe_array *input, const rowpipe_result *plan)
     printf("\nA chunk holds up to %" PRIu64 " row%s. A GPU runs %s.\n", plan->chunk_rows,
            plan->chunk_rows == 1 ? "" : "s",
            any_fused ? "the fused steps in one kernel" : "this step by step");
+    if (plan->halo_before || plan->halo_after)
+        printf("Each chunk travels with a halo of rows: %" PRIu64 " before it and %" PRIu64 " after.\n",
+               plan->halo_before, plan->halo_after);
 }
 
 static bool ask(rowpipe_connection *connection, const struct arguments *arguments, const rowpipe_array *input,
-                struct rp_error *error)
+                const struct operands *operands, struct rp_error *error)
 {
-    const rowpipe_job_options options = {.size = sizeof options, .precision = arguments->precision};
+    const rowpipe_job_options options = operands_job_options(operands, arguments);
     rowpipe_error cause;
     rowpipe_result *plan =
         rowpipe_explain(connection, arguments->words[0], input, arguments->axis, &options, &cause);
@@ -76,9 +111,9 @@ static bool ask(rowpipe_connection *connection, const struct arguments *argument
         return fail_as(error, &cause);
     bool printed = true;
     if (arguments->given[FLAG_JSON])
-        printed = print_json(stdout, plan_json(input, plan), error);
+        printed = print_json(stdout, plan_json(input, operands, plan), error);
     else
-        print_plan(input, plan);
+        print_plan(input, operands, plan);
     rowpipe_result_free(plan);
     return printed;
 }
@@ -86,16 +121,20 @@ static bool ask(rowpipe_connection *connection, const struct arguments *argument
 static bool explain(const struct arguments *arguments, struct rp_error *error)
 {
     rowpipe_array input;
+    struct operands operands = {0};
     struct daemon daemon = {0};
     const bool done = describe_input(arguments, &input, error) &&
+                      operands_open(&operands, arguments, error) &&
                       daemon_find_or_start(&daemon, arguments->text[FLAG_CONNECT], error) &&
-                      ask(daemon.connection, arguments, &input, error);
+                      ask(daemon.connection, arguments, &input, &operands, error);
+    operands_close(&operands);
     daemon_close(&daemon);
     return done;
 }
 
-static const struct poptOption flags[] = {AXIS_FLAG, PRECISION_FLAG, RAW_FLAGS,
-                                          JSON_FLAG, CONNECT_FLAG,   LAST_FLAGS};
+static const struct poptOption flags[] = {
+    WITH_FLAG, AXIS_FLAG, PRECISION_FLAG, RAW_FLAGS, JSON_FLAG, CONNECT_FLAG, LAST_FLAGS,
+};
 
 const struct command explain_command = {
     .name = "explain",

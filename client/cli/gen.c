@@ -71,7 +71,8 @@ struct output {
 /* Written in C order, any array is a list of rows of one sample. */
 static struct pieces pieces_of(const rowpipe_array *array)
 {
-    return (struct pieces){{rowpipe_array_bytes(array) / rp_type_size(type_of(array)), 1, 1}, PIECE_SAMPLES};
+    const uint64_t samples = rowpipe_array_bytes(array) / rp_type_size(type_of(array));
+    return (struct pieces){.layout = {samples, 1, 1}, .rows = PIECE_SAMPLES};
 }
 
 static bool fill(const struct output *output, const struct generator *generator, struct rp_error *error)

@@ -8,6 +8,7 @@
 #include "client/cli/arguments.h"
 #include "client/cli/bridge.h"
 #include "client/cli/daemon.h"
+#include "client/cli/operands.h"
 #include "client/cli/print.h"
 #include "client/cli/samples.h"
 #include "client/cli/traffic.h"
@@ -21,6 +22,7 @@ struct load {
     struct daemon daemon;
     bool shared_memory;
     rowpipe_array input;
+    struct operands operands;
     size_t input_size, result_size;
     rowpipe_result *first_run; /* for the device's name */
     struct traffic traffic;
@@ -31,8 +33,11 @@ struct load {
 static bool check_memory(const struct load *load, struct rp_error *error)
 {
     const uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    const double needed =
-        ((double)load->input_size + 2 * (double)load->result_size) * (double)load->arguments->connections;
+    const double connections = (double)load->arguments->connections;
+    double needed = ((double)load->input_size + 2 * (double)load->result_size) * connections;
+    for (size_t each = 0; each < load->operands.count; each++)
+        needed += (double)rowpipe_array_bytes(&load->operands.list[each].array) *
+                  (load->shared_memory ? 1 + connections : 1);
     return needed <= (double)memory ||
            rp_fail(error, RP_LIMIT, "the connections' data needs %.4g GiB, and this machine has %s",
                    needed / RP_GIB, rp_bytes_text(memory).text);
@@ -46,6 +51,7 @@ static bool plan(struct load *load, struct rp_error *error)
     if (arguments->connections > MOST_CONNECTIONS)
         return rp_fail(error, RP_LIMIT, "--connections is past the limit of %d", MOST_CONNECTIONS);
     if (!arguments_array(arguments, &load->input, error) ||
+        !operands_open(&load->operands, arguments, error) ||
         !daemon_find_or_start(&load->daemon, arguments->text[FLAG_CONNECT], error))
         return false;
     load->shared_memory = arguments->shared_memory && load->daemon.address.transport == RP_UNIX;
@@ -53,7 +59,7 @@ static bool plan(struct load *load, struct rp_error *error)
         return rp_fail(error, RP_INVALID, "--transport shm needs a unix: address, not %s",
                        load->daemon.address.text);
 
-    const rowpipe_job_options options = {.size = sizeof options, .precision = arguments->precision};
+    const rowpipe_job_options options = operands_job_options(&load->operands, arguments);
     rowpipe_error cause;
     rowpipe_result *result = rowpipe_explain(load->daemon.connection, arguments->words[0], &load->input,
                                              arguments->axis, &options, &cause);
@@ -62,7 +68,10 @@ static bool plan(struct load *load, struct rp_error *error)
     load->input_size = rowpipe_array_bytes(&load->input);
     load->result_size = rowpipe_array_bytes(&result->array);
     rowpipe_result_free(result);
-    return check_memory(load, error);
+    bool ready = check_memory(load, error);
+    for (size_t each = 0; ready && each < load->operands.count; each++)
+        ready = operands_load(&load->operands, each, error);
+    return ready;
 }
 
 static void *allocate(const struct load *load, rowpipe_connection *connection, size_t size,
@@ -76,6 +85,26 @@ static void *allocate(const struct load *load, rowpipe_connection *connection, s
     return memory;
 }
 
+/* Shared memory belongs to one connection, so each needs the operands in its own. */
+static bool copy_operands(const struct load *load, struct caller *caller, struct rp_error *error)
+{
+    if (!load->shared_memory || load->operands.count == 0)
+        return true;
+    if (!(caller->options.operands = caller->operands =
+              calloc(load->operands.count, sizeof *caller->operands)))
+        return rp_out_of_memory(error);
+    for (size_t each = 0; each < load->operands.count; each++) {
+        const rowpipe_operand *operand = &load->operands.list[each];
+        const size_t size = rowpipe_array_bytes(&operand->array);
+        caller->operands[each] = *operand;
+        if (!(caller->operands[each].array.data = allocate(load, caller->connection, size, error)))
+            return false;
+        if (size > 0)
+            memcpy(caller->operands[each].array.data, operand->array.data, size);
+    }
+    return true;
+}
+
 /* Connects, makes data that no other caller has, and runs the job alone to learn its result. */
 static bool add_caller(struct load *load, struct rp_error *error)
 {
@@ -85,11 +114,10 @@ static bool add_caller(struct load *load, struct rp_error *error)
     *caller = (struct caller){
         .connection = number == 0 ? load->daemon.connection : daemon_connect(&load->daemon, error),
         .input = load->input,
-        .options = {.size = sizeof caller->options,
-                    .precision = load->arguments->precision,
-                    .result_size = load->result_size},
+        .options = operands_job_options(&load->operands, load->arguments),
     };
-    if (!caller->connection ||
+    caller->options.result_size = load->result_size;
+    if (!caller->connection || !copy_operands(load, caller, error) ||
         !(caller->input.data = allocate(load, caller->connection, load->input_size, error)) ||
         !(caller->options.result = allocate(load, caller->connection, load->result_size, error)))
         return false;
@@ -118,6 +146,7 @@ static void remove_callers(struct load *load)
             free(caller->input.data);
             free(caller->options.result);
         }
+        free(caller->operands);
         free(caller->expected);
         if (caller->connection != load->daemon.connection)
             rowpipe_close(caller->connection);
@@ -222,6 +251,7 @@ static bool apply_load(const struct arguments *arguments, struct rp_error *error
     const bool done =
         plan(&load, error) && measure(&load, error) && report(&load, error) && judge(&load.outcome, error);
     remove_callers(&load);
+    operands_close(&load.operands);
     if (!done)
         daemon_explain_loss(&load.daemon, error);
     rowpipe_result_free(load.first_run);
@@ -232,6 +262,7 @@ static bool apply_load(const struct arguments *arguments, struct rp_error *error
 static const struct poptOption flags[] = {
     VALUE_FLAG(FLAG_SHAPE, "shape", "AxBx...", "the shape of each job's input"),
     VALUE_FLAG(FLAG_DTYPE, "dtype", "TYPE", "its type (default: f32)"),
+    WITH_FLAG,
     AXIS_FLAG,
     PRECISION_FLAG,
     VALUE_FLAG(FLAG_TRANSPORT, "transport", "shm|socket",
@@ -251,7 +282,7 @@ const struct command load_command = {
     .usage = "CHAIN --shape AxBx... [FLAG]...",
     .summary = "Measure throughput and latency, and check every result",
     .help = "Each connection sends noise of its own. A result is wrong if any bit differs\n"
-            "from that of a first run, made alone.\n\n"
+            "from that of a first run, made alone. Operands go with every job.\n\n"
             "Example:\n"
             "  rowpipe load 'dc | rfft | slice 30:40 | phasefit' --shape 32x128 \\\n"
             "      --connections 8 --rate 5000 --seconds 10\n",

@@ -16,6 +16,7 @@ cli_sources = files(
   'histogram.c',
   'load.c',
   'main.c',
+  'operands.c',
   'ops.c',
   'print.c',
   'run.c',
@@ -23,5 +24,6 @@ cli_sources = files(
   'status.c',
   'summary.c',
   'traffic.c',
+  'values.c',
 )
 cli_deps = [client_dep, common_dep, popt_dep, jansson_dep, dependency('zlib')]

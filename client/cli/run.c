@@ -5,16 +5,23 @@
 #include "client/cli/arguments.h"
 #include "client/cli/bridge.h"
 #include "client/cli/daemon.h"
+#include "client/cli/operands.h"
 #include "client/cli/summary.h"
+#include "client/cli/values.h"
 #include "common/util.h"
 
 struct run {
     const struct arguments *arguments;
     struct daemon daemon;
     struct reader *reader;
+    rowpipe_array input; /* as the job sees it, which may not be in the file's order */
+    unsigned axis;
+    struct operands operands;
     struct writer *writer;   /* with -o */
     struct summary *summary; /* without -o, or with --json */
+    struct values values;
     rowpipe_result *plan, *result;
+    bool repeatable;         /* every file can start again from row 0 */
     struct rp_error failure; /* of a callback */
     uint64_t connect_ns, read_ns, write_ns, total_ns;
 };
@@ -26,13 +33,27 @@ static bool pass_failure(const struct run *run, rowpipe_error *error)
     return false;
 }
 
+static bool read_from(struct run *run, struct reader *reader, uint64_t first_row, uint64_t rows, void *piece,
+                      rowpipe_error *error)
+{
+    const uint64_t began = rp_now_ns();
+    const bool done = reader->read(reader, first_row, rows, piece, &run->failure);
+    run->read_ns += rp_now_ns() - began;
+    return done || pass_failure(run, error);
+}
+
 static bool read_piece(void *context, uint64_t first_row, uint64_t rows, void *piece, rowpipe_error *error)
 {
     struct run *run = context;
-    const uint64_t began = rp_now_ns();
-    const bool done = run->reader->read(run->reader, first_row, rows, piece, &run->failure);
-    run->read_ns += rp_now_ns() - began;
-    return done || pass_failure(run, error);
+    return read_from(run, run->reader, first_row, rows, piece, error);
+}
+
+/* Only streamed operands come this way: the shared ones are loaded. */
+static bool read_operand(void *context, size_t operand, uint64_t first_row, uint64_t rows, void *piece,
+                         rowpipe_error *error)
+{
+    struct run *run = context;
+    return read_from(run, run->operands.readers[operand], first_row, rows, piece, error);
 }
 
 static bool write_piece(void *context, uint64_t first_row, uint64_t rows, const void *piece,
@@ -40,6 +61,7 @@ static bool write_piece(void *context, uint64_t first_row, uint64_t rows, const 
 {
     struct run *run = context;
     const uint64_t began = rp_now_ns();
+    values_add(&run->values, first_row, rows, piece);
     if (run->summary)
         summary_add(run->summary, first_row, rows, piece);
     const bool done = !run->writer || run->writer->write(run->writer, first_row, rows, piece, &run->failure);
@@ -47,78 +69,148 @@ static bool write_piece(void *context, uint64_t first_row, uint64_t rows, const 
     return done || pass_failure(run, error);
 }
 
-/* The reader and the writer were made ready for the plan. A daemon that has since been replaced may differ.
+static bool same_plan(const rowpipe_result *a, const rowpipe_result *b)
+{
+    bool same = a->chunk_rows == b->chunk_rows && a->row_length == b->row_length &&
+                a->array.type == b->array.type && a->array.rank == b->array.rank && a->total == b->total &&
+                a->halo_before == b->halo_before && a->halo_after == b->halo_after;
+    for (size_t each = 0; same && each < a->role_count; each++)
+        same = a->roles[each]->shared == b->roles[each]->shared &&
+               a->roles[each]->streamed_length == b->roles[each]->streamed_length;
+    return same;
+}
+
+/* The readers and the writer were made ready for the plan. A daemon that has since been replaced may differ.
  */
 static bool check_plan(void *context, const rowpipe_result *result, rowpipe_error *error)
 {
     struct run *run = context;
-    if (result->chunk_rows == run->plan->chunk_rows && result->row_length == run->plan->row_length &&
-        result->array.type == run->plan->array.type)
+    if (same_plan(run->plan, result))
         return true;
     rp_error_set(&run->failure, RP_UNAVAILABLE, "the daemon changed its plan for the job");
     return pass_failure(run, error);
 }
 
-/* Everything that can be refused is refused before the input is spooled, which may take long. */
-static bool prepare(struct run *run, unsigned axis, struct rp_error *error)
+static bool open_inputs(struct run *run, struct rp_error *error)
 {
-    const rowpipe_array *input = &run->reader->array;
-    const struct rp_shape shape = shape_of(input);
-    const struct pieces in = {rp_layout_of(&shape, axis, input->fortran), run->plan->chunk_rows};
-    const struct pieces out = {{in.layout.outer, run->plan->row_length, in.layout.inner}, in.rows};
+    const struct arguments *arguments = run->arguments;
+    if (!(run->reader = arguments_open_input(arguments, arguments->words[1], error)))
+        return false;
+    run->input = run->reader->array;
+    const struct rp_shape shape = shape_of(&run->input);
+    if (!rp_shape_axis(&shape, arguments->axis, &run->axis, error)) {
+        rp_error_prefix(error, "%s: ", run->reader->source.file.name);
+        return false;
+    }
+    return operands_open(&run->operands, arguments, error);
+}
 
+static bool ask_for_plan(struct run *run, struct rp_error *error)
+{
+    const rowpipe_job_options options = operands_job_options(&run->operands, run->arguments);
+    rowpipe_error cause;
+    rowpipe_result_free(run->plan);
+    run->plan = rowpipe_explain(run->daemon.connection, run->arguments->words[0], &run->input, (int)run->axis,
+                                &options, &cause);
+    return run->plan || fail_as(error, &cause);
+}
+
+/* Where Fortran order would give a chain its rows under the wrong numbers, the job is in C order. */
+static bool plan(struct run *run, struct rp_error *error)
+{
+    if (!ask_for_plan(run, error))
+        return false;
+    const struct rp_shape shape = shape_of(&run->input);
+    if (!run->input.fortran || !run->plan->row_order_matters || !rp_orders_differ(&shape, run->axis))
+        return true;
+    run->input.fortran = false;
+    return ask_for_plan(run, error);
+}
+
+/* Of an array with `length` samples for each of the input's rows. */
+static struct pieces pieces_of(const struct run *run, uint64_t length)
+{
+    const struct rp_shape shape = shape_of(&run->input);
+    const struct rp_layout input = rp_layout_of(&shape, run->axis, run->input.fortran);
+    return (struct pieces){
+        .layout = {input.outer, length, input.inner},
+        .rows = run->plan->chunk_rows,
+        .uneven = run->plan->halo_before || run->plan->halo_after,
+    };
+}
+
+static bool open_outputs(struct run *run, struct rp_error *error)
+{
+    const rowpipe_result *plan = run->plan;
+    const struct pieces one_row = {.layout = {1, plan->row_length, 1}, .rows = 1};
+    const struct pieces pieces = plan->total ? one_row : pieces_of(run, plan->row_length);
     const char *output = run->arguments->text[FLAG_OUTPUT];
-    if (output && !(run->writer = writer_open(output, run->plan, &out, error)))
+    values_init(&run->values, plan, &pieces.layout);
+    if (output && !(run->writer = writer_open(output, plan, &pieces, error)))
         return false;
-    if ((!output || run->arguments->given[FLAG_JSON]) &&
-        !(run->summary = summary_new(run->plan, &out.layout, error)))
+    if (!output || run->arguments->given[FLAG_JSON])
+        return (run->summary = summary_new(plan, &pieces.layout, error));
+    return true;
+}
+
+static bool prepare_reader(struct run *run, struct reader *reader, uint64_t length, struct rp_error *error)
+{
+    struct pieces pieces = pieces_of(run, length);
+    pieces.reversed = reader->array.fortran != run->input.fortran;
+    if (!reader->prepare(reader, &pieces, error))
         return false;
+    run->repeatable &= reader->repeatable;
+    return true;
+}
+
+static bool prepare_inputs(struct run *run, struct rp_error *error)
+{
     const uint64_t began = rp_now_ns();
-    const bool prepared = run->reader->prepare(run->reader, &in, error);
+    run->repeatable = !run->writer || run->writer->repeatable;
+    for (size_t each = 0; each < run->operands.count; each++) {
+        const rowpipe_role *role = run->plan->roles[each];
+        if (role->shared ? !operands_load(&run->operands, each, error)
+                         : !prepare_reader(run, run->operands.readers[each], role->streamed_length, error))
+            return false;
+    }
+    const bool prepared = prepare_reader(run, run->reader, run->input.shape[run->axis], error);
     run->read_ns += rp_now_ns() - began;
     return prepared;
 }
 
-static bool compute(struct run *run, struct rp_error *error)
+static bool run_job(struct run *run, struct rp_error *error)
 {
-    const struct arguments *arguments = run->arguments;
-    const char *chain = arguments->words[0];
-    const uint64_t began = rp_now_ns();
-    if (!(run->reader = arguments_open_input(arguments, arguments->words[1], error)))
-        return false;
-    const rowpipe_array *input = &run->reader->array;
-    const struct rp_shape shape = shape_of(input);
-    unsigned axis;
-    if (!rp_shape_axis(&shape, arguments->axis, &axis, error)) {
-        rp_error_prefix(error, "%s: ", run->reader->source.file.name);
-        return false;
-    }
-
-    const uint64_t opened = rp_now_ns();
-    if (!daemon_find_or_start(&run->daemon, arguments->text[FLAG_CONNECT], error))
-        return false;
-    run->connect_ns = rp_now_ns() - opened;
-
-    rowpipe_error cause;
-    rowpipe_job_options options = {.size = sizeof options, .precision = arguments->precision};
-    if (!(run->plan = rowpipe_explain(run->daemon.connection, chain, input, (int)axis, &options, &cause)))
-        return fail_as(error, &cause);
-    if (!prepare(run, axis, error))
-        return false;
-
     const rowpipe_stream stream = {
         .size = sizeof stream,
         .context = run,
         .begin = check_plan,
         .read = read_piece,
+        .read_operand = read_operand,
         .write = write_piece,
-        .repeatable = run->reader->repeatable && (!run->writer || run->writer->repeatable),
+        .repeatable = run->repeatable,
     };
+    rowpipe_job_options options = operands_job_options(&run->operands, run->arguments);
     options.chunk_rows = run->plan->chunk_rows;
-    run->result =
-        rowpipe_run_stream(run->daemon.connection, chain, input, (int)axis, &stream, &options, &cause);
-    if (!run->result)
-        return fail_as(error, &cause);
+    rowpipe_error cause;
+    run->result = rowpipe_run_stream(run->daemon.connection, run->arguments->words[0], &run->input,
+                                     (int)run->axis, &stream, &options, &cause);
+    return run->result || fail_as(error, &cause);
+}
+
+static bool compute(struct run *run, struct rp_error *error)
+{
+    const uint64_t began = rp_now_ns();
+    if (!open_inputs(run, error))
+        return false;
+
+    const uint64_t opened = rp_now_ns();
+    if (!daemon_find_or_start(&run->daemon, run->arguments->text[FLAG_CONNECT], error))
+        return false;
+    run->connect_ns = rp_now_ns() - opened;
+
+    /* Everything that can be refused is refused before an input is spooled, which may take long. */
+    if (!plan(run, error) || !open_outputs(run, error) || !prepare_inputs(run, error) || !run_job(run, error))
+        return false;
 
     const uint64_t computed = rp_now_ns();
     if (run->writer && !writer_commit(run->writer, error))
@@ -146,6 +238,8 @@ static json_t *report_json(const struct run *run)
     json_t *data = json_pack(
         "{so so so so}", "start", json_number(result->start), "step", json_number(result->step), "columns",
         json_texts(result->columns, result->column_count), "summary", summary_json(run->summary));
+    if (run->values.count)
+        data = json_merge(data, json_pack("{so}", "values", values_json(&run->values)));
     json_t *job = json_pack("{so so so sI so}", "input", json_text(run->arguments->words[1]), "output",
                             output ? json_text(output) : json_null(), "device", json_text(result->device),
                             "chunks", (json_int_t)timings->chunks, "time_ms", times);
@@ -181,6 +275,8 @@ static bool report(const struct run *run, struct rp_error *error)
     if (run->writer)
         print_line(stderr, "rowpipe: wrote %s to %s in %.1f ms, on %s", array_text(&run->result->array).text,
                    run->writer->sink.output.name, ms(run->total_ns), run->result->device);
+    else if (!json && run->values.count)
+        values_print(&run->values, run->axis, stdout);
     else if (!json)
         print_summary(run);
     return !json || print_json(stdout, report_json(run), error);
@@ -194,6 +290,7 @@ static bool run_chain(const struct arguments *arguments, struct rp_error *error)
         daemon_explain_loss(&run.daemon, error);
     free(run.summary);
     writer_close(run.writer);
+    operands_close(&run.operands);
     reader_close(run.reader);
     rowpipe_result_free(run.result);
     rowpipe_result_free(run.plan);
@@ -202,7 +299,7 @@ static bool run_chain(const struct arguments *arguments, struct rp_error *error)
 }
 
 static const struct poptOption flags[] = {
-    OUTPUT_FLAG, AXIS_FLAG, PRECISION_FLAG, RAW_FLAGS, JSON_FLAG, CONNECT_FLAG, LAST_FLAGS,
+    OUTPUT_FLAG, WITH_FLAG, AXIS_FLAG, PRECISION_FLAG, RAW_FLAGS, JSON_FLAG, CONNECT_FLAG, LAST_FLAGS,
 };
 
 const struct command run_command = {
@@ -210,10 +307,12 @@ const struct command run_command = {
     .usage = "CHAIN INPUT [-o FILE] [FLAG]...",
     .summary = "Run a chain on every row of a file",
     .help = "INPUT is a .npy file or raw data, gzipped or not; - is standard input.\n"
-            "Without -o, a summary of the result is printed.\n\n"
+            "So is an operand; a raw one is given as --with NAME:TYPE:SHAPE=FILE.\n"
+            "Without -o, a small result is printed, and a large one summarised.\n\n"
             "Example:\n"
             "  rowpipe run 'dc | rfft | slice 30:40 | phasefit | pick delay' \\\n"
-            "      stack.npy --axis 0 -o delays.npy\n",
+            "      stack.npy --axis 0 -o delays.npy\n"
+            "  rowpipe run 'sub @dark' stack.npy --axis 0 --with dark=dark.npy -o stack.npy\n",
     .least_words = 2,
     .most_words = 2,
     .flags = flags,

@@ -10,6 +10,7 @@ struct caller {
     rowpipe_connection *connection;
     rowpipe_array input;
     rowpipe_job_options options; /* with the result's memory */
+    rowpipe_operand *operands;   /* what the options point to, if the caller has copies of its own */
     uint8_t *expected;           /* what the first run gave */
 };
 

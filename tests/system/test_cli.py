@@ -202,11 +202,29 @@ def test_explain_of_a_shape(command):
 def test_ops(command):
     names = [operation["name"] for operation in json.loads(command("ops", "--json").stdout)["operations"]]
     assert {"dc", "rfft", "phasefit"} <= set(names)
-    assert [line.split()[0] for line in command("ops").stdout.splitlines()[: len(names)]] == names
+    lines = command("ops").stdout.splitlines()
+    assert [line.split()[0] for line in lines[1 : 1 + len(names)]] == names
+    assert max(map(len, lines)) <= 80
     text = command("ops", "PhaseFit").stdout
     assert text.startswith("phasefit [") and " ".join(
         json.loads(command("ops", "phasefit", "--json").stdout)["help"].split()
     ) in " ".join(text.split())
+
+
+def test_ops_lists_and_describes_presets(command, start_daemon):
+    own = ["--connect", start_daemon("--set", "presets.peak=abs | max").address]
+    presets = json.loads(command("ops", "--json", *own).stdout)["presets"]
+    assert {"name": "spectrum", "chain": "dc | rfft | abs", "hides_operation": False} in presets
+    assert json.loads(command("ops", "peak", "--json", *own).stdout) == presets[-1]
+    assert presets[-1] == {"name": "peak", "chain": "abs | max", "hides_operation": True}
+
+    operations, listed = command("ops", *own).stdout.split("Presets:\n")
+    assert [line.split()[0] for line in operations.splitlines() if "hidden" in line] == ["peak"]
+    assert [line.split(None, 1) for line in listed.splitlines()[:-2]] == [[p["name"], p["chain"]] for p in presets]
+    hiding, plain = (command("ops", name, *own).stdout for name in ["PEAK", "spectrum"])
+    assert hiding.startswith("peak = abs | max\n") and "hides this operation" in hiding
+    assert plain.startswith("spectrum = dc | rfft | abs\n") and "hides" not in plain
+    assert 'did you mean "spectrum"' in command("ops", "spectum", status=2).stderr
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "complex64", "complex128"])

@@ -178,7 +178,6 @@ BAD_FILES = {
     "cut in the magic": (npy(ROWS)[:4], "cut off in its header"),
     "cut in the header": (npy(ROWS)[:50], "cut off in its header"),
     "cut in the samples": (npy(ROWS)[:-1], "cut off: it holds 95 bytes"),
-    "claims terabytes": (npy_with_header(header_of(shape="(1000000000000, 6)"), bytes(8)), "cut off: it holds 8 bytes"),
     "claims too much to count": (npy_with_header(header_of(shape=f"({2**70}, 6)")), "too large"),
     "claims a huge header": (b"\x93NUMPY\x02\x00\xff\xff\xff\xff{", "header of 4294967295 bytes"),
     "negative length": (npy_with_header(header_of(shape="(-4, 6)")), "header is damaged"),
@@ -300,6 +299,35 @@ def test_running_out_of_room_keeps_the_older_file(run, tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["in.npy", "out.npy"]
 
 
+def test_a_header_that_claims_petabytes(run, tmp_path):
+    content = npy_with_header(header_of(shape="(1000000000000000, 6)"), bytes(8))
+    (tmp_path / "bad.npy").write_bytes(content)
+    for words, cause in [
+        (["bad.npy", "-o", "out.npy"], b"bad.npy is cut off: it holds 8 bytes"),
+        (["-"], b"standard input is cut off: it holds 8 bytes"),
+        (["-", "-o", "out.npy"], b"no room for out.npy"),
+    ]:
+        done = run(COPY, *words, input=content)
+        assert done.returncode == 2 and cause in done.stderr
+    assert os.listdir(tmp_path) == ["bad.npy"]
+
+
+def test_what_cannot_fit_on_its_disk_is_refused_at_once(rowpipe, run, tmp_path):
+    """The limit on a file's size makes sure that a fault here fills no disk."""
+    careful = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))}
+    absurd, older = ["--shape", "100x100000000000000", "--dtype", "f32"], tmp_path / "older.npy"
+    older.write_bytes(b"older")
+    with open(older, "ab") as redirected:
+        attempts = {
+            str(older): rowpipe("gen", "zeros", *absurd, "-o", older, **careful),
+            "standard output": rowpipe("gen", "zeros", *absurd, "-o", "-", stdout=redirected, **careful),
+            "a temporary file": run(COPY, "-", *absurd, "--axis", "0", **careful),
+        }
+    for name, done in attempts.items():
+        assert done.returncode == 2 and f"no room for {name}" in done.stderr and "free" in done.stderr
+    assert os.listdir(tmp_path) == ["older.npy"] and older.read_bytes() == b"older"
+
+
 @pytest.mark.parametrize("axis", ["0", "1"])
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_in_mid_job_leaves_only_the_older_file(daemon, tmp_path, ending, axis):
@@ -319,16 +347,22 @@ def test_a_signal_in_mid_job_leaves_only_the_older_file(daemon, tmp_path, ending
     assert (tmp_path / "out.npy").read_bytes() == b"older"
 
 
-def cost_of(daemon, tmp_path, shape, axis, piped=False):
+def write_zeros(path, shape, fortran):
+    header = npy_with_header(header_of(shape=shape).replace("False", str(fortran)))
+    path.write_bytes(header)
+    os.truncate(path, len(header) + 4 * np.prod(shape))
+    return path
+
+
+def cost_of(daemon, tmp_path, shape, axis, piped=False, chain=COPY, fortran=False):
     """The command's peak resident bytes and its count of reads and writes, up to the last byte of its output."""
     if "VmHWM" not in Path("/proc/self/status").read_text() or not Path("/proc/self/io").exists():
         pytest.skip("this kernel does not report a process's peak memory and system calls")
-    source = tmp_path / "zeros.npy"
-    header = npy_with_header(header_of(shape=shape))
-    source.write_bytes(header)
-    os.truncate(source, len(header) + 4 * np.prod(shape))
+    source = write_zeros(tmp_path / "zeros.npy", shape, fortran)
     feeder = subprocess.Popen(["cat", source if piped else os.devnull], stdout=subprocess.PIPE)
-    words = ["run", COPY, "-" if piped else source, "--axis", str(axis), "-o", "-", "--connect", daemon.address]
+    words = ["run", chain, "-" if piped else source, "--axis", str(axis), "-o", "-", "--connect", daemon.address]
+    if "@" in chain:
+        words += [f"--with={name}={write_zeros(tmp_path / name, shape, name == 'f')}" for name in "cf"]
     with (
         feeder,
         subprocess.Popen(
@@ -369,3 +403,17 @@ def test_memory_does_not_grow_with_the_file(daemon, tmp_path, shape_of, axis, pi
     large, _ = cost_of(daemon, tmp_path, shape_of(320_000), axis, piped)
     assert large < small + 8 * 2**20
     assert large < 64 * 2**20
+
+
+@pytest.mark.parametrize("shape", [(100_000, 3, 5), (3, 100_000, 5), (3, 5, 2, 50_000)])
+def test_changing_order_does_not_cost_a_system_call_for_each_short_run(daemon, tmp_path, shape):
+    _, calls = cost_of(daemon, tmp_path, shape, -1, chain="stencil 1,1", fortran=True)
+    assert calls < np.prod(shape) / 200
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(("chain", "fortran"), [("add @c | add @f", False), ("stencil 1,1", True)])
+def test_memory_does_not_grow_with_operands_or_a_change_of_order(daemon, tmp_path, chain, fortran):
+    small, large = (cost_of(daemon, tmp_path, (n, 400, 128), 2, chain=chain, fortran=fortran)[0] for n in [80, 640])
+    assert large < small + 8 * 2**20
+    assert large < 80 * 2**20

@@ -6,8 +6,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "common/text.h"
 #include "common/util.h"
 
 struct file file_named(const char *name)
@@ -113,13 +116,36 @@ bool file_copy(const struct file *from, const struct file *to, struct rp_error *
     return true;
 }
 
+static bool check_room(const struct statvfs *disk, const struct file *file, uint64_t size,
+                       struct rp_error *error)
+{
+    const uint64_t room = (uint64_t)disk->f_bavail * disk->f_frsize;
+    return size <= room || disk->f_blocks == 0 /* it does not count them */ ||
+           rp_fail(error, RP_LIMIT, "no room for %s: it needs %s, and its disk has %s free", file->name,
+                   rp_bytes_text(size).text, rp_bytes_text(room).text);
+}
+
+bool folder_check_room(const char *folder, const struct file *file, uint64_t size, struct rp_error *error)
+{
+    struct statvfs disk;
+    return statvfs(folder, &disk) < 0 || check_room(&disk, file, size, error);
+}
+
+bool file_check_room(const struct file *file, uint64_t size, struct rp_error *error)
+{
+    struct stat status;
+    struct statvfs disk;
+    return fstat(file->descriptor, &status) < 0 || !S_ISREG(status.st_mode) ||
+           fstatvfs(file->descriptor, &disk) < 0 || check_room(&disk, file, size, error);
+}
+
 const char *temporary_folder(void)
 {
     const char *folder = getenv("TMPDIR");
     return folder && *folder ? folder : "/tmp";
 }
 
-bool file_open_spool(struct file *file, struct rp_error *error)
+bool file_open_spool(struct file *file, uint64_t size, struct rp_error *error)
 {
     char text[PATH_MAX];
     snprintf(text, sizeof text, "a temporary file in %s (TMPDIR)", temporary_folder());
@@ -130,7 +156,7 @@ bool file_open_spool(struct file *file, struct rp_error *error)
     file->descriptor = mkostemp(text, O_CLOEXEC);
     const bool opened = (file->descriptor >= 0 && unlink(text) == 0) || file_fail(file, "make", error);
     release_signals(&signals);
-    return opened;
+    return opened && file_check_room(file, size, error);
 }
 
 sigset_t hold_signals(void)

@@ -28,11 +28,17 @@ bool file_write_at(const struct file *file, uint64_t offset, const void *data, s
 /* Appends all of `from`, which can seek, to `to`. */
 bool file_copy(const struct file *from, const struct file *to, struct rp_error *error);
 
+/* Fails if the disk that holds the folder or the open file has less than `size` bytes free. The error is
+ * about `file`. */
+bool folder_check_room(const char *folder, const struct file *file, uint64_t size, struct rp_error *error);
+bool file_check_room(const struct file *file, uint64_t size, struct rp_error *error);
+
 /* $TMPDIR, or else /tmp. */
 const char *temporary_folder(void);
 
-/* A spool is a temporary file with no name, so that it vanishes however the process ends. */
-bool file_open_spool(struct file *file, struct rp_error *error);
+/* A spool is a temporary file with no name, so that it vanishes however the process ends. There must be room
+ * for `size` bytes. */
+bool file_open_spool(struct file *file, uint64_t size, struct rp_error *error);
 
 /* While a temporary name exists, signals wait. Pass what the first returns to the second. */
 sigset_t hold_signals(void);

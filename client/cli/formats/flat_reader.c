@@ -15,7 +15,7 @@ struct flat_reader {
     struct flat_options options;
     uint64_t header_size, bytes;
     struct store store; /* with no file while pieces come straight from the source */
-    struct file spool, turned_spool;
+    struct file spool;
 };
 
 static bool fail_size(const struct reader *reader, uint64_t held, bool or_more, struct rp_error *error)
@@ -53,7 +53,7 @@ static bool read_next(struct reader *reader, void *data, size_t size, struct rp_
 static bool spool(struct reader *reader, struct rp_error *error)
 {
     struct flat_reader *flat = reader->state;
-    if (!file_open_spool(&flat->spool, error))
+    if (!file_open_spool(&flat->spool, flat->bytes, error))
         return false;
     char buffer[128 * RP_KIB];
     for (uint64_t done = 0; done < flat->bytes; done += sizeof buffer) {
@@ -65,14 +65,44 @@ static bool spool(struct reader *reader, struct rp_error *error)
     return true;
 }
 
+/* Goes on from a new spool, which holds the array rearranged. */
+static void move_to(struct flat_reader *flat, const struct file *spool, const struct store *store)
+{
+    file_close(&flat->spool);
+    flat->spool = *spool;
+    flat->store = *store;
+    flat->store.file = &flat->spool;
+}
+
 static bool turn(struct flat_reader *flat, struct rp_error *error)
 {
-    const struct store before = flat->store;
-    flat->store = (struct store){&flat->turned_spool, 0, before.sample_size, before.layout, .turned = true};
-    const bool turned =
-        file_open_spool(&flat->turned_spool, error) && store_turn(&before, &flat->store, error);
-    file_close(&flat->spool);
-    return turned;
+    struct file spool;
+    const struct store after = {&spool, 0, flat->store.sample_size, flat->store.layout, .turned = true};
+    const bool done = file_open_spool(&spool, flat->bytes, error) && store_turn(&flat->store, &after, error);
+    move_to(flat, &spool, &after);
+    return done;
+}
+
+static bool reverse(struct flat_reader *flat, const struct rp_shape *shape, struct rp_error *error)
+{
+    struct file spool;
+    const struct store after = {&spool, 0, flat->store.sample_size, flat->store.layout, .turned = false};
+    const bool done =
+        file_open_spool(&spool, flat->bytes, error) && store_reverse(&flat->store, &after, shape, error);
+    move_to(flat, &spool, &after);
+    return done;
+}
+
+/* The axes that are longer than 1, from the slowest to the fastest. */
+static struct rp_shape stored_shape(const rowpipe_array *array)
+{
+    struct rp_shape shape = {0};
+    for (unsigned each = 0; each < array->rank; each++) {
+        const uint64_t extent = array->shape[array->fortran ? array->rank - 1 - each : each];
+        if (extent > 1)
+            shape.extents[shape.rank++] = extent;
+    }
+    return shape;
 }
 
 static bool prepare(struct reader *reader, const struct pieces *pieces, struct rp_error *error)
@@ -83,13 +113,17 @@ static bool prepare(struct reader *reader, const struct pieces *pieces, struct r
     if (flat->bytes == 0)
         return check_end(reader, error);
 
+    const struct rp_shape shape = stored_shape(&reader->array);
+    const bool reversed = pieces->reversed && shape.rank > 1;
     if (source->seekable) {
         flat->store.file = &source->file;
         flat->store.start = source->start + flat->header_size;
-    } else if (!pieces_are_in_order(pieces) && !spool(reader, error)) {
+    } else if ((reversed || !pieces_are_in_order(pieces)) && !spool(reader, error)) {
         return false;
     }
     reader->repeatable = flat->store.file != NULL;
+    if (reversed && !reverse(flat, &shape, error))
+        return false;
     return !pieces_need_turning(pieces, flat->store.sample_size) || turn(flat, error);
 }
 
@@ -131,7 +165,6 @@ static void release(void *state)
 {
     struct flat_reader *flat = state;
     file_close(&flat->spool);
-    file_close(&flat->turned_spool);
     free(flat);
 }
 
@@ -146,7 +179,6 @@ bool flat_begin_reading(struct reader *reader, struct flat_options options, stru
         .header_size = source->position,
         .store.sample_size = rp_type_size(type_of(&reader->array)),
         .spool.descriptor = -1,
-        .turned_spool.descriptor = -1,
     };
     reader->state = flat;
     reader->prepare = prepare;

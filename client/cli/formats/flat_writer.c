@@ -35,8 +35,8 @@ static bool finish(struct writer *writer, struct rp_error *error)
 
     struct file spool;
     const struct store target = {&spool, 0, store->sample_size, store->layout, false};
-    const bool sent = file_open_spool(&spool, error) && store_turn(store, &target, error) &&
-                      file_copy(&spool, output, error);
+    const bool sent = file_open_spool(&spool, store_bytes(store), error) &&
+                      store_turn(store, &target, error) && file_copy(&spool, output, error);
     file_close(&spool);
     return sent;
 }
@@ -64,11 +64,13 @@ bool flat_begin_writing(struct writer *writer, const void *header, size_t header
     writer->finish = finish;
     writer->release = release;
 
+    if (!sink_check_room(&writer->sink, header_size + store_bytes(&flat->store), error))
+        return false;
     const bool stream = writer->sink.kind == SINK_STREAM;
     flat->store.turned = pieces_need_turning(pieces, flat->store.sample_size);
     if (flat->store.turned || (stream && !pieces_are_in_order(pieces))) {
         flat->store.file = &flat->spool;
-        if (!file_open_spool(&flat->spool, error))
+        if (!file_open_spool(&flat->spool, store_bytes(&flat->store), error))
             return false;
     } else if (!stream) {
         flat->store.file = &writer->sink.file;

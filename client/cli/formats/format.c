@@ -17,7 +17,8 @@ static const struct format *recognise(const struct source *source)
     return NULL;
 }
 
-static bool begin_reading(struct reader *reader, const rowpipe_array *raw, struct rp_error *error)
+static bool begin_reading(struct reader *reader, const rowpipe_array *raw, const char *raw_words,
+                          struct rp_error *error)
 {
     struct source *source = &reader->source;
     /* Bare samples can begin with any bytes, so a file of just the right size is taken at the user's word. */
@@ -27,8 +28,8 @@ static bool begin_reading(struct reader *reader, const rowpipe_array *raw, struc
 
     const struct format *format = surely_raw ? NULL : recognise(source);
     if (format && raw)
-        return rp_fail(error, RP_INVALID, "%s is a %s file, not raw data; leave out --shape and --dtype",
-                       source->file.name, format->extension);
+        return rp_fail(error, RP_INVALID, "%s is a %s file, not raw data; leave out %s", source->file.name,
+                       format->extension, raw_words);
     if (format)
         return format->begin_reading(reader, error);
     if (raw) {
@@ -37,16 +38,17 @@ static bool begin_reading(struct reader *reader, const rowpipe_array *raw, struc
     }
     if (source->head_size == 0)
         return rp_fail(error, RP_INVALID, "%s is empty", source->file.name);
-    return rp_fail(error, RP_INVALID, "%s is not a .npy file; for raw data, give --shape and --dtype",
-                   source->file.name);
+    return rp_fail(error, RP_INVALID, "%s is not a .npy file; for raw data, give %s", source->file.name,
+                   raw_words);
 }
 
-struct reader *reader_open(const char *path, const rowpipe_array *raw, struct rp_error *error)
+struct reader *reader_open(const char *path, const rowpipe_array *raw, const char *raw_words,
+                           struct rp_error *error)
 {
     struct reader *reader = calloc(1, sizeof *reader);
     if (!reader)
         rp_out_of_memory(error);
-    else if (source_open(&reader->source, path, error) && begin_reading(reader, raw, error))
+    else if (source_open(&reader->source, path, error) && begin_reading(reader, raw, raw_words, error))
         return reader;
     reader_close(reader);
     return NULL;

@@ -12,6 +12,9 @@
 struct pieces {
     struct rp_layout layout;
     uint64_t rows;
+    bool uneven;   /* pieces may begin at any row, as they do around a halo */
+    bool reversed; /* for a reader: the layout is in C order and the file in Fortran's, or the other way round
+                    */
 };
 
 /* A format fills in all but the source. */
@@ -28,8 +31,10 @@ struct reader {
     void (*release)(void *state);
 };
 
-/* `raw` describes a file of bare samples. If it is NULL, the file's content tells its format. */
-struct reader *reader_open(const char *path, const rowpipe_array *raw, struct rp_error *error);
+/* `raw` describes a file of bare samples. If it is NULL, the file's content tells its format. `raw_words` are
+ * what a user would type to give it, for messages. */
+struct reader *reader_open(const char *path, const rowpipe_array *raw, const char *raw_words,
+                           struct rp_error *error);
 void reader_close(struct reader *reader);
 
 /* A format fills in all but the sink. */
@@ -44,7 +49,7 @@ struct writer {
     void (*release)(void *state);
 };
 
-/* The path's extension tells the format; the default is .npy. */
+/* The path's extension tells the format; the default is .npy. A file with no room on its disk is refused. */
 struct writer *writer_open(const char *path, const rowpipe_result *result, const struct pieces *pieces,
                            struct rp_error *error);
 bool writer_commit(struct writer *writer, struct rp_error *error);

@@ -78,7 +78,7 @@ static bool open_draft(struct sink *sink, struct rp_error *error)
     if (errno != EOPNOTSUPP)
         return file_fail(&sink->file, "write", error);
     sink->kind = SINK_SPOOL;
-    return file_open_spool(&sink->file, error);
+    return file_open_spool(&sink->file, 0, error);
 }
 
 bool sink_open(struct sink *sink, const char *path, struct rp_error *error)
@@ -105,6 +105,15 @@ bool sink_open(struct sink *sink, const char *path, struct rp_error *error)
     if (access(sink->path, W_OK) < 0)
         return file_fail(&sink->file, "write", error);
     return open_draft(sink, error);
+}
+
+bool sink_check_room(const struct sink *sink, uint64_t size, struct rp_error *error)
+{
+    char folder[PATH_MAX];
+    if (sink->kind == SINK_SPOOL && beside(folder, sink->path, ".") &&
+        !folder_check_room(folder, &sink->output, size, error))
+        return false;
+    return file_check_room(&sink->file, size, error);
 }
 
 /* The new file takes over the older one's owner and permissions, and reaches the disk before that is lost. */

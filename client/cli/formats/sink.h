@@ -25,5 +25,9 @@ struct sink {
 
 /* "-" is standard output. Close the sink even if this fails. */
 bool sink_open(struct sink *sink, const char *path, struct rp_error *error);
+
+/* Fails unless the output's disk can take `size` bytes. A pipe or a device takes any number. */
+bool sink_check_room(const struct sink *sink, uint64_t size, struct rp_error *error);
+
 bool sink_commit(struct sink *sink, struct rp_error *error);
 void sink_close(struct sink *sink);

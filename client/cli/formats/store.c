@@ -16,11 +16,18 @@ enum {
 
 enum direction { READ, WRITE };
 
+uint64_t store_bytes(const struct store *store)
+{
+    return store->layout.outer * store->layout.length * store->layout.inner * store->sample_size;
+}
+
 bool pieces_are_in_order(const struct pieces *pieces)
 {
     const struct rp_layout *layout = &pieces->layout;
-    return layout->length == 1 || layout->outer * layout->inner <= pieces->rows ||
-           pieces->rows % layout->inner == 0;
+    if (layout->length == 1 || layout->inner == 1 || layout->outer * layout->inner == 0)
+        return true;
+    return !pieces->uneven &&
+           (layout->outer * layout->inner <= pieces->rows || pieces->rows % layout->inner == 0);
 }
 
 bool pieces_need_turning(const struct pieces *pieces, unsigned sample_size)
@@ -45,28 +52,38 @@ static bool move_block(const struct store *store, enum direction direction, stru
     return true;
 }
 
-static inline void transpose_sized(char *to, const char *from, size_t height, size_t width, size_t size)
+/* A matrix, and the samples from one line to the next before it is transposed and after. */
+struct plane {
+    size_t height, width, from_pitch, to_pitch;
+};
+
+static struct plane dense(size_t height, size_t width)
+{
+    return (struct plane){height, width, width, height};
+}
+
+static inline void transpose_sized(char *to, const char *from, struct plane plane, size_t size)
 {
     enum { BAND = 8 }; /* lines read side by side; more would collide in the cache at a pitch of 4 KiB */
-    for (size_t top = 0; top < height; top += BAND)
-        for (size_t x = 0; x < width; x++)
-            for (size_t y = top; y < rp_min(top + BAND, height); y++)
-                memcpy(to + (x * height + y) * size, from + (y * width + x) * size, size);
+    for (size_t top = 0; top < plane.height; top += BAND)
+        for (size_t x = 0; x < plane.width; x++)
+            for (size_t y = top; y < rp_min(top + BAND, plane.height); y++)
+                memcpy(to + (x * plane.to_pitch + y) * size, from + (y * plane.from_pitch + x) * size, size);
 }
 
 /* With a constant size, each memcpy is one move. */
-static void transpose(char *to, const char *from, size_t height, size_t width, unsigned sample_size)
+static void transpose(char *to, const char *from, struct plane plane, unsigned sample_size)
 {
     if (sample_size == 1)
-        transpose_sized(to, from, height, width, 1);
+        transpose_sized(to, from, plane, 1);
     else if (sample_size == 2)
-        transpose_sized(to, from, height, width, 2);
+        transpose_sized(to, from, plane, 2);
     else if (sample_size == 4)
-        transpose_sized(to, from, height, width, 4);
+        transpose_sized(to, from, plane, 4);
     else if (sample_size == 8)
-        transpose_sized(to, from, height, width, 8);
+        transpose_sized(to, from, plane, 8);
     else
-        transpose_sized(to, from, height, width, 16);
+        transpose_sized(to, from, plane, 16);
 }
 
 static bool move_strided(const struct store *store, enum direction direction, const struct rp_span *span,
@@ -96,9 +113,9 @@ static bool move_turned(const struct store *store, enum direction direction, con
         const size_t at = row * row_bytes;
         count = rp_span_locate(span, row).neighbours;
         if (direction == READ)
-            transpose(piece + at, rows + at, count, span->length, store->sample_size);
+            transpose(piece + at, rows + at, dense(count, span->length), store->sample_size);
         else
-            transpose(rows + at, piece + at, span->length, count, store->sample_size);
+            transpose(rows + at, piece + at, dense(span->length, count), store->sample_size);
     }
     if (direction == WRITE)
         moved = move_block(store, WRITE, block, rows, error);
@@ -149,12 +166,126 @@ bool store_turn(const struct store *from, const struct store *to, struct rp_erro
                 const struct rp_block after = {matrix + x * height + y, wide, high, height};
                 moved = move_block(from, READ, before, tile, error);
                 if (moved) {
-                    transpose(turned_tile, tile, high, wide, from->sample_size);
+                    transpose(turned_tile, tile, dense(high, wide), from->sample_size);
                     moved = move_block(to, WRITE, after, turned_tile, error);
                 }
             }
         }
     }
     free(tile);
+    return moved;
+}
+
+/* Part of an array in C order. */
+struct box {
+    struct rp_shape array;
+    uint64_t corner[RP_MAX_DIMENSIONS], sides[RP_MAX_DIMENSIONS];
+};
+
+static uint64_t product(const uint64_t *factors, unsigned first, unsigned end)
+{
+    uint64_t result = 1;
+    while (first < end)
+        result *= factors[first++];
+    return result;
+}
+
+/* The same samples, in the array with its axes reversed. */
+static struct box mirror(const struct box *box)
+{
+    struct box image = *box;
+    for (unsigned axis = 0, other = box->array.rank; other-- > 0; axis++) {
+        image.array.extents[axis] = box->array.extents[other];
+        image.corner[axis] = box->corner[other];
+        image.sides[axis] = box->sides[other];
+    }
+    return image;
+}
+
+/* In memory, the box is an array of its own. */
+static bool move_box(const struct store *store, enum direction direction, const struct box *box, char *memory,
+                     struct rp_error *error)
+{
+    const unsigned rank = box->array.rank;
+    unsigned run_axis = rank - 1; /* a run spans this axis and those after it, which are whole */
+    while (run_axis > 0 && box->sides[run_axis] == box->array.extents[run_axis])
+        run_axis--;
+    const uint64_t runs = product(box->sides, 0, run_axis), length = product(box->sides, run_axis, rank);
+    for (uint64_t run = 0; run < runs; run++, memory += length * store->sample_size) {
+        uint64_t offset = 0;
+        for (unsigned axis = 0; axis < rank; axis++) {
+            const uint64_t index = run * length / product(box->sides, axis + 1, rank) % box->sides[axis];
+            offset = offset * box->array.extents[axis] + box->corner[axis] + index;
+        }
+        if (!move_block(store, direction, (struct rp_block){offset, 1, length, length}, memory, error))
+            return false;
+    }
+    return true;
+}
+
+/* The first and last axes change places by a transposition, one for each index of those between. */
+static void reverse_box(char *to, const char *from, const struct box *box, unsigned sample_size)
+{
+    const unsigned last = box->array.rank - 1;
+    const size_t height = box->sides[0], width = box->sides[last], planes = product(box->sides, 1, last);
+    const struct plane plane = {height, width, planes * width, planes * height};
+    for (size_t each = 0; each < planes; each++) {
+        size_t mirrored = 0;
+        for (size_t axis = last - 1, rest = each; axis > 0; rest /= box->sides[axis--])
+            mirrored = mirrored * box->sides[axis] + rest % box->sides[axis];
+        transpose(to + mirrored * height * sample_size, from + each * width * sample_size, plane,
+                  sample_size);
+    }
+}
+
+/* The tile takes up to `edge` samples from the axes at each end, so that both files move runs of over half
+ * that. */
+static void choose_tile(const struct rp_shape *shape, uint64_t edge, uint64_t tile[RP_MAX_DIMENSIONS])
+{
+    uint64_t front_room = edge, back_room = edge;
+    for (unsigned axis = 0; axis < shape->rank; axis++) {
+        tile[axis] = rp_min(shape->extents[axis], front_room);
+        front_room /= tile[axis];
+    }
+    for (unsigned axis = shape->rank; axis-- > 0;) {
+        const uint64_t side = rp_min(shape->extents[axis], back_room);
+        tile[axis] = rp_max(tile[axis], side);
+        back_room /= side;
+    }
+}
+
+/* Returns false after the last. */
+static bool next_corner(struct box *box, const uint64_t *tile)
+{
+    for (unsigned axis = box->array.rank; axis-- > 0; box->corner[axis] = 0)
+        if ((box->corner[axis] += tile[axis]) < box->array.extents[axis])
+            return true;
+    return false;
+}
+
+bool store_reverse(const struct store *from, const struct store *to, const struct rp_shape *shape,
+                   struct rp_error *error)
+{
+    const uint64_t area = TILE_BYTES / from->sample_size;
+    uint64_t tile[RP_MAX_DIMENSIONS];
+    choose_tile(shape, (uint64_t)sqrt((double)area), tile);
+    char *before = malloc(2 * TILE_BYTES);
+    if (!before)
+        return rp_out_of_memory(error);
+    char *after = before + TILE_BYTES;
+
+    struct box box = {.array = *shape};
+    bool moved;
+    do {
+        for (unsigned axis = 0; axis < shape->rank; axis++)
+            box.sides[axis] = rp_min(tile[axis], shape->extents[axis] - box.corner[axis]);
+        const struct box image = mirror(&box);
+        moved = move_box(from, READ, &box, before, error);
+        if (moved) {
+            reverse_box(after, before, &box, from->sample_size);
+            moved = move_box(to, WRITE, &image, after, error);
+        }
+    } while (moved && next_corner(&box, tile));
+    free(before);
     return moved;
 }

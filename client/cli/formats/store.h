@@ -16,6 +16,8 @@ struct store {
     bool turned; /* the file holds (outer, inner, length); pieces are laid out as ever */
 };
 
+uint64_t store_bytes(const struct store *store);
+
 /* The pieces, end to end, are the array as it lies. */
 bool pieces_are_in_order(const struct pieces *pieces);
 
@@ -29,3 +31,8 @@ bool store_write(const struct store *store, uint64_t first_row, uint64_t rows, c
 
 /* Copies an array between two stores, of which one is turned. */
 bool store_turn(const struct store *from, const struct store *to, struct rp_error *error);
+
+/* Copies an array between two stores that are not turned, from C order to Fortran's or back. `shape` has two
+ * or more axes, the slowest of `from` first. */
+bool store_reverse(const struct store *from, const struct store *to, const struct rp_shape *shape,
+                   struct rp_error *error);
