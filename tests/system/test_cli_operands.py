@@ -60,7 +60,7 @@ def save(tmp_path):
 
 @pytest.fixture
 def check(command, save, small, tmp_path):
-    """Compares a job with the reference. `piped` names what comes from standard input; the result then goes to a pipe."""
+    """Compares a job with the reference. `piped` names what comes by pipe, and then the result goes by one."""
 
     def check(chain, rows, axis=-1, piped=None, **operands):
         save(rows=rows)

@@ -277,8 +277,8 @@ bool store_reverse(const struct store *from, const struct store *to, const struc
     struct box box = {.array = *shape};
     bool moved;
     do {
-        for (unsigned axis = 0; axis < shape->rank; axis++)
-            box.sides[axis] = rp_min(tile[axis], shape->extents[axis] - box.corner[axis]);
+        for (unsigned axis = 0; axis < box.array.rank; axis++)
+            box.sides[axis] = rp_min(tile[axis], box.array.extents[axis] - box.corner[axis]);
         const struct box image = mirror(&box);
         moved = move_box(from, READ, &box, before, error);
         if (moved) {
