@@ -107,8 +107,9 @@ static bool write_all(struct output *outputs, size_t count, const struct generat
     for (struct output *output = outputs; output < outputs + count; output++) {
         if (!writer_commit(output->writer, error))
             return false;
-        print_line(stderr, "rowpipe: wrote %s to %s", array_text(&output->array).text,
-                   output->writer->sink.output.name);
+        if (!output->writer->sink.standard_output)
+            print_line(stderr, "rowpipe: wrote %s to %s", array_text(&output->array).text,
+                       output->writer->sink.output.name);
     }
     return true;
 }

@@ -270,8 +270,8 @@ static void print_summary(const struct run *run)
 static bool report(const struct run *run, struct rp_error *error)
 {
     const bool json = run->arguments->given[FLAG_JSON];
-    if (json && run->writer && run->writer->sink.standard_output)
-        return print_json(stderr, report_json(run), error);
+    if (run->writer && run->writer->sink.standard_output)
+        return !json || print_json(stderr, report_json(run), error);
     if (run->writer)
         print_line(stderr, "rowpipe: wrote %s to %s in %.1f ms, on %s", array_text(&run->result->array).text,
                    run->writer->sink.output.name, ms(run->total_ns), run->result->device);

@@ -91,6 +91,9 @@ void values_print(const struct values *values, unsigned axis, FILE *stream)
     const size_t columns = result->array.rank ? result->array.shape[across] : 1;
     const size_t headings = named ? columns : 0, cell_count = headings + values->count;
 
+    if (columns == 0)
+        return;
+
     char cells[2 * FEW_VALUES][CELL_SIZE];
     int widths[FEW_VALUES] = {0};
     for (size_t each = 0; each < cell_count; each++) {

@@ -140,6 +140,11 @@ def test_the_summary_of_named_columns(command, start_daemon, tmp_path, axis, ord
         assert_summarises(entry, values)
 
 
+def test_a_pipeline_is_quiet(command):
+    made = command("gen", "zeros", "--shape", "4", "-o", "-", text=False)
+    assert made.stderr == command("run", "add 1", "-", "-o", "-", input=made.stdout).stderr == b""
+
+
 def test_json_makes_way_for_data_on_standard_output(command, rows):
     done = command("run", "coords step=0.5 | rfft", "rows.npy", "-o", "-", "--json", text=False)
     report = json.loads(done.stderr)

@@ -190,6 +190,15 @@ static uint64_t product(const uint64_t *factors, unsigned first, unsigned end)
     return result;
 }
 
+/* Steps the index along axes [first, end), in C order. Returns false once it is back at 0. */
+static bool next_index(uint64_t *index, const uint64_t *extents, unsigned first, unsigned end)
+{
+    for (unsigned axis = end; axis-- > first; index[axis] = 0)
+        if (++index[axis] < extents[axis])
+            return true;
+    return false;
+}
+
 /* The same samples, in the array with its axes reversed. */
 static struct box mirror(const struct box *box)
 {
@@ -210,16 +219,16 @@ static bool move_box(const struct store *store, enum direction direction, const 
     unsigned run_axis = rank - 1; /* a run spans this axis and those after it, which are whole */
     while (run_axis > 0 && box->sides[run_axis] == box->array.extents[run_axis])
         run_axis--;
-    const uint64_t runs = product(box->sides, 0, run_axis), length = product(box->sides, run_axis, rank);
-    for (uint64_t run = 0; run < runs; run++, memory += length * store->sample_size) {
+    const uint64_t length = product(box->sides, run_axis, rank);
+    uint64_t index[RP_MAX_DIMENSIONS] = {0};
+    do {
         uint64_t offset = 0;
-        for (unsigned axis = 0; axis < rank; axis++) {
-            const uint64_t index = run * length / product(box->sides, axis + 1, rank) % box->sides[axis];
-            offset = offset * box->array.extents[axis] + box->corner[axis] + index;
-        }
+        for (unsigned axis = 0; axis < rank; axis++)
+            offset = offset * box->array.extents[axis] + box->corner[axis] + index[axis];
         if (!move_block(store, direction, (struct rp_block){offset, 1, length, length}, memory, error))
             return false;
-    }
+        memory += length * store->sample_size;
+    } while (next_index(index, box->sides, 0, run_axis));
     return true;
 }
 
@@ -229,13 +238,14 @@ static void reverse_box(char *to, const char *from, const struct box *box, unsig
     const unsigned last = box->array.rank - 1;
     const size_t height = box->sides[0], width = box->sides[last], planes = product(box->sides, 1, last);
     const struct plane plane = {height, width, planes * width, planes * height};
-    for (size_t each = 0; each < planes; each++) {
+    uint64_t index[RP_MAX_DIMENSIONS] = {0};
+    do {
         size_t mirrored = 0;
-        for (size_t axis = last - 1, rest = each; axis > 0; rest /= box->sides[axis--])
-            mirrored = mirrored * box->sides[axis] + rest % box->sides[axis];
-        transpose(to + mirrored * height * sample_size, from + each * width * sample_size, plane,
-                  sample_size);
-    }
+        for (unsigned axis = last - 1; axis > 0; axis--)
+            mirrored = mirrored * box->sides[axis] + index[axis];
+        transpose(to + mirrored * height * sample_size, from, plane, sample_size);
+        from += width * sample_size;
+    } while (next_index(index, box->sides, 1, last));
 }
 
 /* The tile takes up to `edge` samples from the axes at each end, so that both files move runs of over half
@@ -254,21 +264,14 @@ static void choose_tile(const struct rp_shape *shape, uint64_t edge, uint64_t ti
     }
 }
 
-/* Returns false after the last. */
-static bool next_corner(struct box *box, const uint64_t *tile)
-{
-    for (unsigned axis = box->array.rank; axis-- > 0; box->corner[axis] = 0)
-        if ((box->corner[axis] += tile[axis]) < box->array.extents[axis])
-            return true;
-    return false;
-}
-
 bool store_reverse(const struct store *from, const struct store *to, const struct rp_shape *shape,
                    struct rp_error *error)
 {
     const uint64_t area = TILE_BYTES / from->sample_size;
-    uint64_t tile[RP_MAX_DIMENSIONS];
+    uint64_t tile[RP_MAX_DIMENSIONS] = {0}, tiles[RP_MAX_DIMENSIONS] = {0}, index[RP_MAX_DIMENSIONS] = {0};
     choose_tile(shape, (uint64_t)sqrt((double)area), tile);
+    for (unsigned axis = 0; axis < shape->rank; axis++)
+        tiles[axis] = rp_divide_up(shape->extents[axis], tile[axis]);
     char *before = malloc(2 * TILE_BYTES);
     if (!before)
         return rp_out_of_memory(error);
@@ -277,15 +280,17 @@ bool store_reverse(const struct store *from, const struct store *to, const struc
     struct box box = {.array = *shape};
     bool moved;
     do {
-        for (unsigned axis = 0; axis < box.array.rank; axis++)
-            box.sides[axis] = rp_min(tile[axis], box.array.extents[axis] - box.corner[axis]);
+        for (unsigned axis = 0; axis < shape->rank; axis++) {
+            box.corner[axis] = index[axis] * tile[axis];
+            box.sides[axis] = rp_min(tile[axis], shape->extents[axis] - box.corner[axis]);
+        }
         const struct box image = mirror(&box);
         moved = move_box(from, READ, &box, before, error);
         if (moved) {
             reverse_box(after, before, &box, from->sample_size);
             moved = move_box(to, WRITE, &image, after, error);
         }
-    } while (moved && next_corner(&box, tile));
+    } while (moved && next_index(index, tiles, 0, shape->rank));
     free(before);
     return moved;
 }
