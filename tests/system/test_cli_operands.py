@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import itertools
 import json
 import os
 
@@ -78,7 +77,8 @@ def check(command, save, small, tmp_path):
 
 
 @pytest.mark.parametrize("axis", range(3))
-@pytest.mark.parametrize(("order", "operand_order"), itertools.product("CF", "CF"))
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("operand_order", "CF")
 def test_every_role_in_either_order(check, order, operand_order, axis):
     shape = (23, 60, 41)
     rows = whole_numbers(shape, "f4", order)

@@ -1,0 +1,179 @@
+"""Runs docs/cookbook.md as a reader would, and checks each recipe against an answer that rowpipe had no part in."""
+
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import fft
+
+from support.programs import BUILD, PATIENCE_S, ROOT, environment
+
+PAGE = (ROOT / "docs/cookbook.md").read_text()
+INTRODUCTION, *SECTIONS = re.split(r"^### (.*)\n", PAGE, flags=re.MULTILINE)
+RECIPES = dict(zip(SECTIONS[::2], SECTIONS[1::2], strict=True))
+CHECKS = {}
+
+
+def blocks(text, language):
+    return "".join(re.findall(rf"^```{language}\n(.*?)^```$", text, re.MULTILINE | re.DOTALL))
+
+
+def words(text):
+    return [float(word) if re.fullmatch(r"-?\d[-+.e\d]*", word) else word for word in text.split()]
+
+
+@dataclass
+class Outcome:
+    """What a recipe printed, and `outcome["a"]`, the a.npy that it left."""
+
+    folder: Path
+    printed: list
+
+    def __getitem__(self, name):
+        array = np.load(self.folder / f"{name}.npy")
+        return array.astype(np.result_type(array, float))
+
+
+def checks(title):
+    return lambda check: CHECKS.setdefault(title, check)
+
+
+def assert_near(result, expected, within):
+    assert np.shape(result) == np.shape(expected)
+    np.testing.assert_allclose(result, expected, rtol=0, atol=within, equal_nan=False)
+
+
+def test_every_command_on_the_page_is_in_a_recipe_with_a_check():
+    assert SECTIONS[::2] == list(CHECKS)
+    assert all(blocks(recipe, "sh") for recipe in RECIPES.values())
+    assert "```" not in INTRODUCTION
+    assert set(re.findall(r"^```(.*)\n(?s:.*?)^```$", PAGE, re.MULTILINE)) == {"sh", "text"}
+
+
+@pytest.mark.parametrize("title", RECIPES)
+def test_recipe(title, device, start_daemon, tmp_path):
+    daemon = start_daemon("--device", device)
+    done = subprocess.run(
+        ["bash", "-euo", "pipefail", "-c", blocks(RECIPES[title], "sh")],
+        cwd=tmp_path,
+        env=environment(PATH=f"{BUILD}:{os.environ['PATH']}", ROWPIPE_ADDRESS=daemon.address),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_S,
+    )
+    assert done.returncode == 0, done.stderr
+    CHECKS[title](Outcome(tmp_path, words(done.stdout)))
+    promised = words(blocks(RECIPES[title], "text"))
+    assert words(done.stdout) == [word if isinstance(word, str) else pytest.approx(word, rel=1e-3) for word in promised]
+
+
+@checks("Add 5 in place")
+def _(outcome):
+    again = [BUILD / "rowpipe", "gen", "noise", "--shape", "1000x128", "-o", outcome.folder / "before.npy"]
+    subprocess.run(again, check=True, env=environment())
+    assert_near(outcome["data"], outcome["before"] + 5, 1e-6)
+    assert_near(outcome.printed, [outcome["before"].mean() + 5], 1e-5)
+
+
+@checks("Double a vector")
+def _(outcome):
+    assert outcome.printed == [2, 4, 6, 8]
+
+
+@checks("Add two vectors")
+def _(outcome):
+    assert outcome.printed == [101, 202, 303, 404]
+
+
+@checks("A dot product")
+def _(outcome):
+    assert outcome.printed == [np.dot([1, 2, 3, 4], [1, 10, 100, 1000])]
+
+
+@checks("The sum of neighbouring rows")
+def _(outcome):
+    assert outcome.printed == list(np.outer([11, 110, 1100, 1000], [1, 2, 3]).flat)
+
+
+@checks("Every row times one matrix")
+def _(outcome):
+    assert_near(outcome["transformed"], fft.dct(outcome["rows"], type=4, norm="ortho"), 1e-5)
+    assert_near(outcome["back"], outcome["rows"], 1e-5)
+
+
+@checks("A calibration table")
+def _(outcome):
+    entries, counts, celsius = np.arange(8, 249, 8), outcome["counts"], outcome["celsius"]
+    table = 1 / (1 / 298.15 + np.log(entries / (256 - entries)) / 3950) - 273.15
+    assert_near(celsius, np.interp(counts, entries, table), 1e-4)
+    assert_near([celsius[counts == count][0] for count in [8, 128, 248]], [129.3, 25, -36.4], 0.05)
+
+
+@checks("A dark frame taken off a stack")
+def _(outcome):
+    assert_near(outcome["clean"], outcome["raw"] - outcome["dark"], 1e-4)
+    assert_near(outcome["clean"].mean(0), np.full((48, 64), 500), 3)
+    assert_near(outcome.printed, [outcome[name].mean(0).std(1).mean() for name in ["raw", "clean"]], 1e-3)
+
+
+@checks("A ripple")
+def _(outcome):
+    radius = np.hypot(*np.ogrid[-200:201, -200:201])
+    assert_near(outcome["ripple"], np.cos(2 * np.pi * radius / 20) * np.exp(-radius / 100), 1e-6)
+
+
+@checks("A Julia set")
+def _(outcome):
+    line, julia = np.linspace(-1.5, 1.5, 400), outcome["julia"]
+    z, counts = line + 1j * line[:, None], np.zeros((400, 400))
+    for _ in range(200):
+        inside = np.abs(z) <= 2
+        counts += inside
+        z[inside] = z[inside] ** 2 + (-0.8 + 0.156j)
+    assert np.mean(julia[counts <= 20] == counts[counts <= 20]) >= 0.999 and np.mean(julia == counts) >= 0.97
+    assert (julia[0, 0], julia.max()) == (0, 200)
+
+
+@checks("A band-pass filter")
+def _(outcome):
+    hertz, noisy, tone = np.arange(501), outcome["noisy"], outcome["tone"]
+    assert_near(tone, np.fft.irfft(np.fft.rfft(noisy) * (np.abs(hertz - 120) <= 10)), 1e-5)
+    assert np.std(tone - np.sin(2 * np.pi * 0.12 * np.arange(1000) + np.arange(64)[:, None])) < 0.11
+    assert_near(outcome.printed, [noisy.std(1).mean(), tone.std(1).mean()], 1e-5)
+
+
+@checks("An envelope's peak")
+def _(outcome):
+    position = outcome["positions"]
+    assert_near(position, outcome["truth"], 1.5)
+    assert_near(outcome.printed, [np.abs(position - outcome["truth"]).mean()], 1e-5)
+
+
+@checks("The ramp filter of CT projections")
+def _(outcome):
+    fan_angle, lag = np.arctan((np.arange(256) - 127.5) / 500), np.arange(-255, 256)
+    chord = 2 * np.sqrt(np.maximum(80**2 - (500 * np.sin(fan_angle)) ** 2, 0))
+    ram_lak = np.sinc(lag) / 2 - np.sinc(lag / 2) ** 2 / 4
+    view = np.convolve(0.02 * chord * np.cos(fan_angle), ram_lak, "valid")
+    assert_near(outcome["filtered"], np.tile(view, (360, 1)), 1e-5)
+    assert_near(outcome.printed, [0.02], 2e-5)
+
+
+@checks("Finding the band, then a height map")
+def _(outcome):
+    stack, truth = outcome["stack"], 80 * outcome["truth"]
+    spectrum = np.abs(np.fft.rfft(stack - stack.mean(0), axis=0)).mean((1, 2))
+    assert_near(outcome["spectrum"], spectrum, 1e-2)
+    assert outcome.printed[:3] == ["position", "value", round(0.27 * 128)]
+    assert_near(outcome["height"], truth, 40)
+    assert_near(outcome.printed[-1], np.abs(outcome["height"] - truth).mean(), 1e-3)
+
+
+@checks("A thickness from two echoes")
+def _(outcome):
+    assert_near(outcome.printed, [10, 10.25, 10.5, 10.75, 11], 0.01)
