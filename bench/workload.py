@@ -64,8 +64,7 @@ class Job:
         self.workload, self.input = workload, workload.input(allocate)
         self.result: Array = allocate(workload.result_shape, workload.expected.dtype)
         chain, axis = workload.expected.chain, workload.expected.axis
-        options = {"operands": workload.operands} if workload.operands else {}
-        self._run = pipe.prepared(chain, self.input, axis, out=self.result, **options)
+        self._run = pipe.prepared(chain, self.input, axis, out=self.result, operands=workload.operands)
 
     def __call__(self) -> None:
         self._run()

@@ -102,8 +102,7 @@ def check(
             else:
                 sent[name] = held.array
 
-        options = {"precision": precision, "chunk_rows": chunk_rows} | ({"operands": sent} if sent else {})
-        result = pipe.run(chain, source.array, axis, out=out, **options)
+        result = pipe.run(chain, source.array, axis, out=out, operands=sent, precision=precision, chunk_rows=chunk_rows)
         result.data = out.copy()
         inputs_kept = all(held.intact and held.array.tobytes() == values.tobytes() for held, values in read_only)
         guards_kept = target.intact
@@ -119,5 +118,4 @@ def check(
 
 
 def is_fused(pipe, chain, array, axis=-1, **options):
-    options = {name: value for name, value in options.items() if value}
     return all(step.fused for step in pipe.explain(chain, array, axis, **options).steps)

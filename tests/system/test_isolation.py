@@ -20,7 +20,7 @@ def spoiled(rows, bad):
 
 
 def assert_bad_rows_stay_alone(pipe, chain, rows, bad, **operands):
-    clean = pipe.run(chain, rows, **({"operands": operands} if operands else {})).data
+    clean = pipe.run(chain, rows, operands=operands).data
     result = check(pipe, chain, spoiled(rows, bad), operands=operands).data
     np.testing.assert_array_equal(np.delete(result, BAD_ROWS, 0), np.delete(clean, BAD_ROWS, 0))
 
