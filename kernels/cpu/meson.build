@@ -45,6 +45,8 @@ foreach isa : isas
         '-fno-tree-vectorize', # the source is vectors already
       ],
       include_directories: root,
+      # immintrin.h takes longer to read than most of these files take to compile.
+      override_options: isa[0].startswith('avx') ? ['unity=on', 'unity_size=100'] : [],
     )
   endforeach
 endforeach

@@ -3,11 +3,6 @@
  * place. */
 #include "kernels/cpu/across.h"
 
-static int64_t delay_of(const struct rp_stencil *stencil)
-{
-    return stencil->count - 1 - stencil->origin;
-}
-
 #if RP_LANES > 1
 
 #define TAPS_IN_A_PASS 8
@@ -25,21 +20,21 @@ uint64_t rp_stencil_carried(const struct rp_step *step, uint64_t rows)
 
 /* Flat tiles follow one another. Others are interleaved, so that each vector's rows run on into the next
  * tile's. Either way a tap is one unaligned load. The pitches count reals. */
-struct line {
+struct delay_line {
     real *start;
     size_t values, tiles;
     size_t vector_pitch, value_pitch, row_pitch;
 };
 
-static struct line line_of(const struct rp_step *step, const struct rp_tile *tile)
+static struct delay_line line_of(const struct rp_step *step, const struct rp_tile *tile)
 {
     const size_t values = rp_form_values(&step->in), tiles = tiles_in_line(&step->stencil);
     return tile->is_flat
-               ? (struct line){lanes_of(tile->carried), values, tiles, LANES, 1, values}
-               : (struct line){lanes_of(tile->carried), values, tiles, tiles * LANES, tiles * LANES, 1};
+               ? (struct delay_line){lanes_of(tile->carried), values, tiles, LANES, 1, values}
+               : (struct delay_line){lanes_of(tile->carried), values, tiles, tiles * LANES, tiles * LANES, 1};
 }
 
-static void pad_row(const struct line *line, int64_t row, int64_t source, bool nearest)
+static void pad_row(const struct delay_line *line, int64_t row, int64_t source, bool nearest)
 {
     for (real *value = line->start; value < line->start + line->values * line->value_pitch;
          value += line->value_pitch)
@@ -47,7 +42,7 @@ static void pad_row(const struct line *line, int64_t row, int64_t source, bool n
 }
 
 /* Sets the rows past the array's ends. */
-static void pad_line(const struct line *line, const struct rp_tile *tile, bool nearest)
+static void pad_line(const struct delay_line *line, const struct rp_tile *tile, bool nearest)
 {
     const int64_t rows = (int64_t)(line->tiles * LANES), first = tile->first + RP_LANES - rows;
     const int64_t begin = tile->held.begin - first, end = tile->held.end - first;
@@ -61,7 +56,7 @@ static void pad_line(const struct line *line, const struct rp_tile *tile, bool n
 
 static void take_in(const struct rp_step *step, const struct rp_tile *tile, struct rp_rows wanted)
 {
-    const struct line line = line_of(step, tile);
+    const struct delay_line line = line_of(step, tile);
     const size_t tile_pitch = LANES * line.row_pitch;
     for (size_t age = 0; age < line.tiles; age++) {
         real *to = line.start + age * tile_pitch;
@@ -76,8 +71,8 @@ static void take_in(const struct rp_step *step, const struct rp_tile *tile, stru
 }
 
 /* Adds up `count` taps from `first` on, in one pass. */
-INLINE void add_taps(const struct line *line, const struct rp_stencil *stencil, size_t first, size_t count,
-                     vec *x)
+INLINE void add_taps(const struct delay_line *line, const struct rp_stencil *stencil, size_t first,
+                     size_t count, vec *x)
 {
     const size_t values = line->values, vector_pitch = line->vector_pitch, row_pitch = line->row_pitch;
     const real *from = line->start + ((line->tiles - 1) * LANES - (stencil->count - 1) + first) * row_pitch;
@@ -96,7 +91,7 @@ INLINE void add_taps(const struct line *line, const struct rp_stencil *stencil, 
 
 static void give_out(const struct rp_step *step, struct rp_tile *tile)
 {
-    const struct line line = line_of(step, tile);
+    const struct delay_line line = line_of(step, tile);
     const struct rp_stencil *stencil = &step->stencil;
     size_t t = 0;
     for (; t + TAPS_IN_A_PASS <= stencil->count; t += TAPS_IN_A_PASS)
@@ -156,7 +151,7 @@ static void give_out(const struct rp_step *step, struct rp_tile *tile)
 static void stencil(const struct rp_stage *stage, struct rp_tile *tile)
 {
     const struct rp_step *step = stage->step;
-    const int64_t delay = delay_of(&step->stencil);
+    const int64_t delay = step->stencil.count - 1 - step->stencil.origin;
     const struct rp_rows wanted = {tile->wanted.begin + step->stencil.origin, tile->wanted.end - delay};
     if (overlaps(tile->wanted, tile->first, RP_LANES))
         take_in(step, tile, wanted);
@@ -167,4 +162,4 @@ static void stencil(const struct rp_stage *stage, struct rp_tile *tile)
     tile->carried += rp_stencil_carried(step, (uint64_t)(wanted.end - wanted.begin));
 }
 
-const struct rp_operation OPERATION(stencil) = {.run = stencil, .sees_every_tile = true};
+const struct rp_operation OPERATION(stencil) = {.run = stencil, .delays_rows = true};

@@ -74,6 +74,15 @@ static void store_rows(const struct rp_tile *tile, size_t values, real *to)
     }
 }
 
+/* Row-major, with rows too short to turn: a fit's few columns. */
+static void store_short_rows(const struct rp_tile *tile, size_t values, real *to)
+{
+    const real *from = lanes_of(tile->data);
+    for (size_t j = 0; j < values; j++)
+        for (size_t lane = 0; lane < rp_min(tile->rows, LANES); lane++)
+            to[lane * values + j] = from[j * LANES + lane];
+}
+
 static void store_scattered(const struct rp_tile *tile, const struct rp_form *form,
                             const struct rp_view *view)
 {
@@ -102,8 +111,10 @@ void rp_tile_store(const struct rp_tile *tile, bool bypass_cache)
         memcpy(to, tile->data, tile->rows * values * sizeof(real));
     } else if (place.neighbours >= LANES) {
         store_frames(tile, form, view->data, place);
-    } else if (view->span.inner > 1 || values < LANES) {
+    } else if (view->span.inner > 1) {
         store_scattered(tile, form, view);
+    } else if (values < LANES) {
+        store_short_rows(tile, values, to);
     } else {
         store_rows(tile, values, bypass_cache ? lanes_of(tile->spare) : to);
         if (bypass_cache)

@@ -28,7 +28,7 @@ struct rp_operation {
     bool (*prepare)(struct rp_cpu_program *program, struct rp_stage *stage);
     /* Turns the tile's data from the step's input into its output. */
     void (*run)(const struct rp_stage *stage, struct rp_tile *tile);
-    bool sees_every_tile; /* even one that holds no wanted row */
+    bool delays_rows; /* so it sees every tile, even one that holds no wanted row */
 };
 
 /* Defines or names an operation, for the table in variant.c. */

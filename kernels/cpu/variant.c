@@ -89,10 +89,10 @@ static void run_steps(const struct rp_cpu_program *program, struct rp_loader *lo
     for (size_t each = 0; each < plan->step_count; each++) {
         const struct rp_operation *operation = operations[plan->steps[each].kernel];
         look_ahead(&loader->ahead);
-        if (operation && (wanted || operation->sees_every_tile)) {
+        if (operation && (wanted || operation->delays_rows))
             operation->run(&program->stages[each], tile);
+        if (operation && operation->delays_rows)
             wanted = is_wanted(tile);
-        }
     }
 }
 

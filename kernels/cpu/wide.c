@@ -3,7 +3,7 @@
 #include "kernels/cpu/operand.h"
 
 static void run_in_double(const struct rp_step *step, struct rp_tile *tile,
-                          void (*run)(const struct rp_wide_block *))
+                          void (*on_block)(const struct rp_wide_block *))
 {
     wide values[BLOCK_WIDES];
     struct rp_wide_block block = {
@@ -21,7 +21,7 @@ static void run_in_double(const struct rp_step *step, struct rp_tile *tile,
         UNROLL_BY_FOUR
         for (size_t i = 0; i < count; i++)
             values[i] = load_wide(columns, i);
-        run(&block);
+        on_block(&block);
         UNROLL_BY_FOUR
         for (size_t i = 0; i < count; i++)
             store_wide(columns, i, values[i]);
