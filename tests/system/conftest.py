@@ -9,6 +9,7 @@ import pytest
 from support.backends import BACKENDS, why_no_gpu
 from support.library import Connection
 from support.programs import DATA, Daemon, run_rowpipe, short_folder
+from support.stage import Stage
 
 pytest.register_assert_rewrite("support.exchanges", "support.cases")
 
@@ -38,6 +39,20 @@ def runtime_dir():
 def rowpipe(runtime_dir):
     """`rowpipe("ops", "rfft")` runs the command line. Keywords are subprocess.run's; `env` adds variables."""
     return functools.partial(run_rowpipe, runtime_dir=runtime_dir)
+
+
+@pytest.fixture
+def stage(runtime_dir):
+    """A socket on which the test plays the daemon."""
+    with contextlib.ExitStack() as stack:
+        yield Stage(f"{runtime_dir}/rowpipe.sock", stack)
+
+
+@pytest.fixture
+def cpu_pipe(daemon):
+    """A connection to the shared daemon, for tests that no device could change."""
+    with Connection(daemon.address) as connection:
+        yield connection
 
 
 @pytest.fixture(scope="session")
