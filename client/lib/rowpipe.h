@@ -152,7 +152,9 @@ typedef struct rowpipe_role {
 /* Keeps a copy of an operand that all rows share, such as a reference spectrum, on the daemon's device, and
  * waits until it is there. Any later job on this connection may name it without sending it, and none has to.
  * It replaces a kept operand of the same name, for jobs submitted from now on, and a job's own operand hides
- * it. It outlasts a lost connection, since the library has a copy too. A failure changes nothing. */
+ * it. It outlasts a lost connection, since the library has a copy too. A failure changes nothing.
+ *
+ * Should a later daemon refuse it, jobs fail with an error that names it, until it is forgotten. */
 bool rowpipe_keep(rowpipe_connection *connection, const rowpipe_operand *operand, rowpipe_error *error);
 
 /* Jobs already submitted still have it, in their retries too. It fails if nothing of that name is kept. */

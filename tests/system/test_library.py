@@ -18,24 +18,15 @@ import pytest
 from support import library
 from support.library import Code, Connection, RowpipeError
 from support.programs import BUILD, PATIENCE_S, ROOT, environment
+from support.stage import numbered, shared
 
 # It moves samples and computes nothing, so every bit can be checked.
 ODD_COLUMNS = "slice 1::2"
 BAND = "dc | rfft | slice 30:40 | phasefit"
 
 
-def numbered(shape, order="C"):
-    return np.arange(np.prod(shape), dtype="f4").reshape(shape, order=order)
-
-
 def odd_columns(array, axis=-1):
     return array.take(range(1, array.shape[axis], 2), axis)
-
-
-def shared(pipe, array):
-    copy = pipe.empty(array.shape, array.dtype, "C" if array.flags.c_contiguous else "F")
-    copy[...] = array
-    return copy
 
 
 def refusal(function, *arguments, **options):
@@ -45,9 +36,8 @@ def refusal(function, *arguments, **options):
 
 
 @pytest.fixture
-def pipe(daemon):
-    with Connection(daemon.address) as connection:
-        yield connection
+def pipe(cpu_pipe):
+    return cpu_pipe
 
 
 @pytest.fixture(params=["address", "tcp_address"], ids=["unix", "tcp"])
@@ -87,6 +77,12 @@ def test_report_and_catalogue(daemon, pipe):
     assert after.jobs_done == before.jobs_done + 1 and len(after.devices) == 1
     rfft = next(operation for operation in pipe.catalogue() if operation.name == "rfft")
     assert rfft.usage.startswith("rfft") and rfft.takes and rfft.summary
+
+
+def test_the_catalogue_lists_presets(start_daemon):
+    with Connection(start_daemon(presets_odd=ODD_COLUMNS).address) as pipe:
+        presets = pipe.presets()
+    assert presets["odd"] == ODD_COLUMNS and presets["spectrum"] == "dc | rfft | abs" and "line" in presets
 
 
 def test_descriptors_close_on_exec_and_with_the_connection(daemon):

@@ -1,0 +1,69 @@
+"""How librowpipe finds a daemon and greets it, against a scripted one."""
+
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from support.library import Code, Connection
+from support.programs import environment
+from support.stage import failing
+
+
+def test_no_daemon_is_unavailable(runtime_dir):
+    with failing(Code.UNAVAILABLE, "nobody.sock"):
+        Connection(f"unix:{runtime_dir}/nobody.sock")
+    with socket.socket() as unheard, failing(Code.UNAVAILABLE, "refused"):
+        unheard.bind(("127.0.0.1", 0))
+        Connection(f"tcp:127.0.0.1:{unheard.getsockname()[1]}")
+
+
+def test_a_silent_daemon_times_out_also_once_its_backlog_is_full(stage):
+    stage.listener.listen(0)
+    for _ in range(3):
+        with failing(Code.UNAVAILABLE, "did not answer within 20 ms"):
+            Connection(stage.address, timeout_ms=20)
+
+
+@pytest.mark.parametrize(
+    ("greeting", "code", "text"),
+    [
+        (lambda client: client.welcome(version=2), Code.PROTOCOL, "version 2"),
+        (lambda client: client.welcome(max_jobs=0), Code.PROTOCOL, "no job"),
+        (lambda client: client.socket.sendall(b"HTTP/1.1 400 Bad Request\r\n"), Code.PROTOCOL, "not rowpipe's wire"),
+        (lambda client: client.send(0, status={"code": "CODE_BUSY", "message": "too many"}), Code.BUSY, "too many"),
+        (lambda client: client.send(0, status={"code": "CODE_OK"}), Code.PROTOCOL, "no cause"),
+    ],
+)
+def test_a_bad_greeting_is_explained(stage, greeting, code, text):
+    stage.play(lambda: greeting(stage.answer()))
+    with failing(code, text):
+        Connection(stage.address)
+
+
+def test_the_default_address_is_the_environments_and_then_the_users_own(stage, runtime_dir, monkeypatch):
+    monkeypatch.setenv("XDG_RUNTIME_DIR", runtime_dir)
+    monkeypatch.setenv("ROWPIPE_ADDRESS", f"unix:{runtime_dir}/named.sock")
+    with failing(Code.UNAVAILABLE, "named.sock"):
+        Connection()
+    monkeypatch.delenv("ROWPIPE_ADDRESS")
+    greeted = stage.play(lambda: stage.answer().welcome())
+    with Connection():
+        assert greeted.result()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can listen as another user")
+def test_another_users_daemon_is_trusted_only_by_name(stage, runtime_dir, monkeypatch):
+    monkeypatch.setenv("XDG_RUNTIME_DIR", runtime_dir)
+    monkeypatch.delenv("ROWPIPE_ADDRESS", raising=False)
+    # A socket's owner is whoever last called listen on it.
+    descriptor = stage.listener.fileno()
+    script = f"import os, socket; os.setuid(12345); socket.socket(fileno={descriptor}).listen()"
+    subprocess.run([sys.executable, "-I", "-S", "-c", script], pass_fds=[descriptor], env=environment(), check=True)
+    with failing(Code.FAILED, r"another user \(uid 12345\)"):
+        Connection()
+    with pytest.raises(EOFError):
+        stage.answer().read(1)
+    stage.connect()
