@@ -74,7 +74,7 @@ def test_a_reference_spectrum(pipe, n, operation):
         ("{step} | {band} | phasefit range=centered", whole),
         ("{band} | {step} | phasefit weights=none | pick delay", band),
         ("{band} | {step} | phase | unwrap | linfit", band),
-        ("slice 1::2 | {step} | slice 2: | power", whole[1::2]),
+        ("slice 1::2 | {step} | slice 2: | power", whole[1::2].copy()),
     ):
         chain = "dc | rfft | " + rest.replace("{step}", f"{operation} @ref")
         check_fused(pipe, chain, fringes(67, n), n, operands={"ref": spectrum})
