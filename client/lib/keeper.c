@@ -61,9 +61,14 @@ static struct rp_kept *find(const struct rp_kept_set *set, const char *name)
     return NULL;
 }
 
-/* A copy of the set in which `name` stands for `kept`, or with NULL for nothing. The caller holds it. */
-static struct rp_kept_set *derive(const struct rp_kept_set *from, const char *name, struct rp_kept *kept,
-                                  struct rp_error *error)
+static void add(struct rp_kept_set *set, struct rp_kept *kept)
+{
+    kept->holders++;
+    set->members[set->count++] = kept;
+}
+
+/* A new set, which the caller holds, with room to add one operand. */
+static struct rp_kept_set *without(const struct rp_kept_set *from, const char *name, struct rp_error *error)
 {
     struct rp_kept_set *set = malloc(sizeof *set + (count_of(from) + 1) * sizeof(struct rp_kept *));
     if (!set) {
@@ -73,11 +78,7 @@ static struct rp_kept_set *derive(const struct rp_kept_set *from, const char *na
     *set = (struct rp_kept_set){.holders = 1};
     for (size_t i = 0; i < count_of(from); i++)
         if (strcmp(from->members[i]->name, name) != 0)
-            set->members[set->count++] = from->members[i];
-    if (kept)
-        set->members[set->count++] = kept;
-    for (size_t i = 0; i < set->count; i++)
-        set->members[i]->holders++;
+            add(set, from->members[i]);
     return set;
 }
 
@@ -155,11 +156,14 @@ bool rp_keeper_is_settled(struct rp_keeper *keeper, struct rp_kept_set *set)
     }
 
     assign(&keeper->aim, set);
-    keeper->next = derive(keeper->known, subject->name, keeper->forgets ? NULL : subject, &keeper->refusal);
+    keeper->next = without(keeper->known, subject->name, &keeper->refusal);
     keeper->refused = !keeper->next;
-    if (keeper->next)
-        rp_exchange_start(&keeper->exchange);
-    return keeper->refused;
+    if (keeper->refused)
+        return true;
+    if (!keeper->forgets)
+        add(keeper->next, subject);
+    rp_exchange_start(&keeper->exchange);
+    return false;
 }
 
 static void clear_refusal(struct rp_keeper *keeper)
@@ -266,8 +270,10 @@ static struct rp_kept_set *add_copy(const struct rp_kept_set *from, const rowpip
     if (kept->size)
         memcpy(kept->data, operand->array.data, kept->size);
 
-    struct rp_kept_set *set = derive(from, kept->name, kept, error);
-    if (!set)
+    struct rp_kept_set *set = without(from, kept->name, error);
+    if (set)
+        add(set, kept);
+    else
         free(kept);
     return set;
 }
@@ -291,7 +297,7 @@ bool rowpipe_forget(rowpipe_connection *connection, const char *name, rowpipe_er
     struct rp_error failure;
     struct rp_kept_set *set = NULL;
     if (name && find(keeper->current, name))
-        set = derive(keeper->current, name, NULL, &failure);
+        set = without(keeper->current, name, &failure);
     else
         rp_error_set(&failure, RP_INVALID, "no operand \"%.80s\" is kept", name ? name : "");
     if (!set) {
