@@ -26,12 +26,13 @@ size_t rp_frame_head_size(const ProtobufCMessage *message)
     return sizeof(struct prefix) + protobuf_c_message_get_packed_size(message);
 }
 
-void rp_frame_pack_head(const ProtobufCMessage *message, uint64_t payload_bytes, uint8_t *head)
+size_t rp_frame_pack_head(const ProtobufCMessage *message, uint64_t payload_bytes, uint8_t *head)
 {
     struct prefix prefix = {.payload_bytes = payload_bytes};
     memcpy(prefix.magic, magic, sizeof magic);
     prefix.message_bytes = (uint32_t)protobuf_c_message_pack(message, head + sizeof prefix);
     memcpy(head, &prefix, sizeof prefix);
+    return sizeof prefix + prefix.message_bytes;
 }
 
 bool rp_decoder_init(struct rp_decoder *decoder, const ProtobufCMessageDescriptor *descriptor,

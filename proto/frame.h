@@ -12,9 +12,10 @@
 #define RP_WIRE_VERSION 1
 #define RP_FRAME_PREFIX_BYTES 16
 
-/* The head is the prefix and the message. The sender writes the payload after it, from wherever it lies. */
+/* The head is the prefix and the message. The sender writes the payload after it, from wherever it lies. Both
+ * return the head's size. */
 size_t rp_frame_head_size(const ProtobufCMessage *message);
-void rp_frame_pack_head(const ProtobufCMessage *message, uint64_t payload_bytes, uint8_t *head);
+size_t rp_frame_pack_head(const ProtobufCMessage *message, uint64_t payload_bytes, uint8_t *head);
 
 /* Use: call rp_decoder_next until it needs bytes, read into rp_decoder_space, tell rp_decoder_filled, repeat.
  * A payload's bytes are read straight to their destination, but for those that came with the head. */

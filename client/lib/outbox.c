@@ -40,8 +40,7 @@ void rp_outbox_add(struct rp_outbox *outbox, const Rowpipe__Request *request, co
         if (parts[i].left)
             outbox->parts[outbox->part_count++] = parts[i];
     }
-    rp_frame_pack_head(&request->base, payload_bytes, outbox->buffer + outbox->end);
-    outbox->end += rp_frame_head_size(&request->base);
+    outbox->end += rp_frame_pack_head(&request->base, payload_bytes, outbox->buffer + outbox->end);
 }
 
 void rp_outbox_abandon_payload(struct rp_outbox *outbox)
