@@ -59,10 +59,15 @@ endif
 
 # daemon
 subdir('daemon')
+executable('rowpiped', link_whole: daemon_archive, dependencies: daemon_deps)
+
+# For the tests alone: the same daemon, with a device that fails on a signal.
 executable(
-  'rowpiped',
-  daemon_sources,
-  dependencies: [engine_dep, cpu_dep, proto_dep, popt_dep, cc.find_library('dl', required: false)],
+  'rowpiped-faulty',
+  'tests/faults/faulty_device.c',
+  link_whole: daemon_archive,
+  link_args: '-Wl,--wrap=rp_device_open',
+  dependencies: daemon_deps,
 )
 
 # library

@@ -15,18 +15,19 @@ static bool parse_unix(const char *path, struct rp_address *address, struct rp_e
     if (length == 0 || length > longest)
         return rp_fail(error, RP_INVALID, "a socket's path must have 1 to %zu bytes, not %zu", longest,
                        length);
-    address->transport = RP_UNIX;
     address->local.sun_family = AF_UNIX;
     memcpy(address->local.sun_path, path, length);
     return true;
 }
 
-static bool parse_tcp(const char *host, struct rp_address *address, struct rp_error *error)
+static bool parse_host(const char *host, struct rp_address *address, struct rp_error *error)
 {
     const char *colon = strrchr(host, ':');
     uint64_t port;
     if (!colon || !rp_parse_count(colon + 1, &port) || port > UINT16_MAX)
         return rp_fail(error, RP_INVALID, "it must end in a port from 0 to 65535, as in tcp:localhost:7411");
+    if (*host == '/')
+        return rp_fail(error, RP_INVALID, "write it with no slashes, as in tcp:localhost:7411");
     size_t length = (size_t)(colon - host);
     if (length >= 2 && host[0] == '[' && colon[-1] == ']') {
         host++;
@@ -34,23 +35,32 @@ static bool parse_tcp(const char *host, struct rp_address *address, struct rp_er
     }
     if (length == 0 || length >= sizeof address->host)
         return rp_fail(error, RP_INVALID, "its host must have 1 to %zu bytes", sizeof address->host - 1);
-    address->transport = RP_TCP;
     memcpy(address->host, host, length);
     snprintf(address->port, sizeof address->port, "%hu", (unsigned short)port);
     return true;
+}
+
+const char *rp_transport_name(enum rp_transport transport)
+{
+    static const char *const names[] = {"unix", "tcp", "tls", "http"};
+    return names[transport];
 }
 
 bool rp_address_parse(const char *text, struct rp_address *address, struct rp_error *error)
 {
     memset(address, 0, sizeof *address);
     snprintf(address->text, sizeof address->text, "%s", text);
-    bool parsed;
-    if (!strncmp(text, "unix:", 5))
-        parsed = parse_unix(text + 5, address, error);
-    else if (!strncmp(text, "tcp:", 4))
-        parsed = parse_tcp(text + 4, address, error);
-    else
-        parsed = rp_fail(error, RP_INVALID, "it must be unix:PATH or tcp:HOST:PORT");
+    char scheme[8] = "";
+    const char *rest = strchr(text, ':');
+    unsigned transport;
+    snprintf(scheme, sizeof scheme, "%.*s", rest ? (int)(rest - text) : 0, text);
+    bool parsed = (rest && rp_parse_choice(scheme, "unix|tcp|tls|http", &transport)) ||
+                  rp_fail(error, RP_INVALID,
+                          "it must be unix:PATH, tcp:HOST:PORT, tls:HOST:PORT or, to listen, http:HOST:PORT");
+    if (parsed) {
+        address->transport = (enum rp_transport)transport;
+        parsed = (transport == RP_UNIX ? parse_unix : parse_host)(rest + 1, address, error);
+    }
     if (!parsed)
         rp_error_prefix(error, "bad address \"%s\": ", address->text);
     return parsed;

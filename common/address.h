@@ -1,16 +1,20 @@
-/* Addresses, as both programs spell them: unix:PATH and tcp:HOST:PORT. */
+/* Addresses, as both programs spell them: unix:PATH, tcp:HOST:PORT, tls:HOST:PORT and, to listen only,
+ * http:HOST:PORT. */
 #pragma once
 
 #include <sys/un.h>
 
 #include "common/error.h"
 
-enum rp_transport { RP_UNIX, RP_TCP };
+enum rp_transport { RP_UNIX, RP_TCP, RP_TLS, RP_HTTP };
+
+/* "tls" */
+const char *rp_transport_name(enum rp_transport transport);
 
 struct rp_address {
     enum rp_transport transport;
     struct sockaddr_un local; /* RP_UNIX */
-    char host[256], port[6];  /* RP_TCP; an IPv6 host has lost its brackets */
+    char host[256], port[6];  /* the others; an IPv6 host has lost its brackets */
     char text[280];           /* as it was written */
 };
 

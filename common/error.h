@@ -14,6 +14,9 @@ enum rp_code {
     RP_CANCELLED,
     RP_PROTOCOL, /* the peer broke the wire's rules */
     RP_FAILED,   /* the device or the system failed */
+    RP_EXPIRED,  /* the job's deadline passed */
+    RP_DENIED,   /* a missing or wrong token, or a peer that is not who it should be */
+    RP_CODE_END,
 };
 
 struct rp_error {
@@ -31,6 +34,8 @@ void rp_error_prefix(struct rp_error *error, const char *format, ...) RP_PRINTF(
 /* Both are false, so that `return rp_fail(...)` reads well and the analyser can follow it. */
 #define rp_fail(error, code, ...) (rp_error_set(error, code, __VA_ARGS__), rp_failed())
 #define rp_out_of_memory(error) rp_fail(error, RP_FAILED, "out of memory")
+
+#define rp_system_failure(error) rp_fail(error, RP_FAILED, "%s", strerror(errno))
 
 static inline bool rp_failed(void)
 {

@@ -58,6 +58,11 @@ static bool parse_choice(const struct key *key, const char *value, void *field, 
            rp_fail(error, RP_INVALID, "it must be one of %s", key->choices);
 }
 
+static bool parse_text(const struct key *key, const char *value, void *field, struct rp_error *error)
+{
+    return snprintf(field, PATH_MAX, "%s", value) < PATH_MAX || rp_fail(error, RP_INVALID, "it is too long");
+}
+
 static bool parse_isa(const struct key *key, const char *value, void *field, struct rp_error *error)
 {
     static const char *const names[] = {"auto", "avx512", "avx2", "baseline", "scalar"};
@@ -95,8 +100,17 @@ static const struct key keys[] = {
     {"daemon.device", FIELD(device), parse_device, "auto"},
     {"daemon.io_threads", FIELD(io_threads), parse_count, "0", 0, 256},
     {"daemon.log_level", FIELD(log_level), parse_choice, "info", .choices = RP_LEVEL_NAMES},
+    {"daemon.log_format", FIELD(log_json), parse_choice, "text", .choices = "text|json"},
+    {"daemon.drain", FIELD(drain_ms), parse_seconds, "10", 0, 1000000},
+    {"access.socket_group", FIELD(socket_group), parse_text},
+    {"access.token_file", FIELD(token_file), parse_text},
+    {"access.allow_unencrypted_beyond_loopback", FIELD(allow_unencrypted), parse_choice, "no",
+     .choices = "no|yes"},
+    {"tls.certificate", FIELD(certificate), parse_text},
+    {"tls.key", FIELD(key), parse_text},
     {"engine.pool", FIELD(pool), parse_bytes, "256MiB", RP_MIB, TIB},
     {"engine.chunk", FIELD(chunk), parse_bytes, "4MiB", 1, RP_GIB},
+    {"engine.watchdog", FIELD(watchdog_ms), parse_seconds, "120", 0, 1000000},
     {"cpu.threads", FIELD(cpu_threads), parse_count, "0", 0, 1024},
     {"cpu.isa", FIELD(cpu_isa), parse_isa, "auto", .choices = "auto|avx512|avx2|baseline|scalar"},
     {"cuda.streams", FIELD(cuda_streams), parse_count, "3", 1, 16},
@@ -115,6 +129,7 @@ static const struct key keys[] = {
     {"limits.pinned", FIELD(limits.pinned), parse_bytes, "16GiB", 0, 1024 * TIB},
     {"limits.connections", FIELD(limits.connections), parse_count, "1024", 1, 1000000},
     {"limits.jobs", FIELD(limits.jobs), parse_count, "256", 1, 4096},
+    {"limits.hello", FIELD(limits.hello_ms), parse_seconds, "5", 0, 1000000},
     {"limits.stall", FIELD(limits.stall_ms), parse_seconds, "30", 0, 1000000},
 };
 

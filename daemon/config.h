@@ -1,6 +1,7 @@
 /* The daemon's settings. config/rowpiped.ini explains each one. */
 #pragma once
 
+#include <limits.h>
 #include <stdint.h>
 
 #include "common/address.h"
@@ -27,16 +28,22 @@ struct rp_limits {
     uint64_t operands, operand_memory, kept;
     uint64_t regions, pinned;
     uint64_t connections, jobs;
-    uint64_t stall_ms;
+    uint64_t hello_ms, stall_ms;
 };
 
 struct rp_config {
     struct rp_addresses listen;
     struct rp_device_choice device;
     uint64_t io_threads;
-    unsigned log_level;
+    unsigned log_level, log_json;
+    uint64_t drain_ms;
 
-    uint64_t pool, chunk;
+    /* Each text is empty if it is not set. */
+    char socket_group[PATH_MAX], token_file[PATH_MAX];
+    unsigned allow_unencrypted;
+    char certificate[PATH_MAX], key[PATH_MAX];
+
+    uint64_t pool, chunk, watchdog_ms;
 
     uint64_t cpu_threads;
     const char *cpu_isa;

@@ -4,13 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/util.h"
 #include "daemon/log.h"
-#include "daemon/net/endpoint.h"
 #include "daemon/server.h"
 
 enum { EXIT_USAGE = 2 };
 
 struct options {
+    struct rp_launch launch;
     char *config, *device, *trace;
     char **listen, **settings; /* each ends with NULL */
     int check_config, version;
@@ -21,7 +22,8 @@ static bool parse_options(int argc, const char **argv, struct options *options, 
     const struct poptOption table[] = {
         {"config", 0, POPT_ARG_STRING, &options->config, 0, "read settings from this file", "FILE"},
         {"listen", 0, POPT_ARG_ARGV, &options->listen, 0,
-         "listen on unix:PATH or tcp:HOST:PORT, in place of the file's addresses; may be repeated",
+         "listen on unix:PATH, or HOST:PORT after tcp:, tls: or http:, in place of the file's addresses; may "
+         "be repeated",
          "ADDRESS"},
         {"device", 0, POPT_ARG_STRING, &options->device, 0, "auto (the default), cpu, cuda or cuda:N",
          "DEVICE"},
@@ -61,16 +63,19 @@ static void free_options(struct options *options)
     free_list(options->settings);
 }
 
-static bool apply_setting(struct rp_config *config, char *setting, struct rp_error *error)
+static bool apply_setting(struct rp_config *config, const char *setting, struct rp_error *error)
 {
-    const char *name = strsep(&setting, "=");
-    if (!setting)
-        return rp_fail(error, RP_INVALID, "--set needs SECTION.KEY=VALUE, not \"%s\"", name);
-    return rp_config_set(config, name, setting, error);
+    const char *equals = strchr(setting, '=');
+    if (!equals)
+        return rp_fail(error, RP_INVALID, "--set needs SECTION.KEY=VALUE, not \"%s\"", setting);
+    char name[128];
+    snprintf(name, sizeof name, "%.*s", (int)(equals - setting), setting);
+    return rp_config_set(config, name, equals + 1, error);
 }
 
-static bool configure(struct rp_config *config, const struct options *options, struct rp_error *error)
+static bool configure(const struct rp_launch *launch, struct rp_config *config, struct rp_error *error)
 {
+    const struct options *options = RP_CONTAINER(launch, const struct options, launch);
     if (!rp_config_init(config, error) ||
         (options->config && !rp_config_read(config, options->config, error)))
         return false;
@@ -82,33 +87,29 @@ static bool configure(struct rp_config *config, const struct options *options, s
     for (char **setting = options->settings; setting && *setting; setting++)
         if (!apply_setting(config, *setting, error))
             return false;
-    return (!options->device || rp_config_set(config, "daemon.device", options->device, error)) &&
-           rp_endpoints_check(&config->listen, error);
+    return !options->device || rp_config_set(config, "daemon.device", options->device, error);
 }
 
-static bool run(const struct options *options, struct rp_error *error)
+static bool run(struct options *options, char **argv, struct rp_error *error)
 {
-    if (options->version) {
+    options->launch = (struct rp_launch){argv, options->trace, configure};
+    if (options->version)
         puts("rowpiped " RP_RELEASE);
-        return true;
-    }
-    struct rp_config config;
-    bool succeeded = configure(&config, options, error);
-    if (succeeded && options->check_config) {
+    else if (!options->check_config)
+        return rp_serve(&options->launch, error);
+    else if (rp_check_launch(&options->launch, error))
         puts("the configuration is good");
-    } else if (succeeded) {
-        rp_log_set_level(config.log_level);
-        succeeded = rp_serve(&config, options->trace, error);
-    }
-    rp_config_destroy(&config);
-    return succeeded;
+    else
+        return false;
+    return true;
 }
 
-int main(int argc, const char **argv)
+int main(int argc, char **argv)
 {
     struct options options = {0};
     struct rp_error error;
-    const bool succeeded = parse_options(argc, argv, &options, &error) && run(&options, &error);
+    const bool succeeded =
+        parse_options(argc, (const char **)argv, &options, &error) && run(&options, argv, &error);
     free_options(&options);
     if (succeeded)
         return EXIT_SUCCESS;

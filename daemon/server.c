@@ -1,43 +1,162 @@
 #include "daemon/server.h"
 
+#include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
 
 #include "daemon/devices.h"
 #include "daemon/engine/trace.h"
+#include "daemon/http/http.h"
 #include "daemon/log.h"
-#include "daemon/net/endpoint.h"
 #include "daemon/net/listener.h"
+#include "daemon/restart.h"
 
 /* A thread carries about 5 GB/s through its sockets, so this many come near the bus. */
 #define MOST_IO_THREADS_BY_DEFAULT 8
 
+/* After a fault, how long the device has to give its chunks back, and the I/O threads to say their last
+ * words. */
+#define LAST_WORDS_MS 200
+
+#define TICK_MS 2
+#define FOR_EVER UINT32_MAX
+
+static const int caught_signals[] = {SIGTERM, SIGINT, SIGHUP};
+
 struct server {
+    const struct rp_launch *launch;
+    struct rp_config config;
+    struct rp_restart restart;
+
     uv_loop_t loop;
-    uv_signal_t terminate, interrupt;
+    struct rp_mailbox mailbox;
+    struct rp_letter alarm;
+    uv_signal_t signals[RP_COUNT(caught_signals)];
+    uv_timer_t tick, watchdog;
+    unsigned stop_signals;
+
+    struct rp_gate gate;
     struct rp_endpoints endpoints;
-    struct rp_listener listeners[RP_MAX_ENDPOINTS];
+    struct rp_http http;
     FILE *trace;
     struct rp_device *device;
     struct rp_engine engine;
     bool has_engine;
-    struct rp_io_thread *threads;
-    size_t thread_count;
+    struct rp_probe probe;
+    struct rp_io_threads threads;
+    struct rp_listener listeners[RP_MAX_ENDPOINTS];
+    size_t listener_count;
 };
+
+static bool faulted(struct server *server)
+{
+    return server->engine.state == RP_FAULTED;
+}
+
+static bool told_to_stop(struct server *server)
+{
+    return server->stop_signals > 0;
+}
+
+static bool closed(struct server *server)
+{
+    return rp_io_threads_empty(&server->threads);
+}
+
+static bool drained(struct server *server)
+{
+    return closed(server) || faulted(server) || server->stop_signals > 1;
+}
+
+static bool at_rest(struct server *server)
+{
+    return faulted(server) || (closed(server) && rp_probe_idle(&server->probe));
+}
+
+static bool deserted(struct server *server)
+{
+    return server->threads.deserted == server->threads.count;
+}
+
+static void just_wake(uv_timer_t *timer)
+{
+}
+
+static void just_wake_on_letter(struct rp_letter *letter)
+{
+}
+
+/* Keeps the loop running meanwhile, so that signals, probes and the watchdog still work. */
+static void wait_until(struct server *server, bool (*condition)(struct server *), uint64_t most_ms)
+{
+    const uint64_t deadline = rp_now_ns() + most_ms * 1000000;
+    uv_timer_start(&server->tick, just_wake, TICK_MS, TICK_MS);
+    while (!condition(server) && rp_now_ns() < deadline)
+        uv_run(&server->loop, UV_RUN_ONCE);
+    uv_timer_stop(&server->tick);
+}
+
+/* All of it or none: what is in use stays until all that replaces it is known to be good. */
+static void reload(struct server *server)
+{
+    struct rp_config config;
+    struct rp_credentials credentials = {0};
+    struct rp_error error;
+    if (server->launch->configure(server->launch, &config, &error) &&
+        rp_credentials_load(&credentials, &config, &error) &&
+        rp_endpoints_covered(&server->endpoints, &credentials, &error)) {
+        rp_gate_swap(&server->gate, &credentials);
+        rp_presets_swap(server->has_engine ? &server->engine : NULL, &server->config.presets,
+                        &config.presets);
+        rp_log(RP_INFO, "reloaded the tokens, the certificate and the presets");
+    } else {
+        rp_log(RP_ERROR, "kept the old configuration: %s", error.message);
+    }
+    rp_credentials_destroy(&credentials);
+    rp_config_destroy(&config);
+}
 
 static void signalled(uv_signal_t *handle, int number)
 {
-    rp_log(RP_INFO, "stopping on %s", number == SIGTERM ? "SIGTERM" : "SIGINT");
-    uv_stop(handle->loop);
+    struct server *server = RP_CONTAINER(handle->loop, struct server, loop);
+    if (number == SIGHUP)
+        reload(server);
+    else if (!server->stop_signals++)
+        rp_log(RP_INFO, "stopping on %s", number == SIGTERM ? "SIGTERM" : "SIGINT");
 }
 
-static bool catch_signal(struct server *server, uv_signal_t *handle, int number, struct rp_error *error)
+static void check_for_hang(uv_timer_t *timer)
 {
-    int failure = uv_signal_init(&server->loop, handle);
-    if (!failure)
-        failure = uv_signal_start(handle, signalled, number);
-    return !failure || rp_fail(error, RP_FAILED, "cannot catch signals: %s", uv_strerror(failure));
+    struct server *server = RP_CONTAINER(timer, struct server, watchdog);
+    if (rp_scheduler_longest_run_ns(&server->engine.scheduler) / 1000000 > server->config.watchdog_ms)
+        rp_engine_fault(&server->engine, "a chunk has been on the device for longer than engine.watchdog");
+}
+
+/* Signals wait across a restart, rather than kill an image that has no handlers yet. */
+static void mask_signals(int how)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < RP_COUNT(caught_signals); i++)
+        sigaddset(&signals, caught_signals[i]);
+    pthread_sigmask(how, &signals, NULL);
+}
+
+static bool start_loop(struct server *server, struct rp_error *error)
+{
+    uv_timer_init(&server->loop, &server->tick);
+    uv_timer_init(&server->loop, &server->watchdog);
+    server->alarm = (struct rp_letter){.mailbox = &server->mailbox, .deliver = just_wake_on_letter};
+    int failure = rp_mailbox_init(&server->mailbox, &server->loop);
+    for (size_t i = 0; i < RP_COUNT(caught_signals) && !failure; i++)
+        if (!(failure = uv_signal_init(&server->loop, &server->signals[i])))
+            failure = uv_signal_start(&server->signals[i], signalled, caught_signals[i]);
+    signal(SIGPIPE, SIG_IGN);
+    mask_signals(SIG_UNBLOCK);
+    return !failure || rp_fail(error, RP_FAILED, "cannot set up the event loop: %s", uv_strerror(failure));
 }
 
 /* The usual soft limit, 1,024, would come before limits.connections. */
@@ -50,85 +169,180 @@ static void raise_descriptor_limit(void)
     }
 }
 
-static bool start_threads(struct server *server, uint64_t count, struct rp_error *error)
+/* The sockets come before the device, which is slow to open: a clash shows at once, and early clients wait.
+ */
+static bool open_doors(struct server *server, struct rp_error *error)
 {
-    if (!count)
-        count = rp_min(rp_max(rp_core_count() / 2, 2), MOST_IO_THREADS_BY_DEFAULT);
-    if (!(server->threads = calloc(count, sizeof *server->threads)))
-        return rp_out_of_memory(error);
-    for (; server->thread_count < count; server->thread_count++)
-        if (!rp_io_thread_start(&server->threads[server->thread_count], &server->engine, error))
-            return false;
-    return true;
+    if (!server->launch->configure(server->launch, &server->config, error))
+        return false;
+    rp_log_configure(server->config.log_level, server->config.log_json);
+    raise_descriptor_limit();
+    if (!rp_credentials_load(&server->gate.credentials, &server->config, error) ||
+        !rp_restart_resume(&server->restart, &server->endpoints, error) ||
+        (!server->restart.count &&
+         !rp_endpoints_open(&server->endpoints, &server->config, &server->gate.credentials, error)) ||
+        !rp_endpoints_covered(&server->endpoints, &server->gate.credentials, error))
+        return false;
+    server->http = (struct rp_http){.gate = &server->gate, .restarts = server->restart.count};
+    return rp_http_start(&server->http, &server->endpoints, error);
 }
 
 static bool start_listeners(struct server *server, struct rp_error *error)
 {
     for (size_t i = 0; i < server->endpoints.count; i++) {
-        server->listeners[i] = (struct rp_listener){.socket = server->endpoints.each[i].socket,
-                                                    .threads = server->threads,
-                                                    .thread_count = server->thread_count};
-        if (!rp_listener_start(&server->listeners[i], &server->loop, error))
+        const struct rp_endpoint *endpoint = &server->endpoints.each[i];
+        if (endpoint->transport == RP_HTTP)
+            continue;
+        if (!rp_listener_start(&server->listeners[server->listener_count], endpoint, &server->threads,
+                               &server->loop, error))
             return false;
+        server->listener_count++;
     }
     return true;
 }
 
-/* The sockets come before the device, which is slow to open: a clash shows at once, and early clients wait.
- */
-static bool start(struct server *server, const struct rp_config *config, const char *trace_path,
-                  struct rp_error *error)
+static void stop_listeners(struct server *server)
 {
-    signal(SIGPIPE, SIG_IGN);
-    raise_descriptor_limit();
-    return catch_signal(server, &server->terminate, SIGTERM, error) &&
-           catch_signal(server, &server->interrupt, SIGINT, error) &&
-           rp_endpoints_open(&server->endpoints, &config->listen, error) &&
-           (!trace_path || (server->trace = rp_trace_open(trace_path, error))) &&
-           (server->device = rp_device_open(config, error)) &&
-           (server->has_engine =
-                rp_engine_init(&server->engine, config, server->device, server->trace, error)) &&
-           start_threads(server, config->io_threads, error) && start_listeners(server, error);
+    while (server->listener_count)
+        rp_listener_stop(&server->listeners[--server->listener_count]);
+}
+
+static bool start_engine(struct server *server, struct rp_error *error)
+{
+    const struct rp_config *config = &server->config;
+    const char *trace_path = server->launch->trace_path;
+    const uint64_t thread_count = config->io_threads
+                                      ? config->io_threads
+                                      : rp_min(rp_max(rp_core_count() / 2, 2), MOST_IO_THREADS_BY_DEFAULT);
+    if ((trace_path && !(server->trace = rp_trace_open(trace_path, server->restart.count, error))) ||
+        !(server->device = rp_device_open(config, error)) ||
+        !(server->has_engine = rp_engine_init(&server->engine, config, server->device, server->trace, error)))
+        return false;
+    server->engine.alarm = &server->alarm;
+    if (!rp_probe_init(&server->probe, &server->engine, &server->mailbox, error) ||
+        !rp_io_threads_start(&server->threads, thread_count, &server->engine, &server->gate, error) ||
+        !start_listeners(server, error))
+        return false;
+    const uint64_t period = rp_divide_up(config->watchdog_ms, 4);
+    uv_timer_start(&server->watchdog, check_for_hang, period, period);
+    server->http.engine = &server->engine;
+    server->http.probe = &server->probe;
+    return true;
+}
+
+/* The device is beyond use, and may never give its chunks back, so nothing is taken down in order. */
+static _Noreturn void leave_after_fault(struct server *server)
+{
+    stop_listeners(server);
+    rp_io_threads_tell(&server->threads, RP_ORDER_CLOSE);
+    wait_until(server, closed, LAST_WORDS_MS);
+    rp_io_threads_tell(&server->threads, RP_ORDER_DESERT);
+    wait_until(server, deserted, LAST_WORDS_MS);
+    mask_signals(SIG_BLOCK);
+    uv_run(&server->loop, UV_RUN_NOWAIT);
+
+    struct rp_error error = {RP_FAILED, "the device failed while the daemon was stopping"};
+    if (server->trace)
+        rp_trace_finish(server->trace);
+    if (!told_to_stop(server)) {
+        rp_log(RP_WARNING, "restarting");
+        rp_restart_now(&server->restart, &server->endpoints, server->launch->argv, &error);
+    }
+    rp_log(RP_ERROR, "%s", error.message);
+    rp_endpoints_close(&server->endpoints);
+    _exit(EXIT_FAILURE);
+}
+
+static void serve(struct server *server)
+{
+    rp_log(RP_INFO, "ready on %s", server->device->name);
+    sd_notifyf(0, "READY=1\nSTATUS=ready on %s", server->device->name);
+    while (!told_to_stop(server) && !faulted(server))
+        uv_run(&server->loop, UV_RUN_ONCE);
+    if (!told_to_stop(server))
+        leave_after_fault(server);
+
+    sd_notify(0, "STOPPING=1");
+    rp_engine_drain(&server->engine);
+    stop_listeners(server);
+    rp_endpoints_close(&server->endpoints);
+    rp_io_threads_tell(&server->threads, RP_ORDER_DRAIN);
+    wait_until(server, drained, server->config.drain_ms);
+
+    rp_io_threads_tell(&server->threads, RP_ORDER_CLOSE);
+    wait_until(server, at_rest, FOR_EVER); /* the watchdog sees to it that this ends */
+    if (faulted(server))
+        leave_after_fault(server);
 }
 
 static void close_handle(uv_handle_t *handle, void *context)
 {
-    uv_close(handle, NULL);
+    if (!uv_is_closing(handle))
+        uv_close(handle, NULL);
 }
 
-/* Undoes as much of `start` as was done. docs/design.md explains the order. */
-static void stop(struct server *server)
+/* Undoes as much as was started. docs/design.md explains the order. */
+static void take_down(struct server *server)
 {
-    /* With its handle closed, a second signal would kill the daemon halfway. */
-    uv_walk(&server->loop, close_handle, NULL);
-    signal(SIGTERM, SIG_IGN);
-    signal(SIGINT, SIG_IGN);
-    uv_run(&server->loop, UV_RUN_DEFAULT);
-    uv_loop_close(&server->loop);
+    stop_listeners(server);
     rp_endpoints_close(&server->endpoints);
-
-    rp_io_threads_stop(server->threads, server->thread_count);
-    if (server->has_engine)
+    rp_http_stop(&server->http);
+    rp_io_threads_join(&server->threads);
+    if (server->has_engine) {
+        rp_probe_destroy(&server->probe);
         rp_engine_destroy(&server->engine);
+    }
     if (server->device)
         server->device->ops->close(server->device);
-    for (size_t i = 0; i < server->thread_count; i++)
-        rp_io_thread_destroy(&server->threads[i]);
-    free(server->threads);
+    rp_io_threads_destroy(&server->threads);
+
+    /* With its handle closed, another signal would kill the daemon at the last moment. */
+    uv_walk(&server->loop, close_handle, NULL);
+    for (size_t i = 0; i < RP_COUNT(caught_signals); i++)
+        signal(caught_signals[i], SIG_IGN);
+    uv_run(&server->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&server->loop);
+    rp_credentials_destroy(&server->gate.credentials);
+    rp_config_destroy(&server->config);
 }
 
-bool rp_serve(const struct rp_config *config, const char *trace_path, struct rp_error *error)
+static bool run(struct server *server, struct rp_error *error)
 {
-    struct server server = {0};
+    if (!start_loop(server, error) || !open_doors(server, error))
+        return false;
+    const uint64_t pause_ms = rp_restart_pause_ms(&server->restart);
+    if (pause_ms) {
+        rp_log(RP_WARNING, "%" PRIu64 " faults in a row; waiting %g s before opening the device",
+               server->restart.streak, (double)pause_ms / 1e3);
+        wait_until(server, told_to_stop, pause_ms);
+    }
+    if (told_to_stop(server))
+        return true;
+    if (!start_engine(server, error))
+        return false;
+    serve(server);
+    return true;
+}
+
+bool rp_serve(const struct rp_launch *launch, struct rp_error *error)
+{
+    struct server server = {.launch = launch, .gate.lock = PTHREAD_MUTEX_INITIALIZER};
     const int failure = uv_loop_init(&server.loop);
     if (failure)
         return rp_fail(error, RP_FAILED, "cannot make an event loop: %s", uv_strerror(failure));
+    const bool served = run(&server, error);
+    take_down(&server);
+    return (!server.trace || rp_trace_close(server.trace, error)) && served;
+}
 
-    const bool started = start(&server, config, trace_path, error);
-    if (started) {
-        rp_log(RP_INFO, "ready on %s", server.device->name);
-        uv_run(&server.loop, UV_RUN_DEFAULT);
-    }
-    stop(&server);
-    return (!server.trace || rp_trace_close(server.trace, error)) && started;
+bool rp_check_launch(const struct rp_launch *launch, struct rp_error *error)
+{
+    struct rp_config config;
+    struct rp_credentials credentials = {0};
+    const bool good = launch->configure(launch, &config, error) &&
+                      rp_credentials_load(&credentials, &config, error) &&
+                      rp_endpoints_check(&config, &credentials, error);
+    rp_credentials_destroy(&credentials);
+    rp_config_destroy(&config);
+    return good;
 }

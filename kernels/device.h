@@ -77,6 +77,10 @@ struct rp_device_ops {
     /* Returns at once, and never calls `done` itself. A failure arrives through the chunk. */
     void (*submit)(struct rp_device *device, struct rp_chunk *chunk);
 
+    /* Asked after a failure: true if nothing will work again in this process. NULL where that cannot happen.
+     */
+    bool (*is_broken)(struct rp_device *device);
+
     /* No chunk, program, pin or upload is left by then. */
     void (*close)(struct rp_device *device);
 };

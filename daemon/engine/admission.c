@@ -38,6 +38,9 @@ static bool check_limits(const struct rp_client *client, const struct rp_job_req
                          struct rp_error *error)
 {
     const struct rp_limits *limits = &client->engine->limits;
+    const struct rp_error *refusal = rp_engine_refusal(client->engine);
+    if (refusal)
+        return rp_fail(error, refusal->code, "%s", refusal->message);
     if (client->job_count >= limits->jobs)
         return rp_fail(error, RP_BUSY,
                        "this connection has all the jobs in flight that it may; limits.jobs is %" PRIu64,
@@ -87,9 +90,12 @@ static bool settle_plan(struct admission *admission)
         .shape = job->shape,
         .axis = job->axis,
     };
-    return list_offers(admission, offers, &wanted.offer_count) &&
-           (job->cached = rp_cache_get(&engine->cache, &wanted, admission->error)) &&
-           rp_check_row_fits(engine, rp_job_plan(job), admission->error);
+    if (!list_offers(admission, offers, &wanted.offer_count))
+        return false;
+    pthread_rwlock_rdlock(&engine->presets_lock);
+    job->cached = rp_cache_get(&engine->cache, &wanted, admission->error);
+    pthread_rwlock_unlock(&engine->presets_lock);
+    return job->cached && rp_check_row_fits(engine, rp_job_plan(job), admission->error);
 }
 
 static bool settle_rows(struct rp_job *job, const struct rp_job_request *request, struct rp_error *error)

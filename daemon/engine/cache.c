@@ -36,7 +36,8 @@ void rp_cache_destroy(struct rp_cache *cache)
 static bool same_request(const struct rp_cached_plan *entry, const struct rp_plan_request *request)
 {
     return entry->plan->load.length == request->length && entry->plan->load.type == request->type &&
-           entry->precision == request->precision && !strcmp(entry->chain, request->chain);
+           entry->precision == request->precision && entry->edition == request->presets->edition &&
+           !strcmp(entry->chain, request->chain);
 }
 
 /* With no plan to compare, it finds only one that has no operands. */
@@ -71,8 +72,11 @@ static struct rp_cached_plan *make_entry(struct rp_cache *cache, const struct rp
         (void)rp_out_of_memory(error);
         return NULL;
     }
-    *entry =
-        (struct rp_cached_plan){.plan = plan, .cache = cache, .holders = 1, .precision = request->precision};
+    *entry = (struct rp_cached_plan){.plan = plan,
+                                     .cache = cache,
+                                     .holders = 1,
+                                     .precision = request->precision,
+                                     .edition = request->presets->edition};
     memcpy(entry->chain, request->chain, chain_size);
     rp_list_init(&entry->link);
     rp_list_init(&entry->waiting);

@@ -26,6 +26,7 @@ struct rp_cached_plan {
     uv_work_t work;
     uint64_t chunk_rows;
     enum rp_precision precision;
+    uint64_t edition; /* of the presets */
     char chain[];
 };
 

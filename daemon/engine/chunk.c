@@ -82,7 +82,7 @@ static void run(struct rp_job_chunk *chunk)
     chunk->scheduled_ns = rp_now_ns();
     if (!chunk->rows) {
         chunk->ticket.chunk.error.code = RP_OK;
-        rp_list_init(&chunk->ticket.link);
+        chunk->ticket.started_ns = chunk->scheduled_ns; /* so it cannot be withdrawn */
         rp_post(&chunk->letter);
         return;
     }
@@ -112,6 +112,7 @@ void rp_chunk_release(struct rp_job_chunk *chunk)
 static void use_slot(struct rp_job_chunk *chunk)
 {
     chunk->has_slot = true;
+    chunk->with_front_ns = rp_now_ns();
     if (chunk->job->framed && chunk->rows)
         chunk->stage = RP_FILLING;
     else
@@ -184,6 +185,7 @@ struct rp_job_chunk *rp_chunk_cut(struct rp_job *job, uint64_t rows, struct rp_e
     *chunk = (struct rp_job_chunk){
         .client = client,
         .job = job,
+        .job_id = job->id,
         .first_row = job->next_row,
         .rows = rows,
         .halo = rp_halo_of(job, job->next_row, rows),

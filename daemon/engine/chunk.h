@@ -16,6 +16,8 @@ enum rp_stage {
 struct rp_job_chunk {
     struct rp_client *client;
     struct rp_job *job; /* of no use once the front has the chunk */
+    uint64_t job_id;
+    uint64_t with_front_ns; /* since when the front has been filling it, or sending its result */
     struct rp_link link, share_link;
     enum rp_stage stage;
     uint64_t first_row, rows;

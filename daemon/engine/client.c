@@ -8,7 +8,8 @@
 void rp_client_init(struct rp_client *client, struct rp_engine *engine, struct rp_mailbox *mailbox,
                     const struct rp_front *front)
 {
-    *client = (struct rp_client){.engine = engine, .mailbox = mailbox, .front = front};
+    *client = (struct rp_client){
+        .engine = engine, .mailbox = mailbox, .front = front, .next_deadline_ns = UINT64_MAX};
     rp_list_init(&client->jobs);
     rp_list_init(&client->regions);
     rp_list_init(&client->kept);
@@ -20,6 +21,18 @@ void rp_client_fail_jobs(struct rp_client *client, const struct rp_error *cause)
 {
     RP_LIST_EACH (link, &client->jobs)
         rp_job_fail(RP_CONTAINER(link, struct rp_job, link), cause);
+}
+
+void rp_client_expire_jobs(struct rp_client *client, uint64_t now_ns)
+{
+    client->next_deadline_ns = UINT64_MAX;
+    RP_LIST_EACH (link, &client->jobs) {
+        struct rp_job *job = RP_CONTAINER(link, struct rp_job, link);
+        if (now_ns >= job->deadline_ns)
+            rp_job_fail(job, &(struct rp_error){RP_EXPIRED, "the job's deadline passed"});
+        else
+            client->next_deadline_ns = rp_min(client->next_deadline_ns, job->deadline_ns);
+    }
 }
 
 void rp_client_end_input(struct rp_client *client)

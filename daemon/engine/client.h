@@ -44,6 +44,7 @@ struct rp_client {
     struct rp_link jobs, regions, kept;
     uint64_t job_count, region_count, kept_count, regions_pinning;
     uint64_t jobs_wanting_input, chunk_count;
+    uint64_t next_deadline_ns; /* no job's is earlier; UINT64_MAX for none */
     struct rp_queue queue;
 
     uint64_t claimed_bytes;    /* of the pool, held or waited for */
@@ -56,6 +57,9 @@ void rp_client_init(struct rp_client *client, struct rp_engine *engine, struct r
 
 /* Fails every job. Those with a chunk on the device end later. */
 void rp_client_fail_jobs(struct rp_client *client, const struct rp_error *cause);
+
+/* Fails the jobs whose deadline has passed. */
+void rp_client_expire_jobs(struct rp_client *client, uint64_t now_ns);
 
 /* Fails the jobs that still need input. */
 void rp_client_end_input(struct rp_client *client);

@@ -11,6 +11,7 @@ bool rp_engine_init(struct rp_engine *engine, const struct rp_config *config, st
     *engine = (struct rp_engine){
         .limits = config->limits,
         .presets = &config->presets,
+        .presets_lock = PTHREAD_RWLOCK_INITIALIZER,
         .chunk_bytes = rp_config_chunk_bytes(config),
         .device = device,
         .trace = trace,
@@ -42,6 +43,7 @@ bool rp_engine_pin(struct rp_engine *engine, void *data, uint64_t size)
         return true;
     rp_log(RP_WARNING, "cannot pin %s, so its copies will be staged: %s", rp_bytes_text(size).text,
            error.message);
+    rp_engine_examine(engine, &error);
     return false;
 }
 
@@ -65,4 +67,49 @@ void rp_engine_free(struct rp_engine *engine, void *memory, uint64_t bytes)
     if (memory)
         engine->counters.operand_bytes -= bytes;
     free(memory);
+}
+
+void rp_engine_drain(struct rp_engine *engine)
+{
+    enum rp_engine_state serving = RP_SERVING;
+    atomic_compare_exchange_strong(&engine->state, &serving, RP_DRAINING);
+}
+
+void rp_engine_fault(struct rp_engine *engine, const char *cause)
+{
+    if (atomic_exchange(&engine->state, RP_FAULTED) == RP_FAULTED)
+        return;
+    rp_log(RP_ERROR, "the device is beyond use: %s", cause);
+    if (engine->alarm)
+        rp_post(engine->alarm);
+}
+
+void rp_engine_examine(struct rp_engine *engine, struct rp_error *error)
+{
+    struct rp_device *device = engine->device;
+    if (error->code != RP_FAILED || !device->ops->is_broken || !device->ops->is_broken(device))
+        return;
+    rp_engine_fault(engine, error->message);
+    *error = *rp_engine_refusal(engine);
+}
+
+const struct rp_error *rp_engine_refusal(const struct rp_engine *engine)
+{
+    static const struct rp_error stopping = {RP_UNAVAILABLE, "the daemon is stopping"};
+    static const struct rp_error restarting = {RP_UNAVAILABLE,
+                                               "the daemon is restarting after a fault in its device"};
+    const enum rp_engine_state state = engine->state;
+    return state == RP_SERVING ? NULL : state == RP_DRAINING ? &stopping : &restarting;
+}
+
+void rp_presets_swap(struct rp_engine *engine, struct rp_presets *in_use, struct rp_presets *fresh)
+{
+    const struct rp_presets older = *in_use;
+    fresh->edition = older.edition + 1;
+    if (engine)
+        pthread_rwlock_wrlock(&engine->presets_lock);
+    *in_use = *fresh;
+    if (engine)
+        pthread_rwlock_unlock(&engine->presets_lock);
+    *fresh = older;
 }

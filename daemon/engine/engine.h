@@ -1,23 +1,20 @@
 /* What all connections share. The engine knows nothing of sockets or of the wire. */
 #pragma once
 
-#include <stdatomic.h>
 #include <stdio.h>
 
 #include "daemon/config.h"
 #include "daemon/engine/cache.h"
+#include "daemon/engine/counters.h"
 #include "daemon/engine/pool.h"
 #include "daemon/engine/scheduler.h"
 
-struct rp_counters {
-    _Atomic uint64_t clients;
-    _Atomic uint64_t jobs_opened, jobs_done, jobs_failed;
-    _Atomic uint64_t region_bytes, pinned_region_bytes, operand_bytes;
-};
+enum rp_engine_state { RP_SERVING, RP_DRAINING, RP_FAULTED };
 
 struct rp_engine {
     struct rp_limits limits;
     const struct rp_presets *presets;
+    pthread_rwlock_t presets_lock;
     uint64_t chunk_bytes;
     struct rp_device *device;
     struct rp_pool pool;
@@ -27,6 +24,10 @@ struct rp_engine {
     FILE *trace; /* or NULL */
     uint64_t started_ns;
     struct rp_counters counters;
+
+    _Atomic enum rp_engine_state state;
+    _Atomic uint64_t last_ran_ns; /* when the device last finished a chunk */
+    struct rp_letter *alarm;      /* posted at the first fault, if it is set */
 };
 
 /* The configuration, the device and the trace stay the caller's. */
@@ -45,3 +46,19 @@ bool rp_engine_pin(struct rp_engine *engine, void *data, uint64_t size);
  * running totals. It counts against limits.operand_memory. Freeing NULL is harmless. */
 void *rp_engine_allocate(struct rp_engine *engine, uint64_t bytes, struct rp_error *error);
 void rp_engine_free(struct rp_engine *engine, void *memory, uint64_t bytes);
+
+/* From now on, new jobs are refused. */
+void rp_engine_drain(struct rp_engine *engine);
+
+/* The device is beyond use. Any thread may say so, any number of times. */
+void rp_engine_fault(struct rp_engine *engine, const char *cause);
+
+/* Looks into a failure. If the device is broken, that is a fault, and the error becomes one that is worth a
+ * retry. */
+void rp_engine_examine(struct rp_engine *engine, struct rp_error *error);
+
+/* Why it takes no jobs, or NULL while it does. */
+const struct rp_error *rp_engine_refusal(const struct rp_engine *engine);
+
+/* Exchanges the presets that are in use for the fresh ones. The engine is NULL if it has yet to start. */
+void rp_presets_swap(struct rp_engine *engine, struct rp_presets *in_use, struct rp_presets *fresh);

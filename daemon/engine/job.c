@@ -35,6 +35,7 @@ static void abandon(struct rp_job *job, const struct rp_error *cause)
     if (failed(job))
         return;
     job->error = *cause;
+    rp_engine_examine(job->client->engine, &job->error);
     job->next_row = job->end_row;
     if (job->client->intake.job == job)
         job->client->intake = (struct rp_intake){0};
@@ -59,6 +60,12 @@ static void cut_ahead(struct rp_job *job)
         cut(job, rp_min(job->chunk_rows, job->end_row - job->next_row));
 }
 
+static void hand_over(struct rp_job *job, struct rp_job_chunk *chunk)
+{
+    chunk->with_front_ns = rp_now_ns();
+    job->client->front->result(job->client, job, chunk);
+}
+
 /* Chunks finish in any order, and leave in row order. */
 static void retire_chunks(struct rp_job *job)
 {
@@ -71,18 +78,28 @@ static void retire_chunks(struct rp_job *job)
         if (!failed(job) && rp_job_plan(job)->total)
             rp_add_to_total(chunk);
         if (!failed(job) && (!job->result.region || (job->framed && chunk->rows)))
-            job->client->front->result(job->client, job, chunk);
+            hand_over(job, chunk);
         else
             rp_chunk_free(chunk);
     }
 }
 
+static void count_ended(struct rp_counters *counters, const struct rp_job *job)
+{
+    unsigned bucket = 0;
+    while (bucket < RP_TIME_BUCKETS && job->timings.total_ns > rp_bucket_bound_ns(bucket))
+        bucket++;
+    counters->jobs_by_time[bucket]++;
+    counters->job_ns += job->timings.total_ns;
+    counters->jobs_by_code[job->error.code]++;
+    counters->jobs_running--;
+}
+
 static void end(struct rp_job *job)
 {
     struct rp_client *client = job->client;
-    struct rp_counters *counters = &client->engine->counters;
     job->timings.total_ns = rp_now_ns() - job->opened_ns;
-    ++*(failed(job) ? &counters->jobs_failed : &counters->jobs_done);
+    count_ended(&client->engine->counters, job);
     rp_log(job->error.code == RP_FAILED ? RP_ERROR : RP_DEBUG, "job %" PRIu64 " ended after %.3f ms: %s",
            job->serial, (double)job->timings.total_ns / 1e6, failed(job) ? job->error.message : "done");
 
@@ -115,16 +132,24 @@ static uint64_t elapsed(uint64_t from, uint64_t to)
     return to > from ? to - from : 0; /* a GPU's clock is matched to ours only roughly */
 }
 
-static void record_times(struct rp_job *job, const struct rp_job_chunk *chunk)
+static void record_run(struct rp_job *job, const struct rp_job_chunk *chunk)
 {
+    struct rp_engine *engine = job->client->engine;
     const uint64_t *stamps = chunk->ticket.chunk.stamps;
+    /* The queue ends where the first stamp is, and each later stage at the next. */
+    for (enum rp_timed stage = RP_QUEUE; stage < RP_TIMED_END; stage++) {
+        const uint64_t spent =
+            elapsed(stage == RP_QUEUE ? chunk->scheduled_ns : stamps[stage - 1], stamps[stage]);
+        job->timings.stage_ns[stage] += spent;
+        engine->counters.stage_ns[stage] += spent;
+    }
     job->timings.chunks++;
-    job->timings.queue_ns += elapsed(chunk->scheduled_ns, stamps[RP_STAMP_UPLOAD]);
-    job->timings.upload_ns += elapsed(stamps[RP_STAMP_UPLOAD], stamps[RP_STAMP_COMPUTE]);
-    job->timings.compute_ns += elapsed(stamps[RP_STAMP_COMPUTE], stamps[RP_STAMP_DOWNLOAD]);
-    job->timings.download_ns += elapsed(stamps[RP_STAMP_DOWNLOAD], stamps[RP_STAMP_END]);
-    if (job->client->engine->trace)
-        rp_trace_chunk(job->client->engine->trace, job->serial, &chunk->ticket.chunk);
+    engine->counters.chunks++;
+    engine->counters.input_bytes += chunk->rows * job->sources[0].row_bytes;
+    engine->counters.result_bytes += chunk->ticket.chunk.result.span.count * job->result.row_bytes;
+    engine->last_ran_ns = stamps[RP_STAMP_END];
+    if (engine->trace)
+        rp_trace_chunk(engine->trace, job->serial, &chunk->ticket.chunk);
 }
 
 void rp_job_chunk_finished(struct rp_job *job, const struct rp_job_chunk *chunk)
@@ -132,7 +157,7 @@ void rp_job_chunk_finished(struct rp_job *job, const struct rp_job_chunk *chunk)
     if (chunk->ticket.chunk.error.code != RP_OK)
         abandon(job, &chunk->ticket.chunk.error);
     else if (chunk->rows)
-        record_times(job, chunk);
+        record_run(job, chunk);
     advance(job);
 }
 
@@ -205,12 +230,17 @@ bool rp_job_open(struct rp_client *client, const struct rp_job_request *request,
     *job =
         (struct rp_job){.id = request->id, .client = client, .error.code = RP_OK, .opened_ns = rp_now_ns()};
     if (!rp_admit(job, request, error)) {
+        client->engine->counters.jobs_by_code[error->code]++;
         rp_dismiss(job);
         free(job);
         return false;
     }
 
     job->serial = ++client->engine->counters.jobs_opened;
+    client->engine->counters.jobs_running++;
+    job->deadline_ns =
+        request->deadline_ms ? job->opened_ns + request->deadline_ms * UINT64_C(1000000) : UINT64_MAX;
+    client->next_deadline_ns = rp_min(client->next_deadline_ns, job->deadline_ns);
     rp_list_init(&job->chunks);
     rp_list_append(&client->jobs, &job->link);
     client->job_count++;

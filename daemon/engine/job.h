@@ -18,6 +18,7 @@ struct rp_job_request {
     size_t operand_count; /* at most RP_MAX_OPERANDS */
     uint64_t chunk_rows;  /* 0 for no limit of the client's own */
     bool explain;
+    uint32_t deadline_ms; /* 0 for none */
 };
 
 /* An array that has something for each row: the input, a streamed operand or the result. */
@@ -37,7 +38,7 @@ struct rp_job_operand {
 };
 
 struct rp_timings {
-    uint64_t total_ns, queue_ns, upload_ns, compute_ns, download_ns;
+    uint64_t total_ns, stage_ns[RP_TIMED_END];
     uint64_t chunks;
 };
 
@@ -76,7 +77,7 @@ struct rp_job {
     bool spent; /* it has begun to overwrite its input */
 
     struct rp_error error; /* RP_OK until it fails */
-    uint64_t opened_ns;
+    uint64_t opened_ns, deadline_ns;
     struct rp_timings timings;
 };
 

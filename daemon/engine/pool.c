@@ -17,6 +17,7 @@ static void init_zone(struct rp_zone *zone, uint8_t *begin, uint8_t *end)
     zone->end = end;
     rp_list_init(&zone->slots);
     rp_list_init(&zone->waiting);
+    rp_list_init(&zone->holds);
 }
 
 bool rp_pool_init(struct rp_pool *pool, uint64_t size, struct rp_error *error)
@@ -47,6 +48,19 @@ uint64_t rp_slot_size(uint64_t bytes)
 static struct rp_zone *zone_for(struct rp_pool *pool, const struct rp_slot *slot)
 {
     return slot->size <= pool->size / 4 / SMALL_SLOTS ? &pool->reserve : &pool->general;
+}
+
+static struct rp_zone *zone_holding(struct rp_pool *pool, const struct rp_slot *slot)
+{
+    return slot->data < pool->reserve.end ? &pool->reserve : &pool->general;
+}
+
+static void ask_for_room(struct rp_zone *zone)
+{
+    if (zone->asking || rp_list_empty(&zone->waiting) || rp_list_empty(&zone->holds))
+        return;
+    zone->asking = true;
+    rp_post(&RP_CONTAINER(rp_list_pop(&zone->holds), struct rp_hold, link)->letter);
 }
 
 /* Takes the lowest gap that fits, which is the one likeliest to be in cache. */
@@ -94,8 +108,10 @@ bool rp_pool_take(struct rp_pool *pool, struct rp_slot *slot, struct rp_letter *
     pthread_mutex_lock(&pool->lock);
     const bool placed = place_in_turn(pool, zone, slot) ||
                         (zone == &pool->reserve && place_in_turn(pool, &pool->general, slot));
-    if (!placed)
+    if (!placed) {
         rp_list_append(&zone->waiting, &slot->link);
+        ask_for_room(zone);
+    }
     pthread_mutex_unlock(&pool->lock);
     return placed;
 }
@@ -117,7 +133,37 @@ void rp_pool_give(struct rp_pool *pool, struct rp_slot *slot)
     pthread_mutex_lock(&pool->lock);
     rp_list_remove(&slot->link);
     pool->used -= slot->size;
-    grant_waiting(pool, slot->data < pool->reserve.end ? &pool->reserve : &pool->general);
+    grant_waiting(pool, zone_holding(pool, slot));
+    pthread_mutex_unlock(&pool->lock);
+}
+
+void rp_pool_offer_hold(struct rp_pool *pool, struct rp_hold *hold, const struct rp_slot *slot)
+{
+    struct rp_zone *zone = hold->zone = zone_holding(pool, slot);
+    pthread_mutex_lock(&pool->lock);
+    struct rp_link *later = &zone->holds;
+    while (later->previous != &zone->holds &&
+           RP_CONTAINER(later->previous, struct rp_hold, link)->since_ns > hold->since_ns)
+        later = later->previous;
+    rp_list_append(later, &hold->link);
+    ask_for_room(zone);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+bool rp_pool_withdraw_hold(struct rp_pool *pool, struct rp_hold *hold)
+{
+    pthread_mutex_lock(&pool->lock);
+    const bool listed = !rp_list_empty(&hold->link);
+    rp_list_remove(&hold->link);
+    pthread_mutex_unlock(&pool->lock);
+    return listed;
+}
+
+void rp_pool_hold_answered(struct rp_pool *pool, struct rp_hold *hold)
+{
+    pthread_mutex_lock(&pool->lock);
+    hold->zone->asking = false;
+    ask_for_room(hold->zone);
     pthread_mutex_unlock(&pool->lock);
 }
 

@@ -9,6 +9,8 @@ struct rp_zone {
     uint8_t *begin, *end;
     struct rp_link slots;   /* in use, by address; the gaps between them are the free room */
     struct rp_link waiting; /* first come, first served, so that a large slot is not starved */
+    struct rp_link holds;   /* the longest first */
+    bool asking;            /* a holder has been asked to give way, and has not answered */
 };
 
 struct rp_pool {
@@ -29,6 +31,14 @@ struct rp_slot {
     struct rp_letter *granted;
 };
 
+/* A slot that has waited too long on its peer. Its letter is posted if another slot needs the room. */
+struct rp_hold {
+    uint64_t since_ns;
+    struct rp_letter letter;
+    struct rp_link link;
+    struct rp_zone *zone;
+};
+
 bool rp_pool_init(struct rp_pool *pool, uint64_t size, struct rp_error *error);
 void rp_pool_destroy(struct rp_pool *pool);
 
@@ -43,5 +53,13 @@ bool rp_pool_take(struct rp_pool *pool, struct rp_slot *slot, struct rp_letter *
 bool rp_pool_withdraw(struct rp_pool *pool, struct rp_slot *slot);
 
 void rp_pool_give(struct rp_pool *pool, struct rp_slot *slot);
+
+void rp_pool_offer_hold(struct rp_pool *pool, struct rp_hold *hold, const struct rp_slot *slot);
+
+/* False if it is too late: the letter is on its way. */
+bool rp_pool_withdraw_hold(struct rp_pool *pool, struct rp_hold *hold);
+
+/* After the letter, once the slot has been given back or has moved on. Only then is the next holder asked. */
+void rp_pool_hold_answered(struct rp_pool *pool, struct rp_hold *hold);
 
 uint64_t rp_pool_used(struct rp_pool *pool);

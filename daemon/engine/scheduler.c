@@ -3,6 +3,7 @@
 void rp_scheduler_init(struct rp_scheduler *scheduler, struct rp_device *device)
 {
     *scheduler = (struct rp_scheduler){.device = device, .lock = PTHREAD_MUTEX_INITIALIZER};
+    rp_list_init(&scheduler->on_device);
     rp_list_init(&scheduler->turns);
 }
 
@@ -21,6 +22,8 @@ static struct rp_ticket *take_turn(struct rp_scheduler *scheduler)
     if (!rp_list_empty(&queue->tickets))
         rp_list_append(&scheduler->turns, &queue->turn);
     scheduler->running++;
+    ticket->started_ns = rp_now_ns();
+    rp_list_append(&scheduler->on_device, &ticket->link);
     return ticket;
 }
 
@@ -40,6 +43,7 @@ static void chunk_done(struct rp_chunk *chunk)
     struct rp_scheduler *scheduler = ticket->scheduler;
     pthread_mutex_lock(&scheduler->lock);
     scheduler->running--;
+    rp_list_remove(&ticket->link);
     unlock_and_feed(scheduler);
     rp_post(ticket->finished);
 }
@@ -50,6 +54,7 @@ void rp_scheduler_submit(struct rp_scheduler *scheduler, struct rp_queue *queue,
     ticket->chunk.done = chunk_done;
     ticket->scheduler = scheduler;
     ticket->finished = finished;
+    ticket->started_ns = 0;
 
     pthread_mutex_lock(&scheduler->lock);
     if (rp_list_empty(&queue->tickets))
@@ -61,10 +66,22 @@ void rp_scheduler_submit(struct rp_scheduler *scheduler, struct rp_queue *queue,
 bool rp_scheduler_withdraw(struct rp_scheduler *scheduler, struct rp_queue *queue, struct rp_ticket *ticket)
 {
     pthread_mutex_lock(&scheduler->lock);
-    const bool queued = !rp_list_empty(&ticket->link);
-    rp_list_remove(&ticket->link);
+    const bool queued = !ticket->started_ns;
+    if (queued)
+        rp_list_remove(&ticket->link);
     if (rp_list_empty(&queue->tickets))
         rp_list_remove(&queue->turn);
     pthread_mutex_unlock(&scheduler->lock);
     return queued;
+}
+
+uint64_t rp_scheduler_longest_run_ns(struct rp_scheduler *scheduler)
+{
+    pthread_mutex_lock(&scheduler->lock);
+    const uint64_t longest =
+        scheduler->running
+            ? rp_now_ns() - RP_CONTAINER(scheduler->on_device.next, struct rp_ticket, link)->started_ns
+            : 0;
+    pthread_mutex_unlock(&scheduler->lock);
+    return longest;
 }

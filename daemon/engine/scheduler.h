@@ -9,7 +9,8 @@ struct rp_scheduler {
     struct rp_device *device;
     pthread_mutex_t lock;
     unsigned running;
-    struct rp_link turns; /* the queues that are not empty */
+    struct rp_link on_device; /* tickets, the oldest first */
+    struct rp_link turns;     /* the queues that are not empty */
 };
 
 struct rp_queue {
@@ -22,6 +23,7 @@ struct rp_ticket {
     struct rp_link link;
     struct rp_scheduler *scheduler;
     struct rp_letter *finished;
+    uint64_t started_ns; /* 0 while it is in its queue */
 };
 
 void rp_scheduler_init(struct rp_scheduler *scheduler, struct rp_device *device);
@@ -33,3 +35,6 @@ void rp_scheduler_submit(struct rp_scheduler *scheduler, struct rp_queue *queue,
 
 /* Takes the chunk out of its queue. False if it is too late: the device has it, and the letter will come. */
 bool rp_scheduler_withdraw(struct rp_scheduler *scheduler, struct rp_queue *queue, struct rp_ticket *ticket);
+
+/* How long the device has had its oldest chunk; 0 if it has none. */
+uint64_t rp_scheduler_longest_run_ns(struct rp_scheduler *scheduler);

@@ -2,11 +2,14 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
 
-FILE *rp_trace_open(const char *path, struct rp_error *error)
+FILE *rp_trace_open(const char *path, uint64_t restarts, struct rp_error *error)
 {
-    FILE *trace = fopen(path, "we");
+    char numbered[PATH_MAX];
+    snprintf(numbered, sizeof numbered, "%s.%" PRIu64, path, restarts);
+    FILE *trace = fopen(restarts ? numbered : path, "we");
     if (trace)
         fputs("{\"traceEvents\":[\n"
               "{\"name\":\"process_name\",\"ph\":\"M\",\"pid\":1,\"args\":{\"name\":\"rowpiped\"}}",
@@ -30,9 +33,17 @@ void rp_trace_chunk(FILE *trace, uint64_t job, const struct rp_chunk *chunk)
     }
 }
 
+void rp_trace_finish(FILE *trace)
+{
+    flockfile(trace);
+    fputs("\n]}\n", trace);
+    fflush(trace);
+}
+
 bool rp_trace_close(FILE *trace, struct rp_error *error)
 {
-    fputs("\n]}\n", trace);
+    rp_trace_finish(trace);
+    funlockfile(trace);
     const bool damaged = ferror(trace);
     return (fclose(trace) == 0 && !damaged) || rp_fail(error, RP_FAILED, "the trace was not written in full");
 }

@@ -5,9 +5,13 @@
 
 #include "kernels/device.h"
 
-FILE *rp_trace_open(const char *path, struct rp_error *error);
+/* After a restart it writes PATH.1, PATH.2 and so on, so that the timeline of the fault is kept. */
+FILE *rp_trace_open(const char *path, uint64_t restarts, struct rp_error *error);
 
 /* Safe across threads. */
 void rp_trace_chunk(FILE *trace, uint64_t job, const struct rp_chunk *chunk);
+
+/* Completes the file, which no thread can add to from then on. */
+void rp_trace_finish(FILE *trace);
 
 bool rp_trace_close(FILE *trace, struct rp_error *error);

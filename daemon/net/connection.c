@@ -1,11 +1,7 @@
 #include "daemon/net/connection.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include "daemon/engine/intake.h"
 #include "daemon/log.h"
@@ -19,6 +15,9 @@
 
 /* Then the thread's other connections get their turn. */
 #define READS_IN_A_TURN 8
+
+/* The most that a peer may send as its hello. */
+#define HELLO_BYTES RP_KIB
 
 static const struct rp_error peer_gone = {RP_CANCELLED, "the client went away"};
 
@@ -60,23 +59,18 @@ static void begin_closing(struct rp_connection *connection, const struct rp_erro
 {
     if (connection->closing)
         return;
-    rp_log(cause->code == RP_CANCELLED ? RP_DEBUG : RP_INFO, "closing a connection: %s", cause->message);
+    rp_log(cause->code == RP_CANCELLED || cause == rp_engine_refusal(connection->client.engine) ? RP_DEBUG
+                                                                                                : RP_INFO,
+           "closing a connection: %s", cause->message);
     connection->closing = true;
     connection->farewell = *cause;
     uv_poll_stop(&connection->poll);
-    uv_timer_stop(&connection->stall);
     rp_client_fail_jobs(&connection->client, cause);
-}
-
-static void drop_descriptors(struct rp_connection *connection)
-{
-    while (connection->descriptor_count)
-        close(connection->descriptors[--connection->descriptor_count]);
 }
 
 static void timer_closed(uv_handle_t *handle)
 {
-    struct rp_connection *connection = RP_CONTAINER(handle, struct rp_connection, stall);
+    struct rp_connection *connection = RP_CONTAINER(handle, struct rp_connection, patience.timer);
     rp_io_thread_forget(connection->thread, connection);
     free(connection);
 }
@@ -84,39 +78,27 @@ static void timer_closed(uv_handle_t *handle)
 static void poll_closed(uv_handle_t *handle)
 {
     struct rp_connection *connection = RP_CONTAINER(handle, struct rp_connection, poll);
-    uv_close((uv_handle_t *)&connection->stall, timer_closed);
+    uv_close((uv_handle_t *)&connection->patience.timer, timer_closed);
+}
+
+static void say_farewell(struct rp_connection *connection)
+{
+    if (connection->farewell.code != RP_CANCELLED)
+        rp_reply_status(&connection->outbox, 0, &connection->farewell);
+    rp_outbox_flush(&connection->outbox, &connection->channel);
 }
 
 /* The socket outlives the jobs, so that a client which sees it close knows that its regions are left alone.
  */
 static void finish_closing(struct rp_connection *connection)
 {
-    if (connection->farewell.code != RP_CANCELLED)
-        rp_reply_status(&connection->outbox, 0, &connection->farewell);
-    rp_outbox_flush(&connection->outbox, connection->socket);
+    say_farewell(connection);
     rp_outbox_clear(&connection->outbox);
     rp_client_destroy(&connection->client);
     rp_decoder_destroy(&connection->decoder);
-    drop_descriptors(connection);
     connection->client.engine->counters.clients--;
     uv_close((uv_handle_t *)&connection->poll, poll_closed);
-    close(connection->socket);
-}
-
-static void keep_descriptors(struct rp_connection *connection, struct msghdr *message)
-{
-    for (struct cmsghdr *part = CMSG_FIRSTHDR(message); part; part = CMSG_NXTHDR(message, part)) {
-        if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
-            continue;
-        for (size_t at = 0; CMSG_LEN(at) < part->cmsg_len; at += sizeof(int)) {
-            int descriptor;
-            memcpy(&descriptor, CMSG_DATA(part) + at, sizeof descriptor);
-            if (connection->descriptor_count < RP_MOST_DESCRIPTORS)
-                connection->descriptors[connection->descriptor_count++] = descriptor;
-            else
-                close(descriptor);
-        }
-    }
+    rp_channel_close(&connection->channel);
 }
 
 static void end_reading(struct rp_connection *connection)
@@ -133,24 +115,22 @@ static void end_reading(struct rp_connection *connection)
 static bool receive(struct rp_connection *connection)
 {
     if (rp_decoder_between_frames(&connection->decoder))
-        drop_descriptors(connection); /* they came with frames that had no use for them */
+        rp_channel_drop_descriptors(
+            &connection->channel); /* they came with frames that had no use for them */
 
-    struct iovec space;
-    space.iov_base = rp_decoder_space(&connection->decoder, &space.iov_len);
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-    struct msghdr message = {
-        .msg_iov = &space, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
-    const ssize_t size = recvmsg(connection->socket, &message, MSG_CMSG_CLOEXEC);
+    size_t room;
+    struct rp_error error;
+    void *space = rp_decoder_space(&connection->decoder, &room);
+    const ssize_t size = rp_channel_read(&connection->channel, space, room, &error);
     if (size > 0) {
-        keep_descriptors(connection, &message);
         rp_decoder_filled(&connection->decoder, (size_t)size);
         connection->moved = true;
-    } else if (size == 0) {
+    } else if (size == RP_CHANNEL_ENDED) {
         end_reading(connection);
-    } else if (errno != EAGAIN) {
-        begin_closing(connection, &peer_gone);
+    } else if (size == RP_CHANNEL_LOST) {
+        begin_closing(connection, &error);
     }
-    return size == (ssize_t)space.iov_len;
+    return size == (ssize_t)room;
 }
 
 /* Points the decoder at the intake's next part, once that has room, and away from it if the intake has
@@ -185,9 +165,9 @@ static bool read_frames(struct rp_connection *connection, unsigned *reads_left)
     while (may_read(connection)) {
         switch (rp_decoder_next(&connection->decoder, &error)) {
         case RP_DECODED_NOTHING:
-            if (!*reads_left)
+            if (!*reads_left && !rp_channel_holds_bytes(&connection->channel))
                 return true;
-            *reads_left = receive(connection) ? *reads_left - 1 : 0;
+            *reads_left = receive(connection) && *reads_left ? *reads_left - 1 : 0;
             break;
         case RP_DECODED_MESSAGE:
             if (!rp_take_request(connection, &error))
@@ -199,6 +179,8 @@ static bool read_frames(struct rp_connection *connection, unsigned *reads_left)
             connection->reading = RP_AWAIT_ROOM;
             break;
         case RP_DECODED_ERROR:
+            if (!connection->greeted && error.code == RP_LIMIT)
+                rp_error_set(&error, RP_LIMIT, "a hello may have at most %" PRIu64 " bytes", HELLO_BYTES);
             begin_closing(connection, &error);
             break;
         }
@@ -208,7 +190,7 @@ static bool read_frames(struct rp_connection *connection, unsigned *reads_left)
 
 static void write_frames(struct rp_connection *connection)
 {
-    const ssize_t written = rp_outbox_flush(&connection->outbox, connection->socket);
+    const ssize_t written = rp_outbox_flush(&connection->outbox, &connection->channel);
     if (written < 0)
         begin_closing(connection, &peer_gone);
     connection->moved |= written > 0;
@@ -219,17 +201,7 @@ static void polled(uv_poll_t *poll, int status, int events)
     struct rp_connection *connection = RP_CONTAINER(poll, struct rp_connection, poll);
     if (status < 0 || (events & UV_PRIORITIZED))
         begin_closing(connection, &peer_gone);
-    service(connection, events & UV_READABLE);
-}
-
-static void stalled(uv_timer_t *timer)
-{
-    struct rp_connection *connection = RP_CONTAINER(timer, struct rp_connection, stall);
-    struct rp_error cause;
-    rp_error_set(&cause, RP_UNAVAILABLE,
-                 "the client neither sent nor read what was due; limits.stall is %g s",
-                 (double)connection->client.engine->limits.stall_ms / 1e3);
-    rp_connection_close(connection, &cause);
+    service(connection, (events & UV_READABLE) || connection->channel.read_must_send);
 }
 
 static void watch(struct rp_connection *connection)
@@ -237,16 +209,14 @@ static void watch(struct rp_connection *connection)
     const bool reading = may_read(connection), writing = !rp_outbox_empty(&connection->outbox);
     /* libuv reports a hang-up as whatever is watched. UV_DISCONNECT would report a half-close too, without
      * end, whereas no client sends urgent data: so UV_PRIORITIZED stands for a hang-up and nothing else. */
-    const int events = (reading ? UV_READABLE : UV_PRIORITIZED) | (writing ? UV_WRITABLE : 0);
+    const int events = (reading ? UV_READABLE : UV_PRIORITIZED) |
+                       (writing || (reading && connection->channel.read_must_send) ? UV_WRITABLE : 0);
     if (events != connection->watched)
         uv_poll_start(&connection->poll, connection->watched = events, polled);
 
-    const bool input_due = !connection->greeted || rp_client_owes_input(&connection->client) ||
-                           !rp_decoder_between_frames(&connection->decoder);
-    if (!writing && !(reading && input_due))
-        uv_timer_stop(&connection->stall);
-    else if (connection->moved || !uv_is_active((uv_handle_t *)&connection->stall))
-        uv_timer_start(&connection->stall, stalled, connection->client.engine->limits.stall_ms, 0);
+    const bool input_due =
+        rp_client_owes_input(&connection->client) || !rp_decoder_between_frames(&connection->decoder);
+    rp_patience_review(connection, writing || (reading && input_due), connection->moved);
     connection->moved = false;
 }
 
@@ -265,10 +235,18 @@ static void service(struct rp_connection *connection, bool readable)
     const bool idle = rp_client_idle(&connection->client);
     if (connection->reading == RP_READ_ENDED && idle && rp_outbox_empty(&connection->outbox))
         begin_closing(connection, &peer_gone);
+    const struct rp_error *refusal = rp_engine_refusal(connection->client.engine);
+    if (refusal && idle && rp_outbox_empty(&connection->outbox))
+        begin_closing(connection, refusal);
     if (!connection->closing)
         watch(connection);
-    else if (idle && !uv_is_closing((uv_handle_t *)&connection->poll))
+    else if (rp_patience_end(connection) && idle && !uv_is_closing((uv_handle_t *)&connection->poll))
         finish_closing(connection);
+}
+
+void rp_connection_service(struct rp_connection *connection)
+{
+    service(connection, false);
 }
 
 void rp_connection_close(struct rp_connection *connection, const struct rp_error *cause)
@@ -277,29 +255,55 @@ void rp_connection_close(struct rp_connection *connection, const struct rp_error
     service(connection, false);
 }
 
-bool rp_connection_open(struct rp_io_thread *thread, int socket)
+void rp_connection_desert(struct rp_connection *connection)
 {
-    struct rp_engine *engine = thread->engine;
+    if (uv_is_closing((uv_handle_t *)&connection->poll))
+        return;
+    /* A status promises that no device will write to the job's region. There, the farewell must do. */
+    RP_LIST_EACH (link, &connection->client.jobs) {
+        const struct rp_job *job = RP_CONTAINER(link, struct rp_job, link);
+        if (!job->result.region)
+            rp_reply_job_status(&connection->outbox, job);
+    }
+    say_farewell(connection);
+    connection->outbox.broken = true; /* so that a chunk which comes back after all adds nothing */
+}
+
+static bool admit(struct rp_connection *connection, struct rp_error *error)
+{
+    struct rp_engine *engine = connection->client.engine;
+    struct rp_channel *channel = &connection->channel;
+    const bool has_room = ++engine->counters.clients <= engine->limits.connections;
+    if (connection->transport == RP_TLS &&
+        !(channel->tls = rp_gate_start_tls(connection->thread->all->gate, channel->socket)))
+        return rp_out_of_memory(error);
+    if (!has_room)
+        return rp_fail(error, RP_BUSY,
+                       "the daemon has all the connections that it may; limits.connections is %" PRIu64,
+                       engine->limits.connections);
+    if (!rp_decoder_init(&connection->decoder, &rowpipe__request__descriptor, engine->limits.message, error))
+        return false;
+    connection->decoder.max_message_bytes = HELLO_BYTES;
+    return true;
+}
+
+bool rp_connection_open(struct rp_io_thread *thread, int socket, enum rp_transport transport)
+{
     struct rp_connection *connection = calloc(1, sizeof *connection);
     if (!connection || uv_poll_init(&thread->loop, &connection->poll, socket) != 0) {
         free(connection);
         return false;
     }
     connection->thread = thread;
-    connection->socket = socket;
-    uv_timer_init(&thread->loop, &connection->stall);
-    rp_client_init(&connection->client, engine, &thread->mailbox, &front);
+    connection->transport = transport;
+    connection->channel.socket = socket;
+    rp_client_init(&connection->client, thread->all->engine, &thread->mailbox, &front);
     rp_outbox_init(&connection->outbox);
+    rp_patience_init(connection, &thread->loop);
     rp_list_append(&thread->connections, &connection->link);
 
     struct rp_error error;
-    const bool admitted =
-        ++engine->counters.clients <= engine->limits.connections ||
-        rp_fail(&error, RP_BUSY,
-                "the daemon has all the connections that it may; limits.connections is %" PRIu64,
-                engine->limits.connections);
-    if (!admitted ||
-        !rp_decoder_init(&connection->decoder, &rowpipe__request__descriptor, engine->limits.message, &error))
+    if (!admit(connection, &error))
         begin_closing(connection, &error);
     service(connection, true);
     return true;

@@ -1,15 +1,21 @@
 /* Listening sockets: made from addresses, or inherited from whoever started the daemon. */
 #pragma once
 
-#include "daemon/config.h"
+#include "daemon/net/gate.h"
 
 /* Those configured, and as many inherited. */
 #define RP_MAX_ENDPOINTS (2 * RP_MAX_LISTENERS)
 
 struct rp_endpoint {
+    enum rp_transport transport;
     int socket;
+    union {
+        struct sockaddr any;
+        struct sockaddr_un local;
+        struct sockaddr_storage room;
+    } address;
+    char text[160];
     /* For a Unix socket of the daemon's own making. */
-    struct sockaddr_un path;
     int lock; /* held for as long as the path is this daemon's; otherwise -1 */
     bool made_file;
 };
@@ -20,11 +26,20 @@ struct rp_endpoints {
 };
 
 /* Refuses what rp_endpoints_open would refuse without trying. */
-bool rp_endpoints_check(const struct rp_addresses *addresses, struct rp_error *error);
+bool rp_endpoints_check(const struct rp_config *config, const struct rp_credentials *credentials,
+                        struct rp_error *error);
 
-/* Takes the sockets of systemd's socket activation, and opens the addresses. With neither, it opens the
- * user's own socket. Close them after a failure too. */
-bool rp_endpoints_open(struct rp_endpoints *endpoints, const struct rp_addresses *addresses,
-                       struct rp_error *error);
+/* Takes the sockets of systemd's socket activation, and opens the configured addresses. If none of them takes
+ * jobs, it opens the user's own socket. Close them after a failure too. */
+bool rp_endpoints_open(struct rp_endpoints *endpoints, const struct rp_config *config,
+                       const struct rp_credentials *credentials, struct rp_error *error);
+
+/* Takes a socket that is already listening, and the lock on its path, or -1. */
+bool rp_endpoints_adopt(struct rp_endpoints *endpoints, enum rp_transport transport, int socket, int lock,
+                        struct rp_error *error);
+
+/* Whether the credentials are enough for all that are open. */
+bool rp_endpoints_covered(const struct rp_endpoints *endpoints, const struct rp_credentials *credentials,
+                          struct rp_error *error);
 
 void rp_endpoints_close(struct rp_endpoints *endpoints);

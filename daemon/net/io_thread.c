@@ -10,7 +10,32 @@
 struct arrival {
     struct rp_letter letter;
     int socket;
+    enum rp_transport transport;
 };
+
+static struct rp_io_thread *thread_of(struct rp_letter *letter)
+{
+    return RP_CONTAINER(letter->mailbox, struct rp_io_thread, mailbox);
+}
+
+static void obey(struct rp_letter *letter)
+{
+    struct rp_io_thread *thread = thread_of(letter);
+    const enum rp_order order = RP_CONTAINER(letter, struct rp_order_letter, letter)->order;
+    RP_LIST_EACH (link, &thread->connections) {
+        struct rp_connection *connection = RP_CONTAINER(link, struct rp_connection, link);
+        if (order == RP_ORDER_DRAIN)
+            rp_connection_service(connection);
+        else if (order == RP_ORDER_CLOSE)
+            rp_connection_close(connection, rp_engine_refusal(thread->all->engine));
+        else if (order == RP_ORDER_DESERT)
+            rp_connection_desert(connection);
+    }
+    if (order == RP_ORDER_DESERT)
+        thread->all->deserted++;
+    if (order == RP_ORDER_END)
+        rp_mailbox_close(&thread->mailbox); /* the loop runs on only until the last region is unmapped */
+}
 
 static void *run(void *context)
 {
@@ -20,10 +45,12 @@ static void *run(void *context)
     return NULL;
 }
 
-bool rp_io_thread_start(struct rp_io_thread *thread, struct rp_engine *engine, struct rp_error *error)
+static bool start(struct rp_io_thread *thread, struct rp_error *error)
 {
-    *thread = (struct rp_io_thread){.engine = engine};
     rp_list_init(&thread->connections);
+    for (enum rp_order order = RP_ORDER_DRAIN; order < RP_ORDER_COUNT; order++)
+        thread->orders[order] =
+            (struct rp_order_letter){{.mailbox = &thread->mailbox, .deliver = obey}, order};
     int failure = -uv_loop_init(&thread->loop);
     if (!failure)
         failure = -rp_mailbox_init(&thread->mailbox, &thread->loop);
@@ -32,11 +59,26 @@ bool rp_io_thread_start(struct rp_io_thread *thread, struct rp_engine *engine, s
     return !failure || rp_fail(error, RP_FAILED, "cannot start an I/O thread: %s", strerror(failure));
 }
 
+bool rp_io_threads_start(struct rp_io_threads *threads, size_t count, struct rp_engine *engine,
+                         struct rp_gate *gate, struct rp_error *error)
+{
+    *threads =
+        (struct rp_io_threads){.engine = engine, .gate = gate, .each = calloc(count, sizeof *threads->each)};
+    if (!threads->each)
+        return rp_out_of_memory(error);
+    for (; threads->count < count; threads->count++) {
+        threads->each[threads->count].all = threads;
+        if (!start(&threads->each[threads->count], error))
+            return false;
+    }
+    return true;
+}
+
 static void arrived(struct rp_letter *letter)
 {
     struct arrival *arrival = RP_CONTAINER(letter, struct arrival, letter);
-    struct rp_io_thread *thread = RP_CONTAINER(letter->mailbox, struct rp_io_thread, mailbox);
-    if (!rp_connection_open(thread, arrival->socket)) {
+    struct rp_io_thread *thread = thread_of(letter);
+    if (!rp_connection_open(thread, arrival->socket, arrival->transport)) {
         rp_log(RP_WARNING, "dropped a new connection for want of memory");
         close(arrival->socket);
         thread->load--;
@@ -44,58 +86,54 @@ static void arrived(struct rp_letter *letter)
     free(arrival);
 }
 
-void rp_io_threads_adopt(struct rp_io_thread *threads, size_t count, int socket)
+void rp_io_threads_adopt(struct rp_io_threads *threads, int socket, enum rp_transport transport)
 {
-    struct rp_io_thread *lightest = threads;
-    for (size_t i = 1; i < count; i++)
-        if (threads[i].load < lightest->load)
-            lightest = &threads[i];
+    struct rp_io_thread *lightest = threads->each;
+    for (size_t i = 1; i < threads->count; i++)
+        if (threads->each[i].load < lightest->load)
+            lightest = &threads->each[i];
 
     struct arrival *arrival = malloc(sizeof *arrival);
     if (!arrival) {
         close(socket);
         return;
     }
-    *arrival = (struct arrival){{.mailbox = &lightest->mailbox, .deliver = arrived}, socket};
+    *arrival = (struct arrival){{.mailbox = &lightest->mailbox, .deliver = arrived}, socket, transport};
     lightest->load++;
     rp_post(&arrival->letter);
-}
-
-/* The loop then runs on only until the last region is unmapped. */
-static void end_if_done(struct rp_io_thread *thread)
-{
-    if (thread->stopping && rp_list_empty(&thread->connections))
-        rp_mailbox_close(&thread->mailbox);
 }
 
 void rp_io_thread_forget(struct rp_io_thread *thread, struct rp_connection *connection)
 {
     rp_list_remove(&connection->link);
     thread->load--;
-    end_if_done(thread);
 }
 
-static void stop(struct rp_letter *letter)
+void rp_io_threads_tell(struct rp_io_threads *threads, enum rp_order order)
 {
-    struct rp_io_thread *thread = RP_CONTAINER(letter, struct rp_io_thread, stop);
-    thread->stopping = true;
-    RP_LIST_EACH (link, &thread->connections)
-        rp_connection_close(RP_CONTAINER(link, struct rp_connection, link),
-                            &(struct rp_error){RP_UNAVAILABLE, "the daemon is stopping"});
-    end_if_done(thread);
+    for (size_t i = 0; i < threads->count && !threads->told[order]; i++)
+        rp_post(&threads->each[i].orders[order].letter);
+    threads->told[order] = true;
 }
 
-void rp_io_threads_stop(struct rp_io_thread *threads, size_t count)
+bool rp_io_threads_empty(const struct rp_io_threads *threads)
 {
-    for (size_t i = 0; i < count; i++) {
-        threads[i].stop = (struct rp_letter){.mailbox = &threads[i].mailbox, .deliver = stop};
-        rp_post(&threads[i].stop);
-    }
-    for (size_t i = 0; i < count; i++)
-        pthread_join(threads[i].thread, NULL);
+    for (size_t i = 0; i < threads->count; i++)
+        if (threads->each[i].load)
+            return false;
+    return true;
 }
 
-void rp_io_thread_destroy(struct rp_io_thread *thread)
+void rp_io_threads_join(struct rp_io_threads *threads)
 {
-    uv_loop_close(&thread->loop);
+    rp_io_threads_tell(threads, RP_ORDER_END);
+    for (size_t i = 0; i < threads->count; i++)
+        pthread_join(threads->each[i].thread, NULL);
+}
+
+void rp_io_threads_destroy(struct rp_io_threads *threads)
+{
+    for (size_t i = 0; i < threads->count; i++)
+        uv_loop_close(&threads->each[i].loop);
+    free(threads->each);
 }

@@ -7,6 +7,7 @@
 #include "daemon/log.h"
 
 #define PAUSE_MS 100
+#define KEEPALIVE_S 60
 #define UNIX_SEND_BUFFER (4 * RP_MIB)
 
 static void accept_one(uv_poll_t *poll, int status, int events);
@@ -16,13 +17,17 @@ static void resume(uv_timer_t *timer)
     uv_poll_start(&RP_CONTAINER(timer, struct rp_listener, pause)->poll, UV_READABLE, accept_one);
 }
 
-/* Both are hints. TCP sizes its own buffers, and stops doing so if it is told a size. */
+/* All are hints. TCP sizes its own buffers, and stops doing so if it is told a size. */
 static void tune(int socket, sa_family_t family)
 {
-    if (family == AF_UNIX)
+    if (family == AF_UNIX) {
         setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &(int){UNIX_SEND_BUFFER}, sizeof(int));
-    else
-        setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+        return;
+    }
+    setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    /* Or an idle client whose host has gone would keep its connection for ever. */
+    setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(socket, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_S}, sizeof(int));
 }
 
 static void accept_one(uv_poll_t *poll, int status, int events)
@@ -34,7 +39,7 @@ static void accept_one(uv_poll_t *poll, int status, int events)
     if (socket >= 0) {
         listener->starved = false;
         tune(socket, peer.sa_family);
-        rp_io_threads_adopt(listener->threads, listener->thread_count, socket);
+        rp_io_threads_adopt(listener->threads, socket, listener->transport);
     } else if (errno != EAGAIN && errno != ECONNABORTED) {
         /* Out of descriptors, most likely. New clients wait in the backlog, and those in hand are served. */
         if (!listener->starved)
@@ -45,11 +50,20 @@ static void accept_one(uv_poll_t *poll, int status, int events)
     }
 }
 
-bool rp_listener_start(struct rp_listener *listener, uv_loop_t *loop, struct rp_error *error)
+bool rp_listener_start(struct rp_listener *listener, const struct rp_endpoint *endpoint,
+                       struct rp_io_threads *threads, uv_loop_t *loop, struct rp_error *error)
 {
+    *listener = (struct rp_listener){
+        .socket = endpoint->socket, .transport = endpoint->transport, .threads = threads};
     uv_timer_init(loop, &listener->pause);
     int failure = uv_poll_init(loop, &listener->poll, listener->socket);
     if (!failure)
         failure = uv_poll_start(&listener->poll, UV_READABLE, accept_one);
     return !failure || rp_fail(error, RP_FAILED, "cannot watch a listening socket: %s", uv_strerror(failure));
+}
+
+void rp_listener_stop(struct rp_listener *listener)
+{
+    uv_close((uv_handle_t *)&listener->poll, NULL);
+    uv_close((uv_handle_t *)&listener->pause, NULL);
 }

@@ -1,14 +1,15 @@
 #include "daemon/net/outbox.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 
 #define MOST_VECTORS 64
 
 struct frame {
     struct rp_link link;
-    struct rp_job_chunk *chunk;
+    uint64_t id;
+    bool retractable;           /* a result or a status */
+    struct rp_job_chunk *chunk; /* NULL if the payload is nothing, or zeros */
+    uint64_t payload_bytes;
     size_t head_bytes;
     uint8_t head[];
 };
@@ -18,11 +19,6 @@ void rp_outbox_init(struct rp_outbox *outbox)
     *outbox = (struct rp_outbox){0};
     rp_list_init(&outbox->frames);
     rp_list_init(&outbox->orphans);
-}
-
-static uint64_t payload_bytes(const struct frame *frame)
-{
-    return frame->chunk ? frame->chunk->result_bytes : 0;
 }
 
 void rp_outbox_add(struct rp_outbox *outbox, const Rowpipe__Reply *reply, struct rp_job_chunk *chunk)
@@ -35,15 +31,21 @@ void rp_outbox_add(struct rp_outbox *outbox, const Rowpipe__Reply *reply, struct
             rp_list_append(&outbox->orphans, &chunk->link);
         return;
     }
-    *frame = (struct frame){.chunk = chunk, .head_bytes = head_bytes};
-    rp_frame_pack_head(&reply->base, payload_bytes(frame), frame->head);
+    *frame = (struct frame){
+        .id = reply->id,
+        .retractable = chunk || reply->kind_case == ROWPIPE__REPLY__KIND_STATUS,
+        .chunk = chunk,
+        .payload_bytes = chunk ? chunk->result_bytes : 0,
+        .head_bytes = head_bytes,
+    };
+    rp_frame_pack_head(&reply->base, frame->payload_bytes, frame->head);
     rp_list_append(&outbox->frames, &frame->link);
     outbox->heap_bytes += sizeof *frame + head_bytes;
 }
 
-static void drop_first(struct rp_outbox *outbox)
+static void drop(struct rp_outbox *outbox, struct rp_link *link)
 {
-    struct frame *frame = RP_CONTAINER(rp_list_pop(&outbox->frames), struct frame, link);
+    struct frame *frame = RP_CONTAINER(link, struct frame, link);
     outbox->heap_bytes -= sizeof *frame + frame->head_bytes;
     if (frame->chunk)
         rp_chunk_free(frame->chunk);
@@ -65,6 +67,15 @@ static void add_vector(struct batch *batch, uint8_t *data, uint64_t size)
         batch->vectors[batch->count++] = (struct iovec){data + skipped, size - skipped};
 }
 
+/* Adds only the next few of them, though more than a record of TLS. */
+static void add_zeros(struct batch *batch, uint64_t size)
+{
+    static const uint8_t zeros[64 * RP_KIB];
+    size = rp_min(size - batch->skip, sizeof zeros);
+    batch->skip = 0;
+    add_vector(batch, (uint8_t *)zeros, size);
+}
+
 static void gather(struct rp_outbox *outbox, struct batch *batch)
 {
     batch->count = batch->bytes = 0;
@@ -74,8 +85,12 @@ static void gather(struct rp_outbox *outbox, struct batch *batch)
         if (batch->count + 2 > MOST_VECTORS)
             return;
         add_vector(batch, frame->head, frame->head_bytes);
-        if (frame->chunk)
-            add_vector(batch, frame->chunk->slot.data + frame->chunk->result_offset, payload_bytes(frame));
+        if (frame->chunk) {
+            add_vector(batch, frame->chunk->slot.data + frame->chunk->result_offset, frame->payload_bytes);
+        } else if (frame->payload_bytes) {
+            add_zeros(batch, frame->payload_bytes);
+            return;
+        }
     }
 }
 
@@ -84,24 +99,23 @@ static void consume(struct rp_outbox *outbox, uint64_t bytes)
     outbox->sent += bytes;
     while (!rp_outbox_empty(outbox)) {
         const struct frame *frame = RP_CONTAINER(outbox->frames.next, struct frame, link);
-        const uint64_t size = frame->head_bytes + payload_bytes(frame);
+        const uint64_t size = frame->head_bytes + frame->payload_bytes;
         if (outbox->sent < size)
             return;
         outbox->sent -= size;
-        drop_first(outbox);
+        drop(outbox, rp_list_pop(&outbox->frames));
     }
 }
 
-ssize_t rp_outbox_flush(struct rp_outbox *outbox, int socket)
+ssize_t rp_outbox_flush(struct rp_outbox *outbox, struct rp_channel *channel)
 {
     ssize_t total = 0;
     while (!outbox->broken && !rp_outbox_empty(outbox)) {
         struct batch batch;
         gather(outbox, &batch);
-        const struct msghdr message = {.msg_iov = batch.vectors, .msg_iovlen = batch.count};
-        const ssize_t written = sendmsg(socket, &message, MSG_NOSIGNAL);
+        const ssize_t written = rp_channel_write(channel, batch.vectors, batch.count);
         if (written < 0)
-            return errno == EAGAIN ? total : -1;
+            return -1;
         consume(outbox, (uint64_t)written);
         total += written;
         if ((uint64_t)written < batch.bytes)
@@ -110,10 +124,36 @@ ssize_t rp_outbox_flush(struct rp_outbox *outbox, int socket)
     return outbox->broken ? -1 : total;
 }
 
+const struct rp_job_chunk *rp_outbox_oldest_slot(const struct rp_outbox *outbox)
+{
+    for (const struct rp_link *link = outbox->frames.next; link != &outbox->frames; link = link->next) {
+        const struct frame *frame = RP_CONTAINER(link, const struct frame, link);
+        if (frame->chunk)
+            return frame->chunk;
+    }
+    return NULL;
+}
+
+void rp_outbox_retract(struct rp_outbox *outbox, uint64_t id)
+{
+    RP_LIST_EACH (link, &outbox->frames) {
+        struct frame *frame = RP_CONTAINER(link, struct frame, link);
+        if (frame->id != id || !frame->retractable)
+            continue;
+        if (link != outbox->frames.next) {
+            rp_list_remove(link);
+            drop(outbox, link);
+        } else if (frame->chunk) {
+            rp_chunk_free(frame->chunk);
+            frame->chunk = NULL;
+        }
+    }
+}
+
 void rp_outbox_clear(struct rp_outbox *outbox)
 {
     while (!rp_outbox_empty(outbox))
-        drop_first(outbox);
+        drop(outbox, rp_list_pop(&outbox->frames));
     while (!rp_list_empty(&outbox->orphans))
         rp_chunk_free(RP_CONTAINER(rp_list_pop(&outbox->orphans), struct rp_job_chunk, link));
     outbox->sent = 0;

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "daemon/engine/chunk.h"
+#include "daemon/net/channel.h"
 #include "proto/frame.h"
 
 struct rp_outbox {
@@ -21,7 +22,14 @@ void rp_outbox_init(struct rp_outbox *outbox);
 void rp_outbox_add(struct rp_outbox *outbox, const Rowpipe__Reply *reply, struct rp_job_chunk *chunk);
 
 /* Writes what the socket will take. Returns the bytes written, or -1 if the connection is lost. */
-ssize_t rp_outbox_flush(struct rp_outbox *outbox, int socket);
+ssize_t rp_outbox_flush(struct rp_outbox *outbox, struct rp_channel *channel);
+
+/* The first chunk whose result is waiting, or NULL. */
+const struct rp_job_chunk *rp_outbox_oldest_slot(const struct rp_outbox *outbox);
+
+/* Takes back a job's results, which frees their slots, and its status. A result that may have begun to leave
+ * is finished with zeros, so the caller must see that a status of failure follows. */
+void rp_outbox_retract(struct rp_outbox *outbox, uint64_t id);
 
 void rp_outbox_clear(struct rp_outbox *outbox);
 

@@ -139,10 +139,10 @@ void rp_reply_job_status(struct rp_outbox *outbox, const struct rp_job *job)
 {
     Rowpipe__Timings timings = ROWPIPE__TIMINGS__INIT;
     timings.total_ns = job->timings.total_ns;
-    timings.queue_ns = job->timings.queue_ns;
-    timings.upload_ns = job->timings.upload_ns;
-    timings.compute_ns = job->timings.compute_ns;
-    timings.download_ns = job->timings.download_ns;
+    timings.queue_ns = job->timings.stage_ns[RP_QUEUE];
+    timings.upload_ns = job->timings.stage_ns[RP_UPLOAD];
+    timings.compute_ns = job->timings.stage_ns[RP_COMPUTE];
+    timings.download_ns = job->timings.stage_ns[RP_DOWNLOAD];
     timings.chunks = job->timings.chunks;
     Rowpipe__Status status = ROWPIPE__STATUS__INIT;
     status.retry = rp_code_is_retryable(job->error.code) && !job->spent;
@@ -165,9 +165,10 @@ void rp_reply_report(struct rp_outbox *outbox, uint64_t id, struct rp_engine *en
     report.n_devices = 1;
     report.devices = &device;
     report.connections = counters->clients;
-    report.jobs_done = counters->jobs_done;
-    report.jobs_failed = counters->jobs_failed;
-    report.jobs_running = counters->jobs_opened - report.jobs_done - report.jobs_failed;
+    report.jobs_running = counters->jobs_running;
+    report.jobs_done = counters->jobs_by_code[RP_OK];
+    for (enum rp_code code = RP_INVALID; code < RP_CODE_END; code++)
+        report.jobs_failed += counters->jobs_by_code[code];
     report.pool_bytes = engine->pool.size;
     report.pool_used_bytes = rp_pool_used(&engine->pool);
     report.region_bytes = counters->region_bytes;
@@ -193,7 +194,7 @@ static Rowpipe__Operation *describe_operation(struct operation_message *out,
     return &out->operation;
 }
 
-void rp_reply_catalogue(struct rp_outbox *outbox, uint64_t id, const struct rp_presets *presets)
+static void send_catalogue(struct rp_outbox *outbox, uint64_t id, const struct rp_presets *presets)
 {
     Rowpipe__Catalogue catalogue = ROWPIPE__CATALOGUE__INIT;
     Rowpipe__Preset described[RP_MAX_PRESETS], *listed[RP_MAX_PRESETS];
@@ -217,4 +218,11 @@ void rp_reply_catalogue(struct rp_outbox *outbox, uint64_t id, const struct rp_p
     }
     free(catalogue.operations);
     free(operations);
+}
+
+void rp_reply_catalogue(struct rp_outbox *outbox, uint64_t id, struct rp_engine *engine)
+{
+    pthread_rwlock_rdlock(&engine->presets_lock);
+    send_catalogue(outbox, id, engine->presets);
+    pthread_rwlock_unlock(&engine->presets_lock);
 }

@@ -1,14 +1,14 @@
 #include "daemon/net/requests.h"
 
 #include <inttypes.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "daemon/engine/intake.h"
 #include "daemon/engine/region.h"
+#include "daemon/net/io_thread.h"
 #include "daemon/net/replies.h"
 
-_Static_assert((int)ROWPIPE__TYPE__TYPE_C128 == RP_C128 && (int)ROWPIPE__CODE__CODE_FAILED == RP_FAILED &&
+_Static_assert((int)ROWPIPE__TYPE__TYPE_C128 == RP_C128 && (int)ROWPIPE__CODE__CODE_DENIED == RP_DENIED &&
                    (int)ROWPIPE__PRECISION__PRECISION_DOUBLE == RP_DOUBLE &&
                    (int)ROWPIPE__TOTAL__TOTAL_MEAN == RP_TOTAL_MEAN,
                "the engine's enums have the wire's values");
@@ -21,7 +21,13 @@ static bool take_hello(struct rp_connection *connection, const Rowpipe__Request 
     if (request->hello->version < 1)
         return rp_fail(error, RP_PROTOCOL, "the wire has no version 0; this daemon speaks version %d",
                        RP_WIRE_VERSION);
+    /* A Unix socket's own permissions have already said who may come. */
+    if (connection->transport != RP_UNIX &&
+        !rp_gate_admits(connection->thread->all->gate, request->hello->token))
+        return rp_fail(error, RP_DENIED,
+                       *request->hello->token ? "the token is wrong" : "this daemon needs a token");
     connection->greeted = true;
+    connection->decoder.max_message_bytes = connection->client.engine->limits.message;
     rp_reply_welcome(&connection->outbox, request->id, connection->client.engine);
     return true;
 }
@@ -78,6 +84,7 @@ static bool open_job(struct rp_client *client, uint64_t id, const Rowpipe__Job *
         .operand_count = job->n_operands,
         .chunk_rows = job->chunk_rows,
         .explain = job->explain,
+        .deadline_ms = job->deadline_ms,
     };
     return read_array(client, job->input, "input", &request.type, &request.shape, error) &&
            rp_job_open(client, &request, error);
@@ -103,13 +110,11 @@ static bool forget(struct rp_connection *connection, uint64_t id, const char *na
 
 static bool share(struct rp_connection *connection, uint64_t id, uint64_t number, struct rp_error *error)
 {
-    if (!connection->descriptor_count)
+    const int descriptor = rp_channel_take_descriptor(&connection->channel);
+    if (descriptor < 0)
         return rp_fail(error, RP_INVALID,
                        "no descriptor came with the share: it needs a Unix socket, and a daemon with "
                        "descriptors to spare");
-    const int descriptor = connection->descriptors[0];
-    memmove(connection->descriptors, connection->descriptors + 1,
-            --connection->descriptor_count * sizeof(int));
     const bool shared = rp_region_share(&connection->client, id, number, descriptor, error);
     close(descriptor);
     return shared;
@@ -145,7 +150,7 @@ static bool open_exchange(struct rp_connection *connection, const Rowpipe__Reque
         rp_reply_report(&connection->outbox, request->id, connection->client.engine);
         return true;
     case ROWPIPE__REQUEST__KIND_CATALOGUE:
-        rp_reply_catalogue(&connection->outbox, request->id, connection->client.engine->presets);
+        rp_reply_catalogue(&connection->outbox, request->id, connection->client.engine);
         return true;
     case ROWPIPE__REQUEST__KIND_HELLO:
         return rp_fail(error, RP_PROTOCOL, "this connection has already had its hello");

@@ -14,6 +14,7 @@ struct rp_preset {
 struct rp_presets {
     struct rp_preset each[RP_MAX_PRESETS];
     size_t count;
+    uint64_t edition; /* tells a plan made with these from one made with those that they replaced */
 };
 
 /* Adds or replaces one. Its chain may use those added before it, as they are now, so none can lead back to

@@ -54,10 +54,10 @@ class Daemon:
     """A private rowpiped, ready for jobs on a Unix socket and a loopback TCP port.
 
     `Daemon("--device", "cuda", engine_pool="8MiB")` adds `--set engine.pool=8MiB`. The device is the CPU unless
-    the arguments name another.
+    the arguments name another. With `faulty=True` it is the build whose device fails on a signal.
     """
 
-    def __init__(self, *arguments: object, **settings: object) -> None:
+    def __init__(self, *arguments: object, faulty: bool = False, **settings: object) -> None:
         self._folder = short_folder()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it outlives the process, for log())
         self._stopped = False
@@ -67,10 +67,11 @@ class Daemon:
         words = [str(argument) for argument in arguments]
         if not any(word.startswith("--device") for word in words) and "daemon_device" not in settings:
             words += ["--device", "cpu"]
-        for name, value in settings.items():
+        for name, value in ({"daemon_drain": 0.01} | settings).items():
             words += ["--set", f"{name.replace('_', '.', 1)}={value}"]
+        program = BUILD / ("rowpiped-faulty" if faulty else "rowpiped")
         self.process = subprocess.Popen(
-            [*WRAPPER, BUILD / "rowpiped", "--listen", self.address, "--listen", "tcp:127.0.0.1:0", *words],
+            [*WRAPPER, program, "--listen", self.address, "--listen", "tcp:127.0.0.1:0", *words],
             stdin=subprocess.DEVNULL,
             stdout=self._log,
             stderr=self._log,
@@ -78,8 +79,8 @@ class Daemon:
         )
         self.pid = self.process.pid
         try:
-            self.device = self.wait_for_log(r"ready on (.*)\n")[1]
-            self.tcp_address = self.wait_for_log(r"listening on (tcp:\S+)\n")[1]
+            self.device = self.wait_for_log(r'ready on ([^"\n]*)["\n]')[1]
+            self.tcp_address = self.listening_on("tcp")
             if WRAPPER:
                 self.pid = self._reported_pid()
         except BaseException:
@@ -114,6 +115,10 @@ class Daemon:
                 return match
             assert may_yet, f"rowpiped (exit status {self.process.poll()}) never logged {pattern!r}:\n{self.log()}"
             time.sleep(0.002)
+
+    def listening_on(self, scheme: str) -> str:
+        """The address of its first listener of this kind, with the port that it was given."""
+        return self.wait_for_log(rf'listening on ({scheme}:[^"\n]+)["\n]')[1]
 
     def memory_bytes(self, field: str = "VmRSS") -> int:
         """One of the sizes in /proc/PID/status."""

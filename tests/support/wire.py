@@ -90,9 +90,9 @@ class Peer:
         return getattr(message, kind)
 
 
-def greet(address):
+def greet(address, token=""):
     """A client whose hello has been answered."""
     client = Peer(dial(address))
-    client.send(1, hello={"version": 1})
+    client.send(1, hello={"version": 1, "token": token})
     client.expect(1, "welcome")
     return client

@@ -95,11 +95,11 @@ def test_a_device_that_is_named_must_be_there(rowpiped):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--listen", "tcp:0.0.0.0:0"], "only loopback"),
-        (["--listen", "tcp:[::]:0"], "only loopback"),
+        (["--listen", "tcp:0.0.0.0:0"], "beyond loopback it needs a token"),
+        (["--listen", "tcp:[::]:0"], "beyond loopback it needs a token"),
         (["--listen", "tcp:localhost"], "must end in a port"),
         (["--listen", "tcp:localhost:65536"], "must end in a port"),
-        (["--listen", "/tmp/socket"], "unix:PATH or tcp:HOST:PORT"),
+        (["--listen", "/tmp/socket"], "it must be unix:PATH, tcp:HOST:PORT"),
         (["--listen", "unix:/" + "x" * 107], "1 to 107 bytes"),
         (["--device", "tpu"], "auto, cpu, cuda or cuda:N"),
         (["--set", "engine.pol=1GiB"], 'did you mean "engine.pool"?'),

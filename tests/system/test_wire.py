@@ -290,14 +290,14 @@ class TestClientsThatFallBehind:
         wait_until_all_is_back(daemon)
 
     def test_one_that_stalls_is_let_go_but_an_idle_one_is_not(self, start_daemon):
-        daemon = start_daemon(limits_stall=0.5)
+        daemon = start_daemon(limits_stall=0.5, limits_hello=0.5)
         with greet(daemon.address) as idle, greet(daemon.address) as stalled, Peer(dial(daemon.address)) as mute:
             stalled.send(2, job=job())
             stalled.socket.sendall(frame(Request(id=2, data={"count": 40}), ROWS.tobytes())[:-1])
             stalled.expect(2, "acceptance")
             expect_status(stalled, 2, "UNAVAILABLE", "limits.stall is 0.5 s")
             expect_farewell(stalled, "UNAVAILABLE", "limits.stall")
-            expect_farewell(mute, "UNAVAILABLE", "limits.stall")
+            expect_farewell(mute, "UNAVAILABLE", "limits.hello is 0.5 s")
             check_works(idle)
 
     def test_one_that_waits_for_a_slow_result_has_not_stalled(self, start_daemon):

@@ -1,0 +1,8 @@
+#pragma once
+
+#include <stdio.h>
+
+#include "daemon/engine/engine.h"
+
+/* In Prometheus's text format. The engine is NULL while the daemon is starting. */
+void rp_write_metrics(FILE *out, struct rp_engine *engine, uint64_t restarts);

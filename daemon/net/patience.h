@@ -1,0 +1,24 @@
+/* Everything about a connection that depends on the time: its hello, its stalls, its jobs' deadlines, and the
+ * slots that it keeps waiting. One timer serves them all. */
+#pragma once
+
+#include "daemon/engine/pool.h"
+
+struct rp_connection;
+
+struct rp_patience {
+    uv_timer_t timer;
+    uint64_t armed_for_ns; /* 0 while it is stopped */
+    uint64_t opened_ns;
+    uint64_t stalled_ns; /* since when the peer has done nothing that was due; 0 while nothing is */
+    struct rp_hold hold;
+    bool holding; /* the pool has the hold, or its letter is on the way */
+};
+
+void rp_patience_init(struct rp_connection *connection, uv_loop_t *loop);
+
+/* Call it whenever the connection has done all that it can. */
+void rp_patience_review(struct rp_connection *connection, bool peer_owes, bool moved);
+
+/* Stops the clock. False if a letter is still due: the connection will be serviced once it has come. */
+bool rp_patience_end(struct rp_connection *connection);

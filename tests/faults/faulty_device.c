@@ -1,0 +1,94 @@
+/* Linked into rowpiped-faulty, and never into rowpiped. It gives the real device two faults, each on a
+ * signal:
+ *
+ *     SIGUSR1   At the next chunk, a sticky error. On a GPU that is a real illegal access.
+ *     SIGUSR2   The next chunk never ends.
+ */
+#include <dlfcn.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/devices.h"
+#include "daemon/log.h"
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap chooses these names. */
+struct rp_device *__real_rp_device_open(const struct rp_config *config, struct rp_error *error);
+struct rp_device *__wrap_rp_device_open(const struct rp_config *config, struct rp_error *error);
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+static const struct rp_device_ops *real;
+static struct rp_device_ops faulty;
+static atomic_int armed;
+static atomic_bool broken;
+static _Atomic(void (*)(struct rp_chunk *)) real_done;
+static int gpu = -1;
+
+static void arm(int number)
+{
+    armed = number;
+}
+
+/* Through the driver, in the context that the device uses, so that the device is tested as it ships. */
+static void write_to_nowhere(void)
+{
+    static const char kernel[] =
+        ".version 6.3\n.target sm_75\n.address_size 64\n"
+        ".visible .entry stray() { .reg .u64 %a; mov.u64 %a, 8; st.global.u32 [%a], 1; ret; }\n";
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW), *context, *module, *function;
+    int (*retain)(void **, int) = dlsym(driver, "cuDevicePrimaryCtxRetain");
+    int (*enter)(void *) = dlsym(driver, "cuCtxSetCurrent");
+    int (*load)(void **, const void *) = dlsym(driver, "cuModuleLoadData");
+    int (*find)(void **, void *, const char *) = dlsym(driver, "cuModuleGetFunction");
+    int (*launch)(void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *,
+                  void **, void **) = dlsym(driver, "cuLaunchKernel");
+    int (*wait)(void *) = dlsym(driver, "cuStreamSynchronize");
+    if (retain(&context, gpu) || enter(context) || load(&module, kernel) ||
+        find(&function, module, "stray") || launch(function, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL))
+        abort();
+    rp_log(RP_INFO, "the illegal access gave CUDA error %d", wait(NULL));
+}
+
+static void fail_chunk(struct rp_chunk *chunk)
+{
+    rp_error_set(&chunk->error, RP_FAILED, "an injected sticky error");
+    real_done(chunk);
+}
+
+static void submit(struct rp_device *device, struct rp_chunk *chunk)
+{
+    const int fault = atomic_exchange(&armed, 0);
+    if (fault == SIGUSR2)
+        return;
+    if (fault == SIGUSR1 && gpu >= 0)
+        write_to_nowhere();
+    else if (fault == SIGUSR1)
+        broken = true;
+    if (broken) {
+        real_done = chunk->done;
+        chunk->done = fail_chunk;
+    }
+    real->submit(device, chunk);
+}
+
+static bool is_broken(struct rp_device *device)
+{
+    return broken || (real->is_broken && real->is_broken(device));
+}
+
+struct rp_device *__wrap_rp_device_open(const struct rp_config *config, struct rp_error *error) /* NOLINT */
+{
+    signal(SIGUSR1, arm);
+    signal(SIGUSR2, arm);
+    struct rp_device *device = __real_rp_device_open(config, error);
+    if (!device)
+        return NULL;
+    gpu = strncmp(device->name, "cuda", 4) == 0 ? (int)config->device.index : -1;
+    real = device->ops;
+    faulty = *real;
+    faulty.submit = submit;
+    faulty.is_broken = is_broken;
+    device->ops = &faulty;
+    return device;
+}

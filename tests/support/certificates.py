@@ -1,0 +1,33 @@
+"""Makes certificates with the openssl command, for tests of TLS."""
+
+import subprocess
+from pathlib import Path
+
+from support.programs import environment
+
+TOKEN = "correct-horse-battery-staple"
+
+
+def make_certificate(folder, name, *, issuer=None, names="DNS:localhost,IP:127.0.0.1"):
+    """Writes NAME.pem and NAME.key, and returns their paths. With no issuer, it is an authority's own."""
+    certificate, key = Path(folder, f"{name}.pem"), Path(folder, f"{name}.key")
+    command = [
+        "openssl",
+        "req",
+        "-x509",
+        "-newkey",
+        "ec",
+        "-pkeyopt",
+        "ec_paramgen_curve:P-256",
+        "-nodes",
+        "-days",
+        "2",
+    ]
+    command += ["-subj", f"/CN={name}", "-out", certificate, "-keyout", key]
+    if issuer:
+        command += ["-CA", issuer[0], "-CAkey", issuer[1]]
+        command += ["-addext", "basicConstraints=CA:FALSE", "-addext", f"subjectAltName={names}"]
+    else:
+        command += ["-addext", "keyUsage=keyCertSign"]
+    subprocess.run(command, check=True, capture_output=True, env=environment())
+    return certificate, key
