@@ -100,6 +100,17 @@ static void submit(struct rp_device *base, struct rp_chunk *chunk)
     rp_cuda_stream_submit(claim_stream(device_of(base)), chunk);
 }
 
+/* A sticky error comes back from every later call, even one that asks for no work. */
+static bool is_broken(struct rp_device *base)
+{
+    const struct rp_cuda_device *device = device_of(base);
+    cudaError_t status = cudaSetDevice((int)device->options.index);
+    if (status == cudaSuccess)
+        status = cudaStreamQuery(device->tables);
+    cudaGetLastError();
+    return status != cudaSuccess && status != cudaErrorNotReady;
+}
+
 static void close_device(struct rp_device *base)
 {
     struct rp_cuda_device *device = device_of(base);
@@ -124,6 +135,7 @@ static const struct rp_device_ops ops = {
     .upload = upload,
     .discard = discard,
     .submit = submit,
+    .is_broken = is_broken,
     .close = close_device,
 };
 

@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "daemon/devices.h"
 #include "daemon/log.h"
@@ -27,7 +28,10 @@ static int gpu = -1;
 
 static void arm(int number)
 {
+    static const char line[] = "fault armed\n";
     armed = number;
+    if (write(STDERR_FILENO, line, sizeof line - 1) < 0)
+        abort();
 }
 
 /* Through the driver, in the context that the device uses, so that the device is tested as it ships. */
