@@ -1,5 +1,7 @@
 #include "kernels/cpu/load.h"
 
+#include <assert.h>
+
 #include "kernels/cpu/shuffle.h"
 
 #define NATIVE_TYPE BY_PRECISION(RP_F32, RP_F64)
@@ -227,6 +229,7 @@ static struct cursors cursors_of(const struct rp_loader *loader, int64_t first)
     aim(&cursors, loader, loader->before, first + (int64_t)loader->before->span.count);
     aim(&cursors, loader, loader->view, first);
     aim(&cursors, loader, loader->after, first - (int64_t)loader->view->span.count);
+    assert(cursors.at[0] && "the tile has no row that is held");
     return cursors;
 }
 
@@ -305,6 +308,7 @@ static struct rp_loader plain_loader(const struct rp_view *view, enum rp_type ty
         .parts = parts,
         .value_size = size / parts,
         .sample_size = size,
+        .steps = 1,
     };
 }
 

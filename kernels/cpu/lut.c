@@ -30,18 +30,35 @@ INLINE vec between(vec low, vec high, vec fraction)
     return choose(fraction == 0, low, choose(fraction == 1, high, inside));
 }
 
+/* 0 for NaN. */
+INLINE vec clamped(vec v, real most)
+{
+    return smaller(larger(v, splat(0)), splat(most));
+}
+
+/* Where an entry lies, rounded as np.linspace rounds it: the clamp keeps the product out of a fused
+ * multiply-add. */
+INLINE vec knot(vec whole, real spacing, real low)
+{
+    return larger(whole * spacing, splat(0)) + low;
+}
+
 void rp_lut_block(const struct rp_wide_block *block)
 {
     const struct rp_lut range = block->step->lut;
-    const real last = (real)(block->step->operand.length - 1), scale = last / (range.high - range.low);
+    const real last = (real)(block->step->operand.length - 1), spacing = (range.high - range.low) / last;
+    const real scale = last / (range.high - range.low);
     const size_t count = block->count;
     vec *x = block->values, wholes[BLOCK_WIDES], lows[BLOCK_WIDES], highs[BLOCK_WIDES];
+    for (size_t i = 0; i < count; i++)
+        wholes[i] = rounded_down(clamped((x[i] - range.low) * scale, last - 1));
+    /* Measured from the entry, the fraction keeps the digits that its place in a large table has no room for.
+     */
     for (size_t i = 0; i < count; i++) {
-        /* In these orders a NaN stays in the place, and leaves its whole part. */
-        const vec clamped = smaller(splat(last), larger(splat(0), (x[i] - range.low) * scale));
-        const vec place = choose(x[i] >= range.high, splat(last), clamped);
-        wholes[i] = smaller(rounded_down(place), splat(last - 1));
-        x[i] = place - wholes[i];
+        const vec next = wholes[i] + 1, from = knot(wholes[i], spacing, range.low);
+        const vec to = choose(next == last, splat(range.high), knot(next, spacing, range.low));
+        const vec fraction = choose(x[i] >= to, splat(1), clamped((x[i] - from) / (to - from), 1));
+        x[i] = choose(is_nan(x[i]), x[i], fraction);
     }
     if (block->table_is_double)
         fetch(block->table, true, wholes, lows, highs, count);
