@@ -36,12 +36,12 @@ def unwrap_in_whole_turns(rows, unwrap=reference.OPS["unwrap"]):
     return drifting.holding(np.where(np.isfinite(turns), rows.data + reference.TAU * turns, drifting.data))
 
 
-def trace(chain, array, axis, operands, disturb=lambda name, rows, arguments: (rows, arguments)):
+def trace(chain, array, axis, operands, disturb=lambda name, *inputs: inputs):
     """Runs the reference, and returns its result with each of its steps."""
     steps = []
 
     def traced(name, operation, rows, *arguments, **options):
-        rows, arguments = disturb(name, rows, arguments)
+        rows, arguments, options = disturb(name, rows, arguments, options)
         steps.append(Step(name, arguments, options, rows, operation(rows, *arguments, **options)))
         return steps[-1].after
 
@@ -53,7 +53,7 @@ def trace(chain, array, axis, operands, disturb=lambda name, rows, arguments: (r
 
 
 class LastPlace:
-    """Moves each step's input (rows, operand, `col` and `row`) by one unit in the last place, up or down at random.
+    """Moves each step's input (rows, operands, `col` and `row`) by one unit in the last place, up or down at random.
 
     It spares the input of a leading dc or detrend, since they must not lose digits to an offset.
     """
@@ -70,17 +70,18 @@ class LastPlace:
     def moved_name(self, name):
         return f"({name[0]} * {1 + float(np.finfo(self.real).epsneg) * int(self.random.choice([-1, 2]))!r})"
 
-    def __call__(self, name, rows, arguments):
+    def moved_word(self, word):
+        """An operand, or text."""
+        return self.moved(word) if isinstance(word, np.ndarray) else re.sub(r"\b(col|row)\b", self.moved_name, word)
+
+    def __call__(self, name, rows, arguments, options):
         if name in MOVES_ONLY:
-            return rows, arguments
+            return rows, arguments, options
         spared, self.leading = self.leading and name in ("dc", "detrend"), False
         if spared:
-            return rows, arguments
-        if name == "map":
-            arguments = (re.sub(r"\b(col|row)\b", self.moved_name, arguments[0]),)
-        with np.errstate(all="ignore"):
-            arguments = tuple(self.moved(each) if isinstance(each, np.ndarray) else each for each in arguments)
-            return replace(rows, data=self.moved(rows.data)), arguments
+            return rows, arguments, options
+        options = {key: self.moved_word(word) for key, word in options.items()}
+        return replace(rows, data=self.moved(rows.data)), tuple(map(self.moved_word, arguments)), options
 
 
 @dataclass(frozen=True)

@@ -159,3 +159,8 @@ def test_x_far_from_0_and_one_operand_as_both(pipe):
 def test_linfit_with_operands_of_a_million_samples(pipe, dtype):
     x = np.linspace(1, 3, 1_000_000, dtype=dtype)
     check(pipe, "linfit x=@x weights=@x", noise((1, 1_000_000), dtype) + 5 * x, operands={"x": x})
+
+
+def test_an_x_that_single_precision_can_hardly_tell_apart(pipe):
+    x = 3 + 0.001 * noise((35, 6), "f8", seed=1)
+    check(pipe, "linfit x=@x", noise((35, 6), "u1"), operands={"x": x})

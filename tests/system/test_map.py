@@ -73,3 +73,8 @@ def test_the_deepest_and_the_longest_expression(pipe):
 
 def test_each_map_of_a_chain_has_its_own_program(pipe):
     check(pipe, "map x + 1 | map sin(x)*row | mean | map x^2", noise((35, 1025)))
+
+
+def test_hypot_with_0_is_exact(pipe):
+    for expression in ("hypot(x, 0)", "hypot(0*row, -x)"):
+        assert not pipe.run(f"map abs(x) - {expression}", 1e4 * noise((35, 128), "f8")).data.any()

@@ -22,8 +22,9 @@ from support.library import Connection, RowpipeError
 
 USUAL_CASES = {"cpu": 300, "cuda": 40}
 MOST_FAILURES = 25
-CASES_FOR_ILL_CONDITIONING = 20
-ROWS_FOR_ILL_CONDITIONING = 200
+RUNS_FOR_ILL_CONDITIONING = 50
+ROWS_FOR_ILL_CONDITIONING = 500
+STEPS_FOR_A_REDRAWING = 10
 
 drawn = functools.lru_cache(USUAL_CASES["cpu"])(draw)
 
@@ -78,8 +79,9 @@ def test_drawn_jobs(device, capsys):
 
     assert not failures, "run one again with ROWPIPE_SEED and ROWPIPE_CASES=1"
     if tally["cases"] >= USUAL_CASES["cpu"]:  # a few cases have no rates
+        assert tally["redrawn_steps"] <= tally["steps"] / STEPS_FOR_A_REDRAWING
         assert tally["tied_rows"] <= tally["rows"] / ROWS_FOR_A_TIE
-        assert tally["ill_conditioned_runs"] <= tally["runs"] / CASES_FOR_ILL_CONDITIONING
+        assert tally["ill_conditioned_runs"] <= tally["runs"] / RUNS_FOR_ILL_CONDITIONING
         assert tally["ill_conditioned_rows"] <= tally["rows"] / ROWS_FOR_ILL_CONDITIONING
 
 
