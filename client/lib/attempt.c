@@ -293,7 +293,7 @@ static bool may_have_overwritten_region(const rowpipe_job *job, const Rowpipe__S
 {
     if (!job->in_place || !rp_port_region(&job->output) || !job->exchange.opened)
         return false;
-    return !status || status->code == ROWPIPE__CODE__CODE_OK || strstr(status->message, spent_note);
+    return !status || status->code == ROWPIPE__CODE__CODE_OK || status->spent;
 }
 
 static void concluded(struct rp_exchange *exchange, const Rowpipe__Status *status)

@@ -146,6 +146,7 @@ void rp_reply_job_status(struct rp_outbox *outbox, const struct rp_job *job)
     timings.chunks = job->timings.chunks;
     Rowpipe__Status status = ROWPIPE__STATUS__INIT;
     status.retry = rp_code_is_retryable(job->error.code) && !job->spent;
+    status.spent = job->spent;
     status.timings = &timings;
     status.device = job->client->engine->device->name;
     struct rp_error error = job->error;

@@ -46,9 +46,10 @@ class Client(wire.Peer):
         form = {"array": {"type": "TYPE_F32", "shape": shape}, "length": shape[-1]} | changes
         self.send(request.id, acceptance={"result": form, "chunk_rows": chunk_rows} | (plan or {}))
 
-    def end(self, request, code="OK", message="", retry=None):
+    def end(self, request, code="OK", message="", retry=None, spent=False):
         retry = code in ("BUSY", "UNAVAILABLE") if retry is None else retry
-        self.send(request.id, status={"code": f"CODE_{code}", "message": message, "retry": retry, "device": "script"})
+        status = {"code": f"CODE_{code}", "message": message, "retry": retry, "spent": spent, "device": "script"}
+        self.send(request.id, status=status)
 
     def echo(self):
         request = self.take("data")

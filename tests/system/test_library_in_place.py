@@ -115,7 +115,9 @@ def test_in_a_buffer_it_is_retried_while_the_daemon_says_that_it_has_not_begun(s
     if ending == "loss":
         client.socket.close()
     else:
-        client.end(request, "UNAVAILABLE", "x" * (500 if ending == "long message" else 1) + SPENT, retry=False)
+        client.end(
+            request, "UNAVAILABLE", "x" * (500 if ending == "long message" else 1) + SPENT, retry=False, spent=True
+        )
     _, message = failure_of(job)
     assert message.endswith(SPENT) and message.count("spent") == 1
 

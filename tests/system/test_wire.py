@@ -3,7 +3,9 @@
 import contextlib
 import os
 import socket
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -24,6 +26,23 @@ from support.exchanges import (
 from support.wire import PREFIX, Peer, Request, code_of, dial, frame, greet, memfd
 
 pytestmark = pytest.mark.engine
+
+
+@pytest.fixture(scope="module", autouse=True)
+def healthy_neighbour(daemon):
+    """Whatever these clients do to the shared daemon, another goes on getting right answers from it."""
+    done = threading.Event()
+
+    def keep_checking():
+        with greet(daemon.address) as client:
+            while not done.wait(0.002):
+                check_works(client)
+
+    with ThreadPoolExecutor() as pool:
+        checking = pool.submit(keep_checking)
+        yield
+        done.set()
+        checking.result()
 
 
 @pytest.fixture(params=["address", "tcp_address"])

@@ -260,5 +260,5 @@ class TestInPlace:
             client.expect(2, "result")
             daemon.stop()
             status = client.expect(2, "status")
-            assert not status.retry
+            assert status.spent and not status.retry
             assert status.message == "the daemon is stopping; the job ran in place, so its data is spent"
