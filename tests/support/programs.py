@@ -25,7 +25,7 @@ PATIENCE_S = 120  # only a hang takes this long, even under a sanitizer on a bus
 
 def environment(**additions: str) -> dict[str, str]:
     """For a child. It gets neither the user's daemon, nor what lets Python load a sanitized library."""
-    dropped = ("LD_PRELOAD", "ASAN_OPTIONS", "ROWPIPE_ADDRESS")
+    dropped = ("LD_PRELOAD", "ASAN_OPTIONS", "ROWPIPE_ADDRESS", "ROWPIPE_TOKEN", "ROWPIPE_CA_FILE")
     return {name: value for name, value in os.environ.items() if name not in dropped} | additions
 
 

@@ -139,6 +139,12 @@ def failing(code, text=""):
     assert raised.value.code == code
 
 
+def arm(daemon, fault):
+    """Makes a faulty daemon fail at its next chunk. The thread that accepts a connection has first seen the signal."""
+    os.kill(daemon.pid, fault)
+    Connection(daemon.address).close()
+
+
 def stream_rows(pipe, **options):
     """Streams ROWS. Returns the result, and what the callbacks were asked."""
     out, calls = np.zeros_like(ROWS), []

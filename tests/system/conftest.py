@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from support.backends import BACKENDS, why_no_gpu
+from support.certificates import TOKEN, make_certificate
 from support.library import Connection
 from support.programs import DATA, Daemon, run_rowpipe, short_folder
 from support.stage import Stage
@@ -26,6 +27,24 @@ def start_daemon():
     """`start_daemon("--trace", path, engine_pool="8MiB")` gives a daemon that lasts for this test."""
     with contextlib.ExitStack() as started:
         yield lambda *arguments, **settings: started.enter_context(Daemon(*arguments, **settings))
+
+
+@pytest.fixture
+def guarded(start_daemon, tmp_path_factory):
+    """As start_daemon, but it asks for TOKEN, and has `tls_address`, `ca_file` and `token_file`."""
+
+    def start(*arguments, names="DNS:localhost,IP:127.0.0.1", **settings):
+        folder = tmp_path_factory.mktemp("credentials")
+        authority = make_certificate(folder, "authority")
+        certificate, key = make_certificate(folder, "daemon", issuer=authority, names=names)
+        token_file = folder / "token"
+        token_file.write_text(f"{TOKEN}\n")
+        settings |= {"access_token_file": token_file, "tls_certificate": certificate, "tls_key": key}
+        started = start_daemon("--listen", "tls:127.0.0.1:0", *arguments, **settings)
+        started.tls_address, started.ca_file, started.token_file = started.listening_on("tls"), authority[0], token_file
+        return started
+
+    return start
 
 
 @pytest.fixture
