@@ -72,7 +72,7 @@ executable(
 
 # library
 subdir('client/lib')
-librowpipe = shared_library('rowpipe', link_whole: client_archive, dependencies: proto_dep, soversion: 0)
+librowpipe = shared_library('rowpipe', link_whole: client_archive, dependencies: client_deps, soversion: 0)
 executable(
   'example-band',
   'examples/band.c',

@@ -5,6 +5,7 @@
 #include "client/lib/boundary.h"
 #include "client/lib/collect.h"
 #include "client/lib/connection.h"
+#include "client/lib/deadline.h"
 #include "client/lib/feed.h"
 #include "client/lib/ports.h"
 #include "common/text.h"
@@ -109,7 +110,8 @@ static Rowpipe__Operand **list_operands(rowpipe_job *job, struct operand_message
 static void send_job(rowpipe_job *job)
 {
     struct rp_error error;
-    if (!check_daemon_has_all(job, &error)) {
+    uint32_t left_ms;
+    if (!check_daemon_has_all(job, &error) || !rp_deadline_left(job, &left_ms, &error)) {
         rp_exchange_end(&job->exchange, &error);
         return;
     }
@@ -126,6 +128,7 @@ static void send_job(rowpipe_job *job)
     message.input_place = place_of(&job->input, &input_place);
     message.result_place = place_of(&job->output, &result_place);
     message.chunk_rows = job->options.chunk_rows;
+    message.deadline_ms = left_ms;
     message.explain = job->kind == RP_JOB_EXPLAIN;
     message.n_operands = job->operand_count;
     message.operands = list_operands(job, &operands);
@@ -272,6 +275,10 @@ static void decide(rowpipe_job *job, const Rowpipe__Status *status)
     }
     if (job->cancelled) {
         rp_error_set(error, RP_CANCELLED, "the job was cancelled");
+        return;
+    }
+    if (job->give_up_ns && exchange->worth_retrying) {
+        rp_deadline_explain(job, error);
         return;
     }
     if (job->spent)

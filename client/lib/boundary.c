@@ -5,7 +5,7 @@
 
 #include "common/text.h"
 
-_Static_assert((int)ROWPIPE_FAILED == (int)RP_FAILED, "codes pass by value");
+_Static_assert((int)ROWPIPE_DENIED + 1 == (int)RP_CODE_END, "codes pass by value");
 _Static_assert((int)ROWPIPE_C128 == (int)RP_C128, "types pass by value");
 _Static_assert(ROWPIPE_MAX_RANK == RP_MAX_DIMENSIONS, "shapes are copied whole");
 _Static_assert(ROWPIPE_MAX_OPERANDS == RP_MAX_OPERANDS, "the header tells the limit");
@@ -27,7 +27,7 @@ void *rp_export_error(const struct rp_error *error, rowpipe_error *out)
 
 void rp_import_error(const rowpipe_error *error, const char *callback, struct rp_error *out)
 {
-    const bool is_failure = error->code > ROWPIPE_OK && error->code <= ROWPIPE_FAILED;
+    const bool is_failure = error->code > ROWPIPE_OK && error->code <= ROWPIPE_DENIED;
     const enum rp_code code = is_failure ? (enum rp_code)error->code : RP_FAILED;
     if (*error->message)
         rp_error_set(out, code, "%.*s", (int)sizeof error->message - 1, error->message);

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "client/lib/boundary.h"
+#include "client/lib/deadline.h"
 #include "client/lib/job.h"
 #include "client/lib/region.h"
 
@@ -100,7 +101,8 @@ static bool decode(rowpipe_connection *connection, struct rp_error *error)
     }
 }
 
-/* Reads once, and tells whether more may be waiting. A short read saves the call that would find nothing. */
+/* Reads once, and tells whether more may be waiting. A short read saves the call that would find nothing,
+ * except under TLS, which yields a record at a time. */
 static ssize_t receive_once(rowpipe_connection *connection, bool *more)
 {
     struct rp_error error;
@@ -114,14 +116,15 @@ static ssize_t receive_once(rowpipe_connection *connection, bool *more)
     }
     if (received < 0)
         lose(connection, &error);
-    *more = received == (ssize_t)room;
+    *more = received == (ssize_t)room || (received > 0 && connection->socket.tls.session);
     return received;
 }
 
 static void receive(rowpipe_connection *connection)
 {
     bool more = true;
-    for (ssize_t total = 0; more && total < (ssize_t)BURST_BYTES;)
+    for (ssize_t total = 0;
+         more && (total < (ssize_t)BURST_BYTES || rp_tls_has_unread(&connection->socket.tls));)
         total += receive_once(connection, &more);
 }
 
@@ -158,6 +161,8 @@ static bool fill_outbox(rowpipe_connection *connection)
 static void transmit(rowpipe_connection *connection)
 {
     struct rp_error error;
+    if (connection->state >= RP_GREETING && !rp_socket_flush(&connection->socket, &error))
+        lose_after_last_replies(connection, &error);
     for (size_t total = 0; fill_outbox(connection) && total < BURST_BYTES;) {
         const ssize_t sent = rp_outbox_send(&connection->outbox, &connection->socket, &error);
         if (sent < 0)
@@ -186,6 +191,7 @@ static bool dial(rowpipe_connection *connection, struct rp_error *error)
 
     Rowpipe__Hello hello = ROWPIPE__HELLO__INIT;
     hello.version = RP_WIRE_VERSION;
+    hello.token = connection->token;
     Rowpipe__Request request = ROWPIPE__REQUEST__INIT;
     request.id = ++connection->exchanges.last_id;
     request.kind_case = ROWPIPE__REQUEST__KIND_HELLO;
@@ -215,6 +221,13 @@ static void give_up_if_late(rowpipe_connection *connection)
 
 /* ---- The loop ---- */
 
+static void enforce_deadlines(rowpipe_connection *connection)
+{
+    struct rp_error error;
+    if (!rp_deadlines_enforce(connection, &error))
+        lose(connection, &error);
+}
+
 void rp_connection_advance(rowpipe_connection *connection)
 {
     struct rp_error error;
@@ -237,6 +250,7 @@ static int milliseconds_until(uint64_t deadline_ns)
 static rowpipe_interest interest_until(const rowpipe_connection *connection, uint64_t deadline_ns)
 {
     deadline_ns = rp_min(deadline_ns, rp_exchanges_due_ns(&connection->exchanges));
+    deadline_ns = rp_min(deadline_ns, connection->next_deadline_ns);
     if (is_connecting(connection))
         deadline_ns = rp_min(deadline_ns, connection->greeting_deadline_ns);
     if (connection->state == RP_DIALLING && connection->socket.descriptor < 0)
@@ -244,7 +258,8 @@ static rowpipe_interest interest_until(const rowpipe_connection *connection, uin
     if (connection->state == RP_LOST && rp_exchanges_are_pending(&connection->exchanges))
         deadline_ns = 0;
 
-    const bool writes = connection->state == RP_DIALLING || !rp_outbox_is_empty(&connection->outbox);
+    const bool writes =
+        rp_socket_wants_to_write(&connection->socket) || !rp_outbox_is_empty(&connection->outbox);
     return (rowpipe_interest){
         .descriptor = connection->socket.descriptor,
         .events = (short)(POLLIN | (writes ? POLLOUT : 0)),
@@ -258,6 +273,11 @@ rowpipe_interest rowpipe_connection_interest(const rowpipe_connection *connectio
     if (rp_list_empty(&connection->jobs))
         return (rowpipe_interest){.descriptor = -1, .timeout_ms = -1};
     return interest_until(connection, UINT64_MAX);
+}
+
+uint64_t rowpipe_connection_retries(const rowpipe_connection *connection)
+{
+    return connection->exchanges.retries;
 }
 
 /* Waits for something to happen, and deals with it. False if a signal was caught. */
@@ -274,6 +294,7 @@ static bool run_once(rowpipe_connection *connection, uint64_t deadline_ns)
     }
     if (watch.revents & ~POLLOUT && connection->state >= RP_GREETING)
         receive(connection);
+    enforce_deadlines(connection);
     rp_connection_advance(connection);
     give_up_if_late(connection);
     return true;
@@ -296,22 +317,62 @@ void rp_connection_wait(struct rp_exchange *exchange)
 
 /* ---- Opening and closing ---- */
 
+/* NULL if there is no option, and the variable is unset or empty. */
+static const char *option_or(const char *option, const char *variable)
+{
+    const char *value = getenv(variable);
+    return option ? option : value && *value ? value : NULL;
+}
+
+static bool take_token(rowpipe_connection *connection, const char *option, struct rp_error *error)
+{
+    const char *token = option_or(option, "ROWPIPE_TOKEN");
+    if (!token)
+        return true;
+    if (!rp_check_token(token, error)) {
+        rp_error_prefix(error, "%s: ", option ? "rowpipe_connect_options.token" : "ROWPIPE_TOKEN");
+        return false;
+    }
+    memcpy(connection->token, token, strlen(token));
+    return true;
+}
+
+/* A daemon that turns the call away is full or restarting, which passes. One that is absent or silent is
+ * reported at once. */
+static bool greet(rowpipe_connection *connection)
+{
+    for (unsigned retries = 0;; retries++) {
+        begin_dialling(connection);
+        rp_connection_advance(connection);
+        while (is_connecting(connection))
+            run_once(connection, UINT64_MAX);
+        if (connection->state == RP_READY)
+            return true;
+        if (retries == RP_RETRIES || !connection->socket.answered ||
+            !rp_code_is_retryable(connection->loss.code) || rp_now_ns() >= connection->greeting_deadline_ns)
+            return false;
+        connection->exchanges.retries++;
+        const uint64_t due_ns = rp_now_ns() + rp_retry_pause_ms(retries) * RP_NS_PER_MS;
+        while (rp_now_ns() < due_ns)
+            run_once(connection, due_ns);
+    }
+}
+
 static bool establish(rowpipe_connection *connection, const rowpipe_connect_options *given,
                       struct rp_error *error)
 {
     rowpipe_connect_options options;
     if (!rp_import_options(given, &options, sizeof options, "rowpipe_connect_options", error) ||
-        !rp_socket_init(&connection->socket, options.address, error) ||
+        !take_token(connection, options.token, error) ||
+        !rp_socket_init(&connection->socket, option_or(options.address, "ROWPIPE_ADDRESS"),
+                        option_or(options.ca_file, "ROWPIPE_CA_FILE"), error) ||
         !rp_outbox_init(&connection->outbox, error))
         return false;
     connection->greeting_ms = options.timeout_ms ? options.timeout_ms : DEFAULT_GREETING_MS;
-
-    begin_dialling(connection);
-    rp_connection_advance(connection);
-    while (is_connecting(connection))
-        run_once(connection, UINT64_MAX);
+    if (greet(connection))
+        return true;
     *error = connection->loss;
-    return connection->state == RP_READY;
+    return false;
 }
 
 rowpipe_connection *rowpipe_connect(const rowpipe_connect_options *options, rowpipe_error *error)
@@ -323,6 +384,7 @@ rowpipe_connection *rowpipe_connect(const rowpipe_connect_options *options, rowp
         return rp_export_error(&failure, error);
     }
     connection->socket.descriptor = -1;
+    connection->next_deadline_ns = UINT64_MAX;
     rp_exchanges_init(&connection->exchanges);
     rp_list_init(&connection->jobs);
     rp_list_init(&connection->regions);
@@ -343,5 +405,6 @@ void rowpipe_close(rowpipe_connection *connection)
     rp_keeper_destroy(&connection->keeper);
     rp_decoder_destroy(&connection->decoder);
     rp_outbox_destroy(&connection->outbox);
+    explicit_bzero(connection->token, sizeof connection->token);
     free(connection);
 }

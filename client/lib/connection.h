@@ -5,6 +5,7 @@
 #include "client/lib/exchange.h"
 #include "client/lib/keeper.h"
 #include "client/lib/outbox.h"
+#include "common/token.h"
 
 #define RP_NS_PER_MS UINT64_C(1000000)
 
@@ -16,6 +17,7 @@ struct rowpipe_connection {
     struct rp_error loss; /* why it was last lost */
     unsigned greeting_ms;
     uint64_t greeting_deadline_ns;
+    char token[RP_LONGEST_TOKEN + 1];
 
     /* From the welcome. */
     unsigned max_jobs;
@@ -28,6 +30,7 @@ struct rowpipe_connection {
     struct rp_exchange *receiver; /* whose frame the decoder holds */
 
     struct rp_link jobs, regions; /* all that rowpipe_close must free */
+    uint64_t next_deadline_ns;    /* no job's comes sooner */
     uint64_t last_region;
     struct rp_keeper keeper;
 };

@@ -2,9 +2,6 @@
 
 #include "client/lib/connection.h"
 
-/* A second in all, which outlasts a daemon's restart. */
-static const unsigned pauses_ms[RP_RETRIES] = {50, 200, 800};
-
 static struct rp_exchange *exchange_of(const struct rp_link *link)
 {
     return RP_CONTAINER(link, struct rp_exchange, link);
@@ -108,12 +105,20 @@ void rp_exchange_end(struct rp_exchange *exchange, const struct rp_error *error)
     end_attempt(exchange, NULL);
 }
 
+/* These outlast a faulted daemon's last words. Its return takes no retry: a call waits in its backlog. */
+unsigned rp_retry_pause_ms(unsigned retries)
+{
+    static const unsigned pauses_ms[RP_RETRIES] = {50, 200, 800};
+    return pauses_ms[retries];
+}
+
 void rp_exchange_retry(struct rp_exchange *exchange)
 {
     if (!exchange->worth_retrying || exchange->retries == RP_RETRIES)
         return;
     exchange->opened = false;
-    exchange->due_ns = rp_now_ns() + pauses_ms[exchange->retries++] * RP_NS_PER_MS;
+    exchange->due_ns = rp_now_ns() + rp_retry_pause_ms(exchange->retries++) * RP_NS_PER_MS;
+    exchange->connection->exchanges.retries++;
 
     struct rp_link *resting = &exchange->connection->exchanges.resting, *later = resting;
     while (later->previous != resting && exchange_of(later->previous)->due_ns > exchange->due_ns)

@@ -53,6 +53,7 @@ struct rp_exchanges {
     struct rp_exchange *sender;           /* whose turn the outbox holds */
     unsigned active_jobs;
     uint64_t last_id;
+    uint64_t retries; /* of all, ever */
 };
 
 void rp_exchange_init(struct rp_exchange *exchange, const struct rp_exchange_type *type,
@@ -67,6 +68,9 @@ void rp_exchange_want_turn(struct rp_exchange *exchange);
 /* Both end the attempt: with the daemon's status, or without one. */
 void rp_exchange_conclude(struct rp_exchange *exchange, const Rowpipe__Status *status);
 void rp_exchange_end(struct rp_exchange *exchange, const struct rp_error *error);
+
+/* The pause that follows this many retries. */
+unsigned rp_retry_pause_ms(unsigned retries);
 
 /* Starts again after a pause, if the error is worth another try and one is left. */
 void rp_exchange_retry(struct rp_exchange *exchange);

@@ -5,6 +5,7 @@
 
 #include "client/lib/boundary.h"
 #include "client/lib/connection.h"
+#include "client/lib/deadline.h"
 #include "client/lib/ports.h"
 
 /* The arguments that every way to start a job shares. */
@@ -97,6 +98,7 @@ static rowpipe_job *submit(rowpipe_connection *connection, const struct order *o
     rowpipe_job *job = create(connection, order, &failure);
     if (!job)
         return rp_export_error(&failure, error);
+    rp_deadline_start(job);
     rp_exchange_start(&job->exchange);
     rp_connection_advance(connection);
     return job;

@@ -1,3 +1,4 @@
+client_deps = [proto_dep, dependency('openssl', version: '>=3')]
 client_archive = static_library(
   'client',
   files(
@@ -6,6 +7,7 @@ client_archive = static_library(
     'collect.c',
     'connection.c',
     'copy.c',
+    'deadline.c',
     'exchange.c',
     'feed.c',
     'job.c',
@@ -16,9 +18,10 @@ client_archive = static_library(
     'region.c',
     'result.c',
     'socket.c',
+    'tls.c',
     'walk.c',
   ),
-  dependencies: proto_dep,
+  dependencies: client_deps,
 )
 
 # For programs of this tree, which link the library statically.

@@ -17,10 +17,12 @@
  *
  * Retries. A job that loses its connection, or that the daemon ends as worth another try (ROWPIPE_BUSY or
  * ROWPIPE_UNAVAILABLE), is run again up to three times, over about a second, unless its input is spent: see
- * "In place" and "Streaming". rowpipe_connect tries once.
+ * "In place" and "Streaming". That hides a daemon's restart after a fault: the new connection waits for it,
+ * and shared buffers and kept operands are handed over again. rowpipe_connect likewise retries if the daemon
+ * turns it away as busy or hangs up, but not if there is none, or it stays silent.
  *
- * Threads. The library starts none, keeps no global state and raises no signal. A connection, with its jobs,
- * belongs to one thread at a time; use one for each thread. Results belong to no connection.
+ * Threads. The library starts none, keeps no global state of its own and raises no signal. A connection, with
+ * its jobs, belongs to one thread at a time; use one for each thread. Results belong to no connection.
  *
  * Growth. A struct of options begins with its own size, and zero is the default of every other field. Write
  * `rowpipe_job_options options = {.size = sizeof options, ...}`, or pass NULL. A library that is older than a
@@ -52,6 +54,8 @@ typedef enum rowpipe_code {
     ROWPIPE_CANCELLED,
     ROWPIPE_PROTOCOL, /* the two sides do not understand each other */
     ROWPIPE_FAILED,   /* the device or the system failed */
+    ROWPIPE_EXPIRED,  /* the job's deadline passed */
+    ROWPIPE_DENIED,   /* a missing or wrong token, or a certificate that fails; never retried */
 } rowpipe_code;
 
 typedef struct rowpipe_error {
@@ -99,11 +103,18 @@ typedef struct rowpipe_connection rowpipe_connection;
 
 typedef struct rowpipe_connect_options {
     size_t size;
-    /* "unix:PATH" or "tcp:HOST:PORT". The default is $ROWPIPE_ADDRESS, or else the user's own socket,
-     * where only a daemon of this user's or of root's is trusted. A host's name is looked up once. */
+    /* "unix:PATH", "tcp:HOST:PORT" or "tls:HOST:PORT". The default is $ROWPIPE_ADDRESS, or else the user's
+     * own socket, where only a daemon of this user's or of root's is trusted. A host's name is looked up
+     * once. */
     const char *address;
     /* How long to wait for the daemon to answer the hello. The default is 30 s. */
     unsigned timeout_ms;
+    /* For a daemon that asks for one. The default is $ROWPIPE_TOKEN, and "" is none. It is copied, and
+     * appears in no message. Over "tcp:" it travels unencrypted. */
+    const char *token;
+    /* Over "tls:", the daemon's certificate must always bear the address's HOST, and lead to an authority in
+     * this PEM file. The default is $ROWPIPE_CA_FILE, or else the system's store. It is read once. */
+    const char *ca_file;
 } rowpipe_connect_options;
 
 rowpipe_connection *rowpipe_connect(const rowpipe_connect_options *options, rowpipe_error *error);
@@ -111,11 +122,14 @@ rowpipe_connection *rowpipe_connect(const rowpipe_connect_options *options, rowp
 /* Ends the connection, and frees the jobs not yet waited for and the shared buffers. NULL is harmless. */
 void rowpipe_close(rowpipe_connection *connection);
 
+/* How many retries it has made so far, of jobs and of anything else, whatever came of them. */
+uint64_t rowpipe_connection_retries(const rowpipe_connection *connection);
+
 /* ---- Shared memory ----
  *
  * An input, an operand or a result that lies anywhere inside a shared buffer never crosses the socket: the
  * device reads and writes it where it lies, provided that it is aligned to the size of its samples and need
- * not be put in another order. Otherwise, and on a TCP connection, it is ordinary memory, and works all the
+ * not be put in another order. Otherwise, and over TCP or TLS, it is ordinary memory, and works all the
  * same. A buffer takes milliseconds to make, so keep it for many jobs.
  *
  * If the connection is lost while a result is on its way into a buffer, the daemon might go on writing. So
@@ -189,6 +203,10 @@ typedef struct rowpipe_job_options {
     /* The chain must name each of them. Their data, like the input's, is the job's until it has ended. */
     const rowpipe_operand *operands;
     size_t operand_count;
+    /* The job ends as ROWPIPE_EXPIRED unless it is done this long after it was submitted, with all its
+     * waiting and its retries. If the daemon has not ended it a second later, the library drops the
+     * connection, and retries the other jobs. By default there is no deadline. */
+    unsigned deadline_ms;
 } rowpipe_job_options;
 
 /* The daemon's own times. Stages are summed over chunks, which overlap, so they may exceed the total. */

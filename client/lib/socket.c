@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -13,19 +12,21 @@
 /* TCP sizes its own buffers, and stops doing so if they are set. A Unix socket's stays small unless asked. */
 #define UNIX_SEND_BUFFER RP_MIB
 
-bool rp_socket_init(struct rp_socket *socket, const char *address, struct rp_error *error)
+bool rp_socket_init(struct rp_socket *socket, const char *address, const char *ca_file,
+                    struct rp_error *error)
 {
-    *socket = (struct rp_socket){.descriptor = -1};
-    if (!address) {
-        address = getenv("ROWPIPE_ADDRESS");
-        socket->check_owner = !address || !*address;
-    }
+    *socket = (struct rp_socket){.descriptor = -1, .check_owner = !address};
     if (socket->check_owner)
         return rp_address_default(&socket->address, error);
     if (!rp_address_parse(address, &socket->address, error))
         return false;
     if (socket->address.transport == RP_UNIX)
         return true;
+    if (socket->address.transport == RP_HTTP)
+        return rp_fail(error, RP_INVALID, "%s serves only probes and metrics; connect to unix:, tcp: or tls:",
+                       socket->address.text);
+    if (socket->address.transport == RP_TLS && !rp_tls_init(&socket->tls, ca_file, error))
+        return false;
 
     const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     const int failure = getaddrinfo(socket->address.host, socket->address.port, &hints, &socket->hosts);
@@ -35,6 +36,8 @@ bool rp_socket_init(struct rp_socket *socket, const char *address, struct rp_err
 
 void rp_socket_close(struct rp_socket *socket)
 {
+    if (socket->tls.session)
+        rp_tls_end(&socket->tls);
     if (socket->descriptor >= 0)
         close(socket->descriptor);
     socket->descriptor = -1;
@@ -44,6 +47,7 @@ void rp_socket_close(struct rp_socket *socket)
 void rp_socket_destroy(struct rp_socket *socket)
 {
     rp_socket_close(socket);
+    rp_tls_destroy(&socket->tls);
     if (socket->hosts)
         freeaddrinfo(socket->hosts);
 }
@@ -118,20 +122,58 @@ static enum rp_dial dial_tcp(struct rp_socket *socket, struct rp_error *error)
     return fail_dial(socket, cause, error);
 }
 
+static enum rp_dial shake_hands(struct rp_socket *socket, struct rp_error *error)
+{
+    const int outcome = rp_tls_shake_hands(&socket->tls, error);
+    if (outcome >= 0)
+        return outcome ? RP_DIAL_DONE : RP_DIAL_PENDING;
+    rp_error_prefix(error, "no secure connection to %s: ", socket->address.text);
+    return RP_DIAL_FAILED;
+}
+
 enum rp_dial rp_socket_dial(struct rp_socket *socket, struct rp_error *error)
 {
-    return socket->address.transport == RP_UNIX ? dial_unix(socket, error) : dial_tcp(socket, error);
+    if (socket->tls.session)
+        return shake_hands(socket, error);
+    const enum rp_transport transport = socket->address.transport;
+    const enum rp_dial outcome = transport == RP_UNIX ? dial_unix(socket, error) : dial_tcp(socket, error);
+    socket->answered = outcome == RP_DIAL_DONE;
+    if (!socket->answered || transport != RP_TLS)
+        return outcome;
+    return rp_tls_begin(&socket->tls, socket->descriptor, socket->address.host, error)
+               ? shake_hands(socket, error)
+               : RP_DIAL_FAILED;
+}
+
+bool rp_socket_wants_to_write(const struct rp_socket *socket)
+{
+    return !socket->answered || rp_tls_has_backlog(&socket->tls);
+}
+
+/* Passes on the outcome of a transfer, and puts the address before the cause of a failure. */
+static ssize_t transferred(const struct rp_socket *socket, ssize_t outcome, struct rp_error *error)
+{
+    if (outcome < 0)
+        rp_error_prefix(error, "lost the connection to %s: ", socket->address.text);
+    return outcome;
 }
 
 static ssize_t fail_transfer(const struct rp_socket *socket, const char *cause, struct rp_error *error)
 {
-    rp_error_set(error, RP_UNAVAILABLE, "lost the connection to %s: %s", socket->address.text, cause);
-    return -1;
+    rp_error_set(error, RP_UNAVAILABLE, "%s", cause);
+    return transferred(socket, -1, error);
+}
+
+bool rp_socket_flush(struct rp_socket *socket, struct rp_error *error)
+{
+    return !socket->tls.session || transferred(socket, rp_tls_flush(&socket->tls, error), error) >= 0;
 }
 
 ssize_t rp_socket_send(struct rp_socket *socket, struct iovec *vectors, size_t count, int passed,
                        struct rp_error *error)
 {
+    if (socket->tls.session)
+        return transferred(socket, rp_tls_send(&socket->tls, vectors, count, error), error);
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof passed)] = {0};
     struct msghdr message = {.msg_iov = vectors, .msg_iovlen = count};
     if (passed >= 0) {
@@ -151,6 +193,8 @@ ssize_t rp_socket_send(struct rp_socket *socket, struct iovec *vectors, size_t c
 
 ssize_t rp_socket_receive(struct rp_socket *socket, void *space, size_t size, struct rp_error *error)
 {
+    if (socket->tls.session)
+        return transferred(socket, rp_tls_receive(&socket->tls, space, size, error), error);
     const ssize_t received = recv(socket->descriptor, space, size, 0);
     if (received == 0)
         return fail_transfer(socket, "the daemon closed it", error);

@@ -4,6 +4,7 @@
 #include <netdb.h>
 #include <sys/uio.h>
 
+#include "client/lib/tls.h"
 #include "common/address.h"
 
 struct rp_socket {
@@ -11,20 +12,30 @@ struct rp_socket {
     struct rp_address address;
     bool check_owner;                /* the address is the default, where anyone might be listening */
     struct addrinfo *hosts, *trying; /* what a TCP address stands for, and the one being dialled */
+    bool answered;                   /* something took the last call, whatever came of that */
+    struct rp_tls tls;
 };
 
 enum rp_dial {
     RP_DIAL_DONE,
-    RP_DIAL_PENDING, /* call again when the descriptor is writable or, if there is none, in a moment */
+    RP_DIAL_PENDING, /* call again when the descriptor is ready or, if there is none, in a moment */
     RP_DIAL_FAILED,
 };
 
-/* NULL means $ROWPIPE_ADDRESS, or else the user's own socket. Destroy it even after a failure. */
-bool rp_socket_init(struct rp_socket *socket, const char *address, struct rp_error *error);
+/* With no address it is the user's own socket, and with no file the system's authorities. Destroy it even
+ * after a failure. */
+bool rp_socket_init(struct rp_socket *socket, const char *address, const char *ca_file,
+                    struct rp_error *error);
 void rp_socket_destroy(struct rp_socket *socket);
 
 enum rp_dial rp_socket_dial(struct rp_socket *socket, struct rp_error *error);
 void rp_socket_close(struct rp_socket *socket);
+
+/* Whether it waits for room on its own account: to finish dialling, or to flush. */
+bool rp_socket_wants_to_write(const struct rp_socket *socket);
+
+/* Passes on what rp_socket_send has taken and still holds. False if the stream is over. */
+bool rp_socket_flush(struct rp_socket *socket, struct rp_error *error);
 
 /* Both return the bytes moved, 0 if they would have to wait, or -1 if the stream is over. The descriptor
  * `passed`, unless it is -1, goes with the first byte. */

@@ -32,6 +32,8 @@ class Code(enum.IntEnum):
     CANCELLED = 6
     PROTOCOL = 7
     FAILED = 8
+    EXPIRED = 9
+    DENIED = 10
 
 
 class RowpipeError(Exception):
@@ -53,7 +55,9 @@ def _counters(names):
 
 CError = _struct("CError", code=c_int, message=ctypes.c_char * 512)
 CArray = _struct("CArray", data=c_void_p, type=c_int, rank=c_uint, shape=c_uint64 * MAX_RANK, fortran=c_bool)
-CConnectOptions = _struct("CConnectOptions", size=c_size_t, address=c_char_p, timeout_ms=c_uint)
+CConnectOptions = _struct(
+    "CConnectOptions", size=c_size_t, address=c_char_p, timeout_ms=c_uint, token=c_char_p, ca_file=c_char_p
+)
 COperand = _struct("COperand", name=c_char_p, array=CArray)
 CRole = _struct("CRole", shared=c_bool, streamed_length=c_uint64)
 CJobOptions = _struct(
@@ -65,6 +69,7 @@ CJobOptions = _struct(
     chunk_rows=c_uint64,
     operands=POINTER(COperand),
     operand_count=c_size_t,
+    deadline_ms=c_uint,
 )
 CTimings = _struct("CTimings", **_counters("total_ns queue_ns upload_ns compute_ns download_ns chunks"))
 _COLUMNS = {"start": c_double, "step": c_double, "columns": POINTER(c_char_p), "column_count": c_size_t}
@@ -135,6 +140,7 @@ def load():
         "array_bytes": (c_uint64, POINTER(CArray)),
         "connect": (c_void_p, POINTER(CConnectOptions), error),
         "close": (None, c_void_p),
+        "connection_retries": (c_uint64, c_void_p),
         "alloc": (c_void_p, c_void_p, c_size_t, error),
         "free": (None, c_void_p, c_void_p),
         "keep": (c_bool, c_void_p, POINTER(COperand), error),
@@ -276,8 +282,10 @@ def _take_result(pointer, out=None):
     return result
 
 
-def _options(precision=None, out=None, chunk_rows=0, operands=None):
-    options = CJobOptions(ctypes.sizeof(CJobOptions), PRECISIONS[precision], chunk_rows=chunk_rows)
+def _options(precision=None, out=None, chunk_rows=0, operands=None, deadline_ms=0):
+    options = CJobOptions(
+        ctypes.sizeof(CJobOptions), PRECISIONS[precision], chunk_rows=chunk_rows, deadline_ms=deadline_ms
+    )
     if out is not None:
         _order(out)
         options.result, options.result_size = out.ctypes.data, out.nbytes
@@ -307,8 +315,9 @@ class Job:
 class Connection:
     """Arrays from `empty` are unmapped when it closes: copy what must outlive it."""
 
-    def __init__(self, address=None, timeout_ms=0):
-        options = CConnectOptions(ctypes.sizeof(CConnectOptions), address and os.fsencode(address), timeout_ms)
+    def __init__(self, address=None, token=None, ca_file=None, *, timeout_ms=0):
+        address, token, ca_file = (None if text is None else os.fsencode(text) for text in (address, token, ca_file))
+        options = CConnectOptions(ctypes.sizeof(CConnectOptions), address, timeout_ms, token, ca_file)
         self.handle = call(load().rowpipe_connect, options)
         self._jobs = []  # their arrays must live while the library may touch them
 
@@ -328,7 +337,7 @@ class Connection:
         return self.handle, text, byref(described), axis, byref(_options(**options))
 
     def run(self, chain, array, axis=-1, *, out=None, **options):
-        """Options: precision (None, "f32" or "f64"), chunk_rows, and operands, a dict of arrays by name.
+        """Options: precision (None, "f32" or "f64"), chunk_rows, deadline_ms, and operands, a dict of arrays by name.
 
         With the input as `out`, it runs in place.
         """
@@ -440,6 +449,9 @@ class Connection:
 
     def free(self, array):
         load().rowpipe_free(self.handle, array.ctypes.data)
+
+    def retries(self):
+        return load().rowpipe_connection_retries(self.handle)
 
     def interest(self):
         return load().rowpipe_connection_interest(self.handle)

@@ -33,13 +33,31 @@ def test_a_silent_daemon_times_out_also_once_its_backlog_is_full(stage):
         (lambda client: client.welcome(version=2), Code.PROTOCOL, "version 2"),
         (lambda client: client.welcome(max_jobs=0), Code.PROTOCOL, "no job"),
         (lambda client: client.socket.sendall(b"HTTP/1.1 400 Bad Request\r\n"), Code.PROTOCOL, "not rowpipe's wire"),
-        (lambda client: client.send(0, status={"code": "CODE_BUSY", "message": "too many"}), Code.BUSY, "too many"),
+        (lambda client: client.send(0, status={"code": "CODE_DENIED", "message": "who?"}), Code.DENIED, "who"),
         (lambda client: client.send(0, status={"code": "CODE_OK"}), Code.PROTOCOL, "no cause"),
     ],
 )
 def test_a_bad_greeting_is_explained(stage, greeting, code, text):
     stage.play(lambda: greeting(stage.answer()))
     with failing(code, text):
+        Connection(stage.address)
+
+
+def turn_away(stage, message):
+    client = stage.answer()
+    client.send(0, status={"code": "CODE_BUSY", "message": message, "retry": True})
+    client.socket.close()
+
+
+def test_a_daemon_that_is_busy_or_hangs_up_is_called_again(stage):
+    stage.play(lambda: (turn_away(stage, "full"), stage.answer().socket.close(), stage.answer().welcome()))
+    with Connection(stage.address) as pipe:
+        assert pipe.retries() == 2
+
+
+def test_a_daemon_that_stays_busy_is_called_four_times(stage):
+    stage.play(lambda: [turn_away(stage, f"call {number}") for number in range(1, 5)])
+    with failing(Code.BUSY, "call 4"):
         Connection(stage.address)
 
 

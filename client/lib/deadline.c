@@ -1,0 +1,79 @@
+#include "client/lib/deadline.h"
+
+#include "client/lib/connection.h"
+
+/* How long the daemon has to end an expired job, whose chunks must first leave the device. It counts from
+ * when the expiry is seen, since the status may have lain unread while the caller was away. */
+#define GRACE_MS 1000
+
+static void watch(rowpipe_connection *connection, uint64_t when_ns)
+{
+    connection->next_deadline_ns = rp_min(connection->next_deadline_ns, when_ns);
+}
+
+void rp_deadline_start(rowpipe_job *job)
+{
+    if (!job->options.deadline_ms)
+        return;
+    job->deadline_ns = rp_now_ns() + job->options.deadline_ms * RP_NS_PER_MS;
+    watch(job->exchange.connection, job->deadline_ns);
+}
+
+void rp_deadline_explain(const rowpipe_job *job, struct rp_error *error)
+{
+    const struct rp_error last = job->exchange.error;
+    const bool has_cause = job->exchange.worth_retrying;
+    rp_error_set(error, RP_EXPIRED, "the job's deadline passed%s%s", has_cause ? "; " : "",
+                 has_cause ? last.message : "");
+}
+
+bool rp_deadline_left(const rowpipe_job *job, uint32_t *left_ms, struct rp_error *error)
+{
+    *left_ms = 0;
+    if (!job->deadline_ns)
+        return true;
+    *left_ms = (uint32_t)rp_divide_up(job->deadline_ns - rp_min(job->deadline_ns, rp_now_ns()), RP_NS_PER_MS);
+    if (!*left_ms)
+        rp_deadline_explain(job, error);
+    return *left_ms > 0;
+}
+
+/* False once the grace is over too. */
+static bool enforce(rowpipe_job *job, uint64_t now_ns)
+{
+    struct rp_exchange *exchange = &job->exchange;
+    if (now_ns < job->deadline_ns) {
+        watch(exchange->connection, job->deadline_ns);
+        return true;
+    }
+    if (!exchange->opened) {
+        struct rp_error error;
+        rp_deadline_explain(job, &error);
+        rp_exchange_end(exchange, &error);
+        return true;
+    }
+    if (!job->give_up_ns)
+        job->give_up_ns = now_ns + GRACE_MS * RP_NS_PER_MS;
+    watch(exchange->connection, job->give_up_ns);
+    return now_ns < job->give_up_ns;
+}
+
+bool rp_deadlines_enforce(rowpipe_connection *connection, struct rp_error *error)
+{
+    if (connection->next_deadline_ns == UINT64_MAX)
+        return true;
+    const uint64_t now_ns = rp_now_ns();
+    if (now_ns < connection->next_deadline_ns)
+        return true;
+
+    bool heeded = true;
+    connection->next_deadline_ns = UINT64_MAX;
+    RP_LIST_EACH (link, &connection->jobs) {
+        rowpipe_job *job = RP_CONTAINER(link, rowpipe_job, link);
+        if (job->deadline_ns && job->exchange.phase != RP_IDLE)
+            heeded &= enforce(job, now_ns);
+    }
+    return heeded ||
+           rp_fail(error, RP_UNAVAILABLE, "the daemon at %s did not end an expired job within %d ms",
+                   connection->socket.address.text, GRACE_MS);
+}
