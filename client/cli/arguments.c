@@ -1,6 +1,7 @@
 #include "client/cli/arguments.h"
 
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -60,6 +61,15 @@ static bool parse_positive_real(const char *text, double *number, struct rp_erro
            needs("a number from 1e-6 to 1e9", text, error);
 }
 
+static bool parse_deadline(const char *text, unsigned *deadline_ms, struct rp_error *error)
+{
+    double seconds;
+    if (!rp_parse_real(text, &seconds) || !(seconds >= 1e-3 && seconds <= 1e6))
+        return needs("seconds from 0.001 to 1e6", text, error);
+    *deadline_ms = (unsigned)lround(seconds * 1e3);
+    return true;
+}
+
 static bool parse_raw(char *text, rowpipe_array *raw, struct rp_error *error)
 {
     const char *type_name = strsep(&text, ":");
@@ -101,10 +111,15 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
     switch (flag) {
     case FLAG_AXIS:
         return parse_axis(text, &arguments->axis, error);
+    case FLAG_CA_FILE:
+    case FLAG_TOKEN_FILE:
+        return *text || needs("a file", text, error);
     case FLAG_CONNECT:
         return *text || needs("an address", text, error);
     case FLAG_CONNECTIONS:
         return parse_positive_count(text, &arguments->connections, error);
+    case FLAG_DEADLINE:
+        return parse_deadline(text, &arguments->deadline_ms, error);
     case FLAG_DTYPE:
         return rp_type_parse(text, &arguments->type, error);
     case FLAG_JOBS:
@@ -145,8 +160,15 @@ static bool take_flag(struct arguments *arguments, const struct command *command
     return false;
 }
 
-static bool fail_flag(const struct command *command, const char *typed, int cause, struct rp_error *error)
+/* The value of a --flag=VALUE is left out, since someone will try --token=. */
+static bool fail_flag(const struct command *command, const char *word, int cause, struct rp_error *error)
 {
+    char typed[80];
+    snprintf(typed, sizeof typed, "%.*s", (int)strcspn(word, "="), word);
+    if (!strcmp(typed, "--token"))
+        return rp_fail(
+            error, RP_INVALID,
+            "no flag takes a token, which the process list would show; use --token-file or ROWPIPE_TOKEN");
     if (cause != POPT_ERROR_BADOPT)
         return rp_fail(error, RP_INVALID, "%s: %s", typed, poptStrerror(cause));
     struct rp_guess guess = {.word = typed + strspn(typed, "-")};

@@ -8,8 +8,10 @@
 
 enum flag {
     FLAG_AXIS = 1,
+    FLAG_CA_FILE,
     FLAG_CONNECT,
     FLAG_CONNECTIONS,
+    FLAG_DEADLINE,
     FLAG_DELAYS,
     FLAG_DTYPE,
     FLAG_HELP,
@@ -21,6 +23,7 @@ enum flag {
     FLAG_SECONDS,
     FLAG_SEED,
     FLAG_SHAPE,
+    FLAG_TOKEN_FILE,
     FLAG_TRANSPORT,
     FLAG_WITH,
     FLAG_END,
@@ -30,7 +33,10 @@ enum flag {
 /* clang-format off */
 #define VALUE_FLAG(flag, name, value, help) {name, '\0', POPT_ARG_STRING, NULL, flag, help, value}
 #define AXIS_FLAG VALUE_FLAG(FLAG_AXIS, "axis", "N", "the axis that rows run along (default: -1, the last)")
-#define CONNECT_FLAG VALUE_FLAG(FLAG_CONNECT, "connect", "ADDRESS", "unix:PATH or tcp:HOST:PORT (default: $ROWPIPE_ADDRESS)")
+#define DAEMON_FLAGS VALUE_FLAG(FLAG_CONNECT, "connect", "ADDRESS", "unix:PATH, tcp:HOST:PORT or tls:HOST:PORT (default: $ROWPIPE_ADDRESS)"), \
+                     VALUE_FLAG(FLAG_TOKEN_FILE, "token-file", "FILE", "holds the daemon's token (default: the token in $ROWPIPE_TOKEN)"), \
+                     VALUE_FLAG(FLAG_CA_FILE, "ca-file", "FILE", "the authorities to trust over TLS (default: $ROWPIPE_CA_FILE, or the system's)")
+#define DEADLINE_FLAG VALUE_FLAG(FLAG_DEADLINE, "deadline", "SECONDS", "fail a job that takes longer, retries included")
 #define PRECISION_FLAG VALUE_FLAG(FLAG_PRECISION, "precision", "f32|f64", "what to compute in (default: by the input's type)")
 #define RAW_FLAGS VALUE_FLAG(FLAG_SHAPE, "shape", "AxBx...", "the shape of raw input, in C order"), \
                   VALUE_FLAG(FLAG_DTYPE, "dtype", "TYPE", "the type of raw input: u8, i16, f32, c64, ...")
@@ -61,6 +67,7 @@ struct arguments {
     bool shared_memory;
     uint64_t connections, jobs, seed;
     double rate, seconds;
+    unsigned deadline_ms;
     struct with with[ROWPIPE_MAX_OPERANDS];
     size_t with_count;
 };

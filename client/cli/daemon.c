@@ -16,15 +16,31 @@
 
 enum { ACTIVATION_DESCRIPTOR = 3, EXIT_NOT_RUN = 127 };
 
-static const char *named_address(const char *flag)
+static const char *named_address(const struct arguments *arguments)
 {
+    const char *flag = arguments->text[FLAG_CONNECT];
     const char *text = flag ? flag : getenv("ROWPIPE_ADDRESS");
     return text && *text ? text : NULL;
 }
 
-static rowpipe_connection *connect_to(const char *address, struct rp_error *error)
+/* The first serves, so the daemon's own file will do. */
+static bool take_token(void *context, const char *token, struct rp_error *error)
 {
-    const rowpipe_connect_options options = {.size = sizeof options, .address = address};
+    struct daemon *daemon = context;
+    if (!*daemon->token)
+        snprintf(daemon->token, sizeof daemon->token, "%s", token);
+    return true;
+}
+
+static rowpipe_connection *connect_to(const struct daemon *daemon, const char *address,
+                                      struct rp_error *error)
+{
+    const rowpipe_connect_options options = {
+        .size = sizeof options,
+        .address = address,
+        .token = *daemon->token ? daemon->token : NULL,
+        .ca_file = daemon->ca_file,
+    };
     rowpipe_error cause;
     rowpipe_connection *connection = rowpipe_connect(&options, &cause);
     if (!connection)
@@ -34,18 +50,20 @@ static rowpipe_connection *connect_to(const char *address, struct rp_error *erro
 
 rowpipe_connection *daemon_connect(const struct daemon *daemon, struct rp_error *error)
 {
-    return connect_to(daemon->address.text, error);
+    return connect_to(daemon, daemon->address.text, error);
 }
 
-bool daemon_find(struct daemon *daemon, const char *address, struct rp_error *error)
+bool daemon_find(struct daemon *daemon, const struct arguments *arguments, struct rp_error *error)
 {
-    *daemon = (struct daemon){0};
-    address = named_address(address);
+    *daemon = (struct daemon){.ca_file = arguments->text[FLAG_CA_FILE]};
+    const char *address = named_address(arguments), *token_file = arguments->text[FLAG_TOKEN_FILE];
+    if (token_file && !rp_read_tokens(token_file, take_token, daemon, error))
+        return false;
     if (address ? !rp_address_parse(address, &daemon->address, error)
                 : !rp_address_default(&daemon->address, error))
         return false;
     /* The default goes as NULL, so that the library checks who answers there. */
-    daemon->connection = connect_to(address, error);
+    daemon->connection = connect_to(daemon, address, error);
     return daemon->connection != NULL;
 }
 
@@ -166,11 +184,11 @@ static bool start(struct daemon *daemon, struct rp_error *error)
     return daemon->connection || fail_to_start(daemon, error);
 }
 
-bool daemon_find_or_start(struct daemon *daemon, const char *address, struct rp_error *error)
+bool daemon_find_or_start(struct daemon *daemon, const struct arguments *arguments, struct rp_error *error)
 {
-    if (daemon_find(daemon, address, error))
+    if (daemon_find(daemon, arguments, error))
         return true;
-    if (named_address(address) || error->code != RP_UNAVAILABLE)
+    if (named_address(arguments) || error->code != RP_UNAVAILABLE)
         return false;
     print_line(stderr, "rowpipe: no daemon at %s; starting a private one", daemon->address.text);
     if (start(daemon, error))

@@ -4,22 +4,25 @@
 
 #include <sys/types.h>
 
-#include "client/lib/rowpipe.h"
+#include "client/cli/arguments.h"
 #include "common/address.h"
+#include "common/token.h"
 
 struct daemon {
     struct rp_address address;
+    char token[RP_LONGEST_TOKEN + 1]; /* from --token-file; empty leaves it to the library */
+    const char *ca_file;
     rowpipe_connection *connection;
     pid_t child;     /* of a private daemon; otherwise 0 */
     int socket_path; /* the descriptor that stands for its socket's name */
 };
 
-/* `address` is what --connect gave, or NULL. Close the daemon even if this fails. */
-bool daemon_find(struct daemon *daemon, const char *address, struct rp_error *error);
+/* Connects as DAEMON_FLAGS say. Close the daemon even if this fails. */
+bool daemon_find(struct daemon *daemon, const struct arguments *arguments, struct rp_error *error);
 
 /* The same, but starts a private daemon if none was named and none answers. Call it from the main thread,
  * before there is another. */
-bool daemon_find_or_start(struct daemon *daemon, const char *address, struct rp_error *error);
+bool daemon_find_or_start(struct daemon *daemon, const struct arguments *arguments, struct rp_error *error);
 
 /* One more connection, for the caller to close. */
 rowpipe_connection *daemon_connect(const struct daemon *daemon, struct rp_error *error);

@@ -125,7 +125,7 @@ static bool explain(const struct arguments *arguments, struct rp_error *error)
     struct daemon daemon = {0};
     const bool done = describe_input(arguments, &input, error) &&
                       operands_open(&operands, arguments, error) &&
-                      daemon_find_or_start(&daemon, arguments->text[FLAG_CONNECT], error) &&
+                      daemon_find_or_start(&daemon, arguments, error) &&
                       ask(daemon.connection, arguments, &input, &operands, error);
     operands_close(&operands);
     daemon_close(&daemon);
@@ -133,7 +133,7 @@ static bool explain(const struct arguments *arguments, struct rp_error *error)
 }
 
 static const struct poptOption flags[] = {
-    WITH_FLAG, AXIS_FLAG, PRECISION_FLAG, RAW_FLAGS, JSON_FLAG, CONNECT_FLAG, LAST_FLAGS,
+    WITH_FLAG, AXIS_FLAG, PRECISION_FLAG, RAW_FLAGS, JSON_FLAG, DAEMON_FLAGS, LAST_FLAGS,
 };
 
 const struct command explain_command = {

@@ -1,4 +1,5 @@
 /* rowpipe load: repeats one job on many connections, and reports throughput, latency and wrong results. */
+#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -16,6 +17,9 @@
 #include "common/util.h"
 
 enum { DEFAULT_SECONDS = 3, WARM_UP_JOBS = 3 /* on each connection */, MOST_CONNECTIONS = 65536 };
+
+/* For the standard streams, the operands' files, a private daemon and a region being moved. */
+enum { SPARE_DESCRIPTORS = 16 + ROWPIPE_MAX_OPERANDS };
 
 struct load {
     const struct arguments *arguments;
@@ -43,6 +47,33 @@ static bool check_memory(const struct load *load, struct rp_error *error)
                    needed / RP_GIB, rp_bytes_text(memory).text);
 }
 
+/* Each connection holds its socket, and one descriptor for each of its shared buffers. */
+static bool raise_descriptor_limit(const struct load *load, struct rp_error *error)
+{
+    const uint64_t connections = load->arguments->connections;
+    const uint64_t needed =
+        SPARE_DESCRIPTORS + connections * (load->shared_memory ? 3 + load->operands.count : 1);
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return rp_system_failure(error);
+    if (needed > limit.rlim_max)
+        return rp_fail(error, RP_LIMIT,
+                       "--connections %" PRIu64 " needs %" PRIu64
+                       " descriptors, and the hard limit (ulimit -Hn) is %" PRIu64 "%s",
+                       connections, needed, (uint64_t)limit.rlim_max,
+                       load->shared_memory ? "; --transport socket needs one for each" : "");
+    limit.rlim_cur = limit.rlim_max;
+    return setrlimit(RLIMIT_NOFILE, &limit) == 0 || rp_system_failure(error);
+}
+
+/* Only the timed jobs have the deadline: the others must give a result, however cold the daemon. */
+static rowpipe_job_options patient_options(const struct load *load)
+{
+    rowpipe_job_options options = operands_job_options(&load->operands, load->arguments);
+    options.deadline_ms = 0;
+    return options;
+}
+
 static bool plan(struct load *load, struct rp_error *error)
 {
     const struct arguments *arguments = load->arguments;
@@ -52,14 +83,14 @@ static bool plan(struct load *load, struct rp_error *error)
         return rp_fail(error, RP_LIMIT, "--connections is past the limit of %d", MOST_CONNECTIONS);
     if (!arguments_array(arguments, &load->input, error) ||
         !operands_open(&load->operands, arguments, error) ||
-        !daemon_find_or_start(&load->daemon, arguments->text[FLAG_CONNECT], error))
+        !daemon_find_or_start(&load->daemon, arguments, error))
         return false;
     load->shared_memory = arguments->shared_memory && load->daemon.address.transport == RP_UNIX;
     if (arguments->given[FLAG_TRANSPORT] && arguments->shared_memory && !load->shared_memory)
         return rp_fail(error, RP_INVALID, "--transport shm needs a unix: address, not %s",
                        load->daemon.address.text);
 
-    const rowpipe_job_options options = operands_job_options(&load->operands, arguments);
+    const rowpipe_job_options options = patient_options(load);
     rowpipe_error cause;
     rowpipe_result *result = rowpipe_explain(load->daemon.connection, arguments->words[0], &load->input,
                                              arguments->axis, &options, &cause);
@@ -68,7 +99,7 @@ static bool plan(struct load *load, struct rp_error *error)
     load->input_size = rowpipe_array_bytes(&load->input);
     load->result_size = rowpipe_array_bytes(&result->array);
     rowpipe_result_free(result);
-    bool ready = check_memory(load, error);
+    bool ready = raise_descriptor_limit(load, error) && check_memory(load, error);
     for (size_t each = 0; ready && each < load->operands.count; each++)
         ready = operands_load(&load->operands, each, error);
     return ready;
@@ -114,7 +145,7 @@ static bool add_caller(struct load *load, struct rp_error *error)
     *caller = (struct caller){
         .connection = number == 0 ? load->daemon.connection : daemon_connect(&load->daemon, error),
         .input = load->input,
-        .options = operands_job_options(&load->operands, load->arguments),
+        .options = patient_options(load),
     };
     caller->options.result_size = load->result_size;
     if (!caller->connection || !copy_operands(load, caller, error) ||
@@ -154,11 +185,35 @@ static void remove_callers(struct load *load)
     free(load->traffic.callers);
 }
 
+static bool add_callers(struct load *load, struct rp_error *error)
+{
+    const uint64_t wanted = load->arguments->connections;
+    while (load->traffic.caller_count < wanted) {
+        const size_t number = load->traffic.caller_count + 1;
+        print_progress("connecting: %zu of %" PRIu64, number, wanted);
+        if (add_caller(load, error))
+            continue;
+        if (number > 1)
+            rp_error_prefix(error, "connection %zu of %" PRIu64 ": ", number, wanted);
+        return false;
+    }
+    return true;
+}
+
+static uint64_t count_retries(const struct traffic *traffic)
+{
+    uint64_t retries = 0;
+    for (size_t each = 0; each < traffic->caller_count; each++)
+        retries += rowpipe_connection_retries(traffic->callers[each].connection);
+    return retries;
+}
+
 static bool measure(struct load *load, struct rp_error *error)
 {
     const struct arguments *arguments = load->arguments;
     struct traffic *traffic = &load->traffic;
     *traffic = (struct traffic){
+        .name = "warm-up",
         .chain = arguments->words[0],
         .axis = arguments->axis,
         .callers = calloc(arguments->connections, sizeof *traffic->callers),
@@ -167,9 +222,8 @@ static bool measure(struct load *load, struct rp_error *error)
     };
     if (!traffic->callers)
         return rp_out_of_memory(error);
-    while (traffic->caller_count < arguments->connections)
-        if (!add_caller(load, error))
-            return false;
+    if (!add_callers(load, error))
+        return false;
 
     /* The warm-up's times are forgotten, but not its errors or wrong results. */
     struct outcome *outcome = &load->outcome;
@@ -178,6 +232,9 @@ static bool measure(struct load *load, struct rp_error *error)
     memset(&outcome->latency, 0, sizeof outcome->latency);
     outcome->timed_ns = outcome->missed = 0;
 
+    for (size_t each = 0; each < traffic->caller_count; each++)
+        traffic->callers[each].options.deadline_ms = arguments->deadline_ms;
+    traffic->name = "load";
     traffic->rate = arguments->rate;
     traffic->jobs = arguments->jobs ? arguments->jobs : UINT64_MAX;
     if (!arguments->jobs)
@@ -197,6 +254,8 @@ static bool report(const struct load *load, struct rp_error *error)
     const struct histogram *latency = &outcome->latency;
     const char *transport = load->shared_memory ? "shm" : "socket", *device = load->first_run->device;
     const size_t connections = load->traffic.caller_count;
+    const uint64_t retries = count_retries(&load->traffic);
+    const double rate = load->traffic.rate;
     const double seconds = (double)outcome->timed_ns / 1e9;
     const double jobs_per_s = latency->count ? (double)latency->count / seconds : 0;
     const double gb_per_s = jobs_per_s * (double)load->input_size / 1e9;
@@ -205,11 +264,13 @@ static bool report(const struct load *load, struct rp_error *error)
     const double p99_ms = quantile_ms(latency, 0.99), max_ms = quantile_ms(latency, 1);
 
     if (load->arguments->given[FLAG_JSON]) {
-        json_t *counts = json_pack("{sI sI sI sI}", "jobs", (json_int_t)latency->count, "errors",
+        json_t *counts = json_pack("{sI sI sI sI sI sI}", "jobs", (json_int_t)latency->count, "errors",
                                    (json_int_t)outcome->errors, "wrong", (json_int_t)outcome->wrong, "missed",
-                                   (json_int_t)outcome->missed);
+                                   (json_int_t)outcome->missed, "expired", (json_int_t)outcome->expired,
+                                   "retries", (json_int_t)retries);
         json_t *rates =
-            json_pack("{sf sf sf}", "seconds", seconds, "jobs_per_s", jobs_per_s, "gb_per_s", gb_per_s);
+            json_pack("{sf so sf sf}", "seconds", seconds, "offered_per_s", json_number(rate ? rate : NAN),
+                      "jobs_per_s", jobs_per_s, "gb_per_s", gb_per_s);
         json_t *times = json_pack("{so so so so so}", "mean_ms", json_number(mean_ms), "p50_ms",
                                   json_number(p50_ms), "p90_ms", json_number(p90_ms), "p99_ms",
                                   json_number(p99_ms), "max_ms", json_number(max_ms));
@@ -222,8 +283,14 @@ static bool report(const struct load *load, struct rp_error *error)
     print_line(stdout, "device       %s", device);
     print_line(stdout,
                "jobs         %" PRIu64 " in %.3f s; %" PRIu64 " errors, %" PRIu64 " wrong, %" PRIu64
-               " missed",
-               latency->count, seconds, outcome->errors, outcome->wrong, outcome->missed);
+               " missed, %" PRIu64 " retries",
+               latency->count, seconds, outcome->errors, outcome->wrong, outcome->missed, retries);
+    if (load->arguments->deadline_ms)
+        print_line(stdout, "deadline     %u ms, which %" PRIu64 " of the errors missed",
+                   load->arguments->deadline_ms, outcome->expired);
+    if (rate)
+        print_line(stdout, "offered      %.1f jobs/s, of which %.1f%% were carried", rate,
+                   100 * jobs_per_s / rate);
     print_line(stdout, "throughput   %.1f jobs/s, %.3f GB/s of input", jobs_per_s, gb_per_s);
     print_line(stdout, "latency      mean %.3f ms, p50 %.3f, p90 %.3f, p99 %.3f, max %.3f", mean_ms, p50_ms,
                p90_ms, p99_ms, max_ms);
@@ -243,13 +310,10 @@ static bool judge(const struct outcome *outcome, struct rp_error *error)
 
 static bool apply_load(const struct arguments *arguments, struct rp_error *error)
 {
-    struct rlimit descriptors;
-    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){descriptors.rlim_max, descriptors.rlim_max});
-
     struct load load = {.arguments = arguments};
-    const bool done =
-        plan(&load, error) && measure(&load, error) && report(&load, error) && judge(&load.outcome, error);
+    const bool measured = plan(&load, error) && measure(&load, error);
+    print_progress_end();
+    const bool done = measured && report(&load, error) && judge(&load.outcome, error);
     remove_callers(&load);
     operands_close(&load.operands);
     if (!done)
@@ -272,8 +336,9 @@ static const struct poptOption flags[] = {
     VALUE_FLAG(FLAG_SECONDS, "seconds", "S", "or after this long (default: 3)"),
     VALUE_FLAG(FLAG_RATE, "rate", "JOBS_PER_S",
                "start jobs on a schedule, and count latency from when each was due"),
+    DEADLINE_FLAG,
     JSON_FLAG,
-    CONNECT_FLAG,
+    DAEMON_FLAGS,
     LAST_FLAGS,
 };
 

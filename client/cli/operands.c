@@ -48,5 +48,6 @@ rowpipe_job_options operands_job_options(const struct operands *operands, const 
         .precision = arguments->precision,
         .operands = operands->list,
         .operand_count = operands->count,
+        .deadline_ms = arguments->deadline_ms,
     };
 }

@@ -140,13 +140,13 @@ static bool ask(rowpipe_connection *connection, const char *name, bool json, str
 static bool list_operations(const struct arguments *arguments, struct rp_error *error)
 {
     struct daemon daemon;
-    const bool done = daemon_find_or_start(&daemon, arguments->text[FLAG_CONNECT], error) &&
+    const bool done = daemon_find_or_start(&daemon, arguments, error) &&
                       ask(daemon.connection, arguments->words[0], arguments->given[FLAG_JSON], error);
     daemon_close(&daemon);
     return done;
 }
 
-static const struct poptOption flags[] = {JSON_FLAG, CONNECT_FLAG, LAST_FLAGS};
+static const struct poptOption flags[] = {JSON_FLAG, DAEMON_FLAGS, LAST_FLAGS};
 
 const struct command ops_command = {
     .name = "ops",

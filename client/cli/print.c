@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <wchar.h>
 #include <wctype.h>
 
@@ -37,6 +38,23 @@ static char *escape(const char *text)
     }
     *out = '\0';
     return copy;
+}
+
+void print_progress(const char *format, ...)
+{
+    if (!isatty(STDERR_FILENO))
+        return;
+    char line[PAGE_WIDTH + 1]; /* one that wrapped could not be written over */
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "\r%s\033[K", line);
+}
+
+void print_progress_end(void)
+{
+    print_progress("%s", "");
 }
 
 void print_line(FILE *stream, const char *format, ...)

@@ -11,7 +11,11 @@
 /* Prints one line, with control characters and bytes that are not UTF-8 as \xNN. */
 void print_line(FILE *stream, const char *format, ...) RP_PRINTF(2);
 
-/* The same for a paragraph, which is indented and broken between words. */
+/* Where standard error is a terminal, shows a short line of the command's own words there, over the last. */
+void print_progress(const char *format, ...) RP_PRINTF(1);
+void print_progress_end(void);
+
+/* As print_line, for a paragraph, which is indented and broken between words. */
 void print_paragraph(FILE *stream, int indent, const char *text);
 
 /* Prints the value and releases it. NULL, as from a json_pack that failed, is an error. */

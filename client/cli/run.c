@@ -204,7 +204,7 @@ static bool compute(struct run *run, struct rp_error *error)
         return false;
 
     const uint64_t opened = rp_now_ns();
-    if (!daemon_find_or_start(&run->daemon, run->arguments->text[FLAG_CONNECT], error))
+    if (!daemon_find_or_start(&run->daemon, run->arguments, error))
         return false;
     run->connect_ns = rp_now_ns() - opened;
 
@@ -299,7 +299,8 @@ static bool run_chain(const struct arguments *arguments, struct rp_error *error)
 }
 
 static const struct poptOption flags[] = {
-    OUTPUT_FLAG, WITH_FLAG, AXIS_FLAG, PRECISION_FLAG, RAW_FLAGS, JSON_FLAG, CONNECT_FLAG, LAST_FLAGS,
+    OUTPUT_FLAG,   WITH_FLAG, AXIS_FLAG,    PRECISION_FLAG, RAW_FLAGS,
+    DEADLINE_FLAG, JSON_FLAG, DAEMON_FLAGS, LAST_FLAGS,
 };
 
 const struct command run_command = {

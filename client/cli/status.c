@@ -95,13 +95,13 @@ static bool examine(const struct daemon *daemon, bool json, struct rp_error *err
 static bool show_status(const struct arguments *arguments, struct rp_error *error)
 {
     struct daemon daemon;
-    const bool healthy = daemon_find(&daemon, arguments->text[FLAG_CONNECT], error) &&
-                         examine(&daemon, arguments->given[FLAG_JSON], error);
+    const bool healthy =
+        daemon_find(&daemon, arguments, error) && examine(&daemon, arguments->given[FLAG_JSON], error);
     daemon_close(&daemon);
     return healthy;
 }
 
-static const struct poptOption flags[] = {JSON_FLAG, CONNECT_FLAG, LAST_FLAGS};
+static const struct poptOption flags[] = {JSON_FLAG, DAEMON_FLAGS, LAST_FLAGS};
 
 const struct command status_command = {
     .name = "status",

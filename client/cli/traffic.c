@@ -1,20 +1,23 @@
 #include "client/cli/traffic.h"
 
+#include <errno.h>
+#include <inttypes.h>
 #include <math.h>
 #include <poll.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 
 #include "client/cli/bridge.h"
+#include "client/cli/print.h"
 #include "common/util.h"
 
 #define NEVER UINT64_MAX
 
 enum {
     MOST_THREADS = 8,
+    PROGRESS_NS = 250 * 1000 * 1000,
     MOST_ABSENCES = 3, /* jobs in a row that found no daemon; then the caller gives up */
     /* A result is checked a slice at a time, so that the thread's other jobs are seen to end on time. */
     SLICE_BYTES = 128 * 1024,
@@ -75,6 +78,7 @@ static void end_job(struct round *round, struct progress *progress, const rowpip
         histogram_add(&round->outcome->latency, now - progress->due_ns);
     else if (round->outcome->errors++ == 0)
         fail_as(&round->outcome->first_error, failure);
+    round->outcome->expired += failure && failure->code == ROWPIPE_EXPIRED;
     pthread_mutex_unlock(&round->lock);
 
     progress->absences = failure && failure->code == ROWPIPE_UNAVAILABLE ? progress->absences + 1 : 0;
@@ -192,9 +196,34 @@ static void *work(void *context)
 /* Half the processors are left to the daemon. */
 static size_t count_threads(size_t callers)
 {
-    cpu_set_t allowed;
-    const int processors = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-    return rp_min(rp_min(callers, MOST_THREADS), rp_max(processors / 2, 2));
+    return rp_min(rp_min(callers, MOST_THREADS), rp_max(rp_core_count() / 2, 2));
+}
+
+/* The line is printed outside the lock, so that a slow terminal holds up no job. */
+static void show_progress(struct round *round)
+{
+    pthread_mutex_lock(&round->lock);
+    const struct outcome *outcome = round->outcome;
+    const uint64_t jobs = outcome->latency.count, errors = outcome->errors, wrong = outcome->wrong;
+    const uint64_t p99_ns = histogram_quantile(&outcome->latency, 0.99);
+    pthread_mutex_unlock(&round->lock);
+    const double seconds = (double)(rp_now_ns() - round->began_ns) / 1e9;
+    print_progress("%s %.1f s: %" PRIu64 " jobs, %.0f/s, p99 %.3f ms; %" PRIu64 " errors, %" PRIu64 " wrong",
+                   round->traffic->name, seconds, jobs, (double)jobs / seconds, (double)p99_ns / 1e6, errors,
+                   wrong);
+}
+
+static void join(const struct worker *worker)
+{
+    for (;;) {
+        struct timespec until;
+        clock_gettime(CLOCK_REALTIME, &until);
+        const long ns = until.tv_nsec + PROGRESS_NS;
+        until = (struct timespec){until.tv_sec + ns / 1000000000, ns % 1000000000};
+        if (pthread_timedjoin_np(worker->thread, NULL, &until) != ETIMEDOUT)
+            return;
+        show_progress(worker->round);
+    }
 }
 
 static bool run_workers(struct round *round, struct progress *progress, struct pollfd *polls,
@@ -213,7 +242,7 @@ static bool run_workers(struct round *round, struct progress *progress, struct p
         started += !cause;
     }
     while (started > 0)
-        pthread_join(workers[--started].thread, NULL);
+        join(&workers[--started]);
     return !cause || rp_fail(error, RP_FAILED, "cannot start a thread: %s", strerror(cause));
 }
 

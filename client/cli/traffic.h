@@ -15,6 +15,7 @@ struct caller {
 };
 
 struct traffic {
+    const char *name; /* in the line of progress */
     const char *chain;
     int axis;
     struct caller *callers;
@@ -27,6 +28,7 @@ struct traffic {
 struct outcome {
     struct histogram latency; /* of the jobs that gave a result, right or wrong */
     uint64_t errors, wrong;
+    uint64_t expired;  /* those of the errors that missed their deadline */
     uint64_t missed;   /* jobs that fell due, but were still waiting their turn at the end */
     uint64_t timed_ns; /* without a rate, only the time in which some job was in flight */
     struct rp_error first_error;

@@ -3,13 +3,20 @@
 import contextlib
 import json
 import os
+import pty
+import re
+import resource
 import select
+import signal
 import socket
 import struct
+import subprocess
 import threading
 import time
 
 import pytest
+
+from support.stage import arm
 
 JOB = ["dc | rfft | slice 30:40 | phasefit", "--shape", "32x128"]
 PREFIX = struct.Struct("<4sIQ")
@@ -180,3 +187,68 @@ def test_a_daemon_that_goes_away_is_errors_and_an_end(load, proxy):
     meddler = proxy(lambda number, payload: payload if number < UNTIMED + 5 else None)
     report = load(meddler.address, "--transport", "socket", "--jobs", 10**9, status=75)
     assert report["jobs"] == 5 and report["errors"] > 0 and report["wrong"] == 0
+
+
+def slow_down(number, payload):
+    time.sleep(0.02 if number >= UNTIMED else 0)
+    return payload
+
+
+def test_an_overloaded_open_loop_reports_what_was_carried(load, proxy):
+    report = load(proxy(slow_down).address, "--transport", "socket", "--rate", 1000, "--seconds", 0.3)
+    assert report["offered_per_s"] == 1000 and 0 < report["jobs_per_s"] <= 50
+    assert report["jobs"] <= 15 and report["jobs"] + report["missed"] == 300
+
+
+def test_only_timed_jobs_have_the_deadline(load, daemon):
+    job = ["rfft | abs | sum", "--shape", "8000x1000"]
+    report = load(daemon.address, "--transport", "socket", "--deadline", 0.001, "--jobs", 2, job=job, status=1)
+    assert (report["jobs"], report["errors"], report["expired"], report["wrong"]) == (0, 2, 2, 0)
+
+
+@pytest.mark.parametrize("transport", ["shm", "socket"])
+def test_a_restart_shows_only_as_retries(load, start_daemon, transport):
+    daemon = start_daemon(faulty=True)
+    flags = "--transport", transport, "--connections", 4, "--jobs", 20
+    assert load(daemon.address, *flags)["retries"] == 0
+    arm(daemon, signal.SIGUSR1)
+    report = load(daemon.address, *flags)
+    assert (report["jobs"], report["errors"], report["wrong"]) == (20, 0, 0) and report["retries"] > 0
+
+
+def with_descriptors(soft, hard):
+    return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+
+@pytest.mark.large
+@pytest.mark.skipif(resource.getrlimit(resource.RLIMIT_NOFILE)[1] < 4096, reason="it needs 4,096 descriptors")
+@pytest.mark.parametrize("transport", ["shm", "socket"])
+def test_a_thousand_connections_past_a_low_soft_limit(rowpipe, start_daemon, transport):
+    flags = "--connect", start_daemon().address, "--transport", transport, "--connections", 1000, "--jobs", 2000
+    done = rowpipe("load", *JOB, *flags, "--json", preexec_fn=with_descriptors(256, 4096))
+    assert done.returncode == 0, done.stderr
+    report = json.loads(done.stdout)
+    assert (report["connections"], report["jobs"], report["errors"], report["wrong"]) == (1000, 2000, 0, 0)
+
+
+def test_too_many_connections_name_the_limit(rowpipe, daemon, start_daemon):
+    flags = "--connect", daemon.address, "--connections", 1000
+    done = rowpipe("load", *JOB, *flags, preexec_fn=with_descriptors(256, 256))
+    assert done.returncode == 2 and "needs 3032 descriptors, and the hard limit (ulimit -Hn) is 256" in done.stderr
+    done = rowpipe("load", *JOB, "--connect", start_daemon(limits_connections=2).address, "--connections", 3)
+    assert done.returncode == 75 and re.search("connection 3 of 3: .*limits.connections is 2", done.stderr)
+
+
+def test_progress_shows_on_a_terminal_alone(rowpipe, daemon):
+    arguments = "load", *JOB, "--connect", daemon.address, "--seconds", 0.6, "--json"
+    assert rowpipe(*arguments).stderr == ""
+    screen, terminal = pty.openpty()
+    done = rowpipe(*arguments, stdout=subprocess.PIPE, stderr=terminal)
+    os.close(terminal)
+    shown = b""
+    with contextlib.suppress(OSError), open(screen, "rb", buffering=0) as lines:
+        while part := lines.read(4096):
+            shown += part
+    counts = [int(count) for count in re.findall(rb"\rload [\d.]+ s: (\d+) jobs, .*?0 errors, 0 wrong", shown)]
+    assert counts and 0 < counts[-1] <= json.loads(done.stdout)["jobs"]
+    assert shown.endswith(b"\r\033[K")
