@@ -22,6 +22,7 @@ class Figure:
     target: float | None = None  # the most that value / limit may be
     peers: dict[str, float] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    at_least: bool = False  # the target is the least, not the most
 
     @property
     def ratio(self) -> float | None:
@@ -29,7 +30,9 @@ class Figure:
 
     @property
     def met(self) -> bool | None:
-        return None if self.ratio is None or self.target is None else self.ratio <= self.target
+        if self.ratio is None or self.target is None:
+            return None
+        return self.ratio >= self.target if self.at_least else self.ratio <= self.target
 
     def _line(self, label: str, value: float, remark: str = "") -> str:
         return f"  {label:<36}{amount(value, self.unit):>10}   {remark}".rstrip()
@@ -39,7 +42,8 @@ class Figure:
         if self.limit and self.ratio is not None:
             verdict = f"ratio {times(self.ratio)}"
             if self.target is not None:
-                verdict += f", target {times(self.target)}: {'met' if self.met else 'MISSED'}"
+                bound = "at least " if self.at_least else ""
+                verdict += f", target {bound}{times(self.target)}: {'met' if self.met else 'MISSED'}"
             lines.append(self._line(self.limit_name, self.limit, verdict))
         lines += [self._line(name, value, f"{value / self.value:.3g} x ours") for name, value in self.peers.items()]
         return "\n".join(lines + [f"  {note}" for note in self.notes])

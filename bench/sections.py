@@ -3,25 +3,18 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from bench import bare_socket, hardware, overlap
+from bench import bare_socket, hardware, overlap, service
 from bench.chains import CHAINS
 from bench.context import Context
 from bench.figure import Figure
 from bench.peers import RESIDENT, TUNED_NUMPY
 from bench.timing import medians_ms
-from bench.workload import Job, Workload, band_job
+from bench.workload import Job, Workload, band_job, checked_ms
 from support.library import Connection
 from support.programs import Daemon
 
 TARGET_CORES = 2
 GROWTH = 10
-
-
-def checked_ms(*jobs: Job) -> list[float]:
-    times = medians_ms(*jobs)
-    for job in jobs:
-        job.check()
-    return times
 
 
 def in_shared_memory(daemon: Daemon, workload: Workload) -> tuple[str, float]:
@@ -167,5 +160,10 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "line750": line750,
     "cpu": cpu,
     "cpu-chains": cpu_chains,
+    "crowd": service.crowd,
+    "stalled": service.stalled,
+    "fairness": service.fairness,
+    "recovery": service.recovery,
+    "overload": service.overload,
 }
-GPU_ONLY = {"shared", "kernel", "overlap", "chains", "line750"}
+GPU_ONLY = {"shared", "kernel", "overlap", "chains", "line750", "fairness", "recovery"}

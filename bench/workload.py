@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.timing import medians_ms
 from support.accuracy import Expected
 from support.cases import BAND_JOB, LINE_JOB
 from support.library import Connection
@@ -75,6 +76,13 @@ class Job:
         self.result.fill(np.finfo(self.result.dtype).max)
         self._run()
         self.workload.check(self.result)
+
+
+def checked_ms(*jobs: Job) -> list[float]:
+    times = medians_ms(*jobs)
+    for job in jobs:
+        job.check()
+    return times
 
 
 def repeated(name: str, chain: str, rows: int, make_block: Callable[[int], Array], **operands: Array) -> Workload:

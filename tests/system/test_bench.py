@@ -25,7 +25,8 @@ def run_module(*arguments):
 def test_the_benchmark_runs(tmp_path):
     printed = run_module("bench", "--no-gpu", "--no-peers", "--rows", 200, "--json", tmp_path / "figures.json")
     report = json.loads((tmp_path / "figures.json").read_text())
-    assert {figure["section"] for figure in report["figures"]} == {"stack", "sockets", "scaling", "cpu", "cpu-chains"}
+    sections = {"stack", "sockets", "scaling", "cpu", "cpu-chains", "crowd", "stalled", "overload"}
+    assert {figure["section"] for figure in report["figures"]} == sections
     assert sum(figure["section"] == "cpu-chains" and figure["met"] is not None for figure in report["figures"]) == 7
     assert all(figure["name"] in printed for figure in report["figures"])
     assert "tuned NumPy" in printed
@@ -50,6 +51,13 @@ def test_a_wrong_value_in_any_repeat_is_caught():
 )
 def test_a_figure_is_judged_by_its_ratio(time, verdict):
     assert verdict in str(Figure("A job", "a device", time, "ms", "a copy", limit=2.0, target=1.3))
+
+
+def test_a_target_may_be_the_least():
+    assert [Figure("A rate", "a device", rate, limit=100, target=0.9, at_least=True).met for rate in (89, 90)] == [
+        False,
+        True,
+    ]
 
 
 def test_overlap_counts_time_under_other_chunks_uploads_once():
