@@ -108,7 +108,8 @@ static void give_out(const struct rp_step *step, struct rp_tile *tile)
  */
 uint64_t rp_stencil_carried(const struct rp_step *step, uint64_t rows)
 {
-    return rp_form_values(&step->in) * rp_min(step->stencil.count, rows);
+    const uint64_t values = rp_form_values(&step->in) * rp_min(step->stencil.count, rows);
+    return rp_round_up(values, 2); /* a total's doubles may follow */
 }
 
 static vec *sums_of(const struct rp_step *step, const struct rp_tile *tile, struct rp_rows wanted,

@@ -361,6 +361,19 @@ static void totals_alike_with_any_threads(void **state)
     test_free(input.data);
 }
 
+/* With one lane, the stencil carries an odd number of singles, and the total's doubles come after them. */
+static void totals_a_stencil(void **state)
+{
+    struct rp_device *device = open_device(1, *state);
+    struct job job = start_job(device, (struct rp_plan_request){"stencil 1,2,3 | total", RP_F32, 1});
+    float rows[] = {1, 10, 100};
+    double total = 0;
+    assert_int_equal(run_chunk(&job, (struct rp_span){1, 1, 0, RP_COUNT(rows)}, rows, &total).code, RP_OK);
+    assert_true(total == 321 + 210 + 100);
+    end_job(&job);
+    device->ops->close(device);
+}
+
 #define EIGHT_TAPS "1,1,1,1,1,1,1,1"
 #define SIXTEEN_TAPS EIGHT_TAPS "," EIGHT_TAPS
 #define WIDEST_STENCIL "stencil " SIXTEEN_TAPS "," SIXTEEN_TAPS "," SIXTEEN_TAPS "," SIXTEEN_TAPS
@@ -440,6 +453,7 @@ int main(void)
         ON_EACH_ISA(touches_its_rows_alone),
         ON_EACH_ISA(writes_a_large_result_exactly),
         ON_EACH_ISA(runs_stencils_in_place_among_threads),
+        ON_EACH_ISA(totals_a_stencil),
         cmocka_unit_test(totals_alike_with_any_threads),
         cmocka_unit_test(keeps_no_halo_of_long_rows),
         cmocka_unit_test(refuses_stencils_that_would_keep_too_much),
