@@ -38,6 +38,32 @@ def test_long_rows_take_turns_at_a_budget_that_holds_one():
         check(pipe, "linfit", noise((6, 3_000_000)), route="shared")
 
 
+def test_shared_operands_count_against_the_budget_until_their_job_ends():
+    rows = noise((3, 2048))
+    with gpu(cuda_memory="64MiB") as (_, pipe):
+        with pytest.raises(RowpipeError, match=r"cuda\.memory") as refusal:
+            pipe.run("lut @table", rows, operands={"table": np.ones(10_000_000, "f4")})
+        assert refusal.value.code == Code.LIMIT
+        for value in range(12):
+            assert (
+                pipe.run("lut @table", rows, operands={"table": np.full(2_000_000, value, "f4")}).data == value
+            ).all()
+
+
+def test_matmul_in_several_groups_of_rows_and_pieces():
+    with gpu() as (_, pipe):
+        check(pipe, "matmul @m", noise((350, 1300), "c8"), operands={"m": noise((1300, 1100), "c8", seed=1)})
+
+
+def test_escape_carries_on_from_launch_to_launch():
+    """With c a hair past 1/4, 0 crawls out in about pi / sqrt(hair) steps."""
+    hair, limit = 2.0**-36, 1_000_000
+    with gpu() as (_, pipe):
+        crawl, outside = pipe.run(f"escape c={0.25 + hair!r} limit={limit}", np.array([0, 3], "f8")).data
+        assert (crawl, outside) == (pytest.approx(np.pi / np.sqrt(hair), abs=5), 0)
+        assert pipe.run(f"escape c=0 limit={limit}", np.array([0.5, 2], "f4")).data.tolist() == [limit, 1]
+
+
 @pytest.mark.parametrize("chain", [BAND_JOB, "detrend"])
 def test_regions_that_are_not_pinned_are_staged(chain):
     rows = fringes(3 * 450, 128)
