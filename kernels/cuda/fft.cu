@@ -58,10 +58,10 @@ template <class Real> bool unpack(const rp_step *step, rp_cuda_rows *rows, rp_er
 }
 
 /* The inverse of bin_of: point k of the transform of a real row's packed form, over the number of points. */
-template <class Real> __device__ Complex<Real> point_of(Row<const Complex<Real>> bins, int n, int k)
+template <class Real, class Given> __device__ Complex<Real> point_of(Given given, int length, int n, int k)
 {
     const auto bin = [&](int j) {
-        const Complex<Real> z = j < bins.length ? bins[j] * Real(1.0 / n) : Complex<Real>{};
+        const Complex<Real> z = j < length ? given(j) * Real(1.0 / n) : Complex<Real>{};
         return j == 0 || 2 * j == n ? as_complex(z.re) : z;
     };
     if (n % 2)
@@ -73,11 +73,12 @@ template <class Real> __device__ Complex<Real> point_of(Row<const Complex<Real>>
 
 template <class Real> bool irfft(const rp_cuda_step *ready, rp_cuda_rows *rows, rp_error *error)
 {
-    const int n = int(ready->step->transform.n);
-    const Matrix<const Complex<Real>> bins(rows->data, ready->step->in.length);
-    if (!fill_rows<Complex<Real>>(
-            rows, rp_cuda_points(ready->step), error,
-            [=] __device__(uint64_t row, int k) { return point_of(bins[row], n, k); }) ||
+    const int n = int(ready->step->transform.n), length = int(ready->step->in.length);
+    const Operand<Complex<Real>> bins(ready->step->in, *rows);
+    const auto point = [=] __device__(uint64_t row, int k) {
+        return point_of<Real>([&](int j) { return bins(row, j); }, length, n, k);
+    };
+    if (!fill_rows<Complex<Real>>(rows, rp_cuda_points(ready->step), error, point) ||
         !transform(ready, CUFFT_INVERSE, rows, error))
         return false;
 
