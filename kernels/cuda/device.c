@@ -192,7 +192,7 @@ struct rp_device *rp_cuda_open(const struct rp_cuda_options *options, struct rp_
     device->options = *options;
     pthread_mutex_init(&device->choosing, NULL);
     rp_cuda_memory_init(&device->memory, options->memory);
-    rp_cuda_transforms_init(&device->transforms, &device->memory, options->chunk_bytes);
+    rp_cuda_transforms_init(&device->transforms, &device->memory, options->chunk_bytes, options->streams);
 
     if (!start(device, error)) {
         close_device(&device->base);

@@ -12,7 +12,7 @@ namespace
 bool transform(const rp_cuda_step *ready, int direction, rp_cuda_rows *rows, rp_error *error)
 {
     return !ready->transform || rp_cuda_transform_run(ready->transform, direction, rows->data, rows->count,
-                                                      rows->work, rows->stream, error);
+                                                      rows->work, rows->track, rows->stream, error);
 }
 
 /* Cuts or pads the rows to n samples, and makes them complex: an even row's in pairs, an odd one's singly. */

@@ -48,13 +48,14 @@ __device__ float bounded(float x)
 template <class Team>
 __device__ void apply_spectrum(Team team, Bins bins, const FusedChunk &chunk, uint64_t row)
 {
-    each_column(team, bins.length, [&](int j) {
+#pragma unroll 1
+    for (int j = team.lane; j < bins.length; j += Team::SIZE) {
         const Complex<float> y = chunk.spectrum(row, chunk.spectrum_first + j * chunk.spectrum_stride);
         const Complex<float> z = chunk.by_spectrum == RP_KERNEL_DIV
                                      ? bins[j] / y
                                      : bins[j] * (chunk.by_spectrum == RP_KERNEL_MUL ? y : conjugate(y));
         bins[j] = chunk.ending == Ending::LINFIT ? Complex<float>{bounded(z.re), bounded(z.im)} : z;
-    });
+    }
     __syncwarp();
 }
 
@@ -97,7 +98,7 @@ __global__ __launch_bounds__(WARP, Tile<N>::OWN == MOST_POINTS
     share.center(chunk.centering, int(chunk.load.slice.count));
     share.apply_window(chunk.window);
     real_fft(share, chunk.zero_dc, tile.bins[row]);
-    if (chunk.by_spectrum != RP_KERNEL_NONE)
+    if (__builtin_expect(chunk.by_spectrum != RP_KERNEL_NONE, false))
         apply_spectrum(share.team, kept_bins(tile, chunk, row), chunk, first_row + min(row, rows - 1));
 
     if (chunk.ending != Ending::LINFIT && chunk.ending != Ending::PHASEFIT)

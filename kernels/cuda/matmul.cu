@@ -95,12 +95,14 @@ template <class Value> bool matmul(const rp_cuda_step *ready, rp_cuda_rows *rows
     const Real *in = static_cast<const Real *>(rows->data);
     Real *products = reinterpret_cast<Real *>(static_cast<char *>(rows->work) + RP_CUDA_BLAS_WORK);
     rp_cuda_swap(rows);
+    if (shape.pieces == 1 && shape.planes == 1) /* the products are the result */
+        return multiply_pieces(ready, rows, shape, in, rows->count, static_cast<Real *>(rows->data), error);
     for (uint64_t first = 0; first < rows->count; first += shape.group) {
         const uint64_t count = rp_min(shape.group, rows->count - first);
         const Matrix<Value> out(static_cast<Value *>(rows->data) + first * step->out.length,
                                 step->out.length);
-        if (!multiply_pieces(ready, rows, shape, in + first * rp_cuda_reals(&step->in), count, products,
-                             error) ||
+        const Real *factors = in + first * rp_cuda_reals(&step->in);
+        if (!multiply_pieces(ready, rows, shape, factors, count, products, error) ||
             !add_pieces(shape, products, count, out, rows->stream, error))
             return false;
     }

@@ -14,6 +14,8 @@ struct slot {
     struct rp_chunk *chunk;
     cudaEvent_t events[RP_STAMP_COUNT];
     struct rp_cuda_buffer loan; /* a workspace for a chunk that the stream's cannot hold */
+    struct rp_cuda_rows rows;
+    bool begun; /* its upload is queued, or has failed */
     uint64_t launched_at;
     bool follows; /* it was queued behind another chunk */
 };
@@ -57,12 +59,12 @@ static bool mark(struct rp_cuda_stream *stream, struct slot *slot, enum rp_stamp
                          &slot->chunk->error);
 }
 
-/* Queues all of a chunk's work. A failure stays in the chunk until it is retired. */
-static bool launch(struct rp_cuda_stream *stream, struct slot *slot)
+/* Queues a chunk's upload. A failure stays in the chunk until it is retired. */
+static bool begin(struct rp_cuda_stream *stream, struct slot *slot)
 {
     struct rp_chunk *chunk = slot->chunk;
     struct rp_error *error = &chunk->error;
-    const struct rp_plan *plan = chunk->program->plan;
+    slot->begun = true;
     if (!rp_cuda_enter(stream->device->options.index, error))
         return false;
     if (!fits(stream, chunk) && !rp_cuda_allocate(&stream->device->memory, rp_cuda_workspace_bytes(chunk),
@@ -70,12 +72,23 @@ static bool launch(struct rp_cuda_stream *stream, struct slot *slot)
         return false;
 
     void *workspace = slot->loan.data ? slot->loan.data : stream->workspace.data;
-    struct rp_cuda_rows rows = rp_cuda_rows_of(chunk, workspace, stream->handle);
+    slot->rows = rp_cuda_rows_of(chunk, workspace, stream->handle);
     slot->launched_at = rp_now_ns();
-    return mark(stream, slot, RP_STAMP_UPLOAD) && rp_cuda_upload_chunk(chunk, &rows, error) &&
-           mark(stream, slot, RP_STAMP_COMPUTE) && rp_cuda_compute(rp_cuda_program_of(chunk), &rows, error) &&
+    return mark(stream, slot, RP_STAMP_UPLOAD) && rp_cuda_upload_chunk(chunk, &slot->rows, error) &&
+           mark(stream, slot, RP_STAMP_COMPUTE);
+}
+
+/* Queues all of a chunk's work that is not yet queued. */
+static bool launch(struct rp_cuda_stream *stream, struct slot *slot)
+{
+    struct rp_chunk *chunk = slot->chunk;
+    struct rp_error *error = &chunk->error;
+    if (!slot->begun)
+        begin(stream, slot);
+    return error->code == RP_OK && rp_cuda_compute(rp_cuda_program_of(chunk), &slot->rows, error) &&
            mark(stream, slot, RP_STAMP_DOWNLOAD) &&
-           rp_cuda_download(&chunk->result, rp_chunk_result_type(plan), rows.data, stream->handle, error) &&
+           rp_cuda_download(&chunk->result, rp_chunk_result_type(chunk->program->plan), slot->rows.data,
+                            stream->handle, error) &&
            mark(stream, slot, RP_STAMP_END);
 }
 
@@ -134,7 +147,8 @@ static void await(struct rp_cuda_stream *stream, struct slot *slot, const struct
 static void launch_next(struct rp_cuda_stream *stream)
 {
     struct slot *slot = slot_at(stream, stream->launched);
-    slot->follows = stream->retired < stream->launched;
+    if (!slot->begun)
+        slot->follows = stream->retired < stream->launched;
     pthread_mutex_unlock(&stream->lock);
     launch(stream, slot);
     pthread_mutex_lock(&stream->lock);
@@ -202,12 +216,15 @@ void rp_cuda_stream_submit(struct rp_cuda_stream *stream, struct rp_chunk *chunk
     pthread_mutex_lock(&stream->lock);
     struct slot *slot = slot_at(stream, stream->submitted);
     slot->chunk = chunk;
-    /* A fused chunk takes fewer microseconds to launch than the thread takes to wake. */
-    if (stream->launched == stream->submitted && rp_cuda_program_of(chunk)->is_one_kernel &&
-        is_prompt(stream, chunk)) {
+    slot->begun = false;
+    /* The upload runs while the thread wakes. So does a fused kernel, which is always quick to launch. */
+    if (stream->launched == stream->submitted && is_prompt(stream, chunk)) {
         slot->follows = stream->retired < stream->launched;
-        launch(stream, slot);
-        stream->launched++;
+        begin(stream, slot);
+        if (rp_cuda_program_of(chunk)->is_one_kernel) {
+            launch(stream, slot);
+            stream->launched++;
+        }
     }
     stream->submitted++;
     pthread_cond_signal(&stream->changed);

@@ -6,6 +6,8 @@
  */
 #define MOST_BATCH_BYTES (4 * RP_MIB)
 
+#define LONG_ROW_BYTES RP_MIB
+
 /* Transforms that no program uses are kept up to this number, and up to this fraction of the budget. */
 #define MOST_IDLE 64
 #define IDLE_SHARE 8
@@ -25,64 +27,72 @@ static uint64_t row_bytes(const struct rp_cuda_transform *transform)
     return transform->length * (transform->is_double ? sizeof(cufftDoubleComplex) : sizeof(cufftComplex));
 }
 
-static bool configure(struct rp_cuda_memory *memory, struct rp_cuda_transform *transform,
-                      struct rp_error *error)
+static bool add_lane(struct rp_cuda_memory *memory, struct rp_cuda_transform *transform,
+                     struct rp_error *error)
 {
+    struct rp_cuda_lane *lane = &transform->lanes[transform->lane_count];
+    *lane = (struct rp_cuda_lane){.lock = PTHREAD_MUTEX_INITIALIZER};
+    if (!check(cufftCreate(&lane->handle), "start", error))
+        return false;
+    transform->lane_count++;
+
     long long length = (long long)transform->length;
     size_t work_bytes;
-    if (!check(cufftSetAutoAllocation(transform->handle, false), "plan", error) ||
-        !check(cufftMakePlanMany64(transform->handle, 1, &length, NULL, 1, length, NULL, 1, length,
+    if (!check(cufftSetAutoAllocation(lane->handle, false), "plan", error) ||
+        !check(cufftMakePlanMany64(lane->handle, 1, &length, NULL, 1, length, NULL, 1, length,
                                    transform->is_double ? CUFFT_Z2Z : CUFFT_C2C, (long long)transform->batch,
                                    &work_bytes),
                "plan", error))
         return false;
-    transform->work_bytes = work_bytes;
+    transform->work_bytes = rp_max(transform->work_bytes, work_bytes);
 
     /* cuFFT does not say what its tables take. The largest are Bluestein's, of about one row's work area. */
     const uint64_t table_bytes = work_bytes / transform->batch;
     if (!rp_cuda_reserve(memory, table_bytes, RP_CUDA_KEPT, error))
         return false;
-    transform->table_bytes = table_bytes;
-    return rp_cuda_check(cudaEventCreateWithFlags(&transform->last_run, cudaEventDisableTiming),
-                         "create an event", error);
+    transform->table_bytes += table_bytes;
+    return rp_cuda_check(cudaEventCreateWithFlags(&lane->last_run, cudaEventDisableTiming), "create an event",
+                         error);
 }
 
 static void destroy(struct rp_cuda_transforms *cache, struct rp_cuda_transform *transform)
 {
-    cufftDestroy(transform->handle);
-    if (transform->last_run)
-        cudaEventDestroy(transform->last_run);
+    for (struct rp_cuda_lane *lane = transform->lanes; lane < transform->lanes + transform->lane_count;
+         lane++) {
+        cufftDestroy(lane->handle);
+        if (lane->last_run)
+            cudaEventDestroy(lane->last_run);
+        pthread_mutex_destroy(&lane->lock);
+    }
     rp_cuda_unreserve(cache->memory, transform->table_bytes, RP_CUDA_KEPT);
-    pthread_mutex_destroy(&transform->lock);
     free(transform);
 }
 
 static struct rp_cuda_transform *make(struct rp_cuda_transforms *cache, uint64_t length, bool is_double,
                                       struct rp_error *error)
 {
-    struct rp_cuda_transform *transform = malloc(sizeof *transform);
+    struct rp_cuda_transform *transform =
+        malloc(sizeof *transform + cache->tracks * sizeof *transform->lanes);
     if (!transform) {
         rp_out_of_memory(error);
         return NULL;
     }
     *transform = (struct rp_cuda_transform){.length = length, .is_double = is_double, .users = 1};
     transform->batch = rp_max(cache->batch_bytes / row_bytes(transform), 1);
-    if (!check(cufftCreate(&transform->handle), "start", error)) {
-        free(transform);
-        return NULL;
-    }
-    pthread_mutex_init(&transform->lock, NULL);
-    if (!configure(cache->memory, transform, error)) {
-        destroy(cache, transform);
-        return NULL;
-    }
+    const unsigned lanes = row_bytes(transform) <= LONG_ROW_BYTES ? cache->tracks : 1;
+    while (transform->lane_count < lanes)
+        if (!add_lane(cache->memory, transform, error)) {
+            destroy(cache, transform);
+            return NULL;
+        }
     return transform;
 }
 
 void rp_cuda_transforms_init(struct rp_cuda_transforms *cache, struct rp_cuda_memory *memory,
-                             uint64_t chunk_bytes)
+                             uint64_t chunk_bytes, unsigned tracks)
 {
     cache->memory = memory;
+    cache->tracks = tracks;
     cache->batch_bytes = rp_min(chunk_bytes, MOST_BATCH_BYTES);
     pthread_mutex_init(&cache->lock, NULL);
     rp_list_init(&cache->all);
@@ -171,25 +181,25 @@ uint64_t rp_cuda_transform_bytes(const struct rp_cuda_transform *transform, uint
     return rp_round_up(rows, transform->batch) * row_bytes(transform);
 }
 
-static bool run_batch(const struct rp_cuda_transform *transform, int direction, void *data,
-                      struct rp_error *error)
+static bool run_batch(cufftHandle handle, bool is_double, int direction, void *data, struct rp_error *error)
 {
-    return check(transform->is_double ? cufftExecZ2Z(transform->handle, data, data, direction)
-                                      : cufftExecC2C(transform->handle, data, data, direction),
+    return check(is_double ? cufftExecZ2Z(handle, data, data, direction)
+                           : cufftExecC2C(handle, data, data, direction),
                  "run", error);
 }
 
 bool rp_cuda_transform_run(struct rp_cuda_transform *transform, int direction, void *data, uint64_t rows,
-                           void *work, cudaStream_t stream, struct rp_error *error)
+                           void *work, unsigned track, cudaStream_t stream, struct rp_error *error)
 {
-    pthread_mutex_lock(&transform->lock);
-    bool ok =
-        rp_cuda_check(cudaStreamWaitEvent(stream, transform->last_run, 0), "order a transform", error) &&
-        check(cufftSetStream(transform->handle, stream), "take a stream", error) &&
-        check(cufftSetWorkArea(transform->handle, work), "take a work area", error);
+    struct rp_cuda_lane *lane = &transform->lanes[track % transform->lane_count];
+    pthread_mutex_lock(&lane->lock);
+    bool ok = rp_cuda_check(cudaStreamWaitEvent(stream, lane->last_run, 0), "order a transform", error) &&
+              check(cufftSetStream(lane->handle, stream), "take a stream", error) &&
+              check(cufftSetWorkArea(lane->handle, work), "take a work area", error);
     for (uint64_t row = 0; ok && row < rows; row += transform->batch)
-        ok = run_batch(transform, direction, (char *)data + row * row_bytes(transform), error);
-    ok = ok && rp_cuda_check(cudaEventRecord(transform->last_run, stream), "order a transform", error);
-    pthread_mutex_unlock(&transform->lock);
+        ok = run_batch(lane->handle, transform->is_double, direction,
+                       (char *)data + row * row_bytes(transform), error);
+    ok = ok && rp_cuda_check(cudaEventRecord(lane->last_run, stream), "order a transform", error);
+    pthread_mutex_unlock(&lane->lock);
     return ok;
 }

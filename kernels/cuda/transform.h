@@ -10,6 +10,14 @@
 #include "common/list.h"
 #include "kernels/cuda/memory.h"
 
+/* One of cuFFT's plans. Streams that share it take turns: on the host by the lock, and on the GPU by the
+ * event. */
+struct rp_cuda_lane {
+    pthread_mutex_t lock;
+    cudaEvent_t last_run;
+    cufftHandle handle;
+};
+
 struct rp_cuda_transform {
     uint64_t length, batch;
     bool is_double;
@@ -19,21 +27,22 @@ struct rp_cuda_transform {
     struct rp_link link;
     unsigned users;
 
-    /* Streams take turns: on the host by the lock, and on the GPU by the event. */
-    pthread_mutex_t lock;
-    cudaEvent_t last_run;
-    cufftHandle handle;
+    /* One for each stream, so that no chunk waits for a later one. A long row's tables are large, so it has
+     * one for all. */
+    unsigned lane_count;
+    struct rp_cuda_lane lanes[];
 };
 
 struct rp_cuda_transforms {
     struct rp_cuda_memory *memory;
     uint64_t batch_bytes;
+    unsigned tracks;
     pthread_mutex_t lock;
     struct rp_link all; /* the least recently released first */
 };
 
 void rp_cuda_transforms_init(struct rp_cuda_transforms *cache, struct rp_cuda_memory *memory,
-                             uint64_t chunk_bytes);
+                             uint64_t chunk_bytes, unsigned tracks);
 void rp_cuda_transforms_destroy(struct rp_cuda_transforms *cache);
 
 /* Slow unless the cache has it. */
@@ -47,4 +56,4 @@ uint64_t rp_cuda_transform_bytes(const struct rp_cuda_transform *transform, uint
 
 /* `direction` is CUFFT_FORWARD or CUFFT_INVERSE. */
 bool rp_cuda_transform_run(struct rp_cuda_transform *transform, int direction, void *data, uint64_t rows,
-                           void *work, cudaStream_t stream, struct rp_error *error);
+                           void *work, unsigned track, cudaStream_t stream, struct rp_error *error);
