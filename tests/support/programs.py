@@ -107,12 +107,12 @@ class Daemon:
         descriptor = self._log.fileno()
         return os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="replace")
 
-    def wait_for_log(self, pattern: str) -> re.Match[str]:
+    def wait_for_log(self, pattern: str, times: int = 1) -> re.Match[str]:
         deadline = time.monotonic() + PATIENCE_S
         while True:
             may_yet = self.running and time.monotonic() < deadline
-            if match := re.search(pattern, self.log()):
-                return match
+            if len(matches := list(re.finditer(pattern, self.log()))) >= times:
+                return matches[times - 1]
             assert may_yet, f"rowpiped (exit status {self.process.poll()}) never logged {pattern!r}:\n{self.log()}"
             time.sleep(0.002)
 

@@ -69,7 +69,7 @@ def reload(daemon, outcome):
     """Sends SIGHUP, and waits for one more line about it."""
     seen = daemon.log().count(outcome)
     os.kill(daemon.pid, signal.SIGHUP)
-    daemon.wait_for_log(f"(?s)(.*?{outcome}){{{seen + 1}}}")
+    daemon.wait_for_log(outcome, seen + 1)
 
 
 class TestBeyondLoopback:

@@ -26,7 +26,7 @@ def start_faulty(start_daemon):
 
 def arm(daemon, fault):
     os.kill(daemon.pid, fault)
-    daemon.wait_for_log(f"(?s)(.*?fault armed){{{daemon.log().count('ready on')}}}")
+    daemon.wait_for_log("fault armed", daemon.log().count("ready on"))
 
 
 def provoke(daemon, fault):
@@ -87,7 +87,7 @@ def test_the_probe_itself_finds_a_fault(start_faulty, fault, why):
         assert why in text
     except ConnectionError:
         assert fault == STICKY  # the restart came before the answer
-    daemon.wait_for_log(r"(?s)ready on.*ready on")
+    daemon.wait_for_log("ready on", 2)
     assert get(daemon, "/readyz")[0] == 200
 
 
