@@ -1,4 +1,5 @@
 /* Interprets map's program. Each instruction runs over a whole block, which pays for looking it up. */
+#include "kernels/cpu/polar.h"
 #include "kernels/cpu/wide.h"
 
 #if RP_LANES > 1 && defined(__x86_64__)
@@ -33,7 +34,6 @@ UNARY(log)
 UNARY(log10)
 BINARY(pow)
 BINARY(atan2)
-BINARY(hypot)
 
 /* A value on the stack. A pitch of 0 makes one vector serve the whole block, so constants cost nothing. */
 struct entry {
@@ -98,7 +98,7 @@ static void apply(enum rp_opcode opcode, struct entry first, struct entry second
         CASE(RP_MAP_MIN, choose(is_nan(a), a, smaller(a, b)));
         CASE(RP_MAP_MAX, choose(is_nan(a), a, larger(a, b)));
         CASE(RP_MAP_ATAN2, vector_atan2(a, b));
-        CASE(RP_MAP_HYPOT, vector_hypot(a, b));
+        CASE(RP_MAP_HYPOT, magnitude((cvec){a, b})); /* exact beside 0, unlike libmvec's */
     default:
         __builtin_unreachable();
     }
