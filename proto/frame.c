@@ -69,8 +69,8 @@ static bool check_known(const ProtobufCMessage *message, struct rp_error *error)
         return rp_fail(error, RP_PROTOCOL, "%s has no field %" PRIu32 " in this release", type->short_name,
                        message->unknown_fields[0].tag);
 
-    for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields;
-         field++) {
+    for (unsigned each = 0; each < type->n_fields; each++) {
+        const ProtobufCFieldDescriptor *field = &type->fields[each];
         const void *values = (const char *)message + field->offset;
         const void *quantifier = (const char *)message + field->quantifier_offset;
         size_t count = 1;
