@@ -87,4 +87,5 @@ executable('rowpipe', cli_sources, dependencies: cli_deps)
 
 # tests
 subdir('tests/unit')
+subdir('tests/fuzz')
 

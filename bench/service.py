@@ -173,8 +173,8 @@ def recover_once(context: Context) -> tuple[str, float, str]:
         job.check()
         struck, ready = logged_at(daemon, "beyond use"), logged_at(daemon, "ready on")
     story = (
-        f"The error came {max(0, struck - called):.3f} s into the call; ready {ready - struck:.3f} s later, and the result "
-        f"after another {answered - ready:.3f} s; the caller saw {failures} failures"
+        f"The error came {max(0, struck - called):.3f} s into the call; ready {ready - struck:.3f} s later, "
+        f"and the result after another {answered - ready:.3f} s; the caller saw {failures} failures"
     )
     return daemon.device, answered - struck, story
 

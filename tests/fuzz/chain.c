@@ -1,0 +1,225 @@
+/* A chain is refused with a reason, or becomes a plan that a device can trust and that its own steps' text
+ * makes again. The input is three parts, ended by semicolons:
+ *
+ *     TYPE PRECISION LENGTH; the chain of the preset "mine"; the chain
+ */
+#include <math.h>
+
+#include "common/text.h"
+#include "common/util.h"
+#include "kernels/chain/fusion.h"
+#include "kernels/chain/planner.h"
+#include "tests/fuzz/fuzz.h"
+
+enum { ROWS = 6, MOST_STEPS = 64 };
+
+static bool lies_within(struct rp_slice slice, uint64_t length)
+{
+    return slice.count && slice.stride && slice.first < length &&
+           slice.count - 1 <= (length - 1 - slice.first) / slice.stride;
+}
+
+static bool same_form(const struct rp_form *a, const struct rp_form *b)
+{
+    return a->length == b->length && a->is_complex == b->is_complex && a->start == b->start &&
+           a->step == b->step && a->named == b->named && a->scalar == b->scalar && a->totalled == b->totalled;
+}
+
+static void check_form(const struct rp_form *form)
+{
+    REQUIRE(form->length >= 1 && (!form->scalar || form->length == 1));
+    REQUIRE(isfinite(form->start) && isfinite(form->step) && form->step > 0);
+    for (size_t column = 0; form->named && column < form->length; column++)
+        REQUIRE(column < RP_MAX_COLUMNS && form->names[column]);
+}
+
+/* Devices run it with no check of their stack. */
+static void check_map(const struct rp_map *map)
+{
+    unsigned stacked = 0;
+    bool reads_row = false;
+    REQUIRE(map->count <= RP_MAP_MOST_INSTRUCTIONS && map->depth <= RP_MAP_MOST_DEPTH);
+    for (unsigned i = 0; i < map->count; i++) {
+        const enum rp_opcode opcode = map->instructions[i].opcode;
+        const unsigned taken = (opcode >= RP_MAP_FIRST_UNARY) + (opcode >= RP_MAP_FIRST_BINARY);
+        REQUIRE(opcode <= RP_MAP_HYPOT && stacked >= taken);
+        stacked = stacked - taken + 1;
+        REQUIRE(stacked <= map->depth);
+        reads_row |= opcode == RP_MAP_ROW;
+    }
+    REQUIRE(stacked == 1 && map->reads_row == reads_row);
+}
+
+static void check_use(const struct rp_plan *plan, const struct rp_step *step, const struct rp_use *use)
+{
+    if (use->source != RP_SHARED && use->source != RP_STREAMED)
+        return;
+    REQUIRE(use->index < plan->operand_count);
+    const struct rp_plan_operand *operand = &plan->operands[use->index];
+    REQUIRE(use->is_complex == rp_type_is_complex(operand->type));
+    REQUIRE(use->length ==
+            (use->source == RP_SHARED ? operand->rows * operand->columns : operand->streamed_length));
+    if (step->kernel == RP_KERNEL_MATMUL)
+        REQUIRE(operand->rows == step->in.length && operand->columns == step->out.length);
+    else if (step->kernel == RP_KERNEL_LUT)
+        REQUIRE(use->length >= 2 && !use->is_complex && step->lut.low < step->lut.high);
+    else
+        REQUIRE(use->length == 1 || use->length == step->in.length);
+}
+
+static void check_step(const struct rp_plan *plan, const struct rp_step *step)
+{
+    REQUIRE(!step->in.totalled);
+    check_form(&step->out);
+    check_use(plan, step, &step->operand);
+    check_use(plan, step, &step->weights);
+    if (step->kernel != RP_KERNEL_NONE)
+        REQUIRE(plan->widest_bytes == UINT64_MAX ||
+                step->out.length <= plan->widest_bytes / rp_type_size(rp_form_type(plan, &step->out)));
+    switch (step->kernel) {
+    case RP_KERNEL_SLICE:
+    case RP_KERNEL_KEEP:
+        REQUIRE(lies_within(step->slice, step->in.length));
+        break;
+    case RP_KERNEL_RFFT:
+    case RP_KERNEL_FFT:
+    case RP_KERNEL_IFFT:
+    case RP_KERNEL_IRFFT:
+        REQUIRE(step->transform.n >= 1);
+        REQUIRE(step->out.length ==
+                (step->kernel == RP_KERNEL_RFFT ? step->transform.n / 2 + 1 : step->transform.n));
+        break;
+    case RP_KERNEL_PICK:
+        for (size_t column = 0; column < step->out.length; column++)
+            REQUIRE(step->pick.columns[column] < step->in.length);
+        break;
+    case RP_KERNEL_PHASEFIT:
+        REQUIRE(step->in.is_complex && step->in.length >= 2 && step->phasefit.around <= step->in.length);
+        break;
+    case RP_KERNEL_STENCIL:
+        REQUIRE(step->stencil.origin < step->stencil.count && step->stencil.count <= RP_MAX_TAPS);
+        REQUIRE(step->stencil.origin <= plan->halo.before);
+        REQUIRE(step->stencil.count - 1 - step->stencil.origin <= plan->halo.after);
+        break;
+    case RP_KERNEL_MAP:
+        check_map(step->map);
+        REQUIRE(plan->row_order_matters || !step->map->reads_row);
+        break;
+    default:
+        REQUIRE(step->kernel < RP_KERNEL_END);
+    }
+}
+
+static void check_plan(const struct rp_plan *plan)
+{
+    REQUIRE(plan->step_count >= 1 && plan->step_count <= MOST_STEPS);
+    REQUIRE(plan->steps[0].in.length == plan->load.length &&
+            lies_within(plan->load.slice, plan->load.length));
+    for (size_t i = 0; i < plan->step_count; i++) {
+        check_step(plan, &plan->steps[i]);
+        REQUIRE(same_form(&plan->steps[i].out,
+                          i + 1 < plan->step_count ? &plan->steps[i + 1].in : &plan->result));
+    }
+    REQUIRE(plan->result.totalled == (plan->total != RP_NO_TOTAL));
+
+    struct rp_fusion fusion;
+    if (rp_fusion_of(plan, &fusion)) {
+        const uint64_t n = fusion.rfft->transform.n;
+        REQUIRE(n >= RP_FUSED_SHORTEST && n <= RP_FUSED_LONGEST && !(n & (n - 1)) &&
+                plan->load.slice.count <= n);
+        REQUIRE(lies_within(fusion.bins, n / 2 + 1));
+    }
+}
+
+/* What `explain` shows, with the presets written out, is the same chain. */
+static void check_written_out(const struct rp_plan *plan, struct rp_plan_request request)
+{
+    char *chain;
+    size_t size;
+    FILE *out = open_memstream(&chain, &size);
+    REQUIRE(out);
+    for (size_t i = 0; i < plan->step_count; i++)
+        fprintf(out, "%s%s", i ? " | " : "", plan->steps[i].text);
+    REQUIRE(fclose(out) == 0);
+
+    struct rp_error error;
+    request.chain = chain;
+    request.presets = NULL;
+    struct rp_plan *again = rp_plan_make(&request, &error);
+    REQUIRE(again && again->step_count == plan->step_count && again->operand_count == plan->operand_count);
+    REQUIRE(rp_plans_agree(plan, again));
+    for (size_t i = 0; i < plan->step_count; i++) {
+        const struct rp_step *a = &plan->steps[i], *b = &again->steps[i];
+        REQUIRE(a->kernel == b->kernel && !strcmp(a->text, b->text) && same_form(&a->out, &b->out));
+    }
+    rp_plan_free(again);
+    free(chain);
+}
+
+static void try_chain(struct rp_plan_request request)
+{
+    const uint64_t length = request.length;
+    const struct rp_offer operands[] = {
+        {"row", RP_F32, {1, {length}}, true},
+        {"bins", RP_C64, {1, {length / 2 + 1}}, true},
+        {"table", RP_U8, {1, {256}}, true},
+        {"matrix", RP_F64, {2, {length, 3}}, true},
+        {"one", RP_I16, {0, {0}}, true},
+        {"empty", RP_F32, {2, {length, 0}}, true},
+        {"each", RP_F32, {2, {ROWS, length}}, false},
+        {"value", RP_C128, {2, {ROWS, 1}}, false},
+    };
+    /* One that is not kept must be used, so it is offered only to a chain that seems to name it. */
+    struct rp_offer offers[RP_COUNT(operands)];
+    for (const struct rp_offer *offer = operands; offer < operands + RP_COUNT(operands); offer++)
+        if (offer->kept || strstr(request.chain, offer->name))
+            offers[request.offer_count++] = *offer;
+    request.offers = offers;
+
+    struct rp_error error = {0};
+    struct rp_plan *plan = rp_plan_make(&request, &error);
+    if (!plan) {
+        require_refusal(&error, RP_INVALID);
+        return;
+    }
+    check_plan(plan);
+    check_written_out(plan, request);
+    rp_plan_free(plan);
+}
+
+/* The next part, in a block of its own. */
+static char *take_part(char **rest, const char *ends)
+{
+    const char *part = *rest ? strsep(rest, ends) : "";
+    return text_of(part, strlen(part));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    char *text = text_of(data, size), *rest = text;
+    char *numbers = take_part(&rest, ";"), *mine = take_part(&rest, ";"), *chain = take_part(&rest, "");
+
+    struct rp_presets presets = {0};
+    struct rp_error error = {0};
+    REQUIRE(rp_presets_add(&presets, "spectrum", "dc | rfft | abs", &error));
+    if (!rp_presets_add(&presets, "mine", mine, &error)) {
+        require_refusal(&error, RP_INVALID);
+        REQUIRE(presets.count == 1);
+    }
+
+    char *at = numbers;
+    struct rp_plan_request request = {
+        .chain = chain, .max_steps = MOST_STEPS, .presets = &presets, .axis = 1};
+    request.type = (enum rp_type)(RP_BOOL + (strtoull(at, &at, 10) - RP_BOOL) % (RP_TYPE_END - RP_BOOL));
+    request.precision = (enum rp_precision)(strtoull(at, &at, 10) % (RP_DOUBLE + 1));
+    request.length = strtoull(at, &at, 10) % (UINT64_C(1) << 56); /* so that every array's size fits */
+    request.shape = (struct rp_shape){2, {ROWS, request.length}};
+    try_chain(request);
+
+    rp_presets_clear(&presets);
+    free(chain);
+    free(mine);
+    free(numbers);
+    free(text);
+    return 0;
+}

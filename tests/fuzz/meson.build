@@ -1,0 +1,10 @@
+# These link only with clang, in the build that `./dev fuzz` makes. Each has a folder in seeds/.
+fuzzers = {
+  'frame': proto_dep,
+  'chain': chain_dep,
+  'npy': declare_dependency(sources: files('../../client/cli/formats/npy_header.c'), dependencies: common_dep),
+}
+
+foreach name, dependency : fuzzers
+  executable('fuzz-' + name, name + '.c', dependencies: dependency, link_args: '-fsanitize=fuzzer', build_by_default: false)
+endforeach
