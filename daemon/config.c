@@ -168,14 +168,19 @@ struct reading {
     int line, refused_line;
 };
 
-/* inih would take an indented line for more of the value before it. */
+/* inih would take an indented line for more of the value before it, and the end of a long line for another.
+ */
 static char *read_line(char *line, int size, void *context)
 {
     struct reading *reading = context;
     reading->line++;
-    if (reading->refused_line || fscanf(reading->file, "%*[ \t]") == EOF)
+    if (reading->refused_line || fscanf(reading->file, "%*[ \t]") == EOF || !fgets(line, size, reading->file))
         return NULL;
-    return fgets(line, size, reading->file);
+    if (strchr(line, '\n') || feof(reading->file))
+        return line;
+    rp_error_set(reading->error, RP_INVALID, "a line may have at most %d bytes", size - 2);
+    reading->refused_line = reading->line;
+    return NULL;
 }
 
 static int take_setting(void *context, const char *section, const char *key, const char *value)
@@ -194,7 +199,8 @@ static bool read_file(struct rp_config *config, FILE *file, const char *path, st
     struct reading reading = {.config = config, .error = error, .file = file};
     if (!reading.file)
         return rp_fail(error, RP_INVALID, "%s: %s", path, strerror(errno));
-    const int bad_line = ini_parse_stream(read_line, &reading, take_setting, &reading);
+    const int unparsed_line = ini_parse_stream(read_line, &reading, take_setting, &reading);
+    const int bad_line = unparsed_line ? unparsed_line : reading.refused_line;
     const int read_error = ferror(reading.file) ? errno : 0;
     fclose(reading.file);
 
@@ -203,7 +209,7 @@ static bool read_file(struct rp_config *config, FILE *file, const char *path, st
     if (!bad_line)
         return true;
     if (bad_line != reading.refused_line)
-        rp_error_set(error, RP_INVALID, "expected [SECTION] or KEY = VALUE, in a line of under 200 bytes");
+        rp_error_set(error, RP_INVALID, "expected [SECTION] or KEY = VALUE");
     rp_error_prefix(error, "%s:%d: ", path, bad_line);
     return false;
 }

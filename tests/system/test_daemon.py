@@ -134,6 +134,8 @@ def test_a_bad_setting_exits_2_and_says_why(rowpiped, arguments, cause):
         ("[limits]\n  jobs = many\n", ':2: limits.jobs cannot be "many"'),
         ("[limits]\njobs\nworse = 2\n", ":2: expected [SECTION] or KEY = VALUE"),
         ("jobs = 2\n", ':1: no setting "jobs"'),
+        pytest.param(f"[limits]\n{'#' * 199}jobs = 2\n", ":2: a line may have at most", id="long-comment"),
+        pytest.param(f"[presets]\n{'p = abs':199}| sum\n", ":2: a line may have at most", id="long-preset"),
     ],
 )
 def test_a_mistake_in_the_file_is_named_by_line(rowpiped, tmp_path, text, cause):
