@@ -12,7 +12,7 @@ struct rp_job_chunk;
  * called from deep inside the engine, and must not call back into it. */
 struct rp_front {
     void (*accepted)(struct rp_client *client, const struct rp_job *job);
-    /* In row order. The chunk is now the front's, until rp_chunk_free. */
+    /* In row order. If it has result_bytes, the chunk is now the front's, until rp_chunk_free. */
     void (*result)(struct rp_client *client, const struct rp_job *job, struct rp_job_chunk *chunk);
     /* The job is about to be freed. */
     void (*ended)(struct rp_client *client, const struct rp_job *job);

@@ -60,10 +60,15 @@ static void cut_ahead(struct rp_job *job)
         cut(job, rp_min(job->chunk_rows, job->end_row - job->next_row));
 }
 
+/* With nothing to send, the slot goes back at once. So a job that has run in place holds nothing that it
+ * could be evicted for, which would turn its success into a call for a retry. */
 static void hand_over(struct rp_job *job, struct rp_job_chunk *chunk)
 {
+    const bool empty = !chunk->result_bytes;
     chunk->with_front_ns = rp_now_ns();
     job->client->front->result(job->client, job, chunk);
+    if (empty)
+        rp_chunk_free(chunk);
 }
 
 /* Chunks finish in any order, and leave in row order. */

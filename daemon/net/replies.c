@@ -115,7 +115,7 @@ void rp_reply_result(struct rp_outbox *outbox, const struct rp_job *job, struct 
     Rowpipe__Rows rows = ROWPIPE__ROWS__INIT;
     rows.first = chunk->first_row;
     rows.count = chunk->rows;
-    SEND(outbox, job->id, RESULT, result, &rows, chunk);
+    SEND(outbox, job->id, RESULT, result, &rows, chunk->result_bytes ? chunk : NULL);
 }
 
 static void send_status(struct rp_outbox *outbox, uint64_t id, const struct rp_error *error,
