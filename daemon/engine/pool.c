@@ -52,7 +52,7 @@ static struct rp_zone *zone_for(struct rp_pool *pool, const struct rp_slot *slot
 
 static struct rp_zone *zone_holding(struct rp_pool *pool, const struct rp_slot *slot)
 {
-    return slot->data < pool->reserve.end ? &pool->reserve : &pool->general;
+    return rp_zone_has(&pool->reserve, slot) ? &pool->reserve : &pool->general;
 }
 
 static void ask_for_room(struct rp_zone *zone)
@@ -137,9 +137,9 @@ void rp_pool_give(struct rp_pool *pool, struct rp_slot *slot)
     pthread_mutex_unlock(&pool->lock);
 }
 
-void rp_pool_offer_hold(struct rp_pool *pool, struct rp_hold *hold, const struct rp_slot *slot)
+void rp_pool_offer_hold(struct rp_pool *pool, struct rp_hold *hold)
 {
-    struct rp_zone *zone = hold->zone = zone_holding(pool, slot);
+    struct rp_zone *zone = hold->zone;
     pthread_mutex_lock(&pool->lock);
     struct rp_link *later = &zone->holds;
     while (later->previous != &zone->holds &&

@@ -31,7 +31,13 @@ struct rp_slot {
     struct rp_letter *granted;
 };
 
-/* A slot that has waited too long on its peer. Its letter is posted if another slot needs the room. */
+static inline bool rp_zone_has(const struct rp_zone *zone, const struct rp_slot *slot)
+{
+    return slot->data >= zone->begin && slot->data < zone->end;
+}
+
+/* A slot that has waited too long on its peer. Its letter is posted if another slot needs room in its zone.
+ */
 struct rp_hold {
     uint64_t since_ns;
     struct rp_letter letter;
@@ -54,7 +60,7 @@ bool rp_pool_withdraw(struct rp_pool *pool, struct rp_slot *slot);
 
 void rp_pool_give(struct rp_pool *pool, struct rp_slot *slot);
 
-void rp_pool_offer_hold(struct rp_pool *pool, struct rp_hold *hold, const struct rp_slot *slot);
+void rp_pool_offer_hold(struct rp_pool *pool, struct rp_hold *hold);
 
 /* False if it is too late: the letter is on its way. */
 bool rp_pool_withdraw_hold(struct rp_pool *pool, struct rp_hold *hold);

@@ -7,7 +7,7 @@
 struct frame {
     struct rp_link link;
     uint64_t id;
-    bool retractable;           /* a result or a status */
+    bool retractable;           /* a payload or a status */
     struct rp_job_chunk *chunk; /* NULL if the payload is nothing, or zeros */
     uint64_t payload_bytes;
     size_t head_bytes;
@@ -124,11 +124,11 @@ ssize_t rp_outbox_flush(struct rp_outbox *outbox, struct rp_channel *channel)
     return outbox->broken ? -1 : total;
 }
 
-const struct rp_job_chunk *rp_outbox_oldest_slot(const struct rp_outbox *outbox)
+const struct rp_job_chunk *rp_outbox_oldest_slot(const struct rp_outbox *outbox, const struct rp_zone *zone)
 {
     for (const struct rp_link *link = outbox->frames.next; link != &outbox->frames; link = link->next) {
         const struct frame *frame = RP_CONTAINER(link, const struct frame, link);
-        if (frame->chunk)
+        if (frame->chunk && rp_zone_has(zone, &frame->chunk->slot))
             return frame->chunk;
     }
     return NULL;

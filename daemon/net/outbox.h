@@ -24,8 +24,8 @@ void rp_outbox_add(struct rp_outbox *outbox, const Rowpipe__Reply *reply, struct
 /* Writes what the socket will take. Returns the bytes written, or -1 if the connection is lost. */
 ssize_t rp_outbox_flush(struct rp_outbox *outbox, struct rp_channel *channel);
 
-/* The first chunk whose result is waiting, or NULL. */
-const struct rp_job_chunk *rp_outbox_oldest_slot(const struct rp_outbox *outbox);
+/* The first chunk whose result is waiting in this zone of the pool, or NULL. */
+const struct rp_job_chunk *rp_outbox_oldest_slot(const struct rp_outbox *outbox, const struct rp_zone *zone);
 
 /* Takes back a job's results, which frees their slots, and its status. A result that may have begun to leave
  * is finished with zeros, so the caller must see that a status of failure follows. */

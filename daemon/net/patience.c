@@ -15,11 +15,12 @@ static const struct rp_error evicted = {
     "the job kept its room in the pool waiting on the client for over a second, while others needed it"};
 
 /* The chunk that has waited longest for the peer to send its rows or to read its result, or NULL. */
-static const struct rp_job_chunk *longest_held(const struct rp_connection *connection)
+static const struct rp_job_chunk *longest_held(const struct rp_holding *holding)
 {
+    const struct rp_connection *connection = holding->connection;
     const struct rp_job_chunk *in = connection->client.intake.chunk,
-                              *out = rp_outbox_oldest_slot(&connection->outbox);
-    if (!in || in->stage != RP_FILLING)
+                              *out = rp_outbox_oldest_slot(&connection->outbox, holding->hold.zone);
+    if (!in || in->stage != RP_FILLING || !rp_zone_has(holding->hold.zone, &in->slot))
         return out;
     return out && out->with_front_ns < in->with_front_ns ? out : in;
 }
@@ -41,38 +42,43 @@ static void evict(struct rp_connection *connection, const struct rp_job_chunk *c
 
 static void room_wanted(struct rp_letter *letter)
 {
-    struct rp_connection *connection = RP_CONTAINER(letter, struct rp_connection, patience.hold.letter);
-    struct rp_patience *patience = &connection->patience;
-    const struct rp_job_chunk *chunk = longest_held(connection);
-    if (chunk && chunk->with_front_ns == patience->hold.since_ns && !connection->closing)
+    struct rp_holding *holding = RP_CONTAINER(letter, struct rp_holding, hold.letter);
+    struct rp_connection *connection = holding->connection;
+    const struct rp_job_chunk *chunk = longest_held(holding);
+    if (chunk && chunk->with_front_ns == holding->hold.since_ns && !connection->closing)
         evict(connection, chunk);
-    patience->holding = false;
-    rp_pool_hold_answered(&connection->client.engine->pool, &patience->hold);
+    holding->offered = false;
+    rp_pool_hold_answered(&connection->client.engine->pool, &holding->hold);
     rp_connection_service(connection);
 }
 
-static bool let_go(struct rp_connection *connection)
+static void init_holding(struct rp_holding *holding, struct rp_connection *connection, struct rp_zone *zone)
 {
-    struct rp_patience *patience = &connection->patience;
-    if (patience->holding && rp_pool_withdraw_hold(&connection->client.engine->pool, &patience->hold))
-        patience->holding = false;
-    return !patience->holding;
+    *holding = (struct rp_holding){
+        .connection = connection,
+        .hold = {.letter = {.mailbox = connection->client.mailbox, .deliver = room_wanted}, .zone = zone},
+    };
+}
+
+static void let_go(struct rp_holding *holding)
+{
+    if (holding->offered && rp_pool_withdraw_hold(&holding->connection->client.engine->pool, &holding->hold))
+        holding->offered = false;
 }
 
 /* Tells the pool of a slot that is overdue. Returns when one next will be. */
-static uint64_t review_hold(struct rp_connection *connection, uint64_t now)
+static uint64_t review_holding(struct rp_holding *holding, uint64_t now)
 {
-    struct rp_patience *patience = &connection->patience;
-    const struct rp_job_chunk *chunk = longest_held(connection);
-    if (!chunk || chunk->with_front_ns != patience->hold.since_ns)
-        let_go(connection);
-    if (!chunk || patience->holding)
+    const struct rp_job_chunk *chunk = longest_held(holding);
+    if (!chunk || chunk->with_front_ns != holding->hold.since_ns)
+        let_go(holding);
+    if (!chunk || holding->offered)
         return NEVER;
     if (now < chunk->with_front_ns + GRACE_NS)
         return chunk->with_front_ns + GRACE_NS;
-    patience->holding = true;
-    patience->hold.since_ns = chunk->with_front_ns;
-    rp_pool_offer_hold(&connection->client.engine->pool, &patience->hold, &chunk->slot);
+    holding->offered = true;
+    holding->hold.since_ns = chunk->with_front_ns;
+    rp_pool_offer_hold(&holding->connection->client.engine->pool, &holding->hold);
     return NEVER;
 }
 
@@ -116,7 +122,8 @@ void rp_patience_init(struct rp_connection *connection, uv_loop_t *loop)
 {
     struct rp_patience *patience = &connection->patience;
     patience->opened_ns = rp_now_ns();
-    patience->hold.letter = (struct rp_letter){.mailbox = connection->client.mailbox, .deliver = room_wanted};
+    init_holding(&patience->general, connection, &connection->client.engine->pool.general);
+    init_holding(&patience->reserve, connection, &connection->client.engine->pool.reserve);
     uv_timer_init(loop, &patience->timer);
 }
 
@@ -127,9 +134,12 @@ void rp_patience_review(struct rp_connection *connection, bool peer_owes, bool m
     if (!peer_owes || moved || !patience->stalled_ns)
         patience->stalled_ns = peer_owes ? now : 0;
 
+    const uint64_t slot_due =
+        rp_min(review_holding(&patience->general, now), review_holding(&patience->reserve, now));
+
     /* A timer that is set too early does no harm, so a busy connection seldom has to touch it. */
     const uint64_t due = rp_min(rp_min(hello_due(connection), progress_due(connection)),
-                                rp_min(review_hold(connection, now), connection->client.next_deadline_ns));
+                                rp_min(slot_due, connection->client.next_deadline_ns));
     if (due == NEVER || (patience->armed_for_ns && patience->armed_for_ns <= due))
         return;
     patience->armed_for_ns = due;
@@ -138,6 +148,9 @@ void rp_patience_review(struct rp_connection *connection, bool peer_owes, bool m
 
 bool rp_patience_end(struct rp_connection *connection)
 {
-    uv_timer_stop(&connection->patience.timer);
-    return let_go(connection);
+    struct rp_patience *patience = &connection->patience;
+    uv_timer_stop(&patience->timer);
+    let_go(&patience->general);
+    let_go(&patience->reserve);
+    return !patience->general.offered && !patience->reserve.offered;
 }

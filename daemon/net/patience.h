@@ -6,13 +6,20 @@
 
 struct rp_connection;
 
+/* There is one for each zone of the pool, or an old slot where nobody waits would shield those in the other.
+ */
+struct rp_holding {
+    struct rp_connection *connection;
+    struct rp_hold hold;
+    bool offered; /* the pool has the hold, or its letter is on the way */
+};
+
 struct rp_patience {
     uv_timer_t timer;
     uint64_t armed_for_ns; /* 0 while it is stopped */
     uint64_t opened_ns;
     uint64_t stalled_ns; /* since when the peer has done nothing that was due; 0 while nothing is */
-    struct rp_hold hold;
-    bool holding; /* the pool has the hold, or its letter is on the way */
+    struct rp_holding general, reserve;
 };
 
 void rp_patience_init(struct rp_connection *connection, uv_loop_t *loop);

@@ -98,32 +98,74 @@ def test_trickling_does_not_keep_a_slot(start_daemon, connect):
     expect_status(clients[0], 2, "BUSY")
 
 
-@pytest.mark.parametrize("rows", [56, 100], ids=["job-has-ended", "job-is-open"])
-def test_unread_results_give_way_and_the_stream_stays_whole(start_daemon, connect, rows):
+class TestUnreadResults:
     """The result of 56 rows is 14 MiB, which is more than a socket holds. Six of them fill the pool."""
-    daemon = start_daemon(engine_pool="128MiB", engine_chunk="16MiB")
-    wide = np.ones((1, 2**16), "f4")
-    whole = wide.tobytes() * 56
 
-    def ask(rows):
+    WIDE = np.ones((1, 2**16), "f4")
+    WHOLE = WIDE.tobytes() * 56
+
+    @pytest.fixture
+    def daemon(self, start_daemon):
+        return start_daemon(engine_pool="128MiB", engine_chunk="16MiB")
+
+    @pytest.fixture
+    def ask(self, daemon, connect):
+        def ask(rows=56, client=None, then=b""):
+            client = client or connect(daemon.address)
+            operand = {"name": "m", "array": {"type": "TYPE_F32", "shape": self.WIDE.shape}}
+            client.send(2, job=job((rows, 1), "matmul @m", operands=[operand]))
+            client.send(2, self.WIDE.tobytes(), operand={"name": "m"})
+            client.socket.sendall(frame(Request(id=2, data={"count": 56}), np.ones(56, "f4").tobytes()) + then)
+            client.expect(2, "acceptance")
+            if then:
+                client.expect(3, "acceptance")
+            client.socket.recv(1, socket.MSG_PEEK)  # its result has begun to leave
+            return client
+
+        return ask
+
+    @pytest.mark.parametrize("rows", [56, 100], ids=["job-has-ended", "job-is-open"])
+    def test_they_give_way_and_the_stream_stays_whole(self, ask, rows):
+        first, *others = [ask(rows) for _ in range(6)]
+        healthy = ask()
+        assert healthy.receive()[1] == self.WHOLE
+        expect_status(healthy, 2, "OK")
+
+        assert len(first.receive()[1]) == len(self.WHOLE)
+        expect_status(first, 2, "BUSY", "while others needed it")
+        check_works(first)
+        assert all(client.receive()[1] == self.WHOLE for client in others)
+
+    def test_an_older_small_slot_does_not_shield_them(self, ask):
+        small = frame(Request(id=3, job=job())) + frame(Request(id=3, data={"count": len(ROWS)}), ROWS.tobytes())
+        first, *_ = [ask(then=small[:-1]) for _ in range(6)]
+        assert ask().receive()[1] == self.WHOLE
+
+        first.receive()
+        expect_status(first, 2, "BUSY", "while others needed it")
+        first.socket.sendall(small[-1:])
+        expect_rows(first, 3, 0, len(ROWS))
+
+    def test_a_job_that_ran_in_place_behind_them_is_never_called_back(self, daemon, connect, ask):
+        """A retry would add to the sum a second time."""
+        addend = np.ones((4096, 64), "f4")
         client = connect(daemon.address)
-        operand = {"name": "m", "array": {"type": "TYPE_F32", "shape": wide.shape}}
-        client.send(2, job=job((rows, 1), "matmul @m", operands=[operand]))
-        client.send(2, wide.tobytes(), operand={"name": "m"})
-        client.send(2, np.ones(56, "f4").tobytes(), data={"count": 56})
-        client.expect(2, "acceptance")
-        client.socket.recv(1, socket.MSG_PEEK)  # its result has begun to leave
-        return client
+        memory = share(client, 7, addend.nbytes)
+        ask(client=client)
+        operand = {"name": "b", "array": {"type": "TYPE_F32", "shape": addend.shape}}
+        places = dict.fromkeys(["input_place", "result_place"], place(0, addend.nbytes))
+        client.send(3, job=job(addend.shape, "add @b", operands=[operand], **places))
+        client.send(3, addend.tobytes(), data={"count": len(addend)})
+        wait_until(daemon, lambda report: report.jobs_done == 2)
+        for _ in range(7):
+            ask()
 
-    first, *others = [ask(rows) for _ in range(6)]
-    healthy = ask(56)
-    assert healthy.receive()[1] == whole
-    expect_status(healthy, 2, "OK")
-
-    assert len(first.receive()[1]) == len(whole)
-    expect_status(first, 2, "BUSY", "while others needed it")
-    check_works(first)
-    assert all(client.receive()[1] == whole for client in others)
+        statuses = {}
+        while len(statuses) < 2:
+            if (reply := client.receive()[0]).HasField("status"):
+                statuses[reply.id] = code_of(reply.status)
+        assert statuses == {2: "BUSY", 3: "OK"}
+        assert memory[:] == addend.tobytes()
 
 
 class TestAJobThatWouldTakeHours:
