@@ -33,6 +33,8 @@ static void tune(int socket, sa_family_t family)
 static void accept_one(uv_poll_t *poll, int status, int events)
 {
     struct rp_listener *listener = RP_CONTAINER(poll, struct rp_listener, poll);
+    if (listener->threads->engine->state == RP_FAULTED)
+        return; /* in the backlog, the client waits for the restart instead of being turned away */
     struct sockaddr peer = {0};
     const int socket =
         accept4(listener->socket, &peer, &(socklen_t){sizeof peer}, SOCK_NONBLOCK | SOCK_CLOEXEC);
