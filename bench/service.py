@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import signal
-import statistics
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -30,7 +29,7 @@ CROWD = 1000
 STALLED = 80
 SENT_BEFORE_STALLING = 32 * 1024  # what a socket takes even while nobody reads it
 SETTLING_S = 1.2  # longer than a stalled client may keep room that others want
-RECOVERIES = 3
+RECOVERIES = 2
 OVERLOAD = 4
 PEAK_CONNECTIONS = 4, 16, 64  # the last has more chunks in flight than the pool has room for
 ALLOWED = "the most allowed"
@@ -38,7 +37,7 @@ ALLOWED = "the most allowed"
 
 def load(context: Context, daemon: Daemon, rows: int, *flags: object, transport: str = "socket") -> dict[str, Any]:
     """`rowpipe load` compares each result with a first run's, and fails on any error or difference."""
-    seconds = 1.5 if context.rows == FULL_ROWS else 0.1
+    seconds = 1 if context.rows == FULL_ROWS else 0.1
     job = LINE_JOB, "--shape", f"{rows}x{LENGTH}", "--transport", transport, "--connect", daemon.address
     outcome: dict[str, Any] = json_from(BUILD / "rowpipe", "load", *job, "--seconds", seconds, "--json", *flags)
     return outcome
@@ -80,7 +79,9 @@ def crowd(context: Context) -> Iterator[Figure]:
         check_against_reference(daemon, SMALL_ROWS)
         outcome = load(context, daemon, SMALL_ROWS, "--connections", CROWD)
     name = f"Errors and wrong results on {outcome['connections']:,} connections at once"
-    note = f"{outcome['jobs_per_s']:,.0f} jobs/s of {SMALL_ROWS} rows; {latencies(outcome)}"
+    note = (
+        f"{outcome['jobs_per_s']:,.0f} jobs/s of {SMALL_ROWS} rows; {latencies(outcome)}; {outcome['retries']} retries"
+    )
     bad = outcome["errors"] + outcome["wrong"]
     yield Figure(name, daemon.device, bad, "jobs", "all that ran", outcome["jobs"], 0, notes=(note,))
 
@@ -181,8 +182,8 @@ def recover_once(context: Context) -> tuple[str, float, str]:
 
 def recovery(context: Context) -> Iterator[Figure]:
     devices, times, stories = zip(*(recover_once(context) for _ in range(RECOVERIES)), strict=True)
-    name = "From a sticky error to the next right result"
-    yield Figure(name, devices[0], statistics.median(times), "s", ALLOWED, 2, 1, notes=stories)
+    name = f"From a sticky error to the next right result, at the worst of {RECOVERIES} tries"
+    yield Figure(name, devices[0], max(times), "s", ALLOWED, 2, 1, notes=stories)
 
 
 def overload(context: Context) -> Iterator[Figure]:
@@ -204,7 +205,8 @@ def overload(context: Context) -> Iterator[Figure]:
 
     name = f"Throughput when {OVERLOAD} times the peak is offered, on {connections} connections"
     notes = (
-        f"Jobs of {rows:,} rows through a socket; {outcome['missed']:,} that fell due were never started",
+        f"Jobs of {rows:,} rows through a socket; {outcome['missed']:,} that fell due were never started, "
+        f"and there were {outcome['retries']} retries",
         "Unforced: " + ", ".join(f"{rate:,.0f} jobs/s on {each} connections" for each, rate in rates.items()),
     )
     yield Figure(
