@@ -186,31 +186,38 @@ def recovery(context: Context) -> Iterator[Figure]:
     yield Figure(name, devices[0], max(times), "s", ALLOWED, 2, 1, notes=stories)
 
 
-def overload(context: Context) -> Iterator[Figure]:
+def overload_through(context: Context, transport: str, way: str) -> Iterator[Figure]:
     rows, connections = min(context.rows, CHUNK_ROWS), OVERLOAD * PEAK_CONNECTIONS[-1]
     with context.start_daemon() as daemon:
 
-        def resident_mib() -> float:
+        def own_mib() -> float:
             time.sleep(0.02)
-            return daemon.memory_bytes() / 2**20
+            return daemon.memory_bytes("RssAnon") / 2**20  # not the regions, which are the clients' memory
+
+        def run(count: int, *flags: object) -> dict[str, Any]:
+            return load(context, daemon, rows, "--connections", count, *flags, transport=transport)
 
         check_against_reference(daemon, rows)
-        with repeating(resident_mib) as peak_mib:
-            rates = {
-                each: load(context, daemon, rows, "--connections", each)["jobs_per_s"] for each in PEAK_CONNECTIONS
-            }
-        peak = max(rates.values())
-        with repeating(resident_mib) as overloaded_mib:
-            outcome = load(context, daemon, rows, "--connections", connections, "--rate", round(OVERLOAD * peak))
+        with repeating(own_mib) as peak_mib:
+            rates = {each: run(each)["jobs_per_s"] for each in PEAK_CONNECTIONS}
+        with repeating(own_mib) as overloaded_mib:
+            outcome = run(connections, "--rate", round(OVERLOAD * max(rates.values())))
+        rates[connections] = run(connections)["jobs_per_s"]  # tells the cost of the connections from that of the load
 
-    name = f"Throughput when {OVERLOAD} times the peak is offered, on {connections} connections"
+    name = f"Throughput {way} when {OVERLOAD} times the peak is offered, on {connections} connections"
     notes = (
-        f"Jobs of {rows:,} rows through a socket; {outcome['missed']:,} that fell due were never started, "
+        f"Jobs of {rows:,} rows; {outcome['missed']:,} that fell due were never started, "
         f"and there were {outcome['retries']} retries",
         "Unforced: " + ", ".join(f"{rate:,.0f} jobs/s on {each} connections" for each, rate in rates.items()),
     )
+    peak = max(rates.values())
     yield Figure(
         name, daemon.device, outcome["jobs_per_s"], "jobs/s", "the peak", peak, 0.9, at_least=True, notes=notes
     )
     full = f"on {PEAK_CONNECTIONS[-1]} connections, unforced"
     yield Figure("The daemon's memory meanwhile", daemon.device, max(overloaded_mib), "MiB", full, max(peak_mib), 1.05)
+
+
+def overload(context: Context) -> Iterator[Figure]:
+    yield from overload_through(context, "socket", "through sockets")
+    yield from overload_through(context, "shm", "in shared memory")

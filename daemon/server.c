@@ -135,7 +135,8 @@ static void check_for_hang(uv_timer_t *timer)
         rp_engine_fault(&server->engine, "a chunk has been on the device for longer than engine.watchdog");
 }
 
-/* Signals wait across a restart, rather than kill an image that has no handlers yet. */
+/* They are blocked whenever a thread is started, so only this one ever takes them. Blocking them here then
+ * makes them wait across a restart. */
 static void mask_signals(int how)
 {
     sigset_t signals;
@@ -155,7 +156,6 @@ static bool start_loop(struct server *server, struct rp_error *error)
         if (!(failure = uv_signal_init(&server->loop, &server->signals[i])))
             failure = uv_signal_start(&server->signals[i], signalled, caught_signals[i]);
     signal(SIGPIPE, SIG_IGN);
-    mask_signals(SIG_UNBLOCK);
     return !failure || rp_fail(error, RP_FAILED, "cannot set up the event loop: %s", uv_strerror(failure));
 }
 
@@ -308,8 +308,10 @@ static void take_down(struct server *server)
 
 static bool run(struct server *server, struct rp_error *error)
 {
+    mask_signals(SIG_BLOCK);
     if (!start_loop(server, error) || !open_doors(server, error))
         return false;
+    mask_signals(SIG_UNBLOCK);
     const uint64_t pause_ms = rp_restart_pause_ms(&server->restart);
     if (pause_ms) {
         rp_log(RP_WARNING, "%" PRIu64 " faults in a row; waiting %g s before opening the device",
@@ -318,8 +320,10 @@ static bool run(struct server *server, struct rp_error *error)
     }
     if (told_to_stop(server))
         return true;
+    mask_signals(SIG_BLOCK);
     if (!start_engine(server, error))
         return false;
+    mask_signals(SIG_UNBLOCK);
     serve(server);
     return true;
 }

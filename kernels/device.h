@@ -41,6 +41,7 @@ struct rp_chunk {
      * or else each row's result lies exactly on that row's input. */
     struct rp_view result;
     const struct rp_chunk_operand *operands; /* one for each of the plan's */
+    bool small;                              /* it counts towards the device's small_depth, not its depth */
     /* Called once, on a thread of the device, when it can no longer touch either view. The chunk has stopped
      * counting towards the device's depth, and the device holds no lock: `done` may submit the next. */
     void (*done)(struct rp_chunk *chunk);
@@ -55,6 +56,9 @@ struct rp_device {
     const struct rp_device_ops *ops;
     char name[128]; /* "cuda:0 (NVIDIA H100 80GB HBM3)", "cpu (2 threads, avx2)" */
     unsigned depth; /* chunks that it takes at once */
+    /* Small ones that it takes beside those, and keeps from waiting behind them. If 0, no chunk counts as
+     * small. */
+    unsigned small_depth;
 };
 
 struct rp_device_ops {

@@ -5,16 +5,26 @@
 #include "daemon/engine/mailbox.h"
 #include "kernels/device.h"
 
+/* Where the device has room set aside for small chunks, those take turns among themselves. So there are two
+ * of each of these, indexed by rp_chunk.small. */
+struct rp_rota {
+    unsigned room;        /* for more chunks on the device */
+    struct rp_link turns; /* the clients that have some waiting */
+};
+
+struct rp_waiting {
+    struct rp_link turn, tickets;
+};
+
 struct rp_scheduler {
     struct rp_device *device;
     pthread_mutex_t lock;
-    unsigned running;
     struct rp_link on_device; /* tickets, the oldest first */
-    struct rp_link turns;     /* the queues that are not empty */
+    struct rp_rota by_size[2];
 };
 
 struct rp_queue {
-    struct rp_link turn, tickets;
+    struct rp_waiting by_size[2];
 };
 
 /* A chunk's place in a queue. */

@@ -7,9 +7,6 @@
 #include "kernels/chain/operand.h"
 #include "kernels/chain/split.h"
 
-/* Keeps a count of steps for a whole chain well within 64 bits. */
-#define MOST_ESCAPE (UINT64_C(1) << 48)
-
 static bool is_complex(const struct rp_form *form)
 {
     return form->is_complex;
@@ -92,7 +89,7 @@ static bool plan_step(struct rp_draft *draft, const struct rp_written *written, 
 static bool plan_steps(struct rp_plan *plan, struct rp_plan_request request, struct rp_error *error)
 {
     request.max_taps = request.max_taps ? rp_min(request.max_taps, RP_MAX_TAPS) : RP_MAX_TAPS;
-    request.max_escape = request.max_escape ? rp_min(request.max_escape, MOST_ESCAPE) : MOST_ESCAPE;
+    request.max_escape = request.max_escape ? request.max_escape : UINT64_MAX;
     char *words = malloc(plan->text->longest);
     bool planned = words || rp_out_of_memory(error);
     for (size_t i = 0; planned && i < plan->step_count; i++) {

@@ -68,10 +68,10 @@ bool rp_rule_escape(struct rp_draft *draft, struct rp_error *error)
 {
     struct rp_step *step = draft->step;
     step->escape.limit = draft->arguments[1].count ? draft->arguments[1].count : USUAL_ESCAPE_LIMIT;
-    if (step->escape.limit > draft->request->max_escape / step->in.length)
+    if (step->escape.limit > (draft->request->max_escape - draft->plan->row_work) / step->in.length)
         return rp_fail(error, RP_LIMIT,
                        "may take %" PRIu64 " steps for each of %" PRIu64
-                       " columns; limits.escape is %" PRIu64,
+                       " columns; for a whole chain, limits.escape is %" PRIu64,
                        step->escape.limit, step->in.length, draft->request->max_escape);
     draft->plan->row_work += step->escape.limit * step->in.length;
     return rp_use_number(draft->arguments[0].text, &step->operand, error) && rp_rule_to_real(draft, error);

@@ -1,14 +1,10 @@
 #include "kernels/cuda/copy.h"
 
+#include "kernels/cuda/kernels.h"
+
 #define MOST_PITCH INT32_MAX
 
-/* Runs of bytes, `pitch` apart. */
-struct runs {
-    char *data;
-    uint64_t pitch;
-};
-
-static cudaError_t copy_runs(struct runs to, struct runs from, uint64_t count, uint64_t bytes,
+static cudaError_t copy_runs(struct rp_cuda_runs to, struct rp_cuda_runs from, uint64_t count, uint64_t bytes,
                              enum cudaMemcpyKind kind, cudaStream_t stream)
 {
     if (count > 1 && to.pitch <= MOST_PITCH && from.pitch <= MOST_PITCH)
@@ -22,33 +18,38 @@ static cudaError_t copy_runs(struct runs to, struct runs from, uint64_t count, u
 }
 
 static cudaError_t copy_view(const struct rp_view *view, enum rp_type type, char *packed,
-                             enum cudaMemcpyKind kind, cudaStream_t stream)
+                             enum cudaMemcpyKind kind, bool small, cudaStream_t stream)
 {
     const uint64_t size = rp_type_size(type);
     struct rp_block blocks[RP_SPAN_MAX_BLOCKS];
     const unsigned count = rp_span_blocks(&view->span, blocks);
+    const bool by_kernel = small && view->pinned;
 
-    cudaError_t status = cudaSuccess;
+    void *data = view->data;
+    cudaError_t status = by_kernel ? cudaHostGetDevicePointer(&data, view->data, 0) : cudaSuccess;
     for (const struct rp_block *block = blocks; block < blocks + count && status == cudaSuccess; block++) {
         const uint64_t bytes = block->run_length * size;
-        const struct runs host = {(char *)view->data + block->offset * size, block->pitch * size};
-        const struct runs gpu = {packed, bytes};
-        status = kind == cudaMemcpyHostToDevice ? copy_runs(gpu, host, block->runs, bytes, kind, stream)
-                                                : copy_runs(host, gpu, block->runs, bytes, kind, stream);
+        const struct rp_cuda_runs host = {(char *)data + block->offset * size, block->pitch * size},
+                                  gpu = {packed, bytes};
+        const struct rp_cuda_runs to = kind == cudaMemcpyHostToDevice ? gpu : host;
+        const struct rp_cuda_runs from = kind == cudaMemcpyHostToDevice ? host : gpu;
+        status = by_kernel ? rp_cuda_copy_by_kernel(to, from, block->runs, bytes, stream)
+                           : copy_runs(to, from, block->runs, bytes, kind, stream);
         packed += block->runs * bytes;
     }
     return status;
 }
 
-bool rp_cuda_upload(const struct rp_view *view, enum rp_type type, void *packed, cudaStream_t stream,
-                    struct rp_error *error)
+bool rp_cuda_upload(const struct rp_view *view, enum rp_type type, void *packed, bool small,
+                    cudaStream_t stream, struct rp_error *error)
 {
-    return rp_cuda_check(copy_view(view, type, packed, cudaMemcpyHostToDevice, stream), "upload rows", error);
+    return rp_cuda_check(copy_view(view, type, packed, cudaMemcpyHostToDevice, small, stream), "upload rows",
+                         error);
 }
 
-bool rp_cuda_download(const struct rp_view *view, enum rp_type type, void *packed, cudaStream_t stream,
-                      struct rp_error *error)
+bool rp_cuda_download(const struct rp_view *view, enum rp_type type, void *packed, bool small,
+                      cudaStream_t stream, struct rp_error *error)
 {
-    return rp_cuda_check(copy_view(view, type, packed, cudaMemcpyDeviceToHost, stream), "download a result",
-                         error);
+    return rp_cuda_check(copy_view(view, type, packed, cudaMemcpyDeviceToHost, small, stream),
+                         "download a result", error);
 }

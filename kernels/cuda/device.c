@@ -44,7 +44,8 @@ static void release(struct rp_device *base, struct rp_program *program)
 static bool pin(struct rp_device *base, void *data, size_t size, struct rp_error *error)
 {
     return rp_cuda_enter(device_of(base)->options.index, error) &&
-           rp_cuda_check(cudaHostRegister(data, size, cudaHostRegisterPortable), "pin memory", error);
+           rp_cuda_check(cudaHostRegister(data, size, cudaHostRegisterPortable | cudaHostRegisterMapped),
+                         "pin memory", error);
 }
 
 static void unpin(struct rp_device *base, void *data)
@@ -78,15 +79,16 @@ static void discard(struct rp_device *base, void *uploaded)
 }
 
 /* The stream with the fewest chunks. Among equals the first, whose thread is the least soundly asleep. */
-static struct rp_cuda_stream *claim_stream(struct rp_cuda_device *device)
+static struct rp_cuda_stream *claim_stream(struct rp_cuda_device *device, bool small)
 {
+    struct rp_cuda_stream **streams = device->streams + (small ? device->options.streams : 0);
     pthread_mutex_lock(&device->choosing);
-    struct rp_cuda_stream *best = device->streams[0];
+    struct rp_cuda_stream *best = streams[0];
     unsigned least = RP_CUDA_SLOTS;
-    for (unsigned i = 0; i < device->stream_count; i++) {
-        const unsigned load = rp_cuda_stream_load(device->streams[i]);
+    for (unsigned i = 0; i < device->options.streams; i++) {
+        const unsigned load = rp_cuda_stream_load(streams[i]);
         if (load < least) {
-            best = device->streams[i];
+            best = streams[i];
             least = load;
         }
     }
@@ -97,7 +99,7 @@ static struct rp_cuda_stream *claim_stream(struct rp_cuda_device *device)
 
 static void submit(struct rp_device *base, struct rp_chunk *chunk)
 {
-    rp_cuda_stream_submit(claim_stream(device_of(base)), chunk);
+    rp_cuda_stream_submit(claim_stream(device_of(base), chunk->small), chunk);
 }
 
 /* A sticky error comes back from every later call, even one that asks for no work. */
@@ -174,37 +176,39 @@ static bool start(struct rp_cuda_device *device, struct rp_error *error)
     snprintf(device->base.name, sizeof device->base.name, "cuda:%u (%.100s)", options->index,
              properties.name);
 
-    device->blas = rp_cuda_blas_make(&device->memory, options->streams, device->tables);
+    const unsigned count = 2 * options->streams;
+    device->blas = rp_cuda_blas_make(&device->memory, count, device->tables);
     if (!device->blas)
         return rp_out_of_memory(error);
 
     /* At least half of the budget is left for tables, operands and long rows. */
     const uint64_t workspace_bytes =
-        rp_min(WORKSPACE_CHUNKS * options->chunk_bytes, options->memory / 2 / options->streams);
-    for (unsigned track = 0; track < options->streams; track++) {
-        device->streams[track] = rp_cuda_stream_open(device, track, workspace_bytes, error);
+        rp_min(WORKSPACE_CHUNKS * options->chunk_bytes, options->memory / 2 / count);
+    for (unsigned track = 0; track < count; track++) {
+        device->streams[track] =
+            rp_cuda_stream_open(device, track, track >= options->streams, workspace_bytes, error);
         if (!device->streams[track])
             return false;
         device->stream_count++;
     }
-    return retain(options, options->streams * workspace_bytes + SPARE_BYTES, error);
+    return retain(options, count * workspace_bytes + SPARE_BYTES, error);
 }
 
 struct rp_device *rp_cuda_open(const struct rp_cuda_options *options, struct rp_error *error)
 {
     if (!find_gpu(options->index, error))
         return NULL;
-    struct rp_cuda_device *device = calloc(1, sizeof *device + options->streams * sizeof(void *));
+    struct rp_cuda_device *device = calloc(1, sizeof *device + 2 * sizeof(void *) * options->streams);
     if (!device) {
         rp_out_of_memory(error);
         return NULL;
     }
     device->base.ops = &ops;
-    device->base.depth = options->streams * RP_CUDA_SLOTS;
+    device->base.depth = device->base.small_depth = options->streams * RP_CUDA_SLOTS;
     device->options = *options;
     pthread_mutex_init(&device->choosing, NULL);
     rp_cuda_memory_init(&device->memory, options->memory);
-    rp_cuda_transforms_init(&device->transforms, &device->memory, options->chunk_bytes, options->streams);
+    rp_cuda_transforms_init(&device->transforms, &device->memory, options->chunk_bytes, 2 * options->streams);
 
     if (!start(device, error)) {
         close_device(&device->base);

@@ -16,7 +16,7 @@ struct rp_cuda_device {
 
     pthread_mutex_t choosing; /* held while a chunk is given its stream */
     unsigned stream_count;
-    struct rp_cuda_stream *streams[];
+    struct rp_cuda_stream *streams[]; /* options.streams for large chunks, then as many for small ones */
 };
 
 __attribute__((visibility("default"))) rp_cuda_open_function rp_cuda_open;

@@ -107,6 +107,16 @@ bool rp_cuda_fused(const struct rp_plan *plan, const struct rp_fusion *fusion, c
 /* Loads the fused kernels, which the runtime would otherwise do in the middle of a job. */
 bool rp_cuda_fused_warm(struct rp_error *error);
 
+/* Runs of bytes, `pitch` apart. */
+struct rp_cuda_runs {
+    char *data;
+    uint64_t pitch;
+};
+
+/* Copies `count` runs of `bytes`, under 4 GiB in all, between any memory that the GPU can reach. */
+cudaError_t rp_cuda_copy_by_kernel(struct rp_cuda_runs to, struct rp_cuda_runs from, uint64_t count,
+                                   uint64_t bytes, cudaStream_t stream);
+
 #ifdef __cplusplus
 }
 #endif

@@ -46,6 +46,7 @@ foreach stem : [
   'fused',
   'across',
   'center',
+  'copy_kernel',
   'elementwise',
   'escape',
   'fft',

@@ -88,7 +88,7 @@ static bool launch(struct rp_cuda_stream *stream, struct slot *slot)
     return error->code == RP_OK && rp_cuda_compute(rp_cuda_program_of(chunk), &slot->rows, error) &&
            mark(stream, slot, RP_STAMP_DOWNLOAD) &&
            rp_cuda_download(&chunk->result, rp_chunk_result_type(chunk->program->plan), slot->rows.data,
-                            stream->handle, error) &&
+                            chunk->small, stream->handle, error) &&
            mark(stream, slot, RP_STAMP_END);
 }
 
@@ -246,8 +246,8 @@ static bool warm(struct rp_cuda_stream *stream, struct rp_error *error)
 {
     uint8_t samples[4] = {0};
     const struct rp_view view = {.data = samples, .span = {.length = 2, .inner = 2, .count = 1}};
-    return rp_cuda_upload(&view, RP_U8, stream->workspace.data, stream->handle, error) &&
-           rp_cuda_download(&view, RP_U8, stream->workspace.data, stream->handle, error) &&
+    return rp_cuda_upload(&view, RP_U8, stream->workspace.data, false, stream->handle, error) &&
+           rp_cuda_download(&view, RP_U8, stream->workspace.data, false, stream->handle, error) &&
            rp_cuda_check(cudaStreamSynchronize(stream->handle), "warm up", error);
 }
 
@@ -273,7 +273,7 @@ static void destroy(struct rp_cuda_stream *stream)
     free(stream);
 }
 
-struct rp_cuda_stream *rp_cuda_stream_open(struct rp_cuda_device *device, unsigned track,
+struct rp_cuda_stream *rp_cuda_stream_open(struct rp_cuda_device *device, unsigned track, bool urgent,
                                            uint64_t workspace_bytes, struct rp_error *error)
 {
     struct rp_cuda_stream *stream = calloc(1, sizeof *stream);
@@ -286,8 +286,8 @@ struct rp_cuda_stream *rp_cuda_stream_open(struct rp_cuda_device *device, unsign
     pthread_mutex_init(&stream->lock, NULL);
     pthread_cond_init(&stream->changed, NULL);
 
-    if (rp_cuda_check(cudaStreamCreateWithFlags(&stream->handle, cudaStreamNonBlocking), "create a stream",
-                      error) &&
+    if (rp_cuda_check(cudaStreamCreateWithPriority(&stream->handle, cudaStreamNonBlocking, urgent ? -1 : 0),
+                      "create a stream", error) &&
         rp_cuda_allocate(&device->memory, workspace_bytes, RP_CUDA_KEPT, stream->handle, &stream->workspace,
                          error) &&
         create_events(stream, error) && warm(stream, error) && start_thread(stream, error))

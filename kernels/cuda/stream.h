@@ -7,7 +7,8 @@
 
 #define RP_CUDA_SLOTS 2
 
-struct rp_cuda_stream *rp_cuda_stream_open(struct rp_cuda_device *device, unsigned track,
+/* An urgent stream's kernels go before the others'. */
+struct rp_cuda_stream *rp_cuda_stream_open(struct rp_cuda_device *device, unsigned track, bool urgent,
                                            uint64_t workspace_bytes, struct rp_error *error);
 void rp_cuda_stream_close(struct rp_cuda_stream *stream);
 

@@ -89,14 +89,15 @@ bool rp_cuda_upload_chunk(const struct rp_chunk *chunk, const struct rp_cuda_row
     const struct rp_view *parts[] = {&chunk->before, &chunk->input, &chunk->after};
     char *next = rows->data;
     for (size_t i = 0; i < RP_COUNT(parts); i++) {
-        if (parts[i]->span.count && !rp_cuda_upload(parts[i], plan->load.type, next, rows->stream, error))
+        if (parts[i]->span.count &&
+            !rp_cuda_upload(parts[i], plan->load.type, next, chunk->small, rows->stream, error))
             return false;
         next += parts[i]->span.count * plan->load.length * rp_type_size(plan->load.type);
     }
     for (size_t i = 0; i < plan->operand_count; i++)
         if (plan->operands[i].streamed_length &&
             !rp_cuda_upload(&chunk->operands[i].streamed, plan->operands[i].type, rows->operands[i].data,
-                            rows->stream, error))
+                            chunk->small, rows->stream, error))
             return false;
     return true;
 }

@@ -112,5 +112,5 @@ def test_an_idle_devices_threads_sleep():
         time.sleep(0.1)
         before = run_times(daemon.pid)
         time.sleep(0.3)
-        assert len(before) == 3
+        assert len(before) == 2 * 3
         assert run_times(daemon.pid) == before

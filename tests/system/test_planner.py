@@ -168,6 +168,7 @@ def test_a_bad_shape_or_axis_is_refused(planner, shape, axis, cause):
         ("stencil " + ",".join("1" * 65), "limits.taps is 64"),
         (f"escape c=0 limit={2**25 + 1}", "limits.escape is 4294967296"),
         (f"escape c=0 limit={2**64 - 1}", "limits.escape is 4294967296"),
+        (f"escape c=0 limit={2**25} | escape c=0", "limits.escape is 4294967296"),
         ("rfft n=300000 | stencil " + ",".join("1" * 64), "with its halo"),
         ("map " + "+".join("x" * 200), "more than 256 values and operations"),
         ("map " + "(" * 5000, "nested more than 64 deep"),

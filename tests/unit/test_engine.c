@@ -24,7 +24,7 @@ struct rig {
     struct party a, b;
 
     struct rp_device device;
-    struct rp_program program;
+    struct rp_program programs[4];
     bool cannot_prepare;
     unsigned prepared;
     struct rp_chunk *submitted[16];
@@ -38,9 +38,10 @@ static struct rp_program *prepare(struct rp_device *device, const struct rp_plan
                                   struct rp_error *error)
 {
     struct rig *rig = RP_CONTAINER(device, struct rig, device);
-    rig->prepared++;
+    struct rp_program *program = &rig->programs[rig->prepared++];
+    program->plan = plan;
     rp_error_set(error, RP_FAILED, "no program");
-    return rig->cannot_prepare ? NULL : &rig->program;
+    return rig->cannot_prepare ? NULL : program;
 }
 
 static void release(struct rp_device *device, struct rp_program *program)
@@ -113,10 +114,10 @@ static int close_rig(void **state)
 
 /* Opens a job, brings its rows one to a chunk, and waits until its program has been prepared, or has failed
  * to be. */
-static void run_job(struct party *party, uint64_t rows)
+static void run_chain(struct party *party, const char *chain, uint64_t rows)
 {
     const struct rp_job_request request = {
-        .id = 1, .chain = "abs", .type = RP_F32, .shape = {2, {rows, LENGTH}}, .axis = -1};
+        .id = 1, .chain = chain, .type = RP_F32, .shape = {2, {rows, LENGTH}}, .axis = -1};
     struct rp_error error;
     assert_true(rp_job_open(&party->client, &request, &error));
     for (uint64_t row = 0; row < rows; row++) {
@@ -126,6 +127,11 @@ static void run_job(struct party *party, uint64_t rows)
     }
     for (const struct rp_job *job; (job = rp_job_find(&party->client, 1)) && job->awaited;)
         uv_run(&party->rig->loop, UV_RUN_ONCE);
+}
+
+static void run_job(struct party *party, uint64_t rows)
+{
+    run_chain(party, "abs", rows);
 }
 
 static void end_chunk(struct rig *rig, size_t index, enum rp_code code)
@@ -157,6 +163,20 @@ static void clients_take_turns_and_share_a_program(void **state)
         end_chunk(rig, index, RP_OK);
     assert_string_equal(rig->heard, "a0 a1 a2 b0 a3 b1 b:done a4 a5 a:done ");
     assert_int_equal(rig->prepared, 1);
+}
+
+static void a_small_chunk_does_not_wait_for_room_behind_large_ones(void **state)
+{
+    struct rig *rig = *state;
+    rig->device.small_depth = 1;
+    rp_scheduler_init(&rig->engine.scheduler, &rig->device);
+    run_chain(&rig->a, "rfft n=100000", 3);
+    run_job(&rig->b, 2);
+    assert_int_equal(rig->submitted_count, DEPTH + 1);
+    const size_t order[] = {2, 3, 0, 1, 4};
+    for (size_t i = 0; i < RP_COUNT(order); i++)
+        end_chunk(rig, order[i], RP_OK);
+    assert_string_equal(rig->heard, "b0 b1 b:done a0 a1 a2 a:done ");
 }
 
 static void a_failed_chunk_is_an_error_once_the_device_lets_go(void **state)
@@ -192,6 +212,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(results_leave_in_row_order),
         RIG_TEST(clients_take_turns_and_share_a_program),
+        RIG_TEST(a_small_chunk_does_not_wait_for_room_behind_large_ones),
         RIG_TEST(a_failed_chunk_is_an_error_once_the_device_lets_go),
         RIG_TEST(a_failure_to_prepare_is_not_remembered),
     };
