@@ -106,10 +106,21 @@ def settled_report(pipe: Connection) -> Any:
             return report
 
 
+def alone_and_beside_ms(context: Context, job: Job, earlier_ms: float) -> list[float]:
+    """A CPU's speed drifts, so there the job takes turns with its twin on a daemon that nobody troubles.
+
+    Two daemons on one GPU would slow each other, and flatter the ratio.
+    """
+    if context.device != "cpu":
+        return [earlier_ms, *checked_ms(job)]
+    with context.start_daemon() as twin, Connection(twin.address) as pipe:
+        return checked_ms(Job(pipe, job.workload, shared=False), job)
+
+
 def stalled(context: Context) -> Iterator[Figure]:
     with context.start_daemon() as daemon, Connection(daemon.address) as pipe, contextlib.ExitStack() as clients:
         jobs = {rows: Job(pipe, line_job(rows), shared=False) for rows in (SMALL_ROWS, context.rows)}
-        alone = {rows: checked_ms(job)[0] for rows, job in jobs.items()}
+        earlier = {rows: checked_ms(job)[0] for rows, job in jobs.items()}
 
         frame_bytes = max(stall_in_mid_frame(clients.enter_context(wire.greet(daemon.address))) for _ in range(STALLED))
         full = settled_report(pipe)
@@ -117,13 +128,13 @@ def stalled(context: Context) -> Iterator[Figure]:
         assert room < 2 * frame_bytes and full.jobs_running < STALLED, f"the pool is not exhausted: {full}"
 
         for rows, job in jobs.items():
-            beside = checked_ms(job)[0]
+            alone, beside = alone_and_beside_ms(context, job, earlier[rows])
             note = (
                 f"Settled, {full.jobs_running} of them held {full.pool_used_bytes / 2**20:.0f} MiB of the pool, and "
                 f"the rest had been evicted; {pipe.report().jobs_running} still held room afterwards"
             )
             name = f"{rows:,} rows through a socket, beside {STALLED} clients stalled in mid-frame"
-            yield Figure(name, daemon.device, beside, "ms", "alone", alone[rows], 2, notes=(note,))
+            yield Figure(name, daemon.device, beside, "ms", "alone", alone, 2, notes=(note,))
 
 
 def fairness(context: Context) -> Iterator[Figure]:
