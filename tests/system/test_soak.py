@@ -91,6 +91,7 @@ def test_soak(start_daemon, device):
     print(f"{len(lives) - 1} faults, of which {log.count('engine.watchdog')} hung; {log.count('evicting')} evictions")
     print(f"In each life: {lives}\nThrough the last {calm_s:.0f} s, with no fault: {calm}")
 
+    assert "Sanitizer" not in log, log  # a report from an earlier life leaves no mark on the exit status
     assert log.count("ready on") == len(lives), f"it restarted with no fault:\n{log[-3000:]}"
     assert {"right results", "statuses counted by hand", "clients that vanished"} <= set(soak.tally)
     assert max(each.descriptors for each in lives + calm) <= lives[0].descriptors + SPARE_DESCRIPTORS[device]
