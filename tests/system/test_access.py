@@ -9,6 +9,7 @@ import ssl
 import stat
 import subprocess
 import threading
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -169,10 +170,10 @@ class TestTls:
         with greet_over_tls(daemon, authority, TOKEN) as client:
             check_works(client)
             client.send(2, job=job(rows.shape))
-            for first, end in zip(cuts, cuts[1:], strict=False):
+            for first, end in pairwise(cuts):
                 send_rows(client, 2, first, end - first, rows)  # unread, the results fill the socket
             client.expect(2, "acceptance")
-            for first, end in zip(cuts, cuts[1:], strict=False):
+            for first, end in pairwise(cuts):
                 expect_rows(client, 2, first, end - first, rows)
             expect_status(client, 2, "OK")
 
