@@ -54,19 +54,28 @@ static void pad_line(const struct delay_line *line, const struct rp_tile *tile, 
             pad_row(line, row, row - 1, nearest);
 }
 
+INLINE void copy_tile(const struct delay_line *line, real *to, const real *from, size_t from_pitch)
+{
+    const size_t values = line->values, to_pitch = line->vector_pitch;
+    UNROLL_BY_FOUR
+    for (size_t j = 0; j < values; j++)
+        *(vec *)(to + j * to_pitch) = *(const vec *)(from + j * from_pitch);
+}
+
 static void take_in(const struct rp_step *step, const struct rp_tile *tile, struct rp_rows wanted)
 {
     const struct delay_line line = line_of(step, tile);
     const size_t tile_pitch = LANES * line.row_pitch;
-    for (size_t age = 0; age < line.tiles; age++) {
-        real *to = line.start + age * tile_pitch;
-        const bool is_newest = age + 1 == line.tiles;
-        const real *from = is_newest ? lanes_of(tile->data) : to + tile_pitch;
-        const size_t from_pitch = is_newest ? LANES : line.vector_pitch;
-        UNROLL_BY_FOUR
-        for (size_t j = 0; j < line.values; j++)
-            *(vec *)(to + j * line.vector_pitch) = *(const vec *)(from + j * from_pitch);
+    real *newest = line.start + (line.tiles - 1) * tile_pitch;
+    if (tile->is_flat) {
+        /* Its rows are apart, so only those that a tap will reach need move along. */
+        const size_t reached = (step->stencil.count - 1) * line.row_pitch;
+        memmove(newest - reached, newest + tile_pitch - reached, reached * sizeof(real));
+    } else {
+        for (real *older = line.start; older < newest; older += tile_pitch)
+            copy_tile(&line, older, older + tile_pitch, line.vector_pitch);
     }
+    copy_tile(&line, newest, lanes_of(tile->data), LANES);
     pad_line(&line, tile, step->stencil.nearest);
 }
 

@@ -182,7 +182,11 @@ def with_rounding(allowance, rows):
     if rows.names or rows.scalar:
         return replace(allowance, each=np.fmax(allowance.each + allowance.whole, relative * np.abs(rows.data)), whole=0)
     rest = relative * norm(rows.data) - norm(np.broadcast_to(allowance.each, rows.data.shape))
-    return replace(allowance, whole=np.maximum(allowance.whole, rest))
+    # One doubtful value may use up the row's whole share, and the others must still be rounded to their last place.
+    last_place = np.where(
+        rest < 0, np.finfo(allowance.precision.real).eps * np.nan_to_num(np.abs(rows.data), posinf=0), 0
+    )
+    return replace(allowance, each=np.maximum(allowance.each, last_place), whole=np.maximum(allowance.whole, rest))
 
 
 def by_element(allowance, step):

@@ -85,6 +85,10 @@ def test_drawn_jobs(device, capsys):
         assert tally["ill_conditioned_rows"] <= tally["rows"] / ROWS_FOR_ILL_CONDITIONING
 
 
+def test_values_beside_a_doubtful_phase_may_still_be_rounded(pipe):
+    draw(9479, fixed_lengths=True).check(pipe)
+
+
 def test_the_usual_cases_cover_everything():
     cases = [drawn(seed, fixed_lengths=False) for seed in range(USUAL_CASES["cpu"])]
     assert {name for case in cases for name in case.operations} == set(reference.OPS)
