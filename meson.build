@@ -31,6 +31,9 @@ subdir('common')
 subdir('proto')
 subdir('kernels/chain')
 
+# The daemon looks for the CUDA module beside itself, so both are installed in a folder of their own.
+daemon_dir = get_option('prefix') / 'lib/rowpipe'
+
 # What users run is linked here, so that it lands at the top of the build folder.
 
 # CPU device
@@ -47,6 +50,9 @@ if nvcc.found()
     link_args: ['-Wl,--no-undefined', '-Wl,--version-script=' + cuda_exports],
     link_depends: cuda_exports,
     dependencies: [chain_dep, cuda_toolkit_dep],
+    install: true,
+    install_dir: daemon_dir,
+    install_rpath: ':'.join(toolkit_libraries),
   )
   executable(
     'gpu-limits',
@@ -59,7 +65,9 @@ endif
 
 # daemon
 subdir('daemon')
-executable('rowpiped', link_whole: daemon_archive, dependencies: daemon_deps)
+executable('rowpiped', link_whole: daemon_archive, dependencies: daemon_deps, install: true, install_dir: daemon_dir)
+install_symlink('rowpiped', pointing_to: '../lib/rowpipe/rowpiped', install_dir: get_option('bindir'))
+subdir('config')
 
 # For the tests alone: the same daemon, with a device that fails on a signal.
 executable(
@@ -72,7 +80,15 @@ executable(
 
 # library
 subdir('client/lib')
-librowpipe = shared_library('rowpipe', link_whole: client_archive, dependencies: client_deps, soversion: 0)
+librowpipe = shared_library('rowpipe', link_whole: client_archive, dependencies: client_deps, soversion: 0, install: true)
+install_headers('client/lib/rowpipe.h')
+install_data('proto/rowpipe.proto')
+# Named by its flags, since given the target meson would ask users for the libraries that it hides.
+import('pkgconfig').generate(
+  name: 'rowpipe',
+  description: 'The client of rowpiped, which applies a chain of operations to every row of a matrix',
+  libraries: ['-L${libdir}', '-lrowpipe'],
+)
 executable(
   'example-band',
   'examples/band.c',
@@ -83,7 +99,7 @@ executable(
 
 # command line
 subdir('client/cli')
-executable('rowpipe', cli_sources, dependencies: cli_deps)
+executable('rowpipe', cli_sources, dependencies: cli_deps, install: true)
 
 # tests
 subdir('tests/unit')

@@ -1,6 +1,6 @@
 /* Finds the delay of a burst in each of many rows, through shared memory.
  *
- *     cc band.c -lrowpipe -lm -o band
+ *     cc band.c $(pkg-config --cflags --libs rowpipe) -lm -o band
  *     ./band [ADDRESS]
  */
 #include <math.h>

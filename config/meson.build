@@ -1,0 +1,11 @@
+unit_dir = 'lib/systemd/system'
+configure_file(
+  input: 'rowpiped.service.in',
+  output: 'rowpiped.service',
+  configuration: {'BINDIR': get_option('prefix') / get_option('bindir')},
+  install_dir: unit_dir,
+)
+install_data('rowpiped.socket', 'rowpiped-http.socket', install_dir: unit_dir)
+
+# Examples, kept out of /etc so that installing again never overwrites a configuration.
+install_data('rowpiped.ini', 'presets.ini')
