@@ -27,3 +27,5 @@ cli_sources = files(
   'values.c',
 )
 cli_deps = [client_dep, common_dep, popt_dep, jansson_dep, dependency('zlib')]
+
+install_data('completion.bash', rename: 'rowpipe', install_dir: get_option('datadir') / 'bash-completion/completions')

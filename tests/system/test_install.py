@@ -50,3 +50,22 @@ def test_the_unit_names_the_installed_daemon_and_nothing_of_the_tests_comes_alon
     assert beside_it == {"rowpiped"} | {path.name for path in BUILD.glob("rowpipe-cuda.so")}
     assert {path.name for path in (installed / program).parent.iterdir()} == {"rowpipe", "rowpiped"}
     assert only(installed, "rowpipe.proto").read_text() == (ROOT / "proto/rowpipe.proto").read_text()
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [
+        ("", "--help --version run explain ops gen status load"),
+        ("ex", "explain"),
+        ("gen ", "noise zeros grid fringes"),
+        ("gen noise --s", "--shape --seed"),
+        ("run dc in.npy --o", "--output"),
+        ("run dc ", ""),
+        ("nonsense --", ""),
+    ],
+)
+def test_bash_completes_commands_and_flags(installed, line, offered):
+    script = """source "$1"; shift; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+                _rowpipe "$1" "${COMP_WORDS[-1]}"; echo "${COMPREPLY[*]}" """
+    words = [only(installed, "bin/rowpipe"), *line.split(" ")]
+    assert output_of("bash", "-c", script, "-", only(installed, "completions/rowpipe"), *words) == offered + "\n"
