@@ -30,6 +30,10 @@ BIG = np.random.default_rng(4).normal(size=(4096, 16)).astype("f4")
 BIG_FRAME = frame(Request(id=2, data={"count": len(BIG)}), BIG.tobytes())
 
 
+# Each connection reports its own slot as overdue, so those that began together may be reported in either order.
+HEAD_START_S = 1.5
+
+
 def check_big_job_works(daemon):
     with greet(daemon.address) as healthy:
         healthy.send(2, job=job(BIG.shape))
@@ -55,6 +59,7 @@ def fill_the_pool(daemon, connect):
         client.expect(2, "acceptance")
         wait_until(daemon, lambda report, count=count: report.pool_used_bytes == count * 2**19)
         clients.append(client)
+        time.sleep(HEAD_START_S if count == 1 else 0)
     return clients
 
 
@@ -126,7 +131,9 @@ class TestUnreadResults:
 
     @pytest.mark.parametrize("rows", [56, 100], ids=["job-has-ended", "job-is-open"])
     def test_they_give_way_and_the_stream_stays_whole(self, ask, rows):
-        first, *others = [ask(rows) for _ in range(6)]
+        first = ask(rows)
+        time.sleep(HEAD_START_S)
+        others = [ask(rows) for _ in range(5)]
         healthy = ask()
         assert healthy.receive()[1] == self.WHOLE
         expect_status(healthy, 2, "OK")
@@ -138,7 +145,10 @@ class TestUnreadResults:
 
     def test_an_older_small_slot_does_not_shield_them(self, ask):
         small = frame(Request(id=3, job=job())) + frame(Request(id=3, data={"count": len(ROWS)}), ROWS.tobytes())
-        first, *_ = [ask(then=small[:-1]) for _ in range(6)]
+        first = ask(then=small[:-1])
+        time.sleep(HEAD_START_S)
+        for _ in range(5):
+            ask(then=small[:-1])
         assert ask().receive()[1] == self.WHOLE
 
         first.receive()
@@ -157,6 +167,7 @@ class TestUnreadResults:
         client.send(3, job=job(addend.shape, "add @b", operands=[operand], **places))
         client.send(3, addend.tobytes(), data={"count": len(addend)})
         wait_until(daemon, lambda report: report.jobs_done == 2)
+        time.sleep(HEAD_START_S)
         for _ in range(7):
             ask()
 
