@@ -256,5 +256,10 @@ struct reader *arguments_open_input(const struct arguments *arguments, const cha
     rowpipe_array raw;
     if (arguments->given[FLAG_SHAPE] && !arguments_array(arguments, &raw, error))
         return NULL;
-    return reader_open(path, arguments->given[FLAG_SHAPE] ? &raw : NULL, "--shape and --dtype", error);
+    const struct input input = {
+        .path = path,
+        .raw = arguments->given[FLAG_SHAPE] ? &raw : NULL,
+        .raw_words = "--shape and --dtype",
+    };
+    return reader_open(&input, error);
 }

@@ -61,10 +61,11 @@ static void make_delays(const struct generator *generator, uint64_t first, size_
     fringes_delays(&generator->fringes, first, count, samples);
 }
 
-struct output {
+struct product {
     const char *path;
     rowpipe_array array;
     maker *make;
+    rowpipe_result result;
     struct writer *writer;
 };
 
@@ -75,7 +76,7 @@ static struct pieces pieces_of(const rowpipe_array *array)
     return (struct pieces){.layout = {samples, 1, 1}, .rows = PIECE_SAMPLES};
 }
 
-static bool fill(const struct output *output, const struct generator *generator, struct rp_error *error)
+static bool fill(const struct product *output, const struct generator *generator, struct rp_error *error)
 {
     const uint64_t total = pieces_of(&output->array).layout.outer;
     const size_t sample_size = rp_type_size(type_of(&output->array));
@@ -92,19 +93,20 @@ static bool fill(const struct output *output, const struct generator *generator,
 }
 
 /* No file is committed until all are written. */
-static bool write_all(struct output *outputs, size_t count, const struct generator *generator,
+static bool write_all(struct product *outputs, size_t count, const struct generator *generator,
                       struct rp_error *error)
 {
-    for (struct output *output = outputs; output < outputs + count; output++) {
+    for (struct product *output = outputs; output < outputs + count; output++) {
         const struct pieces pieces = pieces_of(&output->array);
-        const rowpipe_result result = {.array = output->array, .row_length = 1, .step = 1};
-        if (!(output->writer = writer_open(output->path, &result, &pieces, error)))
+        output->result = (rowpipe_result){.array = output->array, .row_length = 1, .step = 1};
+        if (!(output->writer =
+                  writer_open(output->path, &(struct output){&output->result, NULL, -1}, &pieces, error)))
             return false;
     }
-    for (struct output *output = outputs; output < outputs + count; output++)
-        if (!fill(output, generator, error))
+    for (struct product *output = outputs; output < outputs + count; output++)
+        if (!fill(output, generator, error) || !writer_finish(output->writer, error))
             return false;
-    for (struct output *output = outputs; output < outputs + count; output++) {
+    for (struct product *output = outputs; output < outputs + count; output++) {
         if (!writer_commit(output->writer, error))
             return false;
         if (!output->writer->sink.standard_output)
@@ -128,7 +130,7 @@ static maker *maker_of(const char *kind)
 }
 
 static bool plan_fringes(const struct arguments *arguments, struct generator *generator,
-                         struct output *delays, struct rp_error *error)
+                         struct product *delays, struct rp_error *error)
 {
     struct rp_shape shape = arguments->shape;
     unsigned axis;
@@ -165,7 +167,7 @@ static bool generate(const struct arguments *typed, struct rp_error *error)
     struct generator generator = {.seed = arguments.seed};
     if (!arguments_array(&arguments, &generator.array, error))
         return false;
-    struct output outputs[] = {
+    struct product outputs[] = {
         {.path = arguments.text[FLAG_OUTPUT], .array = generator.array, .make = make},
         {.path = arguments.text[FLAG_DELAYS], .make = make_delays},
     };

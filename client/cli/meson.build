@@ -2,12 +2,14 @@ cli_sources = files(
   'arguments.c',
   'daemon.c',
   'explain.c',
+  'formats/contents.c',
   'formats/file.c',
   'formats/flat_reader.c',
   'formats/flat_writer.c',
   'formats/format.c',
   'formats/npy.c',
   'formats/npy_header.c',
+  'formats/raw.c',
   'formats/sink.c',
   'formats/source.c',
   'formats/store.c',
@@ -26,6 +28,18 @@ cli_sources = files(
   'traffic.c',
   'values.c',
 )
-cli_deps = [client_dep, common_dep, popt_dep, jansson_dep, dependency('zlib')]
+cli_deps = [
+  client_dep,
+  common_dep,
+  jansson_dep,
+  popt_dep,
+  dependency('cairo'),
+  dependency('hdf5', method: 'pkg-config'),
+  dependency('libtiff-4'),
+  dependency('libzip'),
+  dependency('matio'),
+  dependency('sndfile'),
+  dependency('zlib'),
+]
 
 install_data('completion.bash', rename: 'rowpipe', install_dir: get_option('datadir') / 'bash-completion/completions')

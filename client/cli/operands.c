@@ -8,8 +8,12 @@ bool operands_open(struct operands *operands, const struct arguments *arguments,
 {
     for (operands->count = 0; operands->count < arguments->with_count; operands->count++) {
         const struct with *with = &arguments->with[operands->count];
-        struct reader *reader = reader_open(with->path, with->raw.type ? &with->raw : NULL,
-                                            "the :TYPE:SHAPE of --with NAME:TYPE:SHAPE=FILE", error);
+        const struct input input = {
+            .path = with->path,
+            .raw = with->raw.type ? &with->raw : NULL,
+            .raw_words = "the :TYPE:SHAPE of --with NAME:TYPE:SHAPE=FILE",
+        };
+        struct reader *reader = reader_open(&input, error);
         if (!reader)
             return false;
         operands->readers[operands->count] = reader;

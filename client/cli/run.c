@@ -146,7 +146,12 @@ static bool open_outputs(struct run *run, struct rp_error *error)
     const struct pieces pieces = plan->total ? one_row : pieces_of(run, plan->row_length);
     const char *output = run->arguments->text[FLAG_OUTPUT];
     values_init(&run->values, plan, &pieces.layout);
-    if (output && !(run->writer = writer_open(output, plan, &pieces, error)))
+    const bool has_axis = plan->array.rank == (plan->total ? 1 : run->input.rank);
+    const struct output described = {plan, run->arguments->words[0],
+                                     !has_axis     ? -1
+                                     : plan->total ? 0
+                                                   : (int)run->axis};
+    if (output && !(run->writer = writer_open(output, &described, &pieces, error)))
         return false;
     if (!output || run->arguments->given[FLAG_JSON])
         return (run->summary = summary_new(plan, &pieces.layout, error));
@@ -213,7 +218,7 @@ static bool compute(struct run *run, struct rp_error *error)
         return false;
 
     const uint64_t computed = rp_now_ns();
-    if (run->writer && !writer_commit(run->writer, error))
+    if (run->writer && !(writer_finish(run->writer, error) && writer_commit(run->writer, error)))
         return false;
     run->write_ns += rp_now_ns() - computed;
     run->total_ns = rp_now_ns() - began;

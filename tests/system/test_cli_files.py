@@ -174,7 +174,7 @@ def flip(content, at):
 GZIPPED = gzip.compress(npy(ROWS))
 BAD_FILES = {
     "empty": (b"", "is empty"),
-    "text": (b"1,2,3\n", "not a .npy file"),
+    "text": (b"1,2,3\n", "in no format that rowpipe knows"),
     "cut in the magic": (npy(ROWS)[:4], "cut off in its header"),
     "cut in the header": (npy(ROWS)[:50], "cut off in its header"),
     "cut in the samples": (npy(ROWS)[:-1], "cut off: it holds 95 bytes"),
@@ -217,7 +217,7 @@ def test_a_bad_file_is_named_and_the_older_output_survives(run, tmp_path, conten
     [
         ("missing.npy", "out.npy", "missing.npy: No such file"),
         ("long/" * 300 + "missing.npy", "out.npy", "missing.npy: No such file"),
-        ("folder", "out.npy", "folder: Is a directory"),
+        ("folder", "out.npy", "folder is in no format"),
         ("rows.npy", "folder", "folder: Is a directory"),
         ("rows.npy", "nowhere/out.npy", "nowhere/out.npy: No such file"),
         ("rows.npy", "loop", "loop: Too many levels"),

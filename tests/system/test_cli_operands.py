@@ -217,7 +217,7 @@ BAD_OPERANDS = {
     "bad name": (["@b=rows.npy"], "cannot name an operand"),
     "absent file": (["b=absent.npy"], "absent.npy: No such file"),
     "cut file": (["b=cut.npy"], "cut.npy is cut off"),
-    "raw unsaid": (["b=raw"], "raw is not a .npy file; for raw data, give the :TYPE:SHAPE"),
+    "raw unsaid": (["b=raw"], "raw is in no format that rowpipe knows; for raw data, give the :TYPE:SHAPE"),
     "raw of another size": (["b:f32:6=raw"], "raw holds 6 bytes"),
     "raw with no shape": (["b:f32=raw"], "needs NAME:TYPE:SHAPE=FILE"),
     "raw of no type": (["b:f33:6=raw"], 'no type "f33"'),

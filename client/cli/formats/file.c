@@ -171,3 +171,10 @@ void release_signals(const sigset_t *before)
 {
     pthread_sigmask(SIG_SETMASK, before, NULL);
 }
+
+struct file_path file_path(const struct file *file)
+{
+    struct file_path path;
+    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", file->descriptor);
+    return path;
+}

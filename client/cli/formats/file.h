@@ -43,3 +43,10 @@ bool file_open_spool(struct file *file, uint64_t size, struct rp_error *error);
 /* While a temporary name exists, signals wait. Pass what the first returns to the second. */
 sigset_t hold_signals(void);
 void release_signals(const sigset_t *before);
+
+struct file_path {
+    char text[32];
+};
+
+/* For a library that opens files only by name. It works for a nameless file too. */
+struct file_path file_path(const struct file *file);

@@ -1,7 +1,8 @@
-/* The reader and the writer of every format that is a header, or none, and then all the samples end to end.
+/* Between pieces of rows and samples that lie end to end, which is all that a format then has to deal with.
  */
 #pragma once
 
+#include "client/cli/formats/decoder.h"
 #include "client/cli/formats/format.h"
 
 struct flat_options {
@@ -12,5 +13,15 @@ struct flat_options {
 /* The reader's array is set, and its source has been read up to the first sample. */
 bool flat_begin_reading(struct reader *reader, struct flat_options options, struct rp_error *error);
 
-bool flat_begin_writing(struct writer *writer, const void *header, size_t header_size, enum rp_type type,
-                        const struct pieces *pieces, struct rp_error *error);
+/* The reader's array is set. From now on the reader owns the decoder, even if this fails. */
+bool flat_begin_decoding(struct reader *reader, struct decoder *decoder, struct rp_error *error);
+
+/* For a file that is a header, or none, and then the samples. */
+bool flat_begin_writing(struct writer *writer, const void *header, size_t header_size,
+                        struct rp_error *error);
+
+/* Writes the sink from `samples`, a spool that holds the whole result in its own order. */
+typedef bool flat_encoder(struct writer *writer, const struct file *samples, struct rp_error *error);
+
+/* For any other file: the result is gathered in a spool, and encoded once it is whole. */
+bool flat_begin_encoding(struct writer *writer, flat_encoder *encode, struct rp_error *error);

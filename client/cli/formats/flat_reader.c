@@ -14,7 +14,9 @@
 struct flat_reader {
     struct flat_options options;
     uint64_t header_size, bytes;
-    struct store store; /* with no file while pieces come straight from the source */
+    struct decoder *decoder; /* stands in for the source */
+    uint64_t decoded;
+    struct store store; /* with no file and no decoder while pieces are read in order */
     struct file spool;
 };
 
@@ -30,6 +32,8 @@ static bool check_end(struct reader *reader, struct rp_error *error)
 {
     const struct flat_reader *flat = reader->state;
     struct source *source = &reader->source;
+    if (flat->decoder)
+        return true;
     if (!flat->options.whole_file)
         return !source->gunzip || source_skip(source, UINT64_MAX, error); /* on to the checksum */
     if (!source_skip(source, MOST_SURPLUS, error))
@@ -40,7 +44,11 @@ static bool check_end(struct reader *reader, struct rp_error *error)
 
 static bool read_next(struct reader *reader, void *data, size_t size, struct rp_error *error)
 {
-    const struct flat_reader *flat = reader->state;
+    struct flat_reader *flat = reader->state;
+    if (flat->decoder) {
+        flat->decoded += size;
+        return flat->decoder->read(flat->decoder, flat->decoded - size, data, size, error);
+    }
     size_t got;
     if (!source_read(&reader->source, data, size, &got, error))
         return false;
@@ -115,13 +123,15 @@ static bool prepare(struct reader *reader, const struct pieces *pieces, struct r
 
     const struct rp_shape shape = stored_shape(&reader->array);
     const bool reversed = pieces->reversed && shape.rank > 1;
-    if (source->seekable) {
+    if (flat->decoder && flat->decoder->any_order) {
+        flat->store.decoder = flat->decoder;
+    } else if (!flat->decoder && source->seekable) {
         flat->store.file = &source->file;
         flat->store.start = source->start + flat->header_size;
     } else if ((reversed || !pieces_are_in_order(pieces)) && !spool(reader, error)) {
         return false;
     }
-    reader->repeatable = flat->store.file != NULL;
+    reader->repeatable = flat->store.file || flat->store.decoder;
     if (reversed && !reverse(flat, &shape, error))
         return false;
     return !pieces_need_turning(pieces, flat->store.sample_size) || turn(flat, error);
@@ -153,8 +163,8 @@ static bool read_piece(struct reader *reader, uint64_t first_row, uint64_t rows,
 {
     const struct flat_reader *flat = reader->state;
     const size_t size = rows * flat->store.layout.length * flat->store.sample_size;
-    if (flat->store.file ? !store_read(&flat->store, first_row, rows, piece, error)
-                         : !read_next(reader, piece, size, error))
+    if (reader->repeatable ? !store_read(&flat->store, first_row, rows, piece, error)
+                           : !read_next(reader, piece, size, error))
         return false;
     if (flat->options.swapped)
         swap_bytes(piece, size, type_of(&reader->array));
@@ -164,19 +174,22 @@ static bool read_piece(struct reader *reader, uint64_t first_row, uint64_t rows,
 static void release(void *state)
 {
     struct flat_reader *flat = state;
+    if (flat->decoder)
+        flat->decoder->release(flat->decoder);
     file_close(&flat->spool);
     free(flat);
 }
 
-bool flat_begin_reading(struct reader *reader, struct flat_options options, struct rp_error *error)
+static bool begin(struct reader *reader, struct flat_options options, struct decoder *decoder,
+                  struct rp_error *error)
 {
-    const struct source *source = &reader->source;
     struct flat_reader *flat = malloc(sizeof *flat);
     if (!flat)
         return rp_out_of_memory(error);
     *flat = (struct flat_reader){
         .options = options,
-        .header_size = source->position,
+        .header_size = reader->source.position,
+        .decoder = decoder,
         .store.sample_size = rp_type_size(type_of(&reader->array)),
         .spool.descriptor = -1,
     };
@@ -186,13 +199,29 @@ bool flat_begin_reading(struct reader *reader, struct flat_options options, stru
     reader->release = release;
 
     const struct rp_shape shape = shape_of(&reader->array);
-    if (!rp_shape_bytes(&shape, type_of(&reader->array), &flat->bytes, error)) {
-        rp_error_prefix(error, "%s: ", source->file.name);
+    if (rp_shape_bytes(&shape, type_of(&reader->array), &flat->bytes, error))
+        return true;
+    rp_error_prefix(error, "%s: ", reader->source.file.name);
+    return false;
+}
+
+bool flat_begin_reading(struct reader *reader, struct flat_options options, struct rp_error *error)
+{
+    const struct source *source = &reader->source;
+    if (!begin(reader, options, NULL, error))
         return false;
-    }
     if (!source->seekable)
         return true;
+    const struct flat_reader *flat = reader->state;
     const uint64_t held = source->size - rp_min(source->size, flat->header_size);
     const bool fits = options.whole_file ? held == flat->bytes : held >= flat->bytes;
     return fits || fail_size(reader, held, false, error);
+}
+
+bool flat_begin_decoding(struct reader *reader, struct decoder *decoder, struct rp_error *error)
+{
+    const bool begun = begin(reader, (struct flat_options){.swapped = decoder->swapped}, decoder, error);
+    if (!reader->state)
+        decoder->release(decoder);
+    return begun;
 }

@@ -2,12 +2,14 @@
 
 #include <stdlib.h>
 
+#include "client/cli/bridge.h"
 #include "client/cli/formats/store.h"
 
 struct flat_writer {
     uint64_t header_size;
     struct store store; /* in the sink or the spool; with no file while pieces go straight down a stream */
     struct file spool;
+    flat_encoder *encode;
 };
 
 static bool write_piece(struct writer *writer, uint64_t first_row, uint64_t rows, const void *piece,
@@ -19,24 +21,31 @@ static bool write_piece(struct writer *writer, uint64_t first_row, uint64_t rows
     return file_write(&writer->sink.file, piece, rows * store->layout.length * store->sample_size, error);
 }
 
+static bool hand_over(struct writer *writer, const struct file *samples, struct rp_error *error)
+{
+    const struct flat_writer *flat = writer->state;
+    return flat->encode ? flat->encode(writer, samples, error)
+                        : file_copy(samples, &writer->sink.file, error);
+}
+
 static bool finish(struct writer *writer, struct rp_error *error)
 {
     const struct flat_writer *flat = writer->state;
     const struct store *store = &flat->store;
-    const struct file *output = &writer->sink.file;
     if (store->file != &flat->spool)
         return true;
     if (!store->turned)
-        return file_copy(&flat->spool, output, error);
-    if (writer->sink.kind != SINK_STREAM) {
-        const struct store target = {output, flat->header_size, store->sample_size, store->layout, false};
+        return hand_over(writer, &flat->spool, error);
+    if (!flat->encode && writer->sink.kind != SINK_STREAM) {
+        const struct store target = {&writer->sink.file, flat->header_size, store->sample_size,
+                                     store->layout};
         return store_turn(store, &target, error);
     }
 
     struct file spool;
-    const struct store target = {&spool, 0, store->sample_size, store->layout, false};
+    const struct store target = {&spool, 0, store->sample_size, store->layout};
     const bool sent = file_open_spool(&spool, store_bytes(store), error) &&
-                      store_turn(store, &target, error) && file_copy(&spool, output, error);
+                      store_turn(store, &target, error) && hand_over(writer, &spool, error);
     file_close(&spool);
     return sent;
 }
@@ -48,27 +57,29 @@ static void release(void *state)
     free(flat);
 }
 
-bool flat_begin_writing(struct writer *writer, const void *header, size_t header_size, enum rp_type type,
-                        const struct pieces *pieces, struct rp_error *error)
+static bool begin(struct writer *writer, size_t header_size, flat_encoder *encode, struct rp_error *error)
 {
+    const struct pieces *pieces = &writer->pieces;
     struct flat_writer *flat = malloc(sizeof *flat);
     if (!flat)
         return rp_out_of_memory(error);
     *flat = (struct flat_writer){
         .header_size = header_size,
-        .store = {.sample_size = rp_type_size(type), .layout = pieces->layout},
+        .store = {.sample_size = rp_type_size(type_of(&writer->output.result->array)),
+                  .layout = pieces->layout},
         .spool.descriptor = -1,
+        .encode = encode,
     };
     writer->state = flat;
     writer->write = write_piece;
     writer->finish = finish;
     writer->release = release;
 
-    if (!sink_check_room(&writer->sink, header_size + store_bytes(&flat->store), error))
+    if (!encode && !sink_check_room(&writer->sink, header_size + store_bytes(&flat->store), error))
         return false;
     const bool stream = writer->sink.kind == SINK_STREAM;
     flat->store.turned = pieces_need_turning(pieces, flat->store.sample_size);
-    if (flat->store.turned || (stream && !pieces_are_in_order(pieces))) {
+    if (encode || flat->store.turned || (stream && !pieces_are_in_order(pieces))) {
         flat->store.file = &flat->spool;
         if (!file_open_spool(&flat->spool, store_bytes(&flat->store), error))
             return false;
@@ -77,5 +88,16 @@ bool flat_begin_writing(struct writer *writer, const void *header, size_t header
         flat->store.start = header_size;
     }
     writer->repeatable = flat->store.file != NULL;
-    return file_write(&writer->sink.file, header, header_size, error);
+    return true;
+}
+
+bool flat_begin_writing(struct writer *writer, const void *header, size_t header_size, struct rp_error *error)
+{
+    return begin(writer, header_size, NULL, error) &&
+           file_write(&writer->sink.file, header, header_size, error);
+}
+
+bool flat_begin_encoding(struct writer *writer, flat_encoder *encode, struct rp_error *error)
+{
+    return begin(writer, 0, encode, error);
 }

@@ -2,6 +2,7 @@
  * format.c. */
 #pragma once
 
+#include "client/cli/formats/contents.h"
 #include "client/cli/formats/sink.h"
 #include "client/cli/formats/source.h"
 #include "client/lib/rowpipe.h"
@@ -17,9 +18,24 @@ struct pieces {
                     */
 };
 
-/* A format fills in all but the source. */
+struct input {
+    const char *path;         /* FILE, FILE#NAME, a folder of frames, or "-" */
+    const rowpipe_array *raw; /* describes a file of bare samples; if NULL, the content tells the format */
+    uint64_t offset;          /* of the first bare sample */
+    const char *raw_words;    /* what a user would type to give `raw`, for messages */
+    uint64_t limit;           /* the most bytes of an array that is read whole or is compressed */
+};
+
+#define DEFAULT_INPUT_LIMIT (UINT64_C(4) << 30)
+
 struct reader {
+    /* Set before a format is called. */
     struct source source;
+    const struct format *format; /* NULL for bare samples */
+    uint64_t limit;
+
+    /* The format fills in the rest. */
+    struct contents contents;
     rowpipe_array array; /* with no data */
     bool repeatable;     /* once prepared, it can start again from row 0 */
     void *state;
@@ -31,15 +47,30 @@ struct reader {
     void (*release)(void *state);
 };
 
-/* `raw` describes a file of bare samples. If it is NULL, the file's content tells its format. `raw_words` are
- * what a user would type to give it, for messages. */
-struct reader *reader_open(const char *path, const rowpipe_array *raw, const char *raw_words,
-                           struct rp_error *error);
+struct reader *reader_open(const struct input *input, struct rp_error *error);
+
+/* Opens a file only as far as its contents, with one nameless entry where the format holds one array. */
+struct reader *reader_list(const struct input *input, struct rp_error *error);
+
 void reader_close(struct reader *reader);
 
-/* A format fills in all but the sink. */
+/* Fails if `bytes` are past the reader's limit. `why` ends the sentence "FILE is ...": "compressed". */
+bool reader_check_limit(const struct reader *reader, uint64_t bytes, const char *why, struct rp_error *error);
+
+/* A result, and where it came from. It lasts as long as its writer. */
+struct output {
+    const rowpipe_result *result; /* with no data */
+    const char *chain;            /* NULL for generated data */
+    int axis; /* along which the result's rows run; -1 if they have no axis of their own */
+};
+
 struct writer {
+    /* Set before a format is called. */
     struct sink sink;
+    struct output output;
+    struct pieces pieces;
+
+    /* The format fills in the rest. */
     bool repeatable;
     void *state;
     bool (*write)(struct writer *writer, uint64_t first_row, uint64_t rows, const void *piece,
@@ -50,19 +81,30 @@ struct writer {
 };
 
 /* The path's extension tells the format; the default is .npy. A file with no room on its disk is refused. */
-struct writer *writer_open(const char *path, const rowpipe_result *result, const struct pieces *pieces,
+struct writer *writer_open(const char *path, const struct output *output, const struct pieces *pieces,
                            struct rp_error *error);
+
+/* Finish every output of a job before committing any, so that a failure leaves all the older files. */
+bool writer_finish(struct writer *writer, struct rp_error *error);
 bool writer_commit(struct writer *writer, struct rp_error *error);
 
 /* Without a commit, no file appears. Like reader_close, it takes NULL. */
 void writer_close(struct writer *writer);
 
+/* A format leaves out what it cannot do. */
 struct format {
-    const char *extension;
+    const char *name;          /* "MATLAB", as in "a MATLAB file" */
+    const char *extensions[4]; /* of the files that it writes */
+    bool is_text;              /* its output may go to a terminal */
+    bool needs_seeking;        /* a pipe or a gzipped file is spooled before `list` or `begin_reading` */
+
     bool (*recognise)(const struct source *source);
-    bool (*begin_reading)(struct reader *reader, struct rp_error *error);
-    bool (*begin_writing)(struct writer *writer, const rowpipe_result *result, const struct pieces *pieces,
-                          struct rp_error *error);
+    /* For files of named arrays: adds each to the reader's contents, and reads no samples. */
+    bool (*list)(struct reader *reader, struct rp_error *error);
+    /* Sets the reader's array and functions. `entry` is the one chosen, or NULL if the format has no `list`.
+     * Samples are left to `prepare` and `read`, where the format allows, so that `explain` is quick. */
+    bool (*begin_reading)(struct reader *reader, const struct entry *entry, struct rp_error *error);
+    bool (*begin_writing)(struct writer *writer, struct rp_error *error);
 };
 
-extern const struct format npy_format;
+extern const struct format npy_format, raw_format;

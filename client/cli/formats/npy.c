@@ -28,7 +28,7 @@ static bool read_header_part(struct source *source, void *data, size_t size, str
            (got == size || rp_fail(error, RP_INVALID, "%s is cut off in its header", source->file.name));
 }
 
-static bool begin_reading(struct reader *reader, struct rp_error *error)
+static bool begin_reading(struct reader *reader, const struct entry *entry, struct rp_error *error)
 {
     struct source *source = &reader->source;
     const char *name = source->file.name;
@@ -59,10 +59,9 @@ static bool begin_reading(struct reader *reader, struct rp_error *error)
     return flat_begin_reading(reader, options, error);
 }
 
-static bool begin_writing(struct writer *writer, const rowpipe_result *result, const struct pieces *pieces,
-                          struct rp_error *error)
+static bool begin_writing(struct writer *writer, struct rp_error *error)
 {
-    const rowpipe_array *array = &result->array;
+    const rowpipe_array *array = &writer->output.result->array;
     const struct rp_type_info *type = rp_type_info(type_of(array));
     const struct rp_shape shape = shape_of(array);
     struct rp_shape_text tuple = rp_shape_text(&shape);
@@ -80,7 +79,13 @@ static bool begin_writing(struct writer *writer, const rowpipe_result *result, c
     memset(header + text_end, ' ', size - text_end);
     header[size - 1] = '\n';
     memcpy(header + LENGTH_AT, &(uint16_t){size - TEXT_AT}, sizeof(uint16_t));
-    return flat_begin_writing(writer, header, size, type_of(array), pieces, error);
+    return flat_begin_writing(writer, header, size, error);
 }
 
-const struct format npy_format = {".npy", recognise, begin_reading, begin_writing};
+const struct format npy_format = {
+    .name = ".npy",
+    .extensions = {".npy"},
+    .recognise = recognise,
+    .begin_reading = begin_reading,
+    .begin_writing = begin_writing,
+};

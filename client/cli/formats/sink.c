@@ -133,9 +133,7 @@ static bool succeed(const char *older_path, const struct file *file, struct rp_e
 
 static bool link_draft(const struct sink *sink, const char *temporary, struct rp_error *error)
 {
-    char draft[32];
-    snprintf(draft, sizeof draft, "/proc/self/fd/%d", sink->file.descriptor);
-    return linkat(AT_FDCWD, draft, AT_FDCWD, temporary, AT_SYMLINK_FOLLOW) == 0 ||
+    return linkat(AT_FDCWD, file_path(&sink->file).text, AT_FDCWD, temporary, AT_SYMLINK_FOLLOW) == 0 ||
            file_fail(&sink->file, "write", error);
 }
 

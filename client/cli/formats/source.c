@@ -1,6 +1,7 @@
 #include "client/cli/formats/source.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -27,6 +28,8 @@ bool source_open(struct source *source, const char *path, struct rp_error *error
     if (isatty(file->descriptor))
         return rp_fail(error, RP_INVALID, "%s is a terminal; name a file, or pipe one in", file->name);
 
+    if ((source->is_folder = S_ISDIR(status.st_mode)))
+        return true;
     if (S_ISREG(status.st_mode)) {
         source->seekable = true;
         source->start = rp_min((uint64_t)lseek(file->descriptor, 0, SEEK_CUR), (uint64_t)status.st_size);
@@ -121,5 +124,40 @@ bool source_skip(struct source *source, uint64_t size, struct rp_error *error)
     for (size_t got = 1; size > 0 && got > 0; size -= got)
         if (!source_read(source, buffer, rp_min(size, sizeof buffer), &got, error))
             return false;
+    return true;
+}
+
+static bool copy_all(struct source *source, const struct file *spool, uint64_t limit, struct rp_error *error)
+{
+    char buffer[128 * RP_KIB];
+    for (size_t got = 1; got > 0;) {
+        if (!source_read(source, buffer, sizeof buffer, &got, error))
+            return false;
+        if (source->position > limit)
+            return rp_fail(error, RP_LIMIT,
+                           "%s must be copied to a file first, and is longer than the limit of %" PRIu64
+                           " bytes, which --limit raises",
+                           source->file.name, limit);
+        if (!file_write(spool, buffer, got, error))
+            return false;
+    }
+    return lseek(spool->descriptor, (off_t)source->head_size, SEEK_SET) >= 0 ||
+           file_fail(spool, "read", error);
+}
+
+bool source_make_seekable(struct source *source, uint64_t limit, struct rp_error *error)
+{
+    if (source->is_folder || (source->seekable && source->start == 0))
+        return true;
+    struct file spool;
+    if (!file_open_spool(&spool, 0, error) || !copy_all(source, &spool, limit, error)) {
+        file_close(&spool);
+        return false;
+    }
+    source_close(source);
+    source->file.descriptor = spool.descriptor;
+    source->seekable = true;
+    source->size = source->position;
+    source->start = source->position = 0;
     return true;
 }

@@ -8,8 +8,9 @@ struct source {
     /* Set for a plain file, whose `size` bytes may also be read at any offset from `start`. */
     bool seekable;
     uint64_t start, size;
+    bool is_folder; /* then it has a descriptor for openat, and no bytes */
     /* The first bytes, by which a format is recognised. Reading still begins with them. */
-    uint8_t head[64];
+    uint8_t head[4096];
     size_t head_size;
     uint64_t position; /* bytes read so far */
     struct gunzip *gunzip;
@@ -27,3 +28,7 @@ bool source_read(struct source *source, void *data, size_t size, size_t *got, st
 
 /* Discards `size` bytes, or all that are left. */
 bool source_skip(struct source *source, uint64_t size, struct rp_error *error);
+
+/* Copies a pipe, or the bytes inside gzip, to a spool of at most `limit` bytes, which becomes the source's
+ * file. Afterwards it is seekable, from a `start` of 0. Call it before reading. */
+bool source_make_seekable(struct source *source, uint64_t limit, struct rp_error *error);

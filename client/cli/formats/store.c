@@ -36,6 +36,13 @@ bool pieces_need_turning(const struct pieces *pieces, unsigned sample_size)
            pieces->layout.length > FEW_RUNS;
 }
 
+static bool read_run(const struct store *store, uint64_t offset, void *data, size_t size,
+                     struct rp_error *error)
+{
+    return store->file ? file_read_at(store->file, offset, data, size, error)
+                       : store->decoder->read(store->decoder, offset, data, size, error);
+}
+
 /* In memory, the block's runs lie end to end. */
 static bool move_block(const struct store *store, enum direction direction, struct rp_block block,
                        char *memory, struct rp_error *error)
@@ -45,7 +52,7 @@ static bool move_block(const struct store *store, enum direction direction, stru
     const size_t size = (contiguous ? block.runs : 1) * block.run_length * store->sample_size;
     for (uint64_t run = 0; run < runs; run++, memory += size) {
         const uint64_t offset = store->start + (block.offset + run * block.pitch) * store->sample_size;
-        if (direction == READ ? !file_read_at(store->file, offset, memory, size, error)
+        if (direction == READ ? !read_run(store, offset, memory, size, error)
                               : !file_write_at(store->file, offset, memory, size, error))
             return false;
     }

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "client/cli/formats/decoder.h"
 #include "client/cli/formats/format.h"
 
 struct store {
@@ -13,7 +14,8 @@ struct store {
     uint64_t start; /* the offset of the first sample */
     unsigned sample_size;
     struct rp_layout layout;
-    bool turned; /* the file holds (outer, inner, length); pieces are laid out as ever */
+    bool turned;             /* the file holds (outer, inner, length); pieces are laid out as ever */
+    struct decoder *decoder; /* if it has no file, this is read instead */
 };
 
 uint64_t store_bytes(const struct store *store);

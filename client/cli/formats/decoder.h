@@ -1,0 +1,15 @@
+/* An array's samples, end to end in its own order, from wherever a format keeps them. A format embeds this.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "common/error.h"
+
+struct decoder {
+    /* Gives whole samples. By the last of them, it has found any damage. */
+    bool (*read)(struct decoder *decoder, uint64_t offset, void *data, size_t size, struct rp_error *error);
+    void (*release)(struct decoder *decoder);
+    bool any_order; /* otherwise each read follows on from the last, and the array is read once */
+    bool swapped;   /* the samples are in the other byte order */
+};
