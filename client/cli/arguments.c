@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "client/cli/bridge.h"
-#include "client/cli/formats/format.h"
 #include "common/text.h"
 
 static bool needs(const char *what, const char *text, struct rp_error *error)
@@ -105,6 +104,16 @@ static bool parse_with(struct arguments *arguments, struct rp_error *error)
     return rp_check_name(with->name, "an operand", error) && (!text || parse_raw(text, &with->raw, error));
 }
 
+/* As does this. */
+static bool parse_output(struct arguments *arguments, struct rp_error *error)
+{
+    if (arguments->output_count == MOST_OUTPUTS)
+        return rp_fail(error, RP_LIMIT, "more outputs than the limit of %d", MOST_OUTPUTS);
+    arguments->outputs[arguments->output_count++] = arguments->text[FLAG_OUTPUT];
+    arguments->text[FLAG_OUTPUT] = NULL;
+    return true;
+}
+
 static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_error *error)
 {
     const char *text = arguments->text[flag];
@@ -124,6 +133,13 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
         return rp_type_parse(text, &arguments->type, error);
     case FLAG_JOBS:
         return parse_positive_count(text, &arguments->jobs, error);
+    case FLAG_LIMIT:
+        return (rp_parse_bytes(text, &arguments->limit) && arguments->limit > 0) ||
+               needs("a size such as 512MiB or 16GiB", text, error);
+    case FLAG_OFFSET:
+        return rp_parse_bytes(text, &arguments->offset) || needs("a size such as 512 or 4KiB", text, error);
+    case FLAG_OUTPUT:
+        return parse_output(arguments, error);
     case FLAG_PRECISION:
         return parse_precision(text, &arguments->precision, error);
     case FLAG_RATE:
@@ -181,11 +197,18 @@ static bool fail_flag(const struct command *command, const char *word, int cause
                    command->name);
 }
 
+static bool is_standard_input(const char *path)
+{
+    return path[0] == '-' && (!path[1] || path[1] == '#');
+}
+
 static bool check_standard_input(const struct arguments *arguments, struct rp_error *error)
 {
-    unsigned readers = arguments->words[1] && !strcmp(arguments->words[1], "-");
+    unsigned readers = 0;
+    for (size_t each = 0; each < arguments->word_count; each++)
+        readers += is_standard_input(arguments->words[each]);
     for (size_t each = 0; each < arguments->with_count; each++)
-        readers += !strcmp(arguments->with[each].path, "-");
+        readers += is_standard_input(arguments->with[each].path);
     return readers <= 1 ||
            rp_fail(error, RP_INVALID, "only one of the input and the operands may be -, standard input");
 }
@@ -196,7 +219,8 @@ bool arguments_parse(struct arguments *arguments, const struct command *command,
     *arguments = (struct arguments){.axis = -1, .type = RP_F32, .shared_memory = true, .connections = 1};
     /* Told that there is no program's name, popt leaves all of the usage line to us. */
     poptContext context = poptGetContext(NULL, argc - 1, argv + 1, command->flags, POPT_CONTEXT_KEEP_FIRST);
-    if (!(arguments->context = context))
+    arguments->words = calloc((size_t)argc + 1, sizeof *arguments->words);
+    if (!(arguments->context = context) || !arguments->words)
         return rp_out_of_memory(error);
 
     int flag;
@@ -216,6 +240,9 @@ bool arguments_parse(struct arguments *arguments, const struct command *command,
     if (count < command->least_words)
         return rp_fail(error, RP_INVALID, "too few arguments; usage: rowpipe %s %s", command->name,
                        command->usage);
+    arguments->word_count = count;
+    if (arguments->given[FLAG_SHAPE] && arguments->given[FLAG_DTYPE])
+        arguments->raw = array_of(arguments->type, &arguments->shape);
     return check_standard_input(arguments, error);
 }
 
@@ -225,6 +252,9 @@ void arguments_free(struct arguments *arguments)
         free(arguments->text[flag]);
     for (size_t each = 0; each < arguments->with_count; each++)
         free(arguments->with[each].name);
+    for (size_t each = 0; each < arguments->output_count; each++)
+        free(arguments->outputs[each]);
+    free(arguments->words);
     poptFreeContext(arguments->context);
 }
 
@@ -246,20 +276,25 @@ bool arguments_array(const struct arguments *arguments, rowpipe_array *array, st
     return rp_shape_bytes(&arguments->shape, arguments->type, &bytes, error);
 }
 
-struct reader *arguments_open_input(const struct arguments *arguments, const char *path,
-                                    struct rp_error *error)
+bool arguments_check_raw(const struct arguments *arguments, struct rp_error *error)
 {
-    if (arguments->given[FLAG_SHAPE] != arguments->given[FLAG_DTYPE]) {
-        rp_error_set(error, RP_INVALID, "raw input needs both --shape and --dtype, and a .npy file neither");
-        return NULL;
-    }
-    rowpipe_array raw;
-    if (arguments->given[FLAG_SHAPE] && !arguments_array(arguments, &raw, error))
-        return NULL;
-    const struct input input = {
+    const bool *given = arguments->given;
+    uint64_t bytes;
+    if (arguments->raw.type)
+        return rp_shape_bytes(&arguments->shape, arguments->type, &bytes, error);
+    if (given[FLAG_OFFSET])
+        return rp_fail(error, RP_INVALID, "--offset is for raw input, which needs both --shape and --dtype");
+    return !(given[FLAG_SHAPE] || given[FLAG_DTYPE]) ||
+           rp_fail(error, RP_INVALID, "raw input needs both --shape and --dtype, and other files neither");
+}
+
+struct input arguments_input(const struct arguments *arguments, const char *path)
+{
+    return (struct input){
         .path = path,
-        .raw = arguments->given[FLAG_SHAPE] ? &raw : NULL,
+        .raw = arguments->raw.type ? &arguments->raw : NULL,
+        .offset = arguments->offset,
         .raw_words = "--shape and --dtype",
+        .limit = arguments->limit,
     };
-    return reader_open(&input, error);
 }

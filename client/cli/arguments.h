@@ -3,8 +3,11 @@
 
 #include <popt.h>
 
+#include "client/cli/formats/format.h"
 #include "client/lib/rowpipe.h"
 #include "common/array.h"
+
+enum { MOST_OUTPUTS = 16 };
 
 enum flag {
     FLAG_AXIS = 1,
@@ -17,6 +20,8 @@ enum flag {
     FLAG_HELP,
     FLAG_JOBS,
     FLAG_JSON,
+    FLAG_LIMIT,
+    FLAG_OFFSET,
     FLAG_OUTPUT,
     FLAG_PRECISION,
     FLAG_RATE,
@@ -38,10 +43,13 @@ enum flag {
                      VALUE_FLAG(FLAG_CA_FILE, "ca-file", "FILE", "the authorities to trust over TLS (default: $ROWPIPE_CA_FILE, or the system's)")
 #define DEADLINE_FLAG VALUE_FLAG(FLAG_DEADLINE, "deadline", "SECONDS", "fail a job that takes longer, retries included")
 #define PRECISION_FLAG VALUE_FLAG(FLAG_PRECISION, "precision", "f32|f64", "what to compute in (default: by the input's type)")
-#define RAW_FLAGS VALUE_FLAG(FLAG_SHAPE, "shape", "AxBx...", "the shape of raw input, in C order"), \
-                  VALUE_FLAG(FLAG_DTYPE, "dtype", "TYPE", "the type of raw input: u8, i16, f32, c64, ...")
+#define LIMIT_FLAG VALUE_FLAG(FLAG_LIMIT, "limit", "SIZE", "the largest array that is compressed or must be read whole (default: 4GiB)")
+#define INPUT_FLAGS VALUE_FLAG(FLAG_SHAPE, "shape", "AxBx...", "the shape of raw input, in C order"), \
+                    VALUE_FLAG(FLAG_DTYPE, "dtype", "TYPE", "the type of raw input: u8, i16, f32, c64, ..."), \
+                    VALUE_FLAG(FLAG_OFFSET, "offset", "BYTES", "a header to skip in raw input"), \
+                    LIMIT_FLAG
 #define WITH_FLAG VALUE_FLAG(FLAG_WITH, "with", "NAME=FILE", "an operand, which the chain names as @NAME; may be repeated")
-#define OUTPUT_FLAG {"output", 'o', POPT_ARG_STRING, NULL, FLAG_OUTPUT, "the .npy file to write; - is standard output", "FILE"}
+#define OUTPUT_FLAG {"output", 'o', POPT_ARG_STRING, NULL, FLAG_OUTPUT, "a file to write, in its extension's format; - is standard output; may be repeated", "FILE"}
 #define JSON_FLAG {"json", '\0', POPT_ARG_NONE, NULL, FLAG_JSON, "print JSON", NULL}
 #define LAST_FLAGS {"help", 'h', POPT_ARG_NONE, NULL, FLAG_HELP, "show this help", NULL}, POPT_TABLEEND
 /* clang-format on */
@@ -55,7 +63,8 @@ struct with {
 
 struct arguments {
     poptContext context;
-    const char *words[2]; /* what is not a flag; NULL where it was left out */
+    const char **words; /* what is not a flag, and then NULL */
+    size_t word_count;
     bool given[FLAG_END];
     char *text[FLAG_END]; /* as typed */
 
@@ -65,11 +74,14 @@ struct arguments {
     enum rp_type type;
     rowpipe_precision precision;
     bool shared_memory;
-    uint64_t connections, jobs, seed;
+    uint64_t connections, jobs, seed, limit, offset;
+    rowpipe_array raw; /* from --shape and --dtype, if both were given */
     double rate, seconds;
     unsigned deadline_ms;
     struct with with[ROWPIPE_MAX_OPERANDS];
     size_t with_count;
+    char *outputs[MOST_OUTPUTS];
+    size_t output_count;
 };
 
 struct command {
@@ -80,8 +92,8 @@ struct command {
     bool (*run)(const struct arguments *arguments, struct rp_error *error);
 };
 
-extern const struct command run_command, explain_command, ops_command, gen_command, status_command,
-    load_command;
+extern const struct command run_command, info_command, explain_command, ops_command, gen_command,
+    status_command, load_command;
 
 /* argv[0] is the command's name. Free the arguments even if this fails. */
 bool arguments_parse(struct arguments *arguments, const struct command *command, int argc, const char **argv,
@@ -93,6 +105,8 @@ void arguments_print_help(const struct arguments *arguments, const struct comman
 /* The array that --shape and --dtype describe. The first must have been given. */
 bool arguments_array(const struct arguments *arguments, rowpipe_array *array, struct rp_error *error);
 
-/* Opens an input, which is raw if --shape and --dtype were given. */
-struct reader *arguments_open_input(const struct arguments *arguments, const char *path,
-                                    struct rp_error *error);
+/* Fails unless the flags for raw input make sense together. */
+bool arguments_check_raw(const struct arguments *arguments, struct rp_error *error);
+
+/* After that check: an input, which is raw if --shape and --dtype were given. */
+struct input arguments_input(const struct arguments *arguments, const char *path);

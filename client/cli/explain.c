@@ -14,7 +14,8 @@ static bool describe_input(const struct arguments *arguments, rowpipe_array *inp
         return rp_fail(error, RP_INVALID, "explain needs an INPUT, or a --shape in its place");
     if (!arguments->words[1])
         return arguments_array(arguments, input, error);
-    struct reader *reader = arguments_open_input(arguments, arguments->words[1], error);
+    const struct input file = arguments_input(arguments, arguments->words[1]);
+    struct reader *reader = arguments_check_raw(arguments, error) ? reader_open(&file, error) : NULL;
     if (!reader)
         return false;
     *input = reader->array;
@@ -133,7 +134,7 @@ static bool explain(const struct arguments *arguments, struct rp_error *error)
 }
 
 static const struct poptOption flags[] = {
-    WITH_FLAG, AXIS_FLAG, PRECISION_FLAG, RAW_FLAGS, JSON_FLAG, DAEMON_FLAGS, LAST_FLAGS,
+    WITH_FLAG, AXIS_FLAG, PRECISION_FLAG, INPUT_FLAGS, JSON_FLAG, DAEMON_FLAGS, LAST_FLAGS,
 };
 
 const struct command explain_command = {
@@ -142,7 +143,8 @@ const struct command explain_command = {
     .summary = "Show each step's shape and type, and which steps fuse",
     .help = "No data moves. With --shape, INPUT may be left out.\n\n"
             "Example:\n"
-            "  rowpipe explain 'dc | rfft | slice 30:40 | phasefit' --shape 160000x128\n",
+            "  rowpipe explain 'dc | rfft | slice 30:40 | phasefit' --shape 160000x128\n"
+            "  rowpipe explain 'rfft | abs' 'scan.mat#exp_data.time_data' --axis 0\n",
     .least_words = 1,
     .most_words = 2,
     .flags = flags,

@@ -4,9 +4,9 @@
 
 #include "client/cli/arguments.h"
 #include "client/cli/bridge.h"
-#include "client/cli/formats/format.h"
 #include "client/cli/fringes.h"
-#include "client/cli/print.h"
+#include "client/cli/outputs.h"
+#include "client/cli/progress.h"
 #include "client/cli/samples.h"
 #include "common/util.h"
 
@@ -62,11 +62,10 @@ static void make_delays(const struct generator *generator, uint64_t first, size_
 }
 
 struct product {
-    const char *path;
-    rowpipe_array array;
+    char *const *paths;
+    size_t path_count;
     maker *make;
     rowpipe_result result;
-    struct writer *writer;
 };
 
 /* Written in C order, any array is a list of rows of one sample. */
@@ -76,44 +75,49 @@ static struct pieces pieces_of(const rowpipe_array *array)
     return (struct pieces){.layout = {samples, 1, 1}, .rows = PIECE_SAMPLES};
 }
 
-static bool fill(const struct product *output, const struct generator *generator, struct rp_error *error)
+static bool fill(const struct outputs *outputs, const struct product *product,
+                 const struct generator *generator, struct meter *meter, struct rp_error *error)
 {
-    const uint64_t total = pieces_of(&output->array).layout.outer;
-    const size_t sample_size = rp_type_size(type_of(&output->array));
+    const rowpipe_array *array = &product->result.array;
+    const uint64_t total = pieces_of(array).layout.outer;
+    const size_t sample_size = rp_type_size(type_of(array));
     char *piece = malloc(PIECE_SAMPLES * sample_size);
     bool written = piece || rp_out_of_memory(error);
+    meter_start(meter, "making", total * sample_size);
     for (uint64_t first = 0; written && first < total; first += PIECE_SAMPLES) {
         const size_t count = rp_min(PIECE_SAMPLES, total - first);
         for (size_t done = 0; done < count; done += BATCH)
-            output->make(generator, first + done, rp_min(BATCH, count - done), piece + done * sample_size);
-        written = output->writer->write(output->writer, first, count, piece, error);
+            product->make(generator, first + done, rp_min(BATCH, count - done), piece + done * sample_size);
+        written = outputs_write(outputs, &product->result, first, count, piece, error);
+        meter_add(meter, count * sample_size);
     }
     free(piece);
     return written;
 }
 
-/* No file is committed until all are written. */
-static bool write_all(struct product *outputs, size_t count, const struct generator *generator,
+static bool write_all(const struct product *products, size_t count, const struct generator *generator,
                       struct rp_error *error)
 {
-    for (struct product *output = outputs; output < outputs + count; output++) {
-        const struct pieces pieces = pieces_of(&output->array);
-        output->result = (rowpipe_result){.array = output->array, .row_length = 1, .step = 1};
-        if (!(output->writer =
-                  writer_open(output->path, &(struct output){&output->result, NULL, -1}, &pieces, error)))
-            return false;
+    struct outputs outputs = {0};
+    struct progress progress = {0};
+    bool done = true;
+    for (const struct product *product = products; product < products + count; product++) {
+        const struct output output = {.result = &product->result, .axis = -1, .meter = &progress.meter};
+        const struct pieces pieces = pieces_of(&product->result.array);
+        for (size_t each = 0; done && each < product->path_count; each++)
+            done = outputs_add(&outputs, product->paths[each], &output, &pieces, error);
     }
-    for (struct product *output = outputs; output < outputs + count; output++)
-        if (!fill(output, generator, error) || !writer_finish(output->writer, error))
-            return false;
-    for (struct product *output = outputs; output < outputs + count; output++) {
-        if (!writer_commit(output->writer, error))
-            return false;
-        if (!output->writer->sink.standard_output)
-            print_line(stderr, "rowpipe: wrote %s to %s", array_text(&output->array).text,
-                       output->writer->sink.output.name);
-    }
-    return true;
+    /* Down a pipe, the bar is left to the next command. */
+    if (!outputs.use_standard_output && !outputs.use_terminal)
+        progress_show(&progress, "making");
+    for (size_t each = 0; done && each < count; each++)
+        done = fill(&outputs, &products[each], generator, &progress.meter, error);
+    done = done && outputs_commit(&outputs, error);
+    progress_hide(&progress);
+    if (done)
+        outputs_announce(&outputs, "");
+    outputs_close(&outputs);
+    return done;
 }
 
 static maker *maker_of(const char *kind)
@@ -130,21 +134,19 @@ static maker *maker_of(const char *kind)
 }
 
 static bool plan_fringes(const struct arguments *arguments, struct generator *generator,
-                         struct product *delays, struct rp_error *error)
+                         rowpipe_array *delays, struct rp_error *error)
 {
     struct rp_shape shape = arguments->shape;
     unsigned axis;
     if (!rp_shape_axis(&shape, arguments->axis, &axis, error) ||
         !fringes_init(&generator->fringes, &shape, axis, arguments->type, arguments->seed, error))
         return false;
-    if (delays->path && !strcmp(delays->path, arguments->text[FLAG_OUTPUT]))
-        return rp_fail(error, RP_INVALID, "-o and --delays both name %s", delays->path);
 
     shape.rank--;
     memmove(&shape.extents[axis], &shape.extents[axis + 1], (shape.rank - axis) * sizeof shape.extents[0]);
-    delays->array = array_of(RP_F64, &shape);
+    *delays = array_of(RP_F64, &shape);
     uint64_t bytes;
-    return !delays->path || rp_shape_bytes(&shape, RP_F64, &bytes, error);
+    return !arguments->given[FLAG_DELAYS] || rp_shape_bytes(&shape, RP_F64, &bytes, error);
 }
 
 static bool generate(const struct arguments *typed, struct rp_error *error)
@@ -167,16 +169,16 @@ static bool generate(const struct arguments *typed, struct rp_error *error)
     struct generator generator = {.seed = arguments.seed};
     if (!arguments_array(&arguments, &generator.array, error))
         return false;
-    struct product outputs[] = {
-        {.path = arguments.text[FLAG_OUTPUT], .array = generator.array, .make = make},
-        {.path = arguments.text[FLAG_DELAYS], .make = make_delays},
+    struct product products[] = {
+        {arguments.outputs,
+         arguments.output_count,
+         make,
+         {.array = generator.array, .row_length = 1, .step = 1}},
+        {&arguments.text[FLAG_DELAYS], 1, make_delays, {.row_length = 1, .step = 1}},
     };
-    if (make == make_fringes && !plan_fringes(&arguments, &generator, &outputs[1], error))
+    if (make == make_fringes && !plan_fringes(&arguments, &generator, &products[1].result.array, error))
         return false;
-    const bool written = write_all(outputs, outputs[1].path ? 2 : 1, &generator, error);
-    writer_close(outputs[0].writer);
-    writer_close(outputs[1].writer);
-    return written;
+    return write_all(products, arguments.given[FLAG_DELAYS] ? 2 : 1, &generator, error);
 }
 
 static const struct poptOption flags[] = {
@@ -200,7 +202,8 @@ const struct command gen_command = {
             "  fringes  in each row, an interferometer's noisy burst at a known delay\n\n"
             "Example:\n"
             "  rowpipe gen fringes --shape 128x400x400 --axis 0 --dtype u8 \\\n"
-            "      -o stack.npy --delays truth.npy\n",
+            "      -o stack.npy --delays truth.npy\n"
+            "  rowpipe gen fringes --shape 128x400x400 --axis 0 -o stack.tif -o stack.mat\n",
     .least_words = 1,
     .most_words = 1,
     .flags = flags,

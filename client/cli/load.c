@@ -327,6 +327,7 @@ static const struct poptOption flags[] = {
     VALUE_FLAG(FLAG_SHAPE, "shape", "AxBx...", "the shape of each job's input"),
     VALUE_FLAG(FLAG_DTYPE, "dtype", "TYPE", "its type (default: f32)"),
     WITH_FLAG,
+    LIMIT_FLAG,
     AXIS_FLAG,
     PRECISION_FLAG,
     VALUE_FLAG(FLAG_TRANSPORT, "transport", "shm|socket",

@@ -16,7 +16,7 @@
 enum { EXIT_BAD_INPUT = 2 };
 
 static const struct command *const commands[] = {
-    &run_command, &explain_command, &ops_command, &gen_command, &status_command, &load_command,
+    &run_command, &info_command, &explain_command, &ops_command, &gen_command, &status_command, &load_command,
 };
 
 static void print_usage(FILE *stream)
@@ -30,7 +30,9 @@ static void print_usage(FILE *stream)
           "Exit status: 0 done; 2 a bad command, chain or file; 75 try again; 1 otherwise.\n\n"
           "Example:\n"
           "  rowpipe gen fringes --shape 400x400x128 -o fringes.npy\n"
-          "  rowpipe run 'dc | rfft | slice 30:40 | phasefit' fringes.npy\n",
+          "  rowpipe run 'dc | rfft | slice 30:40 | phasefit' fringes.npy\n"
+          "  rowpipe info scan.mat\n"
+          "  rowpipe run 'rfft | abs' 'scan.mat#traces' -o spectra.h5 -o spectra.png\n",
           stream);
 }
 

@@ -12,6 +12,7 @@ bool operands_open(struct operands *operands, const struct arguments *arguments,
             .path = with->path,
             .raw = with->raw.type ? &with->raw : NULL,
             .raw_words = "the :TYPE:SHAPE of --with NAME:TYPE:SHAPE=FILE",
+            .limit = arguments->limit,
         };
         struct reader *reader = reader_open(&input, error);
         if (!reader)

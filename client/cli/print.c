@@ -4,11 +4,13 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 #include <wchar.h>
 #include <wctype.h>
 
 #include "client/cli/bridge.h"
+#include "common/util.h"
 
 enum { PAGE_WIDTH = 79 };
 
@@ -45,9 +47,11 @@ void print_progress(const char *format, ...)
     if (!isatty(STDERR_FILENO))
         return;
     char line[PAGE_WIDTH + 1]; /* one that wrapped could not be written over */
+    struct winsize window = {0};
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
+    vsnprintf(line, window.ws_col ? rp_min(window.ws_col, sizeof line) : sizeof line, format, arguments);
     va_end(arguments);
     fprintf(stderr, "\r%s\033[K", line);
 }

@@ -6,6 +6,7 @@
 #include "client/cli/bridge.h"
 #include "client/cli/daemon.h"
 #include "client/cli/operands.h"
+#include "client/cli/outputs.h"
 #include "client/cli/summary.h"
 #include "client/cli/values.h"
 #include "common/util.h"
@@ -17,7 +18,7 @@ struct run {
     rowpipe_array input; /* as the job sees it, which may not be in the file's order */
     unsigned axis;
     struct operands operands;
-    struct writer *writer;   /* with -o */
+    struct outputs outputs;
     struct summary *summary; /* without -o, or with --json */
     struct values values;
     rowpipe_result *plan, *result;
@@ -64,7 +65,7 @@ static bool write_piece(void *context, uint64_t first_row, uint64_t rows, const 
     values_add(&run->values, first_row, rows, piece);
     if (run->summary)
         summary_add(run->summary, first_row, rows, piece);
-    const bool done = !run->writer || run->writer->write(run->writer, first_row, rows, piece, &run->failure);
+    const bool done = outputs_write(&run->outputs, run->plan, first_row, rows, piece, &run->failure);
     run->write_ns += rp_now_ns() - began;
     return done || pass_failure(run, error);
 }
@@ -94,7 +95,8 @@ static bool check_plan(void *context, const rowpipe_result *result, rowpipe_erro
 static bool open_inputs(struct run *run, struct rp_error *error)
 {
     const struct arguments *arguments = run->arguments;
-    if (!(run->reader = arguments_open_input(arguments, arguments->words[1], error)))
+    const struct input input = arguments_input(arguments, arguments->words[1]);
+    if (!arguments_check_raw(arguments, error) || !(run->reader = reader_open(&input, error)))
         return false;
     run->input = run->reader->array;
     const struct rp_shape shape = shape_of(&run->input);
@@ -144,15 +146,16 @@ static bool open_outputs(struct run *run, struct rp_error *error)
     const rowpipe_result *plan = run->plan;
     const struct pieces one_row = {.layout = {1, plan->row_length, 1}, .rows = 1};
     const struct pieces pieces = plan->total ? one_row : pieces_of(run, plan->row_length);
-    const char *output = run->arguments->text[FLAG_OUTPUT];
+    const char *output = run->arguments->outputs[0];
     values_init(&run->values, plan, &pieces.layout);
     const bool has_axis = plan->array.rank == (plan->total ? 1 : run->input.rank);
     const struct output described = {plan, run->arguments->words[0],
                                      !has_axis     ? -1
                                      : plan->total ? 0
                                                    : (int)run->axis};
-    if (output && !(run->writer = writer_open(output, &described, &pieces, error)))
-        return false;
+    for (size_t each = 0; each < run->arguments->output_count; each++)
+        if (!outputs_add(&run->outputs, run->arguments->outputs[each], &described, &pieces, error))
+            return false;
     if (!output || run->arguments->given[FLAG_JSON])
         return (run->summary = summary_new(plan, &pieces.layout, error));
     return true;
@@ -171,7 +174,7 @@ static bool prepare_reader(struct run *run, struct reader *reader, uint64_t leng
 static bool prepare_inputs(struct run *run, struct rp_error *error)
 {
     const uint64_t began = rp_now_ns();
-    run->repeatable = !run->writer || run->writer->repeatable;
+    run->repeatable = !run->outputs.count || run->outputs.repeatable;
     for (size_t each = 0; each < run->operands.count; each++) {
         const rowpipe_role *role = run->plan->roles[each];
         if (role->shared ? !operands_load(&run->operands, each, error)
@@ -218,7 +221,7 @@ static bool compute(struct run *run, struct rp_error *error)
         return false;
 
     const uint64_t computed = rp_now_ns();
-    if (run->writer && !(writer_finish(run->writer, error) && writer_commit(run->writer, error)))
+    if (!outputs_commit(&run->outputs, error))
         return false;
     run->write_ns += rp_now_ns() - computed;
     run->total_ns = rp_now_ns() - began;
@@ -234,7 +237,7 @@ static json_t *report_json(const struct run *run)
 {
     const rowpipe_result *result = run->result;
     const rowpipe_timings *timings = &result->timings;
-    const char *output = run->arguments->text[FLAG_OUTPUT];
+    const char *output = run->arguments->outputs[0];
     json_t *times =
         json_pack("{sf sf sf sf sf sf sf sf sf}", "total", ms(run->total_ns), "connect", ms(run->connect_ns),
                   "read", ms(run->read_ns), "write", ms(run->write_ns), "job", ms(timings->total_ns), "queue",
@@ -275,12 +278,14 @@ static void print_summary(const struct run *run)
 static bool report(const struct run *run, struct rp_error *error)
 {
     const bool json = run->arguments->given[FLAG_JSON];
-    if (run->writer && run->writer->sink.standard_output)
-        return !json || print_json(stderr, report_json(run), error);
-    if (run->writer)
-        print_line(stderr, "rowpipe: wrote %s to %s in %.1f ms, on %s", array_text(&run->result->array).text,
-                   run->writer->sink.output.name, ms(run->total_ns), run->result->device);
-    else if (!json && run->values.count)
+    char remark[256];
+    snprintf(remark, sizeof remark, " in %.1f ms, on %s", ms(run->total_ns), run->result->device);
+    if (run->outputs.count) {
+        outputs_announce(&run->outputs, remark);
+        return !json ||
+               print_json(run->outputs.use_standard_output ? stderr : stdout, report_json(run), error);
+    }
+    if (!json && run->values.count)
         values_print(&run->values, run->axis, stdout);
     else if (!json)
         print_summary(run);
@@ -294,7 +299,7 @@ static bool run_chain(const struct arguments *arguments, struct rp_error *error)
     if (!done)
         daemon_explain_loss(&run.daemon, error);
     free(run.summary);
-    writer_close(run.writer);
+    outputs_close(&run.outputs);
     operands_close(&run.operands);
     reader_close(run.reader);
     rowpipe_result_free(run.result);
@@ -304,7 +309,7 @@ static bool run_chain(const struct arguments *arguments, struct rp_error *error)
 }
 
 static const struct poptOption flags[] = {
-    OUTPUT_FLAG,   WITH_FLAG, AXIS_FLAG,    PRECISION_FLAG, RAW_FLAGS,
+    OUTPUT_FLAG,   WITH_FLAG, AXIS_FLAG,    PRECISION_FLAG, INPUT_FLAGS,
     DEADLINE_FLAG, JSON_FLAG, DAEMON_FLAGS, LAST_FLAGS,
 };
 

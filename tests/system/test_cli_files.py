@@ -221,7 +221,7 @@ def test_a_bad_file_is_named_and_the_older_output_survives(run, tmp_path, conten
         ("rows.npy", "folder", "folder: Is a directory"),
         ("rows.npy", "nowhere/out.npy", "nowhere/out.npy: No such file"),
         ("rows.npy", "loop", "loop: Too many levels"),
-        ("rows.npy", "out.csv", "not .csv"),
+        ("rows.npy", "out.xlsx", "but not .xlsx"),
     ],
     ids=["missing", "long path", "folder in", "folder out", "no folder", "loop", "foreign"],
 )

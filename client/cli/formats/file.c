@@ -63,6 +63,7 @@ bool file_read(const struct file *file, void *data, size_t size, size_t *got, st
         if (moved == 0)
             break;
         *got += (size_t)moved;
+        meter_add(file->meter, (uint64_t)moved);
     }
     return true;
 }
@@ -77,6 +78,7 @@ bool file_read_at(const struct file *file, uint64_t offset, void *data, size_t s
         if (moved == 0)
             return rp_fail(error, RP_INVALID, "%s was cut off while it was being read", file->name);
         done += (size_t)moved;
+        meter_add(file->meter, (uint64_t)moved);
     }
     return true;
 }
@@ -88,6 +90,7 @@ bool file_write(const struct file *file, const void *data, size_t size, struct r
         if (moved < 0)
             return file_fail(file, "write", error);
         done += (size_t)moved;
+        meter_add(file->meter, (uint64_t)moved);
     }
     return true;
 }
@@ -101,6 +104,7 @@ bool file_write_at(const struct file *file, uint64_t offset, const void *data, s
         if (moved < 0)
             return file_fail(file, "write", error);
         done += (size_t)moved;
+        meter_add(file->meter, (uint64_t)moved);
     }
     return true;
 }

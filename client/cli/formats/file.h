@@ -4,11 +4,13 @@
 #include <signal.h>
 #include <stdint.h>
 
+#include "client/cli/formats/meter.h"
 #include "common/error.h"
 
 struct file {
-    int descriptor; /* -1 once closed */
-    char name[200]; /* for messages: a long path keeps its end, which leaves room for the cause */
+    int descriptor;      /* -1 once closed */
+    char name[200];      /* for messages: a long path keeps its end, which leaves room for the cause */
+    struct meter *meter; /* if not NULL, it counts the bytes read and written */
 };
 
 struct file file_named(const char *name);

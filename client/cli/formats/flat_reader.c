@@ -58,10 +58,20 @@ static bool read_next(struct reader *reader, void *data, size_t size, struct rp_
     return held < flat->bytes || check_end(reader, error);
 }
 
+/* For all of the array. Filling it is what the meter measures. */
+static bool open_spool(const struct reader *reader, struct file *spool, const char *activity,
+                       struct rp_error *error)
+{
+    const struct flat_reader *flat = reader->state;
+    const bool opened = file_open_spool(spool, flat->bytes, error);
+    spool->meter = meter_start(reader->meter, activity, flat->bytes);
+    return opened;
+}
+
 static bool spool(struct reader *reader, struct rp_error *error)
 {
     struct flat_reader *flat = reader->state;
-    if (!file_open_spool(&flat->spool, flat->bytes, error))
+    if (!open_spool(reader, &flat->spool, "spooling", error))
         return false;
     char buffer[128 * RP_KIB];
     for (uint64_t done = 0; done < flat->bytes; done += sizeof buffer) {
@@ -69,6 +79,7 @@ static bool spool(struct reader *reader, struct rp_error *error)
         if (!read_next(reader, buffer, size, error) || !file_write(&flat->spool, buffer, size, error))
             return false;
     }
+    flat->spool.meter = NULL;
     flat->store.file = &flat->spool;
     return true;
 }
@@ -78,39 +89,30 @@ static void move_to(struct flat_reader *flat, const struct file *spool, const st
 {
     file_close(&flat->spool);
     flat->spool = *spool;
+    flat->spool.meter = NULL;
     flat->store = *store;
     flat->store.file = &flat->spool;
 }
 
-static bool turn(struct flat_reader *flat, struct rp_error *error)
+static bool turn(struct reader *reader, struct rp_error *error)
 {
+    struct flat_reader *flat = reader->state;
     struct file spool;
     const struct store after = {&spool, 0, flat->store.sample_size, flat->store.layout, .turned = true};
-    const bool done = file_open_spool(&spool, flat->bytes, error) && store_turn(&flat->store, &after, error);
+    const bool done = open_spool(reader, &spool, "turning", error) && store_turn(&flat->store, &after, error);
     move_to(flat, &spool, &after);
     return done;
 }
 
-static bool reverse(struct flat_reader *flat, const struct rp_shape *shape, struct rp_error *error)
+static bool reverse(struct reader *reader, const struct rp_shape *shape, struct rp_error *error)
 {
+    struct flat_reader *flat = reader->state;
     struct file spool;
     const struct store after = {&spool, 0, flat->store.sample_size, flat->store.layout, .turned = false};
     const bool done =
-        file_open_spool(&spool, flat->bytes, error) && store_reverse(&flat->store, &after, shape, error);
+        open_spool(reader, &spool, "reordering", error) && store_reverse(&flat->store, &after, shape, error);
     move_to(flat, &spool, &after);
     return done;
-}
-
-/* The axes that are longer than 1, from the slowest to the fastest. */
-static struct rp_shape stored_shape(const rowpipe_array *array)
-{
-    struct rp_shape shape = {0};
-    for (unsigned each = 0; each < array->rank; each++) {
-        const uint64_t extent = array->shape[array->fortran ? array->rank - 1 - each : each];
-        if (extent > 1)
-            shape.extents[shape.rank++] = extent;
-    }
-    return shape;
 }
 
 static bool prepare(struct reader *reader, const struct pieces *pieces, struct rp_error *error)
@@ -132,9 +134,9 @@ static bool prepare(struct reader *reader, const struct pieces *pieces, struct r
         return false;
     }
     reader->repeatable = flat->store.file || flat->store.decoder;
-    if (reversed && !reverse(flat, &shape, error))
+    if (reversed && !reverse(reader, &shape, error))
         return false;
-    return !pieces_need_turning(pieces, flat->store.sample_size) || turn(flat, error);
+    return !pieces_need_turning(pieces, flat->store.sample_size) || turn(reader, error);
 }
 
 static inline void reverse_words(uint8_t *data, size_t size, size_t word_size)

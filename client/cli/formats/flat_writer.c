@@ -21,21 +21,23 @@ static bool write_piece(struct writer *writer, uint64_t first_row, uint64_t rows
     return file_write(&writer->sink.file, piece, rows * store->layout.length * store->sample_size, error);
 }
 
-static bool hand_over(struct writer *writer, const struct file *samples, struct rp_error *error)
+static bool hand_over(struct writer *writer, struct file *samples, struct rp_error *error)
 {
     const struct flat_writer *flat = writer->state;
+    samples->meter = meter_start(writer->output.meter, "writing", store_bytes(&flat->store));
     return flat->encode ? flat->encode(writer, samples, error)
                         : file_copy(samples, &writer->sink.file, error);
 }
 
 static bool finish(struct writer *writer, struct rp_error *error)
 {
-    const struct flat_writer *flat = writer->state;
+    struct flat_writer *flat = writer->state;
     const struct store *store = &flat->store;
     if (store->file != &flat->spool)
         return true;
     if (!store->turned)
         return hand_over(writer, &flat->spool, error);
+    flat->spool.meter = meter_start(writer->output.meter, "turning", store_bytes(store));
     if (!flat->encode && writer->sink.kind != SINK_STREAM) {
         const struct store target = {&writer->sink.file, flat->header_size, store->sample_size,
                                      store->layout};

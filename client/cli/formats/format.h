@@ -24,7 +24,12 @@ struct input {
     uint64_t offset;          /* of the first bare sample */
     const char *raw_words;    /* what a user would type to give `raw`, for messages */
     uint64_t limit;           /* the most bytes of an array that is read whole or is compressed */
+    const struct file *copy;  /* if not NULL, it holds the bytes of the path's file, which was a pipe */
+    struct meter *meter;      /* may be NULL */
 };
+
+/* Cuts FILE#NAME down to FILE. Returns NAME, or NULL if there is none. */
+const char *input_split(char *path);
 
 #define DEFAULT_INPUT_LIMIT (UINT64_C(4) << 30)
 
@@ -33,6 +38,7 @@ struct reader {
     struct source source;
     const struct format *format; /* NULL for bare samples */
     uint64_t limit;
+    struct meter *meter; /* for slow work in `prepare`; may be NULL */
 
     /* The format fills in the rest. */
     struct contents contents;
@@ -61,12 +67,14 @@ bool reader_check_limit(const struct reader *reader, uint64_t bytes, const char 
 struct output {
     const rowpipe_result *result; /* with no data */
     const char *chain;            /* NULL for generated data */
-    int axis; /* along which the result's rows run; -1 if they have no axis of their own */
+    int axis;            /* along which the result's rows run; -1 if they have no axis of their own */
+    struct meter *meter; /* for slow work in `finish`; may be NULL */
 };
 
 struct writer {
     /* Set before a format is called. */
     struct sink sink;
+    const struct format *format;
     struct output output;
     struct pieces pieces;
 
@@ -86,7 +94,7 @@ struct writer *writer_open(const char *path, const struct output *output, const 
 
 /* Finish every output of a job before committing any, so that a failure leaves all the older files. */
 bool writer_finish(struct writer *writer, struct rp_error *error);
-bool writer_commit(struct writer *writer, struct rp_error *error);
+bool writers_commit(struct writer *const *writers, size_t count, struct rp_error *error);
 
 /* Without a commit, no file appears. Like reader_close, it takes NULL. */
 void writer_close(struct writer *writer);
@@ -106,5 +114,9 @@ struct format {
     bool (*begin_reading)(struct reader *reader, const struct entry *entry, struct rp_error *error);
     bool (*begin_writing)(struct writer *writer, struct rp_error *error);
 };
+
+/* NULL if none recognises it. */
+const struct format *format_to_read(const struct source *source);
+const struct format *format_to_write(const char *path, struct rp_error *error);
 
 extern const struct format npy_format, raw_format;

@@ -5,11 +5,13 @@
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "common/text.h"
 #include "common/util.h"
 
 enum { MOST_LINKS = 40, NEW_FILE_MODE = 0666 };
@@ -47,6 +49,38 @@ static bool follow_links(char path[PATH_MAX], bool *open_file)
     return false;
 }
 
+/* "-", or with an extension that tells the format, "-.csv". */
+static bool is_dash(const char *path)
+{
+    return path[0] == '-' && (!path[1] || (path[1] == '.' && !strchr(path, '/')));
+}
+
+/* As realpath, but the end of the path need not exist yet. */
+static void resolve(const char *path, char place[PATH_MAX])
+{
+    if (!realpath(*path == '/' ? "/" : ".", place))
+        *place = '\0';
+    for (size_t length; *(path += strspn(path, "/")); path += length) {
+        char next[PATH_MAX] = "";
+        length = strcspn(path, "/");
+        if (length == 1 && *path == '.')
+            continue;
+        rp_append(next, sizeof next, "%s/%.*s", place, (int)length, path);
+        if (!realpath(next, place))
+            memcpy(place, next, PATH_MAX);
+    }
+}
+
+void sink_place(const char *path, char place[PATH_MAX])
+{
+    char followed[PATH_MAX];
+    bool open_file;
+    snprintf(followed, sizeof followed, "%s", is_dash(path) ? "/dev/stdout" : path);
+    follow_links(followed, &open_file);
+    if (!realpath(followed, place))
+        resolve(followed, place);
+}
+
 static bool is_standard_output(const struct stat *status)
 {
     struct stat standard;
@@ -54,7 +88,7 @@ static bool is_standard_output(const struct stat *status)
            standard.st_ino == status->st_ino;
 }
 
-static bool open_stream(struct sink *sink, struct rp_error *error)
+static bool open_stream(struct sink *sink, bool is_text, struct rp_error *error)
 {
     struct file *file = &sink->file;
     sink->kind = SINK_STREAM;
@@ -62,8 +96,10 @@ static bool open_stream(struct sink *sink, struct rp_error *error)
                                              : open(sink->path, O_WRONLY | O_TRUNC | O_NOCTTY | O_CLOEXEC);
     if (file->descriptor < 0)
         return file_fail(file, "write", error);
-    if (isatty(file->descriptor))
-        return rp_fail(error, RP_INVALID, "%s is a terminal, which is no place for binary data", file->name);
+    if (!is_text && isatty(file->descriptor))
+        return rp_fail(error, RP_INVALID,
+                       "%s is a terminal, which is no place for binary data; -o -.csv prints a table",
+                       file->name);
     return true;
 }
 
@@ -81,13 +117,13 @@ static bool open_draft(struct sink *sink, struct rp_error *error)
     return file_open_spool(&sink->file, 0, error);
 }
 
-bool sink_open(struct sink *sink, const char *path, struct rp_error *error)
+bool sink_open(struct sink *sink, const char *path, bool is_text, struct rp_error *error)
 {
-    const bool dash = !strcmp(path, "-");
+    const bool dash = is_dash(path);
     *sink = (struct sink){.file = file_named(dash ? "standard output" : path), .standard_output = dash};
     sink->output = sink->file;
     if (dash)
-        return open_stream(sink, error);
+        return open_stream(sink, is_text, error);
     if (!*path)
         return rp_fail(error, RP_INVALID, "the output's name is empty");
 
@@ -99,7 +135,7 @@ bool sink_open(struct sink *sink, const char *path, struct rp_error *error)
         return open_draft(sink, error);
     if (open_file || !S_ISREG(status.st_mode)) {
         sink->standard_output = open_file && is_standard_output(&status);
-        return open_stream(sink, error);
+        return open_stream(sink, is_text, error);
     }
     /* Renaming asks only the folder's leave, and would replace a file that its owner has protected. */
     if (access(sink->path, W_OK) < 0)
@@ -148,28 +184,36 @@ static bool copy_spool(const struct sink *sink, const char *temporary, struct rp
     return copied && (closed || file_fail(&copy, "write", error));
 }
 
-bool sink_commit(struct sink *sink, struct rp_error *error)
+bool sink_finish(struct sink *sink, struct rp_error *error)
+{
+    return sink->kind != SINK_DRAFT || succeed(sink->path, &sink->file, error);
+}
+
+bool sink_stage(struct sink *sink, struct rp_error *error)
 {
     if (sink->kind == SINK_STREAM)
         return true;
-    if (sink->kind == SINK_DRAFT && !succeed(sink->path, &sink->file, error))
-        return false;
-
-    /* A link cannot replace a file, so the draft has a temporary name for a moment. */
     char name[64], temporary[PATH_MAX];
-    snprintf(name, sizeof name, ".rowpipe-%d-%" PRIx64, (int)getpid(), rp_now_ns());
+    snprintf(name, sizeof name, ".rowpipe-%d-%d-%" PRIx64, (int)getpid(), sink->file.descriptor, rp_now_ns());
     if (!beside(temporary, sink->path, name))
         return file_fail(&sink->output, "write", error);
+    memcpy(sink->staged, temporary, PATH_MAX);
+    return sink->kind == SINK_DRAFT ? link_draft(sink, temporary, error) : copy_spool(sink, temporary, error);
+}
 
-    const sigset_t signals = hold_signals();
-    const bool named =
-        sink->kind == SINK_DRAFT ? link_draft(sink, temporary, error) : copy_spool(sink, temporary, error);
-    const bool committed =
-        named && (rename(temporary, sink->path) == 0 || file_fail(&sink->output, "write", error));
-    if (!committed)
-        unlink(temporary);
-    release_signals(&signals);
-    return committed;
+bool sink_commit(struct sink *sink, struct rp_error *error)
+{
+    if (*sink->staged && rename(sink->staged, sink->path) < 0)
+        return file_fail(&sink->output, "write", error);
+    *sink->staged = '\0';
+    return true;
+}
+
+void sink_unstage(struct sink *sink)
+{
+    if (*sink->staged)
+        unlink(sink->staged);
+    *sink->staged = '\0';
 }
 
 void sink_close(struct sink *sink)

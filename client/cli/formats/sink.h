@@ -20,14 +20,27 @@ struct sink {
     struct file output; /* never open: the name that the user gave */
     enum sink_kind kind;
     bool standard_output;
-    char path[PATH_MAX]; /* with symbolic links followed */
+    char path[PATH_MAX];   /* with symbolic links followed */
+    char staged[PATH_MAX]; /* the draft's temporary name, while it has one */
 };
 
-/* "-" is standard output. Close the sink even if this fails. */
-bool sink_open(struct sink *sink, const char *path, struct rp_error *error);
+/* One spelling for all the paths that lead to the same file, which need not exist. */
+void sink_place(const char *path, char place[PATH_MAX]);
+
+/* "-" is standard output, and so is "-.csv". Only text may go to a terminal. Close the sink even if this
+ * fails. */
+bool sink_open(struct sink *sink, const char *path, bool is_text, struct rp_error *error);
 
 /* Fails unless the output's disk can take `size` bytes. A pipe or a device takes any number. */
 bool sink_check_room(const struct sink *sink, uint64_t size, struct rp_error *error);
 
+/* After the last byte. */
+bool sink_finish(struct sink *sink, struct rp_error *error);
+
+/* A link cannot replace a file, so a draft is staged under a temporary name, which may fail for want of room,
+ * and then committed by renaming. Hold signals from staging until it is committed or unstaged. */
+bool sink_stage(struct sink *sink, struct rp_error *error);
 bool sink_commit(struct sink *sink, struct rp_error *error);
+void sink_unstage(struct sink *sink);
+
 void sink_close(struct sink *sink);

@@ -120,6 +120,12 @@ bool source_read(struct source *source, void *data, size_t size, size_t *got, st
 
 bool source_skip(struct source *source, uint64_t size, struct rp_error *error)
 {
+    if (source->seekable) {
+        source->position += rp_min(size, source->size - rp_min(source->size, source->position));
+        const uint64_t next = source->start + rp_max(source->position, source->head_size);
+        return lseek(source->file.descriptor, (off_t)next, SEEK_SET) >= 0 ||
+               file_fail(&source->file, "read", error);
+    }
     char buffer[64 * RP_KIB];
     for (size_t got = 1; size > 0 && got > 0; size -= got)
         if (!source_read(source, buffer, rp_min(size, sizeof buffer), &got, error))

@@ -21,6 +21,17 @@ uint64_t store_bytes(const struct store *store)
     return store->layout.outer * store->layout.length * store->layout.inner * store->sample_size;
 }
 
+struct rp_shape stored_shape(const rowpipe_array *array)
+{
+    struct rp_shape shape = {0};
+    for (unsigned each = 0; each < array->rank; each++) {
+        const uint64_t extent = array->shape[array->fortran ? array->rank - 1 - each : each];
+        if (extent > 1)
+            shape.extents[shape.rank++] = extent;
+    }
+    return shape;
+}
+
 bool pieces_are_in_order(const struct pieces *pieces)
 {
     const struct rp_layout *layout = &pieces->layout;

@@ -20,6 +20,9 @@ struct store {
 
 uint64_t store_bytes(const struct store *store);
 
+/* The axes that are longer than 1, from the slowest to the fastest. */
+struct rp_shape stored_shape(const rowpipe_array *array);
+
 /* The pieces, end to end, are the array as it lies. */
 bool pieces_are_in_order(const struct pieces *pieces);
 
