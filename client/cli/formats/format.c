@@ -10,6 +10,7 @@
 /* The first that recognises a file reads it, so the surer signatures come first. */
 static const struct format *const formats[] = {
     &npy_format,
+    &png_format,
     &raw_format,
 };
 

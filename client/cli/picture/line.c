@@ -1,0 +1,177 @@
+/* A panel with one axis, which is a line, or with none, which is a number. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "client/cli/picture/canvas.h"
+#include "client/cli/picture/colour.h"
+#include "common/text.h"
+#include "common/util.h"
+
+enum {
+    WIDTH = 1000,
+    INSET = 14,       /* between the frame and the line */
+    FEW_POINTS = 100, /* up to so many, each gets a dot */
+};
+
+static struct box measure_line(const struct scene *scene, unsigned *abreast)
+{
+    const unsigned panels = scene->panel_count;
+    *abreast = panels <= 4 ? 1 : 2;
+    return (struct box){0, 0, panels <= 4 ? WIDTH : 700, panels == 1 ? 520 : 260};
+}
+
+/* The finite samples at one place along the line. There are several if they outnumber the pixels. */
+struct point {
+    double first, least, most, last;
+    bool present;
+};
+
+struct line {
+    struct point points[WIDTH];
+    unsigned count;
+    uint64_t nans, infinities;
+    double least, most;
+};
+
+static void add_value(void *context, size_t number, double value)
+{
+    struct line *line = context;
+    struct point *point = &line->points[number];
+    if (!isfinite(value)) {
+        ++*(isnan(value) ? &line->nans : &line->infinities);
+        return;
+    }
+    if (!point->present)
+        *point = (struct point){value, value, value, .present = true};
+    point->least = fmin(point->least, value);
+    point->most = fmax(point->most, value);
+    point->last = value;
+    line->least = fmin(line->least, value);
+    line->most = fmax(line->most, value);
+}
+
+/* Extends a range that spans the line to the frame, whose side has this length. */
+static struct range with_inset(struct range range, int length)
+{
+    const long double inset = (range.to - range.from) * INSET / (length - 2 * INSET);
+    return (struct range){range.from - inset, range.to + inset};
+}
+
+static void draw_grid(cairo_t *cairo, struct box box, const struct ticks *across, const struct ticks *up)
+{
+    for (unsigned each = 0; each < across->count; each++)
+        cairo_rectangle(cairo, floor(box.x + across->all[each].place * box.width), box.y, 1, box.height);
+    for (unsigned each = 0; each < up->count; each++)
+        cairo_rectangle(cairo, box.x, floor(box.y + box.height - up->all[each].place * box.height), box.width,
+                        1);
+    canvas_colour(cairo, COLOUR_GRID);
+    cairo_fill(cairo);
+}
+
+static double height_of(struct box box, struct range range, double value)
+{
+    return box.y + box.height * (1 - range_place(range, value));
+}
+
+/* Each piece is stroked alone: one path that crosses itself a thousand times is slow to fill. */
+static void stroke_piece(cairo_t *cairo, double from_x, double from_y, double to_x, double to_y, double width)
+{
+    cairo_set_line_width(cairo, width);
+    cairo_move_to(cairo, from_x, from_y);
+    cairo_line_to(cairo, to_x, to_y);
+    cairo_stroke(cairo);
+}
+
+static void draw_points(cairo_t *cairo, struct box box, struct range range, const struct line *line)
+{
+    const double pitch = (box.width - 2.0 * INSET) / (line->count - 1), thickness = 2, dot = 7;
+    cairo_save(cairo);
+    canvas_colour(cairo, COLOUR_LINE);
+    cairo_set_line_cap(cairo, CAIRO_LINE_CAP_ROUND);
+    for (unsigned each = 0; each < line->count; each++) {
+        const struct point *point = &line->points[each];
+        if (!point->present)
+            continue;
+        const bool joined = each > 0 && point[-1].present;
+        const bool alone = !joined && !(each + 1 < line->count && point[1].present);
+        const double x = box.x + INSET + each * pitch;
+        if (joined)
+            stroke_piece(cairo, x - pitch, height_of(box, range, point[-1].last), x,
+                         height_of(box, range, point->first), thickness);
+        stroke_piece(cairo, x, height_of(box, range, point->least), x, height_of(box, range, point->most),
+                     line->count <= FEW_POINTS ? dot : (1 + alone) * thickness);
+    }
+    cairo_restore(cairo);
+}
+
+static void draw_gap_legend(cairo_t *cairo, struct box box, const struct line *line)
+{
+    char text[96] = "";
+    if (line->nans)
+        rp_append(text, sizeof text, "%" PRIu64 " NaN ", line->nans);
+    if (line->infinities)
+        rp_append(text, sizeof text, "%s%" PRIu64 " infinite ", line->nans ? "and " : "", line->infinities);
+    rp_append(text, sizeof text, "left out");
+    canvas_text(cairo, box.x + box.width, box.y - TEXT_SIZE, 1, text);
+}
+
+static bool draw_line(cairo_t *cairo, struct box box, const struct scene *scene, const struct panel *panel,
+                      struct rp_error *error)
+{
+    const struct axis *axis = &scene->across;
+    struct line line = {.count = rp_min(axis->count, box.width - 2 * INSET), .least = NAN, .most = NAN};
+    if (!scene_scan(scene, panel, line.count, 1, add_value, &line, error))
+        return false;
+
+    const struct range values =
+        isnan(line.least) ? range_between(0, 0) : range_between(line.least, line.most);
+    const struct range range = with_inset(values, box.height);
+    const struct ticks up = ticks_along(range, canvas_tick_room(box, SIDE_LEFT) + (box.height < 300),
+                                        scene_is_of_integers(scene));
+    const struct ticks across = ticks_along(with_inset(range_of_axis(axis, 0), box.width),
+                                            canvas_tick_room(box, SIDE_BOTTOM), axis->is_index);
+    draw_grid(cairo, box, &across, &up);
+    draw_points(cairo, box, range, &line);
+    canvas_frame(cairo, box);
+    canvas_ruler(cairo, box, SIDE_BOTTOM, &across, axis->label);
+    canvas_ruler(cairo, box, SIDE_LEFT, &up, scene->panel_count > 1 ? "" : panel->name);
+    if (scene->panel_count > 1)
+        canvas_heading(cairo, box, panel->name);
+    if (line.nans || line.infinities)
+        draw_gap_legend(cairo, box, &line);
+    return true;
+}
+
+const struct plot line_plot = {.margin_right = 48, .measure = measure_line, .draw = draw_line};
+
+static struct box measure_number(const struct scene *scene, unsigned *abreast)
+{
+    *abreast = rp_min(scene->panel_count, 3);
+    return (struct box){0, 0, 380, 64};
+}
+
+static void keep_value(void *context, size_t cell, double value)
+{
+    *(double *)context = value;
+}
+
+static bool draw_number(cairo_t *cairo, struct box box, const struct scene *scene, const struct panel *panel,
+                        struct rp_error *error)
+{
+    double value = NAN;
+    if (!scene_scan(scene, panel, 1, 1, keep_value, &value, error))
+        return false;
+    char text[32] = "NaN";
+    if (!isnan(value))
+        snprintf(text, sizeof text, "%.*g", rp_type_info(scene->type)->needs_double ? 16 : 7, value);
+    canvas_heading(cairo, box, panel->name);
+    canvas_frame(cairo, box);
+    cairo_save(cairo);
+    cairo_set_font_size(cairo, 1.4 * TEXT_SIZE);
+    canvas_text(cairo, box.x + box.width / 2.0, box.y + box.height / 2.0, 0.5, text);
+    cairo_restore(cairo);
+    return true;
+}
+
+const struct plot number_plot = {.margin_right = MARGIN_LEFT, .measure = measure_number, .draw = draw_number};

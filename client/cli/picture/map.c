@@ -1,0 +1,229 @@
+/* A panel with two axes: a map, with its first line at the top, and a colour bar. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "client/cli/picture/canvas.h"
+#include "client/cli/picture/colour.h"
+#include "common/util.h"
+
+enum {
+    LONE_SIDE = 800, /* about the longer side of a map that stands alone */
+    SHARED_SIDE = 440,
+    MOST_ASPECT = 3, /* past this, samples are no longer drawn square */
+    BAR_GAP = 24,
+    BAR_WIDTH = 24,
+    BAR_TIP = 18,
+};
+
+static const double outlying_share = 0.01; /* of the cells, at each end */
+static const double near_enough = 0.25;    /* an extreme this near, as a part of the range, is no outlier */
+
+/* Near `wanted`, and a whole number of pixels for each sample if the samples fit. */
+static double pixels_per_sample(uint64_t count, double wanted)
+{
+    const double pixels = wanted / (double)count;
+    return pixels >= 0.75 ? round(pixels) : pixels;
+}
+
+static struct box measure(const struct scene *scene, unsigned *abreast)
+{
+    const unsigned panels = scene->panel_count;
+    *abreast = panels <= 3 ? panels : (unsigned)ceil(sqrt(panels));
+
+    const uint64_t width = scene->across.count, height = scene->down.count;
+    const double side = panels == 1 ? LONE_SIDE : SHARED_SIDE;
+    const bool square = rp_max(width, height) <= MOST_ASPECT * rp_min(width, height);
+    const double across = pixels_per_sample(square ? rp_max(width, height) : width, side);
+    const double down = square ? across : pixels_per_sample(height, 0.75 * side);
+    return (struct box){0, 0, (int)lround(across * (double)width), (int)lround(down * (double)height)};
+}
+
+/* The samples that share a pixel, or one sample that has pixels to itself. */
+struct cell {
+    long double sum; /* of the finite ones */
+    uint32_t finite, nans, above, below;
+};
+
+struct map {
+    unsigned width, height; /* in cells */
+    struct cell *cells;
+    bool of_angles;
+    uint64_t nans;
+    struct range range;
+    bool reaches_below, reaches_above;
+    struct colour_scale colours;
+};
+
+static void add_value(void *context, size_t number, double value)
+{
+    struct map *map = context;
+    struct cell *cell = &map->cells[number];
+    map->nans += isnan(value) != 0;
+    if (map->of_angles && (cell->finite || cell->nans))
+        return; /* one angle stands for all, since the mean of those either side of pi would be 0 */
+    if (isnan(value)) {
+        cell->nans++;
+    } else if (isinf(value)) {
+        ++*(value > 0 ? &cell->above : &cell->below);
+    } else {
+        cell->sum += value;
+        cell->finite++;
+    }
+}
+
+/* A cell shows whichever kind of value most of its samples have. */
+static double value_of(const struct map *map, size_t number)
+{
+    const struct cell *cell = &map->cells[number];
+    if (cell->nans > cell->finite + cell->above + cell->below)
+        return NAN;
+    if (cell->above + cell->below > cell->finite)
+        return cell->above >= cell->below ? INFINITY : -INFINITY;
+    return (double)(cell->sum / cell->finite);
+}
+
+static int compare_values(const void *a, const void *b)
+{
+    const double left = *(const double *)a, right = *(const double *)b;
+    return (left > right) - (left < right);
+}
+
+static struct range robust_range(const double *sorted, size_t count)
+{
+    const size_t outliers = lround(outlying_share * (double)count);
+    const double least = sorted[0], most = sorted[count - 1];
+    const double low = sorted[outliers], high = sorted[count - 1 - outliers];
+    if (low == high) /* a few marks on a flat ground: they are the picture */
+        return range_between(least, most);
+    const long double slack = near_enough * ((long double)high - low);
+    return range_between(least >= low - slack ? least : low, most <= high + slack ? most : high);
+}
+
+static bool find_range(struct map *map, struct rp_error *error)
+{
+    const size_t cell_count = (size_t)map->width * map->height;
+    double *finite = malloc(cell_count * sizeof *finite);
+    if (!finite)
+        return rp_out_of_memory(error);
+    size_t count = 0;
+    double least = INFINITY, most = -INFINITY;
+    for (size_t each = 0; each < cell_count; each++) {
+        const double value = value_of(map, each);
+        least = fmin(least, value);
+        most = fmax(most, value);
+        if (isfinite(value))
+            finite[count++] = value;
+    }
+    qsort(finite, count, sizeof *finite, compare_values);
+    map->range = count ? robust_range(finite, count) : range_between(0, 0);
+    map->reaches_below = least < map->range.from;
+    map->reaches_above = most > map->range.to;
+    free(finite);
+    return true;
+}
+
+static void paint_cells(cairo_t *cairo, struct box box, const struct map *map)
+{
+    cairo_surface_t *surface = cairo_get_target(cairo);
+    cairo_surface_flush(surface);
+    uint32_t *pixels = (uint32_t *)cairo_image_surface_get_data(surface);
+    const size_t stride = cairo_image_surface_get_stride(surface) / sizeof *pixels;
+    for (size_t y = 0; y < (size_t)box.height; y++) {
+        for (size_t x = 0; x < (size_t)box.width; x++) {
+            const size_t cell = y * map->height / box.height * map->width + x * map->width / box.width;
+            pixels[(box.y + y) * stride + box.x + x] =
+                colour_at(&map->colours, range_place(map->range, value_of(map, cell)));
+        }
+    }
+    cairo_surface_mark_dirty(surface);
+}
+
+/* A pointed end says that values lie beyond it. */
+static void draw_tip(cairo_t *cairo, struct box bar, bool at_top, uint32_t colour)
+{
+    const double base = at_top ? bar.y - 0.5 : bar.y + bar.height + 0.5;
+    cairo_move_to(cairo, bar.x - 0.5, base);
+    cairo_line_to(cairo, bar.x + bar.width / 2.0, base + (at_top ? -BAR_TIP : BAR_TIP));
+    cairo_line_to(cairo, bar.x + bar.width + 0.5, base);
+    canvas_colour(cairo, colour);
+    cairo_fill_preserve(cairo);
+    canvas_colour(cairo, COLOUR_INK);
+    cairo_stroke(cairo);
+}
+
+static void fill_box(cairo_t *cairo, struct box box, uint32_t colour)
+{
+    canvas_colour(cairo, colour);
+    cairo_rectangle(cairo, box.x, box.y, box.width, box.height);
+    cairo_fill(cairo);
+}
+
+static void draw_bar(cairo_t *cairo, struct box box, const struct map *map, bool whole, const char *label)
+{
+    const int top = BAR_TIP * map->reaches_above, bottom = BAR_TIP * map->reaches_below;
+    const struct box bar = {box.x + box.width + BAR_GAP, box.y + top, BAR_WIDTH, box.height - top - bottom};
+    for (int y = 0; y < bar.height; y++)
+        fill_box(cairo, (struct box){bar.x, bar.y + y, bar.width, 1},
+                 colour_at(&map->colours, 1 - (y + 0.5) / bar.height));
+    if (map->reaches_above)
+        draw_tip(cairo, bar, true, colour_at(&map->colours, 1));
+    if (map->reaches_below)
+        draw_tip(cairo, bar, false, colour_at(&map->colours, 0));
+    canvas_frame(cairo, bar);
+    const struct ticks ticks = map->of_angles
+                                   ? ticks_of_angles()
+                                   : ticks_along(map->range, canvas_tick_room(bar, SIDE_RIGHT), whole);
+    canvas_ruler(cairo, bar, SIDE_RIGHT, &ticks, label);
+}
+
+static void draw_nan_legend(cairo_t *cairo, struct box box, uint64_t nans)
+{
+    const struct box swatch = {box.x + box.width + BAR_GAP, box.y + box.height + 38, BAR_WIDTH, BAR_WIDTH};
+    char text[32];
+    snprintf(text, sizeof text, nans < 1000000 ? "%" PRIu64 " NaN" : "NaN", nans);
+    fill_box(cairo, swatch, COLOUR_NAN);
+    canvas_frame(cairo, swatch);
+    canvas_text(cairo, swatch.x + BAR_WIDTH + 10, swatch.y + BAR_WIDTH / 2.0, 0, text);
+}
+
+static void draw_axis(cairo_t *cairo, struct box box, enum side side, const struct axis *axis)
+{
+    const struct range range = range_of_axis(axis, 0.5), downwards = {range.to, range.from};
+    const struct ticks ticks =
+        ticks_along(side == SIDE_LEFT ? downwards : range, canvas_tick_room(box, side), axis->is_index);
+    canvas_ruler(cairo, box, side, &ticks, axis->label);
+}
+
+static bool draw(cairo_t *cairo, struct box box, const struct scene *scene, const struct panel *panel,
+                 struct rp_error *error)
+{
+    struct map map = {
+        .width = rp_min(scene->across.count, box.width),
+        .height = rp_min(scene->down.count, box.height),
+        .of_angles = panel->part == PART_PHASE,
+        .range = {-M_PI, M_PI},
+    };
+    if (!(map.cells = calloc((size_t)map.width * map.height, sizeof *map.cells)))
+        return rp_out_of_memory(error);
+    const bool ready = scene_scan(scene, panel, map.width, map.height, add_value, &map, error) &&
+                       (map.of_angles || find_range(&map, error));
+    if (ready) {
+        colour_scale_init(&map.colours, map.of_angles);
+        paint_cells(cairo, box, &map);
+        canvas_frame(cairo, box);
+        draw_axis(cairo, box, SIDE_BOTTOM, &scene->across);
+        draw_axis(cairo, box, SIDE_LEFT, &scene->down);
+        if (scene->panel_count > 1)
+            canvas_heading(cairo, box, panel->name);
+        if (map.nans < scene->across.count * scene->down.count)
+            draw_bar(cairo, box, &map, scene_is_of_integers(scene), panel->name);
+        if (map.nans)
+            draw_nan_legend(cairo, box, map.nans);
+    }
+    free(map.cells);
+    return ready;
+}
+
+const struct plot map_plot = {.margin_right = 170, .measure = measure, .draw = draw};
