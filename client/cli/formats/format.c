@@ -11,6 +11,9 @@
 static const struct format *const formats[] = {
     &npy_format,
     &png_format,
+    &npz_format,
+    &tiff_format,
+    &wav_format,
     &raw_format,
 };
 

@@ -1,4 +1,4 @@
-/* NumPy's .npy: a magic string, a version, the header's length, the header, then the samples. */
+/* NumPy's .npy: a header, then the samples. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -8,55 +8,26 @@
 #include "client/cli/formats/npy_header.h"
 #include "common/util.h"
 
-#define MAGIC "\x93NUMPY"
-
-enum {
-    MAGIC_SIZE = sizeof MAGIC - 1,
-    LONGEST_HEADER = UINT16_MAX, /* only structured types need more */
-    ALIGNMENT = 64,              /* of the first sample */
-};
+enum { ALIGNMENT = 64 }; /* of the first sample */
 
 static bool recognise(const struct source *source)
 {
-    return source->head_size > 0 && !memcmp(source->head, MAGIC, rp_min(source->head_size, MAGIC_SIZE));
+    return source->head_size > 0 &&
+           !memcmp(source->head, NPY_MAGIC, rp_min(source->head_size, NPY_MAGIC_SIZE));
 }
 
-static bool read_header_part(struct source *source, void *data, size_t size, struct rp_error *error)
+static bool read_source(void *source, void *data, size_t size, size_t *got, struct rp_error *error)
 {
-    size_t got;
-    return source_read(source, data, size, &got, error) &&
-           (got == size || rp_fail(error, RP_INVALID, "%s is cut off in its header", source->file.name));
+    return source_read(source, data, size, got, error);
 }
 
 static bool begin_reading(struct reader *reader, const struct entry *entry, struct rp_error *error)
 {
-    struct source *source = &reader->source;
-    const char *name = source->file.name;
-    uint8_t prefix[MAGIC_SIZE + 2];
-    if (!read_header_part(source, prefix, sizeof prefix, error))
+    struct npy_header header;
+    if (!npy_header_read(read_source, &reader->source, reader->source.file.name, &header, error))
         return false;
-    const unsigned major = prefix[MAGIC_SIZE], minor = prefix[MAGIC_SIZE + 1];
-    if (major < 1 || major > 3 || minor != 0)
-        return rp_fail(error, RP_INVALID, "%s is .npy version %u.%u; the known ones are 1.0, 2.0 and 3.0",
-                       name, major, minor);
-
-    uint32_t length = 0; /* little-endian, like every machine that the wire allows */
-    if (!read_header_part(source, &length, major == 1 ? 2 : 4, error))
-        return false;
-    if (length > LONGEST_HEADER)
-        return rp_fail(error, RP_LIMIT, "%s claims a header of %" PRIu32 " bytes; the limit is %d", name,
-                       length, LONGEST_HEADER);
-    char text[LONGEST_HEADER + 1];
-    if (!read_header_part(source, text, length, error))
-        return false;
-    text[length] = '\0';
-
-    struct flat_options options = {0};
-    if (!npy_header_parse(text, &reader->array, &options.swapped, error)) {
-        rp_error_prefix(error, "%s: ", name);
-        return false;
-    }
-    return flat_begin_reading(reader, options, error);
+    reader->array = header.array;
+    return flat_begin_reading(reader, (struct flat_options){.swapped = header.big_endian}, error);
 }
 
 static bool begin_writing(struct writer *writer, struct rp_error *error)
@@ -68,8 +39,8 @@ static bool begin_writing(struct writer *writer, struct rp_error *error)
     if (shape.rank == 1)
         snprintf(tuple.text, sizeof tuple.text, "(%" PRIu64 ",)", shape.extents[0]);
 
-    enum { LENGTH_AT = MAGIC_SIZE + 2, TEXT_AT = LENGTH_AT + 2 };
-    char header[5 * ALIGNMENT] = MAGIC "\x01";
+    enum { LENGTH_AT = NPY_MAGIC_SIZE + 2, TEXT_AT = LENGTH_AT + 2 };
+    char header[5 * ALIGNMENT] = NPY_MAGIC "\x01";
     const size_t text_end =
         TEXT_AT + (size_t)snprintf(header + TEXT_AT, sizeof header - TEXT_AT,
                                    "{'descr': '%c%c%u', 'fortran_order': %s, 'shape': %s, }",

@@ -1,6 +1,7 @@
 #include "client/cli/formats/npy_header.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +9,10 @@
 #include "common/array.h"
 #include "common/util.h"
 
-enum { WORD_SIZE = 48 };
+enum {
+    WORD_SIZE = 48,
+    LONGEST_TEXT = UINT16_MAX, /* only structured types need more */
+};
 
 /* NumPy's letters and C names. Those of the form "f4" and "float32" come from the table of types. */
 static const struct {
@@ -45,30 +49,31 @@ static bool is_spelling_of(const char *name, size_t alias)
 static const char *what_it_holds(const char *name)
 {
     if (name[0] == 'O' || !strcmp(name, "object"))
-        return "Python objects";
+        return "an array of Python objects";
     if (name[0] == 'S' || name[0] == 'U' || name[0] == 'a')
-        return "strings";
+        return "an array of strings";
     if (name[0] == 'M' || name[0] == 'm')
-        return "dates or times";
+        return "an array of dates or times";
     if (name[0] == 'V' || strchr(name, ','))
         return "a structured array";
     if (!strcmp(name, "f16") || !strcmp(name, "c32") || !strcmp(name, "g") || !strcmp(name, "G"))
-        return "long doubles";
-    return "an unknown type";
+        return "an array of long doubles";
+    return "an array of an unknown type";
 }
 
-static bool parse_type(const char *descr, rowpipe_array *array, bool *big_endian, struct rp_error *error)
+static bool parse_type(const char *descr, struct npy_header *header, struct rp_error *error)
 {
     const char *name = descr + (descr[0] && strchr("<>=|", descr[0]));
-    *big_endian = descr[0] == '>';
+    header->big_endian = descr[0] == '>';
     for (size_t alias = 0; alias < RP_COUNT(aliases); alias++) {
         if (is_spelling_of(name, alias)) {
-            array->type = (rowpipe_type)aliases[alias].type;
+            header->array.type = (rowpipe_type)aliases[alias].type;
             return true;
         }
     }
+    header->unreadable = what_it_holds(name);
     return rp_fail(error, RP_INVALID, "it holds %s ('%s'), which rowpipe cannot compute on",
-                   what_it_holds(name), descr);
+                   header->unreadable, descr);
 }
 
 static void skip_blanks(const char **at)
@@ -125,8 +130,9 @@ static bool expected(const char *what, const char *at, struct rp_error *error)
                    (int)rp_min(strcspn(at, "\n"), 20), at);
 }
 
-static bool parse_shape(const char **at, rowpipe_array *array, struct rp_error *error)
+static bool parse_shape(const char **at, struct npy_header *header, struct rp_error *error)
 {
+    rowpipe_array *array = &header->array;
     if (!take(at, "("))
         return expected("a tuple", *at, error);
     array->rank = 0;
@@ -134,8 +140,10 @@ static bool parse_shape(const char **at, rowpipe_array *array, struct rp_error *
         uint64_t extent;
         if (!more || !take_count(at, &extent))
             return expected(more ? "the length of an axis" : "a comma", *at, error);
-        if (array->rank == ROWPIPE_MAX_RANK)
+        if (array->rank == ROWPIPE_MAX_RANK) {
+            header->unreadable = "an array of too many dimensions";
             return rp_fail(error, RP_LIMIT, "it has more dimensions than the limit of %d", ROWPIPE_MAX_RANK);
+        }
         array->shape[array->rank++] = extent;
     }
     return true;
@@ -143,24 +151,24 @@ static bool parse_shape(const char **at, rowpipe_array *array, struct rp_error *
 
 enum key { DESCR, FORTRAN_ORDER, SHAPE, KEY_COUNT };
 
-static bool parse_value(const char **at, enum key key, rowpipe_array *array, bool *big_endian,
-                        struct rp_error *error)
+static bool parse_value(const char **at, enum key key, struct npy_header *header, struct rp_error *error)
 {
     if (key == SHAPE)
-        return parse_shape(at, array, error);
+        return parse_shape(at, header, error);
     if (key == FORTRAN_ORDER) {
-        array->fortran = take(at, "True");
-        return array->fortran || take(at, "False") || expected("True or False", *at, error);
+        header->array.fortran = take(at, "True");
+        return header->array.fortran || take(at, "False") || expected("True or False", *at, error);
     }
     char descr[WORD_SIZE];
-    if (take(at, "[") || take(at, "("))
+    if (take(at, "[") || take(at, "(")) {
+        header->unreadable = "a structured array";
         return rp_fail(error, RP_INVALID,
                        "it holds a structured array; save the field that you want by itself");
-    return take_string(at, descr) ? parse_type(descr, array, big_endian, error)
-                                  : expected("a type", *at, error);
+    }
+    return take_string(at, descr) ? parse_type(descr, header, error) : expected("a type", *at, error);
 }
 
-bool npy_header_parse(const char *text, rowpipe_array *array, bool *big_endian, struct rp_error *error)
+static bool parse_dictionary(const char *text, struct npy_header *header, struct rp_error *error)
 {
     static const char *const keys[KEY_COUNT] = {"descr", "fortran_order", "shape"};
     bool seen[KEY_COUNT] = {false};
@@ -177,7 +185,7 @@ bool npy_header_parse(const char *text, rowpipe_array *array, bool *big_endian, 
             key++;
         if (key == KEY_COUNT)
             return rp_fail(error, RP_INVALID, "its header has an unknown key, '%s'", word);
-        if (!parse_value(&at, key, array, big_endian, error))
+        if (!parse_value(&at, key, header, error))
             return false;
         seen[key] = true;
     }
@@ -186,4 +194,48 @@ bool npy_header_parse(const char *text, rowpipe_array *array, bool *big_endian, 
             return rp_fail(error, RP_INVALID, "its header has no '%s'", keys[key]);
     skip_blanks(&at);
     return !*at || expected("its end", at, error);
+}
+
+struct input {
+    npy_input *read;
+    void *from;
+    const char *name;
+};
+
+static bool read_part(const struct input *input, void *data, size_t size, struct rp_error *error)
+{
+    size_t got;
+    return input->read(input->from, data, size, &got, error) &&
+           (got == size || rp_fail(error, RP_INVALID, "%s is cut off in its header", input->name));
+}
+
+bool npy_header_read(npy_input *read, void *from, const char *name, struct npy_header *header,
+                     struct rp_error *error)
+{
+    const struct input input = {read, from, name};
+    *header = (struct npy_header){0};
+    uint8_t prefix[NPY_MAGIC_SIZE + 2];
+    if (!read_part(&input, prefix, sizeof prefix, error))
+        return false;
+    if (memcmp(prefix, NPY_MAGIC, NPY_MAGIC_SIZE) != 0)
+        return rp_fail(error, RP_INVALID, "%s is damaged: it does not begin as a .npy file does", name);
+    const unsigned major = prefix[NPY_MAGIC_SIZE], minor = prefix[NPY_MAGIC_SIZE + 1];
+    if (major < 1 || major > 3 || minor != 0)
+        return rp_fail(error, RP_INVALID, "%s is .npy version %u.%u; the known ones are 1.0, 2.0 and 3.0",
+                       name, major, minor);
+
+    uint32_t length = 0; /* little-endian, like every machine that the wire allows */
+    if (!read_part(&input, &length, major == 1 ? 2 : 4, error))
+        return false;
+    if (length > LONGEST_TEXT)
+        return rp_fail(error, RP_LIMIT, "%s claims a header of %" PRIu32 " bytes; the limit is %d", name,
+                       length, LONGEST_TEXT);
+    char text[LONGEST_TEXT + 1];
+    if (!read_part(&input, text, length, error))
+        return false;
+    text[length] = '\0';
+    if (parse_dictionary(text, header, error))
+        return true;
+    rp_error_prefix(error, "%s: ", name);
+    return false;
 }

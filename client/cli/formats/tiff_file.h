@@ -1,0 +1,30 @@
+/* libtiff on one of our files, with its complaints kept for an rp_error and off standard error. */
+#pragma once
+
+#include <tiffio.h>
+
+#include "client/cli/formats/file.h"
+
+/* It must stay where it is while it is open. */
+struct tiff_file {
+    TIFF *tiff;
+    struct file file; /* the descriptor is borrowed */
+    uint64_t position, size;
+    unsigned page; /* the current one, from 1 */
+
+    bool cut_off;            /* libtiff has asked for bytes past the end */
+    struct rp_error failure; /* has a code once a read, a write or a decoder has failed */
+    char complaint[160];     /* the first */
+};
+
+bool tiff_has_magic(const uint8_t *head, size_t size);
+
+/* `mode` is TIFFOpen's. Close the file even if this fails. */
+bool tiff_open(struct tiff_file *file, const struct file *on, const char *mode, struct rp_error *error);
+void tiff_close(struct tiff_file *file);
+
+/* Fails unless a call of libtiff's `succeeded`, and nothing went wrong that it would overlook. */
+bool tiff_check(struct tiff_file *file, bool succeeded, struct rp_error *error);
+
+/* Puts the file's name and the page in front of the error's message, and is false. */
+bool tiff_blame_page(const struct tiff_file *file, struct rp_error *error);

@@ -1,0 +1,43 @@
+"""Passes files through `rowpipe run`, for the tests of each format."""
+
+import io
+
+import numpy as np
+
+COPY = "slice 0:"  # only converts, so results can be compared exactly
+
+
+def samples(shape, dtype="u2"):
+    """Seeded values, with every byte in use, that a float64 holds exactly."""
+    generator, dtype = np.random.default_rng(1), np.dtype(dtype)
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        return generator.integers(max(limits.min, -(2**53)), min(limits.max, 2**53), shape).astype(dtype)
+    values = generator.normal(size=(2, *shape))
+    return (values[0] + 1j * values[1] if dtype.kind == "c" else values[0]).astype(dtype)
+
+
+class Files:
+    """Runs the command in one folder, on one daemon."""
+
+    def __init__(self, rowpipe, daemon, folder):
+        self.rowpipe, self.daemon, self.folder = rowpipe, daemon, folder
+
+    def run(self, *arguments, **options):
+        options.setdefault("input", b"")
+        return self.rowpipe("run", *arguments, "--connect", self.daemon.address, cwd=self.folder, **options)
+
+    def assert_reads(self, name, expected, *flags, **options):
+        done = self.run(COPY, name, "-o", "-", *flags, **options)
+        assert done.returncode == 0, done.stderr
+        assert done.stderr.count(b"\n") <= 1, done.stderr  # no library has had its say
+        result = np.load(io.BytesIO(done.stdout))
+        assert result.shape == expected.shape
+        np.testing.assert_array_equal(result, expected)
+
+    def assert_refuses(self, name, *causes, flags=()):
+        done = self.run(COPY, name, "-o", "refused.npy", *flags)
+        message = done.stderr.decode()
+        assert done.returncode == 2 and message.count("\n") == 1, message
+        assert all(cause in message for cause in (name.partition("#")[0], *causes)), message
+        assert not (self.folder / "refused.npy").exists()
