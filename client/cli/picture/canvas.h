@@ -9,7 +9,7 @@
 enum {
     TEXT_SIZE = 18,
     /* The room that a panel's lettering takes, around the box that holds its data. */
-    MARGIN_LEFT = 116,
+    MARGIN_LEFT = 136,
     MARGIN_TOP = 48,
     MARGIN_BOTTOM = 76,
 };

@@ -226,4 +226,4 @@ static bool draw(cairo_t *cairo, struct box box, const struct scene *scene, cons
     return ready;
 }
 
-const struct plot map_plot = {.margin_right = 170, .measure = measure, .draw = draw};
+const struct plot map_plot = {.margin_right = 184, .measure = measure, .draw = draw};
