@@ -7,6 +7,8 @@
 #include "common/error.h"
 
 struct decoder {
+    /* May be NULL. Does whatever is slow, before a job is open and the daemon is kept waiting. */
+    bool (*prepare)(struct decoder *decoder, struct rp_error *error);
     /* Gives whole samples. By the last of them, it has found any damage. */
     bool (*read)(struct decoder *decoder, uint64_t offset, void *data, size_t size, struct rp_error *error);
     void (*release)(struct decoder *decoder);

@@ -122,6 +122,8 @@ static bool prepare(struct reader *reader, const struct pieces *pieces, struct r
     flat->store.layout = pieces->layout;
     if (flat->bytes == 0)
         return check_end(reader, error);
+    if (flat->decoder && flat->decoder->prepare && !flat->decoder->prepare(flat->decoder, error))
+        return false;
 
     const struct rp_shape shape = stored_shape(&reader->array);
     const bool reversed = pieces->reversed && shape.rank > 1;
