@@ -10,6 +10,8 @@
 /* The first that recognises a file reads it, so the surer signatures come first. */
 static const struct format *const formats[] = {
     &npy_format,
+    &mat_format, /* v7.3 is HDF5 too */
+    &hdf5_format,
     &png_format,
     &npz_format,
     &tiff_format,

@@ -122,3 +122,4 @@ const struct format *format_to_write(const char *path, struct rp_error *error);
 extern const struct format npz_format, tiff_format, wav_format;
 extern const struct format npy_format, raw_format;
 extern const struct format png_format;
+extern const struct format hdf5_format, mat_format;

@@ -1,0 +1,19 @@
+#include "client/cli/formats/reorder.h"
+
+#include "client/cli/bridge.h"
+#include "client/cli/formats/store.h"
+
+bool needs_reordering(const rowpipe_array *array, bool fortran)
+{
+    return array->fortran != fortran && rowpipe_array_bytes(array) > 0 && stored_shape(array).rank > 1;
+}
+
+bool reorder(const rowpipe_array *array, const struct file *samples, struct file *spool,
+             struct rp_error *error)
+{
+    const struct rp_shape shape = stored_shape(array);
+    const unsigned sample_size = rp_type_size(type_of(array));
+    const struct store from = {samples, 0, sample_size}, to = {spool, 0, sample_size};
+    return file_open_spool(spool, rowpipe_array_bytes(array), error) &&
+           store_reverse(&from, &to, &shape, error);
+}

@@ -1,0 +1,12 @@
+/* For a format that has only C order, or only Fortran's. */
+#pragma once
+
+#include "client/cli/formats/file.h"
+#include "client/lib/rowpipe.h"
+
+/* Whether the array's samples would lie differently in the order that is named. */
+bool needs_reordering(const rowpipe_array *array, bool fortran);
+
+/* Copies such an array's samples to a new spool, in the other order. Close the spool even if this fails. */
+bool reorder(const rowpipe_array *array, const struct file *samples, struct file *spool,
+             struct rp_error *error);

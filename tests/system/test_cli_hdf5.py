@@ -1,0 +1,199 @@
+"""`rowpipe` reads from HDF5 what h5py reads, refuses what is damaged or lies elsewhere, and writes for h5py."""
+
+import io
+import json
+import os
+import resource
+import struct
+
+import h5py
+import numpy as np
+import pytest
+
+COPY = "slice 0:"  # only converts, so results can be compared exactly
+ROWS = np.arange(24, dtype="f4").reshape(4, 6)
+
+
+def numbered(shape, dtype="f4"):
+    return (np.arange(np.prod(shape)) % 65521).reshape(shape).astype(dtype)
+
+
+@pytest.fixture
+def run(rowpipe, daemon, tmp_path):
+    return lambda *words, **options: rowpipe("run", *words, "--connect", daemon.address, cwd=tmp_path, **options)
+
+
+@pytest.fixture
+def read(run, tmp_path):
+    def read(name, *flags, chain=COPY):
+        done = run(chain, name, "-o", "out.npy", *flags)
+        assert done.returncode == 0, done.stderr
+        return np.load(tmp_path / "out.npy")
+
+    return read
+
+
+@pytest.fixture
+def refused(run, tmp_path):
+    def refused(name, *flags):
+        done = run(COPY, name, "-o", "never.npy", *flags)
+        assert done.returncode == 2 and done.stderr.count("\n") == 1, done.stderr
+        assert not (tmp_path / "never.npy").exists()
+        return done.stderr
+
+    return refused
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(data=None, **options):
+        with h5py.File(tmp_path / "in.h5", "w") as file:
+            file.create_dataset("x", data=data, **options)
+        return tmp_path / "in.h5"
+
+    return save
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", ">u2", "<i8", "<f2", ">f2", ">f8", "<c8", ">c16"])
+def test_types(save, read, dtype):
+    data = ((ROWS - 3) * (1 + 2j) if "c" in dtype else ROWS if "u" in dtype else ROWS - 3).astype(dtype)
+    np.testing.assert_array_equal(read(save(data)), data)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "options"),
+    [
+        ((7, 300, 200), 0, {}),
+        ((700, 500), 1, {"chunks": (33, 70), "compression": "gzip", "shuffle": True, "fletcher32": True}),
+        ((3, 700, 500), 0, {"chunks": (1, 64, 64)}),
+        ((5, 3), 1, {"chunks": (64, 64), "maxshape": (None, None)}),
+        ((3, 5, 9000), 1, {"chunks": (2, 3, 4)}),  # too many chunks for one block, so it is spooled
+        ((70001, 65), 1, {"chunks": (70001, 2)}),  # columns, in two blocks and two slabs
+        ((0, 6), 1, {}),
+    ],
+)
+def test_layouts(save, read, shape, axis, options):
+    data = numbered(shape)
+    result = read(save(data, **options), "--axis", axis)
+    assert result.shape == shape and np.array_equal(result, data)
+
+
+def test_a_user_block_and_a_pipe(run, read, tmp_path):
+    with h5py.File(tmp_path / "far", "w", userblock_size=8192) as file:
+        file["a/b"] = ROWS
+    np.testing.assert_array_equal(read("far#a/b"), ROWS)
+    with h5py.File(content := io.BytesIO(), "w", userblock_size=512, libver=("v110", "v110")) as file:
+        file.create_dataset("x", data=ROWS, compression="gzip")
+    done = run(COPY, "-", "-o", "-", input=content.getvalue())
+    np.testing.assert_array_equal(np.load(io.BytesIO(done.stdout)), ROWS)
+
+
+def test_what_a_file_holds(rowpipe, read, refused, save, tmp_path):
+    other = save(ROWS)
+    (tmp_path / "bare").write_bytes(ROWS.tobytes())
+    with h5py.File(tmp_path / "all.h5", "w") as file:
+        file["g/rows"], file["scalar"], file["text"] = ROWS, 2.5, "words"
+        file["g/hard"], file["g/soft"] = file["g"], h5py.SoftLink("/g")
+        file["alias"], file["lost"] = h5py.SoftLink("/g/rows"), h5py.SoftLink("/lost")
+        file["outside"], file["detour"] = h5py.ExternalLink(other, "/x"), h5py.SoftLink("/outside")
+        file["table"], file["null"] = np.zeros(3, "f4,f4"), h5py.Empty("f4")
+        file.create_dataset("unwritten", (4, 6), "f4")
+        file.create_dataset("external", (4, 6), "f4", external=[(tmp_path / "bare", 0, 96)])
+        layout = h5py.VirtualLayout((4, 6), "f4")
+        layout[:] = h5py.VirtualSource(other, "x", (4, 6))
+        file.create_virtual_dataset("virtual", layout)
+    arrays = json.loads(rowpipe("info", "--json", tmp_path / "all.h5").stdout)["arrays"]
+    assert {array["name"]: array.get("unreadable") or array["shape"] for array in arrays} == {
+        "/alias": [4, 6],
+        "/detour": "a link to another file",
+        "/external": "a dataset kept in other files",
+        "/g/rows": [4, 6],
+        "/g/soft/rows": [4, 6],
+        "/lost": "a link to nothing",
+        "/null": "a dataset with no shape",
+        "/outside": "a link to another file",
+        "/scalar": [],
+        "/table": "a table of records",
+        "/text": "text",
+        "/unwritten": "a dataset that was never written",
+        "/virtual": "a virtual dataset, kept in other files",
+    }
+    np.testing.assert_array_equal(read("all.h5#/g/soft/rows"), ROWS)
+    assert "/g/rows: f32 (4, 6)" in refused("all.h5")
+    assert "is a link to another file" in refused("all.h5#/outside")
+
+
+def test_unwritten_chunks_hold_the_fill_value(read, refused, tmp_path):
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        file.create_dataset("x", (4, 6), "f4", chunks=(1, 6), fillvalue=7)[1] = 1
+        file.create_dataset("vast", (10**12, 6), "f4", chunks=(1, 6))[1] = 1
+    np.testing.assert_array_equal(read("in.h5#x")[:, 0], [7, 1, 7, 7])
+    assert "only partly written" in refused("in.h5#vast")
+
+
+def test_filters_and_the_limit(save, refused):
+    assert "filter 'lzf' (number 32000)" in refused(save(np.zeros((40, 60)), compression="lzf"))
+    assert "compressed, and needs" in refused(save(np.zeros((40, 60)), compression="gzip"), "--limit", "1KiB")
+
+
+def test_damage(save, refused):
+    path = save(numbered((40, 61)), compression="gzip", chunks=(40, 61))
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-1])
+    assert "in.h5 is cut off" in refused(path)
+    path.write_bytes(whole[:-100] + bytes(20) + whole[-80:])
+    assert "in.h5 is damaged at /x, from sample 0" in refused(path)
+    path.write_bytes(whole.replace(b"SNOD", b"????"))
+    assert "in.h5 is damaged" in refused(path)
+    whole = save(numbered((40, 61))).read_bytes()
+    path.write_bytes(whole.replace(struct.pack("<QQ", 40, 61), struct.pack("<QQ", 10**12, 61)))
+    assert "too few for f32 (1000000000000, 61)" in refused(path)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_writing(run, read, tmp_path, order):
+    np.save(tmp_path / "in.npy", numbered((3, 8, 5)).copy(order))
+    chain = "coords step=0.5 | rfft | slice 1:"
+    done = run(chain, "in.npy", "--axis", 1, "-o", "out.h5", "-o", "same.npy")
+    assert done.returncode == 0, done.stderr
+    with h5py.File(tmp_path / "out.h5") as file:
+        np.testing.assert_array_equal(file["result"][...], np.load(tmp_path / "same.npy"), strict=True)
+        assert dict(file["result"].attrs) == {"chain": chain, "axis": 1, "start": 0.25, "step": 0.25}
+    np.testing.assert_array_equal(read("out.h5"), np.load(tmp_path / "same.npy"))
+
+
+def test_writing_columns_down_a_pipe(run, tmp_path):
+    np.save(tmp_path / "in.npy", ROWS)
+    (tmp_path / "pipe.hdf5").symlink_to("/dev/stdout")
+    done = run("linfit", "in.npy", "-o", "pipe.hdf5", input=b"")
+    with h5py.File(io.BytesIO(done.stdout)) as file:
+        slope = list(file["result"].attrs["columns"]).index("slope")
+        np.testing.assert_allclose(file["result"][:, slope], 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("shape", "chain"), [((0, 6), COPY), ((6,), "mean")])
+def test_writing_no_samples_or_one(run, tmp_path, shape, chain):
+    np.save(tmp_path / "in.npy", np.ones(shape, "f4"))
+    assert run(chain, "in.npy", "-o", "out.h5", "-o", "same.npy").returncode == 0
+    with h5py.File(tmp_path / "out.h5") as file:
+        np.testing.assert_array_equal(file["result"][...], np.load(tmp_path / "same.npy"), strict=True)
+
+
+@pytest.mark.parametrize("name", ["out.h5", "out.mat"])
+def test_a_failed_write_keeps_the_older_file(run, tmp_path, name):
+    np.save(tmp_path / "in.npy", ROWS)
+    (tmp_path / name).write_bytes(b"older")
+    done = run(COPY, "in.npy", "-o", name, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200)))
+    assert done.returncode == 1 and f"{name}: File too large" in done.stderr
+    assert (tmp_path / name).read_bytes() == b"older" and len(os.listdir(tmp_path)) == 2
+
+
+def test_terahertz(read, data_dir, tmp_path):
+    path = data_dir / "terahertz/PVDF_520um.thz"
+    sample, reference = f"{path}#/1:PVDF_T01/ds1", f"{path}#/1:PVDF_T01/ds2"
+    with h5py.File(path) as file:
+        np.testing.assert_array_equal(read(sample), file["1:PVDF_T01/ds1"])
+    spectrum = "coords step=0.02 | dc | rfft"
+    np.save(tmp_path / "ref.npy", read(reference, "--axis", 0, chain=spectrum))
+    chain = f"{spectrum} | mulconj @ref | band 0.3:1.2 | phasefit range=centered weights=none | pick delay"
+    assert read(sample, "--axis", 0, "--with", "ref=ref.npy", chain=chain)[1] == pytest.approx(0.923, abs=5e-4)

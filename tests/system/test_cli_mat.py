@@ -1,0 +1,235 @@
+"""`rowpipe` reads from MATLAB's files what SciPy reads, refuses what is damaged, and writes for SciPy."""
+
+import io
+import json
+import struct
+import zlib
+
+import h5py
+import numpy as np
+import pytest
+import scipy.io
+import scipy.sparse
+
+COPY = "slice 0:"  # only converts, so results can be compared exactly
+ROWS = np.arange(24.0).reshape(4, 6)
+CUBE = np.arange(3 * 70 * 50.0).reshape(3, 70, 50)
+INT8, UINT8, INT16, INT32, UINT32, DOUBLE, MATRIX, COMPRESSED = 1, 2, 3, 5, 6, 9, 14, 15
+DOUBLE_CLASS, INT32_CLASS, OPAQUE_CLASS = 6, 12, 17
+
+
+def saved(variables, **options):
+    scipy.io.savemat(file := io.BytesIO(), variables, **options)
+    return file.getvalue()
+
+
+def element(kind, body, order="<"):
+    return struct.pack(order + "II", kind, len(body)) + body + bytes(-len(body) % 8)
+
+
+def matrix(name, matlab_class, shape, kind, samples, order="<"):
+    flags, extents = struct.pack(order + "II", matlab_class, 0), np.array(shape, order + "i4").tobytes()
+    parts = [(UINT32, flags), (INT32, extents), (INT8, name), (kind, samples)]
+    return element(MATRIX, b"".join(element(*part, order) for part in parts), order)
+
+
+def v5(*variables, order="<"):
+    return b"MATLAB 5.0".ljust(124) + struct.pack(order + "HH", 0x100, 0x4D49) + b"".join(variables)
+
+
+@pytest.fixture
+def run(rowpipe, daemon, tmp_path):
+    return lambda *words, **options: rowpipe("run", *words, "--connect", daemon.address, cwd=tmp_path, **options)
+
+
+@pytest.fixture
+def read(run, tmp_path):
+    def read(name, *flags, chain=COPY):
+        done = run(chain, name, "-o", "out.npy", *flags)
+        assert done.returncode == 0, done.stderr
+        return np.load(tmp_path / "out.npy")
+
+    return read
+
+
+@pytest.fixture
+def listing(rowpipe):
+    def listing(path):
+        arrays = json.loads(rowpipe("info", "--json", path).stdout)["arrays"]
+        return {each["name"]: each.get("unreadable") or (each["dtype"], *each["shape"]) for each in arrays}
+
+    return listing
+
+
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        (ROWS * (1 - 2j), {"format": "4"}),
+        (ROWS.astype("i2"), {"format": "4"}),
+        (CUBE * (1 - 2j), {}),
+        ((CUBE * (1 - 2j)).astype("c8"), {"do_compression": True}),
+        (-CUBE.astype("i8"), {}),
+        (ROWS > 9, {"do_compression": True}),
+    ],
+)
+def test_types_and_versions(read, tmp_path, data, options):
+    (tmp_path / "in").write_bytes(saved({"note": "text", "x": data}, **options))
+    np.testing.assert_array_equal(read("in", "--axis", 1), data)
+
+
+def test_a_class_stored_narrower_and_big_endian(read, listing, tmp_path):
+    samples = (ROWS - 5).astype(">i2").tobytes("F")
+    (tmp_path / "in").write_bytes(v5(matrix(b"x", INT32_CLASS, (4, 6), INT16, samples, ">"), order=">"))
+    assert listing(tmp_path / "in") == {"x": ("i32", 4, 6)}
+    np.testing.assert_array_equal(read("in"), ROWS - 5)
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_what_a_file_holds(run, read, listing, tmp_path, compressed):
+    variables = {
+        "s": {"a": ROWS + 1, "ab": {"c": ROWS.astype("u1")}, "cell": np.array([1, "a"], object), "none": []},
+        "sparse": scipy.sparse.eye(3, format="csc"),
+        "many": np.zeros(2, [("f", "f8")]),
+        "text": "words",
+    }
+    names = b"".join(element(INT8, name) for name in [b"label", b"MCOS", b"string"])
+    string = element(UINT32, struct.pack("<II", OPAQUE_CLASS, 0)) + names + matrix(b"", 13, (1, 1), UINT32, bytes(4))
+    rest = saved(variables, do_compression=compressed)[128:]
+    (tmp_path / "in").write_bytes(v5(element(MATRIX, string), rest, matrix(b"", 9, (1, 8), UINT8, bytes(8))))
+    assert listing(tmp_path / "in") == {
+        "label": "an object",
+        "s.a": ("f64", 4, 6),
+        "s.ab.c": ("u8", 4, 6),
+        "s.cell": "a cell array",
+        "s.none": ("f64", 0, 0),
+        "sparse": "a sparse array",
+        "many": "a struct array",
+        "text": "text",
+    }
+    np.testing.assert_array_equal(read("in#s.ab.c"), ROWS)
+    done = run(COPY, "in#sparse")
+    assert done.returncode == 2 and "in#sparse is a sparse array" in done.stderr
+
+
+def test_version_7_3(read, listing, tmp_path):
+    def put(name, matlab_class, data=None, **attributes):
+        made = file.create_group(name) if data is None else file.create_dataset(name, data=data.T, compression="gzip")
+        made.attrs.update(MATLAB_class=np.bytes_(matlab_class), **attributes)
+
+    pairs = np.rec.fromarrays([CUBE, -CUBE], [("real", "i2"), ("imag", "i2")])
+    with h5py.File(tmp_path / "in", "w", userblock_size=512) as file:
+        put("s", "struct")
+        put("s/z", "int16", pairs)
+        put("mask", "logical", (ROWS > 9).astype("u1"))
+        put("none", "single", np.array([0, 3], "u8"), MATLAB_empty=1)
+        put("text", "char", np.array([[104, 105]], "u2"))
+        put("#refs#/a", "double", ROWS)
+        put("cell", "cell", np.array([[file["#refs#/a"].ref]], h5py.ref_dtype))
+        put("sparse", "double", MATLAB_sparse=3)
+        file["sparse/data"] = [1.0]
+    with open(tmp_path / "in", "r+b") as raw:
+        raw.write(b"MATLAB 7.3".ljust(124) + b"\0\2IM")
+    assert listing(tmp_path / "in") == {
+        "cell": "a cell array",
+        "mask": ("bool", 4, 6),
+        "none": ("f32", 0, 3),
+        "s.z": ("c64", 3, 70, 50),
+        "sparse": "a sparse array",
+        "text": "text",
+    }
+    np.testing.assert_array_equal(read("in#s.z"), CUBE * (1 - 1j))
+    np.testing.assert_array_equal(read("in#mask"), ROWS > 9)
+    assert read("in#none").shape == (0, 3)
+
+
+def compressed(variable):
+    body = zlib.compress(variable)
+    return struct.pack("<II", COMPRESSED, len(body)) + body
+
+
+PACKED = saved({"x": CUBE}, do_compression=True)
+DAMAGED = {
+    "cut": (saved({"x": ROWS})[:-8], "cut off: the variable at byte 128 needs"),
+    "cut v4": (saved({"x": ROWS}, format="4")[:-1], "cut off: the variable at byte 0 needs 214 bytes"),
+    "cut compressed": (PACKED[:-1], "cut off: the variable at byte 128"),
+    "checksum": (PACKED[:-4] + bytes(4), "at byte 128: its compressed data is corrupt"),
+    "vast": (v5(matrix(b"x", DOUBLE_CLASS, (2**30, 2**30), DOUBLE, bytes(8))), "shape does not match"),
+    "short": (v5(compressed(matrix(b"x", DOUBLE_CLASS, (2, 2), DOUBLE, bytes(24)))), "shape does not match"),
+    "no imaginary part": (v5(matrix(b"x", DOUBLE_CLASS | 0x800, (1, 1), DOUBLE, bytes(8))), "samples are missing"),
+    "claims gigabytes": (v5(compressed(struct.pack("<II", MATRIX, 2**31))), "compressed data is corrupt"),
+}
+
+
+@pytest.mark.parametrize("case", DAMAGED)
+def test_damage(run, tmp_path, case):
+    content, cause = DAMAGED[case]
+    (tmp_path / "in").write_bytes(content)
+    done = run(COPY, "in")
+    assert done.returncode == 2 and cause in done.stderr and done.stderr.count("\n") == 1
+
+
+def test_a_pipe_and_the_limit(run):
+    np.testing.assert_array_equal(np.load(io.BytesIO(run(COPY, "-", "-o", "-", input=PACKED).stdout)), CUBE)
+    done = run(COPY, "-", "--limit", "64KiB", input=PACKED)
+    assert done.returncode == 2 and b"compressed, and needs" in done.stderr
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_writing(run, read, tmp_path, order):
+    np.save(tmp_path / "in.npy", CUBE.astype("f4", order))
+    chain = "coords start=3 step=0.5 | rfft | slice 1:"
+    assert run(chain, "in.npy", "-o", "out.mat", "-o", "same.npy").returncode == 0
+    written, expected = scipy.io.loadmat(tmp_path / "out.mat"), np.load(tmp_path / "same.npy")
+    np.testing.assert_array_equal(written["result"], expected, strict=True)
+    np.testing.assert_allclose(written["coordinates"][0], np.fft.rfftfreq(50, 0.5)[1:])
+    assert written["chain"][0] == chain
+    np.testing.assert_array_equal(read("out.mat#result"), expected)
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_named_columns_are_variables(run, tmp_path, axis):
+    np.save(tmp_path / "in.npy", CUBE**2)
+    assert run("linfit", "in.npy", "--axis", axis, "-o", "out.mat", "-o", "same.npy").returncode == 0
+    written, columns = scipy.io.loadmat(tmp_path / "out.mat"), np.moveaxis(np.load(tmp_path / "same.npy"), axis, 0)
+    *names, last = [name for name, *_ in scipy.io.whosmat(tmp_path / "out.mat")]
+    assert "slope" in names and last == "chain"
+    for name, column in zip(names, columns, strict=True):
+        np.testing.assert_array_equal(written[name], column, strict=True)
+
+
+def test_what_version_5_cannot_hold_is_written_as_7_3(run, listing, tmp_path):
+    np.save(tmp_path / "in.npy", np.zeros((2**31, 0, 6), "f4"))
+    assert run("coords step=2 | " + COPY, "in.npy", "-o", "out.mat").returncode == 0
+    assert scipy.io.matlab.matfile_version(tmp_path / "out.mat") == (2, 0)
+    with h5py.File(tmp_path / "out.mat") as file:
+        np.testing.assert_array_equal(file["coordinates"][:, 0], np.arange(0, 12, 2))
+    assert listing(tmp_path / "out.mat")["result"] == ("f32", 2**31, 0, 6)
+
+
+def test_files_that_matlab_wrote(read, listing, data_dir):
+    types = {"double": ("f64", "c128"), "single": ("f32", "c64")}
+    paths = sorted((data_dir / "formats/mat").glob("*.mat"))
+    assert paths
+    for path in paths:
+        if h5py.is_hdf5(path):
+            with h5py.File(path) as file:
+                expected = {name: (file[name][...].T, "double") for name in file}
+        else:
+            loaded = scipy.io.loadmat(path)
+            expected = {name: (loaded[name], kind) for name, _, kind in scipy.io.whosmat(path) if kind in types}
+        listed = {name: entry for name, entry in listing(path).items() if isinstance(entry, tuple)}
+        assert listed == {name: (types[kind][np.iscomplexobj(x)], *x.shape) for name, (x, kind) in expected.items()}
+        for name, (data, _) in expected.items():
+            np.testing.assert_array_equal(read(f"{path}#{name}"), data)
+
+
+def test_ultrasound(read, data_dir, tmp_path):
+    path = data_dir / "ultrasound/contact_notch_aluminium.mat"
+    traces, fields = f"{path}#exp_data.time_data", scipy.io.loadmat(path, simplify_cells=True)["exp_data"]
+    np.testing.assert_array_equal(read(traces), fields["time_data"])
+    echo = "coords step=40e-9 | slice {} | dc | rfft"
+    np.save(tmp_path / "first.npy", read(traces, "--axis", 0, chain=echo.format("259:387")))
+    fit = " | mulconj @first | band 3e6:7e6 | phasefit range=centered weights=none | pick delay"
+    delays = read(traces, "--axis", 0, "--with", "first=first.npy", chain=echo.format("572:700") + fit)
+    depths = (delays[fields["tx"] == fields["rx"]] + 313 * 40e-9) * 6320 / 2
+    assert np.median(depths) == pytest.approx(39.46e-3, abs=5e-6)
