@@ -7,11 +7,11 @@
 #include "common/error.h"
 
 struct decoder {
-    /* May be NULL. Does whatever is slow, before a job is open and the daemon is kept waiting. */
-    bool (*prepare)(struct decoder *decoder, struct rp_error *error);
     /* Gives whole samples. By the last of them, it has found any damage. */
     bool (*read)(struct decoder *decoder, uint64_t offset, void *data, size_t size, struct rp_error *error);
     void (*release)(struct decoder *decoder);
+    /* May be NULL. Does whatever is slow, before a job is open and the daemon is kept waiting. */
+    bool (*prepare)(struct decoder *decoder, struct rp_error *error);
     bool any_order; /* otherwise each read follows on from the last, and the array is read once */
     bool swapped;   /* the samples are in the other byte order */
 };
