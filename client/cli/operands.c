@@ -4,21 +4,41 @@
 
 #include "client/cli/bridge.h"
 
+static bool copy_if_piped(struct operands *operands, size_t index, struct rp_error *error)
+{
+    struct input *input = &operands->inputs[index];
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s", input->path);
+    input_split(path);
+    struct source *copy = operands->copies[index] = malloc(sizeof *copy);
+    if (!copy)
+        return rp_out_of_memory(error);
+    if (!source_open(copy, path, error))
+        return false;
+    if (copy->is_folder || (copy->seekable && strcmp(path, "-") != 0))
+        return true;
+    input->copy = &copy->file;
+    copy->file.meter = meter_start(operands->meter, "spooling", 0);
+    return source_make_seekable(copy, input->limit ? input->limit : DEFAULT_INPUT_LIMIT, error);
+}
+
 bool operands_open(struct operands *operands, const struct arguments *arguments, struct rp_error *error)
 {
-    for (operands->count = 0; operands->count < arguments->with_count; operands->count++) {
-        const struct with *with = &arguments->with[operands->count];
-        const struct input input = {
+    operands->count = arguments->with_count;
+    for (size_t each = 0; each < operands->count; each++) {
+        const struct with *with = &arguments->with[each];
+        operands->inputs[each] = (struct input){
             .path = with->path,
             .raw = with->raw.type ? &with->raw : NULL,
             .raw_words = "the :TYPE:SHAPE of --with NAME:TYPE:SHAPE=FILE",
             .limit = arguments->limit,
+            .meter = operands->meter,
         };
-        struct reader *reader = reader_open(&input, error);
-        if (!reader)
+        if (operands->reused && !copy_if_piped(operands, each, error))
             return false;
-        operands->readers[operands->count] = reader;
-        operands->list[operands->count] = (rowpipe_operand){with->name, reader->array};
+        if (!(operands->readers[each] = reader_open(&operands->inputs[each], error)))
+            return false;
+        operands->list[each] = (rowpipe_operand){with->name, operands->readers[each]->array};
     }
     return true;
 }
@@ -28,13 +48,43 @@ void operands_close(struct operands *operands)
     for (size_t each = 0; each < operands->count; each++) {
         free(operands->list[each].array.data);
         reader_close(operands->readers[each]);
+        if (operands->copies[each])
+            source_close(operands->copies[each]);
+        free(operands->copies[each]);
     }
+}
+
+static bool same_array(const rowpipe_array *a, const rowpipe_array *b)
+{
+    return a->type == b->type && a->fortran == b->fortran && a->rank == b->rank &&
+           !memcmp(a->shape, b->shape, a->rank * sizeof *a->shape);
+}
+
+struct reader *operands_stream(struct operands *operands, size_t index, struct rp_error *error)
+{
+    rowpipe_array *array = &operands->list[index].array;
+    struct reader **reader = &operands->readers[index];
+    free(array->data);
+    array->data = NULL;
+    if (operands->spent[index]) {
+        reader_close(*reader);
+        *reader = reader_open(&operands->inputs[index], error);
+    }
+    operands->spent[index] = true;
+    if (!*reader || same_array(&(*reader)->array, array))
+        return *reader;
+    rp_error_set(error, RP_INVALID, "%s changed while it was in use", (*reader)->source.file.name);
+    return NULL;
 }
 
 bool operands_load(struct operands *operands, size_t index, struct rp_error *error)
 {
-    struct reader *reader = operands->readers[index];
     rowpipe_array *array = &operands->list[index].array;
+    if (array->data)
+        return true;
+    struct reader *reader = operands_stream(operands, index, error);
+    if (!reader)
+        return false;
     const uint64_t bytes = rowpipe_array_bytes(array), samples = bytes / rp_type_size(type_of(array));
     const struct pieces whole = {.layout = {samples, 1, 1}, .rows = samples};
     if (!reader->prepare(reader, &whole, error))

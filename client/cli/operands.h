@@ -5,9 +5,16 @@
 #include "client/cli/formats/format.h"
 
 struct operands {
+    /* Set these or not, and leave the rest zero. */
+    struct meter *meter;
+    bool reused; /* by several jobs, so one from a pipe is copied first */
+
     size_t count;
     rowpipe_operand list[ROWPIPE_MAX_OPERANDS]; /* with data once loaded */
     struct reader *readers[ROWPIPE_MAX_OPERANDS];
+    struct input inputs[ROWPIPE_MAX_OPERANDS];
+    struct source *copies[ROWPIPE_MAX_OPERANDS];
+    bool spent[ROWPIPE_MAX_OPERANDS]; /* a reader is prepared only once */
 };
 
 /* Reads their headers alone. Close the operands even if this fails. */
@@ -16,7 +23,10 @@ bool operands_open(struct operands *operands, const struct arguments *arguments,
 /* Harmless on a zeroed struct. */
 void operands_close(struct operands *operands);
 
-/* Reads all of one into memory, in its own order. */
+/* A reader of one, not yet prepared. The operand has no data from now on. */
+struct reader *operands_stream(struct operands *operands, size_t index, struct rp_error *error);
+
+/* Reads all of one into memory, in its own order, unless it is there. */
 bool operands_load(struct operands *operands, size_t index, struct rp_error *error);
 
 /* The options of a job that has these operands and the command's precision. */

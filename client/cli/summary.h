@@ -1,4 +1,5 @@
-/* What a result holds, gathered piece by piece: for each named column, or else for all samples together. */
+/* What a result holds, gathered piece by piece: for each column if they have names or are few, or else for
+ * all samples together. */
 #pragma once
 
 #include "client/cli/formats/format.h"
@@ -6,12 +7,17 @@
 
 struct summary;
 
-/* The result must outlive the summary, which the caller frees with free. */
-struct summary *summary_new(const rowpipe_result *result, const struct rp_layout *layout,
+/* The result must outlive the summary. Medians take as much room in TMPDIR as the result would. */
+struct summary *summary_new(const rowpipe_result *result, const struct rp_layout *layout, bool with_medians,
                             struct rp_error *error);
+void summary_free(struct summary *summary);
 
 /* Row 0 starts afresh, as a retry needs. */
-void summary_add(struct summary *summary, uint64_t first_row, uint64_t rows, const void *piece);
+bool summary_add(struct summary *summary, uint64_t first_row, uint64_t rows, const void *piece,
+                 struct rp_error *error);
+
+/* After the last piece, and before printing. */
+bool summary_finish(struct summary *summary, struct meter *meter, struct rp_error *error);
 
 void summary_print(const struct summary *summary, FILE *stream);
 json_t *summary_json(const struct summary *summary);

@@ -46,7 +46,7 @@ def rows(tmp_path):
     return array
 
 
-@pytest.mark.parametrize("name", [None, "run", "explain", "ops", "gen", "status", "load"])
+@pytest.mark.parametrize("name", [None, "run", "info", "explain", "ops", "gen", "status", "load"])
 def test_help_has_an_example(command, name):
     text = command(*filter(None, [name, "--help"])).stdout
     assert text.startswith("Usage: rowpipe") and f"Example:\n  rowpipe {name or ''}" in text
@@ -62,7 +62,18 @@ def test_version_is_the_daemons(command):
         ("", "Usage"),
         ("rnu", 'did you mean "run"'),
         ("run dc", "too few arguments"),
-        ("run dc rows.npy more.npy", 'unexpected "more.npy"'),
+        ("explain dc rows.npy more.npy", 'unexpected "more.npy"'),
+        ("info", "too few arguments"),
+        ("run dc rows.npy --offset 8", "--offset is for raw input"),
+        ("run dc rows.npy --limit 0", "--limit: needs"),
+        ("run dc rows.npy -o x.npy -o ./x.npy", "two outputs both name x.npy"),
+        ("run dc rows.npy -o /dev/null -o /dev/./null", "two outputs both name /dev/null"),
+        ("run dc rows.npy -o x.npy -o nowhere/x.npy", "nowhere/x.npy"),
+        ("run dc rows.npy rows.npy -o x.npy", "give a folder"),
+        ("run dc rows.npy ./rows.npy -o out/", "would both be written to out/rows.npy"),
+        ("run dc rows.npy -o .", "would overwrite rows.npy"),
+        ("run dc rows.npy -o out/{}.jpg", "rowpipe writes .npy, "),
+        ("run dc rows.npy -o rows.npy/", "folder rows.npy: Not a directory"),
         ("run dc rows.npy --axsi 0", "did you mean --axis"),
         ("run dc rows.npy --axis", "missing argument"),
         ("run dc rows.npy --axis x", "--axis: needs"),
@@ -171,7 +182,7 @@ def test_the_summary_for_people(command, rows):
     lines = {line.split()[0]: line for line in command("run", "abs", "rows.npy").stdout.splitlines() if line}
     assert "(5, 128)" in lines["shape"] and "f32" in lines["type"] and "start 0, step 1" in lines["coordinates"]
     assert "compute" in lines["daemon"] and "read" in lines["time"] and "device" in lines
-    expected = [np.abs(rows).min(), np.abs(rows).mean(), np.abs(rows).max(), 0]
+    expected = [np.abs(rows).min(), np.median(np.abs(rows)), np.abs(rows).max(), np.abs(rows).mean(), 0]
     assert [float(word) for word in lines["all"].split()[1:]] == pytest.approx(expected, rel=1e-5)
 
 

@@ -158,7 +158,9 @@ def test_a_total_is_summarised(command, save):
     }
     sums = rows.sum(0)
     assert lines["shape"] == ["(40)"]
-    assert [float(word) for word in lines["all"]] == pytest.approx([sums.min(), sums.mean(), sums.max(), 0], rel=1e-5)
+    assert [float(word) for word in lines["all"]] == pytest.approx(
+        [sums.min(), np.median(sums), sums.max(), sums.mean(), 0], rel=1e-5
+    )
     report = json.loads(command("run", "sum | total", "rows.npy", "--json").stdout)
     assert (report["shape"], report["values"], report["summary"][0]["mean"]) == ([], [rows.sum()], rows.sum())
 
