@@ -69,6 +69,13 @@ static bool parse_deadline(const char *text, unsigned *deadline_ms, struct rp_er
     return true;
 }
 
+static bool parse_separator(const char *text, char *separator, struct rp_error *error)
+{
+    const char *mark = !strcmp(text, "tab") ? "\t" : !strcmp(text, "space") ? " " : text;
+    *separator = mark[0];
+    return (strlen(mark) == 1 && strchr(",;|\t ", mark[0])) || needs("one of , ; | tab space", text, error);
+}
+
 static bool parse_raw(char *text, rowpipe_array *raw, struct rp_error *error)
 {
     const char *type_name = strsep(&text, ":");
@@ -129,6 +136,9 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
         return parse_positive_count(text, &arguments->connections, error);
     case FLAG_DEADLINE:
         return parse_deadline(text, &arguments->deadline_ms, error);
+    case FLAG_DECIMAL:
+        arguments->table.decimal = text[0];
+        return !strcmp(text, ".") || !strcmp(text, ",") || needs("a point or a comma", text, error);
     case FLAG_DTYPE:
         return rp_type_parse(text, &arguments->type, error);
     case FLAG_JOBS:
@@ -148,6 +158,12 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
         return parse_positive_real(text, &arguments->seconds, error);
     case FLAG_SEED:
         return rp_parse_count(text, &arguments->seed) || needs("a whole number from 0 up", text, error);
+    case FLAG_SEPARATOR:
+        return parse_separator(text, &arguments->table.separator, error);
+    case FLAG_SKIP_LINES:
+        arguments->table.skips = true;
+        return rp_parse_count(text, &arguments->table.skip_lines) ||
+               needs("a whole number from 0 up", text, error);
     case FLAG_SHAPE:
         return parse_shape(text, &arguments->shape, error);
     case FLAG_TRANSPORT:
@@ -296,5 +312,6 @@ struct input arguments_input(const struct arguments *arguments, const char *path
         .offset = arguments->offset,
         .raw_words = "--shape and --dtype",
         .limit = arguments->limit,
+        .table = &arguments->table,
     };
 }

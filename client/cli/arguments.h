@@ -15,6 +15,7 @@ enum flag {
     FLAG_CONNECT,
     FLAG_CONNECTIONS,
     FLAG_DEADLINE,
+    FLAG_DECIMAL,
     FLAG_DELAYS,
     FLAG_DTYPE,
     FLAG_HELP,
@@ -27,7 +28,9 @@ enum flag {
     FLAG_RATE,
     FLAG_SECONDS,
     FLAG_SEED,
+    FLAG_SEPARATOR,
     FLAG_SHAPE,
+    FLAG_SKIP_LINES,
     FLAG_TOKEN_FILE,
     FLAG_TRANSPORT,
     FLAG_WITH,
@@ -47,6 +50,9 @@ enum flag {
 #define INPUT_FLAGS VALUE_FLAG(FLAG_SHAPE, "shape", "AxBx...", "the shape of raw input, in C order"), \
                     VALUE_FLAG(FLAG_DTYPE, "dtype", "TYPE", "the type of raw input: u8, i16, f32, c64, ..."), \
                     VALUE_FLAG(FLAG_OFFSET, "offset", "BYTES", "a header to skip in raw input"), \
+                    VALUE_FLAG(FLAG_SEPARATOR, "separator", "MARK", "between a text table's cells: , ; | tab or space (default: by the text)"), \
+                    VALUE_FLAG(FLAG_DECIMAL, "decimal", "MARK", "a text table's decimal mark: . or , (default: by the text)"), \
+                    VALUE_FLAG(FLAG_SKIP_LINES, "skip-lines", "N", "lines to leave out at the top of a text table"), \
                     LIMIT_FLAG
 #define WITH_FLAG VALUE_FLAG(FLAG_WITH, "with", "NAME=FILE", "an operand, which the chain names as @NAME; may be repeated")
 #define OUTPUT_FLAG {"output", 'o', POPT_ARG_STRING, NULL, FLAG_OUTPUT, "a file to write, in its extension's format; - is standard output; may be repeated", "FILE"}
@@ -76,6 +82,7 @@ struct arguments {
     bool shared_memory;
     uint64_t connections, jobs, seed, limit, offset;
     rowpipe_array raw; /* from --shape and --dtype, if both were given */
+    struct table_options table;
     double rate, seconds;
     unsigned deadline_ms;
     struct with with[ROWPIPE_MAX_OPERANDS];

@@ -5,6 +5,7 @@
 #include "client/cli/formats/contents.h"
 #include "client/cli/formats/sink.h"
 #include "client/cli/formats/source.h"
+#include "client/cli/formats/table.h"
 #include "client/lib/rowpipe.h"
 #include "common/array.h"
 
@@ -24,8 +25,9 @@ struct input {
     uint64_t offset;          /* of the first bare sample */
     const char *raw_words;    /* what a user would type to give `raw`, for messages */
     uint64_t limit;           /* the most bytes of an array that is read whole or is compressed */
-    const struct file *copy;  /* if not NULL, it holds the bytes of the path's file, which was a pipe */
-    struct meter *meter;      /* may be NULL */
+    const struct table_options *table; /* NULL for an operand, which has no flags */
+    const struct file *copy; /* if not NULL, it holds the bytes of the path's file, which was a pipe */
+    struct meter *meter;     /* may be NULL */
 };
 
 /* Cuts FILE#NAME down to FILE. Returns NAME, or NULL if there is none. */
@@ -38,6 +40,7 @@ struct reader {
     struct source source;
     const struct format *format; /* NULL for bare samples */
     uint64_t limit;
+    const struct table_options *table;
     struct meter *meter; /* for slow work in `prepare`; may be NULL */
 
     /* The format fills in the rest. */

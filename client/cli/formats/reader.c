@@ -120,6 +120,7 @@ static struct reader *open_reader(const struct input *input, opener *go_on, stru
         return NULL;
     }
     reader->limit = input->limit ? input->limit : DEFAULT_INPUT_LIMIT;
+    reader->table = input->table;
     reader->meter = input->meter;
     const char *name = input_split(path);
     const bool opened = open_source(reader, input, path, error) && find_format(reader, input, error) &&

@@ -1,0 +1,25 @@
+/* A table of numbers in text, as people and programs save them. This parser knows no file. */
+#pragma once
+
+#include <stdint.h>
+
+#include "common/error.h"
+
+/* What a user may say where a table is ambiguous. Zero leaves it to the text. */
+struct table_options {
+    char separator; /* ' ' stands for any run of spaces and tabs */
+    char decimal;
+    bool skips; /* then the first `skip_lines` are ignored, and no row of numbers is taken for a header */
+    uint64_t skip_lines;
+};
+
+struct table {
+    double *values; /* row after row; the caller frees them */
+    uint64_t rows, columns;
+    bool is_complex; /* then each value is two doubles */
+};
+
+/* `text` has a NUL after its `size` bytes. The values may take `limit` bytes, past which the error is
+ * RP_LIMIT. An error names its line, but not the file. */
+bool table_parse(const char *text, size_t size, const struct table_options *options, uint64_t limit,
+                 struct table *table, struct rp_error *error);
