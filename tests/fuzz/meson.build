@@ -3,6 +3,15 @@ fuzzers = {
   'frame': proto_dep,
   'chain': chain_dep,
   'npy': declare_dependency(sources: files('../../client/cli/formats/npy_header.c'), dependencies: common_dep),
+  'table': declare_dependency(
+    sources: files(
+      '../../client/cli/formats/table.c',
+      '../../client/cli/formats/table_cells.c',
+      '../../client/cli/formats/table_survey.c',
+      '../../client/cli/formats/text_number.c',
+    ),
+    dependencies: [common_dep, math_dep],
+  ),
 }
 
 foreach name, dependency : fuzzers

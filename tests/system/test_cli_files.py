@@ -174,7 +174,7 @@ def flip(content, at):
 GZIPPED = gzip.compress(npy(ROWS))
 BAD_FILES = {
     "empty": (b"", "is empty"),
-    "text": (b"1,2,3\n", "in no format that rowpipe knows"),
+    "unknown": (b"\x01\x02\x03\n", "in no format that rowpipe knows"),
     "cut in the magic": (npy(ROWS)[:4], "cut off in its header"),
     "cut in the header": (npy(ROWS)[:50], "cut off in its header"),
     "cut in the samples": (npy(ROWS)[:-1], "cut off: it holds 95 bytes"),

@@ -17,6 +17,8 @@ static const struct format *const formats[] = {
     &tiff_format,
     &wav_format,
     &raw_format,
+    &text_format,
+    &csv_format,
 };
 
 const struct format *format_to_read(const struct source *source)

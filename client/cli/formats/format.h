@@ -126,3 +126,4 @@ extern const struct format npz_format, tiff_format, wav_format;
 extern const struct format npy_format, raw_format;
 extern const struct format png_format;
 extern const struct format hdf5_format, mat_format;
+extern const struct format csv_format, text_format;
