@@ -209,7 +209,8 @@ static bool begin_reading(struct reader *reader, const struct entry *entry, stru
         release(&member->decoder);
         return false;
     }
-    member->decoder = (struct decoder){read_samples, release, .swapped = member->header.big_endian};
+    member->decoder =
+        (struct decoder){.read = read_samples, .release = release, .swapped = member->header.big_endian};
     reader->array = member->header.array;
     return flat_begin_decoding(reader, &member->decoder, error);
 }

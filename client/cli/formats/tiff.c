@@ -204,7 +204,7 @@ static bool begin_reading(struct reader *reader, const struct entry *entry, stru
     struct stack *stack = calloc(1, sizeof *stack);
     if (!stack)
         return rp_out_of_memory(error);
-    stack->decoder = (struct decoder){read_samples, release, .any_order = true};
+    stack->decoder = (struct decoder){.read = read_samples, .release = release, .any_order = true};
     if (scan(reader, stack, error))
         return flat_begin_decoding(reader, &stack->decoder, error);
     release(&stack->decoder);

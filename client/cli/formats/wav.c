@@ -155,7 +155,9 @@ static bool begin_reading(struct reader *reader, const struct entry *entry, stru
         return rp_out_of_memory(error);
     const bool packed = encoding->size != rp_type_size(encoding->type);
     *wav = found;
-    wav->decoder = (struct decoder){packed ? read_24_bits : read_in_place, release, .any_order = true,
+    wav->decoder = (struct decoder){.read = packed ? read_24_bits : read_in_place,
+                                    .release = release,
+                                    .any_order = true,
                                     .swapped = wav->big_endian && !packed};
     reader->array = (rowpipe_array){.type = (rowpipe_type)encoding->type,
                                     .rank = 2,
