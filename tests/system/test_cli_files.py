@@ -218,7 +218,6 @@ def test_a_bad_file_is_named_and_the_older_output_survives(run, tmp_path, conten
         ("missing.npy", "out.npy", "missing.npy: No such file"),
         ("long/" * 300 + "missing.npy", "out.npy", "missing.npy: No such file"),
         ("folder", "out.npy", "folder is a folder with no TIFF frames"),
-        ("folder", "out.npy", "folder is a folder with no TIFF frames"),
         ("rows.npy", "nowhere/out.npy", "nowhere/out.npy: No such file"),
         ("rows.npy", "loop", "loop: Too many levels"),
         ("rows.npy", "out.xlsx", "but not .xlsx"),
