@@ -109,7 +109,8 @@ static bool begin_reading(struct reader *reader, const struct entry *entry, stru
         free(table.values);
         return rp_out_of_memory(error);
     }
-    *self = (struct table_decoder){{read_values, release, .any_order = true}, table.values};
+    *self =
+        (struct table_decoder){{.read = read_values, .release = release, .any_order = true}, table.values};
     return flat_begin_decoding(reader, &self->decoder, error);
 }
 
