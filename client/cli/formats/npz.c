@@ -1,6 +1,7 @@
-/* NumPy's .npz: a zip archive of .npy files. A member is read in order, since its checksum covers it whole.
- */
+/* NumPy's .npz: a zip archive of .npy files. A compressed member is read in order. A stored one is checked
+ * first, and then read where it lies. */
 #include <inttypes.h>
+#include <libdeflate.h>
 #include <stdlib.h>
 #include <string.h>
 #include <zip.h>
@@ -19,7 +20,11 @@ struct member {
     zip_stat_t status;
     struct npy_header header;
     uint64_t position, samples_end;
-    char name[300]; /* FILE#NAME, for messages */
+
+    const struct file *file;
+    struct meter *meter;
+    uint64_t start, samples_start; /* in the file, if the member is stored */
+    char name[300];                /* FILE#NAME, for messages */
 };
 
 static bool recognise(const struct source *source)
@@ -48,16 +53,26 @@ static bool fail_zip(const char *name, zip_error_t *cause, struct rp_error *erro
     }
 }
 
-static zip_t *open_archive(const struct file *file, struct rp_error *error)
+/* libzip does not tell where a member lies, but the position of an unbuffered stream does. The archive owns
+ * the stream. */
+static zip_t *open_archive(const struct file *file, FILE **stream, struct rp_error *error)
 {
-    int code;
-    zip_t *archive = zip_open(file_path(file).text, ZIP_RDONLY, &code);
-    if (!archive) {
-        zip_error_t cause;
-        zip_error_init_with_code(&cause, code);
-        fail_zip(file->name, &cause, error);
-        zip_error_fini(&cause);
+    if (!(*stream = fopen(file_path(file).text, "rbe"))) {
+        file_fail(file, "read", error);
+        return NULL;
     }
+    setbuf(*stream, NULL);
+    zip_error_t cause;
+    zip_error_init(&cause);
+    zip_source_t *source = zip_source_filep_create(*stream, 0, -1, &cause);
+    zip_t *archive = source ? zip_open_from_source(source, ZIP_RDONLY, &cause) : NULL;
+    if (!archive)
+        fail_zip(file->name, &cause, error);
+    if (!source)
+        fclose(*stream);
+    else if (!archive)
+        zip_source_free(source);
+    zip_error_fini(&cause);
     return archive;
 }
 
@@ -122,7 +137,8 @@ static bool list_member(struct reader *reader, zip_t *archive, zip_uint64_t inde
 
 static bool list(struct reader *reader, struct rp_error *error)
 {
-    zip_t *archive = open_archive(&reader->source.file, error);
+    FILE *stream;
+    zip_t *archive = open_archive(&reader->source.file, &stream, error);
     if (!archive)
         return false;
     bool listed = true;
@@ -143,8 +159,8 @@ static bool read_to_checksum(struct member *member, struct rp_error *error)
            rp_fail(error, RP_INVALID, "%s is damaged: its size is not the one listed", member->name);
 }
 
-static bool read_samples(struct decoder *decoder, uint64_t offset, void *data, size_t size,
-                         struct rp_error *error)
+static bool read_compressed(struct decoder *decoder, uint64_t offset, void *data, size_t size,
+                            struct rp_error *error)
 {
     struct member *member = RP_CONTAINER(decoder, struct member, decoder);
     size_t got;
@@ -153,6 +169,31 @@ static bool read_samples(struct decoder *decoder, uint64_t offset, void *data, s
     if (got < size)
         return rp_fail(error, RP_INVALID, "%s is cut off in its samples", member->name);
     return member->position < member->samples_end || read_to_checksum(member, error);
+}
+
+/* libdeflate's checksum is several times as fast as the one that libzip uses. */
+static bool check_stored(struct decoder *decoder, struct rp_error *error)
+{
+    const struct member *member = RP_CONTAINER(decoder, struct member, decoder);
+    struct meter *meter = meter_start(member->meter, "checking", member->status.size);
+    char buffer[128 * RP_KIB];
+    uint32_t checksum = 0;
+    for (uint64_t done = 0; done < member->status.size; done += sizeof buffer) {
+        const size_t size = rp_min(sizeof buffer, member->status.size - done);
+        if (!file_read_at(member->file, member->start + done, buffer, size, error))
+            return false;
+        checksum = libdeflate_crc32(checksum, buffer, size);
+        meter_add(meter, size);
+    }
+    return checksum == member->status.crc ||
+           rp_fail(error, RP_INVALID, "%s is damaged: CRC error", member->name);
+}
+
+static bool read_stored(struct decoder *decoder, uint64_t offset, void *data, size_t size,
+                        struct rp_error *error)
+{
+    const struct member *member = RP_CONTAINER(decoder, struct member, decoder);
+    return file_read_at(member->file, member->samples_start + offset, data, size, error);
 }
 
 static void release(struct decoder *decoder)
@@ -204,13 +245,24 @@ static bool begin_reading(struct reader *reader, const struct entry *entry, stru
     struct member *member = calloc(1, sizeof *member);
     if (!member)
         return rp_out_of_memory(error);
-    if (!(member->archive = open_archive(file, error)) || !open_named(member, file, entry->name, error) ||
-        !check_size(reader, member, error)) {
+    FILE *stream;
+    if (!(member->archive = open_archive(file, &stream, error)) ||
+        !open_named(member, file, entry->name, error) || !check_size(reader, member, error)) {
         release(&member->decoder);
         return false;
     }
-    member->decoder =
-        (struct decoder){.read = read_samples, .release = release, .swapped = member->header.big_endian};
+    const bool stored = member->status.comp_method == ZIP_CM_STORE;
+    member->decoder = (struct decoder){
+        .prepare = stored ? check_stored : NULL,
+        .read = stored ? read_stored : read_compressed,
+        .release = release,
+        .any_order = stored,
+        .swapped = member->header.big_endian,
+    };
+    member->file = file;
+    member->meter = reader->meter;
+    member->samples_start = (uint64_t)ftello(stream);
+    member->start = member->samples_start - member->position;
     reader->array = member->header.array;
     return flat_begin_decoding(reader, &member->decoder, error);
 }

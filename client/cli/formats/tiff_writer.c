@@ -6,7 +6,7 @@
 
 #include "client/cli/bridge.h"
 #include "client/cli/formats/flat.h"
-#include "client/cli/formats/store.h"
+#include "client/cli/formats/reorder.h"
 #include "client/cli/formats/tiff_file.h"
 #include "common/text.h"
 #include "common/util.h"
@@ -112,6 +112,7 @@ struct encoder {
     struct tiff_file file;
     void *given; /* a strip, and the same as float32 */
     float *floats;
+    struct meter *meter;
 };
 
 static bool write_strips(struct encoder *encoder, uint64_t page, struct rp_error *error)
@@ -132,6 +133,7 @@ static bool write_strips(struct encoder *encoder, uint64_t page, struct rp_error
             TIFFWriteRawStrip(encoder->file.tiff, y / pages->strip_height, encoder->floats, size);
         if (!tiff_check(&encoder->file, written == size, error))
             return false;
+        meter_add(encoder->meter, count * sample_size);
     }
     return true;
 }
@@ -167,6 +169,7 @@ static bool write_file(const struct writer *writer, const struct file *samples, 
         .writer = writer,
         .samples = samples,
         .pages = pages,
+        .meter = meter_start(writer->output.meter, "writing", rowpipe_array_bytes(array)),
         .given = malloc(pages.strip_height * pages.width * rp_type_size(type_of(array))),
         .floats = malloc(pages.strip_height * pages.width * sizeof(float)),
     };
@@ -195,14 +198,10 @@ static bool encode_in_c_order(struct writer *writer, const struct file *samples,
 static bool encode(struct writer *writer, const struct file *samples, struct rp_error *error)
 {
     const rowpipe_array *array = &writer->output.result->array;
-    const struct rp_shape shape = stored_shape(array);
-    if (!array->fortran || shape.rank < 2)
+    if (!needs_reordering(array, false))
         return encode_in_c_order(writer, samples, error);
-
     struct file spool;
-    const struct store from = {samples, 0, rp_type_size(type_of(array))}, to = {&spool, 0, from.sample_size};
-    const bool written = file_open_spool(&spool, rowpipe_array_bytes(array), error) &&
-                         store_reverse(&from, &to, &shape, error) && encode_in_c_order(writer, &spool, error);
+    const bool written = reorder(array, samples, &spool, error) && encode_in_c_order(writer, &spool, error);
     file_close(&spool);
     return written;
 }
