@@ -35,10 +35,10 @@ endif
 if get_option('debug')
   nvcc_command += '-lineinfo'
 endif
+# Machine code runs only within its major version, so each architecture's PTX goes along for those up to the next.
 foreach architecture : get_option('gpu_architectures')
-  nvcc_command += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
+  nvcc_command += '-gencode=arch=compute_@0@,code=[sm_@0@,compute_@0@]'.format(architecture)
 endforeach
-nvcc_command += '-gencode=arch=compute_@0@,code=compute_@0@'.format(get_option('gpu_architectures')[-1])
 nvcc_command += ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
 
 cuda_objects = []
