@@ -65,7 +65,13 @@ endif
 
 # daemon
 subdir('daemon')
-executable('rowpiped', link_whole: daemon_archive, dependencies: daemon_deps, install: true, install_dir: daemon_dir)
+rowpiped = executable(
+  'rowpiped',
+  link_whole: daemon_archive,
+  dependencies: daemon_deps,
+  install: true,
+  install_dir: daemon_dir,
+)
 install_symlink('rowpiped', pointing_to: '../lib/rowpipe/rowpiped', install_dir: get_option('bindir'))
 subdir('config')
 
@@ -99,7 +105,10 @@ executable(
 
 # command line
 subdir('client/cli')
-executable('rowpipe', cli_sources, dependencies: cli_deps, install: true)
+rowpipe = executable('rowpipe', cli_sources, dependencies: cli_deps, install: true)
+
+# manual pages
+subdir('packaging')
 
 # tests
 subdir('tests/unit')

@@ -25,7 +25,8 @@ isas = []
 vector_math_dep = []
 if host_machine.cpu_family() == 'x86_64'
   vector_math_dep = cc.find_library('mvec')
-  avx2 = ['-mavx2', '-mfma', '-ffp-contract=fast']
+  # These are unity builds, which name their sources by full paths; an assert would carry one into the program.
+  avx2 = ['-mavx2', '-mfma', '-ffp-contract=fast', '-fmacro-prefix-map=@0@/='.format(meson.project_build_root())]
   avx512 = avx2 + ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl']
   isas += [['avx2', {'f32': 8, 'f64': 4}, avx2], ['avx512', {'f32': 16, 'f64': 8}, avx512]]
 endif

@@ -1,6 +1,7 @@
 """What `meson install` leaves works by itself, outside the build folder."""
 
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -52,14 +53,49 @@ def test_the_unit_names_the_installed_daemon_and_nothing_of_the_tests_comes_alon
     assert only(installed, "rowpipe.proto").read_text() == (ROOT / "proto/rowpipe.proto").read_text()
 
 
+def test_the_library_has_a_soname_and_exports_what_its_header_declares(installed):
+    library, header = only(installed, "librowpipe.so"), only(installed, "rowpipe.h").read_text()
+    assert "soname: [librowpipe.so.0]" in output_of("readelf", "--dynamic", library, LC_ALL="C")
+    declared = re.findall(r"\b(rowpipe_\w+)\(", re.sub(r"(?s)/\*.*?\*/", "", header))
+    assert set(output_of("nm", "--dynamic", "--defined-only", "--just-symbols", library).split()) == set(declared)
+
+
+def manual(installed, page):
+    """As a terminal shows it, on one line."""
+    if not (BUILD / "packaging" / page).exists() or not shutil.which("groff"):
+        pytest.skip("manual pages need lowdown and groff")
+    command = ["groff", "-k", "-man", "-Tutf8", "-P-cbou", "-wmac", only(installed, page)]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", check=True, timeout=PATIENCE_S)
+    assert not done.stderr
+    assert not re.search(r"`|\*\*|\|---|\]\(", done.stdout), "Markdown shows through"
+    return " ".join(done.stdout.split())
+
+
+def test_the_manual_has_every_command_and_flag(installed):
+    rowpipe, page = only(installed, "bin/rowpipe"), manual(installed, "rowpipe.1")
+    commands = re.findall(r"(?m)^  (\w+)  ", output_of(rowpipe, "--help"))
+    assert "run" in commands
+    for command in commands:
+        assert " ".join(output_of(rowpipe, command, "--help").split()) in page
+    assert " ".join(output_of(only(installed, "bin/rowpiped"), "--help").split()) in manual(installed, "rowpiped.8")
+
+
+def test_the_manual_has_every_setting_and_keeps_chains_whole(installed):
+    settings = re.findall(r"(?m)^;(.*)", (ROOT / "config/rowpiped.ini").read_text())
+    page = manual(installed, "rowpiped.ini.5")
+    assert [setting for setting in settings if setting not in page] == []
+    assert "window hann|hamming|blackman|tukey [alpha=0.5] Takes: either" in manual(installed, "rowpipe-chains.7")
+    assert "rowpipe run '" in manual(installed, "rowpipe-cookbook.7")
+
+
 @pytest.mark.parametrize(
     ("line", "offered"),
     [
-        ("", "--help --version run explain ops gen status load"),
+        ("", "--help --version run info explain ops gen status load"),
         ("ex", "explain"),
         ("gen ", "noise zeros grid fringes"),
         ("gen noise --s", "--shape --seed"),
-        ("run dc in.npy --o", "--output"),
+        ("run dc in.npy --ou", "--output"),
         ("run dc ", ""),
         ("nonsense --", ""),
     ],
