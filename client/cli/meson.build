@@ -67,18 +67,34 @@ cli_sources = files(
   'traffic.c',
   'values.c',
 )
+
+# Debian's shared HDF5 loads curl and thirty libraries more for a driver that is never used here, which nearly doubles
+# the time to start. Its archive brings only what is called. matio goes the same way, since it must use the same HDF5.
+hdf5_and_matio = [dependency('matio'), dependency('hdf5', method: 'pkg-config')]
+matio_archive = cc.find_library('matio', static: true, required: get_option('static_hdf5'))
+hdf5_archive = cc.find_library('hdf5_serial', static: true, required: get_option('static_hdf5'))
+if matio_archive.found() and hdf5_archive.found()
+  hdf5_and_matio = [
+    declare_dependency(dependencies: hdf5_and_matio).partial_dependency(compile_args: true, includes: true),
+    matio_archive,
+    hdf5_archive,
+    cc.find_library('curl', required: false), # dropped by the linker unless this release of HDF5 calls it
+    cc.find_library('sz'),
+    math_dep,
+  ]
+endif
+
 cli_deps = [
   client_dep,
   common_dep,
+  hdf5_and_matio,
   jansson_dep,
   popt_dep,
   dependency('cairo'),
   dependency('fontconfig'),
-  dependency('hdf5', method: 'pkg-config'),
   dependency('libdeflate'),
   dependency('libtiff-4'),
   dependency('libzip'),
-  dependency('matio'),
   dependency('sndfile'),
   dependency('zlib'),
 ]
