@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from bench import bare_socket, hardware, overlap, service
+from bench import bare_socket, files, hardware, overlap, service
 from bench.chains import CHAINS
 from bench.context import Context
 from bench.figure import Figure
@@ -160,6 +160,7 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "line750": line750,
     "cpu": cpu,
     "cpu-chains": cpu_chains,
+    "files": files.section,
     "crowd": service.crowd,
     "stalled": service.stalled,
     "fairness": service.fairness,
