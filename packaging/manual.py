@@ -64,8 +64,7 @@ def body(page: str, rowpipe: str, rowpiped: str) -> str:
     match page:
         case "rowpipe.1":
             synopsis = "# SYNOPSIS\n\n**rowpipe** *COMMAND* [*ARGUMENT*]...\n\n"
-            files = doc("files.md", "FILE FORMATS") if (ROOT / "docs/files.md").exists() else ""
-            return synopsis + doc("cli.md", "DESCRIPTION") + files + commands(rowpipe)
+            return synopsis + doc("cli.md", "DESCRIPTION") + doc("files.md", "FILE FORMATS") + commands(rowpipe)
         case "rowpiped.8":
             options = "# OPTIONS\n\n" + verbatim(output_of(rowpiped, "--help"))
             return doc("configuration.md", "SYNOPSIS") + options + doc("operations.md", "AS A SERVICE")

@@ -5,7 +5,7 @@ if not lowdown.found() or get_option('b_sanitize') != 'none'
 endif
 
 foreach page, sources : {
-  'rowpipe.1': files('../docs/cli.md'),
+  'rowpipe.1': files('../docs/cli.md', '../docs/files.md'),
   'rowpiped.ini.5': files('../config/rowpiped.ini'),
   'rowpipe-chains.7': files('../docs/chains.md'),
   'rowpipe-cookbook.7': files('../docs/cookbook.md'),
