@@ -11,6 +11,7 @@ cli_sources = files(
   'formats/flat_writer.c',
   'formats/format.c',
   'formats/frames.c',
+  'formats/hdf5_chunks.c',
   'formats/hdf5_decoder.c',
   'formats/hdf5_file.c',
   'formats/hdf5_reader.c',

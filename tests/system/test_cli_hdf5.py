@@ -65,8 +65,10 @@ def test_types(save, read, dtype):
     [
         ((7, 300, 200), 0, {}),
         ((700, 500), 1, {"chunks": (33, 70), "compression": "gzip", "shuffle": True, "fletcher32": True}),
-        ((3, 700, 500), 0, {"chunks": (1, 64, 64)}),
-        ((5, 3), 1, {"chunks": (64, 64), "maxshape": (None, None)}),
+        ((700, 500), 1, {"chunks": (33, 70), "compression": "gzip", "shuffle": True}),
+        ((1001,), 0, {"chunks": (100,), "compression": "gzip"}),
+        ((3, 700, 500), 0, {"chunks": (1, 64, 64), "compression": 1}),
+        ((5, 3), 1, {"chunks": (64, 64), "maxshape": (None, None), "compression": 1}),
         ((3, 5, 9000), 1, {"chunks": (2, 3, 4)}),  # too many chunks for one block, so it is spooled
         ((70001, 65), 1, {"chunks": (70001, 2)}),  # columns, in two blocks and two slabs
         ((0, 6), 1, {}),
@@ -125,7 +127,7 @@ def test_what_a_file_holds(rowpipe, read, refused, save, tmp_path):
 
 def test_unwritten_chunks_hold_the_fill_value(read, refused, tmp_path):
     with h5py.File(tmp_path / "in.h5", "w") as file:
-        file.create_dataset("x", (4, 6), "f4", chunks=(1, 6), fillvalue=7)[1] = 1
+        file.create_dataset("x", (4, 6), "f4", chunks=(1, 6), compression=1, fillvalue=7)[1] = 1
         file.create_dataset("vast", (10**12, 6), "f4", chunks=(1, 6))[1] = 1
     np.testing.assert_array_equal(read("in.h5#x")[:, 0], [7, 1, 7, 7])
     assert "only partly written" in refused("in.h5#vast")

@@ -9,6 +9,7 @@
 
 #include "client/cli/bridge.h"
 #include "client/cli/formats/flat.h"
+#include "client/cli/formats/hdf5_chunks.h"
 #include "client/cli/formats/hdf5_file.h"
 #include "common/util.h"
 
@@ -31,6 +32,8 @@ struct hdf5_decoder {
     unsigned rank, sample_size;
     struct box whole;
     hsize_t block[RP_MAX_DIMENSIONS], slab[RP_MAX_DIMENSIONS]; /* the sides of a full one */
+    hsize_t chunk[RP_MAX_DIMENSIONS];
+    struct hdf5_chunks *chunks;
     bool needs_spool;
     struct file spool;
     struct box next; /* slab */
@@ -96,11 +99,73 @@ static bool next_cell(const struct hdf5_decoder *self, struct box *box, const hs
     return false;
 }
 
+/* A part of a box, which comes from the corner of an array of `from_sides`. */
+struct copy {
+    char *to;
+    const struct box *box;
+    const char *from;
+    const hsize_t *from_sides;
+    const struct box *part;
+};
+
+/* With a constant size, each memcpy is one move. */
+static inline void copy_runs(char *to, size_t to_pitch, const char *from, size_t from_pitch, size_t runs,
+                             size_t size)
+{
+    for (size_t run = 0; run < runs; run++)
+        memcpy(to + run * to_pitch, from + run * from_pitch, size);
+}
+
+/* `to` and `from` are indices over the axes before `axis`. */
+static void scatter(const struct hdf5_decoder *self, const struct copy *copy, unsigned axis, uint64_t to,
+                    uint64_t from)
+{
+    const struct box *box = copy->box, *part = copy->part;
+    const unsigned last = self->rank - 1;
+    size_t runs = 1;
+    if (axis < last) {
+        to = to * box->sides[axis] + part->corner[axis] - box->corner[axis];
+        from *= copy->from_sides[axis];
+        runs = part->sides[axis];
+    }
+    if (axis + 1 < last) {
+        for (size_t index = 0; index < runs; index++)
+            scatter(self, copy, axis + 1, to + index, from + index);
+        return;
+    }
+    const size_t unit = self->sample_size, size = part->sides[last] * unit;
+    const size_t to_pitch = box->sides[last] * unit, from_pitch = copy->from_sides[last] * unit;
+    char *target = copy->to + to * to_pitch + (part->corner[last] - box->corner[last]) * unit;
+    const char *source = copy->from + from * from_pitch;
+    if (size == 4)
+        copy_runs(target, to_pitch, source, from_pitch, runs, 4);
+    else if (size == 8)
+        copy_runs(target, to_pitch, source, from_pitch, runs, 8);
+    else if (size == 16)
+        copy_runs(target, to_pitch, source, from_pitch, runs, 16);
+    else
+        copy_runs(target, to_pitch, source, from_pitch, runs, size);
+}
+
 /* ---- Reading ---- */
+
+static bool read_usual_chunks(const struct hdf5_decoder *self, const struct box *box, void *data)
+{
+    struct box part = cell_at(self, box->corner, self->chunk, box);
+    do {
+        const char *chunk = hdf5_chunks_read(self->chunks, part.corner);
+        if (!chunk)
+            return false;
+        scatter(self, &(struct copy){data, box, chunk, self->chunk, &part}, 0, 0, 0);
+    } while (next_cell(self, &part, self->chunk, box));
+    return true;
+}
 
 static bool read_box(const struct hdf5_decoder *self, const struct box *box, void *data,
                      struct rp_error *error)
 {
+    if (self->chunks && read_usual_chunks(self, box, data))
+        return true;
     SCOPED_HID in_file = H5Dget_space(self->dataset);
     SCOPED_HID in_memory = H5Screate_simple((int)self->rank, box->sides, NULL);
     if (self->rank > 0)
@@ -142,22 +207,6 @@ static bool spool_blocks(struct hdf5_decoder *self, struct rp_error *error)
     return true;
 }
 
-/* Copies a part's samples to their places in the slab, from `axis` on. Returns the end of what it took. */
-static const char *scatter(const struct hdf5_decoder *self, const struct box *part, const char *from,
-                           unsigned axis, uint64_t at)
-{
-    const struct box *slab = &self->next;
-    at = at * slab->sides[axis] + part->corner[axis] - slab->corner[axis];
-    if (axis + 1 == self->rank) {
-        const size_t size = part->sides[axis] * self->sample_size;
-        memcpy(self->slab_data + at * self->sample_size, from, size);
-        return from + size;
-    }
-    for (uint64_t index = 0; index < part->sides[axis]; index++)
-        from = scatter(self, part, from, axis + 1, at + index);
-    return from;
-}
-
 static bool gather_slab(const struct hdf5_decoder *self, struct rp_error *error)
 {
     struct box part = cell_at(self, self->next.corner, self->block, &self->next);
@@ -165,7 +214,8 @@ static bool gather_slab(const struct hdf5_decoder *self, struct rp_error *error)
         if (!file_read_at(&self->spool, spool_offset(self, part.corner), self->block_data,
                           box_bytes(self, part.sides), error))
             return false;
-        scatter(self, &part, self->block_data, 0, 0);
+        scatter(self, &(struct copy){self->slab_data, &self->next, self->block_data, part.sides, &part}, 0, 0,
+                0);
     } while (next_cell(self, &part, self->block, &self->next));
     return true;
 }
@@ -209,6 +259,7 @@ static bool read_in_place(struct decoder *decoder, uint64_t offset, void *data, 
 static void release(struct decoder *decoder)
 {
     struct hdf5_decoder *self = RP_CONTAINER(decoder, struct hdf5_decoder, decoder);
+    hdf5_chunks_close(self->chunks);
     hdf5_close(&self->dataset);
     hdf5_close(&self->type);
     file_close(&self->spool);
@@ -249,6 +300,8 @@ static bool plan_chunked(struct hdf5_decoder *self, const struct reader *reader,
                                             !reader_check_limit(reader, bytes, "only partly written", error))
         return false;
 
+    memcpy(self->chunk, chunk, self->rank * sizeof *chunk);
+    self->chunks = hdf5_chunks_open(self->dataset, self->type, box_bytes(self, chunk));
     for (unsigned axis = 0; axis < self->rank; axis++)
         chunk[axis] = rp_min(chunk[axis], self->whole.sides[axis]);
     const uint64_t most = MOST_CHUNKS * box_bytes(self, chunk);
