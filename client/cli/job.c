@@ -252,8 +252,16 @@ static bool stream_rows(struct job *job, struct rp_error *error)
     options.chunk_rows = job->plan->chunk_rows;
     meter_start(meter_of(job), "running", rowpipe_array_bytes(&job->input));
     rowpipe_error cause;
-    job->result = rowpipe_run_stream(job->run->daemon.connection, job->run->chain, &job->input,
-                                     (int)job->axis, &stream, &options, &cause);
+    struct run *run = job->run;
+    rowpipe_connection *connection = run->daemon.connection;
+    if (job->repeatable && run->daemon.address.transport == RP_UNIX &&
+        relay_prepare(&run->relay, connection, &job->input, job->axis, job->plan, &options)) {
+        job->result = relay_run(&run->relay, connection, run->chain, &job->input, job->axis, job->plan,
+                                &stream, &options, &cause);
+    } else {
+        job->result = rowpipe_run_stream(connection, run->chain, &job->input, (int)job->axis, &stream,
+                                         &options, &cause);
+    }
     return job->result || fail_as(error, &cause);
 }
 

@@ -6,6 +6,7 @@
 #include "client/cli/operands.h"
 #include "client/cli/outputs.h"
 #include "client/cli/progress.h"
+#include "client/cli/relay.h"
 #include "client/cli/summary.h"
 #include "client/cli/values.h"
 
@@ -17,6 +18,7 @@ struct run {
     struct destinations destinations;
     struct operands operands;
     struct daemon daemon;
+    struct relay relay;
     struct progress progress;
     bool hopeless; /* the last failure would befall any other input too */
 };

@@ -60,6 +60,7 @@ cli_sources = files(
   'picture/ticks.c',
   'print.c',
   'progress.c',
+  'relay.c',
   'report.c',
   'run.c',
   'samples.c',
