@@ -13,10 +13,11 @@ import signal
 import subprocess
 import time
 
+import h5py
 import numpy as np
 import pytest
 
-from support.programs import BUILD, PATIENCE_S, environment
+from support.programs import BUILD, PATIENCE_S, ROOT, environment
 
 COPY = "slice 0:"
 ROWS = np.arange(240, dtype="f4").reshape(4, 6, 10)
@@ -224,3 +225,46 @@ def test_ctrl_c_cancels_the_job_and_leaves_nothing(rowpipe, start_daemon, tmp_pa
     deadline = time.monotonic() + PATIENCE_S
     while json.loads(rowpipe("status", "--json", "--connect", own.address).stdout)["jobs_running"]:
         assert time.monotonic() < deadline
+
+
+def test_text_alone_may_go_to_a_terminal(command):
+    screen = Screen()
+    assert "no place for binary" in command("run", "sum", "a.npy", "-o", "-", stdout=screen.terminal, status=2).stderr
+    command("run", "sum", "a.npy", "-o", "-.csv", stdout=screen.terminal)
+    assert np.array_equal(np.loadtxt(screen.close().splitlines()[-4:], delimiter=","), ROWS.sum(2))
+
+
+def test_names_in_a_file_are_listed_completed_and_name_outputs(command, tmp_path):
+    with h5py.File(tmp_path / "run.h5", "w") as file:
+        file.update({"scan/z": ROWS, "scan/$(touch x)\x1b[2J": ROWS[0], "note": "text"})
+    shown = command("info", "run.h5").stdout
+    assert shown.startswith("run.h5: HDF5\n") and r"\x1b[2J  f32 (6, 10)" in shown and "\x1b" not in shown
+    arrays = json.loads(command("info", "run.h5", "--json").stdout)["arrays"]
+    assert "unreadable" in arrays[0] and arrays[2] == {"name": "/scan/z", "shape": [4, 6, 10], "dtype": "f32"}
+
+    script = 'source "$1"; shift; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _rowpipe "$1" "${@: -1}"; echo "${COMPREPLY[*]}"'
+    for words, offered in [("run.h5#/s", "run.h5#/scan/z"), ("--precision f", "f32 f64"), ("--dtype c", "c64 c128")]:
+        line = ["bash", "-c", script, "-", ROOT / "client/cli/completion.bash", BUILD / "rowpipe", "run", "dc"]
+        assert subprocess.check_output(line + words.split(), cwd=tmp_path, env=environment()).decode() == offered + "\n"
+
+    (tmp_path / "frames.2").mkdir()
+    command("gen", "zeros", "--shape", "2x3", "-o", "frames.2/0.tif", "-o", "frames.2/1.tif")
+    command("run", COPY, "run.h5#/scan/z", "frames.2/", "-o", "out/")
+    assert_holds(tmp_path / "out/run-scan-z.npy", ROWS)
+    assert_holds(tmp_path / "out/frames.2.npy", np.zeros((2, 2, 3), "f4"))
+
+
+def test_a_large_file_goes_through_shared_memory(command, tmp_path):
+    def jobs_done():
+        return json.loads(command("status", "--json").stdout)["jobs_done"]
+
+    array = np.arange(100 * 401 * 107, dtype="f4").reshape((100, 401, 107), order="F")
+    np.save(tmp_path / "in.npy", array)
+    before = jobs_done()
+    report = json.loads(command("run", "slice ::9", "in.npy", "--axis", 0, "-o", "out.npy", "--json").stdout)
+    assert jobs_done() - before > 16 and report["shape"] == [12, 401, 107]
+    assert_holds(tmp_path / "out.npy", array[::9])
+
+    limit = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2**22, 2**22))}
+    assert "too large" in command("run", COPY, "in.npy", "--axis", 0, "-o", "out.npy", status=1, **limit).stderr
+    assert_holds(tmp_path / "out.npy", array[::9])

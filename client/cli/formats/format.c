@@ -9,16 +9,8 @@
 
 /* The first that recognises a file reads it, so the surer signatures come first. */
 static const struct format *const formats[] = {
-    &npy_format,
-    &mat_format, /* v7.3 is HDF5 too */
-    &hdf5_format,
-    &png_format,
-    &npz_format,
-    &tiff_format,
-    &wav_format,
-    &raw_format,
-    &text_format,
-    &csv_format,
+    &npy_format,  &mat_format, /* v7.3 is HDF5 too */
+    &hdf5_format, &png_format, &npz_format, &tiff_format, &wav_format, &raw_format, &text_format, &csv_format,
 };
 
 const struct format *format_to_read(const struct source *source)
@@ -40,9 +32,8 @@ static bool is_among(const char *extension, const char *const *list, size_t most
 const struct format *format_to_write(const char *path, struct rp_error *error)
 {
     /* A .npy file under one of these names would mislead whoever opens it. */
-    static const char *const foreign[] = {".bmp",  ".csv", ".fits", ".gif", ".gz",   ".h5",  ".jpeg", ".jpg",
-                                          ".json", ".mat", ".npz",  ".pdf", ".png",  ".svg", ".tif",  ".tiff",
-                                          ".tsv",  ".txt", ".wav",  ".xls", ".xlsx", ".zip"};
+    static const char *const foreign[] = {".bmp", ".fits", ".gif", ".gz",  ".jpeg", ".jpg", ".json", ".npz",
+                                          ".pdf", ".svg",  ".tsv", ".txt", ".wav",  ".xls", ".xlsx", ".zip"};
     const char *dot = strrchr(path, '.'), *extension = dot ? dot : "";
     for (size_t each = 0; each < RP_COUNT(formats); each++)
         if (is_among(extension, formats[each]->extensions, RP_COUNT(formats[each]->extensions)))
