@@ -242,7 +242,8 @@ def test_names_in_a_file_are_listed_completed_and_name_outputs(command, tmp_path
     arrays = json.loads(command("info", "run.h5", "--json").stdout)["arrays"]
     assert "unreadable" in arrays[0] and arrays[2] == {"name": "/scan/z", "shape": [4, 6, 10], "dtype": "f32"}
 
-    script = 'source "$1"; shift; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _rowpipe "$1" "${@: -1}"; echo "${COMPREPLY[*]}"'
+    script = """source "$1"; shift; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+                _rowpipe "$1" "${@: -1}"; echo "${COMPREPLY[*]}" """
     for words, offered in [("run.h5#/s", "run.h5#/scan/z"), ("--precision f", "f32 f64"), ("--dtype c", "c64 c128")]:
         line = ["bash", "-c", script, "-", ROOT / "client/cli/completion.bash", BUILD / "rowpipe", "run", "dc"]
         assert subprocess.check_output(line + words.split(), cwd=tmp_path, env=environment()).decode() == offered + "\n"
