@@ -12,6 +12,8 @@
 #define RP_MIB (UINT64_C(1) << 20)
 #define RP_GIB (UINT64_C(1) << 30)
 
+#define RP_NS_PER_MS UINT64_C(1000000)
+
 static inline uint64_t rp_min(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;

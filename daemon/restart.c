@@ -58,7 +58,7 @@ void rp_restart_now(const struct rp_restart *restart, const struct rp_endpoints 
                     struct rp_error *error)
 {
     const bool lived =
-        rp_now_ns() - restart->started_ns > SOUND_LIFE_NS + rp_restart_pause_ms(restart) * 1000000;
+        rp_now_ns() - restart->started_ns > SOUND_LIFE_NS + rp_restart_pause_ms(restart) * RP_NS_PER_MS;
     char entry[64 + 32 * RP_MAX_ENDPOINTS] = "";
     rp_append(entry, sizeof entry, VARIABLE "=%d %" PRIu64 " %" PRIu64, getpid(), restart->count + 1,
               lived ? 1 : restart->streak + 1);

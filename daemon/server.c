@@ -92,7 +92,7 @@ static void just_wake_on_letter(struct rp_letter *letter)
 /* Keeps the loop running meanwhile, so that signals, probes and the watchdog still work. */
 static void wait_until(struct server *server, bool (*condition)(struct server *), uint64_t most_ms)
 {
-    const uint64_t deadline = rp_now_ns() + most_ms * 1000000;
+    const uint64_t deadline = rp_now_ns() + most_ms * RP_NS_PER_MS;
     uv_timer_start(&server->tick, just_wake, TICK_MS, TICK_MS);
     while (!condition(server) && rp_now_ns() < deadline)
         uv_run(&server->loop, UV_RUN_ONCE);
@@ -131,7 +131,7 @@ static void signalled(uv_signal_t *handle, int number)
 static void check_for_hang(uv_timer_t *timer)
 {
     struct server *server = RP_CONTAINER(timer, struct server, watchdog);
-    if (rp_scheduler_longest_run_ns(&server->engine.scheduler) / 1000000 > server->config.watchdog_ms)
+    if (rp_scheduler_longest_run_ns(&server->engine.scheduler) / RP_NS_PER_MS > server->config.watchdog_ms)
         rp_engine_fault(&server->engine, "a chunk has been on the device for longer than engine.watchdog");
 }
 

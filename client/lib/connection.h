@@ -7,8 +7,6 @@
 #include "client/lib/outbox.h"
 #include "common/token.h"
 
-#define RP_NS_PER_MS UINT64_C(1000000)
-
 enum rp_connection_state { RP_LOST, RP_DIALLING, RP_GREETING, RP_READY };
 
 struct rowpipe_connection {

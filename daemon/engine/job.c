@@ -244,7 +244,7 @@ bool rp_job_open(struct rp_client *client, const struct rp_job_request *request,
     job->serial = ++client->engine->counters.jobs_opened;
     client->engine->counters.jobs_running++;
     job->deadline_ns =
-        request->deadline_ms ? job->opened_ns + request->deadline_ms * UINT64_C(1000000) : UINT64_MAX;
+        request->deadline_ms ? job->opened_ns + request->deadline_ms * RP_NS_PER_MS : UINT64_MAX;
     client->next_deadline_ns = rp_min(client->next_deadline_ns, job->deadline_ns);
     rp_list_init(&job->chunks);
     rp_list_append(&client->jobs, &job->link);

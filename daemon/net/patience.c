@@ -4,11 +4,10 @@
 #include "daemon/net/connection.h"
 #include "daemon/net/replies.h"
 
-#define NS_PER_MS UINT64_C(1000000)
 #define NEVER UINT64_MAX
 
 /* How long a slot may wait on its peer while others wait for room. */
-#define GRACE_NS (1000 * NS_PER_MS)
+#define GRACE_NS (1000 * RP_NS_PER_MS)
 
 static const struct rp_error evicted = {
     RP_BUSY,
@@ -86,13 +85,13 @@ static uint64_t hello_due(const struct rp_connection *connection)
 {
     return connection->greeted
                ? NEVER
-               : connection->patience.opened_ns + connection->client.engine->limits.hello_ms * NS_PER_MS;
+               : connection->patience.opened_ns + connection->client.engine->limits.hello_ms * RP_NS_PER_MS;
 }
 
 static uint64_t progress_due(const struct rp_connection *connection)
 {
     const uint64_t since = connection->patience.stalled_ns;
-    return since ? since + connection->client.engine->limits.stall_ms * NS_PER_MS : NEVER;
+    return since ? since + connection->client.engine->limits.stall_ms * RP_NS_PER_MS : NEVER;
 }
 
 static void time_up(uv_timer_t *timer)
@@ -143,7 +142,7 @@ void rp_patience_review(struct rp_connection *connection, bool peer_owes, bool m
     if (due == NEVER || (patience->armed_for_ns && patience->armed_for_ns <= due))
         return;
     patience->armed_for_ns = due;
-    uv_timer_start(&patience->timer, time_up, (due > now ? due - now : 0) / NS_PER_MS + 1, 0);
+    uv_timer_start(&patience->timer, time_up, (due > now ? due - now : 0) / RP_NS_PER_MS + 1, 0);
 }
 
 bool rp_patience_end(struct rp_connection *connection)

@@ -140,9 +140,10 @@ def failing(code, text=""):
 
 
 def arm(daemon, fault):
-    """Makes a faulty daemon fail at its next chunk. The thread that accepts a connection has first seen the signal."""
+    """Makes a faulty daemon fail at its next chunk."""
+    armed = daemon.log().count("fault armed")
     os.kill(daemon.pid, fault)
-    Connection(daemon.address).close()
+    daemon.wait_for_log("fault armed", armed + 1)
 
 
 def stream_rows(pipe, **options):

@@ -10,6 +10,7 @@ import pytest
 from support.exchanges import ROWS, check_works, expect_farewell, expect_status, job, place, send_rows, share
 from support.probes import get, metrics
 from support.programs import BUILD, PATIENCE_S
+from support.stage import arm
 from support.wire import greet
 
 pytestmark = pytest.mark.engine
@@ -22,11 +23,6 @@ def start_faulty(start_daemon):
     return lambda *arguments, **settings: start_daemon(
         "--listen", "http:127.0.0.1:0", *arguments, faulty=True, **settings
     )
-
-
-def arm(daemon, fault):
-    os.kill(daemon.pid, fault)
-    daemon.wait_for_log("fault armed", daemon.log().count("ready on"))
 
 
 def provoke(daemon, fault):
