@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+extern const struct rp_variant rp_variant_avx512_f32, rp_variant_avx512_f64;
+extern const struct rp_variant rp_variant_avx2_f32, rp_variant_avx2_f64;
 extern const struct rp_variant rp_variant_baseline_f32, rp_variant_baseline_f64;
 extern const struct rp_variant rp_variant_scalar_f32, rp_variant_scalar_f64;
 
@@ -10,15 +12,14 @@ static bool always(void)
     return true;
 }
 
-#ifdef __x86_64__
-extern const struct rp_variant rp_variant_avx512_f32, rp_variant_avx512_f64;
-extern const struct rp_variant rp_variant_avx2_f32, rp_variant_avx2_f64;
-
+#if defined RP_BUILT_AVX2 || defined RP_BUILT_AVX512
 static bool has_avx2(void)
 {
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 }
+#endif
 
+#ifdef RP_BUILT_AVX512
 static bool has_avx512(void)
 {
     return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
@@ -28,14 +29,21 @@ static bool has_avx512(void)
 
 /* The best comes first. */
 static const struct rp_isa isas[] = {
-#ifdef __x86_64__
+#ifdef RP_BUILT_AVX512
     {"avx512", has_avx512, {&rp_variant_avx512_f32, &rp_variant_avx512_f64}},
-    {"avx2", has_avx2, {&rp_variant_avx2_f32, &rp_variant_avx2_f64}},
 #else
     {.name = "avx512"},
+#endif
+#ifdef RP_BUILT_AVX2
+    {"avx2", has_avx2, {&rp_variant_avx2_f32, &rp_variant_avx2_f64}},
+#else
     {.name = "avx2"},
 #endif
+#ifdef RP_BUILT_BASELINE
     {"baseline", always, {&rp_variant_baseline_f32, &rp_variant_baseline_f64}},
+#else
+    {.name = "baseline"},
+#endif
     {"scalar", always, {&rp_variant_scalar_f32, &rp_variant_scalar_f64}},
 };
 
@@ -53,7 +61,8 @@ const struct rp_isa *rp_isa_find(const char *name, struct rp_error *error)
         if (isa->is_present && isa->is_present())
             return isa;
         if (!automatic) {
-            rp_error_set(error, RP_INVALID, "this processor lacks the instruction set %s", name);
+            rp_error_set(error, RP_INVALID, "this %s lacks the instruction set %s",
+                         isa->is_present ? "processor" : "build", name);
             return NULL;
         }
     }

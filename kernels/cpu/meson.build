@@ -33,7 +33,12 @@ endif
 isas += [['baseline', {'f32': 4, 'f64': 2}, []], ['scalar', {'f32': 1, 'f64': 1}, []]]
 
 variants = []
+built = []
 foreach isa : isas
+  if isa[0] not in get_option('instruction_sets') + ['scalar']
+    continue
+  endif
+  built += '-DRP_BUILT_' + isa[0].to_upper()
   foreach precision, lanes : isa[1]
     variants += static_library(
       '@0@_@1@'.format(isa[0], precision),
@@ -57,6 +62,7 @@ cpu_dep = declare_dependency(
   link_with: static_library(
     'cpu',
     files('device.c', 'isa.c', 'program.c'),
+    c_args: built,
     link_whole: variants,
     dependencies: chain_dep,
   ),

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from support.programs import BUILD
+from support.programs import LIBRARY
 
 MAX_RANK = 8
 _DTYPE_CODES = "?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"
@@ -132,7 +132,7 @@ CCatalogue = _struct(
 @functools.cache
 def load():
     """The library itself, with its functions declared."""
-    library = ctypes.CDLL(str(BUILD / "librowpipe.so"))
+    library = ctypes.CDLL(str(LIBRARY))
     error, result = POINTER(CError), POINTER(CResult)
     job, options = (c_void_p, c_char_p, POINTER(CArray), c_int), POINTER(CJobOptions)
     for name, (returns, *takes) in {

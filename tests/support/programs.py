@@ -1,7 +1,7 @@
 """Starts the built programs, for the tests and the benchmark.
 
-ROWPIPE_BUILD names the build folder. ROWPIPE_TEST_WRAPPER is a command that every daemon runs under, such as
-`compute-sanitizer --tool memcheck --error-exitcode 9`.
+ROWPIPE_BUILD names the build folder, and ROWPIPE_LIBRARY a librowpipe from another. ROWPIPE_TEST_WRAPPER is a command
+that every daemon runs under, such as `compute-sanitizer --tool memcheck --error-exitcode 9`.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("ROWPIPE_BUILD", "build")
+LIBRARY = ROOT / os.environ.get("ROWPIPE_LIBRARY", BUILD / "librowpipe.so")
 DATA = ROOT.parent / "shared" / "data"
 WRAPPER = shlex.split(os.environ.get("ROWPIPE_TEST_WRAPPER", ""))
 PATIENCE_S = 120  # only a hang takes this long, even under a sanitizer on a busy machine

@@ -85,13 +85,13 @@ static struct rp_error run_chunk(const struct job *job, struct rp_span span, voi
     return submit_and_wait(job, chunk);
 }
 
-/* Skips the test where the processor lacks the instruction set. */
+/* Skips the test where the processor or the build lacks the instruction set. */
 static struct rp_device *open_device(unsigned threads, const char *isa)
 {
     struct rp_error error;
     struct rp_device *device = rp_cpu_open(&(struct rp_cpu_options){threads, isa}, &error);
     if (!device) {
-        assert_non_null(strstr(error.message, "this processor lacks"));
+        assert_non_null(strstr(error.message, "lacks the instruction set"));
         skip();
         abort(); /* skip does not return */
     }
