@@ -107,14 +107,15 @@ struct element {
 
 static struct element take(struct bytes *rest)
 {
+    const struct element none = {.body.data = rest->data};
     if (rest->size < MAT_TAG_SIZE)
-        return (struct element){0};
+        return none;
     const uint32_t first = word_at(*rest, 0);
     const bool is_small = first >> 16; /* then its body is the tag's second word */
     const uint64_t size = is_small ? first >> 16 : word_at(*rest, 1);
     struct element element = {first & UINT16_MAX, after(*rest, is_small ? 4 : MAT_TAG_SIZE)};
     if (size > (is_small ? 4 : element.body.size))
-        return (struct element){0};
+        return none;
     element.body.size = size;
     const uint64_t padded = element.type == MAT_T_COMPRESSED ? size : rp_round_up(size, MAT_TAG_SIZE);
     *rest = after(*rest, MAT_TAG_SIZE + (is_small ? 0 : padded));
