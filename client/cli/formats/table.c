@@ -209,8 +209,8 @@ static bool read_rows(struct parser *parser, const struct table_options *options
     const struct cell *cell = &parser->doubtful;
     return !parser->doubtful_line || parser->groups_thousands || options->decimal ||
            rp_fail(error, RP_INVALID,
-                   "line %" PRIu64 ": \"%s\" is ambiguous among numbers with the other decimal mark; if it "
-                   "has thousands, give --decimal %c",
+                   "line %" PRIu64
+                   ": \"%s\" is ambiguous; if that is how thousands are set apart, give --decimal %c",
                    parser->doubtful_line, excerpt_of(cell->start, cell->end).text,
                    parser->survey.dialect.decimal);
 }

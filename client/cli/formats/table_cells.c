@@ -90,14 +90,15 @@ static size_t count_digits(const char *text)
 /* Thousands set apart, as a spreadsheet shows them: 1,234.5 or 1.234,5 or 1 234 or 1'234. */
 static bool read_grouped(struct cell *cell, char decimal)
 {
-    const char *const marks[] = {decimal == '.' ? "," : ".", " ", "'", "\u2019", NO_BREAK_SPACE, "\u202f"};
+    const char *const marks[] = {decimal == '.' ? "," : ".", "'", "\u2019", NO_BREAK_SPACE, "\u202f", " "};
+    const size_t mark_count = RP_COUNT(marks) - (decimal == '.'); /* spaces go with decimal commas */
     const char *digits = cell->start + (*cell->start == '-' || *cell->start == '+');
     const char *at = digits + count_digits(digits);
     size_t mark = 0, groups = 0;
-    while (mark < RP_COUNT(marks) && !prefix_size(at, marks[mark]))
+    while (mark < mark_count && !prefix_size(at, marks[mark]))
         mark++;
     char plain[64];
-    if (mark == RP_COUNT(marks) || at == digits || at - digits > 3 || *digits == '0' ||
+    if (mark == mark_count || at == digits || at - digits > 3 || *digits == '0' ||
         (size_t)(cell->end - cell->start) >= sizeof plain)
         return false;
 
@@ -112,7 +113,8 @@ static bool read_grouped(struct cell *cell, char decimal)
         return false;
     out = mempcpy(out, at, (size_t)(cell->end - at));
     *out = '\0';
-    cell->grouping = groups == 1 && at == cell->end && mark == 0 ? GROUPING_DOUBTFUL : GROUPING_SURE;
+    const bool doubtful = at == cell->end && ((mark == 0 && groups == 1) || *marks[mark] == ' ');
+    cell->grouping = doubtful ? GROUPING_DOUBTFUL : GROUPING_SURE;
     return number_scan(plain, decimal, &cell->real) == out;
 }
 
@@ -193,6 +195,8 @@ bool cells_next(struct cells *cells, struct cell *cell)
             cell_read(cell, dialect.decimal);
         else if (!cell_read(cell, '.'))
             cell_read(cell, ',');
+        if (dialect.separator == ',' && !cell->quoted && cell->grouping != GROUPING_NONE)
+            cell->kind = CELL_TEXT; /* 400 123,5 is not 400123 and 5 */
     }
     cells->at = end < cells->end ? end + 1 : NULL;
     return true;

@@ -26,7 +26,7 @@ enum cell_kind { CELL_EMPTY, CELL_TEXT, CELL_REAL, CELL_COMPLEX };
 
 enum grouping {
     GROUPING_NONE,
-    GROUPING_DOUBTFUL, /* 1,234 has another reading */
+    GROUPING_DOUBTFUL, /* 1,234 and 1 234 have another reading */
     GROUPING_SURE,     /* 1,234.5 and 1,234,567 have none */
 };
 

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "common/util.h"
+
 /* The earlier wins a tie: 1,5;2,5 has decimal commas. */
 static const char all_separators[] = ";|\t, ";
 
@@ -120,7 +122,8 @@ static bool fail_without_rows(struct line line, const struct line *last, const c
     return rp_fail(error, RP_INVALID, "it is text with no row of numbers");
 }
 
-/* Whether the line just above the numbers may be the first of them, with a mistake in it. */
+/* Whether the line just above the numbers may be the first of them, with a mistake in it. Spaces part the
+ * words of any title, so with them a number or two proves less. */
 static bool may_be_row(const struct census *above, const struct census *row, char separator)
 {
     const bool begins_with_word = above->first.kind == CELL_TEXT && !looks_like_number(&above->first);
@@ -128,8 +131,9 @@ static bool may_be_row(const struct census *above, const struct census *row, cha
         return false;
     const bool as_wide = above->filled_end >= row->filled_end && above->filled_end <= row->cells;
     if (!as_wide)
-        return !begins_with_word && above->numbers > 0 && above->numbers + above->damaged > above->words;
-    /* Spaces part the words of any title, so there a number or two proves less. */
+        return !begins_with_word && above->numbers > 0 &&
+               (separator != ' ' || above->numbers >= row->numbers ||
+                above->numbers + above->damaged > above->words);
     return above->words == 0 || above->numbers >= (separator == ' ' ? above->words : 1);
 }
 
@@ -156,19 +160,30 @@ static bool may_be_column_numbers(const struct line *line, char separator)
     return reals > 0;
 }
 
-/* Notes which columns the line names, if it is as wide as a header must be. */
+/* Notes which columns the line names, if it is as wide as a header must be. Names may lie above units. */
 static void note_header(struct survey *survey, const struct census *header, const struct census *row)
 {
     if (header->filled_end >= row->filled_end && header->filled_end <= row->cells) {
-        survey->first_named = header->first_filled;
-        survey->named_end = header->filled_end;
-    } else if (header->cells + 1 == row->cells && header->first.quoted && row->first.quoted) {
+        if (!survey->named_end || header->first_filled < survey->first_named)
+            survey->first_named = header->first_filled;
+        survey->named_end = rp_max(survey->named_end, header->filled_end);
+    } else if (!survey->named_end && header->cells + 1 == row->cells && header->first.quoted &&
+               row->first.quoted) {
         survey->first_named = 1; /* R's write.table leaves no cell above the rows' names */
         survey->named_end = row->cells;
     }
 }
 
-static bool check_top(struct survey *survey, const struct line *above, const struct table_options *options,
+/* Under "x,y", the row 1,5,2,25 is likelier to be two numbers than four. */
+static bool may_be_cut_at_decimals(const struct line *line, const struct census *header,
+                                   const struct census *row)
+{
+    return header->words > 1 && header->words == header->cells && row->numbers == 2 * header->cells &&
+           line->start + strspn(line->start, "0123456789,-") >= line->end;
+}
+
+/* `above` is the two lines before the first row, the nearer first. */
+static bool check_top(struct survey *survey, const struct line above[2], const struct table_options *options,
                       struct rp_error *error)
 {
     const struct line *first = &survey->first_row;
@@ -185,7 +200,16 @@ static bool check_top(struct survey *survey, const struct line *above, const str
                         row = take_census(first, separator, UINT64_MAX);
     if (header.filled_end == 0 || !may_be_row(&header, &row, separator)) {
         note_header(survey, &header, &row);
-        return true;
+        if (survey->named_end && above[1].start) {
+            const struct census names = take_census(&above[1], separator, UINT64_MAX);
+            note_header(survey, &names, &row);
+        }
+        return !may_be_cut_at_decimals(first, &header, &row) ||
+               rp_fail(error, RP_INVALID,
+                       "line %" PRIu64
+                       " has twice the cells of the header, as if commas were decimal marks too; "
+                       "save it with semicolons, or if that is no header, give --skip-lines %" PRIu64,
+                       first->number, above->number);
     }
     struct cells cells = cells_of(above, (struct dialect){separator});
     struct cell cell = {above->start, above->end};
@@ -286,10 +310,10 @@ bool table_survey(const char *text, const struct table_options *options, struct 
     while ((top.number < options->skip_lines || (declared && top.number == 0)) && line_advance(&top))
         continue;
 
-    struct line line = top, above = {0};
-    for (;; above = line) {
+    struct line line = top, above[2] = {0};
+    for (;; above[1] = above[0], above[0] = line) {
         if (!line_advance_to_content(&line))
-            return fail_without_rows(top, &above, separators, error);
+            return fail_without_rows(top, above, separators, error);
         if (is_row(&line, separators))
             break;
     }
@@ -301,5 +325,5 @@ bool table_survey(const char *text, const struct table_options *options, struct 
         else if (!options->decimal && !check_commas_separate(survey, &heading, error))
             return false;
     }
-    return check_top(survey, &above, options, error) && (options->decimal || find_decimal(survey, error));
+    return check_top(survey, above, options, error) && (options->decimal || find_decimal(survey, error));
 }

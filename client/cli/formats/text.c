@@ -20,7 +20,7 @@ static bool is_utf16(const struct source *source)
 static bool recognise(const struct source *source)
 {
     for (size_t at = 0; at < source->head_size; at++)
-        if (source->head[at] < ' ' && !memchr("\t\n\f\r\x1a", source->head[at], 5))
+        if (!source->head[at] || (source->head[at] < ' ' && !strchr("\t\n\f\r\x1a", source->head[at])))
             return is_utf16(source);
     return source->head_size > 0;
 }
