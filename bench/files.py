@@ -13,7 +13,7 @@ import numpy as np
 
 from bench import hardware
 from bench.context import Context
-from bench.figure import Figure
+from bench.figure import Figure, amount
 from bench.peers import TUNED_NUMPY, fit_matrix, numpy_line_job
 from bench.timing import FEWEST_ROUNDS, medians_ms, seconds
 from bench.workload import DISTINCT_ROWS, LENGTH, Array
@@ -202,7 +202,8 @@ def reading(context: Context, daemon: Daemon, form: Format) -> Figure:
 
     name = f"Reading {form.name}: {' x '.join(map(str, array.shape))} {array.dtype}, {path.stat().st_size / 1e6:.0f} MB"
     path.unlink()
-    return Figure(name, daemon.device, time, "ms", form.module, limit, 1.0, {"the whole command": whole})
+    note = f"The whole command, with its start, the job and the output, takes {amount(whole, 'ms')}."
+    return Figure(name, daemon.device, time, "ms", form.module, limit, 1.0, notes=(note,))
 
 
 def section(context: Context) -> Iterator[Figure]:
