@@ -77,7 +77,7 @@ rowpipe_result *relay_run(const struct relay *relay, rowpipe_connection *connect
 {
     const struct lanes lanes = lanes_of(input, axis, plan);
     const uint64_t pieces = rp_divide_up(lanes.total_rows, lanes.piece_rows), began = rp_now_ns();
-    rowpipe_job *jobs[LANES];
+    rowpipe_job *jobs[LANES] = {0};
     rowpipe_result *result = NULL;
     rowpipe_timings timings = {0};
     uint64_t sent = 0, taken = 0;
