@@ -99,13 +99,16 @@ uint64_t rowpipe_array_bytes(const rowpipe_array *array);
 
 /* ---- Connections ---- */
 
+#define ROWPIPE_MAX_ADDRESSES 64
+#define ROWPIPE_MAX_STRIPES 64
+
 typedef struct rowpipe_connection rowpipe_connection;
 
 typedef struct rowpipe_connect_options {
     size_t size;
-    /* "unix:PATH", "tcp:HOST:PORT" or "tls:HOST:PORT". The default is $ROWPIPE_ADDRESS, or else the user's
-     * own socket, where only a daemon of this user's or of root's is trusted. A host's name is looked up
-     * once. */
+    /* "unix:PATH", "tcp:HOST:PORT" or "tls:HOST:PORT". The default is $ROWPIPE_ADDRESS, which may list
+     * several with commas between them, or else the user's own socket, where only a daemon of this user's or
+     * of root's is trusted. A host's name is looked up once. */
     const char *address;
     /* How long to wait for the daemon to answer the hello. The default is 30 s. */
     unsigned timeout_ms;
@@ -115,6 +118,12 @@ typedef struct rowpipe_connect_options {
     /* Over "tls:", the daemon's certificate must always bear the address's HOST, and lead to an authority in
      * this PEM file. The default is $ROWPIPE_CA_FILE, or else the system's store. It is read once. */
     const char *ca_file;
+    /* Several daemons, in place of `address`. One that answers is enough. */
+    const char *const *addresses;
+    size_t address_count;
+    /* The most sockets that one job may use, over all the daemons; 1 turns striping off. By default the
+     * library chooses. */
+    unsigned stripes;
 } rowpipe_connect_options;
 
 rowpipe_connection *rowpipe_connect(const rowpipe_connect_options *options, rowpipe_error *error);

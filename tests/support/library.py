@@ -56,7 +56,15 @@ def _counters(names):
 CError = _struct("CError", code=c_int, message=ctypes.c_char * 512)
 CArray = _struct("CArray", data=c_void_p, type=c_int, rank=c_uint, shape=c_uint64 * MAX_RANK, fortran=c_bool)
 CConnectOptions = _struct(
-    "CConnectOptions", size=c_size_t, address=c_char_p, timeout_ms=c_uint, token=c_char_p, ca_file=c_char_p
+    "CConnectOptions",
+    size=c_size_t,
+    address=c_char_p,
+    timeout_ms=c_uint,
+    token=c_char_p,
+    ca_file=c_char_p,
+    addresses=POINTER(c_char_p),
+    address_count=c_size_t,
+    stripes=c_uint,
 )
 COperand = _struct("COperand", name=c_char_p, array=CArray)
 CRole = _struct("CRole", shared=c_bool, streamed_length=c_uint64)
@@ -313,11 +321,18 @@ class Job:
 
 
 class Connection:
-    """Arrays from `empty` are unmapped when it closes: copy what must outlive it."""
+    """`address` may be a list. Unlike the library, it keeps to one socket unless `stripes` says otherwise.
 
-    def __init__(self, address=None, token=None, ca_file=None, *, timeout_ms=0):
+    Arrays from `empty` are unmapped when it closes: copy what must outlive it.
+    """
+
+    def __init__(self, address=None, token=None, ca_file=None, *, timeout_ms=0, stripes=1):
+        several, address = (address, None) if isinstance(address, list) else ([], address)
         address, token, ca_file = (None if text is None else os.fsencode(text) for text in (address, token, ca_file))
-        options = CConnectOptions(ctypes.sizeof(CConnectOptions), address, timeout_ms, token, ca_file)
+        options = CConnectOptions(ctypes.sizeof(CConnectOptions), address, timeout_ms, token, ca_file, stripes=stripes)
+        if several:
+            options.addresses = (c_char_p * len(several))(*map(os.fsencode, several))
+            options.address_count = len(several)
         self.handle = call(load().rowpipe_connect, options)
         self._jobs = []  # their arrays must live while the library may touch them
 
