@@ -80,13 +80,23 @@ static struct plane dense(size_t height, size_t width)
     return (struct plane){height, width, width, height};
 }
 
-static inline void transpose_sized(char *to, const char *from, struct plane plane, size_t size)
+static inline __attribute__((always_inline)) void
+transpose_band(char *restrict to, const char *restrict from, struct plane plane, size_t lines, size_t size)
+{
+    for (size_t x = 0; x < plane.width; x++)
+#pragma GCC unroll 8
+        for (size_t y = 0; y < lines; y++)
+            memcpy(to + (x * plane.to_pitch + y) * size, from + (y * plane.from_pitch + x) * size, size);
+}
+
+static inline __attribute__((always_inline)) void transpose_sized(char *to, const char *from,
+                                                                  struct plane plane, size_t size)
 {
     enum { BAND = 8 }; /* lines read side by side; more would collide in the cache at a pitch of 4 KiB */
-    for (size_t top = 0; top < plane.height; top += BAND)
-        for (size_t x = 0; x < plane.width; x++)
-            for (size_t y = top; y < rp_min(top + BAND, plane.height); y++)
-                memcpy(to + (x * plane.to_pitch + y) * size, from + (y * plane.from_pitch + x) * size, size);
+    size_t top = 0;
+    for (; top + BAND <= plane.height; top += BAND)
+        transpose_band(to + top * size, from + top * plane.from_pitch * size, plane, BAND, size);
+    transpose_band(to + top * size, from + top * plane.from_pitch * size, plane, plane.height - top, size);
 }
 
 /* With a constant size, each memcpy is one move. */
@@ -122,6 +132,8 @@ static bool move_turned(const struct store *store, enum direction direction, con
 {
     const size_t row_bytes = span->length * store->sample_size;
     const struct rp_block block = {span->first * span->length, span->count, span->length, span->length};
+    if (span->count == 1) /* one row lies the same either way */
+        return move_block(store, direction, block, piece, error);
     char *rows = malloc(span->count * row_bytes);
     if (!rows)
         return rp_out_of_memory(error);
