@@ -19,9 +19,10 @@ static json_t *report_json(const struct job *job)
                   "read", ms(job->read_ns), "write", ms(job->write_ns), "job", ms(timings->total_ns), "queue",
                   ms(timings->queue_ns), "upload", ms(timings->upload_ns), "compute", ms(timings->compute_ns),
                   "download", ms(timings->download_ns));
-    json_t *data = json_pack(
-        "{so so so so}", "start", json_number(result->start), "step", json_number(result->step), "columns",
-        json_texts(result->columns, result->column_count), "summary", summary_json(job->summary));
+    json_t *data =
+        json_pack("{sI so so so so}", "row_length", (json_int_t)result->row_length, "start",
+                  json_number(result->start), "step", json_number(result->step), "columns",
+                  json_texts(result->columns, result->column_count), "summary", summary_json(job->summary));
     if (job->values.count)
         data = json_merge(data, json_pack("{so}", "values", values_json(&job->values)));
     json_t *facts = json_pack("{so so so so sI so}", "input", json_text(job->path), "output",
