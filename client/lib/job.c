@@ -140,6 +140,11 @@ bool rowpipe_poll(rowpipe_job *job, int timeout_ms)
     return rp_connection_poll(&job->exchange, timeout_ms);
 }
 
+bool rowpipe_has_ended(const rowpipe_job *job)
+{
+    return job->exchange.phase == RP_IDLE;
+}
+
 rowpipe_result *rowpipe_wait(rowpipe_job *job, rowpipe_error *error)
 {
     rp_connection_wait(&job->exchange);

@@ -226,16 +226,27 @@ void *rowpipe_alloc(rowpipe_connection *connection, size_t size, rowpipe_error *
     return NULL;
 }
 
-void rowpipe_free(rowpipe_connection *connection, void *buffer)
+static void let_go(rowpipe_connection *connection, void *buffer, bool unmap)
 {
     struct rp_region *region = buffer ? rp_region_find(connection, buffer) : NULL;
     if (!region || region->base != buffer)
         return;
-    munmap(region->base, region->size);
+    if (unmap)
+        munmap(region->base, region->size);
     region->base = NULL;
     if (region->exchange.phase == RP_IDLE)
         retire(region);
     rp_connection_advance(connection);
+}
+
+void rowpipe_free(rowpipe_connection *connection, void *buffer)
+{
+    let_go(connection, buffer, true);
+}
+
+void rowpipe_disown(rowpipe_connection *connection, void *buffer)
+{
+    let_go(connection, buffer, false);
 }
 
 void rp_regions_destroy(rowpipe_connection *connection)

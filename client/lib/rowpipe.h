@@ -152,6 +152,10 @@ void *rowpipe_alloc(rowpipe_connection *connection, size_t size, rowpipe_error *
 /* No job in flight may be using the buffer. NULL is harmless. */
 void rowpipe_free(rowpipe_connection *connection, void *buffer);
 
+/* As rowpipe_free, but the memory stays, as ordinary memory that outlasts the connection. The caller ends it
+ * with munmap. */
+void rowpipe_disown(rowpipe_connection *connection, void *buffer);
+
 /* ---- Operands ----
  *
  * A chain names an array as @name. Its shape tells how it is read (docs/chains.md): one row or one value for
@@ -292,6 +296,9 @@ rowpipe_job *rowpipe_submit(rowpipe_connection *connection, const char *chain, c
 /* Moves the connection's jobs along until this one has ended, the time is up, or a signal is caught. Returns
  * whether it has ended. A timeout of 0 never waits, and one of -1 never expires. */
 bool rowpipe_poll(rowpipe_job *job, int timeout_ms);
+
+/* Moves nothing, so after one poll it can be asked of every job without ending another. */
+bool rowpipe_has_ended(const rowpipe_job *job);
 
 /* Waits for the job's end, through signals too, and frees the job. However it ended, nothing writes to the
  * result's memory any more; after a failure, that holds nothing of use. */
