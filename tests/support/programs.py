@@ -23,6 +23,10 @@ DATA = ROOT.parent / "shared" / "data"
 WRAPPER = shlex.split(os.environ.get("ROWPIPE_TEST_WRAPPER", ""))
 PATIENCE_S = 120  # only a hang takes this long, even under a sanitizer on a busy machine
 
+# For the Python package, here and in every child: it is used from the tree, where no library lies beside it.
+os.environ["ROWPIPE_LIBRARY"] = str(LIBRARY)
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT / "client/python"), os.environ.get("PYTHONPATH")]))
+
 
 def environment(**additions: str) -> dict[str, str]:
     """For a child. It gets neither the user's daemon, nor what lets Python load a sanitized library."""

@@ -1,0 +1,114 @@
+"""From what a caller passes to what the library takes: contiguous, in the machine's byte order."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _library
+from .errors import InvalidError, LimitError
+
+Array = NDArray[Any]
+
+# One core copies at a fifth of the speed of a GPU's bus.
+COPIERS = min(8, len(os.sched_getaffinity(0)))
+BYTES_FOR_A_COPIER = 2 << 20
+
+
+class Shaped(Protocol):
+    """An array with or without data."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+
+def on_host(value: Any, what: str) -> Array:
+    if type(value) is np.ndarray:
+        return value
+    if isinstance(value, np.ma.MaskedArray):
+        raise TypeError(f"{what} is a masked array, and rowpipe has no masks: pass array.filled(np.nan) or array.data")
+    return np.asarray(value)
+
+
+def shape_alone(value: Any, what: str) -> Shaped:
+    """Leaves the data of a lazy array, such as Dask's or HDF5's, unread."""
+    if isinstance(getattr(value, "dtype", None), np.dtype) and not isinstance(value, np.ndarray):
+        shaped: Shaped = value
+        return shaped
+    return on_host(value, what)
+
+
+def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def address_of(array: Array) -> int:
+    return array.ctypes.data
+
+
+def is_fortran(array: Array) -> bool:
+    flags = array.flags
+    return flags.f_contiguous and not flags.c_contiguous
+
+
+def lies_in_order(array: Array, fortran: bool) -> bool:
+    """Whether the library can take it as it is."""
+    flags = array.flags
+    return (flags.f_contiguous if fortran else flags.c_contiguous) and flags.aligned and array.dtype.isnative
+
+
+def axes_by_stride(array: Array) -> tuple[int, ...]:
+    """The transposition after which C order walks its memory most nearly in sequence. Broadcast axes come first."""
+    return tuple(sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]) or -np.inf))
+
+
+def describe(array: Shaped, what: str, data: int | None = None, fortran: bool = False) -> _library.Array:
+    shape = array.shape
+    if not (number := _library.TYPES.get(native(array.dtype))):
+        raise InvalidError(f"{what} has the type {array.dtype}; rowpipe takes bool and numbers, up to complex128")
+    if len(shape) > _library.MAX_RANK:
+        raise LimitError(f"{what} has {len(shape)} dimensions; the limit is {_library.MAX_RANK}")
+    return _library.Array(data, number, len(shape), shape, fortran)
+
+
+def describe_operands(operands: Mapping[str, _library.Array]) -> ctypes.Array[_library.Operand]:
+    listed = [(_library.encode(name, "an operand's name"), array) for name, array in operands.items()]
+    return (_library.Operand * len(listed))(*listed)
+
+
+class Copier:
+    """Copies large arrays on several cores."""
+
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(COPIERS, "rowpipe-copy")
+
+    def copy(self, target: Array, source: Array) -> None:
+        shares = min(COPIERS, target.nbytes // BYTES_FOR_A_COPIER)
+        # No pool takes work once the main thread has ended.
+        if shares < 2 or not threading.main_thread().is_alive():
+            np.copyto(target, source)
+            return
+        axes = axes_by_stride(target)
+        axis = next((axis for axis in axes if target.shape[axis] >= shares), axes[0])
+        cuts = [target.shape[axis] * share // shares for share in range(shares + 1)]
+        parts = [(*[slice(None)] * axis, slice(*cuts[share : share + 2])) for share in range(shares)]
+        begun = []
+        try:
+            for part in parts[1:]:
+                begun.append(self._threads.submit(np.copyto, target[part], source[part]))
+            np.copyto(target[parts[0]], source[parts[0]])
+            for future in begun:
+                future.result()
+        except BaseException:
+            wait(begun)
+            raise

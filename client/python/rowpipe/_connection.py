@@ -1,0 +1,261 @@
+"""One connection of the library's, which any number of threads share.
+
+The library wants one thread at a time, so a lock guards every call. Of the threads that wait for a job, one leads: it
+moves all the jobs along, sleeps on the socket without the lock, and wakes each of the others when its job has ended.
+
+KeyboardInterrupt can strike between any two lines here, and above all just after a call into C. So whatever such a call
+returns is stored by `list.extend`, which leaves no gap, and a job's state is read off those lists.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import select
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from itertools import starmap
+from typing import Any, TypeVar
+
+from . import _library
+from .errors import CancelledError, InvalidError
+
+T = TypeVar("T")
+
+# A thread that has the connection to itself waits this long inside the library, where data moves with no Python.
+STAY_MS = 5
+
+
+def aside(function: Callable[[], T]) -> T:
+    """Keeps the main thread, which alone hears Ctrl-C, out of a call that waits through signals."""
+    if threading.current_thread() is not threading.main_thread():
+        return function()
+    future: Future[T] = Future()
+
+    def call() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    try:
+        threading.Thread(target=call, name="rowpipe-call", daemon=True).start()
+    except RuntimeError:  # no thread starts while the interpreter exits
+        call()
+    return future.result()
+
+
+class Job:
+    """The state of one job, through which another thread can cancel it."""
+
+    __slots__ = ("bell", "cancelled", "error", "handle", "outcome")
+
+    def __init__(self) -> None:
+        self.handle: list[int | None] = []
+        self.outcome: list[Any] = []
+        self.error = _library.Error()
+        self.cancelled = False
+        self.bell: threading.Event | None = None  # while it waits behind the leader
+
+    @property
+    def in_flight(self) -> bool:
+        return any(self.handle) and not self.outcome
+
+    def __del__(self, free: Any = _library.result_free) -> None:
+        for result in self.outcome:
+            free(result)
+
+
+class Connection:
+    def __init__(self, options: _library.ConnectOptions) -> None:
+        self._handle: int | None = None
+        self._lock = threading.Lock()
+        self._jobs: list[Job] = []
+        self._leader: Job | None = None
+        self._crowded = False  # two threads have met here
+        self._closing = False
+        self._buffers: set[int] = set()
+        self._unwanted: list[tuple[int, int]] = []
+        self._wakeup = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
+        self._pid = os.getpid()
+        aside(lambda: setattr(self, "_handle", _library.checked(_library.connect, options)))
+
+    def __del__(self, close: Callable[[int], None] = os.close, getpid: Callable[[], int] = os.getpid) -> None:
+        if hasattr(self, "_pid"):
+            if self._pid == getpid():
+                self._hang_up()
+            close(self._wakeup)
+
+    # ---- Calls that wait in the library ----
+
+    def call(self, function: Any, *arguments: Any, then: Callable[[Any], T]) -> T:
+        """Calls a function of the library's on this connection. `then` takes its answer, even after Ctrl-C."""
+
+        def locked() -> T:
+            try:
+                with self._lock:
+                    self._check_open()
+                    self._drop_unwanted()
+                    return then(_library.checked(function, self._handle, *arguments))
+            finally:
+                self._after_call()
+
+        return aside(locked)
+
+    def _check_open(self) -> None:
+        if self._closing:
+            raise InvalidError("the pipe is closed")
+
+    def _after_call(self) -> None:
+        """Any call may end a job or change what to wait for, which the leader must learn."""
+        if self._leader:
+            os.eventfd_write(self._wakeup, 1)
+        if self._unwanted or self._closing:
+            self._tidy()
+
+    # ---- Shared memory ----
+
+    def allocate(self, size: int, owner: Callable[[int], T]) -> T:
+        def adopt(address: int) -> T:
+            self._buffers.add(address)
+            return owner(address)
+
+        return self.call(_library.alloc, size, then=adopt)
+
+    def free(self, address: int, size: int) -> None:
+        """Never waits, since the garbage collector may call it in the midst of anything."""
+        if self._pid == os.getpid():
+            self._unwanted.append((address, size))
+            self._after_call()
+        else:
+            libc.munmap(address, size)
+
+    def _tidy(self) -> None:
+        if not self._lock.locked():  # or else its holder will
+            with self._lock:
+                self._drop_unwanted()
+                if self._closing and not self._jobs:
+                    self._hang_up()
+            if self._leader:
+                os.eventfd_write(self._wakeup, 1)
+
+    def _drop_unwanted(self) -> None:
+        while self._unwanted:
+            address, size = self._unwanted.pop()
+            if address in self._buffers:
+                self._buffers.remove(address)
+                _library.disown(self._handle, address)
+            libc.munmap(address, size)
+
+    # ---- Jobs ----
+
+    def run(self, job: Job, *arguments: Any) -> _library.Result:
+        """Takes rowpipe_submit's arguments. However it ends, the job has. The result lasts as long as `job`."""
+        self._crowded |= bool(self._jobs)
+        try:
+            with self._lock:
+                self._check_open()
+                if job.cancelled:
+                    raise CancelledError("the job was cancelled")
+                self._jobs.append(job)
+                job.handle.extend(starmap(_library.submit, [(self._handle, *arguments, job.error)]))
+                if self._leader:
+                    os.eventfd_write(self._wakeup, 1)
+            self._await(job)
+        except BaseException:
+            self._stop(job)
+            raise
+        finally:
+            self._leave(job)
+        if not any(job.outcome):
+            raise job.error.exception()
+        result: _library.Result = job.outcome[0].contents
+        return result
+
+    def cancel(self, job: Job) -> None:
+        job.cancelled = True
+        if job in self._jobs:
+            with self._lock:
+                if job.in_flight:
+                    _library.cancel(job.handle[0])
+            self._after_call()
+
+    def _stop(self, job: Job) -> None:
+        """Its memory is not the caller's again until it has ended, so no further Ctrl-C cuts this short."""
+        while job.in_flight:
+            try:
+                self.cancel(job)
+                self._await(job)
+            except KeyboardInterrupt:
+                continue
+
+    def _await(self, job: Job) -> None:
+        while job.in_flight:
+            with self._lock:
+                if not job.in_flight:
+                    return
+                self._leader = self._leader or job
+                if self._leader is job:
+                    bell = None
+                    _library.poll(job.handle[0], 0 if self._crowded else STAY_MS)
+                    self._reap()
+                    if job.outcome:
+                        return
+                    interest = _library.interest(self._handle)
+                else:
+                    bell = job.bell = threading.Event()
+            if bell:
+                bell.wait()
+            else:
+                self._sleep(interest)
+
+    def _reap(self) -> None:
+        for job in self._jobs.copy():
+            if job.in_flight and _library.has_ended(job.handle[0]):
+                job.outcome.extend(map(_library.wait_for_ended, job.handle, [job.error]))
+            if job.bell and job.outcome:
+                job.bell.set()
+
+    def _sleep(self, interest: _library.Interest) -> None:
+        watch = select.poll()
+        watch.register(self._wakeup, select.POLLIN)
+        if interest.descriptor >= 0:
+            watch.register(interest.descriptor, interest.events)
+        if (self._wakeup, select.POLLIN) in watch.poll(interest.timeout_ms):
+            os.eventfd_read(self._wakeup)
+
+    def _leave(self, job: Job) -> None:
+        if job not in self._jobs:
+            return
+        with self._lock:
+            self._jobs.remove(job)
+            if self._leader is job:
+                self._leader = None
+            if self._jobs and not self._leader:
+                heir = next((other for other in self._jobs if other.in_flight), None)
+                if heir and heir.bell:
+                    heir.bell.set()
+        if self._unwanted or self._closing:
+            self._tidy()
+
+    # ---- The end ----
+
+    def close(self) -> None:
+        """Cancels the jobs. The last thread to leave hangs up."""
+        self._closing = True
+        for job in self._jobs.copy():
+            self.cancel(job)
+        self._tidy()
+
+    def _hang_up(self, disown: Any = _library.disown, close: Any = _library.close) -> None:
+        handle, self._handle = self._handle, None
+        while self._buffers:
+            disown(handle, self._buffers.pop())
+        close(handle)
+
+
+libc = ctypes.CDLL(None)
+libc.munmap.argtypes = ctypes.c_void_p, ctypes.c_size_t
+libc.mmap.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long
+libc.mmap.restype = ctypes.c_void_p

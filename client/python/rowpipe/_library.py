@@ -1,0 +1,235 @@
+"""rowpipe.h, as ctypes sees it."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_short, c_size_t, c_uint, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import errors
+
+MAX_RANK = 8
+WHOLE = 2**64 - 1
+
+# Each in the order of its enum.
+TYPES: dict[np.dtype[Any], int] = {
+    np.dtype(name): number
+    for number, name in enumerate(
+        ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"], 1
+    )
+}
+DTYPES = {number: dtype for dtype, number in TYPES.items()}
+PRECISIONS = {None: 0, "single": 1, "double": 2}
+ERRORS: dict[int, type[errors.Error]] = {
+    2: errors.InvalidError,
+    3: errors.LimitError,
+    4: errors.BusyError,
+    5: errors.UnavailableError,
+    6: errors.CancelledError,
+    7: errors.ProtocolError,
+    8: errors.FailedError,
+    9: errors.ExpiredError,
+    10: errors.DeniedError,
+}
+
+
+def encode(text: str, what: str) -> bytes:
+    if not isinstance(text, str):
+        raise TypeError(f"{what} must be a str, not {type(text).__name__}")
+    if "\0" in text:
+        raise errors.InvalidError(f"{what} holds a NUL character")
+    return os.fsencode(text)
+
+
+def decode(text: bytes | None) -> str:
+    return (text or b"").decode(errors="replace")
+
+
+def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]
+
+
+class Error(ctypes.Structure):
+    _fields_ = (("code", c_int), ("message", ctypes.c_char * 512))
+
+    def exception(self) -> errors.Error:
+        return ERRORS.get(self.code, errors.Error)(decode(self.message))
+
+
+class Array(ctypes.Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("type", c_int),
+        ("rank", c_uint),
+        ("shape", c_uint64 * MAX_RANK),
+        ("fortran", c_bool),
+    )
+
+
+class ConnectOptions(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("address", c_char_p),
+        ("timeout_ms", c_uint),
+        *_fields(c_char_p, "token ca_file"),
+        ("addresses", POINTER(c_char_p)),
+        ("address_count", c_size_t),
+        ("stripes", c_uint),
+    )
+
+
+class Operand(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("array", Array))
+
+
+class Role(ctypes.Structure):
+    _fields_ = (("shared", c_bool), ("streamed_length", c_uint64))
+
+
+class JobOptions(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("precision", c_int),
+        ("result", c_void_p),
+        ("result_size", c_size_t),
+        ("chunk_rows", c_uint64),
+        ("operands", POINTER(Operand)),
+        ("operand_count", c_size_t),
+        ("deadline_ms", c_uint),
+    )
+
+
+class Timings(ctypes.Structure):
+    _fields_ = _fields(c_uint64, "total_ns queue_ns upload_ns compute_ns download_ns chunks")
+
+
+class Step(ctypes.Structure):
+    _fields_ = (
+        ("text", c_char_p),
+        ("array", Array),
+        *_fields(c_double, "start step"),
+        ("columns", POINTER(c_char_p)),
+        ("column_count", c_size_t),
+        ("fused", c_bool),
+    )
+
+
+class Result(ctypes.Structure):
+    _fields_ = (
+        ("array", Array),
+        ("row_length", c_uint64),
+        *_fields(c_double, "start step"),
+        ("columns", POINTER(c_char_p)),
+        ("column_count", c_size_t),
+        ("chunk_rows", c_uint64),
+        ("steps", POINTER(POINTER(Step))),
+        ("step_count", c_size_t),
+        ("device", c_char_p),
+        ("timings", Timings),
+        ("row_order_matters", c_bool),
+        *_fields(c_uint64, "halo_before halo_after"),
+        ("total", c_int),
+        ("roles", POINTER(POINTER(Role))),
+        ("role_count", c_size_t),
+    )
+
+
+class Interest(ctypes.Structure):
+    _fields_ = (("descriptor", c_int), ("events", c_short), ("timeout_ms", c_int))
+
+
+Begin = ctypes.CFUNCTYPE(c_bool, c_void_p, POINTER(Result), POINTER(Error))
+MoveRows = ctypes.CFUNCTYPE(c_bool, c_void_p, c_uint64, c_uint64, c_void_p, POINTER(Error))
+ReadOperand = ctypes.CFUNCTYPE(c_bool, c_void_p, c_size_t, c_uint64, c_uint64, c_void_p, POINTER(Error))
+
+
+class Stream(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("context", c_void_p),
+        ("begin", Begin),
+        *_fields(MoveRows, "read write"),
+        ("repeatable", c_bool),
+        ("read_operand", ReadOperand),
+    )
+
+
+class Report(ctypes.Structure):
+    _fields_ = (
+        ("release", c_char_p),
+        ("pid", c_uint64),
+        ("uptime_s", c_double),
+        ("devices", POINTER(c_char_p)),
+        ("device_count", c_size_t),
+        *_fields(c_uint64, "connections jobs_running jobs_done jobs_failed pool_bytes pool_used_bytes"),
+        *_fields(c_uint64, "region_bytes pinned_region_bytes operand_bytes"),
+    )
+
+
+class Operation(ctypes.Structure):
+    _fields_ = _fields(c_char_p, "name usage takes summary help")
+
+
+class Preset(ctypes.Structure):
+    _fields_ = _fields(c_char_p, "name chain")
+
+
+class Catalogue(ctypes.Structure):
+    _fields_ = (
+        ("operations", POINTER(POINTER(Operation))),
+        ("operation_count", c_size_t),
+        ("presets", POINTER(POINTER(Preset))),
+        ("preset_count", c_size_t),
+    )
+
+
+_path = os.environ.get("ROWPIPE_LIBRARY") or str(Path(__file__).with_name("librowpipe.so"))
+_releasing_gil, _holding_gil = ctypes.CDLL(_path), ctypes.PyDLL(_path)
+
+
+def declare(name: str, returns: Any, *takes: Any, brief: bool = False) -> Any:
+    """A brief function keeps the GIL, since winning it back from a busy thread takes milliseconds."""
+    function = (_holding_gil if brief else _releasing_gil)[f"rowpipe_{name}"]
+    function.restype, function.argtypes = returns, takes
+    return function
+
+
+_error, _result = POINTER(Error), POINTER(Result)
+_job = (c_void_p, c_char_p, POINTER(Array), c_int)
+
+_release = declare("release", c_char_p)
+connect = declare("connect", c_void_p, POINTER(ConnectOptions), _error)
+close = declare("close", None, c_void_p)
+interest = declare("connection_interest", Interest, c_void_p, brief=True)
+alloc = declare("alloc", c_void_p, c_void_p, c_size_t, _error)
+disown = declare("disown", None, c_void_p, c_void_p)
+keep = declare("keep", c_bool, c_void_p, POINTER(Operand), _error)
+forget = declare("forget", c_bool, c_void_p, c_char_p, _error)
+explain = declare("explain", _result, *_job, POINTER(JobOptions), _error)
+submit = declare("submit", c_void_p, *_job, POINTER(JobOptions), _error)
+run_stream = declare("run_stream", _result, *_job, POINTER(Stream), POINTER(JobOptions), _error)
+poll = declare("poll", c_bool, c_void_p, c_int)
+has_ended = declare("has_ended", c_bool, c_void_p, brief=True)
+cancel = declare("cancel", None, c_void_p)
+wait_for_ended = declare("wait", _result, c_void_p, _error, brief=True)
+result_free = declare("result_free", None, _result, brief=True)
+get_report = declare("get_report", POINTER(Report), c_void_p, _error)
+report_free = declare("report_free", None, POINTER(Report))
+get_catalogue = declare("get_catalogue", POINTER(Catalogue), c_void_p, _error)
+catalogue_free = declare("catalogue_free", None, POINTER(Catalogue))
+
+
+def release() -> str:
+    return decode(_release())
+
+
+def checked(function: Any, *arguments: Any) -> Any:
+    """Calls a function whose last parameter is its error, and raises that."""
+    error = Error()
+    if returned := function(*arguments, error):
+        return returned
+    raise error.exception()

@@ -1,0 +1,209 @@
+"""Runs orders over one process's connection, by the cheapest route that the arrays' layouts allow."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _library, _stream
+from ._arrays import (
+    Array,
+    Copier,
+    Shaped,
+    address_of,
+    axes_by_stride,
+    describe,
+    is_fortran,
+    lies_in_order,
+    native,
+    on_host,
+)
+from ._connection import Connection, Job
+from ._memory import Memory
+from ._order import Order, plan_changed
+from .errors import Error, InvalidError
+from .reports import Plan, read_plan
+from .result import Origin, label
+
+# An array that the library cannot take as it lies is copied whole up to this size, and streamed beyond it.
+LARGEST_COPY = 128 << 20
+PLANS_REMEMBERED = 256
+
+
+class Known(NamedTuple):
+    """A plan, as remembered between jobs."""
+
+    plan: Plan
+    axis: int | None  # of the result's columns
+    signature: tuple[Any, ...]
+
+
+def signature(told: _library.Result) -> tuple[Any, ...]:
+    return told.array.type, told.row_length, told.start, told.step, told.columns[: told.column_count], told.total
+
+
+class Session:
+    def __init__(self, options: _library.ConnectOptions, local: bool) -> None:
+        self.options = options
+        self.connection = Connection(options)
+        self.memory = Memory(self.connection, local)
+        self.kept: dict[str, Array] = {}
+        self._copier = Copier()
+        self._plans: dict[tuple[Any, ...], Known] = {}
+
+    def close(self) -> None:
+        self.memory.close()
+        self.connection.close()
+
+    # ---- Kept operands ----
+
+    def keep(self, name: str, array: Array) -> None:
+        def note(_: object) -> None:
+            self.kept = self.kept | {name: array}
+            self._plans = {}
+
+        self.connection.call(_library.keep, _stream.kept_operand(name, array), then=note)
+
+    def forget(self, name: str) -> None:
+        def note(_: object) -> None:
+            self.kept = {other: array for other, array in self.kept.items() if other != name}
+            self._plans = {}
+
+        self.connection.call(_library.forget, _library.encode(name, "an operand's name"), then=note)
+
+    # ---- Plans ----
+
+    def explain(self, order: Order, array: Shaped, operands: Mapping[str, Shaped]) -> Known:
+        def read(told: Any) -> Known:
+            try:
+                plan = read_plan(told.contents, operands)
+                rank = len(array.shape)
+                whole_row = 0 if plan.shape else None
+                axis = whole_row if plan.total else order.axis % rank if len(plan.shape) == rank else None
+                return Known(plan, axis, signature(told.contents))
+            finally:
+                _library.result_free(told)
+
+        options = order.options({name: describe(each, f"the operand {name!r}") for name, each in operands.items()})
+        described = describe(array, "the input")
+        return self.connection.call(_library.explain, order.chain, described, order.axis, options, then=read)
+
+    def plan(self, order: Order, array: Shaped, operands: Mapping[str, Shaped]) -> Known:
+        """As explain, but the daemon is asked only the first time."""
+        key: tuple[Any, ...] = order.chain, order.axis, order.precision, array.shape, array.dtype
+        if operands:
+            key += tuple((name, each.shape, each.dtype) for name, each in operands.items())
+        plans = self._plans
+        if not (known := plans.get(key)):
+            if len(plans) >= PLANS_REMEMBERED:
+                plans.clear()
+            known = plans[key] = self.explain(order, array, operands)
+        return known
+
+    # ---- Jobs ----
+
+    def run(self, order: Order, job: Job) -> Any:
+        """Every job passes through here, with its arrays as the caller gave them."""
+        try:
+            return self._run_on_host(order, job)
+        except Error:
+            self._plans = {}  # a daemon that has restarted may have other presets
+            raise
+
+    def _run_on_host(self, order: Order, job: Job) -> Array:
+        array = on_host(order.array, "the input")
+        operands = order.operands and {
+            name: on_host(each, f"the operand {name!r}") for name, each in order.operands.items()
+        }
+        known = self.plan(order, array, operands)
+        plan = known.plan
+        out = None if order.out is None else check_out(order.out, plan)
+
+        axis, result_axes = order.axis % array.ndim, None
+        if not array.flags.forc and may_transpose(plan):
+            axes = axes_by_stride(array)
+            result_axes = None if plan.total else axes if known.axis is not None else without(axes, axis)
+            array, axis = array.transpose(axes), axes.index(axis)
+        shape = plan.shape
+        if result_axes:
+            shape = tuple(shape[each] for each in result_axes)
+            out = None if out is None else out.transpose(result_axes)
+
+        fortran = is_fortran(array)
+        target = None if out is None or clashes(out, array, operands, plan) else out
+        if must_stream(array, fortran) or (target is not None and must_stream(target, fortran)):
+            if target is None:
+                target = np.empty(shape, plan.dtype)
+            told = _stream.run(self.options, self.kept, order, job, plan, array, axis, operands, target)
+        else:
+            array = self._stage(array, fortran)
+            if target is None or not self._takes_as_it_lies(target, fortran):
+                target = self.memory.borrow(shape, plan.dtype, fortran)
+            staged = operands and {name: self._stage(each, is_fortran(each)) for name, each in operands.items()}
+            options = order.options(describe_each(staged), address_of(target), plan.nbytes)
+            described = describe(array, "the input", address_of(array), fortran)
+            told = self.connection.run(job, order.chain, described, axis, options)
+        if signature(told) != known.signature:
+            raise plan_changed()
+
+        if out is not None:
+            if target is not out:
+                self._copier.copy(out, target)
+            whole: Array = order.out
+            return whole
+        if result_axes:
+            target = target.transpose(np.argsort(result_axes))
+        return label(target, Origin(plan, known.axis, bytes(told.timings)))
+
+    def _takes_as_it_lies(self, array: Array, fortran: bool) -> bool:
+        """A copy to or from shared memory is several times quicker than the socket."""
+        memory = self.memory
+        return lies_in_order(array, fortran) and (not memory.would_pool(array.nbytes) or memory.shares(array))
+
+    def _stage(self, array: Array, fortran: bool) -> Array:
+        if self._takes_as_it_lies(array, fortran):
+            return array
+        staged = self.memory.borrow(array.shape, native(array.dtype), fortran)
+        if lies_in_order(array, fortran) and not self.memory.shares(staged):
+            return array
+        self._copier.copy(staged, array)
+        return staged
+
+
+def describe_each(operands: Mapping[str, Array]) -> dict[str, _library.Array]:
+    return {name: describe(each, name, address_of(each), is_fortran(each)) for name, each in operands.items()}
+
+
+def check_out(out: Any, plan: Plan) -> Array:
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
+    array = on_host(out, "out")
+    if (array.shape, native(array.dtype)) != (plan.shape, plan.dtype):
+        raise InvalidError(f"out is {array.shape} {array.dtype}, but the result is {plan.shape} {plan.dtype}")
+    if not array.flags.writeable:
+        raise InvalidError("out is read-only")
+    return array
+
+
+def may_transpose(plan: Plan) -> bool:
+    return not plan.row_order_matters and not any(role.streamed_length for role in plan.roles.values())
+
+
+def without(axes: tuple[int, ...], dropped: int) -> tuple[int, ...]:
+    return tuple(axis - (axis > dropped) for axis in axes if axis != dropped)
+
+
+def must_stream(array: Array, fortran: bool) -> bool:
+    return array.nbytes > LARGEST_COPY and not lies_in_order(array, fortran)
+
+
+def clashes(out: Array, array: Array, operands: Mapping[str, Array], plan: Plan) -> bool:
+    """Whether writing to `out` could spoil what is yet to be read. In place, row on row, it cannot."""
+    if any(np.may_share_memory(out, operand) for operand in operands.values()):
+        return True
+    if not np.may_share_memory(out, array):
+        return False
+    layouts = {(address_of(each), each.shape, each.strides, each.itemsize) for each in (out, array)}
+    return len(layouts) > 1 or plan.total is not None

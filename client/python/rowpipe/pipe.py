@@ -1,0 +1,315 @@
+"""The way in: `connect`, and the pipe that it returns."""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from types import TracebackType
+from typing import Any, Literal, NamedTuple, NoReturn, SupportsIndex, TypeVar, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from . import _library
+from ._arrays import Shaped, describe, native, on_host, shape_alone
+from ._connection import Job
+from ._future import Background
+from ._order import Order, Precision, milliseconds
+from ._session import Session
+from .errors import InvalidError
+from .reports import Operation, Plan, Status, read_operation, read_status
+from .result import Result
+
+T = TypeVar("T")
+Out = TypeVar("Out", bound=Shaped)
+Operands = Mapping[str, ArrayLike]
+
+
+def connect(
+    address: str | Sequence[str] | None = None,
+    *,
+    token: str | None = None,
+    ca_file: str | os.PathLike[str] | None = None,
+    timeout: float = 30,
+    stripes: int | None = None,
+) -> Pipe:
+    """Connects to a daemon, or to several, over which large jobs then spread.
+
+    An address is "unix:PATH", "tcp:HOST:PORT" or "tls:HOST:PORT". The defaults are $ROWPIPE_ADDRESS, or else the user's
+    own socket; $ROWPIPE_TOKEN; and $ROWPIPE_CA_FILE, or else the system's store. The daemon has `timeout` seconds to
+    answer. `stripes` is the most sockets that one job may use.
+    """
+    if not timeout > 0:
+        raise InvalidError(f"the timeout is {timeout}; it must be above 0")
+    if stripes is not None and not 0 < stripes < 2**32:
+        raise InvalidError(f"stripes is {stripes}, which is no number of sockets")
+    options = _library.ConnectOptions(
+        size=ctypes.sizeof(_library.ConnectOptions),
+        timeout_ms=milliseconds(timeout),
+        token=None if token is None else _library.encode(token, "the token"),
+        ca_file=None if ca_file is None else _library.encode(os.fspath(ca_file), "ca_file"),
+        stripes=stripes or 0,
+    )
+    if address is None:
+        addresses = (os.environ.get("ROWPIPE_ADDRESS") or "unix:").split(",")
+    elif isinstance(address, str):
+        addresses = [address]
+        options.address = _library.encode(address, "the address")
+    elif addresses := list(address):
+        options.addresses = (ctypes.c_char_p * len(addresses))(*(_library.encode(a, "an address") for a in addresses))
+        options.address_count = len(addresses)
+    else:
+        raise InvalidError("the list of addresses is empty")
+    return Pipe(options, local=len(addresses) == 1 and addresses[0].startswith("unix:"))
+
+
+class _Running(NamedTuple):
+    """The part of a pipe that belongs to one process."""
+
+    session: Session
+    background: Background
+
+
+class _Outline(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+class Pipe:
+    """Runs jobs, for any number of threads at once. In a forked child it connects afresh."""
+
+    def __init__(self, options: _library.ConnectOptions, local: bool) -> None:
+        self._options, self._local = options, local
+        self._closed = False
+        self._starting = threading.Lock()
+        self._inherited: Mapping[str, NDArray[Any]] = {}
+        self._running: _Running | None = None
+        _pipes.add(self)
+        self._start()
+
+    def __enter__(self) -> Pipe:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None) -> None:
+        """Waits for the submitted jobs, unless an exception is on its way out."""
+        try:
+            if self._running and not kind:
+                self._running.background.wait()
+        finally:
+            self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a pipe cannot be pickled: pass its address, and connect there")
+
+    def close(self) -> None:
+        """Cancels the jobs that have not ended, and hangs up. Results and shared arrays stay valid."""
+        self._closed = True
+        running, self._running = self._running, None
+        if running:
+            try:
+                running.background.cancel()
+            finally:
+                running.session.close()
+
+    # ---- Jobs ----
+
+    @overload
+    def run(
+        self,
+        chain: str,
+        array: ArrayLike,
+        /,
+        axis: int = -1,
+        *,
+        out: None = None,
+        precision: Precision | None = None,
+        deadline: float | None = None,
+        operands: Operands | None = None,
+        **named: ArrayLike,
+    ) -> Result: ...
+
+    @overload
+    def run(
+        self,
+        chain: str,
+        array: Any,
+        /,
+        axis: int = -1,
+        *,
+        out: Out,
+        precision: Precision | None = None,
+        deadline: float | None = None,
+        operands: Operands | None = None,
+        **named: ArrayLike,
+    ) -> Out: ...
+
+    def run(
+        self,
+        chain: str,
+        array: Any,
+        /,
+        axis: int = -1,
+        *,
+        out: Any = None,
+        precision: Precision | None = None,
+        deadline: float | None = None,
+        operands: Operands | None = None,
+        **named: ArrayLike,
+    ) -> Any:
+        """Runs the chain on every row of the array, and waits. A row runs along `axis`.
+
+        The chain's `@dark` is passed as `dark=`, or in `operands`, which takes any name. `out` must have the result's
+        shape and type, and is what is returned; it may be the input. `deadline` is in seconds from now.
+        """
+        order = Order(chain, array, axis, out, precision, deadline, operands, named)
+        return (self._running or self._start()).session.run(order, Job())
+
+    def submit(
+        self,
+        chain: str,
+        array: ArrayLike,
+        /,
+        axis: int = -1,
+        *,
+        out: Shaped | None = None,
+        precision: Precision | None = None,
+        deadline: float | None = None,
+        operands: Operands | None = None,
+        **named: ArrayLike,
+    ) -> Future[Result]:
+        """As `run`, without waiting. The arrays are the job's until the future is done."""
+        order = Order(chain, array, axis, out, precision, deadline, operands, named)
+        return self._start().background.submit(order)
+
+    async def run_async(
+        self,
+        chain: str,
+        array: ArrayLike,
+        /,
+        axis: int = -1,
+        *,
+        out: Shaped | None = None,
+        precision: Precision | None = None,
+        deadline: float | None = None,
+        operands: Operands | None = None,
+        **named: ArrayLike,
+    ) -> Result:
+        """As `run`, for asyncio. Cancelling the task cancels the job."""
+        order = Order(chain, array, axis, out, precision, deadline, operands, named)
+        result: Result = await self._start().background.submit(order).outcome()
+        return result
+
+    def explain(
+        self,
+        chain: str,
+        array: ArrayLike | Shaped,
+        /,
+        axis: int = -1,
+        *,
+        precision: Precision | None = None,
+        operands: Mapping[str, ArrayLike | Shaped] | None = None,
+        **named: ArrayLike | Shaped,
+    ) -> Plan:
+        """Checks the chain and describes its result. Of an array it needs only `shape` and `dtype`."""
+        order = Order(chain, array, axis, None, precision, None, operands, named)
+        shapes = {name: shape_alone(each, f"the operand {name!r}") for name, each in order.operands.items()}
+        return self._start().session.explain(order, shape_alone(array, "the input"), shapes).plan
+
+    # ---- Memory ----
+
+    def empty(
+        self,
+        shape: SupportsIndex | Iterable[SupportsIndex],
+        dtype: DTypeLike = np.float64,
+        order: Literal["C", "F"] = "C",
+    ) -> NDArray[Any]:
+        """An array in shared memory, which a local daemon's device reads and writes where it lies.
+
+        It takes milliseconds to make, so keep it for many jobs. It lasts as long as any view of it.
+        """
+        extents = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
+        outline = _Outline(extents, np.dtype(dtype))
+        describe(outline, "the array")
+        if order not in ("C", "F"):
+            raise InvalidError(f'the order is {order!r}; it may be "C" or "F"')
+        np.broadcast_to(np.empty((), dtype), extents)  # refuses a negative or overflowing shape
+        return self._start().session.memory.empty(*outline, order == "F")
+
+    def keep(self, name: str, array: ArrayLike) -> None:
+        """Keeps a copy of an operand that all rows share on the device, for later jobs to name without sending it.
+
+        Like `forget`, it first waits for the jobs submitted so far.
+        """
+        given = on_host(array, f"the operand {name!r}")
+        session, background = self._start()
+        background.wait()
+        session.keep(name, np.array(given, native(given.dtype), order="C"))
+
+    def forget(self, name: str) -> None:
+        session, background = self._start()
+        background.wait()
+        session.forget(name)
+
+    # ---- About the daemon ----
+
+    def operations(self) -> dict[str, Operation]:
+        def read(told: _library.Catalogue) -> dict[str, Operation]:
+            listed = (read_operation(each.contents) for each in told.operations[: told.operation_count])
+            return {operation.name: operation for operation in listed}
+
+        return self._ask(_library.get_catalogue, read, _library.catalogue_free)
+
+    def presets(self) -> dict[str, str]:
+        """The named chains, each of which may stand for a step."""
+
+        def read(told: _library.Catalogue) -> dict[str, str]:
+            listed = (each.contents for each in told.presets[: told.preset_count])
+            return {_library.decode(preset.name): _library.decode(preset.chain) for preset in listed}
+
+        return self._ask(_library.get_catalogue, read, _library.catalogue_free)
+
+    def status(self) -> Status:
+        return self._ask(_library.get_report, read_status, _library.report_free)
+
+    def _ask(self, question: Any, read: Callable[[Any], T], free: Any) -> T:
+        def take(answer: Any) -> T:
+            try:
+                return read(answer.contents)
+            finally:
+                free(answer)
+
+        return self._start().session.connection.call(question, then=take)
+
+    # ---- Processes ----
+
+    def _start(self) -> _Running:
+        with self._starting:
+            if self._closed:
+                raise InvalidError("the pipe is closed")
+            if not (running := self._running):
+                session = Session(self._options, self._local)
+                for name, array in self._inherited.items():
+                    session.keep(name, array)
+                running = self._running = _Running(session, Background(session))
+            return running
+
+    def _leave_to_parent(self) -> None:
+        self._starting = threading.Lock()
+        if self._running:
+            self._inherited, self._running = self._running.session.kept, None
+
+
+_pipes: weakref.WeakSet[Pipe] = weakref.WeakSet()
+
+
+def _in_child() -> None:
+    for pipe in _pipes:
+        pipe._leave_to_parent()
+
+
+os.register_at_fork(after_in_child=_in_child)

@@ -1,0 +1,142 @@
+"""What a daemon tells about a chain, a job and itself."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _library
+from ._library import decode
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step of a chain, and the array after it."""
+
+    text: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    columns: tuple[str, ...]
+    start: float
+    step: float
+    fused: bool  # a GPU runs it inside the fused kernel
+
+
+@dataclass(frozen=True)
+class Role:
+    """How a chain reads an operand. Two steps may differ, so it may be both shared and streamed."""
+
+    shared: bool
+    streamed_length: int  # its samples for each input row; 0 if it is not streamed
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a chain makes of an array, and how it reads it."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    row_length: int  # 1 where the axis is dropped
+    columns: tuple[str, ...]  # their names, if they have any
+    start: float  # column j lies at the coordinate start + j * step
+    step: float
+    steps: tuple[Step, ...]
+    device: str
+    total: Literal["sum", "mean"] | None  # the result is one row, for the whole array
+    halo: tuple[int, int]  # the rows before and after it that a row's result depends on
+    row_order_matters: bool
+    roles: Mapping[str, Role]
+
+    @property
+    def coordinates(self) -> NDArray[np.float64]:
+        return self.start + self.step * np.arange(self.row_length, dtype=np.float64)
+
+    @functools.cached_property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+class Timings(NamedTuple):
+    """The daemon's own times, in seconds. Stages are summed over chunks, which overlap."""
+
+    total: float
+    queue: float
+    upload: float
+    compute: float
+    download: float
+    chunks: int
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str
+    usage: str
+    takes: str
+    summary: str
+    help: str
+
+
+@dataclass(frozen=True)
+class Status:
+    release: str
+    pid: int
+    uptime_s: float
+    devices: tuple[str, ...]
+    connections: int
+    jobs_running: int
+    jobs_done: int
+    jobs_failed: int
+    pool_bytes: int
+    pool_used_bytes: int
+    region_bytes: int  # shared memory, of all clients
+    pinned_region_bytes: int
+    operand_bytes: int
+
+
+def _row_fields(told: _library.Step | _library.Result) -> dict[str, Any]:
+    return {
+        "shape": tuple(told.array.shape[: told.array.rank]),
+        "dtype": _library.DTYPES[told.array.type],
+        "columns": tuple(map(decode, told.columns[: told.column_count])),
+        "start": told.start,
+        "step": told.step,
+    }
+
+
+def read_plan(told: _library.Result, operands: Iterable[str]) -> Plan:
+    steps = (step.contents for step in told.steps[: told.step_count])
+    roles = (role.contents for role in told.roles[: told.role_count])
+    totals: tuple[Literal["sum", "mean"] | None, ...] = (None, "sum", "mean")
+    return Plan(
+        **_row_fields(told),
+        row_length=told.row_length,
+        steps=tuple(Step(decode(step.text), **_row_fields(step), fused=step.fused) for step in steps),
+        device=decode(told.device),
+        total=totals[told.total],
+        halo=(told.halo_before, told.halo_after),
+        row_order_matters=told.row_order_matters,
+        roles={name: Role(role.shared, role.streamed_length) for name, role in zip(operands, roles, strict=True)},
+    )
+
+
+def read_timings(raw: bytes) -> Timings:
+    told = _library.Timings.from_buffer_copy(raw)
+    stages = told.total_ns, told.queue_ns, told.upload_ns, told.compute_ns, told.download_ns
+    return Timings._make([*(stage / 1e9 for stage in stages), told.chunks])
+
+
+def read_operation(told: _library.Operation) -> Operation:
+    return Operation(*(decode(getattr(told, field.name)) for field in dataclasses.fields(Operation)))
+
+
+def read_status(told: _library.Report) -> Status:
+    fields = {field.name: getattr(told, field.name) for field in dataclasses.fields(Status)}
+    fields.update(release=decode(told.release), devices=tuple(map(decode, told.devices[: told.device_count])))
+    return Status(**fields)

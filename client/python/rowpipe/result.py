@@ -1,0 +1,69 @@
+"""The array that a job returns."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, SupportsIndex
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .reports import Plan, Timings, read_timings
+
+
+class Origin(NamedTuple):
+    plan: Plan
+    axis: int | None  # of the result's columns, unless the chain dropped it
+    timings: bytes  # decoded only when asked for
+
+
+class Result(np.ndarray[Any, np.dtype[Any]]):
+    """An array that knows what its columns are.
+
+    Only the array that a job returned knows: a view or a copy of it has no columns, and arithmetic gives a plain array.
+    """
+
+    _origin: Origin | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns' names, if they have any."""
+        origin = self._true_origin()
+        return origin.plan.columns if origin else ()
+
+    @property
+    def coordinates(self) -> NDArray[np.float64] | None:
+        """Where each column lies, such as a spectrum's frequencies."""
+        origin = self._true_origin()
+        return origin.plan.coordinates if origin else None
+
+    @property
+    def timings(self) -> Timings | None:
+        return read_timings(self._origin.timings) if self._origin else None
+
+    def column(self, name: str) -> NDArray[Any]:
+        """A view of the column of this name."""
+        origin = self._true_origin()
+        if not origin or name not in origin.plan.columns:
+            raise KeyError(f"no column is named {name!r}; there are: {', '.join(self.columns) or 'none'}")
+        plain = np.asarray(self)
+        if origin.axis is None:
+            return plain
+        return np.moveaxis(plain, origin.axis, 0)[origin.plan.columns.index(name), ...]
+
+    def _true_origin(self) -> Origin | None:
+        origin = self._origin  # an array's shape and type can be assigned to
+        return origin if origin and (self.shape, self.dtype) == (origin.plan.shape, origin.plan.dtype) else None
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False, /) -> Any:
+        if array is self:
+            return self
+        return array[()] if array.ndim == 0 else array.view(np.ndarray)
+
+    def __reduce_ex__(self, protocol: SupportsIndex, /) -> tuple[Any, ...]:
+        return label, (np.asarray(self), self._origin)
+
+
+def label(array: NDArray[Any], origin: Origin | None) -> Result:
+    result = array.view(Result)
+    result._origin = origin
+    return result
