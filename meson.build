@@ -24,11 +24,19 @@ add_project_arguments(
 root = include_directories('.')
 math_dep = cc.find_library('m')
 threads_dep = dependency('threads')
-popt_dep = dependency('popt')
-jansson_dep = dependency('jansson')
 
 subdir('common')
 subdir('proto')
+subdir('client/lib')
+
+# The wheel carries the library alone, and so needs none of what follows.
+if get_option('wheel')
+  shared_module('rowpipe', link_whole: client_archive, link_args: '-Wl,--exclude-libs=libprotobuf-c.a', dependencies: client_deps)
+  subdir_done()
+endif
+
+popt_dep = dependency('popt')
+jansson_dep = dependency('jansson')
 subdir('kernels/chain')
 
 # The daemon looks for the CUDA module beside itself, so both are installed in a folder of their own.
@@ -85,7 +93,6 @@ executable(
 )
 
 # library
-subdir('client/lib')
 librowpipe = shared_library('rowpipe', link_whole: client_archive, dependencies: client_deps, soversion: 0, install: true)
 install_headers('client/lib/rowpipe.h')
 install_data('proto/rowpipe.proto')
