@@ -1,6 +1,7 @@
 /* All that the engine knows of a device. Every function may be called from any thread, several at once. */
 #pragma once
 
+#include "common/allocation.h"
 #include "common/span.h"
 #include "kernels/chain/plan.h"
 
@@ -10,11 +11,12 @@ struct rp_program {
     uint64_t bytes; /* memory that it keeps, by which the engine bounds its cache */
 };
 
-/* Rows in host memory. `data` is aligned to a sample, and nothing outside the span's rows may be touched. */
+/* Rows in memory. `data` is aligned to a sample, and nothing outside the span's rows may be touched. */
 struct rp_view {
     void *data;
     struct rp_span span;
-    bool pinned; /* it lies within one range that rp_device_ops.pin took */
+    bool pinned;   /* it lies within one range that rp_device_ops.pin took */
+    bool resident; /* it lies in the device's own memory, which rp_device_ops.attach gave, not the host's */
 };
 
 /* When each stage began, and the last one ended. */
@@ -63,7 +65,7 @@ struct rp_device {
 
 struct rp_device_ops {
     /* May be slow, so it never runs on an event loop. No chunk will have more than `chunk_rows` rows of its
-     * own. The plan outlives the program, and the program its chunks. */
+     * own, unless it runs directly. The plan outlives the program, and the program its chunks. */
     struct rp_program *(*prepare)(struct rp_device *device, const struct rp_plan *plan, uint64_t chunk_rows,
                                   struct rp_error *error);
     void (*release)(struct rp_device *device, struct rp_program *program);
@@ -78,6 +80,19 @@ struct rp_device_ops {
     void *(*upload)(struct rp_device *device, const void *values, uint64_t bytes, struct rp_error *error);
     void (*discard)(struct rp_device *device, void *uploaded);
 
+    /* Open another process's allocation, with the size that the driver gives it, and close it. Opened twice,
+     * it has one address. `copy` goes either way between such memory and the host's. All three may be slow,
+     * and are NULL on a device with no memory of its own. */
+    void *(*attach)(struct rp_device *device, const struct rp_allocation *allocation, uint64_t *size,
+                    struct rp_error *error);
+    void (*detach)(struct rp_device *device, void *data);
+    bool (*copy)(struct rp_device *device, void *to, const void *from, uint64_t bytes,
+                 struct rp_error *error);
+
+    /* Whether a chunk whose input and result are resident goes straight from one to the other, and so needs
+     * no room however large it is. NULL if none does. */
+    bool (*runs_directly)(const struct rp_device *device, const struct rp_plan *plan);
+
     /* Returns at once, and never calls `done` itself. A failure arrives through the chunk. */
     void (*submit)(struct rp_device *device, struct rp_chunk *chunk);
 
@@ -85,7 +100,7 @@ struct rp_device_ops {
      */
     bool (*is_broken)(struct rp_device *device);
 
-    /* No chunk, program, pin or upload is left by then. */
+    /* No chunk, program, pin, upload or attachment is left by then. */
     void (*close)(struct rp_device *device);
 };
 

@@ -8,6 +8,7 @@
 #include "client/lib/deadline.h"
 #include "client/lib/feed.h"
 #include "client/lib/ports.h"
+#include "client/lib/resident.h"
 #include "common/text.h"
 
 #define LARGEST_SAMPLE 16
@@ -62,6 +63,10 @@ static bool is_ready(struct rp_exchange *exchange)
 
 static bool check_shared(const struct rp_port *port, struct rp_error *error)
 {
+    if (port->turned && rp_port_is_resident(port))
+        return rp_fail(error, RP_INVALID,
+                       "an array on a GPU cannot be gathered into the order that this job needs; put all its "
+                       "arrays in C order");
     return !rp_port_region(port) || rp_region_check_shared(port->region, error);
 }
 
@@ -246,7 +251,7 @@ static bool withdraw_guess(rowpipe_job *job, enum rp_code refusal)
         return true;
     }
     if (refusal == RP_INVALID && !job->attempt.chunk_rows && rp_port_region(&job->output) &&
-        (uintptr_t)job->output.data % LARGEST_SAMPLE) {
+        !rp_port_is_resident(&job->output) && (uintptr_t)job->output.data % LARGEST_SAMPLE) {
         job->output.region = NULL;
         if (job->in_place)
             job->input.region = NULL;

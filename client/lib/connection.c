@@ -48,6 +48,7 @@ static bool take_welcome(rowpipe_connection *connection, const Rowpipe__Reply *r
     if (!welcome->max_jobs)
         return rp_bad_reply(error, "a welcome that allows no job");
     connection->max_jobs = welcome->max_jobs;
+    connection->max_regions = welcome->max_regions;
     connection->max_message_bytes = rp_min(welcome->max_message_bytes, RP_OUTBOX_MAX_MESSAGE);
     connection->chunk_bytes = welcome->chunk_bytes;
     connection->state = RP_READY;
@@ -402,6 +403,7 @@ void rowpipe_close(rowpipe_connection *connection)
     rp_socket_destroy(&connection->socket);
     rp_jobs_destroy(connection);
     rp_regions_destroy(connection);
+    free(connection->driver);
     rp_keeper_destroy(&connection->keeper);
     rp_decoder_destroy(&connection->decoder);
     rp_outbox_destroy(&connection->outbox);

@@ -18,7 +18,7 @@ struct rowpipe_connection {
     char token[RP_LONGEST_TOKEN + 1];
 
     /* From the welcome. */
-    unsigned max_jobs;
+    unsigned max_jobs, max_regions;
     size_t max_message_bytes;
     uint64_t chunk_bytes;
 
@@ -30,6 +30,7 @@ struct rowpipe_connection {
     struct rp_link jobs, regions; /* all that rowpipe_close must free */
     uint64_t next_deadline_ns;    /* no job's comes sooner */
     uint64_t last_region;
+    struct rp_driver *driver; /* NULL until a job asks for a GPU's memory */
     struct rp_keeper keeper;
 };
 

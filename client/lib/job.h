@@ -78,6 +78,7 @@ struct rowpipe_job {
     struct rp_kept_set *kept; /* as they were when it was submitted */
     struct rp_scratch piece;  /* from a stream's callback, on its way into a frame with a halo */
     bool in_place;
+    bool follows_stream; /* the caller's work on the GPU has been waited for */
 
     struct rp_attempt attempt;
     struct rp_result *result; /* from the first acceptance on */

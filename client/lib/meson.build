@@ -1,4 +1,4 @@
-client_deps = [proto_dep, dependency('openssl', version: '>=3')]
+client_deps = [proto_dep, dependency('openssl', version: '>=3'), cc.find_library('dl')]
 client_archive = static_library(
   'client',
   files(
@@ -8,6 +8,7 @@ client_archive = static_library(
     'connection.c',
     'copy.c',
     'deadline.c',
+    'driver.c',
     'exchange.c',
     'feed.c',
     'job.c',
@@ -16,6 +17,7 @@ client_archive = static_library(
     'ports.c',
     'question.c',
     'region.c',
+    'resident.c',
     'result.c',
     'socket.c',
     'tls.c',

@@ -6,13 +6,19 @@
 
 #include "client/lib/boundary.h"
 #include "client/lib/connection.h"
+#include "client/lib/resident.h"
 
 /* ---- Memory ---- */
 
-/* Notes the shared buffer that the port lies in, if there is one. */
+/* Notes the shared buffer or the GPU's allocation that the port lies in, if there is one. */
 static bool find_region(rowpipe_job *job, struct rp_port *port, const char *name, struct rp_error *error)
 {
-    struct rp_region *region = port->size ? rp_region_find(job->exchange.connection, port->data) : NULL;
+    if (!port->size)
+        return true;
+    if (job->options.gpu && !rp_resident_attach(job, port, name, error))
+        return false;
+    struct rp_region *region =
+        port->region ? port->region : rp_region_find(job->exchange.connection, port->data);
     if (!region)
         return true;
     const size_t room = (size_t)(region->base + region->size - port->data);
@@ -21,6 +27,9 @@ static bool find_region(rowpipe_job *job, struct rp_port *port, const char *name
                        port->size, room);
     /* A device needs whole samples. The result's are not known yet: see withdraw_guess in attempt.c. */
     const bool aligned = !port->sample_bytes || (uintptr_t)port->data % port->sample_bytes == 0;
+    if (region->on_gpu)
+        return aligned ||
+               rp_fail(error, RP_INVALID, "the %s is on a GPU, so it must be aligned to its samples", name);
     port->region = region->descriptor >= 0 && aligned ? region : NULL;
     return true;
 }
@@ -48,7 +57,7 @@ static bool attach_memory(rowpipe_job *job, void *input, struct rp_error *error)
         !find_region(job, &job->output, "result's memory", error))
         return false;
     /* Only the side that both reads and writes the rows can save a halo in time. */
-    if (job->in_place)
+    if (job->in_place && !rp_port_is_resident(&job->output))
         job->output.region = job->input.region;
     return true;
 }
@@ -191,6 +200,8 @@ void rp_ports_turn(rowpipe_job *job)
 
 static void destroy_port(struct rp_port *port)
 {
+    if (rp_port_is_resident(port))
+        port->region->users--;
     free(port->frame.data);
     free(port->overlap.data);
 }

@@ -9,6 +9,7 @@
 
 #include "client/lib/boundary.h"
 #include "client/lib/connection.h"
+#include "client/lib/resident.h"
 
 static struct rp_region *region_of(struct rp_link *link)
 {
@@ -47,7 +48,7 @@ static bool map_shared(size_t size, uint8_t **base, int *descriptor, struct rp_e
 
 static void destroy(struct rp_region *region)
 {
-    if (region->base)
+    if (region->base && !region->on_gpu)
         munmap(region->base, region->size);
     if (region->descriptor >= 0)
         close(region->descriptor);
@@ -57,6 +58,8 @@ static void destroy(struct rp_region *region)
 
 bool rp_region_reclaim(struct rp_region *region, struct rp_error *error)
 {
+    if (region->on_gpu)
+        return rp_fail(error, RP_UNAVAILABLE, "it is on a GPU, and cannot be moved out of reach");
     if (region->state != RP_REGION_SHARED)
         return true; /* another job of the lost connection has seen to it */
     uint8_t *fresh;
@@ -81,13 +84,18 @@ bool rp_region_reclaim(struct rp_region *region, struct rp_error *error)
 
 static void send_request(struct rp_exchange *exchange)
 {
-    const struct rp_region *region = RP_CONTAINER(exchange, struct rp_region, exchange);
+    struct rp_region *region = RP_CONTAINER(exchange, struct rp_region, exchange);
+    Rowpipe__Allocation allocation = ROWPIPE__ALLOCATION__INIT;
+    allocation.handle =
+        (ProtobufCBinaryData){sizeof region->allocation.handle, region->allocation.handle.bytes};
+    allocation.gpu = (ProtobufCBinaryData){sizeof region->allocation.gpu, region->allocation.gpu};
     Rowpipe__Region name = ROWPIPE__REGION__INIT;
     name.number = region->number;
     Rowpipe__Request request = ROWPIPE__REQUEST__INIT;
     if (region->state == RP_REGION_OFFERED) {
         request.kind_case = ROWPIPE__REQUEST__KIND_SHARE;
         request.share = &name;
+        name.allocation = region->on_gpu ? &allocation : NULL;
         if (rp_exchange_open(exchange, &request, NULL))
             exchange->connection->outbox.passed = region->descriptor;
     } else {
@@ -97,6 +105,12 @@ static void send_request(struct rp_exchange *exchange)
     }
 }
 
+void rp_region_withdraw(struct rp_region *region)
+{
+    region->state = RP_REGION_UNKNOWN;
+    rp_exchange_start(&region->exchange);
+}
+
 /* Of a region that the caller has freed, and whose exchange is idle. */
 static void retire(struct rp_region *region)
 {
@@ -104,10 +118,17 @@ static void retire(struct rp_region *region)
         destroy(region);
         return;
     }
-    close(region->descriptor);
+    if (region->descriptor >= 0)
+        close(region->descriptor);
     region->descriptor = -1;
-    region->state = RP_REGION_UNKNOWN;
-    rp_exchange_start(&region->exchange);
+    rp_region_withdraw(region);
+}
+
+void rp_region_discard(struct rp_region *region)
+{
+    region->base = NULL;
+    if (region->exchange.phase == RP_IDLE)
+        retire(region);
 }
 
 static void concluded(struct rp_exchange *exchange, const Rowpipe__Status *status)
@@ -143,6 +164,8 @@ static void offer(struct rp_region *region)
 bool rp_region_is_settled(struct rp_region *region)
 {
     if (region->state == RP_REGION_UNKNOWN) {
+        if (region->exchange.phase != RP_IDLE || !rp_resident_make_room(region->exchange.connection))
+            return false;
         region->exchange.retries = RP_RETRIES; /* the job does the retrying */
         offer(region);
     }
@@ -156,7 +179,8 @@ bool rp_region_check_shared(struct rp_region *region, struct rp_error *error)
     if (region->state == RP_REGION_REFUSED)
         region->state = RP_REGION_UNKNOWN;
     *error = region->refusal;
-    rp_error_prefix(error, "cannot share the job's buffer again: ");
+    rp_error_prefix(error, region->on_gpu ? "cannot share an array on a GPU: "
+                                          : "cannot share the job's buffer again: ");
     return false;
 }
 
@@ -175,10 +199,25 @@ struct rp_region *rp_region_find(rowpipe_connection *connection, const void *add
 {
     RP_LIST_EACH (link, &connection->regions) {
         struct rp_region *region = region_of(link);
-        if (region->base && (uintptr_t)address - (uintptr_t)region->base < region->size)
+        if (region->base && !region->on_gpu && (uintptr_t)address - (uintptr_t)region->base < region->size)
             return region;
     }
     return NULL;
+}
+
+struct rp_region *rp_region_add(rowpipe_connection *connection, const struct rp_region *region,
+                                struct rp_error *error)
+{
+    struct rp_region *added = malloc(sizeof *added);
+    if (!added) {
+        rp_out_of_memory(error);
+        return NULL;
+    }
+    *added = *region;
+    added->number = ++connection->last_region;
+    rp_exchange_init(&added->exchange, &sharing, connection);
+    rp_list_append(&connection->regions, &added->link);
+    return added;
 }
 
 static struct rp_region *create(rowpipe_connection *connection, size_t size, struct rp_error *error)
@@ -188,22 +227,13 @@ static struct rp_region *create(rowpipe_connection *connection, size_t size, str
     if (connection->socket.address.transport == RP_UNIX ? !map_shared(size, &base, &descriptor, error)
                                                         : !map_private(size, &base, error))
         return NULL;
-    struct rp_region *region = malloc(sizeof *region);
+    struct rp_region *region = rp_region_add(
+        connection, &(struct rp_region){.descriptor = descriptor, .base = base, .size = size}, error);
     if (!region) {
         munmap(base, size);
         if (descriptor >= 0)
             close(descriptor);
-        rp_out_of_memory(error);
-        return NULL;
     }
-    *region = (struct rp_region){
-        .number = ++connection->last_region,
-        .descriptor = descriptor,
-        .base = base,
-        .size = size,
-    };
-    rp_exchange_init(&region->exchange, &sharing, connection);
-    rp_list_append(&connection->regions, &region->link);
     return region;
 }
 
@@ -216,6 +246,7 @@ void *rowpipe_alloc(rowpipe_connection *connection, size_t size, rowpipe_error *
     if (region->descriptor < 0)
         return region->base;
 
+    rp_resident_make_room(connection);
     offer(region);
     rp_connection_advance(connection);
     rp_connection_wait(&region->exchange);
@@ -233,9 +264,7 @@ static void let_go(rowpipe_connection *connection, void *buffer, bool unmap)
         return;
     if (unmap)
         munmap(region->base, region->size);
-    region->base = NULL;
-    if (region->exchange.phase == RP_IDLE)
-        retire(region);
+    rp_region_discard(region);
     rp_connection_advance(connection);
 }
 

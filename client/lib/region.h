@@ -1,7 +1,9 @@
-/* The buffers of rowpipe_alloc. On a Unix socket each is a sealed memfd, which the daemon maps too. */
+/* The buffers of rowpipe_alloc: on a Unix socket each is a sealed memfd, which the daemon maps too. And the
+ * caller's allocations on a GPU, which resident.h finds. */
 #pragma once
 
 #include "client/lib/exchange.h"
+#include "common/allocation.h"
 
 enum rp_region_state {
     RP_REGION_UNKNOWN, /* to this daemon */
@@ -19,7 +21,22 @@ struct rp_region {
     uint8_t *base;  /* NULL once the caller has freed it */
     size_t size;
     struct rp_error refusal;
+
+    bool on_gpu; /* then the memory is the caller's, and the library must not touch it */
+    struct rp_allocation allocation;
+    uint64_t buffer_id;
+    size_t users; /* ports of jobs not yet waited for */
 };
+
+/* Numbers a copy of `region`, and adds it to the connection's. */
+struct rp_region *rp_region_add(rowpipe_connection *connection, const struct rp_region *region,
+                                struct rp_error *error);
+
+/* Unshares a shared region, which the next job that uses it will offer again. */
+void rp_region_withdraw(struct rp_region *region);
+
+/* No job will use it again. It goes as soon as the daemon has been told. */
+void rp_region_discard(struct rp_region *region);
 
 /* The buffer that holds this address, or NULL. */
 struct rp_region *rp_region_find(rowpipe_connection *connection, const void *address);

@@ -156,6 +156,27 @@ void rowpipe_free(rowpipe_connection *connection, void *buffer);
  * with munmap. */
 void rowpipe_disown(rowpipe_connection *connection, void *buffer);
 
+/* ---- Arrays on a GPU ----
+ *
+ * With `gpu` in a job's options, its input, its result's memory and each of its operands may lie on the host
+ * or on the daemon's GPU. The library opens libcuda then, and not before, to ask which. The daemon must be on
+ * a Unix socket, and the memory must come from cudaMalloc: CUDA cannot hand managed, stream-ordered or
+ * cuMemMap memory to another process. A job that would have to gather such an array into another order is
+ * refused, as is a stencil in place. rowpipe_keep takes host memory alone. Such a job is never striped.
+ *
+ * Submitting the job waits for `gpu_stream`. Once the job has ended, any stream may use its result.
+ *
+ * The whole allocation round an array is shared when a job first uses it, which takes up to a few
+ * milliseconds, and stays shared for later jobs. At the daemon's limits.regions, the one longest unused makes
+ * way. The caller may free an allocation that no job is using, but the GPU gets it back only when the library
+ * notices, as it next shares one, or after rowpipe_release_gpu_memory or rowpipe_close.
+ *
+ * If the connection is lost while a result is on its way to the GPU, the job is not retried. It fails as
+ * ROWPIPE_UNAVAILABLE, and a daemon that still lives may yet write to that memory. */
+
+/* Has the daemon let go of every allocation that no job is using. It does not wait for that. */
+void rowpipe_release_gpu_memory(rowpipe_connection *connection);
+
 /* ---- Operands ----
  *
  * A chain names an array as @name. Its shape tells how it is read (docs/chains.md): one row or one value for
@@ -220,6 +241,10 @@ typedef struct rowpipe_job_options {
      * waiting and its retries. If the daemon has not ended it a second later, the library drops the
      * connection, and retries the other jobs. By default there is no deadline. */
     unsigned deadline_ms;
+    /* Some of the job's arrays may lie in a GPU's memory: see "Arrays on a GPU". */
+    bool gpu;
+    /* The cudaStream_t or CUstream whose work comes before the job. By default, CUDA's default stream. */
+    void *gpu_stream;
 } rowpipe_job_options;
 
 /* The daemon's own times. Stages are summed over chunks, which overlap, so they may exceed the total. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/engine/convert.h"
+#include "daemon/engine/region.h"
 
 uint64_t rp_carry_bytes(const struct rp_job *job)
 {
@@ -66,6 +67,13 @@ void rp_add_to_total(struct rp_job_chunk *chunk)
         return;
     for (uint64_t j = 0; j < values && plan->total == RP_TOTAL_MEAN; j++)
         total[j] /= (double)(job->end_row - job->first_row);
-    rp_convert(job->result.region ? job->result.data : result, plan->is_double, total, RP_F64, 1, values);
-    chunk->result_bytes = job->result.region ? 0 : job->result.row_bytes;
+    rp_convert(result, plan->is_double, total, RP_F64, 1, values);
+    if (!job->result.region) {
+        chunk->result_bytes = job->result.row_bytes;
+    } else if (!job->result.region->device) {
+        memcpy(job->result.data, result, job->result.row_bytes);
+    } else {
+        memcpy(job->carry, result, job->result.row_bytes);
+        rp_job_store_total(chunk->job);
+    }
 }

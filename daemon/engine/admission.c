@@ -9,7 +9,7 @@
 #include "daemon/engine/region.h"
 #include "daemon/engine/sizing.h"
 
-/* Where a whole array lies in shared memory. */
+/* Where a whole array lies in a region. */
 struct extent {
     struct rp_region *region; /* NULL if it does not */
     uint64_t offset, bytes;
@@ -109,8 +109,6 @@ static bool settle_rows(struct rp_job *job, const struct rp_job_request *request
     job->inner = layout.inner;
     job->next_row = job->first_row = request->ranged ? request->first_row : 0;
     job->end_row = job->first_row + (request->explain ? 0 : request->ranged ? request->row_count : rows);
-    job->chunk_rows = rp_min(rp_chunk_rows(job->client->engine, rp_job_plan(job)),
-                             request->chunk_rows ? request->chunk_rows : UINT64_MAX);
     return true;
 }
 
@@ -141,10 +139,17 @@ static bool find_extent(struct admission *admission, const char *name, const str
     return true;
 }
 
+/* A file that is shared twice has two addresses, but a device's memory has one. */
+static uint64_t start_of(const struct extent *extent)
+{
+    return extent->offset + (extent->region->device ? (uintptr_t)extent->region->data : 0);
+}
+
 static bool overlap(const struct extent *a, const struct extent *b)
 {
-    return a->region && b->region && a->region->file == b->region->file && a->bytes && b->bytes &&
-           a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes;
+    return a->region && b->region && a->region->device == b->region->device &&
+           a->region->file == b->region->file && a->bytes && b->bytes &&
+           start_of(a) < start_of(b) + b->bytes && start_of(b) < start_of(a) + a->bytes;
 }
 
 static struct rp_side hold_side(uint64_t length, enum rp_type type, const struct extent *extent)
@@ -189,9 +194,14 @@ static bool settle_input(struct admission *admission, uint64_t bytes)
         return rp_fail(admission->error, RP_INVALID,
                        "the result's place overlaps the input; to run in place, each row's result must lie "
                        "exactly on that row");
+    if (job->explain || plan->halo.before + plan->halo.after == 0)
+        return true;
+    /* The engine saves each halo on the host, before a neighbour overwrites it. */
+    if (input.region->device)
+        return rp_fail(admission->error, RP_INVALID,
+                       "a stencil cannot run in place in a GPU's memory; give the result memory of its own");
     /* Another job could be overwriting the rows next to a range. */
-    return job->explain || plan->halo.before + plan->halo.after == 0 ||
-           job->end_row - job->first_row == job->array_rows ||
+    return job->end_row - job->first_row == job->array_rows ||
            rp_fail(admission->error, RP_INVALID,
                    "a stencil in place must cover the whole array, not a range of its rows");
 }
@@ -275,6 +285,21 @@ static bool settle_operands(struct admission *admission)
     return true;
 }
 
+static bool runs_directly(const struct rp_job *job)
+{
+    const struct rp_device *device = rp_region_device(job->result.region);
+    return device && device == rp_region_device(job->sources[0].region) && device->ops->runs_directly &&
+           device->ops->runs_directly(device, rp_job_plan(job));
+}
+
+static void settle_chunks(struct rp_job *job, uint64_t most_rows)
+{
+    const struct rp_plan *plan = rp_job_plan(job);
+    const uint64_t rows =
+        runs_directly(job) ? rp_direct_chunk_rows(plan) : rp_chunk_rows(job->client->engine, plan);
+    job->chunk_rows = most_rows ? rp_min(rows, most_rows) : rows;
+}
+
 static bool settle_carry(struct rp_job *job, struct rp_error *error)
 {
     job->carry_bytes = job->explain ? 0 : rp_carry_bytes(job);
@@ -288,11 +313,15 @@ bool rp_admit(struct rp_job *job, const struct rp_job_request *request, struct r
     uint64_t input_bytes;
     job->shape = request->shape;
     job->explain = request->explain;
-    return check_limits(job->client, request, error) &&
-           rp_shape_bytes(&job->shape, request->type, &input_bytes, error) &&
-           rp_shape_axis(&job->shape, request->axis, &job->axis, error) && settle_plan(&admission) &&
-           settle_rows(job, request, error) && settle_result(&admission) &&
-           settle_input(&admission, input_bytes) && settle_operands(&admission) && settle_carry(job, error);
+    const bool admitted = check_limits(job->client, request, error) &&
+                          rp_shape_bytes(&job->shape, request->type, &input_bytes, error) &&
+                          rp_shape_axis(&job->shape, request->axis, &job->axis, error) &&
+                          settle_plan(&admission) && settle_rows(job, request, error) &&
+                          settle_result(&admission) && settle_input(&admission, input_bytes) &&
+                          settle_operands(&admission) && settle_carry(job, error);
+    if (admitted)
+        settle_chunks(job, request->chunk_rows);
+    return admitted;
 }
 
 void rp_dismiss(struct rp_job *job)

@@ -35,8 +35,9 @@ static struct rp_view side_view(const struct rp_job_chunk *chunk, const struct r
 {
     const struct rp_span span = {side->length, chunk->job->inner, chunk->first_row - halo.before,
                                  halo.before + chunk->rows + halo.after, false};
-    return side->region ? (struct rp_view){side->data, span, side->region->pinned}
-                        : slot_view(chunk, offset, span);
+    return side->region
+               ? (struct rp_view){side->data, span, side->region->pinned, side->region->device != NULL}
+               : slot_view(chunk, offset, span);
 }
 
 static bool saves_halo(const struct rp_job_chunk *chunk)

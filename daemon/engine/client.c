@@ -55,7 +55,7 @@ bool rp_client_owes_input(const struct rp_client *client)
 
 bool rp_client_idle(const struct rp_client *client)
 {
-    return !client->job_count && !client->regions_pinning;
+    return !client->job_count && !client->regions_preparing;
 }
 
 void rp_client_destroy(struct rp_client *client)

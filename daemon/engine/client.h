@@ -16,8 +16,8 @@ struct rp_front {
     void (*result)(struct rp_client *client, const struct rp_job *job, struct rp_job_chunk *chunk);
     /* The job is about to be freed. */
     void (*ended)(struct rp_client *client, const struct rp_job *job);
-    /* A region or a kept operand is ready for jobs. */
-    void (*done)(struct rp_client *client, uint64_t id);
+    /* A region or a kept operand is ready for jobs, or else `failure` tells why not. */
+    void (*done)(struct rp_client *client, uint64_t id, const struct rp_error *failure);
     /* Something has come from another thread. It is the last thing that the engine does with that. */
     void (*wake)(struct rp_client *client);
 };
@@ -42,7 +42,7 @@ struct rp_client {
     const struct rp_front *front;
 
     struct rp_link jobs, regions, kept;
-    uint64_t job_count, region_count, kept_count, regions_pinning;
+    uint64_t job_count, region_count, kept_count, regions_preparing;
     uint64_t jobs_wanting_input, chunk_count;
     uint64_t next_deadline_ns; /* no job's is earlier; UINT64_MAX for none */
     struct rp_queue queue;

@@ -124,6 +124,6 @@ void rp_intake_filled(struct rp_client *client)
         rp_job_operand_came(rp_job_operand_due(intake.job));
     } else {
         rp_kept_add(client, intake.kept);
-        client->front->done(client, intake.request_id);
+        client->front->done(client, intake.request_id, NULL);
     }
 }

@@ -5,6 +5,7 @@
 
 #include "daemon/engine/across.h"
 #include "daemon/engine/admission.h"
+#include "daemon/engine/region.h"
 #include "daemon/engine/sizing.h"
 #include "daemon/engine/trace.h"
 #include "daemon/log.h"
@@ -191,6 +192,26 @@ static void operand_copied(struct rp_letter *letter)
 {
     struct rp_job_operand *operand = RP_CONTAINER(letter, struct rp_job_operand, wait.letter);
     arrived(operand->job, operand->wait.values ? NULL : &operand->wait.error);
+}
+
+static void store_total(uv_work_t *work)
+{
+    struct rp_job *job = RP_CONTAINER(work, struct rp_job, storing);
+    struct rp_device *device = job->result.region->device;
+    if (device->ops->copy(device, job->result.data, job->carry, job->result.row_bytes, &job->storing_error))
+        job->storing_error.code = RP_OK;
+}
+
+static void total_stored(uv_work_t *work, int status)
+{
+    struct rp_job *job = RP_CONTAINER(work, struct rp_job, storing);
+    arrived(job, job->storing_error.code == RP_OK ? NULL : &job->storing_error);
+}
+
+void rp_job_store_total(struct rp_job *job)
+{
+    job->awaited++;
+    uv_queue_work(job->client->mailbox->bell.loop, &job->storing, store_total, total_stored);
 }
 
 static void await_operand(struct rp_job_operand *operand)

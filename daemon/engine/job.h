@@ -72,8 +72,11 @@ struct rp_job {
     bool wants_input;      /* the front has yet to bring some frame */
     struct rp_link chunks; /* in row order */
     uint64_t chunk_count;
-    unsigned awaited; /* letters due about its program and operands, before which no chunk may run */
+    unsigned
+        awaited; /* letters due about its program and operands, before which no chunk may run, or its total */
     struct rp_letter prepared;
+    uv_work_t storing; /* a total, in a device's memory */
+    struct rp_error storing_error;
     bool spent; /* it has begun to overwrite its input */
 
     struct rp_error error; /* RP_OK until it fails */
@@ -99,6 +102,9 @@ struct rp_shape rp_job_shape(const struct rp_job *job, const struct rp_form *for
 
 /* The first of its operands whose frame has yet to come, or NULL. */
 struct rp_job_operand *rp_job_operand_due(const struct rp_job *job);
+
+/* Copies the total in the job's carry to its place in a device's memory. The job lasts until it is there. */
+void rp_job_store_total(struct rp_job *job);
 
 /* The intake tells of a frame that has come whole. */
 void rp_job_operand_came(struct rp_job_operand *operand);

@@ -99,19 +99,41 @@ void rp_operand_drop(struct rp_operand *operand)
     uv_queue_work(operand->loop, &operand->copies[0].work, discard_copies, after_discard);
 }
 
+static void convert(const struct rp_operand_copy *copy, const void *data, void *values)
+{
+    const struct rp_operand *operand = copy->operand;
+    const uint64_t count = operand->bytes / rp_type_size(operand->type);
+    const uint64_t turned_rows = operand->fortran && operand->shape.rank == 2 ? operand->shape.extents[0] : 1;
+    rp_convert(values, copy == &operand->copies[1], data, operand->type, turned_rows, count / turned_rows);
+}
+
+static bool fetch_and_convert(struct rp_operand_copy *copy, void *values)
+{
+    const struct rp_operand *operand = copy->operand;
+    struct rp_device *holder = rp_region_device(operand->region);
+    if (!holder) {
+        convert(copy, operand->data, values);
+        return true;
+    }
+    void *data = rp_engine_allocate(operand->engine, operand->bytes, &copy->error);
+    const bool fetched = data && holder->ops->copy(holder, data, operand->data, operand->bytes, &copy->error);
+    if (fetched)
+        convert(copy, data, values);
+    rp_engine_free(operand->engine, data, operand->bytes);
+    return fetched;
+}
+
 static void make_copy(uv_work_t *work)
 {
     struct rp_operand_copy *copy = RP_CONTAINER(work, struct rp_operand_copy, work);
     const struct rp_operand *operand = copy->operand;
     struct rp_device *device = operand->engine->device;
-    void *values = copy->made = rp_engine_allocate(operand->engine, copy->bytes, &copy->error);
-    if (!values)
+    void *values = rp_engine_allocate(operand->engine, copy->bytes, &copy->error);
+    if (!values || !fetch_and_convert(copy, values)) {
+        rp_engine_free(operand->engine, values, copy->bytes);
         return;
-
-    const uint64_t count = operand->bytes / rp_type_size(operand->type);
-    const uint64_t turned_rows = operand->fortran && operand->shape.rank == 2 ? operand->shape.extents[0] : 1;
-    rp_convert(values, copy == &operand->copies[1], operand->data, operand->type, turned_rows,
-               count / turned_rows);
+    }
+    copy->made = values;
     if (!device->ops->upload)
         return;
     /* The copy on the device goes on counting against the limit. */

@@ -74,41 +74,87 @@ static void pin(uv_work_t *work)
         engine->counters.pinned_region_bytes -= region->size;
 }
 
-static void after_pin(uv_work_t *work, int status)
+static void attach(uv_work_t *work)
+{
+    struct rp_region *region = RP_CONTAINER(work, struct rp_region, work);
+    struct rp_device *device = region->device;
+    region->data = device->ops->attach(device, &region->allocation, &region->size, &region->error);
+    if (!region->data)
+        rp_engine_examine(region->engine, &region->error);
+}
+
+static void after_preparing(uv_work_t *work, int status)
 {
     struct rp_region *region = RP_CONTAINER(work, struct rp_region, work);
     struct rp_client *client = region->sharer;
     region->sharer = NULL;
-    client->regions_pinning--;
-    client->front->done(client, region->request_id);
+    client->regions_preparing--;
+    client->front->done(client, region->request_id, region->data ? NULL : &region->error);
+    if (region->data) {
+        region->engine->counters.region_bytes += region->size;
+    } else {
+        rp_list_remove(&region->link);
+        client->region_count--;
+        free(region);
+    }
     client->front->wake(client);
+}
+
+static struct rp_region *make(struct rp_client *client, uint64_t request_id, uint64_t number,
+                              struct rp_error *error)
+{
+    struct rp_engine *engine = client->engine;
+    struct rp_region *region = NULL;
+    if (numbered(client, number))
+        rp_error_set(error, RP_INVALID, "region %" PRIu64 " is already shared", number);
+    else if (client->region_count >= engine->limits.regions)
+        rp_error_set(error, RP_LIMIT,
+                     "this connection has all the regions that it may; limits.regions is %" PRIu64,
+                     engine->limits.regions);
+    else if (!(region = malloc(sizeof *region)))
+        (void)rp_out_of_memory(error);
+    else
+        *region = (struct rp_region){
+            .number = number, .holders = 1, .engine = engine, .sharer = client, .request_id = request_id};
+    return region;
+}
+
+static void prepare(struct rp_region *region, uv_work_cb slow_part)
+{
+    struct rp_client *client = region->sharer;
+    rp_list_append(&client->regions, &region->link);
+    client->region_count++;
+    client->regions_preparing++;
+    uv_queue_work(client->mailbox->bell.loop, &region->work, slow_part, after_preparing);
 }
 
 bool rp_region_share(struct rp_client *client, uint64_t request_id, uint64_t number, int descriptor,
                      struct rp_error *error)
 {
-    struct rp_engine *engine = client->engine;
-    if (numbered(client, number))
-        return rp_fail(error, RP_INVALID, "region %" PRIu64 " is already shared", number);
-    if (client->region_count >= engine->limits.regions)
-        return rp_fail(error, RP_LIMIT,
-                       "this connection has all the regions that it may; limits.regions is %" PRIu64,
-                       engine->limits.regions);
-
-    struct rp_region *region = malloc(sizeof *region);
-    if (!region)
-        return rp_out_of_memory(error);
-    *region = (struct rp_region){
-        .number = number, .holders = 1, .engine = engine, .sharer = client, .request_id = request_id};
-    if (!map(region, descriptor, error)) {
+    struct rp_region *region = make(client, request_id, number, error);
+    if (!region || !map(region, descriptor, error)) {
         free(region);
         return false;
     }
-    engine->counters.region_bytes += region->size;
-    rp_list_append(&client->regions, &region->link);
-    client->region_count++;
-    client->regions_pinning++;
-    uv_queue_work(client->mailbox->bell.loop, &region->work, pin, after_pin);
+    prepare(region, pin);
+    return true;
+}
+
+bool rp_region_attach(struct rp_client *client, uint64_t request_id, uint64_t number,
+                      const struct rp_allocation *allocation, struct rp_error *error)
+{
+    struct rp_device *device = client->engine->device;
+    if (!device->ops->attach)
+        return rp_fail(error, RP_INVALID,
+                       "this daemon runs on %s, which cannot reach a GPU's memory; start one with --device "
+                       "cuda, or copy the array to the host",
+                       device->name);
+    struct rp_region *region = make(client, request_id, number, error);
+    if (!region)
+        return false;
+    region->device = device;
+    region->allocation = *allocation;
+    prepare(region, attach);
     return true;
 }
 
@@ -133,7 +179,10 @@ static void unmap(uv_work_t *work)
         engine->device->ops->unpin(engine->device, region->data);
         engine->counters.pinned_region_bytes -= region->size;
     }
-    munmap(region->data, region->size);
+    if (region->device)
+        region->device->ops->detach(region->device, region->data);
+    else
+        munmap(region->data, region->size);
     engine->counters.region_bytes -= region->size;
 }
 

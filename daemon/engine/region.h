@@ -1,4 +1,5 @@
-/* Shared memory. A region belongs to one client, and stays mapped until its last job has ended. */
+/* Memory that a client shares: the host's, or a device's. A region belongs to one client, and stays mapped
+ * until its last job has ended. */
 #pragma once
 
 #include <sys/types.h>
@@ -9,21 +10,34 @@ struct rp_region {
     uint64_t number;
     uint8_t *data;
     uint64_t size;
-    ino_t file; /* tells when two regions are the same memory */
+    struct rp_device *device; /* whose memory it is, and which alone can reach `data`; NULL for the host's */
+    ino_t file;               /* of the host's: tells when two regions are the same memory */
     bool pinned;
 
     struct rp_link link;
     unsigned holders;
     struct rp_engine *engine;
     uv_work_t work;
-    /* While it is being pinned: who waits, and for which request. */
+    /* While it is being pinned or attached: who waits, and for which request. */
     struct rp_client *sharer;
     uint64_t request_id;
+    struct rp_allocation allocation;
+    struct rp_error error;
 };
+
+/* The device whose memory it is. NULL for the host's, and for no region. */
+static inline struct rp_device *rp_region_device(const struct rp_region *region)
+{
+    return region ? region->device : NULL;
+}
 
 /* Maps the memfd, which stays the caller's to close. On success the front's `done` follows, later. */
 bool rp_region_share(struct rp_client *client, uint64_t request_id, uint64_t number, int descriptor,
                      struct rp_error *error);
+
+/* The same for an allocation on a GPU. Its `done` may yet bring a failure. */
+bool rp_region_attach(struct rp_client *client, uint64_t request_id, uint64_t number,
+                      const struct rp_allocation *allocation, struct rp_error *error);
 
 /* Finds a region that is ready for jobs. */
 struct rp_region *rp_region_find(struct rp_client *client, uint64_t number, struct rp_error *error);

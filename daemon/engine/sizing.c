@@ -11,6 +11,9 @@
 /* Steps of `escape` in one chunk, which keeps a launch short and lets other jobs have their turn. */
 #define MOST_WORK (UINT64_C(1) << 28)
 
+/* Of a chunk that no bus carries: about as long on a GPU as an ordinary chunk takes to upload twice. */
+#define DIRECT_CHUNK_BYTES (256 * RP_MIB)
+
 /* Whole tiles on the CPU and whole blocks on the GPU, and aligned runs in frame-major data. */
 #define ROW_MULTIPLE 128
 
@@ -51,6 +54,11 @@ bool rp_check_row_fits(const struct rp_engine *engine, const struct rp_plan *pla
                                                        rp_bytes_text(engine->pool.size / 4).text);
 }
 
+static uint64_t rounded(uint64_t rows)
+{
+    return rows >= 4 * ROW_MULTIPLE ? rows - rows % ROW_MULTIPLE : rows;
+}
+
 uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *plan)
 {
     const struct row row = row_of(plan);
@@ -63,5 +71,11 @@ uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *pla
     uint64_t rows = (uint64_t)fmax(fmax(usual, grown), 1);
     if (plan->row_work)
         rows = rp_min(rows, rp_max(MOST_WORK / plan->row_work, 1));
-    return rows >= 4 * ROW_MULTIPLE ? rows - rows % ROW_MULTIPLE : rows;
+    return rounded(rows);
+}
+
+uint64_t rp_direct_chunk_rows(const struct rp_plan *plan)
+{
+    const struct row row = row_of(plan);
+    return rounded((uint64_t)fmax(DIRECT_CHUNK_BYTES / fmax(row.read, row.widest), 1));
 }

@@ -8,3 +8,6 @@ bool rp_check_row_fits(const struct rp_engine *engine, const struct rp_plan *pla
 
 /* Without its halo, and unless a job asks for fewer. */
 uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *plan);
+
+/* For a job that the device runs directly, whose chunks are bounded only so that others keep their turn. */
+uint64_t rp_direct_chunk_rows(const struct rp_plan *plan);

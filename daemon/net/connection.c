@@ -43,9 +43,9 @@ static void job_ended(struct rp_client *client, const struct rp_job *job)
     rp_reply_job_status(&connection_of(client)->outbox, job);
 }
 
-static void request_done(struct rp_client *client, uint64_t id)
+static void request_done(struct rp_client *client, uint64_t id, const struct rp_error *failure)
 {
-    rp_reply_status(&connection_of(client)->outbox, id, NULL);
+    rp_reply_status(&connection_of(client)->outbox, id, failure);
 }
 
 static void wake(struct rp_client *client)

@@ -26,6 +26,7 @@ void rp_reply_welcome(struct rp_outbox *outbox, uint64_t id, const struct rp_eng
     welcome.version = RP_WIRE_VERSION;
     welcome.max_jobs = (uint32_t)engine->limits.jobs;
     welcome.max_message_bytes = (uint32_t)engine->limits.message;
+    welcome.max_regions = (uint32_t)engine->limits.regions;
     welcome.chunk_bytes = engine->chunk_bytes;
     SEND(outbox, id, WELCOME, welcome, &welcome, NULL);
 }

@@ -1,6 +1,7 @@
 #include "daemon/net/requests.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "daemon/engine/intake.h"
@@ -108,7 +109,23 @@ static bool forget(struct rp_connection *connection, uint64_t id, const char *na
     return true;
 }
 
-static bool share(struct rp_connection *connection, uint64_t id, uint64_t number, struct rp_error *error)
+static bool share_allocation(struct rp_connection *connection, uint64_t id, const Rowpipe__Region *region,
+                             struct rp_error *error)
+{
+    const Rowpipe__Allocation *given = region->allocation;
+    struct rp_allocation allocation;
+    if (connection->transport != RP_UNIX)
+        return rp_fail(error, RP_INVALID, "a GPU's memory can be shared only on a Unix socket");
+    if (given->handle.len != sizeof allocation.handle || given->gpu.len != sizeof allocation.gpu)
+        return rp_fail(error, RP_INVALID,
+                       "an allocation's handle has %zu bytes and its gpu %zu, not %zu and %zu",
+                       sizeof allocation.handle, sizeof allocation.gpu, given->handle.len, given->gpu.len);
+    memcpy(&allocation.handle, given->handle.data, sizeof allocation.handle);
+    memcpy(allocation.gpu, given->gpu.data, sizeof allocation.gpu);
+    return rp_region_attach(&connection->client, id, region->number, &allocation, error);
+}
+
+static bool share_file(struct rp_connection *connection, uint64_t id, uint64_t number, struct rp_error *error)
 {
     const int descriptor = rp_channel_take_descriptor(&connection->channel);
     if (descriptor < 0)
@@ -139,7 +156,9 @@ static bool open_exchange(struct rp_connection *connection, const Rowpipe__Reque
     case ROWPIPE__REQUEST__KIND_JOB:
         return open_job(&connection->client, request->id, request->job, error);
     case ROWPIPE__REQUEST__KIND_SHARE:
-        return share(connection, request->id, request->share->number, error);
+        return request->share->allocation
+                   ? share_allocation(connection, request->id, request->share, error)
+                   : share_file(connection, request->id, request->share->number, error);
     case ROWPIPE__REQUEST__KIND_UNSHARE:
         return unshare_region(connection, request->id, request->unshare->number, error);
     case ROWPIPE__REQUEST__KIND_KEEP:

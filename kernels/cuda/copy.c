@@ -17,22 +17,26 @@ static cudaError_t copy_runs(struct rp_cuda_runs to, struct rp_cuda_runs from, u
     return status;
 }
 
-static cudaError_t copy_view(const struct rp_view *view, enum rp_type type, char *packed,
-                             enum cudaMemcpyKind kind, bool small, cudaStream_t stream)
+static cudaError_t copy_view(const struct rp_view *view, enum rp_type type, char *packed, bool uploads,
+                             bool small, cudaStream_t stream)
 {
+    const enum cudaMemcpyKind kind = view->resident ? cudaMemcpyDeviceToDevice
+                                     : uploads      ? cudaMemcpyHostToDevice
+                                                    : cudaMemcpyDeviceToHost;
     const uint64_t size = rp_type_size(type);
     struct rp_block blocks[RP_SPAN_MAX_BLOCKS];
     const unsigned count = rp_span_blocks(&view->span, blocks);
-    const bool by_kernel = small && view->pinned;
+    const bool by_kernel = small && (view->pinned || view->resident);
 
     void *data = view->data;
-    cudaError_t status = by_kernel ? cudaHostGetDevicePointer(&data, view->data, 0) : cudaSuccess;
+    cudaError_t status =
+        by_kernel && view->pinned ? cudaHostGetDevicePointer(&data, view->data, 0) : cudaSuccess;
     for (const struct rp_block *block = blocks; block < blocks + count && status == cudaSuccess; block++) {
         const uint64_t bytes = block->run_length * size;
-        const struct rp_cuda_runs host = {(char *)data + block->offset * size, block->pitch * size},
-                                  gpu = {packed, bytes};
-        const struct rp_cuda_runs to = kind == cudaMemcpyHostToDevice ? gpu : host;
-        const struct rp_cuda_runs from = kind == cudaMemcpyHostToDevice ? host : gpu;
+        const struct rp_cuda_runs outside = {(char *)data + block->offset * size, block->pitch * size},
+                                  inside = {packed, bytes};
+        const struct rp_cuda_runs to = uploads ? inside : outside;
+        const struct rp_cuda_runs from = uploads ? outside : inside;
         status = by_kernel ? rp_cuda_copy_by_kernel(to, from, block->runs, bytes, stream)
                            : copy_runs(to, from, block->runs, bytes, kind, stream);
         packed += block->runs * bytes;
@@ -43,13 +47,11 @@ static cudaError_t copy_view(const struct rp_view *view, enum rp_type type, char
 bool rp_cuda_upload(const struct rp_view *view, enum rp_type type, void *packed, bool small,
                     cudaStream_t stream, struct rp_error *error)
 {
-    return rp_cuda_check(copy_view(view, type, packed, cudaMemcpyHostToDevice, small, stream), "upload rows",
-                         error);
+    return rp_cuda_check(copy_view(view, type, packed, true, small, stream), "upload rows", error);
 }
 
 bool rp_cuda_download(const struct rp_view *view, enum rp_type type, void *packed, bool small,
                       cudaStream_t stream, struct rp_error *error)
 {
-    return rp_cuda_check(copy_view(view, type, packed, cudaMemcpyDeviceToHost, small, stream),
-                         "download a result", error);
+    return rp_cuda_check(copy_view(view, type, packed, false, small, stream), "download a result", error);
 }

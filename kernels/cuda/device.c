@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "kernels/cuda/attach.h"
 #include "kernels/cuda/program.h"
 #include "kernels/cuda/stream.h"
 
@@ -78,6 +79,34 @@ static void discard(struct rp_device *base, void *uploaded)
     free(uploaded);
 }
 
+static void *attach(struct rp_device *base, const struct rp_allocation *allocation, uint64_t *size,
+                    struct rp_error *error)
+{
+    const struct rp_cuda_device *device = device_of(base);
+    return rp_cuda_enter(device->options.index, error) ? rp_cuda_attach(device, allocation, size, error)
+                                                       : NULL;
+}
+
+static void detach(struct rp_device *base, void *data)
+{
+    enter_regardless(device_of(base));
+    rp_cuda_detach(data);
+}
+
+static bool copy(struct rp_device *base, void *to, const void *from, uint64_t bytes, struct rp_error *error)
+{
+    const struct rp_cuda_device *device = device_of(base);
+    return rp_cuda_enter(device->options.index, error) &&
+           rp_cuda_check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, device->tables), "copy values",
+                         error) &&
+           rp_cuda_check(cudaStreamSynchronize(device->tables), "copy values", error);
+}
+
+static bool runs_directly(const struct rp_device *base, const struct rp_plan *plan)
+{
+    return rp_cuda_is_one_kernel(RP_CONTAINER(base, const struct rp_cuda_device, base), plan);
+}
+
 /* The stream with the fewest chunks. Among equals the first, whose thread is the least soundly asleep. */
 static struct rp_cuda_stream *claim_stream(struct rp_cuda_device *device, bool small)
 {
@@ -136,6 +165,10 @@ static const struct rp_device_ops ops = {
     .unpin = unpin,
     .upload = upload,
     .discard = discard,
+    .attach = attach,
+    .detach = detach,
+    .copy = copy,
+    .runs_directly = runs_directly,
     .submit = submit,
     .is_broken = is_broken,
     .close = close_device,
@@ -175,6 +208,7 @@ static bool start(struct rp_cuda_device *device, struct rp_error *error)
         return false;
     snprintf(device->base.name, sizeof device->base.name, "cuda:%u (%.100s)", options->index,
              properties.name);
+    device->uuid = properties.uuid;
 
     const unsigned count = 2 * options->streams;
     device->blas = rp_cuda_blas_make(&device->memory, count, device->tables);

@@ -9,6 +9,7 @@
 struct rp_cuda_device {
     struct rp_device base;
     struct rp_cuda_options options;
+    cudaUUID_t uuid;
     struct rp_cuda_memory memory;
     struct rp_cuda_transforms transforms;
     struct rp_cuda_blas *blas;

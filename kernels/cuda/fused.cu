@@ -150,10 +150,11 @@ Ending ending_of(const rp_fusion &fusion)
     }
 }
 
-bool is_plain(const rp_load &load, const rp_span &span)
+bool is_plain(const rp_load &load, const rp_cuda_rows &rows)
 {
-    return load.type == RP_F32 && span.inner == 1 && load.slice.stride == 1 && load.length % QUAD == 0 &&
-           load.slice.first % QUAD == 0 && load.slice.count % QUAD == 0;
+    return load.type == RP_F32 && rows.input.inner == 1 && uintptr_t(rows.data) % sizeof(float4) == 0 &&
+           load.slice.stride == 1 && load.length % QUAD == 0 && load.slice.first % QUAD == 0 &&
+           load.slice.count % QUAD == 0;
 }
 
 FusedChunk describe(const rp_plan &plan, const rp_fusion &fusion, const float *window,
@@ -165,7 +166,7 @@ FusedChunk describe(const rp_plan &plan, const rp_fusion &fusion, const float *w
     chunk.input_span = rows.input;
     chunk.result_span = rows.result;
     chunk.load = plan.load;
-    chunk.is_plain = is_plain(plan.load, rows.input);
+    chunk.is_plain = is_plain(plan.load, rows);
     chunk.centering = centering_of(fusion);
     chunk.window = window;
     chunk.zero_dc = fusion.rfft->transform.zero_dc;

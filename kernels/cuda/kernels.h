@@ -30,7 +30,8 @@ struct rp_cuda_rows {
     uint64_t first, count; /* in the whole array, with the halo */
     struct rp_halo halo;
     bool is_double;
-    /* How they arrive and leave; both packed. Rows of the halo that `input` lacks lie before and after it. */
+    /* How they arrive and leave: packed, unless the chunk is direct. Rows of the halo that `input` lacks lie
+     * before and after it. */
     struct rp_span input, result;
     struct rp_cuda_operand operands[RP_MAX_OPERANDS];
     cudaStream_t stream;

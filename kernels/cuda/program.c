@@ -125,6 +125,13 @@ static bool prepare_steps(struct rp_cuda_device *device, struct rp_cuda_program 
     return true;
 }
 
+bool rp_cuda_is_one_kernel(const struct rp_cuda_device *device, const struct rp_plan *plan)
+{
+    struct rp_fusion fusion;
+    return device->options.fused && rp_fusion_of(plan, &fusion) &&
+           !(fusion.spectrum && fusion.spectrum->operand.source == RP_STREAMED);
+}
+
 struct rp_cuda_program *rp_cuda_program_make(struct rp_cuda_device *device, const struct rp_plan *plan,
                                              uint64_t chunk_rows, struct rp_error *error)
 {
@@ -137,8 +144,7 @@ struct rp_cuda_program *rp_cuda_program_make(struct rp_cuda_device *device, cons
     program->base = (struct rp_program){.plan = plan, .bytes = bytes};
     program->chunk_rows = chunk_rows;
     program->is_fused = device->options.fused && rp_fusion_of(plan, &program->fusion);
-    const struct rp_step *spectrum = program->fusion.spectrum;
-    program->is_one_kernel = program->is_fused && !(spectrum && spectrum->operand.source == RP_STREAMED);
+    program->is_one_kernel = rp_cuda_is_one_kernel(device, plan);
     if (!prepare_steps(device, program, error)) {
         rp_cuda_program_free(device, program);
         return NULL;

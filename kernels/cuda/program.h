@@ -18,6 +18,14 @@ static inline const struct rp_cuda_program *rp_cuda_program_of(const struct rp_c
     return RP_CONTAINER(chunk->program, const struct rp_cuda_program, base);
 }
 
+/* One kernel reads the client's memory and writes it: the chunk has no copies, and no workspace. */
+static inline bool rp_cuda_is_direct(const struct rp_chunk *chunk)
+{
+    return chunk->input.resident && chunk->result.resident && rp_cuda_program_of(chunk)->is_one_kernel;
+}
+
+bool rp_cuda_is_one_kernel(const struct rp_cuda_device *device, const struct rp_plan *plan);
+
 struct rp_cuda_program *rp_cuda_program_make(struct rp_cuda_device *device, const struct rp_plan *plan,
                                              uint64_t chunk_rows, struct rp_error *error);
 void rp_cuda_program_free(struct rp_cuda_device *device, struct rp_cuda_program *program);

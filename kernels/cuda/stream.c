@@ -74,8 +74,17 @@ static bool begin(struct rp_cuda_stream *stream, struct slot *slot)
     void *workspace = slot->loan.data ? slot->loan.data : stream->workspace.data;
     slot->rows = rp_cuda_rows_of(chunk, workspace, stream->handle);
     slot->launched_at = rp_now_ns();
-    return mark(stream, slot, RP_STAMP_UPLOAD) && rp_cuda_upload_chunk(chunk, &slot->rows, error) &&
-           mark(stream, slot, RP_STAMP_COMPUTE);
+    return mark(stream, slot, RP_STAMP_UPLOAD) &&
+           (rp_cuda_is_direct(chunk) ||
+            (rp_cuda_upload_chunk(chunk, &slot->rows, error) && mark(stream, slot, RP_STAMP_COMPUTE)));
+}
+
+static bool download(struct rp_cuda_stream *stream, struct slot *slot)
+{
+    struct rp_chunk *chunk = slot->chunk;
+    return mark(stream, slot, RP_STAMP_DOWNLOAD) &&
+           rp_cuda_download(&chunk->result, rp_chunk_result_type(chunk->program->plan), slot->rows.data,
+                            chunk->small, stream->handle, &chunk->error);
 }
 
 /* Queues all of a chunk's work that is not yet queued. */
@@ -86,10 +95,7 @@ static bool launch(struct rp_cuda_stream *stream, struct slot *slot)
     if (!slot->begun)
         begin(stream, slot);
     return error->code == RP_OK && rp_cuda_compute(rp_cuda_program_of(chunk), &slot->rows, error) &&
-           mark(stream, slot, RP_STAMP_DOWNLOAD) &&
-           rp_cuda_download(&chunk->result, rp_chunk_result_type(chunk->program->plan), slot->rows.data,
-                            chunk->small, stream->handle, error) &&
-           mark(stream, slot, RP_STAMP_END);
+           (rp_cuda_is_direct(chunk) || download(stream, slot)) && mark(stream, slot, RP_STAMP_END);
 }
 
 static bool add_elapsed(uint64_t *time, cudaEvent_t from, cudaEvent_t to, struct rp_error *error)
@@ -99,6 +105,14 @@ static bool add_elapsed(uint64_t *time, cudaEvent_t from, cudaEvent_t to, struct
         return false;
     *time += (uint64_t)(1e6 * ms);
     return true;
+}
+
+/* A direct chunk has no copies to time, and so records only its first and last events. */
+static cudaEvent_t event_at(const struct slot *slot, int stamp)
+{
+    if (rp_cuda_is_direct(slot->chunk))
+        stamp = stamp <= RP_STAMP_COMPUTE ? RP_STAMP_UPLOAD : RP_STAMP_END;
+    return slot->events[stamp];
 }
 
 /* Events give only intervals, in a float. So each chunk is placed afresh: after the one that it followed, but
@@ -114,7 +128,7 @@ static bool stamp(struct rp_cuda_stream *stream, const struct slot *slot, const 
     }
     for (int i = 1; i < RP_STAMP_COUNT; i++) {
         offsets[i] = offsets[i - 1];
-        if (!add_elapsed(&offsets[i], slot->events[i - 1], slot->events[i], &chunk->error))
+        if (!add_elapsed(&offsets[i], event_at(slot, i - 1), event_at(slot, i), &chunk->error))
             return false;
     }
     start = rp_min(rp_max(start, slot->launched_at), rp_now_ns() - offsets[RP_STAMP_END]);

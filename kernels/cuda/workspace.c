@@ -20,6 +20,8 @@ static uint64_t operand_bytes(const struct rp_chunk *chunk, size_t index)
 
 uint64_t rp_cuda_workspace_bytes(const struct rp_chunk *chunk)
 {
+    if (rp_cuda_is_direct(chunk))
+        return 0;
     const struct rp_cuda_needs needs = rp_cuda_needs_of(rp_cuda_program_of(chunk), rows_read(chunk));
     uint64_t bytes = 2 * needs.rows + needs.work;
     for (size_t i = 0; i < chunk->program->plan->operand_count; i++)
@@ -33,8 +35,35 @@ static struct rp_span packed(struct rp_span span)
     return span;
 }
 
+/* Kernels count rows that lie end to end from the span's first, and others from the array's start. */
+static void *origin_of(const struct rp_view *view, enum rp_type type)
+{
+    const struct rp_span *span = &view->span;
+    return (char *)view->data + (span->inner == 1 ? span->first * span->length * rp_type_size(type) : 0);
+}
+
+static struct rp_cuda_rows direct_rows(const struct rp_chunk *chunk, cudaStream_t stream)
+{
+    const struct rp_plan *plan = chunk->program->plan;
+    struct rp_cuda_rows rows = {
+        .data = origin_of(&chunk->input, plan->load.type),
+        .spare = origin_of(&chunk->result, plan->result_type),
+        .first = chunk->first,
+        .count = chunk->count,
+        .input = chunk->input.span,
+        .result = chunk->result.span,
+        .stream = stream,
+        .track = chunk->track,
+    };
+    for (size_t i = 0; i < plan->operand_count; i++)
+        rows.operands[i].shared = ((const struct rp_cuda_buffer *)chunk->operands[i].shared)->data;
+    return rows;
+}
+
 struct rp_cuda_rows rp_cuda_rows_of(const struct rp_chunk *chunk, void *workspace, cudaStream_t stream)
 {
+    if (rp_cuda_is_direct(chunk))
+        return direct_rows(chunk, stream);
     const struct rp_plan *plan = chunk->program->plan;
     const uint64_t first = chunk->input.span.first - chunk->before.span.count, count = rows_read(chunk);
     const uint64_t rows_bytes = rp_cuda_needs_of(rp_cuda_program_of(chunk), count).rows;
@@ -69,7 +98,7 @@ struct rp_cuda_rows rp_cuda_rows_of(const struct rp_chunk *chunk, void *workspac
 
 static bool is_pinned(const struct rp_view *view)
 {
-    return view->pinned || !view->span.count;
+    return view->pinned || view->resident || !view->span.count;
 }
 
 bool rp_cuda_is_pinned(const struct rp_chunk *chunk)
