@@ -4,10 +4,12 @@ import contextlib
 import functools
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from support.backends import BACKENDS, why_no_gpu
 from support.certificates import TOKEN, make_certificate
+from support.files import COPY, Files
 from support.library import Connection
 from support.programs import DATA, Daemon, run_rowpipe, short_folder
 from support.stage import Stage
@@ -58,6 +60,33 @@ def runtime_dir():
 def rowpipe(runtime_dir):
     """`rowpipe("ops", "rfft")` runs the command line. Keywords are subprocess.run's; `env` adds variables."""
     return functools.partial(run_rowpipe, runtime_dir=runtime_dir)
+
+
+@pytest.fixture
+def files(rowpipe, daemon, tmp_path):
+    return Files(rowpipe, daemon, tmp_path)
+
+
+@pytest.fixture
+def run(rowpipe, daemon, tmp_path):
+    """`rowpipe run` in the test's folder, on the shared daemon unless `on` gives another."""
+
+    def run(*arguments, on=daemon, **options):
+        return rowpipe("run", *arguments, "--connect", on.address, cwd=tmp_path, **options)
+
+    return run
+
+
+@pytest.fixture
+def read(run, tmp_path):
+    """The array in a file of the test's folder, as `rowpipe run` reads it."""
+
+    def read(name, *flags, chain=COPY):
+        done = run(chain, name, "-o", "out.npy", *flags)
+        assert done.returncode == 0, done.stderr
+        return np.load(tmp_path / "out.npy")
+
+    return read
 
 
 @pytest.fixture

@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from support.files import COPY
 from support.programs import BUILD, PATIENCE_S, environment
 
-COPY = "slice 0:"  # only converts, so results can be compared exactly
 TYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"]
 ROWS = np.arange(24, dtype="f4").reshape(4, 6)
 
@@ -42,14 +42,6 @@ def numbered(shape, dtype="f4"):
 def assert_same(result, expected):
     assert result.shape == expected.shape
     np.testing.assert_array_equal(result, expected)
-
-
-@pytest.fixture
-def run(rowpipe, daemon, tmp_path):
-    def run(*arguments, on=daemon, **options):
-        return rowpipe("run", *arguments, "--connect", on.address, cwd=tmp_path, **options)
-
-    return run
 
 
 @pytest.fixture

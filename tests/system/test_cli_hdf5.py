@@ -10,27 +10,13 @@ import h5py
 import numpy as np
 import pytest
 
-COPY = "slice 0:"  # only converts, so results can be compared exactly
+from support.files import COPY
+
 ROWS = np.arange(24, dtype="f4").reshape(4, 6)
 
 
 def numbered(shape, dtype="f4"):
     return (np.arange(np.prod(shape)) % 65521).reshape(shape).astype(dtype)
-
-
-@pytest.fixture
-def run(rowpipe, daemon, tmp_path):
-    return lambda *words, **options: rowpipe("run", *words, "--connect", daemon.address, cwd=tmp_path, **options)
-
-
-@pytest.fixture
-def read(run, tmp_path):
-    def read(name, *flags, chain=COPY):
-        done = run(chain, name, "-o", "out.npy", *flags)
-        assert done.returncode == 0, done.stderr
-        return np.load(tmp_path / "out.npy")
-
-    return read
 
 
 @pytest.fixture

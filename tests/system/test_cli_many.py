@@ -17,9 +17,9 @@ import h5py
 import numpy as np
 import pytest
 
+from support.files import COPY
 from support.programs import BUILD, PATIENCE_S, ROOT, environment
 
-COPY = "slice 0:"
 ROWS = np.arange(240, dtype="f4").reshape(4, 6, 10)
 WIPE = b"\r\033[K"
 

@@ -11,7 +11,8 @@ import pytest
 import scipy.io
 import scipy.sparse
 
-COPY = "slice 0:"  # only converts, so results can be compared exactly
+from support.files import COPY
+
 ROWS = np.arange(24.0).reshape(4, 6)
 CUBE = np.arange(3 * 70 * 50.0).reshape(3, 70, 50)
 INT8, UINT8, INT16, INT32, UINT32, DOUBLE, MATRIX, COMPRESSED = 1, 2, 3, 5, 6, 9, 14, 15
@@ -35,21 +36,6 @@ def matrix(name, matlab_class, shape, kind, samples, order="<"):
 
 def v5(*variables, order="<"):
     return b"MATLAB 5.0".ljust(124) + struct.pack(order + "HH", 0x100, 0x4D49) + b"".join(variables)
-
-
-@pytest.fixture
-def run(rowpipe, daemon, tmp_path):
-    return lambda *words, **options: rowpipe("run", *words, "--connect", daemon.address, cwd=tmp_path, **options)
-
-
-@pytest.fixture
-def read(run, tmp_path):
-    def read(name, *flags, chain=COPY):
-        done = run(chain, name, "-o", "out.npy", *flags)
-        assert done.returncode == 0, done.stderr
-        return np.load(tmp_path / "out.npy")
-
-    return read
 
 
 @pytest.fixture

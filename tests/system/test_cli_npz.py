@@ -6,14 +6,9 @@ import zipfile
 import numpy as np
 import pytest
 
-from support.files import Files, samples
+from support.files import samples
 
 ROWS = samples((40, 600), "f4")
-
-
-@pytest.fixture
-def files(rowpipe, daemon, tmp_path):
-    return Files(rowpipe, daemon, tmp_path)
 
 
 def npz(save=np.savez, **arrays):

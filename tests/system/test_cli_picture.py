@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-COPY = "slice 0:"
+from support.files import COPY
+
 INK, NAN_GREY, LINE_BLUE = (0x22, 0x22, 0x22), (0xBD, 0xBD, 0xBD), (0x1D, 0x5F, 0xA8)
 RAMP = np.linspace(0, 1, 200 * 200).reshape(200, 200)
 

@@ -8,17 +8,10 @@ from decimal import Decimal, localcontext
 import numpy as np
 import pytest
 
-COPY = "slice 0:"
+from support.files import COPY
+
 NAN, INF = np.nan, np.inf
 TABLE = [[0.5, -2, 1250], [1.5, 0.25, 4]]
-
-
-@pytest.fixture
-def run(rowpipe, daemon, tmp_path):
-    def run(*arguments, **options):
-        return rowpipe("run", *arguments, "--connect", daemon.address, cwd=tmp_path, **options)
-
-    return run
 
 
 @pytest.fixture

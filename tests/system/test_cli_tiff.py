@@ -19,11 +19,6 @@ STACK = samples((5, 37, 50))
 GREY = {"photometric": "minisblack"}
 
 
-@pytest.fixture
-def files(rowpipe, daemon, tmp_path):
-    return Files(rowpipe, daemon, tmp_path)
-
-
 def tiff(array, **options):
     file = io.BytesIO()
     tifffile.imwrite(file, array, **({} if "imagej" in options else GREY | {"metadata": None}) | options)

@@ -8,14 +8,9 @@ import pytest
 import scipy.io.wavfile
 import soundfile
 
-from support.files import Files, samples
+from support.files import samples
 
 SOUND = samples((20_001, 3), "i4") / 2**31
-
-
-@pytest.fixture
-def files(rowpipe, daemon, tmp_path):
-    return Files(rowpipe, daemon, tmp_path)
 
 
 def wav(subtype="PCM_16", container="WAV", endian="FILE", sound=SOUND):

@@ -7,9 +7,11 @@
 
 #include "client/cli/bridge.h"
 #include "client/cli/formats/flat.h"
+#include "client/cli/formats/reorder.h"
 #include "client/cli/formats/store.h"
 #include "client/cli/formats/text_number.h"
 #include "common/util.h"
+#include "common/value.h"
 
 enum {
     BATCH_BYTES = 64 * RP_KIB,
@@ -78,37 +80,15 @@ static char *print_heading(char *out, const struct output *output, uint64_t colu
     return across < 0 ? out : out + snprintf(out, NUMBER_TEXT_SIZE, "_%" PRIu64, column);
 }
 
-static double half_value(uint16_t bits)
-{
-    const int exponent = bits >> 10 & 0x1f, fraction = bits & 0x3ff;
-    const double size = exponent == 0x1f ? (fraction ? NAN : INFINITY)
-                        : exponent       ? ldexp(0x400 + fraction, exponent - 25)
-                                         : ldexp(fraction, -24);
-    return bits >> 15 ? -size : size;
-}
-
 /* A narrow type is written as the double that equals it, since that is how tables are read. */
-static double real_value(const char *sample, unsigned size)
+static char *print_sample(char *out, const char *sample, enum rp_type sample_type)
 {
-    union {
-        uint16_t half;
-        float single;
-        double whole;
-    } value;
-    memcpy(&value, sample, size);
-    return size == sizeof(double)  ? value.whole
-           : size == sizeof(float) ? value.single
-                                   : half_value(value.half);
-}
-
-static char *print_sample(char *out, const char *sample, const struct rp_type_info *type)
-{
+    const struct rp_type_info *type = rp_type_info(sample_type);
     if (type->kind == 'f')
-        return number_print(out, real_value(sample, type->size));
+        return number_print(out, rp_value_at(sample, sample_type, 0));
     if (type->kind == 'c') {
-        const unsigned part_size = type->size / 2;
-        const double imaginary = real_value(sample + part_size, part_size);
-        out = number_print(out, real_value(sample, part_size));
+        const double imaginary = rp_value_at(sample, sample_type, 1);
+        out = number_print(out, rp_value_at(sample, sample_type, 0));
         if (isnan(imaginary) || !signbit(imaginary))
             *out++ = '+';
         return mempcpy(number_print(out, imaginary), "j", 1);
@@ -122,14 +102,14 @@ static char *print_sample(char *out, const char *sample, const struct rp_type_in
 /* The store holds the cells in the order of the page. */
 static bool print_table(struct writer *writer, const struct store *cells, struct rp_error *error)
 {
-    const struct rp_type_info *type = rp_type_info(type_of(&writer->output.result->array));
+    const enum rp_type type = type_of(&writer->output.result->array);
     struct page page = {.file = &writer->sink.file, .columns = cells->layout.length};
     page.end = page.text;
     for (uint64_t column = 0; column < page.columns; column++)
         if (!end_cell(&page, print_heading(page.end, &writer->output, column), error))
             return false;
 
-    char samples[BATCH_BYTES];
+    _Alignas(double) char samples[BATCH_BYTES];
     const uint64_t bytes = store_bytes(cells);
     struct file file = *cells->file;
     file.meter = meter_start(writer->output.meter, "writing", bytes);
@@ -137,7 +117,7 @@ static bool print_table(struct writer *writer, const struct store *cells, struct
         const size_t size = rp_min(sizeof samples, bytes - done);
         if (!file_read_at(&file, done, samples, size, error))
             return false;
-        for (size_t at = 0; at < size; at += type->size)
+        for (size_t at = 0; at < size; at += cells->sample_size)
             if (!end_cell(&page, print_sample(page.end, samples + at, type), error))
                 return false;
     }
@@ -154,17 +134,13 @@ static bool encode(struct writer *writer, const struct file *samples, struct rp_
     const int across = axis_across(&writer->output);
     const struct rp_layout layout = across < 0 ? (struct rp_layout){bytes / sample_size, 1, 1}
                                                : rp_layout_of(&shape, (unsigned)across, false);
-    struct rp_shape backwards = {0};
-    for (unsigned axis = shape.rank; axis-- > 0;)
-        if (shape.extents[axis] > 1)
-            backwards.extents[backwards.rank++] = shape.extents[axis];
 
     struct file reversed = {.descriptor = -1}, turned = {.descriptor = -1};
     struct store store = {.file = samples, .sample_size = sample_size, .layout = layout}, next = store;
     bool done = true;
-    if (bytes > 0 && array->fortran && backwards.rank > 1) {
+    if (needs_reordering(array, false)) {
         next.file = &reversed;
-        done = file_open_spool(&reversed, bytes, error) && store_reverse(&store, &next, &backwards, error);
+        done = reorder(array, samples, &reversed, error);
         store = next;
     }
     if (done && bytes > 0 && layout.inner > 1 && layout.length > 1) {

@@ -8,12 +8,18 @@ bool needs_reordering(const rowpipe_array *array, bool fortran)
     return array->fortran != fortran && rowpipe_array_bytes(array) > 0 && stored_shape(array).rank > 1;
 }
 
-bool reorder(const rowpipe_array *array, const struct file *samples, struct file *spool,
-             struct rp_error *error)
+bool reorder_into(const rowpipe_array *array, const struct file *samples, const struct file *target,
+                  struct rp_error *error)
 {
     const struct rp_shape shape = stored_shape(array);
     const unsigned sample_size = rp_type_size(type_of(array));
-    const struct store from = {samples, 0, sample_size}, to = {spool, 0, sample_size};
+    const struct store from = {samples, 0, sample_size}, to = {target, 0, sample_size};
+    return store_reverse(&from, &to, &shape, error);
+}
+
+bool reorder(const rowpipe_array *array, const struct file *samples, struct file *spool,
+             struct rp_error *error)
+{
     return file_open_spool(spool, rowpipe_array_bytes(array), error) &&
-           store_reverse(&from, &to, &shape, error);
+           reorder_into(array, samples, spool, error);
 }

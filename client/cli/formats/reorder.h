@@ -7,6 +7,10 @@
 /* Whether the array's samples would lie differently in the order that is named. */
 bool needs_reordering(const rowpipe_array *array, bool fortran);
 
-/* Copies such an array's samples to a new spool, in the other order. Close the spool even if this fails. */
+/* Copies such an array's samples, in the other order, to a file that can seek. */
+bool reorder_into(const rowpipe_array *array, const struct file *samples, const struct file *target,
+                  struct rp_error *error);
+
+/* The same, to a new spool. Close the spool even if this fails. */
 bool reorder(const rowpipe_array *array, const struct file *samples, struct file *spool,
              struct rp_error *error);

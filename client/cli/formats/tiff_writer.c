@@ -10,6 +10,7 @@
 #include "client/cli/formats/tiff_file.h"
 #include "common/text.h"
 #include "common/util.h"
+#include "common/value.h"
 
 enum {
     STRIP_BYTES = 256 * RP_KIB, /* or one line, if that is longer */
@@ -39,39 +40,13 @@ static struct pages pages_of(const rowpipe_array *array)
     return pages;
 }
 
-static float from_half(uint16_t bits)
-{
-    const int exponent = bits >> 10 & 0x1f, fraction = bits & 0x3ff;
-    const float size = exponent == 0x1f ? (fraction ? NAN : INFINITY)
-                       : exponent       ? ldexpf((float)(fraction | 0x400), exponent - 25)
-                                        : ldexpf((float)fraction, -24);
-    return bits >> 15 ? -size : size;
-}
-
 static void to_floats(float *to, const void *from, enum rp_type type, size_t count)
 {
-#define CONVERT(name, c_type, conversion)                        \
-    case name:                                                   \
-        for (size_t each = 0; each < count; each++)              \
-            to[each] = conversion(((const c_type *)from)[each]); \
-        break;
-
-    switch (type) {
-        CONVERT(RP_BOOL, uint8_t, !!)
-        CONVERT(RP_I8, int8_t, (float))
-        CONVERT(RP_U8, uint8_t, (float))
-        CONVERT(RP_I16, int16_t, (float))
-        CONVERT(RP_U16, uint16_t, (float))
-        CONVERT(RP_I32, int32_t, (float))
-        CONVERT(RP_U32, uint32_t, (float))
-        CONVERT(RP_I64, int64_t, (float))
-        CONVERT(RP_U64, uint64_t, (float))
-        CONVERT(RP_F16, uint16_t, from_half)
-        CONVERT(RP_F64, double, (float))
-    default:
+    if (type == RP_F32)
         memcpy(to, from, count * sizeof *to);
-    }
-#undef CONVERT
+    else
+        for (size_t each = 0; each < count; each++)
+            to[each] = (float)rp_value_at(from, type, each);
 }
 
 static bool check_range(const float *floats, const double *doubles, size_t count, const struct writer *writer,

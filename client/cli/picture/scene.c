@@ -6,6 +6,7 @@
 #include "client/cli/bridge.h"
 #include "common/text.h"
 #include "common/util.h"
+#include "common/value.h"
 
 enum {
     FEW_ROWS = 4, /* so few rows, if they are long, read better as lines than as stripes */
@@ -123,18 +124,7 @@ bool scene_is_of_integers(const struct scene *scene)
 /* The part of the result that is in memory. */
 struct window {
     uint64_t first, count;
-    union {
-        int8_t i8[WINDOW_BYTES];
-        uint8_t u8[WINDOW_BYTES];
-        int16_t i16[WINDOW_BYTES / 2];
-        uint16_t u16[WINDOW_BYTES / 2];
-        int32_t i32[WINDOW_BYTES / 4];
-        uint32_t u32[WINDOW_BYTES / 4];
-        int64_t i64[WINDOW_BYTES / 8];
-        uint64_t u64[WINDOW_BYTES / 8];
-        float f32[WINDOW_BYTES / 4];
-        double f64[WINDOW_BYTES / 8];
-    };
+    _Alignas(double) char bytes[WINDOW_BYTES];
 };
 
 static bool move_window(struct window *window, const struct scene *scene, uint64_t first,
@@ -143,56 +133,17 @@ static bool move_window(struct window *window, const struct scene *scene, uint64
     const unsigned size = rp_type_size(scene->type);
     window->first = first;
     window->count = rp_min(WINDOW_BYTES / size, scene->sample_count - first);
-    return file_read_at(scene->samples, first * size, window->u8, window->count * size, error);
-}
-
-static double half_value(uint16_t bits)
-{
-    const int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    double size = exponent ? ldexp(1024 + fraction, exponent - 25) : ldexp(fraction, -24);
-    if (exponent == 31)
-        size = fraction ? NAN : INFINITY;
-    return bits >> 15 ? -size : size;
-}
-
-/* Adding 0 clears a zero's sign, so that the phase of -1 is always pi, as in a chain. */
-static double part_of(double real, double imaginary, enum part part)
-{
-    return part == PART_PHASE ? atan2(imaginary + 0.0, real + 0.0) : hypot(real, imaginary);
+    return file_read_at(scene->samples, first * size, window->bytes, window->count * size, error);
 }
 
 static double value_at(const struct window *window, size_t at, enum rp_type type, enum part part)
 {
-    switch (type) {
-    case RP_BOOL:
-        return window->u8[at] != 0;
-    case RP_I8:
-        return window->i8[at];
-    case RP_U8:
-        return window->u8[at];
-    case RP_I16:
-        return window->i16[at];
-    case RP_U16:
-        return window->u16[at];
-    case RP_I32:
-        return window->i32[at];
-    case RP_U32:
-        return window->u32[at];
-    case RP_I64:
-        return (double)window->i64[at];
-    case RP_U64:
-        return (double)window->u64[at];
-    case RP_F16:
-        return half_value(window->u16[at]);
-    case RP_F32:
-        return window->f32[at];
-    case RP_F64:
-        return window->f64[at];
-    case RP_C64:
-        return part_of(window->f32[2 * at], window->f32[2 * at + 1], part);
-    default:
-        return part_of(window->f64[2 * at], window->f64[2 * at + 1], part);
-    }
+    if (part == PART_REAL)
+        return rp_value_at(window->bytes, type, at);
+    const double real = rp_value_at(window->bytes, type, 2 * at);
+    const double imaginary = rp_value_at(window->bytes, type, 2 * at + 1);
+    /* Adding 0 clears a zero's sign, so that the phase of -1 is always pi, as in a chain. */
+    return part == PART_PHASE ? atan2(imaginary + 0.0, real + 0.0) : hypot(real, imaginary);
 }
 
 /* How one of a panel's axes runs through the file and through the cells. */

@@ -9,7 +9,7 @@ struct axis {
     uint64_t count, stride; /* in samples; one that the result lacks has a count of 1 */
     double start, step;
     bool is_index; /* it has no coordinates of its own */
-    char label[24];
+    char label[32];
 };
 
 enum part { PART_REAL, PART_MAGNITUDE, PART_PHASE };
