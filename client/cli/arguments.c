@@ -141,6 +141,9 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
         return !strcmp(text, ".") || !strcmp(text, ",") || needs("a point or a comma", text, error);
     case FLAG_DTYPE:
         return rp_type_parse(text, &arguments->type, error);
+    case FLAG_EMPTY_ROWS:
+        arguments->table.empty_rows = strcmp(text, "nan") ? EMPTY_ROWS_SKIP : EMPTY_ROWS_NAN;
+        return !strcmp(text, "nan") || !strcmp(text, "skip") || needs("skip or nan", text, error);
     case FLAG_JOBS:
         return parse_positive_count(text, &arguments->jobs, error);
     case FLAG_LIMIT:
@@ -160,6 +163,8 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
         return rp_parse_count(text, &arguments->seed) || needs("a whole number from 0 up", text, error);
     case FLAG_SEPARATOR:
         return parse_separator(text, &arguments->table.separator, error);
+    case FLAG_SKIP_COLUMNS:
+        return parse_positive_count(text, &arguments->table.skip_columns, error);
     case FLAG_SKIP_LINES:
         arguments->table.skips = true;
         return rp_parse_count(text, &arguments->table.skip_lines) ||

@@ -18,6 +18,7 @@ enum flag {
     FLAG_DECIMAL,
     FLAG_DELAYS,
     FLAG_DTYPE,
+    FLAG_EMPTY_ROWS,
     FLAG_HELP,
     FLAG_JOBS,
     FLAG_JSON,
@@ -30,6 +31,7 @@ enum flag {
     FLAG_SEED,
     FLAG_SEPARATOR,
     FLAG_SHAPE,
+    FLAG_SKIP_COLUMNS,
     FLAG_SKIP_LINES,
     FLAG_TOKEN_FILE,
     FLAG_TRANSPORT,
@@ -53,6 +55,8 @@ enum flag {
                     VALUE_FLAG(FLAG_SEPARATOR, "separator", "MARK", "between a text table's cells: , ; | tab or space (default: by the text)"), \
                     VALUE_FLAG(FLAG_DECIMAL, "decimal", "MARK", "a text table's decimal mark: . or , (default: by the text)"), \
                     VALUE_FLAG(FLAG_SKIP_LINES, "skip-lines", "N", "lines to leave out at the top of a text table"), \
+                    VALUE_FLAG(FLAG_SKIP_COLUMNS, "skip-columns", "N", "columns to leave out at its left, such as dates; needs --separator"), \
+                    VALUE_FLAG(FLAG_EMPTY_ROWS, "empty-rows", "skip|nan", "what an empty row among a text table's numbers is"), \
                     LIMIT_FLAG
 #define WITH_FLAG VALUE_FLAG(FLAG_WITH, "with", "NAME=FILE", "an operand, which the chain names as @NAME; may be repeated")
 #define OUTPUT_FLAG {"output", 'o', POPT_ARG_STRING, NULL, FLAG_OUTPUT, "a file to write, in its extension's format; - is standard output; may be repeated", "FILE"}

@@ -183,6 +183,14 @@ def test_named_columns_are_variables(run, tmp_path, axis):
         np.testing.assert_array_equal(written[name], column, strict=True)
 
 
+def test_our_own_file_needs_no_name(run, read, tmp_path):
+    np.save(tmp_path / "in.npy", ROWS)
+    assert run("coords step=2", "in.npy", "-o", "own.mat").returncode == 0
+    assert np.array_equal(read("own.mat"), ROWS) and read("own.mat#coordinates").tolist() == [[0, 2, 4, 6, 8, 10]]
+    (tmp_path / "other.mat").write_bytes(saved({"result": ROWS, "coordinates": ROWS}))
+    assert "has 2 numeric arrays" in run(COPY, "other.mat").stderr
+
+
 def test_what_version_5_cannot_hold_is_written_as_7_3(run, listing, tmp_path):
     np.save(tmp_path / "in.npy", np.zeros((2**31, 0, 6), "f4"))
     assert run("coords step=2 | " + COPY, "in.npy", "-o", "out.mat").returncode == 0

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import shlex
 from decimal import Decimal, localcontext
 
 import numpy as np
@@ -62,6 +63,9 @@ READABLE = {
     "empty cells": ("1,,\n,2,3\n", [[1, NAN, NAN], [NAN, 2, 3]]),
     "an empty column with a name": ("a,b\n1,\n2,\n", [[1, NAN], [2, NAN]]),
     "one column": ('x1\n1.5\n""\n3\n', [1.5, NAN, 3]),
+    "one column, double-spaced": ("1\r\r\n2\r\r\n3\r\r\n", [1, 2, 3]),
+    "Excel's Unicode Text": ("測定\r\n0,5\t-2\t1250\r\n1,5\t0,25\t4\r\n".encode("utf-16"), TABLE),
+    "big-endian UTF-16": ("\ufeff0.5,\u22122,1250\n1.5,0.25,4".encode("utf-16-be"), TABLE),
     "one row": ("1,2,3\n", [1, 2, 3]),
     "a header settles the comma": ("x,y\n1,5\n2,5\n", [[1, 5], [2, 5]]),
     "a later row settles the comma": ("1,5\n2,-5\n", [[1, 5], [2, -5]]),
@@ -89,7 +93,22 @@ REFUSED = {
     "a typo in the last row": ("1.5\nl\n", 'line 2, column 1: "l"', {}),
     "a count above": ("2\n1 2 3\n4 5 6\n", "ragged", {"--skip-lines 1": [[1, 2, 3], [4, 5, 6]]}),
     "numbers above the header": ("2;100\nx;y\n1;2\n", 'line 2, column 1: "x"', {"--skip-lines 2": [1, 2]}),
-    "a column of dates": ("day,v\n2024-01-05,1.5\n", 'line 2, column 1: "2024-01-05"', {}),
+    "a column of dates": (
+        "day,v\n2024-01-05,1.5\n",
+        'line 2, column 1: "2024-01-05"',
+        {"--separator , --skip-columns 1": [1.5]},
+    ),
+    "labels and times": (
+        "Log 3\nprobe;time;U;I\nA 1;12:00,5;0,5;2\nB 2;12:01,0;;4\n",
+        'line 3, column 1: "A 1"',
+        {"--separator ';' --skip-columns 2": [[0.5, 2], [NAN, 4]]},
+    ),
+    "labels between numbers": ("1,a,2,b\n3,c,4,d\n", "no line holds only numbers\n", {}),
+    "an empty cell in one column": (
+        "U\r\n1\r\n\r\n3\r\n4\r\n\r\n",
+        "line 3 is empty",
+        {"--empty-rows nan": [1, NAN, 3, 4], "--empty-rows skip": [1, 3, 4]},
+    ),
     "one number or two": (
         "Height, mm\n1,234\n5,678\n",
         'line 2: "1,234" is ambiguous',
@@ -118,7 +137,7 @@ REFUSED = {
     ),
     "prose": ("Dear all,\nno data today\n", "no row of numbers", {}),
     "zeros after a crash": ("1,2,3\n" * 1000 + "\0" * 9, "line 1001 has a zero byte", {}),
-    "UTF-16": ("1\t2\n".encode("utf-16"), "is UTF-16 text", {}),
+    "half a character": ("1\t2\n".encode("utf-16")[:-1], "as UTF-16 from byte 8", {}),
 }
 
 
@@ -130,7 +149,20 @@ def test_a_doubtful_table_is_refused(run, read, tmp_path, content, message, fixe
     assert not (tmp_path / "out.npy").exists()
     for flags, expected in fixes.items():
         assert flags in said
-        assert_same(read(content, *flags.split()), expected)
+        assert_same(read(content, *shlex.split(flags)), expected)
+
+
+def test_a_row_of_empty_cells_is_not_left_out_in_silence(run, read):
+    assert_same(read("a,b\n1,2\n,\n# note\n3,4\n,\n", "--empty-rows", "nan"), [[1, 2], [NAN, NAN], [3, 4]])
+    assert "from line 3 on; --empty-rows nan keeps them" in run(COPY, "input").stderr
+    assert run(COPY, "input", "--empty-rows", "skip").stderr == ""
+    assert_same(read(",a,b\n0,1,2\n,,\n1,3,4\n", "--empty-rows", "nan"), [[1, 2], [NAN, NAN], [3, 4]])
+
+
+def test_skipped_columns_need_a_separator_and_keep_their_numbers(run):
+    for flags, message in ((), "needs --separator"), (("--separator", ","), 'line 2, column 3: "x"'):
+        done = run(COPY, "-", "--skip-columns", "1", *flags, input=b"a,1,2\nb,3,x\n")
+        assert done.returncode == 2 and message in done.stderr.decode()
 
 
 def any_doubles(count):

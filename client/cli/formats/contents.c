@@ -67,7 +67,8 @@ const struct entry *contents_choose(const struct contents *contents, const char 
     size_t matches = 0;
     for (size_t each = 0; each < contents->count; each++) {
         const struct entry *entry = &contents->entries[each];
-        if (name ? !strcmp(without_slash(entry->name), without_slash(name)) : !entry->unreadable) {
+        if (name ? !strcmp(without_slash(entry->name), without_slash(name))
+                 : !entry->unreadable && !entry->is_aside) {
             chosen = entry;
             matches++;
         }

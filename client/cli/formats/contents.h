@@ -8,6 +8,7 @@ struct entry {
     char *name;             /* as a user writes it after the # */
     rowpipe_array array;    /* with no data; with no type if it is unreadable */
     const char *unreadable; /* NULL, or what it is instead of a numeric array: "a cell array" */
+    bool is_aside;          /* it only describes another array, so it is chosen by name alone */
 };
 
 struct contents {

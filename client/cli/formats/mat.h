@@ -9,6 +9,9 @@
 
 enum { MAT_HEADER_SIZE = 128, MAT_VERSION_AT = 124, MAT_TAG_SIZE = 8 };
 
+#define MAT_CREATOR "Created by: rowpipe"
+#define MAT_COORDINATES "coordinates"
+
 struct mat_class {
     const char *name; /* NULL if MATLAB has no class for the type */
     enum matio_classes class;

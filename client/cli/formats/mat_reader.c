@@ -100,10 +100,8 @@ static bool list_variable(struct contents *contents, matvar_t *variable, const c
     return listed;
 }
 
-static bool list(struct reader *reader, struct rp_error *error)
+static bool list_with_matio(struct reader *reader, struct rp_error *error)
 {
-    if (mat_version(&reader->source) == MAT_FT_MAT73)
-        return hdf5_list(reader, HDF5_MATLAB, error);
     mat_t *mat = mat_check(reader, error) ? open_mat(&reader->source, error) : NULL;
     if (!mat)
         return false;
@@ -114,6 +112,21 @@ static bool list(struct reader *reader, struct rp_error *error)
             listed = list_variable(&reader->contents, variable, variable->name, error);
     Mat_Close(mat);
     return listed;
+}
+
+static bool list(struct reader *reader, struct rp_error *error)
+{
+    const struct source *source = &reader->source;
+    const bool is_own =
+        memmem(source->head, rp_min(source->head_size, MAT_VERSION_AT), MAT_CREATOR, strlen(MAT_CREATOR));
+    if (mat_version(source) == MAT_FT_MAT73 ? !hdf5_list(reader, HDF5_MATLAB, error)
+                                            : !list_with_matio(reader, error))
+        return false;
+    for (size_t each = 0; is_own && each < reader->contents.count; each++) {
+        struct entry *entry = &reader->contents.entries[each];
+        entry->is_aside = !strcmp(entry->name, MAT_COORDINATES);
+    }
+    return true;
 }
 
 /* ---- Reading ---- */

@@ -65,7 +65,7 @@ static void choose_variables(struct mat_writer *self)
     if (!output->chain)
         return;
     if (!named && output->axis >= 0 && (result->start != 0 || result->step != 1))
-        add(self, (struct variable){"coordinates", COORDINATES, RP_F64, {1, {result->row_length}}});
+        add(self, (struct variable){MAT_COORDINATES, COORDINATES, RP_F64, {1, {result->row_length}}});
     add(self, (struct variable){"chain", CHAIN, RP_U16, {1, {strlen(output->chain)}}});
 }
 
@@ -135,8 +135,8 @@ static void fill_header(char *header, enum mat_ft version)
     memset(header, 0, MAT_HEADER_SIZE);
     enum { TEXT_SIZE = 116 };
     snprintf(header, MAT_HEADER_SIZE, "%-*s", TEXT_SIZE,
-             version == MAT_FT_MAT5 ? "MATLAB 5.0 MAT-file, Created by: rowpipe"
-                                    : "MATLAB 7.3 MAT-file, Created by: rowpipe, HDF5 schema 1.00 .");
+             version == MAT_FT_MAT5 ? "MATLAB 5.0 MAT-file, " MAT_CREATOR
+                                    : "MATLAB 7.3 MAT-file, " MAT_CREATOR ", HDF5 schema 1.00 .");
     memcpy(header + MAT_VERSION_AT, (const uint16_t[]){(uint16_t)version, 'M' << 8 | 'I'}, 4);
 }
 

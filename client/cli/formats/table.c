@@ -15,6 +15,7 @@ struct width {
 };
 
 struct parser {
+    const struct table_options *options;
     struct survey survey;
     struct table *table;        /* until it is trimmed, its columns are the cells of the first row */
     uint64_t count, room, most; /* of doubles */
@@ -24,6 +25,8 @@ struct parser {
     struct cell doubtful;       /* the first like 1,234 that was taken to have thousands */
     uint64_t doubtful_line;
     bool groups_thousands;
+    uint64_t least_gap, most_gap; /* of empty rows between one row and the next */
+    uint64_t first_empty_line, first_line_of_empty_cells;
 };
 
 static unsigned parts_of(const struct table *table)
@@ -78,7 +81,7 @@ static bool fail_text(const struct parser *parser, const struct line *line, uint
 {
     const char decimal = parser->survey.dialect.decimal;
     rp_error_set(error, RP_INVALID, "line %" PRIu64 ", column %" PRIu64 ": \"%s\" is not a number",
-                 line->number, column + 1, excerpt_of(cell.start, cell.end).text);
+                 line->number, line->skipped_cells + column + 1, excerpt_of(cell.start, cell.end).text);
     if (cell_read(&cell, decimal == '.' ? ',' : '.'))
         rp_append(error->message, sizeof error->message, " in a table with decimal %s",
                   decimal == '.' ? "points" : "commas");
@@ -93,10 +96,11 @@ static bool fail_text(const struct parser *parser, const struct line *line, uint
 static bool fail_ragged(const struct parser *parser, struct width row, struct width other,
                         struct rp_error *error)
 {
+    const uint64_t skipped = parser->options->skip_columns;
     rp_error_set(error, RP_INVALID,
                  "the table is ragged: line %" PRIu64 " ends at column %" PRIu64 ", but line %" PRIu64
                  " at column %" PRIu64,
-                 row.line, row.filled, other.line, other.filled);
+                 row.line, skipped + row.filled, other.line, skipped + other.filled);
     if (row.filled > other.filled || parser->table->rows == 1)
         rp_append(error->message, sizeof error->message,
                   "; if the table begins at line %" PRIu64 ", give --skip-lines %" PRIu64, row.line,
@@ -127,6 +131,16 @@ static void note_grouping(struct parser *parser, const struct line *line, const 
     }
 }
 
+/* Cells that the row lacks are NaN. */
+static bool end_row(struct parser *parser, uint64_t cells, struct rp_error *error)
+{
+    for (uint64_t column = cells; column < parser->table->columns; column++)
+        if (!append(parser, &(struct cell){.real = NAN}, error))
+            return false;
+    parser->table->rows++;
+    return true;
+}
+
 static bool read_row(struct parser *parser, const struct line *line, struct rp_error *error)
 {
     struct table *table = parser->table;
@@ -148,11 +162,46 @@ static bool read_row(struct parser *parser, const struct line *line, struct rp_e
         table->columns = row.cells;
     if (!check_width(parser, row, error))
         return false;
-    for (uint64_t column = row.cells; column < table->columns; column++)
-        if (!append(parser, &(struct cell){.real = NAN}, error))
+    return end_row(parser, row.cells, error);
+}
+
+/* Deals with the empty rows after `line` and before the row on line `end`. */
+static bool pass_gap(struct parser *parser, struct line line, uint64_t end, struct rp_error *error)
+{
+    const char separator = parser->survey.dialect.separator;
+    uint64_t gap = 0;
+    while (line.number + 1 < end && line_advance(&line)) {
+        if (!line_is_empty_row(&line))
+            continue;
+        gap++;
+        if (!parser->first_empty_line)
+            parser->first_empty_line = line.number;
+        if (!parser->first_line_of_empty_cells && separator != ' ' &&
+            memchr(line.start, separator, (size_t)(line.end - line.start)))
+            parser->first_line_of_empty_cells = line.number;
+        if (parser->options->empty_rows == EMPTY_ROWS_NAN && !end_row(parser, 0, error))
             return false;
-    table->rows++;
+    }
+    parser->least_gap = rp_min(parser->least_gap, gap);
+    parser->most_gap = rp_max(parser->most_gap, gap);
     return true;
+}
+
+/* In one column an empty row is also how an empty cell looks, and to leave that out would shift every later
+ * sample. The same gap after every row is only double spacing. */
+static bool check_gaps(const struct parser *parser, struct rp_error *error)
+{
+    struct table *table = parser->table;
+    if (parser->options->empty_rows != EMPTY_ROWS_UNSAID)
+        return true;
+    table->doubtful_line = parser->first_line_of_empty_cells;
+    const bool evenly_spaced =
+        parser->most_gap == 0 || (parser->least_gap == parser->most_gap && table->rows > 2);
+    return table->columns > 1 || evenly_spaced ||
+           rp_fail(error, RP_INVALID,
+                   "line %" PRIu64 " is empty; give --empty-rows nan if it is a missing value, or "
+                                   "--empty-rows skip to leave it out",
+                   parser->first_empty_line);
 }
 
 /* Some instruments close a table with a word such as END. */
@@ -172,9 +221,12 @@ static bool has_row_numbers(const struct parser *parser)
     const double *values = table->values;
     if (parser->survey.first_named != 1 || (values[0] != 0 && values[0] != 1))
         return false;
-    for (uint64_t row = 0; row < table->rows; row++)
-        if (values[row * table->columns * parts_of(table)] != values[0] + (double)row)
+    for (uint64_t row = 0, count = 0; row < table->rows; row++) {
+        const double number = values[row * table->columns * parts_of(table)];
+        const bool was_empty = isnan(number) && parser->options->empty_rows == EMPTY_ROWS_NAN;
+        if (!was_empty && number != values[0] + (double)count++)
             return false;
+    }
     return true;
 }
 
@@ -198,16 +250,18 @@ static bool trim(struct parser *parser, struct rp_error *error)
     return true;
 }
 
-static bool read_rows(struct parser *parser, const struct table_options *options, struct rp_error *error)
+static bool read_rows(struct parser *parser, struct rp_error *error)
 {
-    struct line line = parser->survey.first_row;
+    struct line line = parser->survey.first_row, last = line;
     do {
-        if (!read_row(parser, &line, error))
+        if ((parser->table->rows && !pass_gap(parser, last, line.number, error)) ||
+            !read_row(parser, &line, error))
             return false;
+        last = line;
     } while (line_advance_to_content(&line) && !is_closing_word(parser, line));
 
     const struct cell *cell = &parser->doubtful;
-    return !parser->doubtful_line || parser->groups_thousands || options->decimal ||
+    return !parser->doubtful_line || parser->groups_thousands || parser->options->decimal ||
            rp_fail(error, RP_INVALID,
                    "line %" PRIu64
                    ": \"%s\" is ambiguous; if that is how thousands are set apart, give --decimal %c",
@@ -232,9 +286,13 @@ bool table_parse(const char *text, size_t size, const struct table_options *opti
                  struct table *table, struct rp_error *error)
 {
     *table = (struct table){0};
-    struct parser parser = {.table = table, .most = limit / sizeof(double), .first_filled = UINT64_MAX};
+    struct parser parser = {.options = options,
+                            .table = table,
+                            .least_gap = UINT64_MAX,
+                            .most = limit / sizeof(double),
+                            .first_filled = UINT64_MAX};
     if (check_no_nul(text, size, error) && table_survey(text, options, &parser.survey, error) &&
-        read_rows(&parser, options, error) && trim(&parser, error))
+        read_rows(&parser, error) && trim(&parser, error) && check_gaps(&parser, error))
         return true;
     free(table->values);
     *table = (struct table){0};

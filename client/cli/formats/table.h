@@ -6,17 +6,22 @@
 #include "common/error.h"
 
 /* What a user may say where a table is ambiguous. Zero leaves it to the text. */
+enum empty_rows { EMPTY_ROWS_UNSAID, EMPTY_ROWS_SKIP, EMPTY_ROWS_NAN };
+
 struct table_options {
     char separator; /* ' ' stands for any run of spaces and tabs */
     char decimal;
     bool skips; /* then the first `skip_lines` are ignored, and no row of numbers is taken for a header */
     uint64_t skip_lines;
+    uint64_t skip_columns;      /* at the left; this needs a separator, since labels hide which it is */
+    enum empty_rows empty_rows; /* between rows of numbers */
 };
 
 struct table {
     double *values; /* row after row; the caller frees them */
     uint64_t rows, columns;
-    bool is_complex; /* then each value is two doubles */
+    bool is_complex;        /* then each value is two doubles */
+    uint64_t doubtful_line; /* the first row of empty cells that was left out unasked, or 0 */
 };
 
 /* `text` has a NUL after its `size` bytes. The values may take `limit` bytes, past which the error is

@@ -51,7 +51,7 @@ bool line_is_comment(const struct line *line)
     return begins_comment(line->start + strspn(line->start, " \t"));
 }
 
-static bool is_empty_row(const struct line *line)
+bool line_is_empty_row(const struct line *line)
 {
     if (line->end - line->start == 2 && prefix_size(line->start, "\"\""))
         return false; /* how pandas writes NaN in a table of one column */
@@ -61,7 +61,7 @@ static bool is_empty_row(const struct line *line)
 bool line_advance_to_content(struct line *line)
 {
     while (line_advance(line))
-        if (!is_empty_row(line) && !line_is_comment(line))
+        if (!line_is_empty_row(line) && !line_is_comment(line))
             return true;
     return false;
 }
@@ -200,6 +200,15 @@ bool cells_next(struct cells *cells, struct cell *cell)
     }
     cells->at = end < cells->end ? end + 1 : NULL;
     return true;
+}
+
+struct cells cells_of(const struct line *line, struct dialect dialect)
+{
+    struct cells cells = {line->start, line->end, dialect};
+    struct cell cell;
+    for (uint64_t each = 0; each < line->skipped_cells && cells_next(&cells, &cell); each++)
+        continue;
+    return cells;
 }
 
 bool line_is_one_number(const struct line *line)

@@ -8,7 +8,8 @@
 struct line {
     const char *start, *end; /* without the line's end, or a comment after its cells */
     const char *next;
-    uint64_t number; /* from 1 */
+    uint64_t number;        /* from 1 */
+    uint64_t skipped_cells; /* at the left of every line */
 };
 
 /* Both are false at the end of the text. The second passes over comments and empty rows. */
@@ -16,6 +17,7 @@ bool line_advance(struct line *line);
 bool line_advance_to_content(struct line *line);
 
 bool line_is_comment(const struct line *line);
+bool line_is_empty_row(const struct line *line);
 
 struct dialect {
     char separator; /* ' ' is any run of spaces and tabs, and '\n' leaves a line whole */
@@ -43,11 +45,7 @@ struct cells {
     struct dialect dialect;
 };
 
-static inline struct cells cells_of(const struct line *line, struct dialect dialect)
-{
-    return (struct cells){line->start, line->end, dialect};
-}
-
+struct cells cells_of(const struct line *line, struct dialect dialect);
 bool cells_next(struct cells *cells, struct cell *cell);
 
 /* Reads the cell's text again with that decimal mark, and tells whether it is a number. */

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "common/text.h"
 #include "common/util.h"
 
 /* The earlier wins a tie: 1,5;2,5 has decimal commas. */
@@ -67,7 +68,7 @@ static bool is_row(const struct line *line, const char *separators)
 {
     for (; *separators; separators++) {
         const struct census census = take_census(line, *separators, VOTING_CELLS);
-        if (has_no_text(&census))
+        if (has_no_text(&census) && (census.numbers || !line->skipped_cells))
             return true;
     }
     return false;
@@ -93,6 +94,33 @@ static char elect_separator(struct line line, const char *separators)
     return best;
 }
 
+/* Names the row's first cell of text. If all its text is at the left, the rest can be read without it. */
+static bool fail_labelled(struct line row, char separator, const struct census *census,
+                          struct rp_error *error)
+{
+    struct cells cells = cells_of(&row, (struct dialect){separator});
+    struct cell cell = {row.start, row.end};
+    uint64_t column = row.skipped_cells + 1;
+    while (cells_next(&cells, &cell) && cell.kind != CELL_TEXT)
+        column++;
+    rp_error_set(error, RP_INVALID,
+                 "line %" PRIu64 ", column %" PRIu64
+                 ": \"%s\" is not a number, and no line holds only numbers",
+                 row.number, column, excerpt_of(cell.start, cell.end).text);
+
+    const char mark[] = {separator, '\0'}, quoted[] = {'\'', separator, '\'', '\0'};
+    row.skipped_cells = column - 1 + census->words + census->damaged;
+    if (is_row(&row, mark))
+        rp_append(error->message, sizeof error->message,
+                  "; to read the columns after the text, give --separator %s --skip-columns %" PRIu64,
+                  separator == '\t'  ? "tab"
+                  : separator == ' ' ? "space"
+                  : separator == ',' ? mark
+                                     : quoted,
+                  row.skipped_cells);
+    return false;
+}
+
 /* Every line has text in it, such as a column of dates. The last line shows best what the rows are like. */
 static bool fail_without_rows(struct line line, const struct line *last, const char *separators,
                               struct rp_error *error)
@@ -110,14 +138,8 @@ static bool fail_without_rows(struct line line, const struct line *last, const c
         const struct census census = take_census(&line, separator, VOTING_CELLS);
         if (census.cells != usual.cells || census.numbers < usual.numbers)
             continue;
-        struct cells cells = cells_of(&line, (struct dialect){separator});
-        struct cell cell;
-        for (uint64_t column = 1; cells_next(&cells, &cell); column++)
-            if (cell.kind == CELL_TEXT)
-                return rp_fail(error, RP_INVALID,
-                               "line %" PRIu64 ", column %" PRIu64
-                               ": \"%s\" is not a number, and no line holds only numbers",
-                               line.number, column, excerpt_of(cell.start, cell.end).text);
+        if (!has_no_text(&census))
+            return fail_labelled(line, separator, &census, error);
     }
     return rp_fail(error, RP_INVALID, "it is text with no row of numbers");
 }
@@ -213,7 +235,7 @@ static bool check_top(struct survey *survey, const struct line above[2], const s
     }
     struct cells cells = cells_of(above, (struct dialect){separator});
     struct cell cell = {above->start, above->end};
-    uint64_t column = 1;
+    uint64_t column = above->skipped_cells + 1;
     while (cells_next(&cells, &cell) && cell.kind != CELL_TEXT)
         column++;
     return rp_fail(
@@ -306,7 +328,10 @@ bool table_survey(const char *text, const struct table_options *options, struct 
     const char declared = declared_separator(text);
     const char known[2] = {(char)(options->separator ? options->separator : declared)};
     const char *separators = known[0] ? known : all_separators;
-    struct line top = {.next = text};
+    if (options->skip_columns && !known[0])
+        return rp_fail(error, RP_INVALID,
+                       "--skip-columns needs --separator, since a label may hold any mark");
+    struct line top = {.next = text, .skipped_cells = options->skip_columns};
     while ((top.number < options->skip_lines || (declared && top.number == 0)) && line_advance(&top))
         continue;
 

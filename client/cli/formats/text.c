@@ -1,22 +1,23 @@
 /* A text table, which is read whole. table.c parses it. */
+#include <iconv.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "client/cli/formats/flat.h"
 #include "client/cli/formats/table.h"
+#include "client/cli/print.h"
 #include "common/text.h"
 #include "common/util.h"
 
 static bool is_utf16(const struct source *source)
 {
-    const uint8_t *head = source->head;
-    return source->head_size >= 4 && ((!memcmp(head, "\xff\xfe", 2) && head[2] && !head[3]) ||
-                                      (!memcmp(head, "\xfe\xff", 2) && !head[2] && head[3]));
+    return source->head_size >= 2 &&
+           (!memcmp(source->head, "\xff\xfe", 2) || !memcmp(source->head, "\xfe\xff", 2));
 }
 
 /* Text has no control characters but those of layout. Numbers are ASCII, so any encoding that extends it
- * does.
- */
+ * does. */
 static bool recognise(const struct source *source)
 {
     for (size_t at = 0; at < source->head_size; at++)
@@ -46,6 +47,27 @@ static bool read_whole(struct reader *reader, char **text, size_t *size, struct 
             return true;
     }
     return false;
+}
+
+/* Excel's "Unicode Text", and what PowerShell writes. */
+static bool decode_utf16(const struct source *source, char **text, size_t *size, struct rp_error *error)
+{
+    size_t left = *size, room = *size / 2 * 3;
+    char *decoded = malloc(room + 1), *in = *text, *out = decoded;
+    if (!decoded)
+        return rp_out_of_memory(error);
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if ((intptr_t)converter != -1) {
+        iconv(converter, &in, &left, &out, &room);
+        iconv_close(converter);
+    }
+    const size_t used = *size - left;
+    *out = '\0';
+    free(*text);
+    *text = decoded;
+    *size = (size_t)(out - decoded);
+    return left == 0 || rp_fail(error, RP_INVALID, "%s cannot be read as UTF-16 from byte %zu on",
+                                source->file.name, used);
 }
 
 static bool parse(struct reader *reader, const char *text, size_t size, struct table *table,
@@ -85,17 +107,21 @@ static void release(struct decoder *decoder)
 
 static bool begin_reading(struct reader *reader, const struct entry *entry, struct rp_error *error)
 {
-    if (is_utf16(&reader->source))
-        return rp_fail(error, RP_INVALID,
-                       "%s is UTF-16 text; save it as UTF-8, or pipe it through `iconv -f utf-16 -t utf-8`",
-                       reader->source.file.name);
     char *text = NULL;
     size_t size;
     struct table table;
-    const bool parsed = read_whole(reader, &text, &size, error) && parse(reader, text, size, &table, error);
+    const bool parsed = read_whole(reader, &text, &size, error) &&
+                        (!is_utf16(&reader->source) || decode_utf16(&reader->source, &text, &size, error)) &&
+                        parse(reader, text, size, &table, error);
     free(text);
     if (!parsed)
         return false;
+    if (table.doubtful_line) {
+        print_progress_end();
+        print_line(stderr, "rowpipe: %s: left out rows of empty cells, from line %" PRIu64 " on%s",
+                   reader->source.file.name, table.doubtful_line,
+                   reader->table ? "; --empty-rows nan keeps them" : "");
+    }
 
     /* One column is one signal, as one row is. */
     const rowpipe_type type = (rowpipe_type)(table.is_complex ? RP_C128 : RP_F64);
