@@ -43,8 +43,8 @@ def run(connection: socket.socket, chain: str, array: np.ndarray, axis: int = -1
             _, payload = ask(b"".join(map(np.ndarray.tobytes, sent)), data=wire.Rows(first=first, count=end - first))
             samples = np.frombuffer(payload, result.dtype)
             for block in [] if plan.total else blocks(result, plan.result.length, inner, first, end):
-                block.flat, samples = samples[: block.size], samples[block.size :]
+                block.flat[:], samples = samples[: block.size], samples[block.size :]
         if plan.total:  # it comes in the last result frame, which even a job with no rows gets
-            result.flat = np.frombuffer(payload if rows else ask()[1], result.dtype)
+            result.flat[:] = np.frombuffer(payload if rows else ask()[1], result.dtype)
         ask()  # until the status, results are provisional
         return result
