@@ -1,0 +1,208 @@
+"""Runs a chain on a Dask array, each block on the daemon of the worker that holds it.
+
+>>> import rowpipe.dask
+>>> height = rowpipe.dask.run("dc | rfft | slice 30:40 | phasefit | pick delay", stack, axis=0).compute()
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._order import Precision
+from .errors import InvalidError
+from .pipe import Pipe, connect
+from .reports import Plan
+
+try:
+    import dask
+    import dask.array as da
+    from dask.delayed import delayed
+    from dask.utils import parse_bytes
+except ImportError as missing:
+    raise ImportError("rowpipe.dask needs Dask: install rowpipe with its extra, as rowpipe[dask]") from missing
+
+# The daemon tells a streamed operand by its shape, so a block of n rows would take a shared (n, 1) for one. Nothing of
+# two axes can follow the rows of an array of four.
+_LEAST_RANK = 4
+
+
+def run(
+    chain: str,
+    array: Any,
+    /,
+    axis: int = -1,
+    *,
+    precision: Precision | None = None,
+    operands: Mapping[str, Any] | None = None,
+    **named: Any,
+) -> da.Array:
+    """As `Pipe.run`, but lazy: it computes only `explain`. The array and the operands may be Dask's or NumPy's.
+
+    A worker's daemon is at its $ROWPIPE_ADDRESS, or else at its user's own socket.
+    """
+    array, given = _lazy(array, operands, named)
+    plan = explain(chain, array, axis, precision=precision, operands=given)
+    _refuse_what_blocks_would_change(plan)
+    axis %= array.ndim
+    axes = tuple(range(array.ndim))
+    others = axes[:axis] + axes[axis + 1 :]
+
+    row_bytes = array.shape[axis] * array.itemsize + plan.row_length * plan.dtype.itemsize
+    row_bytes += sum(plan.roles[name].streamed_length * operand.itemsize for name, operand in given.items())
+    array = array.rechunk(_whole_rows(array, axis, row_bytes))
+
+    # blockwise pairs blocks by the labels of their axes. An axis whose label the result lacks arrives whole.
+    unused = itertools.count(array.ndim)
+    arguments: list[Any] = [array, _replaced(axes, axis, next(unused))]
+    for name, operand in given.items():
+        if plan.roles[name].shared:
+            arguments += [operand.rechunk(-1), tuple(itertools.islice(unused, operand.ndim))]
+        elif operand.ndim < array.ndim:  # one value for each row
+            arguments += [operand.rechunk(tuple(array.chunks[each] for each in others)), others]
+        else:
+            arguments += [operand.rechunk(_replaced(array.chunks, axis, -1)), _replaced(axes, axis, next(unused))]
+
+    job = _BlockJob(chain, axis, precision, plan, rows=math.prod(array.shape[each] for each in others))
+    dtype = np.promote_types(plan.dtype, np.float64) if plan.total else plan.dtype
+    result: da.Array = da.blockwise(
+        job,
+        axes,
+        *arguments,
+        new_axes={axis: plan.row_length},
+        adjust_chunks=dict.fromkeys(others, 1) if plan.total else None,
+        concatenate=True,
+        align_arrays=False,
+        meta=np.empty((0,) * array.ndim, dtype),
+        token="rowpipe",
+    )
+    if plan.total:
+        result, axis = result.sum(others).astype(plan.dtype), 0
+    return result if result.ndim == len(plan.shape) else result.squeeze(axis)
+
+
+def explain(
+    chain: str,
+    array: Any,
+    /,
+    axis: int = -1,
+    *,
+    precision: Precision | None = None,
+    operands: Mapping[str, Any] | None = None,
+    **named: Any,
+) -> Plan:
+    """As `Pipe.explain`, with the columns' names and coordinates. A worker asks, so this machine needs no daemon."""
+    array, given = _lazy(array, operands, named)
+    outlines = {name: _outline(operand, f"the operand {name!r}") for name, operand in given.items()}
+    question = functools.partial(_explain, chain, _outline(array, "the input"), axis, precision, outlines)
+    plan: Plan = delayed(question, name="rowpipe-explain", pure=False)().compute()
+    return plan
+
+
+# ---- Where the graph is built ----
+
+
+@dataclass(frozen=True)
+class _Outline:
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+def _replaced(items: tuple[Any, ...], axis: int, item: int) -> tuple[Any, ...]:
+    return (*items[:axis], item, *items[axis + 1 :])
+
+
+def _lazy(array: Any, operands: Mapping[str, Any] | None, named: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    if twice := named.keys() & (operands or {}):
+        raise InvalidError(f"the operand {min(twice)!r} is given twice")
+    return da.asanyarray(array), {name: da.asanyarray(each) for name, each in {**(operands or {}), **named}.items()}
+
+
+def _outline(array: da.Array, what: str) -> _Outline:
+    if any(map(math.isnan, array.shape)):
+        raise InvalidError(f"{what} has unknown chunk sizes, and a plan needs its shape: call compute_chunk_sizes()")
+    return _Outline(tuple(map(int, array.shape)), array.dtype)
+
+
+def _refuse_what_blocks_would_change(plan: Plan) -> None:
+    if plan.row_order_matters or any(plan.halo):
+        raise InvalidError(
+            "row order matters to this chain, as to stencil or to map with row, but a block has neither its neighbours "
+            "nor its rows' numbers: use Pipe.run, which can spread one job over several daemons"
+        )
+    for name, role in plan.roles.items():
+        if role.shared and role.streamed_length:
+            raise InvalidError(f"one step reads all of @{name}, and another only its block's rows: give it two names")
+
+
+def _whole_rows(array: Any, axis: int, row_bytes: int) -> tuple[tuple[int, ...], ...]:
+    """Joins the chunks along the axis, and splits the others until a task holds no more than a block may."""
+    room = max(parse_bytes(dask.config.get("array.chunk-size")), math.prod(array.chunksize) * array.itemsize)
+    most = [1 if each == axis else max(size, 1) for each, size in enumerate(array.chunksize)]
+    while math.prod(most) * row_bytes > room and (longest := max(most)) > 1:
+        most[most.index(longest)] = (longest + 1) // 2
+
+    def split(sizes: tuple[int, ...], limit: int) -> tuple[int, ...]:
+        return tuple(min(limit, size - done) for size in sizes for done in range(0, size, limit)) or (0,)
+
+    return tuple((sum(sizes),) if each == axis else split(sizes, most[each]) for each, sizes in enumerate(array.chunks))
+
+
+# ---- On a worker ----
+
+
+@functools.lru_cache(maxsize=1)
+def _pipe_to(address: str | None) -> Pipe:
+    del address  # only the key of the cache: connect reads the variable itself
+    return connect()
+
+
+def _pipe() -> Pipe:
+    """The one that this process's threads share. It outlasts a restart of the daemon."""
+    return _pipe_to(os.environ.get("ROWPIPE_ADDRESS") or None)
+
+
+def _explain(
+    chain: str, array: _Outline, axis: int, precision: Precision | None, operands: dict[str, _Outline]
+) -> Plan:
+    return _pipe().explain(chain, array, axis, precision=precision, operands=operands)
+
+
+@dataclass(frozen=True)
+class _BlockJob:
+    """Gives a block's result with all the input's axes. Under a total, that is its share of the whole, in double."""
+
+    chain: str
+    axis: int
+    precision: Precision | None
+    plan: Plan
+    rows: int  # of the whole array
+
+    def __call__(self, block: NDArray[Any], *operands: NDArray[Any]) -> NDArray[Any]:
+        padding = (np.newaxis,) * (_LEAST_RANK - block.ndim)
+        named = {}
+        for (name, role), operand in zip(self.plan.roles.items(), operands, strict=True):
+            if role.shared:
+                named[name] = operand if operand.ndim == 2 else operand.ravel()  # only a matrix needs its shape
+            else:
+                named[name] = operand[padding]
+        axis = self.axis + len(padding)
+        result = np.asarray(_pipe().run(self.chain, block[padding], axis, precision=self.precision, operands=named))
+
+        shape = [1] * block.ndim if self.plan.total else list(block.shape)
+        shape[self.axis] = self.plan.row_length
+        result = result.reshape(shape)
+        if self.plan.total:
+            result = result.astype(np.promote_types(result.dtype, np.float64), order="C")
+        if self.plan.total == "mean" and self.rows:
+            parts = result.view(np.float64)  # a complex product would turn an infinity into NaN
+            parts *= block.size // block.shape[self.axis] / self.rows
+        return result
