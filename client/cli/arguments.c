@@ -76,6 +76,19 @@ static bool parse_separator(const char *text, char *separator, struct rp_error *
     return (strlen(mark) == 1 && strchr(",;|\t ", mark[0])) || needs("one of , ; | tab space", text, error);
 }
 
+static bool parse_columns(const char *text, struct column_range *range, struct rp_error *error)
+{
+    const char *dash = strchr(text, '-'), *end = dash ? dash + 1 : text;
+    char start[24];
+    snprintf(start, sizeof start, "%.*s", (int)strcspn(text, "-"), text);
+    uint64_t first, last = 0;
+    if (!rp_parse_count(start, &first) || first == 0 ||
+        (*end && (!rp_parse_count(end, &last) || last < first)))
+        return needs("columns counted from 1, such as 3, 2-5 or 2-", text, error);
+    *range = (struct column_range){first - 1, last ? last - first + 1 : 0};
+    return true;
+}
+
 static bool parse_raw(char *text, rowpipe_array *raw, struct rp_error *error)
 {
     const char *type_name = strsep(&text, ":");
@@ -130,6 +143,8 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
     case FLAG_CA_FILE:
     case FLAG_TOKEN_FILE:
         return *text || needs("a file", text, error);
+    case FLAG_COLUMNS:
+        return parse_columns(text, &arguments->table.columns, error);
     case FLAG_CONNECT:
         return *text || needs("an address", text, error);
     case FLAG_CONNECTIONS:
@@ -163,8 +178,6 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
         return rp_parse_count(text, &arguments->seed) || needs("a whole number from 0 up", text, error);
     case FLAG_SEPARATOR:
         return parse_separator(text, &arguments->table.separator, error);
-    case FLAG_SKIP_COLUMNS:
-        return parse_positive_count(text, &arguments->table.skip_columns, error);
     case FLAG_SKIP_LINES:
         arguments->table.skips = true;
         return rp_parse_count(text, &arguments->table.skip_lines) ||

@@ -12,6 +12,7 @@ enum { MOST_OUTPUTS = 16 };
 enum flag {
     FLAG_AXIS = 1,
     FLAG_CA_FILE,
+    FLAG_COLUMNS,
     FLAG_CONNECT,
     FLAG_CONNECTIONS,
     FLAG_DEADLINE,
@@ -31,7 +32,6 @@ enum flag {
     FLAG_SEED,
     FLAG_SEPARATOR,
     FLAG_SHAPE,
-    FLAG_SKIP_COLUMNS,
     FLAG_SKIP_LINES,
     FLAG_TOKEN_FILE,
     FLAG_TRANSPORT,
@@ -55,7 +55,7 @@ enum flag {
                     VALUE_FLAG(FLAG_SEPARATOR, "separator", "MARK", "between a text table's cells: , ; | tab or space (default: by the text)"), \
                     VALUE_FLAG(FLAG_DECIMAL, "decimal", "MARK", "a text table's decimal mark: . or , (default: by the text)"), \
                     VALUE_FLAG(FLAG_SKIP_LINES, "skip-lines", "N", "lines to leave out at the top of a text table"), \
-                    VALUE_FLAG(FLAG_SKIP_COLUMNS, "skip-columns", "N", "columns to leave out at its left, such as dates; needs --separator"), \
+                    VALUE_FLAG(FLAG_COLUMNS, "columns", "RANGE", "a text table's columns to read, from 1: 3, 2-5 or 2-; needs --separator"), \
                     VALUE_FLAG(FLAG_EMPTY_ROWS, "empty-rows", "skip|nan", "what an empty row among a text table's numbers is"), \
                     LIMIT_FLAG
 #define WITH_FLAG VALUE_FLAG(FLAG_WITH, "with", "NAME=FILE", "an operand, which the chain names as @NAME; may be repeated")

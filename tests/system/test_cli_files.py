@@ -11,8 +11,10 @@ import subprocess
 import threading
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
+import tifffile
 
 from support.files import COPY
 from support.programs import BUILD, PATIENCE_S, environment
@@ -345,11 +347,11 @@ def write_zeros(path, shape, fortran):
     return path
 
 
-def cost_of(daemon, tmp_path, shape, axis, piped=False, chain=COPY, fortran=False):
+def cost_of(daemon, tmp_path, shape, axis, piped=False, chain=COPY, fortran=False, write=write_zeros):
     """The command's peak resident bytes and its count of reads and writes, up to the last byte of its output."""
     if "VmHWM" not in Path("/proc/self/status").read_text() or not Path("/proc/self/io").exists():
         pytest.skip("this kernel does not report a process's peak memory and system calls")
-    source = write_zeros(tmp_path / "zeros.npy", shape, fortran)
+    source = write(tmp_path / "zeros.npy", shape, fortran)
     feeder = subprocess.Popen(["cat", source if piped else os.devnull], stdout=subprocess.PIPE)
     words = ["run", chain, "-" if piped else source, "--axis", str(axis), "-o", "-", "--connect", daemon.address]
     if "@" in chain:
@@ -394,6 +396,29 @@ def test_memory_does_not_grow_with_the_file(daemon, tmp_path, shape_of, axis, pi
     large, _ = cost_of(daemon, tmp_path, shape_of(320_000), axis, piped)
     assert large < small + 8 * 2**20
     assert large < 64 * 2**20
+
+
+def write_tiff(path, shape, _):
+    tifffile.imwrite(path, shape=shape, dtype="f4")
+    return path
+
+
+def write_hdf5(path, shape, is_matlab):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        dataset = file.create_dataset("a", data=np.zeros(shape[::-1] if is_matlab else shape, "f4"), chunks=True)
+        dataset.attrs["MATLAB_class"] = np.bytes_("single")
+    with path.open("r+b") as raw:
+        raw.write(b"MATLAB 7.3".ljust(124) + b"\0\2IM" if is_matlab else b"")
+    return path
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(
+    ("write", "fortran"), [(write_tiff, False), (write_hdf5, False), (write_hdf5, True)], ids=["TIFF", "HDF5", "v7.3"]
+)
+def test_a_stack_of_100_mb_is_not_held_in_memory(daemon, tmp_path, write, fortran):
+    peak, _ = cost_of(daemon, tmp_path, (128, 500, 400), 0, fortran=fortran, write=write)
+    assert peak < 80 * 2**20
 
 
 @pytest.mark.parametrize("shape", [(100_000, 3, 5), (3, 100_000, 5), (3, 5, 2, 50_000)])

@@ -207,6 +207,7 @@ def half_done(daemon, folder, axis, activity):
         yield command, screen
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize(("axis", "activity"), [("1", b"running"), ("0", b"spooling")])
 def test_long_work_shows_progress_and_leaves_a_clean_line(daemon, tmp_path, axis, activity):
     with half_done(daemon, tmp_path, axis, activity) as (command, screen):

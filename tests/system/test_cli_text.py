@@ -96,14 +96,23 @@ REFUSED = {
     "a column of dates": (
         "day,v\n2024-01-05,1.5\n",
         'line 2, column 1: "2024-01-05"',
-        {"--separator , --skip-columns 1": [1.5]},
+        {"--separator , --columns 2-2": [1.5]},
     ),
     "labels and times": (
         "Log 3\nprobe;time;U;I\nA 1;12:00,5;0,5;2\nB 2;12:01,0;;4\n",
         'line 3, column 1: "A 1"',
-        {"--separator ';' --skip-columns 2": [[0.5, 2], [NAN, 4]]},
+        {"--separator ';' --columns 3-4": [[0.5, 2], [NAN, 4]]},
     ),
-    "labels between numbers": ("1,a,2,b\n3,c,4,d\n", "no line holds only numbers\n", {}),
+    "a column of notes": (
+        "t\tU\tnote\n1\t2\tok\n3\t\tlost, 5\n",
+        'line 2, column 3: "ok"',
+        {"--separator tab --columns 1-2": [[1, 2], [3, NAN]]},
+    ),
+    "a word before the first value": (
+        "U\nabout 1.5\n2\n3\n",
+        'line 2, column 1: "about 1.5"',
+        {"--skip-lines 2": [2, 3]},
+    ),
     "an empty cell in one column": (
         "U\r\n1\r\n\r\n3\r\n4\r\n\r\n",
         "line 3 is empty",
@@ -159,10 +168,16 @@ def test_a_row_of_empty_cells_is_not_left_out_in_silence(run, read):
     assert_same(read(",a,b\n0,1,2\n,,\n1,3,4\n", "--empty-rows", "nan"), [[1, 2], [NAN, NAN], [3, 4]])
 
 
-def test_skipped_columns_need_a_separator_and_keep_their_numbers(run):
-    for flags, message in ((), "needs --separator"), (("--separator", ","), 'line 2, column 3: "x"'):
-        done = run(COPY, "-", "--skip-columns", "1", *flags, input=b"a,1,2\nb,3,x\n")
-        assert done.returncode == 2 and message in done.stderr.decode()
+def test_columns_are_counted_as_in_the_file(run, read):
+    assert_same(read("a  1 2 \nb 3  x y\n", "--separator", "space", "--columns", "2"), [1, 3])
+    for flags, message in [
+        ("--columns 2-", "needs --separator"),
+        ("--columns 3-2", "counted from 1"),
+        ("--columns 2- --separator space", 'line 2, column 3: "x"'),
+        ("--columns 2-4 --separator space", "line 1 has no column 4"),
+    ]:
+        done = run(COPY, "input", *flags.split())
+        assert done.returncode == 2 and message in done.stderr
 
 
 def any_doubles(count):

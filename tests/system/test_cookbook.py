@@ -8,7 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from scipy import fft
+from scipy.io import loadmat
 
 from support.programs import BUILD, PATIENCE_S, ROOT, environment
 
@@ -119,6 +121,26 @@ def _(outcome):
     assert_near(outcome["clean"], outcome["raw"] - outcome["dark"], 1e-4)
     assert_near(outcome["clean"].mean(0), np.full((48, 64), 500), 3)
     assert_near(outcome.printed, [outcome[name].mean(0).std(1).mean() for name in ["raw", "clean"]], 1e-3)
+
+
+@checks("From a TIFF stack to MATLAB")
+def _(outcome):
+    stack, peaks = tifffile.imread(outcome.folder / "stack.tif"), loadmat(outcome.folder / "peaks.mat")
+    swing = np.abs(stack - stack.mean(0))
+    assert_near(peaks["value"], swing.max(0), 1e-3)
+    assert_near(np.take_along_axis(swing, peaks["position"].astype(int)[None], 0)[0], swing.max(0), 1e-3)
+    assert_near(outcome.printed[-1], peaks["position"].mean(), 1e-3)
+
+
+@checks("A logger's table")
+def _(outcome):
+    assert_near(outcome.printed[1:], np.polyfit([0, 0.5, 1], [[20.5, 19], [22, 19.5], [23.5, 20]], 1)[0], 1e-9)
+
+
+@checks("A folder of files")
+def _(outcome):
+    for tone in 50, 120:
+        assert np.loadtxt(outcome.folder / f"spectra/tone{tone}.csv", skiprows=1).argmax() == tone
 
 
 @checks("A ripple")

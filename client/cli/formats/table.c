@@ -81,7 +81,7 @@ static bool fail_text(const struct parser *parser, const struct line *line, uint
 {
     const char decimal = parser->survey.dialect.decimal;
     rp_error_set(error, RP_INVALID, "line %" PRIu64 ", column %" PRIu64 ": \"%s\" is not a number",
-                 line->number, line->skipped_cells + column + 1, excerpt_of(cell.start, cell.end).text);
+                 line->number, line->columns.skipped + column + 1, excerpt_of(cell.start, cell.end).text);
     if (cell_read(&cell, decimal == '.' ? ',' : '.'))
         rp_append(error->message, sizeof error->message, " in a table with decimal %s",
                   decimal == '.' ? "points" : "commas");
@@ -96,7 +96,7 @@ static bool fail_text(const struct parser *parser, const struct line *line, uint
 static bool fail_ragged(const struct parser *parser, struct width row, struct width other,
                         struct rp_error *error)
 {
-    const uint64_t skipped = parser->options->skip_columns;
+    const uint64_t skipped = parser->options->columns.skipped;
     rp_error_set(error, RP_INVALID,
                  "the table is ragged: line %" PRIu64 " ends at column %" PRIu64 ", but line %" PRIu64
                  " at column %" PRIu64,
@@ -160,6 +160,9 @@ static bool read_row(struct parser *parser, const struct line *line, struct rp_e
     }
     if (table->rows == 0)
         table->columns = row.cells;
+    if (row.cells < line->columns.kept)
+        return rp_fail(error, RP_INVALID, "line %" PRIu64 " has no column %" PRIu64, line->number,
+                       line->columns.skipped + line->columns.kept);
     if (!check_width(parser, row, error))
         return false;
     return end_row(parser, row.cells, error);
@@ -200,7 +203,7 @@ static bool check_gaps(const struct parser *parser, struct rp_error *error)
     return table->columns > 1 || evenly_spaced ||
            rp_fail(error, RP_INVALID,
                    "line %" PRIu64 " is empty; give --empty-rows nan if it is a missing value, or "
-                                   "--empty-rows skip to leave it out",
+                   "--empty-rows skip to leave it out",
                    parser->first_empty_line);
 }
 

@@ -202,12 +202,19 @@ bool cells_next(struct cells *cells, struct cell *cell)
     return true;
 }
 
+static struct cells cells_after(struct cells cells, uint64_t count)
+{
+    for (struct cell cell; count > 0 && cells_next(&cells, &cell);)
+        count--;
+    return cells;
+}
+
 struct cells cells_of(const struct line *line, struct dialect dialect)
 {
-    struct cells cells = {line->start, line->end, dialect};
-    struct cell cell;
-    for (uint64_t each = 0; each < line->skipped_cells && cells_next(&cells, &cell); each++)
-        continue;
+    struct cells cells = cells_after((struct cells){line->start, line->end, dialect}, line->columns.skipped);
+    const char *rest = line->columns.kept ? cells_after(cells, line->columns.kept).at : NULL;
+    if (rest)
+        cells.end = rest - 1;
     return cells;
 }
 

@@ -1,15 +1,19 @@
 /* Cuts a table's text, which ends in a NUL, into lines, and a line into cells. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "client/cli/formats/table.h"
+
+static inline bool is_every_column(struct column_range range)
+{
+    return !range.skipped && !range.kept;
+}
 
 /* To start before the first line of a text, set `next` alone. */
 struct line {
     const char *start, *end; /* without the line's end, or a comment after its cells */
     const char *next;
-    uint64_t number;        /* from 1 */
-    uint64_t skipped_cells; /* at the left of every line */
+    uint64_t number;             /* from 1 */
+    struct column_range columns; /* the cells outside it are passed over */
 };
 
 /* Both are false at the end of the text. The second passes over comments and empty rows. */

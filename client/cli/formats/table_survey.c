@@ -68,7 +68,7 @@ static bool is_row(const struct line *line, const char *separators)
 {
     for (; *separators; separators++) {
         const struct census census = take_census(line, *separators, VOTING_CELLS);
-        if (has_no_text(&census) && (census.numbers || !line->skipped_cells))
+        if (has_no_text(&census) && (census.numbers || is_every_column(line->columns)))
             return true;
     }
     return false;
@@ -94,31 +94,58 @@ static char elect_separator(struct line line, const char *separators)
     return best;
 }
 
-/* Names the row's first cell of text. If all its text is at the left, the rest can be read without it. */
-static bool fail_labelled(struct line row, char separator, const struct census *census,
-                          struct rp_error *error)
+/* The row's first run of cells that are not text. */
+static struct column_range find_numbers(const struct line *row, char separator)
 {
-    struct cells cells = cells_of(&row, (struct dialect){separator});
-    struct cell cell = {row.start, row.end};
-    uint64_t column = row.skipped_cells + 1;
+    struct column_range range = {row->columns.skipped};
+    struct cells cells = cells_of(row, (struct dialect){separator});
+    for (struct cell cell; cells_next(&cells, &cell);) {
+        if (range.kept && cell.kind == CELL_TEXT)
+            break;
+        if (range.kept || cell_is_number(&cell))
+            range.kept++;
+        else
+            range.skipped++;
+    }
+    return range;
+}
+
+static bool fail_at_text(const struct line *line, char separator, struct rp_error *error)
+{
+    struct cells cells = cells_of(line, (struct dialect){separator});
+    struct cell cell = {line->start, line->end};
+    uint64_t column = line->columns.skipped + 1;
     while (cells_next(&cells, &cell) && cell.kind != CELL_TEXT)
         column++;
-    rp_error_set(error, RP_INVALID,
-                 "line %" PRIu64 ", column %" PRIu64
-                 ": \"%s\" is not a number, and no line holds only numbers",
-                 row.number, column, excerpt_of(cell.start, cell.end).text);
+    return rp_fail(error, RP_INVALID, "line %" PRIu64 ", column %" PRIu64 ": \"%s\" is not a number",
+                   line->number, column, excerpt_of(cell.start, cell.end).text);
+}
 
-    const char mark[] = {separator, '\0'}, quoted[] = {'\'', separator, '\'', '\0'};
-    row.skipped_cells = column - 1 + census->words + census->damaged;
-    if (is_row(&row, mark))
-        rp_append(error->message, sizeof error->message,
-                  "; to read the columns after the text, give --separator %s --skip-columns %" PRIu64,
-                  separator == '\t'  ? "tab"
-                  : separator == ' ' ? "space"
-                  : separator == ',' ? mark
-                                     : quoted,
-                  row.skipped_cells);
+static bool fail_labelled(const struct line *row, char separator, struct rp_error *error)
+{
+    const struct column_range range = find_numbers(row, separator);
+    const char quoted[] = {'\'', separator, '\'', '\0'};
+    const char *typed = separator == '\t'  ? "tab"
+                        : separator == ' ' ? "space"
+                        : separator == ',' ? ","
+                                           : quoted;
+    fail_at_text(row, separator, error);
+    rp_append(
+        error->message, sizeof error->message,
+        ", and no line holds only numbers; choose those that do, as with --separator %s --columns %" PRIu64
+        "-%" PRIu64,
+        typed, range.skipped + 1, range.skipped + range.kept);
     return false;
+}
+
+/* In a table of one column, "about 1.25" between the header and the numbers. */
+static bool may_be_noted_value(const struct line above[2], const struct census *row)
+{
+    if (row->cells > 1 || !above[1].start || !is_every_column(above->columns))
+        return false;
+    const struct census words = take_census(above, ' ', 3);
+    return words.cells == 2 && words.numbers == 1 && !strchr(":=", words.first.end[-1]) &&
+           memchr(above->start, '.', (size_t)(above->end - above->start));
 }
 
 /* Every line has text in it, such as a column of dates. The last line shows best what the rows are like. */
@@ -129,7 +156,8 @@ static bool fail_without_rows(struct line line, const struct line *last, const c
     char separator = 0;
     for (; last->start && *separators; separators++) {
         const struct census census = take_census(last, *separators, VOTING_CELLS);
-        if (census.numbers > usual.numbers) {
+        /* Tabs are spaces too, and words part at spaces. */
+        if (census.numbers > usual.numbers && !(*separators == ' ' && separator == '\t')) {
             usual = census;
             separator = *separators;
         }
@@ -139,7 +167,7 @@ static bool fail_without_rows(struct line line, const struct line *last, const c
         if (census.cells != usual.cells || census.numbers < usual.numbers)
             continue;
         if (!has_no_text(&census))
-            return fail_labelled(line, separator, &census, error);
+            return fail_labelled(&line, separator, error);
     }
     return rp_fail(error, RP_INVALID, "it is text with no row of numbers");
 }
@@ -220,7 +248,8 @@ static bool check_top(struct survey *survey, const struct line above[2], const s
 
     const struct census header = take_census(above, separator, UINT64_MAX),
                         row = take_census(first, separator, UINT64_MAX);
-    if (header.filled_end == 0 || !may_be_row(&header, &row, separator)) {
+    if (header.filled_end == 0 ||
+        !(may_be_row(&header, &row, separator) || may_be_noted_value(above, &row))) {
         note_header(survey, &header, &row);
         if (survey->named_end && above[1].start) {
             const struct census names = take_census(&above[1], separator, UINT64_MAX);
@@ -233,16 +262,10 @@ static bool check_top(struct survey *survey, const struct line above[2], const s
                        "save it with semicolons, or if that is no header, give --skip-lines %" PRIu64,
                        first->number, above->number);
     }
-    struct cells cells = cells_of(above, (struct dialect){separator});
-    struct cell cell = {above->start, above->end};
-    uint64_t column = above->skipped_cells + 1;
-    while (cells_next(&cells, &cell) && cell.kind != CELL_TEXT)
-        column++;
-    return rp_fail(
-        error, RP_INVALID,
-        "line %" PRIu64 ", column %" PRIu64
-        ": \"%s\" is not a number; if the line is a header and not a row, give --skip-lines %" PRIu64,
-        above->number, column, excerpt_of(cell.start, cell.end).text, above->number);
+    fail_at_text(above, separator, error);
+    rp_append(error->message, sizeof error->message,
+              "; if the line is a header and not a row, give --skip-lines %" PRIu64, above->number);
+    return false;
 }
 
 /* Lines such as 1,5 are two columns if a header says "x,y", but not if it says "Height, mm". */
@@ -328,10 +351,9 @@ bool table_survey(const char *text, const struct table_options *options, struct 
     const char declared = declared_separator(text);
     const char known[2] = {(char)(options->separator ? options->separator : declared)};
     const char *separators = known[0] ? known : all_separators;
-    if (options->skip_columns && !known[0])
-        return rp_fail(error, RP_INVALID,
-                       "--skip-columns needs --separator, since a label may hold any mark");
-    struct line top = {.next = text, .skipped_cells = options->skip_columns};
+    if (!is_every_column(options->columns) && !known[0])
+        return rp_fail(error, RP_INVALID, "--columns needs --separator, since text may hold any mark");
+    struct line top = {.next = text, .columns = options->columns};
     while ((top.number < options->skip_lines || (declared && top.number == 0)) && line_advance(&top))
         continue;
 
