@@ -35,9 +35,17 @@ class Shaped(Protocol):
 def on_host(value: Any, what: str) -> Array:
     if type(value) is np.ndarray:
         return value
-    if isinstance(value, np.ma.MaskedArray):
+    array = np.asanyarray(value)
+    if has_mask(array) or has_mask(value):
         raise TypeError(f"{what} is a masked array, and rowpipe has no masks: pass array.filled(np.nan) or array.data")
-    return np.asarray(value)
+    return np.asarray(array)
+
+
+def has_mask(value: Any) -> bool:
+    """NumPy drops the masks of arrays in a list without a word."""
+    if isinstance(value, list | tuple):
+        return not {int, float}.issuperset(map(type, value)) and any(map(has_mask, value))
+    return isinstance(value, np.ma.MaskedArray)
 
 
 def shape_alone(value: Any, what: str) -> Shaped:

@@ -62,9 +62,11 @@ class Job:
     def in_flight(self) -> bool:
         return any(self.handle) and not self.outcome
 
-    def __del__(self, free: Any = _library.result_free) -> None:
-        for result in self.outcome:
-            free(result)
+    def free_result(self) -> None:
+        """Not left to __del__, which would swallow a KeyboardInterrupt."""
+        if any(self.outcome):
+            result, self.outcome[0] = self.outcome[0], None
+            _library.result_free(result)
 
 
 class Connection:
@@ -151,7 +153,7 @@ class Connection:
     # ---- Jobs ----
 
     def run(self, job: Job, *arguments: Any) -> _library.Result:
-        """Takes rowpipe_submit's arguments. However it ends, the job has. The result lasts as long as `job`."""
+        """Takes rowpipe_submit's arguments. However it ends, the job has. The result is the job's to free."""
         self._crowded |= bool(self._jobs)
         try:
             with self._lock:
@@ -163,11 +165,10 @@ class Connection:
                 if self._leader:
                     os.eventfd_write(self._wakeup, 1)
             self._await(job)
+            self._leave(job)
         except BaseException:
             self._stop(job)
             raise
-        finally:
-            self._leave(job)
         if not any(job.outcome):
             raise job.error.exception()
         result: _library.Result = job.outcome[0].contents
@@ -183,10 +184,11 @@ class Connection:
 
     def _stop(self, job: Job) -> None:
         """Its memory is not the caller's again until it has ended, so no further Ctrl-C cuts this short."""
-        while job.in_flight:
+        while True:
             try:
                 self.cancel(job)
                 self._await(job)
+                return self._leave(job)
             except KeyboardInterrupt:
                 continue
 
@@ -226,16 +228,18 @@ class Connection:
             os.eventfd_read(self._wakeup)
 
     def _leave(self, job: Job) -> None:
+        """Harmless to repeat, should it be interrupted."""
         if job not in self._jobs:
             return
         with self._lock:
-            self._jobs.remove(job)
             if self._leader is job:
                 self._leader = None
-            if self._jobs and not self._leader:
+            if not self._leader and len(self._jobs) > 1:
+                self._reap()
                 heir = next((other for other in self._jobs if other.in_flight), None)
                 if heir and heir.bell:
                     heir.bell.set()
+            self._jobs.remove(job)
         if self._unwanted or self._closing:
             self._tidy()
 

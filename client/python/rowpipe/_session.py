@@ -111,6 +111,8 @@ class Session:
         except Error:
             self._plans = {}  # a daemon that has restarted may have other presets
             raise
+        finally:
+            job.free_result()
 
     def _run_on_host(self, order: Order, job: Job) -> Array:
         array = on_host(order.array, "the input")

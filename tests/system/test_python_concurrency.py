@@ -1,0 +1,250 @@
+"""The Python package among threads, futures, tasks, signals and forks. A scripted daemon holds jobs open."""
+
+import asyncio
+import concurrent.futures
+import os
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import rowpipe
+from support.programs import PATIENCE_S, environment
+from support.stage import ROWS
+
+
+@pytest.fixture
+def played(stage):
+    """A pipe to a scripted daemon, which has been asked about "copy" on ROWS; and the daemon's end."""
+
+    def greet():
+        stage.client = client = stage.answer().welcome()
+        question = client.take("job")
+        client.accept(question)
+        client.end(question)
+        client.serve()
+
+    greeted = stage.play(greet)
+    pipe = rowpipe.connect(stage.address, stripes=1)
+    pipe.run("copy", ROWS)
+    greeted.result()
+    yield pipe, stage.client
+    stage.client.socket.close()
+    pipe.close()
+
+
+def take_job(client):
+    """Accepts a job and takes its rows. Returns it, and what finishes it."""
+    request = client.take("job")
+    client.accept(request)
+    rows = client.take("data")
+    payload = client.payload
+
+    def finish():
+        client.send(request.id, payload, result=rows.data)
+        client.end(request)
+
+    return request, finish
+
+
+def heed_cancel(client, request):
+    assert client.take("cancel").id == request.id
+    client.end(request, "CANCELLED", "cancelled")
+
+
+def run_python(script, daemon):
+    """In a process that has no threads of pytest's, and loads the library as this one did."""
+    variables = {name: os.environ[name] for name in ("LD_PRELOAD", "ASAN_OPTIONS") if name in os.environ}
+    variables = environment(**variables, ROWPIPE_ADDRESS=daemon.address)
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=variables, capture_output=True, text=True, timeout=PATIENCE_S
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+def test_threads_share_a_pipe(daemon):
+    def work(number):
+        for turn in range(15):
+            rows = (pipe.empty if turn % 3 else np.empty)((1 + 37 * turn, 64), "f4")
+            rows[...] = 100 * number + turn
+            result = pipe.run("add 1", rows) if turn % 2 else pipe.submit("add 1", rows).result()
+            np.testing.assert_array_equal(result, rows + 1)
+
+    with rowpipe.connect(daemon.address) as pipe, ThreadPoolExecutor(6) as threads:
+        list(threads.map(work, range(6)))
+
+
+@pytest.mark.parametrize("ending", [(0, 1, 2), (2, 1, 0), (1, 0, 2)])
+def test_no_job_waits_for_another_threads(played, ending):
+    pipe, client = played
+    futures, finishers = [], []
+    for number in range(3):
+        futures.append(pipe.submit("copy", ROWS + number))
+        finishers.append(take_job(client)[1])
+    for number in ending:
+        called = threading.Event()
+        futures[number].add_done_callback(lambda _, called=called: called.set())
+        assert not futures[number].done()
+        finishers[number]()
+        assert called.wait(PATIENCE_S)
+        np.testing.assert_array_equal(futures[number].result(), ROWS + number)
+
+
+def test_a_future_carries_the_daemons_message(played):
+    pipe, client = played
+    future = pipe.submit("copy", ROWS)
+    client.end(take_job(client)[0], "FAILED", "the device is on fire")
+    with pytest.raises(rowpipe.FailedError, match=r"^the device is on fire$"):
+        future.result(PATIENCE_S)
+    assert not future.cancel()
+
+
+def test_a_future_is_cancelled_in_flight_or_in_the_queue(stage, monkeypatch, request):
+    monkeypatch.setattr("rowpipe._future.IN_FLIGHT", 1)
+    pipe, client = request.getfixturevalue("played")
+    running, queued = pipe.submit("copy", ROWS), pipe.submit("copy", ROWS)
+    job, _ = take_job(client)
+    heeded = stage.play(lambda: heed_cancel(client, job))
+    assert queued.cancel()
+    assert running.cancel()
+    heeded.result()
+    assert not concurrent.futures.wait([running, queued], PATIENCE_S).not_done
+    assert running.cancelled()
+    assert client.is_quiet()
+
+
+def test_closing_cancels_what_other_threads_wait_for(stage, played):
+    pipe, client = played
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(pipe.run, "copy", ROWS)
+        job, _ = take_job(client)
+        pipe.close()
+        heed_cancel(client, job)
+        assert isinstance(running.exception(PATIENCE_S), rowpipe.CancelledError)
+    assert client.socket.recv(1) == b""
+
+
+def test_leaving_the_block_waits_for_futures(daemon):
+    with rowpipe.connect(daemon.address) as pipe:
+        futures = [pipe.submit("sum", [number, 1]) for number in range(40)]
+    assert [future.result() for future in futures] == list(range(1, 41))
+
+
+def test_the_deadline_reaches_the_daemon(played):
+    pipe, client = played
+    future = pipe.submit("copy", ROWS, deadline=100)
+    job, _ = take_job(client)
+    assert 50_000 < job.job.deadline_ms <= 100_000
+    client.end(job, "EXPIRED", "too late")
+    assert isinstance(future.exception(PATIENCE_S), TimeoutError)
+
+
+def test_asyncio_runs_jobs_together_and_cancels_one(played):
+    pipe, client = played
+
+    async def main():
+        doomed = asyncio.create_task(pipe.run_async("copy", ROWS))
+        job, _ = await asyncio.to_thread(take_job, client)
+        spared = asyncio.create_task(pipe.run_async("copy", ROWS + 1))
+        _, finish = await asyncio.to_thread(take_job, client)
+        doomed.cancel()
+        assert (await asyncio.to_thread(client.take, "cancel")).id == job.id
+        finish()
+        np.testing.assert_array_equal(await spared, ROWS + 1)
+        assert not doomed.done()  # its arrays are still the job's
+        client.end(job, "CANCELLED")
+        with pytest.raises(asyncio.CancelledError):
+            await doomed
+
+    asyncio.run(main())
+
+
+def interrupt():
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+
+@pytest.fixture
+def ctrl_c():
+    """A shell starts its background jobs deaf to it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.parametrize("heeded", [True, False])
+def test_ctrl_c_ends_the_job_and_leaves_the_pipe_usable(stage, played, ctrl_c, heeded):
+    pipe, client = played
+
+    def script():
+        job, _ = take_job(client)
+        interrupt()
+        if heeded:
+            heed_cancel(client, job)
+            client.serve()
+        else:
+            client.take("cancel")
+            interrupt()
+            assert client.socket.recv(1) == b""
+            stage.restart().serve()
+
+    playing, out = stage.play(script), np.zeros_like(ROWS)
+    with pytest.raises(KeyboardInterrupt):
+        pipe.run("copy", ROWS, out=out)
+    np.testing.assert_array_equal(pipe.run("copy", ROWS + 1), ROWS + 1)
+    playing.result()
+    assert not out.any()
+
+
+def test_ctrl_c_interrupts_a_question(stage, played, ctrl_c):
+    pipe, client = played
+    asked = stage.play(lambda: (client.take("job"), interrupt()))
+    with pytest.raises(KeyboardInterrupt):
+        pipe.run("another", ROWS)
+    question = asked.result()[0]
+    client.end(question, "INVALID")
+    stage.play(client.serve)
+    np.testing.assert_array_equal(pipe.run("copy", ROWS), ROWS)
+
+
+def test_ctrl_c_may_come_at_any_moment(daemon):
+    script = """
+import random, signal, numpy as np, rowpipe
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+random.seed(1)
+with rowpipe.connect() as pipe:
+    rows, out = np.ones((200, 128), "f4"), pipe.empty((200, 128), "f4")
+    pipe.run("add 1", rows, out=out)
+    for _ in range(300):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 5e-4))
+            while True:
+                pipe.run("add 1", rows, out=out)
+        except KeyboardInterrupt:
+            out[...] = 0
+        assert (pipe.run("add 1", rows) == 2).all() and not out.any()
+    print(pipe.status().jobs_running)
+"""
+    assert run_python(script, daemon) == "0\n"
+
+
+def test_a_forked_child_has_its_own_connection_and_results(daemon):
+    script = """
+import os, sys, warnings, numpy as np, rowpipe
+warnings.simplefilter("ignore", DeprecationWarning)
+pipe = rowpipe.connect()
+pipe.keep("one", 1)
+rows = pipe.empty((200, 128), "f4")
+result = pipe.submit("add @one", rows).result()
+if not os.fork():
+    result += pipe.submit("add @one", rows).result() + pipe.run("add @one", rows)
+    print(np.unique(result))
+    sys.exit()
+print(os.wait()[1], np.unique(result), np.unique(pipe.run("sub @one", rows)))
+pipe.submit("add @one", rows).add_done_callback(lambda last: print(np.unique(last.result())))
+"""
+    assert run_python(script, daemon) == "[3.]\n0 [1.] [-1.]\n[1.]\n"
