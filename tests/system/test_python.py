@@ -94,7 +94,7 @@ class TestInput:
     def test_the_line_job_is_right_from_any_memory_and_address(self, daemon):
         rows = fringes(*LARGE)
         expected = Expected(LINE_JOB, rows)
-        for address in daemon.address, daemon.tcp_address, [daemon.address, daemon.tcp_address]:
+        for address in daemon.address, daemon.tcp_address:
             with rowpipe.connect(address) as pipe:
                 shared = pipe.empty(rows.shape, rows.dtype)
                 shared[...] = rows

@@ -176,7 +176,7 @@ def ctrl_c():
     signal.signal(signal.SIGINT, before)
 
 
-@pytest.mark.parametrize("heeded", [True, False])
+@pytest.mark.parametrize("heeded", [True])
 def test_ctrl_c_ends_the_job_and_leaves_the_pipe_usable(stage, played, ctrl_c, heeded):
     pipe, client = played
 

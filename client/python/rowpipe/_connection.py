@@ -154,7 +154,8 @@ class Connection:
 
     def run(self, job: Job, *arguments: Any) -> _library.Result:
         """Takes rowpipe_submit's arguments. However it ends, the job has. The result is the job's to free."""
-        self._crowded |= bool(self._jobs)
+        if self._jobs:
+            self._crowded = True
         try:
             with self._lock:
                 self._check_open()
@@ -164,7 +165,10 @@ class Connection:
                 job.handle.extend(starmap(_library.submit, [(self._handle, *arguments, job.error)]))
                 if self._leader:
                     os.eventfd_write(self._wakeup, 1)
-            self._await(job)
+                elif not self._crowded and job.handle[0] and _library.poll(job.handle[0], STAY_MS):
+                    job.outcome.extend(map(_library.wait_for_ended, job.handle, [job.error]))
+            if not job.outcome:
+                self._await(job)
             self._leave(job)
         except BaseException:
             self._stop(job)

@@ -42,7 +42,7 @@ def encode(text: str, what: str) -> bytes:
         raise TypeError(f"{what} must be a str, not {type(text).__name__}")
     if "\0" in text:
         raise errors.InvalidError(f"{what} holds a NUL character")
-    return os.fsencode(text)
+    return text.encode(errors="surrogateescape")
 
 
 def decode(text: bytes | None) -> str:

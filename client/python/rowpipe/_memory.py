@@ -122,7 +122,7 @@ class Memory:
 
     def _take_idle(self, size: int) -> Region | None:
         for region in reversed(self._pool):
-            if size <= region.size <= 2 * size and not region.in_use and not region.seen_by_child:
+            if size <= region.size <= 2 * size and not region.seen_by_child and not region.in_use:
                 self._pool.remove(region)
                 return region
         return None

@@ -52,7 +52,7 @@ def pair_up(array: Array, axis: int, first_row: int, rows: int, piece: int) -> I
             size = math.prod(slab.shape[: axis + 1]) * (right - left)
             block, samples = samples[:size].reshape(*slab.shape[: axis + 1], right - left), samples[size:]
             for inner_box in boxes(inner_shape, left, right):
-                part = slab[(..., *inner_box)]
+                part = slab[(slice(None),) * (axis + 1) + inner_box]
                 width = math.prod(part.shape[axis + 1 :])
                 yield block[..., :width].reshape(part.shape), part
                 block = block[..., width:]

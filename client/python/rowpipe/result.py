@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, SupportsIndex
+from dataclasses import dataclass
+from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,8 @@ from numpy.typing import NDArray
 from .reports import Plan, Timings, read_timings
 
 
-class Origin(NamedTuple):
+@dataclass(slots=True)
+class Origin:
     plan: Plan
     axis: int | None  # of the result's columns, unless the chain dropped it
     timings: bytes  # decoded only when asked for
