@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from bench import bare_socket, files, hardware, overlap, python, service
+from bench import bare_socket, files, hardware, overlap, python, service, stripes
 from bench.chains import CHAINS
 from bench.context import Context
 from bench.figure import Figure
@@ -153,6 +153,7 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "shared": shared,
     "stack": stack,
     "sockets": sockets,
+    "stripes": stripes.section,
     "python": python.section,
     "kernel": kernel,
     "overlap": overlapping,

@@ -134,6 +134,26 @@ static bool parse_output(struct arguments *arguments, struct rp_error *error)
     return true;
 }
 
+/* It takes the text, so that the flag may come again. */
+static bool parse_address(struct arguments *arguments, struct rp_error *error)
+{
+    char **text = &arguments->text[FLAG_CONNECT];
+    if (!**text)
+        return needs("an address", *text, error);
+    if (arguments->address_count == ROWPIPE_MAX_ADDRESSES)
+        return rp_fail(error, RP_LIMIT, "at most %d addresses may be given", ROWPIPE_MAX_ADDRESSES);
+    arguments->addresses[arguments->address_count++] = *text;
+    *text = NULL;
+    return true;
+}
+
+static bool parse_stripes(const char *text, uint64_t *stripes, struct rp_error *error)
+{
+    return parse_positive_count(text, stripes, error) &&
+           (*stripes <= ROWPIPE_MAX_STRIPES ||
+            rp_fail(error, RP_LIMIT, "%s is past the limit of %d", text, ROWPIPE_MAX_STRIPES));
+}
+
 static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_error *error)
 {
     const char *text = arguments->text[flag];
@@ -146,7 +166,7 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
     case FLAG_COLUMNS:
         return parse_columns(text, &arguments->table.columns, error);
     case FLAG_CONNECT:
-        return *text || needs("an address", text, error);
+        return parse_address(arguments, error);
     case FLAG_CONNECTIONS:
         return parse_positive_count(text, &arguments->connections, error);
     case FLAG_DEADLINE:
@@ -184,6 +204,8 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
                needs("a whole number from 0 up", text, error);
     case FLAG_SHAPE:
         return parse_shape(text, &arguments->shape, error);
+    case FLAG_STRIPES:
+        return parse_stripes(text, &arguments->stripes, error);
     case FLAG_TRANSPORT:
         arguments->shared_memory = !strcmp(text, "shm");
         return arguments->shared_memory || !strcmp(text, "socket") || needs("shm or socket", text, error);
@@ -288,6 +310,8 @@ void arguments_free(struct arguments *arguments)
         free(arguments->with[each].name);
     for (size_t each = 0; each < arguments->output_count; each++)
         free(arguments->outputs[each]);
+    for (size_t each = 0; each < arguments->address_count; each++)
+        free(arguments->addresses[each]);
     free(arguments->words);
     poptFreeContext(arguments->context);
 }

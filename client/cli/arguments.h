@@ -33,6 +33,7 @@ enum flag {
     FLAG_SEPARATOR,
     FLAG_SHAPE,
     FLAG_SKIP_LINES,
+    FLAG_STRIPES,
     FLAG_TOKEN_FILE,
     FLAG_TRANSPORT,
     FLAG_WITH,
@@ -43,10 +44,11 @@ enum flag {
 /* clang-format off */
 #define VALUE_FLAG(flag, name, value, help) {name, '\0', POPT_ARG_STRING, NULL, flag, help, value}
 #define AXIS_FLAG VALUE_FLAG(FLAG_AXIS, "axis", "N", "the axis that rows run along (default: -1, the last)")
-#define DAEMON_FLAGS VALUE_FLAG(FLAG_CONNECT, "connect", "ADDRESS", "unix:PATH, tcp:HOST:PORT or tls:HOST:PORT (default: $ROWPIPE_ADDRESS)"), \
+#define DAEMON_FLAGS VALUE_FLAG(FLAG_CONNECT, "connect", "ADDRESS", "unix:PATH, tcp:HOST:PORT or tls:HOST:PORT; may be repeated (default: $ROWPIPE_ADDRESS)"), \
                      VALUE_FLAG(FLAG_TOKEN_FILE, "token-file", "FILE", "holds the daemon's token (default: the token in $ROWPIPE_TOKEN)"), \
                      VALUE_FLAG(FLAG_CA_FILE, "ca-file", "FILE", "the authorities to trust over TLS (default: $ROWPIPE_CA_FILE, or the system's)")
 #define DEADLINE_FLAG VALUE_FLAG(FLAG_DEADLINE, "deadline", "SECONDS", "fail a job that takes longer, retries included")
+#define STRIPES_FLAG VALUE_FLAG(FLAG_STRIPES, "stripes", "N", "the most sockets to spread a large job over (default: half the cores, up to 8)")
 #define PRECISION_FLAG VALUE_FLAG(FLAG_PRECISION, "precision", "f32|f64", "what to compute in (default: by the input's type)")
 #define LIMIT_FLAG VALUE_FLAG(FLAG_LIMIT, "limit", "SIZE", "the largest array that is compressed or must be read whole (default: 4GiB)")
 #define INPUT_FLAGS VALUE_FLAG(FLAG_SHAPE, "shape", "AxBx...", "the shape of raw input, in C order"), \
@@ -84,7 +86,7 @@ struct arguments {
     enum rp_type type;
     rowpipe_precision precision;
     bool shared_memory;
-    uint64_t connections, jobs, seed, limit, offset;
+    uint64_t connections, stripes, jobs, seed, limit, offset;
     rowpipe_array raw; /* from --shape and --dtype, if both were given */
     struct table_options table;
     double rate, seconds;
@@ -93,6 +95,8 @@ struct arguments {
     size_t with_count;
     char *outputs[MOST_OUTPUTS];
     size_t output_count;
+    char *addresses[ROWPIPE_MAX_ADDRESSES];
+    size_t address_count;
 };
 
 struct command {

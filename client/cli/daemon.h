@@ -9,7 +9,11 @@
 #include "common/token.h"
 
 struct daemon {
-    struct rp_address address;
+    struct rp_address address; /* of the one that answered */
+    bool has_peers;            /* several were named */
+    const char *const *named;  /* by --connect */
+    size_t named_count;
+    unsigned stripes;
     char token[RP_LONGEST_TOKEN + 1]; /* from --token-file; empty leaves it to the library */
     const char *ca_file;
     rowpipe_connection *connection;

@@ -254,7 +254,7 @@ static bool stream_rows(struct job *job, struct rp_error *error)
     rowpipe_error cause;
     struct run *run = job->run;
     rowpipe_connection *connection = run->daemon.connection;
-    if (job->repeatable && run->daemon.address.transport == RP_UNIX &&
+    if (job->repeatable && run->daemon.address.transport == RP_UNIX && !run->daemon.has_peers &&
         relay_prepare(&run->relay, connection, &job->input, job->axis, job->plan, &options)) {
         job->result = relay_run(&run->relay, connection, run->chain, &job->input, job->axis, job->plan,
                                 &stream, &options, &cause);

@@ -81,9 +81,11 @@ static bool plan(struct load *load, struct rp_error *error)
         return rp_fail(error, RP_INVALID, "give --jobs or --seconds, not both");
     if (arguments->connections > MOST_CONNECTIONS)
         return rp_fail(error, RP_LIMIT, "--connections is past the limit of %d", MOST_CONNECTIONS);
+    struct arguments unstriped = *arguments; /* so that --connections counts sockets */
+    unstriped.stripes = 1;
     if (!arguments_array(arguments, &load->input, error) ||
         !operands_open(&load->operands, arguments, error) ||
-        !daemon_find_or_start(&load->daemon, arguments, error))
+        !daemon_find_or_start(&load->daemon, &unstriped, error))
         return false;
     load->shared_memory = arguments->shared_memory && load->daemon.address.transport == RP_UNIX;
     if (arguments->given[FLAG_TRANSPORT] && arguments->shared_memory && !load->shared_memory)

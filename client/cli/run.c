@@ -53,7 +53,7 @@ static bool run_chain(const struct arguments *arguments, struct rp_error *error)
 
 static const struct poptOption flags[] = {
     OUTPUT_FLAG,   WITH_FLAG, AXIS_FLAG,    PRECISION_FLAG, INPUT_FLAGS,
-    DEADLINE_FLAG, JSON_FLAG, DAEMON_FLAGS, LAST_FLAGS,
+    DEADLINE_FLAG, JSON_FLAG, DAEMON_FLAGS, STRIPES_FLAG,   LAST_FLAGS,
 };
 
 const struct command run_command = {

@@ -9,6 +9,7 @@
 #include "client/lib/feed.h"
 #include "client/lib/ports.h"
 #include "client/lib/resident.h"
+#include "client/lib/spread.h"
 #include "common/text.h"
 
 #define LARGEST_SAMPLE 16
@@ -21,7 +22,8 @@ static rowpipe_job *job_of(struct rp_exchange *exchange)
 bool rp_job_abandon(rowpipe_job *job)
 {
     job->failed = true;
-    rp_exchange_want_turn(&job->exchange);
+    if (job->exchange.phase != RP_SPREAD)
+        rp_exchange_want_turn(&job->exchange);
     return false;
 }
 
@@ -31,16 +33,19 @@ bool rp_job_abandon_for_callback(rowpipe_job *job, const char *callback, const r
     return rp_job_abandon(job);
 }
 
-bool rp_job_reserve(rowpipe_job *job, struct rp_scratch *scratch, size_t size)
+bool rp_scratch_reserve(struct rp_scratch *scratch, size_t size, struct rp_error *error)
 {
     if (scratch->data && size <= scratch->size)
         return true;
     free(scratch->data);
     *scratch = (struct rp_scratch){malloc(rp_max(size, 1)), size};
-    if (scratch->data)
-        return true;
-    rp_error_set(&job->failure, RP_FAILED, "out of memory for a piece of %s", rp_bytes_text(size).text);
-    return rp_job_abandon(job);
+    return scratch->data ||
+           rp_fail(error, RP_FAILED, "out of memory for a piece of %s", rp_bytes_text(size).text);
+}
+
+bool rp_job_reserve(rowpipe_job *job, struct rp_scratch *scratch, size_t size)
+{
+    return rp_scratch_reserve(scratch, size, &job->failure) || rp_job_abandon(job);
 }
 
 /* ---- The request ---- */
@@ -54,6 +59,8 @@ static bool is_settled(const struct rp_port *port)
 static bool is_ready(struct rp_exchange *exchange)
 {
     rowpipe_job *job = job_of(exchange);
+    if (!rp_connection_is_local(exchange->connection))
+        rp_ports_leave_regions(job); /* the daemon that shared them has given way to another */
     bool ready = is_settled(&job->input);
     ready &= is_settled(&job->output);
     for (size_t i = 0; i < job->operand_count; i++)
@@ -124,6 +131,9 @@ static void send_job(rowpipe_job *job)
     Rowpipe__Array input = rp_array_message(job->type, &job->numbering.shape);
     Rowpipe__Place input_place, result_place;
     struct operand_messages operands;
+    Rowpipe__Rows rows = ROWPIPE__ROWS__INIT;
+    rows.first = job->first_row;
+    rows.count = job->end_row - job->first_row;
     Rowpipe__Job message = ROWPIPE__JOB__INIT;
     message.chain = job->chain;
     message.input = &input;
@@ -134,7 +144,9 @@ static void send_job(rowpipe_job *job)
     message.result_place = place_of(&job->output, &result_place);
     message.chunk_rows = job->options.chunk_rows;
     message.deadline_ms = left_ms;
-    message.explain = job->kind == RP_JOB_EXPLAIN;
+    message.explain = rp_job_only_plans(job);
+    message.rows = job->is_part ? &rows : NULL;
+    message.partial = job->is_part && job->result->exported.total;
     message.n_operands = job->operand_count;
     message.operands = list_operands(job, &operands);
 
@@ -190,6 +202,10 @@ static bool take_first_acceptance(rowpipe_job *job)
     job->result = rp_result_create(reply, job->fortran, &job->failure);
     if (!job->result || !rp_ports_attach_result(job, &job->failure))
         return rp_job_abandon(job);
+    if (job->scouts) {
+        job->result->exported.steps = NULL;
+        job->result->exported.step_count = 0;
+    }
     return job->kind != RP_JOB_STREAM || begin_stream(job);
 }
 
@@ -204,9 +220,12 @@ static bool receive_acceptance(rowpipe_job *job, const Rowpipe__Acceptance *acce
         !rp_ports_check_roles(job, acceptance, error))
         return false;
     if (job->result && !rp_result_matches(job->result, acceptance))
-        return rp_bad_reply(error, "another plan than before the retry");
+        return job->is_part ? rp_fail(error, RP_PROTOCOL,
+                                      "the daemons disagree on what the chain means; compare their releases "
+                                      "and presets")
+                            : rp_bad_reply(error, "another plan than before the retry");
     attempt->chunk_rows = acceptance->chunk_rows;
-    attempt->overreached = attempt->rows_sent > attempt->chunk_rows;
+    attempt->overreached = attempt->rows_ahead > attempt->chunk_rows;
     attempt->misordered = acceptance->row_order_matters && numbering->fortran && numbering->rows &&
                           rp_orders_differ(&numbering->shape, numbering->axis);
 
@@ -260,6 +279,20 @@ static bool withdraw_guess(rowpipe_job *job, enum rp_code refusal)
     return false;
 }
 
+/* The plan is known, and now the rows go: spread if that pays, and otherwise on this socket. */
+static void proceed(rowpipe_job *job)
+{
+    if (job->attempt.misordered)
+        rp_ports_turn(job);
+    job->scouts = false;
+    job->exchange.opened = false;
+    rp_job_reset_attempt(job);
+    if (job->cancelled)
+        rp_error_set(&job->exchange.error, RP_CANCELLED, "the job was cancelled");
+    else if (!rp_spread_begin(job))
+        rp_exchange_start(&job->exchange);
+}
+
 static void decide(rowpipe_job *job, const Rowpipe__Status *status)
 {
     struct rp_exchange *exchange = &job->exchange;
@@ -271,6 +304,10 @@ static void decide(rowpipe_job *job, const Rowpipe__Status *status)
     }
     if (job->failed) {
         *error = job->failure;
+        return;
+    }
+    if (status && error->code == RP_OK && job->scouts && job->attempt.chunk_rows) {
+        proceed(job);
         return;
     }
     if (status && error->code == RP_OK) {
@@ -290,7 +327,7 @@ static void decide(rowpipe_job *job, const Rowpipe__Status *status)
         return;
 
     const bool guessed_wrong = status && withdraw_guess(job, error->code);
-    job->attempt = (struct rp_attempt){0};
+    rp_job_reset_attempt(job);
     if (guessed_wrong)
         rp_exchange_start(exchange);
     else
@@ -303,21 +340,26 @@ static const char spent_note[] = "; the job ran in place, so its data is spent";
 /* In a region the library cannot see the writes. Only the daemon's word tells that there were none. */
 static bool may_have_overwritten_region(const rowpipe_job *job, const Rowpipe__Status *status)
 {
-    if (!job->in_place || !rp_port_region(&job->output) || !job->exchange.opened)
+    if (!job->in_place || !rp_port_region(&job->output) || !job->exchange.opened || job->scouts)
         return false;
     return !status || status->code == ROWPIPE__CODE__CODE_OK || status->spent;
+}
+
+void rp_job_note_spent(rowpipe_job *job)
+{
+    struct rp_error *error = &job->exchange.error;
+    if (job->in_place && job->spent && error->code != RP_OK && !strstr(error->message, spent_note)) {
+        const size_t kept = strnlen(error->message, sizeof error->message - sizeof spent_note);
+        memcpy(error->message + kept, spent_note, sizeof spent_note);
+    }
 }
 
 static void concluded(struct rp_exchange *exchange, const Rowpipe__Status *status)
 {
     rowpipe_job *job = job_of(exchange);
-    struct rp_error *error = &exchange->error;
     job->spent |= may_have_overwritten_region(job, status);
     decide(job, status);
-    if (job->in_place && job->spent && error->code != RP_OK && !strstr(error->message, spent_note)) {
-        const size_t kept = strnlen(error->message, sizeof error->message - sizeof spent_note);
-        memcpy(error->message + kept, spent_note, sizeof spent_note);
-    }
+    rp_job_note_spent(job);
 }
 
 const struct rp_exchange_type rp_job_exchange = {

@@ -17,13 +17,14 @@ static bool is_total(const rowpipe_job *job)
 
 static bool expects_frames(const rowpipe_job *job)
 {
-    return job->kind != RP_JOB_EXPLAIN && (!rp_port_region(&job->output) || rp_feed_has_data_frames(job));
+    return !rp_job_only_plans(job) && (!rp_port_region(&job->output) || rp_feed_has_data_frames(job));
 }
 
 /* Whether a payload goes whole to the result's scratch, and on from there. */
-static bool is_staged(const rowpipe_job *job)
+static bool is_staged(const rowpipe_job *job, uint64_t rows)
 {
-    return job->kind == RP_JOB_STREAM || job->output.turned;
+    const struct rp_view *held = job->output.held;
+    return job->kind == RP_JOB_STREAM || job->output.turned || (held->base && rows < held->span.count);
 }
 
 static bool write_piece(const rowpipe_job *job, uint64_t first, uint64_t rows, struct rp_error *error)
@@ -39,12 +40,14 @@ static void finish_frame(rowpipe_job *job)
 {
     struct rp_attempt *attempt = &job->attempt;
     const uint64_t first = attempt->rows_received, rows = attempt->rows_arriving;
+    const struct rp_view frame = rp_packed_view(job, &job->output, job->output.frame.data, first, rows);
     attempt->rows_received += rows;
     if (is_total(job)) {
-        attempt->total_received = attempt->rows_received == job->numbering.rows;
+        attempt->total_received = attempt->rows_received == job->end_row;
     } else if (job->output.turned) {
-        const struct rp_view frame = rp_packed_view(job, &job->output, job->output.frame.data, first, rows);
         rp_scatter_rows(job->output.data, &frame, &job->numbering);
+    } else if (job->output.held->base && is_staged(job, rows)) {
+        rp_copy_rows(job->output.held, &frame, first, rows);
     } else if (job->kind == RP_JOB_STREAM && !write_piece(job, first, rows, &job->failure)) {
         rp_job_abandon(job);
     }
@@ -81,7 +84,7 @@ static bool check_rows(const rowpipe_job *job, const Rowpipe__Rows *rows, struct
     const struct rp_attempt *attempt = &job->attempt;
     if (!attempt->chunk_rows || attempt->total_received || !expects_frames(job))
         return rp_bad_reply(error, "a result that was not due");
-    const uint64_t given = rp_feed_has_data_frames(job) ? attempt->rows_sent : job->numbering.rows;
+    const uint64_t given = rp_feed_has_data_frames(job) ? attempt->rows_sent : job->end_row;
     const uint64_t least = !is_total(job) || job->numbering.rows;
     if (rows->first != attempt->rows_received || rows->count < least ||
         rows->count > rp_min(given - attempt->rows_received, attempt->chunk_rows))
@@ -94,7 +97,7 @@ static uint64_t bytes_due(const rowpipe_job *job, const Rowpipe__Rows *rows)
 {
     if (rp_port_region(&job->output))
         return 0;
-    const bool is_last = rows->first + rows->count == job->numbering.rows;
+    const bool is_last = rows->first + rows->count == job->end_row;
     return rp_port_bytes(&job->output, is_total(job) ? is_last : rows->count);
 }
 
@@ -112,10 +115,12 @@ bool rp_collect_rows(rowpipe_job *job, const Rowpipe__Rows *rows, struct rp_erro
         return rp_bad_reply(error, "a payload of %" PRIu64 " bytes in place of %" PRIu64, payload_bytes,
                             bytes);
 
-    if (is_staged(job)) {
+    if (is_staged(job, rows->count)) {
         if (!rp_job_reserve(job, &output->frame, bytes))
             return true;
         rp_walk_init_bytes(&attempt->arriving, output->frame.data, bytes);
+    } else if (output->held->base) {
+        rp_walk_init_bytes(&attempt->arriving, output->held->base, bytes);
     } else if (is_total(job) || !bytes) {
         rp_walk_init_bytes(&attempt->arriving, output->data, bytes);
     } else {
@@ -134,7 +139,7 @@ static bool is_whole(const rowpipe_job *job)
         return true;
     if (is_total(job) && !rp_port_region(&job->output))
         return job->attempt.total_received;
-    return job->attempt.rows_received == job->numbering.rows;
+    return job->attempt.rows_received == job->end_row;
 }
 
 bool rp_collect_end(rowpipe_job *job, struct rp_error *error)

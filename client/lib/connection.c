@@ -4,34 +4,60 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
-#include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 
-#include "client/lib/boundary.h"
+#include "client/lib/crew.h"
 #include "client/lib/deadline.h"
-#include "client/lib/job.h"
 #include "client/lib/region.h"
+#include "client/lib/spread.h"
 
-#define DEFAULT_GREETING_MS 30000
+#define HASTY_GREETING_MS 1000
 #define REDIAL_MS 2
 #define MAX_REPLY_BYTES RP_MIB
 
 /* Each direction stops after about this much, so that neither starves the other, nor the caller's timeout. */
 #define BURST_BYTES RP_MIB
 
+/* Turns to the next of several daemons. True while a call has yet to go round all of them twice. */
+static bool move_on(rowpipe_connection *connection, bool was_ready)
+{
+    const struct rp_endpoints *endpoints = &connection->endpoints;
+    if (endpoints->count < 2)
+        return false;
+    connection->socket.endpoint = rp_endpoint_after(endpoints, connection->socket.endpoint, 1);
+    connection->misses = was_ready ? 0 : (connection->misses + 1) % (2 * endpoints->count);
+    if (!was_ready && !connection->misses)
+        rp_error_prefix(&connection->loss, "none of the %zu daemons can be used: ", endpoints->count);
+    return connection->misses > 0;
+}
+
 static void lose(rowpipe_connection *connection, const struct rp_error *error)
 {
+    const bool was_ready = connection->state == RP_READY;
+    /* A refusal says more than another daemon's absence. */
+    if (!connection->misses || rp_code_is_retryable(connection->loss.code))
+        connection->loss = *error;
     connection->state = RP_LOST;
-    connection->loss = *error;
+    rp_crew_unwatch(connection);
     rp_socket_close(&connection->socket);
     /* A daemon that had gone before a request left has not begun it, and so has spent nothing. */
     if (connection->outbox.opening && connection->exchanges.sender)
         connection->exchanges.sender->opened = false;
     rp_outbox_clear(&connection->outbox);
     rp_decoder_destroy(&connection->decoder);
-    rp_exchanges_end(&connection->exchanges, error);
+    if (move_on(connection, was_ready)) {
+        rp_connection_begin_dialling(connection);
+        return;
+    }
+    rp_exchanges_end(&connection->exchanges, &connection->loss);
     rp_regions_forget_daemon(connection);
     rp_keeper_forget_daemon(&connection->keeper);
+}
+
+void rp_connection_hang_up(rowpipe_connection *connection)
+{
+    lose(connection, &(struct rp_error){RP_UNAVAILABLE, "the connection was closed"});
 }
 
 /* ---- Receiving ---- */
@@ -52,6 +78,7 @@ static bool take_welcome(rowpipe_connection *connection, const Rowpipe__Reply *r
     connection->max_message_bytes = rp_min(welcome->max_message_bytes, RP_OUTBOX_MAX_MESSAGE);
     connection->chunk_bytes = welcome->chunk_bytes;
     connection->state = RP_READY;
+    connection->misses = 0;
     return true;
 }
 
@@ -96,7 +123,7 @@ static bool decode(rowpipe_connection *connection, struct rp_error *error)
             break;
         case RP_DECODED_ERROR:
             error->code = RP_PROTOCOL;
-            rp_error_prefix(error, "a bad reply from %s: ", connection->socket.address.text);
+            rp_error_prefix(error, "a bad reply from %s: ", connection->socket.endpoint->address.text);
             return false;
         }
     }
@@ -176,10 +203,17 @@ static void transmit(rowpipe_connection *connection)
 
 /* ---- Dialling ---- */
 
-static void begin_dialling(rowpipe_connection *connection)
+/* Of several daemons, each has only a moment at first, so that a silent one does not hold up the others. */
+static unsigned patience_ms(const rowpipe_connection *connection)
+{
+    const bool is_hasty = connection->endpoints.count > 1 && connection->misses < connection->endpoints.count;
+    return is_hasty ? (unsigned)rp_min(connection->greeting_ms, HASTY_GREETING_MS) : connection->greeting_ms;
+}
+
+void rp_connection_begin_dialling(rowpipe_connection *connection)
 {
     connection->state = RP_DIALLING;
-    connection->greeting_deadline_ns = rp_now_ns() + connection->greeting_ms * RP_NS_PER_MS;
+    connection->greeting_deadline_ns = rp_now_ns() + patience_ms(connection) * RP_NS_PER_MS;
 }
 
 static bool dial(rowpipe_connection *connection, struct rp_error *error)
@@ -200,23 +234,18 @@ static bool dial(rowpipe_connection *connection, struct rp_error *error)
     rp_outbox_add(&connection->outbox, &request, NULL, 0);
 
     /* Counted afresh, since a caller may have been away for longer than the daemon is given. */
-    connection->greeting_deadline_ns = rp_now_ns() + connection->greeting_ms * RP_NS_PER_MS;
+    connection->greeting_deadline_ns = rp_now_ns() + patience_ms(connection) * RP_NS_PER_MS;
     connection->state = RP_GREETING;
     return true;
 }
 
-static bool is_connecting(const rowpipe_connection *connection)
-{
-    return connection->state == RP_DIALLING || connection->state == RP_GREETING;
-}
-
 static void give_up_if_late(rowpipe_connection *connection)
 {
-    if (!is_connecting(connection) || rp_now_ns() < connection->greeting_deadline_ns)
+    if (!rp_connection_is_connecting(connection) || rp_now_ns() < connection->greeting_deadline_ns)
         return;
     struct rp_error error;
     rp_error_set(&error, RP_UNAVAILABLE, "the daemon at %s did not answer within %u ms",
-                 connection->socket.address.text, connection->greeting_ms);
+                 connection->socket.endpoint->address.text, connection->greeting_ms);
     lose(connection, &error);
 }
 
@@ -234,10 +263,12 @@ void rp_connection_advance(rowpipe_connection *connection)
     struct rp_error error;
     rp_exchanges_wake(&connection->exchanges);
     if (connection->state == RP_LOST && rp_exchanges_are_pending(&connection->exchanges))
-        begin_dialling(connection);
+        rp_connection_begin_dialling(connection);
     if (connection->state == RP_DIALLING && !dial(connection, &error))
         lose(connection, &error);
     transmit(connection);
+    if (connection->crew)
+        rp_spreads_tend(connection);
 }
 
 static int milliseconds_until(uint64_t deadline_ns)
@@ -252,7 +283,7 @@ static rowpipe_interest interest_until(const rowpipe_connection *connection, uin
 {
     deadline_ns = rp_min(deadline_ns, rp_exchanges_due_ns(&connection->exchanges));
     deadline_ns = rp_min(deadline_ns, connection->next_deadline_ns);
-    if (is_connecting(connection))
+    if (rp_connection_is_connecting(connection))
         deadline_ns = rp_min(deadline_ns, connection->greeting_deadline_ns);
     if (connection->state == RP_DIALLING && connection->socket.descriptor < 0)
         deadline_ns = rp_min(deadline_ns, rp_now_ns() + REDIAL_MS * RP_NS_PER_MS);
@@ -273,7 +304,12 @@ rowpipe_interest rowpipe_connection_interest(const rowpipe_connection *connectio
     /* With no job to poll, the caller could not clear an event, and would spin on a hang-up. */
     if (rp_list_empty(&connection->jobs))
         return (rowpipe_interest){.descriptor = -1, .timeout_ms = -1};
-    return interest_until(connection, UINT64_MAX);
+    return rp_crew_widen(connection, interest_until(connection, UINT64_MAX));
+}
+
+const char *rowpipe_connection_address(const rowpipe_connection *connection)
+{
+    return connection->socket.endpoint->address.text;
 }
 
 uint64_t rowpipe_connection_retries(const rowpipe_connection *connection)
@@ -281,30 +317,48 @@ uint64_t rowpipe_connection_retries(const rowpipe_connection *connection)
     return connection->exchanges.retries;
 }
 
-/* Waits for something to happen, and deals with it. False if a signal was caught. */
-static bool run_once(rowpipe_connection *connection, uint64_t deadline_ns)
+int rp_connection_await(rowpipe_connection *connection, int bell, uint64_t deadline_ns)
 {
     const rowpipe_interest interest = interest_until(connection, deadline_ns);
-    struct pollfd watch = {.fd = interest.descriptor, .events = interest.events};
-    if (poll(&watch, 1, interest.timeout_ms) < 0) {
+    struct pollfd watches[] = {{.fd = interest.descriptor, .events = interest.events},
+                               {.fd = bell, .events = POLLIN}};
+    if (poll(watches, bell < 0 ? 1 : 2, interest.timeout_ms) < 0) {
         if (errno == EINTR)
-            return false;
+            return -1;
         struct rp_error error;
         rp_error_set(&error, RP_FAILED, "cannot wait for the daemon: %s", strerror(errno));
         lose(connection, &error);
     }
-    if (watch.revents & ~POLLOUT && connection->state >= RP_GREETING)
+    eventfd_t rings;
+    if (watches[1].revents)
+        eventfd_read(bell, &rings);
+    return watches[0].revents;
+}
+
+void rp_connection_handle(rowpipe_connection *connection, int events)
+{
+    if (events & ~POLLOUT && connection->state >= RP_GREETING)
         receive(connection);
     enforce_deadlines(connection);
     rp_connection_advance(connection);
     give_up_if_late(connection);
-    return true;
+}
+
+bool rp_connection_run_once(rowpipe_connection *connection, uint64_t deadline_ns)
+{
+    const bool had_crew = connection->crew;
+    const int bell = rp_crew_bell(connection);
+    /* A fork has ended the jobs that were spread, and there may be nothing left to wait for. */
+    const int events = rp_connection_await(connection, bell, had_crew && !connection->crew ? 0 : deadline_ns);
+    if (events >= 0)
+        rp_connection_handle(connection, events);
+    return events >= 0;
 }
 
 bool rp_connection_poll(struct rp_exchange *exchange, int timeout_ms)
 {
     const uint64_t deadline_ns = timeout_ms < 0 ? UINT64_MAX : rp_now_ns() + timeout_ms * RP_NS_PER_MS;
-    while (exchange->phase != RP_IDLE && run_once(exchange->connection, deadline_ns) &&
+    while (exchange->phase != RP_IDLE && rp_connection_run_once(exchange->connection, deadline_ns) &&
            rp_now_ns() < deadline_ns)
         continue;
     return exchange->phase == RP_IDLE;
@@ -313,100 +367,5 @@ bool rp_connection_poll(struct rp_exchange *exchange, int timeout_ms)
 void rp_connection_wait(struct rp_exchange *exchange)
 {
     while (exchange->phase != RP_IDLE)
-        run_once(exchange->connection, UINT64_MAX);
-}
-
-/* ---- Opening and closing ---- */
-
-/* NULL if there is no option, and the variable is unset or empty. */
-static const char *option_or(const char *option, const char *variable)
-{
-    const char *value = getenv(variable);
-    return option ? option : value && *value ? value : NULL;
-}
-
-static bool take_token(rowpipe_connection *connection, const char *option, struct rp_error *error)
-{
-    const char *token = option_or(option, "ROWPIPE_TOKEN");
-    if (!token)
-        return true;
-    if (!rp_check_token(token, error)) {
-        rp_error_prefix(error, "%s: ", option ? "rowpipe_connect_options.token" : "ROWPIPE_TOKEN");
-        return false;
-    }
-    memcpy(connection->token, token, strlen(token));
-    return true;
-}
-
-/* A daemon that turns the call away is full or restarting, which passes. One that is absent or silent is
- * reported at once. */
-static bool greet(rowpipe_connection *connection)
-{
-    for (unsigned retries = 0;; retries++) {
-        begin_dialling(connection);
-        rp_connection_advance(connection);
-        while (is_connecting(connection))
-            run_once(connection, UINT64_MAX);
-        if (connection->state == RP_READY)
-            return true;
-        if (retries == RP_RETRIES || !connection->socket.answered ||
-            !rp_code_is_retryable(connection->loss.code) || rp_now_ns() >= connection->greeting_deadline_ns)
-            return false;
-        connection->exchanges.retries++;
-        const uint64_t due_ns = rp_now_ns() + rp_retry_pause_ms(retries) * RP_NS_PER_MS;
-        while (rp_now_ns() < due_ns)
-            run_once(connection, due_ns);
-    }
-}
-
-static bool establish(rowpipe_connection *connection, const rowpipe_connect_options *given,
-                      struct rp_error *error)
-{
-    rowpipe_connect_options options;
-    if (!rp_import_options(given, &options, sizeof options, "rowpipe_connect_options", error) ||
-        !take_token(connection, options.token, error) ||
-        !rp_socket_init(&connection->socket, option_or(options.address, "ROWPIPE_ADDRESS"),
-                        option_or(options.ca_file, "ROWPIPE_CA_FILE"), error) ||
-        !rp_outbox_init(&connection->outbox, error))
-        return false;
-    connection->greeting_ms = options.timeout_ms ? options.timeout_ms : DEFAULT_GREETING_MS;
-    if (greet(connection))
-        return true;
-    *error = connection->loss;
-    return false;
-}
-
-rowpipe_connection *rowpipe_connect(const rowpipe_connect_options *options, rowpipe_error *error)
-{
-    struct rp_error failure;
-    rowpipe_connection *connection = calloc(1, sizeof *connection);
-    if (!connection) {
-        rp_out_of_memory(&failure);
-        return rp_export_error(&failure, error);
-    }
-    connection->socket.descriptor = -1;
-    connection->next_deadline_ns = UINT64_MAX;
-    rp_exchanges_init(&connection->exchanges);
-    rp_list_init(&connection->jobs);
-    rp_list_init(&connection->regions);
-    rp_keeper_init(&connection->keeper, connection);
-    if (establish(connection, options, &failure))
-        return connection;
-    rowpipe_close(connection);
-    return rp_export_error(&failure, error);
-}
-
-void rowpipe_close(rowpipe_connection *connection)
-{
-    if (!connection)
-        return;
-    rp_socket_destroy(&connection->socket);
-    rp_jobs_destroy(connection);
-    rp_regions_destroy(connection);
-    free(connection->driver);
-    rp_keeper_destroy(&connection->keeper);
-    rp_decoder_destroy(&connection->decoder);
-    rp_outbox_destroy(&connection->outbox);
-    explicit_bzero(connection->token, sizeof connection->token);
-    free(connection);
+        rp_connection_run_once(exchange->connection, UINT64_MAX);
 }

@@ -1,5 +1,6 @@
 /* A connection dials, greets, and carries its exchanges' frames both ways. Once lost, it dials again as soon
- * as an exchange needs it. It waits in one place, a poll. */
+ * as an exchange needs it. Of several daemons it uses one at a time, and moves on to the next when it loses
+ * that. It waits in one place, a poll. */
 #pragma once
 
 #include "client/lib/exchange.h"
@@ -7,12 +8,16 @@
 #include "client/lib/outbox.h"
 #include "common/token.h"
 
+struct rp_crew;
+
 enum rp_connection_state { RP_LOST, RP_DIALLING, RP_GREETING, RP_READY };
 
 struct rowpipe_connection {
     enum rp_connection_state state;
     struct rp_socket socket;
-    struct rp_error loss; /* why it was last lost */
+    struct rp_endpoints endpoints; /* none in a worker's, which is told where to dial */
+    unsigned misses;               /* calls in a row that no daemon has welcomed */
+    struct rp_error loss;          /* why it was last lost */
     unsigned greeting_ms;
     uint64_t greeting_deadline_ns;
     char token[RP_LONGEST_TOKEN + 1];
@@ -32,10 +37,39 @@ struct rowpipe_connection {
     uint64_t last_region;
     struct rp_driver *driver; /* NULL until a job asks for a GPU's memory */
     struct rp_keeper keeper;
+
+    unsigned stripes;
+    struct rp_crew *crew; /* from the first job that spreads */
 };
+
+/* One that is lost, and has nowhere to dial yet. */
+rowpipe_connection *rp_connection_create(struct rp_error *error);
+
+/* It dials when it is next advanced, though no exchange needs it. */
+void rp_connection_begin_dialling(rowpipe_connection *connection);
+void rp_connection_hang_up(rowpipe_connection *connection);
+
+static inline bool rp_connection_is_connecting(const rowpipe_connection *connection)
+{
+    return connection->state == RP_DIALLING || connection->state == RP_GREETING;
+}
+
+/* Only then can it share memory. */
+static inline bool rp_connection_is_local(const rowpipe_connection *connection)
+{
+    return connection->socket.endpoint->address.transport == RP_UNIX;
+}
 
 /* Does all that needs no reply: wakes retries, dials, and sends. Call it after changing an exchange. */
 void rp_connection_advance(rowpipe_connection *connection);
+
+/* Waits for something to happen to its socket or to the eventfd `bell`, which may be -1, and returns the
+ * socket's events: -1 if a signal was caught. */
+int rp_connection_await(rowpipe_connection *connection, int bell, uint64_t deadline_ns);
+void rp_connection_handle(rowpipe_connection *connection, int events);
+
+/* Both of those. False if a signal was caught. */
+bool rp_connection_run_once(rowpipe_connection *connection, uint64_t deadline_ns);
 
 /* Runs the connection until the exchange is idle. The first gives up as rowpipe_poll does. */
 bool rp_connection_poll(struct rp_exchange *exchange, int timeout_ms);

@@ -1,6 +1,7 @@
 #include "client/lib/deadline.h"
 
 #include "client/lib/connection.h"
+#include "client/lib/spread.h"
 
 /* How long the daemon has to end an expired job, whose chunks must first leave the device. It counts from
  * when the expiry is seen, since the status may have lain unread while the caller was away. */
@@ -15,7 +16,8 @@ void rp_deadline_start(rowpipe_job *job)
 {
     if (!job->options.deadline_ms)
         return;
-    job->deadline_ns = rp_now_ns() + job->options.deadline_ms * RP_NS_PER_MS;
+    if (!job->is_part)
+        job->deadline_ns = rp_now_ns() + job->options.deadline_ms * RP_NS_PER_MS;
     watch(job->exchange.connection, job->deadline_ns);
 }
 
@@ -49,7 +51,10 @@ static bool enforce(rowpipe_job *job, uint64_t now_ns)
     if (!exchange->opened) {
         struct rp_error error;
         rp_deadline_explain(job, &error);
-        rp_exchange_end(exchange, &error);
+        if (exchange->phase == RP_SPREAD)
+            rp_spread_stop(job, &error);
+        else
+            rp_exchange_end(exchange, &error);
         return true;
     }
     if (!job->give_up_ns)
@@ -75,5 +80,5 @@ bool rp_deadlines_enforce(rowpipe_connection *connection, struct rp_error *error
     }
     return heeded ||
            rp_fail(error, RP_UNAVAILABLE, "the daemon at %s did not end an expired job within %d ms",
-                   connection->socket.address.text, GRACE_MS);
+                   connection->socket.endpoint->address.text, GRACE_MS);
 }

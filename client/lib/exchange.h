@@ -4,7 +4,7 @@
  *
  *     IDLE --> HELD --> ACTIVE --> IDLE        Only jobs, and what queues like one, are held.
  *               ^                   |
- *               +----- RESTING <----+
+ *               +----- RESTING <----+--> SPREAD --> IDLE        See spread.h.
  */
 #pragma once
 
@@ -31,7 +31,7 @@ struct rp_exchange_type {
     void (*concluded)(struct rp_exchange *exchange, const Rowpipe__Status *status);
 };
 
-enum rp_phase { RP_IDLE, RP_HELD, RP_ACTIVE, RP_RESTING };
+enum rp_phase { RP_IDLE, RP_HELD, RP_ACTIVE, RP_RESTING, RP_SPREAD };
 
 struct rp_exchange {
     const struct rp_exchange_type *type;

@@ -56,22 +56,38 @@ static bool read_piece(rowpipe_job *job, size_t source, const struct rp_view *fr
     return true;
 }
 
+void rp_feed_copy(const rowpipe_job *job, const struct rp_port *port, const struct rp_view *to,
+                  uint64_t first, uint64_t count)
+{
+    const struct rp_view array = rp_array_view(job, port, first, count);
+    if (port->turned)
+        rp_gather_rows(to, port->data, &job->numbering, first, count);
+    else
+        rp_copy_rows(to, &array, first, count);
+}
+
 /* Fills the frame from row `first` to its end. */
 static bool fetch(rowpipe_job *job, size_t source, const struct rp_view *frame, uint64_t first)
 {
     const struct rp_port *port = port_of(job, source);
-    const uint64_t end = frame->span.first + frame->span.count;
-    if (!port->data) {
-        for (uint64_t rows; first < end; first += rows) {
-            rows = rp_min(end - first, job->result->exported.chunk_rows);
-            if (!read_piece(job, source, frame, first, rows))
-                return false;
-        }
-    } else if (port->turned) {
-        rp_gather_rows(frame, port->data, &job->numbering, first, end - first);
-    } else {
-        const struct rp_view array = rp_array_view(job, port, first, end - first);
-        rp_copy_rows(frame, &array, first, end - first);
+    const struct rp_view *low = &port->held[0], *high = &port->held[1];
+    uint64_t end = frame->span.first + frame->span.count;
+    if (low->base && first < low->span.first + low->span.count) {
+        const uint64_t rows = rp_min(end, low->span.first + low->span.count) - first;
+        rp_copy_rows(frame, low, first, rows);
+        first += rows;
+    }
+    if (high->base && end > high->span.first) {
+        const uint64_t from = rp_max(first, high->span.first);
+        rp_copy_rows(frame, high, from, end - from);
+        end = from;
+    }
+    if (port->data)
+        rp_feed_copy(job, port, frame, first, end - first);
+    for (uint64_t rows; !port->data && first < end; first += rows) {
+        rows = rp_min(end - first, job->result->exported.chunk_rows);
+        if (!read_piece(job, source, frame, first, rows))
+            return false;
     }
     return true;
 }
@@ -103,7 +119,7 @@ static bool stage(rowpipe_job *job, size_t source, const struct window *window, 
 static bool needs_staging(rowpipe_job *job, size_t source)
 {
     const struct rp_port *port = port_of(job, source);
-    if (job->kind == RP_JOB_STREAM && !port->data)
+    if (port->held[0].base || port->held[1].base || (job->kind == RP_JOB_STREAM && !port->data))
         return true;
     /* A frame sent ahead has all the rows, and so no halo. */
     return port->turned ||
@@ -116,7 +132,10 @@ static bool walk_rows(rowpipe_job *job, size_t source, const struct window *wind
 {
     struct rp_view view =
         rp_array_view(job, port_of(job, source), window->first, window->end - window->first);
-    if (needs_staging(job, source) && !stage(job, source, window, &view))
+    const struct rp_view *held = port_of(job, source)->held;
+    if (held->base && held->span.first == view.span.first && held->span.count == view.span.count)
+        view = *held;
+    else if (needs_staging(job, source) && !stage(job, source, window, &view))
         return false;
     rp_walk_init(walk, view.base, &view.span, view.sample_bytes);
     return true;
@@ -144,30 +163,46 @@ static void send_rows(rowpipe_job *job, uint64_t count, const struct window *win
     job->attempt.rows_read = window->end;
 }
 
-static void send_chunk(rowpipe_job *job)
+/* Of the frame that brings this many rows next. */
+static struct window next_window(const rowpipe_job *job, uint64_t count)
 {
     const rowpipe_result *plan = &job->result->exported;
-    const uint64_t rows = job->numbering.rows, first = job->attempt.rows_sent;
-    const uint64_t end = first + rp_min(plan->chunk_rows, rows - first);
-    const struct window window = {
+    const uint64_t first = job->attempt.rows_sent, end = first + count;
+    struct window window = {
         .first = first - rp_min(plan->halo_before, first),
-        .fresh = job->attempt.rows_read,
-        .again = end < rows ? end - rp_min(plan->halo_before, end) : rows,
-        .end = end + rp_min(plan->halo_after, rows - end),
+        .end = end + rp_min(plan->halo_after, job->numbering.rows - end),
     };
-    send_rows(job, end - first, &window);
+    window.fresh = rp_max(job->attempt.rows_read, window.first);
+    window.again = end < job->end_row ? end - rp_min(plan->halo_before, end) : window.end;
+    return window;
+}
+
+static void send_chunk(rowpipe_job *job)
+{
+    const uint64_t count = rp_min(job->result->exported.chunk_rows, job->end_row - job->attempt.rows_sent);
+    const struct window window = next_window(job, count);
+    send_rows(job, count, &window);
+}
+
+static bool read_shared(rowpipe_job *job, size_t index)
+{
+    struct rp_job_operand *operand = &job->operands[index];
+    struct rp_port *port = &operand->port;
+    if (port->data || !port->size)
+        return true;
+    if (!rp_job_reserve(job, &operand->whole, port->size) ||
+        !ask_callback(job, index, 0, ROWPIPE_WHOLE, operand->whole.data))
+        return false;
+    port->data = operand->whole.data;
+    return true;
 }
 
 static void send_operand(rowpipe_job *job, size_t index)
 {
     struct rp_job_operand *operand = &job->operands[index];
-    struct rp_port *port = &operand->port;
-    if (!port->data && port->size) {
-        if (!rp_job_reserve(job, &operand->whole, port->size) ||
-            !ask_callback(job, index, 0, ROWPIPE_WHOLE, operand->whole.data))
-            return;
-        port->data = operand->whole.data;
-    }
+    const struct rp_port *port = &operand->port;
+    if (!read_shared(job, index))
+        return;
 
     Rowpipe__Name name = ROWPIPE__NAME__INIT;
     name.name = operand->name;
@@ -181,29 +216,33 @@ static void send_operand(rowpipe_job *job, size_t index)
     job->attempt.next_operand = index + 1;
 }
 
+/* ---- A stream that is spread ---- */
+
+bool rp_feed_read_shared(rowpipe_job *job)
+{
+    for (size_t i = 0; i < job->operand_count; i++)
+        if (job->result->roles[i].shared && !read_shared(job, i))
+            return false;
+    return true;
+}
+
+bool rp_feed_stage(rowpipe_job *job, uint64_t rows, uint64_t *first, uint64_t *end)
+{
+    const struct window window = next_window(job, rows);
+    struct rp_view frame;
+    if (!stage(job, THE_INPUT, &window, &frame))
+        return false;
+    for (size_t i = 0; i < job->operand_count; i++)
+        if (job->result->roles[i].streamed_length && !job->operands[i].port.data &&
+            !stage(job, i, &window, &frame))
+            return false;
+    job->attempt.rows_sent += rows;
+    job->attempt.rows_read = *end = window.end;
+    *first = window.first;
+    return true;
+}
+
 /* ---- What is due ---- */
-
-void rp_feed_ahead(rowpipe_job *job)
-{
-    const uint64_t rows = job->numbering.rows;
-    if (job->kind != RP_JOB_IN_MEMORY || job->waits_for_acceptance || !rows || rp_port_region(&job->input) ||
-        job->input.size > rp_min(SMALL_JOB_BYTES, job->exchange.connection->chunk_bytes) ||
-        (job->options.chunk_rows && rows > job->options.chunk_rows))
-        return;
-    /* Only the acceptance can say which frames an operand belongs in. */
-    for (size_t i = 0; i < job->operand_count; i++)
-        if (!rp_port_region(&job->operands[i].port))
-            return;
-    send_rows(job, rows, &(struct window){.again = rows, .end = rows});
-}
-
-bool rp_feed_has_data_frames(const rowpipe_job *job)
-{
-    bool has = !rp_port_region(&job->input);
-    for (size_t i = 0; i < job->operand_count; i++)
-        has |= is_in_data_frames(job, i);
-    return has;
-}
 
 /* The operand_count if none is. */
 static size_t operand_due(const rowpipe_job *job)
@@ -215,9 +254,48 @@ static size_t operand_due(const rowpipe_job *job)
     return index;
 }
 
+static void send_part_ahead(rowpipe_job *job)
+{
+    if (operand_due(job) == job->operand_count)
+        send_chunk(job);
+}
+
+static void send_whole_ahead(rowpipe_job *job)
+{
+    const uint64_t rows = job->numbering.rows;
+    if (job->kind != RP_JOB_IN_MEMORY || !rows || rp_port_region(&job->input) ||
+        job->input.size > rp_min(SMALL_JOB_BYTES, job->exchange.connection->chunk_bytes) ||
+        (job->options.chunk_rows && rows > job->options.chunk_rows))
+        return;
+    /* Only the acceptance can say which frames an operand belongs in. */
+    for (size_t i = 0; i < job->operand_count; i++)
+        if (!rp_port_region(&job->operands[i].port))
+            return;
+    send_rows(job, rows, &(struct window){.again = rows, .end = rows});
+}
+
+void rp_feed_ahead(rowpipe_job *job)
+{
+    if (job->waits_for_acceptance || job->scouts)
+        return;
+    if (job->is_part)
+        send_part_ahead(job);
+    else
+        send_whole_ahead(job);
+    job->attempt.rows_ahead = job->attempt.rows_sent - job->first_row;
+}
+
+bool rp_feed_has_data_frames(const rowpipe_job *job)
+{
+    bool has = !rp_port_region(&job->input);
+    for (size_t i = 0; i < job->operand_count; i++)
+        has |= is_in_data_frames(job, i);
+    return has;
+}
+
 void rp_feed_continue(rowpipe_job *job)
 {
-    if (job->kind != RP_JOB_EXPLAIN && job->attempt.rows_sent < job->numbering.rows &&
+    if (!rp_job_only_plans(job) && job->attempt.rows_sent < job->end_row &&
         (rp_feed_has_data_frames(job) || operand_due(job) < job->operand_count))
         rp_exchange_want_turn(&job->exchange);
 }

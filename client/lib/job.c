@@ -7,6 +7,7 @@
 #include "client/lib/connection.h"
 #include "client/lib/deadline.h"
 #include "client/lib/ports.h"
+#include "client/lib/spread.h"
 
 /* The arguments that every way to start a job shares. */
 struct order {
@@ -18,9 +19,10 @@ struct order {
     const rowpipe_stream *stream;
 };
 
-static void destroy(rowpipe_job *job)
+void rp_job_destroy(rowpipe_job *job)
 {
     rp_list_remove(&job->link);
+    rp_spread_destroy(job->spread);
     if (job->result)
         rowpipe_result_free(&job->result->exported);
     rp_ports_destroy(job);
@@ -32,7 +34,7 @@ static void destroy(rowpipe_job *job)
 void rp_jobs_destroy(rowpipe_connection *connection)
 {
     RP_LIST_EACH (link, &connection->jobs)
-        destroy(RP_CONTAINER(link, rowpipe_job, link));
+        rp_job_destroy(RP_CONTAINER(link, rowpipe_job, link));
 }
 
 static bool describe(rowpipe_job *job, const struct order *order, struct rp_error *error)
@@ -50,6 +52,7 @@ static bool describe(rowpipe_job *job, const struct order *order, struct rp_erro
     job->type = (enum rp_type)order->input->type;
     job->fortran = order->input->fortran;
     rp_numbering_set_order(numbering, job->fortran);
+    job->end_row = numbering->rows;
     job->input.length = numbering->shape.extents[numbering->axis];
     job->input.sample_bytes = rp_type_size(job->type);
     return true;
@@ -66,13 +69,10 @@ static bool attach_stream(rowpipe_job *job, const rowpipe_stream *stream, struct
     return true;
 }
 
-static rowpipe_job *create(rowpipe_connection *connection, const struct order *order, struct rp_error *error)
+static rowpipe_job *allocate(rowpipe_connection *connection, const char *chain, struct rp_kept_set *kept,
+                             struct rp_error *error)
 {
-    if (!order->chain) {
-        rp_error_set(error, RP_INVALID, "the chain is NULL");
-        return NULL;
-    }
-    const size_t chain_size = strlen(order->chain) + 1;
+    const size_t chain_size = strlen(chain) + 1;
     rowpipe_job *job = calloc(1, sizeof *job + chain_size);
     if (!job) {
         rp_out_of_memory(error);
@@ -80,15 +80,48 @@ static rowpipe_job *create(rowpipe_connection *connection, const struct order *o
     }
     rp_exchange_init(&job->exchange, &rp_job_exchange, connection);
     rp_list_append(&connection->jobs, &job->link);
-    memcpy(job->chain, order->chain, chain_size);
-    job->kind = order->kind;
-    job->kept = rp_kept_set_hold(connection->keeper.current);
+    memcpy(job->chain, chain, chain_size);
+    job->kept = rp_kept_set_hold(kept);
+    return job;
+}
 
+static rowpipe_job *create(rowpipe_connection *connection, const struct order *order, struct rp_error *error)
+{
+    if (!order->chain) {
+        rp_error_set(error, RP_INVALID, "the chain is NULL");
+        return NULL;
+    }
+    rowpipe_job *job = allocate(connection, order->chain, connection->keeper.current, error);
+    if (!job)
+        return NULL;
+    job->kind = order->kind;
     if (describe(job, order, error) &&
         (job->kind != RP_JOB_STREAM || attach_stream(job, order->stream, error)) &&
         rp_ports_attach(job, order->input->data, error))
         return job;
-    destroy(job);
+    rp_job_destroy(job);
+    return NULL;
+}
+
+rowpipe_job *rp_job_create_part(const rowpipe_job *whole, rowpipe_connection *connection, uint64_t first_row,
+                                uint64_t end_row, struct rp_error *error)
+{
+    rowpipe_job *part = allocate(connection, whole->chain, whole->kept, error);
+    if (!part)
+        return NULL;
+    part->is_part = true;
+    part->type = whole->type;
+    part->fortran = whole->fortran;
+    part->numbering = whole->numbering;
+    part->first_row = first_row;
+    part->end_row = end_row;
+    part->options = whole->options;
+    part->in_place = whole->in_place;
+    part->deadline_ns = whole->deadline_ns;
+    rp_job_reset_attempt(part);
+    if ((part->result = rp_result_borrow(whole->result, error)) && rp_ports_borrow(part, whole, error))
+        return part;
+    rp_job_destroy(part);
     return NULL;
 }
 
@@ -98,6 +131,7 @@ static rowpipe_job *submit(rowpipe_connection *connection, const struct order *o
     rowpipe_job *job = create(connection, order, &failure);
     if (!job)
         return rp_export_error(&failure, error);
+    job->scouts = rp_may_spread(job);
     rp_deadline_start(job);
     rp_exchange_start(&job->exchange);
     rp_connection_advance(connection);
@@ -155,19 +189,29 @@ rowpipe_result *rowpipe_wait(rowpipe_job *job, rowpipe_error *error)
     } else {
         rp_export_error(&job->exchange.error, error);
     }
-    destroy(job);
+    rp_job_destroy(job);
     return result;
 }
 
-void rowpipe_cancel(rowpipe_job *job)
+void rp_job_cancel(rowpipe_job *job)
 {
+    static const struct rp_error cancelled = {RP_CANCELLED, "the job was cancelled"};
     struct rp_exchange *exchange = &job->exchange;
     if (exchange->phase == RP_IDLE)
         return;
     job->cancelled = true;
-    if (exchange->opened)
+    if (exchange->phase == RP_SPREAD)
+        rp_spread_stop(job, &cancelled);
+    else if (exchange->opened)
         rp_exchange_want_turn(exchange);
     else
-        rp_exchange_end(exchange, &(struct rp_error){RP_CANCELLED, "the job was cancelled"});
-    rp_connection_advance(exchange->connection);
+        rp_exchange_end(exchange, &cancelled);
+}
+
+void rowpipe_cancel(rowpipe_job *job)
+{
+    if (job->exchange.phase == RP_IDLE)
+        return;
+    rp_job_cancel(job);
+    rp_connection_advance(job->exchange.connection);
 }

@@ -1,6 +1,6 @@
 /* A job. job.c takes it from the caller and hands it back, and ports.c settles the way that each of its
  * arrays travels. attempt.c plays its part on the wire, where feed.c sends its frames and collect.c takes its
- * result.
+ * result. A large one is done in parts, each a job of its own on some of the rows: see spread.h.
  */
 #pragma once
 
@@ -12,6 +12,8 @@
 #include "client/lib/walk.h"
 
 enum rp_job_kind { RP_JOB_IN_MEMORY, RP_JOB_STREAM, RP_JOB_EXPLAIN };
+
+struct rp_spread;
 
 /* Memory that grows as needed, and does not keep its contents when it does. */
 struct rp_scratch {
@@ -26,6 +28,7 @@ struct rp_port {
     struct rp_region *region; /* that it lies in, where a device can use it */
     uint64_t length;          /* of a row; 0 for an operand whose shape cannot be streamed */
     unsigned sample_bytes;
+    struct rp_view held[2]; /* a part's rows that are not to be had from the array: see range.h */
     bool turned; /* it lies in the other order than the wire's, so its rows are gathered or scattered */
 
     struct rp_scratch frame;   /* rows that cannot go straight between the socket and the array */
@@ -44,13 +47,14 @@ struct rp_job_operand {
 /* All that starts afresh when a job goes again. */
 struct rp_attempt {
     uint64_t chunk_rows; /* 0 until it is accepted */
+    uint64_t rows_ahead; /* in the frame that did not wait for that */
     bool overreached;    /* the frame sent ahead has more rows than the acceptance allows */
     bool misordered;     /* the rows must go in C order, and do not */
     bool cancel_sent;
 
     size_t next_operand; /* none before it is due a frame */
-    uint64_t rows_sent;
-    uint64_t rows_read; /* ahead of rows_sent by the halo */
+    uint64_t rows_sent;  /* like the two that follow, counted from the array's first */
+    uint64_t rows_read;  /* ahead of rows_sent by the halo */
 
     uint64_t rows_received;
     bool total_received;
@@ -69,6 +73,7 @@ struct rowpipe_job {
     enum rp_type type;
     bool fortran; /* the order of the input and the result */
     struct rp_numbering numbering;
+    uint64_t first_row, end_row; /* all, but in a part */
     rowpipe_job_options options;
     rowpipe_stream stream;
 
@@ -79,6 +84,10 @@ struct rowpipe_job {
     struct rp_scratch piece;  /* from a stream's callback, on its way into a frame with a halo */
     bool in_place;
     bool follows_stream; /* the caller's work on the GPU has been waited for */
+
+    bool scouts; /* it may spread, so its attempts only ask for the plan */
+    struct rp_spread *spread;
+    bool is_part;
 
     struct rp_attempt attempt;
     struct rp_result *result; /* from the first acceptance on */
@@ -94,6 +103,17 @@ struct rowpipe_job {
 };
 
 extern const struct rp_exchange_type rp_job_exchange;
+
+/* No rows move in its attempt. */
+static inline bool rp_job_only_plans(const rowpipe_job *job)
+{
+    return job->kind == RP_JOB_EXPLAIN || job->scouts;
+}
+
+static inline void rp_job_reset_attempt(rowpipe_job *job)
+{
+    job->attempt = (struct rp_attempt){.rows_sent = job->first_row, .rows_received = job->first_row};
+}
 
 /* NULL if its rows travel in frames. */
 static inline struct rp_region *rp_port_region(const struct rp_port *port)
@@ -126,7 +146,20 @@ static inline struct rp_view rp_packed_view(const rowpipe_job *job, const struct
 bool rp_job_abandon(rowpipe_job *job);
 bool rp_job_abandon_for_callback(rowpipe_job *job, const char *callback, const rowpipe_error *error);
 
+/* Adds to the error of a job in place, if that has overwritten anything. */
+void rp_job_note_spent(rowpipe_job *job);
+
+bool rp_scratch_reserve(struct rp_scratch *scratch, size_t size, struct rp_error *error);
+
 /* Abandons the job if it fails. */
 bool rp_job_reserve(rowpipe_job *job, struct rp_scratch *scratch, size_t size);
 
+/* A job for these rows of one that has its plan, to be started on another connection. It borrows the plan. */
+rowpipe_job *rp_job_create_part(const rowpipe_job *whole, rowpipe_connection *connection, uint64_t first_row,
+                                uint64_t end_row, struct rp_error *error);
+
+/* As rowpipe_cancel, but it sends nothing yet. */
+void rp_job_cancel(rowpipe_job *job);
+
+void rp_job_destroy(rowpipe_job *job);
 void rp_jobs_destroy(rowpipe_connection *connection);

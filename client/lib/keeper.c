@@ -1,14 +1,16 @@
 #include "client/lib/keeper.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "client/lib/boundary.h"
 #include "client/lib/connection.h"
+#include "client/lib/crew.h"
 #include "common/text.h"
 
 struct rp_kept {
-    size_t holders;
+    atomic_size_t holders;
     char name[RP_MAX_NAME + 1];
     enum rp_type type;
     struct rp_shape shape;
@@ -18,7 +20,8 @@ struct rp_kept {
 };
 
 struct rp_kept_set {
-    size_t holders, count;
+    atomic_size_t holders; /* workers hold it too */
+    size_t count;
     struct rp_kept *members[];
 };
 
@@ -51,6 +54,14 @@ static void assign(struct rp_kept_set **holder, struct rp_kept_set *set)
 static size_t count_of(const struct rp_kept_set *set)
 {
     return set ? set->count : 0;
+}
+
+uint64_t rp_kept_set_bytes(const struct rp_kept_set *set)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < count_of(set); i++)
+        bytes += set->members[i]->size;
+    return bytes;
 }
 
 static struct rp_kept *find(const struct rp_kept_set *set, const char *name)
@@ -307,6 +318,7 @@ bool rowpipe_forget(rowpipe_connection *connection, const char *name, rowpipe_er
     rp_kept_set_drop(keeper->current);
     keeper->current = set;
     /* This only gives the daemon its memory back soon. One that is lost has forgotten by itself. */
+    rp_crew_hang_up(connection);
     if (connection->state == RP_READY)
         bring_about(connection, set, 0, &failure);
     return true;

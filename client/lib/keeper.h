@@ -26,6 +26,7 @@ void rp_keeper_destroy(struct rp_keeper *keeper);
 
 struct rp_kept_set *rp_kept_set_hold(struct rp_kept_set *set);
 void rp_kept_set_drop(struct rp_kept_set *set);
+uint64_t rp_kept_set_bytes(const struct rp_kept_set *set);
 
 /* Takes the next step towards the set. True once the daemon has it, or has refused. */
 bool rp_keeper_is_settled(struct rp_keeper *keeper, struct rp_kept_set *set);

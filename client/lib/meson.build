@@ -1,14 +1,17 @@
-client_deps = [proto_dep, dependency('openssl', version: '>=3'), cc.find_library('dl')]
+client_deps = [proto_dep, threads_dep, dependency('openssl', version: '>=3'), cc.find_library('dl')]
 client_archive = static_library(
   'client',
   files(
     'attempt.c',
     'boundary.c',
     'collect.c',
+    'connect.c',
     'connection.c',
     'copy.c',
+    'crew.c',
     'deadline.c',
     'driver.c',
+    'endpoint.c',
     'exchange.c',
     'feed.c',
     'job.c',
@@ -16,10 +19,13 @@ client_archive = static_library(
     'outbox.c',
     'ports.c',
     'question.c',
+    'range.c',
     'region.c',
     'resident.c',
     'result.c',
     'socket.c',
+    'spread.c',
+    'stripe.c',
     'tls.c',
     'walk.c',
   ),

@@ -160,6 +160,48 @@ bool rp_ports_attach(rowpipe_job *job, void *input, struct rp_error *error)
     return (job->kind != RP_JOB_IN_MEMORY || attach_memory(job, input, error)) && attach_operands(job, error);
 }
 
+/* It leaves the scratch alone, which the caller's thread may be changing. */
+static struct rp_port borrow(const struct rp_port *port)
+{
+    return (struct rp_port){
+        .data = port->data,
+        .size = port->size,
+        .length = port->length,
+        .sample_bytes = port->sample_bytes,
+        .turned = port->turned,
+    };
+}
+
+bool rp_ports_borrow(rowpipe_job *part, const rowpipe_job *whole, struct rp_error *error)
+{
+    part->input = borrow(&whole->input);
+    part->output = borrow(&whole->output);
+    if (whole->operand_count && !(part->operands = calloc(whole->operand_count, sizeof *part->operands)))
+        return rp_out_of_memory(error);
+    for (; part->operand_count < whole->operand_count; part->operand_count++) {
+        const struct rp_job_operand *from = &whole->operands[part->operand_count];
+        struct rp_job_operand *to = &part->operands[part->operand_count];
+        *to = (struct rp_job_operand){
+            .type = from->type, .shape = from->shape, .fortran = from->fortran, .port = borrow(&from->port)};
+        memcpy(to->name, from->name, sizeof to->name);
+    }
+    return true;
+}
+
+static void leave_region(struct rp_port *port)
+{
+    if (!rp_port_is_resident(port))
+        port->region = NULL;
+}
+
+void rp_ports_leave_regions(rowpipe_job *job)
+{
+    leave_region(&job->input);
+    leave_region(&job->output);
+    for (size_t i = 0; i < job->operand_count; i++)
+        leave_region(&job->operands[i].port);
+}
+
 static bool lies_row_on_row(const rowpipe_job *job)
 {
     return !job->result->exported.total && rp_port_bytes(&job->output, 1) == rp_port_bytes(&job->input, 1) &&

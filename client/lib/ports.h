@@ -5,6 +5,10 @@
 
 /* Takes the options' operands, and the memory of all the arrays. */
 bool rp_ports_attach(rowpipe_job *job, void *input, struct rp_error *error);
+
+/* Gives a part the whole job's arrays, as ordinary memory: a region belongs to one socket. */
+bool rp_ports_borrow(rowpipe_job *part, const rowpipe_job *whole, struct rp_error *error);
+
 void rp_ports_destroy(rowpipe_job *job);
 
 /* Fails if the daemon would have an operand read otherwise than its shape allows. */
@@ -13,6 +17,9 @@ bool rp_ports_check_roles(const rowpipe_job *job, const Rowpipe__Acceptance *acc
 
 /* Finds the result its memory, once its form is known. */
 bool rp_ports_attach_result(rowpipe_job *job, struct rp_error *error);
+
+/* From now on, its arrays in shared buffers travel in frames. */
+void rp_ports_leave_regions(rowpipe_job *job);
 
 /* From now on, the rows of a Fortran job go in C order. */
 void rp_ports_turn(rowpipe_job *job);

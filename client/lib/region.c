@@ -9,6 +9,7 @@
 
 #include "client/lib/boundary.h"
 #include "client/lib/connection.h"
+#include "client/lib/crew.h"
 #include "client/lib/resident.h"
 
 static struct rp_region *region_of(struct rp_link *link)
@@ -66,9 +67,12 @@ bool rp_region_reclaim(struct rp_region *region, struct rp_error *error)
     int descriptor;
     if (!map_shared(region->size, &fresh, &descriptor, error))
         return false;
+    rp_crew_pause(region->exchange.connection); /* it may be writing another job's result here */
     memcpy(fresh, region->base, region->size);
-    if (mremap(fresh, region->size, region->size, MREMAP_MAYMOVE | MREMAP_FIXED, region->base) ==
-        MAP_FAILED) {
+    const void *moved =
+        mremap(fresh, region->size, region->size, MREMAP_MAYMOVE | MREMAP_FIXED, region->base);
+    rp_crew_resume(region->exchange.connection);
+    if (moved == MAP_FAILED) {
         fail_mapping(region->size, error);
         munmap(fresh, region->size);
         close(descriptor);
@@ -96,7 +100,7 @@ static void send_request(struct rp_exchange *exchange)
         request.kind_case = ROWPIPE__REQUEST__KIND_SHARE;
         request.share = &name;
         name.allocation = region->on_gpu ? &allocation : NULL;
-        if (rp_exchange_open(exchange, &request, NULL))
+        if (rp_exchange_open(exchange, &request, NULL) && rp_connection_is_local(exchange->connection))
             exchange->connection->outbox.passed = region->descriptor;
     } else {
         request.kind_case = ROWPIPE__REQUEST__KIND_UNSHARE;
@@ -224,8 +228,8 @@ static struct rp_region *create(rowpipe_connection *connection, size_t size, str
 {
     uint8_t *base;
     int descriptor = -1;
-    if (connection->socket.address.transport == RP_UNIX ? !map_shared(size, &base, &descriptor, error)
-                                                        : !map_private(size, &base, error))
+    if (rp_connection_is_local(connection) ? !map_shared(size, &base, &descriptor, error)
+                                           : !map_private(size, &base, error))
         return NULL;
     struct rp_region *region = rp_region_add(
         connection, &(struct rp_region){.descriptor = descriptor, .base = base, .size = size}, error);
@@ -250,7 +254,7 @@ void *rowpipe_alloc(rowpipe_connection *connection, size_t size, rowpipe_error *
     offer(region);
     rp_connection_advance(connection);
     rp_connection_wait(&region->exchange);
-    if (region->exchange.error.code == RP_OK)
+    if (region->exchange.error.code == RP_OK || !rp_connection_is_local(connection))
         return region->base;
     rp_export_error(&region->exchange.error, error);
     destroy(region);

@@ -91,12 +91,12 @@ static struct rp_region *add(rowpipe_connection *connection, const void *address
                              const struct rp_whereabouts *where, struct rp_error *error)
 {
     struct rp_region made = {.descriptor = -1, .on_gpu = true, .buffer_id = where->buffer_id};
-    if (connection->socket.address.transport != RP_UNIX) {
+    if (!rp_connection_is_local(connection)) {
         rp_error_set(
             error, RP_INVALID,
             "only a daemon on a Unix socket can reach that, and this one is at %s; connect to a local "
             "one, or copy the array to the host",
-            connection->socket.address.text);
+            connection->socket.endpoint->address.text);
         return NULL;
     }
     if (!rp_driver_export(connection->driver, address, where, &made.allocation, &made.base, &made.size,

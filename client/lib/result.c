@@ -133,10 +133,27 @@ struct rp_result *rp_result_create(Rowpipe__Reply *acceptance, bool fortran, str
     return NULL;
 }
 
+struct rp_result *rp_result_borrow(const struct rp_result *result, struct rp_error *error)
+{
+    struct rp_result *copy = malloc(sizeof *copy);
+    if (!copy) {
+        rp_out_of_memory(error);
+        return NULL;
+    }
+    *copy = (struct rp_result){
+        .exported = result->exported,
+        .acceptance = result->acceptance,
+        .roles = result->roles,
+        .is_borrowed = true,
+    };
+    return copy;
+}
+
 static bool reads_alike(const Rowpipe__Acceptance *a, const Rowpipe__Acceptance *b)
 {
     bool alike = a->halo_before == b->halo_before && a->halo_after == b->halo_after && a->total == b->total &&
-                 a->row_order_matters == b->row_order_matters && a->n_roles == b->n_roles;
+                 a->row_order_matters == b->row_order_matters && a->n_roles == b->n_roles &&
+                 a->digest == b->digest;
     for (size_t i = 0; alike && i < a->n_roles; i++)
         alike = a->roles[i]->shared == b->roles[i]->shared &&
                 a->roles[i]->streamed_length == b->roles[i]->streamed_length;
@@ -186,10 +203,12 @@ void rowpipe_result_free(rowpipe_result *result)
     if (!result)
         return;
     struct rp_result *whole = RP_CONTAINER(result, struct rp_result, exported);
-    rowpipe__reply__free_unpacked(whole->acceptance, NULL);
+    if (!whole->is_borrowed) {
+        rowpipe__reply__free_unpacked(whole->acceptance, NULL);
+        free(whole->roles);
+    }
     free(whole->steps);
     free(whole->step_list);
-    free(whole->roles);
     free(whole->role_list);
     free(whole->device);
     free(whole->allocation);

@@ -12,6 +12,7 @@ struct rp_result {
     rowpipe_role *roles;
     const rowpipe_role **role_list;
     char *device;
+    bool is_borrowed; /* all but the device belongs to another result */
     void *allocation; /* the data, unless the caller gave room for it */
 };
 
@@ -22,7 +23,10 @@ bool rp_acceptance_check(const Rowpipe__Acceptance *acceptance, uint64_t rows, s
 /* Takes the reply, even if it fails. */
 struct rp_result *rp_result_create(Rowpipe__Reply *acceptance, bool fortran, struct rp_error *error);
 
-/* Whether a later attempt was promised the same array, from the same frames. */
+/* A copy for a part of the job, which must not outlive the original. */
+struct rp_result *rp_result_borrow(const struct rp_result *result, struct rp_error *error);
+
+/* Whether a later attempt was promised the same array, by the same steps, from the same frames. */
 bool rp_result_matches(const struct rp_result *result, const Rowpipe__Acceptance *acceptance);
 
 bool rp_result_allocate(struct rp_result *result, struct rp_error *error);

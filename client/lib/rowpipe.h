@@ -131,6 +131,9 @@ rowpipe_connection *rowpipe_connect(const rowpipe_connect_options *options, rowp
 /* Ends the connection, and frees the jobs not yet waited for and the shared buffers. NULL is harmless. */
 void rowpipe_close(rowpipe_connection *connection);
 
+/* Of the daemon that it uses now, or will try next. The text lasts until rowpipe_close. */
+const char *rowpipe_connection_address(const rowpipe_connection *connection);
+
 /* How many retries it has made so far, of jobs and of anything else, whatever came of them. */
 uint64_t rowpipe_connection_retries(const rowpipe_connection *connection);
 

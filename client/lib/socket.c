@@ -12,28 +12,6 @@
 /* TCP sizes its own buffers, and stops doing so if they are set. A Unix socket's stays small unless asked. */
 #define UNIX_SEND_BUFFER RP_MIB
 
-bool rp_socket_init(struct rp_socket *socket, const char *address, const char *ca_file,
-                    struct rp_error *error)
-{
-    *socket = (struct rp_socket){.descriptor = -1, .check_owner = !address};
-    if (socket->check_owner)
-        return rp_address_default(&socket->address, error);
-    if (!rp_address_parse(address, &socket->address, error))
-        return false;
-    if (socket->address.transport == RP_UNIX)
-        return true;
-    if (socket->address.transport == RP_HTTP)
-        return rp_fail(error, RP_INVALID, "%s serves only probes and metrics; connect to unix:, tcp: or tls:",
-                       socket->address.text);
-    if (socket->address.transport == RP_TLS && !rp_tls_init(&socket->tls, ca_file, error))
-        return false;
-
-    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-    const int failure = getaddrinfo(socket->address.host, socket->address.port, &hints, &socket->hosts);
-    return !failure || rp_fail(error, RP_UNAVAILABLE, "cannot find the host of %s: %s", socket->address.text,
-                               gai_strerror(failure));
-}
-
 void rp_socket_close(struct rp_socket *socket)
 {
     if (socket->tls.session)
@@ -42,14 +20,6 @@ void rp_socket_close(struct rp_socket *socket)
         close(socket->descriptor);
     socket->descriptor = -1;
     socket->trying = NULL;
-}
-
-void rp_socket_destroy(struct rp_socket *socket)
-{
-    rp_socket_close(socket);
-    rp_tls_destroy(&socket->tls);
-    if (socket->hosts)
-        freeaddrinfo(socket->hosts);
 }
 
 static int open_stream(int family)
@@ -67,7 +37,7 @@ static enum rp_dial fail_dial(const struct rp_socket *socket, int cause, struct 
 {
     const bool is_ours = cause == EMFILE || cause == ENFILE || cause == EACCES || cause == EPERM;
     rp_error_set(error, is_ours ? RP_FAILED : RP_UNAVAILABLE, "cannot reach a daemon at %s: %s",
-                 socket->address.text, strerror(cause));
+                 socket->endpoint->address.text, strerror(cause));
     return RP_DIAL_FAILED;
 }
 
@@ -76,17 +46,17 @@ static bool check_owner(const struct rp_socket *socket, struct rp_error *error)
     struct ucred peer;
     socklen_t size = sizeof peer;
     if (getsockopt(socket->descriptor, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
-        return rp_fail(error, RP_FAILED, "cannot tell who listens at %s: %s", socket->address.text,
+        return rp_fail(error, RP_FAILED, "cannot tell who listens at %s: %s", socket->endpoint->address.text,
                        strerror(errno));
     return peer.uid == geteuid() || peer.uid == 0 ||
            rp_fail(error, RP_FAILED,
                    "the daemon at %s belongs to another user (uid %u); to trust it, name its address",
-                   socket->address.text, (unsigned)peer.uid);
+                   socket->endpoint->address.text, (unsigned)peer.uid);
 }
 
 static enum rp_dial dial_unix(struct rp_socket *socket, struct rp_error *error)
 {
-    const struct sockaddr_un *address = &socket->address.local;
+    const struct sockaddr_un *address = &socket->endpoint->address.local;
     socket->descriptor = open_stream(AF_UNIX);
     if (socket->descriptor < 0 ||
         connect(socket->descriptor, (const struct sockaddr *)address, sizeof *address) != 0) {
@@ -96,14 +66,19 @@ static enum rp_dial dial_unix(struct rp_socket *socket, struct rp_error *error)
         return cause == EAGAIN ? RP_DIAL_PENDING : fail_dial(socket, cause, error);
     }
     tune(socket->descriptor, SOL_SOCKET, SO_SNDBUF, UNIX_SEND_BUFFER);
-    return !socket->check_owner || check_owner(socket, error) ? RP_DIAL_DONE : RP_DIAL_FAILED;
+    return !socket->endpoint->is_default || check_owner(socket, error) ? RP_DIAL_DONE : RP_DIAL_FAILED;
 }
 
 /* Tries the host's addresses in turn. Calling connect again tells how the call before has fared. */
 static enum rp_dial dial_tcp(struct rp_socket *socket, struct rp_error *error)
 {
+    if (!socket->endpoint->hosts) {
+        rp_error_set(error, RP_UNAVAILABLE, "cannot find the host of %s: %s", socket->endpoint->address.text,
+                     gai_strerror(socket->endpoint->lookup_failure));
+        return RP_DIAL_FAILED;
+    }
     int cause = 0;
-    for (struct addrinfo *host = socket->trying ? socket->trying : socket->hosts; host;
+    for (struct addrinfo *host = socket->trying ? socket->trying : socket->endpoint->hosts; host;
          host = host->ai_next) {
         socket->trying = host;
         if (socket->descriptor < 0)
@@ -127,7 +102,7 @@ static enum rp_dial shake_hands(struct rp_socket *socket, struct rp_error *error
     const int outcome = rp_tls_shake_hands(&socket->tls, error);
     if (outcome >= 0)
         return outcome ? RP_DIAL_DONE : RP_DIAL_PENDING;
-    rp_error_prefix(error, "no secure connection to %s: ", socket->address.text);
+    rp_error_prefix(error, "no secure connection to %s: ", socket->endpoint->address.text);
     return RP_DIAL_FAILED;
 }
 
@@ -135,12 +110,13 @@ enum rp_dial rp_socket_dial(struct rp_socket *socket, struct rp_error *error)
 {
     if (socket->tls.session)
         return shake_hands(socket, error);
-    const enum rp_transport transport = socket->address.transport;
+    const enum rp_transport transport = socket->endpoint->address.transport;
     const enum rp_dial outcome = transport == RP_UNIX ? dial_unix(socket, error) : dial_tcp(socket, error);
     socket->answered = outcome == RP_DIAL_DONE;
     if (!socket->answered || transport != RP_TLS)
         return outcome;
-    return rp_tls_begin(&socket->tls, socket->descriptor, socket->address.host, error)
+    return rp_tls_begin(&socket->tls, socket->endpoint->tls, socket->descriptor,
+                        socket->endpoint->address.host, error)
                ? shake_hands(socket, error)
                : RP_DIAL_FAILED;
 }
@@ -154,7 +130,7 @@ bool rp_socket_wants_to_write(const struct rp_socket *socket)
 static ssize_t transferred(const struct rp_socket *socket, ssize_t outcome, struct rp_error *error)
 {
     if (outcome < 0)
-        rp_error_prefix(error, "lost the connection to %s: ", socket->address.text);
+        rp_error_prefix(error, "lost the connection to %s: ", socket->endpoint->address.text);
     return outcome;
 }
 

@@ -1,18 +1,16 @@
-/* The byte stream to the daemon. Nothing here waits, but for looking up a host's name. */
+/* The byte stream to the daemon. Nothing here waits. */
 #pragma once
 
-#include <netdb.h>
 #include <sys/uio.h>
 
+#include "client/lib/endpoint.h"
 #include "client/lib/tls.h"
-#include "common/address.h"
 
 struct rp_socket {
     int descriptor; /* -1 while closed */
-    struct rp_address address;
-    bool check_owner;                /* the address is the default, where anyone might be listening */
-    struct addrinfo *hosts, *trying; /* what a TCP address stands for, and the one being dialled */
-    bool answered;                   /* something took the last call, whatever came of that */
+    const struct rp_endpoint *endpoint;
+    struct addrinfo *trying; /* which of its hosts is being dialled */
+    bool answered;           /* something took the last call, whatever came of that */
     struct rp_tls tls;
 };
 
@@ -21,12 +19,6 @@ enum rp_dial {
     RP_DIAL_PENDING, /* call again when the descriptor is ready or, if there is none, in a moment */
     RP_DIAL_FAILED,
 };
-
-/* With no address it is the user's own socket, and with no file the system's authorities. Destroy it even
- * after a failure. */
-bool rp_socket_init(struct rp_socket *socket, const char *address, const char *ca_file,
-                    struct rp_error *error);
-void rp_socket_destroy(struct rp_socket *socket);
 
 enum rp_dial rp_socket_dial(struct rp_socket *socket, struct rp_error *error);
 void rp_socket_close(struct rp_socket *socket);

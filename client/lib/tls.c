@@ -22,10 +22,10 @@ static const char *take_reason(void)
     return reason ? reason : "OpenSSL gave no reason";
 }
 
-bool rp_tls_init(struct rp_tls *tls, const char *ca_file, struct rp_error *error)
+bool rp_tls_create_context(SSL_CTX **made, const char *ca_file, struct rp_error *error)
 {
     ERR_clear_error();
-    SSL_CTX *context = tls->context = SSL_CTX_new(TLS_client_method());
+    SSL_CTX *context = *made = SSL_CTX_new(TLS_client_method());
     if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) ||
         (!ca_file && !SSL_CTX_set_default_verify_paths(context)))
         return rp_fail(error, RP_FAILED, "cannot set up TLS: %s", take_reason());
@@ -36,12 +36,6 @@ bool rp_tls_init(struct rp_tls *tls, const char *ca_file, struct rp_error *error
            rp_fail(error, RP_INVALID, "cannot read the authorities in %s: %s", ca_file, take_reason());
 }
 
-void rp_tls_destroy(struct rp_tls *tls)
-{
-    rp_tls_end(tls);
-    SSL_CTX_free(tls->context);
-}
-
 /* Only a name is announced to the server: SNI forbids an address. */
 static bool expect_host(SSL *session, const char *host)
 {
@@ -50,11 +44,12 @@ static bool expect_host(SSL *session, const char *host)
            (SSL_set1_host(session, host) && SSL_set_tlsext_host_name(session, host));
 }
 
-bool rp_tls_begin(struct rp_tls *tls, int descriptor, const char *host, struct rp_error *error)
+bool rp_tls_begin(struct rp_tls *tls, SSL_CTX *context, int descriptor, const char *host,
+                  struct rp_error *error)
 {
     BIO *records;
     ERR_clear_error();
-    tls->session = SSL_new(tls->context);
+    tls->session = SSL_new(context);
     if (!tls->session || !expect_host(tls->session, host) || !SSL_set_rfd(tls->session, descriptor) ||
         !BIO_new_bio_pair(&records, BACKLOG_BYTES, &tls->backlog, 1))
         return rp_fail(error, RP_FAILED, "cannot set up TLS: %s", take_reason());
@@ -67,7 +62,7 @@ void rp_tls_end(struct rp_tls *tls)
 {
     SSL_free(tls->session);
     BIO_free(tls->backlog);
-    *tls = (struct rp_tls){.context = tls->context};
+    *tls = (struct rp_tls){0};
 }
 
 /* What it means that a call on the session did not succeed: 0 to wait, or -1. */

@@ -8,19 +8,17 @@
 #include "common/address.h"
 
 struct rp_tls {
-    SSL_CTX *context;
     SSL *session; /* NULL but from rp_tls_begin to rp_tls_end */
     BIO *backlog; /* records that the socket has not yet taken */
 };
 
-/* Trusts the authorities in `ca_file` alone, or the system's if that is NULL. Destroy it even after a
- * failure.
+/* Trusts the authorities in `ca_file` alone, or the system's if that is NULL. Free it even after a failure.
  */
-bool rp_tls_init(struct rp_tls *tls, const char *ca_file, struct rp_error *error);
-void rp_tls_destroy(struct rp_tls *tls);
+bool rp_tls_create_context(SSL_CTX **made, const char *ca_file, struct rp_error *error);
 
 /* Begins a session on a connected socket, whose peer must prove to be `host`: a name or an IP address. */
-bool rp_tls_begin(struct rp_tls *tls, int descriptor, const char *host, struct rp_error *error);
+bool rp_tls_begin(struct rp_tls *tls, SSL_CTX *context, int descriptor, const char *host,
+                  struct rp_error *error);
 void rp_tls_end(struct rp_tls *tls);
 
 /* None of these waits. They return 0 where they would have to, and -1 with the bare cause if the session is

@@ -65,6 +65,10 @@ void rp_add_to_total(struct rp_job_chunk *chunk)
     chunk->result_bytes = 0;
     if (chunk->first_row + chunk->rows < job->end_row)
         return;
+    if (job->partial) {
+        memcpy(result, total, chunk->result_bytes = job->carry_bytes);
+        return;
+    }
     for (uint64_t j = 0; j < values && plan->total == RP_TOTAL_MEAN; j++)
         total[j] /= (double)(job->end_row - job->first_row);
     rp_convert(result, plan->is_double, total, RP_F64, 1, values);

@@ -106,6 +106,9 @@ static bool settle_rows(struct rp_job *job, const struct rp_job_request *request
         return rp_fail(error, RP_INVALID,
                        "%" PRIu64 " rows from row %" PRIu64 " pass the array's %" PRIu64 " rows",
                        request->row_count, request->first_row, rows);
+    if (request->partial && request->result.given)
+        return rp_fail(error, RP_INVALID, "a partial total leaves in a frame, and takes no place");
+    job->partial = request->partial;
     job->inner = layout.inner;
     job->next_row = job->first_row = request->ranged ? request->first_row : 0;
     job->end_row = job->first_row + (request->explain ? 0 : request->ranged ? request->row_count : rows);

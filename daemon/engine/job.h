@@ -18,6 +18,7 @@ struct rp_job_request {
     size_t operand_count; /* at most RP_MAX_OPERANDS */
     uint64_t chunk_rows;  /* 0 for no limit of the client's own */
     bool explain;
+    bool partial;         /* its total leaves as sums in double */
     uint32_t deadline_ms; /* 0 for none */
 };
 
@@ -62,7 +63,7 @@ struct rp_job {
         *operands; /* those that it brought, in their order, then the kept ones that it uses */
     size_t operand_count, brought_count;
     uint64_t chunk_rows;
-    bool explain;
+    bool explain, partial;
     bool framed; /* some source comes in data frames */
     bool in_place;
     uint8_t *carry; /* what one chunk hands to the next: see across.h */

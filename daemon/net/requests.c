@@ -85,6 +85,7 @@ static bool open_job(struct rp_client *client, uint64_t id, const Rowpipe__Job *
         .operand_count = job->n_operands,
         .chunk_rows = job->chunk_rows,
         .explain = job->explain,
+        .partial = job->partial,
         .deadline_ms = job->deadline_ms,
     };
     return read_array(client, job->input, "input", &request.type, &request.shape, error) &&

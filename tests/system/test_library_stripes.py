@@ -1,0 +1,344 @@
+"""Large jobs that librowpipe spreads over several sockets, and over several daemons."""
+
+import contextlib
+import itertools
+import os
+import re
+import select
+import signal
+import socket
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from support.certificates import TOKEN
+from support.library import Code, Connection, RowpipeError, describe
+from support.programs import PATIENCE_S, Daemon
+from support.stage import failing
+
+pytestmark = pytest.mark.engine
+
+STRIPES = 3
+NOISE = np.random.default_rng(6).standard_normal((70, 251, 128), np.float32)  # 9 MB: just enough to spread
+NOISE.flags.writeable = False
+ROWS = NOISE.reshape(-1, 128)
+STENCIL = "stencil 1,2,3,4 origin=1"
+ABSENT = "unix:/nonexistent/rowpipe.sock"
+
+
+@pytest.fixture(scope="module")
+def other():
+    """Its chunks are smaller than the shared daemon's, so that it must cut a range into several frames."""
+    with Daemon(engine_chunk="300KiB") as started:
+        yield started
+
+
+@pytest.fixture
+def striped(daemon):
+    with Connection(daemon.tcp_address, stripes=STRIPES) as connection:
+        yield connection
+
+
+@pytest.fixture
+def both(daemon, other):
+    with Connection([daemon.address, other.address], stripes=2) as connection:
+        yield connection
+
+
+def workers():
+    count = 0
+    for task in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(OSError):
+            count += (task / "comm").read_text() == "rowpipe-stripe\n"
+    return count
+
+
+def report(daemon):
+    with Connection(daemon.address) as pipe:
+        return pipe.report()
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE_S
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+
+
+@contextlib.contextmanager
+def frozen(daemon):
+    os.kill(daemon.pid, signal.SIGSTOP)
+    os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED)
+    try:
+        yield
+    finally:
+        if daemon.running:
+            os.kill(daemon.pid, signal.SIGCONT)
+
+
+def doubles(pipe):
+    return np.array_equal(pipe.run("mul 2", ROWS).data, 2 * ROWS)
+
+
+def connect_all(pipe, daemon):
+    """Runs jobs until the daemon has had a share of one."""
+    before = report(daemon).jobs_done
+    until(lambda: doubles(pipe) and report(daemon).jobs_done > before + 1)
+
+
+def stream(pipe, chain, array, axis, operands=None, between=lambda: None, **options):
+    """Checks that pieces come in order, once each, and gives the result with the axis last."""
+    operands, due, pieces = operands or {}, {}, []
+    inner = int(np.prod(array.shape[axis + 1 :]))
+
+    def blocks(first, rows):
+        edges = [first, *range(first - first % inner + inner, first + rows, inner), first + rows]
+        return [(0, rows)] if inner == 1 else [(a - first, b - first) for a, b in itertools.pairwise(edges)]
+
+    def read_from(name, source, first, rows, piece):
+        assert first == due.get(name, 0)
+        due[name] = first + rows
+        some = np.moveaxis(source, axis, -1).reshape(-1, source.shape[axis])[first : first + rows]
+        piece[:] = some.ravel() if inner == 1 else np.concatenate([some[a:b].T.ravel() for a, b in blocks(first, rows)])
+        between()
+
+    def read_operand(name, first, rows, piece):
+        if operands[name].ndim == 1:
+            piece[:] = operands[name]
+        else:
+            read_from(name, operands[name], first, rows, piece)
+
+    def write(first, rows, piece):
+        assert first == sum(map(len, pieces))
+        length = len(piece) // rows
+        parts = [piece[a * length : b * length].reshape(length, -1).T for a, b in blocks(first, rows)]
+        pieces.append(piece.reshape(rows, -1).copy() if inner == 1 else np.concatenate(parts))
+
+    described = {name: describe(each.shape, each.dtype) for name, each in operands.items()}
+    read = lambda *piece: read_from("", array, *piece)  # noqa: E731
+    pipe.stream(
+        chain, array.shape, array.dtype, read, write, axis, read_operand=read_operand, operands=described, **options
+    )
+    return np.concatenate(pieces)
+
+
+# ---- One daemon ----
+
+
+def test_only_a_large_job_through_the_socket_starts_threads(daemon):
+    with Connection(daemon.address, stripes=STRIPES) as pipe:
+        shared = pipe.empty(ROWS.shape, ROWS.dtype)
+        pipe.run("mul 2", ROWS[:8000])
+        pipe.run("mul 2", shared, out=shared)
+        assert workers() == 0
+        result = pipe.run("mul 2", ROWS, out=shared)
+        assert np.array_equal(shared, 2 * ROWS)
+        until(lambda: workers() == STRIPES)
+        assert result.device == daemon.device and result.steps == [] and pipe.retries() == 0
+        assert result.timings.chunks >= 9 and result.timings.total_ns > 0 and result.timings.compute_ns > 0
+    until(lambda: workers() == 0)
+
+
+@pytest.mark.parametrize(("axis", "order"), [(2, "C"), (0, "C"), (1, "C"), (0, "F"), (2, "F")])
+@pytest.mark.parametrize("chain", ["mul 2", f"{STENCIL} | map x + row"])
+def test_every_layout_gives_one_sockets_result_in_place_too(both, cpu_pipe, chain, axis, order):
+    array = NOISE.copy(order)
+    expected = cpu_pipe.run(chain, array, axis).data
+    assert np.array_equal(both.run(chain, array, axis).data, expected)
+    both.run(chain, array, axis, out=array)
+    assert np.array_equal(array, expected) and workers() and both.retries() == 0
+
+
+def test_operands_of_each_kind_reach_every_stripe(striped, daemon):
+    operands = {"each": np.asfortranarray(ROWS[::-1]), "all": ROWS[0]}
+    before = report(daemon).operand_bytes
+    for kept in ROWS[1], ROWS[2]:
+        striped.keep("kept", kept)
+        result = striped.run("add @each | sub @all | add @kept", ROWS, operands=operands)
+        assert np.array_equal(result.data, ROWS + ROWS[::-1] - ROWS[0] + kept)
+    striped.forget("kept")
+    until(lambda: report(daemon).operand_bytes <= before)
+    assert doubles(striped) and striped.retries() == 0
+
+
+@pytest.mark.parametrize("kind", ["sum", "mean"])
+def test_a_total_is_added_in_double_and_repeats(striped, kind):
+    """The halves all but cancel, so rounding any range's sum to single would show."""
+    array = ROWS.copy()
+    array[: len(array) // 2] += 1000
+    array[len(array) // 2 :] -= 1000
+    exact = getattr(array, kind)(0, np.float64)
+    first, again = (striped.run(f"total {kind}", array).data for _ in range(2))
+    assert first.dtype == np.float32 and np.array_equal(first, again)
+    np.testing.assert_allclose(first, exact, rtol=1e-7)
+    np.testing.assert_allclose(stream(striped, f"total {kind}", array, 1)[0], exact, rtol=1e-7)
+    pairs = array.view(np.complex64)
+    np.testing.assert_allclose(striped.run(f"total {kind}", pairs, precision="f64").data, exact.view(complex))
+
+
+@pytest.mark.parametrize("axis", [2, 1])
+def test_a_stream_keeps_its_order(both, cpu_pipe, axis):
+    chain = f"add @each | mul @all | {STENCIL} | map x + row"
+    operands = {"each": NOISE[::-1].copy(), "all": ROWS[: NOISE.shape[axis], 0].copy()}
+    expected = np.moveaxis(cpu_pipe.run(chain, NOISE, axis, operands=operands).data, axis, -1)
+    result = stream(both, chain, NOISE, axis, operands, chunk_rows=1500)
+    assert np.array_equal(result.reshape(expected.shape), expected) and workers() and both.retries() == 0
+
+
+@pytest.mark.parametrize("callback", ["read", "write"])
+def test_a_callback_fails_a_stream(striped, callback):
+    def third_fails(first, _rows, _piece):
+        if first >= 2000:
+            raise RowpipeError(Code.INVALID, "the disk is full")
+
+    callbacks = dict.fromkeys(["read", "write"], lambda *_: None) | {callback: third_fails}
+    with failing(Code.INVALID, "the disk is full"):
+        striped.stream("mul 2", ROWS.shape, ROWS.dtype, **callbacks, chunk_rows=1000)
+    assert doubles(striped)
+
+
+def test_an_event_loop_drives_large_and_small_jobs_together(striped):
+    arrays = [ROWS, ROWS[:5], ROWS, ROWS[:9]]
+    jobs = [striped.submit(f"mul {number}", array) for number, array in enumerate(arrays)]
+    for job in jobs:
+        while not job.poll():
+            interest, watch = striped.interest(), select.poll()
+            watch.register(interest.descriptor, interest.events)
+            assert interest.timeout_ms == -1 and watch.poll(1000 * PATIENCE_S)
+    assert all(np.array_equal(jobs[number].wait().data, number * array) for number, array in enumerate(arrays))
+
+
+def test_a_refusal_is_as_on_one_socket(striped):
+    with failing(Code.INVALID, "nonsense"):
+        striped.run("nonsense", ROWS)
+    with failing(Code.INVALID, "has room for"):
+        striped.run("mul 2", ROWS, out=np.empty(5, np.float32))
+
+
+def test_workers_bring_the_token_over_tls(guarded):
+    secure = guarded()
+    with Connection(secure.tls_address, TOKEN, secure.ca_file, stripes=STRIPES) as pipe:
+        until(lambda: doubles(pipe) and pipe.report().connections == 1 + STRIPES)
+
+
+@pytest.mark.parametrize("allowed", [1, 2])
+def test_a_daemon_may_refuse_the_extra_sockets(start_daemon, allowed):
+    with Connection(start_daemon(limits_connections=allowed).address, stripes=STRIPES) as pipe:
+        assert doubles(pipe)
+        assert np.array_equal(stream(pipe, "mul 2", ROWS, 1, chunk_rows=1000), 2 * ROWS)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_may_close_the_connection_in_mid_job(striped):
+    assert doubles(striped)
+    job = striped.submit("mul 2", ROWS)
+    job.poll(1)
+    if not (child := os.fork()):
+        striped.close()
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+    assert np.array_equal(job.wait().data, 2 * ROWS) and doubles(striped)
+
+
+# ---- Several daemons ----
+
+
+def test_a_slow_daemon_takes_fewer_ranges(both, daemon, other):
+    connect_all(both, other)
+    before = report(daemon).jobs_done
+    with frozen(other):
+        job = both.submit("mul 2", ROWS)
+        until(lambda: job.poll(1) or report(daemon).jobs_done >= before + 6)  # of 9
+    assert np.array_equal(job.wait().data, 2 * ROWS)
+
+
+def start_stuck(pipe, **options):
+    """Submits jobs until one is held up, as it is by a frozen daemon that was given a range."""
+    while (job := pipe.submit("mul 2", ROWS, **options)).poll(150):
+        job.wait()
+    return job
+
+
+def test_a_dead_daemons_ranges_go_to_another(daemon, start_daemon):
+    doomed = start_daemon()
+    with Connection([daemon.address, doomed.tcp_address], stripes=4) as pipe:
+        connect_all(pipe, doomed)
+        with frozen(doomed):
+            job = start_stuck(pipe)
+            doomed.kill()
+        assert np.array_equal(job.wait().data, 2 * ROWS) and doubles(pipe)
+
+
+def test_a_pipe_outlasts_the_daemon_that_planned_it(daemon, start_daemon):
+    doomed, reads = start_daemon(), iter(range(100))
+    with Connection([doomed.address, daemon.address], stripes=2) as pipe:
+        result = stream(pipe, "mul 2", ROWS, 1, between=lambda: next(reads) == 8 and doomed.kill(), chunk_rows=1000)
+        assert np.array_equal(result, 2 * ROWS) and not doomed.running
+
+
+def test_a_job_fails_when_no_daemon_is_left(start_daemon):
+    doomed, reads = start_daemon(), iter(range(100))
+    with Connection([doomed.address, ABSENT], stripes=2) as pipe, failing(Code.UNAVAILABLE, "none of the 2 daemons"):
+        stream(pipe, "mul 2", ROWS, 1, between=lambda: next(reads) == 8 and doomed.kill(), chunk_rows=1000)
+
+
+def test_a_spread_job_can_be_cancelled_or_closed_or_expire(both, other):
+    connect_all(both, other)
+    with frozen(other):
+        job = start_stuck(both)
+        job.cancel()
+    with failing(Code.CANCELLED):
+        job.wait()
+    with frozen(other):
+        with failing(Code.EXPIRED):
+            start_stuck(both, deadline_ms=200).wait()
+        assert doubles(both)  # a daemon that does not answer the hello gets no range
+        both.submit("mul 2", ROWS).poll(1)
+        both.close()
+
+
+def test_small_jobs_fail_over_with_their_buffers_and_kept_operands(daemon, start_daemon):
+    doomed = start_daemon()
+    with Connection([ABSENT, doomed.address, daemon.tcp_address]) as pipe:
+        assert pipe.report().pid == doomed.pid
+        shared = pipe.empty((4, 128), np.float32)
+        shared[:] = ROWS[:4]
+        pipe.keep("kept", ROWS[9])
+        doomed.kill()
+        assert np.array_equal(pipe.run("add @kept", shared).data, ROWS[:4] + ROWS[9])
+        assert pipe.report().pid == daemon.pid
+
+
+def test_a_silent_daemon_is_passed_over(daemon):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        addresses = [f"tcp:127.0.0.1:{silent.getsockname()[1]}", daemon.address]
+        with Connection(addresses, timeout_ms=300, stripes=2) as pipe:
+            assert doubles(pipe)
+
+
+def test_daemons_whose_presets_differ_are_an_error(start_daemon):
+    addresses = [start_daemon(presets_gain=f"mul {gain}").address for gain in (2, 3)]
+    with Connection(addresses, stripes=2) as pipe, failing(Code.PROTOCOL, re.escape(addresses[1]) + ".*disagree"):
+        until(lambda: not np.array_equal(pipe.run("gain", ROWS).data, 2 * ROWS))
+
+
+def test_the_environment_may_list_daemons(daemon, monkeypatch):
+    monkeypatch.setenv("ROWPIPE_ADDRESS", f"{ABSENT}, {daemon.tcp_address}")
+    with Connection() as pipe:
+        assert pipe.report().pid == daemon.pid
+
+
+@pytest.mark.parametrize(
+    ("addresses", "stripes", "code", "message"),
+    [
+        ([ABSENT, ABSENT], 0, Code.UNAVAILABLE, "none of the 2 daemons can be used: cannot reach"),
+        ([ABSENT, "nonsense"], 0, Code.INVALID, "nonsense"),
+        ([ABSENT] * 65, 0, Code.LIMIT, "ROWPIPE_MAX_ADDRESSES is 64"),
+        ([ABSENT], 65, Code.LIMIT, "ROWPIPE_MAX_STRIPES is 64"),
+    ],
+)
+def test_bad_options_are_named(addresses, stripes, code, message):
+    with failing(code, message):
+        Connection(addresses, stripes=stripes)
