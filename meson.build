@@ -69,6 +69,7 @@ if nvcc.found()
     link_with: cuda_library,
     dependencies: [chain_dep, cuda_toolkit_dep, jansson_dep],
   )
+  executable('bare-launch', 'bench/bare_launch.c', link_with: cuda_library, dependencies: [chain_dep, cuda_toolkit_dep])
 endif
 
 # daemon
@@ -87,10 +88,12 @@ subdir('config')
 executable(
   'rowpiped-faulty',
   'tests/faults/faulty_device.c',
+  'tests/faults/stand_in_memory.c',
   link_whole: daemon_archive,
   link_args: '-Wl,--wrap=rp_device_open',
   dependencies: daemon_deps,
 )
+shared_module('stand-in-driver', 'tests/faults/stand_in_driver.c', name_prefix: '', link_args: '-Wl,-soname,libcuda.so.1')
 
 # library
 librowpipe = shared_library('rowpipe', link_whole: client_archive, dependencies: client_deps, soversion: 0, install: true)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from bench import bare_socket, files, hardware, overlap, python, service, stripes
+from bench import bare_socket, files, hardware, overlap, python, resident, service, stripes
 from bench.chains import CHAINS
 from bench.context import Context
 from bench.figure import Figure
@@ -155,6 +155,7 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "sockets": sockets,
     "stripes": stripes.section,
     "python": python.section,
+    "resident": resident.section,
     "kernel": kernel,
     "overlap": overlapping,
     "scaling": scaling,
@@ -169,4 +170,4 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "recovery": service.recovery,
     "overload": service.overload,
 }
-GPU_ONLY = {"shared", "kernel", "overlap", "chains", "line750", "fairness", "recovery"}
+GPU_ONLY = {"shared", "resident", "kernel", "overlap", "chains", "line750", "fairness", "recovery"}

@@ -13,6 +13,7 @@
 
 #include "daemon/devices.h"
 #include "daemon/log.h"
+#include "tests/faults/stand_in_memory.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap chooses these names. */
 struct rp_device *__real_rp_device_open(const struct rp_config *config, struct rp_error *error);
@@ -93,6 +94,8 @@ struct rp_device *__wrap_rp_device_open(const struct rp_config *config, struct r
     faulty = *real;
     faulty.submit = submit;
     faulty.is_broken = is_broken;
+    if (gpu < 0)
+        add_stand_in_memory(&faulty);
     device->ops = &faulty;
     return device;
 }

@@ -78,6 +78,8 @@ CJobOptions = _struct(
     operands=POINTER(COperand),
     operand_count=c_size_t,
     deadline_ms=c_uint,
+    gpu=c_bool,
+    gpu_stream=c_void_p,
 )
 CTimings = _struct("CTimings", **_counters("total_ns queue_ns upload_ns compute_ns download_ns chunks"))
 _COLUMNS = {"start": c_double, "step": c_double, "columns": POINTER(c_char_p), "column_count": c_size_t}
@@ -369,8 +371,16 @@ class Connection:
 
     def prepared(self, chain, array, axis=-1, **options):
         """A function that calls rowpipe_run, frees the result and does no more. To see the data, give `out`."""
+        return self._prepare(self._arguments(chain, array, axis, **options), (array, options))
+
+    def prepared_on_gpu(self, chain, described, result, result_size):
+        """The same for an array from `describe`, and a result at this address."""
+        options = CJobOptions(ctypes.sizeof(CJobOptions), result=result, result_size=result_size, gpu=True)
+        return self._prepare((self.handle, chain.encode(), byref(described), -1, byref(options)), ())
+
+    def _prepare(self, given, arrays):
         run, free, error = load().rowpipe_run, load().rowpipe_result_free, CError()
-        arguments = (*self._arguments(chain, array, axis, **options), byref(error))
+        arguments = (*given, byref(error))
 
         def run_prepared():
             result = run(*arguments)
@@ -378,7 +388,7 @@ class Connection:
                 raise _exception(error)
             free(result)
 
-        run_prepared.arrays = array, options  # keeps them alive
+        run_prepared.arrays = arrays  # keeps them alive
         return run_prepared
 
     def stream(

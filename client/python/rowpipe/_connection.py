@@ -133,6 +133,12 @@ class Connection:
         else:
             libc.munmap(address, size)
 
+    def release_gpu_memory(self) -> None:
+        with self._lock:
+            self._check_open()
+            _library.release_gpu_memory(self._handle)
+        self._after_call()
+
     def _tidy(self) -> None:
         if not self._lock.locked():  # or else its holder will
             with self._lock:

@@ -100,6 +100,8 @@ class JobOptions(ctypes.Structure):
         ("operands", POINTER(Operand)),
         ("operand_count", c_size_t),
         ("deadline_ms", c_uint),
+        ("gpu", c_bool),
+        ("gpu_stream", c_void_p),
     )
 
 
@@ -207,6 +209,7 @@ close = declare("close", None, c_void_p)
 interest = declare("connection_interest", Interest, c_void_p, brief=True)
 alloc = declare("alloc", c_void_p, c_void_p, c_size_t, _error)
 disown = declare("disown", None, c_void_p, c_void_p)
+release_gpu_memory = declare("release_gpu_memory", None, c_void_p)
 keep = declare("keep", c_bool, c_void_p, POINTER(Operand), _error)
 forget = declare("forget", c_bool, c_void_p, c_char_p, _error)
 explain = declare("explain", _result, *_job, POINTER(JobOptions), _error)

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from . import _library
 from ._arrays import describe_operands
+from ._gpu_arrays import View, choose_stream, viewed
 from .errors import ExpiredError, InvalidError, UnavailableError
 
 Precision = Literal["single", "double"]
@@ -28,9 +29,9 @@ def plan_changed() -> UnavailableError:
 
 
 class Order:
-    """Its arrays are still whatever the caller passed."""
+    """Its arrays are still whatever the caller passed, but for those on a GPU, which are views."""
 
-    __slots__ = ("array", "axis", "chain", "expiry", "operands", "out", "precision")
+    __slots__ = ("array", "axis", "chain", "expiry", "given_out", "gpu_stream", "operands", "out", "precision")
 
     def __init__(
         self,
@@ -53,10 +54,15 @@ class Order:
         if abs(self.axis) > _library.MAX_RANK:
             raise InvalidError(f"there is no axis {axis}: an array has at most {_library.MAX_RANK} dimensions")
         self.chain = _library.encode(chain, "the chain")
-        self.array, self.out = array, out
+        self.array, self.out, self.given_out = viewed(array), out if out is None else viewed(out), out
         self.precision = _library.PRECISIONS[precision]
         self.expiry = None if deadline is None else time.monotonic() + deadline
         self.operands = {**operands, **by_keyword} if operands else by_keyword
+        if self.operands:
+            self.operands = {name: viewed(each) for name, each in self.operands.items()}
+        # Settled on the caller's thread, since each thread has its own current stream.
+        views = [each for each in (self.array, self.out, *self.operands.values()) if type(each) is View]
+        self.gpu_stream = choose_stream(views) if views else None
 
     def options(
         self, operands: Mapping[str, _library.Array], result: int | None = None, result_size: int = 0

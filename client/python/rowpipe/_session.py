@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _library, _stream
+from . import _gpu, _library, _stream
 from ._arrays import (
     Array,
     Copier,
@@ -38,6 +38,9 @@ class Known(NamedTuple):
     plan: Plan
     axis: int | None  # of the result's columns
     signature: tuple[Any, ...]
+
+    def describes(self, told: _library.Result) -> bool:
+        return signature(told) == self.signature
 
 
 def signature(told: _library.Result) -> tuple[Any, ...]:
@@ -107,6 +110,8 @@ class Session:
     def run(self, order: Order, job: Job) -> Any:
         """Every job passes through here, with its arrays as the caller gave them."""
         try:
+            if order.gpu_stream:
+                return _gpu.run(self, order, job, order.gpu_stream)
             return self._run_on_host(order, job)
         except Error:
             self._plans = {}  # a daemon that has restarted may have other presets
@@ -140,14 +145,14 @@ class Session:
                 target = np.empty(shape, plan.dtype)
             told = _stream.run(self.options, self.kept, order, job, plan, array, axis, operands, target)
         else:
-            array = self._stage(array, fortran)
+            array = self.stage(array, fortran)
             if target is None or not self._takes_as_it_lies(target, fortran):
                 target = self.memory.borrow(shape, plan.dtype, fortran)
-            staged = operands and {name: self._stage(each, is_fortran(each)) for name, each in operands.items()}
+            staged = operands and {name: self.stage(each, is_fortran(each)) for name, each in operands.items()}
             options = order.options(describe_each(staged), address_of(target), plan.nbytes)
             described = describe(array, "the input", address_of(array), fortran)
             told = self.connection.run(job, order.chain, described, axis, options)
-        if signature(told) != known.signature:
+        if not known.describes(told):
             raise plan_changed()
 
         if out is not None:
@@ -164,7 +169,7 @@ class Session:
         memory = self.memory
         return lies_in_order(array, fortran) and (not memory.would_pool(array.nbytes) or memory.shares(array))
 
-    def _stage(self, array: Array, fortran: bool) -> Array:
+    def stage(self, array: Array, fortran: bool) -> Array:
         if self._takes_as_it_lies(array, fortran):
             return array
         staged = self.memory.borrow(array.shape, native(array.dtype), fortran)

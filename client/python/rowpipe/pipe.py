@@ -218,7 +218,7 @@ class Pipe:
         """Checks the chain and describes its result. Of an array it needs only `shape` and `dtype`."""
         order = Order(chain, array, axis, None, precision, None, operands, named)
         shapes = {name: shape_alone(each, f"the operand {name!r}") for name, each in order.operands.items()}
-        return self._start().session.explain(order, shape_alone(array, "the input"), shapes).plan
+        return self._start().session.explain(order, shape_alone(order.array, "the input"), shapes).plan
 
     # ---- Memory ----
 
@@ -254,6 +254,10 @@ class Pipe:
         session, background = self._start()
         background.wait()
         session.forget(name)
+
+    def release_gpu_memory(self) -> None:
+        """Has the daemon let go of the GPU's allocations that no job is using, so that freeing them frees them."""
+        self._start().session.connection.release_gpu_memory()
 
     # ---- About the daemon ----
 

@@ -1,0 +1,100 @@
+"""Jobs with an array on a GPU, which the daemon reads and writes where it lies."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import _library
+from ._arrays import Array, address_of, describe, is_fortran, lies_in_order, on_host
+from ._connection import Job
+from ._gpu_arrays import View
+from ._order import Order, plan_changed
+from .errors import InvalidError, UnavailableError
+from .reports import Plan
+from .result import Origin, label
+
+if TYPE_CHECKING:
+    from ._session import Session
+
+# Results that a lost daemon may yet write to, and whose memory must therefore never go to another array.
+abandoned: list[Any] = []
+
+
+def describe_source(session: Session, source: View | Array, what: str, held: list[Array]) -> _library.Array:
+    if not isinstance(source, View):
+        fortran = is_fortran(source)
+        held.append(session.stage(source, fortran))
+        return describe(source, what, address_of(held[-1]), fortran)
+    if not source.in_c_order and not source.in_fortran_order:
+        raise InvalidError(
+            f"{what} is on a GPU, so it must be contiguous: pass cupy.ascontiguousarray(array) or tensor.contiguous()"
+        )
+    return describe(source, what, source.address, not source.in_c_order)
+
+
+def check_out(out: Any, plan: Plan, fortran: bool) -> int:
+    """Returns its address."""
+    if not isinstance(out, View | np.ndarray):
+        raise TypeError(f"out must be a NumPy array or an array on a GPU, not {type(out).__name__}")
+    if (out.shape, out.dtype) != (plan.shape, plan.dtype):
+        raise InvalidError(f"out is {out.shape} {out.dtype}, but the result is {plan.shape} {plan.dtype}")
+    if isinstance(out, View):
+        address, writeable, in_order = out.address, out.writeable, out.in_fortran_order if fortran else out.in_c_order
+    else:
+        address, writeable, in_order = address_of(out), out.flags.writeable, lies_in_order(out, fortran)
+    if not writeable:
+        raise InvalidError("out is read-only")
+    if not in_order:
+        raise InvalidError(
+            f"with an array on a GPU, out must be contiguous in the input's order, {'Fortran' if fortran else 'C'}"
+        )
+    return address
+
+
+def allocate(session: Session, like: View | Array, plan: Plan, fortran: bool) -> tuple[Any, int]:
+    if not isinstance(like, View):
+        array = session.memory.borrow(plan.shape, plan.dtype, fortran)
+        return array, address_of(array)
+    if not like.empty:
+        raise InvalidError(
+            "the input is on a GPU, where rowpipe can make a result only for CuPy and PyTorch: pass out=, or the "
+            "input as cupy.from_dlpack(array) or torch.from_dlpack(array)"
+        )
+    return like.empty(plan.shape, plan.dtype, fortran)
+
+
+def run(session: Session, order: Order, job: Job, stream: int) -> Any:
+    """Returns `out`, or else an array of the input's kind."""
+    array = order.array if type(order.array) is View else on_host(order.array, "the input")
+    operands = order.operands and {
+        name: each if type(each) is View else on_host(each, f"the operand {name!r}")
+        for name, each in order.operands.items()
+    }
+    known = session.plan(order, array, operands)
+    plan = known.plan
+
+    held: list[Array] = []
+    described = describe_source(session, array, "the input", held)
+    brought = operands and {
+        name: describe_source(session, each, f"the operand {name!r}", held) for name, each in operands.items()
+    }
+    if order.out is None:
+        target, address = allocate(session, array, plan, described.fortran)
+    else:
+        target, address = order.given_out, check_out(order.out, plan, described.fortran)
+    options = order.options(brought, address, plan.nbytes)
+    options.gpu, options.gpu_stream = True, stream
+
+    try:
+        told = session.connection.run(job, order.chain, described, order.axis, options)
+    except UnavailableError as error:
+        if "may still write" in str(error):
+            abandoned.append(target)
+        raise
+    if not known.describes(told):
+        raise plan_changed()
+    if order.out is None and not isinstance(array, View):
+        return label(target, Origin(plan, known.axis, bytes(told.timings)))
+    return target
