@@ -37,7 +37,7 @@ ALONE, BETWEEN = "A CuPy array", "A CuPy array, after a kernel of the caller's"
 def bare_launch(cupy: Any, rows: Any) -> Iterator[Callable[[], Any]]:
     result = cupy.zeros((len(rows), 3), np.float32)
     ours, theirs = socket.socketpair()
-    with theirs, subprocess.Popen([BUILD / "bare-launch"], stdin=theirs), ours:
+    with theirs, subprocess.Popen([BUILD / "bare-launch"], stdin=theirs.fileno()), ours:
         theirs.close()
         for memory in (rows.data, result.data):
             handle = cupy.cuda.runtime.ipcGetMemHandle(memory.mem.ptr)
