@@ -82,7 +82,7 @@ def read_cupy(array: Any) -> View:
 @functools.cache
 def from_torch_type(dtype: Any) -> np.dtype[Any]:
     try:
-        return np.dtype(sys.modules["torch"].empty(0, dtype=dtype, device="cpu").numpy().dtype)
+        return np.asarray(sys.modules["torch"].empty(0, dtype=dtype, device="cpu")).dtype
     except TypeError:
         raise unknown_type(dtype) from None
 

@@ -54,7 +54,7 @@ class Order:
         if abs(self.axis) > _library.MAX_RANK:
             raise InvalidError(f"there is no axis {axis}: an array has at most {_library.MAX_RANK} dimensions")
         self.chain = _library.encode(chain, "the chain")
-        self.array, self.out, self.given_out = viewed(array), out if out is None else viewed(out), out
+        self.array, self.out, self.given_out = viewed(array), viewed(out), out
         self.precision = _library.PRECISIONS[precision]
         self.expiry = None if deadline is None else time.monotonic() + deadline
         self.operands = {**operands, **by_keyword} if operands else by_keyword
