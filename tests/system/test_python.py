@@ -4,7 +4,9 @@ import ctypes
 import gc
 import os
 import pickle
+import re
 import subprocess
+import textwrap
 import time
 import tracemalloc
 
@@ -329,3 +331,17 @@ class TestPipe:
             with pytest.raises(rowpipe.UnavailableError, match="means something else"):
                 pipe.run("mine", [1, 2, 3])
             assert pipe.run("mine", [1, 2, 3]).tolist() == [1, 2]
+
+
+def test_the_manuals_examples_run(daemon, monkeypatch):
+    monkeypatch.setenv("ROWPIPE_ADDRESS", daemon.address)
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL):
+        if "cupy" not in example and "torch" not in example:
+            exec(example, names)
+    same(names["highest"], names["stack"].max(-1))
+    exec(
+        textwrap.dedent(re.search(r"    import numpy.*?\n(?=\S)", (ROOT / "README.md").read_text(), re.DOTALL)[0]),
+        names,
+    )
+    assert names["height"].shape == (400, 400)
