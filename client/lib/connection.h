@@ -39,7 +39,8 @@ struct rowpipe_connection {
     struct rp_keeper keeper;
 
     unsigned stripes;
-    struct rp_crew *crew; /* from the first job that spreads */
+    uint64_t last_result_bytes; /* that the library allocated */
+    struct rp_crew *crew;       /* from the first job that spreads */
 };
 
 /* One that is lost, and has nowhere to dial yet. */

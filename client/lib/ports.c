@@ -225,8 +225,11 @@ bool rp_ports_attach_result(rowpipe_job *job, struct rp_error *error)
                        "the result's memory overlaps the input; to run in place, each row's result must lie "
                        "exactly on that row");
     result->array.data = job->output.data;
-    if (!job->output.data && !rp_result_allocate(job->result, error))
-        return false;
+    if (!job->output.data) {
+        if (!rp_result_allocate(job->result, error))
+            return false;
+        job->exchange.connection->last_result_bytes = job->output.size = bytes;
+    }
     job->output.data = result->array.data;
     return true;
 }

@@ -21,8 +21,10 @@
  * and shared buffers and kept operands are handed over again. rowpipe_connect likewise retries if the daemon
  * turns it away as busy or hangs up, but not if there is none, or it stays silent.
  *
- * Threads. The library starts none, keeps no global state of its own and raises no signal. A connection, with
- * its jobs, belongs to one thread at a time; use one for each thread. Results belong to no connection.
+ * Threads. A connection, with its jobs, belongs to one thread at a time; use one for each thread. Results
+ * belong to no connection. The library keeps no global state of its own and raises no signal. It starts
+ * threads only for "Striping": they block every signal, never call back, and end in rowpipe_close. They stay
+ * behind in a fork, where the child should close the connection and open its own.
  *
  * Growth. A struct of options begins with its own size, and zero is the default of every other field. Write
  * `rowpipe_job_options options = {.size = sizeof options, ...}`, or pass NULL. A library that is older than a
@@ -97,7 +99,22 @@ typedef struct rowpipe_array {
 /* The size of its data; 0 if it is not a valid array. */
 uint64_t rowpipe_array_bytes(const rowpipe_array *array);
 
-/* ---- Connections ---- */
+/* ---- Connections ----
+ *
+ * Striping. One thread fills only one socket. So a job that must send or receive 8 MiB or more is cut into
+ * ranges of rows, which worker threads take as they become free, each on a socket of its own. Those are
+ * opened when first needed, and kept. The connection's own socket gets the plan, and does the work only if no
+ * worker can. Results are as from one socket, but for the last bit of a total, which still repeats from run
+ * to run.
+ *
+ * A job is not striped if each range would repeat too much: a halo, shared operands or kept ones. One whose
+ * input is small or in shared memory is striped for its result's sake, if its options give the result's
+ * memory or the connection's last result was large too.
+ *
+ * Several daemons. Large jobs spread over all of them, even from shared memory, so a slow one does less. A
+ * range whose daemon dies goes to another, even from a pipe, unless it had begun to run in place. Daemons
+ * that disagree on a chain, as by their presets, fail the job as ROWPIPE_PROTOCOL. All else goes to one
+ * daemon: the first that answers, and when that is lost, the next. */
 
 #define ROWPIPE_MAX_ADDRESSES 64
 #define ROWPIPE_MAX_STRIPES 64
@@ -121,8 +138,8 @@ typedef struct rowpipe_connect_options {
     /* Several daemons, in place of `address`. One that answers is enough. */
     const char *const *addresses;
     size_t address_count;
-    /* The most sockets that one job may use, over all the daemons; 1 turns striping off. By default the
-     * library chooses. */
+    /* The sockets that a large job is spread over, for all the daemons together; 1 turns striping off. The
+     * default is half the cores, from 1 to 8, rounded up to as many for each daemon. */
     unsigned stripes;
 } rowpipe_connect_options;
 
@@ -250,7 +267,8 @@ typedef struct rowpipe_job_options {
     void *gpu_stream;
 } rowpipe_job_options;
 
-/* The daemon's own times. Stages are summed over chunks, which overlap, so they may exceed the total. */
+/* The daemon's own times. Stages are summed over chunks, which overlap, so they may exceed the total. That of
+ * a striped job is measured here, from the plan to the last range's end. */
 typedef struct rowpipe_timings {
     uint64_t total_ns, queue_ns, upload_ns, compute_ns, download_ns;
     uint64_t chunks;
@@ -283,7 +301,7 @@ typedef struct rowpipe_result {
     uint64_t chunk_rows;              /* the most rows in a chunk, or in a stream's piece */
     const rowpipe_step *const *steps; /* from rowpipe_explain alone */
     size_t step_count;
-    const char *device; /* what ran the job */
+    const char *device; /* what ran the job; unlike devices are joined by " + " */
     rowpipe_timings timings;
 
     /* How the chain reads its arrays, for a caller that plans a stream. */
@@ -348,7 +366,8 @@ rowpipe_interest rowpipe_connection_interest(const rowpipe_connection *connectio
 
 /* ---- Streaming ----
  *
- * A stream passes an array of any size through a few chunks of memory, in pieces of whole rows, in order.
+ * A stream passes an array of any size through a few chunks of memory, in pieces of whole rows, in order. A
+ * striped one takes two chunks more for each stripe, and still calls back in order, on the caller's thread.
  *
  * Seen as (outer, length, inner), with the axis in the middle and a Fortran array's axes reversed, row r lies
  * at outer index r / inner and inner index r % inner. A piece holds, for each outer index that it touches, a

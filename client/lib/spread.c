@@ -45,6 +45,9 @@ bool rp_may_spread(const rowpipe_job *job)
     struct traffic traffic = {0};
     count(&traffic, &job->input);
     count(&traffic, &job->output);
+    /* Until the plan tells, a result is taken to be like the last. A wrong guess costs one round trip. */
+    if (job->kind == RP_JOB_IN_MEMORY && !job->output.data)
+        count(&traffic, &(struct rp_port){.size = connection->last_result_bytes});
     for (size_t i = 0; i < job->operand_count; i++)
         count(&traffic, &job->operands[i].port);
     const uint64_t bytes = connection->endpoints.count > 1 ? traffic.all : traffic.framed;
@@ -177,7 +180,7 @@ static void offer(struct rp_crew *crew, struct rp_spread *spread, uint64_t count
 
 bool rp_spread_begin(rowpipe_job *job)
 {
-    const uint64_t range_rows = choose_range_rows(job);
+    const uint64_t range_rows = rp_may_spread(job) ? choose_range_rows(job) : 0;
     if (!range_rows || range_rows >= job->end_row)
         return false;
     struct rp_crew *crew = rp_crew_hire(job->exchange.connection);

@@ -33,7 +33,7 @@ struct rp_spread {
     char *devices;
 };
 
-/* Whether it is worth asking for the plan first. */
+/* Whether it is large enough, as far as is known. If so, it asks for the plan first. */
 bool rp_may_spread(const rowpipe_job *job);
 
 /* Of a job that has its plan. False if it had better keep to its own socket. */

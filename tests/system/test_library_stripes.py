@@ -141,6 +141,17 @@ def test_only_a_large_job_through_the_socket_starts_threads(daemon):
     until(lambda: workers() == 0)
 
 
+def test_a_run_of_large_results_is_striped_whatever_the_input(daemon):
+    with Connection(daemon.address, stripes=STRIPES) as pipe:
+        shared = pipe.empty(ROWS.shape, ROWS.dtype)
+        shared[:] = ROWS
+        for _ in range(2):
+            assert np.array_equal(pipe.run("mul 2", shared).data, 2 * ROWS)
+        until(lambda: workers() == STRIPES)
+        small = pipe.run("mul 2", ROWS[:7])
+        assert np.array_equal(small.data, 2 * ROWS[:7]) and small.timings.chunks == 1 and small.steps == []
+
+
 @pytest.mark.parametrize(("axis", "order"), [(2, "C"), (0, "C"), (1, "C"), (0, "F"), (2, "F")])
 @pytest.mark.parametrize("chain", ["mul 2", f"{STENCIL} | map x + row"])
 def test_every_layout_gives_one_sockets_result_in_place_too(both, cpu_pipe, chain, axis, order):
@@ -271,6 +282,21 @@ def test_a_dead_daemons_ranges_go_to_another(daemon, start_daemon):
         assert np.array_equal(job.wait().data, 2 * ROWS) and doubles(pipe)
 
 
+def test_a_range_that_ran_in_place_is_never_run_twice(daemon, start_daemon):
+    doomed, array = start_daemon(), ROWS.copy()
+    with Connection([daemon.address, doomed.address], stripes=2) as pipe:
+        connect_all(pipe, doomed)
+        job = pipe.submit("add 1", array, out=array, chunk_rows=64)
+        job.poll(2)
+        doomed.kill()
+        try:
+            job.wait()
+        except RowpipeError as failure:
+            assert failure.code == Code.UNAVAILABLE and failure.message.count("spent") == 1
+        else:
+            assert np.array_equal(array, ROWS + 1)
+
+
 def test_a_pipe_outlasts_the_daemon_that_planned_it(daemon, start_daemon):
     doomed, reads = start_daemon(), iter(range(100))
     with Connection([doomed.address, daemon.address], stripes=2) as pipe:
@@ -322,6 +348,18 @@ def test_daemons_whose_presets_differ_are_an_error(start_daemon):
     addresses = [start_daemon(presets_gain=f"mul {gain}").address for gain in (2, 3)]
     with Connection(addresses, stripes=2) as pipe, failing(Code.PROTOCOL, re.escape(addresses[1]) + ".*disagree"):
         until(lambda: not np.array_equal(pipe.run("gain", ROWS).data, 2 * ROWS))
+
+
+def test_the_command_line_spreads_a_file_and_names_the_daemon_that_answered(rowpipe, daemon, other, tmp_path):
+    np.save(tmp_path / "in.npy", NOISE)
+    flags = [word for address in (ABSENT, daemon.address, other.tcp_address) for word in ("--connect", address)]
+    before = report(daemon).jobs_done + report(other).jobs_done
+    done = rowpipe("run", "mul 2", tmp_path / "in.npy", "--axis", 0, "-o", tmp_path / "out.npy", "--stripes", 3, *flags)
+    assert done.returncode == 0, done.stderr
+    assert np.array_equal(np.load(tmp_path / "out.npy"), 2 * NOISE)
+    assert report(daemon).jobs_done + report(other).jobs_done >= before + 3
+    assert daemon.address in rowpipe("status", env={"ROWPIPE_ADDRESS": f"{ABSENT},{daemon.address}"}).stdout
+    assert "--stripes: 65 is past the limit of 64" in rowpipe("run", "dc", "in.npy", "--stripes", 65).stderr
 
 
 def test_the_environment_may_list_daemons(daemon, monkeypatch):
