@@ -21,6 +21,12 @@ void rp_deadline_start(rowpipe_job *job)
     watch(job->exchange.connection, job->deadline_ns);
 }
 
+void rp_deadline_hasten(rowpipe_job *job)
+{
+    job->deadline_ns = rp_now_ns();
+    watch(job->exchange.connection, job->deadline_ns);
+}
+
 void rp_deadline_explain(const rowpipe_job *job, struct rp_error *error)
 {
     const struct rp_error last = job->exchange.error;

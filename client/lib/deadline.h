@@ -5,6 +5,9 @@
 
 void rp_deadline_start(rowpipe_job *job);
 
+/* Brings it forward to now. */
+void rp_deadline_hasten(rowpipe_job *job);
+
 /* What remains, as the wire tells it: 0 for no deadline. Fails if nothing does. */
 bool rp_deadline_left(const rowpipe_job *job, uint32_t *left_ms, struct rp_error *error);
 

@@ -200,6 +200,8 @@ void rp_job_cancel(rowpipe_job *job)
     if (exchange->phase == RP_IDLE)
         return;
     job->cancelled = true;
+    if (exchange->opened && job->options.firm_cancel)
+        rp_deadline_hasten(job);
     if (exchange->phase == RP_SPREAD)
         rp_spread_stop(job, &cancelled);
     else if (exchange->opened)

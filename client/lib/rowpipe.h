@@ -265,6 +265,8 @@ typedef struct rowpipe_job_options {
     bool gpu;
     /* The cudaStream_t or CUstream whose work comes before the job. By default, CUDA's default stream. */
     void *gpu_stream;
+    /* rowpipe_cancel gives the daemon only the second that a deadline would, so the wait is always short. */
+    bool firm_cancel;
 } rowpipe_job_options;
 
 /* The daemon's own times. Stages are summed over chunks, which overlap, so they may exceed the total. That of

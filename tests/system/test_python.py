@@ -96,7 +96,7 @@ class TestInput:
     def test_the_line_job_is_right_from_any_memory_and_address(self, daemon):
         rows = fringes(*LARGE)
         expected = Expected(LINE_JOB, rows)
-        for address in daemon.address, daemon.tcp_address:
+        for address in daemon.address, daemon.tcp_address, [daemon.address, daemon.tcp_address]:
             with rowpipe.connect(address) as pipe:
                 shared = pipe.empty(rows.shape, rows.dtype)
                 shared[...] = rows
@@ -119,6 +119,13 @@ class TestInput:
                 pipe.run("sub @dark | add @row", array, axis, dark=dark, row=row),
                 plain - np.expand_dims(dark, axis) + across,
             )
+
+    def test_a_job_that_spreads_over_daemons(self, daemon, monkeypatch):
+        monkeypatch.setattr(_session, "LARGEST_COPY", 1 << 20)
+        rows = numbered((2500, 1000)) % 1001
+        with rowpipe.connect([daemon.address, daemon.tcp_address], stripes=2) as pipe:
+            same(pipe.submit(STENCIL, rows).result(), stencil_of(rows, -1))
+            same(pipe.run("sum", rows[::-1]), rows[::-1].sum(-1))
 
     def test_every_type(self, pipe):
         for dtype in _library.TYPES:

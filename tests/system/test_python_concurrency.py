@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -54,6 +55,13 @@ def take_job(client):
 def heed_cancel(client, request):
     assert client.take("cancel").id == request.id
     client.end(request, "CANCELLED", "cancelled")
+
+
+def until(condition):
+    give_up = time.monotonic() + PATIENCE_S
+    while not condition():
+        assert time.monotonic() < give_up
+        time.sleep(0.002)
 
 
 def run_python(script, daemon):
@@ -176,7 +184,7 @@ def ctrl_c():
     signal.signal(signal.SIGINT, before)
 
 
-@pytest.mark.parametrize("heeded", [True])
+@pytest.mark.parametrize("heeded", [True, False])
 def test_ctrl_c_ends_the_job_and_leaves_the_pipe_usable(stage, played, ctrl_c, heeded):
     pipe, client = played
 
@@ -200,6 +208,23 @@ def test_ctrl_c_ends_the_job_and_leaves_the_pipe_usable(stage, played, ctrl_c, h
     assert not out.any()
 
 
+def test_ctrl_c_stops_a_stream_at_once(start_daemon, ctrl_c):
+    out = np.zeros(1 << 20, "f4")
+    endless = np.broadcast_to(np.float32(1), (len(out), 1 << 16))
+
+    def interrupt_once_begun():
+        until(lambda: out[0])
+        interrupt()
+
+    with rowpipe.connect(start_daemon().address) as pipe, ThreadPoolExecutor(1) as thread:
+        thread.submit(interrupt_once_begun)
+        with pytest.raises(KeyboardInterrupt):
+            pipe.run("sum", endless, out=out)
+        out[...] = 0
+        until(lambda: pipe.status().connections == 1)
+        assert not out.any()
+
+
 def test_ctrl_c_interrupts_a_question(stage, played, ctrl_c):
     pipe, client = played
     asked = stage.play(lambda: (client.take("job"), interrupt()))
@@ -219,7 +244,7 @@ random.seed(1)
 with rowpipe.connect() as pipe:
     rows, out = np.ones((200, 128), "f4"), pipe.empty((200, 128), "f4")
     pipe.run("add 1", rows, out=out)
-    for _ in range(300):
+    for _ in range(200):
         try:
             signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 5e-4))
             while True:

@@ -102,6 +102,7 @@ class JobOptions(ctypes.Structure):
         ("deadline_ms", c_uint),
         ("gpu", c_bool),
         ("gpu_stream", c_void_p),
+        ("firm_cancel", c_bool),
     )
 
 

@@ -68,6 +68,7 @@ class Order:
         self, operands: Mapping[str, _library.Array], result: int | None = None, result_size: int = 0
     ) -> _library.JobOptions:
         options = _library.JobOptions(OPTIONS_SIZE, self.precision, result, result_size)
+        options.firm_cancel = True
         if operands:
             options.operands, options.operand_count = describe_operands(operands), len(operands)
         if self.expiry is not None:

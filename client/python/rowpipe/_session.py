@@ -54,9 +54,12 @@ class Session:
         self.memory = Memory(self.connection, local)
         self.kept: dict[str, Array] = {}
         self._copier = Copier()
+        self._streaming: set[Job] = set()  # each on a connection of its own
         self._plans: dict[tuple[Any, ...], Known] = {}
 
     def close(self) -> None:
+        for job in self._streaming.copy():
+            job.cancelled = True
         self.memory.close()
         self.connection.close()
 
@@ -117,6 +120,7 @@ class Session:
             self._plans = {}  # a daemon that has restarted may have other presets
             raise
         finally:
+            self._streaming.discard(job)
             job.free_result()
 
     def _run_on_host(self, order: Order, job: Job) -> Array:
@@ -143,6 +147,7 @@ class Session:
         if must_stream(array, fortran) or (target is not None and must_stream(target, fortran)):
             if target is None:
                 target = np.empty(shape, plan.dtype)
+            self._streaming.add(job)
             told = _stream.run(self.options, self.kept, order, job, plan, array, axis, operands, target)
         else:
             array = self.stage(array, fortran)
