@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <strings.h>
 
 static const struct rp_type_info types[RP_TYPE_END] = {
@@ -88,4 +89,25 @@ bool rp_orders_differ(const struct rp_shape *shape, unsigned axis)
     for (unsigned each = 0; each < shape->rank; each++)
         long_axes += each != axis && shape->extents[each] > 1;
     return long_axes > 1;
+}
+
+static inline void reverse_words(uint8_t *data, size_t size, size_t word_size)
+{
+    for (size_t at = 0; at < size; at += word_size) {
+        uint8_t word[sizeof(double)];
+        memcpy(word, data + at, word_size);
+        for (size_t each = 0; each < word_size; each++)
+            data[at + each] = word[word_size - 1 - each];
+    }
+}
+
+void rp_swap_bytes(void *data, size_t size, enum rp_type type)
+{
+    const unsigned word_size = rp_type_size(type) / (rp_type_is_complex(type) ? 2 : 1);
+    if (word_size == 2)
+        reverse_words(data, size, 2);
+    else if (word_size == 4)
+        reverse_words(data, size, 4);
+    else if (word_size == 8)
+        reverse_words(data, size, 8);
 }

@@ -59,6 +59,9 @@ static inline enum rp_type rp_working_type(bool is_complex, bool is_double)
     return is_double ? RP_F64 : RP_F32;
 }
 
+/* Turns `size` bytes of samples from one byte order to the other. */
+void rp_swap_bytes(void *data, size_t size, enum rp_type type);
+
 struct rp_shape {
     unsigned rank;
     uint64_t extents[RP_MAX_DIMENSIONS];

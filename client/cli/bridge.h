@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "client/lib/rowpipe.h"
-#include "common/array.h"
+#include "common/npy.h"
 
 static inline bool fail_as(struct rp_error *error, const rowpipe_error *cause)
 {
@@ -28,6 +28,13 @@ static inline rowpipe_array array_of(enum rp_type type, const struct rp_shape *s
 {
     rowpipe_array array = {.type = (rowpipe_type)type, .rank = shape->rank};
     memcpy(array.shape, shape->extents, sizeof array.shape);
+    return array;
+}
+
+static inline rowpipe_array array_of_npy(const struct rp_npy_header *header)
+{
+    rowpipe_array array = array_of(header->type, &header->shape);
+    array.fortran = header->fortran;
     return array;
 }
 

@@ -20,7 +20,6 @@ cli_sources = files(
   'formats/mat_reader.c',
   'formats/mat_writer.c',
   'formats/npy.c',
-  'formats/npy_header.c',
   'formats/npz.c',
   'formats/raw.c',
   'formats/reader.c',

@@ -2,7 +2,7 @@
 fuzzers = {
   'frame': proto_dep,
   'chain': chain_dep,
-  'npy': declare_dependency(sources: files('../../client/cli/formats/npy_header.c'), dependencies: common_dep),
+  'npy': common_dep,
   'table': declare_dependency(
     sources: files(
       '../../client/cli/formats/table.c',

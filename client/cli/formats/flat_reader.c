@@ -141,27 +141,6 @@ static bool prepare(struct reader *reader, const struct pieces *pieces, struct r
     return !pieces_need_turning(pieces, flat->store.sample_size) || turn(reader, error);
 }
 
-static inline void reverse_words(uint8_t *data, size_t size, size_t word_size)
-{
-    for (size_t at = 0; at < size; at += word_size) {
-        uint8_t word[sizeof(double)];
-        memcpy(word, data + at, word_size);
-        for (size_t each = 0; each < word_size; each++)
-            data[at + each] = word[word_size - 1 - each];
-    }
-}
-
-static void swap_bytes(void *data, size_t size, enum rp_type type)
-{
-    const unsigned word_size = rp_type_size(type) / (rp_type_is_complex(type) ? 2 : 1);
-    if (word_size == 2)
-        reverse_words(data, size, 2);
-    else if (word_size == 4)
-        reverse_words(data, size, 4);
-    else if (word_size == 8)
-        reverse_words(data, size, 8);
-}
-
 static bool read_piece(struct reader *reader, uint64_t first_row, uint64_t rows, void *piece,
                        struct rp_error *error)
 {
@@ -171,7 +150,7 @@ static bool read_piece(struct reader *reader, uint64_t first_row, uint64_t rows,
                            : !read_next(reader, piece, size, error))
         return false;
     if (flat->options.swapped)
-        swap_bytes(piece, size, type_of(&reader->array));
+        rp_swap_bytes(piece, size, type_of(&reader->array));
     return true;
 }
 

@@ -8,7 +8,6 @@
 
 #include "client/cli/bridge.h"
 #include "client/cli/formats/flat.h"
-#include "client/cli/formats/npy_header.h"
 #include "common/util.h"
 
 #define SUFFIX ".npy"
@@ -18,7 +17,7 @@ struct member {
     zip_t *archive; /* owned only while the member is a reader's decoder */
     zip_file_t *stream;
     zip_stat_t status;
-    struct npy_header header;
+    struct rp_npy_header header;
     uint64_t position, samples_end;
 
     const struct file *file;
@@ -95,7 +94,7 @@ static bool open_member(struct member *member, const struct file *file, const ch
     if (zip_stat_index(member->archive, index, 0, &member->status) < 0 ||
         !(member->stream = zip_fopen_index(member->archive, index, 0)))
         return fail_zip(member->name, zip_get_error(member->archive), error);
-    return npy_header_read(read_member, member, member->name, &member->header, error);
+    return rp_npy_read(read_member, member, member->name, &member->header, error);
 }
 
 static void close_member(struct member *member)
@@ -125,11 +124,12 @@ static bool list_member(struct reader *reader, zip_t *archive, zip_uint64_t inde
     if (!name)
         return rp_out_of_memory(error);
     struct member member = {.archive = archive};
-    const struct npy_header *header = &member.header;
+    const struct rp_npy_header *header = &member.header;
     const bool numeric = open_member(&member, file, name, index, error);
+    const rowpipe_array array = array_of_npy(header);
     const bool listed =
         (numeric || header->unreadable) &&
-        contents_add(&reader->contents, name, numeric ? &header->array : NULL, header->unreadable, error);
+        contents_add(&reader->contents, name, numeric ? &array : NULL, header->unreadable, error);
     close_member(&member);
     free(name);
     return listed;
@@ -208,7 +208,7 @@ static void release(struct decoder *decoder)
 static bool check_size(const struct reader *reader, struct member *member, struct rp_error *error)
 {
     const zip_stat_t *status = &member->status;
-    const rowpipe_array *array = &member->header.array;
+    const rowpipe_array held = array_of_npy(&member->header), *array = &held;
     const struct rp_shape shape = shape_of(array);
     uint64_t bytes;
     if (!rp_shape_bytes(&shape, type_of(array), &bytes, error)) {
@@ -263,7 +263,7 @@ static bool begin_reading(struct reader *reader, const struct entry *entry, stru
     member->meter = reader->meter;
     member->samples_start = (uint64_t)ftello(stream);
     member->start = member->samples_start - member->position;
-    reader->array = member->header.array;
+    reader->array = array_of_npy(&member->header);
     return flat_begin_decoding(reader, &member->decoder, error);
 }
 

@@ -1,4 +1,4 @@
-#include "client/cli/formats/npy_header.h"
+#include "common/npy.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -6,12 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/array.h"
 #include "common/util.h"
 
 enum {
     WORD_SIZE = 48,
-    LONGEST_TEXT = UINT16_MAX, /* only structured types need more */
+    ALIGNMENT = 64, /* of the first sample */
 };
 
 /* NumPy's letters and C names. Those of the form "f4" and "float32" come from the table of types. */
@@ -61,13 +60,13 @@ static const char *what_it_holds(const char *name)
     return "an array of an unknown type";
 }
 
-static bool parse_type(const char *descr, struct npy_header *header, struct rp_error *error)
+static bool parse_type(const char *descr, struct rp_npy_header *header, struct rp_error *error)
 {
     const char *name = descr + (descr[0] && strchr("<>=|", descr[0]));
     header->big_endian = descr[0] == '>';
     for (size_t alias = 0; alias < RP_COUNT(aliases); alias++) {
         if (is_spelling_of(name, alias)) {
-            header->array.type = (rowpipe_type)aliases[alias].type;
+            header->type = aliases[alias].type;
             return true;
         }
     }
@@ -130,34 +129,34 @@ static bool expected(const char *what, const char *at, struct rp_error *error)
                    (int)rp_min(strcspn(at, "\n"), 20), at);
 }
 
-static bool parse_shape(const char **at, struct npy_header *header, struct rp_error *error)
+static bool parse_shape(const char **at, struct rp_npy_header *header, struct rp_error *error)
 {
-    rowpipe_array *array = &header->array;
+    struct rp_shape *shape = &header->shape;
     if (!take(at, "("))
         return expected("a tuple", *at, error);
-    array->rank = 0;
+    shape->rank = 0;
     for (bool more = true; !take(at, ")"); more = take(at, ",")) {
         uint64_t extent;
         if (!more || !take_count(at, &extent))
             return expected(more ? "the length of an axis" : "a comma", *at, error);
-        if (array->rank == ROWPIPE_MAX_RANK) {
+        if (shape->rank == RP_MAX_DIMENSIONS) {
             header->unreadable = "an array of too many dimensions";
-            return rp_fail(error, RP_LIMIT, "it has more dimensions than the limit of %d", ROWPIPE_MAX_RANK);
+            return rp_fail(error, RP_LIMIT, "it has more dimensions than the limit of %d", RP_MAX_DIMENSIONS);
         }
-        array->shape[array->rank++] = extent;
+        shape->extents[shape->rank++] = extent;
     }
     return true;
 }
 
 enum key { DESCR, FORTRAN_ORDER, SHAPE, KEY_COUNT };
 
-static bool parse_value(const char **at, enum key key, struct npy_header *header, struct rp_error *error)
+static bool parse_value(const char **at, enum key key, struct rp_npy_header *header, struct rp_error *error)
 {
     if (key == SHAPE)
         return parse_shape(at, header, error);
     if (key == FORTRAN_ORDER) {
-        header->array.fortran = take(at, "True");
-        return header->array.fortran || take(at, "False") || expected("True or False", *at, error);
+        header->fortran = take(at, "True");
+        return header->fortran || take(at, "False") || expected("True or False", *at, error);
     }
     char descr[WORD_SIZE];
     if (take(at, "[") || take(at, "(")) {
@@ -168,7 +167,7 @@ static bool parse_value(const char **at, enum key key, struct npy_header *header
     return take_string(at, descr) ? parse_type(descr, header, error) : expected("a type", *at, error);
 }
 
-static bool parse_dictionary(const char *text, struct npy_header *header, struct rp_error *error)
+static bool parse_dictionary(const char *text, struct rp_npy_header *header, struct rp_error *error)
 {
     static const char *const keys[KEY_COUNT] = {"descr", "fortran_order", "shape"};
     bool seen[KEY_COUNT] = {false};
@@ -197,7 +196,7 @@ static bool parse_dictionary(const char *text, struct npy_header *header, struct
 }
 
 struct input {
-    npy_input *read;
+    rp_npy_input *read;
     void *from;
     const char *name;
 };
@@ -209,17 +208,17 @@ static bool read_part(const struct input *input, void *data, size_t size, struct
            (got == size || rp_fail(error, RP_INVALID, "%s is cut off in its header", input->name));
 }
 
-bool npy_header_read(npy_input *read, void *from, const char *name, struct npy_header *header,
-                     struct rp_error *error)
+bool rp_npy_read(rp_npy_input *read, void *from, const char *name, struct rp_npy_header *header,
+                 struct rp_error *error)
 {
     const struct input input = {read, from, name};
-    *header = (struct npy_header){0};
-    uint8_t prefix[NPY_MAGIC_SIZE + 2];
+    *header = (struct rp_npy_header){0};
+    uint8_t prefix[RP_NPY_MAGIC_SIZE + 2];
     if (!read_part(&input, prefix, sizeof prefix, error))
         return false;
-    if (memcmp(prefix, NPY_MAGIC, NPY_MAGIC_SIZE) != 0)
+    if (memcmp(prefix, RP_NPY_MAGIC, RP_NPY_MAGIC_SIZE) != 0)
         return rp_fail(error, RP_INVALID, "%s is damaged: it does not begin as a .npy file does", name);
-    const unsigned major = prefix[NPY_MAGIC_SIZE], minor = prefix[NPY_MAGIC_SIZE + 1];
+    const unsigned major = prefix[RP_NPY_MAGIC_SIZE], minor = prefix[RP_NPY_MAGIC_SIZE + 1];
     if (major < 1 || major > 3 || minor != 0)
         return rp_fail(error, RP_INVALID, "%s is .npy version %u.%u; the known ones are 1.0, 2.0 and 3.0",
                        name, major, minor);
@@ -227,10 +226,10 @@ bool npy_header_read(npy_input *read, void *from, const char *name, struct npy_h
     uint32_t length = 0; /* little-endian, like every machine that the wire allows */
     if (!read_part(&input, &length, major == 1 ? 2 : 4, error))
         return false;
-    if (length > LONGEST_TEXT)
+    if (length > RP_NPY_LONGEST_TEXT)
         return rp_fail(error, RP_LIMIT, "%s claims a header of %" PRIu32 " bytes; the limit is %d", name,
-                       length, LONGEST_TEXT);
-    char text[LONGEST_TEXT + 1];
+                       length, RP_NPY_LONGEST_TEXT);
+    char text[RP_NPY_LONGEST_TEXT + 1];
     if (!read_part(&input, text, length, error))
         return false;
     text[length] = '\0';
@@ -238,4 +237,25 @@ bool npy_header_read(npy_input *read, void *from, const char *name, struct npy_h
         return true;
     rp_error_prefix(error, "%s: ", name);
     return false;
+}
+
+size_t rp_npy_format(const struct rp_npy_header *header, char out[RP_NPY_LONGEST_WRITTEN])
+{
+    const struct rp_type_info *type = rp_type_info(header->type);
+    struct rp_shape_text tuple = rp_shape_text(&header->shape);
+    if (header->shape.rank == 1)
+        snprintf(tuple.text, sizeof tuple.text, "(%" PRIu64 ",)", header->shape.extents[0]);
+
+    enum { LENGTH_AT = RP_NPY_MAGIC_SIZE + 2, TEXT_AT = LENGTH_AT + 2 };
+    const char *byte_order = type->size == 1 ? "|" : header->big_endian ? ">" : "<";
+    const size_t text_end =
+        TEXT_AT + (size_t)snprintf(out + TEXT_AT, RP_NPY_LONGEST_WRITTEN - TEXT_AT,
+                                   "{'descr': '%s%c%u', 'fortran_order': %s, 'shape': %s, }", byte_order,
+                                   type->kind, type->size, header->fortran ? "True" : "False", tuple.text);
+    const size_t size = rp_round_up(text_end + 1, ALIGNMENT);
+    memcpy(out, RP_NPY_MAGIC "\x01", LENGTH_AT);
+    memcpy(out + LENGTH_AT, &(uint16_t){size - TEXT_AT}, sizeof(uint16_t));
+    memset(out + text_end, ' ', size - text_end);
+    out[size - 1] = '\n';
+    return size;
 }
