@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from bench import bare_socket, files, hardware, overlap, python, resident, service, stripes
+from bench import bare_socket, curl, files, hardware, overlap, python, resident, service, stripes
 from bench.chains import CHAINS
 from bench.context import Context
 from bench.figure import Figure
@@ -163,6 +163,7 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "line750": line750,
     "cpu": cpu,
     "cpu-chains": cpu_chains,
+    "http": curl.section,
     "files": files.section,
     "crowd": service.crowd,
     "stalled": service.stalled,

@@ -43,6 +43,8 @@ struct rp_config {
     unsigned allow_unencrypted;
     char certificate[PATH_MAX], key[PATH_MAX];
 
+    uint64_t http_body, http_result, http_spool, http_jobs;
+
     uint64_t pool, chunk, watchdog_ms;
 
     uint64_t cpu_threads;

@@ -63,7 +63,7 @@ static bool told_to_stop(struct server *server)
 
 static bool closed(struct server *server)
 {
-    return rp_io_threads_empty(&server->threads);
+    return rp_io_threads_empty(&server->threads) && !server->http.in_hand;
 }
 
 static bool drained(struct server *server)
@@ -73,7 +73,8 @@ static bool drained(struct server *server)
 
 static bool at_rest(struct server *server)
 {
-    return faulted(server) || (closed(server) && rp_probe_idle(&server->probe));
+    return faulted(server) || (rp_io_threads_empty(&server->threads) &&
+                               !server->engine.counters.jobs_running && rp_probe_idle(&server->probe));
 }
 
 static bool deserted(struct server *server)
@@ -183,7 +184,7 @@ static bool open_doors(struct server *server, struct rp_error *error)
          !rp_endpoints_open(&server->endpoints, &server->config, &server->gate.credentials, error)) ||
         !rp_endpoints_covered(&server->endpoints, &server->gate.credentials, error))
         return false;
-    server->http = (struct rp_http){.gate = &server->gate, .restarts = server->restart.count};
+    server->http = (struct rp_http){&server->config, &server->gate, &server->threads, server->restart.count};
     return rp_http_start(&server->http, &server->endpoints, error);
 }
 
@@ -230,12 +231,19 @@ static bool start_engine(struct server *server, struct rp_error *error)
     return true;
 }
 
+/* Ends the jobs in hand as worth a retry, and gives their clients a moment to hear of it. */
+static void give_up(struct server *server)
+{
+    server->http.giving_up = true;
+    rp_io_threads_tell(&server->threads, RP_ORDER_CLOSE);
+    wait_until(server, closed, LAST_WORDS_MS);
+}
+
 /* The device is beyond use, and may never give its chunks back, so nothing is taken down in order. */
 static _Noreturn void leave_after_fault(struct server *server)
 {
     stop_listeners(server);
-    rp_io_threads_tell(&server->threads, RP_ORDER_CLOSE);
-    wait_until(server, closed, LAST_WORDS_MS);
+    give_up(server);
     rp_io_threads_tell(&server->threads, RP_ORDER_DESERT);
     wait_until(server, deserted, LAST_WORDS_MS);
     mask_signals(SIG_BLOCK);
@@ -269,7 +277,7 @@ static void serve(struct server *server)
     rp_io_threads_tell(&server->threads, RP_ORDER_DRAIN);
     wait_until(server, drained, server->config.drain_ms);
 
-    rp_io_threads_tell(&server->threads, RP_ORDER_CLOSE);
+    give_up(server);
     wait_until(server, at_rest, FOR_EVER); /* the watchdog sees to it that this ends */
     if (faulted(server))
         leave_after_fault(server);

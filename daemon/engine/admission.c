@@ -39,7 +39,7 @@ static bool check_limits(const struct rp_client *client, const struct rp_job_req
 {
     const struct rp_limits *limits = &client->engine->limits;
     const struct rp_error *refusal = rp_engine_refusal(client->engine);
-    if (refusal)
+    if (refusal && !(request->in_hand && client->engine->state == RP_DRAINING))
         return rp_fail(error, refusal->code, "%s", refusal->message);
     if (client->job_count >= limits->jobs)
         return rp_fail(error, RP_BUSY,

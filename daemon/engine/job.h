@@ -20,6 +20,7 @@ struct rp_job_request {
     bool explain;
     bool partial;         /* its total leaves as sums in double */
     uint32_t deadline_ms; /* 0 for none */
+    bool in_hand; /* its front took it on while the daemon was serving, so a drain does not refuse it */
 };
 
 /* An array that has something for each row: the input, a streamed operand or the result. */

@@ -63,7 +63,8 @@ static void write_stages(FILE *out, struct rp_counters *counters)
                 (double)counters->stage_ns[stage] / 1e9);
 }
 
-void rp_write_metrics(FILE *out, struct rp_engine *engine, uint64_t restarts)
+void rp_write_metrics(FILE *out, struct rp_engine *engine, uint64_t restarts, uint64_t requests,
+                      uint64_t spool_bytes)
 {
     single(out, "restarts_total", "counter", restarts,
            "Times that the daemon has executed itself again after a fault.");
@@ -80,6 +81,8 @@ void rp_write_metrics(FILE *out, struct rp_engine *engine, uint64_t restarts)
            "Jobs ended for keeping room that others needed.");
     single(out, "connections", "gauge", counters->clients, "Open connections.");
     single(out, "jobs_running", "gauge", counters->jobs_running, "Jobs in hand.");
+    single(out, "http_requests", "gauge", requests, "HTTP requests for jobs that are in hand.");
+    single(out, "http_spool_bytes", "gauge", spool_bytes, "Memory held for their bodies and results.");
     single(out, "pool_bytes", "gauge", engine->pool.size, "The size of the pool.");
     single(out, "pool_used_bytes", "gauge", rp_pool_used(&engine->pool),
            "The part of the pool that is in slots.");

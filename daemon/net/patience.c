@@ -6,10 +6,7 @@
 
 #define NEVER UINT64_MAX
 
-/* How long a slot may wait on its peer while others wait for room. */
-#define GRACE_NS (1000 * RP_NS_PER_MS)
-
-static const struct rp_error evicted = {
+const struct rp_error rp_evicted = {
     RP_BUSY,
     "the job kept its room in the pool waiting on the client for over a second, while others needed it"};
 
@@ -28,15 +25,15 @@ static void evict(struct rp_connection *connection, const struct rp_job_chunk *c
 {
     const uint64_t id = chunk->job_id;
     struct rp_job *job = rp_job_find(&connection->client, id);
-    rp_log(RP_INFO, "evicting a job: %s", evicted.message);
+    rp_log(RP_INFO, "evicting a job: %s", rp_evicted.message);
     connection->client.engine->counters.evictions++;
 
     /* A job that has ended may have its status waiting behind the results that it is about to lose. */
     rp_outbox_retract(&connection->outbox, id);
     if (job)
-        rp_job_fail(job, &evicted);
+        rp_job_fail(job, &rp_evicted);
     else
-        rp_reply_status(&connection->outbox, id, &evicted);
+        rp_reply_status(&connection->outbox, id, &rp_evicted);
 }
 
 static void room_wanted(struct rp_letter *letter)
@@ -73,8 +70,8 @@ static uint64_t review_holding(struct rp_holding *holding, uint64_t now)
         let_go(holding);
     if (!chunk || holding->offered)
         return NEVER;
-    if (now < chunk->with_front_ns + GRACE_NS)
-        return chunk->with_front_ns + GRACE_NS;
+    if (now < chunk->with_front_ns + RP_GRACE_NS)
+        return chunk->with_front_ns + RP_GRACE_NS;
     holding->offered = true;
     holding->hold.since_ns = chunk->with_front_ns;
     rp_pool_offer_hold(&holding->connection->client.engine->pool, &holding->hold);

@@ -4,6 +4,10 @@
 
 #include "daemon/engine/pool.h"
 
+/* How long a slot may wait on its peer while others wait for room, and what its job is then told. */
+#define RP_GRACE_NS (1000 * RP_NS_PER_MS)
+extern const struct rp_error rp_evicted;
+
 struct rp_connection;
 
 /* There is one for each zone of the pool, or an old slot where nobody waits would shield those in the other.

@@ -25,7 +25,19 @@ def run_module(*arguments):
 def test_the_benchmark_runs(tmp_path):
     printed = run_module("bench", "--no-gpu", "--no-peers", "--rows", 200, "--json", tmp_path / "figures.json")
     report = json.loads((tmp_path / "figures.json").read_text())
-    sections = {"stack", "sockets", "stripes", "scaling", "cpu", "cpu-chains", "files", "crowd", "stalled", "overload"}
+    sections = {
+        "stack",
+        "sockets",
+        "stripes",
+        "scaling",
+        "cpu",
+        "cpu-chains",
+        "http",
+        "files",
+        "crowd",
+        "stalled",
+        "overload",
+    }
     assert {figure["section"] for figure in report["figures"]} == sections
     assert sum(figure["section"] == "cpu-chains" and figure["met"] is not None for figure in report["figures"]) == 7
     assert all(figure["name"] in printed for figure in report["figures"])

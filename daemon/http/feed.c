@@ -1,0 +1,111 @@
+#include "daemon/http/feed.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/engine/chunk.h"
+#include "daemon/engine/intake.h"
+
+bool rp_feed_begin(struct rp_feed *feed, const struct rp_job *job, struct rp_error *error)
+{
+    const struct rp_part *input = &feed->parts->input;
+    const struct rp_halo halo = rp_job_plan(job)->halo;
+    feed->streams = !input->samples && job->inner == 1 && feed->fortran == input->header.fortran;
+    if (!feed->streams || halo.before + halo.after == 0)
+        return true;
+    feed->overlap = malloc((halo.before + halo.after) * job->sources[0].row_bytes);
+    return feed->overlap || rp_out_of_memory(error);
+}
+
+void rp_feed_destroy(struct rp_feed *feed)
+{
+    free(feed->overlap);
+}
+
+static const struct rp_part *part_of(const struct rp_feed *feed, const struct rp_job *job,
+                                     const struct rp_job_operand *operand)
+{
+    return &feed->parts->operands[operand - job->operands];
+}
+
+static void announce(const struct rp_feed *feed, struct rp_job *job)
+{
+    const struct rp_job_operand *due = rp_job_operand_due(job);
+    if (due) {
+        rp_intake_operand(job, due->shared->name, part_of(feed, job, due)->sample_bytes);
+        return;
+    }
+    const uint64_t rows = rp_min(job->chunk_rows, job->end_row - job->next_row);
+    const struct rp_halo halo = rp_halo_of(job, job->next_row, rows);
+    uint64_t row_bytes = 0;
+    for (size_t source = 0; source < job->source_count; source++)
+        row_bytes += job->sources[source].row_bytes;
+    rp_intake_rows(job, job->next_row, rows, (halo.before + rows + halo.after) * row_bytes);
+}
+
+static void keep_overlap(struct rp_feed *feed, const struct rp_job *job, const uint8_t *end)
+{
+    const uint64_t before = rp_min(rp_job_plan(job)->halo.before, job->next_row);
+    feed->overlap_bytes = (before + job->client->intake.chunk->halo.after) * job->sources[0].row_bytes;
+    memcpy(feed->overlap, end - feed->overlap_bytes, feed->overlap_bytes);
+}
+
+/* True once the room is full. */
+static bool fill_from_piece(struct rp_feed *feed, const struct rp_job *job, uint8_t *room, uint64_t bytes)
+{
+    if (!feed->filled && feed->overlap_bytes)
+        memcpy(room, feed->overlap, feed->filled = feed->overlap_bytes);
+    const size_t size = rp_min(feed->piece_bytes, bytes - feed->filled);
+    if (size) {
+        memcpy(room + feed->filled, feed->piece, size);
+        feed->piece += size;
+        feed->piece_bytes -= size;
+        feed->filled += size;
+    }
+    if (feed->filled < bytes)
+        return false;
+    feed->filled = 0;
+    if (feed->overlap)
+        keep_overlap(feed, job, room + bytes);
+    rp_part_swap(&feed->parts->input, room, bytes);
+    return true;
+}
+
+static void fill_from_part(const struct rp_feed *feed, const struct rp_job *job, uint8_t *room,
+                           uint64_t bytes)
+{
+    const struct rp_intake *intake = &job->client->intake;
+    const struct rp_job_chunk *chunk = intake->chunk;
+    const struct rp_part *part = &feed->parts->input;
+    if (chunk) {
+        for (size_t i = 0; intake->source && i < job->brought_count; i++)
+            if (job->operands[i].source == intake->source)
+                part = &feed->parts->operands[i];
+        const struct rp_span span = {job->sources[intake->source].length, job->inner,
+                                     chunk->first_row - chunk->halo.before, rp_chunk_rows_read(chunk)};
+        rp_part_gather(part, feed->fortran, &span, room);
+    } else {
+        part = part_of(feed, job, rp_job_operand_due(job));
+        memcpy(room, part->samples, bytes);
+    }
+    rp_part_swap(part, room, bytes);
+}
+
+bool rp_feed_advance(struct rp_feed *feed, struct rp_job *job)
+{
+    struct rp_client *client = job->client;
+    if (!rp_intake_open(client)) {
+        if (!job->wants_input)
+            return false;
+        announce(feed, job);
+        return true;
+    }
+    uint64_t bytes;
+    uint8_t *room = rp_intake_part(client, &bytes);
+    if (!room || (feed->streams && !fill_from_piece(feed, job, room, bytes)))
+        return false;
+    if (!feed->streams)
+        fill_from_part(feed, job, room, bytes);
+    rp_intake_filled(client);
+    return true;
+}

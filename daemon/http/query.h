@@ -1,0 +1,13 @@
+/* The parameters of /v1/run. */
+#pragma once
+
+#include "kernels/chain/planner.h"
+
+struct rp_query {
+    const char *chain;
+    int64_t axis;
+    enum rp_precision precision;
+};
+
+/* Decodes what follows the target's question mark, in place. The chain points into it. */
+bool rp_query_parse(char *text, struct rp_query *query, struct rp_error *error);

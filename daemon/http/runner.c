@@ -1,0 +1,343 @@
+#include "daemon/http/runner.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <stdlib.h>
+
+#include "daemon/http/feed.h"
+#include "daemon/log.h"
+#include "daemon/net/patience.h"
+
+/* How often it looks for what sends no letter: a hang-up, a slot that is overdue, the daemon's end. */
+#define REVIEW_MS 25
+
+static const struct rp_error hung_up = {RP_CANCELLED, "the client closed its side of the connection"};
+
+struct rp_runner {
+    struct rp_http *http;
+    int socket;
+    const struct rp_query *query;
+    struct rp_result *result;
+
+    /* The I/O thread's own. */
+    struct rp_client client;
+    struct rp_job *job; /* NULL unless it is open */
+    struct rp_feed feed;
+    struct rp_link emptied; /* chunks whose results have been spooled */
+    struct rp_error outcome;
+    uv_timer_t review;
+    struct rp_hold hold;
+    bool hold_offered, misordered, feeding, closing;
+
+    /* From the HTTP thread. A call may return on a failure before its letter has come, so `close` has its
+     * own. */
+    struct rp_letter call, close;
+    const uint8_t *lent;
+    size_t lent_bytes;
+
+    /* To the HTTP thread. Once it is over, the outcome and the result no longer change. */
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool answered, over, closed;
+};
+
+/* On the I/O thread. */
+
+static struct rp_runner *runner_of(struct rp_client *client)
+{
+    return RP_CONTAINER(client, struct rp_runner, client);
+}
+
+static bool failed(const struct rp_runner *runner)
+{
+    return runner->outcome.code != RP_OK;
+}
+
+static void tell(struct rp_runner *runner, bool *news)
+{
+    pthread_mutex_lock(&runner->lock);
+    *news = true;
+    pthread_cond_signal(&runner->changed);
+    pthread_mutex_unlock(&runner->lock);
+}
+
+static void job_accepted(struct rp_client *client, const struct rp_job *job)
+{
+    struct rp_runner *runner = runner_of(client);
+    struct rp_feed *feed = &runner->feed;
+    runner->job = rp_job_find(client, job->id);
+    runner->misordered =
+        feed->fortran && rp_job_plan(job)->row_order_matters && rp_orders_differ(&job->shape, job->axis);
+    if (!runner->misordered && rp_feed_begin(feed, job, &runner->outcome))
+        rp_result_begin(runner->result, job, feed->fortran, runner->http->config->http_result,
+                        &runner->outcome);
+}
+
+static void job_result(struct rp_client *client, const struct rp_job *job, struct rp_job_chunk *chunk)
+{
+    struct rp_runner *runner = runner_of(client);
+    if (!chunk->result_bytes)
+        return;
+    rp_result_add(runner->result, job, chunk);
+    rp_list_append(&runner->emptied, &chunk->link);
+}
+
+static void job_ended(struct rp_client *client, const struct rp_job *job)
+{
+    struct rp_runner *runner = runner_of(client);
+    runner->job = NULL;
+    if (runner->misordered || failed(runner))
+        return;
+    runner->outcome = job->error;
+    runner->result->timings = job->timings;
+}
+
+static void fail(struct rp_runner *runner, const struct rp_error *cause)
+{
+    if (!runner->job)
+        return;
+    if (!failed(runner))
+        runner->outcome = *cause;
+    rp_job_fail(runner->job, cause);
+}
+
+/* The chunk whose slot waits for the client's bytes, or NULL. */
+static const struct rp_job_chunk *filling(const struct rp_runner *runner)
+{
+    const struct rp_job_chunk *chunk = runner->client.intake.chunk;
+    return chunk && chunk->stage == RP_FILLING ? chunk : NULL;
+}
+
+static bool still_holds(const struct rp_runner *runner)
+{
+    return filling(runner) && filling(runner)->with_front_ns == runner->hold.since_ns;
+}
+
+static void review_closed(uv_handle_t *handle)
+{
+    struct rp_runner *runner = RP_CONTAINER(handle, struct rp_runner, review);
+    runner->client.engine->counters.clients--;
+    rp_client_destroy(&runner->client);
+    tell(runner, &runner->closed);
+}
+
+/* Does all that can be done now. Every event in a runner's life ends here. */
+static void service(struct rp_client *client)
+{
+    struct rp_runner *runner = runner_of(client);
+    while (!rp_list_empty(&runner->emptied))
+        rp_chunk_free(RP_CONTAINER(rp_list_pop(&runner->emptied), struct rp_job_chunk, link));
+    while (runner->feeding && runner->job && rp_feed_advance(&runner->feed, runner->job))
+        continue;
+    if (runner->hold_offered && !still_holds(runner))
+        runner->hold_offered = !rp_pool_withdraw_hold(&client->engine->pool, &runner->hold);
+
+    /* A failure is told at once, since a device that has hung will never let the job end. */
+    if (runner->job && runner->job->error.code != RP_OK && !failed(runner))
+        runner->outcome = runner->job->error;
+    if (!runner->job || failed(runner)) {
+        tell(runner, &runner->over);
+    } else if (runner->feed.piece && !runner->feed.piece_bytes) {
+        runner->feed.piece = NULL;
+        tell(runner, &runner->answered);
+    }
+    if (runner->closing && !runner->job && !runner->hold_offered &&
+        !uv_is_closing((uv_handle_t *)&runner->review))
+        uv_close((uv_handle_t *)&runner->review, review_closed);
+}
+
+static const struct rp_front front = {
+    .accepted = job_accepted, .result = job_result, .ended = job_ended, .wake = service};
+
+static void room_wanted(struct rp_letter *letter)
+{
+    struct rp_runner *runner = RP_CONTAINER(letter, struct rp_runner, hold.letter);
+    struct rp_engine *engine = runner->client.engine;
+    if (still_holds(runner)) {
+        rp_log(RP_INFO, "evicting a job: %s", rp_evicted.message);
+        engine->counters.evictions++;
+        fail(runner, &rp_evicted);
+    }
+    runner->hold_offered = false;
+    rp_pool_hold_answered(&engine->pool, &runner->hold);
+    service(&runner->client);
+}
+
+static void offer_overdue_slot(struct rp_runner *runner)
+{
+    struct rp_pool *pool = &runner->client.engine->pool;
+    const struct rp_job_chunk *chunk = filling(runner);
+    if (!chunk || runner->hold_offered || rp_now_ns() < chunk->with_front_ns + RP_GRACE_NS)
+        return;
+    runner->hold = (struct rp_hold){
+        .since_ns = chunk->with_front_ns,
+        .letter = {.mailbox = runner->client.mailbox, .deliver = room_wanted},
+        .zone = rp_zone_has(&pool->reserve, &chunk->slot) ? &pool->reserve : &pool->general,
+    };
+    runner->hold_offered = true;
+    rp_pool_offer_hold(pool, &runner->hold);
+}
+
+static void review(uv_timer_t *timer)
+{
+    struct rp_runner *runner = RP_CONTAINER(timer, struct rp_runner, review);
+    if (runner->http->giving_up)
+        fail(runner, rp_engine_refusal(runner->client.engine));
+    else if (poll(&(struct pollfd){.fd = runner->socket, .events = POLLRDHUP}, 1, 0) > 0)
+        fail(runner, &hung_up);
+    offer_overdue_slot(runner);
+    service(&runner->client);
+}
+
+static bool admit(const struct rp_runner *runner, struct rp_error *error)
+{
+    struct rp_engine *engine = runner->client.engine;
+    const struct rp_form_parts *parts = runner->feed.parts;
+    if (++engine->counters.clients > engine->limits.connections)
+        return rp_fail(error, RP_BUSY,
+                       "the daemon has all the connections that it may; limits.connections is %" PRIu64,
+                       engine->limits.connections);
+    if (runner->http->giving_up)
+        return rp_fail(error, RP_UNAVAILABLE, "%s", rp_engine_refusal(engine)->message);
+    uint64_t rank = parts->input.header.shape.rank;
+    for (size_t i = 0; i < parts->operand_count; i++)
+        rank = rp_max(rank, parts->operands[i].header.shape.rank);
+    return rank <= engine->limits.dimensions ||
+           rp_fail(error, RP_LIMIT, "an array has %" PRIu64 " dimensions; limits.dimensions is %" PRIu64,
+                   rank, engine->limits.dimensions);
+}
+
+static void open_job(struct rp_runner *runner, bool fortran)
+{
+    const struct rp_form_parts *parts = runner->feed.parts;
+    struct rp_operand_request operands[RP_MAX_OPERANDS];
+    for (size_t i = 0; i < parts->operand_count; i++) {
+        const struct rp_part *part = &parts->operands[i];
+        operands[i] = (struct rp_operand_request){{part->name, part->header.type, part->header.shape},
+                                                  part->header.fortran};
+    }
+    const struct rp_job_request request = {
+        .chain = runner->query->chain,
+        .type = parts->input.header.type,
+        .shape = parts->input.header.shape,
+        .axis = runner->query->axis,
+        .fortran = fortran,
+        .precision = runner->query->precision,
+        .operands = operands,
+        .operand_count = parts->operand_count,
+        .in_hand = true,
+    };
+    struct rp_error refusal;
+    runner->feed.fortran = fortran;
+    if (!rp_job_open(&runner->client, &request, &refusal))
+        runner->outcome = refusal;
+}
+
+static void opened(struct rp_letter *letter)
+{
+    struct rp_runner *runner = RP_CONTAINER(letter, struct rp_runner, call);
+    rp_client_init(&runner->client, runner->http->engine, letter->mailbox, &front);
+    uv_timer_init(letter->mailbox->bell.loop, &runner->review);
+    uv_timer_start(&runner->review, review, REVIEW_MS, REVIEW_MS);
+    if (admit(runner, &runner->outcome))
+        open_job(runner, runner->feed.parts->input.header.fortran);
+    /* Only the plan tells that the rows must come in C order, and the engine has ended the job for it. */
+    if (runner->misordered)
+        open_job(runner, false);
+    if (failed(runner))
+        fail(runner, &runner->outcome);
+    service(&runner->client);
+    tell(runner, &runner->answered);
+}
+
+static void fed(struct rp_letter *letter)
+{
+    struct rp_runner *runner = RP_CONTAINER(letter, struct rp_runner, call);
+    runner->feeding = true;
+    runner->feed.piece = runner->lent;
+    runner->feed.piece_bytes = runner->lent_bytes;
+    service(&runner->client);
+}
+
+static void told_to_close(struct rp_letter *letter)
+{
+    struct rp_runner *runner = RP_CONTAINER(letter, struct rp_runner, close);
+    runner->closing = true;
+    fail(runner, &hung_up);
+    service(&runner->client);
+}
+
+/* On the HTTP thread. */
+
+struct rp_runner *rp_runner_make(struct rp_http *http, int socket, const struct rp_query *query,
+                                 const struct rp_form_parts *parts, struct rp_result *result)
+{
+    struct rp_runner *runner = malloc(sizeof *runner);
+    if (!runner)
+        return NULL;
+    struct rp_mailbox *mailbox = &http->threads->each[http->turn++ % http->threads->count].mailbox;
+    *runner = (struct rp_runner){
+        .http = http,
+        .socket = socket,
+        .query = query,
+        .result = result,
+        .feed.parts = parts,
+        .outcome.code = RP_OK,
+        .call.mailbox = mailbox,
+        .close = {.mailbox = mailbox, .deliver = told_to_close},
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .changed = PTHREAD_COND_INITIALIZER,
+    };
+    rp_list_init(&runner->emptied);
+    return runner;
+}
+
+/* Unless the job is over already, posts the letter and waits until it is answered or the job is over. */
+static bool call(struct rp_runner *runner, void (*deliver)(struct rp_letter *letter), const uint8_t *data,
+                 size_t size, struct rp_error *error)
+{
+    pthread_mutex_lock(&runner->lock);
+    if (!runner->over) {
+        runner->answered = false;
+        runner->lent = data;
+        runner->lent_bytes = size;
+        runner->call.deliver = deliver;
+        rp_post(&runner->call);
+    }
+    while (!runner->answered && !runner->over)
+        pthread_cond_wait(&runner->changed, &runner->lock);
+    const bool good = !runner->over || !failed(runner);
+    pthread_mutex_unlock(&runner->lock);
+    if (!good)
+        *error = runner->outcome;
+    return good;
+}
+
+bool rp_runner_open(struct rp_runner *runner, bool *streams, struct rp_error *error)
+{
+    if (!call(runner, opened, NULL, 0, error))
+        return false;
+    *streams = runner->feed.streams;
+    return true;
+}
+
+bool rp_runner_feed(struct rp_runner *runner, const uint8_t *data, size_t size, struct rp_error *error)
+{
+    return call(runner, fed, data, size, error);
+}
+
+bool rp_runner_finish(struct rp_runner *runner, struct rp_error *error)
+{
+    return call(runner, fed, NULL, 0, error); /* with no piece to give back, it is never answered */
+}
+
+void rp_runner_close(struct rp_runner *runner)
+{
+    rp_post(&runner->close);
+    pthread_mutex_lock(&runner->lock);
+    while (!runner->closed)
+        pthread_cond_wait(&runner->changed, &runner->lock);
+    pthread_mutex_unlock(&runner->lock);
+    rp_feed_destroy(&runner->feed);
+    free(runner);
+}

@@ -1,0 +1,30 @@
+/* One request's job: the front that carries it between its HTTP thread and the engine.
+ *
+ * The job lives on an I/O thread, since the HTTP thread sleeps in its socket and could not hear the engine.
+ * The HTTP thread lends it each piece of the body, and waits while that is copied into a slot. Results go to
+ * a spool as soon as they come, so a client that is slow to read holds none of the pool. */
+#pragma once
+
+#include "daemon/http/form.h"
+#include "daemon/http/http.h"
+#include "daemon/http/query.h"
+#include "daemon/http/result.h"
+
+struct rp_runner;
+
+/* Everything given must last until it is closed. Returns NULL only for want of memory. */
+struct rp_runner *rp_runner_make(struct rp_http *http, int socket, const struct rp_query *query,
+                                 const struct rp_form_parts *parts, struct rp_result *result);
+
+/* Opens the job. `streams` tells whether it can take the input's samples as they come. After any failure, all
+ * that is left is to close it. */
+bool rp_runner_open(struct rp_runner *runner, bool *streams, struct rp_error *error);
+
+/* If it streams: the next of the input's bytes, which are the caller's again when it returns. */
+bool rp_runner_feed(struct rp_runner *runner, const uint8_t *data, size_t size, struct rp_error *error);
+
+/* Waits for the whole result. If it does not stream, every part must now have its samples. */
+bool rp_runner_finish(struct rp_runner *runner, struct rp_error *error);
+
+/* Cancels the job if it is still open, waits until the device has let go of it, and frees the runner. */
+void rp_runner_close(struct rp_runner *runner);
