@@ -98,7 +98,7 @@ shared_module('stand-in-driver', 'tests/faults/stand_in_driver.c', name_prefix: 
 # library
 librowpipe = shared_library('rowpipe', link_whole: client_archive, dependencies: client_deps, soversion: 0, install: true)
 install_headers('client/lib/rowpipe.h')
-install_data('proto/rowpipe.proto')
+install_data('proto/rowpipe.proto', 'proto/openapi.yaml')
 # Named by its flags, since given the target meson would ask users for the libraries that it hides.
 import('pkgconfig').generate(
   name: 'rowpipe',

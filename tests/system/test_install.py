@@ -51,6 +51,7 @@ def test_the_unit_names_the_installed_daemon_and_nothing_of_the_tests_comes_alon
     assert beside_it == {"rowpiped"} | {path.name for path in BUILD.glob("rowpipe-cuda.so")}
     assert {path.name for path in (installed / program).parent.iterdir()} == {"rowpipe", "rowpiped"}
     assert only(installed, "rowpipe.proto").read_text() == (ROOT / "proto/rowpipe.proto").read_text()
+    assert only(installed, "openapi.yaml").parent == only(installed, "rowpipe.proto").parent
 
 
 def test_the_library_has_a_soname_and_exports_what_its_header_declares(installed):
