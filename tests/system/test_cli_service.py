@@ -46,7 +46,7 @@ def launch(runtime_dir):
 
 def wait_for_a_job(daemon, command):
     with Connection(daemon.address) as watcher:
-        while not watcher.report().pool_used_bytes:
+        while not (watcher.report().pool_used_bytes or watcher.report().jobs_running > 1):  # relayed jobs use no pool
             assert command.poll() is None, command.stderr.read()
             time.sleep(0.001)
 
@@ -127,10 +127,15 @@ def test_a_fault_is_hidden_from_a_run_on_files(rowpipe, start_daemon, device, fi
     assert np.array_equal(np.load(target), 2 * INPUT) and daemon.log().count("ready on") == 2
 
 
-@pytest.mark.parametrize("replaced", [False, True])
-def test_a_daemon_killed_in_mid_job_leaves_75_or_the_whole_file(launch, start_daemon, files, runtime_dir, replaced):
+@pytest.mark.parametrize(
+    ("replaced", "rows"), [(False, 20_000), (True, 20_000), (True, 70_000)], ids=["lost", "replaced", "relayed"]
+)
+def test_a_daemon_killed_in_mid_job_leaves_75_or_the_whole_file(
+    launch, start_daemon, files, runtime_dir, replaced, rows
+):
     """The first daemon's device hangs, so the job cannot end before the kill. A link names the daemon in use."""
     first, (source, target), link = start_daemon(faulty=True), files, Path(runtime_dir, "link")
+    np.save(source, array := numbered((rows, 64)))
     link.symlink_to(first.socket_path)
     target.write_bytes(b"older")
     arm(first, signal.SIGUSR2)
@@ -143,7 +148,7 @@ def test_a_daemon_killed_in_mid_job_leaves_75_or_the_whole_file(launch, start_da
 
     assert command.wait(PATIENCE_S) == (0 if replaced else 75), command.stderr.read()
     assert os.listdir(target.parent) == [target.name]
-    assert np.array_equal(np.load(target), 2 * INPUT) if replaced else target.read_bytes() == b"older"
+    assert np.array_equal(np.load(target), 2 * array) if replaced else target.read_bytes() == b"older"
 
 
 def test_a_daemon_killed_after_half_of_a_pipe_leaves_75_and_no_file(launch, start_daemon, files):

@@ -46,7 +46,7 @@ bool line_advance(struct line *line)
     return true;
 }
 
-bool line_is_comment(const struct line *line)
+static bool line_is_comment(const struct line *line)
 {
     return begins_comment(line->start + strspn(line->start, " \t"));
 }

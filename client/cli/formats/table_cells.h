@@ -20,7 +20,6 @@ struct line {
 bool line_advance(struct line *line);
 bool line_advance_to_content(struct line *line);
 
-bool line_is_comment(const struct line *line);
 bool line_is_empty_row(const struct line *line);
 
 struct dialect {
