@@ -1,11 +1,15 @@
 """The other chains that have a speed target, each on the line job's number of bytes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from bench.workload import LENGTH, Array, Workload, repeated
+from bench.context import Context
+from bench.figure import Figure
+from bench.workload import LENGTH, Array, Job, Workload, checked_ms, repeated
 from support.cases import LINE_JOB
+from support.library import Connection
+from support.programs import Daemon
 from support.signals import fringes, noise
 
 LONG_LENGTH = 750  # no power of two, so the fused kernel cannot take it
@@ -42,3 +46,14 @@ CHAINS: dict[str, Callable[[int], Workload]] = {
     "filter": on_noise("rfft | keep {}:{} | irfft".format(*PASS_BAND)),
     "line750": long_line_job,
 }
+
+
+def time_chains(context: Context, daemon: Daemon, names: Iterable[str]) -> dict[str, Figure]:
+    """In shared memory. A chain that fails has no figure, and the daemon is stopped before any peer runs."""
+    figures = {}
+    with daemon:
+        for name in names:
+            with context.attempt(name), Connection(daemon.address) as pipe:
+                workload = CHAINS[name](context.rows)
+                figures[name] = Figure(workload.name, daemon.device, checked_ms(Job(pipe, workload, shared=True))[0])
+    return figures

@@ -1,26 +1,19 @@
 """The measurements. Each section starts its own daemon, and yields a figure only after checking its result."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from bench import bare_socket, curl, files, hardware, overlap, python, resident, service, stripes
-from bench.chains import CHAINS
+from bench import bare_socket, cpu, curl, files, overlap, python, resident, service, stripes
+from bench.chains import CHAINS, time_chains
 from bench.context import Context
 from bench.figure import Figure
-from bench.peers import RESIDENT, TUNED_NUMPY
+from bench.peers import RESIDENT
 from bench.timing import medians_ms
-from bench.workload import Job, Workload, band_job, checked_ms
+from bench.workload import Job, band_job, checked_ms, in_shared_memory
 from support.library import Connection
 from support.programs import Daemon
 
-TARGET_CORES = 2
 GROWTH = 10
-
-
-def in_shared_memory(daemon: Daemon, workload: Workload) -> tuple[str, float]:
-    """Returns the device and the time. The daemon is stopped, which leaves the machine to the next measurement."""
-    with daemon, Connection(daemon.address) as pipe:
-        return daemon.device, checked_ms(Job(pipe, workload, shared=True))[0]
 
 
 def shared(context: Context) -> Iterator[Figure]:
@@ -97,30 +90,6 @@ def scaling(context: Context) -> Iterator[Figure]:
         yield Figure("Ten times the rows, in shared memory", daemon.device, large_ms, "ms", fewer, small_ms, 11)
 
 
-def cpu(context: Context) -> Iterator[Figure]:
-    available = len(hardware.cores())
-    for count in sorted({min(TARGET_CORES, available), available}):
-        is_targeted = count <= TARGET_CORES
-        with hardware.confined_to(count):
-            device, time = in_shared_memory(Daemon(cpu_threads=count), context.line_job)
-            limit = context.peer("numpy", "cpu").get(TUNED_NUMPY)
-            with_peers = is_targeted and context.device == "cpu"  # where there is a GPU, the peers use that
-            peers = context.peers("cpu", "torch", "jax") if with_peers else {}
-        target = 1 / 12 if is_targeted else None
-        yield Figure(f"Shared memory, {count} cores", device, time, "ms", TUNED_NUMPY, limit, target, peers)
-
-
-def time_chains(context: Context, daemon: Daemon, names: Iterable[str]) -> dict[str, Figure]:
-    """In shared memory. A chain that fails has no figure, and the daemon is stopped before any peer runs."""
-    figures = {}
-    with daemon:
-        for name in names:
-            with context.attempt(name), Connection(daemon.address) as pipe:
-                workload = CHAINS[name](context.rows)
-                figures[name] = Figure(workload.name, daemon.device, checked_ms(Job(pipe, workload, shared=True))[0])
-    return figures
-
-
 def gpu_chains(context: Context, names: list[str], limit_name: str, limit_key: str, target: float) -> Iterator[Figure]:
     figures = time_chains(context, context.start_daemon(), names)
     limit = context.gpu_limits.get(limit_key)
@@ -139,16 +108,6 @@ def line750(context: Context) -> Iterator[Figure]:
     return gpu_chains(context, ["line750"], "one pinned copy of the matrix", "pinned_copy_ms", 1.5)
 
 
-def cpu_chains(context: Context) -> Iterator[Figure]:
-    count = min(TARGET_CORES, len(hardware.cores()))
-    with hardware.confined_to(count):
-        figures = time_chains(context, Daemon(cpu_threads=count), CHAINS)
-        limits = context.chain_peer("numpy", figures)
-    for name, figure in figures.items():
-        title, target = f"{figure.name}, {count} cores", 2.0 if name == "matmul" else 1.0
-        yield replace(figure, name=title, limit_name=TUNED_NUMPY, limit=limits.get(name), target=target)
-
-
 SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "shared": shared,
     "stack": stack,
@@ -161,8 +120,8 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "scaling": scaling,
     "chains": chains,
     "line750": line750,
-    "cpu": cpu,
-    "cpu-chains": cpu_chains,
+    "cpu": cpu.line,
+    "cpu-chains": cpu.chains,
     "http": curl.section,
     "files": files.section,
     "crowd": service.crowd,

@@ -13,7 +13,7 @@ from bench.timing import medians_ms
 from support.accuracy import Expected
 from support.cases import BAND_JOB, LINE_JOB
 from support.library import Connection
-from support.programs import DATA
+from support.programs import DATA, Daemon
 from support.signals import fringes
 
 Array = NDArray[Any]
@@ -83,6 +83,12 @@ def checked_ms(*jobs: Job) -> list[float]:
     for job in jobs:
         job.check()
     return times
+
+
+def in_shared_memory(daemon: Daemon, workload: Workload) -> tuple[str, float]:
+    """Returns the device and the time. The daemon is stopped, which leaves the machine to the next measurement."""
+    with daemon, Connection(daemon.address) as pipe:
+        return daemon.device, checked_ms(Job(pipe, workload, shared=True))[0]
 
 
 def repeated(name: str, chain: str, rows: int, make_block: Callable[[int], Array], **operands: Array) -> Workload:
