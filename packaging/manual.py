@@ -67,7 +67,8 @@ def body(page: str, rowpipe: str, rowpiped: str) -> str:
             return synopsis + doc("cli.md", "DESCRIPTION") + doc("files.md", "FILE FORMATS") + commands(rowpipe)
         case "rowpiped.8":
             options = "# OPTIONS\n\n" + verbatim(output_of(rowpiped, "--help"))
-            return doc("configuration.md", "SYNOPSIS") + options + doc("operations.md", "AS A SERVICE")
+            service = doc("operations.md", "AS A SERVICE") + doc("http.md", "HTTP")
+            return doc("configuration.md", "SYNOPSIS") + options + service
         case "rowpiped.ini.5":
             return settings()
         case "rowpipe-chains.7":

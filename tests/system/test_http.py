@@ -1,6 +1,7 @@
 """What /v1/run and /v1/ops answer. support.web holds each answer to the OpenAPI file."""
 
 import io
+import itertools
 import re
 from contextlib import closing
 from urllib.parse import quote
@@ -91,7 +92,7 @@ def test_arrays_with_no_rows_or_one(server):
 @pytest.mark.parametrize("axis", [0, 1])
 def test_a_body_may_come_in_any_pieces(server, axis):
     body, cuts = npy(ROWS), [0, 1, 5, 9, 60, 127, 129, 131, 4225, 4226, None]
-    pieces = [body[start:end] for start, end in zip(cuts, cuts[1:], strict=False)]  # noqa: RUF007
+    pieces = [body[start:end] for start, end in itertools.pairwise(cuts)]
     chain = "stencil 1,-1"
     Expected(chain, ROWS, axis).check(post(server, target(chain, axis=axis), pieces).array())
 
@@ -175,6 +176,16 @@ def test_a_bad_query_is_explained(server, query, cause):
 def test_a_bad_body_is_explained(server, body, headers, cause):
     for sent in (body, [body]):
         post(server, target("abs"), sent, headers).expect(400, "invalid", cause)
+
+
+def test_a_damaged_form_is_run_or_refused(server):
+    sound, random = form(("w", ROWS[0, :2]), ("input", ROWS[:1, :2])), np.random.default_rng(9)
+    statuses = set()
+    with closing(connect(server)) as connection:
+        for at, length in random.integers((len(sound), 4), size=(100, 2)):
+            damaged = sound[:at] + random.choice([b"", b'"', b";", b"\r\n", b"\r\n--a b"]) + sound[at + length :]
+            statuses.add(ask(connection, target("mul @w"), damaged, FORM).status)
+    assert statuses == {200, 400}
 
 
 def test_other_mistakes_have_their_own_statuses(server):

@@ -65,9 +65,9 @@ def test_the_upload_streams_and_a_hang_up_cancels(start_daemon):
         wait_for(daemon, chunks_total=3)
     wait_until_idle(daemon)
 
-    # Each sample takes all its steps, so the job would run for many minutes.
+    # Each sample takes all its steps, so the job is long, though no chunk is.
     body = npy(np.zeros((2**16, 16), "f4"))
-    with begin(daemon, target("escape c=0 limit=1000000", axis=1), len(body), body):
+    with begin(daemon, target("escape c=0 limit=20000", axis=1), len(body), body):
         wait_for(daemon, jobs_running=1)
     wait_until_idle(daemon)
     assert metrics(daemon)['rowpipe_jobs_total{status="cancelled"}'] == 2
@@ -110,6 +110,7 @@ def test_busy_is_worth_a_retry(start_daemon, setting, value):
 def test_a_job_that_could_never_be_spooled_is_not_told_to_retry(start_daemon):
     daemon = start_daemon(*HTTP, http_spool="400KiB")
     post(daemon, target("abs", axis=0), BODY).expect(413, "limit", "http.spool")
+    wait_until_idle(daemon)  # the answer goes before the spool does
     post(daemon, ABS, form(("input", ROWS)), FORM).expect(413, "limit", "http.spool")
     wait_until_idle(daemon)
 
@@ -144,9 +145,9 @@ def test_sigterm_drains_the_requests_in_hand(start_daemon):
 
 
 def test_jobs_that_outlast_the_drain_are_worth_a_retry(start_daemon):
-    daemon = start_daemon(*HTTP, engine_chunk="64B")
+    daemon = start_daemon(*HTTP, engine_chunk="1KiB")
     body = npy(np.zeros((2**16, 16), "f4"))
-    with stalled(daemon), begin(daemon, target("escape c=0 limit=1000000"), len(body), body) as client:
+    with stalled(daemon), begin(daemon, target("escape c=0 limit=20000"), len(body), body) as client:
         wait_for(daemon, jobs_running=2)
         daemon.stop()
         answer_on(client).expect(503, "unavailable", "stopping")
