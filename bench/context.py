@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from bench import hardware
-from bench.workload import Workload, line_job
+from bench.workload import FULL_ROWS, Workload, line_job
 from support.programs import BUILD, PATIENCE_S, ROOT, Daemon, environment
 
 
@@ -33,6 +33,7 @@ class Context(contextlib.ExitStack[None]):
     def __init__(self, device: str, rows: int, *, with_peers: bool) -> None:
         super().__init__()
         self.device, self.rows, self.with_peers = device, rows, with_peers
+        self.duration_s = 0.5 if rows == FULL_ROWS else 0.03  # of whatever runs against the clock
         self.failures: list[str] = []
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="rowpipe-bench-")))
 
@@ -47,6 +48,11 @@ class Context(contextlib.ExitStack[None]):
 
     def start_daemon(self, *arguments: object) -> Daemon:
         return Daemon("--device", self.device, *arguments)
+
+    @functools.cached_property
+    def daemon(self) -> Daemon:
+        """For the sections that need no new one. It stays until the run's end, and costs nothing while it is idle."""
+        return self.enter_context(self.start_daemon())
 
     @functools.cached_property
     def line_job(self) -> Workload:

@@ -8,7 +8,7 @@ def amount(value: float, unit: str) -> str:
 
 
 def times(ratio: float) -> str:
-    return f"1/{1 / ratio:.3g}" if 0 < ratio < 0.2 else f"{ratio:.2f} x"
+    return f"1/{amount(1 / ratio, '').strip()}" if 0 < ratio < 0.2 else f"{ratio:.2f} x"
 
 
 @dataclass(frozen=True)

@@ -1,57 +1,62 @@
-"""The measurements. Each section starts its own daemon, and yields a figure only after checking its result."""
+"""The measurements. Each section yields a figure only after checking its result."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from bench import bare_socket, cpu, curl, files, overlap, python, resident, service, stripes
+from bench import bare_socket, cpu, curl, files, overlap, python, resident, service, shapes, small, stripes
 from bench.chains import CHAINS, time_chains
 from bench.context import Context
 from bench.figure import Figure
 from bench.peers import RESIDENT
 from bench.timing import medians_ms
-from bench.workload import Job, band_job, checked_ms, in_shared_memory
+from bench.workload import Job, Workload, band_job, checked_ms, in_shared_memory
 from support.library import Connection
 from support.programs import Daemon
 
 GROWTH = 10
 
 
+def on_the_common_daemon(context: Context, workload: Workload) -> tuple[str, float]:
+    with Connection(context.daemon.address) as pipe:
+        return context.daemon.device, checked_ms(Job(pipe, workload, shared=True))[0]
+
+
 def shared(context: Context) -> Iterator[Figure]:
-    device, time = in_shared_memory(context.start_daemon(), context.line_job)
+    device, time = on_the_common_daemon(context, context.line_job)
     limit = context.gpu_limits.get("pinned_copy_ms")
     peers = {way: time for way, time in context.gpu_peers.items() if not way.endswith(RESIDENT)}
     peers |= context.peers("cpu", "numpy")
-    yield Figure("Shared memory", device, time, "ms", "one pinned copy of the matrix", limit, 1.3, peers)
+    yield Figure("Shared memory", device, time, "ms", "one pinned copy of the matrix", limit, 1.1, peers)
 
 
 def stack(context: Context) -> Iterator[Figure]:
     workload = band_job(context.rows)
-    device, time = in_shared_memory(context.start_daemon(), workload)
+    device, time = on_the_common_daemon(context, workload)
     limit = context.gpu_limits.get("pinned_copy_u8_ms") if context.device == "cuda" else None
     name = f"The band job on {workload.name}, uint8 along axis 0"
-    yield Figure(name, device, time, "ms", "one pinned copy of its bytes", limit, 1.5 if limit else None)
+    yield Figure(name, device, time, "ms", "one pinned copy of its bytes", limit, 1.25 if limit else None)
 
 
 def sockets(context: Context) -> Iterator[Figure]:
     target = 1.3 if context.device == "cuda" else None  # a CPU that computes has less time for copying
-    with context.start_daemon() as daemon:
-        for name, address in (("Unix", daemon.address), ("TCP", daemon.tcp_address)):
-            with Connection(address) as pipe:
-                job = Job(pipe, context.line_job, shared=False)
-                with bare_socket.exchange(name.lower(), job.input.data.cast("B"), job.result.nbytes) as round_trip:
-                    time, limit = medians_ms(job, round_trip)
-                job.check()
-            yield Figure(f"One {name} connection", daemon.device, time, "ms", "a bare socket", limit, target)
+    daemon = context.daemon
+    for name, address in (("Unix", daemon.address), ("TCP", daemon.tcp_address)):
+        with Connection(address) as pipe:
+            job = Job(pipe, context.line_job, shared=False)
+            with bare_socket.exchange(name.lower(), job.input.data.cast("B"), job.result.nbytes) as round_trip:
+                time, limit = medians_ms(job, round_trip)
+            job.check()
+        yield Figure(f"One {name} connection", daemon.device, time, "ms", "a bare socket", limit, target)
 
 
 def kernel(context: Context) -> Iterator[Figure]:
     limits = context.gpu_limits
     if "fused_us" not in limits:
         return  # why has been reported
-    peers = {"reading the matrix once": limits["read_once_us"]}
+    peers = {"cuFFT's transform alone": limits["cufft_us"]}
     peers |= {way: 1e3 * time for way, time in context.gpu_peers.items() if way.endswith(RESIDENT)}
-    name, limit_name = "The fused kernel on resident data", "cuFFT's transform alone"
-    yield Figure(name, limits["device"], limits["fused_us"], "us", limit_name, limits["cufft_us"], 1.0, peers)
+    name, limit_name = "The fused kernel on resident data", "reading the matrix once"
+    yield Figure(name, limits["device"], limits["fused_us"], "us", limit_name, limits["read_once_us"], 1.75, peers)
 
 
 def overlapping(context: Context) -> Iterator[Figure]:
@@ -105,12 +110,15 @@ def chains(context: Context) -> Iterator[Figure]:
 
 
 def line750(context: Context) -> Iterator[Figure]:
-    return gpu_chains(context, ["line750"], "one pinned copy of the matrix", "pinned_copy_ms", 1.5)
+    return gpu_chains(context, ["line750"], "one pinned copy of the matrix", "pinned_copy_ms", 1.25)
 
 
 SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "shared": shared,
     "stack": stack,
+    "family": shapes.family,
+    "first": shapes.first,
+    "small": small.section,
     "sockets": sockets,
     "stripes": stripes.section,
     "python": python.section,

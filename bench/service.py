@@ -37,9 +37,10 @@ ALLOWED = "the most allowed"
 
 def load(context: Context, daemon: Daemon, rows: int, *flags: object, transport: str = "socket") -> dict[str, Any]:
     """`rowpipe load` compares each result with a first run's, and fails on any error or difference."""
-    seconds = 1 if context.rows == FULL_ROWS else 0.1
     job = LINE_JOB, "--shape", f"{rows}x{LENGTH}", "--transport", transport, "--connect", daemon.address
-    outcome: dict[str, Any] = json_from(BUILD / "rowpipe", "load", *job, "--seconds", seconds, "--json", *flags)
+    outcome: dict[str, Any] = json_from(
+        BUILD / "rowpipe", "load", *job, "--seconds", context.duration_s, "--json", *flags
+    )
     return outcome
 
 

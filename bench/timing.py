@@ -4,9 +4,9 @@ import statistics
 import time
 from collections.abc import Callable
 
-WARM_UP_S = 0.05  # clocks rise, pages are touched and plans are made
-BUDGET_S = 1.0
-FEWEST_ROUNDS, MOST_ROUNDS = 5, 101
+WARM_UP_S = 0.02  # clocks rise, pages are touched and plans are made
+BUDGET_S = 0.6
+FEWEST_ROUNDS, MOST_ROUNDS = 5, 51
 
 
 def seconds(call: Callable[[], object]) -> float:

@@ -60,8 +60,8 @@ class Workload:
 class Job:
     """A workload laid out on a connection. Calling it runs it, and nothing else."""
 
-    def __init__(self, pipe: Connection, workload: Workload, *, shared: bool) -> None:
-        allocate: Any = pipe.empty if shared else np.empty
+    def __init__(self, pipe: Connection, workload: Workload, *, shared: bool, allocate: Any = None) -> None:
+        allocate = allocate or (pipe.empty if shared else np.empty)
         self.workload, self.input = workload, workload.input(allocate)
         self.result: Array = allocate(workload.result_shape, workload.expected.dtype)
         chain, axis = workload.expected.chain, workload.expected.axis
@@ -91,8 +91,16 @@ def in_shared_memory(daemon: Daemon, workload: Workload) -> tuple[str, float]:
         return daemon.device, checked_ms(Job(pipe, workload, shared=True))[0]
 
 
-def repeated(name: str, chain: str, rows: int, make_block: Callable[[int], Array], **operands: Array) -> Workload:
-    block = make_block(max(count for count in range(1, DISTINCT_ROWS + 1) if rows % count == 0))
+def repeated(
+    name: str,
+    chain: str,
+    rows: int,
+    make_block: Callable[[int], Array],
+    distinct: int = DISTINCT_ROWS,
+    /,
+    **operands: Array,
+) -> Workload:
+    block = make_block(max(count for count in range(1, distinct + 1) if rows % count == 0))
     return Workload(name, block, Expected(chain, block, **operands), rows // len(block), operands)
 
 

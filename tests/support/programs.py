@@ -7,6 +7,7 @@ that every daemon runs under, such as `compute-sanitizer --tool memcheck --error
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import os
 import re
 import shlex
@@ -130,6 +131,12 @@ class Daemon:
         match = re.search(rf"^{field}:\s*(\d+) kB", Path(f"/proc/{self.pid}/status").read_text(), re.MULTILINE)
         assert match, f"this kernel does not report {field}"
         return int(match[1]) * 1024
+
+    def cpu_seconds(self) -> float:
+        """The processor time of all its threads."""
+        clock = ctypes.c_int()
+        assert ctypes.CDLL(None).clock_getcpuclockid(self.pid, ctypes.byref(clock)) == 0
+        return time.clock_gettime(clock.value)
 
     def stop(self) -> None:
         """Ends it as a service manager would. A sanitizer's report, which changes the exit status, fails here."""

@@ -27,6 +27,9 @@ def test_the_benchmark_runs(tmp_path):
     report = json.loads((tmp_path / "figures.json").read_text())
     sections = {
         "stack",
+        "family",
+        "first",
+        "small",
         "sockets",
         "stripes",
         "scaling",
