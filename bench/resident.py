@@ -1,7 +1,8 @@
 """The line job on an array that is already on the GPU, beside a bare launch on another process's behalf.
 
 Two processes take turns on a GPU, and a change of turn takes time. So each way is timed twice: with nothing between
-jobs, and after a small kernel of the caller's, as in a program that works on the array too.
+jobs, and after a small kernel of the caller's, as in a program that works on the array too. Both ends of the
+bare launch sleep on their socket, where rowpipe's poll for a while.
 
 `python -m bench.resident ADDRESS MATRIX.raw FOLDER` times each way, leaves its result in FOLDER/WAY.raw, and prints the
 times as JSON.

@@ -35,6 +35,7 @@ struct rowpipe_connection {
     struct rp_link jobs, regions; /* all that rowpipe_close must free */
     uint64_t next_deadline_ns;    /* no job's comes sooner */
     uint64_t last_region;
+    uint64_t awake_until_ns;  /* a reply is due so soon that it is polled for, not slept for */
     struct rp_driver *driver; /* NULL until a job asks for a GPU's memory */
     struct rp_keeper keeper;
 

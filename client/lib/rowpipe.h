@@ -184,7 +184,8 @@ void rowpipe_disown(rowpipe_connection *connection, void *buffer);
  * cuMemMap memory to another process. A job that would have to gather such an array into another order is
  * refused, as is a stencil in place. rowpipe_keep takes host memory alone. Such a job is never striped.
  *
- * Submitting the job waits for `gpu_stream`. Once the job has ended, any stream may use its result.
+ * Submitting the job waits for `gpu_stream`. Once the job has ended, any stream may use its result. A wait
+ * for it polls through its first half millisecond, as CUDA's own waits do, and then sleeps.
  *
  * The whole allocation round an array is shared when a job first uses it, which takes up to a few
  * milliseconds, and stays shared for later jobs. At the daemon's limits.regions, the one longest unused makes

@@ -10,6 +10,10 @@
 
 #define PART_ALIGNMENT 256
 
+/* A chunk that crosses no bus is so quick that sleeping through it, or until the client's next job, would add
+ * a quarter to its time. This outlasts one, even if the GPU must first change processes. */
+#define AWAKE_NS 500000
+
 static void finish(struct rp_job_chunk *chunk)
 {
     chunk->stage = RP_FINISHED;
@@ -91,6 +95,8 @@ static void run(struct rp_job_chunk *chunk)
         rp_save_halo(chunk);
     chunk->job->spent = chunk->job->in_place;
     describe(chunk, &chunk->ticket.chunk);
+    if (chunk->ticket.chunk.input.resident && chunk->ticket.chunk.result.resident)
+        rp_mailbox_stay_awake(client->mailbox, AWAKE_NS);
     rp_scheduler_submit(&client->engine->scheduler, &client->queue, &chunk->ticket, &chunk->letter);
 }
 

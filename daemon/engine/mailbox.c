@@ -1,5 +1,9 @@
 #include "daemon/engine/mailbox.h"
 
+#include <sched.h>
+
+#include "common/util.h"
+
 static void deliver_all(uv_async_t *bell)
 {
     struct rp_mailbox *mailbox = RP_CONTAINER(bell, struct rp_mailbox, bell);
@@ -21,12 +25,28 @@ int rp_mailbox_init(struct rp_mailbox *mailbox, uv_loop_t *loop)
 {
     mailbox->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     rp_list_init(&mailbox->letters);
+    uv_idle_init(loop, &mailbox->vigil);
     return uv_async_init(loop, &mailbox->bell, deliver_all);
 }
 
 void rp_mailbox_close(struct rp_mailbox *mailbox)
 {
     uv_close((uv_handle_t *)&mailbox->bell, NULL);
+    uv_close((uv_handle_t *)&mailbox->vigil, NULL);
+}
+
+static void keep_vigil(uv_idle_t *vigil)
+{
+    if (rp_now_ns() < RP_CONTAINER(vigil, struct rp_mailbox, vigil)->awake_until_ns)
+        sched_yield();
+    else
+        uv_idle_stop(vigil);
+}
+
+void rp_mailbox_stay_awake(struct rp_mailbox *mailbox, uint64_t ns)
+{
+    mailbox->awake_until_ns = rp_now_ns() + ns;
+    uv_idle_start(&mailbox->vigil, keep_vigil);
 }
 
 void rp_post(struct rp_letter *letter)

@@ -7,6 +7,8 @@ import re
 import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -231,6 +233,15 @@ def test_allocations_make_way_at_the_limit_of_regions(gpu):
             pipe.run("add @a | add @b", pairs[0][0], out=pairs[0][1], a=pairs[1][0], b=pairs[2][0])
         shared = pipe.empty(ROWS.shape, "f4")
         assert np.array_equal(pipe.run("mul 2", pairs[0][0], out=shared), 2 * ROWS)
+
+
+def test_the_daemon_sleeps_again_after_polling_for_a_job(gpu, pipe, served):
+    def all_asleep():
+        threads = [stat.read_text() for stat in Path(f"/proc/{served.pid}/task").glob("*/stat")]
+        return {stat.split()[2] for stat in threads if "(rowpipe-io)" in stat} == {"S"}
+
+    assert doubles(pipe, gpu.put(ROWS), gpu.put(ROWS))
+    assert any(time.sleep(0.005) or all_asleep() for _ in range(2000))
 
 
 def test_an_allocation_outlasts_one_of_two_connections(gpu, pipe, served):

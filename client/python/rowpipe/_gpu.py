@@ -11,7 +11,7 @@ from ._arrays import Array, address_of, describe, is_fortran, lies_in_order, on_
 from ._connection import Job
 from ._gpu_arrays import View
 from ._order import Order, plan_changed
-from .errors import InvalidError, UnavailableError
+from .errors import InvalidError
 from .reports import Plan
 from .result import Origin, label
 
@@ -89,8 +89,8 @@ def run(session: Session, order: Order, job: Job, stream: int) -> Any:
 
     try:
         told = session.connection.run(job, order.chain, described, order.axis, options)
-    except UnavailableError as error:
-        if "may still write" in str(error):
+    except BaseException:
+        if b"may still write" in job.error.message:
             abandoned.append(target)
         raise
     if not known.describes(told):

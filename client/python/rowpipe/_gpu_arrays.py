@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import math
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from threading import get_ident
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +21,8 @@ DEFAULT_STREAM, PER_THREAD_STREAM = 1, 2  # CUDA's own numbers
 Shape = tuple[int, ...]
 
 
-class View(NamedTuple):
+@dataclass(slots=True)
+class View:
     shape: Shape
     dtype: np.dtype[Any]
     address: int
@@ -30,10 +33,6 @@ class View(NamedTuple):
     owner: Any  # keeps the memory alive
     # Makes an array of the same kind on the same GPU and stream, from any thread, and gives its address too.
     empty: Callable[[Shape, np.dtype[Any], bool], tuple[Any, int]] | None = None
-
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
 
 
 def is_dense(shape: Shape, strides: Shape, itemsize: int) -> bool:
@@ -62,11 +61,11 @@ def unknown_type(name: object) -> InvalidError:
 def read_cupy(array: Any) -> View:
     cupy = sys.modules["cupy"]
     memory, flags = array.data, array.flags
-    gpu = memory.device_id
+    gpu, thread = memory.device_id, get_ident()
     stream = cupy.cuda.get_current_stream(gpu)
 
     def empty(shape: Shape, dtype: np.dtype[Any], fortran: bool) -> tuple[Any, int]:
-        if cupy.cuda.runtime.getDevice() != gpu or cupy.cuda.get_current_stream(gpu) is not stream:
+        if get_ident() != thread or cupy.cuda.runtime.getDevice() != gpu:
             with array.device, stream:
                 made = cupy.ndarray(shape, dtype, order="CF"[fortran])
         else:
@@ -102,14 +101,11 @@ def read_torch(tensor: Any) -> View | None:
         raise InvalidError(
             "a tensor's memory does not hold its values: call resolve_conj(), resolve_neg() or to_dense() first"
         )
-    gpu = tensor.get_device()
-    stream = torch.cuda.current_stream(gpu)
+    stream, thread = torch.cuda.current_stream(tensor.get_device()), get_ident()
 
     def empty(shape: Shape, dtype: np.dtype[Any], fortran: bool) -> tuple[Any, int]:
-        if torch.cuda.current_stream(gpu) != stream:
-            with torch.cuda.stream(stream):
-                return empty(shape, dtype, fortran)
-        made = tensor.new_empty(shape[::-1] if fortran else shape, dtype=to_torch_type(dtype))
+        with nullcontext() if get_ident() == thread else torch.cuda.stream(stream):
+            made = tensor.new_empty(shape[::-1] if fortran else shape, dtype=to_torch_type(dtype))
         return made.permute(tuple(reversed(range(len(shape))))) if fortran else made, made.data_ptr()
 
     shape, handle = tuple(tensor.shape), stream.cuda_stream or DEFAULT_STREAM
