@@ -86,7 +86,7 @@ static bool check_exportable(const struct rp_whereabouts *where, struct rp_error
     const char *kind = where->managed  ? "managed memory (cudaMallocManaged)"
                        : where->pooled ? "a stream-ordered pool (cudaMallocAsync)"
                        : !where->exportable
-                           ? "memory mapped with cuMemMap, as PyTorch's expandable_segments are"
+                           ? "memory mapped with cuMemMap, as by JAX or PyTorch's expandable_segments"
                            : NULL;
     return !kind || rp_fail(error, RP_INVALID,
                             "it lies in %s, which CUDA cannot hand to another process; use memory from "

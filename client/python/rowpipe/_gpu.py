@@ -59,8 +59,8 @@ def allocate(session: Session, like: View | Array, plan: Plan, fortran: bool) ->
         return array, address_of(array)
     if not like.empty:
         raise InvalidError(
-            "the input is on a GPU, where rowpipe can make a result only for CuPy and PyTorch: pass out=, or the "
-            "input as cupy.from_dlpack(array) or torch.from_dlpack(array)"
+            "the input is on a GPU, where rowpipe can make a result only for CuPy and PyTorch: pass out=, or a "
+            "copy of theirs, as cupy.from_dlpack(array).copy() makes; JAX's own memory cannot be shared at all"
         )
     return like.empty(plan.shape, plan.dtype, fortran)
 
