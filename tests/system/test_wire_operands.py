@@ -98,6 +98,13 @@ def test_a_total_comes_in_the_last_result_frame(client):
     assert np.array_equal(result_of(client), WHOLE[4:36].mean(0))
 
 
+def test_a_partial_total_is_its_sums_in_double(client):
+    client.send(2, job=job(chain="total mean", rows={"first": 4, "count": 32}, partial=True))
+    client.expect(2, "acceptance")
+    send_rows(client, 2, 4, 32, WHOLE)
+    assert client.receive()[1] == WHOLE[4:36].sum(0, np.float64).tobytes()
+
+
 @pytest.mark.parametrize(("how", "value"), [("sum", 0), ("mean", np.nan)])
 def test_no_rows_have_a_total(client, how, value):
     client.send(2, job=job((0, 16), f"mul @gain | total {how}", operands=[operand("gain", GAIN)]))
