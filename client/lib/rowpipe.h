@@ -370,7 +370,8 @@ rowpipe_interest rowpipe_connection_interest(const rowpipe_connection *connectio
 /* ---- Streaming ----
  *
  * A stream passes an array of any size through a few chunks of memory, in pieces of whole rows, in order. A
- * striped one takes two chunks more for each stripe, and still calls back in order, on the caller's thread.
+ * striped one takes two chunks each way for each daemon, and still calls back in order, on the caller's
+ * thread.
  *
  * Seen as (outer, length, inner), with the axis in the middle and a Fortran array's axes reversed, row r lies
  * at outer index r / inner and inner index r % inner. A piece holds, for each outer index that it touches, a

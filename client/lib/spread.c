@@ -21,6 +21,12 @@
 /* Beside one for each stripe: a stream's range that is being read, and one that is being written. */
 #define SPARE_RANGES 2
 
+/* A stream's ranges together hold this many chunks for each daemon, however many stripes there are. */
+#define STREAM_CHUNKS 2
+
+/* Where rows are not contiguous, a stream's callbacks move a run for each sample of a row. */
+#define SHORTEST_RUN_BYTES (4 * RP_KIB)
+
 /* ---- Whether, and how ---- */
 
 struct traffic {
@@ -55,8 +61,27 @@ bool rp_may_spread(const rowpipe_job *job)
            bytes / connection->stripes >= rp_kept_set_bytes(job->kept);
 }
 
-/* It depends on nothing that varies between runs, so a total's bits repeat. 0 if no size will do. */
-static uint64_t choose_range_rows(const rowpipe_job *job)
+struct cut {
+    uint64_t range_rows, ring_size; /* 0 if it cannot be cut */
+};
+
+/* A range is one piece. */
+static struct cut cut_stream(const rowpipe_job *job, uint64_t row_bytes, uint64_t fewest)
+{
+    const rowpipe_connection *connection = job->exchange.connection;
+    const uint64_t chunk_rows = job->result->exported.chunk_rows,
+                   ring_size = connection->stripes + SPARE_RANGES;
+    const uint64_t room =
+        STREAM_CHUNKS * connection->endpoints.count * rp_max(connection->chunk_bytes / row_bytes, 1);
+    const uint64_t run_rows = job->numbering.inner > 1 ? SHORTEST_RUN_BYTES / job->input.sample_bytes : 1;
+    const uint64_t rows = rp_max(rp_min(rp_max(room / ring_size, run_rows), chunk_rows), fewest);
+    if (rows > chunk_rows || room / rows <= SPARE_RANGES)
+        return (struct cut){0};
+    return (struct cut){rows, rp_min(room / rows, ring_size)};
+}
+
+/* It depends on nothing that varies between runs, so a total's bits repeat. */
+static struct cut choose_cut(const rowpipe_job *job)
 {
     const rowpipe_result *plan = &job->result->exported;
     uint64_t row_bytes = rp_port_bytes(&job->input, 1), repeated_bytes = rp_range_sums_bytes(job);
@@ -70,27 +95,28 @@ static uint64_t choose_range_rows(const rowpipe_job *job)
         REPEATED_SHARE * (rp_min(plan->halo_before, job->end_row) + rp_min(plan->halo_after, job->end_row)) +
         REPEATED_SHARE * repeated_bytes / row_bytes;
     if (job->kind == RP_JOB_STREAM)
-        return fewest <= plan->chunk_rows ? plan->chunk_rows : 0; /* a range is one piece */
+        return cut_stream(job, row_bytes, fewest);
 
     const uint64_t share =
         rp_divide_up(job->end_row, (uint64_t)RANGES_PER_STRIPE * job->exchange.connection->stripes);
     const uint64_t smallest = rp_divide_up(SMALLEST_RANGE_BYTES, row_bytes);
-    return rp_max(rp_max(rp_min(share, plan->chunk_rows), smallest), fewest);
+    const uint64_t rows = rp_max(rp_max(rp_min(share, plan->chunk_rows), smallest), fewest);
+    return (struct cut){rows, rp_divide_up(job->end_row, rows)};
 }
 
-static struct rp_spread *create(rowpipe_job *job, uint64_t range_rows)
+static struct rp_spread *create(rowpipe_job *job, struct cut cut)
 {
     const rowpipe_connection *connection = job->exchange.connection;
     struct rp_spread *spread = malloc(sizeof *spread);
     if (!spread)
         return NULL;
-    const uint64_t range_count = rp_divide_up(job->end_row, range_rows),
+    const uint64_t range_count = rp_divide_up(job->end_row, cut.range_rows),
                    sums_bytes = rp_range_sums_bytes(job);
     *spread = (struct rp_spread){
         .job = job,
-        .range_rows = range_rows,
+        .range_rows = cut.range_rows,
         .range_count = range_count,
-        .ring_size = job->kind == RP_JOB_STREAM ? connection->stripes + SPARE_RANGES : range_count,
+        .ring_size = cut.ring_size,
         .chunk_bytes = connection->chunk_bytes,
         .is_ordered = job->kind == RP_JOB_STREAM || job->result->exported.total,
         .sums = calloc(1, sums_bytes + 1),
@@ -180,11 +206,11 @@ static void offer(struct rp_crew *crew, struct rp_spread *spread, uint64_t count
 
 bool rp_spread_begin(rowpipe_job *job)
 {
-    const uint64_t range_rows = rp_may_spread(job) ? choose_range_rows(job) : 0;
-    if (!range_rows || range_rows >= job->end_row)
+    const struct cut cut = rp_may_spread(job) ? choose_cut(job) : (struct cut){0};
+    if (!cut.range_rows || cut.range_rows >= job->end_row)
         return false;
     struct rp_crew *crew = rp_crew_hire(job->exchange.connection);
-    if (!crew || !(job->spread = create(job, range_rows)))
+    if (!crew || !(job->spread = create(job, cut)))
         return false;
     job->exchange.phase = RP_SPREAD;
     rp_list_append(&crew->spreads, &job->spread->link);
