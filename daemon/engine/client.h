@@ -20,6 +20,9 @@ struct rp_front {
     void (*done)(struct rp_client *client, uint64_t id, const struct rp_error *failure);
     /* Something has come from another thread. It is the last thing that the engine does with that. */
     void (*wake)(struct rp_client *client);
+    /* Optional. The job that was being filled has failed. Once this returns, nothing may write to its slot.
+     */
+    void (*intake_closed)(struct rp_client *client);
 };
 
 struct rp_place {

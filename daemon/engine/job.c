@@ -38,8 +38,12 @@ static void abandon(struct rp_job *job, const struct rp_error *cause)
     job->error = *cause;
     rp_engine_examine(job->client->engine, &job->error);
     job->next_row = job->end_row;
-    if (job->client->intake.job == job)
-        job->client->intake = (struct rp_intake){0};
+    struct rp_client *client = job->client;
+    if (client->intake.job == job) {
+        client->intake = (struct rp_intake){0};
+        if (client->front->intake_closed)
+            client->front->intake_closed(client);
+    }
     update_wants_input(job);
     RP_LIST_EACH (link, &job->chunks)
         rp_chunk_abandon(RP_CONTAINER(link, struct rp_job_chunk, link));

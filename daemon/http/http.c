@@ -5,8 +5,8 @@
 #include "daemon/http/request.h"
 
 /* libmicrohttpd reads into half of this. That is room for the longest chain with every byte percent-encoded,
- * and a piece of a body large enough that lending it to an I/O thread costs little beside its copy. */
-#define CONNECTION_BYTES ((size_t)(2 * RP_MIB))
+ * and for a piece of a body that is still in the cache when it is copied to its slot. */
+#define CONNECTION_BYTES ((size_t)(512 * RP_KIB))
 
 static struct MHD_Daemon *serve(struct rp_http *http, int socket)
 {

@@ -3,13 +3,19 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "daemon/engine/intake.h"
 #include "daemon/http/feed.h"
 #include "daemon/log.h"
 #include "daemon/net/patience.h"
 
 /* How often it looks for what sends no letter: a hang-up, a slot that is overdue, the daemon's end. */
 #define REVIEW_MS 25
+
+/* The HTTP thread copies most of a body itself, while it is in that core's cache. Only this much goes to the
+ * I/O thread each time a slot fills, which is enough for many small slots at once. */
+#define LENT_BYTES (32 * RP_KIB)
 
 static const struct rp_error hung_up = {RP_CANCELLED, "the client closed its side of the connection"};
 
@@ -39,6 +45,10 @@ struct rp_runner {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     bool answered, over, closed;
+    /* The rest of the slot at the intake but for its last byte, and how much the HTTP thread has filled of
+     * it. */
+    uint8_t *room;
+    size_t room_bytes, room_filled;
 };
 
 /* On the I/O thread. */
@@ -59,6 +69,20 @@ static void tell(struct rp_runner *runner, bool *news)
     *news = true;
     pthread_cond_signal(&runner->changed);
     pthread_mutex_unlock(&runner->lock);
+}
+
+static void offer_room(struct rp_runner *runner, uint8_t *room, size_t bytes)
+{
+    pthread_mutex_lock(&runner->lock);
+    runner->room = room;
+    runner->room_bytes = bytes;
+    runner->room_filled = 0;
+    pthread_mutex_unlock(&runner->lock);
+}
+
+static void intake_closed(struct rp_client *client)
+{
+    offer_room(runner_of(client), NULL, 0);
 }
 
 static void job_accepted(struct rp_client *client, const struct rp_job *job)
@@ -139,6 +163,10 @@ static void service(struct rp_client *client)
         tell(runner, &runner->over);
     } else if (runner->feed.piece && !runner->feed.piece_bytes) {
         runner->feed.piece = NULL;
+        uint64_t bytes;
+        uint8_t *part = filling(runner) ? rp_intake_part(client, &bytes) : NULL;
+        if (part)
+            offer_room(runner, part + runner->feed.filled, bytes - runner->feed.filled - 1);
         tell(runner, &runner->answered);
     }
     if (runner->closing && !runner->job && !runner->hold_offered &&
@@ -147,7 +175,12 @@ static void service(struct rp_client *client)
 }
 
 static const struct rp_front front = {
-    .accepted = job_accepted, .result = job_result, .ended = job_ended, .wake = service};
+    .accepted = job_accepted,
+    .result = job_result,
+    .ended = job_ended,
+    .wake = service,
+    .intake_closed = intake_closed,
+};
 
 static void room_wanted(struct rp_letter *letter)
 {
@@ -254,6 +287,8 @@ static void fed(struct rp_letter *letter)
 {
     struct rp_runner *runner = RP_CONTAINER(letter, struct rp_runner, call);
     runner->feeding = true;
+    runner->feed.filled += runner->room_filled;
+    offer_room(runner, NULL, 0);
     runner->feed.piece = runner->lent;
     runner->feed.piece_bytes = runner->lent_bytes;
     service(&runner->client);
@@ -321,9 +356,25 @@ bool rp_runner_open(struct rp_runner *runner, bool *streams, struct rp_error *er
     return true;
 }
 
+static size_t fill_room(struct rp_runner *runner, const uint8_t *data, size_t size)
+{
+    pthread_mutex_lock(&runner->lock);
+    size = rp_min(size, runner->room_bytes - runner->room_filled);
+    if (size)
+        memcpy(runner->room + runner->room_filled, data, size);
+    runner->room_filled += size;
+    pthread_mutex_unlock(&runner->lock);
+    return size;
+}
+
 bool rp_runner_feed(struct rp_runner *runner, const uint8_t *data, size_t size, struct rp_error *error)
 {
-    return call(runner, fed, data, size, error);
+    for (size_t done = 0, lent; (done += fill_room(runner, data + done, size - done)) < size; done += lent) {
+        lent = rp_min(size - done, LENT_BYTES);
+        if (!call(runner, fed, data + done, lent, error))
+            return false;
+    }
+    return true;
 }
 
 bool rp_runner_finish(struct rp_runner *runner, struct rp_error *error)
