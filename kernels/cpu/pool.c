@@ -1,0 +1,293 @@
+/* Grains are numbered in the order that they were offered, from chunk to chunk, so the queue is two counters,
+ * and a thread claims the oldest work by moving one of them. Only those who submit take a lock. */
+#include "kernels/cpu/pool.h"
+
+#include <assert.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "common/text.h"
+
+/* A claim's first tile is not prefetched, so claims are long until the queue is nearly empty. */
+#define MOST_GRAINS 4
+/* How long a thread that has run out of work watches for more. */
+#define SPIN_NS 150000
+/* No thread spins on the cores that an event loop and its client need. */
+#define CORES_LEFT_FREE 2
+/* Waking a thread stalls the waker, so each wakes only this many, and those wake the rest. */
+#define WAKES_EACH 2
+#define HUGE_PAGE (2 * RP_MIB)
+
+/* A chunk in flight. */
+struct task {
+    struct rp_cpu_work work;
+    uint64_t first_grain;
+    atomic_uint_fast64_t end_grain; /* the only field that may be read without a claim on the task */
+    atomic_uint_fast64_t unfinished;
+    atomic_bool is_taken, lacked_memory;
+};
+
+struct claim {
+    struct task *task;
+    uint64_t first_grain, grains;
+};
+
+struct worker {
+    struct rp_cpu_pool *pool;
+    pthread_t thread;
+    void *scratch;
+    uint64_t scratch_bytes;
+};
+
+struct rp_cpu_pool {
+    struct task *tasks;
+    struct worker *workers;
+    unsigned depth, threads, started, most_spinning;
+    pthread_mutex_t submitting;
+    sem_t wake;
+
+    atomic_uint_fast64_t offered, claimed; /* grains */
+    atomic_uint seeking;                   /* threads that have no claim, but are awake or being woken */
+    atomic_uint sleeping;
+    atomic_bool closing;
+};
+
+static uint64_t unclaimed(struct rp_cpu_pool *pool)
+{
+    const uint64_t claimed = pool->claimed; /* first, so that it cannot have passed the other */
+    return pool->offered - claimed;
+}
+
+/* The task that ends first after this grain. Those that are being replaced end before it or after all others.
+ */
+static struct task *task_of(struct rp_cpu_pool *pool, uint64_t grain, uint64_t *end)
+{
+    struct task *found = NULL;
+    *end = UINT64_MAX;
+    for (struct task *task = pool->tasks; task < pool->tasks + pool->depth; task++) {
+        const uint64_t its_end = task->end_grain;
+        if (its_end > grain && its_end < *end) {
+            *end = its_end;
+            found = task;
+        }
+    }
+    return found;
+}
+
+/* If the exchange succeeds, the grain was unclaimed all along, and so its task was in place. */
+static bool take_claim(struct rp_cpu_pool *pool, struct claim *claim)
+{
+    uint64_t first = pool->claimed;
+    for (uint64_t offered, end; (offered = pool->offered) > first;) {
+        claim->task = task_of(pool, first, &end);
+        const uint64_t share = rp_max(1, (offered - first) / (2 * (uint64_t)pool->threads));
+        claim->first_grain = first;
+        claim->grains = rp_min(rp_min(share, MOST_GRAINS), end - first);
+        if (atomic_compare_exchange_strong(&pool->claimed, &first, first + claim->grains))
+            return true;
+    }
+    return false;
+}
+
+static bool take_sleeper(struct rp_cpu_pool *pool)
+{
+    for (unsigned sleeping = pool->sleeping; sleeping > 0;)
+        if (atomic_compare_exchange_weak(&pool->sleeping, &sleeping, sleeping - 1))
+            return true;
+    return false;
+}
+
+/* Wakes threads for the grains that no other is on its way to. */
+static void recruit(struct rp_cpu_pool *pool)
+{
+    for (unsigned woken = 0; woken < WAKES_EACH && unclaimed(pool) > pool->seeking; woken++) {
+        if (!take_sleeper(pool))
+            return;
+        pool->seeking++;
+        sem_post(&pool->wake);
+    }
+}
+
+/* Work that was offered while this thread still counted as seeking woke nobody, so it looks once more. */
+static void sleep_until_recruited(struct rp_cpu_pool *pool)
+{
+    pool->seeking--;
+    pool->sleeping++;
+    if (unclaimed(pool) && take_sleeper(pool))
+        pool->seeking++;
+    else
+        while (sem_wait(&pool->wake) != 0) {
+        }
+}
+
+static void pause_briefly(void)
+{
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+}
+
+/* False when the pool closes. */
+static bool wait_for_claim(struct rp_cpu_pool *pool, struct claim *claim)
+{
+    const bool may_spin = pool->seeking++ < pool->most_spinning;
+    const uint64_t spin_until = may_spin ? rp_now_ns() + SPIN_NS : 0;
+    while (!take_claim(pool, claim)) {
+        if (pool->closing)
+            return false;
+        if (rp_now_ns() < spin_until)
+            pause_briefly();
+        else
+            sleep_until_recruited(pool);
+    }
+    pool->seeking--;
+    return true;
+}
+
+static void drop_scratch(struct worker *worker)
+{
+    free(worker->scratch);
+    worker->scratch = NULL;
+    worker->scratch_bytes = 0;
+}
+
+/* A long transform strides over more small pages than the processor can remember. */
+static bool reserve_scratch(struct worker *worker, uint64_t bytes)
+{
+    if (bytes <= worker->scratch_bytes)
+        return true;
+    drop_scratch(worker);
+    const uint64_t alignment = bytes < HUGE_PAGE ? RP_CPU_ALIGNMENT : HUGE_PAGE;
+    bytes = rp_round_up(bytes, alignment);
+    worker->scratch = aligned_alloc(alignment, bytes);
+    if (!worker->scratch)
+        return false;
+    if (alignment == HUGE_PAGE)
+        madvise(worker->scratch, bytes, MADV_HUGEPAGE);
+    worker->scratch_bytes = bytes;
+    return true;
+}
+
+static void finish(struct task *task)
+{
+    struct rp_chunk *chunk = task->work.chunk;
+    if (task->lacked_memory)
+        rp_error_set(&chunk->error, RP_FAILED, "out of memory: a thread needs %s to work on rows this long",
+                     rp_bytes_text(task->work.scratch_bytes).text);
+    task->is_taken = false;
+    chunk->stamps[RP_STAMP_DOWNLOAD] = chunk->stamps[RP_STAMP_END] = rp_now_ns();
+    chunk->done(chunk);
+}
+
+static void run_claim(struct worker *worker, const struct claim *claim)
+{
+    struct task *task = claim->task;
+    const struct rp_cpu_work *work = &task->work;
+    struct rp_chunk *chunk = work->chunk;
+    const uint64_t first = (claim->first_grain - task->first_grain) * work->grain_rows,
+                   rows = rp_min(claim->grains * work->grain_rows, chunk->count - first);
+    if (first == 0) {
+        chunk->stamps[RP_STAMP_UPLOAD] = chunk->stamps[RP_STAMP_COMPUTE] = rp_now_ns();
+        chunk->track = (unsigned)(worker - worker->pool->workers);
+    }
+    if (reserve_scratch(worker, work->scratch_bytes))
+        work->variant->run(chunk, first, rows, worker->scratch);
+    else
+        task->lacked_memory = true;
+    if (worker->scratch_bytes > RP_CPU_SCRATCH_BYTES)
+        drop_scratch(worker);
+    if (atomic_fetch_sub(&task->unfinished, claim->grains) == claim->grains)
+        finish(task);
+}
+
+static void *work(void *argument)
+{
+    struct worker *worker = argument;
+    struct rp_cpu_pool *pool = worker->pool;
+    pthread_setname_np(pthread_self(), "rowpipe-cpu");
+    struct claim claim = {0};
+    while (take_claim(pool, &claim) || wait_for_claim(pool, &claim)) {
+        recruit(pool);
+        run_claim(worker, &claim);
+    }
+    drop_scratch(worker);
+    return NULL;
+}
+
+void rp_cpu_pool_submit(struct rp_cpu_pool *pool, const struct rp_cpu_work *work)
+{
+    const uint64_t grains = rp_divide_up(work->chunk->count, work->grain_rows);
+    pthread_mutex_lock(&pool->submitting);
+    struct task *task = pool->tasks;
+    while (task->is_taken) {
+        task++;
+        assert(task < pool->tasks + pool->depth && "more chunks than the device's depth");
+    }
+    task->work = *work;
+    task->first_grain = pool->offered;
+    task->unfinished = grains;
+    task->is_taken = true;
+    task->lacked_memory = false;
+    task->end_grain = task->first_grain + grains;
+    pool->offered += grains;
+    /* Under the lock, because once the chunk is done the pool may be closed. */
+    recruit(pool);
+    pthread_mutex_unlock(&pool->submitting);
+}
+
+void rp_cpu_pool_close(struct rp_cpu_pool *pool)
+{
+    pthread_mutex_lock(&pool->submitting);
+    pool->closing = true;
+    pthread_mutex_unlock(&pool->submitting);
+    for (unsigned each = 0; each < pool->started; each++)
+        sem_post(&pool->wake);
+    for (unsigned each = 0; each < pool->started; each++)
+        pthread_join(pool->workers[each].thread, NULL);
+    sem_destroy(&pool->wake);
+    pthread_mutex_destroy(&pool->submitting);
+    free(pool->workers);
+    free(pool->tasks);
+    free(pool);
+}
+
+static bool start_workers(struct rp_cpu_pool *pool, struct rp_error *error)
+{
+    pool->tasks = calloc(pool->depth, sizeof *pool->tasks);
+    pool->workers = calloc(pool->threads, sizeof *pool->workers);
+    if (!pool->tasks || !pool->workers)
+        return rp_out_of_memory(error);
+    for (; pool->started < pool->threads; pool->started++) {
+        struct worker *worker = &pool->workers[pool->started];
+        worker->pool = pool;
+        const int failure = pthread_create(&worker->thread, NULL, work, worker);
+        if (failure)
+            return rp_fail(error, RP_FAILED, "cannot start %u CPU threads: %s", pool->threads,
+                           strerror(failure));
+    }
+    return true;
+}
+
+struct rp_cpu_pool *rp_cpu_pool_open(unsigned threads, unsigned depth, struct rp_error *error)
+{
+    struct rp_cpu_pool *pool = malloc(sizeof *pool);
+    if (!pool) {
+        rp_out_of_memory(error);
+        return NULL;
+    }
+    *pool = (struct rp_cpu_pool){
+        .depth = depth,
+        .threads = threads,
+        .most_spinning = (unsigned)rp_max(rp_core_count(), CORES_LEFT_FREE) - CORES_LEFT_FREE,
+        .submitting = PTHREAD_MUTEX_INITIALIZER,
+    };
+    sem_init(&pool->wake, 0, 0);
+    if (start_workers(pool, error))
+        return pool;
+    rp_cpu_pool_close(pool);
+    return NULL;
+}

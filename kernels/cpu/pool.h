@@ -1,0 +1,22 @@
+/* The threads that share out the chunks in flight. */
+#pragma once
+
+#include "kernels/cpu/program.h"
+
+/* The most scratch that an idle thread keeps. */
+#define RP_CPU_SCRATCH_BYTES (32 * RP_MIB)
+
+/* How a chunk is to be run. A grain is the fewest rows that a thread takes at a time. */
+struct rp_cpu_work {
+    struct rp_chunk *chunk;
+    const struct rp_variant *variant;
+    uint64_t grain_rows, scratch_bytes;
+};
+
+struct rp_cpu_pool;
+
+/* For at most `depth` chunks at once. */
+struct rp_cpu_pool *rp_cpu_pool_open(unsigned threads, unsigned depth, struct rp_error *error);
+/* As rp_device_ops.submit. */
+void rp_cpu_pool_submit(struct rp_cpu_pool *pool, const struct rp_cpu_work *work);
+void rp_cpu_pool_close(struct rp_cpu_pool *pool);
