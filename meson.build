@@ -46,6 +46,7 @@ daemon_dir = get_option('prefix') / 'lib/rowpipe'
 
 # CPU device
 subdir('kernels/cpu')
+executable('bare-read', 'bench/bare_read.c', include_directories: root, dependencies: dependency('threads'))
 
 # CUDA device
 subdir('kernels/cuda')

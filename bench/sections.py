@@ -129,6 +129,8 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "chains": chains,
     "line750": line750,
     "cpu": cpu.line,
+    "cpu-threads": cpu.threads,
+    "cpu-rfft": cpu.transforms,
     "cpu-chains": cpu.chains,
     "http": curl.section,
     "files": files.section,

@@ -34,6 +34,8 @@ def test_the_benchmark_runs(tmp_path):
         "stripes",
         "scaling",
         "cpu",
+        "cpu-threads",
+        "cpu-rfft",
         "cpu-chains",
         "http",
         "files",
@@ -42,7 +44,7 @@ def test_the_benchmark_runs(tmp_path):
         "overload",
     }
     assert {figure["section"] for figure in report["figures"]} == sections
-    assert sum(figure["section"] == "cpu-chains" and figure["met"] is not None for figure in report["figures"]) == 7
+    assert sum(figure["section"] == "cpu-chains" and figure["met"] is not None for figure in report["figures"]) == 6
     assert all(figure["name"] in printed for figure in report["figures"])
     assert "tuned NumPy" in printed
     assert "Skipped shared, kernel, overlap" in printed
