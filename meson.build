@@ -91,7 +91,7 @@ executable(
   'tests/faults/faulty_device.c',
   'tests/faults/stand_in_memory.c',
   link_whole: daemon_archive,
-  link_args: '-Wl,--wrap=rp_device_open',
+  link_args: '-Wl,--wrap=rp_devices_open',
   dependencies: daemon_deps,
 )
 shared_module('stand-in-driver', 'tests/faults/stand_in_driver.c', name_prefix: '', link_args: '-Wl,-soname,libcuda.so.1')

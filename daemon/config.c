@@ -73,15 +73,36 @@ static bool parse_isa(const struct key *key, const char *value, void *field, str
     return true;
 }
 
-static bool parse_device(const struct key *key, const char *value, void *field, struct rp_error *error)
+static bool parse_device(const char *word, struct rp_device_choice *device)
 {
-    struct rp_device_choice *device = field;
     *device = (struct rp_device_choice){.kind = RP_DEVICE_CUDA};
-    if (!strncasecmp(value, "cuda:", 5) && rp_parse_count(value + 5, &device->index) &&
-        device->index <= UINT16_MAX)
-        return true;
-    return rp_parse_choice(value, "auto|cpu|cuda", &device->kind) ||
-           rp_fail(error, RP_INVALID, "it must be auto, cpu, cuda or cuda:N");
+    return strncasecmp(word, "cuda:", 5) == 0
+               ? rp_parse_count(word + 5, &device->index) && device->index <= UINT16_MAX
+               : rp_parse_choice(word, "auto|cpu|cuda", &device->kind);
+}
+
+static bool parse_devices(const struct key *key, const char *value, void *field, struct rp_error *error)
+{
+    struct rp_device_choices *devices = field;
+    devices->count = 0;
+    for (const char *rest = value;; rest++) {
+        if (devices->count == RP_MAX_DEVICES)
+            return rp_fail(error, RP_INVALID, "there may be at most %d devices", RP_MAX_DEVICES);
+        struct rp_device_choice *device = &devices->each[devices->count++];
+        char word[16];
+        int length = 0;
+        if (sscanf(rest, " %15[^, ] %n", word, &length) != 1 || !parse_device(word, device))
+            break;
+        rest += length;
+        if (device->kind == RP_DEVICE_AUTO && (*rest || devices->count > 1))
+            break;
+        if (!*rest)
+            return true;
+        if (*rest != ',')
+            break;
+    }
+    return rp_fail(error, RP_INVALID,
+                   "it must be auto, cpu, cuda or cuda:N, or a list such as cuda,cpu without auto");
 }
 
 static bool parse_listen(const struct key *key, const char *value, void *field, struct rp_error *error)
@@ -97,7 +118,7 @@ static bool parse_listen(const struct key *key, const char *value, void *field, 
 
 static const struct key keys[] = {
     {"daemon.listen", FIELD(listen), parse_listen},
-    {"daemon.device", FIELD(device), parse_device, "auto"},
+    {"daemon.device", FIELD(devices), parse_devices, "auto"},
     {"daemon.io_threads", FIELD(io_threads), parse_count, "0", 0, 256},
     {"daemon.log_level", FIELD(log_level), parse_choice, "info", .choices = RP_LEVEL_NAMES},
     {"daemon.log_format", FIELD(log_json), parse_choice, "text", .choices = "text|json"},

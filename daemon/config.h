@@ -8,6 +8,7 @@
 #include "kernels/chain/preset.h"
 
 #define RP_MAX_LISTENERS 16
+#define RP_MAX_DEVICES 16
 #define RP_MAX_KEPT 256
 
 struct rp_addresses {
@@ -22,6 +23,11 @@ struct rp_device_choice {
     uint64_t index;
 };
 
+struct rp_device_choices {
+    struct rp_device_choice each[RP_MAX_DEVICES];
+    unsigned count;
+};
+
 struct rp_limits {
     uint64_t dimensions, steps, chain, message;
     uint64_t taps, escape;
@@ -33,7 +39,7 @@ struct rp_limits {
 
 struct rp_config {
     struct rp_addresses listen;
-    struct rp_device_choice device;
+    struct rp_device_choices devices;
     uint64_t io_threads;
     unsigned log_level, log_json;
     uint64_t drain_ms;

@@ -6,7 +6,11 @@
 #include <string.h>
 #include <uv.h>
 
+#include "common/util.h"
 #include "daemon/log.h"
+
+/* Beside a GPU, the CPU device leaves these to the I/O thread that feeds both, and to its client. */
+#define SPARED_CORES 2
 
 /* The module lies beside the program. It stays loaded, since the CUDA runtime has threads of its own. */
 static rp_cuda_open_function *load_cuda(struct rp_error *error)
@@ -27,10 +31,10 @@ static rp_cuda_open_function *load_cuda(struct rp_error *error)
     return entry;
 }
 
-static struct rp_device *open_cuda(const struct rp_config *config, struct rp_error *error)
+static struct rp_device *open_cuda(const struct rp_config *config, uint64_t index, struct rp_error *error)
 {
     const struct rp_cuda_options options = {
-        .index = (unsigned)config->device.index,
+        .index = (unsigned)index,
         .streams = (unsigned)config->cuda_streams,
         .chunk_bytes = rp_config_chunk_bytes(config),
         .memory = config->cuda_memory,
@@ -40,14 +44,44 @@ static struct rp_device *open_cuda(const struct rp_config *config, struct rp_err
     return entry ? entry(&options, error) : NULL;
 }
 
-struct rp_device *rp_device_open(const struct rp_config *config, struct rp_error *error)
+/* A GPU has a thread polling for each stream, and its bus stands idle whenever one is kept from its core. */
+static unsigned default_threads(const struct rp_config *config)
 {
-    if (config->device.kind != RP_DEVICE_CPU) {
-        struct rp_device *gpu = open_cuda(config, error);
-        if (gpu || config->device.kind == RP_DEVICE_CUDA)
+    uint64_t gpus = 0;
+    for (unsigned number = 0; number < config->devices.count; number++)
+        gpus += config->devices.each[number].kind == RP_DEVICE_CUDA;
+    const uint64_t cores = rp_core_count(), spared = gpus ? gpus * config->cuda_streams + SPARED_CORES : 0;
+    return (unsigned)rp_max((cores - rp_min(spared, cores)) / rp_max(config->devices.count - gpus, 1), 1);
+}
+
+static struct rp_device *open_one(const struct rp_config *config, const struct rp_device_choice *choice,
+                                  struct rp_error *error)
+{
+    if (choice->kind != RP_DEVICE_CPU) {
+        struct rp_device *gpu = open_cuda(config, choice->index, error);
+        if (gpu || choice->kind == RP_DEVICE_CUDA)
             return gpu;
         rp_log(RP_INFO, "using the CPU, for want of a GPU: %s", error->message);
     }
-    const struct rp_cpu_options options = {.threads = (unsigned)config->cpu_threads, .isa = config->cpu_isa};
+    const struct rp_cpu_options options = {
+        .threads = config->cpu_threads ? (unsigned)config->cpu_threads : default_threads(config),
+        .isa = config->cpu_isa,
+    };
     return rp_cpu_open(&options, error);
+}
+
+bool rp_devices_open(struct rp_devices *devices, const struct rp_config *config, struct rp_error *error)
+{
+    for (devices->count = 0; devices->count < config->devices.count; devices->count++)
+        if (!(devices->each[devices->count] = open_one(config, &config->devices.each[devices->count], error)))
+            return false;
+    return true;
+}
+
+void rp_devices_close(struct rp_devices *devices)
+{
+    while (devices->count) {
+        struct rp_device *device = devices->each[--devices->count];
+        device->ops->close(device);
+    }
 }

@@ -1,7 +1,8 @@
 #pragma once
 
-#include "daemon/config.h"
-#include "kernels/device.h"
+#include "daemon/engine/devices.h"
 
-/* Opens the configured device. Asked for "auto", it takes the GPU, or else the CPU, and logs why. */
-struct rp_device *rp_device_open(const struct rp_config *config, struct rp_error *error);
+/* Opens the configured devices. Asked for "auto", it takes the GPU, or else the CPU, and logs why. Close them
+ * after a failure too. */
+bool rp_devices_open(struct rp_devices *devices, const struct rp_config *config, struct rp_error *error);
+void rp_devices_close(struct rp_devices *devices);

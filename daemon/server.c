@@ -42,7 +42,7 @@ struct server {
     struct rp_endpoints endpoints;
     struct rp_http http;
     FILE *trace;
-    struct rp_device *device;
+    struct rp_devices devices;
     struct rp_engine engine;
     bool has_engine;
     struct rp_probe probe;
@@ -216,8 +216,9 @@ static bool start_engine(struct server *server, struct rp_error *error)
                                       ? config->io_threads
                                       : rp_min(rp_max(rp_core_count() / 2, 2), MOST_IO_THREADS_BY_DEFAULT);
     if ((trace_path && !(server->trace = rp_trace_open(trace_path, server->restart.count, error))) ||
-        !(server->device = rp_device_open(config, error)) ||
-        !(server->has_engine = rp_engine_init(&server->engine, config, server->device, server->trace, error)))
+        !rp_devices_open(&server->devices, config, error) ||
+        !(server->has_engine =
+              rp_engine_init(&server->engine, config, &server->devices, server->trace, error)))
         return false;
     server->engine.alarm = &server->alarm;
     if (!rp_probe_init(&server->probe, &server->engine, &server->mailbox, error) ||
@@ -263,8 +264,9 @@ static _Noreturn void leave_after_fault(struct server *server)
 
 static void serve(struct server *server)
 {
-    rp_log(RP_INFO, "ready on %s", server->device->name);
-    sd_notifyf(0, "READY=1\nSTATUS=ready on %s", server->device->name);
+    struct rp_device_names names;
+    rp_log(RP_INFO, "ready on %s", rp_name_devices(&server->devices, 0, &names));
+    sd_notifyf(0, "READY=1\nSTATUS=ready on %s", names.text);
     while (!told_to_stop(server) && !faulted(server))
         uv_run(&server->loop, UV_RUN_ONCE);
     if (!told_to_stop(server))
@@ -300,8 +302,7 @@ static void take_down(struct server *server)
         rp_probe_destroy(&server->probe);
         rp_engine_destroy(&server->engine);
     }
-    if (server->device)
-        server->device->ops->close(server->device);
+    rp_devices_close(&server->devices);
     rp_io_threads_destroy(&server->threads);
 
     /* With its handle closed, another signal would kill the daemon at the last moment. */

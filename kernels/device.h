@@ -54,10 +54,12 @@ struct rp_chunk {
     unsigned track;                  /* the stream or thread that took it, for the trace */
 };
 
+#define RP_DEVICE_NAME_BYTES 128
+
 struct rp_device {
     const struct rp_device_ops *ops;
-    char name[128]; /* "cuda:0 (NVIDIA H100 80GB HBM3)", "cpu (2 threads, avx2)" */
-    unsigned depth; /* chunks that it takes at once */
+    char name[RP_DEVICE_NAME_BYTES]; /* "cuda:0 (NVIDIA H100 80GB HBM3)", "cpu (2 threads, avx2)" */
+    unsigned depth;                  /* chunks that it takes at once */
     /* Small ones that it takes beside those, and keeps from waiting behind them. If 0, no chunk counts as
      * small. */
     unsigned small_depth;
@@ -70,8 +72,8 @@ struct rp_device_ops {
                                   struct rp_error *error);
     void (*release)(struct rp_device *device, struct rp_program *program);
 
-    /* Make whole pages quick to reach. May be slow. Memory that is not pinned still works. Both are NULL on a
-     * device that has no use for it. */
+    /* Make whole pages quick to reach, for every device of this kind. May be slow. Memory that is not pinned
+     * still works. Both are NULL on a device that has no use for it. */
     bool (*pin)(struct rp_device *device, void *data, size_t size, struct rp_error *error);
     void (*unpin)(struct rp_device *device, void *data);
 

@@ -303,6 +303,25 @@ static void settle_chunks(struct rp_job *job, uint64_t most_rows)
     job->chunk_rows = most_rows ? rp_min(rows, most_rows) : rows;
 }
 
+/* Rows in a device's memory keep the job on that device. */
+static bool settle_route(struct rp_job *job, struct rp_error *error)
+{
+    const struct rp_devices *devices = job->client->engine->devices;
+    rp_device_set allowed = rp_all_devices(devices);
+    bool resident = false;
+    for (size_t side = 0; side <= job->source_count; side++) {
+        const struct rp_region *region =
+            side < job->source_count ? job->sources[side].region : job->result.region;
+        if (rp_region_device(region)) {
+            allowed &= rp_only_device(region->device_number);
+            resident = true;
+        }
+    }
+    job->route = rp_cache_route(job->cached, allowed, rp_min(job->chunk_rows, job->end_row - job->first_row),
+                                resident);
+    return allowed || rp_fail(error, RP_INVALID, "the job's arrays lie on different GPUs; move them to one");
+}
+
 static bool settle_carry(struct rp_job *job, struct rp_error *error)
 {
     job->carry_bytes = job->explain ? 0 : rp_carry_bytes(job);
@@ -324,7 +343,7 @@ bool rp_admit(struct rp_job *job, const struct rp_job_request *request, struct r
                           settle_operands(&admission) && settle_carry(job, error);
     if (admitted)
         settle_chunks(job, request->chunk_rows);
-    return admitted;
+    return admitted && settle_route(job, error);
 }
 
 void rp_dismiss(struct rp_job *job)

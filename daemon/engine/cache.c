@@ -3,22 +3,29 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/log.h"
+
 /* What is kept for no job in hand. */
 #define MOST_IDLE_PLANS 64
 #define MOST_IDLE_BYTES (256 * RP_MIB)
 
-void rp_cache_init(struct rp_cache *cache, struct rp_device *device)
+/* A pace is learned for each power of two of rows, and the first for resident chunks. */
+#define PACES 24
+
+void rp_cache_init(struct rp_cache *cache, const struct rp_devices *devices)
 {
-    *cache = (struct rp_cache){.device = device, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *cache = (struct rp_cache){.devices = devices, .lock = PTHREAD_MUTEX_INITIALIZER};
     rp_list_init(&cache->entries);
 }
 
 static void free_entry(struct rp_cached_plan *entry)
 {
-    struct rp_device *device = entry->cache->device;
-    if (entry->program)
-        device->ops->release(device, entry->program);
+    const struct rp_devices *devices = entry->cache->devices;
+    for (unsigned number = 0; number < devices->count; number++)
+        if (entry->programs[number])
+            devices->each[number]->ops->release(devices->each[number], entry->programs[number]);
     rp_plan_free(entry->plan);
+    free(entry->paces);
     free(entry);
 }
 
@@ -68,11 +75,16 @@ static struct rp_cached_plan *make_entry(struct rp_cache *cache, const struct rp
 {
     const size_t chain_size = strlen(request->chain) + 1;
     struct rp_cached_plan *entry = malloc(sizeof *entry + chain_size);
-    if (!entry) {
+    const unsigned count = cache->devices->count;
+    struct rp_pace *paces = count > 1 ? calloc(count, PACES * sizeof *paces) : NULL;
+    if (!entry || (count > 1 && !paces)) {
+        free(entry);
+        free(paces);
         (void)rp_out_of_memory(error);
         return NULL;
     }
     *entry = (struct rp_cached_plan){.plan = plan,
+                                     .paces = paces,
                                      .cache = cache,
                                      .holders = 1,
                                      .precision = request->precision,
@@ -109,6 +121,14 @@ void rp_cache_put(struct rp_cached_plan *entry)
         free_entry(entry);
 }
 
+static uint64_t bytes_kept(const struct rp_cached_plan *entry)
+{
+    uint64_t bytes = 0;
+    for (unsigned number = 0; number < entry->cache->devices->count; number++)
+        bytes += entry->programs[number] ? entry->programs[number]->bytes : 0;
+    return bytes;
+}
+
 /* Releasing a program may be as slow as preparing one, so this too runs away from the event loop. */
 static void evict(struct rp_cache *cache)
 {
@@ -121,7 +141,7 @@ static void evict(struct rp_cache *cache)
         struct rp_cached_plan *entry = RP_CONTAINER(link, struct rp_cached_plan, link);
         link = link->previous;
         if (!entry->holders &&
-            (++plans > MOST_IDLE_PLANS || (bytes += entry->program->bytes) > MOST_IDLE_BYTES)) {
+            (++plans > MOST_IDLE_PLANS || (bytes += bytes_kept(entry)) > MOST_IDLE_BYTES)) {
             rp_list_remove(&entry->link);
             rp_list_append(&evicted, &entry->link);
         }
@@ -130,42 +150,96 @@ static void evict(struct rp_cache *cache)
     free_entries(&evicted);
 }
 
+/* One attempt at one device's program. */
+struct preparation {
+    uv_work_t work;
+    struct rp_cached_plan *entry;
+    unsigned device;
+};
+
+/* Under the lock. A failure is not remembered: the next job tries afresh. */
+static void settle(struct rp_cached_plan *entry, unsigned device, struct rp_program *program,
+                   const struct rp_error *error)
+{
+    if (!program && entry->cache->devices->count > 1 && !rp_set_has(entry->has_failed, device))
+        rp_log(RP_WARNING, "%s cannot take part in a chain: %s", entry->cache->devices->each[device]->name,
+               error->message);
+    entry->programs[device] = program;
+    entry->preparing &= ~rp_only_device(device);
+    *(program ? &entry->prepared : &entry->has_failed) |= rp_only_device(device);
+    if (!entry->prepared && !entry->preparing)
+        rp_list_remove(&entry->link);
+
+    RP_LIST_EACH (link, &entry->waiting) {
+        struct rp_program_wait *wait = RP_CONTAINER(link, struct rp_program_wait, letter.link);
+        if (!rp_set_has(wait->devices, device) || (!program && wait->devices & entry->preparing))
+            continue;
+        wait->error = *error;
+        rp_list_remove(link);
+        rp_post(&wait->letter);
+    }
+}
+
 static void prepare(uv_work_t *work)
 {
-    struct rp_cached_plan *entry = RP_CONTAINER(work, struct rp_cached_plan, work);
+    const struct preparation *preparation = RP_CONTAINER(work, struct preparation, work);
+    struct rp_cached_plan *entry = preparation->entry;
     struct rp_cache *cache = entry->cache;
+    struct rp_device *device = cache->devices->each[preparation->device];
+    struct rp_error error = {RP_OK};
     evict(cache);
-    entry->program =
-        cache->device->ops->prepare(cache->device, entry->plan, entry->chunk_rows, &entry->error);
-
+    struct rp_program *program = device->ops->prepare(device, entry->plan, entry->chunk_rows, &error);
+    if (program)
+        error.code = RP_OK;
     pthread_mutex_lock(&cache->lock);
-    entry->stage = RP_PREPARED;
-    if (!entry->program)
-        rp_list_remove(&entry->link); /* the next job tries afresh */
-    while (!rp_list_empty(&entry->waiting))
-        rp_post(RP_CONTAINER(rp_list_pop(&entry->waiting), struct rp_letter, link));
+    settle(entry, preparation->device, program, &error);
     pthread_mutex_unlock(&cache->lock);
 }
 
 static void after_prepare(uv_work_t *work, int status)
 {
-    rp_cache_put(RP_CONTAINER(work, struct rp_cached_plan, work));
+    struct preparation *preparation = RP_CONTAINER(work, struct preparation, work);
+    rp_cache_put(preparation->entry);
+    free(preparation);
 }
 
-bool rp_cache_prepare(struct rp_cached_plan *entry, uint64_t chunk_rows, struct rp_letter *prepared)
+/* Under the lock. */
+static void start_preparing(struct rp_cached_plan *entry, unsigned device, uv_loop_t *loop)
+{
+    struct preparation *preparation = malloc(sizeof *preparation);
+    if (!preparation) {
+        settle(entry, device, NULL, &(struct rp_error){RP_FAILED, "out of memory"});
+        return;
+    }
+    *preparation = (struct preparation){.entry = entry, .device = device};
+    entry->holders++;
+    uv_queue_work(loop, &preparation->work, prepare, after_prepare);
+}
+
+bool rp_cache_prepare(struct rp_cached_plan *entry, uint64_t chunk_rows, struct rp_program_wait *wait)
 {
     struct rp_cache *cache = entry->cache;
     pthread_mutex_lock(&cache->lock);
-    const bool ready = entry->stage == RP_PREPARED;
+    const bool ready = wait->devices & entry->prepared;
     if (!ready)
-        rp_list_append(&entry->waiting, &prepared->link);
-    if (entry->stage == RP_PLANNED) {
-        entry->stage = RP_PREPARING;
+        rp_list_append(&entry->waiting, &wait->letter.link);
+    if (rp_list_empty(&entry->link)) {
         entry->chunk_rows = chunk_rows;
-        entry->holders++;
         rp_list_append(&cache->entries, &entry->link);
-        uv_queue_work(prepared->mailbox->bell.loop, &entry->work, prepare, after_prepare);
     }
+    const rp_device_set lacking = wait->devices & ~entry->prepared & ~entry->preparing;
+    entry->preparing |= lacking;
+    for (unsigned device = 0; lacking >> device; device++)
+        if (rp_set_has(lacking, device))
+            start_preparing(entry, device, wait->letter.mailbox->bell.loop);
     pthread_mutex_unlock(&cache->lock);
     return ready;
+}
+
+struct rp_route rp_cache_route(struct rp_cached_plan *entry, rp_device_set allowed, uint64_t rows,
+                               bool resident)
+{
+    const uint64_t size = resident ? 0 : rp_min(64 - (uint64_t)__builtin_clzll(rows | 1), PACES - 1);
+    return (struct rp_route){entry->plan, allowed, entry->programs,
+                             entry->paces ? entry->paces + size * entry->cache->devices->count : NULL};
 }

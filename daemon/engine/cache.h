@@ -2,35 +2,39 @@
  * across threads. */
 #pragma once
 
-#include "daemon/engine/mailbox.h"
+#include "daemon/engine/scheduler.h"
 #include "kernels/chain/planner.h"
-#include "kernels/device.h"
 
 struct rp_cache {
-    struct rp_device *device;
+    const struct rp_devices *devices;
     pthread_mutex_t lock;
     struct rp_link entries; /* the least recently used first */
 };
 
 struct rp_cached_plan {
     struct rp_plan *plan;
-    /* The outcome of preparing: a program, or else why there is none. */
-    struct rp_program *program;
-    struct rp_error error;
+    struct rp_program *_Atomic programs[RP_MAX_DEVICES]; /* each is NULL until it has been prepared */
+    struct rp_pace *paces; /* by size of chunk, then by device; NULL with one device */
 
     struct rp_cache *cache;
     struct rp_link link;
     unsigned holders;
-    enum { RP_PLANNED, RP_PREPARING, RP_PREPARED } stage;
-    struct rp_link waiting; /* letters to post once it is prepared */
-    uv_work_t work;
+    rp_device_set prepared, preparing, has_failed;
+    struct rp_link waiting; /* of rp_program_wait */
     uint64_t chunk_rows;
     enum rp_precision precision;
     uint64_t edition; /* of the presets */
     char chain[];
 };
 
-void rp_cache_init(struct rp_cache *cache, struct rp_device *device);
+/* A job's wait for a program on any of some devices. */
+struct rp_program_wait {
+    struct rp_letter letter;
+    rp_device_set devices;
+    struct rp_error error; /* when the letter comes: RP_OK, or why none of them has one */
+};
+
+void rp_cache_init(struct rp_cache *cache, const struct rp_devices *devices);
 void rp_cache_destroy(struct rp_cache *cache);
 
 /* Finds or makes the plan. Give it back with rp_cache_put. */
@@ -38,7 +42,11 @@ struct rp_cached_plan *rp_cache_get(struct rp_cache *cache, const struct rp_plan
                                     struct rp_error *error);
 void rp_cache_put(struct rp_cached_plan *entry);
 
-/* True if the outcome of preparing is there to read. If not, it is prepared away from the event loop, and
- * then the letter is posted. Call it on the letter's loop, and always with the same `chunk_rows` for one
- * plan. */
-bool rp_cache_prepare(struct rp_cached_plan *entry, uint64_t chunk_rows, struct rp_letter *prepared);
+/* Has the program prepared, away from the event loop, on those of the wait's devices that lack it. True if
+ * one has it already. If not, the letter is posted when the first has, or all have failed. Call it on the
+ * letter's loop, and always with the same `chunk_rows` for one plan. */
+bool rp_cache_prepare(struct rp_cached_plan *entry, uint64_t chunk_rows, struct rp_program_wait *wait);
+
+/* For chunks of about so many rows. Those in a device's own memory go at a pace of their own. */
+struct rp_route rp_cache_route(struct rp_cached_plan *entry, rp_device_set allowed, uint64_t rows,
+                               bool resident);

@@ -4,6 +4,7 @@
 
 #include "daemon/engine/across.h"
 #include "daemon/engine/region.h"
+#include "daemon/engine/sizing.h"
 
 /* A client's slots may take one part in this many of the pool, or else one slot of any size. */
 #define SHARES 8
@@ -55,7 +56,6 @@ static void describe(struct rp_job_chunk *chunk, struct rp_chunk *work)
     const struct rp_side *input = &job->sources[0];
     const struct rp_halo none = {0}, halo = chunk->halo;
     *work = (struct rp_chunk){
-        .program = job->cached->program,
         .first = chunk->first_row,
         .count = chunk->rows,
         .input = side_view(chunk, input, chunk->offsets[0], saves_halo(chunk) ? none : halo),
@@ -72,11 +72,33 @@ static void describe(struct rp_job_chunk *chunk, struct rp_chunk *work)
     }
     for (size_t i = 0; i < job->operand_count; i++) {
         const struct rp_job_operand *operand = &job->operands[i];
-        chunk->operands[operand->index] = (struct rp_chunk_operand){.shared = operand->wait.values};
+        chunk->operands[operand->index] = (struct rp_chunk_operand){0};
         if (operand->source)
             chunk->operands[operand->index].streamed =
                 side_view(chunk, &job->sources[operand->source], chunk->offsets[operand->source], halo);
     }
+}
+
+static void give_operands(struct rp_ticket *ticket)
+{
+    struct rp_job_chunk *chunk = RP_CONTAINER(ticket, struct rp_job_chunk, ticket);
+    const struct rp_job *job = chunk->job;
+    for (const struct rp_job_operand *operand = job->operands; operand < job->operands + job->operand_count;
+         operand++)
+        if (operand->shared)
+            chunk->operands[operand->index].shared = operand->wait.values[ticket->device];
+}
+
+/* Chunks leave in row order, so a slow one stops the rest once they fill the job's window, or its client's
+ * share of the pool. Half of either is left for those before it. */
+static uint64_t chunks_ahead(const struct rp_job_chunk *chunk)
+{
+    const struct rp_engine *engine = chunk->client->engine;
+    uint64_t in_hand = rp_chunk_window(engine);
+    if (chunk->slot.size)
+        in_hand = rp_min(in_hand, engine->pool.size / SHARES / chunk->slot.size);
+    const uint64_t left = (chunk->job->end_row - chunk->first_row + chunk->rows / 2) / chunk->rows;
+    return rp_min(left, in_hand / 2 + 1);
 }
 
 static void run(struct rp_job_chunk *chunk)
@@ -95,6 +117,9 @@ static void run(struct rp_job_chunk *chunk)
         rp_save_halo(chunk);
     chunk->job->spent = chunk->job->in_place;
     describe(chunk, &chunk->ticket.chunk);
+    chunk->ticket.route = &chunk->job->route;
+    chunk->ticket.ahead = chunks_ahead(chunk);
+    chunk->ticket.equip = chunk->job->operand_count ? give_operands : NULL;
     if (chunk->ticket.chunk.input.resident && chunk->ticket.chunk.result.resident)
         rp_mailbox_stay_awake(client->mailbox, AWAKE_NS);
     rp_scheduler_submit(&client->engine->scheduler, &client->queue, &chunk->ticket, &chunk->letter);

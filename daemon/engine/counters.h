@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#include "common/error.h"
+#include "daemon/config.h"
 
 enum rp_timed { RP_QUEUE, RP_UPLOAD, RP_COMPUTE, RP_DOWNLOAD, RP_TIMED_END };
 
@@ -24,5 +24,6 @@ struct rp_counters {
     _Atomic uint64_t jobs_by_code[RP_CODE_END]; /* refused ones too */
     _Atomic uint64_t jobs_by_time[RP_TIME_BUCKETS + 1], job_ns;
     _Atomic uint64_t chunks, input_bytes, result_bytes;
+    _Atomic uint64_t chunks_by_device[RP_MAX_DEVICES];
     _Atomic uint64_t stage_ns[RP_TIMED_END];
 };

@@ -3,25 +3,28 @@
 #include <stdlib.h>
 
 #include "common/text.h"
+#include "daemon/engine/trace.h"
 #include "daemon/log.h"
 
-bool rp_engine_init(struct rp_engine *engine, const struct rp_config *config, struct rp_device *device,
-                    FILE *trace, struct rp_error *error)
+bool rp_engine_init(struct rp_engine *engine, const struct rp_config *config,
+                    const struct rp_devices *devices, FILE *trace, struct rp_error *error)
 {
     *engine = (struct rp_engine){
         .limits = config->limits,
         .presets = &config->presets,
         .presets_lock = PTHREAD_RWLOCK_INITIALIZER,
         .chunk_bytes = rp_config_chunk_bytes(config),
-        .device = device,
+        .devices = devices,
         .trace = trace,
         .started_ns = rp_now_ns(),
     };
     if (!rp_pool_init(&engine->pool, config->pool, error))
         return false;
     engine->pool_pinned = rp_engine_pin(engine, engine->pool.memory, engine->pool.size);
-    rp_scheduler_init(&engine->scheduler, device);
-    rp_cache_init(&engine->cache, device);
+    rp_scheduler_init(&engine->scheduler, devices);
+    rp_cache_init(&engine->cache, devices);
+    if (trace)
+        rp_trace_devices(trace, devices);
     return true;
 }
 
@@ -29,15 +32,15 @@ void rp_engine_destroy(struct rp_engine *engine)
 {
     rp_cache_destroy(&engine->cache);
     if (engine->pool_pinned)
-        engine->device->ops->unpin(engine->device, engine->pool.memory);
+        rp_engine_unpin(engine, engine->pool.memory);
     rp_pool_destroy(&engine->pool);
 }
 
 bool rp_engine_pin(struct rp_engine *engine, void *data, uint64_t size)
 {
-    struct rp_device *device = engine->device;
+    struct rp_device *device = rp_pinning_device(engine->devices);
     struct rp_error error;
-    if (!device->ops->pin)
+    if (!device)
         return false;
     if (device->ops->pin(device, data, size, &error))
         return true;
@@ -45,6 +48,12 @@ bool rp_engine_pin(struct rp_engine *engine, void *data, uint64_t size)
            error.message);
     rp_engine_examine(engine, &error);
     return false;
+}
+
+void rp_engine_unpin(struct rp_engine *engine, void *data)
+{
+    struct rp_device *device = rp_pinning_device(engine->devices);
+    device->ops->unpin(device, data);
 }
 
 void *rp_engine_allocate(struct rp_engine *engine, uint64_t bytes, struct rp_error *error)
@@ -86,11 +95,13 @@ void rp_engine_fault(struct rp_engine *engine, const char *cause)
 
 void rp_engine_examine(struct rp_engine *engine, struct rp_error *error)
 {
-    struct rp_device *device = engine->device;
-    if (error->code != RP_FAILED || !device->ops->is_broken || !device->ops->is_broken(device))
-        return;
-    rp_engine_fault(engine, error->message);
-    *error = *rp_engine_refusal(engine);
+    for (unsigned number = 0; number < engine->devices->count && error->code == RP_FAILED; number++) {
+        struct rp_device *device = engine->devices->each[number];
+        if (device->ops->is_broken && device->ops->is_broken(device)) {
+            rp_engine_fault(engine, error->message);
+            *error = *rp_engine_refusal(engine);
+        }
+    }
 }
 
 const struct rp_error *rp_engine_refusal(const struct rp_engine *engine)

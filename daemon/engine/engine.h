@@ -16,7 +16,7 @@ struct rp_engine {
     const struct rp_presets *presets;
     pthread_rwlock_t presets_lock;
     uint64_t chunk_bytes;
-    struct rp_device *device;
+    const struct rp_devices *devices;
     struct rp_pool pool;
     bool pool_pinned;
     struct rp_scheduler scheduler;
@@ -26,21 +26,22 @@ struct rp_engine {
     struct rp_counters counters;
 
     _Atomic enum rp_engine_state state;
-    _Atomic uint64_t last_ran_ns; /* when the device last finished a chunk */
-    struct rp_letter *alarm;      /* posted at the first fault, if it is set */
+    _Atomic uint64_t last_ran_ns[RP_MAX_DEVICES]; /* when each device last finished a chunk */
+    struct rp_letter *alarm;                      /* posted at the first fault, if it is set */
 };
 
-/* The configuration, the device and the trace stay the caller's. */
-bool rp_engine_init(struct rp_engine *engine, const struct rp_config *config, struct rp_device *device,
-                    FILE *trace, struct rp_error *error);
+/* The configuration, the devices and the trace stay the caller's. */
+bool rp_engine_init(struct rp_engine *engine, const struct rp_config *config,
+                    const struct rp_devices *devices, FILE *trace, struct rp_error *error);
 
 /* Once no client is left. A device's thread may still be returning from the engine, so keep the struct until
- * the device is closed. */
+ * the devices are closed. */
 void rp_engine_destroy(struct rp_engine *engine);
 
-/* False if the device has no use for pinning, or could not: the memory works all the same, only more slowly.
+/* False if no device has a use for pinning, or it failed: the memory works all the same, only more slowly.
  */
 bool rp_engine_pin(struct rp_engine *engine, void *data, uint64_t size);
+void rp_engine_unpin(struct rp_engine *engine, void *data);
 
 /* Memory that a job needs for its whole life, so that it cannot come from the pool: shared operands and
  * running totals. It counts against limits.operand_memory. Freeing NULL is harmless. */
@@ -50,10 +51,10 @@ void rp_engine_free(struct rp_engine *engine, void *memory, uint64_t bytes);
 /* From now on, new jobs are refused. */
 void rp_engine_drain(struct rp_engine *engine);
 
-/* The device is beyond use. Any thread may say so, any number of times. */
+/* A device is beyond use. Any thread may say so, any number of times. */
 void rp_engine_fault(struct rp_engine *engine, const char *cause);
 
-/* Looks into a failure. If the device is broken, that is a fault, and the error becomes one that is worth a
+/* Looks into a failure. If any device is broken, that is a fault, and the error becomes one that is worth a
  * retry. */
 void rp_engine_examine(struct rp_engine *engine, struct rp_error *error);
 

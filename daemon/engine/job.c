@@ -56,11 +56,12 @@ static void cut(struct rp_job *job, uint64_t rows)
         abandon(job, &error);
 }
 
-/* Rows in regions need no front to bring them. Enough is cut to keep the device fed while this thread sleeps.
- * None is cut while an operand is due, since the slots would be held for as long as the client liked. */
+/* Rows in regions need no front to bring them. Enough is cut to keep the devices fed while this thread
+ * sleeps. None is cut while an operand is due, since the slots would be held for as long as the client liked.
+ */
 static void cut_ahead(struct rp_job *job)
 {
-    const uint64_t window = 2 * job->client->engine->device->depth + 2;
+    const uint64_t window = rp_chunk_window(job->client->engine);
     while (!job->framed && !job->wants_input && job->next_row < job->end_row && job->chunk_count < window)
         cut(job, rp_min(job->chunk_rows, job->end_row - job->next_row));
 }
@@ -145,6 +146,7 @@ static uint64_t elapsed(uint64_t from, uint64_t to)
 static void record_run(struct rp_job *job, const struct rp_job_chunk *chunk)
 {
     struct rp_engine *engine = job->client->engine;
+    const unsigned device = chunk->ticket.device;
     const uint64_t *stamps = chunk->ticket.chunk.stamps;
     /* The queue ends where the first stamp is, and each later stage at the next. */
     for (enum rp_timed stage = RP_QUEUE; stage < RP_TIMED_END; stage++) {
@@ -154,12 +156,14 @@ static void record_run(struct rp_job *job, const struct rp_job_chunk *chunk)
         engine->counters.stage_ns[stage] += spent;
     }
     job->timings.chunks++;
+    job->timings.devices |= rp_only_device(device);
+    engine->counters.chunks_by_device[device]++;
     engine->counters.chunks++;
     engine->counters.input_bytes += chunk->rows * job->sources[0].row_bytes;
     engine->counters.result_bytes += chunk->ticket.chunk.result.span.count * job->result.row_bytes;
-    engine->last_ran_ns = stamps[RP_STAMP_END];
+    engine->last_ran_ns[device] = stamps[RP_STAMP_END];
     if (engine->trace)
-        rp_trace_chunk(engine->trace, job->serial, &chunk->ticket.chunk);
+        rp_trace_chunk(engine->trace, job->serial, device, &chunk->ticket.chunk);
 }
 
 void rp_job_chunk_finished(struct rp_job *job, const struct rp_job_chunk *chunk)
@@ -188,8 +192,8 @@ static void arrived(struct rp_job *job, const struct rp_error *failure)
 
 static void program_prepared(struct rp_letter *letter)
 {
-    struct rp_job *job = RP_CONTAINER(letter, struct rp_job, prepared);
-    arrived(job, job->cached->program ? NULL : &job->cached->error);
+    struct rp_job *job = RP_CONTAINER(letter, struct rp_job, prepared.letter);
+    arrived(job, job->prepared.error.code == RP_OK ? NULL : &job->prepared.error);
 }
 
 static void operand_copied(struct rp_letter *letter)
@@ -245,11 +249,10 @@ static void start(struct rp_job *job)
         if (job->operands[i].shared && !job->operands[i].frame_due)
             await_operand(&job->operands[i]);
 
-    job->prepared = (struct rp_letter){.mailbox = job->client->mailbox, .deliver = program_prepared};
-    if (!rp_cache_prepare(job->cached, rp_chunk_rows(job->client->engine, rp_job_plan(job)), &job->prepared))
-        job->awaited++;
-    else if (!job->cached->program)
-        abandon(job, &job->cached->error);
+    job->prepared.letter = (struct rp_letter){.mailbox = job->client->mailbox, .deliver = program_prepared};
+    job->prepared.devices = job->route.allowed;
+    job->awaited +=
+        !rp_cache_prepare(job->cached, rp_chunk_rows(job->client->engine, rp_job_plan(job)), &job->prepared);
 }
 
 bool rp_job_open(struct rp_client *client, const struct rp_job_request *request, struct rp_error *error)

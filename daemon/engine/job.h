@@ -42,6 +42,7 @@ struct rp_job_operand {
 struct rp_timings {
     uint64_t total_ns, stage_ns[RP_TIMED_END];
     uint64_t chunks;
+    rp_device_set devices; /* that ran them */
 };
 
 #define RP_MAX_SOURCES (1 + RP_MAX_OPERANDS)
@@ -64,6 +65,7 @@ struct rp_job {
         *operands; /* those that it brought, in their order, then the kept ones that it uses */
     size_t operand_count, brought_count;
     uint64_t chunk_rows;
+    struct rp_route route;
     bool explain, partial;
     bool framed; /* some source comes in data frames */
     bool in_place;
@@ -76,7 +78,7 @@ struct rp_job {
     uint64_t chunk_count;
     unsigned
         awaited; /* letters due about its program and operands, before which no chunk may run, or its total */
-    struct rp_letter prepared;
+    struct rp_program_wait prepared;
     uv_work_t storing; /* a total, in a device's memory */
     struct rp_error storing_error;
     bool spent; /* it has begun to overwrite its input */

@@ -70,20 +70,26 @@ static void drop_data(struct rp_operand *operand)
     operand->data = NULL;
 }
 
+static void discard(struct rp_operand_copy *copy)
+{
+    struct rp_engine *engine = copy->operand->engine;
+    for (unsigned number = 0; number < engine->devices->count; number++) {
+        struct rp_device *device = engine->devices->each[number];
+        if (device->ops->upload && copy->values[number])
+            device->ops->discard(device, copy->values[number]);
+        copy->values[number] = NULL;
+    }
+    free(copy->on_host);
+    copy->on_host = NULL;
+    engine->counters.operand_bytes -= copy->bytes;
+}
+
 static void discard_copies(uv_work_t *work)
 {
     struct rp_operand *operand = RP_CONTAINER(work, struct rp_operand_copy, work)->operand;
-    struct rp_device *device = operand->engine->device;
-    for (struct rp_operand_copy *copy = operand->copies; copy < operand->copies + RP_COUNT(operand->copies);
-         copy++) {
-        if (!copy->values)
-            continue;
-        if (device->ops->upload)
-            device->ops->discard(device, copy->values);
-        else
-            free(copy->values);
-        operand->engine->counters.operand_bytes -= copy->bytes;
-    }
+    for (size_t is_double = 0; is_double < RP_COUNT(operand->copies); is_double++)
+        if (operand->copies[is_double].ready)
+            discard(&operand->copies[is_double]);
 }
 
 static void after_discard(uv_work_t *work, int status)
@@ -123,34 +129,46 @@ static bool fetch_and_convert(struct rp_operand_copy *copy, void *values)
     return fetched;
 }
 
+/* However many devices have it, it counts once against the limit. */
+static bool hand_out(struct rp_operand_copy *copy)
+{
+    const struct rp_devices *devices = copy->operand->engine->devices;
+    bool read_on_host = false;
+    for (unsigned number = 0; number < devices->count; number++) {
+        struct rp_device *device = devices->each[number];
+        read_on_host |= !device->ops->upload;
+        copy->values[number] = device->ops->upload
+                                   ? device->ops->upload(device, copy->on_host, copy->bytes, &copy->error)
+                                   : copy->on_host;
+        if (!copy->values[number])
+            return false;
+    }
+    if (!read_on_host) {
+        free(copy->on_host);
+        copy->on_host = NULL;
+    }
+    return true;
+}
+
 static void make_copy(uv_work_t *work)
 {
     struct rp_operand_copy *copy = RP_CONTAINER(work, struct rp_operand_copy, work);
-    const struct rp_operand *operand = copy->operand;
-    struct rp_device *device = operand->engine->device;
-    void *values = rp_engine_allocate(operand->engine, copy->bytes, &copy->error);
-    if (!values || !fetch_and_convert(copy, values)) {
-        rp_engine_free(operand->engine, values, copy->bytes);
-        return;
-    }
-    copy->made = values;
-    if (!device->ops->upload)
-        return;
-    /* The copy on the device goes on counting against the limit. */
-    copy->made = device->ops->upload(device, values, copy->bytes, &copy->error);
-    rp_engine_free(operand->engine, values, copy->made ? 0 : copy->bytes);
+    copy->on_host = rp_engine_allocate(copy->operand->engine, copy->bytes, &copy->error);
+    copy->made = copy->on_host && fetch_and_convert(copy, copy->on_host) && hand_out(copy);
+    if (copy->on_host && !copy->made)
+        discard(copy);
 }
 
 static void after_copy(uv_work_t *work, int status)
 {
     struct rp_operand_copy *copy = RP_CONTAINER(work, struct rp_operand_copy, work);
-    copy->values = copy->made;
+    copy->ready = copy->made;
     if (!copy->operand->kept)
         drop_data(copy->operand); /* no job will want it in the other precision */
     while (!rp_list_empty(&copy->waiting)) {
         struct rp_operand_wait *wait =
             RP_CONTAINER(rp_list_pop(&copy->waiting), struct rp_operand_wait, letter.link);
-        wait->values = copy->values;
+        wait->values = copy->ready ? copy->values : NULL;
         wait->error = copy->error;
         rp_post(&wait->letter);
     }
@@ -159,7 +177,7 @@ static void after_copy(uv_work_t *work, int status)
 bool rp_operand_ready(struct rp_operand *operand, bool is_double, struct rp_operand_wait *wait)
 {
     struct rp_operand_copy *copy = &operand->copies[is_double];
-    if ((wait->values = copy->values))
+    if ((wait->values = copy->ready ? copy->values : NULL))
         return true;
     if (rp_list_empty(&copy->waiting))
         uv_queue_work(operand->loop, &copy->work, make_copy, after_copy);

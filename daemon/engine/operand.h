@@ -1,17 +1,19 @@
-/* An operand that all rows share: as it came, and as the device reads it. It belongs to one client's thread.
+/* An operand that all rows share: as it came, and as the devices read it. It belongs to one client's thread.
  */
 #pragma once
 
 #include "daemon/engine/client.h"
 
-/* Its values in one precision, where the device wants them. */
+/* Its values in one precision, where each device wants them. */
 struct rp_operand_copy {
     struct rp_operand *operand;
-    void *values; /* NULL until it has been made */
+    bool ready;
+    void *values[RP_MAX_DEVICES]; /* by device */
+    void *on_host;                /* for those that read it there */
     uint64_t bytes;
     struct rp_link waiting; /* while it is being made */
     uv_work_t work;
-    void *made; /* the worker's outcome, with `error` */
+    bool made; /* the worker's outcome, with `error` */
     struct rp_error error;
 };
 
@@ -41,7 +43,7 @@ struct rp_operand_request {
 /* A job's wait for a copy. When the letter comes, there are values, or else an error. */
 struct rp_operand_wait {
     struct rp_letter letter;
-    const void *values;
+    void *const *values; /* by device */
     struct rp_error error;
 };
 

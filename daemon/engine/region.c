@@ -61,7 +61,7 @@ static void pin(uv_work_t *work)
 {
     struct rp_region *region = RP_CONTAINER(work, struct rp_region, work);
     struct rp_engine *engine = region->engine;
-    if (!engine->device->ops->pin)
+    if (!rp_pinning_device(engine->devices))
         return;
     if (atomic_fetch_add(&engine->counters.pinned_region_bytes, region->size) + region->size <=
         engine->limits.pinned)
@@ -74,13 +74,27 @@ static void pin(uv_work_t *work)
         engine->counters.pinned_region_bytes -= region->size;
 }
 
+/* Only a device knows whether the memory is its own, so each is asked. If none takes it, each says why. */
 static void attach(uv_work_t *work)
 {
     struct rp_region *region = RP_CONTAINER(work, struct rp_region, work);
-    struct rp_device *device = region->device;
-    region->data = device->ops->attach(device, &region->allocation, &region->size, &region->error);
-    if (!region->data)
-        rp_engine_examine(region->engine, &region->error);
+    const struct rp_devices *devices = region->engine->devices;
+    for (unsigned number = 0; number < devices->count; number++) {
+        struct rp_device *device = devices->each[number];
+        struct rp_error error;
+        if (!device->ops->attach)
+            continue;
+        if ((region->data = device->ops->attach(device, &region->allocation, &region->size, &error))) {
+            region->device = device;
+            region->device_number = number;
+            return;
+        }
+        if (region->error.code == RP_OK || error.code == RP_FAILED)
+            region->error = error;
+        else if (!strstr(region->error.message, error.message))
+            rp_append(region->error.message, sizeof region->error.message, "; %s", error.message);
+    }
+    rp_engine_examine(region->engine, &region->error);
 }
 
 static void after_preparing(uv_work_t *work, int status)
@@ -140,19 +154,27 @@ bool rp_region_share(struct rp_client *client, uint64_t request_id, uint64_t num
     return true;
 }
 
+static bool any_attaches(const struct rp_devices *devices)
+{
+    for (unsigned number = 0; number < devices->count; number++)
+        if (devices->each[number]->ops->attach)
+            return true;
+    return false;
+}
+
 bool rp_region_attach(struct rp_client *client, uint64_t request_id, uint64_t number,
                       const struct rp_allocation *allocation, struct rp_error *error)
 {
-    struct rp_device *device = client->engine->device;
-    if (!device->ops->attach)
+    struct rp_device_names names;
+    if (!any_attaches(client->engine->devices))
         return rp_fail(error, RP_INVALID,
                        "this daemon runs on %s, which cannot reach a GPU's memory; start one with --device "
                        "cuda, or copy the array to the host",
-                       device->name);
+                       rp_name_devices(client->engine->devices, 0, &names));
     struct rp_region *region = make(client, request_id, number, error);
     if (!region)
         return false;
-    region->device = device;
+    region->error.code = RP_OK;
     region->allocation = *allocation;
     prepare(region, attach);
     return true;
@@ -176,7 +198,7 @@ static void unmap(uv_work_t *work)
     struct rp_region *region = RP_CONTAINER(work, struct rp_region, work);
     struct rp_engine *engine = region->engine;
     if (region->pinned) {
-        engine->device->ops->unpin(engine->device, region->data);
+        rp_engine_unpin(engine, region->data);
         engine->counters.pinned_region_bytes -= region->size;
     }
     if (region->device)

@@ -11,7 +11,8 @@ struct rp_region {
     uint8_t *data;
     uint64_t size;
     struct rp_device *device; /* whose memory it is, and which alone can reach `data`; NULL for the host's */
-    ino_t file;               /* of the host's: tells when two regions are the same memory */
+    unsigned device_number;
+    ino_t file; /* of the host's: tells when two regions are the same memory */
     bool pinned;
 
     struct rp_link link;

@@ -74,6 +74,14 @@ uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *pla
     return rounded(rows);
 }
 
+uint64_t rp_chunk_window(const struct rp_engine *engine)
+{
+    uint64_t depth = 0;
+    for (unsigned number = 0; number < engine->devices->count; number++)
+        depth += engine->devices->each[number]->depth;
+    return 2 * depth + 2;
+}
+
 uint64_t rp_direct_chunk_rows(const struct rp_plan *plan)
 {
     const struct row row = row_of(plan);

@@ -9,5 +9,8 @@ bool rp_check_row_fits(const struct rp_engine *engine, const struct rp_plan *pla
 /* Without its halo, and unless a job asks for fewer. */
 uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *plan);
 
+/* How many of a job's chunks may be in hand at once. */
+uint64_t rp_chunk_window(const struct rp_engine *engine);
+
 /* For a job that the device runs directly, whose chunks are bounded only so that others keep their turn. */
 uint64_t rp_direct_chunk_rows(const struct rp_plan *plan);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <jansson.h>
 #include <limits.h>
 #include <string.h>
 
@@ -11,25 +12,34 @@ FILE *rp_trace_open(const char *path, uint64_t restarts, struct rp_error *error)
     snprintf(numbered, sizeof numbered, "%s.%" PRIu64, path, restarts);
     FILE *trace = fopen(restarts ? numbered : path, "we");
     if (trace)
-        fputs("{\"traceEvents\":[\n"
-              "{\"name\":\"process_name\",\"ph\":\"M\",\"pid\":1,\"args\":{\"name\":\"rowpiped\"}}",
-              trace);
+        fputs("{\"traceEvents\":[", trace);
     else
         rp_error_set(error, RP_INVALID, "%s: %s", path, strerror(errno));
     return trace;
 }
 
-void rp_trace_chunk(FILE *trace, uint64_t job, const struct rp_chunk *chunk)
+void rp_trace_devices(FILE *trace, const struct rp_devices *devices)
+{
+    for (unsigned number = 0; number < devices->count; number++) {
+        json_t *event = json_pack("{s:s, s:s, s:i, s:{s:s}}", "name", "process_name", "ph", "M", "pid",
+                                  (int)number + 1, "args", "name", devices->each[number]->name);
+        fputs(number ? ",\n" : "\n", trace);
+        json_dumpf(event, trace, JSON_COMPACT);
+        json_decref(event);
+    }
+}
+
+void rp_trace_chunk(FILE *trace, uint64_t job, unsigned device, const struct rp_chunk *chunk)
 {
     static const char *const stages[] = {"upload", "compute", "download"};
     for (unsigned stage = RP_STAMP_UPLOAD; stage < RP_STAMP_END; stage++) {
         const uint64_t begin = chunk->stamps[stage], end = chunk->stamps[stage + 1];
         if (end > begin)
             fprintf(trace,
-                    ",\n{\"name\":\"%s\",\"ph\":\"X\",\"ts\":%.3f,\"dur\":%.3f,\"pid\":1,\"tid\":%u,"
+                    ",\n{\"name\":\"%s\",\"ph\":\"X\",\"ts\":%.3f,\"dur\":%.3f,\"pid\":%u,\"tid\":%u,"
                     "\"args\":{\"job\":%" PRIu64 ",\"first_row\":%" PRIu64 ",\"rows\":%" PRIu64 "}}",
-                    stages[stage], (double)begin / 1e3, (double)(end - begin) / 1e3, chunk->track, job,
-                    chunk->first, chunk->count);
+                    stages[stage], (double)begin / 1e3, (double)(end - begin) / 1e3, device + 1, chunk->track,
+                    job, chunk->first, chunk->count);
     }
 }
 

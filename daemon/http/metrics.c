@@ -13,13 +13,27 @@ static void single(FILE *out, const char *name, const char *type, uint64_t value
     fprintf(out, "rowpipe_%s %" PRIu64 "\n", name, value);
 }
 
-static void write_info(FILE *out, const char *device)
+static void write_label(FILE *out, const char *text)
 {
-    declare(out, "info", "gauge", "The release, and the device in use.");
-    fputs("rowpipe_info{release=\"" RP_RELEASE "\",device=\"", out);
-    for (const char *at = device; *at; at++)
+    for (const char *at = text; *at; at++)
         fprintf(out, *at == '"' || *at == '\\' ? "\\%c" : "%c", *at >= ' ' && *at <= '~' ? *at : '?');
+}
+
+static void write_devices(FILE *out, struct rp_engine *engine)
+{
+    struct rp_device_names names;
+    declare(out, "info", "gauge", "The release, and the devices in use.");
+    fputs("rowpipe_info{release=\"" RP_RELEASE "\",device=\"", out);
+    write_label(out, rp_name_devices(engine->devices, 0, &names));
     fputs("\"} 1\n", out);
+
+    declare(out, "device_chunks_total", "counter",
+            "Chunks that each device has run, by its place in the list.");
+    for (unsigned number = 0; number < engine->devices->count; number++) {
+        fprintf(out, "rowpipe_device_chunks_total{number=\"%u\",device=\"", number);
+        write_label(out, engine->devices->each[number]->name);
+        fprintf(out, "\"} %" PRIu64 "\n", (uint64_t)engine->counters.chunks_by_device[number]);
+    }
 }
 
 static void write_jobs(FILE *out, struct rp_counters *counters)
@@ -71,10 +85,10 @@ void rp_write_metrics(FILE *out, struct rp_engine *engine, uint64_t restarts, ui
     if (!engine)
         return;
     struct rp_counters *counters = &engine->counters;
-    write_info(out, engine->device->name);
+    write_devices(out, engine);
     write_jobs(out, counters);
     write_stages(out, counters);
-    single(out, "chunks_total", "counter", counters->chunks, "Chunks that the device has run.");
+    single(out, "chunks_total", "counter", counters->chunks, "Chunks that the devices have run.");
     single(out, "input_bytes_total", "counter", counters->input_bytes, "The input of those chunks.");
     single(out, "result_bytes_total", "counter", counters->result_bytes, "The results of those chunks.");
     single(out, "evictions_total", "counter", counters->evictions,

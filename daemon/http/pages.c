@@ -18,7 +18,7 @@ static const char *why_not_ready(struct rp_http *http)
     struct rp_probe *probe = http->probe;
     if (!probe)
         return "starting\n";
-    const bool works = probe->engine->state == RP_SERVING && rp_probe_device(probe);
+    const bool works = probe->engine->state == RP_SERVING && rp_probe_devices(probe);
     const enum rp_engine_state state = probe->engine->state;
     if (state != RP_SERVING)
         return state == RP_DRAINING ? "stopping\n" : "restarting after a fault\n";

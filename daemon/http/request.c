@@ -190,9 +190,11 @@ static enum MHD_Result take_end(struct request *request)
         return MHD_NO;
     if (request->stage == REFUSED || !rp_upload_finish(&request->upload, &request->refusal.error))
         return rp_refuse(request->connection, &request->refusal);
-    const struct rp_engine *engine = request->http->engine;
+    const struct rp_result *result = &request->upload.result;
+    struct rp_device_names names;
     return rp_answer(request->connection, MHD_HTTP_OK, "application/x-npy",
-                     rp_result_response(&request->upload.result, engine->device->name));
+                     rp_result_response(result, rp_name_devices(request->http->engine->devices,
+                                                                result->timings.devices, &names)));
 }
 
 void *rp_request_open(void *context, const char *target, struct MHD_Connection *connection)

@@ -163,7 +163,8 @@ void rp_reply_job_status(struct rp_outbox *outbox, const struct rp_job *job)
     status.retry = rp_code_is_retryable(job->error.code) && !job->spent;
     status.spent = job->spent;
     status.timings = &timings;
-    status.device = job->client->engine->device->name;
+    struct rp_device_names names;
+    status.device = TEXT(rp_name_devices(job->client->engine->devices, job->timings.devices, &names));
     struct rp_error error = job->error;
     if (job->spent && error.code != RP_OK)
         rp_append(error.message, sizeof error.message, "; the job ran in place, so its data is spent");
@@ -173,13 +174,15 @@ void rp_reply_job_status(struct rp_outbox *outbox, const struct rp_job *job)
 void rp_reply_report(struct rp_outbox *outbox, uint64_t id, struct rp_engine *engine)
 {
     struct rp_counters *counters = &engine->counters;
-    char *device = engine->device->name;
+    char *devices[RP_MAX_DEVICES];
+    for (unsigned number = 0; number < engine->devices->count; number++)
+        devices[number] = engine->devices->each[number]->name;
     Rowpipe__Report report = ROWPIPE__REPORT__INIT;
     report.release = TEXT(RP_RELEASE);
     report.pid = (uint64_t)getpid();
     report.uptime_s = (double)(rp_now_ns() - engine->started_ns) / 1e9;
-    report.n_devices = 1;
-    report.devices = &device;
+    report.n_devices = engine->devices->count;
+    report.devices = devices;
     report.connections = counters->clients;
     report.jobs_running = counters->jobs_running;
     report.jobs_done = counters->jobs_by_code[RP_OK];

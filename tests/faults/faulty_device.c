@@ -1,5 +1,5 @@
-/* Linked into rowpiped-faulty, and never into rowpiped. It gives the real device two faults, each on a
- * signal:
+/* Linked into rowpiped-faulty, and never into rowpiped. It gives the last of the real devices two faults,
+ * each on a signal:
  *
  *     SIGUSR1   At the next chunk, a sticky error. On a GPU that is a real illegal access.
  *     SIGUSR2   The next chunk never ends.
@@ -16,8 +16,10 @@
 #include "tests/faults/stand_in_memory.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap chooses these names. */
-struct rp_device *__real_rp_device_open(const struct rp_config *config, struct rp_error *error);
-struct rp_device *__wrap_rp_device_open(const struct rp_config *config, struct rp_error *error);
+bool __real_rp_devices_open(struct rp_devices *devices, const struct rp_config *config,
+                            struct rp_error *error);
+bool __wrap_rp_devices_open(struct rp_devices *devices, const struct rp_config *config,
+                            struct rp_error *error);
 /* NOLINTEND(bugprone-reserved-identifier) */
 
 static const struct rp_device_ops *real;
@@ -82,14 +84,16 @@ static bool is_broken(struct rp_device *device)
     return broken || (real->is_broken && real->is_broken(device));
 }
 
-struct rp_device *__wrap_rp_device_open(const struct rp_config *config, struct rp_error *error) /* NOLINT */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
+bool __wrap_rp_devices_open(struct rp_devices *devices, const struct rp_config *config,
+                            struct rp_error *error)
 {
     signal(SIGUSR1, arm);
     signal(SIGUSR2, arm);
-    struct rp_device *device = __real_rp_device_open(config, error);
-    if (!device)
-        return NULL;
-    gpu = strncmp(device->name, "cuda", 4) == 0 ? (int)config->device.index : -1;
+    if (!__real_rp_devices_open(devices, config, error))
+        return false;
+    struct rp_device *device = devices->each[devices->count - 1];
+    gpu = strncmp(device->name, "cuda", 4) == 0 ? (int)config->devices.each[devices->count - 1].index : -1;
     real = device->ops;
     faulty = *real;
     faulty.submit = submit;
@@ -97,5 +101,5 @@ struct rp_device *__wrap_rp_device_open(const struct rp_config *config, struct r
     if (gpu < 0)
         add_stand_in_memory(&faulty);
     device->ops = &faulty;
-    return device;
+    return true;
 }

@@ -24,6 +24,7 @@ struct rig {
     struct party a, b;
 
     struct rp_device device;
+    struct rp_devices devices;
     struct rp_program programs[4];
     bool cannot_prepare;
     unsigned prepared;
@@ -84,13 +85,14 @@ static int open_rig(void **state)
     struct rig *rig = *state = test_malloc(sizeof *rig);
     *rig = (struct rig){
         .a = {.rig = rig, .name = 'a'}, .b = {.rig = rig, .name = 'b'}, .device = {&ops, "", DEPTH}};
+    rig->devices = (struct rp_devices){{&rig->device}, 1};
     rp_list_init(&rig->results);
 
     struct rp_error error;
     assert_true(rp_config_init(&rig->config, &error));
     assert_int_equal(uv_loop_init(&rig->loop), 0);
     assert_int_equal(rp_mailbox_init(&rig->mailbox, &rig->loop), 0);
-    assert_true(rp_engine_init(&rig->engine, &rig->config, &rig->device, NULL, &error));
+    assert_true(rp_engine_init(&rig->engine, &rig->config, &rig->devices, NULL, &error));
     rp_client_init(&rig->a.client, &rig->engine, &rig->mailbox, &front);
     rp_client_init(&rig->b.client, &rig->engine, &rig->mailbox, &front);
     return 0;
@@ -169,7 +171,7 @@ static void a_small_chunk_does_not_wait_for_room_behind_large_ones(void **state)
 {
     struct rig *rig = *state;
     rig->device.small_depth = 1;
-    rp_scheduler_init(&rig->engine.scheduler, &rig->device);
+    rp_scheduler_init(&rig->engine.scheduler, &rig->devices);
     run_chain(&rig->a, "rfft n=100000", 3);
     run_job(&rig->b, 2);
     assert_int_equal(rig->submitted_count, DEPTH + 1);

@@ -1,0 +1,10 @@
+/* Which device should take a chunk. */
+#pragma once
+
+#include "daemon/engine/scheduler.h"
+
+/* Sets the ticket's `device` and `lap.trial`, or returns false if it had better wait; then some device has a
+ * chunk, whose end is the time to ask again. `demand` is how many chunks, this one among them, are to run
+ * before its client is served. Call it under the scheduler's lock. */
+bool rp_choose_device(struct rp_scheduler *scheduler, struct rp_ticket *ticket, uint64_t demand,
+                      uint64_t now_ns);

@@ -1,0 +1,43 @@
+/* How quickly a device runs one plan's chunks of about one size, as learned from those that it has finished.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Sums in which older chunks count for less and less. */
+struct rp_rate {
+    double ns, rows;
+};
+
+/* All zero until its first trial. */
+struct rp_pace {
+    struct rp_rate busy;  /* what a chunk costs the device, among others that overlap it */
+    struct rp_rate alone; /* how long an idle device takes to answer */
+    double passed_ns;     /* the work that has gone to other devices since this one had any */
+    unsigned trials;      /* in a row, with no chunk won in between */
+    bool on_trial;
+};
+
+/* A finished chunk. */
+struct rp_lap {
+    uint64_t rows;
+    double ns;       /* on the device */
+    double share_ns; /* of that, with each moment divided among the chunks that were there */
+    bool alone;      /* it found the device idle */
+    bool trial;
+};
+
+static inline bool rp_pace_known(const struct rp_pace *pace)
+{
+    return pace->busy.rows > 0;
+}
+
+/* 0 if nothing is known. */
+double rp_rate_ns(const struct rp_rate *rate, uint64_t rows);
+
+/* True if the device should get a chunk whatever is expected of it: it has had none, or none for so long that
+ * the estimate may be what keeps it idle. */
+bool rp_pace_wants_trial(const struct rp_pace *pace, uint64_t rows);
+
+void rp_pace_learn(struct rp_pace *pace, const struct rp_lap *lap);
