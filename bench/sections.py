@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from bench import bare_socket, cpu, curl, files, overlap, python, resident, service, shapes, small, stripes
+from bench import bare_socket, cpu, curl, files, overlap, python, resident, service, shapes, small, stripes, together
 from bench.chains import CHAINS, time_chains
 from bench.context import Context
 from bench.figure import Figure
@@ -118,6 +118,7 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "stack": stack,
     "family": shapes.family,
     "first": shapes.first,
+    "together": together.section,
     "small": small.section,
     "sockets": sockets,
     "stripes": stripes.section,
@@ -140,4 +141,4 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "recovery": service.recovery,
     "overload": service.overload,
 }
-GPU_ONLY = {"shared", "resident", "kernel", "overlap", "chains", "line750", "fairness", "recovery"}
+GPU_ONLY = {"shared", "together", "resident", "kernel", "overlap", "chains", "line750", "fairness", "recovery"}

@@ -47,7 +47,7 @@ def test_the_benchmark_runs(tmp_path):
     assert sum(figure["section"] == "cpu-chains" and figure["met"] is not None for figure in report["figures"]) == 6
     assert all(figure["name"] in printed for figure in report["figures"])
     assert "tuned NumPy" in printed
-    assert "Skipped shared, kernel, overlap" in printed
+    assert "Skipped shared, together, " in printed
 
 
 def test_the_demo_runs():
