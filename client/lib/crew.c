@@ -27,8 +27,7 @@ static void *work(void *argument)
         while (rp_stripe_serve(stripe))
             rp_connection_advance(stripe->connection);
         pthread_rwlock_unlock(&stripe->crew->pause);
-        events = rp_connection_await(stripe->connection, stripe->bell,
-                                     stripe->rest_ns ? stripe->rest_ns : UINT64_MAX);
+        events = rp_connection_await(stripe->connection, stripe->bell, rp_stripe_due_ns(stripe));
     }
     return NULL;
 }

@@ -28,7 +28,7 @@ struct rp_spread {
     bool is_stopped; /* by `error` */
     struct rp_error error;
     bool spent;
-    uint64_t ended_ns;
+    uint64_t ended_ns, slowest_part_ns;
     rowpipe_timings timings;
     char *devices;
 };

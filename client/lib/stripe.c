@@ -8,6 +8,11 @@
 #include "client/lib/crew.h"
 #include "client/lib/deadline.h"
 
+/* A daemon counts as hung once a part has taken this long, and this many times the job's slowest. */
+#define LEAST_PATIENCE_NS (1000 * RP_NS_PER_MS)
+#define PATIENCE_IN_PARTS 8
+#define REVIEW_NS (LEAST_PATIENCE_NS / 4)
+
 void rp_stripe_wake(const struct rp_stripe *stripe)
 {
     eventfd_write(stripe->bell, 1);
@@ -16,6 +21,18 @@ void rp_stripe_wake(const struct rp_stripe *stripe)
 static bool stands_in(const struct rp_stripe *stripe)
 {
     return stripe == &stripe->crew->stand_in;
+}
+
+static bool has_several_daemons(const struct rp_crew *crew)
+{
+    return crew->stand_in.connection->endpoints.count > 1;
+}
+
+uint64_t rp_stripe_due_ns(const struct rp_stripe *stripe)
+{
+    if (stripe->rest_ns)
+        return stripe->rest_ns;
+    return stripe->part_count && has_several_daemons(stripe->crew) ? rp_now_ns() + REVIEW_NS : UINT64_MAX;
 }
 
 /* From here to rp_stripe_serve, the crew's lock is held. */
@@ -60,6 +77,50 @@ static void check_health(struct rp_stripe *stripe)
         set_down(stripe, false);
 }
 
+/* ---- A daemon that hangs ---- */
+
+/* A range gets twice as long at each try, and its last as long as it needs, so slow work ends too. */
+static bool is_overdue(const struct rp_stripe *stripe, uint64_t now_ns)
+{
+    for (const struct rp_part *part = stripe->parts; part < stripe->parts + stripe->part_count; part++) {
+        const uint64_t patience_ns =
+            rp_max(LEAST_PATIENCE_NS, PATIENCE_IN_PARTS * part->spread->slowest_part_ns);
+        if (part->job->spent || part->range->failures >= RP_RETRIES ||
+            now_ns < stripe->waiting_since_ns + (patience_ns << part->range->failures))
+            return false;
+    }
+    return stripe->part_count > 0;
+}
+
+static bool share_a_daemon(const struct rp_stripe *a, const struct rp_stripe *b)
+{
+    return a->connection->socket.endpoint == b->connection->socket.endpoint;
+}
+
+static bool another_daemon_is_well(const struct rp_stripe *stripe, uint64_t now_ns)
+{
+    const struct rp_crew *crew = stripe->crew;
+    for (const struct rp_stripe *other = crew->workers; other < crew->workers + crew->worker_count; other++)
+        if (!share_a_daemon(stripe, other) && !other->is_down &&
+            (!other->part_count || now_ns < other->waiting_since_ns + REVIEW_NS))
+            return true;
+    return false;
+}
+
+/* Hanging up fails its parts as worth a retry. The daemon's other stripes must be welcomed afresh, or the
+ * ranges might go straight to them. */
+static bool leave_if_hung(struct rp_stripe *stripe)
+{
+    struct rp_crew *crew = stripe->crew;
+    const uint64_t now_ns = rp_now_ns();
+    if (!is_overdue(stripe, now_ns) || !another_daemon_is_well(stripe, now_ns))
+        return false;
+    for (struct rp_stripe *other = crew->workers; other < crew->workers + crew->worker_count; other++)
+        other->must_hang_up |= share_a_daemon(stripe, other);
+    rp_connection_hang_up(stripe->connection);
+    return true;
+}
+
 /* ---- Parts that have ended ---- */
 
 static void name_device(struct rp_spread *spread, const char *device)
@@ -75,7 +136,7 @@ static void name_device(struct rp_spread *spread, const char *device)
     spread->devices = longer;
 }
 
-static void take_success(const struct rp_part *part)
+static void take_success(struct rp_stripe *stripe, const struct rp_part *part)
 {
     struct rp_spread *spread = part->spread;
     const rowpipe_result *result = &part->job->result->exported;
@@ -85,6 +146,9 @@ static void take_success(const struct rp_part *part)
     spread->timings.download_ns += result->timings.download_ns;
     spread->timings.chunks += result->timings.chunks;
     spread->ended_ns = rp_now_ns();
+    spread->slowest_part_ns = rp_max(spread->slowest_part_ns, spread->ended_ns - stripe->waiting_since_ns);
+    stripe->waiting_since_ns = spread->ended_ns;
+    stripe->setbacks = 0;
     name_device(spread, result->device);
     spread->done++;
     part->range->is_done = true;
@@ -106,8 +170,7 @@ static void take_failure(struct rp_stripe *stripe, const struct rp_part *part)
         return;
     }
     const char *address = stripe->connection->socket.endpoint->address.text;
-    if (crew->stand_in.connection->endpoints.count > 1 && !stands_in(stripe) &&
-        !strstr(error.message, address))
+    if (has_several_daemons(crew) && !stands_in(stripe) && !strstr(error.message, address))
         rp_error_prefix(&error, "%s: ", address);
     rp_spread_fail(spread, &error);
 }
@@ -117,12 +180,10 @@ static void report(struct rp_stripe *stripe, const struct rp_part *part)
 {
     struct rp_spread *spread = part->spread;
     spread->spent |= part->job->spent;
-    if (part->job->exchange.error.code == RP_OK) {
-        stripe->setbacks = 0;
-        take_success(part);
-    } else {
+    if (part->job->exchange.error.code == RP_OK)
+        take_success(stripe, part);
+    else
         take_failure(stripe, part);
-    }
     rp_job_destroy(part->job);
     spread->running--;
     if (spread->is_ordered || spread->is_stopped || spread->done == spread->range_count)
@@ -178,6 +239,8 @@ static void start_part(struct rp_stripe *stripe)
     job->waits_for_acceptance = stripe->connection->chunk_bytes < spread->chunk_bytes;
     rp_deadline_start(job);
     rp_exchange_start(&job->exchange);
+    if (!stripe->part_count)
+        stripe->waiting_since_ns = rp_now_ns();
     stripe->parts[stripe->part_count++] = (struct rp_part){job, spread, range};
     spread->running++;
 }
@@ -203,8 +266,10 @@ bool rp_stripe_serve(struct rp_stripe *stripe)
 {
     pthread_mutex_lock(&stripe->crew->lock);
     bool has_news = review_parts(stripe);
-    if (!stands_in(stripe))
+    if (!stands_in(stripe)) {
+        has_news |= leave_if_hung(stripe);
         check_health(stripe);
+    }
     if (stripe->must_hang_up && !stripe->part_count) {
         stripe->must_hang_up = stripe->has_dialled = false;
         rp_connection_hang_up(stripe->connection);

@@ -3,7 +3,7 @@
  *
  * A worker's stripe never retries. It hands the range back, and is down until it has rested and is connected
  * again. While all are down, the caller's own connection stands in, with a job's usual retries, and its
- * failure is the job's. */
+ * failure is the job's. A worker also hands its ranges back if its daemon hangs while another is well. */
 #pragma once
 
 #include <pthread.h>
@@ -28,12 +28,13 @@ struct rp_stripe {
 
     /* Its thread's own. */
     struct rp_part parts[RP_STRIPE_PARTS];
-    size_t part_count;
     bool has_dialled;
     unsigned setbacks; /* since a part last succeeded */
     uint64_t rest_ns;  /* when its rest ends, or 0 */
 
     /* Under the crew's lock. */
+    size_t part_count;
+    uint64_t waiting_since_ns; /* for its next part to end */
     bool is_down;
     bool is_hungry; /* it found no range, and wants its bell rung for the next */
     bool must_hang_up;
@@ -42,5 +43,8 @@ struct rp_stripe {
 /* Takes note of the parts that have ended, and starts another if it is time. True if the connection should
  * now be advanced, and this called again. */
 bool rp_stripe_serve(struct rp_stripe *stripe);
+
+/* When a worker must be served again, even if nothing happens. */
+uint64_t rp_stripe_due_ns(const struct rp_stripe *stripe);
 
 void rp_stripe_wake(const struct rp_stripe *stripe);

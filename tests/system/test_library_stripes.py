@@ -282,6 +282,15 @@ def test_a_dead_daemons_ranges_go_to_another(daemon, start_daemon):
         assert np.array_equal(job.wait().data, 2 * ROWS) and doubles(pipe)
 
 
+def test_a_hung_daemons_ranges_go_to_another(daemon, other):
+    with Connection([daemon.address, other.address], stripes=4) as pipe:
+        connect_all(pipe, other)
+        with frozen(other):
+            job = start_stuck(pipe)
+            assert job.poll(1000 * PATIENCE_S) and np.array_equal(job.wait().data, 2 * ROWS)
+            assert pipe.retries() > 0
+
+
 def test_a_range_that_ran_in_place_is_never_run_twice(daemon, start_daemon):
     doomed, array = start_daemon(), ROWS.copy()
     with Connection([daemon.address, doomed.address], stripes=2) as pipe:
