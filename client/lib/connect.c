@@ -42,7 +42,8 @@ static bool greet(rowpipe_connection *connection)
         rp_connection_begin_dialling(connection);
         rp_connection_advance(connection);
         while (rp_connection_is_connecting(connection))
-            rp_connection_run_once(connection, UINT64_MAX);
+            if (!rp_connection_run_patiently(connection, &connection->loss))
+                return false;
         if (connection->state == RP_READY)
             return true;
         if (retries == RP_RETRIES || !connection->socket.answered ||
@@ -66,6 +67,8 @@ static bool establish(rowpipe_connection *connection, const rowpipe_connect_opti
         return false;
     connection->socket.endpoint = connection->endpoints.each;
     connection->greeting_ms = options.timeout_ms ? options.timeout_ms : DEFAULT_GREETING_MS;
+    connection->gives_up = options.gives_up;
+    connection->context = options.context;
     if (greet(connection))
         return true;
     *error = connection->loss;

@@ -15,6 +15,7 @@
 
 #define HASTY_GREETING_MS 1000
 #define REDIAL_MS 2
+#define SILENCE_MS 1000
 #define MAX_REPLY_BYTES RP_MIB
 
 /* Each direction stops after about this much, so that neither starves the other, nor the caller's timeout. */
@@ -376,8 +377,30 @@ bool rp_connection_poll(struct rp_exchange *exchange, int timeout_ms)
     return exchange->phase == RP_IDLE;
 }
 
+bool rp_connection_run_patiently(rowpipe_connection *connection, struct rp_error *error)
+{
+    const uint64_t until_ns = connection->gives_up ? rp_now_ns() + SILENCE_MS * RP_NS_PER_MS : UINT64_MAX;
+    rp_connection_run_once(connection, until_ns);
+    return !connection->gives_up || rp_now_ns() < until_ns || !connection->gives_up(connection->context) ||
+           rp_fail(error, RP_UNAVAILABLE, "the daemon at %s is silent, and the caller gave up",
+                   connection->socket.endpoint->address.text);
+}
+
+static void give_up(struct rp_exchange *exchange, const struct rp_error *error)
+{
+    exchange->retries = RP_RETRIES;
+    if (exchange->phase == RP_SPREAD)
+        rp_job_cancel(RP_CONTAINER(exchange, rowpipe_job, exchange));
+    else if (exchange->opened)
+        lose(exchange->connection, error);
+    else
+        rp_exchange_end(exchange, error);
+}
+
 void rp_connection_wait(struct rp_exchange *exchange)
 {
+    struct rp_error error;
     while (exchange->phase != RP_IDLE)
-        rp_connection_run_once(exchange->connection, UINT64_MAX);
+        if (!rp_connection_run_patiently(exchange->connection, &error) && exchange->phase != RP_IDLE)
+            give_up(exchange, &error);
 }

@@ -21,6 +21,8 @@ struct rowpipe_connection {
     unsigned greeting_ms;
     uint64_t greeting_deadline_ns;
     char token[RP_LONGEST_TOKEN + 1];
+    bool (*gives_up)(void *context);
+    void *context;
 
     /* From the welcome. */
     unsigned max_jobs, max_regions;
@@ -72,6 +74,9 @@ void rp_connection_handle(rowpipe_connection *connection, int events);
 
 /* Both of those. False if a signal was caught. */
 bool rp_connection_run_once(rowpipe_connection *connection, uint64_t deadline_ns);
+
+/* The same with no deadline. False, with an error, if the daemon is silent and the caller gives up. */
+bool rp_connection_run_patiently(rowpipe_connection *connection, struct rp_error *error);
 
 /* Runs the connection until the exchange is idle. The first gives up as rowpipe_poll does. */
 bool rp_connection_poll(struct rp_exchange *exchange, int timeout_ms);

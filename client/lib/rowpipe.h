@@ -21,10 +21,11 @@
  * and shared buffers and kept operands are handed over again. rowpipe_connect likewise retries if the daemon
  * turns it away as busy or hangs up, but not if there is none, or it stays silent.
  *
- * Threads. A connection, with its jobs, belongs to one thread at a time; use one for each thread. Results
- * belong to no connection. The library keeps no global state of its own and raises no signal. It starts
- * threads only for "Striping": they block every signal, never call back, and end in rowpipe_close. They stay
- * behind in a fork, where the child should close the connection and open its own.
+ * Threads. A connection, with its jobs, belongs to one thread at a time: lock round every call,
+ * rowpipe_cancel too, or use one for each thread. Results belong to no connection. The library keeps no
+ * global state of its own and raises no signal. It starts threads only for "Striping": they block every
+ * signal, never call back, and end in rowpipe_close. They stay behind in a fork, where the child should close
+ * the connection and open its own.
  *
  * Growth. A struct of options begins with its own size, and zero is the default of every other field. Write
  * `rowpipe_job_options options = {.size = sizeof options, ...}`, or pass NULL. A library that is older than a
@@ -112,9 +113,11 @@ uint64_t rowpipe_array_bytes(const rowpipe_array *array);
  * memory or the connection's last result was large too.
  *
  * Several daemons. Large jobs spread over all of them, even from shared memory, so a slow one does less. A
- * range whose daemon dies goes to another, even from a pipe, unless it had begun to run in place. Daemons
+ * range whose daemon dies goes to another, even from a pipe, unless it had begun to run in place. So does one
+ * that has taken a second, and eight times as long as any other, while another daemon is well. Daemons
  * that disagree on a chain, as by their presets, fail the job as ROWPIPE_PROTOCOL. All else goes to one
- * daemon: the first that answers, and when that is lost, the next. */
+ * daemon: the first that answers, and when that is lost, the next. That includes a large job's plan, and
+ * only a deadline ends a wait on that daemon. */
 
 #define ROWPIPE_MAX_ADDRESSES 64
 #define ROWPIPE_MAX_STRIPES 64
@@ -141,6 +144,11 @@ typedef struct rowpipe_connect_options {
     /* The sockets that a large job is spread over, for all the daemons together; 1 turns striping off. The
      * default is half the cores, from 1 to 8, rounded up to as many for each daemon. */
     unsigned stripes;
+    /* A way out of the calls that block, such as rowpipe_explain or rowpipe_alloc, for a caller that is being
+     * cancelled. It is asked on the calling thread, after each second in which the daemon was silent. If it
+     * returns true, the call fails. The connection may be dropped for that, and its other jobs retried. */
+    bool (*gives_up)(void *context);
+    void *context;
 } rowpipe_connect_options;
 
 rowpipe_connection *rowpipe_connect(const rowpipe_connect_options *options, rowpipe_error *error);
@@ -333,7 +341,8 @@ rowpipe_result *rowpipe_explain(rowpipe_connection *connection, const char *chai
  * number may be submitted: those past the daemon's limit are held back here.
  *
  * A job moves while some call on its connection is waiting or polling. One that is all in shared memory runs
- * by itself once it is sent, which is at once unless other jobs are queueing for the connection. */
+ * by itself once it is sent, which is at once unless other jobs are queueing for the connection. So does a
+ * striped one, once a call has received its plan: its memory may be read and written between calls. */
 
 typedef struct rowpipe_job rowpipe_job;
 

@@ -137,6 +137,24 @@ def test_closing_cancels_what_other_threads_wait_for(stage, played):
     assert client.socket.recv(1) == b""
 
 
+@pytest.mark.parametrize("waits_for", ["its plan", "shared memory", "a stream's connection"])
+def test_a_silent_daemon_holds_up_neither_cancel_nor_close(stage, played, monkeypatch, waits_for):
+    pipe, client = played
+    if waits_for == "its plan":
+        future = pipe.submit("another", ROWS)
+        client.take("job")
+    elif waits_for == "shared memory":
+        monkeypatch.setattr("rowpipe._memory.SMALLEST_POOLED", 16)
+        future = pipe.submit("copy", ROWS)
+        client.take("share")
+    else:
+        monkeypatch.setattr("rowpipe._session.LARGEST_COPY", 0)
+        future = pipe.submit("copy", ROWS[::-1])
+        stage.answer().take("hello")
+    pipe.close() if waits_for == "shared memory" else future.cancel()
+    assert future.cancelled()
+
+
 def test_leaving_the_block_waits_for_futures(daemon):
     with rowpipe.connect(daemon.address) as pipe:
         futures = [pipe.submit("sum", [number, 1]) for number in range(40)]

@@ -70,8 +70,14 @@ class Job:
 
 
 class Connection:
-    def __init__(self, options: _library.ConnectOptions) -> None:
+    def __init__(self, options: _library.ConnectOptions, served: set[Job]) -> None:
+        """No call waits on a silent daemon while one of the jobs in `served` is cancelled, nor after `close`."""
         self._handle: int | None = None
+        self._closed = closed = threading.Event()
+        self._gives_up = _library.GivesUp(lambda _: closed.is_set() or any(job.cancelled for job in served.copy()))
+        self._options = options  # which owns the texts that the copy points to
+        own = _library.ConnectOptions.from_buffer_copy(options)
+        own.gives_up = self._gives_up
         self._lock = threading.Lock()
         self._jobs: list[Job] = []
         self._leader: Job | None = None
@@ -81,7 +87,7 @@ class Connection:
         self._unwanted: list[tuple[int, int]] = []
         self._wakeup = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
         self._pid = os.getpid()
-        aside(lambda: setattr(self, "_handle", _library.checked(_library.connect, options)))
+        aside(lambda: setattr(self, "_handle", _library.checked(_library.connect, own)))
 
     def __del__(self, close: Callable[[int], None] = os.close, getpid: Callable[[], int] = os.getpid) -> None:
         if hasattr(self, "_pid"):
@@ -258,6 +264,7 @@ class Connection:
     def close(self) -> None:
         """Cancels the jobs. The last thread to leave hangs up."""
         self._closing = True
+        self._closed.set()
         for job in self._jobs.copy():
             self.cancel(job)
         self._tidy()

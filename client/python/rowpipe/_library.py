@@ -70,6 +70,9 @@ class Array(ctypes.Structure):
     )
 
 
+GivesUp = ctypes.CFUNCTYPE(c_bool, c_void_p)
+
+
 class ConnectOptions(ctypes.Structure):
     _fields_ = (
         ("size", c_size_t),
@@ -79,6 +82,8 @@ class ConnectOptions(ctypes.Structure):
         ("addresses", POINTER(c_char_p)),
         ("address_count", c_size_t),
         ("stripes", c_uint),
+        ("gives_up", GivesUp),
+        ("context", c_void_p),
     )
 
 

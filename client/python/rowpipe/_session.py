@@ -23,7 +23,7 @@ from ._arrays import (
 from ._connection import Connection, Job
 from ._memory import Memory
 from ._order import Order, plan_changed
-from .errors import Error, InvalidError
+from .errors import CancelledError, Error, InvalidError, UnavailableError
 from .reports import Plan, read_plan
 from .result import Origin, label
 
@@ -50,15 +50,15 @@ def signature(told: _library.Result) -> tuple[Any, ...]:
 class Session:
     def __init__(self, options: _library.ConnectOptions, local: bool) -> None:
         self.options = options
-        self.connection = Connection(options)
+        self._running: set[Job] = set()
+        self.connection = Connection(options, self._running)
         self.memory = Memory(self.connection, local)
         self.kept: dict[str, Array] = {}
         self._copier = Copier()
-        self._streaming: set[Job] = set()  # each on a connection of its own
         self._plans: dict[tuple[Any, ...], Known] = {}
 
     def close(self) -> None:
-        for job in self._streaming.copy():
+        for job in self._running.copy():
             job.cancelled = True
         self.memory.close()
         self.connection.close()
@@ -113,14 +113,17 @@ class Session:
     def run(self, order: Order, job: Job) -> Any:
         """Every job passes through here, with its arrays as the caller gave them."""
         try:
+            self._running.add(job)
             if order.gpu_stream:
                 return _gpu.run(self, order, job, order.gpu_stream)
             return self._run_on_host(order, job)
-        except Error:
+        except Error as error:
             self._plans = {}  # a daemon that has restarted may have other presets
+            if job.cancelled and isinstance(error, UnavailableError):
+                raise CancelledError("the job was cancelled") from error
             raise
         finally:
-            self._streaming.discard(job)
+            self._running.discard(job)
             job.free_result()
 
     def _run_on_host(self, order: Order, job: Job) -> Array:
@@ -147,7 +150,6 @@ class Session:
         if must_stream(array, fortran) or (target is not None and must_stream(target, fortran)):
             if target is None:
                 target = np.empty(shape, plan.dtype)
-            self._streaming.add(job)
             told = _stream.run(self.options, self.kept, order, job, plan, array, axis, operands, target)
         else:
             array = self.stage(array, fortran)

@@ -137,7 +137,7 @@ def run(
 ) -> _library.Result:
     """Once this has returned or raised, no array is touched again."""
     pieces = Pieces(job, plan, array, axis, list(operands.values()), target)
-    connection = Connection(address)
+    connection = Connection(address, {job})
     try:
         for name, operand in kept.items():
             connection.call(_library.keep, kept_operand(name, operand), then=bool)
