@@ -27,6 +27,7 @@ enum stage { WAITING, RUNNING, CHECKING, FINISHED };
 
 struct progress {
     const struct caller *caller;
+    bool alone; /* on its thread, which so waits in the library, as most programs do */
     enum stage stage;
     uint64_t number; /* of the job at hand; the callers take the numbers in turn */
     rowpipe_job *job;
@@ -88,10 +89,8 @@ static void end_job(struct round *round, struct progress *progress, const rowpip
     progress->wrong = false;
 }
 
-static void poll_job(struct round *round, struct progress *progress)
+static void collect_job(struct round *round, struct progress *progress)
 {
-    if (!rowpipe_poll(progress->job, 0))
-        return;
     rowpipe_error failure;
     rowpipe_result *result = rowpipe_wait(progress->job, &failure);
     end_job(round, progress, result ? NULL : &failure);
@@ -112,10 +111,10 @@ static void start_job(struct round *round, struct progress *progress)
     progress->due_ns = traffic->rate ? due_time(round, progress->number) : rp_now_ns();
     progress->job = rowpipe_submit(caller->connection, traffic->chain, &caller->input, traffic->axis,
                                    &caller->options, &failure);
-    if (progress->job)
-        poll_job(round, progress); /* had it ended already, no event would tell */
-    else
+    if (!progress->job)
         end_job(round, progress, &failure);
+    else if (progress->alone || rowpipe_has_ended(progress->job))
+        collect_job(round, progress);
 }
 
 static void check_slice(struct round *round, struct progress *progress)
@@ -187,8 +186,9 @@ static void *work(void *context)
         for (size_t each = 0; each < worker->count; each++) {
             struct progress *progress = &worker->progress[each];
             if (progress->stage == RUNNING &&
-                (blind || worker->polls[each].revents || progress->wake_ns <= now))
-                poll_job(worker->round, progress);
+                (blind || worker->polls[each].revents || progress->wake_ns <= now) &&
+                rowpipe_poll(progress->job, 0))
+                collect_job(worker->round, progress);
         }
     }
 }
@@ -238,6 +238,7 @@ static bool run_workers(struct round *round, struct progress *progress, struct p
         struct worker *worker = &workers[started];
         *worker = (struct worker){
             .round = round, .progress = progress + first, .polls = polls + first, .count = end - first};
+        worker->progress->alone = worker->count == 1;
         cause = pthread_create(&worker->thread, NULL, work, worker);
         started += !cause;
     }
@@ -266,7 +267,8 @@ bool traffic_run(const struct traffic *traffic, struct outcome *outcome, struct 
     if (ran) {
         for (size_t each = 0; each < traffic->caller_count; each++)
             progress[each] = (struct progress){.caller = &traffic->callers[each], .number = each};
-        struct round round = {.traffic = traffic, .lock = PTHREAD_MUTEX_INITIALIZER, .outcome = outcome};
+        struct round round = {
+            .traffic = traffic, .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP, .outcome = outcome};
         round.began_ns = rp_now_ns();
         round.deadline_ns = traffic->duration_ns == NEVER ? NEVER : round.began_ns + traffic->duration_ns;
         ran = run_workers(&round, progress, polls, error);

@@ -98,8 +98,10 @@ rowpipe_connection *rowpipe_connect(const rowpipe_connect_options *options, rowp
 {
     struct rp_error failure;
     rowpipe_connection *connection = rp_connection_create(&failure);
-    if (connection && establish(connection, options, &failure))
+    if (connection && establish(connection, options, &failure)) {
+        rp_spinner_init(&connection->spinner);
         return connection;
+    }
     rowpipe_close(connection);
     return rp_export_error(&failure, error);
 }

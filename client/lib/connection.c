@@ -319,23 +319,14 @@ uint64_t rowpipe_connection_retries(const rowpipe_connection *connection)
     return connection->exchanges.retries;
 }
 
-static int watch(const rowpipe_connection *connection, struct pollfd *watches, nfds_t count, int timeout_ms)
-{
-    while (timeout_ms && rp_now_ns() < connection->awake_until_ns) {
-        const int ready = poll(watches, count, 0);
-        if (ready)
-            return ready;
-        sched_yield();
-    }
-    return poll(watches, count, timeout_ms);
-}
-
 int rp_connection_await(rowpipe_connection *connection, int bell, uint64_t deadline_ns)
 {
     const rowpipe_interest interest = interest_until(connection, deadline_ns);
     struct pollfd watches[] = {{.fd = interest.descriptor, .events = interest.events},
                                {.fd = bell, .events = POLLIN}};
-    if (watch(connection, watches, bell < 0 ? 1 : 2, interest.timeout_ms) < 0) {
+    const uint64_t until_ns =
+        interest.timeout_ms < 0 ? UINT64_MAX : rp_now_ns() + interest.timeout_ms * RP_NS_PER_MS;
+    if (rp_spin_poll(&connection->spinner, watches, bell < 0 ? 1 : 2, until_ns) < 0) {
         if (errno == EINTR)
             return -1;
         struct rp_error error;

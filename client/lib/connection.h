@@ -6,6 +6,7 @@
 #include "client/lib/exchange.h"
 #include "client/lib/keeper.h"
 #include "client/lib/outbox.h"
+#include "common/spin.h"
 #include "common/token.h"
 
 struct rp_crew;
@@ -37,9 +38,11 @@ struct rowpipe_connection {
     struct rp_link jobs, regions; /* all that rowpipe_close must free */
     uint64_t next_deadline_ns;    /* no job's comes sooner */
     uint64_t last_region;
-    uint64_t awake_until_ns;  /* a reply is due so soon that it is polled for, not slept for */
     struct rp_driver *driver; /* NULL until a job asks for a GPU's memory */
     struct rp_keeper keeper;
+
+    struct rp_spinner spinner; /* never allowed in a worker's */
+    uint64_t last_job_ns;      /* how long that took */
 
     unsigned stripes;
     uint64_t last_result_bytes; /* that the library allocated */

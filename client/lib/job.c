@@ -125,6 +125,15 @@ rowpipe_job *rp_job_create_part(const rowpipe_job *whole, rowpipe_connection *co
     return NULL;
 }
 
+/* A job is taken to last as long as the one before, and its caller is awake from a little before then. */
+static void expect_end(rowpipe_job *job)
+{
+    rowpipe_connection *connection = job->exchange.connection;
+    const uint64_t lead_ns = rp_min(connection->last_job_ns, RP_SPIN_NS * 3 / 4);
+    job->submitted_ns = rp_now_ns();
+    rp_spin_from(&connection->spinner, job->submitted_ns + connection->last_job_ns - lead_ns);
+}
+
 static rowpipe_job *submit(rowpipe_connection *connection, const struct order *order, rowpipe_error *error)
 {
     struct rp_error failure;
@@ -133,6 +142,7 @@ static rowpipe_job *submit(rowpipe_connection *connection, const struct order *o
         return rp_export_error(&failure, error);
     job->scouts = rp_may_spread(job);
     rp_deadline_start(job);
+    expect_end(job);
     rp_exchange_start(&job->exchange);
     rp_connection_advance(connection);
     return job;
@@ -182,6 +192,7 @@ bool rowpipe_has_ended(const rowpipe_job *job)
 rowpipe_result *rowpipe_wait(rowpipe_job *job, rowpipe_error *error)
 {
     rp_connection_wait(&job->exchange);
+    job->exchange.connection->last_job_ns = rp_now_ns() - job->submitted_ns;
     rowpipe_result *result = NULL;
     if (job->exchange.error.code == RP_OK) {
         result = &job->result->exported;

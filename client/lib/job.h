@@ -94,6 +94,7 @@ struct rowpipe_job {
     bool waits_for_acceptance;
     bool spent; /* its input cannot be had again */
     bool cancelled;
+    uint64_t submitted_ns;
     uint64_t deadline_ns; /* 0 for none */
     uint64_t give_up_ns;  /* set once that has passed while the daemon has the job */
     bool failed;          /* on this side, with `failure`, which outranks the daemon's status */

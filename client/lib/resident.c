@@ -3,9 +3,6 @@
 #include "client/lib/connection.h"
 #include "client/lib/driver.h"
 
-/* A job that crosses no bus is mostly over in this time, of which waking a thread would be a good part. */
-#define AWAKE_NS 500000
-
 static struct rp_region *region_of(struct rp_link *link)
 {
     return RP_CONTAINER(link, struct rp_region, link);
@@ -113,12 +110,9 @@ static struct rp_region *add(rowpipe_connection *connection, const void *address
  * good. The wait is here instead, once for each job. */
 static bool follow_stream(rowpipe_job *job, const struct rp_whereabouts *where, struct rp_error *error)
 {
-    rowpipe_connection *connection = job->exchange.connection;
-    if (!job->follows_stream) {
+    if (!job->follows_stream)
         job->follows_stream =
-            rp_driver_wait(connection->driver, where->context, job->options.gpu_stream, error);
-        connection->awake_until_ns = rp_now_ns() + AWAKE_NS;
-    }
+            rp_driver_wait(job->exchange.connection->driver, where->context, job->options.gpu_stream, error);
     return job->follows_stream;
 }
 

@@ -192,8 +192,7 @@ void rowpipe_disown(rowpipe_connection *connection, void *buffer);
  * cuMemMap memory to another process. A job that would have to gather such an array into another order is
  * refused, as is a stencil in place. rowpipe_keep takes host memory alone. Such a job is never striped.
  *
- * Submitting the job waits for `gpu_stream`. Once the job has ended, any stream may use its result. A wait
- * for it polls through its first half millisecond, as CUDA's own waits do, and then sleeps.
+ * Submitting the job waits for `gpu_stream`. Once the job has ended, any stream may use its result.
  *
  * The whole allocation round an array is shared when a job first uses it, which takes up to a few
  * milliseconds, and stays shared for later jobs. At the daemon's limits.regions, the one longest unused makes
@@ -342,7 +341,10 @@ rowpipe_result *rowpipe_explain(rowpipe_connection *connection, const char *chai
  *
  * A job moves while some call on its connection is waiting or polling. One that is all in shared memory runs
  * by itself once it is sent, which is at once unless other jobs are queueing for the connection. So does a
- * striped one, once a call has received its plan: its memory may be read and written between calls. */
+ * striped one, once a call has received its plan: its memory may be read and written between calls.
+ *
+ * On four cores or more, a wait spins for up to 200 us round the time when the job should end, going by the
+ * last one. $ROWPIPE_SPIN, "yes" or "no", overrules the count of cores. */
 
 typedef struct rowpipe_job rowpipe_job;
 

@@ -11,10 +11,6 @@
 
 #define PART_ALIGNMENT 256
 
-/* A chunk that crosses no bus is so quick that sleeping through it, or until the client's next job, would add
- * a quarter to its time. This outlasts one, even if the GPU must first change processes. */
-#define AWAKE_NS 500000
-
 static void finish(struct rp_job_chunk *chunk)
 {
     chunk->stage = RP_FINISHED;
@@ -120,8 +116,6 @@ static void run(struct rp_job_chunk *chunk)
     chunk->ticket.route = &chunk->job->route;
     chunk->ticket.ahead = chunks_ahead(chunk);
     chunk->ticket.equip = chunk->job->operand_count ? give_operands : NULL;
-    if (chunk->ticket.chunk.input.resident && chunk->ticket.chunk.result.resident)
-        rp_mailbox_stay_awake(client->mailbox, AWAKE_NS);
     rp_scheduler_submit(&client->engine->scheduler, &client->queue, &chunk->ticket, &chunk->letter);
 }
 

@@ -1,15 +1,16 @@
 #include "daemon/engine/mailbox.h"
 
-#include <sched.h>
-
 #include "common/util.h"
 
-static void deliver_all(uv_async_t *bell)
+static void deliver_all(struct rp_mailbox *mailbox)
 {
-    struct rp_mailbox *mailbox = RP_CONTAINER(bell, struct rp_mailbox, bell);
-    struct rp_link letters;
+    if (!mailbox->flag)
+        return;
+    mailbox->flag = false;
+    mailbox->delivered = true;
 
     /* Only those that are here now, so that a steady flow of letters cannot starve the loop's sockets. */
+    struct rp_link letters;
     pthread_mutex_lock(&mailbox->lock);
     rp_list_append(&mailbox->letters, &letters);
     rp_list_remove(&mailbox->letters);
@@ -21,32 +22,21 @@ static void deliver_all(uv_async_t *bell)
     }
 }
 
+static void rung(uv_async_t *bell)
+{
+    deliver_all(RP_CONTAINER(bell, struct rp_mailbox, bell));
+}
+
 int rp_mailbox_init(struct rp_mailbox *mailbox, uv_loop_t *loop)
 {
-    mailbox->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    *mailbox = (struct rp_mailbox){.lock = PTHREAD_MUTEX_INITIALIZER};
     rp_list_init(&mailbox->letters);
-    uv_idle_init(loop, &mailbox->vigil);
-    return uv_async_init(loop, &mailbox->bell, deliver_all);
+    return uv_async_init(loop, &mailbox->bell, rung);
 }
 
 void rp_mailbox_close(struct rp_mailbox *mailbox)
 {
     uv_close((uv_handle_t *)&mailbox->bell, NULL);
-    uv_close((uv_handle_t *)&mailbox->vigil, NULL);
-}
-
-static void keep_vigil(uv_idle_t *vigil)
-{
-    if (rp_now_ns() < RP_CONTAINER(vigil, struct rp_mailbox, vigil)->awake_until_ns)
-        sched_yield();
-    else
-        uv_idle_stop(vigil);
-}
-
-void rp_mailbox_stay_awake(struct rp_mailbox *mailbox, uint64_t ns)
-{
-    mailbox->awake_until_ns = rp_now_ns() + ns;
-    uv_idle_start(&mailbox->vigil, keep_vigil);
 }
 
 void rp_post(struct rp_letter *letter)
@@ -55,5 +45,21 @@ void rp_post(struct rp_letter *letter)
     pthread_mutex_lock(&mailbox->lock);
     rp_list_append(&mailbox->letters, &letter->link);
     pthread_mutex_unlock(&mailbox->lock);
-    uv_async_send(&mailbox->bell);
+    /* Each side writes its own and then reads the other's, so at least one of them sees to the letter. */
+    mailbox->flag = true;
+    if (!mailbox->watched)
+        uv_async_send(&mailbox->bell);
+}
+
+void rp_mailbox_watch(struct rp_mailbox *mailbox)
+{
+    if (!mailbox->watched)
+        mailbox->watched = true;
+    deliver_all(mailbox);
+}
+
+void rp_mailbox_unwatch(struct rp_mailbox *mailbox)
+{
+    mailbox->watched = false;
+    deliver_all(mailbox);
 }

@@ -2,16 +2,18 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdbool.h>
 #include <uv.h>
 
 #include "common/list.h"
 
 struct rp_mailbox {
     uv_async_t bell;
-    uv_idle_t vigil;
-    uint64_t awake_until_ns;
     pthread_mutex_t lock;
     struct rp_link letters;
+    _Atomic bool flag;    /* raised after each letter */
+    _Atomic bool watched; /* its thread is looking at the flag, so the bell need not ring */
+    bool delivered;       /* set by each delivery, for its thread to clear */
 };
 
 /* It lives inside whatever it is about, so posting cannot fail. */
@@ -28,7 +30,9 @@ int rp_mailbox_init(struct rp_mailbox *mailbox, uv_loop_t *loop);
  * its loop until every such thread has been joined. */
 void rp_mailbox_close(struct rp_mailbox *mailbox);
 
-/* On its loop: has that poll, not sleep, for this long, since waking a thread takes some 10 microseconds. */
-void rp_mailbox_stay_awake(struct rp_mailbox *mailbox, uint64_t ns);
-
 void rp_post(struct rp_letter *letter);
+
+/* For a thread that spins, between turns of its loop. Both deliver what has come. From the first until the
+ * second, a letter costs no system call, and would not wake the loop. */
+void rp_mailbox_watch(struct rp_mailbox *mailbox);
+void rp_mailbox_unwatch(struct rp_mailbox *mailbox);

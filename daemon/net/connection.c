@@ -19,6 +19,9 @@
 /* The most that a peer may send as its hello. */
 #define HELLO_BYTES RP_KIB
 
+/* The longest that an acceptance waits to share a write with what follows it. */
+#define WITHHOLDING_NS (10 * RP_NS_PER_MS)
+
 static const struct rp_error peer_gone = {RP_CANCELLED, "the client went away"};
 
 static void service(struct rp_connection *connection, bool readable);
@@ -188,8 +191,22 @@ static bool read_frames(struct rp_connection *connection, unsigned *reads_left)
     return false;
 }
 
+/* A lone job whose one chunk is complete needs nothing of the client, which so need wake only once. */
+static uint64_t withhold_until(const struct rp_connection *connection)
+{
+    const struct rp_client *client = &connection->client;
+    if (client->job_count != 1 || client->chunk_count != 1 || client->jobs_wanting_input ||
+        !rp_outbox_has_only_acceptance(&connection->outbox))
+        return 0;
+    const uint64_t until_ns =
+        RP_CONTAINER(client->jobs.next, struct rp_job, link)->opened_ns + WITHHOLDING_NS;
+    return rp_now_ns() < until_ns ? until_ns : 0;
+}
+
 static void write_frames(struct rp_connection *connection)
 {
+    if ((connection->withheld_until_ns = withhold_until(connection)))
+        return;
     const ssize_t written = rp_outbox_flush(&connection->outbox, &connection->channel);
     if (written < 0)
         begin_closing(connection, &peer_gone);
@@ -199,6 +216,7 @@ static void write_frames(struct rp_connection *connection)
 static void polled(uv_poll_t *poll, int status, int events)
 {
     struct rp_connection *connection = RP_CONTAINER(poll, struct rp_connection, poll);
+    connection->thread->heard = true;
     if (status < 0 || (events & UV_PRIORITIZED))
         begin_closing(connection, &peer_gone);
     service(connection, (events & UV_READABLE) || connection->channel.read_must_send);
@@ -206,7 +224,8 @@ static void polled(uv_poll_t *poll, int status, int events)
 
 static void watch(struct rp_connection *connection)
 {
-    const bool reading = may_read(connection), writing = !rp_outbox_empty(&connection->outbox);
+    const bool reading = may_read(connection);
+    const bool writing = !rp_outbox_empty(&connection->outbox) && !connection->withheld_until_ns;
     /* libuv reports a hang-up as whatever is watched. UV_DISCONNECT would report a half-close too, without
      * end, whereas no client sends urgent data: so UV_PRIORITIZED stands for a hang-up and nothing else. */
     const int events = (reading ? UV_READABLE : UV_PRIORITIZED) |

@@ -24,8 +24,9 @@ struct rp_connection {
     bool greeted;
 
     struct rp_outbox outbox;
-    bool congested; /* too many replies wait for the peer to read them */
-    bool moved;     /* bytes have passed since its patience was last reviewed */
+    uint64_t withheld_until_ns; /* an acceptance waits to leave with its job's status; otherwise 0 */
+    bool congested;             /* too many replies wait for the peer to read them */
+    bool moved;                 /* bytes have passed since its patience was last reviewed */
 
     bool closing;             /* it waits only for the device to let go of its jobs */
     struct rp_error farewell; /* why */

@@ -37,11 +37,28 @@ static void obey(struct rp_letter *letter)
         rp_mailbox_close(&thread->mailbox); /* the loop runs on only until the last region is unmapped */
 }
 
+/* Turns the loop without sleeping, for as long as work keeps coming. */
+static void spin(struct rp_io_thread *thread)
+{
+    for (;;) {
+        if (thread->heard || thread->mailbox.delivered)
+            rp_spin_from(&thread->spinner, rp_now_ns());
+        thread->heard = thread->mailbox.delivered = false;
+        if (!rp_spin(&thread->spinner))
+            break;
+        rp_mailbox_watch(&thread->mailbox);
+        uv_run(&thread->loop, UV_RUN_NOWAIT);
+    }
+    rp_mailbox_unwatch(&thread->mailbox);
+}
+
 static void *run(void *context)
 {
     struct rp_io_thread *thread = context;
     pthread_setname_np(pthread_self(), "rowpipe-io");
-    uv_run(&thread->loop, UV_RUN_DEFAULT);
+    rp_spinner_init(&thread->spinner);
+    while (uv_run(&thread->loop, UV_RUN_ONCE))
+        spin(thread);
     return NULL;
 }
 

@@ -1,6 +1,7 @@
 /* Threads with an event loop each, and the connections that were dealt to them. */
 #pragma once
 
+#include "common/spin.h"
 #include "daemon/engine/engine.h"
 #include "daemon/net/gate.h"
 
@@ -20,6 +21,8 @@ struct rp_io_thread {
     uv_loop_t loop;
     struct rp_mailbox mailbox;
     pthread_t thread;
+    struct rp_spinner spinner;
+    bool heard; /* a socket has had an event, which earns another spin */
     struct rp_link connections;
     _Atomic uint64_t load; /* its connections, and those on their way */
     struct rp_order_letter {

@@ -7,6 +7,7 @@
 struct frame {
     struct rp_link link;
     uint64_t id;
+    Rowpipe__Reply__KindCase kind;
     bool retractable;           /* a payload or a status */
     struct rp_job_chunk *chunk; /* NULL if the payload is nothing, or zeros */
     uint64_t payload_bytes;
@@ -33,6 +34,7 @@ void rp_outbox_add(struct rp_outbox *outbox, const Rowpipe__Reply *reply, struct
     }
     *frame = (struct frame){
         .id = reply->id,
+        .kind = reply->kind_case,
         .retractable = chunk || reply->kind_case == ROWPIPE__REPLY__KIND_STATUS,
         .chunk = chunk,
         .payload_bytes = chunk ? chunk->result_bytes : 0,
@@ -122,6 +124,13 @@ ssize_t rp_outbox_flush(struct rp_outbox *outbox, struct rp_channel *channel)
             break;
     }
     return outbox->broken ? -1 : total;
+}
+
+bool rp_outbox_has_only_acceptance(const struct rp_outbox *outbox)
+{
+    const struct rp_link *first = outbox->frames.next;
+    return !rp_outbox_empty(outbox) && first == outbox->frames.previous && !outbox->sent && !outbox->broken &&
+           RP_CONTAINER(first, const struct frame, link)->kind == ROWPIPE__REPLY__KIND_ACCEPTANCE;
 }
 
 const struct rp_job_chunk *rp_outbox_oldest_slot(const struct rp_outbox *outbox, const struct rp_zone *zone)

@@ -24,6 +24,8 @@ void rp_outbox_add(struct rp_outbox *outbox, const Rowpipe__Reply *reply, struct
 /* Writes what the socket will take. Returns the bytes written, or -1 if the connection is lost. */
 ssize_t rp_outbox_flush(struct rp_outbox *outbox, struct rp_channel *channel);
 
+bool rp_outbox_has_only_acceptance(const struct rp_outbox *outbox);
+
 /* The first chunk whose result is waiting in this zone of the pool, or NULL. */
 const struct rp_job_chunk *rp_outbox_oldest_slot(const struct rp_outbox *outbox, const struct rp_zone *zone);
 

@@ -91,6 +91,11 @@ static uint64_t progress_due(const struct rp_connection *connection)
     return since ? since + connection->client.engine->limits.stall_ms * RP_NS_PER_MS : NEVER;
 }
 
+static uint64_t acceptance_due(const struct rp_connection *connection)
+{
+    return connection->withheld_until_ns ? connection->withheld_until_ns : NEVER;
+}
+
 static void time_up(uv_timer_t *timer)
 {
     struct rp_connection *connection = RP_CONTAINER(timer, struct rp_connection, patience.timer);
@@ -134,8 +139,9 @@ void rp_patience_review(struct rp_connection *connection, bool peer_owes, bool m
         rp_min(review_holding(&patience->general, now), review_holding(&patience->reserve, now));
 
     /* A timer that is set too early does no harm, so a busy connection seldom has to touch it. */
-    const uint64_t due = rp_min(rp_min(hello_due(connection), progress_due(connection)),
-                                rp_min(slot_due, connection->client.next_deadline_ns));
+    const uint64_t peer_due = rp_min(rp_min(hello_due(connection), progress_due(connection)), slot_due);
+    const uint64_t due =
+        rp_min(peer_due, rp_min(connection->client.next_deadline_ns, acceptance_due(connection)));
     if (due == NEVER || (patience->armed_for_ns && patience->armed_for_ns <= due))
         return;
     patience->armed_for_ns = due;
