@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from bench import hardware
+from bench.turns import Contestant
 from bench.workload import FULL_ROWS, Workload, line_job
 from support.programs import BUILD, PATIENCE_S, ROOT, Daemon, environment
 
@@ -78,17 +79,26 @@ class Context(contextlib.ExitStack[None]):
             limits["fused_us"] = fused_us
         return limits
 
+    def _contest(self, device: str, modules: Iterable[str]) -> dict[str, float]:
+        times: dict[str, float] = {}
+        with contextlib.ExitStack() as stack:
+            rivals = {
+                module: stack.enter_context(Contestant("bench.peers", module, device, self.matrix_file, self.folder))
+                for module in modules
+                if importlib.util.find_spec(module)
+            }
+            for rival in rivals.values():
+                rival.await_readiness()
+            for module, rival in rivals.items():
+                with self.attempt(f"{module} on {device}"):
+                    for way, time in rival.answer().items():
+                        self._check_file(self.folder / f"{way}.raw")
+                        times[way] = time
+        return times
+
     def peer(self, module: str, device: str) -> dict[str, float]:
         """A library's checked times in ms, by the way that it was used. It runs alone, in a process of its own."""
-        if importlib.util.find_spec(module) is None:
-            return {}
-        with self.attempt(f"{module} on {device}"):
-            command = sys.executable, "-m", "bench.peers", module, device, self.matrix_file, self.folder
-            times: dict[str, float] = json_from(*command, OMP_NUM_THREADS=str(len(hardware.cores())))
-            for way in times:
-                self._check_file(self.folder / f"{way}.raw")
-            return times
-        return {}
+        return self._contest(device, [module])
 
     def chain_peer(self, module: str, names: Iterable[str]) -> dict[str, float]:
         """A library's checked times in ms, by chain. It runs alone, in a process of its own."""
@@ -106,8 +116,7 @@ class Context(contextlib.ExitStack[None]):
         return times
 
     def peers(self, device: str, *modules: str) -> dict[str, float]:
-        wanted = modules if self.with_peers else ()
-        return {way: time for module in wanted for way, time in self.peer(module, device).items()}
+        return self._contest(device, modules if self.with_peers else ())
 
     @functools.cached_property
     def gpu_peers(self) -> dict[str, float]:

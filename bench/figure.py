@@ -1,6 +1,7 @@
 """One measurement, beside what it is judged by."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 
 def amount(value: float, unit: str) -> str:
@@ -23,6 +24,7 @@ class Figure:
     peers: dict[str, float] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     at_least: bool = False  # the target is the least, not the most
+    data: dict[str, Any] = field(default_factory=dict)  # for charts.py
 
     @property
     def ratio(self) -> float | None:

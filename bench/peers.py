@@ -16,6 +16,7 @@ import scipy.fft
 
 from bench import hardware
 from bench.timing import medians_ms
+from bench.turns import await_turn
 
 Ways = dict[str, Callable[[], Any]]
 
@@ -113,6 +114,9 @@ def jax_ways(matrix: Any, device: str) -> Ways:
     return ways
 
 
+WAYS = {"numpy": numpy_ways, "cupy": cupy_ways, "torch": torch_ways, "jax": jax_ways}
+
+
 def on_host(result: Any) -> Any:
     for method in ("get", "cpu"):  # CuPy's and PyTorch's
         if hasattr(result, method):
@@ -122,7 +126,10 @@ def on_host(result: Any) -> Any:
 
 def main(module: str, device: str, matrix_file: str, folder: str) -> None:
     matrix = np.fromfile(matrix_file, np.float32).reshape(-1, LENGTH)
-    ways = {"numpy": numpy_ways, "cupy": cupy_ways, "torch": torch_ways, "jax": jax_ways}[module](matrix, device)
+    ways = WAYS[module](matrix, device)
+    for call in ways.values():
+        call()  # which compiles its kernels
+    await_turn()
     times = {way: medians_ms(call)[0] for way, call in ways.items()}
     for way, call in ways.items():
         on_host(call()).tofile(Path(folder, f"{way}.raw"))

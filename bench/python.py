@@ -12,7 +12,7 @@ from bench.workload import FULL_ROWS, LENGTH, Workload
 from support.cases import LINE_JOB
 from support.programs import BUILD, Daemon
 
-TURNS, TURN_S = 7, 0.2
+TURNS, TURN_S = 5, 0.12
 PINNED = "PyTorch, pinned"
 
 
@@ -41,7 +41,8 @@ def check(workload: Workload, call: Callable[[], rowpipe.Result]) -> None:
 def section(context: Context) -> Iterator[Figure]:
     workload, on_gpu = context.line_job, context.device == "cuda"
     turns, duration = (TURNS, TURN_S) if context.rows == FULL_ROWS else (1, 0.02)
-    with context.start_daemon() as daemon, rowpipe.connect(daemon.address) as pipe:
+    daemon = context.daemon
+    with rowpipe.connect(daemon.address) as pipe:
         shared, ordinary = workload.input(pipe.empty), workload.input()
 
         def from_shared() -> rowpipe.Result:

@@ -97,8 +97,8 @@ def section(context: Context) -> Iterator[Figure]:
     if importlib.util.find_spec("cupy") is None:
         print("\nSkipped arrays on the GPU: CuPy is not installed")
         return
-    with context.start_daemon() as daemon:
-        times = json_from(sys.executable, "-m", "bench.resident", daemon.address, context.matrix_file, context.folder)
+    daemon = context.daemon
+    times = json_from(sys.executable, "-m", "bench.resident", daemon.address, context.matrix_file, context.folder)
     for way in times[ALONE]:
         context.line_job.check(np.fromfile(context.folder / f"{way}.raw", np.float32).reshape(-1, 3))
     for name, ways in times.items():

@@ -1,9 +1,23 @@
 """The measurements. Each section yields a figure only after checking its result."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 
-from bench import bare_socket, cpu, curl, files, overlap, python, resident, service, shapes, small, stripes, together
+from bench import (
+    bare_socket,
+    cpu,
+    curl,
+    files,
+    overlap,
+    python,
+    resident,
+    service,
+    shapes,
+    sizes,
+    small,
+    stripes,
+    together,
+)
 from bench.chains import CHAINS, time_chains
 from bench.context import Context
 from bench.figure import Figure
@@ -64,7 +78,8 @@ def overlapping(context: Context) -> Iterator[Figure]:
     device, _ = in_shared_memory(context.start_daemon("--trace", trace), context.line_job)
     events = overlap.last_job(trace)
     name = "Compute and download time that lies under another chunk's upload"
-    yield Figure(name, device, 100 * overlap.hidden_share(events), "%", notes=tuple(overlap.timeline(events)))
+    notes, data = tuple(overlap.timeline(events)), {"events": [asdict(event) for event in events]}
+    yield Figure(name, device, 100 * overlap.hidden_share(events), "%", notes=notes, data=data)
 
 
 def peak_mib(daemon: Daemon, pipe: Connection, job: Job) -> float:
@@ -95,22 +110,13 @@ def scaling(context: Context) -> Iterator[Figure]:
         yield Figure("Ten times the rows, in shared memory", daemon.device, large_ms, "ms", fewer, small_ms, 11)
 
 
-def gpu_chains(context: Context, names: list[str], limit_name: str, limit_key: str, target: float) -> Iterator[Figure]:
-    figures = time_chains(context, context.start_daemon(), names)
-    limit = context.gpu_limits.get(limit_key)
-    for figure in figures.values():
-        yield replace(figure, limit_name=limit_name, limit=limit, target=target)
+def chains(context: Context) -> Iterator[Figure]:
+    figures = time_chains(context, context.start_daemon(), CHAINS)
+    limit = context.gpu_limits.get("both_ways_ms")
+    for figure in (figure for name, figure in figures.items() if name != "line750"):  # which is one of the family
+        yield replace(figure, limit_name="copying both ways at once", limit=limit, target=1.3)
     for name, time in context.chain_peer("cupy", figures).items():
         yield replace(figures[name], limit_name="CuPy, pinned, host to host", limit=time, target=1.0)
-
-
-def chains(context: Context) -> Iterator[Figure]:
-    names = [name for name in CHAINS if name != "line750"]
-    return gpu_chains(context, names, "copying both ways at once", "both_ways_ms", 1.3)
-
-
-def line750(context: Context) -> Iterator[Figure]:
-    return gpu_chains(context, ["line750"], "one pinned copy of the matrix", "pinned_copy_ms", 1.25)
 
 
 SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
@@ -128,7 +134,6 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "overlap": overlapping,
     "scaling": scaling,
     "chains": chains,
-    "line750": line750,
     "cpu": cpu.line,
     "cpu-threads": cpu.threads,
     "cpu-rfft": cpu.transforms,
@@ -140,5 +145,7 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "fairness": service.fairness,
     "recovery": service.recovery,
     "overload": service.overload,
+    "sizes": sizes.section,
 }
-GPU_ONLY = {"shared", "together", "resident", "kernel", "overlap", "chains", "line750", "fairness", "recovery"}
+GPU_ONLY = {"shared", "together", "resident", "kernel", "overlap", "chains", "fairness", "recovery"}
+FOR_TWO_CORES = {"cpu", "cpu-rfft", "cpu-chains", "files"}  # their targets are not for a GPU's host

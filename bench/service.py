@@ -76,9 +76,9 @@ def latencies(outcome: dict[str, Any]) -> str:
 
 
 def crowd(context: Context) -> Iterator[Figure]:
-    with context.start_daemon() as daemon:
-        check_against_reference(daemon, SMALL_ROWS)
-        outcome = load(context, daemon, SMALL_ROWS, "--connections", CROWD)
+    daemon = context.daemon
+    check_against_reference(daemon, SMALL_ROWS)
+    outcome = load(context, daemon, SMALL_ROWS, "--connections", CROWD)
     name = f"Errors and wrong results on {outcome['connections']:,} connections at once"
     note = (
         f"{outcome['jobs_per_s']:,.0f} jobs/s of {SMALL_ROWS} rows; {latencies(outcome)}; {outcome['retries']} retries"
@@ -140,7 +140,8 @@ def stalled(context: Context) -> Iterator[Figure]:
 
 def fairness(context: Context) -> Iterator[Figure]:
     huge = context.line_job.times(-(-(10**9) // (FULL_ROWS * ROW_BYTES)))
-    with context.start_daemon() as daemon, Connection(daemon.address) as pipe:
+    daemon = context.daemon
+    with Connection(daemon.address) as pipe:
         check_against_reference(daemon, SMALL_ROWS)
         alone = load(context, daemon, SMALL_ROWS)
         greedy = Job(pipe, huge, shared=True)

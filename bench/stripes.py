@@ -52,14 +52,14 @@ def grpc_ms(context: Context) -> float | None:
 def section(context: Context) -> Iterator[Figure]:
     count = min(max(len(hardware.cores()) // 2, 2), 8)  # as the library chooses, but never one
     target = 1.3 if context.device == "cuda" else None  # a CPU that computes has less time for copying
-    with context.start_daemon() as daemon:
-        for name, address in (("Unix", daemon.address), ("TCP", daemon.tcp_address)):
-            with Connection(address, stripes=count) as pipe:
-                job = Job(pipe, context.line_job, shared=False)
-                with bare_sockets(name.lower(), job, count) as round_trip:
-                    time, limit = medians_ms(job, round_trip)
-                job.check()
-            title, notes = f"Striped over {count} {name} sockets", (swept(context, address, count),)
-            yield Figure(title, daemon.device, time, "ms", "as many bare sockets", limit, target, notes=notes)
+    daemon = context.daemon
+    for name, address in (("Unix", daemon.address), ("TCP", daemon.tcp_address)):
+        with Connection(address, stripes=count) as pipe:
+            job = Job(pipe, context.line_job, shared=False)
+            with bare_sockets(name.lower(), job, count) as round_trip:
+                time, limit = medians_ms(job, round_trip)
+            job.check()
+        title, notes = f"Striped over {count} {name} sockets", (swept(context, address, count),)
+        yield Figure(title, daemon.device, time, "ms", "as many bare sockets", limit, target, notes=notes)
     if context.device == "cuda" and context.with_peers and (peer := grpc_ms(context)):
         yield Figure(title, daemon.device, time, "ms", GRPC, peer, 1 / 20)

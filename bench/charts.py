@@ -1,0 +1,93 @@
+"""Draws sizes.svg and streams.svg, from what `python -m bench sizes overlap --json FIGURES.json` wrote."""
+
+import argparse
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import EngFormatter, NullLocator
+
+from bench.overlap import STAGES, Event
+from support.programs import ROOT
+
+# Okabe and Ito's, which the colour-blind can tell apart.
+BLUE, SKY, ORANGE, GREEN, RED, PURPLE = "#0072b2", "#56b4e9", "#e69f00", "#009e73", "#d55e00", "#cc79a7"
+
+STYLE: Any = {
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "legend.frameon": False,
+    "svg.fonttype": "none",  # text stays text, and the file small
+    "svg.hashsalt": "rowpipe",  # the same figures give the same file
+}
+
+
+def draw_sizes(measured: dict[str, Any]) -> Figure:
+    figure = Figure((8, 5), layout="constrained")
+    axes = figure.subplots()
+    axes.set_prop_cycle(color=[BLUE, SKY, GREEN, ORANGE, RED, PURPLE], marker=list("oos^vD"))
+    sizes = measured["data"]["bytes"]
+    for way, times in measured["data"]["ms"].items():
+        width, layer = (2.2, 3) if way.startswith("rowpipe") else (1.1, 2)
+        axes.loglog(sizes[: len(times)], [time / 1e3 for time in times], label=way, lw=width, ms=4, zorder=layer)
+    for axis, unit in ((axes.xaxis, "B"), (axes.yaxis, "s")):
+        axis.set(major_formatter=EngFormatter(unit), minor_locator=NullLocator())
+    axes.set(title=f"The line job, from host to host, on {measured['device']}")
+    axes.set(xlabel="Input, in rows of 128 float32", ylabel="Median time of a call from Python")
+    axes.grid(color="0.9")
+    axes.legend()
+    return figure
+
+
+def draw_streams(measured: dict[str, Any]) -> Figure:
+    events = [Event(**event) for event in measured["data"]["events"]]
+    start, tracks = min(event.begin for event in events), sorted({event.track for event in events})
+    colours = dict(zip(STAGES, (SKY, RED, GREEN), strict=True))
+    figure = Figure((8, 1.3 + 0.4 * len(tracks)), layout="constrained")
+    axes = figure.subplots()
+    for event in events:
+        # A lane for each stage, since a stream's stages may overlap too.
+        lane = tracks.index(event.track) + 0.27 * (STAGES.index(event.stage) - 1)
+        width, left = (event.end - event.begin) / 1e3, (event.begin - start) / 1e3
+        axes.barh(lane, width, 0.27, left, color=colours[event.stage])
+    axes.set_yticks(range(len(tracks)), [f"stream {track}" for track in tracks])
+    axes.set(title=f"One line job's chunks, on {measured['device']}", xlabel="ms")
+    axes.invert_yaxis()
+    shown = [Patch(color=colours[stage], label=stage) for stage in STAGES if any(e.stage == stage for e in events)]
+    figure.legend(handles=shown, loc="outside lower right", ncols=len(shown))
+    return figure
+
+
+CHARTS: dict[str, tuple[str, Callable[[dict[str, Any]], Figure]]] = {
+    "sizes": ("sizes", draw_sizes),
+    "overlap": ("streams", draw_streams),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.charts", description=__doc__)
+    parser.add_argument("figures", type=Path, metavar="FIGURES.json")
+    parser.add_argument("--into", type=Path, default=ROOT / "docs/images", metavar="FOLDER")
+    parser.add_argument("--format", choices=("svg", "png"), default="svg")
+    arguments = parser.parse_args()
+    drawable = [each for each in json.loads(arguments.figures.read_text())["figures"] if each["section"] in CHARTS]
+    if not drawable:
+        sys.exit(f"{arguments.figures} has no figure from the section {' or '.join(CHARTS)}")
+    with matplotlib.rc_context(STYLE):
+        for measured in drawable:
+            stem, draw = CHARTS[measured["section"]]
+            path = arguments.into / f"{stem}.{arguments.format}"
+            draw(measured).savefig(path, dpi=130, metadata={"Date": None})
+            print(path)
+
+
+if __name__ == "__main__":
+    main()
