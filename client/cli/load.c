@@ -28,7 +28,8 @@ struct load {
     rowpipe_array input;
     struct operands operands;
     size_t input_size, result_size;
-    rowpipe_result *first_run; /* for the device's name */
+    rowpipe_result *planned; /* with the names of all the daemon's devices */
+    bool several_devices;
     struct traffic traffic;
     struct outcome outcome;
 };
@@ -74,6 +75,17 @@ static rowpipe_job_options patient_options(const struct load *load)
     return options;
 }
 
+static bool count_devices(struct load *load, struct rp_error *error)
+{
+    rowpipe_error cause;
+    rowpipe_report *report = rowpipe_get_report(load->daemon.connection, &cause);
+    if (!report)
+        return fail_as(error, &cause);
+    load->several_devices = report->device_count > 1;
+    rowpipe_report_free(report);
+    return true;
+}
+
 static bool plan(struct load *load, struct rp_error *error)
 {
     const struct arguments *arguments = load->arguments;
@@ -94,14 +106,14 @@ static bool plan(struct load *load, struct rp_error *error)
 
     const rowpipe_job_options options = patient_options(load);
     rowpipe_error cause;
-    rowpipe_result *result = rowpipe_explain(load->daemon.connection, arguments->words[0], &load->input,
-                                             arguments->axis, &options, &cause);
-    if (!result)
+    load->planned = rowpipe_explain(load->daemon.connection, arguments->words[0], &load->input,
+                                    arguments->axis, &options, &cause);
+    if (!load->planned)
         return fail_as(error, &cause);
     load->input_size = rowpipe_array_bytes(&load->input);
-    load->result_size = rowpipe_array_bytes(&result->array);
-    rowpipe_result_free(result);
-    bool ready = raise_descriptor_limit(load, error) && check_memory(load, error);
+    load->result_size = rowpipe_array_bytes(&load->planned->array);
+    bool ready =
+        count_devices(load, error) && raise_descriptor_limit(load, error) && check_memory(load, error);
     for (size_t each = 0; ready && each < load->operands.count; each++)
         ready = operands_load(&load->operands, each, error);
     return ready;
@@ -138,6 +150,22 @@ static bool copy_operands(const struct load *load, struct caller *caller, struct
     return true;
 }
 
+static bool allow_rounding(const struct load *load, struct caller *caller, struct rp_error *error)
+{
+    const struct rp_shape shape = shape_of(&load->input);
+    unsigned axis;
+    if (!rp_shape_axis(&shape, load->traffic.axis, &axis, error))
+        return false;
+    struct rp_layout layout = rp_layout_of(&shape, axis, load->input.fortran);
+    layout.length = load->planned->row_length;
+    if (load->planned->total)
+        layout.outer = layout.inner = 1;
+    return (caller->likeness = malloc(sizeof *caller->likeness))
+               ? likeness_init(caller->likeness, caller->expected, type_of(&load->planned->array), layout,
+                               error)
+               : rp_out_of_memory(error);
+}
+
 /* Connects, makes data that no other caller has, and runs the job alone to learn its result. */
 static bool add_caller(struct load *load, struct rp_error *error)
 {
@@ -161,14 +189,14 @@ static bool add_caller(struct load *load, struct rp_error *error)
 
     rowpipe_error cause;
     memset(caller->options.result, 0xff, load->result_size);
-    rowpipe_result_free(load->first_run);
-    load->first_run = rowpipe_run(caller->connection, traffic->chain, &caller->input, traffic->axis,
-                                  &caller->options, &cause);
-    if (!load->first_run)
+    rowpipe_result *result = rowpipe_run(caller->connection, traffic->chain, &caller->input, traffic->axis,
+                                         &caller->options, &cause);
+    if (!result)
         return fail_as(error, &cause);
+    rowpipe_result_free(result);
     memcpy(caller->expected, caller->options.result, load->result_size);
     caller_poison(caller, 0, load->result_size);
-    return true;
+    return !load->several_devices || allow_rounding(load, caller, error);
 }
 
 static void remove_callers(struct load *load)
@@ -179,6 +207,9 @@ static void remove_callers(struct load *load)
             free(caller->input.data);
             free(caller->options.result);
         }
+        if (caller->likeness)
+            likeness_destroy(caller->likeness);
+        free(caller->likeness);
         free(caller->operands);
         free(caller->expected);
         if (caller->connection != load->daemon.connection)
@@ -254,7 +285,7 @@ static bool report(const struct load *load, struct rp_error *error)
 {
     const struct outcome *outcome = &load->outcome;
     const struct histogram *latency = &outcome->latency;
-    const char *transport = load->shared_memory ? "shm" : "socket", *device = load->first_run->device;
+    const char *transport = load->shared_memory ? "shm" : "socket", *device = load->planned->device;
     const size_t connections = load->traffic.caller_count;
     const uint64_t retries = count_retries(&load->traffic);
     const double rate = load->traffic.rate;
@@ -320,7 +351,7 @@ static bool apply_load(const struct arguments *arguments, struct rp_error *error
     operands_close(&load.operands);
     if (!done)
         daemon_explain_loss(&load.daemon, error);
-    rowpipe_result_free(load.first_run);
+    rowpipe_result_free(load.planned);
     daemon_close(&load.daemon);
     return done;
 }
@@ -350,7 +381,9 @@ const struct command load_command = {
     .usage = "CHAIN --shape AxBx... [FLAG]...",
     .summary = "Measure throughput and latency, and check every result",
     .help = "Each connection sends noise of its own. A result is wrong if any bit differs\n"
-            "from that of a first run, made alone. Operands go with every job.\n\n"
+            "from that of a first run, made alone. On a daemon with several devices, it is\n"
+            "wrong if over 1 row in 1,000 differs by more than 0.001 of a column's range.\n"
+            "Operands go with every job.\n\n"
             "Example:\n"
             "  rowpipe load 'dc | rfft | slice 30:40 | phasefit' --shape 32x128 \\\n"
             "      --connections 8 --rate 5000 --seconds 10\n",

@@ -44,6 +44,7 @@ cli_sources = files(
   'histogram.c',
   'info.c',
   'job.c',
+  'likeness.c',
   'load.c',
   'main.c',
   'median.c',

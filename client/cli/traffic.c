@@ -121,13 +121,18 @@ static void check_slice(struct round *round, struct progress *progress)
 {
     const struct caller *caller = progress->caller;
     const size_t offset = progress->checked, size = rp_min(SLICE_BYTES, caller->options.result_size - offset);
-    progress->wrong |=
-        memcmp((uint8_t *)caller->options.result + offset, caller->expected + offset, size) != 0;
+    const bool same =
+        memcmp((uint8_t *)caller->options.result + offset, caller->expected + offset, size) == 0;
+    if (!same && caller->likeness)
+        likeness_add(caller->likeness, caller->options.result, offset, size);
+    progress->wrong |= !same;
     caller_poison(caller, offset, size);
     progress->checked += size;
     if (progress->checked < caller->options.result_size)
         return;
 
+    if (caller->likeness)
+        progress->wrong = !likeness_conclude(caller->likeness);
     if (progress->wrong && !progress->failed) {
         pthread_mutex_lock(&round->lock);
         round->outcome->wrong++;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/cli/histogram.h"
+#include "client/cli/likeness.h"
 #include "client/lib/rowpipe.h"
 #include "common/error.h"
 
@@ -12,6 +13,7 @@ struct caller {
     rowpipe_job_options options; /* with the result's memory */
     rowpipe_operand *operands;   /* what the options point to, if the caller has copies of its own */
     uint8_t *expected;           /* what the first run gave */
+    struct likeness *likeness;   /* NULL where the bits must repeat */
 };
 
 struct traffic {

@@ -14,6 +14,7 @@ import subprocess
 import threading
 import time
 
+import numpy as np
 import pytest
 
 from support.stage import arm
@@ -72,7 +73,9 @@ class Proxy:
 @pytest.fixture
 def proxy(daemon, runtime_dir):
     with contextlib.ExitStack() as started:
-        yield lambda meddle: started.enter_context(contextlib.closing(Proxy(f"{runtime_dir}/proxy", daemon, meddle)))
+        yield lambda meddle, to=daemon: started.enter_context(
+            contextlib.closing(Proxy(f"{runtime_dir}/proxy", to, meddle))
+        )
 
 
 @pytest.fixture
@@ -146,6 +149,25 @@ def test_one_flipped_bit_is_wrong(load, proxy, corrupted, job):
     meddler = proxy(lambda number, payload: flip_last_bit(payload) if number in corrupted else payload)
     report = load(meddler.address, "--transport", "socket", "--jobs", 10, job=job, status=1)
     assert (report["jobs"], report["errors"], report["wrong"]) == (10, 0, len(corrupted))
+
+
+@pytest.mark.parametrize(("shape", "axis"), [("2000x8", 1), ("8x2000", 0)])
+def test_several_devices_may_differ_a_little_or_in_a_few_rows(load, proxy, start_daemon, shape, axis):
+    # How many rows are moved, and by what share of each column's range. Three rows are too many.
+    moves = [(2000, 0.0009), (2, 0.5), (3, 0.0011), (2, np.nan), (3, np.nan)]
+    for_number = dict(enumerate(moves, UNTIMED))
+
+    def move(number, payload):
+        array = np.frombuffer(payload, "f4").reshape([int(extent) for extent in shape.split("x")]).copy()
+        rows = np.moveaxis(array, axis, 1)
+        count, share = for_number.get(number, (0, 0))
+        rows[:count] += share * np.ptp(rows, axis=0)
+        return array.tobytes()
+
+    meddler = proxy(move, to=start_daemon("--device", "cpu,cpu"))
+    job = ["mul 3", "--shape", shape, "--axis", axis]
+    report = load(meddler.address, "--transport", "socket", "--jobs", len(moves) + 1, job=job, status=1)
+    assert (report["errors"], report["wrong"]) == (0, 2)
 
 
 def undo_writes_to_regions(listener, daemon):
