@@ -68,7 +68,7 @@ bool rp_choose_device(struct rp_scheduler *scheduler, struct rp_ticket *ticket, 
             return has_room;
 
         const struct rp_pace *pace = &ticket->route->paces[device];
-        if ((ticket->lap.trial = has_room && rp_pace_wants_trial(pace, ticket->chunk.count)))
+        if ((ticket->lap.trial = has_room && rp_pace_wants_trial(pace, ticket->chunk.count, ticket->early)))
             return true;
         if (!rp_pace_known(pace))
             continue;

@@ -87,14 +87,15 @@ static void give_operands(struct rp_ticket *ticket)
 
 /* Chunks leave in row order, so a slow one stops the rest once they fill the job's window, or its client's
  * share of the pool. Half of either is left for those before it. */
-static uint64_t chunks_ahead(const struct rp_job_chunk *chunk)
+static void look_ahead(struct rp_job_chunk *chunk)
 {
     const struct rp_engine *engine = chunk->client->engine;
     uint64_t in_hand = rp_chunk_window(engine);
     if (chunk->slot.size)
         in_hand = rp_min(in_hand, engine->pool.size / SHARES / chunk->slot.size);
     const uint64_t left = (chunk->job->end_row - chunk->first_row + chunk->rows / 2) / chunk->rows;
-    return rp_min(left, in_hand / 2 + 1);
+    chunk->ticket.ahead = rp_min(left, in_hand / 2 + 1);
+    chunk->ticket.early = chunk->first_row == chunk->job->first_row || left > chunk->ticket.ahead;
 }
 
 static void run(struct rp_job_chunk *chunk)
@@ -114,7 +115,7 @@ static void run(struct rp_job_chunk *chunk)
     chunk->job->spent = chunk->job->in_place;
     describe(chunk, &chunk->ticket.chunk);
     chunk->ticket.route = &chunk->job->route;
-    chunk->ticket.ahead = chunks_ahead(chunk);
+    look_ahead(chunk);
     chunk->ticket.equip = chunk->job->operand_count ? give_operands : NULL;
     rp_scheduler_submit(&client->engine->scheduler, &client->queue, &chunk->ticket, &chunk->letter);
 }

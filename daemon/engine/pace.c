@@ -4,42 +4,48 @@
 
 #include "common/util.h"
 
-/* What is kept of the past at each lap. Laps alone are rarer: about one to a job. */
-#define BUSY_MEMORY 0.9375
-#define ALONE_MEMORY 0.75
+/* What is kept of the past at a lap alone, which is about one to a job, and at any other. Chunks that run
+ * side by side end in bursts, so their cost is right only over a whole job, and little is forgotten within
+ * one. */
+#define MEMORY_ALONE 0.75
+#define MEMORY_AMONG_OTHERS 0.99
 
-/* A lap counts as at most this many times the estimate, so that one stalled thread benches no device. */
+/* A lap counts as at most this many times the usual answer, so that one stalled thread benches no device. */
 #define MOST_SURPRISE 4
 
-/* A trial waits until others have done as much work as it should take, and twice as much after each that
- * changes nothing, up to 2 to this power. So trials come to cost a 256th of the time. */
-#define MOST_DOUBLINGS 8
+/* A trial waits until others have done this many times the work that it should take. That doubles after each
+ * that changes nothing. */
+#define LEAST_PATIENCE 4
+#define MOST_DOUBLINGS 6
 
 double rp_rate_ns(const struct rp_rate *rate, uint64_t rows)
 {
     return rate->rows > 0 ? rate->ns / rate->rows * (double)rows : 0;
 }
 
-bool rp_pace_wants_trial(const struct rp_pace *pace, uint64_t rows)
+bool rp_pace_wants_trial(const struct rp_pace *pace, uint64_t rows, bool early)
 {
-    const double patience = (double)(1U << rp_min(pace->trials, MOST_DOUBLINGS));
-    return !pace->on_trial && pace->passed_ns >= patience * rp_rate_ns(&pace->alone, rows);
+    const double patience = LEAST_PATIENCE << rp_min(pace->trials, MOST_DOUBLINGS);
+    return !pace->running &&
+           (!rp_pace_known(pace) || (early && pace->passed_ns >= patience * rp_rate_ns(&pace->alone, rows)));
 }
 
 static void add(struct rp_rate *rate, double ns, uint64_t rows, double memory)
 {
-    if (rate->rows > 0 && memory > 0)
-        ns = fmin(ns, MOST_SURPRISE * rp_rate_ns(rate, rows));
     *rate = (struct rp_rate){rate->ns * memory + fmax(ns, 1), rate->rows * memory + (double)rows};
 }
 
 /* A trial replaces the estimate that it was to check. */
 void rp_pace_learn(struct rp_pace *pace, const struct rp_lap *lap)
 {
-    const bool afresh = lap->trial || !rp_pace_known(pace);
-    add(&pace->busy, lap->share_ns, lap->rows, afresh ? 0 : BUSY_MEMORY);
+    const bool again = rp_pace_known(pace);
+    const bool afresh = lap->trial || !again;
+    const double usual = fmax(rp_rate_ns(&pace->alone, lap->rows), rp_rate_ns(&pace->busy, lap->rows));
+    const double most = afresh ? INFINITY : MOST_SURPRISE * usual;
+    const double memory = afresh ? 0 : lap->alone ? MEMORY_ALONE : MEMORY_AMONG_OTHERS;
+    add(&pace->busy, fmin(lap->own_ns, most), lap->rows, memory);
     if (lap->alone || afresh)
-        add(&pace->alone, lap->alone ? lap->ns : lap->share_ns, lap->rows, afresh ? 0 : ALONE_MEMORY);
-    pace->trials = lap->trial ? pace->trials + 1 : 0;
+        add(&pace->alone, fmin(lap->alone ? lap->ns : lap->own_ns, most), lap->rows, memory);
+    pace->trials = lap->trial ? pace->trials + again : 0;
     pace->passed_ns = 0;
 }

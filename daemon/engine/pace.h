@@ -14,17 +14,17 @@ struct rp_rate {
 struct rp_pace {
     struct rp_rate busy;  /* what a chunk costs the device, among others that overlap it */
     struct rp_rate alone; /* how long an idle device takes to answer */
-    double passed_ns;     /* the work that has gone to other devices since this one had any */
+    double passed_ns;     /* the work that has gone to other devices while this one had none */
     unsigned trials;      /* in a row, with no chunk won in between */
-    bool on_trial;
+    unsigned running;     /* chunks on the device now */
 };
 
 /* A finished chunk. */
 struct rp_lap {
     uint64_t rows;
-    double ns;       /* on the device */
-    double share_ns; /* of that, with each moment divided among the chunks that were there */
-    bool alone;      /* it found the device idle */
+    double ns;     /* on the device */
+    double own_ns; /* of that, since the device last finished another */
+    bool alone;    /* it found the device idle */
     bool trial;
 };
 
@@ -37,7 +37,7 @@ static inline bool rp_pace_known(const struct rp_pace *pace)
 double rp_rate_ns(const struct rp_rate *rate, uint64_t rows);
 
 /* True if the device should get a chunk whatever is expected of it: it has had none, or none for so long that
- * the estimate may be what keeps it idle. */
-bool rp_pace_wants_trial(const struct rp_pace *pace, uint64_t rows);
+ * the estimate may be what keeps it idle. The latter waits for a chunk that is early in its job. */
+bool rp_pace_wants_trial(const struct rp_pace *pace, uint64_t rows, bool early);
 
 void rp_pace_learn(struct rp_pace *pace, const struct rp_lap *lap);

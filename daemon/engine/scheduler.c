@@ -57,54 +57,43 @@ static void leave_queue(struct rp_rota *rota, struct rp_waiting *waiting, struct
     rota->count--;
 }
 
-static void share_out_time(struct rp_lane *lane, uint64_t now_ns)
-{
-    if (lane->count)
-        lane->share_ns += (double)(now_ns - lane->shared_until_ns) / lane->count;
-    else
-        *lane = (struct rp_lane){.depth = lane->depth, .moved_ns = now_ns};
-    lane->shared_until_ns = now_ns;
-}
-
 static void enter_lane(struct rp_scheduler *scheduler, struct rp_ticket *ticket, uint64_t now_ns)
 {
     struct rp_lane *lane = rp_lane_for(scheduler, ticket->device, ticket->small);
     struct rp_pace *pace = ticket->route->paces ? &ticket->route->paces[ticket->device] : NULL;
-    share_out_time(lane, now_ns);
     ticket->chunk.small = lane == &scheduler->lanes[ticket->device][true];
     ticket->started_ns = now_ns;
     ticket->expected_ns = pace ? rp_rate_ns(&pace->busy, ticket->chunk.count) : 0;
     ticket->lap.alone = !lane->count++;
-    ticket->lap.share_ns = -lane->share_ns;
-    lane->expected_ns += ticket->expected_ns;
-    if (pace) {
-        pace->on_trial |= ticket->lap.trial;
-        pace->passed_ns = 0;
+    if (ticket->lap.alone) {
+        lane->expected_ns = 0;
+        lane->moved_ns = now_ns;
     }
+    lane->expected_ns += ticket->expected_ns;
+    if (pace)
+        pace->running++;
     rp_list_append(&scheduler->running, &ticket->link);
 }
 
 static void learn(const struct rp_scheduler *scheduler, const struct rp_ticket *ticket)
 {
     struct rp_pace *paces = ticket->route->paces;
-    if (ticket->lap.trial)
-        paces[ticket->device].on_trial = false;
+    paces[ticket->device].running--;
     if (ticket->chunk.error.code != RP_OK)
         return;
     for (unsigned device = 0; device < scheduler->devices->count; device++)
-        paces[device].passed_ns += ticket->lap.share_ns;
+        paces[device].passed_ns += paces[device].running ? 0 : ticket->lap.own_ns;
     rp_pace_learn(&paces[ticket->device], &ticket->lap);
 }
 
 static void leave_lane(struct rp_scheduler *scheduler, struct rp_ticket *ticket, uint64_t now_ns)
 {
     struct rp_lane *lane = rp_lane_for(scheduler, ticket->device, ticket->small);
-    share_out_time(lane, now_ns);
     lane->count--;
     lane->expected_ns -= ticket->expected_ns;
-    lane->moved_ns = now_ns;
     ticket->lap.ns = (double)(now_ns - ticket->started_ns);
-    ticket->lap.share_ns += lane->share_ns;
+    ticket->lap.own_ns = (double)(now_ns - rp_max(lane->moved_ns, ticket->started_ns));
+    lane->moved_ns = now_ns;
     rp_list_remove(&ticket->link);
     if (ticket->route->paces)
         learn(scheduler, ticket);

@@ -26,9 +26,6 @@ struct rp_lane {
     unsigned depth, count;
     double expected_ns; /* the sum of their costs */
     uint64_t moved_ns;  /* when one last ended, or the first began */
-    /* A clock that runs `count` times slower than time, so that it tells each chunk's share of the device. */
-    double share_ns;
-    uint64_t shared_until_ns;
 };
 
 struct rp_scheduler {
@@ -59,6 +56,7 @@ struct rp_ticket {
     struct rp_chunk chunk;
     const struct rp_route *route;
     uint64_t ahead; /* this chunk, and those of its job that could run while it does */
+    bool early;     /* it has as many ahead as any chunk of its job, and so is the best to be late */
     /* If set, it is called on any thread once `device` is chosen, to fill in what depends on that. */
     void (*equip)(struct rp_ticket *ticket);
 

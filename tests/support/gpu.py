@@ -42,8 +42,10 @@ class Gpu:
     def call(self, name, *arguments):
         assert (failure := getattr(self._driver, name)(*arguments)) == 0, f"{name} failed with {failure}"
 
-    def start_daemon(self, **settings):
-        return Daemon("--device", "cuda" if self.is_real else "cpu", faulty=True, **settings)
+    def start_daemon(self, *arguments, beside_a_cpu=False, **settings):
+        return Daemon(
+            "--device", "cpu," * beside_a_cpu + ("cuda" if self.is_real else "cpu"), *arguments, faulty=True, **settings
+        )
 
     def allocate(self, size, managed=False):
         address = c_uint64()

@@ -102,6 +102,11 @@ def test_a_device_that_is_named_must_be_there(rowpiped):
         (["--listen", "/tmp/socket"], "it must be unix:PATH, tcp:HOST:PORT"),
         (["--listen", "unix:/" + "x" * 107], "1 to 107 bytes"),
         (["--device", "tpu"], "auto, cpu, cuda or cuda:N"),
+        *(
+            (["--device", bad], "a list such as cuda,cpu")
+            for bad in ("", "cpu,", ",cpu", "cpu cpu", "auto,cpu", "cpu,auto")
+        ),
+        (["--device", ",".join(["cpu"] * 17)], "at most 16 devices"),
         (["--set", "engine.pol=1GiB"], 'did you mean "engine.pool"?'),
         (["--set", "engine.pool"], "SECTION.KEY=VALUE"),
         (["--set", "engine.pool=1KiB"], "from 1 MiB to 1 TiB"),

@@ -19,9 +19,11 @@ from support.backends import why_no_gpu
 from support.cases import BAND_JOB, LINE_JOB
 from support.exchanges import check_works, expect_status, job, wait_until
 from support.gpu import Gpu, GpuArray
+from support.probes import metrics
 from support.programs import ROOT, environment
 from support.signals import fringes, noise, pulse_spectrum
 from support.stage import arm
+from support.web import HTTP
 from support.wire import greet
 
 ROWS = noise((300, 64))
@@ -233,6 +235,19 @@ def test_allocations_make_way_at_the_limit_of_regions(gpu):
             pipe.run("add @a | add @b", pairs[0][0], out=pairs[0][1], a=pairs[1][0], b=pairs[2][0])
         shared = pipe.empty(ROWS.shape, "f4")
         assert np.array_equal(pipe.run("mul 2", pairs[0][0], out=shared), 2 * ROWS)
+
+
+def test_beside_a_cpu_the_job_stays_where_its_arrays_are(gpu):
+    rows, out = gpu.put(ROWS), gpu.put(ROWS)
+    with (
+        gpu.start_daemon(*HTTP, beside_a_cpu=True, engine_chunk="4KiB") as daemon,
+        rowpipe.connect(daemon.address) as pipe,
+    ):
+        assert doubles(pipe, rows, out)
+        assert np.array_equal(pipe.run("mul 2", rows, out=np.empty_like(ROWS)), 2 * ROWS)
+        assert np.array_equal(pipe.run("mul 2", -ROWS, out=out).get(), -2 * ROWS)
+        on_cpu, on_gpu = (count for name, count in metrics(daemon).items() if "device_chunks" in name)
+        assert on_cpu == 0 < on_gpu
 
 
 def test_the_daemon_sleeps_again_after_polling_for_a_job(gpu, pipe, served):

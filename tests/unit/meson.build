@@ -3,6 +3,7 @@ cmocka_dep = dependency('cmocka')
 # tests/system/test_unit.py runs each of these.
 unit_tests = {
   'engine': [engine_dep],
+  'scheduler': [engine_dep],
   'cpu': [cpu_dep, declare_dependency(link_args: '-Wl,--wrap=aligned_alloc')],
   'frame': [proto_dep],
 }

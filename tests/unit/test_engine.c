@@ -16,6 +16,16 @@ struct party {
     char name;
 };
 
+struct fake {
+    struct rp_device device;
+    struct rig *rig;
+    struct rp_program programs[4];
+    bool cannot_prepare;
+    uv_sem_t *prepares_after; /* if it is set */
+    _Atomic unsigned prepared;
+    unsigned taken;
+};
+
 struct rig {
     uv_loop_t loop;
     struct rp_mailbox mailbox;
@@ -23,11 +33,8 @@ struct rig {
     struct rp_engine engine;
     struct party a, b;
 
-    struct rp_device device;
+    struct fake first, second;
     struct rp_devices devices;
-    struct rp_program programs[4];
-    bool cannot_prepare;
-    unsigned prepared;
     struct rp_chunk *submitted[16];
     size_t submitted_count;
 
@@ -38,11 +45,13 @@ struct rig {
 static struct rp_program *prepare(struct rp_device *device, const struct rp_plan *plan, uint64_t chunk_rows,
                                   struct rp_error *error)
 {
-    struct rig *rig = RP_CONTAINER(device, struct rig, device);
-    struct rp_program *program = &rig->programs[rig->prepared++];
+    struct fake *fake = RP_CONTAINER(device, struct fake, device);
+    if (fake->prepares_after)
+        uv_sem_wait(fake->prepares_after);
+    struct rp_program *program = &fake->programs[fake->prepared++];
     program->plan = plan;
     rp_error_set(error, RP_FAILED, "no program");
-    return rig->cannot_prepare ? NULL : program;
+    return fake->cannot_prepare ? NULL : program;
 }
 
 static void release(struct rp_device *device, struct rp_program *program)
@@ -51,8 +60,10 @@ static void release(struct rp_device *device, struct rp_program *program)
 
 static void submit(struct rp_device *device, struct rp_chunk *chunk)
 {
-    struct rig *rig = RP_CONTAINER(device, struct rig, device);
-    rig->submitted[rig->submitted_count++] = chunk;
+    struct fake *fake = RP_CONTAINER(device, struct fake, device);
+    assert_true(chunk->program >= fake->programs && chunk->program < fake->programs + fake->prepared);
+    fake->rig->submitted[fake->rig->submitted_count++] = chunk;
+    fake->taken++;
 }
 
 static void accepted(struct rp_client *client, const struct rp_job *job)
@@ -77,15 +88,19 @@ static void wake(struct rp_client *client)
 {
 }
 
-static int open_rig(void **state)
+static int open_with(void **state, unsigned device_count)
 {
     static const struct rp_device_ops ops = {.prepare = prepare, .release = release, .submit = submit};
     static const struct rp_front front = {
         .accepted = accepted, .result = result, .ended = ended, .wake = wake};
     struct rig *rig = *state = test_malloc(sizeof *rig);
     *rig = (struct rig){
-        .a = {.rig = rig, .name = 'a'}, .b = {.rig = rig, .name = 'b'}, .device = {&ops, "", DEPTH}};
-    rig->devices = (struct rp_devices){{&rig->device}, 1};
+        .a = {.rig = rig, .name = 'a'},
+        .b = {.rig = rig, .name = 'b'},
+        .first = {{&ops, "first", DEPTH}, rig},
+        .second = {{&ops, "second", DEPTH}, rig},
+    };
+    rig->devices = (struct rp_devices){{&rig->first.device, &rig->second.device}, device_count};
     rp_list_init(&rig->results);
 
     struct rp_error error;
@@ -96,6 +111,16 @@ static int open_rig(void **state)
     rp_client_init(&rig->a.client, &rig->engine, &rig->mailbox, &front);
     rp_client_init(&rig->b.client, &rig->engine, &rig->mailbox, &front);
     return 0;
+}
+
+static int open_rig(void **state)
+{
+    return open_with(state, 1);
+}
+
+static int open_pair(void **state)
+{
+    return open_with(state, 2);
 }
 
 static int close_rig(void **state)
@@ -164,13 +189,13 @@ static void clients_take_turns_and_share_a_program(void **state)
     for (size_t index = 0; index < 8; index++)
         end_chunk(rig, index, RP_OK);
     assert_string_equal(rig->heard, "a0 a1 a2 b0 a3 b1 b:done a4 a5 a:done ");
-    assert_int_equal(rig->prepared, 1);
+    assert_int_equal(rig->first.prepared, 1);
 }
 
 static void a_small_chunk_does_not_wait_for_room_behind_large_ones(void **state)
 {
     struct rig *rig = *state;
-    rig->device.small_depth = 1;
+    rig->first.device.small_depth = 1;
     rp_scheduler_init(&rig->engine.scheduler, &rig->devices);
     run_chain(&rig->a, "rfft n=100000", 3);
     run_job(&rig->b, 2);
@@ -198,16 +223,64 @@ static void a_failed_chunk_is_an_error_once_the_device_lets_go(void **state)
 static void a_failure_to_prepare_is_not_remembered(void **state)
 {
     struct rig *rig = *state;
-    rig->cannot_prepare = true;
+    rig->first.cannot_prepare = true;
     run_job(&rig->a, 2);
     assert_int_equal(rig->submitted_count, 0);
-    rig->cannot_prepare = false;
+    rig->first.cannot_prepare = false;
     run_job(&rig->a, 1);
     end_chunk(rig, 0, RP_OK);
     assert_string_equal(rig->heard, "a:no program a0 a:done ");
 }
 
+static void wait_for_workers(struct rig *rig)
+{
+    while (rig->loop.active_reqs.count)
+        uv_run(&rig->loop, UV_RUN_ONCE);
+}
+
+static void end_chunks(struct rig *rig, size_t from)
+{
+    for (size_t index = from; index < rig->submitted_count; index++)
+        end_chunk(rig, index, RP_OK);
+}
+
+static void a_job_fails_only_if_no_device_can_prepare(void **state)
+{
+    struct rig *rig = *state;
+    rig->first.cannot_prepare = rig->second.cannot_prepare = true;
+    run_job(&rig->a, 3);
+    rig->second.cannot_prepare = false;
+    run_job(&rig->a, 3);
+    wait_for_workers(rig);
+    end_chunks(rig, 0);
+    assert_string_equal(rig->heard, "a:no program a0 a1 a2 a:done ");
+    assert_int_equal(rig->second.taken, 3);
+
+    rig->first.cannot_prepare = false;
+    run_job(&rig->a, 5);
+    wait_for_workers(rig);
+    end_chunks(rig, 3);
+    assert_int_not_equal(rig->first.taken, 0);
+}
+
+static void a_device_that_is_slow_to_prepare_joins_in_later(void **state)
+{
+    struct rig *rig = *state;
+    uv_sem_t go;
+    uv_sem_init(&go, 0);
+    rig->first.prepares_after = &go;
+    run_job(&rig->a, 5);
+    assert_int_equal(rig->second.taken, DEPTH);
+    uv_sem_post(&go);
+    wait_for_workers(rig);
+    end_chunks(rig, 0);
+    assert_string_equal(rig->heard, "a0 a1 a2 a3 a4 a:done ");
+    assert_int_not_equal(rig->first.taken, 0);
+    uv_sem_destroy(&go);
+}
+
 #define RIG_TEST(name) cmocka_unit_test_setup_teardown(name, open_rig, close_rig)
+#define PAIR_TEST(name) cmocka_unit_test_setup_teardown(name, open_pair, close_rig)
 
 int main(void)
 {
@@ -217,6 +290,8 @@ int main(void)
         RIG_TEST(a_small_chunk_does_not_wait_for_room_behind_large_ones),
         RIG_TEST(a_failed_chunk_is_an_error_once_the_device_lets_go),
         RIG_TEST(a_failure_to_prepare_is_not_remembered),
+        PAIR_TEST(a_job_fails_only_if_no_device_can_prepare),
+        PAIR_TEST(a_device_that_is_slow_to_prepare_joins_in_later),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

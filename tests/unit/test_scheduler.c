@@ -1,0 +1,289 @@
+/* How chunks are shared out, among simulated devices on a simulated clock. */
+#include "daemon/engine/scheduler.h"
+#include "tests/unit/unit.h"
+
+enum { MOST_CHUNKS = 200, MOST_SERVERS = 8, ROWS = 8192, FEW_ROWS = 32, US = 1000 };
+
+static uint64_t clock_ns;
+
+/* Each chunk has one of its servers for `chunk_us`, first come, first served, and ends `delay_us` later. */
+struct model {
+    struct rp_device device;
+    uint64_t chunk_us, delay_us;
+    unsigned servers;
+    uint64_t free_ns[MOST_SERVERS];
+    unsigned held, taken;
+};
+
+struct piece {
+    struct rp_ticket ticket;
+    struct rp_letter finished;
+    struct model *model; /* while it is on one */
+    uint64_t end_ns;
+};
+
+struct rig {
+    uv_loop_t loop;
+    struct rp_mailbox mailbox;
+    struct model gpu, cpu;
+    struct rp_devices devices;
+    struct rp_scheduler scheduler;
+    struct rp_plan plan;
+    struct rp_program program, *_Atomic programs[2];
+    struct rp_pace paces[2];
+    struct rp_route route;
+    struct rp_queue queues[MOST_CHUNKS];
+    struct piece pieces[MOST_CHUNKS];
+    unsigned piece_count;
+    uint64_t rows;
+};
+
+static uint64_t read_clock(void)
+{
+    return clock_ns;
+}
+
+static void submit(struct rp_device *device, struct rp_chunk *chunk)
+{
+    struct model *model = RP_CONTAINER(device, struct model, device);
+    struct piece *piece = RP_CONTAINER(chunk, struct piece, ticket.chunk);
+    uint64_t *first_free = model->free_ns;
+    for (unsigned server = 1; server < model->servers; server++)
+        first_free = model->free_ns[server] < *first_free ? &model->free_ns[server] : first_free;
+    *first_free = rp_max(*first_free, clock_ns) + model->chunk_us * US;
+    piece->end_ns = *first_free + model->delay_us * US;
+    piece->model = model;
+    chunk->error.code = RP_OK;
+    model->taken++;
+    assert_in_range(++model->held, 1, chunk->small ? device->small_depth : device->depth);
+}
+
+static void ignore(struct rp_letter *letter)
+{
+}
+
+static int open_rig(void **state)
+{
+    static const struct rp_device_ops ops = {.submit = submit};
+    struct rig *rig = *state = test_malloc(sizeof *rig);
+    *rig = (struct rig){
+        .gpu = {{&ops, "gpu", .depth = 6, .small_depth = 6}, .chunk_us = 100, .delay_us = 40, .servers = 1},
+        .cpu = {{&ops, "cpu", .depth = 18}, .chunk_us = 100, .delay_us = 10, .servers = 1},
+        .devices = {{&rig->gpu.device, &rig->cpu.device}, 2},
+        .plan.load = {.type = RP_F32, .length = 128},
+        .programs = {&rig->program, &rig->program},
+        .route = {&rig->plan, rp_only_device(0) | rp_only_device(1), rig->programs, rig->paces},
+        .rows = ROWS,
+    };
+    clock_ns = 1;
+    rp_scheduler_init(&rig->scheduler, &rig->devices);
+    rig->scheduler.now_ns = read_clock;
+    for (size_t client = 0; client < RP_COUNT(rig->queues); client++)
+        rp_queue_init(&rig->queues[client]);
+    return uv_loop_init(&rig->loop) || rp_mailbox_init(&rig->mailbox, &rig->loop);
+}
+
+static int close_rig(void **state)
+{
+    struct rig *rig = *state;
+    rp_mailbox_close(&rig->mailbox);
+    uv_run(&rig->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&rig->loop);
+    test_free(rig);
+    return 0;
+}
+
+static struct piece *open_job(struct rig *rig, unsigned client, unsigned chunks)
+{
+    struct piece *piece = NULL;
+    for (unsigned left = chunks; left; left--) {
+        piece = &rig->pieces[rig->piece_count++];
+        *piece = (struct piece){
+            .ticket = {{.count = rig->rows, .input.span.count = rig->rows},
+                       &rig->route,
+                       .ahead = left,
+                       .early = left == chunks},
+            .finished = {.mailbox = &rig->mailbox, .deliver = ignore},
+        };
+        rp_scheduler_submit(&rig->scheduler, &rig->queues[client], &piece->ticket, &piece->finished);
+    }
+    return piece;
+}
+
+/* Until every chunk has ended. Returns the microseconds that it took. */
+static uint64_t run_out(struct rig *rig)
+{
+    const uint64_t began_ns = clock_ns;
+    for (unsigned ended = 0; ended < rig->piece_count; ended++) {
+        struct piece *next = rig->pieces;
+        for (struct piece *piece = next; piece < rig->pieces + rig->piece_count; piece++)
+            next = piece->model && (!next->model || piece->end_ns < next->end_ns) ? piece : next;
+        assert_non_null(next->model); /* or else some chunk waits for ever */
+        clock_ns = next->end_ns;
+        next->model->held--;
+        next->model = NULL;
+        next->ticket.chunk.done(&next->ticket.chunk);
+    }
+    uv_run(&rig->loop, UV_RUN_NOWAIT);
+    rig->piece_count = 0;
+    return (clock_ns - began_ns) / US;
+}
+
+/* Returns the time of the last, whose chunks alone the models count as taken. */
+static uint64_t run_jobs(struct rig *rig, unsigned jobs, unsigned chunks)
+{
+    uint64_t us = 0;
+    while (jobs--) {
+        rig->gpu.taken = rig->cpu.taken = 0;
+        open_job(rig, 0, chunks);
+        us = run_out(rig);
+    }
+    return us;
+}
+
+static void equals_halve_the_very_first_job(void **state)
+{
+    assert_in_range(run_jobs(*state, 1, 20), 1040, 1140);
+}
+
+/* The least time in which the two could run so many, by the best split. */
+static uint64_t best_us(const struct rig *rig, unsigned chunks)
+{
+    uint64_t best = UINT64_MAX;
+    for (unsigned on_cpu = 0; on_cpu <= chunks; on_cpu++) {
+        const uint64_t cpu = rp_divide_up(on_cpu, rig->cpu.servers) * rig->cpu.chunk_us + rig->cpu.delay_us;
+        const uint64_t gpu = (chunks - on_cpu) * rig->gpu.chunk_us + rig->gpu.delay_us;
+        best = rp_min(best, rp_max(on_cpu ? cpu : 0, on_cpu < chunks ? gpu : 0));
+    }
+    return best;
+}
+
+/* Trials are few but may be slow, so this takes the middle one of three jobs. */
+static uint64_t settled_us(struct rig *rig, unsigned chunks)
+{
+    const uint64_t a = run_jobs(rig, 40, chunks), b = run_jobs(rig, 1, chunks), c = run_jobs(rig, 1, chunks);
+    return rp_max(rp_min(a, b), rp_min(rp_max(a, b), c));
+}
+
+static void any_pair_comes_within_a_chunk_of_the_best_split(void **state)
+{
+    const uint64_t cpu_us[] = {20, 70, 100, 160, 450, 1100, 3000, 50000};
+    const unsigned counts[] = {1, 2, 5, 20, 200};
+    for (size_t each = 0; each < RP_COUNT(cpu_us) * RP_COUNT(counts); each++) {
+        struct rig *rig;
+        open_rig((void **)&rig);
+        const unsigned chunks = counts[each % RP_COUNT(counts)];
+        rig->cpu.chunk_us = cpu_us[each / RP_COUNT(counts)];
+        const uint64_t best = best_us(rig, chunks), alone = chunks * rig->gpu.chunk_us + rig->gpu.delay_us;
+        const uint64_t us = settled_us(rig, chunks);
+        if (us > rp_min(best + rig->gpu.chunk_us, alone))
+            fail_msg("%u chunks of %d us took %d us; the best is %d", chunks, (int)rig->cpu.chunk_us, (int)us,
+                     (int)best);
+        close_rig((void **)&rig);
+    }
+}
+
+/* As the CPU is under `total`. */
+static void a_device_that_is_quick_only_on_many_chunks_at_once_gets_many(void **state)
+{
+    struct rig *rig = *state;
+    rig->cpu.servers = 8;
+    rig->cpu.chunk_us = 800;
+    assert_in_range(settled_us(rig, 40), 0, best_us(rig, 40) * 5 / 4);
+}
+
+static void a_bad_first_estimate_heals(void **state)
+{
+    struct rig *rig = *state;
+    rig->cpu.chunk_us = 10000;
+    run_jobs(rig, 1, 20);
+    rig->cpu.chunk_us = 100;
+    run_jobs(rig, 1, 20);
+    assert_int_equal(rig->cpu.taken, 0);
+    assert_in_range(run_jobs(rig, 25, 20), 1040, 1140);
+}
+
+static void a_device_that_turns_slow_is_left_out(void **state)
+{
+    struct rig *rig = *state;
+    run_jobs(rig, 10, 20);
+    rig->cpu.chunk_us = 10000;
+    assert_int_equal(settled_us(rig, 20), 2040);
+}
+
+static void trials_of_a_hopeless_device_cost_little(void **state)
+{
+    struct rig *rig = *state;
+    rig->cpu.chunk_us = 5000;
+    uint64_t us = 0;
+    for (unsigned job = 0; job < 2000; job++)
+        us += run_jobs(rig, 1, 20);
+    assert_in_range(us, 2000 * 2040, 2000 * 2040 * 101 / 100);
+}
+
+static void a_small_job_goes_where_the_answer_is_soonest_and_a_crowd_spills_over(void **state)
+{
+    struct rig *rig = *state;
+    rig->rows = FEW_ROWS;
+    rig->gpu.chunk_us = 5;
+    rig->cpu.chunk_us = 10;
+    assert_int_equal(settled_us(rig, 1), 20);
+    for (unsigned round = 0; round < 5; round++) {
+        rig->gpu.taken = rig->cpu.taken = 0;
+        for (unsigned client = 0; client < 64; client++)
+            open_job(rig, client, 1);
+        run_out(rig);
+    }
+    assert_in_range(rig->gpu.taken, 16, 48);
+}
+
+static void a_chunk_that_waits_for_its_device_holds_up_no_other_client(void **state)
+{
+    struct rig *rig = *state;
+    struct rp_route either = rig->route;
+    rig->route.allowed = rp_only_device(0);
+    struct piece *last = open_job(rig, 0, 10);
+    struct piece *other = &rig->pieces[rig->piece_count++];
+    *other = (struct piece){
+        .ticket = {last->ticket.chunk, &either, .ahead = 1},
+        .finished = {.mailbox = &rig->mailbox, .deliver = ignore},
+    };
+    rp_scheduler_submit(&rig->scheduler, &rig->queues[1], &other->ticket, &other->finished);
+    assert_ptr_equal(other->model, &rig->cpu);
+
+    assert_true(rp_scheduler_withdraw(&rig->scheduler, &rig->queues[0], &last->ticket));
+    assert_false(rp_scheduler_withdraw(&rig->scheduler, &rig->queues[1], &other->ticket));
+    rig->gpu.chunk_us = 0;
+    rp_scheduler_submit(&rig->scheduler, &rig->queues[0], &last->ticket, &last->finished);
+    run_out(rig);
+    assert_int_equal(rig->cpu.taken, 1);
+}
+
+static void a_short_job_passes_a_long_one(void **state)
+{
+    struct rig *rig = *state;
+    run_jobs(rig, 3, 20);
+    const uint64_t began_ns = clock_ns;
+    open_job(rig, 0, 100);
+    const struct piece *last = open_job(rig, 1, 2);
+    run_out(rig);
+    assert_in_range((last->end_ns - began_ns) / US, 0, 700);
+}
+
+#define RIG_TEST(name) cmocka_unit_test_setup_teardown(name, open_rig, close_rig)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(equals_halve_the_very_first_job),
+        cmocka_unit_test(any_pair_comes_within_a_chunk_of_the_best_split),
+        RIG_TEST(a_device_that_is_quick_only_on_many_chunks_at_once_gets_many),
+        RIG_TEST(a_bad_first_estimate_heals),
+        RIG_TEST(a_device_that_turns_slow_is_left_out),
+        RIG_TEST(trials_of_a_hopeless_device_cost_little),
+        RIG_TEST(a_small_job_goes_where_the_answer_is_soonest_and_a_crowd_spills_over),
+        RIG_TEST(a_chunk_that_waits_for_its_device_holds_up_no_other_client),
+        RIG_TEST(a_short_job_passes_a_long_one),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
