@@ -28,6 +28,8 @@ static bool parse_host(const char *host, struct rp_address *address, struct rp_e
         return rp_fail(error, RP_INVALID, "it must end in a port from 0 to 65535, as in tcp:localhost:7411");
     if (*host == '/')
         return rp_fail(error, RP_INVALID, "write it with no slashes, as in tcp:localhost:7411");
+    if (strchr(host, ','))
+        return rp_fail(error, RP_INVALID, "its host has a comma; each address needs its own tcp: or tls:");
     size_t length = (size_t)(colon - host);
     if (length >= 2 && host[0] == '[' && colon[-1] == ']') {
         host++;
@@ -46,20 +48,35 @@ const char *rp_transport_name(enum rp_transport transport)
     return names[transport];
 }
 
+/* What follows the transport and its colon, or NULL if the text begins with none. */
+static const char *skip_transport(const char *text, unsigned *transport)
+{
+    char scheme[8] = "";
+    const char *colon = strchr(text, ':');
+    snprintf(scheme, sizeof scheme, "%.*s", colon ? (int)(colon - text) : 0, text);
+    return colon && rp_parse_choice(scheme, "unix|tcp|tls|http", transport) ? colon + 1 : NULL;
+}
+
+const char *rp_address_separator(const char *list)
+{
+    const char *comma = strchr(list, ',');
+    while (comma && !skip_transport(comma + 1 + strspn(comma + 1, " "), &(unsigned){0}))
+        comma = strchr(comma + 1, ',');
+    return comma;
+}
+
 bool rp_address_parse(const char *text, struct rp_address *address, struct rp_error *error)
 {
     memset(address, 0, sizeof *address);
     snprintf(address->text, sizeof address->text, "%s", text);
-    char scheme[8] = "";
-    const char *rest = strchr(text, ':');
     unsigned transport;
-    snprintf(scheme, sizeof scheme, "%.*s", rest ? (int)(rest - text) : 0, text);
-    bool parsed = (rest && rp_parse_choice(scheme, "unix|tcp|tls|http", &transport)) ||
-                  rp_fail(error, RP_INVALID,
-                          "it must be unix:PATH, tcp:HOST:PORT, tls:HOST:PORT or, to listen, http:HOST:PORT");
+    const char *rest = skip_transport(text, &transport);
+    bool parsed =
+        rest || rp_fail(error, RP_INVALID,
+                        "it must be unix:PATH, tcp:HOST:PORT, tls:HOST:PORT or, to listen, http:HOST:PORT");
     if (parsed) {
         address->transport = (enum rp_transport)transport;
-        parsed = (transport == RP_UNIX ? parse_unix : parse_host)(rest + 1, address, error);
+        parsed = (transport == RP_UNIX ? parse_unix : parse_host)(rest, address, error);
     }
     if (!parsed)
         rp_error_prefix(error, "bad address \"%s\": ", address->text);

@@ -23,3 +23,7 @@ bool rp_address_parse(const char *text, struct rp_address *address, struct rp_er
 /* The user's own socket: rowpipe.sock in $XDG_RUNTIME_DIR, or else in /tmp/rowpipe-UID. Anyone could have
  * made the latter folder, so the daemon checks who owns it, and the client who answers. */
 bool rp_address_default(struct rp_address *address, struct rp_error *error);
+
+/* The comma that ends a list's first address, or NULL. Only one that a transport follows does, so a socket's
+ * path may hold commas. */
+const char *rp_address_separator(const char *list);

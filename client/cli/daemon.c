@@ -60,8 +60,8 @@ bool daemon_find(struct daemon *daemon, const struct arguments *arguments, struc
 {
     const char *address = named_address(arguments), *token_file = arguments->text[FLAG_TOKEN_FILE];
     *daemon = (struct daemon){
-        .has_peers =
-            arguments->address_count ? arguments->address_count > 1 : address && strchr(address, ','),
+        .has_peers = arguments->address_count ? arguments->address_count > 1
+                                              : address && rp_address_separator(address),
         .named = (const char *const *)arguments->addresses,
         .named_count = arguments->address_count,
         .stripes = (unsigned)arguments->stripes,

@@ -25,7 +25,7 @@ static bool add(struct rp_endpoints *endpoints, const char *text, const char *ca
         return true;
     if (address->transport == RP_HTTP)
         return rp_fail(error, RP_INVALID,
-                       "%s serves only probes and metrics; connect to unix:, tcp: or tls:", address->text);
+                       "%s is for HTTP clients, such as curl; connect to unix:, tcp: or tls:", address->text);
     if (address->transport == RP_TLS && !endpoints->tls &&
         !rp_tls_create_context(&endpoints->tls, ca_file, error))
         return false;
@@ -58,12 +58,14 @@ static bool add_listed(struct rp_endpoints *endpoints, const char *list, const c
 {
     const char *texts[ROWPIPE_MAX_ADDRESSES + 1];
     size_t count = 0;
-    char *copy = strdup(list ? list : ""), *rest;
+    char *copy = strdup(list ? list : "");
     if (!copy)
         return rp_out_of_memory(error);
-    for (char *text = strtok_r(copy, ",", &rest); text && count <= ROWPIPE_MAX_ADDRESSES;
-         text = strtok_r(NULL, ",", &rest))
+    for (char *text = list ? copy : NULL; text && count <= ROWPIPE_MAX_ADDRESSES;) {
         texts[count++] = text + strspn(text, " ");
+        if ((text = (char *)rp_address_separator(text)))
+            *text++ = '\0';
+    }
     const bool added = add_all(endpoints, texts, count, ca_file, error);
     free(copy);
     return added;
@@ -81,7 +83,7 @@ bool rp_endpoints_init(struct rp_endpoints *endpoints, const rowpipe_connect_opt
         return add_all(endpoints, &options->address, 1, ca_file, error);
     if (options->address_count)
         return add_all(endpoints, options->addresses, options->address_count, ca_file, error);
-    return add_listed(endpoints, getenv("ROWPIPE_ADDRESS"), ca_file, error);
+    return add_listed(endpoints, rp_option_or(NULL, "ROWPIPE_ADDRESS"), ca_file, error);
 }
 
 void rp_endpoints_destroy(struct rp_endpoints *endpoints)

@@ -142,7 +142,7 @@ def test_a_token_withdrawn_meanwhile_denies_the_job_with_no_further_retry(guarde
 
 
 def test_the_wrong_kind_of_listener_is_explained(daemon):
-    with failing(Code.INVALID, "probes and metrics"):
+    with failing(Code.INVALID, "for HTTP clients"):
         Connection(daemon.tcp_address.replace("tcp:", "http:"))
     with failing(Code.PROTOCOL, "TLS failed"):
         Connection(daemon.tcp_address.replace("tcp:", "tls:"))

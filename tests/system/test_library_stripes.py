@@ -371,6 +371,19 @@ def test_the_command_line_spreads_a_file_and_names_the_daemon_that_answered(rowp
     assert "--stripes: 65 is past the limit of 64" in rowpipe("run", "dc", "in.npy", "--stripes", 65).stderr
 
 
+def test_a_sockets_path_may_hold_commas(start_daemon, runtime_dir, rowpipe, monkeypatch):
+    address = f"unix:{runtime_dir}/a,b, c:d"
+    started = start_daemon("--listen", address)
+    for listed in address, f"{ABSENT},{address}", f"{address}, {ABSENT}":
+        monkeypatch.setenv("ROWPIPE_ADDRESS", listed)
+        with Connection() as pipe:
+            assert pipe.report().pid == started.pid
+    assert address in rowpipe("status", env={"ROWPIPE_ADDRESS": address}).stdout
+    monkeypatch.setenv("ROWPIPE_ADDRESS", "tcp:127.0.0.1:1,127.0.0.1:2")
+    with failing(Code.INVALID, "host has a comma"):
+        Connection()
+
+
 def test_the_environment_may_list_daemons(daemon, monkeypatch):
     monkeypatch.setenv("ROWPIPE_ADDRESS", f"{ABSENT}, {daemon.tcp_address}")
     with Connection() as pipe:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import operator
 import os
+import re
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -56,7 +57,7 @@ def connect(
         stripes=stripes or 0,
     )
     if address is None:
-        addresses = (os.environ.get("ROWPIPE_ADDRESS") or "unix:").split(",")
+        addresses = re.split(", *(?=unix:|tcp:|tls:)", os.environ.get("ROWPIPE_ADDRESS") or "unix:")
     elif isinstance(address, str):
         addresses = [address]
         options.address = _library.encode(address, "the address")
