@@ -106,3 +106,10 @@ def test_bash_completes_commands_and_flags(installed, line, offered):
                 _rowpipe "$1" "${COMP_WORDS[-1]}"; echo "${COMPREPLY[*]}" """
     words = [only(installed, "bin/rowpipe"), *line.split(" ")]
     assert output_of("bash", "-c", script, "-", only(installed, "completions/rowpipe"), *words) == offered + "\n"
+
+
+def test_enabling_the_service_opens_no_port():
+    """Only the Unix socket can be kept to the group."""
+    lines = (ROOT / "config/rowpiped.service.in").read_text().splitlines()
+    named = {word for line in lines if not line.startswith("#") for word in re.findall(r"[\w-]+\.socket", line)}
+    assert named == {"rowpiped.socket"}
