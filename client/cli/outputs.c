@@ -63,13 +63,15 @@ void outputs_announce(const struct outputs *outputs, const char *remark)
 {
     for (size_t each = 0; each < outputs->count; each++) {
         const struct writer *writer = outputs->writers[each];
-        const rowpipe_array *array = &writer->output.result->array;
+        rowpipe_array stored = writer->output.result->array;
+        if (writer->stored_type)
+            stored.type = writer->stored_type;
         if (writer->sink.standard_output)
             continue;
-        print_line(stderr, "rowpipe: wrote %s to %s%s", array_text(array).text, writer->sink.output.name,
+        print_line(stderr, "rowpipe: wrote %s to %s%s", array_text(&stored).text, writer->sink.output.name,
                    remark);
         if (writer->format == &raw_format)
-            explain_raw(array);
+            explain_raw(&stored);
         remark = "";
     }
 }

@@ -242,7 +242,9 @@ def test_writes_float32_in_the_result_s_shape(files, tmp_path, shape, code, orde
 @pytest.mark.parametrize("code", ["i16", "f16"])
 def test_writes_generated_types(rowpipe, tmp_path, code):
     for name in ["a.npy", "a.tiff"]:
-        assert rowpipe("gen", "noise", "--shape", "90x900", "--dtype", code, "-o", tmp_path / name).returncode == 0
+        done = rowpipe("gen", "noise", "--shape", "90x900", "--dtype", code, "-o", tmp_path / name)
+        assert done.returncode == 0
+        assert ("wrote f32 " in done.stderr) == (name == "a.tiff")
     np.testing.assert_array_equal(tifffile.imread(tmp_path / "a.tiff"), np.load(tmp_path / "a.npy"))
 
 

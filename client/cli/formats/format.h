@@ -83,6 +83,7 @@ struct writer {
 
     /* The format fills in the rest. */
     bool repeatable;
+    rowpipe_type stored_type; /* only if the samples are converted */
     void *state;
     bool (*write)(struct writer *writer, uint64_t first_row, uint64_t rows, const void *piece,
                   struct rp_error *error);

@@ -200,6 +200,7 @@ bool tiff_begin_writing(struct writer *writer, struct rp_error *error)
             error, RP_LIMIT,
             "cannot write %s: the result is %s, and the limit is %d pages of %d pixels a side; use .npy",
             name, array_text(array).text, MOST_PAGES, INT32_MAX);
+    writer->stored_type = ROWPIPE_F32;
     return sink_check_room(&writer->sink, pages.most_bytes, error) &&
            flat_begin_encoding(writer, encode, error);
 }
