@@ -119,9 +119,14 @@ def test_headers_describe_the_result(server):
     assert post(server, target("linfit"), npy(ROWS)).headers["Rowpipe-Columns"] == "slope, intercept, rms"
 
 
-@pytest.mark.parametrize("chain", ["map+x%2B1", "map%20x%2B1", "map%20x+1", "add+1", "add%201e+0&"])
+@pytest.mark.parametrize("chain", ["map+x%2B1", "map%20x%2B1", "map%20x+1", "map%20x%20+1", "add+1", "add%201e+0&"])
 def test_a_plus_means_what_its_encoder_meant(server, chain):
     assert np.array_equal(post(server, f"/v1/run?chain={chain}", npy(ROWS)).array(), ROWS + 1)
+
+
+@pytest.mark.parametrize("chain", ["map+x+1", "map+x++1", "map+x*1+2", "add+1e+0", "add+1+2j", "abs%20|add+1"])
+def test_a_plus_that_was_left_bare_among_others_is_never_misread(server, chain):
+    post(server, f"/v1/run?chain={chain}", npy(ROWS)).expect(400, "invalid", "")
 
 
 def test_the_longest_chain_fits_with_every_byte_encoded(server):
