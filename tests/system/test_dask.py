@@ -3,8 +3,6 @@
 import contextlib
 import os
 import signal
-import subprocess
-import sys
 import time
 
 import numpy as np
@@ -12,7 +10,8 @@ import pytest
 
 from support.accuracy import Expected
 from support.cases import BAND_JOB
-from support.programs import PATIENCE_S, environment
+from support.cluster import worker
+from support.programs import PATIENCE_S
 from support.signals import fringes, noise
 
 dask = pytest.importorskip("dask", reason="Dask is not installed")
@@ -145,17 +144,6 @@ def test_refusals_say_why():
             run(chain, array, **options)
 
 
-@contextlib.contextmanager
-def worker(scheduler, name, folder, **variables):
-    command = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler, "--name", name, "--nthreads", "2"]
-    command += ["--host", "127.0.0.1", "--no-nanny", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    with subprocess.Popen([*command, "--local-directory", folder], env=environment(**variables)) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
 @pytest.mark.large
 def test_a_cluster_uses_each_workers_daemon_and_outlives_a_worker(start_daemon, runtime_dir, tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
@@ -194,7 +182,8 @@ def test_a_cluster_uses_each_workers_daemon_and_outlives_a_worker(start_daemon, 
 
         fits = run(chain, stack, 0, dark=dark)
         fits = client.compute(fits.map_blocks(meet_fate, meta=fits._meta)).result(PATIENCE_S)
-        assert workers["doomed"].wait(PATIENCE_S) == -signal.SIGKILL
+        workers["doomed"].join(PATIENCE_S)
+        assert workers["doomed"].exitcode == -signal.SIGKILL
         Expected(chain, frames, 0, dark=dark).check(fits)
 
         for name, daemon in zip(settings, daemons, strict=True):
