@@ -1,26 +1,24 @@
-"""A small ctypes binding of librowpipe, for the tests and the benchmark. client/lib/rowpipe.h is its manual."""
+"""librowpipe call for call, for the tests and the benchmark, with none of the Python package's choices between."""
 
 import ctypes
 import enum
-import functools
 import math
 import os
 import types
 import weakref
-from ctypes import POINTER, byref, c_bool, c_char_p, c_double, c_int, c_size_t, c_uint, c_uint64, c_void_p
+from ctypes import POINTER, byref, c_char_p, c_uint64, c_void_p
 from dataclasses import dataclass
 
 import numpy as np
 
-from support.programs import LIBRARY
+import support.programs  # noqa: F401 (it tells the package which library to load)
 
-MAX_RANK = 8
-_DTYPE_CODES = "?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"
-DTYPES = dict(enumerate(map(np.dtype, _DTYPE_CODES), start=1))
-TYPES = {dtype: number for number, dtype in DTYPES.items()}
+# isort: split
+from rowpipe import _library as c
+from rowpipe._library import DTYPES, MAX_RANK, TYPES, WHOLE
+
 PRECISIONS = {None: 0, "f32": 1, "f64": 2}
 TOTALS = None, "sum", "mean"
-WHOLE = 2**64 - 1
 
 
 class Code(enum.IntEnum):
@@ -42,136 +40,14 @@ class RowpipeError(Exception):
         self.code, self.message = Code(code), message
 
 
-# ---- The header's structs and functions ----
+# ---- The header's functions ----
 
-
-def _struct(name, /, **fields):
-    return type(name, (ctypes.Structure,), {"_fields_": list(fields.items())})
-
-
-def _counters(names):
-    return dict.fromkeys(names.split(), c_uint64)
-
-
-CError = _struct("CError", code=c_int, message=ctypes.c_char * 512)
-CArray = _struct("CArray", data=c_void_p, type=c_int, rank=c_uint, shape=c_uint64 * MAX_RANK, fortran=c_bool)
-CConnectOptions = _struct(
-    "CConnectOptions",
-    size=c_size_t,
-    address=c_char_p,
-    timeout_ms=c_uint,
-    token=c_char_p,
-    ca_file=c_char_p,
-    addresses=POINTER(c_char_p),
-    address_count=c_size_t,
-    stripes=c_uint,
-)
-COperand = _struct("COperand", name=c_char_p, array=CArray)
-CRole = _struct("CRole", shared=c_bool, streamed_length=c_uint64)
-CJobOptions = _struct(
-    "CJobOptions",
-    size=c_size_t,
-    precision=c_int,
-    result=c_void_p,
-    result_size=c_size_t,
-    chunk_rows=c_uint64,
-    operands=POINTER(COperand),
-    operand_count=c_size_t,
-    deadline_ms=c_uint,
-    gpu=c_bool,
-    gpu_stream=c_void_p,
-)
-CTimings = _struct("CTimings", **_counters("total_ns queue_ns upload_ns compute_ns download_ns chunks"))
-_COLUMNS = {"start": c_double, "step": c_double, "columns": POINTER(c_char_p), "column_count": c_size_t}
-CStep = _struct("CStep", text=c_char_p, array=CArray, **_COLUMNS, fused=c_bool)
-CResult = _struct(
-    "CResult",
-    array=CArray,
-    row_length=c_uint64,
-    **_COLUMNS,
-    chunk_rows=c_uint64,
-    steps=POINTER(POINTER(CStep)),
-    step_count=c_size_t,
-    device=c_char_p,
-    timings=CTimings,
-    row_order_matters=c_bool,
-    halo_before=c_uint64,
-    halo_after=c_uint64,
-    total=c_int,
-    roles=POINTER(POINTER(CRole)),
-    role_count=c_size_t,
-)
-CInterest = _struct("CInterest", descriptor=c_int, events=ctypes.c_short, timeout_ms=c_int)
-CBegin = ctypes.CFUNCTYPE(c_bool, c_void_p, POINTER(CResult), POINTER(CError))
-CPiece = ctypes.CFUNCTYPE(c_bool, c_void_p, c_uint64, c_uint64, c_void_p, POINTER(CError))
-COperandPiece = ctypes.CFUNCTYPE(c_bool, c_void_p, c_size_t, c_uint64, c_uint64, c_void_p, POINTER(CError))
-CStream = _struct(
-    "CStream",
-    size=c_size_t,
-    context=c_void_p,
-    begin=CBegin,
-    read=CPiece,
-    write=CPiece,
-    repeatable=c_bool,
-    read_operand=COperandPiece,
-)
-_REPORT_COUNTERS = _counters(
-    "connections jobs_running jobs_done jobs_failed pool_bytes pool_used_bytes region_bytes pinned_region_bytes "
-    "operand_bytes"
-)
-CReport = _struct(
-    "CReport",
-    release=c_char_p,
-    pid=c_uint64,
-    uptime_s=c_double,
-    devices=POINTER(c_char_p),
-    device_count=c_size_t,
-    **_REPORT_COUNTERS,
-)
-COperation = _struct("COperation", name=c_char_p, usage=c_char_p, takes=c_char_p, summary=c_char_p, help=c_char_p)
-CPreset = _struct("CPreset", name=c_char_p, chain=c_char_p)
-CCatalogue = _struct(
-    "CCatalogue",
-    operations=POINTER(POINTER(COperation)),
-    operation_count=c_size_t,
-    presets=POINTER(POINTER(CPreset)),
-    preset_count=c_size_t,
-)
-
-
-@functools.cache
-def load():
-    """The library itself, with its functions declared."""
-    library = ctypes.CDLL(str(LIBRARY))
-    error, result = POINTER(CError), POINTER(CResult)
-    job, options = (c_void_p, c_char_p, POINTER(CArray), c_int), POINTER(CJobOptions)
-    for name, (returns, *takes) in {
-        "release": (c_char_p,),
-        "array_bytes": (c_uint64, POINTER(CArray)),
-        "connect": (c_void_p, POINTER(CConnectOptions), error),
-        "close": (None, c_void_p),
-        "connection_retries": (c_uint64, c_void_p),
-        "alloc": (c_void_p, c_void_p, c_size_t, error),
-        "free": (None, c_void_p, c_void_p),
-        "keep": (c_bool, c_void_p, POINTER(COperand), error),
-        "forget": (c_bool, c_void_p, c_char_p, error),
-        "result_free": (None, result),
-        "run": (result, *job, options, error),
-        "explain": (result, *job, options, error),
-        "submit": (c_void_p, *job, options, error),
-        "poll": (c_bool, c_void_p, c_int),
-        "wait": (result, c_void_p, error),
-        "cancel": (None, c_void_p),
-        "connection_interest": (CInterest, c_void_p),
-        "run_stream": (result, *job, POINTER(CStream), options, error),
-        "get_report": (POINTER(CReport), c_void_p, error),
-        "report_free": (None, POINTER(CReport)),
-        "get_catalogue": (POINTER(CCatalogue), c_void_p, error),
-        "catalogue_free": (None, POINTER(CCatalogue)),
-    }.items():
-        function = getattr(library, f"rowpipe_{name}")
-        function.restype, function.argtypes = returns, takes
-    return library
+# Those that the package has no use for, or calls only when they will not wait.
+array_bytes = c.declare("array_bytes", c_uint64, POINTER(c.Array))
+retries = c.declare("connection_retries", c_uint64, c_void_p)
+free = c.declare("free", None, c_void_p, c_void_p)
+run = c.declare("run", c.explain.restype, *c.explain.argtypes)
+wait = c.declare("wait", c.wait_for_ended.restype, *c.wait_for_ended.argtypes)
 
 
 def _exception(error):
@@ -180,7 +56,7 @@ def _exception(error):
 
 def call(function, *arguments):
     """Calls a function whose last argument is the error, and raises that."""
-    error = CError()
+    error = c.Error()
     returned = function(*arguments, byref(error))
     if not returned:
         raise _exception(error)
@@ -192,7 +68,7 @@ def call(function, *arguments):
 
 def describe(shape, dtype, order="C", data=None):
     extents = (c_uint64 * MAX_RANK)(*shape[:MAX_RANK])
-    return CArray(data, TYPES[np.dtype(dtype)], len(shape), extents, order == "F")
+    return c.Array(data, TYPES[np.dtype(dtype)], len(shape), extents, order == "F")
 
 
 def _order(array):
@@ -203,9 +79,9 @@ def _order(array):
 
 def _operand(name, array):
     """The array is NumPy's, or one from `describe`, which may have no data."""
-    if not isinstance(array, CArray):
+    if not isinstance(array, c.Array):
         array = describe(array.shape, array.dtype, _order(array), array.ctypes.data)
-    return COperand(name.encode(), array)
+    return c.Operand(name.encode(), array)
 
 
 def _memory(address, size):
@@ -255,7 +131,7 @@ class Result:
     chunk_rows: int
     steps: list
     device: str
-    timings: CTimings
+    timings: c.Timings
     row_order_matters: bool
     halo: tuple  # rows before, and after
     total: str | None  # "sum" or "mean"
@@ -271,7 +147,7 @@ def _read_result(result):
         chunk_rows=result.chunk_rows,
         steps=[Step(text=step.text.decode(), fused=step.fused, **_form(step)) for step in steps],
         device=result.device.decode(),
-        timings=CTimings.from_buffer_copy(result.timings),
+        timings=c.Timings.from_buffer_copy(result.timings),
         row_order_matters=result.row_order_matters,
         halo=(result.halo_before, result.halo_after),
         total=TOTALS[result.total],
@@ -283,24 +159,24 @@ def _take_result(pointer, out=None):
     """Converts and frees a result. Data that the library allocated is not copied, and lasts while it is in use."""
     result, array = _read_result(pointer.contents), pointer.contents.array
     if out is None and array.data:
-        memory = _memory(array.data, load().rowpipe_array_bytes(array))
-        weakref.finalize(memory, load().rowpipe_result_free, pointer)
+        memory = _memory(array.data, array_bytes(array))
+        weakref.finalize(memory, c.result_free, pointer)
         result.data = np.ndarray(result.shape, result.dtype, memory, order="F" if array.fortran else "C")
     else:
         result.data = out if array.data else None
-        load().rowpipe_result_free(pointer)
+        c.result_free(pointer)
     return result
 
 
 def _options(precision=None, out=None, chunk_rows=0, operands=None, deadline_ms=0):
-    options = CJobOptions(
-        ctypes.sizeof(CJobOptions), PRECISIONS[precision], chunk_rows=chunk_rows, deadline_ms=deadline_ms
+    options = c.JobOptions(
+        ctypes.sizeof(c.JobOptions), PRECISIONS[precision], chunk_rows=chunk_rows, deadline_ms=deadline_ms
     )
     if out is not None:
         _order(out)
         options.result, options.result_size = out.ctypes.data, out.nbytes
     if operands:
-        options.operands = (COperand * len(operands))(*(_operand(*each) for each in operands.items()))
+        options.operands = (c.Operand * len(operands))(*(_operand(*each) for each in operands.items()))
         options.operand_count = len(operands)
     return options
 
@@ -310,16 +186,16 @@ class Job:
         self.handle, self._arrays, self._out = handle, arrays, out
 
     def poll(self, ms=0):
-        return load().rowpipe_poll(self.handle, ms)
+        return c.poll(self.handle, ms)
 
     def cancel(self):
-        load().rowpipe_cancel(self.handle)
+        c.cancel(self.handle)
 
     def wait(self):
         handle, self.handle = self.handle, None
         if handle is None:
             raise ValueError("the job has been waited for")
-        return _take_result(call(load().rowpipe_wait, handle), self._out)
+        return _take_result(call(wait, handle), self._out)
 
 
 class Connection:
@@ -331,11 +207,13 @@ class Connection:
     def __init__(self, address=None, token=None, ca_file=None, *, timeout_ms=0, stripes=1):
         several, address = (address, None) if isinstance(address, list) else ([], address)
         address, token, ca_file = (None if text is None else os.fsencode(text) for text in (address, token, ca_file))
-        options = CConnectOptions(ctypes.sizeof(CConnectOptions), address, timeout_ms, token, ca_file, stripes=stripes)
+        options = c.ConnectOptions(
+            ctypes.sizeof(c.ConnectOptions), address, timeout_ms, token, ca_file, stripes=stripes
+        )
         if several:
             options.addresses = (c_char_p * len(several))(*map(os.fsencode, several))
             options.address_count = len(several)
-        self.handle = call(load().rowpipe_connect, options)
+        self.handle = call(c.connect, options)
         self._jobs = []  # their arrays must live while the library may touch them
 
     def __enter__(self):
@@ -345,7 +223,7 @@ class Connection:
         self.close()
 
     def close(self):
-        load().rowpipe_close(self.handle)
+        c.close(self.handle)
         self.handle = None
 
     def _arguments(self, chain, array, axis, **options):
@@ -358,13 +236,13 @@ class Connection:
 
         With the input as `out`, it runs in place.
         """
-        return _take_result(call(load().rowpipe_run, *self._arguments(chain, array, axis, out=out, **options)), out)
+        return _take_result(call(run, *self._arguments(chain, array, axis, out=out, **options)), out)
 
     def explain(self, chain, array, axis=-1, **options):
-        return _take_result(call(load().rowpipe_explain, *self._arguments(chain, array, axis, **options)))
+        return _take_result(call(c.explain, *self._arguments(chain, array, axis, **options)))
 
     def submit(self, chain, array, axis=-1, *, out=None, **options):
-        handle = call(load().rowpipe_submit, *self._arguments(chain, array, axis, out=out, **options))
+        handle = call(c.submit, *self._arguments(chain, array, axis, out=out, **options))
         job = Job(handle, [array, *(options.get("operands") or {}).values()], out)
         self._jobs = [each for each in self._jobs if each.handle] + [job]
         return job
@@ -375,18 +253,18 @@ class Connection:
 
     def prepared_on_gpu(self, chain, described, result, result_size):
         """The same for an array from `describe`, and a result at this address."""
-        options = CJobOptions(ctypes.sizeof(CJobOptions), result=result, result_size=result_size, gpu=True)
+        options = c.JobOptions(ctypes.sizeof(c.JobOptions), result=result, result_size=result_size, gpu=True)
         return self._prepare((self.handle, chain.encode(), byref(described), -1, byref(options)), ())
 
     def _prepare(self, given, arrays):
-        run, free, error = load().rowpipe_run, load().rowpipe_result_free, CError()
+        free_result, error = c.result_free, c.Error()
         arguments = (*given, byref(error))
 
         def run_prepared():
             result = run(*arguments)
             if not result:
                 raise _exception(error)
-            free(result)
+            free_result(result)
 
         run_prepared.arrays = arrays  # keeps them alive
         return run_prepared
@@ -449,63 +327,62 @@ class Connection:
             samples = whole if rows == WHOLE else rows * coming[0].roles[index].streamed_length
             read_operand(name, first, rows, piece_at(address, samples, DTYPES[array.type]))
 
-        callbacks = CBegin(guarded(on_begin)), CPiece(guarded(on_read)), CPiece(guarded(on_write))
-        stream = CStream(ctypes.sizeof(CStream), None, *callbacks, repeatable)
+        callbacks = c.Begin(guarded(on_begin)), c.MoveRows(guarded(on_read)), c.MoveRows(guarded(on_write))
+        stream = c.Stream(ctypes.sizeof(c.Stream), None, *callbacks, repeatable)
         if read_operand:
-            stream.read_operand = COperandPiece(guarded(on_read_operand))
+            stream.read_operand = c.ReadOperand(guarded(on_read_operand))
         arguments = self.handle, chain.encode(), describe(shape, dtype, order), axis, stream, _options(**options)
         try:
-            return _take_result(call(load().rowpipe_run_stream, *arguments))
+            return _take_result(call(c.run_stream, *arguments))
         except RowpipeError:
             if raised:
                 raise raised[0] from None
             raise
 
     def keep(self, name, array):
-        call(load().rowpipe_keep, self.handle, _operand(name, array))
+        call(c.keep, self.handle, _operand(name, array))
 
     def forget(self, name):
-        call(load().rowpipe_forget, self.handle, name.encode())
+        call(c.forget, self.handle, name.encode())
 
     def empty(self, shape, dtype, order="C"):
         """An array of zeros in shared memory."""
         size = math.prod(np.atleast_1d(shape).tolist()) * np.dtype(dtype).itemsize
-        return np.ndarray(shape, dtype, _memory(call(load().rowpipe_alloc, self.handle, size), size), order=order)
+        return np.ndarray(shape, dtype, _memory(call(c.alloc, self.handle, size), size), order=order)
 
     def free(self, array):
-        load().rowpipe_free(self.handle, array.ctypes.data)
+        free(self.handle, array.ctypes.data)
 
     def retries(self):
-        return load().rowpipe_connection_retries(self.handle)
+        return retries(self.handle)
 
     def interest(self):
-        return load().rowpipe_connection_interest(self.handle)
+        return c.interest(self.handle)
 
     def report(self):
-        pointer = call(load().rowpipe_get_report, self.handle)
+        pointer = call(c.get_report, self.handle)
         report = pointer.contents
         answer = types.SimpleNamespace(
-            release=report.release.decode(),
-            devices=_texts(report.devices, report.device_count),
-            **{name: getattr(report, name) for name in ("pid", "uptime_s", *_REPORT_COUNTERS)},
+            **{name: getattr(report, name) for name, _ in report._fields_}
+            | {"release": report.release.decode(), "devices": _texts(report.devices, report.device_count)}
         )
-        load().rowpipe_report_free(pointer)
+        c.report_free(pointer)
         return answer
 
     def catalogue(self):
         """A list of operations, each with name, usage, takes, summary and help."""
-        pointer = call(load().rowpipe_get_catalogue, self.handle)
+        pointer = call(c.get_catalogue, self.handle)
         operations = [
-            types.SimpleNamespace(**{name: getattr(each.contents, name).decode() for name, _ in COperation._fields_})
+            types.SimpleNamespace(**{name: getattr(each.contents, name).decode() for name, _ in c.Operation._fields_})
             for each in pointer.contents.operations[: pointer.contents.operation_count]
         ]
-        load().rowpipe_catalogue_free(pointer)
+        c.catalogue_free(pointer)
         return operations
 
     def presets(self):
         """Each preset's chain, by its name."""
-        pointer = call(load().rowpipe_get_catalogue, self.handle)
+        pointer = call(c.get_catalogue, self.handle)
         listed = [each.contents for each in pointer.contents.presets[: pointer.contents.preset_count]]
         presets = {preset.name.decode(): preset.chain.decode() for preset in listed}
-        load().rowpipe_catalogue_free(pointer)
+        c.catalogue_free(pointer)
         return presets

@@ -73,7 +73,7 @@ def test_report_and_catalogue(daemon, pipe):
     before = pipe.report()
     pipe.run("dc", numbered((2, 8)))
     after = pipe.report()
-    assert (after.pid, after.release) == (daemon.pid, library.load().rowpipe_release().decode())
+    assert (after.pid, after.release) == (daemon.pid, library.c.release())
     assert after.jobs_done == before.jobs_done + 1 and len(after.devices) == 1
     rfft = next(operation for operation in pipe.catalogue() if operation.name == "rfft")
     assert rfft.usage.startswith("rfft") and rfft.takes and rfft.summary
@@ -162,9 +162,9 @@ def test_a_result_describes_itself_and_outlives_its_connection(daemon):
 
 def test_explain_lists_the_steps_and_needs_no_data(pipe):
     described = library.describe((1 << 40, 128), "u1")
-    pointer = library.call(library.load().rowpipe_explain, pipe.handle, BAND.encode(), described, -1, None)
+    pointer = library.call(library.c.explain, pipe.handle, BAND.encode(), described, -1, None)
     assert not pointer.contents.array.data and pointer.contents.array.shape[:2] == [1 << 40, 6]
-    library.load().rowpipe_result_free(pointer)
+    library.c.result_free(pointer)
 
     steps = pipe.explain(BAND, numbered((3, 128))).steps
     assert [(step.text, step.shape[1], step.dtype) for step in steps] == [
@@ -211,10 +211,10 @@ def test_a_refused_job_leaves_the_connection_usable(any_pipe):
 def test_a_bad_array_is_refused(pipe, changes, code, text):
     array = numbered((4, 16))
     described = library.describe(array.shape, "f4", data=array.ctypes.data)
-    assert library.load().rowpipe_array_bytes(described) == array.nbytes
+    assert library.array_bytes(described) == array.nbytes
     for name, value in changes.items():
         setattr(described, name, value)
-    run = library.load().rowpipe_run
+    run = library.run
     got, message = refusal(library.call, run, pipe.handle, b"dc", described, -1, None)
     assert got == code and text in message
     assert not run(pipe.handle, b"dc", described, -1, None, None)
@@ -222,26 +222,26 @@ def test_a_bad_array_is_refused(pipe, changes, code, text):
 
 def test_null_is_harmless_where_the_header_says_so(pipe):
     for name in "close", "result_free", "report_free", "catalogue_free":
-        getattr(library.load(), f"rowpipe_{name}")(None)
-    library.load().rowpipe_free(pipe.handle, None)
-    assert library.load().rowpipe_array_bytes(library.describe((1 << 40, 1 << 40), "f4")) == 0
+        getattr(library.c, name)(None)
+    library.free(pipe.handle, None)
+    assert library.array_bytes(library.describe((1 << 40, 1 << 40), "f4")) == 0
     assert refusal(Connection, "localhost")[0] == Code.INVALID
 
 
 def test_options_are_read_as_far_as_their_size(pipe):
     class Newer(ctypes.Structure):
-        _fields_ = ("known", library.CJobOptions), ("unknown", ctypes.c_uint64)
+        _fields_ = ("known", library.c.JobOptions), ("unknown", ctypes.c_uint64)
 
     def chunk_rows(size, unknown=0):
-        options = Newer(library.CJobOptions(size, chunk_rows=3), unknown)
+        options = Newer(library.c.JobOptions(size, chunk_rows=3), unknown)
         arguments = pipe.handle, b"dc", library.describe((100, 8), "f4"), -1, options.known
-        pointer = library.call(library.load().rowpipe_explain, *arguments)
+        pointer = library.call(library.c.explain, *arguments)
         rows = pointer.contents.chunk_rows
-        library.load().rowpipe_result_free(pointer)
+        library.c.result_free(pointer)
         return rows
 
-    assert chunk_rows(library.CJobOptions.chunk_rows.offset) > 3
-    assert chunk_rows(ctypes.sizeof(library.CJobOptions), unknown=1) == chunk_rows(ctypes.sizeof(Newer)) == 3
+    assert chunk_rows(library.c.JobOptions.chunk_rows.offset) > 3
+    assert chunk_rows(ctypes.sizeof(library.c.JobOptions), unknown=1) == chunk_rows(ctypes.sizeof(Newer)) == 3
     assert "does not have" in refusal(chunk_rows, ctypes.sizeof(Newer), unknown=1)[1]
     assert "size is 0" in refusal(chunk_rows, 0)[1]
 

@@ -96,11 +96,11 @@ def test_a_bad_operand_is_refused(cpu_pipe, operands, code, text):
 
 
 def test_null_in_place_of_operands_is_refused(cpu_pipe):
-    array, nameless = describe(ROWS.shape, "f4", data=ROWS.ctypes.data), ctypes.pointer(library.COperand())
+    array, nameless = describe(ROWS.shape, "f4", data=ROWS.ctypes.data), ctypes.pointer(library.c.Operand())
     for operands, text in (None, "operands is NULL"), (nameless, "name is NULL"):
-        options = library.CJobOptions(ctypes.sizeof(library.CJobOptions), operands=operands, operand_count=1)
+        options = library.c.JobOptions(ctypes.sizeof(library.c.JobOptions), operands=operands, operand_count=1)
         with failing(Code.INVALID, text):
-            library.call(library.load().rowpipe_run, cpu_pipe.handle, b"add @b", array, -1, options)
+            library.call(library.run, cpu_pipe.handle, b"add @b", array, -1, options)
 
 
 def test_an_operand_in_a_buffer_goes_by_place_also_to_the_next_daemon(stage):
