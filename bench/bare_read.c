@@ -1,5 +1,6 @@
 /* `bare-read THREADS BYTES` prints, as JSON, how long so many threads take to read that much shared memory.
  * They are awake beforehand, take blocks as they become free, and do nothing with what they read. */
+#include <float.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -13,29 +14,31 @@
 #define BLOCK_BYTES (256 * RP_KIB)
 #define PAGE_BYTES (4 * RP_KIB)
 #define CACHE_LINE 64
-#define PAGES_AT_ONCE 8
+#define MOST_ABREAST 8
 #define ROUNDS 31
 
 struct reading {
     const volatile char *data;
     int64_t blocks;
+    size_t abreast;
     atomic_int_fast64_t unclaimed, unread;
     atomic_bool is_over;
 };
 
-/* One load brings a whole line. A processor fetches ahead only within a page, so several are read abreast. */
-static void read_block(const volatile char *block)
+/* One load brings a whole line. A processor fetches ahead only within a page, so some are quicker with
+ * several pages read abreast. */
+static void read_block(const volatile char *block, size_t abreast)
 {
-    for (size_t pages = 0; pages < BLOCK_BYTES; pages += PAGES_AT_ONCE * PAGE_BYTES)
+    for (size_t pages = 0; pages < BLOCK_BYTES; pages += abreast * PAGE_BYTES)
         for (size_t line = 0; line < PAGE_BYTES; line += CACHE_LINE)
-            for (size_t page = 0; page < PAGES_AT_ONCE; page++)
+            for (size_t page = 0; page < abreast; page++)
                 (void)block[pages + page * PAGE_BYTES + line];
 }
 
 static void read_blocks(struct reading *reading)
 {
     for (int64_t left; reading->unclaimed > 0 && (left = reading->unclaimed--) > 0; reading->unread--)
-        read_block(reading->data + (reading->blocks - left) * BLOCK_BYTES);
+        read_block(reading->data + (reading->blocks - left) * BLOCK_BYTES, reading->abreast);
 }
 
 static void *help(void *argument)
@@ -87,9 +90,13 @@ int main(int count, char **words)
     uint64_t started = 0;
     while (started + 1 < threads && pthread_create(&helpers[started], NULL, help, &reading) == 0)
         started++;
-    median_ms(&reading); /* the threads spread over the cores */
+    double best_ms = DBL_MAX;
+    for (reading.abreast = 1; reading.abreast <= MOST_ABREAST; reading.abreast *= 2) {
+        const double ms = median_ms(&reading);
+        best_ms = ms < best_ms ? ms : best_ms;
+    }
     printf("{\"threads\": %u, \"read_ms\": %g}\n", (unsigned)started + 1,
-           median_ms(&reading) * (double)bytes / (double)mapped);
+           best_ms * (double)bytes / (double)mapped);
     reading.is_over = true;
     while (started > 0)
         pthread_join(helpers[--started], NULL);

@@ -46,11 +46,14 @@ static const struct rp_variant *choose_variant(const struct cpu *cpu, const stru
 {
     const struct rp_cpu_program *program = rp_cpu_program_of(chunk);
     const bool is_double = program->base.plan->is_double;
-    const struct rp_variant *wide = cpu->isa->variants[is_double];
-    const bool few_long_rows = program->room >= LONG_ROW && chunk->count <= rp_divide_up(wide->lanes, 8);
-    if (few_long_rows || scratch_bytes(chunk, wide) > RP_CPU_SCRATCH_BYTES)
-        return rp_isa_scalar()->variants[is_double];
-    return wide;
+    const struct rp_variant *chosen = cpu->isa->variants[is_double];
+    for (const struct rp_isa *isa = cpu->isa; (isa = rp_isa_narrower(isa));) {
+        const struct rp_variant *narrower = isa->variants[is_double];
+        if ((program->room >= LONG_ROW && chunk->count <= narrower->lanes) ||
+            scratch_bytes(chunk, chosen) > RP_CPU_SCRATCH_BYTES)
+            chosen = narrower;
+    }
+    return chosen;
 }
 
 /* One thread takes all the rows where their order counts: in a total, and where one grain's result would

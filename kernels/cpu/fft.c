@@ -10,6 +10,7 @@ struct wings {
     size_t stride;
     const struct factor *twiddles;
     bool is_twiddled;
+    bool is_real; /* the points are, so the upper half of the outputs is not wanted */
 };
 
 INLINE cvec take(struct wings wings, size_t q)
@@ -53,10 +54,45 @@ INLINE void butterfly_of_eight(struct wings wings)
              times_minus_i(differences[2]), scaled(minus(times_minus_i(three), three), diagonal));
 }
 
-/* Outputs q and radix - q share their cosines, and their sines but for the sign. Points are taken relative to
- * the first, so that a constant row gives exact zeros as it does through the even radices. */
-INLINE void butterfly_of_odd(struct wings wings, size_t radix, const struct factor *roots, cvec *sums,
-                             cvec *differences)
+/* Of points j and radix - j. */
+struct pair {
+    cvec sum, difference;
+};
+
+/* So that the compiler drops the work on imaginary parts that are 0. */
+INLINE cvec add_scaled(cvec sum, cvec z, real by, bool is_real)
+{
+    return (cvec){sum.re + z.re * by, is_real ? splat(0) : sum.im + z.im * by};
+}
+
+/* Outputs q and radix - q share their cosines, and their sines but for the sign. Makes `count` such couples,
+ * from q on, at once: each sum is a chain, and a processor needs many chains to keep busy. */
+INLINE void put_couples(struct wings wings, size_t radix, const struct factor *roots,
+                        const struct pair *pairs, size_t q, size_t count)
+{
+    const size_t half = radix / 2;
+    const cvec nothing = {splat((real)-0.0), splat((real)-0.0)}; /* which, unlike +0, adds for free */
+    cvec cosines[2] = {nothing, nothing}, sines[2] = {nothing, nothing};
+    _Pragma("GCC unroll 3") for (size_t j = 0; j < half; j++)
+    {
+        UNROLL
+        for (size_t i = 0; i < count; i++) {
+            const struct factor root = roots[(q - 1 + i) * half + j];
+            cosines[i] = add_scaled(cosines[i], pairs[j].sum, root.re, wings.is_real);
+            sines[i] = add_scaled(sines[i], pairs[j].difference, root.im, wings.is_real);
+        }
+    }
+    UNROLL
+    for (size_t i = 0; i < count; i++) {
+        put(wings, q + i, minus(cosines[i], times_minus_i(sines[i])));
+        if (!wings.is_real)
+            put(wings, radix - q - i, plus(cosines[i], times_minus_i(sines[i])));
+    }
+}
+
+/* Points are taken relative to the first, so that a constant row gives exact zeros as it does through the
+ * even radices. */
+INLINE void butterfly_of_odd(struct wings wings, size_t radix, const struct factor *roots, struct pair *pairs)
 {
     const size_t half = radix / 2;
     const cvec first = take(wings, 0), twice = plus(first, first);
@@ -65,24 +101,13 @@ INLINE void butterfly_of_odd(struct wings wings, size_t radix, const struct fact
     {
         const cvec low = take(wings, j + 1), high = take(wings, radix - 1 - j), sum = plus(low, high);
         total = plus(total, sum);
-        sums[j] = minus(sum, twice);
-        differences[j] = minus(low, high);
+        pairs[j] = (struct pair){minus(sum, twice), minus(low, high)};
     }
     put(wings, 0, total);
-    _Pragma("GCC unroll 3") for (size_t q = 1; q <= half; q++)
-    {
-        cvec cosines = scaled(sums[0], splat(roots[q].re)),
-             sines = scaled(differences[0], splat(roots[q].im));
-        size_t turn = q;
-        _Pragma("GCC unroll 2") for (size_t j = 1; j < half; j++)
-        {
-            turn = turn + q < radix ? turn + q : turn + q - radix;
-            cosines = plus(cosines, scaled(sums[j], splat(roots[turn].re)));
-            sines = plus(sines, scaled(differences[j], splat(roots[turn].im)));
-        }
-        put(wings, q, minus(cosines, times_minus_i(sines)));
-        put(wings, radix - q, plus(cosines, times_minus_i(sines)));
-    }
+    for (size_t q = 1; q < half; q += 2)
+        put_couples(wings, radix, roots, pairs, q, 2);
+    if (half % 2)
+        put_couples(wings, radix, roots, pairs, half, 1);
 }
 
 INLINE void butterfly(struct wings wings, size_t radix, const struct factor *roots)
@@ -96,8 +121,8 @@ INLINE void butterfly(struct wings wings, size_t radix, const struct factor *roo
     } else if (radix == 8) {
         butterfly_of_eight(wings);
     } else {
-        cvec sums[3], differences[3];
-        butterfly_of_odd(wings, radix, roots, sums, differences);
+        struct pair pairs[3];
+        butterfly_of_odd(wings, radix, roots, pairs);
     }
 }
 
@@ -113,16 +138,17 @@ INLINE void run_small_pass(const struct rp_fft_pass *pass, size_t radix, cvec *b
     }
 }
 
-static void run_large_pass(const struct rp_fft_pass *pass, cvec *block, const cvec *end)
+INLINE void run_odd_pass(const struct rp_fft_pass *pass, cvec *block, const cvec *end, bool is_real)
 {
     const size_t radix = pass->radix, stride = pass->stride;
-    cvec sums[FFT_LARGEST_RADIX / 2], differences[FFT_LARGEST_RADIX / 2];
+    struct pair pairs[FFT_LARGEST_RADIX / 2];
     if (radix < 3)
         __builtin_unreachable();
     for (; block < end; block += radix * stride)
         for (size_t k = 0; k < stride; k++)
-            butterfly_of_odd((struct wings){block + k, stride, pass->twiddles + k * (radix - 1), k > 0},
-                             radix, pass->roots, sums, differences);
+            butterfly_of_odd(
+                (struct wings){block + k, stride, pass->twiddles + k * (radix - 1), k > 0, is_real}, radix,
+                pass->roots, pairs);
 }
 
 static void run_pass(const struct rp_fft_pass *pass, cvec *data, size_t length)
@@ -140,7 +166,7 @@ static void run_pass(const struct rp_fft_pass *pass, cvec *data, size_t length)
         CASE(7);
         CASE(8);
     default:
-        run_large_pass(pass, data, data + length);
+        run_odd_pass(pass, data, data + length, false);
     }
 #undef CASE
 }
@@ -171,23 +197,26 @@ static void run_real(const struct rp_fft *fft, cvec *data)
 {
     const struct rp_fft_pass *end = fft->passes + fft->pass_count;
     for (const struct rp_fft_pass *pass = fft->passes; pass < end; pass++) {
-        run_pass(pass, data, pass->radix * pass->stride);
+        if (pass->radix > 7)
+            run_odd_pass(pass, data, data + pass->radix * pass->stride, true);
+        else
+            run_pass(pass, data, pass->radix * pass->stride);
         run_blocks(pass + 1, end, data + pass->stride, pass->radix / 2);
     }
 }
 
 static void run_bluestein(const struct rp_fft *fft, cvec *data, cvec *spare)
 {
-    const struct rp_fft *padded = fft->padded;
+    const struct rp_fft *padded = suited(fft->padded);
     const size_t m = padded->length;
     for (size_t j = 0; j < fft->length; j++)
         data[j] = times(data[j], fft->chirp[j]);
     memset(data + fft->length, 0, (m - fft->length) * sizeof *data);
-    run_all(padded, data);
+    rp_fft_run(padded, data, spare);
     /* The inverse transform is the forward one between two conjugations. */
     for (size_t k = 0; k < m; k++)
         spare[k] = conjugate(times(data[padded->places[k]], fft->filter[k]));
-    run_all(padded, spare);
+    rp_fft_run(padded, spare, data);
     for (size_t k = 0; k < fft->bins; k++)
         data[k] = times(conjugate(spare[padded->places[k]]), fft->chirp[k]);
 }
@@ -196,6 +225,8 @@ void rp_fft_run(const struct rp_fft *fft, cvec *data, cvec *spare)
 {
     if (fft->padded)
         run_bluestein(fft, data, spare);
+    else if (fft->grid)
+        fft->grid->run(fft->grid, data, spare);
     else if (fft->is_real)
         run_real(fft, data);
     else

@@ -11,8 +11,17 @@
 /* Turns each block of radix * stride points into `radix` blocks of `stride`, yet to be transformed. */
 struct rp_fft_pass {
     size_t radix, stride;
-    const struct factor *roots;    /* the radix's roots of unity */
+    const struct factor *roots;    /* root j * q of the radix's, for j and then q from 1 to radix / 2 */
     const struct factor *twiddles; /* radix - 1 for each of a block's butterflies */
+};
+
+/* A length as a grid, for the variant with one lane to have transformed by the widest. */
+struct rp_fft_grid {
+    const struct rp_fft *column, *line;
+    /* Bin k of a column's transform is twiddled by two factors: its tile's, and its lane's. */
+    const struct factor *tile_twiddles; /* a column of them for each tile */
+    const real *lane_twiddles;          /* one tile, of the widest variant */
+    void (*run)(const struct rp_fft_grid *grid, void *row, void *spare);
 };
 
 struct rp_fft {
@@ -29,10 +38,14 @@ struct rp_fft {
      * with. */
     const struct rp_fft *padded;
     const struct factor *chirp, *filter;
+
+    const struct rp_fft_grid *grid;   /* in place of passes too */
+    const struct rp_fft *on_one_lane; /* the same transform by a grid, or NULL */
 };
 
 #define rp_fft_make PER_PRECISION(rp_fft_make)
 #define rp_fft_root PER_PRECISION(rp_fft_root)
+#define rp_fft_run_grid PER_VARIANT(rp_fft_run_grid)
 #define rp_fft_run PER_VARIANT(rp_fft_run)
 
 /* Raises the program's room to what the transform needs. NULL when memory runs out. */
@@ -41,5 +54,13 @@ const struct rp_fft *rp_fft_make(struct rp_cpu_program *program, size_t length, 
 /* exp(-2 pi i k / n) */
 struct factor rp_fft_root(uint64_t k, uint64_t n);
 
-/* Bin k ends up in data[fft->places[k]]. Only Bluestein's convolution uses `spare`. */
+/* The form of a transform that this variant runs. */
+static inline const struct rp_fft *suited(const struct rp_fft *fft)
+{
+    return LANES == 1 && fft->on_one_lane ? fft->on_one_lane : fft;
+}
+
+/* Bin k ends up in data[fft->places[k]]. Only Bluestein's convolution and a grid use `spare`. */
 void rp_fft_run(const struct rp_fft *fft, cvec *data, cvec *spare);
+/* Of one row of complex points, whose bins end up in order. */
+void rp_fft_run_grid(const struct rp_fft_grid *grid, void *row, void *spare);

@@ -4,6 +4,10 @@
 
 #include "kernels/cpu/fft.h"
 
+/* A shorter transform is never left to one lane for being long, nor worth a grid. */
+#define SHORTEST_GRID 4096
+#define NARROWEST_VECTOR_BYTES 16
+
 struct factor rp_fft_root(uint64_t k, uint64_t n)
 {
     /* Whole quarter turns come off in integers, which keeps the angle small and the axes exact. */
@@ -38,13 +42,15 @@ static bool choose_passes(struct rp_fft *fft)
 
 static bool make_twiddles(struct rp_cpu_program *program, struct rp_fft_pass *pass)
 {
-    const size_t radix = pass->radix;
-    struct factor *next = rp_cpu_program_keep(program, (radix + (radix - 1) * pass->stride) * sizeof *next);
+    const size_t radix = pass->radix, half = radix / 2;
+    struct factor *next =
+        rp_cpu_program_keep(program, (half * half + (radix - 1) * pass->stride) * sizeof *next);
     if (!next)
         return false;
     pass->roots = next;
-    for (size_t q = 0; q < radix; q++)
-        *next++ = rp_fft_root(q, radix);
+    for (size_t q = 1; q <= half; q++)
+        for (size_t j = 1; j <= half; j++)
+            *next++ = rp_fft_root(j * q, radix);
     pass->twiddles = next;
     for (size_t k = 0; k < pass->stride; k++)
         for (size_t q = 1; q < radix; q++)
@@ -101,7 +107,7 @@ static bool make_bluestein(struct rp_cpu_program *program, struct rp_fft *fft)
     const struct rp_fft *padded = fft->padded = rp_fft_make(program, m, false);
     struct factor *chirp = rp_cpu_program_keep(program, n * sizeof *chirp);
     struct factor *filter = rp_cpu_program_keep(program, m * sizeof *filter);
-    cvec *response = calloc(m, sizeof *response);
+    cvec *response = calloc(m + program->room / 2, sizeof *response); /* and its spare */
     if (!padded || !chirp || !filter || !response) {
         free(response);
         return false;
@@ -112,7 +118,8 @@ static bool make_bluestein(struct rp_cpu_program *program, struct rp_fft *fft)
         if (j < fft->bins)
             response[j] = (cvec){chirp[j].re, -chirp[j].im};
     }
-    rp_fft_run(padded, response, NULL);
+    padded = suited(padded);
+    rp_fft_run(padded, response, response + m);
     for (size_t k = 0; k < m; k++) {
         const cvec bin = response[padded->places[k]];
         filter[k] = (struct factor){(real)(bin.re / (double)m), (real)(bin.im / (double)m)};
@@ -123,7 +130,59 @@ static bool make_bluestein(struct rp_cpu_program *program, struct rp_fft *fft)
     return true;
 }
 
-const struct rp_fft *rp_fft_make(struct rp_cpu_program *program, size_t length, bool is_real)
+static bool make_passes(struct rp_cpu_program *program, struct rp_fft *fft, uint32_t *places)
+{
+    for (size_t each = 0; each < fft->pass_count; each++)
+        if (!make_twiddles(program, &fft->passes[each]))
+            return false;
+    reverse_digits(fft, places);
+    if (fft->is_real)
+        mirror_places(fft, places);
+    return true;
+}
+
+/* That of the squarest grid, or 0 where there is to be none. */
+static size_t grid_height(const struct rp_cpu_program *program, size_t length)
+{
+    if (length < SHORTEST_GRID || !program->widest->run_grid)
+        return 0;
+    size_t height = (size_t)sqrt((double)length);
+    while (length % height)
+        height--;
+    return height >= program->widest->lanes ? height : 0;
+}
+
+static struct rp_fft *make_form(struct rp_cpu_program *program, size_t length, bool is_real, bool by_grid);
+
+static bool make_grid(struct rp_cpu_program *program, struct rp_fft *fft)
+{
+    const size_t n = fft->length, lanes = program->widest->lanes, height = grid_height(program, n);
+    const size_t width = n / height, tiles = rp_divide_up(width, lanes);
+    struct rp_fft_grid *grid = rp_cpu_program_keep(program, sizeof *grid);
+    struct factor *of_tile = rp_cpu_program_keep(program, tiles * height * sizeof *of_tile);
+    real *of_lanes = rp_cpu_program_keep(program, 2 * lanes * height * sizeof *of_lanes);
+    if (!grid || !of_tile || !of_lanes)
+        return false;
+    *grid = (struct rp_fft_grid){make_form(program, height, false, false),
+                                 make_form(program, width, false, false), of_tile, of_lanes,
+                                 program->widest->run_grid};
+    for (size_t tile = 0; tile < tiles; tile++)
+        for (size_t k = 0; k < height; k++)
+            *of_tile++ = rp_fft_root(k * rp_min(tile * lanes, width - lanes), n);
+    for (size_t k = 0; k < height; k++, of_lanes += 2 * lanes) {
+        for (size_t lane = 0; lane < lanes; lane++) {
+            const struct factor root = rp_fft_root(k * lane, n);
+            of_lanes[lane] = root.re;
+            of_lanes[lanes + lane] = root.im;
+        }
+    }
+    const size_t spare = 2 * (lanes * height + rp_round_up(height, lanes) * width) + CACHE_LINE;
+    program->room = rp_max(program->room, spare);
+    fft->grid = grid;
+    return grid->column && grid->line;
+}
+
+static struct rp_fft *make_form(struct rp_cpu_program *program, size_t length, bool is_real, bool by_grid)
 {
     struct rp_fft *fft = rp_cpu_program_keep(program, sizeof *fft);
     uint32_t *places = rp_cpu_program_keep(program, length * sizeof *places);
@@ -137,16 +196,23 @@ const struct rp_fft *rp_fft_make(struct rp_cpu_program *program, size_t length, 
     };
     program->room = rp_max(program->room, 2 * length);
 
-    if (!choose_passes(fft)) {
-        for (size_t k = 0; k < fft->bins; k++)
-            places[k] = (uint32_t)k;
-        return make_bluestein(program, fft) ? fft : NULL;
-    }
-    for (size_t each = 0; each < fft->pass_count; each++)
-        if (!make_twiddles(program, &fft->passes[each]))
-            return NULL;
-    reverse_digits(fft, places);
-    if (is_real)
-        mirror_places(fft, places);
+    if (!by_grid && choose_passes(fft))
+        return make_passes(program, fft, places) ? fft : NULL;
+    for (size_t k = 0; k < fft->bins; k++)
+        places[k] = (uint32_t)k;
+    return (by_grid ? make_grid : make_bluestein)(program, fft) ? fft : NULL;
+}
+
+const struct rp_fft *rp_fft_make(struct rp_cpu_program *program, size_t length, bool is_real)
+{
+    if (!choose_passes(&(struct rp_fft){.length = length}) || !grid_height(program, length))
+        return make_form(program, length, is_real, false);
+    const struct rp_fft *by_grid = make_form(program, length, is_real, true);
+    /* Past this, not even the narrowest vectors fit a thread's scratch. */
+    if (!by_grid || 2 * (2 * length) * NARROWEST_VECTOR_BYTES > RP_CPU_SCRATCH_BYTES)
+        return by_grid;
+    struct rp_fft *fft = make_form(program, length, is_real, false);
+    if (fft)
+        fft->on_one_lane = by_grid;
     return fft;
 }

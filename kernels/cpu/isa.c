@@ -52,6 +52,14 @@ const struct rp_isa *rp_isa_scalar(void)
     return &isas[RP_COUNT(isas) - 1];
 }
 
+const struct rp_isa *rp_isa_narrower(const struct rp_isa *isa)
+{
+    while (++isa < isas + RP_COUNT(isas))
+        if (isa->is_present && isa->is_present())
+            return isa;
+    return NULL;
+}
+
 const struct rp_isa *rp_isa_find(const char *name, struct rp_error *error)
 {
     const bool automatic = !name || !strcmp(name, "auto");

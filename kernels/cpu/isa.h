@@ -12,5 +12,8 @@ struct rp_isa {
 /* "auto" or NULL gives the best that the processor has. */
 const struct rp_isa *rp_isa_find(const char *name, struct rp_error *error);
 
+/* The next best that the processor has, or NULL. */
+const struct rp_isa *rp_isa_narrower(const struct rp_isa *isa);
+
 /* One lane, on any processor. */
 const struct rp_isa *rp_isa_scalar(void);

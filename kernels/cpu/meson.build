@@ -42,7 +42,7 @@ foreach isa : isas
   foreach precision, lanes : isa[1]
     variants += static_library(
       '@0@_@1@'.format(isa[0], precision),
-      tile_sources + (lanes == 1 ? files('fft_plan.c') : []) + (precision == 'f64' ? double_sources : []),
+      tile_sources + (lanes == 1 ? files('fft_plan.c') : files('fft_grid.c')) + (precision == 'f64' ? double_sources : []),
       c_args: isa[2] + [
         '-DRP_ISA=' + isa[0],
         '-DRP_LANES=@0@'.format(lanes),

@@ -3,9 +3,6 @@
 
 #include "kernels/cpu/program.h"
 
-/* The most scratch that an idle thread keeps. */
-#define RP_CPU_SCRATCH_BYTES (32 * RP_MIB)
-
 /* How a chunk is to be run. A grain is the fewest rows that a thread takes at a time. */
 struct rp_cpu_work {
     struct rp_chunk *chunk;

@@ -75,7 +75,7 @@ static bool may_lie_flat(const struct rp_plan *plan)
     return !rp_type_is_complex(plan->load.type) && plan->load.slice.count == plan->load.length;
 }
 
-struct rp_cpu_program *rp_cpu_program_make(const struct rp_plan *plan, const struct rp_variant *variant,
+struct rp_cpu_program *rp_cpu_program_make(const struct rp_plan *plan, const struct rp_variant *widest,
                                            struct rp_error *error)
 {
     const uint64_t room = widest_values(plan);
@@ -89,9 +89,10 @@ struct rp_cpu_program *rp_cpu_program_make(const struct rp_plan *plan, const str
     struct rp_cpu_program *program = calloc(1, bytes);
     if (program) {
         program->base = (struct rp_program){plan, bytes};
+        program->widest = widest;
         program->room = room;
         program->may_lie_flat = may_lie_flat(plan);
-        if (variant->prepare(program))
+        if (widest->prepare(program))
             return program;
         rp_cpu_program_free(program);
     }

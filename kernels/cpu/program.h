@@ -7,6 +7,8 @@
 
 #define RP_CPU_ALIGNMENT 64
 #define RP_CPU_STRIP_BYTES (512 * RP_KIB)
+/* The most scratch that a thread keeps. Rows too long to fill a vector's lanes within it take fewer. */
+#define RP_CPU_SCRATCH_BYTES (32 * RP_MIB)
 
 /* A step with whatever its operation worked out ahead. The tables suit every variant of the precision. */
 struct rp_stage {
@@ -16,13 +18,16 @@ struct rp_stage {
 
 struct rp_cpu_program {
     struct rp_program base;
-    uint64_t room; /* the most real values that a row holds on its way down the chain */
+    const struct rp_variant *widest; /* of those that may run it */
+    uint64_t room;                   /* the most real values that a row holds on its way down the chain */
     /* Every step treats all of a row's samples alike, so it does not matter which lane holds which. Row-major
      * rows then need no turning. */
     bool may_lie_flat;
     struct rp_kept *kept;
     struct rp_stage stages[]; /* one for each step */
 };
+
+struct rp_fft_grid;
 
 struct rp_variant {
     unsigned lanes;
@@ -34,10 +39,11 @@ struct rp_variant {
     /* Runs `rows` of the chunk's own rows. The scratch is aligned, and holds a strip, two tile buffers, and
      * what is carried. */
     void (*run)(const struct rp_chunk *chunk, uint64_t first, uint64_t rows, void *scratch);
+    /* Lends its lanes to the variant that has one, for a long transform. NULL in that variant. */
+    void (*run_grid)(const struct rp_fft_grid *grid, void *row, void *spare);
 };
 
-/* `variant` may be any of the plan's precision. */
-struct rp_cpu_program *rp_cpu_program_make(const struct rp_plan *plan, const struct rp_variant *variant,
+struct rp_cpu_program *rp_cpu_program_make(const struct rp_plan *plan, const struct rp_variant *widest,
                                            struct rp_error *error);
 void rp_cpu_program_free(struct rp_cpu_program *program);
 

@@ -47,10 +47,11 @@ static bool prepare_real(struct rp_cpu_program *program, struct rp_stage *stage)
 /* The row is read as n/2 complex points, whose transform holds those of the even and the odd samples. */
 static void rfft_of_even(const struct real_transform *transform, struct rp_tile *tile)
 {
-    const size_t half = transform->fft->length, last = transform->last_pair;
-    const uint32_t *places = transform->fft->places;
+    const struct rp_fft *fft = suited(transform->fft);
+    const size_t half = fft->length, last = transform->last_pair;
+    const uint32_t *places = fft->places;
     cvec *z = (cvec *)tile->data, *bins = (cvec *)tile->spare;
-    rp_fft_run(transform->fft, z, bins);
+    rp_fft_run(fft, z, bins);
     bins[0] = (cvec){z[0].re + z[0].im, splat(0)};
     bins[half] = (cvec){z[0].re - z[0].im, splat(0)};
     for (size_t k = transform->first_pair; k <= last; k++) {
@@ -83,7 +84,7 @@ static void rfft(const struct rp_stage *stage, struct rp_tile *tile)
     if (n > length)
         memset(tile->data + length, 0, (n - length) * sizeof(vec));
     if (n % 2)
-        rfft_of_odd(transform->fft, tile);
+        rfft_of_odd(suited(transform->fft), tile);
     else
         rfft_of_even(transform, tile);
     if (stage->step->transform.zero_dc)
@@ -119,7 +120,7 @@ static void fft_of_real(const struct rp_stage *stage, struct rp_tile *tile)
 
 static void fft_of_complex(const struct rp_stage *stage, struct rp_tile *tile)
 {
-    const struct rp_fft *fft = stage->tables;
+    const struct rp_fft *fft = suited(stage->tables);
     cvec *z = take_points(&stage->step->in, tile, fft->length), *bins = (cvec *)tile->spare;
     rp_fft_run(fft, z, bins);
     for (size_t k = 0; k < fft->length; k++)
@@ -152,8 +153,9 @@ static void inverse(const struct rp_stage *stage, struct rp_tile *tile)
 /* Undoes rfft_of_even. The points go in backwards, so that the forward transform inverts. */
 static void irfft_of_even(const struct real_transform *transform, cvec *z, cvec *samples)
 {
-    const size_t half = transform->fft->length;
-    const uint32_t *places = transform->fft->places;
+    const struct rp_fft *fft = suited(transform->fft);
+    const size_t half = fft->length;
+    const uint32_t *places = fft->places;
     z[0] = scaled((cvec){z[0].re + z[half].re, z[0].re - z[half].re}, splat((real)0.5));
     for (size_t k = 1; k <= half / 2; k++) {
         const struct factor back = {transform->twiddles[k].re, -transform->twiddles[k].im};
@@ -162,7 +164,7 @@ static void irfft_of_even(const struct real_transform *transform, cvec *z, cvec 
         z[half - k] = plus(even, odd);
         z[k] = (cvec){even.re - odd.re, odd.im - even.im};
     }
-    rp_fft_run(transform->fft, z, samples);
+    rp_fft_run(fft, z, samples);
     const vec scale = splat((real)(1 / (double)half));
     for (size_t j = 0; j < half; j++)
         samples[j] = scaled(z[places[j]], scale);
@@ -188,7 +190,7 @@ static void irfft(const struct rp_stage *stage, struct rp_tile *tile)
     const size_t n = stage->step->transform.n;
     cvec *bins = take_points(&stage->step->in, tile, n / 2 + 1);
     if (n % 2)
-        irfft_of_odd(transform->fft, bins, tile->spare);
+        irfft_of_odd(suited(transform->fft), bins, tile->spare);
     else
         irfft_of_even(transform, bins, (cvec *)tile->spare);
     swap_buffers(tile);

@@ -1,5 +1,6 @@
 /* Runs a chain on tiles. meson builds this file and the operations once for each variant. */
 #include "kernels/cpu/across.h"
+#include "kernels/cpu/fft.h"
 #include "kernels/cpu/load.h"
 #include "kernels/cpu/store.h"
 
@@ -131,4 +132,9 @@ static void run(const struct rp_chunk *chunk, uint64_t first, uint64_t rows, voi
         rp_store_finish();
 }
 
-const struct rp_variant PER_VARIANT(rp_variant) = {LANES, VECTOR_BYTES, prepare, carried_bytes, run};
+const struct rp_variant PER_VARIANT(rp_variant) = {
+    LANES,           VECTOR_BYTES, prepare, carried_bytes, run,
+#if RP_LANES > 1
+    rp_fft_run_grid,
+#endif
+};
