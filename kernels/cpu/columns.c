@@ -1,10 +1,26 @@
 /* The operations that choose or move columns, or their parts. */
 #include "kernels/cpu/tile.h"
 
+/* Where few columns go from the front, the tile just begins later. */
+static bool skips(const struct rp_slice *kept)
+{
+    return kept->stride == 1 && kept->first <= kept->count;
+}
+
+static bool prepare_slice(struct rp_cpu_program *program, struct rp_stage *stage)
+{
+    const struct rp_step *step = stage->step;
+    if (skips(&step->slice))
+        program->slack += step->slice.first * parts_of(&step->in);
+    return true;
+}
+
 static void slice(const struct rp_stage *stage, struct rp_tile *tile)
 {
     const struct rp_slice kept = stage->step->slice;
-    if (stage->step->in.is_complex) {
+    if (skips(&kept)) {
+        tile->data += kept.first * parts_of(&stage->step->in);
+    } else if (stage->step->in.is_complex) {
         cvec *z = (cvec *)tile->data;
         for (size_t j = 0; j < kept.count; j++)
             z[j] = z[kept.first + j * kept.stride];
@@ -64,7 +80,7 @@ static void conjugates(const struct rp_stage *stage, struct rp_tile *tile)
         z[j].im = -z[j].im;
 }
 
-const struct rp_operation OPERATION(slice) = {.run = slice};
+const struct rp_operation OPERATION(slice) = {prepare_slice, slice};
 const struct rp_operation OPERATION(pick) = {.run = pick};
 const struct rp_operation OPERATION(keep) = {.run = keep};
 const struct rp_operation OPERATION(fftshift) = {.run = fftshift};

@@ -118,6 +118,10 @@ static void load_frames(struct rp_loader *loader, uint64_t first, struct rp_row_
         pitch = STRIP_WIDTH;
     }
 
+    if (LANES == 1 && loader->value_type == NATIVE_TYPE && pitch == loader->sample_size) {
+        memcpy(data, from, slice->count * pitch);
+        return;
+    }
     for (size_t part = 0; part < loader->parts; part++)
         convert(loader->value_type, from + part * LANES * loader->value_size, pitch, data + part,
                 loader->parts, slice->count);

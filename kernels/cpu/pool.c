@@ -10,14 +10,11 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "common/spin.h"
 #include "common/text.h"
 
 /* A claim's first tile is not prefetched, so claims are long until the queue is nearly empty. */
 #define MOST_GRAINS 4
-/* How long a thread that has run out of work watches for more. */
-#define SPIN_NS 150000
-/* No thread spins on the cores that an event loop and its client need. */
-#define CORES_LEFT_FREE 2
 /* Waking a thread stalls the waker, so each wakes only this many, and those wake the rest. */
 #define WAKES_EACH 2
 #define HUGE_PAGE (2 * RP_MIB)
@@ -39,6 +36,7 @@ struct claim {
 struct worker {
     struct rp_cpu_pool *pool;
     pthread_t thread;
+    struct rp_spinner spinner;
     void *scratch;
     uint64_t scratch_bytes;
 };
@@ -46,7 +44,7 @@ struct worker {
 struct rp_cpu_pool {
     struct task *tasks;
     struct worker *workers;
-    unsigned depth, threads, started, most_spinning;
+    unsigned depth, threads, started;
     pthread_mutex_t submitting;
     sem_t wake;
 
@@ -124,24 +122,16 @@ static void sleep_until_recruited(struct rp_cpu_pool *pool)
         }
 }
 
-static void pause_briefly(void)
-{
-#ifdef __x86_64__
-    __builtin_ia32_pause();
-#endif
-}
-
 /* False when the pool closes. */
-static bool wait_for_claim(struct rp_cpu_pool *pool, struct claim *claim)
+static bool wait_for_claim(struct worker *worker, struct claim *claim)
 {
-    const bool may_spin = pool->seeking++ < pool->most_spinning;
-    const uint64_t spin_until = may_spin ? rp_now_ns() + SPIN_NS : 0;
+    struct rp_cpu_pool *pool = worker->pool;
+    pool->seeking++;
+    rp_spin_from(&worker->spinner, rp_now_ns());
     while (!take_claim(pool, claim)) {
         if (pool->closing)
             return false;
-        if (rp_now_ns() < spin_until)
-            pause_briefly();
-        else
+        if (!rp_spin(&worker->spinner))
             sleep_until_recruited(pool);
     }
     pool->seeking--;
@@ -210,7 +200,7 @@ static void *work(void *argument)
     struct rp_cpu_pool *pool = worker->pool;
     pthread_setname_np(pthread_self(), "rowpipe-cpu");
     struct claim claim = {0};
-    while (take_claim(pool, &claim) || wait_for_claim(pool, &claim)) {
+    while (take_claim(pool, &claim) || wait_for_claim(worker, &claim)) {
         recruit(pool);
         run_claim(worker, &claim);
     }
@@ -264,6 +254,7 @@ static bool start_workers(struct rp_cpu_pool *pool, struct rp_error *error)
     for (; pool->started < pool->threads; pool->started++) {
         struct worker *worker = &pool->workers[pool->started];
         worker->pool = pool;
+        rp_spinner_init(&worker->spinner);
         const int failure = pthread_create(&worker->thread, NULL, work, worker);
         if (failure)
             return rp_fail(error, RP_FAILED, "cannot start %u CPU threads: %s", pool->threads,
@@ -282,7 +273,6 @@ struct rp_cpu_pool *rp_cpu_pool_open(unsigned threads, unsigned depth, struct rp
     *pool = (struct rp_cpu_pool){
         .depth = depth,
         .threads = threads,
-        .most_spinning = (unsigned)rp_max(rp_core_count(), CORES_LEFT_FREE) - CORES_LEFT_FREE,
         .submitting = PTHREAD_MUTEX_INITIALIZER,
     };
     sem_init(&pool->wake, 0, 0);

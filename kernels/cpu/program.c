@@ -92,8 +92,10 @@ struct rp_cpu_program *rp_cpu_program_make(const struct rp_plan *plan, const str
         program->widest = widest;
         program->room = room;
         program->may_lie_flat = may_lie_flat(plan);
-        if (widest->prepare(program))
+        if (widest->prepare(program)) {
+            program->room += program->slack;
             return program;
+        }
         rp_cpu_program_free(program);
     }
     rp_error_set(error, RP_FAILED, "out of memory for the chain's tables");

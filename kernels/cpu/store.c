@@ -105,9 +105,10 @@ void rp_tile_store(const struct rp_tile *tile, bool bypass_cache)
     const struct rp_row_place place = rp_span_locate(&view->span, tile->first);
     const size_t values = rp_form_values(form);
     real *to = (real *)view->data + place.offset * parts_of(form);
-    if (tile->is_flat && bypass_cache) {
+    const bool is_flat = tile->is_flat || (LANES == 1 && view->span.inner == 1);
+    if (is_flat && bypass_cache) {
         copy_past_cache(to, lanes_of(tile->data), tile->rows * values);
-    } else if (tile->is_flat) {
+    } else if (is_flat) {
         memcpy(to, tile->data, tile->rows * values * sizeof(real));
     } else if (place.neighbours >= LANES) {
         store_frames(tile, form, view->data, place);

@@ -13,7 +13,7 @@ struct rp_rows {
 };
 
 struct rp_tile {
-    vec *data, *spare; /* each has the program's room */
+    vec *data, *spare; /* each has the program's room, less its slack */
     const struct rp_chunk *chunk;
     bool is_flat;  /* it holds its rows one after another, as memory does; see rp_cpu_program.may_lie_flat */
     int64_t first; /* the first lane's row */
