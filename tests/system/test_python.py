@@ -209,6 +209,42 @@ class TestOut:
             same(array, 2 * before)
 
 
+class TestRepeats:
+    """The second run on the same memory is a routine, which must not take one array for another."""
+
+    def test_views_of_one_address_stay_apart(self, pipe):
+        square = pipe.empty((4, 4), "f4")
+        for turn in range(3):
+            square[:] = numbered((4, 4)) + turn
+            for view in (square, square.T, square[:2], square.reshape(2, 8), square[:, :2], square.view("i2")):
+                for axis in (0, 1):
+                    same(pipe.run("max", view, axis), view.max(axis).astype("f4"))
+            assert pipe.run("max", square, precision="double").dtype == np.float64
+
+    def test_each_has_a_result_of_its_own(self, pipe):
+        rows, results = pipe.empty(LARGE, "f4"), []
+        for turn in range(3):
+            rows[:] = turn
+            results.append(pipe.run("add 1", rows))
+        assert [np.unique(result).tolist() for result in results] == [[1], [2], [3]]
+
+    def test_out_is_checked_again(self, pipe):
+        rows = numbered((3, 4)).copy()
+        for _ in range(3):
+            assert pipe.run("add 1", rows, out=rows) is rows
+        same(rows, numbered((3, 4)) + 3)
+        rows.flags.writeable = False
+        with pytest.raises(rowpipe.InvalidError, match="read-only"):
+            pipe.run("add 1", rows, out=rows)
+
+    def test_a_kept_operand_may_change_the_plan(self, pipe):
+        rows = np.ones((3, 4), "f4")
+        for width in (2, 2, 5):
+            pipe.keep("matrix", np.ones((4, width), "f4"))
+            for _ in range(2):
+                same(pipe.run("matmul @matrix", rows), np.full((3, width), 4, "f4"))
+
+
 class TestResult:
     def test_it_knows_its_columns(self, pipe):
         result = pipe.run("line", fringes(6, 128).T.reshape(128, 2, 3), axis=0)

@@ -22,6 +22,9 @@ Array = NDArray[Any]
 COPIERS = min(8, len(os.sched_getaffinity(0)))
 BYTES_FOR_A_COPIER = 2 << 20
 
+DATA_OFFSET = object.__basicsize__
+word_at = ctypes.c_size_t.from_address
+
 
 class Shaped(Protocol):
     """An array with or without data."""
@@ -63,7 +66,7 @@ def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def address_of(array: Array) -> int:
     """Read as NumPy's own PyArray_DATA reads it, which is ten times quicker than `array.ctypes.data`."""
-    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+    return word_at(id(array) + DATA_OFFSET).value
 
 
 def is_fortran(array: Array) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from ._arrays import (
 from ._connection import Connection, Job
 from ._memory import Memory
 from ._order import Order, plan_changed
+from ._routine import Key, Known, Routine, signature
 from .errors import CancelledError, Error, InvalidError, UnavailableError
 from .reports import Plan, read_plan
 from .result import Origin, label
@@ -30,21 +31,6 @@ from .result import Origin, label
 # An array that the library cannot take as it lies is copied whole up to this size, and streamed beyond it.
 LARGEST_COPY = 128 << 20
 PLANS_REMEMBERED = 256
-
-
-class Known(NamedTuple):
-    """A plan, as remembered between jobs."""
-
-    plan: Plan
-    axis: int | None  # of the result's columns
-    signature: tuple[Any, ...]
-
-    def describes(self, told: _library.Result) -> bool:
-        return signature(told) == self.signature
-
-
-def signature(told: _library.Result) -> tuple[Any, ...]:
-    return told.array.type, told.row_length, told.start, told.step, told.columns[: told.column_count], told.total
 
 
 class Session:
@@ -55,7 +41,8 @@ class Session:
         self.memory = Memory(self.connection, local)
         self.kept: dict[str, Array] = {}
         self._copier = Copier()
-        self._plans: dict[tuple[Any, ...], Known] = {}
+        self._plans: dict[Key, Known] = {}
+        self.routines: dict[Key | None, Routine] = {}
 
     def close(self) -> None:
         for job in self._running.copy():
@@ -68,14 +55,14 @@ class Session:
     def keep(self, name: str, array: Array) -> None:
         def note(_: object) -> None:
             self.kept = self.kept | {name: array}
-            self._plans = {}
+            self._forget_plans()
 
         self.connection.call(_library.keep, _stream.kept_operand(name, array), then=note)
 
     def forget(self, name: str) -> None:
         def note(_: object) -> None:
             self.kept = {other: array for other, array in self.kept.items() if other != name}
-            self._plans = {}
+            self._forget_plans()
 
         self.connection.call(_library.forget, _library.encode(name, "an operand's name"), then=note)
 
@@ -98,7 +85,7 @@ class Session:
 
     def plan(self, order: Order, array: Shaped, operands: Mapping[str, Shaped]) -> Known:
         """As explain, but the daemon is asked only the first time."""
-        key: tuple[Any, ...] = order.chain, order.axis, order.precision, array.shape, array.dtype
+        key: Key = order.chain, order.axis, order.precision, array.shape, array.dtype
         if operands:
             key += tuple((name, each.shape, each.dtype) for name, each in operands.items())
         plans = self._plans
@@ -108,17 +95,20 @@ class Session:
             known = plans[key] = self.explain(order, array, operands)
         return known
 
+    def _forget_plans(self) -> None:
+        self._plans, self.routines = {}, {}
+
     # ---- Jobs ----
 
-    def run(self, order: Order, job: Job) -> Any:
-        """Every job passes through here, with its arrays as the caller gave them."""
+    def run(self, order: Order, job: Job, key: Key | None = None) -> Any:
+        """Takes the arrays as the caller gave them. With a key, the job may become a routine."""
         try:
             self._running.add(job)
             if order.gpu_stream:
                 return _gpu.run(self, order, job, order.gpu_stream)
-            return self._run_on_host(order, job)
+            return self._run_on_host(order, job, key)
         except Error as error:
-            self._plans = {}  # a daemon that has restarted may have other presets
+            self._forget_plans()  # a daemon that has restarted may have other presets
             if job.cancelled and isinstance(error, UnavailableError):
                 raise CancelledError("the job was cancelled") from error
             raise
@@ -126,7 +116,26 @@ class Session:
             self._running.discard(job)
             job.free_result()
 
-    def _run_on_host(self, order: Order, job: Job) -> Array:
+    def repeat(self, routine: Routine, out: Array | None) -> Array:
+        known, chain, described, axis, options, fortran = routine
+        if (target := out) is None:
+            target = self.memory.borrow(known.plan.shape, known.plan.dtype, fortran)
+            options = _library.JobOptions.from_buffer_copy(options)
+            options.result = address_of(target)
+        job = Job()
+        try:
+            told = self.connection.run(job, chain, described, axis, options)
+            if not known.describes(told):
+                raise plan_changed()
+            return target if target is out else label(target, Origin(known.plan, known.axis, bytes(told.timings)))
+        except Error:
+            self._forget_plans()
+            raise
+        finally:
+            job.free_result()
+
+    def _run_on_host(self, order: Order, job: Job, key: Key | None) -> Array:
+        routines = self.routines  # which are forgotten with the plan
         array = on_host(order.array, "the input")
         operands = order.operands and {
             name: on_host(each, f"the operand {name!r}") for name, each in order.operands.items()
@@ -152,13 +161,18 @@ class Session:
                 target = np.empty(shape, plan.dtype)
             told = _stream.run(self.options, self.kept, order, job, plan, array, axis, operands, target)
         else:
-            array = self.stage(array, fortran)
+            as_it_lies = self._takes_as_it_lies(array, fortran)
+            array = array if as_it_lies else self.stage(array, fortran)
             if target is None or not self._takes_as_it_lies(target, fortran):
                 target = self.memory.borrow(shape, plan.dtype, fortran)
             staged = operands and {name: self.stage(each, is_fortran(each)) for name, each in operands.items()}
             options = order.options(describe_each(staged), address_of(target), plan.nbytes)
             described = describe(array, "the input", address_of(array), fortran)
             told = self.connection.run(job, order.chain, described, axis, options)
+            if key and as_it_lies and array is order.array and (out is None or target is order.out):
+                if len(routines) >= PLANS_REMEMBERED:
+                    routines.clear()
+                routines[key] = Routine(known, order.chain, described, axis, options, fortran)
         if not known.describes(told):
             raise plan_changed()
 

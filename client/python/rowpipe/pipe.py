@@ -21,6 +21,7 @@ from ._arrays import Shaped, describe, native, on_host, shape_alone
 from ._connection import Job
 from ._future import Background
 from ._order import Order, Precision, milliseconds
+from ._routine import key_of
 from ._session import Session
 from .errors import InvalidError
 from .reports import Operation, Plan, Status, read_operation, read_status
@@ -167,8 +168,11 @@ class Pipe:
         The chain's `@dark` is passed as `dark=`, or in `operands`, which takes any name. `out` must have the result's
         shape and type, and is what is returned; it may be the input. `deadline` is in seconds from now.
         """
-        order = Order(chain, array, axis, out, precision, deadline, operands, named)
-        return (self._running or self._start()).session.run(order, Job())
+        session = (self._running or self._start()).session
+        key = None if named or operands or deadline is not None else key_of(chain, array, axis, out, precision)
+        if routine := session.routines.get(key):
+            return session.repeat(routine, out)
+        return session.run(Order(chain, array, axis, out, precision, deadline, operands, named), Job(), key)
 
     def submit(
         self,
