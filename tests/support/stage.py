@@ -8,7 +8,9 @@ import fcntl
 import mmap
 import os
 import select
+import signal
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -137,6 +139,24 @@ def failing(code, text=""):
     with pytest.raises(RowpipeError, match=text or None) as raised:
         yield
     assert raised.value.code == code
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE_S
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+
+
+@contextlib.contextmanager
+def frozen(daemon):
+    os.kill(daemon.pid, signal.SIGSTOP)
+    os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED)
+    try:
+        yield
+    finally:
+        if daemon.running:
+            os.kill(daemon.pid, signal.SIGCONT)
 
 
 def arm(daemon, fault):

@@ -5,9 +5,7 @@ import itertools
 import os
 import re
 import select
-import signal
 import socket
-import time
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +14,7 @@ import pytest
 from support.certificates import TOKEN
 from support.library import Code, Connection, RowpipeError, describe
 from support.programs import PATIENCE_S, Daemon
-from support.stage import failing
+from support.stage import failing, frozen, until
 
 pytestmark = pytest.mark.engine
 
@@ -58,24 +56,6 @@ def workers():
 def report(daemon):
     with Connection(daemon.address) as pipe:
         return pipe.report()
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
-
-
-@contextlib.contextmanager
-def frozen(daemon):
-    os.kill(daemon.pid, signal.SIGSTOP)
-    os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED)
-    try:
-        yield
-    finally:
-        if daemon.running:
-            os.kill(daemon.pid, signal.SIGCONT)
 
 
 def doubles(pipe):

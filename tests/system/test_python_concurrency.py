@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -15,7 +14,7 @@ import pytest
 
 import rowpipe
 from support.programs import PATIENCE_S, environment
-from support.stage import ROWS
+from support.stage import ROWS, frozen, until
 
 
 @pytest.fixture
@@ -55,13 +54,6 @@ def take_job(client):
 def heed_cancel(client, request):
     assert client.take("cancel").id == request.id
     client.end(request, "CANCELLED", "cancelled")
-
-
-def until(condition):
-    give_up = time.monotonic() + PATIENCE_S
-    while not condition():
-        assert time.monotonic() < give_up
-        time.sleep(0.002)
 
 
 def run_python(script, daemon):
@@ -137,22 +129,27 @@ def test_closing_cancels_what_other_threads_wait_for(stage, played):
     assert client.socket.recv(1) == b""
 
 
-@pytest.mark.parametrize("waits_for", ["its plan", "shared memory", "a stream's connection"])
-def test_a_silent_daemon_holds_up_neither_cancel_nor_close(stage, played, monkeypatch, waits_for):
-    pipe, client = played
-    if waits_for == "its plan":
-        future = pipe.submit("another", ROWS)
-        client.take("job")
-    elif waits_for == "shared memory":
-        monkeypatch.setattr("rowpipe._memory.SMALLEST_POOLED", 16)
-        future = pipe.submit("copy", ROWS)
-        client.take("share")
-    else:
-        monkeypatch.setattr("rowpipe._session.LARGEST_COPY", 0)
-        future = pipe.submit("copy", ROWS[::-1])
-        stage.answer().take("hello")
-    pipe.close() if waits_for == "shared memory" else future.cancel()
-    assert future.cancelled()
+def test_a_stopped_daemon_holds_up_no_cancel_close_or_deadline(start_daemon, monkeypatch):
+    """A job may be waiting for its plan, for shared memory, or for a stream's connection."""
+    monkeypatch.setattr("rowpipe._session.LARGEST_COPY", 0)
+    daemon, rows = start_daemon(), np.ones((200, 128), "f4")
+    waits, ways = [("abs", rows), ("dc", rows), ("dc", rows[::-1])], ["cancel", "close", "deadline"]
+    cases = [(rowpipe.connect(daemon.address, timeout=PATIENCE_S), job, way) for job in waits for way in ways]
+    held = [pipe.run("dc", rows) for pipe, _, _ in cases]  # so the next result needs a region
+
+    def stop(pipe, job, way):
+        future = pipe.submit(*job, deadline=0.1 if way == "deadline" else None)
+        concurrent.futures.wait([future], 0.1)
+        if way == "deadline":
+            return isinstance(future.exception(), rowpipe.ExpiredError)
+        (pipe.close if way == "close" else future.cancel)()
+        return future.cancelled()
+
+    with ThreadPoolExecutor(len(cases)) as threads, frozen(daemon):
+        assert all(threads.map(stop, *zip(*cases, strict=True), timeout=PATIENCE_S / 2))
+    for (pipe, job, way), result in zip(cases, held, strict=True):
+        with pipe:
+            assert not result.any() and (way == "close" or pipe.run(*job).shape == rows.shape)
 
 
 def test_leaving_the_block_waits_for_futures(daemon):

@@ -13,6 +13,7 @@ import ctypes
 import os
 import select
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from itertools import starmap
@@ -49,18 +50,23 @@ def aside(function: Callable[[], T]) -> T:
 class Job:
     """The state of one job, through which another thread can cancel it."""
 
-    __slots__ = ("bell", "cancelled", "error", "handle", "outcome")
+    __slots__ = ("bell", "cancelled", "error", "expiry", "handle", "outcome")
 
     def __init__(self) -> None:
         self.handle: list[int | None] = []
         self.outcome: list[Any] = []
         self.error = _library.Error()
         self.cancelled = False
+        self.expiry: float | None = None
         self.bell: threading.Event | None = None  # while it waits behind the leader
 
     @property
     def in_flight(self) -> bool:
         return any(self.handle) and not self.outcome
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expiry is not None and self.expiry <= time.monotonic()
 
     def free_result(self) -> None:
         """Not left to __del__, which would swallow a KeyboardInterrupt."""
@@ -71,15 +77,18 @@ class Job:
 
 class Connection:
     def __init__(self, options: _library.ConnectOptions, served: set[Job]) -> None:
-        """No call waits on a silent daemon while one of the jobs in `served` is cancelled, nor after `close`."""
+        """No call waits on a silent daemon after `close`, or while a job here or in `served` is cancelled or late."""
         self._handle: int | None = None
+        jobs: list[Job] = []
         self._closed = closed = threading.Event()
-        self._gives_up = _library.GivesUp(lambda _: closed.is_set() or any(job.cancelled for job in served.copy()))
+        self._gives_up = _library.GivesUp(
+            lambda _: closed.is_set() or any(job.cancelled or job.has_expired for job in (*served.copy(), *jobs))
+        )
         self._options = options  # which owns the texts that the copy points to
         own = _library.ConnectOptions.from_buffer_copy(options)
         own.gives_up = self._gives_up
         self._lock = threading.Lock()
-        self._jobs: list[Job] = []
+        self._jobs = jobs
         self._leader: Job | None = None
         self._crowded = False  # two threads have met here
         self._closing = False

@@ -24,7 +24,7 @@ from ._connection import Connection, Job
 from ._memory import Memory
 from ._order import Order, plan_changed
 from ._routine import Key, Known, Routine, signature
-from .errors import CancelledError, Error, InvalidError, UnavailableError
+from .errors import CancelledError, Error, ExpiredError, InvalidError, UnavailableError
 from .reports import Plan, read_plan
 from .result import Origin, label
 
@@ -103,6 +103,7 @@ class Session:
     def run(self, order: Order, job: Job, key: Key | None = None) -> Any:
         """Takes the arrays as the caller gave them. With a key, the job may become a routine."""
         try:
+            job.expiry = order.expiry
             self._running.add(job)
             if order.gpu_stream:
                 return _gpu.run(self, order, job, order.gpu_stream)
@@ -111,6 +112,8 @@ class Session:
             self._forget_plans()  # a daemon that has restarted may have other presets
             if job.cancelled and isinstance(error, UnavailableError):
                 raise CancelledError("the job was cancelled") from error
+            if job.has_expired and isinstance(error, UnavailableError):
+                raise ExpiredError(f"the job's deadline passed; {error}") from error
             raise
         finally:
             self._running.discard(job)
