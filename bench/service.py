@@ -200,7 +200,8 @@ def recovery(context: Context) -> Iterator[Figure]:
 
 
 def overload_through(context: Context, transport: str, way: str) -> Iterator[Figure]:
-    rows, connections = min(context.rows, CHUNK_ROWS), OVERLOAD * PEAK_CONNECTIONS[-1]
+    counts = PEAK_CONNECTIONS if context.rows >= CHUNK_ROWS else PEAK_CONNECTIONS[:1]  # few rows fill no pool
+    rows, connections = min(context.rows, CHUNK_ROWS), OVERLOAD * counts[-1]
     with context.start_daemon() as daemon:
 
         def own_mib() -> float:
@@ -212,7 +213,7 @@ def overload_through(context: Context, transport: str, way: str) -> Iterator[Fig
 
         check_against_reference(daemon, rows)
         with repeating(own_mib) as peak_mib:
-            rates = {each: run(each)["jobs_per_s"] for each in PEAK_CONNECTIONS}
+            rates = {each: run(each)["jobs_per_s"] for each in counts}
         with repeating(own_mib) as overloaded_mib:
             outcome = run(connections, "--rate", round(OVERLOAD * max(rates.values())))
         rates[connections] = run(connections)["jobs_per_s"]  # tells the cost of the connections from that of the load
@@ -227,7 +228,7 @@ def overload_through(context: Context, transport: str, way: str) -> Iterator[Fig
     yield Figure(
         name, daemon.device, outcome["jobs_per_s"], "jobs/s", "the peak", peak, 0.9, at_least=True, notes=notes
     )
-    full = f"on {PEAK_CONNECTIONS[-1]} connections, unforced"
+    full = f"on {counts[-1]} connections, unforced"
     yield Figure("The daemon's memory meanwhile", daemon.device, max(overloaded_mib), "MiB", full, max(peak_mib), 1.05)
 
 

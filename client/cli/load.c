@@ -17,6 +17,7 @@
 #include "common/util.h"
 
 enum { DEFAULT_SECONDS = 3, WARM_UP_JOBS = 3 /* on each connection */, MOST_CONNECTIONS = 65536 };
+enum { FRESH_SAMPLES = 4099 }; /* a prime, so that no row is merely moved */
 
 /* For the standard streams, the operands' files, a private daemon and a region being moved. */
 enum { SPARE_DESCRIPTORS = 16 + ROWPIPE_MAX_OPERANDS };
@@ -166,6 +167,19 @@ static bool allow_rounding(const struct load *load, struct caller *caller, struc
                : rp_out_of_memory(error);
 }
 
+/* Noise is slow to make, so only its start is fresh. The rest is the last caller's, moved along. */
+static void make_input(const struct load *load, size_t number)
+{
+    const enum rp_type type = type_of(&load->input);
+    const size_t sample_bytes = rp_type_size(type), samples = load->input_size / sample_bytes;
+    const size_t fresh = number == 0 ? samples : rp_min(samples, FRESH_SAMPLES);
+    uint8_t *data = load->traffic.callers[number].input.data;
+    samples_noise(data, type, number, 0, fresh);
+    if (fresh < samples)
+        memcpy(data + fresh * sample_bytes, load->traffic.callers[number - 1].input.data,
+               (samples - fresh) * sample_bytes);
+}
+
 /* Connects, makes data that no other caller has, and runs the job alone to learn its result. */
 static bool add_caller(struct load *load, struct rp_error *error)
 {
@@ -184,8 +198,7 @@ static bool add_caller(struct load *load, struct rp_error *error)
         return false;
     if (!(caller->expected = malloc(rp_max(load->result_size, 1))))
         return rp_out_of_memory(error);
-    const enum rp_type type = type_of(&load->input);
-    samples_noise(caller->input.data, type, number, 0, load->input_size / rp_type_size(type));
+    make_input(load, number);
 
     rowpipe_error cause;
     memset(caller->options.result, 0xff, load->result_size);
