@@ -8,6 +8,9 @@
 #include "daemon/engine/convert.h"
 #include "daemon/engine/region.h"
 
+/* Converting so much takes no longer than waking a worker thread and hearing back. */
+#define QUICK_BYTES (16 * RP_KIB)
+
 static uint64_t working_bytes(enum rp_type type, uint64_t bytes, bool is_double)
 {
     const uint64_t size = rp_type_size(rp_working_type(rp_type_is_complex(type), is_double));
@@ -174,14 +177,29 @@ static void after_copy(uv_work_t *work, int status)
     }
 }
 
+/* An upload may wait on the device for any length of time. */
+static bool is_quick(const struct rp_operand_copy *copy)
+{
+    const struct rp_devices *devices = copy->operand->engine->devices;
+    for (unsigned number = 0; number < devices->count; number++)
+        if (devices->each[number]->ops->upload)
+            return false;
+    return copy->bytes <= QUICK_BYTES && !rp_region_device(copy->operand->region);
+}
+
 bool rp_operand_ready(struct rp_operand *operand, bool is_double, struct rp_operand_wait *wait)
 {
     struct rp_operand_copy *copy = &operand->copies[is_double];
     if ((wait->values = copy->ready ? copy->values : NULL))
         return true;
-    if (rp_list_empty(&copy->waiting))
-        uv_queue_work(operand->loop, &copy->work, make_copy, after_copy);
+    const bool under_way = !rp_list_empty(&copy->waiting);
     rp_list_append(&copy->waiting, &wait->letter.link);
+    if (is_quick(copy)) {
+        make_copy(&copy->work);
+        after_copy(&copy->work, 0);
+    } else if (!under_way) {
+        uv_queue_work(operand->loop, &copy->work, make_copy, after_copy);
+    }
     return false;
 }
 
