@@ -72,21 +72,26 @@ CHARTS: dict[str, tuple[str, Callable[[dict[str, Any]], Figure]]] = {
 }
 
 
+def draw_all(figures: list[dict[str, Any]], folder: Path, extension: str) -> list[Path]:
+    paths = []
+    with matplotlib.rc_context(STYLE):
+        for measured in (each for each in figures if each["section"] in CHARTS):
+            stem, draw = CHARTS[measured["section"]]
+            paths.append(folder / f"{stem}.{extension}")
+            draw(measured).savefig(paths[-1], dpi=130, metadata={"Date": None})
+    return paths
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.charts", description=__doc__)
     parser.add_argument("figures", type=Path, metavar="FIGURES.json")
     parser.add_argument("--into", type=Path, default=ROOT / "docs/images", metavar="FOLDER")
     parser.add_argument("--format", choices=("svg", "png"), default="svg")
     arguments = parser.parse_args()
-    drawable = [each for each in json.loads(arguments.figures.read_text())["figures"] if each["section"] in CHARTS]
-    if not drawable:
+    paths = draw_all(json.loads(arguments.figures.read_text())["figures"], arguments.into, arguments.format)
+    if not paths:
         sys.exit(f"{arguments.figures} has no figure from the section {' or '.join(CHARTS)}")
-    with matplotlib.rc_context(STYLE):
-        for measured in drawable:
-            stem, draw = CHARTS[measured["section"]]
-            path = arguments.into / f"{stem}.{arguments.format}"
-            draw(measured).savefig(path, dpi=130, metadata={"Date": None})
-            print(path)
+    print(*paths, sep="\n")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Medians of wall-clock time."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from collections.abc import Callable
 WARM_UP_S = 0.02  # clocks rise, pages are touched and plans are made
 BUDGET_S = 0.6
 FEWEST_ROUNDS, MOST_ROUNDS = 5, 51
+ONCE = "ROWPIPE_BENCH_ONCE"  # in the environment, it shows that all works, and not how fast
 
 
 def seconds(call: Callable[[], object]) -> float:
@@ -17,6 +19,8 @@ def seconds(call: Callable[[], object]) -> float:
 
 def medians_ms(*calls: Callable[[], object]) -> list[float]:
     """Times the calls in turn, so that a change in the machine's load falls on all of them alike."""
+    if ONCE in os.environ:
+        return [1e3 * seconds(call) for call in calls]
     for call in calls:
         call()
         warm = time.perf_counter() + WARM_UP_S

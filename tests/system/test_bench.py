@@ -1,57 +1,54 @@
 """Keeps the benchmark and the demo working. Their times are no business of a test's."""
 
 import json
-import subprocess
 import sys
 
 import numpy as np
 import pytest
 
-from bench import overlap
+from bench import demo, overlap, timing
+from bench.__main__ import main
 from bench.figure import Figure
+from bench.sections import GPU_ONLY, SECTIONS
 from bench.workload import line_job
 from support import reference
 from support.cases import LINE_JOB
-from support.programs import PATIENCE_S, ROOT
 
 
-def run_module(*arguments):
-    command = [sys.executable, "-m", *map(str, arguments)]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=PATIENCE_S)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+@pytest.fixture
+def run_main(monkeypatch, capsys):
+    """Runs a program in this process, which has most of its imports already. Returns what it printed."""
+
+    def run(main, *arguments):
+        monkeypatch.setenv(timing.ONCE, "yes")
+        monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+        monkeypatch.setattr(sys, "argv", ["bench", *map(str, arguments)])
+        assert main() == 0
+        return capsys.readouterr().out
+
+    return run
 
 
-def test_the_benchmark_runs(tmp_path):
-    printed = run_module("bench", "--no-gpu", "--no-peers", "--rows", 200, "--json", tmp_path / "figures.json")
-    report = json.loads((tmp_path / "figures.json").read_text())
-    sections = {
-        "stack",
-        "family",
-        "first",
-        "small",
-        "sockets",
-        "stripes",
-        "scaling",
-        "cpu",
-        "cpu-threads",
-        "cpu-rfft",
-        "cpu-chains",
-        "http",
-        "files",
-        "crowd",
-        "stalled",
-        "overload",
-    }
-    assert {figure["section"] for figure in report["figures"]} == sections
-    assert sum(figure["section"] == "cpu-chains" and figure["met"] is not None for figure in report["figures"]) == 6
-    assert all(figure["name"] in printed for figure in report["figures"])
+def test_the_benchmark_runs_and_its_charts_are_drawn(run_main, tmp_path):
+    path = tmp_path / "figures.json"
+    printed = run_main(main, *SECTIONS, "--no-gpu", "--no-peers", "--rows", 200, "--json", path)
+    figures = json.loads(path.read_text())["figures"]
+    assert {figure["section"] for figure in figures} == SECTIONS.keys() - GPU_ONLY
+    assert sum(figure["section"] == "cpu-chains" and figure["met"] is not None for figure in figures) == 6
+    assert all(figure["name"] in printed for figure in figures)
     assert "tuned NumPy" in printed
     assert "Skipped shared, together, " in printed
 
+    charts = pytest.importorskip("bench.charts")
+    events = [{"stage": stage, "chunk": 0, "track": 2, "begin": 0, "end": 1} for stage in overlap.STAGES]
+    figures.append({"section": "overlap", "device": "a device", "data": {"events": events}})
+    charts.draw_all(figures, tmp_path, "svg")
+    assert "rowpipe, shared memory" in (tmp_path / "sizes.svg").read_text()
+    assert "stream 2" in (tmp_path / "streams.svg").read_text()
 
-def test_the_demo_runs():
-    assert "samples rms against the known delays" in run_module("bench.demo", "--rows", 1000, "--device", "cpu")
+
+def test_the_demo_runs(run_main):
+    assert "samples rms against the known delays" in run_main(demo.main, "--rows", 1000, "--device", "cpu")
 
 
 def test_a_wrong_value_in_any_repeat_is_caught():
