@@ -60,13 +60,13 @@ static bool emit(struct parser *parser, enum rp_opcode opcode, double number)
     return true;
 }
 
-/* A square is the usual power, and a product is many times quicker than pow. */
+/* The usual powers are many times quicker without pow. NumPy takes the same root, which is NaN at -inf. */
 static bool emit_power(struct parser *parser)
 {
     struct rp_instruction *exponent = &parser->map->instructions[parser->map->count - 1];
-    if (exponent->opcode != RP_MAP_NUMBER || exponent->number != 2)
+    if (exponent->opcode != RP_MAP_NUMBER || (exponent->number != 2 && exponent->number != 0.5))
         return emit(parser, RP_MAP_POWER, 0);
-    *exponent = (struct rp_instruction){RP_MAP_SQUARE, 0};
+    *exponent = (struct rp_instruction){exponent->number == 2 ? RP_MAP_SQUARE : RP_MAP_SQRT, 0};
     parser->stacked--;
     return true;
 }

@@ -37,7 +37,6 @@ def test_ieee_corners(pipe, dtype):
     forms = [f"{name}(x, {{}})" for name in OF_TWO] + ["x + {}", "x * {}", "x / {}", "x ^ {}", "({}) ^ x"]
     expressions = [f"{name}(x)" for name in OF_ONE] + ["1/-x", "1/floor(x)", "1/abs(x)", "x - x"]
     expressions += [form.format(corner) for form in forms for corner in corners]
-    expressions.remove("x ^ 0.5")  # NumPy takes a square root, which differs from IEEE's power at minus infinity
     for expression in expressions:
         with np.errstate(over="ignore"):
             expected = reference.run(f"map {expression}", row).astype(dtype)
