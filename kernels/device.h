@@ -98,6 +98,10 @@ struct rp_device_ops {
     /* Returns at once, and never calls `done` itself. A failure arrives through the chunk. */
     void (*submit)(struct rp_device *device, struct rp_chunk *chunk);
 
+    /* Runs a chunk on the caller's thread, if that takes less than waking another would, and does not call
+     * `done`. False if it must be submitted. NULL where it always must. */
+    bool (*run_at_once)(struct rp_device *device, struct rp_chunk *chunk);
+
     /* Asked after a failure: true if nothing will work again in this process. NULL where that cannot happen.
      */
     bool (*is_broken)(struct rp_device *device);

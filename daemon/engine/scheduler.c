@@ -132,7 +132,9 @@ static struct rp_ticket *take_turn(struct rp_scheduler *scheduler, bool small, u
     return NULL;
 }
 
-static void unlock_and_feed(struct rp_scheduler *scheduler, uint64_t now_ns)
+/* The caller's own ticket may run on its thread, if it is the last of its job and has the device to itself.
+ */
+static void unlock_and_feed(struct rp_scheduler *scheduler, const struct rp_ticket *own, uint64_t now_ns)
 {
     struct rp_ticket *started, **last = &started;
     while ((*last = take_turn(scheduler, scheduler->small_first, now_ns)) ||
@@ -147,7 +149,11 @@ static void unlock_and_feed(struct rp_scheduler *scheduler, uint64_t now_ns)
         ticket->chunk.program = ticket->route->programs[ticket->device];
         if (ticket->equip)
             ticket->equip(ticket);
-        device->ops->submit(device, &ticket->chunk);
+        if (ticket == own && ticket->lap.alone && ticket->ahead <= 1 && device->ops->run_at_once &&
+            device->ops->run_at_once(device, &ticket->chunk))
+            ticket->chunk.done(&ticket->chunk);
+        else
+            device->ops->submit(device, &ticket->chunk);
     }
 }
 
@@ -159,7 +165,7 @@ static void chunk_done(struct rp_chunk *chunk)
     pthread_mutex_lock(&scheduler->lock);
     const uint64_t now_ns = scheduler->now_ns();
     leave_lane(scheduler, ticket, now_ns);
-    unlock_and_feed(scheduler, now_ns);
+    unlock_and_feed(scheduler, NULL, now_ns);
     rp_post(ticket->finished);
 }
 
@@ -175,7 +181,7 @@ void rp_scheduler_submit(struct rp_scheduler *scheduler, struct rp_queue *queue,
 
     pthread_mutex_lock(&scheduler->lock);
     join_queue(&scheduler->by_size[ticket->small], &queue->by_size[ticket->small], ticket);
-    unlock_and_feed(scheduler, scheduler->now_ns());
+    unlock_and_feed(scheduler, ticket, scheduler->now_ns());
 }
 
 bool rp_scheduler_withdraw(struct rp_scheduler *scheduler, struct rp_queue *queue, struct rp_ticket *ticket)

@@ -14,6 +14,11 @@
 #define LONG_ROW 16384
 /* A grain computes its halo again, so it is at least this many times as long. */
 #define GRAIN_HALOS 8
+/* A grain's total costs a few tiles' time to clear and to store. */
+#define TOTAL_TILES 64
+/* A chunk within both of these takes a few microseconds: its tiles' bytes, and those times its steps. */
+#define BRIEF_BYTES (48 * RP_KIB)
+#define BRIEF_STEP_BYTES (256 * RP_KIB)
 /* The most that a thread may carry across rows, unless that is only a few of them. */
 #define CARRIED_BYTES RP_GIB
 #define FEW_ROWS 4
@@ -56,31 +61,50 @@ static const struct rp_variant *choose_variant(const struct cpu *cpu, const stru
     return chosen;
 }
 
-/* One thread takes all the rows where their order counts: in a total, and where one grain's result would
- * overwrite another's halo. Otherwise a power of two, so that in frame-major data threads meet at the edges
- * of cache lines. */
+/* One thread takes all the rows where one grain's result would overwrite another's halo. Otherwise a power of
+ * two, so that in frame-major data threads meet at the edges of cache lines. */
 static uint64_t grain_rows(const struct rp_chunk *chunk, const struct rp_variant *variant)
 {
     const struct rp_cpu_program *program = rp_cpu_program_of(chunk);
     const struct rp_plan *plan = program->base.plan;
     const uint64_t halo = plan->halo.before + plan->halo.after;
-    if (plan->total || (halo && rp_chunk_is_in_place(chunk)))
+    if (halo && rp_chunk_is_in_place(chunk))
         return chunk->count;
     const uint64_t bytes = chunk->input.span.inner > 1 ? FRAME_GRAIN_BYTES : GRAIN_BYTES;
-    uint64_t tiles = 1;
+    uint64_t tiles = plan->total ? TOTAL_TILES : 1;
     while (tiles * tile_bytes(program, variant) < bytes || tiles * variant->lanes < GRAIN_HALOS * halo)
         tiles *= 2;
     return tiles * variant->lanes;
 }
 
-static void cpu_submit(struct rp_device *device, struct rp_chunk *chunk)
+static struct rp_cpu_work work_of(const struct cpu *cpu, struct rp_chunk *chunk)
 {
-    const struct cpu *cpu = cpu_of(device);
     const struct rp_variant *variant = choose_variant(cpu, chunk);
     chunk->error.code = RP_OK;
     chunk->error.message[0] = '\0';
-    rp_cpu_pool_submit(cpu->pool, &(struct rp_cpu_work){chunk, variant, grain_rows(chunk, variant),
-                                                        scratch_bytes(chunk, variant)});
+    return (struct rp_cpu_work){chunk, variant, grain_rows(chunk, variant), scratch_bytes(chunk, variant)};
+}
+
+static void cpu_submit(struct rp_device *device, struct rp_chunk *chunk)
+{
+    const struct rp_cpu_work work = work_of(cpu_of(device), chunk);
+    rp_cpu_pool_submit(cpu_of(device)->pool, &work);
+}
+
+static bool is_brief(const struct rp_cpu_work *work)
+{
+    const struct rp_cpu_program *program = rp_cpu_program_of(work->chunk);
+    const uint64_t rows = work->chunk->count;
+    if (program->has_heavy_step || rows > work->grain_rows)
+        return false;
+    const uint64_t bytes = rp_divide_up(rows, work->variant->lanes) * tile_bytes(program, work->variant);
+    return bytes <= BRIEF_BYTES && bytes * program->base.plan->step_count <= BRIEF_STEP_BYTES;
+}
+
+static bool cpu_run_at_once(struct rp_device *device, struct rp_chunk *chunk)
+{
+    const struct rp_cpu_work work = work_of(cpu_of(device), chunk);
+    return is_brief(&work) && rp_cpu_pool_run(cpu_of(device)->pool, &work);
 }
 
 static struct rp_program *cpu_prepare(struct rp_device *device, const struct rp_plan *plan,
@@ -115,6 +139,7 @@ static const struct rp_device_ops cpu_ops = {
     .prepare = cpu_prepare,
     .release = cpu_release,
     .submit = cpu_submit,
+    .run_at_once = cpu_run_at_once,
     .close = cpu_close,
 };
 

@@ -61,7 +61,7 @@ cpu_dep = declare_dependency(
   dependencies: [chain_dep, vector_math_dep],
   link_with: static_library(
     'cpu',
-    files('device.c', 'isa.c', 'pool.c', 'program.c'),
+    files('device.c', 'isa.c', 'pool.c', 'program.c', 'subtotals.c'),
     c_args: built,
     link_whole: variants,
     dependencies: chain_dep,

@@ -12,6 +12,7 @@
 
 #include "common/spin.h"
 #include "common/text.h"
+#include "kernels/cpu/subtotals.h"
 
 /* A claim's first tile is not prefetched, so claims are long until the queue is nearly empty. */
 #define MOST_GRAINS 4
@@ -22,6 +23,7 @@
 /* A chunk in flight. */
 struct task {
     struct rp_cpu_work work;
+    struct rp_subtotals *subtotals; /* under `total`, if there are several grains */
     uint64_t first_grain;
     atomic_uint_fast64_t end_grain; /* the only field that may be read without a claim on the task */
     atomic_uint_fast64_t unfinished;
@@ -47,6 +49,8 @@ struct rp_cpu_pool {
     unsigned depth, threads, started;
     pthread_mutex_t submitting;
     sem_t wake;
+    struct worker guest; /* for a caller that runs a chunk itself */
+    atomic_bool has_guest;
 
     atomic_uint_fast64_t offered, claimed; /* grains */
     atomic_uint seeking;                   /* threads that have no claim, but are awake or being woken */
@@ -162,14 +166,28 @@ static bool reserve_scratch(struct worker *worker, uint64_t bytes)
     return true;
 }
 
+static void stamp_start(struct rp_chunk *chunk, unsigned track)
+{
+    chunk->stamps[RP_STAMP_UPLOAD] = chunk->stamps[RP_STAMP_COMPUTE] = rp_now_ns();
+    chunk->track = track;
+}
+
+static void stamp_end(struct rp_chunk *chunk)
+{
+    chunk->stamps[RP_STAMP_DOWNLOAD] = chunk->stamps[RP_STAMP_END] = rp_now_ns();
+}
+
 static void finish(struct task *task)
 {
     struct rp_chunk *chunk = task->work.chunk;
     if (task->lacked_memory)
         rp_error_set(&chunk->error, RP_FAILED, "out of memory: a thread needs %s to work on rows this long",
                      rp_bytes_text(task->work.scratch_bytes).text);
+    else if (task->subtotals)
+        rp_subtotals_add(task->subtotals, chunk);
+    free(task->subtotals);
     task->is_taken = false;
-    chunk->stamps[RP_STAMP_DOWNLOAD] = chunk->stamps[RP_STAMP_END] = rp_now_ns();
+    stamp_end(chunk);
     chunk->done(chunk);
 }
 
@@ -180,14 +198,14 @@ static void run_claim(struct worker *worker, const struct claim *claim)
     struct rp_chunk *chunk = work->chunk;
     const uint64_t first = (claim->first_grain - task->first_grain) * work->grain_rows,
                    rows = rp_min(claim->grains * work->grain_rows, chunk->count - first);
-    if (first == 0) {
-        chunk->stamps[RP_STAMP_UPLOAD] = chunk->stamps[RP_STAMP_COMPUTE] = rp_now_ns();
-        chunk->track = (unsigned)(worker - worker->pool->workers);
-    }
-    if (reserve_scratch(worker, work->scratch_bytes))
-        work->variant->run(chunk, first, rows, worker->scratch);
-    else
+    if (first == 0)
+        stamp_start(chunk, (unsigned)(worker - worker->pool->workers));
+    if (task->lacked_memory || !reserve_scratch(worker, work->scratch_bytes))
         task->lacked_memory = true;
+    else if (task->subtotals)
+        rp_subtotals_run(task->subtotals, work, first, rows, worker->scratch);
+    else
+        work->variant->run(chunk, first, rows, worker->scratch);
     if (worker->scratch_bytes > RP_CPU_SCRATCH_BYTES)
         drop_scratch(worker);
     if (atomic_fetch_sub(&task->unfinished, claim->grains) == claim->grains)
@@ -211,6 +229,8 @@ static void *work(void *argument)
 void rp_cpu_pool_submit(struct rp_cpu_pool *pool, const struct rp_cpu_work *work)
 {
     const uint64_t grains = rp_divide_up(work->chunk->count, work->grain_rows);
+    const bool is_shared_total = grains > 1 && work->chunk->program->plan->total;
+    struct rp_subtotals *subtotals = is_shared_total ? rp_subtotals_make(work->chunk, grains) : NULL;
     pthread_mutex_lock(&pool->submitting);
     struct task *task = pool->tasks;
     while (task->is_taken) {
@@ -221,12 +241,28 @@ void rp_cpu_pool_submit(struct rp_cpu_pool *pool, const struct rp_cpu_work *work
     task->first_grain = pool->offered;
     task->unfinished = grains;
     task->is_taken = true;
-    task->lacked_memory = false;
+    task->subtotals = subtotals;
+    task->lacked_memory = is_shared_total && !subtotals;
     task->end_grain = task->first_grain + grains;
     pool->offered += grains;
     /* Under the lock, because once the chunk is done the pool may be closed. */
     recruit(pool);
     pthread_mutex_unlock(&pool->submitting);
+}
+
+bool rp_cpu_pool_run(struct rp_cpu_pool *pool, const struct rp_cpu_work *work)
+{
+    if (atomic_exchange(&pool->has_guest, true))
+        return false;
+    struct rp_chunk *chunk = work->chunk;
+    const bool has_scratch = reserve_scratch(&pool->guest, work->scratch_bytes);
+    if (has_scratch) {
+        stamp_start(chunk, pool->threads);
+        work->variant->run(chunk, 0, chunk->count, pool->guest.scratch);
+        stamp_end(chunk);
+    }
+    pool->has_guest = false;
+    return has_scratch;
 }
 
 void rp_cpu_pool_close(struct rp_cpu_pool *pool)
@@ -238,6 +274,7 @@ void rp_cpu_pool_close(struct rp_cpu_pool *pool)
         sem_post(&pool->wake);
     for (unsigned each = 0; each < pool->started; each++)
         pthread_join(pool->workers[each].thread, NULL);
+    drop_scratch(&pool->guest);
     sem_destroy(&pool->wake);
     pthread_mutex_destroy(&pool->submitting);
     free(pool->workers);

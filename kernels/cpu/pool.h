@@ -16,4 +16,6 @@ struct rp_cpu_pool;
 struct rp_cpu_pool *rp_cpu_pool_open(unsigned threads, unsigned depth, struct rp_error *error);
 /* As rp_device_ops.submit. */
 void rp_cpu_pool_submit(struct rp_cpu_pool *pool, const struct rp_cpu_work *work);
+/* Runs it on the caller's thread. False if another caller is doing so, or memory is short. */
+bool rp_cpu_pool_run(struct rp_cpu_pool *pool, const struct rp_cpu_work *work);
 void rp_cpu_pool_close(struct rp_cpu_pool *pool);

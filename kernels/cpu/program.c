@@ -75,6 +75,15 @@ static bool may_lie_flat(const struct rp_plan *plan)
     return !rp_type_is_complex(plan->load.type) && plan->load.slice.count == plan->load.length;
 }
 
+static bool has_heavy_step(const struct rp_plan *plan)
+{
+    for (const struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        if (step->kernel == RP_KERNEL_MATMUL || step->kernel == RP_KERNEL_MAP ||
+            step->kernel == RP_KERNEL_ESCAPE || step->kernel == RP_KERNEL_STENCIL)
+            return true;
+    return false;
+}
+
 struct rp_cpu_program *rp_cpu_program_make(const struct rp_plan *plan, const struct rp_variant *widest,
                                            struct rp_error *error)
 {
@@ -92,6 +101,7 @@ struct rp_cpu_program *rp_cpu_program_make(const struct rp_plan *plan, const str
         program->widest = widest;
         program->room = room;
         program->may_lie_flat = may_lie_flat(plan);
+        program->has_heavy_step = has_heavy_step(plan);
         if (widest->prepare(program)) {
             program->room += program->slack;
             return program;

@@ -24,6 +24,7 @@ struct rp_cpu_program {
     /* Every step treats all of a row's samples alike, so it does not matter which lane holds which. Row-major
      * rows then need no turning. */
     bool may_lie_flat;
+    bool has_heavy_step; /* one whose time the size of a tile does not bound */
     struct rp_kept *kept;
     struct rp_stage stages[]; /* one for each step */
 };

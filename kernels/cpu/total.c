@@ -1,5 +1,4 @@
-/* Adds up a run, which is the whole chunk: each lane by itself in double, and at the end the lanes in order.
- */
+/* Adds up a run: each lane by itself in double, and at the end the lanes in order. */
 #include "kernels/cpu/across.h"
 #include "kernels/cpu/sum.h"
 #include "kernels/cpu/wide.h"

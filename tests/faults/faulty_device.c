@@ -100,6 +100,7 @@ bool __wrap_rp_devices_open(struct rp_devices *devices, const struct rp_config *
     faulty.is_broken = is_broken;
     if (gpu < 0)
         add_stand_in_memory(&faulty);
+    faulty.run_at_once = NULL; /* which would pass the faults by */
     device->ops = &faulty;
     return true;
 }

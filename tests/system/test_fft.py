@@ -21,6 +21,25 @@ def test_a_million_samples(pipe, dtype):
 
 
 @pytest.mark.parametrize("dtype", PRECISIONS)
+def test_a_few_long_rows(pipe, backend_choice, dtype):
+    """On the CPU one row is a grid, whose sides need not be whole tiles, and a few take narrower vectors."""
+    if backend_choice.device != "cpu":
+        pytest.skip("these lengths are awkward for the CPU's transform alone")
+    for length in (2**14, 2 * 3**8, 3**9, 7 * 11 * 13 * 17, 2 * 3 * 61**2, 2 * 10007, 10007):
+        check(pipe, "rfft", noise((1, length), dtype))
+        check(pipe, f"rfft | irfft n={length} | fft | ifft", noise((1, length), dtype))
+    for rows in (2, 4, 5):
+        check(pipe, "rfft", noise((rows, 2**14), dtype))
+
+
+@pytest.mark.parametrize("length", [750, 1001, 61, 3**9])
+def test_a_constant_row_has_bin_0_alone(pipe, backend_choice, length):
+    if backend_choice.device != "cpu":
+        pytest.skip("cuFFT leaves rounding errors there")
+    assert not pipe.run("rfft", np.full((1, length), 0.7, "f4")).data[:, 1:].any()
+
+
+@pytest.mark.parametrize("dtype", PRECISIONS)
 def test_every_radix(pipe, backend_choice, dtype):
     """The CPU's transform is ours, so it meets every factor alone, squared, and beside the others."""
     ours = [*range(3, 67), 81, 121, 125, 169, 210, 243, 254, 289, 343, 625, 1001, 2018, 2048, 2310, 4096, 5000, 65536]
@@ -62,6 +81,11 @@ def test_real_bins_have_a_phase_of_0_or_pi(pipe, length, dtype):
 @pytest.mark.parametrize("dtype", PRECISIONS)
 def test_two_transforms_in_a_chain(pipe, dtype):
     check(pipe, "coords step=0.5 | dc | rfft | power | rfft n=127 | band 4:20 | abs", noise((19, 128), dtype))
+
+
+def test_slices_one_after_another_between_transforms(pipe):
+    """On the CPU each leaves its tile further along the buffer, which the next transform then fills."""
+    check(pipe, "rfft | slice 30: | ifft n=128 | slice 60: | fft n=128 | slice 64: | fft n=128", noise((35, 128)))
 
 
 @pytest.mark.parametrize("length", [127, 128])

@@ -77,3 +77,10 @@ def test_the_same_bits_beside_other_load(backend, pipe, route):
             for job in beside:
                 job.wait()
     assert len(totals) == 1
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c16"])
+@pytest.mark.parametrize("chain", ["total", "stencil 1,2,3 origin=1 | total"])
+def test_a_chunk_that_threads_share(pipe, chain, dtype):
+    check(pipe, chain, noise((5003, 37), dtype))
+    check(pipe, chain, noise((37, 5003), dtype), 0)

@@ -308,6 +308,7 @@ static struct submitter make_submitter(const struct job *job, size_t number)
 
 static void gives_the_same_bits_in_a_crowd(void **state)
 {
+    setenv("ROWPIPE_SPIN", *state, true);
     struct rp_error error;
     struct rp_device *lone = rp_cpu_open(&(struct rp_cpu_options){1, "auto"}, &error);
     struct rp_device *crowded = rp_cpu_open(&(struct rp_cpu_options){16, "auto"}, &error);
@@ -338,6 +339,35 @@ static void gives_the_same_bits_in_a_crowd(void **state)
     end_job(&crowded_job);
     lone->ops->close(lone);
     crowded->ops->close(crowded);
+}
+
+/* The chunk has no `done` to call. */
+static bool runs_at_once(struct rp_device *device, const char *chain, uint64_t rows)
+{
+    struct job job = start_job(device, (struct rp_plan_request){chain, RP_F32, LENGTH});
+    const struct submitter at_once = make_submitter(NULL, 0), submitted = make_submitter(NULL, 0);
+    const struct rp_view view = {at_once.data, {LENGTH, 1, 0, rows}};
+    struct rp_chunk chunk = {.program = job.program, .count = rows, .input = view, .result = view};
+    const bool ran = device->ops->run_at_once(device, &chunk);
+    if (ran)
+        assert_int_equal(run_chunk(&job, view.span, submitted.data, submitted.data).code, RP_OK);
+    assert_memory_equal(at_once.data, submitted.data, sizeof(float) * ROWS * LENGTH);
+    test_free(at_once.data);
+    test_free(submitted.data);
+    end_job(&job);
+    return ran;
+}
+
+static void runs_only_brief_chunks_at_once(void **state)
+{
+    struct rp_device *device = open_device(1, "auto");
+    assert_true(runs_at_once(device, "dc | rfft | irfft", 35));
+    assert_false(runs_at_once(device, "dc | rfft | irfft", ROWS));
+    assert_false(runs_at_once(device, "map sin(x)", 1));
+    scratch_runs_out = true;
+    assert_false(runs_at_once(device, "fft n=64 | ifft | real | slice :32", 1));
+    scratch_runs_out = false;
+    device->ops->close(device);
 }
 
 static void totals_alike_with_any_threads(void **state)
@@ -457,7 +487,9 @@ int main(void)
         cmocka_unit_test(totals_alike_with_any_threads),
         cmocka_unit_test(keeps_no_halo_of_long_rows),
         cmocka_unit_test(refuses_stencils_that_would_keep_too_much),
-        cmocka_unit_test(gives_the_same_bits_in_a_crowd),
+        {"gives_the_same_bits_in_a_crowd that spins", gives_the_same_bits_in_a_crowd, NULL, NULL, "yes"},
+        {"gives_the_same_bits_in_a_crowd that sleeps", gives_the_same_bits_in_a_crowd, NULL, NULL, "no"},
+        cmocka_unit_test(runs_only_brief_chunks_at_once),
         cmocka_unit_test(fails_one_chunk_when_scratch_runs_out),
         cmocka_unit_test(lists_the_instruction_sets),
     };
