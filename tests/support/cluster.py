@@ -7,11 +7,14 @@ import os
 
 
 def _work(scheduler, name, folder, variables):
+    import dask
     from distributed import Worker
 
     async def serve():
         local = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
         async with Worker(scheduler, name=name, nthreads=2, local_directory=folder, **local) as worker:
+            # By default it keeps calling a dead peer for 30 s.
+            dask.config.set({"distributed.comm.timeouts.connect": "1s"})
             await worker.finished()
 
     os.environ.pop("ROWPIPE_ADDRESS", None)
