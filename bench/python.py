@@ -1,32 +1,18 @@
 """The Python package, beside the C client and beside libraries that run in the caller's own process."""
 
 import statistics
-import time
 from collections.abc import Callable, Iterator
 
 import rowpipe
-from bench.context import Context, json_from
+from bench.context import Context
 from bench.figure import Figure
-from bench.timing import medians_ms, seconds
-from bench.workload import FULL_ROWS, LENGTH, Workload
+from bench.timing import medians_ms
+from bench.workload import Job, Workload
 from support.cases import LINE_JOB
-from support.programs import BUILD, Daemon
+from support.library import Connection
 
-TURNS, TURN_S = 5, 0.12
+TURNS = 5
 PINNED = "PyTorch, pinned"
-
-
-def c_client_ms(daemon: Daemon, rows: int, duration: float) -> float:
-    job = LINE_JOB, "--shape", f"{rows}x{LENGTH}", "--transport", "shm", "--connect", daemon.address
-    outcome = json_from(BUILD / "rowpipe", "load", *job, "--seconds", duration, "--json")
-    return float(outcome["p50_ms"])
-
-
-def median_ms(call: Callable[[], object], duration: float) -> float:
-    times, end = [seconds(call)], time.perf_counter() + duration
-    while time.perf_counter() < end:
-        times.append(seconds(call))
-    return 1e3 * statistics.median(times)
 
 
 def check(workload: Workload, call: Callable[[], rowpipe.Result]) -> None:
@@ -39,10 +25,11 @@ def check(workload: Workload, call: Callable[[], rowpipe.Result]) -> None:
 
 
 def section(context: Context) -> Iterator[Figure]:
+    """The C library is called with its arguments made beforehand. The two alternate, since a bus's speed drifts."""
     workload, on_gpu = context.line_job, context.device == "cuda"
-    turns, duration = (TURNS, TURN_S) if context.rows == FULL_ROWS else (1, 0.02)
     daemon = context.daemon
-    with rowpipe.connect(daemon.address) as pipe:
+    with rowpipe.connect(daemon.address) as pipe, Connection(daemon.address) as connection:
+        from_c = Job(connection, workload, shared=True)
         shared, ordinary = workload.input(pipe.empty), workload.input()
 
         def from_shared() -> rowpipe.Result:
@@ -52,13 +39,14 @@ def section(context: Context) -> Iterator[Figure]:
             return pipe.run(LINE_JOB, ordinary)
 
         check(workload, from_shared)
-        both = [(median_ms(from_shared, duration), c_client_ms(daemon, context.rows, duration)) for _ in range(turns)]
+        both = [medians_ms(from_shared, from_c) for _ in range(TURNS)]
+        from_c.check()
         shared_ms, c_ms = map(statistics.median, zip(*both, strict=True))
         (ordinary_ms,) = medians_ms(from_ordinary)
         check(workload, from_ordinary)
 
     name = "Python, an array from pipe.empty"
-    yield Figure(name, daemon.device, shared_ms, "ms", "the C client", c_ms, 1.05 if on_gpu else None)
+    yield Figure(name, daemon.device, shared_ms, "ms", "the C library", c_ms, 1.05 if on_gpu else None)
     peers = context.gpu_peers if on_gpu else {}
     if PINNED in peers:
         yield Figure(name, daemon.device, shared_ms, "ms", PINNED, peers[PINNED], 1.0)
