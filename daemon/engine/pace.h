@@ -16,6 +16,7 @@ struct rp_pace {
     struct rp_rate alone; /* how long an idle device takes to answer */
     double passed_ns;     /* the work that has gone to other devices while this one had none */
     unsigned trials;      /* in a row, with no chunk won in between */
+    bool waking;          /* its last trial came near, and is to be repeated while it is awake */
     unsigned running;     /* chunks on the device now */
 };
 
@@ -40,4 +41,5 @@ double rp_rate_ns(const struct rp_rate *rate, uint64_t rows);
  * the estimate may be what keeps it idle. The latter waits for a chunk that is early in its job. */
 bool rp_pace_wants_trial(const struct rp_pace *pace, uint64_t rows, bool early);
 
-void rp_pace_learn(struct rp_pace *pace, const struct rp_lap *lap);
+/* The paces are those of all the devices, and the lap was on one of them. */
+void rp_pace_learn(struct rp_pace *paces, unsigned count, unsigned device, const struct rp_lap *lap);

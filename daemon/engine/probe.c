@@ -49,7 +49,8 @@ bool rp_probe_init(struct rp_probe *probe, struct rp_engine *engine, struct rp_m
             .finished = {.mailbox = mailbox, .deliver = finished},
         };
         rp_queue_init(&sounding->queue);
-        if (!(probe->programs[number] = device->ops->prepare(device, probe->plan, 1, error)))
+        probe->programs[number] = device->ops->prepare(device, probe->plan, 1, error);
+        if (!probe->programs[number])
             return false;
     }
     return true;

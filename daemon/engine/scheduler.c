@@ -75,17 +75,6 @@ static void enter_lane(struct rp_scheduler *scheduler, struct rp_ticket *ticket,
     rp_list_append(&scheduler->running, &ticket->link);
 }
 
-static void learn(const struct rp_scheduler *scheduler, const struct rp_ticket *ticket)
-{
-    struct rp_pace *paces = ticket->route->paces;
-    paces[ticket->device].running--;
-    if (ticket->chunk.error.code != RP_OK)
-        return;
-    for (unsigned device = 0; device < scheduler->devices->count; device++)
-        paces[device].passed_ns += paces[device].running ? 0 : ticket->lap.own_ns;
-    rp_pace_learn(&paces[ticket->device], &ticket->lap);
-}
-
 static void leave_lane(struct rp_scheduler *scheduler, struct rp_ticket *ticket, uint64_t now_ns)
 {
     struct rp_lane *lane = rp_lane_for(scheduler, ticket->device, ticket->small);
@@ -95,8 +84,12 @@ static void leave_lane(struct rp_scheduler *scheduler, struct rp_ticket *ticket,
     ticket->lap.own_ns = (double)(now_ns - rp_max(lane->moved_ns, ticket->started_ns));
     lane->moved_ns = now_ns;
     rp_list_remove(&ticket->link);
-    if (ticket->route->paces)
-        learn(scheduler, ticket);
+    struct rp_pace *paces = ticket->route->paces;
+    if (!paces)
+        return;
+    paces[ticket->device].running--;
+    if (ticket->chunk.error.code == RP_OK)
+        rp_pace_learn(paces, scheduler->devices->count, ticket->device, &ticket->lap);
 }
 
 static bool has_room(struct rp_scheduler *scheduler, bool small)

@@ -5,11 +5,13 @@
 enum { MOST_CHUNKS = 200, MOST_SERVERS = 8, ROWS = 8192, FEW_ROWS = 32, US = 1000 };
 
 static uint64_t clock_ns;
+static const struct model *last_used;
 
 /* Each chunk has one of its servers for `chunk_us`, first come, first served, and ends `delay_us` later. */
 struct model {
     struct rp_device device;
     uint64_t chunk_us, delay_us;
+    uint64_t waking_us; /* more, if the chunk before went to the other */
     unsigned servers;
     uint64_t free_ns[MOST_SERVERS];
     unsigned held, taken;
@@ -52,7 +54,9 @@ static void submit(struct rp_device *device, struct rp_chunk *chunk)
         first_free = model->free_ns[server] < *first_free ? &model->free_ns[server] : first_free;
     *first_free = rp_max(*first_free, clock_ns) + model->chunk_us * US;
     piece->end_ns = *first_free + model->delay_us * US;
+    piece->end_ns += model == last_used ? 0 : model->waking_us * US;
     piece->model = model;
+    last_used = model;
     chunk->error.code = RP_OK;
     model->taken++;
     assert_in_range(++model->held, 1, chunk->small ? device->small_depth : device->depth);
@@ -118,7 +122,10 @@ static uint64_t run_out(struct rig *rig)
         struct piece *next = rig->pieces;
         for (struct piece *piece = next; piece < rig->pieces + rig->piece_count; piece++)
             next = piece->model && (!next->model || piece->end_ns < next->end_ns) ? piece : next;
-        assert_non_null(next->model); /* or else some chunk waits for ever */
+        if (!next->model) {
+            fail_msg("a chunk waits for ever");
+            break;
+        }
         clock_ns = next->end_ns;
         next->model->held--;
         next->model = NULL;
@@ -237,6 +244,22 @@ static void a_small_job_goes_where_the_answer_is_soonest_and_a_crowd_spills_over
     assert_in_range(rig->gpu.taken, 16, 48);
 }
 
+static void a_device_is_not_judged_by_how_slowly_it_wakes(void **state)
+{
+    struct rig *rig = *state;
+    rig->gpu.waking_us = rig->cpu.waking_us = 300;
+    rig->gpu.chunk_us = 2000;
+    run_jobs(rig, 10, 1);
+    rig->gpu.chunk_us = 20;
+    run_jobs(rig, 200, 1);
+    unsigned on_gpu = 0;
+    for (unsigned job = 0; job < 100; job++) {
+        run_jobs(rig, 1, 1);
+        on_gpu += rig->gpu.taken;
+    }
+    assert_in_range(on_gpu, 90, 100);
+}
+
 static void a_chunk_that_waits_for_its_device_holds_up_no_other_client(void **state)
 {
     struct rig *rig = *state;
@@ -282,6 +305,7 @@ int main(void)
         RIG_TEST(a_device_that_turns_slow_is_left_out),
         RIG_TEST(trials_of_a_hopeless_device_cost_little),
         RIG_TEST(a_small_job_goes_where_the_answer_is_soonest_and_a_crowd_spills_over),
+        RIG_TEST(a_device_is_not_judged_by_how_slowly_it_wakes),
         RIG_TEST(a_chunk_that_waits_for_its_device_holds_up_no_other_client),
         RIG_TEST(a_short_job_passes_a_long_one),
     };
