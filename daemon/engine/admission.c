@@ -317,6 +317,8 @@ static bool settle_route(struct rp_job *job, struct rp_error *error)
             resident = true;
         }
     }
+    if (devices->count > 1 && !resident && !job->framed)
+        job->chunk_rows = rp_rows_to_share(rp_job_plan(job), job->end_row - job->first_row, job->chunk_rows);
     job->route = rp_cache_route(job->cached, allowed, rp_min(job->chunk_rows, job->end_row - job->first_row),
                                 resident);
     return allowed || rp_fail(error, RP_INVALID, "the job's arrays lie on different GPUs; move them to one");

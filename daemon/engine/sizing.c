@@ -14,6 +14,9 @@
 /* Of a chunk that no bus carries: about as long on a GPU as an ordinary chunk takes to upload twice. */
 #define DIRECT_CHUNK_BYTES (256 * RP_MIB)
 
+/* With fewer, a slower device could finish none in the time that the job takes, so they are halved. */
+#define FEW_CHUNKS 8
+
 /* Whole tiles on the CPU and whole blocks on the GPU, and aligned runs in frame-major data. */
 #define ROW_MULTIPLE 128
 
@@ -72,6 +75,13 @@ uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *pla
     if (plan->row_work)
         rows = rp_min(rows, rp_max(MOST_WORK / plan->row_work, 1));
     return rounded(rows);
+}
+
+uint64_t rp_rows_to_share(const struct rp_plan *plan, uint64_t rows, uint64_t usual)
+{
+    const bool coarse =
+        rows / usual < FEW_CHUNKS && usual >= ROW_MULTIPLE && !plan->halo.before && !plan->halo.after;
+    return coarse ? rounded(usual / 2) : usual;
 }
 
 uint64_t rp_chunk_window(const struct rp_engine *engine)
