@@ -11,6 +11,8 @@ from support.exchanges import ROWS, expect_status, job, place, share
 from support.programs import PATIENCE_S, Daemon
 from support.wire import PREFIX, greet
 
+pytestmark = pytest.mark.engine
+
 IN_PLACE = {"input_place": place(0), "result_place": place(0)}
 
 
