@@ -57,10 +57,15 @@ static const char *skip_transport(const char *text, unsigned *transport)
     return colon && rp_parse_choice(scheme, "unix|tcp|tls|http", transport) ? colon + 1 : NULL;
 }
 
+bool rp_address_has_transport(const char *text)
+{
+    return skip_transport(text, &(unsigned){0}) != NULL;
+}
+
 const char *rp_address_separator(const char *list)
 {
     const char *comma = strchr(list, ',');
-    while (comma && !skip_transport(comma + 1 + strspn(comma + 1, " "), &(unsigned){0}))
+    while (comma && !rp_address_has_transport(comma + 1 + strspn(comma + 1, " ")))
         comma = strchr(comma + 1, ',');
     return comma;
 }

@@ -24,6 +24,9 @@ bool rp_address_parse(const char *text, struct rp_address *address, struct rp_er
  * made the latter folder, so the daemon checks who owns it, and the client who answers. */
 bool rp_address_default(struct rp_address *address, struct rp_error *error);
 
+/* Whether it begins as an address does. */
+bool rp_address_has_transport(const char *text);
+
 /* The comma that ends a list's first address, or NULL. Only one that a transport follows does, so a socket's
  * path may hold commas. */
 const char *rp_address_separator(const char *list);

@@ -33,7 +33,7 @@ paths:
         - name: precision
           in: query
           description: By default it follows the input's type.
-          schema: {type: string, enum: [single, double]}
+          schema: {type: string, enum: [f32, f64]}
       requestBody:
         required: true
         description: A body of any type but multipart/form-data is read as a .npy file.

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "client/cli/bridge.h"
+#include "common/address.h"
 #include "common/text.h"
 
 static bool needs(const char *what, const char *text, struct rp_error *error)
@@ -35,7 +36,7 @@ static bool parse_precision(const char *text, rowpipe_precision *precision, stru
     enum rp_type type;
     if (!rp_type_parse(text, &type, error) || (type != RP_F32 && type != RP_F64))
         return needs("f32 or f64", text, error);
-    *precision = type == RP_F32 ? ROWPIPE_SINGLE : ROWPIPE_DOUBLE;
+    *precision = type == RP_F32 ? ROWPIPE_PRECISION_F32 : ROWPIPE_PRECISION_F64;
     return true;
 }
 
@@ -134,15 +135,18 @@ static bool parse_output(struct arguments *arguments, struct rp_error *error)
     return true;
 }
 
-/* It takes the text, so that the flag may come again. */
+/* And this. A text with no transport would pass for the end of the address before it, so it is refused here.
+ */
 static bool parse_address(struct arguments *arguments, struct rp_error *error)
 {
-    char **text = &arguments->text[FLAG_CONNECT];
-    if (!**text)
-        return needs("an address", *text, error);
-    if (arguments->address_count == ROWPIPE_MAX_ADDRESSES)
-        return rp_fail(error, RP_LIMIT, "at most %d addresses may be given", ROWPIPE_MAX_ADDRESSES);
-    arguments->addresses[arguments->address_count++] = *text;
+    char **text = &arguments->text[FLAG_CONNECT], *earlier = arguments->addresses, *list;
+    if (!rp_address_has_transport(*text))
+        return rp_address_parse(*text, &(struct rp_address){0}, error);
+    if (asprintf(&list, "%s%s%s", earlier ? earlier : "", earlier ? "," : "", *text) < 0)
+        return rp_out_of_memory(error);
+    arguments->addresses = list;
+    free(earlier);
+    free(*text);
     *text = NULL;
     return true;
 }
@@ -310,8 +314,7 @@ void arguments_free(struct arguments *arguments)
         free(arguments->with[each].name);
     for (size_t each = 0; each < arguments->output_count; each++)
         free(arguments->outputs[each]);
-    for (size_t each = 0; each < arguments->address_count; each++)
-        free(arguments->addresses[each]);
+    free(arguments->addresses);
     free(arguments->words);
     poptFreeContext(arguments->context);
 }

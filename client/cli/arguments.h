@@ -95,8 +95,7 @@ struct arguments {
     size_t with_count;
     char *outputs[MOST_OUTPUTS];
     size_t output_count;
-    char *addresses[ROWPIPE_MAX_ADDRESSES];
-    size_t address_count;
+    char *addresses; /* those of every --connect, with commas between them */
 };
 
 struct command {

@@ -18,7 +18,7 @@ enum { ACTIVATION_DESCRIPTOR = 3, EXIT_NOT_RUN = 127 };
 
 static const char *named_address(const struct arguments *arguments)
 {
-    const char *text = arguments->address_count ? arguments->addresses[0] : getenv("ROWPIPE_ADDRESS");
+    const char *text = arguments->addresses ? arguments->addresses : getenv("ROWPIPE_ADDRESS");
     return text && *text ? text : NULL;
 }
 
@@ -31,7 +31,6 @@ static bool take_token(void *context, const char *token, struct rp_error *error)
     return true;
 }
 
-/* With no address, it goes by the flags, and then as the library does. */
 static rowpipe_connection *connect_to(const struct daemon *daemon, const char *address,
                                       struct rp_error *error)
 {
@@ -40,8 +39,6 @@ static rowpipe_connection *connect_to(const struct daemon *daemon, const char *a
         .address = address,
         .token = *daemon->token ? daemon->token : NULL,
         .ca_file = daemon->ca_file,
-        .addresses = daemon->named,
-        .address_count = address ? 0 : daemon->named_count,
         .stripes = daemon->stripes,
     };
     rowpipe_error cause;
@@ -53,17 +50,15 @@ static rowpipe_connection *connect_to(const struct daemon *daemon, const char *a
 
 rowpipe_connection *daemon_connect(const struct daemon *daemon, struct rp_error *error)
 {
-    return connect_to(daemon, daemon->has_peers ? NULL : daemon->address.text, error);
+    return connect_to(daemon, daemon->has_peers ? daemon->named : daemon->address.text, error);
 }
 
 bool daemon_find(struct daemon *daemon, const struct arguments *arguments, struct rp_error *error)
 {
     const char *address = named_address(arguments), *token_file = arguments->text[FLAG_TOKEN_FILE];
     *daemon = (struct daemon){
-        .has_peers = arguments->address_count ? arguments->address_count > 1
-                                              : address && rp_address_separator(address),
-        .named = (const char *const *)arguments->addresses,
-        .named_count = arguments->address_count,
+        .has_peers = address && rp_address_separator(address),
+        .named = address,
         .stripes = (unsigned)arguments->stripes,
         .ca_file = arguments->text[FLAG_CA_FILE],
     };
@@ -71,7 +66,7 @@ bool daemon_find(struct daemon *daemon, const struct arguments *arguments, struc
         (!address && !rp_address_default(&daemon->address, error)))
         return false;
     /* Even the default is left to the library, which then checks who answers there. */
-    daemon->connection = connect_to(daemon, NULL, error);
+    daemon->connection = connect_to(daemon, address, error);
     return daemon->connection &&
            rp_address_parse(rowpipe_connection_address(daemon->connection), &daemon->address, error);
 }

@@ -11,8 +11,7 @@
 struct daemon {
     struct rp_address address; /* of the one that answered */
     bool has_peers;            /* several were named */
-    const char *const *named;  /* by --connect */
-    size_t named_count;
+    const char *named;         /* by --connect or the environment, or NULL */
     unsigned stripes;
     char token[RP_LONGEST_TOKEN + 1]; /* from --token-file; empty leaves it to the library */
     const char *ca_file;

@@ -56,7 +56,7 @@ static bool dispatch(int argc, const char **argv, struct rp_error *error)
         return true;
     }
     if (!strcmp(name, "--version")) {
-        printf("rowpipe %s\n", rowpipe_release());
+        printf("rowpipe %s\n", rowpipe_get_release());
         return true;
     }
     struct rp_guess guess = {.word = name};

@@ -11,7 +11,7 @@ _Static_assert(ROWPIPE_MAX_RANK == RP_MAX_DIMENSIONS, "shapes are copied whole")
 _Static_assert(ROWPIPE_MAX_OPERANDS == RP_MAX_OPERANDS, "the header tells the limit");
 _Static_assert((int)ROWPIPE_TOTAL_MEAN == (int)ROWPIPE__TOTAL__TOTAL_MEAN, "totals pass by value");
 
-const char *rowpipe_release(void)
+const char *rowpipe_get_release(void)
 {
     return RP_RELEASE;
 }

@@ -12,7 +12,7 @@
 
 static bool is_total(const rowpipe_job *job)
 {
-    return job->result->exported.total != ROWPIPE_NO_TOTAL;
+    return job->result->exported.total != ROWPIPE_TOTAL_NONE;
 }
 
 static bool expects_frames(const rowpipe_job *job)

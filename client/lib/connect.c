@@ -67,8 +67,8 @@ static bool establish(rowpipe_connection *connection, const rowpipe_connect_opti
         return false;
     connection->socket.endpoint = connection->endpoints.each;
     connection->greeting_ms = options.timeout_ms ? options.timeout_ms : DEFAULT_GREETING_MS;
-    connection->gives_up = options.gives_up;
-    connection->context = options.context;
+    connection->should_stop = options.should_stop;
+    connection->stop_context = options.stop_context;
     if (greet(connection))
         return true;
     *error = connection->loss;

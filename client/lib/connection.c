@@ -370,9 +370,10 @@ bool rp_connection_poll(struct rp_exchange *exchange, int timeout_ms)
 
 bool rp_connection_run_patiently(rowpipe_connection *connection, struct rp_error *error)
 {
-    const uint64_t until_ns = connection->gives_up ? rp_now_ns() + SILENCE_MS * RP_NS_PER_MS : UINT64_MAX;
+    const uint64_t until_ns = connection->should_stop ? rp_now_ns() + SILENCE_MS * RP_NS_PER_MS : UINT64_MAX;
     rp_connection_run_once(connection, until_ns);
-    return !connection->gives_up || rp_now_ns() < until_ns || !connection->gives_up(connection->context) ||
+    return !connection->should_stop || rp_now_ns() < until_ns ||
+           !connection->should_stop(connection->stop_context) ||
            rp_fail(error, RP_UNAVAILABLE, "the daemon at %s is silent, and the caller gave up",
                    connection->socket.endpoint->address.text);
 }

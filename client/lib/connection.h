@@ -22,8 +22,8 @@ struct rowpipe_connection {
     unsigned greeting_ms;
     uint64_t greeting_deadline_ns;
     char token[RP_LONGEST_TOKEN + 1];
-    bool (*gives_up)(void *context);
-    void *context;
+    bool (*should_stop)(void *stop_context);
+    void *stop_context;
 
     /* From the welcome. */
     unsigned max_jobs, max_regions;

@@ -17,8 +17,6 @@ static bool add(struct rp_endpoints *endpoints, const char *text, const char *ca
 {
     struct rp_endpoint *endpoint = &endpoints->each[endpoints->count++];
     struct rp_address *address = &endpoint->address;
-    if (!text)
-        return rp_fail(error, RP_INVALID, "address %zu is NULL", endpoints->count);
     if (!rp_address_parse(text, address, error))
         return false;
     if (address->transport == RP_UNIX)
@@ -35,38 +33,26 @@ static bool add(struct rp_endpoints *endpoints, const char *text, const char *ca
     return true;
 }
 
-static bool add_all(struct rp_endpoints *endpoints, const char *const *texts, size_t count,
-                    const char *ca_file, struct rp_error *error)
+static size_t count_listed(const char *list)
 {
-    if (count > ROWPIPE_MAX_ADDRESSES)
-        return rp_fail(error, RP_LIMIT, "there are too many addresses; ROWPIPE_MAX_ADDRESSES is %d",
-                       ROWPIPE_MAX_ADDRESSES);
-    if (!(endpoints->each = calloc(count ? count : 1, sizeof *endpoints->each)))
-        return rp_out_of_memory(error);
-    for (size_t i = 0; i < count; i++)
-        if (!add(endpoints, texts[i], ca_file, error))
-            return false;
-    if (count)
-        return true;
-    endpoints->count = 1;
-    endpoints->each->is_default = true;
-    return rp_address_default(&endpoints->each->address, error);
+    size_t count = 1;
+    while (list && (list = rp_address_separator(list))) {
+        list++;
+        count++;
+    }
+    return count;
 }
 
 static bool add_listed(struct rp_endpoints *endpoints, const char *list, const char *ca_file,
                        struct rp_error *error)
 {
-    const char *texts[ROWPIPE_MAX_ADDRESSES + 1];
-    size_t count = 0;
-    char *copy = strdup(list ? list : "");
-    if (!copy)
-        return rp_out_of_memory(error);
-    for (char *text = list ? copy : NULL; text && count <= ROWPIPE_MAX_ADDRESSES;) {
-        texts[count++] = text + strspn(text, " ");
-        if ((text = (char *)rp_address_separator(text)))
-            *text++ = '\0';
+    char *copy = strdup(list);
+    bool added = copy || rp_out_of_memory(error);
+    for (char *text = copy, *next; added && text; text = next) {
+        if ((next = (char *)rp_address_separator(text)))
+            *next++ = '\0';
+        added = add(endpoints, text + strspn(text, " "), ca_file, error);
     }
-    const bool added = add_all(endpoints, texts, count, ca_file, error);
     free(copy);
     return added;
 }
@@ -74,16 +60,18 @@ static bool add_listed(struct rp_endpoints *endpoints, const char *list, const c
 bool rp_endpoints_init(struct rp_endpoints *endpoints, const rowpipe_connect_options *options,
                        struct rp_error *error)
 {
-    const char *ca_file = rp_option_or(options->ca_file, "ROWPIPE_CA_FILE");
-    if (options->address && options->address_count)
-        return rp_fail(error, RP_INVALID, "both address and addresses are set");
-    if (options->address_count && !options->addresses)
-        return rp_fail(error, RP_INVALID, "address_count is set, but addresses is NULL");
-    if (options->address)
-        return add_all(endpoints, &options->address, 1, ca_file, error);
-    if (options->address_count)
-        return add_all(endpoints, options->addresses, options->address_count, ca_file, error);
-    return add_listed(endpoints, rp_option_or(NULL, "ROWPIPE_ADDRESS"), ca_file, error);
+    const char *list = rp_option_or(options->address, "ROWPIPE_ADDRESS");
+    const size_t count = count_listed(list);
+    if (count > ROWPIPE_MAX_ADDRESSES)
+        return rp_fail(error, RP_LIMIT, "there are too many addresses; ROWPIPE_MAX_ADDRESSES is %d",
+                       ROWPIPE_MAX_ADDRESSES);
+    if (!(endpoints->each = calloc(count, sizeof *endpoints->each)))
+        return rp_out_of_memory(error);
+    if (list)
+        return add_listed(endpoints, list, rp_option_or(options->ca_file, "ROWPIPE_CA_FILE"), error);
+    endpoints->count = 1;
+    endpoints->each->is_default = true;
+    return rp_address_default(&endpoints->each->address, error);
 }
 
 void rp_endpoints_destroy(struct rp_endpoints *endpoints)

@@ -45,7 +45,7 @@ static bool describe(rowpipe_job *job, const struct order *order, struct rp_erro
         !rp_import_array(order->input, &numbering->shape, &job->input.size, error) ||
         !rp_shape_axis(&numbering->shape, order->axis, &numbering->axis, error))
         return false;
-    if ((unsigned)job->options.precision > ROWPIPE_DOUBLE)
+    if ((unsigned)job->options.precision > ROWPIPE_PRECISION_F64)
         return rp_fail(error, RP_INVALID, "the precision, %d, is no rowpipe_precision",
                        (int)job->options.precision);
 
@@ -211,7 +211,7 @@ void rp_job_cancel(rowpipe_job *job)
     if (exchange->phase == RP_IDLE)
         return;
     job->cancelled = true;
-    if (exchange->opened && job->options.firm_cancel)
+    if (exchange->opened && job->options.bounded_cancel)
         rp_deadline_hasten(job);
     if (exchange->phase == RP_SPREAD)
         rp_spread_stop(job, &cancelled);

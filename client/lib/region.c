@@ -277,7 +277,7 @@ void rowpipe_free(rowpipe_connection *connection, void *buffer)
     let_go(connection, buffer, true);
 }
 
-void rowpipe_disown(rowpipe_connection *connection, void *buffer)
+void rowpipe_unshare(rowpipe_connection *connection, void *buffer)
 {
     let_go(connection, buffer, false);
 }

@@ -29,7 +29,9 @@
  *
  * Growth. A struct of options begins with its own size, and zero is the default of every other field. Write
  * `rowpipe_job_options options = {.size = sizeof options, ...}`, or pass NULL. A library that is older than a
- * field refuses any other value there. Structs that the library allocates may gain fields at their end. */
+ * field refuses any other value there. Structs that the library allocates may gain fields at their end, and
+ * enums may gain values. These never change: rowpipe_error, rowpipe_array, rowpipe_operand, rowpipe_timings
+ * and rowpipe_interest. */
 #ifndef ROWPIPE_H
 #define ROWPIPE_H
 
@@ -44,7 +46,7 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 /* The library's release, as "0.1.0". */
-const char *rowpipe_release(void);
+const char *rowpipe_get_release(void);
 
 /* ---- Errors ---- */
 
@@ -126,9 +128,9 @@ typedef struct rowpipe_connection rowpipe_connection;
 
 typedef struct rowpipe_connect_options {
     size_t size;
-    /* "unix:PATH", "tcp:HOST:PORT" or "tls:HOST:PORT". The default is $ROWPIPE_ADDRESS, which may list
-     * several with commas between them, or else the user's own socket, where only a daemon of this user's or
-     * of root's is trusted. A host's name is looked up once. */
+    /* "unix:PATH", "tcp:HOST:PORT" or "tls:HOST:PORT", or several with commas between them, of which one that
+     * answers is enough. The default is $ROWPIPE_ADDRESS, or else the user's own socket, where only a daemon
+     * of this user's or of root's is trusted. A host's name is looked up once. */
     const char *address;
     /* How long to wait for the daemon to answer the hello. The default is 30 s. */
     unsigned timeout_ms;
@@ -138,17 +140,14 @@ typedef struct rowpipe_connect_options {
     /* Over "tls:", the daemon's certificate must always bear the address's HOST, and lead to an authority in
      * this PEM file. The default is $ROWPIPE_CA_FILE, or else the system's store. It is read once. */
     const char *ca_file;
-    /* Several daemons, in place of `address`. One that answers is enough. */
-    const char *const *addresses;
-    size_t address_count;
     /* The sockets that a large job is spread over, for all the daemons together; 1 turns striping off. The
      * default is half the cores, from 1 to 8, rounded up to as many for each daemon. */
     unsigned stripes;
     /* A way out of the calls that block, such as rowpipe_explain or rowpipe_alloc, for a caller that is being
      * cancelled. It is asked on the calling thread, after each second in which the daemon was silent. If it
      * returns true, the call fails. The connection may be dropped for that, and its other jobs retried. */
-    bool (*gives_up)(void *context);
-    void *context;
+    bool (*should_stop)(void *stop_context);
+    void *stop_context;
 } rowpipe_connect_options;
 
 rowpipe_connection *rowpipe_connect(const rowpipe_connect_options *options, rowpipe_error *error);
@@ -182,7 +181,7 @@ void rowpipe_free(rowpipe_connection *connection, void *buffer);
 
 /* As rowpipe_free, but the memory stays, as ordinary memory that outlasts the connection. The caller ends it
  * with munmap. */
-void rowpipe_disown(rowpipe_connection *connection, void *buffer);
+void rowpipe_unshare(rowpipe_connection *connection, void *buffer);
 
 /* ---- Arrays on a GPU ----
  *
@@ -248,9 +247,9 @@ bool rowpipe_forget(rowpipe_connection *connection, const char *name, rowpipe_er
  * begun it is never retried, and if it fails, its error says that the data is spent. */
 
 typedef enum rowpipe_precision {
-    ROWPIPE_BY_TYPE, /* double for f64, c128 and integers of 32 bits or more; otherwise single */
-    ROWPIPE_SINGLE,
-    ROWPIPE_DOUBLE,
+    ROWPIPE_PRECISION_BY_TYPE, /* double for f64, c128 and integers of 32 bits or more; otherwise single */
+    ROWPIPE_PRECISION_F32,
+    ROWPIPE_PRECISION_F64,
 } rowpipe_precision;
 
 typedef struct rowpipe_job_options {
@@ -273,8 +272,9 @@ typedef struct rowpipe_job_options {
     bool gpu;
     /* The cudaStream_t or CUstream whose work comes before the job. By default, CUDA's default stream. */
     void *gpu_stream;
-    /* rowpipe_cancel gives the daemon only the second that a deadline would, so the wait is always short. */
-    bool firm_cancel;
+    /* After rowpipe_cancel the daemon has one second to end the job, as after a deadline. By default the
+     * library waits for as long as that takes. */
+    bool bounded_cancel;
 } rowpipe_job_options;
 
 /* The daemon's own times. Stages are summed over chunks, which overlap, so they may exceed the total. That of
@@ -295,7 +295,7 @@ typedef struct rowpipe_step {
 } rowpipe_step;
 
 typedef enum rowpipe_total {
-    ROWPIPE_NO_TOTAL, /* each row has its own result */
+    ROWPIPE_TOTAL_NONE, /* each row has its own result */
     ROWPIPE_TOTAL_SUM,
     ROWPIPE_TOTAL_MEAN,
 } rowpipe_total;

@@ -40,8 +40,8 @@ static bool take_value(struct rp_query *query, enum key key, const char *value, 
         return rp_parse_integer(value, &query->axis) ||
                rp_fail(error, RP_INVALID, "axis must be a whole number, not \"%.40s\"", value);
     unsigned is_double;
-    if (!rp_parse_choice(value, "single|double", &is_double))
-        return rp_fail(error, RP_INVALID, "precision must be single or double, not \"%.40s\"", value);
+    if (!rp_parse_choice(value, "f32|f64", &is_double))
+        return rp_fail(error, RP_INVALID, "precision must be f32 or f64, not \"%.40s\"", value);
     query->precision = is_double ? RP_DOUBLE : RP_SINGLE;
     return true;
 }

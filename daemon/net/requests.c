@@ -10,7 +10,7 @@
 #include "daemon/net/replies.h"
 
 _Static_assert((int)ROWPIPE__TYPE__TYPE_C128 == RP_C128 && (int)ROWPIPE__CODE__CODE_DENIED == RP_DENIED &&
-                   (int)ROWPIPE__PRECISION__PRECISION_DOUBLE == RP_DOUBLE &&
+                   (int)ROWPIPE__PRECISION__PRECISION_F64 == RP_DOUBLE &&
                    (int)ROWPIPE__TOTAL__TOTAL_MEAN == RP_TOTAL_MEAN,
                "the engine's enums have the wire's values");
 

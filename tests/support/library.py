@@ -6,7 +6,7 @@ import math
 import os
 import types
 import weakref
-from ctypes import POINTER, byref, c_char_p, c_uint64, c_void_p
+from ctypes import POINTER, byref, c_uint64, c_void_p
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +17,6 @@ import support.programs  # noqa: F401 (it tells the package which library to loa
 from rowpipe import _library as c
 from rowpipe._library import DTYPES, MAX_RANK, TYPES, WHOLE
 
-PRECISIONS = {None: 0, "f32": 1, "f64": 2}
 TOTALS = None, "sum", "mean"
 
 
@@ -170,7 +169,7 @@ def _take_result(pointer, out=None):
 
 def _options(precision=None, out=None, chunk_rows=0, operands=None, deadline_ms=0):
     options = c.JobOptions(
-        ctypes.sizeof(c.JobOptions), PRECISIONS[precision], chunk_rows=chunk_rows, deadline_ms=deadline_ms
+        ctypes.sizeof(c.JobOptions), c.PRECISIONS[precision], chunk_rows=chunk_rows, deadline_ms=deadline_ms
     )
     if out is not None:
         _order(out)
@@ -205,14 +204,11 @@ class Connection:
     """
 
     def __init__(self, address=None, token=None, ca_file=None, *, timeout_ms=0, stripes=1):
-        several, address = (address, None) if isinstance(address, list) else ([], address)
+        address = ",".join(address) if isinstance(address, list) else address
         address, token, ca_file = (None if text is None else os.fsencode(text) for text in (address, token, ca_file))
         options = c.ConnectOptions(
             ctypes.sizeof(c.ConnectOptions), address, timeout_ms, token, ca_file, stripes=stripes
         )
-        if several:
-            options.addresses = (c_char_p * len(several))(*map(os.fsencode, several))
-            options.address_count = len(several)
         self.handle = call(c.connect, options)
         self._jobs = []  # their arrays must live while the library may touch them
 

@@ -83,6 +83,7 @@ def test_version_is_the_daemons(command):
         ("run dc rows.npy --shape 5x128", "both --shape and --dtype"),
         ("run dc rows.npy --shape 5x128 --dtype f32", "not raw data"),
         ("run dc rows.npy --connect nowhere", "bad address"),
+        ("run dc rows.npy --connect unix:absent --connect nowhere", 'bad address "nowhere"'),
         ("run dc|rftt rows.npy", "step 2"),
         ("explain rfft|unwrap rows.npy", "step 2"),
         ("ops rftt", 'did you mean "rfft"'),

@@ -31,7 +31,7 @@ def _own_daemon(daemon, monkeypatch):
 
 def check(chain, array, axis=-1, precision=None, **operands):
     """Judges the result, and that each block has the shape and type that the lazy array claims for it."""
-    result = run(chain, array, axis, precision={None: None, "f64": "double"}[precision], **operands)
+    result = run(chain, array, axis, precision=precision, **operands)
     indices = list(np.ndindex(result.numblocks))
     whole, *blocks = dask.compute(result, *result.to_delayed().flat)
     for index, block in zip(indices, blocks, strict=True):

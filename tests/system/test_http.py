@@ -111,7 +111,7 @@ def test_operands_in_any_order(server, order):
 
 
 def test_headers_describe_the_result(server):
-    spectrum = post(server, target("coords step=0.5 | rfft | slice 1:", precision="double"), npy(ROWS))
+    spectrum = post(server, target("coords step=0.5 | rfft | slice 1:", precision="f64"), npy(ROWS))
     assert spectrum.array().dtype == "c16"
     assert [float(spectrum.headers[name]) for name in ("Rowpipe-Start", "Rowpipe-Step")] == [0.125, 0.125]
     assert spectrum.headers["Rowpipe-Device"] == server.device
@@ -146,7 +146,7 @@ def test_the_longest_chain_fits_with_every_byte_encoded(server):
         ("chain=abs&axes=0", 'no parameter "axes"'),
         ("chain=abs&axis=", "whole number"),
         ("chain=abs&axis=2", "axis"),
-        ("chain=abs&precision=half", "single or double"),
+        ("chain=abs&precision=half", "f32 or f64"),
         ("chain=abs%00x", '"%00"'),
         ("chain=abs%2", "%25"),
         ("chain=rftt", "rfft"),

@@ -374,7 +374,7 @@ def test_the_environment_may_list_daemons(daemon, monkeypatch):
     ("addresses", "stripes", "code", "message"),
     [
         ([ABSENT, ABSENT], 0, Code.UNAVAILABLE, "none of the 2 daemons can be used: cannot reach"),
-        ([ABSENT, "nonsense"], 0, Code.INVALID, "nonsense"),
+        ([ABSENT, "tcp:nonsense"], 0, Code.INVALID, "nonsense"),
         ([ABSENT] * 65, 0, Code.LIMIT, "ROWPIPE_MAX_ADDRESSES is 64"),
         ([ABSENT], 65, Code.LIMIT, "ROWPIPE_MAX_STRIPES is 64"),
     ],

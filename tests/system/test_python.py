@@ -134,7 +134,7 @@ class TestInput:
 
     def test_lists_and_arrays_without_rows(self, pipe):
         same(pipe.run("sum", [[1, 2], [3, 4]]), np.array([3.0, 7.0]))
-        same(pipe.run("sum", [1, 2], precision="single"), np.array(3, "f4"))
+        same(pipe.run("sum", [1, 2], precision="f32"), np.array(3, "f4"))
         same(pipe.run("slice 1:3", np.empty((0, 5), "f4")), np.empty((0, 2), "f4"))
         same(pipe.run("total sum", pipe.empty((0, 3), "f4")), np.zeros(3, "f4"))
 
@@ -219,7 +219,7 @@ class TestRepeats:
             for view in (square, square.T, square[:2], square.reshape(2, 8), square[:, :2], square.view("i2")):
                 for axis in (0, 1):
                     same(pipe.run("max", view, axis), view.max(axis).astype("f4"))
-            assert pipe.run("max", square, precision="double").dtype == np.float64
+            assert pipe.run("max", square, precision="f64").dtype == np.float64
 
     def test_each_has_a_result_of_its_own(self, pipe):
         rows, results = pipe.empty(LARGE, "f4"), []
@@ -360,6 +360,8 @@ class TestPipe:
             rowpipe.connect(daemon.tls_address, ca_file=daemon.ca_file, token=TOKEN[::-1])
         with pytest.raises(rowpipe.UnavailableError, match="absent"):
             rowpipe.connect(f"unix:{runtime_dir}/absent")
+        with pytest.raises(rowpipe.InvalidError, match="bad address 'nowhere'"):
+            rowpipe.connect([daemon.address, "nowhere"])
         monkeypatch.setenv("ROWPIPE_ADDRESS", daemon.tls_address)
         with rowpipe.connect(ca_file=daemon.ca_file, token=TOKEN) as pipe:
             assert pipe.run("sum", [1, 2]) == 3

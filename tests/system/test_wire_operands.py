@@ -163,7 +163,7 @@ def test_a_bad_operand_is_refused_before_it_is_sent(client, chain, operands, cod
 class TestKeeping:
     def test_later_jobs_name_it_in_either_precision_without_waiting(self, client):
         client.send(50, GAIN.tobytes(), keep=operand("gain", GAIN))
-        client.send(2, job=job(chain="mul @gain", precision="PRECISION_DOUBLE"))
+        client.send(2, job=job(chain="mul @gain", precision="PRECISION_F64"))
         send_rows(client, 2, 0, 40, WHOLE)
         expect_status(client, 50, "OK")
         assert np.array_equal(result_of(client).view("f8"), (WHOLE * GAIN).ravel())

@@ -81,12 +81,12 @@ class Connection:
         self._handle: int | None = None
         jobs: list[Job] = []
         self._closed = closed = threading.Event()
-        self._gives_up = _library.GivesUp(
+        self._should_stop = _library.ShouldStop(
             lambda _: closed.is_set() or any(job.cancelled or job.has_expired for job in (*served.copy(), *jobs))
         )
         self._options = options  # which owns the texts that the copy points to
         own = _library.ConnectOptions.from_buffer_copy(options)
-        own.gives_up = self._gives_up
+        own.should_stop = self._should_stop
         self._lock = threading.Lock()
         self._jobs = jobs
         self._leader: Job | None = None
@@ -168,7 +168,7 @@ class Connection:
             address, size = self._unwanted.pop()
             if address in self._buffers:
                 self._buffers.remove(address)
-                _library.disown(self._handle, address)
+                _library.unshare(self._handle, address)
             libc.munmap(address, size)
 
     # ---- Jobs ----
@@ -278,10 +278,10 @@ class Connection:
             self.cancel(job)
         self._tidy()
 
-    def _hang_up(self, disown: Any = _library.disown, close: Any = _library.close) -> None:
+    def _hang_up(self, unshare: Any = _library.unshare, close: Any = _library.close) -> None:
         handle, self._handle = self._handle, None
         while self._buffers:
-            disown(handle, self._buffers.pop())
+            unshare(handle, self._buffers.pop())
         close(handle)
 
 

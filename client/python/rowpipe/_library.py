@@ -23,7 +23,7 @@ TYPES: dict[np.dtype[Any], int] = {
     )
 }
 DTYPES = {number: dtype for dtype, number in TYPES.items()}
-PRECISIONS = {None: 0, "single": 1, "double": 2}
+PRECISIONS = {None: 0, "f32": 1, "f64": 2}
 ERRORS: dict[int, type[errors.Error]] = {
     2: errors.InvalidError,
     3: errors.LimitError,
@@ -70,7 +70,7 @@ class Array(ctypes.Structure):
     )
 
 
-GivesUp = ctypes.CFUNCTYPE(c_bool, c_void_p)
+ShouldStop = ctypes.CFUNCTYPE(c_bool, c_void_p)
 
 
 class ConnectOptions(ctypes.Structure):
@@ -79,11 +79,9 @@ class ConnectOptions(ctypes.Structure):
         ("address", c_char_p),
         ("timeout_ms", c_uint),
         *_fields(c_char_p, "token ca_file"),
-        ("addresses", POINTER(c_char_p)),
-        ("address_count", c_size_t),
         ("stripes", c_uint),
-        ("gives_up", GivesUp),
-        ("context", c_void_p),
+        ("should_stop", ShouldStop),
+        ("stop_context", c_void_p),
     )
 
 
@@ -107,7 +105,7 @@ class JobOptions(ctypes.Structure):
         ("deadline_ms", c_uint),
         ("gpu", c_bool),
         ("gpu_stream", c_void_p),
-        ("firm_cancel", c_bool),
+        ("bounded_cancel", c_bool),
     )
 
 
@@ -209,12 +207,12 @@ def declare(name: str, returns: Any, *takes: Any, brief: bool = False) -> Any:
 _error, _result = POINTER(Error), POINTER(Result)
 _job = (c_void_p, c_char_p, POINTER(Array), c_int)
 
-_release = declare("release", c_char_p)
+_release = declare("get_release", c_char_p)
 connect = declare("connect", c_void_p, POINTER(ConnectOptions), _error)
 close = declare("close", None, c_void_p)
 interest = declare("connection_interest", Interest, c_void_p, brief=True)
 alloc = declare("alloc", c_void_p, c_void_p, c_size_t, _error)
-disown = declare("disown", None, c_void_p, c_void_p)
+unshare = declare("unshare", None, c_void_p, c_void_p)
 release_gpu_memory = declare("release_gpu_memory", None, c_void_p)
 keep = declare("keep", c_bool, c_void_p, POINTER(Operand), _error)
 forget = declare("forget", c_bool, c_void_p, c_char_p, _error)

@@ -14,7 +14,7 @@ from ._arrays import describe_operands
 from ._gpu_arrays import View, choose_stream, viewed
 from .errors import ExpiredError, InvalidError, UnavailableError
 
-Precision = Literal["single", "double"]
+Precision = Literal["f32", "f64"]
 
 LONGEST_MS = 2**32 - 1
 OPTIONS_SIZE = ctypes.sizeof(_library.JobOptions)
@@ -45,7 +45,7 @@ class Order:
         by_keyword: dict[str, Any],
     ) -> None:
         if precision not in _library.PRECISIONS:
-            raise InvalidError(f'the precision is {precision!r}; it may be "single", "double" or None')
+            raise InvalidError(f'the precision is {precision!r}; it may be "f32", "f64" or None')
         if deadline is not None and math.isnan(deadline):
             raise InvalidError("the deadline is NaN")
         if operands and (twice := operands.keys() & by_keyword.keys()):
@@ -68,7 +68,7 @@ class Order:
         self, operands: Mapping[str, _library.Array], result: int | None = None, result_size: int = 0
     ) -> _library.JobOptions:
         options = _library.JobOptions(OPTIONS_SIZE, self.precision, result, result_size)
-        options.firm_cancel = True
+        options.bounded_cancel = True
         if operands:
             options.operands, options.operand_count = describe_operands(operands), len(operands)
         if self.expiry is not None:

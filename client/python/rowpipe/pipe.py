@@ -31,6 +31,8 @@ T = TypeVar("T")
 Out = TypeVar("Out", bound=Shaped)
 Operands = Mapping[str, ArrayLike]
 
+TRANSPORT = "(unix|tcp|tls):"
+
 
 def connect(
     address: str | Sequence[str] | None = None,
@@ -58,16 +60,21 @@ def connect(
         stripes=stripes or 0,
     )
     if address is None:
-        addresses = re.split(", *(?=unix:|tcp:|tls:)", os.environ.get("ROWPIPE_ADDRESS") or "unix:")
-    elif isinstance(address, str):
-        addresses = [address]
-        options.address = _library.encode(address, "the address")
-    elif addresses := list(address):
-        options.addresses = (ctypes.c_char_p * len(addresses))(*(_library.encode(a, "an address") for a in addresses))
-        options.address_count = len(addresses)
+        listed = os.environ.get("ROWPIPE_ADDRESS") or "unix:"
     else:
+        listed = address if isinstance(address, str) else _join(list(address))
+        options.address = _library.encode(listed, "the address")
+    return Pipe(options, local=listed.startswith("unix:") and not re.search(f", *{TRANSPORT}", listed))
+
+
+def _join(addresses: list[str]) -> str:
+    """As the library takes them. One with no transport would pass for the end of the one before it."""
+    if not addresses:
         raise InvalidError("the list of addresses is empty")
-    return Pipe(options, local=len(addresses) == 1 and addresses[0].startswith("unix:"))
+    for address in addresses:
+        if not re.match(TRANSPORT, address):
+            raise InvalidError(f"bad address {address!r}: it must be unix:PATH, tcp:HOST:PORT or tls:HOST:PORT")
+    return ",".join(addresses)
 
 
 class _Running(NamedTuple):
