@@ -40,6 +40,7 @@ READABLE = {
     "Excel": ('\ufeffScan 3,,\r\n,,\r\n"Time, s","a ""b""",c\r\n0.5,-2,"1,250.0"\r\n1.5,0.25,4\r\n,,\r\n', TABLE),
     "German Excel": ("Zeit;U;I\ns;µV;1/cm\n0,5;-2;1.250,0;\n;;;\n1,5;2,5E-01;4;\n", TABLE),
     "a title in Latin-1": ("Höhe in µm\n0,5;-2;1250\n1,5;0,25;4\n".encode("latin-1"), TABLE),
+    "a name with a full-width digit": ("\uff11\u56de\u76ee\n1\n2\n", [1, 2]),
     "sep=": ("sep=,\n1,5\n2,5\n", [[1, 5], [2, 5]]),
     "tabs and bare CR": ("a\tb\tc\r0,5\t-2\t1 250,0\r1,5\t0,25\t4\r\x1a", TABLE),
     "spaces and decimal commas": ("  0,5  -2 1250 \n  1,5 0,25\t4\n", TABLE),
@@ -113,6 +114,8 @@ REFUSED = {
         'line 2, column 1: "about 1.5"',
         {"--skip-lines 2": [2, 3]},
     ),
+    "full-width digits": ("\uff11\uff0e\uff15\n2\n3\n", "line 1, column 1", {"--skip-lines 1": [2, 3]}),
+    "Arabic digits under a header": ("U\n-\u0661\u0669\n2\n3\n", "line 2, column 1", {"--skip-lines 2": [2, 3]}),
     "an empty cell in one column": (
         "U\r\n1\r\n\r\n3\r\n4\r\n\r\n",
         "line 3 is empty",

@@ -21,9 +21,48 @@ struct census {
     struct cell first;                 /* that is not empty */
 };
 
+/* The bytes of the digit at `at`, if it is a full-width, Arabic, Persian or Devanagari one; otherwise 0. */
+static size_t other_digit_size(const char *at)
+{
+    static const char *const ranges[][2] = {
+        {"\uff10", "\uff19"}, {"\u0660", "\u0669"}, {"\u06f0", "\u06f9"}, {"\u0966", "\u096f"}};
+    for (size_t i = 0; i < RP_COUNT(ranges); i++) {
+        const size_t size = strlen(ranges[i][0]);
+        if (strncmp(at, ranges[i][0], size) >= 0 && strncmp(at, ranges[i][1], size) <= 0)
+            return size;
+    }
+    return 0;
+}
+
+/* The same for the signs and marks that are typed with those digits. */
+static size_t other_mark_size(const char *at)
+{
+    static const char *const marks[] = {"\uff0b", "\uff0c", "\uff0d", "\uff0e", "\uff25",
+                                        "\uff45", "\u2212", "\u066b", "\u066c"};
+    for (size_t i = 0; i < RP_COUNT(marks); i++)
+        if (!strncmp(at, marks[i], strlen(marks[i])))
+            return strlen(marks[i]);
+    return 0;
+}
+
+static bool is_number_in_other_digits(const struct cell *cell)
+{
+    size_t digit_bytes = 0;
+    for (const char *at = cell->start; at < cell->end;) {
+        const size_t digit = other_digit_size(at), size = digit ? digit : other_mark_size(at);
+        if (!size && !strchr("0123456789+-.,eE", *at))
+            return false;
+        digit_bytes += digit;
+        at += size ? size : 1;
+    }
+    return digit_bytes > 0;
+}
+
 /* 1.2.3, 12x and O.5 look like numbers. 2theta, x1 and x=0.5 look like names. */
 static bool looks_like_number(const struct cell *cell)
 {
+    if (is_number_in_other_digits(cell))
+        return true;
     size_t digits = 0, letters = 0, marks = 0;
     for (const char *at = cell->start; at < cell->end; at++) {
         if (*at == '=' && letters)
