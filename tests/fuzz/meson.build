@@ -5,10 +5,10 @@ fuzzers = {
   'npy': common_dep,
   'table': declare_dependency(
     sources: files(
-      '../../client/cli/formats/table.c',
-      '../../client/cli/formats/table_cells.c',
-      '../../client/cli/formats/table_survey.c',
-      '../../client/cli/formats/text_number.c',
+      '../../client/cli/formats/table/table.c',
+      '../../client/cli/formats/table/cells.c',
+      '../../client/cli/formats/table/survey.c',
+      '../../client/cli/formats/table/number.c',
     ),
     dependencies: [common_dep, math_dep],
   ),

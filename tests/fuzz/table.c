@@ -2,8 +2,8 @@
  * number in it is the one that strtod finds. The first byte chooses the options. */
 #include <math.h>
 
-#include "client/cli/formats/table.h"
-#include "client/cli/formats/text_number.h"
+#include "client/cli/formats/table/number.h"
+#include "client/cli/formats/table/table.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { LIMIT = 1 << 14 };

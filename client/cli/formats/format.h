@@ -5,7 +5,7 @@
 #include "client/cli/formats/contents.h"
 #include "client/cli/formats/sink.h"
 #include "client/cli/formats/source.h"
-#include "client/cli/formats/table.h"
+#include "client/cli/formats/table/table.h"
 #include "client/lib/rowpipe.h"
 #include "common/array.h"
 

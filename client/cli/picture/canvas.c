@@ -12,7 +12,7 @@ void canvas_colour(cairo_t *cairo, uint32_t colour)
     cairo_set_source_rgb(cairo, (colour >> 16) / 255.0, (colour >> 8 & 255) / 255.0, (colour & 255) / 255.0);
 }
 
-double canvas_text_width(cairo_t *cairo, const char *text)
+static double text_width(cairo_t *cairo, const char *text)
 {
     cairo_text_extents_t extents;
     cairo_text_extents(cairo, text, &extents);
@@ -24,7 +24,7 @@ void canvas_text(cairo_t *cairo, double x, double y, double anchor, const char *
     cairo_text_extents_t digit;
     cairo_text_extents(cairo, "0", &digit);
     canvas_colour(cairo, COLOUR_INK);
-    cairo_move_to(cairo, round(x - anchor * canvas_text_width(cairo, text)), round(y + digit.height / 2));
+    cairo_move_to(cairo, round(x - anchor * text_width(cairo, text)), round(y + digit.height / 2));
     cairo_show_text(cairo, text);
     cairo_new_path(cairo);
 }
@@ -75,7 +75,7 @@ void canvas_ruler(cairo_t *cairo, struct box box, enum side side, const struct t
     double widest = 0;
     for (const struct tick *tick = ticks->all; tick < ticks->all + ticks->count; tick++) {
         draw_tick(cairo, box, side, tick);
-        widest = fmax(widest, canvas_text_width(cairo, tick->label));
+        widest = fmax(widest, text_width(cairo, tick->label));
     }
     char text[256];
     snprintf(text, sizeof text, *label && *ticks->note ? "%s  (%s)" : "%s%s", label, ticks->note);

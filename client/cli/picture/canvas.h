@@ -30,7 +30,6 @@ struct plot {
 extern const struct plot map_plot, line_plot, number_plot;
 
 void canvas_colour(cairo_t *cairo, uint32_t colour);
-double canvas_text_width(cairo_t *cairo, const char *text);
 
 /* The text's middle is at the height `y`. `anchor` is the part of it that lies left of `x`. */
 void canvas_text(cairo_t *cairo, double x, double y, double anchor, const char *text);

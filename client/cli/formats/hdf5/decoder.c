@@ -1,0 +1,365 @@
+/* A dataset's samples, end to end, in flat memory and with each of HDF5's chunks unpacked once.
+ *
+ * A contiguous dataset that needs no conversion is read straight from the file. Any other is read in blocks
+ * of whole chunks, and handed on in slabs, which are boxes whose samples are consecutive. Mostly a block is a
+ * slab. Where chunks run across the grain, as when each is a column, the blocks go to a spool first, and each
+ * slab takes one run from every block that it meets. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "client/cli/bridge.h"
+#include "client/cli/formats/flat.h"
+#include "client/cli/formats/hdf5/chunks.h"
+#include "client/cli/formats/hdf5/file.h"
+#include "common/util.h"
+
+#define SMALL_BLOCK_BYTES RP_MIB /* stays in the cache */
+#define LARGE_BLOCK_BYTES (16 * RP_MIB)
+
+enum { MOST_CHUNKS = 4096 }; /* in a block, as the library spends kilobytes on each */
+
+struct box {
+    hsize_t corner[RP_MAX_DIMENSIONS], sides[RP_MAX_DIMENSIONS];
+};
+
+struct hdf5_decoder {
+    struct decoder decoder;
+    const struct file *file;
+    char name[100];
+    hid_t dataset, type;
+    uint64_t start; /* in the file, of samples that can be read as they lie */
+
+    unsigned rank, sample_size;
+    struct box whole;
+    hsize_t block[RP_MAX_DIMENSIONS], slab[RP_MAX_DIMENSIONS]; /* the sides of a full one */
+    hsize_t chunk[RP_MAX_DIMENSIONS];
+    struct hdf5_chunks *chunks;
+    bool needs_spool;
+    struct file spool;
+    struct box next; /* slab */
+    char *slab_data, *block_data;
+    size_t held, given; /* bytes of the slab */
+};
+
+/* ---- Boxes ---- */
+
+static uint64_t box_bytes(const struct hdf5_decoder *self, const hsize_t *sides)
+{
+    uint64_t bytes = self->sample_size;
+    for (unsigned axis = 0; axis < self->rank; axis++)
+        bytes *= sides[axis];
+    return bytes;
+}
+
+/* The largest box of whole units that fits in `bytes`, grown from the last axis; at least one unit. */
+static void grow(const struct hdf5_decoder *self, const hsize_t *unit, uint64_t bytes, hsize_t *sides)
+{
+    memcpy(sides, unit, self->rank * sizeof *sides);
+    for (unsigned axis = self->rank; axis-- > 0;) {
+        const uint64_t units = rp_max(1, bytes / box_bytes(self, sides));
+        sides[axis] = rp_min(sides[axis] * units, self->whole.sides[axis]);
+    }
+}
+
+static bool is_slab(const struct hdf5_decoder *self, const hsize_t *sides)
+{
+    unsigned axis = 0;
+    while (axis < self->rank && sides[axis] == 1)
+        axis++;
+    while (++axis < self->rank)
+        if (sides[axis] != self->whole.sides[axis])
+            return false;
+    return true;
+}
+
+/* The array is cut into cells of the same sides. This is the part of `within` in the cell at `corner`. */
+static struct box cell_at(const struct hdf5_decoder *self, const hsize_t *corner, const hsize_t *cell,
+                          const struct box *within)
+{
+    struct box box = {0};
+    for (unsigned axis = 0; axis < self->rank; axis++) {
+        const uint64_t end = within->corner[axis] + within->sides[axis];
+        box.corner[axis] = corner[axis];
+        box.sides[axis] = rp_min(cell[axis] - corner[axis] % cell[axis], end - corner[axis]);
+    }
+    return box;
+}
+
+/* Steps through the cells that meet `within`, in C order. Returns false after the last. */
+static bool next_cell(const struct hdf5_decoder *self, struct box *box, const hsize_t *cell,
+                      const struct box *within)
+{
+    for (unsigned axis = self->rank; axis-- > 0; box->corner[axis] = within->corner[axis]) {
+        box->corner[axis] += box->sides[axis];
+        if (box->corner[axis] < within->corner[axis] + within->sides[axis]) {
+            *box = cell_at(self, box->corner, cell, within);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A part of a box, which comes from the corner of an array of `from_sides`. */
+struct copy {
+    char *to;
+    const struct box *box;
+    const char *from;
+    const hsize_t *from_sides;
+    const struct box *part;
+};
+
+/* With a constant size, each memcpy is one move. */
+static inline void copy_runs(char *to, size_t to_pitch, const char *from, size_t from_pitch, size_t runs,
+                             size_t size)
+{
+    for (size_t run = 0; run < runs; run++)
+        memcpy(to + run * to_pitch, from + run * from_pitch, size);
+}
+
+/* `to` and `from` are indices over the axes before `axis`. */
+static void scatter(const struct hdf5_decoder *self, const struct copy *copy, unsigned axis, uint64_t to,
+                    uint64_t from)
+{
+    const struct box *box = copy->box, *part = copy->part;
+    const unsigned last = self->rank - 1;
+    size_t runs = 1;
+    if (axis < last) {
+        to = to * box->sides[axis] + part->corner[axis] - box->corner[axis];
+        from *= copy->from_sides[axis];
+        runs = part->sides[axis];
+    }
+    if (axis + 1 < last) {
+        for (size_t index = 0; index < runs; index++)
+            scatter(self, copy, axis + 1, to + index, from + index);
+        return;
+    }
+    const size_t unit = self->sample_size, size = part->sides[last] * unit;
+    const size_t to_pitch = box->sides[last] * unit, from_pitch = copy->from_sides[last] * unit;
+    char *target = copy->to + to * to_pitch + (part->corner[last] - box->corner[last]) * unit;
+    const char *source = copy->from + from * from_pitch;
+    if (size == 4)
+        copy_runs(target, to_pitch, source, from_pitch, runs, 4);
+    else if (size == 8)
+        copy_runs(target, to_pitch, source, from_pitch, runs, 8);
+    else if (size == 16)
+        copy_runs(target, to_pitch, source, from_pitch, runs, 16);
+    else
+        copy_runs(target, to_pitch, source, from_pitch, runs, size);
+}
+
+/* ---- Reading ---- */
+
+static bool read_usual_chunks(const struct hdf5_decoder *self, const struct box *box, void *data)
+{
+    struct box part = cell_at(self, box->corner, self->chunk, box);
+    do {
+        const char *chunk = hdf5_chunks_read(self->chunks, part.corner);
+        if (!chunk)
+            return false;
+        scatter(self, &(struct copy){data, box, chunk, self->chunk, &part}, 0, 0, 0);
+    } while (next_cell(self, &part, self->chunk, box));
+    return true;
+}
+
+static bool read_box(const struct hdf5_decoder *self, const struct box *box, void *data,
+                     struct rp_error *error)
+{
+    if (self->chunks && read_usual_chunks(self, box, data))
+        return true;
+    SCOPED_HID in_file = H5Dget_space(self->dataset);
+    SCOPED_HID in_memory = H5Screate_simple((int)self->rank, box->sides, NULL);
+    if (self->rank > 0)
+        H5Sselect_hyperslab(in_file, H5S_SELECT_SET, box->corner, NULL, box->sides, NULL);
+    memset(data, 0, box_bytes(self, box->sides)); /* for unwritten chunks with no fill value */
+    if (H5Dread(self->dataset, self->type, in_memory, in_file, H5P_DEFAULT, data) >= 0)
+        return true;
+    uint64_t first = 0;
+    for (unsigned axis = 0; axis < self->rank; axis++)
+        first = first * self->whole.sides[axis] + box->corner[axis];
+    return rp_fail(error, RP_INVALID, "%s is damaged at %s, from sample %" PRIu64 " on: %s", self->file->name,
+                   self->name, first, hdf5_cause().text);
+}
+
+/* Where a sample lies in the spool: after the blocks before its own, each of which is in C order. */
+static uint64_t spool_offset(const struct hdf5_decoder *self, const hsize_t *point)
+{
+    uint64_t before = 0, inside = 0, section = 1;
+    for (unsigned axis = 0; axis < self->rank; axis++) {
+        const uint64_t within = point[axis] % self->block[axis], corner = point[axis] - within;
+        const uint64_t side = rp_min(self->block[axis], self->whole.sides[axis] - corner);
+        before = before * self->whole.sides[axis] + corner * section;
+        inside = inside * side + within;
+        section *= side;
+    }
+    return (before + inside) * self->sample_size;
+}
+
+static bool spool_blocks(struct hdf5_decoder *self, struct rp_error *error)
+{
+    if (!file_open_spool(&self->spool, box_bytes(self, self->whole.sides), error))
+        return false;
+    struct box box = cell_at(self, self->whole.corner, self->block, &self->whole);
+    do {
+        if (!read_box(self, &box, self->block_data, error) ||
+            !file_write(&self->spool, self->block_data, box_bytes(self, box.sides), error))
+            return false;
+    } while (next_cell(self, &box, self->block, &self->whole));
+    return true;
+}
+
+static bool gather_slab(const struct hdf5_decoder *self, struct rp_error *error)
+{
+    struct box part = cell_at(self, self->next.corner, self->block, &self->next);
+    do {
+        if (!file_read_at(&self->spool, spool_offset(self, part.corner), self->block_data,
+                          box_bytes(self, part.sides), error))
+            return false;
+        scatter(self, &(struct copy){self->slab_data, &self->next, self->block_data, part.sides, &part}, 0, 0,
+                0);
+    } while (next_cell(self, &part, self->block, &self->next));
+    return true;
+}
+
+static bool read_slabs(struct decoder *decoder, uint64_t offset, void *data, size_t size,
+                       struct rp_error *error)
+{
+    struct hdf5_decoder *self = RP_CONTAINER(decoder, struct hdf5_decoder, decoder);
+    for (size_t done = 0, some; done < size; done += some, self->given += some) {
+        if (self->given == self->held) {
+            if (self->needs_spool ? !gather_slab(self, error)
+                                  : !read_box(self, &self->next, self->slab_data, error))
+                return false;
+            self->held = box_bytes(self, self->next.sides);
+            self->given = 0;
+            next_cell(self, &self->next, self->slab, &self->whole);
+        }
+        some = rp_min(size - done, self->held - self->given);
+        memcpy((char *)data + done, self->slab_data + self->given, some);
+    }
+    return true;
+}
+
+static bool prepare_slabs(struct decoder *decoder, struct rp_error *error)
+{
+    struct hdf5_decoder *self = RP_CONTAINER(decoder, struct hdf5_decoder, decoder);
+    self->next = cell_at(self, self->whole.corner, self->slab, &self->whole);
+    if (!(self->slab_data = malloc(box_bytes(self, self->slab))) ||
+        (self->needs_spool && !(self->block_data = malloc(box_bytes(self, self->block)))))
+        return rp_out_of_memory(error);
+    return !self->needs_spool || spool_blocks(self, error);
+}
+
+static bool read_in_place(struct decoder *decoder, uint64_t offset, void *data, size_t size,
+                          struct rp_error *error)
+{
+    const struct hdf5_decoder *self = RP_CONTAINER(decoder, struct hdf5_decoder, decoder);
+    return file_read_at(self->file, self->start + offset, data, size, error);
+}
+
+static void release(struct decoder *decoder)
+{
+    struct hdf5_decoder *self = RP_CONTAINER(decoder, struct hdf5_decoder, decoder);
+    hdf5_chunks_close(self->chunks);
+    hdf5_close(&self->dataset);
+    hdf5_close(&self->type);
+    file_close(&self->spool);
+    free(self->slab_data);
+    free(self->block_data);
+    free(self);
+}
+
+/* ---- Planning ---- */
+
+static const hsize_t one_sample[RP_MAX_DIMENSIONS] = {1, 1, 1, 1, 1, 1, 1, 1};
+
+static bool check_filters(const struct hdf5_decoder *self, hid_t creation, struct rp_error *error)
+{
+    for (int each = 0; each < H5Pget_nfilters(creation); each++) {
+        char name[40] = "";
+        const H5Z_filter_t filter =
+            H5Pget_filter2(creation, (unsigned)each, NULL, NULL, NULL, sizeof name - 1, name, NULL);
+        if (H5Zfilter_avail(filter) <= 0)
+            return rp_fail(error, RP_INVALID,
+                           "%s#%s needs the HDF5 filter '%s' (number %d); put its plugin in HDF5_PLUGIN_PATH",
+                           self->file->name, self->name, name, filter);
+    }
+    return true;
+}
+
+static bool plan_chunked(struct hdf5_decoder *self, const struct reader *reader, hid_t creation,
+                         uint64_t stored_bytes, struct rp_error *error)
+{
+    hsize_t chunk[RP_MAX_DIMENSIONS];
+    if (H5Pget_chunk(creation, RP_MAX_DIMENSIONS, chunk) != (int)self->rank || !box_bytes(self, chunk))
+        return hdf5_damaged(self->file->name, self->name, error);
+    const uint64_t bytes = rp_max(box_bytes(self, self->whole.sides), box_bytes(self, chunk));
+    if (!check_filters(self, creation, error))
+        return false;
+    if (H5Pget_nfilters(creation) > 0 ? !reader_check_limit(reader, bytes, "compressed", error)
+                                      : H5Dget_storage_size(self->dataset) < stored_bytes &&
+                                            !reader_check_limit(reader, bytes, "only partly written", error))
+        return false;
+
+    memcpy(self->chunk, chunk, self->rank * sizeof *chunk);
+    self->chunks = hdf5_chunks_open(self->dataset, self->type, box_bytes(self, chunk));
+    for (unsigned axis = 0; axis < self->rank; axis++)
+        chunk[axis] = rp_min(chunk[axis], self->whole.sides[axis]);
+    const uint64_t most = MOST_CHUNKS * box_bytes(self, chunk);
+    grow(self, chunk, rp_min(most, SMALL_BLOCK_BYTES), self->block);
+    if (!is_slab(self, self->block))
+        grow(self, chunk, rp_min(most, LARGE_BLOCK_BYTES), self->block);
+    if ((self->needs_spool = !is_slab(self, self->block)))
+        grow(self, one_sample, LARGE_BLOCK_BYTES, self->slab);
+    else
+        memcpy(self->slab, self->block, sizeof self->slab);
+    return true;
+}
+
+static bool plan(struct hdf5_decoder *self, const struct reader *reader, struct rp_error *error)
+{
+    SCOPED_HID creation = H5Dget_create_plist(self->dataset);
+    SCOPED_HID stored = H5Dget_type(self->dataset);
+    const uint64_t samples = box_bytes(self, self->whole.sides) / self->sample_size;
+    const uint64_t needed = samples * H5Tget_size(stored);
+    if (samples == 0)
+        return true;
+    if (H5Pget_layout(creation) == H5D_CHUNKED)
+        return plan_chunked(self, reader, creation, needed, error);
+
+    const bool contiguous = H5Pget_layout(creation) == H5D_CONTIGUOUS;
+    const uint64_t size = reader->source.size;
+    self->start = contiguous ? H5Dget_offset(self->dataset) : 0;
+    const uint64_t held = rp_min(H5Dget_storage_size(self->dataset), size - rp_min(size, self->start));
+    if (held / H5Tget_size(stored) < samples)
+        return rp_fail(error, RP_INVALID, "%s is damaged at %s: it holds %" PRIu64 " bytes, too few for %s",
+                       self->file->name, self->name, held, array_text(&reader->array).text);
+    if (contiguous && H5Tequal(stored, self->type) > 0)
+        self->decoder = (struct decoder){.read = read_in_place, .release = release, .any_order = true};
+    grow(self, one_sample, SMALL_BLOCK_BYTES, self->slab);
+    return true;
+}
+
+bool hdf5_begin_decoding(struct reader *reader, const char *name, hid_t dataset, hid_t memory_type,
+                         struct rp_error *error)
+{
+    const rowpipe_array *array = &reader->array;
+    struct hdf5_decoder *self = malloc(sizeof *self);
+    if (!self)
+        return rp_out_of_memory(error);
+    *self = (struct hdf5_decoder){
+        .decoder = {.prepare = prepare_slabs, .read = read_slabs, .release = release},
+        .file = &reader->source.file,
+        .dataset = dataset,
+        .type = memory_type,
+        .rank = array->rank,
+        .sample_size = rp_type_size(type_of(array)),
+        .spool.descriptor = -1,
+    };
+    H5Iinc_ref(dataset);
+    H5Iinc_ref(memory_type);
+    snprintf(self->name, sizeof self->name, "%s", name);
+    for (unsigned axis = 0; axis < array->rank; axis++)
+        self->whole.sides[axis] = array->shape[array->fortran ? array->rank - 1 - axis : axis];
+    /* The first refuses a shape whose size would overflow. */
+    return flat_begin_decoding(reader, &self->decoder, error) && plan(self, reader, error);
+}

@@ -1,0 +1,239 @@
+/* matio lists and reads versions 4 and 5. Version 7.3 goes to the HDF5 reader, which knows its chunks. */
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+
+#include "client/cli/bridge.h"
+#include "client/cli/formats/flat.h"
+#include "client/cli/formats/hdf5/file.h"
+#include "client/cli/formats/mat/mat.h"
+#include "common/util.h"
+
+const struct mat_class mat_classes[RP_TYPE_END] = {
+    [RP_BOOL] = {"logical", MAT_C_UINT8, MAT_T_UINT8},  [RP_I8] = {"int8", MAT_C_INT8, MAT_T_INT8},
+    [RP_U8] = {"uint8", MAT_C_UINT8, MAT_T_UINT8},      [RP_I16] = {"int16", MAT_C_INT16, MAT_T_INT16},
+    [RP_U16] = {"uint16", MAT_C_UINT16, MAT_T_UINT16},  [RP_I32] = {"int32", MAT_C_INT32, MAT_T_INT32},
+    [RP_U32] = {"uint32", MAT_C_UINT32, MAT_T_UINT32},  [RP_I64] = {"int64", MAT_C_INT64, MAT_T_INT64},
+    [RP_U64] = {"uint64", MAT_C_UINT64, MAT_T_UINT64},  [RP_F32] = {"single", MAT_C_SINGLE, MAT_T_SINGLE},
+    [RP_F64] = {"double", MAT_C_DOUBLE, MAT_T_DOUBLE},  [RP_C64] = {"single", MAT_C_SINGLE, MAT_T_SINGLE},
+    [RP_C128] = {"double", MAT_C_DOUBLE, MAT_T_DOUBLE},
+};
+
+static bool recognise(const struct source *source)
+{
+    return mat_version(source) != MAT_FT_UNDEFINED;
+}
+
+static void ignore_log(int level, char *message) /* NOLINT: the library's type */
+{
+}
+
+static mat_t *open_mat(const struct source *source, struct rp_error *error)
+{
+    Mat_LogInitFunc("rowpipe", ignore_log);
+    mat_t *mat = Mat_Open(file_path(&source->file).text, MAT_ACC_RDONLY);
+    if (!mat)
+        rp_error_set(error, RP_INVALID, "%s is damaged in its header", source->file.name);
+    return mat;
+}
+
+/* ---- Listing ---- */
+
+static enum rp_type type_of_variable(const matvar_t *variable)
+{
+    for (enum rp_type type = RP_I8; type <= RP_F64; type++) {
+        if (!mat_classes[type].name || mat_classes[type].class != variable->class_type)
+            continue;
+        if (variable->isComplex)
+            return rp_working_type(true, rp_type_info(type)->needs_double);
+        return variable->isLogical ? RP_BOOL : type;
+    }
+    return 0;
+}
+
+static bool is_one_struct(const matvar_t *variable)
+{
+    bool is_one = variable->class_type == MAT_C_STRUCT;
+    for (int axis = 0; axis < variable->rank; axis++)
+        is_one &= variable->dims[axis] == 1;
+    return is_one;
+}
+
+/* NULL, or what the variable is instead of a numeric array. */
+static const char *describe(const matvar_t *variable, rowpipe_array *array)
+{
+    static const char *const others[] = {
+        [MAT_C_EMPTY] = "an unset field",  [MAT_C_CELL] = "a cell array",
+        [MAT_C_STRUCT] = "a struct array", [MAT_C_CHAR] = "text",
+        [MAT_C_SPARSE] = "a sparse array", [MAT_C_FUNCTION] = "a function",
+    };
+    const enum rp_type type = type_of_variable(variable);
+    const size_t class = variable->class_type;
+    if (!type)
+        return class < RP_COUNT(others) && others[class] ? others[class] : "an object";
+    if (variable->rank > RP_MAX_DIMENSIONS)
+        return "an array of more than 8 axes";
+    *array = (rowpipe_array){.type = (rowpipe_type)type, .rank = (unsigned)variable->rank, .fortran = true};
+    for (unsigned axis = 0; axis < array->rank; axis++)
+        array->shape[axis] = variable->dims[axis];
+    return NULL;
+}
+
+static bool list_variable(struct contents *contents, matvar_t *variable, const char *name,
+                          struct rp_error *error)
+{
+    if (!variable)
+        return contents_add(contents, name, NULL, "a field that matio cannot read", error);
+    if (!is_one_struct(variable)) {
+        rowpipe_array array;
+        const char *unreadable = describe(variable, &array);
+        return contents_add(contents, name, unreadable ? NULL : &array, unreadable, error);
+    }
+    bool listed = true;
+    for (unsigned each = 0; listed && each < Mat_VarGetNumberOfFields(variable); each++) {
+        char *path;
+        if (asprintf(&path, "%s.%s", name, Mat_VarGetStructFieldnames(variable)[each]) < 0)
+            return rp_out_of_memory(error);
+        listed = list_variable(contents, Mat_VarGetStructFieldByIndex(variable, each, 0), path, error);
+        free(path);
+    }
+    return listed;
+}
+
+static bool list_with_matio(struct reader *reader, struct rp_error *error)
+{
+    mat_t *mat = mat_check(reader, error) ? open_mat(&reader->source, error) : NULL;
+    if (!mat)
+        return false;
+    bool listed = true;
+    for (matvar_t *variable; listed && (variable = Mat_VarReadNextInfo(mat)); Mat_VarFree(variable))
+        if (variable->class_type != MAT_C_OPAQUE && variable->name &&
+            variable->name[0]) /* else MATLAB's own */
+            listed = list_variable(&reader->contents, variable, variable->name, error);
+    Mat_Close(mat);
+    return listed;
+}
+
+static bool list(struct reader *reader, struct rp_error *error)
+{
+    const struct source *source = &reader->source;
+    const bool is_own =
+        memmem(source->head, rp_min(source->head_size, MAT_VERSION_AT), MAT_CREATOR, strlen(MAT_CREATOR));
+    if (mat_version(source) == MAT_FT_MAT73 ? !hdf5_list(reader, HDF5_MATLAB, error)
+                                            : !list_with_matio(reader, error))
+        return false;
+    for (size_t each = 0; is_own && each < reader->contents.count; each++) {
+        struct entry *entry = &reader->contents.entries[each];
+        entry->is_aside = !strcmp(entry->name, MAT_COORDINATES);
+    }
+    return true;
+}
+
+/* ---- Reading ---- */
+
+struct mat_decoder {
+    struct decoder decoder;
+    const char *file_name;
+    mat_t *mat;
+    matvar_t *variable, *array; /* the array is the variable, or a field within it */
+    unsigned sample_size;
+    double real[8192], imaginary[8192];
+};
+
+/* `path` is what follows the variable's name: "" or ".a.b". */
+static matvar_t *find_field(matvar_t *variable, const char *path)
+{
+    if (!variable || !is_one_struct(variable))
+        return *path ? NULL : variable;
+    matvar_t *found = NULL;
+    for (unsigned each = 0; !found && *path == '.' && each < Mat_VarGetNumberOfFields(variable); each++) {
+        const char *field = Mat_VarGetStructFieldnames(variable)[each];
+        if (!strncmp(path + 1, field, strlen(field)))
+            found = find_field(Mat_VarGetStructFieldByIndex(variable, each, 0), path + 1 + strlen(field));
+    }
+    return found;
+}
+
+static bool find_array(struct mat_decoder *self, const char *name)
+{
+    for (; (self->variable = Mat_VarReadNextInfo(self->mat)); Mat_VarFree(self->variable)) {
+        const char *own = self->variable->name;
+        if (own && self->variable->class_type != MAT_C_OPAQUE && !strncmp(name, own, strlen(own)) &&
+            (self->array = find_field(self->variable, name + strlen(own))))
+            return true;
+    }
+    return false;
+}
+
+static inline void interleave(char *out, const mat_complex_split_t *parts, size_t count, size_t size)
+{
+    for (size_t each = 0; each < count; each++) {
+        memcpy(out + 2 * each * size, (const char *)parts->Re + each * size, size);
+        memcpy(out + (2 * each + 1) * size, (const char *)parts->Im + each * size, size);
+    }
+}
+
+static bool read_samples(struct decoder *decoder, uint64_t offset, void *data, size_t size,
+                         struct rp_error *error)
+{
+    struct mat_decoder *self = RP_CONTAINER(decoder, struct mat_decoder, decoder);
+    const bool is_complex = self->array->isComplex;
+    const uint64_t first = offset / self->sample_size, end = first + size / self->sample_size;
+    mat_complex_split_t parts = {self->real, self->imaginary};
+    for (uint64_t at = first, count; at < end; at += count) {
+        char *out = (char *)data + (at - first) * self->sample_size;
+        count = is_complex ? rp_min(end - at, RP_COUNT(self->real)) : end - at;
+        if (Mat_VarReadDataLinear(self->mat, self->array, is_complex ? (void *)&parts : out, (int)at, 1,
+                                  (int)count) != 0)
+            return rp_fail(error, RP_INVALID, "%s cannot be read from sample %" PRIu64 " on", self->file_name,
+                           at);
+        if (is_complex && self->sample_size == 2 * sizeof(float))
+            interleave(out, &parts, count, sizeof(float));
+        else if (is_complex)
+            interleave(out, &parts, count, sizeof(double));
+    }
+    return true;
+}
+
+static void release(struct decoder *decoder)
+{
+    struct mat_decoder *self = RP_CONTAINER(decoder, struct mat_decoder, decoder);
+    Mat_VarFree(self->variable);
+    if (self->mat)
+        Mat_Close(self->mat);
+    free(self);
+}
+
+static bool begin_reading(struct reader *reader, const struct entry *entry, struct rp_error *error)
+{
+    if (mat_version(&reader->source) == MAT_FT_MAT73)
+        return hdf5_begin_reading(reader, entry, HDF5_MATLAB, error);
+    const enum rp_type type = type_of(&entry->array);
+    struct mat_decoder *self = calloc(1, sizeof *self);
+    if (!self)
+        return rp_out_of_memory(error);
+    self->decoder = (struct decoder){.read = read_samples, .release = release, .any_order = true};
+    self->file_name = reader->source.file.name;
+    self->sample_size = rp_type_size(type);
+    reader->array = entry->array;
+    if (!flat_begin_decoding(reader, &self->decoder, error) ||
+        !(self->mat = open_mat(&reader->source, error)))
+        return false;
+    if (rowpipe_array_bytes(&entry->array) / self->sample_size > INT_MAX)
+        return rp_fail(error, RP_LIMIT, "%s#%s has more than %d samples; save it with -v7.3", self->file_name,
+                       entry->name, INT_MAX);
+    if (!find_array(self, entry->name))
+        return rp_fail(error, RP_INVALID, "%s changed while it was read", self->file_name);
+    self->array->class_type = mat_classes[type].class; /* matio converts to it from whatever is stored */
+    return true;
+}
+
+const struct format mat_format = {
+    .name = "MATLAB",
+    .extensions = {".mat"},
+    .needs_seeking = true,
+    .recognise = recognise,
+    .list = list,
+    .begin_reading = begin_reading,
+    .begin_writing = mat_begin_writing,
+};

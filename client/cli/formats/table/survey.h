@@ -1,0 +1,15 @@
+/* Works out how a table is written and where its numbers begin, or says why that cannot be told. */
+#pragma once
+
+#include "client/cli/formats/table/cells.h"
+#include "client/cli/formats/table/table.h"
+
+struct survey {
+    struct dialect dialect;
+    struct line first_row;
+    /* The header names the columns from `first_named` up to `named_end`. Both are 0 if there is none. */
+    uint64_t first_named, named_end;
+};
+
+bool table_survey(const char *text, const struct table_options *options, struct survey *survey,
+                  struct rp_error *error);

@@ -1,0 +1,130 @@
+#include "client/cli/formats/tiff/file.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "common/util.h"
+
+bool tiff_has_magic(const uint8_t *head, size_t size)
+{
+    static const char magics[][4] = {"II*\0", "MM\0*", "II+\0", "MM\0+"};
+    for (size_t each = 0; size >= sizeof *magics && each < RP_COUNT(magics); each++)
+        if (!memcmp(head, magics[each], sizeof *magics))
+            return true;
+    return false;
+}
+
+static tmsize_t on_read(thandle_t handle, void *data, tmsize_t size)
+{
+    struct tiff_file *file = handle;
+    /* libtiff would take a link to the next page that is cut off for the end of the stack. */
+    if (file->position > file->size || (uint64_t)size > file->size - file->position) {
+        file->cut_off = true;
+        return 0;
+    }
+    if (!file_read_at(&file->file, file->position, data, (size_t)size, &file->failure))
+        return 0;
+    file->position += (uint64_t)size;
+    return size;
+}
+
+static tmsize_t on_write(thandle_t handle, void *data, tmsize_t size)
+{
+    struct tiff_file *file = handle;
+    if (!file_write_at(&file->file, file->position, data, (size_t)size, &file->failure))
+        return 0;
+    file->position += (uint64_t)size;
+    file->size = rp_max(file->size, file->position);
+    return size;
+}
+
+static toff_t on_seek(thandle_t handle, toff_t offset, int whence)
+{
+    struct tiff_file *file = handle;
+    return file->position = offset + (whence == SEEK_END   ? file->size
+                                      : whence == SEEK_CUR ? file->position
+                                                           : 0);
+}
+
+static toff_t on_size(thandle_t handle)
+{
+    return ((struct tiff_file *)handle)->size;
+}
+
+static int on_close(thandle_t handle)
+{
+    return 0;
+}
+
+__attribute__((format(printf, 4, 0))) static int on_error(TIFF *tiff, void *handle, const char *module,
+                                                          const char *format, va_list arguments)
+{
+    struct tiff_file *file = handle;
+    if (!file->complaint[0])
+        vsnprintf(file->complaint, sizeof file->complaint, format, arguments);
+    return true;
+}
+
+/* Most warnings are about a camera's own tags. These decoders warn where they make up or drop pixels. */
+__attribute__((format(printf, 4, 0))) static int on_warning(TIFF *tiff, void *handle, const char *module,
+                                                            const char *format, va_list arguments)
+{
+    static const char *const guessers[] = {"JPEGLib", "Fax3Decode", "Fax4Decode", "PackBitsDecode"};
+    struct tiff_file *file = handle;
+    for (size_t each = 0; module && each < RP_COUNT(guessers); each++) {
+        if (!strncmp(module, guessers[each], strlen(guessers[each]))) {
+            on_error(tiff, handle, module, format, arguments);
+            rp_error_set(&file->failure, RP_INVALID, "%s is damaged at page %u: %s", file->file.name,
+                         file->page, file->complaint);
+        }
+    }
+    return true;
+}
+
+bool tiff_open(struct tiff_file *file, const struct file *on, const char *mode, struct rp_error *error)
+{
+    *file = (struct tiff_file){.file = *on, .page = 1};
+    struct stat status;
+    if (fstat(on->descriptor, &status) < 0)
+        return file_fail(on, "read", error);
+    file->size = (uint64_t)status.st_size;
+
+    TIFFOpenOptions *options = TIFFOpenOptionsAlloc();
+    if (!options)
+        return rp_out_of_memory(error);
+    TIFFOpenOptionsSetErrorHandlerExtR(options, on_error, file);
+    TIFFOpenOptionsSetWarningHandlerExtR(options, on_warning, file);
+    file->tiff = TIFFClientOpenExt("TIFF", mode, file, on_read, on_write, on_seek, on_close, on_size, NULL,
+                                   NULL, options);
+    TIFFOpenOptionsFree(options);
+    return tiff_check(file, file->tiff, error);
+}
+
+void tiff_close(struct tiff_file *file)
+{
+    if (file->tiff)
+        TIFFClose(file->tiff);
+    file->tiff = NULL;
+}
+
+bool tiff_check(struct tiff_file *file, bool succeeded, struct rp_error *error)
+{
+    if (file->cut_off)
+        return rp_fail(error, RP_INVALID, "%s is cut off at page %u", file->file.name, file->page);
+    if (file->failure.code) {
+        *error = file->failure;
+        return false;
+    }
+    if (!succeeded)
+        return rp_fail(error, RP_INVALID, "%s is damaged at page %u: %s", file->file.name, file->page,
+                       file->complaint[0] ? file->complaint : "it cannot be read");
+    file->complaint[0] = '\0';
+    return true;
+}
+
+bool tiff_blame_page(const struct tiff_file *file, struct rp_error *error)
+{
+    rp_error_prefix(error, "%s, page %u: ", file->file.name, file->page);
+    return false;
+}

@@ -1,0 +1,206 @@
+#include "client/cli/formats/tiff/writer.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "client/cli/bridge.h"
+#include "client/cli/formats/flat.h"
+#include "client/cli/formats/reorder.h"
+#include "client/cli/formats/tiff/file.h"
+#include "common/text.h"
+#include "common/util.h"
+#include "common/value.h"
+
+enum {
+    STRIP_BYTES = 256 * RP_KIB, /* or one line, if that is longer */
+    PAGE_OVERHEAD = 1024,       /* more than a directory takes, without its list of strips */
+    STRIP_OVERHEAD = 16,
+    MOST_PAGES = 1000000, /* libtiff follows few more */
+};
+
+struct pages {
+    uint64_t count, height, width, strip_height;
+    uint64_t most_bytes; /* of the file */
+};
+
+static struct pages pages_of(const rowpipe_array *array)
+{
+    struct pages pages = {
+        .count = 1,
+        .height = array->rank > 1 ? array->shape[array->rank - 2] : 1,
+        .width = array->rank > 0 ? array->shape[array->rank - 1] : 1,
+    };
+    for (unsigned axis = 0; axis + 2 < array->rank; axis++)
+        pages.count *= array->shape[axis];
+    const uint64_t line_bytes = pages.width * sizeof(float);
+    pages.strip_height = rp_max(1, rp_min(pages.height, STRIP_BYTES / rp_max(1, line_bytes)));
+    pages.most_bytes = pages.count * (PAGE_OVERHEAD + pages.height * line_bytes +
+                                      rp_divide_up(pages.height, pages.strip_height) * STRIP_OVERHEAD);
+    return pages;
+}
+
+static void to_floats(float *to, const void *from, enum rp_type type, size_t count)
+{
+    if (type == RP_F32)
+        memcpy(to, from, count * sizeof *to);
+    else
+        for (size_t each = 0; each < count; each++)
+            to[each] = (float)rp_value_at(from, type, each);
+}
+
+static bool check_range(const float *floats, const double *doubles, size_t count, const struct writer *writer,
+                        struct rp_error *error)
+{
+    for (size_t each = 0; each < count; each++)
+        if (isinf(floats[each]) && !isinf(doubles[each]))
+            return rp_fail(error, RP_INVALID, "cannot write %s: %g is too large for its float32; use .npy",
+                           writer->sink.output.name, doubles[each]);
+    return true;
+}
+
+static bool set_tags(TIFF *tiff, const struct pages *pages)
+{
+    return TIFFSetField(tiff, TIFFTAG_IMAGEWIDTH, (uint32_t)pages->width) &&
+           TIFFSetField(tiff, TIFFTAG_IMAGELENGTH, (uint32_t)pages->height) &&
+           TIFFSetField(tiff, TIFFTAG_ROWSPERSTRIP, (uint32_t)pages->strip_height) &&
+           TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, 32) && TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, 1) &&
+           TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_IEEEFP) &&
+           TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK) &&
+           TIFFSetField(tiff, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG);
+}
+
+/* In tifffile's way, so that it and rowpipe give the array back in its own shape. */
+static bool note_shape(TIFF *tiff, const rowpipe_array *array)
+{
+    char text[sizeof(struct rp_shape_text) + 16] = "{\"shape\": [";
+    for (unsigned axis = 0; axis < array->rank; axis++)
+        rp_append(text, sizeof text, "%s%" PRIu64, axis ? ", " : "", array->shape[axis]);
+    rp_append(text, sizeof text, "]}");
+    return TIFFSetField(tiff, TIFFTAG_IMAGEDESCRIPTION, text);
+}
+
+struct encoder {
+    const struct writer *writer;
+    const struct file *samples; /* in C order */
+    struct pages pages;
+    struct tiff_file file;
+    void *given; /* a strip, and the same as float32 */
+    float *floats;
+    struct meter *meter;
+};
+
+static bool write_strips(struct encoder *encoder, uint64_t page, struct rp_error *error)
+{
+    const struct pages *pages = &encoder->pages;
+    const enum rp_type type = type_of(&encoder->writer->output.result->array);
+    const size_t sample_size = rp_type_size(type);
+    for (uint64_t y = 0; y < pages->height; y += pages->strip_height) {
+        const uint64_t first = (page * pages->height + y) * pages->width;
+        const size_t count = rp_min(pages->strip_height, pages->height - y) * pages->width;
+        if (!file_read_at(encoder->samples, first * sample_size, encoder->given, count * sample_size, error))
+            return false;
+        to_floats(encoder->floats, encoder->given, type, count);
+        if (type == RP_F64 && !check_range(encoder->floats, encoder->given, count, encoder->writer, error))
+            return false;
+        const tmsize_t size = (tmsize_t)(count * sizeof(float));
+        const tmsize_t written =
+            TIFFWriteRawStrip(encoder->file.tiff, y / pages->strip_height, encoder->floats, size);
+        if (!tiff_check(&encoder->file, written == size, error))
+            return false;
+        meter_add(encoder->meter, count * sample_size);
+    }
+    return true;
+}
+
+/* All the samples come first, end to end, and then the directories: a reader that sees the noted shape may
+ * take that for granted. libtiff appends each thing at what it is told is the file's size. */
+static bool write_pages(struct encoder *encoder, struct rp_error *error)
+{
+    const struct pages *pages = &encoder->pages;
+    struct tiff_file *file = &encoder->file;
+    const uint64_t start = file->size, page_bytes = pages->height * pages->width * sizeof(float);
+    uint64_t directories_end = start + pages->count * page_bytes;
+    if (!tiff_check(file, note_shape(file->tiff, &encoder->writer->output.result->array), error))
+        return false;
+    for (uint64_t page = 0; page < pages->count; page++, file->page++) {
+        file->size = start + page * page_bytes;
+        if (!tiff_check(file, set_tags(file->tiff, pages), error) || !write_strips(encoder, page, error))
+            return false;
+        file->size = directories_end;
+        if (!tiff_check(file, TIFFWriteDirectory(file->tiff), error))
+            return false;
+        directories_end = file->size;
+    }
+    return true;
+}
+
+static bool write_file(const struct writer *writer, const struct file *samples, const struct file *to,
+                       struct rp_error *error)
+{
+    const rowpipe_array *array = &writer->output.result->array;
+    const struct pages pages = pages_of(array);
+    struct encoder encoder = {
+        .writer = writer,
+        .samples = samples,
+        .pages = pages,
+        .meter = meter_start(writer->output.meter, "writing", rowpipe_array_bytes(array)),
+        .given = malloc(pages.strip_height * pages.width * rp_type_size(type_of(array))),
+        .floats = malloc(pages.strip_height * pages.width * sizeof(float)),
+    };
+    const bool written = ((encoder.given && encoder.floats) || rp_out_of_memory(error)) &&
+                         tiff_open(&encoder.file, to, pages.most_bytes > UINT32_MAX ? "w8" : "w", error) &&
+                         write_pages(&encoder, error);
+    tiff_close(&encoder.file);
+    free(encoder.given);
+    free(encoder.floats);
+    return written;
+}
+
+/* libtiff goes back to link each page to the next, so a pipe gets its bytes from a spool. */
+static bool encode_in_c_order(struct writer *writer, const struct file *samples, struct rp_error *error)
+{
+    if (writer->sink.kind != SINK_STREAM)
+        return write_file(writer, samples, &writer->sink.file, error);
+    struct file spool;
+    const bool written = file_open_spool(&spool, pages_of(&writer->output.result->array).most_bytes, error) &&
+                         write_file(writer, samples, &spool, error) &&
+                         file_copy(&spool, &writer->sink.file, error);
+    file_close(&spool);
+    return written;
+}
+
+static bool encode(struct writer *writer, const struct file *samples, struct rp_error *error)
+{
+    const rowpipe_array *array = &writer->output.result->array;
+    if (!needs_reordering(array, false))
+        return encode_in_c_order(writer, samples, error);
+    struct file spool;
+    const bool written = reorder(array, samples, &spool, error) && encode_in_c_order(writer, &spool, error);
+    file_close(&spool);
+    return written;
+}
+
+bool tiff_begin_writing(struct writer *writer, struct rp_error *error)
+{
+    const rowpipe_array *array = &writer->output.result->array;
+    const char *name = writer->sink.output.name;
+    const struct pages pages = pages_of(array);
+    if (rp_type_is_complex(type_of(array)))
+        return rp_fail(
+            error, RP_INVALID,
+            "cannot write %s: the result is complex; end the chain with abs, phase, real or imag, or "
+            "use .npy",
+            name);
+    if (pages.count == 0 || pages.height == 0 || pages.width == 0)
+        return rp_fail(error, RP_INVALID, "cannot write %s: the result, %s, has no pixels; use .npy", name,
+                       array_text(array).text);
+    if (pages.count > MOST_PAGES || rp_max(pages.height, pages.width) > INT32_MAX)
+        return rp_fail(
+            error, RP_LIMIT,
+            "cannot write %s: the result is %s, and the limit is %d pages of %d pixels a side; use .npy",
+            name, array_text(array).text, MOST_PAGES, INT32_MAX);
+    writer->stored_type = ROWPIPE_F32;
+    return sink_check_room(&writer->sink, pages.most_bytes, error) &&
+           flat_begin_encoding(writer, encode, error);
+}

@@ -1,0 +1,211 @@
+/* rowpipe gen: writes made-up data, a piece at a time. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/cli/arguments.h"
+#include "client/cli/bridge.h"
+#include "client/cli/gen/fringes.h"
+#include "client/cli/gen/samples.h"
+#include "client/cli/outputs.h"
+#include "client/cli/progress.h"
+#include "common/util.h"
+
+enum { BATCH = FRINGES_BATCH, PIECE_SAMPLES = 64 * BATCH };
+
+struct generator {
+    rowpipe_array array;
+    uint64_t seed;
+    struct fringes fringes;
+};
+
+/* Makes samples [first, first + count) in C order, at most a batch of them. */
+typedef void maker(const struct generator *generator, uint64_t first, size_t count, void *samples);
+
+static void make_noise(const struct generator *generator, uint64_t first, size_t count, void *samples)
+{
+    samples_noise(samples, type_of(&generator->array), generator->seed, first, count);
+}
+
+static void make_zeros(const struct generator *generator, uint64_t first, size_t count, void *samples)
+{
+    memset(samples, 0, count * rp_type_size(type_of(&generator->array)));
+}
+
+static double grid_line(uint64_t index, uint64_t count)
+{
+    return count > 1 ? 3 * (double)index / (double)(count - 1) - 1.5 : 0;
+}
+
+static void make_grid(const struct generator *generator, uint64_t first, size_t count, void *samples)
+{
+    const rowpipe_array *array = &generator->array;
+    const uint64_t width = array->shape[array->rank - 1];
+    const uint64_t height = array->rank > 1 ? array->shape[array->rank - 2] : 1;
+    double values[2 * BATCH];
+    for (size_t each = 0; each < count; each++) {
+        values[2 * each] = grid_line((first + each) % width, width);
+        values[2 * each + 1] = grid_line((first + each) / width % height, height);
+    }
+    samples_store(samples, type_of(array), values, count);
+}
+
+static void make_fringes(const struct generator *generator, uint64_t first, size_t count, void *samples)
+{
+    double values[BATCH];
+    fringes_samples(&generator->fringes, first, count, values);
+    samples_store(samples, type_of(&generator->array), values, count);
+}
+
+static void make_delays(const struct generator *generator, uint64_t first, size_t count, void *samples)
+{
+    fringes_delays(&generator->fringes, first, count, samples);
+}
+
+struct product {
+    char *const *paths;
+    size_t path_count;
+    maker *make;
+    rowpipe_result result;
+};
+
+/* Written in C order, any array is a list of rows of one sample. */
+static struct pieces pieces_of(const rowpipe_array *array)
+{
+    const uint64_t samples = rowpipe_array_bytes(array) / rp_type_size(type_of(array));
+    return (struct pieces){.layout = {samples, 1, 1}, .rows = PIECE_SAMPLES};
+}
+
+static bool fill(const struct outputs *outputs, const struct product *product,
+                 const struct generator *generator, struct meter *meter, struct rp_error *error)
+{
+    const rowpipe_array *array = &product->result.array;
+    const uint64_t total = pieces_of(array).layout.outer;
+    const size_t sample_size = rp_type_size(type_of(array));
+    char *piece = malloc(PIECE_SAMPLES * sample_size);
+    bool written = piece || rp_out_of_memory(error);
+    meter_start(meter, "making", total * sample_size);
+    for (uint64_t first = 0; written && first < total; first += PIECE_SAMPLES) {
+        const size_t count = rp_min(PIECE_SAMPLES, total - first);
+        for (size_t done = 0; done < count; done += BATCH)
+            product->make(generator, first + done, rp_min(BATCH, count - done), piece + done * sample_size);
+        written = outputs_write(outputs, &product->result, first, count, piece, error);
+        meter_add(meter, count * sample_size);
+    }
+    free(piece);
+    return written;
+}
+
+static bool write_all(const struct product *products, size_t count, const struct generator *generator,
+                      struct rp_error *error)
+{
+    struct outputs outputs = {0};
+    struct progress progress = {0};
+    bool done = true;
+    for (const struct product *product = products; product < products + count; product++) {
+        const struct output output = {.result = &product->result, .axis = -1, .meter = &progress.meter};
+        const struct pieces pieces = pieces_of(&product->result.array);
+        for (size_t each = 0; done && each < product->path_count; each++)
+            done = outputs_add(&outputs, product->paths[each], &output, &pieces, error);
+    }
+    /* Down a pipe, the bar is left to the next command. */
+    if (!outputs.use_standard_output && !outputs.use_terminal)
+        progress_show(&progress, "making");
+    for (size_t each = 0; done && each < count; each++)
+        done = fill(&outputs, &products[each], generator, &progress.meter, error);
+    done = done && outputs_commit(&outputs, error);
+    progress_hide(&progress);
+    if (done)
+        outputs_announce(&outputs, "");
+    outputs_close(&outputs);
+    return done;
+}
+
+static maker *maker_of(const char *kind)
+{
+    static const struct {
+        const char *name;
+        maker *make;
+    } kinds[] = {
+        {"noise", make_noise}, {"zeros", make_zeros}, {"grid", make_grid}, {"fringes", make_fringes}};
+    for (size_t each = 0; each < RP_COUNT(kinds); each++)
+        if (!strcmp(kind, kinds[each].name))
+            return kinds[each].make;
+    return NULL;
+}
+
+static bool plan_fringes(const struct arguments *arguments, struct generator *generator,
+                         rowpipe_array *delays, struct rp_error *error)
+{
+    struct rp_shape shape = arguments->shape;
+    unsigned axis;
+    if (!rp_shape_axis(&shape, arguments->axis, &axis, error) ||
+        !fringes_init(&generator->fringes, &shape, axis, arguments->type, arguments->seed, error))
+        return false;
+
+    shape.rank--;
+    memmove(&shape.extents[axis], &shape.extents[axis + 1], (shape.rank - axis) * sizeof shape.extents[0]);
+    *delays = array_of(RP_F64, &shape);
+    uint64_t bytes;
+    return !arguments->given[FLAG_DELAYS] || rp_shape_bytes(&shape, RP_F64, &bytes, error);
+}
+
+static bool generate(const struct arguments *typed, struct rp_error *error)
+{
+    struct arguments arguments = *typed;
+    maker *make = maker_of(arguments.words[0]);
+    if (!make)
+        return rp_fail(error, RP_INVALID, "no kind \"%s\"; the kinds are noise, zeros, grid and fringes",
+                       arguments.words[0]);
+    if (make == make_grid && !arguments.given[FLAG_DTYPE])
+        arguments.type = RP_C64;
+    if (make == make_grid && !rp_type_is_complex(arguments.type))
+        return rp_fail(error, RP_INVALID, "a grid is complex, so its type is c64 or c128, not %s",
+                       rp_type_info(arguments.type)->name);
+    if (make != make_fringes && (arguments.given[FLAG_AXIS] || arguments.given[FLAG_DELAYS]))
+        return rp_fail(error, RP_INVALID, "--axis and --delays are for fringes alone");
+    if (!arguments.given[FLAG_OUTPUT])
+        return rp_fail(error, RP_INVALID, "-o is missing; give a file, or - for standard output");
+
+    struct generator generator = {.seed = arguments.seed};
+    if (!arguments_array(&arguments, &generator.array, error))
+        return false;
+    struct product products[] = {
+        {arguments.outputs,
+         arguments.output_count,
+         make,
+         {.array = generator.array, .row_length = 1, .step = 1}},
+        {&arguments.text[FLAG_DELAYS], 1, make_delays, {.row_length = 1, .step = 1}},
+    };
+    if (make == make_fringes && !plan_fringes(&arguments, &generator, &products[1].result.array, error))
+        return false;
+    return write_all(products, arguments.given[FLAG_DELAYS] ? 2 : 1, &generator, error);
+}
+
+static const struct poptOption flags[] = {
+    OUTPUT_FLAG,
+    VALUE_FLAG(FLAG_SHAPE, "shape", "AxBx...", "the array's shape"),
+    VALUE_FLAG(FLAG_DTYPE, "dtype", "TYPE", "its type (default: f32, or c64 for a grid)"),
+    VALUE_FLAG(FLAG_SEED, "seed", "N", "the same seed gives the same data (default: 0)"),
+    AXIS_FLAG,
+    VALUE_FLAG(FLAG_DELAYS, "delays", "FILE", "also write the fringes' delays, in samples"),
+    LAST_FLAGS,
+};
+
+const struct command gen_command = {
+    .name = "gen",
+    .usage = "KIND --shape AxBx... -o FILE [FLAG]...",
+    .summary = "Make data to try things on",
+    .help = "The kinds:\n"
+            "  noise    standard normal; integers are uniform over their range\n"
+            "  zeros    nothing but 0\n"
+            "  grid     the complex plane from -1.5 to 1.5, over the last two axes\n"
+            "  fringes  in each row, an interferometer's noisy burst at a known delay\n\n"
+            "Example:\n"
+            "  rowpipe gen fringes --shape 128x400x400 --axis 0 --dtype u8 \\\n"
+            "      -o stack.npy --delays truth.npy\n"
+            "  rowpipe gen fringes --shape 128x400x400 --axis 0 -o stack.tif -o stack.mat\n",
+    .least_words = 1,
+    .most_words = 1,
+    .flags = flags,
+    .run = generate,
+};

@@ -1,0 +1,306 @@
+#include "client/cli/run/job.h"
+
+#include "client/cli/bridge.h"
+
+static struct meter *meter_of(const struct job *job)
+{
+    return &job->run->progress.meter;
+}
+
+static bool pass_failure(const struct job *job, rowpipe_error *error)
+{
+    error->code = (rowpipe_code)job->failure.code;
+    snprintf(error->message, sizeof error->message, "%s", job->failure.message);
+    return false;
+}
+
+static bool read_from(struct job *job, struct reader *reader, uint64_t first_row, uint64_t rows, void *piece,
+                      rowpipe_error *error)
+{
+    const uint64_t began = rp_now_ns();
+    const bool done = reader->read(reader, first_row, rows, piece, &job->failure);
+    job->read_ns += rp_now_ns() - began;
+    return done || pass_failure(job, error);
+}
+
+static bool read_piece(void *context, uint64_t first_row, uint64_t rows, void *piece, rowpipe_error *error)
+{
+    struct job *job = context;
+    meter_of(job)->done = first_row * job->input.shape[job->axis] * rp_type_size(type_of(&job->input));
+    return read_from(job, job->reader, first_row, rows, piece, error);
+}
+
+/* Only streamed operands come this way: the shared ones are loaded. */
+static bool read_operand(void *context, size_t operand, uint64_t first_row, uint64_t rows, void *piece,
+                         rowpipe_error *error)
+{
+    struct job *job = context;
+    return read_from(job, job->run->operands.readers[operand], first_row, rows, piece, error);
+}
+
+static bool write_piece(void *context, uint64_t first_row, uint64_t rows, const void *piece,
+                        rowpipe_error *error)
+{
+    struct job *job = context;
+    const uint64_t began = rp_now_ns();
+    values_add(&job->values, first_row, rows, piece);
+    const bool done = (!job->summary || summary_add(job->summary, first_row, rows, piece, &job->failure)) &&
+                      outputs_write(&job->outputs, job->plan, first_row, rows, piece, &job->failure);
+    job->write_ns += rp_now_ns() - began;
+    return done || pass_failure(job, error);
+}
+
+static bool same_plan(const rowpipe_result *a, const rowpipe_result *b)
+{
+    bool same = a->chunk_rows == b->chunk_rows && a->row_length == b->row_length &&
+                a->array.type == b->array.type && a->array.rank == b->array.rank && a->total == b->total &&
+                a->halo_before == b->halo_before && a->halo_after == b->halo_after;
+    for (size_t each = 0; same && each < a->role_count; each++)
+        same = a->roles[each]->shared == b->roles[each]->shared &&
+               a->roles[each]->streamed_length == b->roles[each]->streamed_length;
+    return same;
+}
+
+/* The readers and the writers were made ready for the plan. A daemon that has since been replaced may differ.
+ */
+static bool check_plan(void *context, const rowpipe_result *result, rowpipe_error *error)
+{
+    struct job *job = context;
+    if (same_plan(job->plan, result))
+        return true;
+    rp_error_set(&job->failure, RP_UNAVAILABLE, "the daemon changed its plan for the job");
+    return pass_failure(job, error);
+}
+
+static bool open_input(struct job *job, struct rp_error *error)
+{
+    const uint64_t began = rp_now_ns();
+    struct input input = arguments_input(job->run->arguments, job->path);
+    input.meter = meter_of(job);
+    if (!(job->reader = reader_open(&input, error)))
+        return false;
+    job->read_ns += rp_now_ns() - began;
+    job->input = job->reader->array;
+    const struct rp_shape shape = shape_of(&job->input);
+    if (rp_shape_axis(&shape, job->run->arguments->axis, &job->axis, error))
+        return true;
+    rp_error_prefix(error, "%s: ", job->reader->source.file.name);
+    return false;
+}
+
+static bool give_up(const struct job *job)
+{
+    job->run->hopeless = true;
+    return false;
+}
+
+static bool get_ready(struct job *job, struct rp_error *error)
+{
+    struct run *run = job->run;
+    if (run->daemon.connection)
+        return true;
+    const uint64_t began = rp_now_ns();
+    run->operands = (struct operands){.meter = meter_of(job), .reused = run->input_count > 1};
+    if (!operands_open(&run->operands, run->arguments, error))
+        return give_up(job);
+    const uint64_t opened = rp_now_ns();
+    job->read_ns += opened - began;
+
+    progress_hide(&run->progress);
+    if (!daemon_find_or_start(&run->daemon, run->arguments, error))
+        return give_up(job);
+    job->connect_ns = rp_now_ns() - opened;
+    progress_show(&run->progress, "planning");
+    return true;
+}
+
+static rowpipe_result *explain(const struct run *run, const rowpipe_array *input, int axis,
+                               rowpipe_error *cause)
+{
+    const rowpipe_job_options options = operands_job_options(&run->operands, run->arguments);
+    return rowpipe_explain(run->daemon.connection, run->chain, input, axis, &options, cause);
+}
+
+/* A refusal is the chain's own fault if two very unlike arrays get it in the same words. */
+static bool is_fault_of_chain(const struct run *run, const rowpipe_error *refusal)
+{
+    static const rowpipe_array probes[] = {
+        {.type = ROWPIPE_F32, .rank = 1, .shape = {1}},
+        {.type = ROWPIPE_C128, .rank = 2, .shape = {3, 65536}},
+    };
+    bool same = refusal->code == ROWPIPE_INVALID;
+    for (size_t each = 0; same && each < RP_COUNT(probes); each++) {
+        rowpipe_error cause;
+        rowpipe_result *plan = explain(run, &probes[each], -1, &cause);
+        same = !plan && !strcmp(cause.message, refusal->message);
+        rowpipe_result_free(plan);
+    }
+    return same;
+}
+
+static bool ask_for_plan(struct job *job, struct rp_error *error)
+{
+    struct run *run = job->run;
+    rowpipe_error cause;
+    rowpipe_result_free(job->plan);
+    if ((job->plan = explain(run, &job->input, (int)job->axis, &cause)))
+        return true;
+    run->hopeless = run->input_count > 1 && is_fault_of_chain(run, &cause);
+    return fail_as(error, &cause);
+}
+
+/* Where Fortran order would give a chain its rows under the wrong numbers, the job is in C order. */
+static bool plan(struct job *job, struct rp_error *error)
+{
+    if (!ask_for_plan(job, error))
+        return false;
+    const struct rp_shape shape = shape_of(&job->input);
+    if (!job->input.fortran || !job->plan->row_order_matters || !rp_orders_differ(&shape, job->axis))
+        return true;
+    job->input.fortran = false;
+    return ask_for_plan(job, error);
+}
+
+/* Of an array with `length` samples for each of the input's rows. */
+static struct pieces pieces_of(const struct job *job, uint64_t length)
+{
+    const struct rp_shape shape = shape_of(&job->input);
+    const struct rp_layout input = rp_layout_of(&shape, job->axis, job->input.fortran);
+    return (struct pieces){
+        .layout = {input.outer, length, input.inner},
+        .rows = job->plan->chunk_rows,
+        .uneven = job->plan->halo_before || job->plan->halo_after,
+    };
+}
+
+static int result_axis(const struct job *job)
+{
+    const rowpipe_result *plan = job->plan;
+    if (plan->total)
+        return plan->array.rank == 1 ? 0 : -1;
+    return plan->array.rank == job->input.rank ? (int)job->axis : -1;
+}
+
+static bool open_outputs(struct job *job, struct rp_error *error)
+{
+    struct run *run = job->run;
+    const rowpipe_result *plan = job->plan;
+    const struct pieces one_row = {.layout = {1, plan->row_length, 1}, .rows = 1};
+    const struct pieces pieces = plan->total ? one_row : pieces_of(job, plan->row_length);
+    const struct output output = {plan, run->chain, result_axis(job), meter_of(job)};
+    for (size_t each = 0; each < run->arguments->output_count; each++) {
+        if (run->destinations.derived[each] && !make_folders_for(job->output_paths[each], error))
+            return give_up(job);
+        if (!outputs_add(&job->outputs, job->output_paths[each], &output, &pieces, error))
+            return false;
+    }
+    if (job->outputs.use_terminal)
+        progress_hide(&run->progress);
+
+    values_init(&job->values, plan, &pieces.layout);
+    if (job->outputs.count && !run->arguments->given[FLAG_JSON])
+        return true;
+    /* Medians would cost a job that has outputs a second copy of its result. */
+    return (job->summary = summary_new(plan, &pieces.layout, job->outputs.count == 0, error));
+}
+
+static bool prepare_reader(struct job *job, struct reader *reader, uint64_t length, struct rp_error *error)
+{
+    struct pieces pieces = pieces_of(job, length);
+    pieces.reversed = reader->array.fortran != job->input.fortran;
+    meter_start(meter_of(job), "reading", 0);
+    if (!reader->prepare(reader, &pieces, error))
+        return false;
+    job->repeatable &= reader->repeatable;
+    return true;
+}
+
+static bool prepare_operand(struct job *job, size_t index, struct rp_error *error)
+{
+    struct operands *operands = &job->run->operands;
+    const rowpipe_role *role = job->plan->roles[index];
+    if (role->shared)
+        return operands_load(operands, index, error);
+    struct reader *reader = operands_stream(operands, index, error);
+    return reader && prepare_reader(job, reader, role->streamed_length, error);
+}
+
+static bool prepare_inputs(struct job *job, struct rp_error *error)
+{
+    const uint64_t began = rp_now_ns();
+    job->repeatable = !job->outputs.count || job->outputs.repeatable;
+    for (size_t each = 0; each < job->run->operands.count; each++)
+        if (!prepare_operand(job, each, error))
+            return give_up(job);
+    const bool prepared = prepare_reader(job, job->reader, job->input.shape[job->axis], error);
+    job->read_ns += rp_now_ns() - began;
+    return prepared;
+}
+
+static bool stream_rows(struct job *job, struct rp_error *error)
+{
+    const rowpipe_stream stream = {
+        .size = sizeof stream,
+        .context = job,
+        .begin = check_plan,
+        .read = read_piece,
+        .read_operand = read_operand,
+        .write = write_piece,
+        .repeatable = job->repeatable,
+    };
+    rowpipe_job_options options = operands_job_options(&job->run->operands, job->run->arguments);
+    options.chunk_rows = job->plan->chunk_rows;
+    meter_start(meter_of(job), "running", rowpipe_array_bytes(&job->input));
+    rowpipe_error cause;
+    struct run *run = job->run;
+    rowpipe_connection *connection = run->daemon.connection;
+    if (job->repeatable && run->daemon.address.transport == RP_UNIX && !run->daemon.has_peers &&
+        relay_prepare(&run->relay, connection, &job->input, job->axis, job->plan, &options)) {
+        job->result = relay_run(&run->relay, connection, run->chain, &job->input, job->axis, job->plan,
+                                &stream, &options, &cause);
+    } else {
+        job->result = rowpipe_run_stream(connection, run->chain, &job->input, (int)job->axis, &stream,
+                                         &options, &cause);
+    }
+    return job->result || fail_as(error, &cause);
+}
+
+static bool compute(struct job *job, struct rp_error *error)
+{
+    const uint64_t began = rp_now_ns();
+    /* Everything that can be refused is refused before an input is spooled, which may take long. */
+    if (!open_input(job, error) || !get_ready(job, error) || !plan(job, error) || !open_outputs(job, error) ||
+        !prepare_inputs(job, error) || !stream_rows(job, error))
+        return false;
+
+    const uint64_t computed = rp_now_ns();
+    if ((job->summary && !summary_finish(job->summary, meter_of(job), error)) ||
+        !outputs_commit(&job->outputs, error))
+        return false;
+    job->write_ns += rp_now_ns() - computed;
+    job->total_ns = rp_now_ns() - began;
+    return true;
+}
+
+bool job_compute(struct job *job, struct rp_error *error)
+{
+    struct run *run = job->run;
+    progress_show(&run->progress, "reading");
+    const bool done = compute(job, error);
+    progress_hide(&run->progress);
+    if (!done) {
+        daemon_explain_loss(&run->daemon, error);
+        run->hopeless |=
+            error->code == RP_UNAVAILABLE || error->code == RP_DENIED || error->code == RP_PROTOCOL;
+    }
+    return done;
+}
+
+void job_close(struct job *job)
+{
+    summary_free(job->summary);
+    outputs_close(&job->outputs);
+    reader_close(job->reader);
+    rowpipe_result_free(job->result);
+    rowpipe_result_free(job->plan);
+}

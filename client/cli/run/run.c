@@ -1,0 +1,79 @@
+/* rowpipe run: a job for each input, one after another, on one connection. */
+#include <limits.h>
+
+#include "client/cli/failures.h"
+#include "client/cli/run/report.h"
+
+static bool run_input(struct run *run, size_t index, struct failures *failures, struct rp_error *error)
+{
+    struct job job = {
+        .run = run,
+        .path = run->arguments->words[1 + index],
+        .output_paths = run->destinations.paths + index * run->arguments->output_count,
+    };
+    if (run->input_count > 1)
+        snprintf(run->progress.prefix, sizeof run->progress.prefix, "%zu/%zu ", index + 1, run->input_count);
+    bool done = job_compute(&job, error);
+    if (done || run->hopeless)
+        failures_flush(failures);
+    done = done && report_job(&job, error);
+    job_close(&job);
+    if (!done && !run->hopeless)
+        failures_add(failures, job.path, error);
+    return !run->hopeless;
+}
+
+static bool run_inputs(struct run *run, struct rp_error *error)
+{
+    struct failures failures = {.inputs = run->input_count, .json = run->arguments->given[FLAG_JSON]};
+    /* Once standard output fails there is nobody to report to, and main says so. */
+    for (size_t each = 0; each < run->input_count && fflush(stdout) == 0; each++) {
+        if (run_input(run, each, &failures, error))
+            continue;
+        if (run->input_count > 1)
+            rp_error_prefix(error, "stopped at input %zu of %zu: ", each + 1, run->input_count);
+        return false;
+    }
+    return failures_end(&failures, error);
+}
+
+static bool run_chain(const struct arguments *arguments, struct rp_error *error)
+{
+    struct run run = {
+        .arguments = arguments, .chain = arguments->words[0], .input_count = arguments->word_count - 1};
+    const bool done =
+        arguments_check_raw(arguments, error) &&
+        destinations_plan(&run.destinations, arguments, arguments->words + 1, run.input_count, error) &&
+        run_inputs(&run, error);
+    destinations_free(&run.destinations);
+    operands_close(&run.operands);
+    daemon_close(&run.daemon);
+    return done;
+}
+
+static const struct poptOption flags[] = {
+    OUTPUT_FLAG,   WITH_FLAG, AXIS_FLAG,    PRECISION_FLAG, INPUT_FLAGS,
+    DEADLINE_FLAG, JSON_FLAG, DAEMON_FLAGS, STRIPES_FLAG,   LAST_FLAGS,
+};
+
+const struct command run_command = {
+    .name = "run",
+    .usage = "CHAIN INPUT... [-o FILE]... [FLAG]...",
+    .summary = "Run a chain on every row of each file",
+    .help = "An INPUT is .npy, .npz, MATLAB, HDF5, TIFF, a folder of TIFF frames, WAV, a text\n"
+            "table or raw data, gzipped or not. FILE#NAME picks one of several arrays, and -\n"
+            "is standard input. So is an operand; a raw one is --with NAME:TYPE:SHAPE=FILE.\n\n"
+            "An output is .npy, .mat, .h5, .tif, .csv, .raw, or a picture as .png; -.csv is\n"
+            "CSV on standard output. In its path, {} is the input's name, and FOLDER/ means\n"
+            "FOLDER/{}.npy. Without -o, a small result is printed, and a large one summarised.\n\n"
+            "Example:\n"
+            "  rowpipe run 'dc | rfft | slice 30:40 | phasefit | pick delay' \\\n"
+            "      stack.tif --axis 0 -o delays.npy -o delays.png\n"
+            "  rowpipe run 'rfft | abs' 'scan.mat#exp_data.time_data' --axis 0 -o spectra.h5\n"
+            "  rowpipe run 'sub @dark' day/*.tif --axis 0 --with dark=dark.npy -o clean/\n"
+            "  rowpipe run spectrum *.wav -o 'out/{}.csv' -o 'out/{}.png'\n",
+    .least_words = 2,
+    .most_words = UINT_MAX,
+    .flags = flags,
+    .run = run_chain,
+};

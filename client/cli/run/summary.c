@@ -1,0 +1,194 @@
+#include "client/cli/run/summary.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "client/cli/bridge.h"
+#include "client/cli/run/median.h"
+#include "common/span.h"
+#include "common/util.h"
+
+enum { FEW_COLUMNS = 16, BATCH = 1024 };
+
+struct tally {
+    uint64_t numbers, nans;
+    double minimum, median, maximum;
+    long double sum;       /* which doubles cannot overflow */
+    struct median *ranker; /* NULL without medians */
+};
+
+struct summary {
+    const rowpipe_result *result;
+    struct rp_layout layout;
+    size_t tally_count;
+    struct tally tallies[];
+};
+
+static void clear(struct summary *summary)
+{
+    for (struct tally *tally = summary->tallies; tally < summary->tallies + summary->tally_count; tally++) {
+        *tally = (struct tally){.minimum = NAN, .maximum = NAN, .ranker = tally->ranker};
+        if (tally->ranker)
+            median_clear(tally->ranker);
+    }
+}
+
+struct summary *summary_new(const rowpipe_result *result, const struct rp_layout *layout, bool with_medians,
+                            struct rp_error *error)
+{
+    const bool few = layout->length > 1 && layout->length <= FEW_COLUMNS && layout->outer * layout->inner > 1;
+    const size_t count = result->column_count || few ? layout->length : 1;
+    struct summary *summary = calloc(1, sizeof *summary + count * sizeof summary->tallies[0]);
+    bool made = summary != NULL;
+    if (made)
+        *summary = (struct summary){result, *layout, count};
+    for (size_t each = 0; made && with_medians && each < count; each++)
+        made = (summary->tallies[each].ranker = median_new(type_of(&result->array) == RP_F32));
+    if (!made) {
+        summary_free(summary);
+        rp_out_of_memory(error);
+        return NULL;
+    }
+    clear(summary);
+    return summary;
+}
+
+void summary_free(struct summary *summary)
+{
+    for (size_t each = 0; summary && each < summary->tally_count; each++)
+        median_free(summary->tallies[each].ranker);
+    free(summary);
+}
+
+/* A result is real or complex, in single or double precision. A complex sample counts by its magnitude. */
+static double value_at(const void *samples, enum rp_type type, size_t index)
+{
+    const float *singles = samples;
+    const double *doubles = samples;
+    if (type == RP_F32)
+        return singles[index];
+    if (type == RP_F64)
+        return doubles[index];
+    const double real = type == RP_C64 ? singles[2 * index] : doubles[2 * index];
+    const double imaginary = type == RP_C64 ? singles[2 * index + 1] : doubles[2 * index + 1];
+    if (type == RP_C64)
+        return sqrt(real * real + imaginary * imaginary);
+    return isunordered(real, imaginary) ? NAN : hypot(real, imaginary);
+}
+
+static bool add_run(struct tally *total, const void *piece, enum rp_type type, size_t first, size_t count,
+                    size_t stride, struct rp_error *error)
+{
+    struct tally tally = *total;
+    for (size_t each = 0; each < count;) {
+        double numbers[BATCH];
+        size_t found = 0;
+        for (const size_t end = rp_min(each + BATCH, count); each < end; each++) {
+            const double value = value_at(piece, type, first + each * stride);
+            if (isnan(value))
+                continue;
+            /* This way round, the first number replaces the NaN that stood for none. */
+            tally.minimum = tally.minimum < value ? tally.minimum : value;
+            tally.maximum = tally.maximum > value ? tally.maximum : value;
+            tally.sum += value;
+            numbers[found++] = value;
+        }
+        tally.numbers += found;
+        if (tally.ranker && !median_add(tally.ranker, numbers, found, error))
+            return false;
+    }
+    tally.nans += count - (tally.numbers - total->numbers);
+    *total = tally;
+    return true;
+}
+
+bool summary_add(struct summary *summary, uint64_t first_row, uint64_t rows, const void *piece,
+                 struct rp_error *error)
+{
+    const enum rp_type type = type_of(&summary->result->array);
+    const struct rp_span span = {summary->layout.length, summary->layout.inner, first_row, rows, true};
+    if (first_row == 0)
+        clear(summary);
+    if (summary->tally_count == 1)
+        return add_run(summary->tallies, piece, type, 0, rows * span.length, 1, error);
+
+    /* A column's samples lie a row apart if rows are contiguous, and otherwise side by side, in runs. */
+    const bool contiguous = span.inner == 1;
+    for (uint64_t row = 0, count; row < rows; row += count) {
+        const struct rp_row_place place = rp_span_locate(&span, row);
+        count = contiguous ? rows : place.neighbours;
+        for (size_t column = 0; column < span.length; column++)
+            if (!add_run(&summary->tallies[column], piece, type, place.offset + column * place.stride, count,
+                         contiguous ? span.length : 1, error))
+                return false;
+    }
+    return true;
+}
+
+bool summary_finish(struct summary *summary, struct meter *meter, struct rp_error *error)
+{
+    struct tally *const end = summary->tallies + summary->tally_count;
+    uint64_t work = 0;
+    for (const struct tally *tally = summary->tallies; tally < end && tally->ranker; tally++)
+        work += median_work(tally->ranker);
+    meter_start(meter, "summarising", work);
+    for (struct tally *tally = summary->tallies; tally < end && tally->ranker; tally++)
+        if (!median_find(tally->ranker, meter, &tally->median, error))
+            return false;
+    return true;
+}
+
+struct tally_name {
+    char text[RP_MAX_NAME + 1];
+};
+
+static struct tally_name name_of(const struct summary *summary, size_t tally)
+{
+    const rowpipe_result *result = summary->result;
+    const bool is_complex = rp_type_is_complex(type_of(&result->array));
+    struct tally_name name;
+    if (tally < result->column_count)
+        snprintf(name.text, sizeof name.text, "%s", result->columns[tally]);
+    else if (summary->tally_count > 1)
+        snprintf(name.text, sizeof name.text, is_complex ? "magnitude %zu" : "column %zu", tally);
+    else
+        snprintf(name.text, sizeof name.text, is_complex ? "magnitude" : "all");
+    return name;
+}
+
+static double mean_of(const struct tally *tally)
+{
+    return tally->numbers ? (double)(tally->sum / tally->numbers) : NAN;
+}
+
+/* A NaN's sign means nothing. */
+static double plain(double number)
+{
+    return isnan(number) ? NAN : number;
+}
+
+void summary_print(const struct summary *summary, FILE *stream)
+{
+    print_line(stream, "%-12s %13s %13s %13s %13s %10s", "", "minimum", "median", "maximum", "mean", "NaN");
+    for (size_t each = 0; each < summary->tally_count; each++) {
+        const struct tally *tally = &summary->tallies[each];
+        print_line(stream, "%-12s %13.6g %13.6g %13.6g %13.6g %10" PRIu64, name_of(summary, each).text,
+                   tally->minimum, plain(tally->median), tally->maximum, plain(mean_of(tally)), tally->nans);
+    }
+}
+
+json_t *summary_json(const struct summary *summary)
+{
+    json_t *list = json_array();
+    for (size_t each = 0; each < summary->tally_count; each++) {
+        const struct tally *tally = &summary->tallies[each];
+        json_array_append_new(list, json_pack("{so so so* so so sI}", "name",
+                                              json_text(name_of(summary, each).text), "min",
+                                              json_number(tally->minimum), "median",
+                                              tally->ranker ? json_number(tally->median) : NULL, "max",
+                                              json_number(tally->maximum), "mean",
+                                              json_number(mean_of(tally)), "nan", (json_int_t)tally->nans));
+    }
+    return list;
+}

@@ -1,0 +1,124 @@
+#include "client/cli/run/values.h"
+
+#include <math.h>
+
+#include "client/cli/bridge.h"
+#include "common/span.h"
+#include "common/text.h"
+#include "common/util.h"
+
+enum { CELL_SIZE = 64 };
+
+static bool is_complex(const struct values *values)
+{
+    return rp_type_is_complex(type_of(&values->result->array));
+}
+
+static bool is_double(const struct values *values)
+{
+    return rp_type_info(type_of(&values->result->array))->needs_double;
+}
+
+void values_init(struct values *values, const rowpipe_result *result, const struct rp_layout *layout)
+{
+    const uint64_t count = layout->outer * layout->length * layout->inner;
+    *values = (struct values){.result = result, .layout = *layout, .count = count <= FEW_VALUES ? count : 0};
+}
+
+void values_add(struct values *values, uint64_t first_row, uint64_t rows, const void *piece)
+{
+    const struct rp_span packed = {values->layout.length, values->layout.inner, first_row, rows, true};
+    const struct rp_span whole = {values->layout.length, values->layout.inner, first_row, rows, false};
+    const size_t parts = is_complex(values) ? 2 : 1;
+    for (uint64_t row = 0; values->count && row < rows; row++) {
+        const struct rp_row_place from = rp_span_locate(&packed, row), to = rp_span_locate(&whole, row);
+        for (size_t column = 0; column < packed.length; column++) {
+            for (size_t part = 0; part < parts; part++) {
+                const size_t at = (from.offset + column * from.stride) * parts + part;
+                values->all[to.offset + column * to.stride][part] =
+                    is_double(values) ? ((const double *)piece)[at] : ((const float *)piece)[at];
+            }
+        }
+    }
+}
+
+/* Counts the values in C order, but with the axis `across` moved to the end. */
+static const double *value_at(const struct values *values, unsigned across, size_t number)
+{
+    const rowpipe_array *array = &values->result->array;
+    uint64_t index[ROWPIPE_MAX_RANK], offset = 0;
+    if (array->rank > 0) {
+        index[across] = number % array->shape[across];
+        number /= array->shape[across];
+    }
+    for (unsigned axis = array->rank; axis-- > 0;) {
+        if (axis != across) {
+            index[axis] = number % array->shape[axis];
+            number /= array->shape[axis];
+        }
+    }
+    for (unsigned each = 0; each < array->rank; each++) {
+        const unsigned axis = array->fortran ? array->rank - 1 - each : each;
+        offset = offset * array->shape[axis] + index[axis];
+    }
+    return values->all[offset];
+}
+
+static unsigned last_axis(const rowpipe_array *array)
+{
+    return array->rank ? array->rank - 1 : 0;
+}
+
+/* A NaN's sign means nothing, and differs between devices. */
+static double plain(double number)
+{
+    return isnan(number) ? NAN : number;
+}
+
+static void write_cell(const struct values *values, const double *value, char cell[CELL_SIZE])
+{
+    const int digits = is_double(values) ? 16 : 7;
+    snprintf(cell, CELL_SIZE, "%.*g", digits, plain(value[0]));
+    if (is_complex(values))
+        rp_append(cell, CELL_SIZE, "%+.*gj", digits, plain(value[1]));
+}
+
+void values_print(const struct values *values, unsigned axis, FILE *stream)
+{
+    const rowpipe_result *result = values->result;
+    const bool named = result->column_count > 1; /* a single column has dropped the axis */
+    const unsigned across = named && !result->total ? axis : last_axis(&result->array);
+    const size_t columns = result->array.rank ? result->array.shape[across] : 1;
+    const size_t headings = named ? columns : 0, cell_count = headings + values->count;
+
+    if (columns == 0)
+        return;
+
+    char cells[2 * FEW_VALUES][CELL_SIZE];
+    int widths[FEW_VALUES] = {0};
+    for (size_t each = 0; each < cell_count; each++) {
+        if (each < headings)
+            snprintf(cells[each], CELL_SIZE, "%s", result->columns[each]);
+        else
+            write_cell(values, value_at(values, across, each - headings), cells[each]);
+        widths[each % columns] = (int)rp_max(widths[each % columns], strlen(cells[each]));
+    }
+    for (size_t first = 0; first < cell_count; first += columns) {
+        char line[FEW_VALUES * CELL_SIZE] = "";
+        for (size_t column = 0; column < columns; column++)
+            rp_append(line, sizeof line, "%s%*s", column ? "  " : "", widths[column], cells[first + column]);
+        print_line(stream, "%s", line);
+    }
+}
+
+json_t *values_json(const struct values *values)
+{
+    json_t *list = json_array();
+    for (size_t each = 0; each < values->count; each++) {
+        const double *value = value_at(values, last_axis(&values->result->array), each);
+        json_t *real = json_number(value[0]);
+        json_array_append_new(list,
+                              is_complex(values) ? json_pack("[oo]", real, json_number(value[1])) : real);
+    }
+    return list;
+}
