@@ -17,10 +17,10 @@ from support.probes import get, metrics
 from support.programs import Daemon
 from support.signals import fringes, noise
 from support.stage import arm
-from support.web import HTTP
 
 pytestmark = pytest.mark.engine
 
+HTTP = "--listen", "http:127.0.0.1:0"
 ROWS = noise((1000, 64))
 CHUNK_ROWS = 40
 

@@ -23,7 +23,6 @@ from support.probes import metrics
 from support.programs import ROOT, environment
 from support.signals import fringes, noise, pulse_spectrum
 from support.stage import arm
-from support.web import HTTP
 from support.wire import greet
 
 ROWS = noise((300, 64))
@@ -240,7 +239,7 @@ def test_allocations_make_way_at_the_limit_of_regions(gpu):
 def test_beside_a_cpu_the_job_stays_where_its_arrays_are(gpu):
     rows, out = gpu.put(ROWS), gpu.put(ROWS)
     with (
-        gpu.start_daemon(*HTTP, beside_a_cpu=True, engine_chunk="4KiB") as daemon,
+        gpu.start_daemon("--listen", "http:127.0.0.1:0", beside_a_cpu=True, engine_chunk="4KiB") as daemon,
         rowpipe.connect(daemon.address) as pipe,
     ):
         assert doubles(pipe, rows, out)
