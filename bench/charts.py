@@ -3,7 +3,8 @@
 import argparse
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from support.programs import ROOT
 
 # Okabe and Ito's, which the colour-blind can tell apart.
 BLUE, SKY, ORANGE, GREEN, RED, PURPLE = "#0072b2", "#56b4e9", "#e69f00", "#009e73", "#d55e00", "#cc79a7"
+
+WAITING = "waiting for the bus"
 
 STYLE: Any = {
     "font.size": 10,
@@ -47,21 +50,32 @@ def draw_sizes(measured: dict[str, Any]) -> Figure:
     return figure
 
 
+def with_waits(events: list[Event]) -> Iterator[Event]:
+    """The trace times an upload from when it was queued, but the bus takes one at a time."""
+    bus_free = 0.0
+    for event in sorted(events, key=lambda event: event.end):
+        if event.stage == "upload":
+            begin, bus_free = max(event.begin, bus_free), event.end
+            yield replace(event, stage=WAITING, end=begin)
+            yield replace(event, begin=begin)
+        else:
+            yield event
+
+
 def draw_streams(measured: dict[str, Any]) -> Figure:
-    events = [Event(**event) for event in measured["data"]["events"]]
+    events = list(with_waits([Event(**event) for event in measured["data"]["events"]]))
     start, tracks = min(event.begin for event in events), sorted({event.track for event in events})
-    colours = dict(zip(STAGES, (SKY, RED, GREEN), strict=True))
+    colours = dict(zip((WAITING, *STAGES), ("0.9", SKY, RED, GREEN), strict=True))
     figure = Figure((8, 1.3 + 0.4 * len(tracks)), layout="constrained")
     axes = figure.subplots()
     for event in events:
-        # A lane for each stage, since a stream's stages may overlap too.
-        lane = tracks.index(event.track) + 0.27 * (STAGES.index(event.stage) - 1)
         width, left = (event.end - event.begin) / 1e3, (event.begin - start) / 1e3
-        axes.barh(lane, width, 0.27, left, color=colours[event.stage])
+        axes.barh(tracks.index(event.track), width, 0.6, left, color=colours[event.stage])
     axes.set_yticks(range(len(tracks)), [f"stream {track}" for track in tracks])
     axes.set(title=f"One line job's chunks, on {measured['device']}", xlabel="ms")
     axes.invert_yaxis()
-    shown = [Patch(color=colours[stage], label=stage) for stage in STAGES if any(e.stage == stage for e in events)]
+    stages = {event.stage for event in events}
+    shown = [Patch(color=colour, label=stage) for stage, colour in colours.items() if stage in stages]
     figure.legend(handles=shown, loc="outside lower right", ncols=len(shown))
     return figure
 
