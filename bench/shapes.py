@@ -19,7 +19,7 @@ DISTINCT_SAMPLES = 150_000  # few, since each member of the family needs a refer
 # Each is fused, and differs from all before it in its chain or in its rows' length.
 NEWCOMERS = (
     ("dc | rfft | slice 30:40 | phasefit", LENGTH),
-    ("detrend | window hann | rfft | slice 20:50 | abs | peak", LENGTH),
+    ("detrend | window hann | rfft | slice 20:50 | phasefit", LENGTH),
     (LINE_JOB, 64),
     (LINE_JOB, 1024),
     (f"dc | rfft | {fringe_band(256)} | phasefit", 256),
@@ -72,6 +72,7 @@ def first(context: Context) -> Iterator[Figure]:
             for _ in range(5):
                 familiar()
             first_ms = 1e3 * seconds(job)
+            assert all(step.fused for step in pipe.explain(chain, job.input).steps), f"{chain} is not fused"
             job.workload.check(job.result)
             (later_ms,) = checked_ms(job)
             name, target = f"The first job of {job.workload.name}", 2 if context.device == "cuda" else None
