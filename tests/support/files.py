@@ -17,6 +17,21 @@ def samples(shape, dtype="u2"):
     return (values[0] + 1j * values[1] if dtype.kind == "c" else values[0]).astype(dtype)
 
 
+def numbered(shape, dtype="f4"):
+    return (np.arange(np.prod(shape)) % 65521).reshape(shape).astype(dtype)
+
+
+def npy(array, version=None):
+    file = io.BytesIO()
+    np.lib.format.write_array(file, np.asarray(array), version)
+    return file.getvalue()
+
+
+def assert_same(result, expected):
+    assert result.shape == expected.shape
+    np.testing.assert_array_equal(result, expected)
+
+
 class Files:
     """Runs the command in one folder, on one daemon."""
 
@@ -31,9 +46,7 @@ class Files:
         done = self.run(COPY, name, "-o", "-", *flags, **options)
         assert done.returncode == 0, done.stderr
         assert done.stderr.count(b"\n") <= 1, done.stderr  # no library has had its say
-        result = np.load(io.BytesIO(done.stdout))
-        assert result.shape == expected.shape
-        np.testing.assert_array_equal(result, expected)
+        assert_same(np.load(io.BytesIO(done.stdout)), expected)
 
     def assert_refuses(self, name, *causes, flags=()):
         done = self.run(COPY, name, "-o", "refused.npy", *flags)

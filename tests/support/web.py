@@ -12,6 +12,7 @@ import jsonschema
 import numpy as np
 import yaml
 
+from support.files import npy
 from support.programs import PATIENCE_S, ROOT, environment
 
 HTTP = ("--listen", "http:127.0.0.1:0")
@@ -61,12 +62,6 @@ class Answer:
         error = self.json()
         assert (error["code"], error["retry"]) == (code, status == 503)
         assert cause in error["message"]
-
-
-def npy(array):
-    file = io.BytesIO()
-    np.save(file, array)
-    return file.getvalue()
 
 
 def target(chain, **parameters):

@@ -63,6 +63,18 @@ def rowpipe(runtime_dir):
 
 
 @pytest.fixture
+def command(rowpipe, daemon, tmp_path):
+    """Runs in the test's folder, on the shared daemon unless `on` gives another, and checks the exit status."""
+
+    def command(*arguments, status=0, on=daemon, **options):
+        done = rowpipe(*arguments, **{"cwd": tmp_path, "env": {"ROWPIPE_ADDRESS": on.address}} | options)
+        assert done.returncode == status, done.stderr
+        return done
+
+    return command
+
+
+@pytest.fixture
 def files(rowpipe, daemon, tmp_path):
     return Files(rowpipe, daemon, tmp_path)
 

@@ -1,6 +1,6 @@
 cmocka_dep = dependency('cmocka')
 
-# tests/system/test_unit.py runs each of these.
+# tests/system/project/test_unit.py runs each of these.
 unit_tests = {
   'engine': [engine_dep],
   'scheduler': [engine_dep],

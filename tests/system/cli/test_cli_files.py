@@ -16,17 +16,11 @@ import numpy as np
 import pytest
 import tifffile
 
-from support.files import COPY
+from support.files import COPY, assert_same, npy, numbered
 from support.programs import BUILD, PATIENCE_S, environment
 
 TYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"]
 ROWS = np.arange(24, dtype="f4").reshape(4, 6)
-
-
-def npy(array, version=None):
-    file = io.BytesIO()
-    np.lib.format.write_array(file, array, version)
-    return file.getvalue()
 
 
 def npy_with_header(text, samples=b""):
@@ -35,15 +29,6 @@ def npy_with_header(text, samples=b""):
 
 def header_of(descr="'<f4'", shape="(4, 6)"):
     return f"{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}, }}\n"
-
-
-def numbered(shape, dtype="f4"):
-    return (np.arange(np.prod(shape)) % 65521).reshape(shape).astype(dtype)
-
-
-def assert_same(result, expected):
-    assert result.shape == expected.shape
-    np.testing.assert_array_equal(result, expected)
 
 
 @pytest.fixture

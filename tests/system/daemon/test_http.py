@@ -14,10 +14,11 @@ pytest.importorskip("jsonschema")
 from support.accuracy import Expected
 from support.cases import LINE_JOB
 from support.certificates import TOKEN
+from support.files import npy
 from support.probes import get
 from support.programs import Daemon
 from support.signals import fringes
-from support.web import FORM, HTTP, answer_on, ask, begin, connect, curl, form, npy, openapi, port_of, post, target
+from support.web import FORM, HTTP, answer_on, ask, begin, connect, curl, form, openapi, port_of, post, target
 
 pytestmark = pytest.mark.engine
 

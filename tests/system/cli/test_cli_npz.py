@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from support.files import samples
+from support.files import npy, samples
 
 ROWS = samples((40, 600), "f4")
 
@@ -14,12 +14,6 @@ ROWS = samples((40, 600), "f4")
 def npz(save=np.savez, **arrays):
     file = io.BytesIO()
     save(file, **arrays)
-    return file.getvalue()
-
-
-def npy(array):
-    file = io.BytesIO()
-    np.save(file, array)
     return file.getvalue()
 
 

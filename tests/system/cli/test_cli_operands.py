@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from support import reference
+from support.files import assert_same, npy
 
 SHAPE = (7, 30, 41)
 
@@ -18,31 +19,10 @@ def whole_numbers(shape, dtype="f4", order="C", seed=0):
     return np.asarray(np.random.default_rng(seed).integers(0, 100, shape), dtype, order)
 
 
-def npy(array):
-    file = io.BytesIO()
-    np.save(file, array)
-    return file.getvalue()
-
-
-def assert_same(result, expected):
-    assert result.shape == expected.shape
-    np.testing.assert_array_equal(result, expected)
-
-
 @pytest.fixture
 def small(start_daemon):
     """Its chunks cut SHAPE into several pieces, along any axis."""
     return start_daemon(engine_chunk="64KiB")
-
-
-@pytest.fixture
-def command(rowpipe, daemon, tmp_path):
-    def command(*arguments, status=0, on=daemon, **options):
-        done = rowpipe(*arguments, "--connect", on.address, cwd=tmp_path, **options)
-        assert done.returncode == status, done.stderr
-        return done
-
-    return command
 
 
 @pytest.fixture

@@ -20,9 +20,10 @@ import pytest
 pytest.importorskip("jsonschema")
 
 from support.certificates import TOKEN, make_certificate
+from support.files import npy
 from support.library import Connection
 from support.programs import PATIENCE_S, ROOT, environment
-from support.web import HTTP, ask, curl, npy, target
+from support.web import HTTP, ask, curl, target
 
 HAPROXY = shutil.which("haproxy") or shutil.which("haproxy", path="/usr/sbin")
 pytestmark = [pytest.mark.engine, pytest.mark.skipif(not HAPROXY, reason="HAProxy is not installed")]

@@ -2,7 +2,6 @@
 
 import contextlib
 import gzip
-import io
 import json
 import os
 import pty
@@ -17,17 +16,11 @@ import h5py
 import numpy as np
 import pytest
 
-from support.files import COPY
+from support.files import COPY, npy
 from support.programs import BUILD, PATIENCE_S, ROOT, environment
 
 ROWS = np.arange(240, dtype="f4").reshape(4, 6, 10)
 WIPE = b"\r\033[K"
-
-
-def npy(array):
-    file = io.BytesIO()
-    np.save(file, array)
-    return file.getvalue()
 
 
 def assert_holds(path, expected):
@@ -35,16 +28,10 @@ def assert_holds(path, expected):
 
 
 @pytest.fixture
-def command(rowpipe, daemon, tmp_path):
+def command(command, tmp_path):
     """Runs in the test's folder, where a.npy, b.npy and c.npy hold ROWS plus 0, 1 and 2."""
     for number, name in enumerate("abc"):
         np.save(tmp_path / name, ROWS + number)
-
-    def command(*arguments, status=0, **options):
-        done = rowpipe(*arguments, **{"cwd": tmp_path, "env": {"ROWPIPE_ADDRESS": daemon.address}} | options)
-        assert done.returncode == status, done.stderr
-        return done
-
     return command
 
 

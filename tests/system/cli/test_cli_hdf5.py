@@ -10,13 +10,9 @@ import h5py
 import numpy as np
 import pytest
 
-from support.files import COPY
+from support.files import COPY, numbered
 
 ROWS = np.arange(24, dtype="f4").reshape(4, 6)
-
-
-def numbered(shape, dtype="f4"):
-    return (np.arange(np.prod(shape)) % 65521).reshape(shape).astype(dtype)
 
 
 @pytest.fixture

@@ -23,18 +23,6 @@ COLUMNS = ["delay", "error", "phase", "freq", "amplitude", "rms"]
 
 
 @pytest.fixture
-def command(rowpipe, daemon, tmp_path):
-    """Runs in the test's folder against the shared daemon, and checks the exit status."""
-
-    def command(*arguments, status=0, **options):
-        done = rowpipe(*arguments, **{"cwd": tmp_path, "env": {"ROWPIPE_ADDRESS": daemon.address}} | options)
-        assert done.returncode == status, done.stderr
-        return done
-
-    return command
-
-
-@pytest.fixture
 def gen(command):
     return lambda *arguments: np.load(io.BytesIO(command("gen", *arguments, "-o", "-", text=False).stdout))
 

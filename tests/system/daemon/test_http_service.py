@@ -13,11 +13,12 @@ import pytest
 pytest.importorskip("jsonschema")
 
 
+from support.files import npy
 from support.library import Connection
 from support.probes import get, metrics
 from support.programs import PATIENCE_S
 from support.stage import arm
-from support.web import FORM, HTTP, answer_on, begin, form, npy, port_of, post, target
+from support.web import FORM, HTTP, answer_on, begin, form, port_of, post, target
 
 pytestmark = pytest.mark.engine
 
