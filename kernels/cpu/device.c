@@ -46,6 +46,14 @@ static uint64_t scratch_bytes(const struct rp_chunk *chunk, const struct rp_vari
     return rp_round_up(RP_CPU_STRIP_BYTES + 2 * tile_bytes(program, variant) + carried, RP_CPU_ALIGNMENT);
 }
 
+/* On long rows, vectors of 32 bytes are nearly as quick as wider ones, and narrower ones are not. */
+static bool is_better_filled(const struct rp_variant *narrow, const struct rp_variant *wide, uint64_t rows)
+{
+    if (narrow->vector_bytes < 32)
+        return rows <= narrow->lanes;
+    return 4 * rp_round_up(rows, narrow->lanes) <= 3 * rp_round_up(rows, wide->lanes);
+}
+
 /* Variants round differently, so the choice must not depend on what else is running. */
 static const struct rp_variant *choose_variant(const struct cpu *cpu, const struct rp_chunk *chunk)
 {
@@ -54,7 +62,7 @@ static const struct rp_variant *choose_variant(const struct cpu *cpu, const stru
     const struct rp_variant *chosen = cpu->isa->variants[is_double];
     for (const struct rp_isa *isa = cpu->isa; (isa = rp_isa_narrower(isa));) {
         const struct rp_variant *narrower = isa->variants[is_double];
-        if ((program->room >= LONG_ROW && chunk->count <= narrower->lanes) ||
+        if ((program->room >= LONG_ROW && is_better_filled(narrower, chosen, chunk->count)) ||
             scratch_bytes(chunk, chosen) > RP_CPU_SCRATCH_BYTES)
             chosen = narrower;
     }

@@ -10,12 +10,15 @@ struct wings {
     size_t stride;
     const struct factor *twiddles;
     bool is_twiddled;
-    bool is_real; /* the points are, so the upper half of the outputs is not wanted */
+    /* Real points lie apart from the outputs, of which the first is real again and the upper half unwanted.
+     */
+    bool is_real;
+    vec *reals;
 };
 
 INLINE cvec take(struct wings wings, size_t q)
 {
-    return wings.points[q * wings.stride];
+    return wings.is_real ? (cvec){wings.reals[q * wings.stride], splat(0)} : wings.points[q * wings.stride];
 }
 
 INLINE void put(struct wings wings, size_t q, cvec z)
@@ -103,7 +106,10 @@ INLINE void butterfly_of_odd(struct wings wings, size_t radix, const struct fact
         total = plus(total, sum);
         pairs[j] = (struct pair){minus(sum, twice), minus(low, high)};
     }
-    put(wings, 0, total);
+    if (wings.is_real)
+        wings.reals[0] = total.re;
+    else
+        put(wings, 0, total);
     for (size_t q = 1; q < half; q += 2)
         put_couples(wings, radix, roots, pairs, q, 2);
     if (half % 2)
@@ -138,7 +144,7 @@ INLINE void run_small_pass(const struct rp_fft_pass *pass, size_t radix, cvec *b
     }
 }
 
-INLINE void run_odd_pass(const struct rp_fft_pass *pass, cvec *block, const cvec *end, bool is_real)
+static void run_large_pass(const struct rp_fft_pass *pass, cvec *block, const cvec *end)
 {
     const size_t radix = pass->radix, stride = pass->stride;
     struct pair pairs[FFT_LARGEST_RADIX / 2];
@@ -146,9 +152,21 @@ INLINE void run_odd_pass(const struct rp_fft_pass *pass, cvec *block, const cvec
         __builtin_unreachable();
     for (; block < end; block += radix * stride)
         for (size_t k = 0; k < stride; k++)
-            butterfly_of_odd(
-                (struct wings){block + k, stride, pass->twiddles + k * (radix - 1), k > 0, is_real}, radix,
-                pass->roots, pairs);
+            butterfly_of_odd((struct wings){block + k, stride, pass->twiddles + k * (radix - 1), k > 0},
+                             radix, pass->roots, pairs);
+}
+
+INLINE void run_real_pass(const struct rp_fft_pass *pass, size_t radix, vec *reals, cvec *block)
+{
+    const size_t stride = pass->stride;
+    const struct factor *roots = pass->roots, *twiddles = pass->twiddles;
+    struct pair pairs[FFT_LARGEST_RADIX / 2];
+    if (radix < 3)
+        __builtin_unreachable();
+    for (size_t k = 0; k < stride; k++)
+        butterfly_of_odd(
+            (struct wings){block + k, stride, twiddles + k * (radix - 1), k > 0, true, reals + k}, radix,
+            roots, pairs);
 }
 
 static void run_pass(const struct rp_fft_pass *pass, cvec *data, size_t length)
@@ -166,7 +184,7 @@ static void run_pass(const struct rp_fft_pass *pass, cvec *data, size_t length)
         CASE(7);
         CASE(8);
     default:
-        run_odd_pass(pass, data, data + length, false);
+        run_large_pass(pass, data, data + length);
     }
 #undef CASE
 }
@@ -193,16 +211,19 @@ static void run_all(const struct rp_fft *fft, cvec *data)
 }
 
 /* Of a real block's parts the first is real again, and the upper half mirrors the lower. */
-static void run_real(const struct rp_fft *fft, cvec *data)
+static void run_real(const struct rp_fft *fft, vec *samples, cvec *data)
 {
     const struct rp_fft_pass *end = fft->passes + fft->pass_count;
     for (const struct rp_fft_pass *pass = fft->passes; pass < end; pass++) {
-        if (pass->radix > 7)
-            run_odd_pass(pass, data, data + pass->radix * pass->stride, true);
+        if (pass->radix == 3)
+            run_real_pass(pass, 3, samples, data);
+        else if (pass->radix == 5)
+            run_real_pass(pass, 5, samples, data);
         else
-            run_pass(pass, data, pass->radix * pass->stride);
+            run_real_pass(pass, pass->radix, samples, data);
         run_blocks(pass + 1, end, data + pass->stride, pass->radix / 2);
     }
+    data[0] = (cvec){samples[0], splat(0)};
 }
 
 static void run_bluestein(const struct rp_fft *fft, cvec *data, cvec *spare)
@@ -227,8 +248,17 @@ void rp_fft_run(const struct rp_fft *fft, cvec *data, cvec *spare)
         run_bluestein(fft, data, spare);
     else if (fft->grid)
         fft->grid->run(fft->grid, data, spare);
-    else if (fft->is_real)
-        run_real(fft, data);
     else
         run_all(fft, data);
+}
+
+void rp_fft_run_real(const struct rp_fft *fft, vec *samples, cvec *data)
+{
+    if (!fft->padded && !fft->grid) {
+        run_real(fft, samples, data);
+        return;
+    }
+    for (size_t j = 0; j < fft->length; j++)
+        data[j] = (cvec){samples[j], splat(0)};
+    rp_fft_run(fft, data, (cvec *)samples);
 }

@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/tile.h"
 
-#define FFT_LARGEST_RADIX 61 /* a length with a larger prime factor goes through Bluestein's convolution */
+#define FFT_LARGEST_RADIX 113 /* a length with a larger prime factor goes through Bluestein's convolution */
 #define FFT_MOST_PASSES 32
 #define FFT_MIRRORED (UINT32_C(1) << 31)
 
@@ -46,6 +46,7 @@ struct rp_fft {
 #define rp_fft_make PER_PRECISION(rp_fft_make)
 #define rp_fft_root PER_PRECISION(rp_fft_root)
 #define rp_fft_run_grid PER_VARIANT(rp_fft_run_grid)
+#define rp_fft_run_real PER_VARIANT(rp_fft_run_real)
 #define rp_fft_run PER_VARIANT(rp_fft_run)
 
 /* Raises the program's room to what the transform needs. NULL when memory runs out. */
@@ -62,5 +63,7 @@ static inline const struct rp_fft *suited(const struct rp_fft *fft)
 
 /* Bin k ends up in data[fft->places[k]]. Only Bluestein's convolution and a grid use `spare`. */
 void rp_fft_run(const struct rp_fft *fft, cvec *data, cvec *spare);
+/* The same for a transform that is_real. The samples are lost. */
+void rp_fft_run_real(const struct rp_fft *fft, vec *samples, cvec *data);
 /* Of one row of complex points, whose bins end up in order. */
 void rp_fft_run_grid(const struct rp_fft_grid *grid, void *row, void *spare);

@@ -8,7 +8,9 @@
 /* Of each frame, in a strip. */
 #define STRIP_WIDTH (4 * CACHE_LINE)
 /* The rows of a larger tile are long enough for the processor to follow by itself. */
-#define MOST_AHEAD_BYTES (64 * RP_KIB)
+#define MOST_BETWEEN_STEPS (64 * RP_KIB)
+/* And one larger than this would push the tile at hand out of the cache. */
+#define MOST_AHEAD_BYTES (384 * RP_KIB)
 
 typedef VECTOR_OF(int32_t) integers;
 
@@ -137,9 +139,17 @@ static void ask_for_next_rows(struct rp_loader *loader, uint64_t first, const ch
 {
     const size_t bytes = loader->slice->count * loader->sample_size,
                  pitch = loader->view->span.length * loader->sample_size;
-    if (first + 2 * LANES <= loader->end && LANES * bytes <= MOST_AHEAD_BYTES)
-        loader->ahead = (struct rp_lookahead){start + LANES * pitch, bytes, pitch, LANES,
-                                              rp_divide_up(LANES, loader->steps)};
+    if (first + 2 * LANES > loader->end || LANES * bytes > MOST_AHEAD_BYTES)
+        return;
+    const char *next = start + LANES * pitch;
+    const size_t lines = rp_divide_up(LANES * bytes, CACHE_LINE);
+    const size_t between_steps = lines - rp_min(lines, loader->prefetched_lines);
+    const bool is_short = LANES * bytes <= MOST_BETWEEN_STEPS;
+    if (bytes == pitch)
+        loader->ahead = (struct rp_lookahead){next, CACHE_LINE, CACHE_LINE, lines,
+                                              is_short ? rp_divide_up(between_steps, loader->steps) : 0};
+    else if (is_short)
+        loader->ahead = (struct rp_lookahead){next, bytes, pitch, LANES, rp_divide_up(LANES, loader->steps)};
 }
 
 /* Row-major: takes squares of LANES rows by LANES values, and turns them. The last may overlap its neighbour.
@@ -328,6 +338,7 @@ struct rp_loader rp_loader_of(const struct rp_tile *tile, void *strip)
     loader.is_flat = tile->is_flat;
     loader.end = rp_min((uint64_t)(tile->wanted.end - loader.view_first), chunk->input.span.count);
     loader.steps = rp_max(plan->step_count, 1);
+    loader.prefetched_lines = rp_cpu_program_of(chunk)->prefetched * sizeof(vec) / CACHE_LINE;
     loader.strip = strip;
     return loader;
 }

@@ -3,13 +3,6 @@
 
 #include "kernels/cpu/tile.h"
 
-/* The input that later tiles will read: runs of bytes, to be asked for a few at a time. */
-struct rp_lookahead {
-    const char *next;
-    size_t run_bytes, pitch, runs;
-    size_t runs_per_step;
-};
-
 /* A value is a real sample, or one part of a complex one. Sizes are in bytes. */
 struct rp_loader {
     const struct rp_view *before, *view, *after; /* the outer two are empty unless the halo is a copy */
@@ -19,7 +12,7 @@ struct rp_loader {
     enum rp_type value_type;
     size_t parts, value_size, sample_size;
     uint64_t end; /* the row after the run's last; this and what follows count the view's rows */
-    size_t steps;
+    size_t steps, prefetched_lines;
 
     /* A copy of frame-major rows [strip_first, strip_end), in RP_CPU_STRIP_BYTES; or NULL. */
     char *strip;
@@ -38,14 +31,3 @@ struct rp_loader rp_loader_of(const struct rp_tile *tile, void *strip);
 void rp_loader_fill(struct rp_loader *loader, int64_t first, vec *to);
 /* The operand's rows that go with the tile's. */
 void rp_load_streamed(const struct rp_tile *tile, const struct rp_use *use, vec *to);
-
-/* Call before each step. A processor waits on only a few lines at once, so asking for a whole tile in one go
- * would stall it; spread like this, memory works while the steps do. */
-static inline void look_ahead(struct rp_lookahead *ahead)
-{
-    const size_t runs = rp_min(ahead->runs, ahead->runs_per_step);
-    for (size_t run = 0; run < runs; run++, ahead->next += ahead->pitch)
-        for (size_t at = 0; at < ahead->run_bytes; at += CACHE_LINE)
-            __builtin_prefetch(ahead->next + at, 0, 2);
-    ahead->runs -= runs;
-}

@@ -6,13 +6,21 @@
 /* What TAU lacks of 2 pi. */
 #define TAU_REST BY_PRECISION(-1.7484555e-7F, 2.4492935982947064e-16)
 
+static bool prepare_phase(struct rp_cpu_program *program, struct rp_stage *stage)
+{
+    if (stage->step->in.is_complex)
+        program->prefetched += stage->step->in.length;
+    return true;
+}
+
 static void phase(const struct rp_stage *stage, struct rp_tile *tile)
 {
     const size_t length = stage->step->in.length;
     vec *x = tile->data;
     if (stage->step->in.is_complex) {
+        const char *ahead = bytes_ahead(tile->ahead, length * sizeof(vec), tile->spare);
         for (size_t j = 0; j < length; j += BLOCK_COLUMNS)
-            angles((const cvec *)x + j, tile->spare + j, block_end(j, length) - j);
+            angles((const cvec *)x + j, tile->spare + j, block_end(j, length) - j, ahead + j * sizeof(vec));
         swap_buffers(tile);
     } else {
         for (size_t j = 0; j < length; j++)
@@ -63,7 +71,7 @@ static void unwrap(const struct rp_stage *stage, struct rp_tile *tile)
     }
 }
 
-const struct rp_operation OPERATION(phase) = {.run = phase};
+const struct rp_operation OPERATION(phase) = {prepare_phase, phase};
 const struct rp_operation OPERATION(abs) = {.run = absolute_value};
 const struct rp_operation OPERATION(power) = {.run = power};
 const struct rp_operation OPERATION(unwrap) = {.run = unwrap};

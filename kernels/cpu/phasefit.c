@@ -111,7 +111,7 @@ static void level_bins(const struct bins *bins, enum rp_weights weights, vec ste
     const size_t count = bins->count;
     struct point *points = (struct point *)bins->z;
     vec *phases = bins->magnitudes + count;
-    angles(bins->z, phases, count);
+    angles(bins->z, phases, count, (const char *)phases);
 
     const vec scale = scale_of(bins);
     vec ramp = fraction(step * bins->first), at_anchor = ramp, previous = splat(0), live_count = splat(0);

@@ -1,7 +1,7 @@
 /* The angle and the magnitude of complex numbers. */
 #pragma once
 
-#include "common/util.h"
+#include "kernels/cpu/lookahead.h"
 #include "kernels/cpu/vector.h"
 
 /* For t from 0 to 1: t + t^3 P(t^2), interpolated at Chebyshev nodes. P errs by 1e-7 rad, or 1e-15 in double.
@@ -46,9 +46,9 @@ INLINE vec steepness(cvec z)
  * and that of 0 is 0. */
 INLINE vec unfold(vec folded, cvec z)
 {
-    const vec in_quadrant = choose(absolute(z.im) > absolute(z.re), PI / 2 - folded, folded);
-    const vec in_half = choose(z.re < 0, PI - in_quadrant, in_quadrant);
-    return choose(z.im < 0, -in_half, in_half);
+    const vec in_quadrant = choose_if_less(absolute(z.re), absolute(z.im), PI / 2 - folded, folded);
+    const vec in_half = choose_if_less(z.re, splat(0), PI - in_quadrant, in_quadrant);
+    return choose_if_less(z.im, splat(0), -in_half, in_half);
 }
 
 INLINE vec angle(cvec z)
@@ -56,12 +56,22 @@ INLINE vec angle(cvec z)
     return unfold(arctangent(steepness(z)), z);
 }
 
-/* One angle is a long chain of dependent instructions. Cut in three, many columns' chains overlap. */
-INLINE void angles(const cvec *z, vec *out, size_t count)
+/* One angle is a long chain of dependent instructions. Cut in three, many columns' chains overlap. Prefetches
+ * a vector's bytes from `ahead` for each. */
+INLINE void angles(const cvec *z, vec *out, size_t count, const char *ahead)
 {
-    for (size_t j = 0; j < count; j++)
+    /* The divider is slow, so it works a few columns ahead of the polynomial. */
+    const size_t lead = rp_min(count, 6);
+    for (size_t j = 0; j < lead; j++) {
+        prefetch(ahead + j * sizeof(vec));
         out[j] = steepness(z[j]);
-    for (size_t j = 0; j < count; j++)
+    }
+    for (size_t j = lead; j < count; j++) {
+        prefetch(ahead + j * sizeof(vec));
+        out[j] = steepness(z[j]);
+        out[j - lead] = arctangent(out[j - lead]);
+    }
+    for (size_t j = count - lead; j < count; j++)
         out[j] = arctangent(out[j]);
     for (size_t j = 0; j < count; j++)
         out[j] = unfold(out[j], z[j]);

@@ -17,7 +17,7 @@
 /* A claim's first tile is not prefetched, so claims are long until the queue is nearly empty. */
 #define MOST_GRAINS 4
 /* Waking a thread stalls the waker, so each wakes only this many, and those wake the rest. */
-#define WAKES_EACH 2
+#define WAKES_EACH 4
 #define HUGE_PAGE (2 * RP_MIB)
 
 /* A chunk in flight. */

@@ -20,7 +20,8 @@ struct rp_cpu_program {
     struct rp_program base;
     const struct rp_variant *widest; /* of those that may run it */
     uint64_t room;                   /* the most real values that a row holds on its way down the chain */
-    uint64_t slack; /* room, included in that, for steps that drop columns by skipping them */
+    uint64_t slack;      /* room, included in that, for steps that drop columns by skipping them */
+    uint64_t prefetched; /* vectors of the next tile's input that steps ask for within their loops */
     /* Every step treats all of a row's samples alike, so it does not matter which lane holds which. Row-major
      * rows then need no turning. */
     bool may_lie_flat;

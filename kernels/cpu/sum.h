@@ -33,8 +33,8 @@ INLINE void end_block(struct sum *sum)
         for (size_t j = 0; (j) < (length); end_block(&sum_)) {                  \
             const size_t end_ = block_end(j, length);                           \
             vec chains_[4] = {0};                                               \
+            UNROLL_BY_FOUR                                                      \
             while ((j) + 4 <= end_) {                                           \
-                UNROLL                                                          \
                 for (size_t chain_ = 0; chain_ < 4; chain_++, (j)++)            \
                     chains_[chain_] += (term);                                  \
             }                                                                   \

@@ -2,10 +2,9 @@
  * operation reads as if it worked on one row, and no row can touch another. */
 #pragma once
 
+#include "kernels/cpu/lookahead.h"
 #include "kernels/cpu/program.h"
 #include "kernels/cpu/vector.h"
-
-#define CACHE_LINE ((size_t)64)
 
 /* Rows count from the chunk's own first, so those of the halo before it are negative. */
 struct rp_rows {
@@ -20,7 +19,8 @@ struct rp_tile {
     size_t rows;   /* lanes that reach the result; the rest hold values that are never stored */
     struct rp_rows held;   /* the chunk's rows, and as much halo as the array has */
     struct rp_rows wanted; /* those that the run's result depends on, at this step */
-    vec *carried;          /* this step's memory from tile to tile, zero at first; see across.h */
+    struct rp_lookahead *ahead;
+    vec *carried; /* this step's memory from tile to tile, zero at first; see across.h */
 };
 
 struct rp_operation {

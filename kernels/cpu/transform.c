@@ -24,6 +24,11 @@ static void choose_pairs(struct real_transform *transform, const struct rp_plan 
     transform->last_pair = rp_min(half / 2, rp_min(high, half - low));
 }
 
+static size_t pair_count(const struct real_transform *transform)
+{
+    return transform->last_pair + 1 - rp_min(transform->first_pair, transform->last_pair + 1);
+}
+
 /* Either way between n real samples and their bins. */
 static bool prepare_real(struct rp_cpu_program *program, struct rp_stage *stage)
 {
@@ -39,6 +44,8 @@ static bool prepare_real(struct rp_cpu_program *program, struct rp_stage *stage)
     choose_pairs(transform, program->base.plan, stage->step);
     program->room = rp_max(program->room, n + 2);
     const bool takes_real = stage->step->kernel != RP_KERNEL_IRFFT;
+    if (takes_real && n % 2 == 0)
+        program->prefetched += 2 * pair_count(transform);
     transform->fft = n % 2 ? rp_fft_make(program, n, takes_real) : rp_fft_make(program, n / 2, false);
     stage->tables = transform;
     return transform->fft;
@@ -54,7 +61,12 @@ static void rfft_of_even(const struct real_transform *transform, struct rp_tile 
     rp_fft_run(fft, z, bins);
     bins[0] = (cvec){z[0].re + z[0].im, splat(0)};
     bins[half] = (cvec){z[0].re - z[0].im, splat(0)};
+    const char *ahead = bytes_ahead(tile->ahead, pair_count(transform) * sizeof(cvec), bins);
     for (size_t k = transform->first_pair; k <= last; k++) {
+        UNROLL
+        for (size_t at = 0; at < sizeof(cvec); at += CACHE_LINE)
+            prefetch(ahead + at);
+        ahead += sizeof(cvec);
         const cvec a = z[places[k]], b = conjugate(z[places[half - k]]);
         const cvec even = scaled(plus(a, b), splat((real)0.5)),
                    odd = times(minus(a, b), transform->twiddles[k]);
@@ -67,9 +79,7 @@ static void rfft_of_even(const struct real_transform *transform, struct rp_tile 
 static void rfft_of_odd(const struct rp_fft *fft, struct rp_tile *tile)
 {
     cvec *z = (cvec *)tile->spare, *bins = (cvec *)tile->data;
-    for (size_t j = 0; j < fft->length; j++)
-        z[j] = (cvec){tile->data[j], splat(0)};
-    rp_fft_run(fft, z, bins);
+    rp_fft_run_real(fft, tile->data, z);
     bins[0] = (cvec){z[0].re, splat(0)};
     for (size_t k = 1; k < fft->bins; k++) {
         const cvec bin = z[fft->places[k] & ~FFT_MIRRORED];

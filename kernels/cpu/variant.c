@@ -122,6 +122,7 @@ static void run(const struct rp_chunk *chunk, uint64_t first, uint64_t rows, voi
     for (int64_t row = (int64_t)(first - rp_round_up(halo.before + halo.after, LANES)); row < end;
          row += RP_LANES) {
         struct rp_tile tile = fresh;
+        tile.ahead = &loader.ahead;
         tile.first = row + (int64_t)halo.after;
         tile.rows = rp_min(LANES, (uint64_t)(end - row));
         run_steps(program, &loader, &tile);

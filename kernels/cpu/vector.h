@@ -119,6 +119,17 @@ INLINE vec choose(mask where, vec then, vec otherwise)
 #endif
 }
 
+/* With AVX-512, GCC makes two instructions more of choose(a < b, ...). */
+INLINE vec choose_if_less(vec a, vec b, vec then, vec otherwise)
+{
+#if VECTOR_BYTES == 64 && defined(__AVX512F__)
+    return INTRINSIC(mask_blend)(BY_PRECISION(_mm512_cmplt_ps_mask, _mm512_cmplt_pd_mask)(a, b), otherwise,
+                                 then);
+#else
+    return choose(a < b, then, otherwise);
+#endif
+}
+
 INLINE bool any(mask where)
 {
     real_bits found = 0;
