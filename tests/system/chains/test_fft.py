@@ -42,28 +42,8 @@ def test_a_constant_row_has_bin_0_alone(pipe, backend_choice, length):
 @pytest.mark.parametrize("dtype", PRECISIONS)
 def test_every_radix(pipe, backend_choice, dtype):
     """The CPU's transform is ours, so it meets every factor alone, squared, and beside the others."""
-    ours = [
-        *range(3, 68),
-        81,
-        113,
-        121,
-        125,
-        169,
-        210,
-        243,
-        254,
-        289,
-        343,
-        625,
-        1001,
-        1809,
-        2018,
-        2048,
-        2310,
-        4096,
-        5000,
-        65536,
-    ]
+    ours = [*range(3, 68), 81, 113, 121, 125, 169, 210, 243, 254, 289, 343, 625]
+    ours += [1001, 1809, 2018, 2048, 2310, 4096, 5000, 65536]
     for length in ours if backend_choice.device == "cpu" else [7, 750]:
         check(pipe, "rfft", noise((17 if length < 3000 else 3, length), dtype))
 
