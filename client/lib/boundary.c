@@ -11,6 +11,12 @@ _Static_assert(ROWPIPE_MAX_RANK == RP_MAX_DIMENSIONS, "shapes are copied whole")
 _Static_assert(ROWPIPE_MAX_OPERANDS == RP_MAX_OPERANDS, "the header tells the limit");
 _Static_assert((int)ROWPIPE_TOTAL_MEAN == (int)ROWPIPE__TOTAL__TOTAL_MEAN, "totals pass by value");
 
+/* A later field could land in padding at the end, which an older caller's size covers but need not clear. */
+#define ENDS_WITH(type, field) (offsetof(type, field) + sizeof((type){0}.field) == sizeof(type))
+_Static_assert(ENDS_WITH(rowpipe_connect_options, stop_context), "it must be able to grow");
+_Static_assert(ENDS_WITH(rowpipe_job_options, gpu_stream), "it must be able to grow");
+_Static_assert(ENDS_WITH(rowpipe_stream, read_operand), "it must be able to grow");
+
 const char *rowpipe_get_release(void)
 {
     return RP_RELEASE;

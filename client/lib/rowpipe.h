@@ -268,13 +268,13 @@ typedef struct rowpipe_job_options {
      * waiting and its retries. If the daemon has not ended it a second later, the library drops the
      * connection, and retries the other jobs. By default there is no deadline. */
     unsigned deadline_ms;
+    /* After rowpipe_cancel the daemon has one second to end the job, as after a deadline. By default the
+     * library waits for as long as that takes. */
+    bool bounded_cancel;
     /* Some of the job's arrays may lie in a GPU's memory: see "Arrays on a GPU". */
     bool gpu;
     /* The cudaStream_t or CUstream whose work comes before the job. By default, CUDA's default stream. */
     void *gpu_stream;
-    /* After rowpipe_cancel the daemon has one second to end the job, as after a deadline. By default the
-     * library waits for as long as that takes. */
-    bool bounded_cancel;
 } rowpipe_job_options;
 
 /* The daemon's own times. Stages are summed over chunks, which overlap, so they may exceed the total. That of

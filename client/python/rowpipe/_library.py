@@ -103,9 +103,9 @@ class JobOptions(ctypes.Structure):
         ("operands", POINTER(Operand)),
         ("operand_count", c_size_t),
         ("deadline_ms", c_uint),
+        ("bounded_cancel", c_bool),
         ("gpu", c_bool),
         ("gpu_stream", c_void_p),
-        ("bounded_cancel", c_bool),
     )
 
 
