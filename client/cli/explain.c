@@ -48,9 +48,11 @@ static json_t *plan_json(const rowpipe_array *input, const struct operands *oper
     }
     json_t *halo =
         json_pack("{sI sI}", "before", (json_int_t)plan->halo_before, "after", (json_int_t)plan->halo_after);
-    return json_pack("{so so so so sb sI}", "input", json_describe(input), "operands",
+    static const char *const totals[] = {[ROWPIPE_TOTAL_SUM] = "sum", [ROWPIPE_TOTAL_MEAN] = "mean"};
+    return json_pack("{so so so so sb ss? sI}", "input", json_describe(input), "operands",
                      operands_json(operands, plan), "steps", steps, "halo", halo, "row_order_matters",
-                     plan->row_order_matters, "chunk_rows", (json_int_t)plan->chunk_rows);
+                     plan->row_order_matters, "total", totals[plan->total], "chunk_rows",
+                     (json_int_t)plan->chunk_rows);
 }
 
 static void describe_columns(const rowpipe_step *step, char *text, size_t size)

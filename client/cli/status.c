@@ -45,10 +45,11 @@ static json_t *report_json(const rowpipe_report *report, const char *address, do
         const char *key;
         uint64_t value;
     } counts[] = {
-        {"connections", report->connections},   {"jobs_running", report->jobs_running},
-        {"jobs_done", report->jobs_done},       {"jobs_failed", report->jobs_failed},
-        {"pool_bytes", report->pool_bytes},     {"pool_used_bytes", report->pool_used_bytes},
-        {"region_bytes", report->region_bytes}, {"pinned_region_bytes", report->pinned_region_bytes},
+        {"connections", report->connections},     {"jobs_running", report->jobs_running},
+        {"jobs_done", report->jobs_done},         {"jobs_failed", report->jobs_failed},
+        {"pool_bytes", report->pool_bytes},       {"pool_used_bytes", report->pool_used_bytes},
+        {"region_bytes", report->region_bytes},   {"pinned_region_bytes", report->pinned_region_bytes},
+        {"operand_bytes", report->operand_bytes},
     };
     for (size_t each = 0; each < RP_COUNT(counts); each++)
         json_object_set_new(object, counts[each].key, json_integer((json_int_t)counts[each].value));

@@ -297,7 +297,7 @@ def test_the_band_job_finds_the_delays_of_fringes(command, tmp_path, shape, axis
 def test_status_runs_a_job(command, start_daemon):
     fresh = start_daemon()
     report = json.loads(command("status", "--json", "--connect", fresh.address).stdout)
-    assert (report["pid"], report["jobs_done"]) == (fresh.pid, 1)
+    assert (report["pid"], report["jobs_done"], report["operand_bytes"]) == (fresh.pid, 1, 0)
     assert f"pid {fresh.pid}" in command("status", "--connect", fresh.tcp_address).stdout
 
 

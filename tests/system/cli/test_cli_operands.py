@@ -250,6 +250,8 @@ def test_explain_shows_roles_and_the_halo(command, save):
     roles = [(operand["name"], operand["shared"], operand["streamed_length"]) for operand in plan["operands"]]
     assert roles == [("a", False, 6), ("dark", False, 1), ("gain", True, 0)]
     assert (plan["halo"], plan["row_order_matters"]) == ({"before": 1, "after": 2}, True)
+    assert plan["total"] is None
+    assert json.loads(command("explain", "total mean", "--shape", "5x6", "--json").stdout)["total"] == "mean"
     assert "halo" not in command("explain", "dc", "--shape", "5x6").stdout
 
 
