@@ -152,20 +152,20 @@ static size_t grid_height(const struct rp_cpu_program *program, size_t length)
     return height >= program->widest->lanes ? height : 0;
 }
 
-static struct rp_fft *make_form(struct rp_cpu_program *program, size_t length, bool is_real, bool by_grid);
+/* By a grid of this height, unless it is 0. */
+static struct rp_fft *make_form(struct rp_cpu_program *program, size_t length, bool is_real, size_t height);
 
-static bool make_grid(struct rp_cpu_program *program, struct rp_fft *fft)
+static bool make_grid(struct rp_cpu_program *program, struct rp_fft *fft, size_t height)
 {
-    const size_t n = fft->length, lanes = program->widest->lanes, height = grid_height(program, n);
+    const size_t n = fft->length, lanes = program->widest->lanes;
     const size_t width = n / height, tiles = rp_divide_up(width, lanes);
     struct rp_fft_grid *grid = rp_cpu_program_keep(program, sizeof *grid);
     struct factor *of_tile = rp_cpu_program_keep(program, tiles * height * sizeof *of_tile);
     real *of_lanes = rp_cpu_program_keep(program, 2 * lanes * height * sizeof *of_lanes);
     if (!grid || !of_tile || !of_lanes)
         return false;
-    *grid = (struct rp_fft_grid){make_form(program, height, false, false),
-                                 make_form(program, width, false, false), of_tile, of_lanes,
-                                 program->widest->run_grid};
+    *grid = (struct rp_fft_grid){make_form(program, height, false, 0), make_form(program, width, false, 0),
+                                 of_tile, of_lanes, program->widest->run_grid};
     for (size_t tile = 0; tile < tiles; tile++)
         for (size_t k = 0; k < height; k++)
             *of_tile++ = rp_fft_root(k * rp_min(tile * lanes, width - lanes), n);
@@ -182,7 +182,7 @@ static bool make_grid(struct rp_cpu_program *program, struct rp_fft *fft)
     return grid->column && grid->line;
 }
 
-static struct rp_fft *make_form(struct rp_cpu_program *program, size_t length, bool is_real, bool by_grid)
+static struct rp_fft *make_form(struct rp_cpu_program *program, size_t length, bool is_real, size_t height)
 {
     struct rp_fft *fft = rp_cpu_program_keep(program, sizeof *fft);
     uint32_t *places = rp_cpu_program_keep(program, length * sizeof *places);
@@ -196,22 +196,24 @@ static struct rp_fft *make_form(struct rp_cpu_program *program, size_t length, b
     };
     program->room = rp_max(program->room, 2 * length);
 
-    if (!by_grid && choose_passes(fft))
+    if (!height && choose_passes(fft))
         return make_passes(program, fft, places) ? fft : NULL;
     for (size_t k = 0; k < fft->bins; k++)
         places[k] = (uint32_t)k;
-    return (by_grid ? make_grid : make_bluestein)(program, fft) ? fft : NULL;
+    return (height ? make_grid(program, fft, height) : make_bluestein(program, fft)) ? fft : NULL;
 }
 
 const struct rp_fft *rp_fft_make(struct rp_cpu_program *program, size_t length, bool is_real)
 {
-    if (!choose_passes(&(struct rp_fft){.length = length}) || !grid_height(program, length))
-        return make_form(program, length, is_real, false);
-    const struct rp_fft *by_grid = make_form(program, length, is_real, true);
+    const size_t height =
+        choose_passes(&(struct rp_fft){.length = length}) ? grid_height(program, length) : 0;
+    if (!height)
+        return make_form(program, length, is_real, 0);
+    const struct rp_fft *by_grid = make_form(program, length, is_real, height);
     /* Past this, not even the narrowest vectors fit a thread's scratch. */
     if (!by_grid || 2 * (2 * length) * NARROWEST_VECTOR_BYTES > RP_CPU_SCRATCH_BYTES)
         return by_grid;
-    struct rp_fft *fft = make_form(program, length, is_real, false);
+    struct rp_fft *fft = make_form(program, length, is_real, 0);
     if (fft)
         fft->on_one_lane = by_grid;
     return fft;
