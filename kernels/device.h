@@ -63,13 +63,19 @@ struct rp_device {
     /* Small ones that it takes beside those, and keeps from waiting behind them. If 0, no chunk counts as
      * small. */
     unsigned small_depth;
+    /* Behind a bus, fewer chunks are quicker: it has room for one that reads this much, and holds twice that.
+     * 0 where longer chunks gain nothing. */
+    uint64_t long_chunk_bytes;
 };
 
 struct rp_device_ops {
-    /* May be slow, so it never runs on an event loop. No chunk will have more than `chunk_rows` rows of its
-     * own, unless it runs directly. The plan outlives the program, and the program its chunks. */
+    /* May be slow, so it runs away from the event loops. No chunk will have more than `chunk_rows` rows of
+     * its own, unless it runs directly or is long. The plan outlives the program, and the program its chunks.
+     */
     struct rp_program *(*prepare)(struct rp_device *device, const struct rp_plan *plan, uint64_t chunk_rows,
                                   struct rp_error *error);
+    /* True if `prepare` would take only microseconds, and so may run on one after all. May be NULL. */
+    bool (*prepares_at_once)(const struct rp_device *device, const struct rp_plan *plan);
     void (*release)(struct rp_device *device, struct rp_program *program);
 
     /* Make whole pages quick to reach, for every device of this kind. May be slow. Memory that is not pinned

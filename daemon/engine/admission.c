@@ -288,21 +288,6 @@ static bool settle_operands(struct admission *admission)
     return true;
 }
 
-static bool runs_directly(const struct rp_job *job)
-{
-    const struct rp_device *device = rp_region_device(job->result.region);
-    return device && device == rp_region_device(job->sources[0].region) && device->ops->runs_directly &&
-           device->ops->runs_directly(device, rp_job_plan(job));
-}
-
-static void settle_chunks(struct rp_job *job, uint64_t most_rows)
-{
-    const struct rp_plan *plan = rp_job_plan(job);
-    const uint64_t rows =
-        runs_directly(job) ? rp_direct_chunk_rows(plan) : rp_chunk_rows(job->client->engine, plan);
-    job->chunk_rows = most_rows ? rp_min(rows, most_rows) : rows;
-}
-
 /* Rows in a device's memory keep the job on that device. */
 static bool settle_route(struct rp_job *job, struct rp_error *error)
 {
@@ -344,7 +329,7 @@ bool rp_admit(struct rp_job *job, const struct rp_job_request *request, struct r
                           settle_result(&admission) && settle_input(&admission, input_bytes) &&
                           settle_operands(&admission) && settle_carry(job, error);
     if (admitted)
-        settle_chunks(job, request->chunk_rows);
+        rp_size_chunks(job, request->chunk_rows);
     return admitted && settle_route(job, error);
 }
 

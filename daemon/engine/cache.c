@@ -180,20 +180,41 @@ static void settle(struct rp_cached_plan *entry, unsigned device, struct rp_prog
     }
 }
 
+static struct rp_program *make_program(const struct rp_cached_plan *entry, unsigned number,
+                                       struct rp_error *error)
+{
+    struct rp_device *device = entry->cache->devices->each[number];
+    struct rp_program *program = device->ops->prepare(device, entry->plan, entry->chunk_rows, error);
+    if (program)
+        error->code = RP_OK;
+    return program;
+}
+
 static void prepare(uv_work_t *work)
 {
     const struct preparation *preparation = RP_CONTAINER(work, struct preparation, work);
     struct rp_cached_plan *entry = preparation->entry;
     struct rp_cache *cache = entry->cache;
-    struct rp_device *device = cache->devices->each[preparation->device];
-    struct rp_error error = {RP_OK};
     evict(cache);
-    struct rp_program *program = device->ops->prepare(device, entry->plan, entry->chunk_rows, &error);
-    if (program)
-        error.code = RP_OK;
+    if (entry->programs[preparation->device])
+        return;
+    struct rp_error error;
+    struct rp_program *program = make_program(entry, preparation->device, &error);
     pthread_mutex_lock(&cache->lock);
     settle(entry, preparation->device, program, &error);
     pthread_mutex_unlock(&cache->lock);
+}
+
+/* Under the lock. It spares a small job two changes of thread; a failure is left for `prepare` to meet. */
+static void prepare_if_quick(struct rp_cached_plan *entry, unsigned number)
+{
+    const struct rp_device *device = entry->cache->devices->each[number];
+    if (!device->ops->prepares_at_once || !device->ops->prepares_at_once(device, entry->plan))
+        return;
+    struct rp_error error;
+    struct rp_program *program = make_program(entry, number, &error);
+    if (program)
+        settle(entry, number, program, &error);
 }
 
 static void after_prepare(uv_work_t *work, int status)
@@ -220,15 +241,19 @@ bool rp_cache_prepare(struct rp_cached_plan *entry, uint64_t chunk_rows, struct 
 {
     struct rp_cache *cache = entry->cache;
     pthread_mutex_lock(&cache->lock);
-    const bool ready = wait->devices & entry->prepared;
-    if (!ready)
-        rp_list_append(&entry->waiting, &wait->letter.link);
     if (rp_list_empty(&entry->link)) {
         entry->chunk_rows = chunk_rows;
         rp_list_append(&cache->entries, &entry->link);
     }
     const rp_device_set lacking = wait->devices & ~entry->prepared & ~entry->preparing;
     entry->preparing |= lacking;
+    for (unsigned device = 0; lacking >> device; device++)
+        if (rp_set_has(lacking, device))
+            prepare_if_quick(entry, device);
+    const bool ready = wait->devices & entry->prepared;
+    if (!ready)
+        rp_list_append(&entry->waiting, &wait->letter.link);
+    /* Even a program that is made needs room in the cache. */
     for (unsigned device = 0; lacking >> device; device++)
         if (rp_set_has(lacking, device))
             start_preparing(entry, device, wait->letter.mailbox->bell.loop);

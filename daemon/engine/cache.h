@@ -42,9 +42,9 @@ struct rp_cached_plan *rp_cache_get(struct rp_cache *cache, const struct rp_plan
                                     struct rp_error *error);
 void rp_cache_put(struct rp_cached_plan *entry);
 
-/* Has the program prepared, away from the event loop, on those of the wait's devices that lack it. True if
- * one has it already. If not, the letter is posted when the first has, or all have failed. Call it on the
- * letter's loop, and always with the same `chunk_rows` for one plan. */
+/* Has the program prepared, away from the event loop if slow, on those of the wait's devices that lack it.
+ * True if one has it already. If not, the letter is posted when the first has, or all have failed. Call it on
+ * the letter's loop, and always with the same `chunk_rows` for one plan. */
 bool rp_cache_prepare(struct rp_cached_plan *entry, uint64_t chunk_rows, struct rp_program_wait *wait);
 
 /* For chunks of about so many rows. Those in a device's own memory go at a pace of their own. */

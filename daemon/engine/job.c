@@ -63,7 +63,7 @@ static void cut_ahead(struct rp_job *job)
 {
     const uint64_t window = rp_chunk_window(job->client->engine);
     while (!job->framed && !job->wants_input && job->next_row < job->end_row && job->chunk_count < window)
-        cut(job, rp_min(job->chunk_rows, job->end_row - job->next_row));
+        cut(job, rp_next_chunk_rows(job));
 }
 
 /* With nothing to send, the slot goes back at once. So a job that has run in place holds nothing that it

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "common/text.h"
+#include "daemon/engine/region.h"
 
 /* A narrow type swells on the device. This many times a chunk's bytes lets u8 fill a chunk in single
  * precision. */
@@ -92,8 +93,57 @@ uint64_t rp_chunk_window(const struct rp_engine *engine)
     return 2 * depth + 2;
 }
 
-uint64_t rp_direct_chunk_rows(const struct rp_plan *plan)
+static uint64_t rows_in(uint64_t bytes, double row_bytes)
 {
+    return rounded((uint64_t)fmax((double)bytes / row_bytes, 1));
+}
+
+static bool runs_directly(const struct rp_job *job)
+{
+    const struct rp_device *device = rp_region_device(job->result.region);
+    return device && device == rp_region_device(job->sources[0].region) && device->ops->runs_directly &&
+           device->ops->runs_directly(device, rp_job_plan(job));
+}
+
+/* True when the job takes about as long as its upload: it needs no slot, sends little back, and has no step
+ * that is heavy or that minds where chunks end. */
+static bool is_bound_by_upload(const struct rp_job *job)
+{
+    const struct rp_plan *plan = rp_job_plan(job);
     const struct row row = row_of(plan);
-    return rounded((uint64_t)fmax(DIRECT_CHUNK_BYTES / fmax(row.read, row.widest), 1));
+    for (size_t i = 0; i < plan->step_count; i++)
+        if (plan->steps[i].kernel == RP_KERNEL_MATMUL)
+            return false;
+    return !job->framed && job->sources[0].region && job->sources[0].region->pinned && job->result.region &&
+           job->result.region->pinned && row.result <= row.read / 4 && !row.halo && !plan->total &&
+           !plan->row_work;
+}
+
+void rp_size_chunks(struct rp_job *job, uint64_t most_rows)
+{
+    const struct rp_engine *engine = job->client->engine;
+    const struct rp_device *device = engine->devices->each[0];
+    const struct rp_plan *plan = rp_job_plan(job);
+    const struct row row = row_of(plan);
+    job->chunk_rows = job->tail_rows = rp_chunk_rows(engine, plan);
+
+    if (runs_directly(job)) {
+        job->chunk_rows = job->tail_rows = rows_in(DIRECT_CHUNK_BYTES, fmax(row.read, row.widest));
+    } else if (engine->devices->count == 1 && device->long_chunk_bytes && !most_rows &&
+               is_bound_by_upload(job)) {
+        const double held = device->ops->runs_directly(device, plan) ? 0 : row.widest / 2;
+        job->chunk_rows = rp_max(job->chunk_rows, rows_in(device->long_chunk_bytes, fmax(row.read, held)));
+        job->tail_rows = rp_min(job->tail_rows, rows_in(engine->chunk_bytes / 2, row.read));
+    }
+    if (most_rows)
+        job->chunk_rows = job->tail_rows = rp_min(job->chunk_rows, most_rows);
+}
+
+/* Every chunk costs the bus a gap, but nothing hides the last one's compute. So each takes two thirds of what
+ * is left, and is computed while the rest is uploaded. */
+uint64_t rp_next_chunk_rows(const struct rp_job *job)
+{
+    const uint64_t left = job->end_row - job->next_row;
+    const uint64_t share = left / 3 > job->tail_rows ? rounded(left - left / 3) : left;
+    return rp_min(share, job->chunk_rows);
 }

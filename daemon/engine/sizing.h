@@ -1,7 +1,7 @@
 /* How many of a plan's rows make a chunk. */
 #pragma once
 
-#include "daemon/engine/engine.h"
+#include "daemon/engine/job.h"
 
 /* Refuses a plan whose single row is too large. What follows may be asked only of one that passed. */
 bool rp_check_row_fits(const struct rp_engine *engine, const struct rp_plan *plan, struct rp_error *error);
@@ -15,5 +15,8 @@ uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *pla
 /* How many of a job's chunks may be in hand at once. */
 uint64_t rp_chunk_window(const struct rp_engine *engine);
 
-/* For a job that the device runs directly, whose chunks are bounded only so that others keep their turn. */
-uint64_t rp_direct_chunk_rows(const struct rp_plan *plan);
+/* Settles an admitted job's chunk_rows and tail_rows. `most_rows` is the client's own limit, or 0. */
+void rp_size_chunks(struct rp_job *job, uint64_t most_rows);
+
+/* Of the chunk that begins at the job's next_row. It depends on the job alone, never on timing. */
+uint64_t rp_next_chunk_rows(const struct rp_job *job);

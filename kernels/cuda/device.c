@@ -2,14 +2,19 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernels/cuda/attach.h"
+#include "kernels/cuda/batch.h"
 #include "kernels/cuda/program.h"
 #include "kernels/cuda/stream.h"
 
 /* A stream's workspace, in chunks. Rows grow fourfold on their way, double again in a transform of odd
  * length, and are held twice; then comes cuFFT's work area. */
 #define WORKSPACE_CHUNKS 24
+
+/* The same in long chunks, whose rows grow only twofold. */
+#define LONG_CHUNKS 6
 
 /* Freed memory that stays with the daemon, so that the next job's operands need not wait for the driver. */
 #define SPARE_BYTES (64 * RP_MIB)
@@ -34,6 +39,14 @@ static struct rp_program *prepare(struct rp_device *base, const struct rp_plan *
         return NULL;
     struct rp_cuda_program *program = rp_cuda_program_make(device, plan, chunk_rows, error);
     return program ? &program->base : NULL;
+}
+
+/* The fused kernel's only table is a window. */
+static bool prepares_at_once(const struct rp_device *base, const struct rp_plan *plan)
+{
+    struct rp_fusion fusion;
+    return RP_CONTAINER(base, const struct rp_cuda_device, base)->options.fused &&
+           rp_fusion_of(plan, &fusion) && !fusion.window;
 }
 
 static void release(struct rp_device *base, struct rp_program *program)
@@ -113,7 +126,7 @@ static struct rp_cuda_stream *claim_stream(struct rp_cuda_device *device, bool s
     struct rp_cuda_stream **streams = device->streams + (small ? device->options.streams : 0);
     pthread_mutex_lock(&device->choosing);
     struct rp_cuda_stream *best = streams[0];
-    unsigned least = RP_CUDA_SLOTS;
+    unsigned least = RP_CUDA_SMALL_SLOTS;
     for (unsigned i = 0; i < device->options.streams; i++) {
         const unsigned load = rp_cuda_stream_load(streams[i]);
         if (load < least) {
@@ -128,7 +141,11 @@ static struct rp_cuda_stream *claim_stream(struct rp_cuda_device *device, bool s
 
 static void submit(struct rp_device *base, struct rp_chunk *chunk)
 {
-    rp_cuda_stream_submit(claim_stream(device_of(base), chunk->small), chunk);
+    struct rp_cuda_device *device = device_of(base);
+    if (chunk->small && rp_cuda_is_direct(chunk))
+        rp_cuda_batcher_submit(device->batcher, chunk);
+    else
+        rp_cuda_stream_submit(claim_stream(device, chunk->small), chunk);
 }
 
 /* A sticky error comes back from every later call, even one that asks for no work. */
@@ -146,11 +163,14 @@ static void close_device(struct rp_device *base)
 {
     struct rp_cuda_device *device = device_of(base);
     enter_regardless(device);
+    if (device->batcher)
+        rp_cuda_batcher_close(device->batcher);
     for (unsigned i = 0; i < device->stream_count; i++)
         rp_cuda_stream_close(device->streams[i]);
     rp_cuda_transforms_destroy(&device->transforms);
     if (device->blas)
         rp_cuda_blas_free(device->blas);
+    rp_cuda_free(&device->memory, device->tables, &device->first_table);
     if (device->tables)
         cudaStreamDestroy(device->tables);
     rp_cuda_memory_destroy(&device->memory);
@@ -160,6 +180,7 @@ static void close_device(struct rp_device *base)
 
 static const struct rp_device_ops ops = {
     .prepare = prepare,
+    .prepares_at_once = prepares_at_once,
     .release = release,
     .pin = pin,
     .unpin = unpin,
@@ -173,6 +194,15 @@ static const struct rp_device_ops ops = {
     .is_broken = is_broken,
     .close = close_device,
 };
+
+bool rp_cuda_start_thread(pthread_t *thread, void *(*run)(void *), void *argument, struct rp_error *error)
+{
+    const int failure = pthread_create(thread, NULL, run, argument);
+    if (failure)
+        return rp_fail(error, RP_FAILED, "cannot start a thread for the GPU: %s", strerror(failure));
+    pthread_setname_np(*thread, "rowpipe-cuda");
+    return true;
+}
 
 static bool find_gpu(unsigned index, struct rp_error *error)
 {
@@ -194,6 +224,15 @@ static bool retain(const struct rp_cuda_options *options, uint64_t bytes, struct
                          error);
 }
 
+/* The pool's first small buffer takes as long as several small jobs. It is kept, or the pool might give its
+ * pages back. */
+static bool warm_tables(struct rp_cuda_device *device, struct rp_error *error)
+{
+    static const float window[RP_FUSED_LONGEST];
+    return rp_cuda_allocate_copy(&device->memory, window, sizeof window, device->tables, &device->first_table,
+                                 error);
+}
+
 static bool start(struct rp_cuda_device *device, struct rp_error *error)
 {
     const struct rp_cuda_options *options = &device->options;
@@ -204,7 +243,7 @@ static bool start(struct rp_cuda_device *device, struct rp_error *error)
         !rp_cuda_check(cudaGetDeviceProperties(&properties, (int)options->index), "describe itself", error) ||
         !rp_cuda_check(cudaStreamCreateWithFlags(&device->tables, cudaStreamNonBlocking), "create a stream",
                        error) ||
-        !rp_cuda_fused_warm(error))
+        !rp_cuda_fused_warm(device->tables, error))
         return false;
     snprintf(device->base.name, sizeof device->base.name, "cuda:%u (%.100s)", options->index,
              properties.name);
@@ -218,6 +257,7 @@ static bool start(struct rp_cuda_device *device, struct rp_error *error)
     /* At least half of the budget is left for tables, operands and long rows. */
     const uint64_t workspace_bytes =
         rp_min(WORKSPACE_CHUNKS * options->chunk_bytes, options->memory / 2 / count);
+    device->base.long_chunk_bytes = workspace_bytes / LONG_CHUNKS;
     for (unsigned track = 0; track < count; track++) {
         device->streams[track] =
             rp_cuda_stream_open(device, track, track >= options->streams, workspace_bytes, error);
@@ -225,7 +265,9 @@ static bool start(struct rp_cuda_device *device, struct rp_error *error)
             return false;
         device->stream_count++;
     }
-    return retain(options, count * workspace_bytes + SPARE_BYTES, error);
+    device->batcher = rp_cuda_batcher_open(device, error);
+    return device->batcher && retain(options, count * workspace_bytes + SPARE_BYTES, error) &&
+           warm_tables(device, error);
 }
 
 struct rp_device *rp_cuda_open(const struct rp_cuda_options *options, struct rp_error *error)
@@ -238,7 +280,8 @@ struct rp_device *rp_cuda_open(const struct rp_cuda_options *options, struct rp_
         return NULL;
     }
     device->base.ops = &ops;
-    device->base.depth = device->base.small_depth = options->streams * RP_CUDA_SLOTS;
+    device->base.depth = options->streams * RP_CUDA_SLOTS;
+    device->base.small_depth = options->streams * RP_CUDA_SMALL_SLOTS;
     device->options = *options;
     pthread_mutex_init(&device->choosing, NULL);
     rp_cuda_memory_init(&device->memory, options->memory);

@@ -14,10 +14,14 @@ struct rp_cuda_device {
     struct rp_cuda_transforms transforms;
     struct rp_cuda_blas *blas;
     cudaStream_t tables; /* carries programs' tables and shared operands, apart from the chunks */
+    struct rp_cuda_buffer first_table;
 
+    struct rp_cuda_batcher *batcher;
     pthread_mutex_t choosing; /* held while a chunk is given its stream */
     unsigned stream_count;
     struct rp_cuda_stream *streams[]; /* options.streams for large chunks, then as many for small ones */
 };
+
+bool rp_cuda_start_thread(pthread_t *thread, void *(*run)(void *), void *argument, struct rp_error *error);
 
 __attribute__((visibility("default"))) rp_cuda_open_function rp_cuda_open;

@@ -51,10 +51,21 @@ template <class Sum> struct Line {
         return middle * (middle + 1) / 3;
     }
 
-    __device__ void add(int j, Sum y)
+    /* A column's x. An inner loop steps it along, which saves converting each column's number. */
+    __device__ Sum centered(int j) const
+    {
+        return Sum(j) - middle;
+    }
+
+    __device__ void add_at(Sum x, Sum y)
     {
         mean += y;
-        slope += (Sum(j) - middle) * y;
+        slope += x * y;
+    }
+
+    __device__ void add(int j, Sum y)
+    {
+        add_at(centered(j), y);
     }
 
     template <class Team> __device__ void settle(Team team)
@@ -64,9 +75,14 @@ template <class Sum> struct Line {
         slope = team.sum(slope) / (middle > 0 ? length * spread() : 1);
     }
 
+    __device__ Sum residual_at(Sum x, Sum y) const
+    {
+        return y - mean - slope * x;
+    }
+
     __device__ Sum residual(int j, Sum y) const
     {
-        return y - mean - slope * (Sum(j) - middle);
+        return residual_at(centered(j), y);
     }
 };
 
@@ -76,10 +92,10 @@ __device__ Columns<Real> finish_linfit(Team team, Line<Sum> line, int length, Y 
                                        const rp_linfit &fit)
 {
     line.settle(team);
-    Sum squares = 0;
+    Sum squares = 0, x = line.centered(team.lane);
     each_column(team, length, [&](int j) {
-        const Sum residual = line.residual(j, y(j));
-        squares += residual * residual;
+        squares += square(line.residual_at(x, y(j)));
+        x += Team::SIZE;
     });
     double variance = team.sum(squares) / Sum(length);
 
@@ -98,7 +114,7 @@ __device__ Columns<Real> finish_linfit(Team team, Line<Sum> line, int length, Y 
     Columns<Real> columns = {};
     columns.at[RP_LINFIT_SLOPE] = Real(unit * slope);
     columns.at[RP_LINFIT_INTERCEPT] = Real(unit * intercept);
-    columns.at[RP_LINFIT_RMS] = Real(unit * sqrt(variance));
+    columns.at[RP_LINFIT_RMS] = Real(unit * sqrt(Sum(variance)));
     return columns;
 }
 

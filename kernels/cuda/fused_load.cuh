@@ -11,11 +11,11 @@ constexpr int QUAD = 4;
 
 /* Every copy is in flight at once, and takes no register. */
 template <int N>
-__device__ void copy_plain(Tile<N> &tile, const FusedChunk &chunk, uint64_t first_row, int rows)
+__device__ void copy_plain(Tile<N> &tile, const rp_load &load, const FusedChunk &chunk, uint64_t first_row,
+                           int rows)
 {
-    const unsigned pitch = unsigned(chunk.load.length), count = unsigned(chunk.load.slice.count);
-    const float *samples =
-        static_cast<const float *>(chunk.input) + first_row * pitch + chunk.load.slice.first;
+    const unsigned pitch = unsigned(load.length), count = unsigned(load.slice.count);
+    const float *samples = static_cast<const float *>(chunk.input) + first_row * pitch + load.slice.first;
     constexpr unsigned ACROSS = N / QUAD < WARP ? N / QUAD : WARP; /* threads on one row */
 #pragma unroll
     for (unsigned start = 0; start < N; start += ACROSS * QUAD) {
@@ -35,23 +35,25 @@ __device__ void copy_plain(Tile<N> &tile, const FusedChunk &chunk, uint64_t firs
 }
 
 /* Any type, slice and layout. Neighbouring threads take neighbouring samples: of a row, or of a frame. */
-template <int N> __device__ void convert(Tile<N> &tile, const FusedChunk &chunk, uint64_t first_row, int rows)
+template <int N>
+__device__ void convert(Tile<N> &tile, const rp_load &load, const FusedChunk &chunk, uint64_t first_row,
+                        int rows)
 {
     constexpr int ALONG_ROW = N / QUAD < WARP ? N / QUAD : WARP;
     const int across = chunk.input_span.inner == 1 ? ALONG_ROW : Tile<N>::THREADS; /* threads on one row */
-    const rp_slice slice = chunk.load.slice;
+    const rp_slice slice = load.slice;
     const int count = int(slice.count);
 
     for (int row = threadIdx.x / across; row < rows; row += WARP / across) {
         const rp_row_place place = locate(chunk.input_span, first_row + row);
         const uint64_t first = place.offset + slice.first * place.stride,
                        stride = slice.stride * place.stride;
-        with_samples(chunk.load.type, chunk.input, [&](auto *samples) {
+        with_samples(load.type, chunk.input, [&](auto *samples) {
             /* Past the row's end this reads its last sample again, since a branch would hold up the next
              * load. */
             const auto padded = [&](int j) {
                 const uint64_t at = first + unsigned(min(j, count - 1)) * stride;
-                const float sample = read_sample<float>(samples, at, first, chunk.load.rebase);
+                const float sample = read_sample<float>(samples, at, first, load.rebase);
                 return j < count ? sample : 0;
             };
 #pragma unroll(sizeof *samples <= sizeof(float) ? 4 : 1)
@@ -65,13 +67,47 @@ template <int N> __device__ void convert(Tile<N> &tile, const FusedChunk &chunk,
 /* Fills the tile with `rows` rows, padded with zeros. In a chunk's last tile, the threads of the missing rows
  * work on whatever is there, and store nothing. */
 template <int N>
-__device__ void load_tile(Tile<N> &tile, const FusedChunk &chunk, uint64_t first_row, int rows)
+__device__ void load_tile(Tile<N> &tile, const rp_load &load, const FusedChunk &chunk, uint64_t first_row,
+                          int rows)
 {
     if (chunk.is_plain)
-        copy_plain(tile, chunk, first_row, rows);
+        copy_plain(tile, load, chunk, first_row, rows);
     else
-        convert(tile, chunk, first_row, rows);
+        convert(tile, load, chunk, first_row, rows);
     __syncwarp();
+}
+
+__device__ inline unsigned multiprocessors()
+{
+    unsigned count;
+    asm("mov.u32 %0, %%nsmid;" : "=r"(count));
+    return count;
+}
+
+/* A long launch's first blocks would all wait for the memory together, and then all leave it idle. So they
+ * start in turn, about as fast as it serves them. */
+template <int N> __device__ void stagger(const FusedChunk &chunk)
+{
+    constexpr unsigned AT_ONCE = 2, TURN_NS = 500, BLOCKS = Tile<N>::BLOCKS;
+    const unsigned across = multiprocessors();
+    if (Tile<N>::OWN == MOST_POINTS && chunk.is_dense && gridDim.x >= 2 * BLOCKS * across &&
+        blockIdx.x > AT_ONCE * across && blockIdx.x < BLOCKS * across)
+        __nanosleep((blockIdx.x - AT_ONCE * across) * TURN_NS / across);
+}
+
+/* Sends a tile that is half a wave of blocks ahead on its way to L2, where a GPU can do so in one
+ * instruction. */
+template <int N>
+__device__ void prefetch_ahead([[maybe_unused]] const FusedChunk &chunk, [[maybe_unused]] uint64_t first_row)
+{
+#if __CUDA_ARCH__ >= 900
+    constexpr unsigned ROWS = Tile<N>::ROWS;
+    const uint64_t row = first_row + Tile<N>::BLOCKS / 2 * multiprocessors() * ROWS;
+    if (chunk.is_dense && threadIdx.x == 0 && row + ROWS <= chunk.input_span.count)
+        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(
+                         static_cast<const float *>(chunk.input) + row * N),
+                     "n"(ROWS * N * sizeof(float)));
+#endif
 }
 
 /* A thread's share of a row, in registers: the pairs lane, lane + THREADS, and so on. */

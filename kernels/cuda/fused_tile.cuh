@@ -1,4 +1,4 @@
-/* How the fused kernel shares out rows of N samples, and what it is told about a chunk. */
+/* How the fused kernel shares out rows of N samples, and what it is told about its chunks. */
 #pragma once
 
 #include "kernels/cuda/fit.cuh"
@@ -20,11 +20,15 @@ template <int N> struct Tile {
     static constexpr int SAMPLE_PITCH = N + (THREADS > 1 ? 2 * THREADS : 4);
     static constexpr int BIN_PITCH = POINTS + THREADS;
 
+    /* On one multiprocessor. It caps the registers: at 168 for a full share, which just holds it. */
+    static constexpr int BLOCKS = OWN == MOST_POINTS ? 12 : 16;
+
     using Team = ::Team<THREADS>;
 
     union alignas(16) {
         float samples[ROWS][SAMPLE_PITCH];
         Complex<float> bins[ROWS][BIN_PITCH];
+        float columns[ROWS * RP_PHASEFIT_COLUMNS];
     };
 };
 
@@ -41,20 +45,31 @@ struct FusedChunk {
     const void *input;
     void *result;
     rp_span input_span, result_span;
-
-    rp_load load;
+    Operand<Complex<float>> spectrum;
+    int tile_rows;
     bool is_plain; /* float32 rows that can be copied as they are, 16 bytes at a time */
+    bool is_dense; /* and they have N samples each, with none between them */
+};
+
+/* What the chunks of a launch have in common. */
+struct FusedPlan {
+    rp_load load;
     Centering centering;
     const float *window;
     bool zero_dc;
     int first_bin, bin_stride, bin_count;
 
-    rp_kernel by_spectrum; /* mul, mulconj, div or none */
-    Operand<Complex<float>> spectrum;
-    int spectrum_first, spectrum_stride; /* its columns that meet the kept bins */
+    rp_kernel by_spectrum;               /* mul, mulconj, div or none */
+    int spectrum_first, spectrum_stride; /* the operand's columns that meet the kept bins */
 
     Ending ending;
     rp_linfit linfit;
     Phasefit phasefit;
     rp_pick pick; /* a fit's columns, in the result's order */
+};
+
+/* Block (x, y) takes tile x of chunk y. */
+struct FusedBatch {
+    FusedPlan plan;
+    FusedChunk chunks[RP_CUDA_BATCH];
 };

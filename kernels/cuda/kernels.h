@@ -30,8 +30,8 @@ struct rp_cuda_rows {
     uint64_t first, count; /* in the whole array, with the halo */
     struct rp_halo halo;
     bool is_double;
-    /* How they arrive and leave: packed, unless the chunk is direct. Rows of the halo that `input` lacks lie
-     * before and after it. */
+    /* How they arrive and leave: packed, unless the kernel reaches the view itself. Rows of the halo that
+     * `input` lacks lie before and after it. */
     struct rp_span input, result;
     struct rp_cuda_operand operands[RP_MAX_OPERANDS];
     cudaStream_t stream;
@@ -100,13 +100,17 @@ static inline uint64_t rp_cuda_points(const struct rp_step *step)
     return is_real && step->transform.n % 2 == 0 ? step->transform.n / 2 : step->transform.n;
 }
 
-/* The fused path, from the input's form to the result's. `window` is the table of fusion->window, padded to
- * the transform's length. */
-bool rp_cuda_fused(const struct rp_plan *plan, const struct rp_fusion *fusion, const float *window,
-                   struct rp_cuda_rows *rows, struct rp_error *error);
+/* The most chunks that share a launch. They are described in its arguments, whose size every launch pays for.
+ */
+#define RP_CUDA_BATCH 8
 
-/* Loads the fused kernels, which the runtime would otherwise do in the middle of a job. */
-bool rp_cuda_fused_warm(struct rp_error *error);
+/* The fused path, from the input's form to the result's, for the rows of `count` chunks on one stream.
+ * `window` is the table of fusion->window, padded to the transform's length. */
+bool rp_cuda_fused(const struct rp_plan *plan, const struct rp_fusion *fusion, const float *window,
+                   struct rp_cuda_rows *rows, unsigned count, struct rp_error *error);
+
+/* Loads and runs the fused kernels, which the first job would otherwise wait for. */
+bool rp_cuda_fused_warm(cudaStream_t stream, struct rp_error *error);
 
 /* Runs of bytes, `pitch` apart. */
 struct rp_cuda_runs {

@@ -67,7 +67,18 @@ endforeach
 
 cuda_library = static_library(
   'cuda_device',
-  files('attach.c', 'blas.c', 'copy.c', 'device.c', 'memory.c', 'program.c', 'stream.c', 'transform.c', 'workspace.c'),
+  files(
+    'attach.c',
+    'batch.c',
+    'blas.c',
+    'copy.c',
+    'device.c',
+    'memory.c',
+    'program.c',
+    'stream.c',
+    'transform.c',
+    'workspace.c',
+  ),
   cuda_objects,
   dependencies: [chain_dep, cuda_toolkit_dep],
 )

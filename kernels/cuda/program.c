@@ -185,16 +185,22 @@ struct rp_cuda_needs rp_cuda_needs_of(const struct rp_cuda_program *program, uin
     return needs;
 }
 
+bool rp_cuda_compute_fused(const struct rp_cuda_program *program, struct rp_cuda_rows *rows, unsigned count,
+                           struct rp_error *error)
+{
+    const struct rp_plan *plan = program->base.plan;
+    const struct rp_step *window = program->fusion.window;
+    const float *table = window ? program->steps[window - plan->steps].table.data : NULL;
+    return rp_cuda_fused(plan, &program->fusion, table, rows, count, error);
+}
+
 bool rp_cuda_compute(const struct rp_cuda_program *program, struct rp_cuda_rows *rows, struct rp_error *error)
 {
     const struct rp_plan *plan = program->base.plan;
     if (!rp_cuda_load_operands(plan, rows, error))
         return false;
-    if (program->is_fused) {
-        const struct rp_step *window = program->fusion.window;
-        const float *table = window ? program->steps[window - plan->steps].table.data : NULL;
-        return rp_cuda_fused(plan, &program->fusion, table, rows, error);
-    }
+    if (program->is_fused)
+        return rp_cuda_compute_fused(program, rows, 1, error);
 
     if (!rp_cuda_load(plan, rows, error))
         return false;

@@ -18,10 +18,23 @@ static inline const struct rp_cuda_program *rp_cuda_program_of(const struct rp_c
     return RP_CONTAINER(chunk->program, const struct rp_cuda_program, base);
 }
 
-/* One kernel reads the client's memory and writes it: the chunk has no copies, and no workspace. */
+/* A kernel's writes to the host slow the uploads more than a copy engine's do. Up to this size, that costs
+ * less than starting a copy. */
+#define RP_CUDA_MOST_WRITTEN_BYTES (512 * RP_KIB)
+
+/* The fused kernel writes the result's view, so there is no download. */
+static inline bool rp_cuda_writes_directly(const struct rp_chunk *chunk)
+{
+    const struct rp_cuda_program *program = rp_cuda_program_of(chunk);
+    const uint64_t bytes = chunk->count * chunk->result.span.length * sizeof(float);
+    const bool is_short = chunk->small || (program->fusion.fit && bytes <= RP_CUDA_MOST_WRITTEN_BYTES);
+    return program->is_one_kernel && (chunk->result.resident || (chunk->result.pinned && is_short));
+}
+
+/* It reads the input's view too: the chunk has no copies, and no workspace. */
 static inline bool rp_cuda_is_direct(const struct rp_chunk *chunk)
 {
-    return chunk->input.resident && chunk->result.resident && rp_cuda_program_of(chunk)->is_one_kernel;
+    return rp_cuda_writes_directly(chunk) && (chunk->input.resident || (chunk->input.pinned && chunk->small));
 }
 
 bool rp_cuda_is_one_kernel(const struct rp_cuda_device *device, const struct rp_plan *plan);
@@ -40,3 +53,7 @@ struct rp_cuda_needs rp_cuda_needs_of(const struct rp_cuda_program *program, uin
 /* Queues the kernels, after which the result is at rows->data. */
 bool rp_cuda_compute(const struct rp_cuda_program *program, struct rp_cuda_rows *rows,
                      struct rp_error *error);
+
+/* The same as one launch, for up to RP_CUDA_BATCH chunks of a fused program whose operands are loaded. */
+bool rp_cuda_compute_fused(const struct rp_cuda_program *program, struct rp_cuda_rows *rows, unsigned count,
+                           struct rp_error *error);

@@ -2,13 +2,12 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "kernels/cuda/copy.h"
 #include "kernels/cuda/workspace.h"
 
 /* One more than can be in use, so that a chunk can be timed from the last event of the one before. */
-#define RING (RP_CUDA_SLOTS + 1)
+#define RING (RP_CUDA_SMALL_SLOTS + 1)
 
 struct slot {
     struct rp_chunk *chunk;
@@ -72,9 +71,9 @@ static bool begin(struct rp_cuda_stream *stream, struct slot *slot)
         return false;
 
     void *workspace = slot->loan.data ? slot->loan.data : stream->workspace.data;
-    slot->rows = rp_cuda_rows_of(chunk, workspace, stream->handle);
     slot->launched_at = rp_now_ns();
-    return mark(stream, slot, RP_STAMP_UPLOAD) &&
+    return rp_cuda_lay_out(chunk, workspace, stream->handle, &slot->rows, error) &&
+           mark(stream, slot, RP_STAMP_UPLOAD) &&
            (rp_cuda_is_direct(chunk) ||
             (rp_cuda_upload_chunk(chunk, &slot->rows, error) && mark(stream, slot, RP_STAMP_COMPUTE)));
 }
@@ -95,7 +94,7 @@ static bool launch(struct rp_cuda_stream *stream, struct slot *slot)
     if (!slot->begun)
         begin(stream, slot);
     return error->code == RP_OK && rp_cuda_compute(rp_cuda_program_of(chunk), &slot->rows, error) &&
-           (rp_cuda_is_direct(chunk) || download(stream, slot)) && mark(stream, slot, RP_STAMP_END);
+           (rp_cuda_writes_directly(chunk) || download(stream, slot)) && mark(stream, slot, RP_STAMP_END);
 }
 
 static bool add_elapsed(uint64_t *time, cudaEvent_t from, cudaEvent_t to, struct rp_error *error)
@@ -107,11 +106,13 @@ static bool add_elapsed(uint64_t *time, cudaEvent_t from, cudaEvent_t to, struct
     return true;
 }
 
-/* A direct chunk has no copies to time, and so records only its first and last events. */
+/* A copy that is not made has no event of its own. */
 static cudaEvent_t event_at(const struct slot *slot, int stamp)
 {
-    if (rp_cuda_is_direct(slot->chunk))
-        stamp = stamp <= RP_STAMP_COMPUTE ? RP_STAMP_UPLOAD : RP_STAMP_END;
+    if (stamp == RP_STAMP_COMPUTE && rp_cuda_is_direct(slot->chunk))
+        stamp = RP_STAMP_UPLOAD;
+    if (stamp == RP_STAMP_DOWNLOAD && rp_cuda_writes_directly(slot->chunk))
+        stamp = RP_STAMP_END;
     return slot->events[stamp];
 }
 
@@ -123,7 +124,8 @@ static bool stamp(struct rp_cuda_stream *stream, const struct slot *slot, const 
     uint64_t start = 0, offsets[RP_STAMP_COUNT] = {0};
     if (slot->follows && stream->last_end) {
         start = stream->last_end;
-        if (!add_elapsed(&start, previous->events[RP_STAMP_END], slot->events[0], &chunk->error))
+        if (!add_elapsed(&start, previous->events[RP_STAMP_END], event_at(slot, RP_STAMP_UPLOAD),
+                         &chunk->error))
             return false;
     }
     for (int i = 1; i < RP_STAMP_COUNT; i++) {
@@ -185,10 +187,15 @@ static void retire_oldest(struct rp_cuda_stream *stream)
     pthread_mutex_lock(&stream->lock);
 }
 
+static bool has_room(const struct rp_cuda_stream *stream)
+{
+    return stream->launched - stream->retired < RP_CUDA_SLOTS;
+}
+
 /* A launch that may have to wait is put off until it would keep no other chunk waiting. */
 static bool may_launch_next(struct rp_cuda_stream *stream)
 {
-    return stream->launched < stream->submitted &&
+    return stream->launched < stream->submitted && has_room(stream) &&
            (stream->launched == stream->retired ||
             is_prompt(stream, slot_at(stream, stream->launched)->chunk));
 }
@@ -212,6 +219,11 @@ static void *serve(void *argument)
     return NULL;
 }
 
+cudaStream_t rp_cuda_stream_handle(const struct rp_cuda_stream *stream)
+{
+    return stream->handle;
+}
+
 unsigned rp_cuda_stream_load(const struct rp_cuda_stream *stream)
 {
     return atomic_load(&stream->load);
@@ -232,7 +244,7 @@ void rp_cuda_stream_submit(struct rp_cuda_stream *stream, struct rp_chunk *chunk
     slot->chunk = chunk;
     slot->begun = false;
     /* The upload runs while the thread wakes. So does a fused kernel, which is always quick to launch. */
-    if (stream->launched == stream->submitted && is_prompt(stream, chunk)) {
+    if (stream->launched == stream->submitted && has_room(stream) && is_prompt(stream, chunk)) {
         slot->follows = stream->retired < stream->launched;
         begin(stream, slot);
         if (rp_cuda_program_of(chunk)->is_one_kernel) {
@@ -265,15 +277,6 @@ static bool warm(struct rp_cuda_stream *stream, struct rp_error *error)
            rp_cuda_check(cudaStreamSynchronize(stream->handle), "warm up", error);
 }
 
-static bool start_thread(struct rp_cuda_stream *stream, struct rp_error *error)
-{
-    const int failure = pthread_create(&stream->thread, NULL, serve, stream);
-    if (failure)
-        return rp_fail(error, RP_FAILED, "cannot start a stream's thread: %s", strerror(failure));
-    pthread_setname_np(stream->thread, "rowpipe-cuda");
-    return true;
-}
-
 static void destroy(struct rp_cuda_stream *stream)
 {
     rp_cuda_free(&stream->device->memory, stream->handle, &stream->workspace);
@@ -304,7 +307,8 @@ struct rp_cuda_stream *rp_cuda_stream_open(struct rp_cuda_device *device, unsign
                       "create a stream", error) &&
         rp_cuda_allocate(&device->memory, workspace_bytes, RP_CUDA_KEPT, stream->handle, &stream->workspace,
                          error) &&
-        create_events(stream, error) && warm(stream, error) && start_thread(stream, error))
+        create_events(stream, error) && warm(stream, error) &&
+        rp_cuda_start_thread(&stream->thread, serve, stream, error))
         return stream;
     destroy(stream);
     return NULL;

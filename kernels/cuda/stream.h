@@ -7,10 +7,16 @@
 
 #define RP_CUDA_SLOTS 2
 
+/* Small chunks have more, so that enough can gather for a batch. Only RP_CUDA_SLOTS are launched at once. */
+#define RP_CUDA_SMALL_SLOTS 12
+
 /* An urgent stream's kernels go before the others'. */
 struct rp_cuda_stream *rp_cuda_stream_open(struct rp_cuda_device *device, unsigned track, bool urgent,
                                            uint64_t workspace_bytes, struct rp_error *error);
 void rp_cuda_stream_close(struct rp_cuda_stream *stream);
+
+/* For work that needs neither a slot nor the workspace. */
+cudaStream_t rp_cuda_stream_handle(const struct rp_cuda_stream *stream);
 
 /* Slots that are claimed, and whose chunk has not ended. */
 unsigned rp_cuda_stream_load(const struct rp_cuda_stream *stream);

@@ -35,35 +35,27 @@ static struct rp_span packed(struct rp_span span)
     return span;
 }
 
-/* Kernels count rows that lie end to end from the span's first, and others from the array's start. */
-static void *origin_of(const struct rp_view *view, enum rp_type type)
+/* Kernels count rows that lie end to end from the span's first, and others from the view's start. */
+static bool find_origin(const struct rp_view *view, enum rp_type type, void **origin, struct rp_error *error)
 {
     const struct rp_span *span = &view->span;
-    return (char *)view->data + (span->inner == 1 ? span->first * span->length * rp_type_size(type) : 0);
+    const uint64_t skipped = span->inner == 1 && !span->packed ? span->first * span->length : 0;
+    *origin = (char *)view->data + skipped * rp_type_size(type);
+    return view->resident ||
+           rp_cuda_check(cudaHostGetDevicePointer(origin, *origin, 0), "find pinned memory", error);
 }
 
 static struct rp_cuda_rows direct_rows(const struct rp_chunk *chunk, cudaStream_t stream)
 {
-    const struct rp_plan *plan = chunk->program->plan;
     struct rp_cuda_rows rows = {
-        .data = origin_of(&chunk->input, plan->load.type),
-        .spare = origin_of(&chunk->result, plan->result_type),
-        .first = chunk->first,
-        .count = chunk->count,
-        .input = chunk->input.span,
-        .result = chunk->result.span,
-        .stream = stream,
-        .track = chunk->track,
-    };
-    for (size_t i = 0; i < plan->operand_count; i++)
+        .first = chunk->first, .count = chunk->count, .input = chunk->input.span, .stream = stream};
+    for (size_t i = 0; i < chunk->program->plan->operand_count; i++)
         rows.operands[i].shared = ((const struct rp_cuda_buffer *)chunk->operands[i].shared)->data;
     return rows;
 }
 
-struct rp_cuda_rows rp_cuda_rows_of(const struct rp_chunk *chunk, void *workspace, cudaStream_t stream)
+static struct rp_cuda_rows workspace_rows(const struct rp_chunk *chunk, void *workspace, cudaStream_t stream)
 {
-    if (rp_cuda_is_direct(chunk))
-        return direct_rows(chunk, stream);
     const struct rp_plan *plan = chunk->program->plan;
     const uint64_t first = chunk->input.span.first - chunk->before.span.count, count = rows_read(chunk);
     const uint64_t rows_bytes = rp_cuda_needs_of(rp_cuda_program_of(chunk), count).rows;
@@ -94,6 +86,19 @@ struct rp_cuda_rows rp_cuda_rows_of(const struct rp_chunk *chunk, void *workspac
     }
     rows.work = next;
     return rows;
+}
+
+bool rp_cuda_lay_out(const struct rp_chunk *chunk, void *workspace, cudaStream_t stream,
+                     struct rp_cuda_rows *rows, struct rp_error *error)
+{
+    const struct rp_plan *plan = chunk->program->plan;
+    const bool is_direct = rp_cuda_is_direct(chunk);
+    *rows = is_direct ? direct_rows(chunk, stream) : workspace_rows(chunk, workspace, stream);
+    if (!rp_cuda_writes_directly(chunk))
+        return true;
+    rows->result = chunk->result.span;
+    return find_origin(&chunk->result, plan->result_type, &rows->spare, error) &&
+           (!is_direct || find_origin(&chunk->input, plan->load.type, &rows->data, error));
 }
 
 static bool is_pinned(const struct rp_view *view)

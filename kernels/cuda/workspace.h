@@ -5,8 +5,9 @@
 
 uint64_t rp_cuda_workspace_bytes(const struct rp_chunk *chunk);
 
-/* Lays a chunk out in its workspace. */
-struct rp_cuda_rows rp_cuda_rows_of(const struct rp_chunk *chunk, void *workspace, cudaStream_t stream);
+/* Lays a chunk out in its workspace, and in the views that the kernel reaches directly. */
+bool rp_cuda_lay_out(const struct rp_chunk *chunk, void *workspace, cudaStream_t stream,
+                     struct rp_cuda_rows *rows, struct rp_error *error);
 
 /* True when none of the chunk's copies has to be staged. */
 bool rp_cuda_is_pinned(const struct rp_chunk *chunk);

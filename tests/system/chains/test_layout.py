@@ -66,7 +66,8 @@ def test_rows_around_a_tile(pipe, rows):
 def test_rows_around_a_chunk(pipe, spare, axis, route):
     chain = f"{BAND_JOB} | pick delay,amplitude"
     chunk_rows = pipe.explain(chain, np.empty((128, 10**6) if axis == 0 else (10**6, 128), "f4"), axis).chunk_rows
-    result = check(pipe, chain, along(axis, (chunk_rows + spare,)), axis, route=route)
+    most_rows = chunk_rows if route == "shared" else 0  # or a GPU would take these rows as one long chunk
+    result = check(pipe, chain, along(axis, (chunk_rows + spare,)), axis, route=route, chunk_rows=most_rows)
     assert result.timings.chunks >= 1 + (spare > 0)
 
 

@@ -84,20 +84,42 @@ def test_frames_further_apart_than_a_strided_copy_can_reach():
         assert np.count_nonzero(second) == len(marked)
 
 
-def test_a_streams_stages_follow_one_another(tmp_path):
+@pytest.mark.parametrize(
+    ("chain", "stages"), [("dc | rfft", ["upload", "compute", "download"]), (LINE_JOB, ["upload", "compute"])]
+)
+def test_a_streams_stages_follow_one_another(tmp_path, chain, stages):
+    """The fused kernel writes a fit's few columns to the host itself."""
     with gpu("--trace", tmp_path / "trace.json", cuda_streams=3) as (_, pipe):
-        check(pipe, LINE_JOB, fringes(6000, 128), route="shared", chunk_rows=500)
+        check(pipe, chain, fringes(6000, 128), route="shared", chunk_rows=500)
     tracks = defaultdict(list)
     for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]:
         if event["ph"] == "X":
             tracks[event["tid"]].append(event)
 
     assert 1 <= len(tracks) <= 3
-    assert sum(map(len, tracks.values())) == 3 * 12
+    assert sum(map(len, tracks.values())) == len(stages) * 12
     for events in tracks.values():
-        assert [event["name"] for event in events] == ["upload", "compute", "download"] * (len(events) // 3)
+        assert [event["name"] for event in events] == stages * (len(events) // len(stages))
         assert all(event["dur"] > 0 for event in events)
         assert all(earlier["ts"] < later["ts"] for earlier, later in pairwise(events))
+
+
+@pytest.mark.parametrize(("chain", "length", "axis"), [(LINE_JOB, 128, 1), (LINE_JOB, 150, 1), (BAND_JOB, 128, 0)])
+def test_a_job_that_its_upload_bounds_has_long_chunks_and_a_short_tail(tmp_path, chain, length, axis):
+    rows = fringes(12_000, length)
+    rows = rows if axis else rows.T.copy()
+    with gpu("--trace", tmp_path / "trace.json", engine_chunk="256KiB") as (_, pipe):
+        even, first, second = (check(pipe, chain, rows, axis, route=route) for route in ("socket", "shared", "shared"))
+    assert first.data.tobytes() == second.data.tobytes() == even.data.tobytes()
+
+    jobs = defaultdict(dict)
+    for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]:
+        if event["name"] == "compute":
+            jobs[event["args"]["job"]][event["args"]["first_row"]] = event["args"]["rows"]
+    even, first, second = ([rows for _, rows in sorted(chunks.items())] for chunks in jobs.values())
+    assert first == second
+    assert first[0] > 3 * even[0]
+    assert first[0] > 2 * first[-1]
 
 
 def test_an_idle_devices_threads_sleep():
@@ -109,8 +131,9 @@ def test_an_idle_devices_threads_sleep():
 
     with gpu(cuda_streams=3) as (daemon, pipe):
         check(pipe, LINE_JOB, fringes(6000, 128), chunk_rows=500)
+        check(pipe, LINE_JOB, fringes(32, 128))
         time.sleep(0.1)
         before = run_times(daemon.pid)
         time.sleep(0.3)
-        assert len(before) == 2 * 3
+        assert len(before) == 2 * 3 + 1
         assert run_times(daemon.pid) == before
