@@ -41,10 +41,11 @@ cli_sources = files(
   'gen/fringes.c',
   'gen/gen.c',
   'gen/samples.c',
-  'histogram.c',
   'info.c',
-  'likeness.c',
-  'load.c',
+  'load/histogram.c',
+  'load/likeness.c',
+  'load/load.c',
+  'load/traffic.c',
   'main.c',
   'operands.c',
   'ops.c',
@@ -67,7 +68,6 @@ cli_sources = files(
   'run/summary.c',
   'run/values.c',
   'status.c',
-  'traffic.c',
 )
 
 # Debian's shared HDF5 loads curl and thirty libraries more for a driver that is never used here, which nearly doubles

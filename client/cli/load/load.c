@@ -10,9 +10,9 @@
 #include "client/cli/bridge.h"
 #include "client/cli/daemon.h"
 #include "client/cli/gen/samples.h"
+#include "client/cli/load/traffic.h"
 #include "client/cli/operands.h"
 #include "client/cli/print.h"
-#include "client/cli/traffic.h"
 #include "common/text.h"
 #include "common/util.h"
 

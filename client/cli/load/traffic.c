@@ -1,4 +1,4 @@
-#include "client/cli/traffic.h"
+#include "client/cli/load/traffic.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 /* Drives many connections from a few threads, one job in flight on each, and checks every result. */
 #pragma once
 
-#include "client/cli/histogram.h"
-#include "client/cli/likeness.h"
+#include "client/cli/load/histogram.h"
+#include "client/cli/load/likeness.h"
 #include "client/lib/rowpipe.h"
 #include "common/error.h"
 

@@ -1,4 +1,4 @@
-#include "client/cli/likeness.h"
+#include "client/cli/load/likeness.h"
 
 #include <float.h>
 #include <stdlib.h>
