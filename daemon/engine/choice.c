@@ -26,8 +26,10 @@ static struct bid make_bid(const struct rp_ticket *ticket, unsigned device, cons
     const double cost = rp_rate_ns(&pace->busy, ticket->chunk.count);
     const double answer = rp_rate_ns(&pace->alone, ticket->chunk.count);
     const double backlog = backlog_ns(lane, now_ns);
-    /* A lone chunk commits no more than itself, and may have to hold its place behind longer ones. */
-    const bool hungry = backlog <= FED_ANSWERS * fmax(answer, cost) || ticket->ahead == 1 || lane->count < 2;
+    /* The backlog may be of heavier plans, which would never let it fall. So a plan may always have two
+     * chunks there, and a lone chunk, which commits no more than itself, may always join. */
+    const bool hungry =
+        backlog <= FED_ANSWERS * fmax(answer, cost) || pace->running < 2 || ticket->ahead == 1;
     return (struct bid){device, lane->count < lane->depth && hungry, cost,
                         lane->count ? fmax(answer, backlog + cost) : answer};
 }

@@ -7,7 +7,8 @@ enum { MOST_CHUNKS = 200, MOST_SERVERS = 8, ROWS = 8192, FEW_ROWS = 32, US = 100
 static uint64_t clock_ns;
 static const struct model *last_used;
 
-/* Each chunk has one of its servers for `chunk_us`, first come, first served, and ends `delay_us` later. */
+/* Each chunk has one of its servers for `chunk_us`, first come, first served, and ends `delay_us` later. A
+ * plan's `row_work` multiplies the former. */
 struct model {
     struct rp_device device;
     uint64_t chunk_us, delay_us;
@@ -49,10 +50,11 @@ static void submit(struct rp_device *device, struct rp_chunk *chunk)
 {
     struct model *model = RP_CONTAINER(device, struct model, device);
     struct piece *piece = RP_CONTAINER(chunk, struct piece, ticket.chunk);
+    const uint64_t weight = rp_max(piece->ticket.route->plan->row_work, 1);
     uint64_t *first_free = model->free_ns;
     for (unsigned server = 1; server < model->servers; server++)
         first_free = model->free_ns[server] < *first_free ? &model->free_ns[server] : first_free;
-    *first_free = rp_max(*first_free, clock_ns) + model->chunk_us * US;
+    *first_free = rp_max(*first_free, clock_ns) + model->chunk_us * US * weight;
     piece->end_ns = *first_free + model->delay_us * US;
     piece->end_ns += model == last_used ? 0 : model->waking_us * US;
     piece->model = model;
@@ -97,14 +99,15 @@ static int close_rig(void **state)
     return 0;
 }
 
-static struct piece *open_job(struct rig *rig, unsigned client, unsigned chunks)
+static struct piece *open_job_on(struct rig *rig, const struct rp_route *route, unsigned client,
+                                 unsigned chunks)
 {
     struct piece *piece = NULL;
     for (unsigned left = chunks; left; left--) {
         piece = &rig->pieces[rig->piece_count++];
         *piece = (struct piece){
             .ticket = {{.count = rig->rows, .input.span.count = rig->rows},
-                       &rig->route,
+                       route,
                        .ahead = left,
                        .early = left == chunks},
             .finished = {.mailbox = &rig->mailbox, .deliver = ignore},
@@ -112,6 +115,11 @@ static struct piece *open_job(struct rig *rig, unsigned client, unsigned chunks)
         rp_scheduler_submit(&rig->scheduler, &rig->queues[client], &piece->ticket, &piece->finished);
     }
     return piece;
+}
+
+static struct piece *open_job(struct rig *rig, unsigned client, unsigned chunks)
+{
+    return open_job_on(rig, &rig->route, client, chunks);
 }
 
 /* Until every chunk has ended. Returns the microseconds that it took. */
@@ -266,12 +274,7 @@ static void a_chunk_that_waits_for_its_device_holds_up_no_other_client(void **st
     struct rp_route either = rig->route;
     rig->route.allowed = rp_only_device(0);
     struct piece *last = open_job(rig, 0, 10);
-    struct piece *other = &rig->pieces[rig->piece_count++];
-    *other = (struct piece){
-        .ticket = {last->ticket.chunk, &either, .ahead = 1},
-        .finished = {.mailbox = &rig->mailbox, .deliver = ignore},
-    };
-    rp_scheduler_submit(&rig->scheduler, &rig->queues[1], &other->ticket, &other->finished);
+    struct piece *other = open_job_on(rig, &either, 1, 1);
     assert_ptr_equal(other->model, &rig->cpu);
 
     assert_true(rp_scheduler_withdraw(&rig->scheduler, &rig->queues[0], &last->ticket));
@@ -293,6 +296,28 @@ static void a_short_job_passes_a_long_one(void **state)
     assert_in_range((last->end_ns - began_ns) / US, 0, 700);
 }
 
+static void light_chunks_keep_their_turn_among_heavy_ones(void **state)
+{
+    enum { WEIGHT = 50, HEAVY_CHUNKS = 180 };
+    struct rig *rig = *state;
+    struct rp_plan plan = rig->plan;
+    plan.row_work = WEIGHT;
+    struct rp_pace paces[2] = {0};
+    const struct rp_route heavy = {&plan, rig->route.allowed, rig->programs, paces};
+    run_jobs(rig, 3, 20);
+    open_job_on(rig, &heavy, 0, 20);
+    run_out(rig);
+
+    for (unsigned clients = 1; clients <= 3; clients += 2) {
+        const uint64_t began_ns = clock_ns;
+        for (unsigned client = 1; client <= clients; client++)
+            open_job_on(rig, &heavy, client, HEAVY_CHUNKS / clients);
+        const struct piece *last = open_job(rig, 0, 6);
+        const uint64_t all_us = run_out(rig);
+        assert_in_range((last->end_ns - began_ns) / US, 0, all_us / 5);
+    }
+}
+
 #define RIG_TEST(name) cmocka_unit_test_setup_teardown(name, open_rig, close_rig)
 
 int main(void)
@@ -308,6 +333,7 @@ int main(void)
         RIG_TEST(a_device_is_not_judged_by_how_slowly_it_wakes),
         RIG_TEST(a_chunk_that_waits_for_its_device_holds_up_no_other_client),
         RIG_TEST(a_short_job_passes_a_long_one),
+        RIG_TEST(light_chunks_keep_their_turn_among_heavy_ones),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
