@@ -23,20 +23,15 @@ from bench.context import Context
 from bench.figure import Figure
 from bench.peers import RESIDENT
 from bench.timing import medians_ms
-from bench.workload import Job, Workload, band_job, checked_ms, in_shared_memory
+from bench.workload import Job, band_job, checked_ms, in_shared_memory, shared_ms
 from support.library import Connection
 from support.programs import Daemon
 
 GROWTH = 10
 
 
-def on_the_common_daemon(context: Context, workload: Workload) -> tuple[str, float]:
-    with Connection(context.daemon.address) as pipe:
-        return context.daemon.device, checked_ms(Job(pipe, workload, shared=True))[0]
-
-
 def shared(context: Context) -> Iterator[Figure]:
-    device, time = on_the_common_daemon(context, context.line_job)
+    device, time = context.daemon.device, shared_ms(context.daemon, context.line_job)
     limit = context.gpu_limits.get("pinned_copy_ms")
     peers = {way: time for way, time in context.gpu_peers.items() if not way.endswith(RESIDENT)}
     peers |= context.peers("cpu", "numpy")
@@ -45,7 +40,7 @@ def shared(context: Context) -> Iterator[Figure]:
 
 def stack(context: Context) -> Iterator[Figure]:
     workload = band_job(context.rows)
-    device, time = on_the_common_daemon(context, workload)
+    device, time = context.daemon.device, shared_ms(context.daemon, workload)
     limit = context.gpu_limits.get("pinned_copy_u8_ms") if context.device == "cuda" else None
     name = f"The band job on {workload.name}, uint8 along axis 0"
     yield Figure(name, device, time, "ms", "one pinned copy of its bytes", limit, 1.25 if limit else None)

@@ -5,15 +5,9 @@ from collections.abc import Iterator
 from bench.context import Context
 from bench.figure import Figure
 from bench.shapes import same_bytes
-from bench.workload import Job, Workload, band_job, checked_ms
+from bench.workload import band_job, shared_ms
 from support.cases import LINE_JOB
-from support.library import Connection
 from support.programs import Daemon
-
-
-def shared_ms(daemon: Daemon, workload: Workload) -> float:
-    with Connection(daemon.address) as pipe:
-        return checked_ms(Job(pipe, workload, shared=True))[0]
 
 
 def section(context: Context) -> Iterator[Figure]:

@@ -85,10 +85,15 @@ def checked_ms(*jobs: Job) -> list[float]:
     return times
 
 
+def shared_ms(daemon: Daemon, workload: Workload) -> float:
+    with Connection(daemon.address) as pipe:
+        return checked_ms(Job(pipe, workload, shared=True))[0]
+
+
 def in_shared_memory(daemon: Daemon, workload: Workload) -> tuple[str, float]:
     """Returns the device and the time. The daemon is stopped, which leaves the machine to the next measurement."""
-    with daemon, Connection(daemon.address) as pipe:
-        return daemon.device, checked_ms(Job(pipe, workload, shared=True))[0]
+    with daemon:
+        return daemon.device, shared_ms(daemon, workload)
 
 
 def repeated(
