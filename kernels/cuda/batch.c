@@ -129,8 +129,7 @@ static bool await_work(struct rp_cuda_batcher *batcher)
 static void *serve(void *argument)
 {
     struct rp_cuda_batcher *batcher = argument;
-    struct rp_error met_again_by_each_batch;
-    rp_cuda_enter(batcher->device->options.index, &met_again_by_each_batch);
+    rp_cuda_enter_regardless(batcher->device);
 
     struct rp_spinner spinner;
     rp_spinner_init(&spinner);

@@ -24,8 +24,7 @@ static struct rp_cuda_device *device_of(struct rp_device *base)
     return RP_CONTAINER(base, struct rp_cuda_device, base);
 }
 
-/* For calls that have no way to fail: the next chunk will meet the same failure, and report it. */
-static void enter_regardless(const struct rp_cuda_device *device)
+void rp_cuda_enter_regardless(const struct rp_cuda_device *device)
 {
     struct rp_error ignored;
     rp_cuda_enter(device->options.index, &ignored);
@@ -51,7 +50,7 @@ static bool prepares_at_once(const struct rp_device *base, const struct rp_plan 
 
 static void release(struct rp_device *base, struct rp_program *program)
 {
-    enter_regardless(device_of(base));
+    rp_cuda_enter_regardless(device_of(base));
     rp_cuda_program_free(device_of(base), RP_CONTAINER(program, struct rp_cuda_program, base));
 }
 
@@ -64,7 +63,7 @@ static bool pin(struct rp_device *base, void *data, size_t size, struct rp_error
 
 static void unpin(struct rp_device *base, void *data)
 {
-    enter_regardless(device_of(base));
+    rp_cuda_enter_regardless(device_of(base));
     if (cudaHostUnregister(data) != cudaSuccess)
         cudaGetLastError();
 }
@@ -87,7 +86,7 @@ static void *upload(struct rp_device *base, const void *values, uint64_t bytes, 
 static void discard(struct rp_device *base, void *uploaded)
 {
     struct rp_cuda_device *device = device_of(base);
-    enter_regardless(device);
+    rp_cuda_enter_regardless(device);
     rp_cuda_free(&device->memory, device->tables, uploaded);
     free(uploaded);
 }
@@ -102,7 +101,7 @@ static void *attach(struct rp_device *base, const struct rp_allocation *allocati
 
 static void detach(struct rp_device *base, void *data)
 {
-    enter_regardless(device_of(base));
+    rp_cuda_enter_regardless(device_of(base));
     rp_cuda_detach(data);
 }
 
@@ -162,7 +161,7 @@ static bool is_broken(struct rp_device *base)
 static void close_device(struct rp_device *base)
 {
     struct rp_cuda_device *device = device_of(base);
-    enter_regardless(device);
+    rp_cuda_enter_regardless(device);
     if (device->batcher)
         rp_cuda_batcher_close(device->batcher);
     for (unsigned i = 0; i < device->stream_count; i++)

@@ -22,6 +22,9 @@ struct rp_cuda_device {
     struct rp_cuda_stream *streams[]; /* options.streams for large chunks, then as many for small ones */
 };
 
+/* For calls that have no way to fail: the next chunk will meet the same failure, and report it. */
+void rp_cuda_enter_regardless(const struct rp_cuda_device *device);
+
 bool rp_cuda_start_thread(pthread_t *thread, void *(*run)(void *), void *argument, struct rp_error *error);
 
 __attribute__((visibility("default"))) rp_cuda_open_function rp_cuda_open;

@@ -184,6 +184,7 @@ static void retire_oldest(struct rp_cuda_stream *stream)
     pthread_mutex_unlock(&stream->lock);
     atomic_fetch_sub(&stream->load, 1);
     chunk->done(chunk);
+    rp_cuda_enter_regardless(stream->device); /* that may have submitted a chunk to another GPU */
     pthread_mutex_lock(&stream->lock);
 }
 
@@ -203,8 +204,7 @@ static bool may_launch_next(struct rp_cuda_stream *stream)
 static void *serve(void *argument)
 {
     struct rp_cuda_stream *stream = argument;
-    struct rp_error met_again_by_each_chunk;
-    rp_cuda_enter(stream->device->options.index, &met_again_by_each_chunk);
+    rp_cuda_enter_regardless(stream->device);
 
     pthread_mutex_lock(&stream->lock);
     while (!stream->closing) {
