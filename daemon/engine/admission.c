@@ -289,7 +289,7 @@ static bool settle_operands(struct admission *admission)
 }
 
 /* Rows in a device's memory keep the job on that device. */
-static bool settle_route(struct rp_job *job, struct rp_error *error)
+static bool settle_route(struct rp_job *job, uint64_t most_rows, struct rp_error *error)
 {
     const struct rp_devices *devices = job->client->engine->devices;
     rp_device_set allowed = rp_all_devices(devices);
@@ -302,8 +302,7 @@ static bool settle_route(struct rp_job *job, struct rp_error *error)
             resident = true;
         }
     }
-    if (devices->count > 1 && !resident && !job->framed)
-        job->chunk_rows = rp_rows_to_share(rp_job_plan(job), job->end_row - job->first_row, job->chunk_rows);
+    rp_size_chunks(job, allowed, most_rows);
     job->route = rp_cache_route(job->cached, allowed, rp_min(job->chunk_rows, job->end_row - job->first_row),
                                 resident);
     return allowed || rp_fail(error, RP_INVALID, "the job's arrays lie on different GPUs; move them to one");
@@ -322,15 +321,12 @@ bool rp_admit(struct rp_job *job, const struct rp_job_request *request, struct r
     uint64_t input_bytes;
     job->shape = request->shape;
     job->explain = request->explain;
-    const bool admitted = check_limits(job->client, request, error) &&
-                          rp_shape_bytes(&job->shape, request->type, &input_bytes, error) &&
-                          rp_shape_axis(&job->shape, request->axis, &job->axis, error) &&
-                          settle_plan(&admission) && settle_rows(job, request, error) &&
-                          settle_result(&admission) && settle_input(&admission, input_bytes) &&
-                          settle_operands(&admission) && settle_carry(job, error);
-    if (admitted)
-        rp_size_chunks(job, request->chunk_rows);
-    return admitted && settle_route(job, error);
+    return check_limits(job->client, request, error) &&
+           rp_shape_bytes(&job->shape, request->type, &input_bytes, error) &&
+           rp_shape_axis(&job->shape, request->axis, &job->axis, error) && settle_plan(&admission) &&
+           settle_rows(job, request, error) && settle_result(&admission) &&
+           settle_input(&admission, input_bytes) && settle_operands(&admission) && settle_carry(job, error) &&
+           settle_route(job, request->chunk_rows, error);
 }
 
 void rp_dismiss(struct rp_job *job)

@@ -64,8 +64,8 @@ struct rp_job {
     struct rp_job_operand
         *operands; /* those that it brought, in their order, then the kept ones that it uses */
     size_t operand_count, brought_count;
-    uint64_t chunk_rows,
-        tail_rows; /* the most in a chunk, and about the least that its last ones shrink to */
+    uint64_t chunk_rows; /* the most in a chunk */
+    uint64_t tail_rows;  /* about the least that its last chunks shrink to */
     struct rp_route route;
     bool explain, partial;
     bool framed; /* some source comes in data frames */

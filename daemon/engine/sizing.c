@@ -78,13 +78,6 @@ uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *pla
     return rounded(rows);
 }
 
-uint64_t rp_rows_to_share(const struct rp_plan *plan, uint64_t rows, uint64_t usual)
-{
-    const bool coarse =
-        rows / usual < FEW_CHUNKS && usual >= ROW_MULTIPLE && !plan->halo.before && !plan->halo.after;
-    return coarse ? rounded(usual / 2) : usual;
-}
-
 uint64_t rp_chunk_window(const struct rp_engine *engine)
 {
     uint64_t depth = 0;
@@ -119,7 +112,14 @@ static bool is_bound_by_upload(const struct rp_job *job)
            !plan->row_work;
 }
 
-void rp_size_chunks(struct rp_job *job, uint64_t most_rows)
+static bool is_too_coarse_to_share(const struct rp_job *job)
+{
+    const struct rp_halo halo = rp_job_plan(job)->halo;
+    return !job->framed && !halo.before && !halo.after && job->chunk_rows >= ROW_MULTIPLE &&
+           (job->end_row - job->first_row) / job->chunk_rows < FEW_CHUNKS;
+}
+
+void rp_size_chunks(struct rp_job *job, rp_device_set allowed, uint64_t most_rows)
 {
     const struct rp_engine *engine = job->client->engine;
     const struct rp_device *device = engine->devices->each[0];
@@ -137,6 +137,8 @@ void rp_size_chunks(struct rp_job *job, uint64_t most_rows)
     }
     if (most_rows)
         job->chunk_rows = job->tail_rows = rp_min(job->chunk_rows, most_rows);
+    if (__builtin_popcount(allowed) > 1 && is_too_coarse_to_share(job))
+        job->chunk_rows = job->tail_rows = rounded(job->chunk_rows / 2);
 }
 
 /* Every chunk costs the bus a gap, but nothing hides the last one's compute. So each takes two thirds of what
