@@ -229,7 +229,8 @@ static void start_preparing(struct rp_cached_plan *entry, unsigned device, uv_lo
 {
     struct preparation *preparation = malloc(sizeof *preparation);
     if (!preparation) {
-        settle(entry, device, NULL, &(struct rp_error){RP_FAILED, "out of memory"});
+        if (!entry->programs[device])
+            settle(entry, device, NULL, &(struct rp_error){RP_FAILED, "out of memory"});
         return;
     }
     *preparation = (struct preparation){.entry = entry, .device = device};
