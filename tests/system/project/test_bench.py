@@ -29,6 +29,7 @@ def run_main(monkeypatch, capsys):
     return run
 
 
+@pytest.mark.large
 def test_the_benchmark_runs_and_its_charts_are_drawn(run_main, tmp_path):
     path = tmp_path / "figures.json"
     printed = run_main(main, *SECTIONS, "--no-gpu", "--no-peers", "--rows", 200, "--json", path)
