@@ -27,7 +27,8 @@ struct rp_engine {
 
     _Atomic enum rp_engine_state state;
     _Atomic uint64_t last_ran_ns[RP_MAX_DEVICES]; /* when each device last finished a chunk */
-    struct rp_letter *alarm;                      /* posted at the first fault, if it is set */
+    _Atomic unsigned regions_detaching;
+    struct rp_letter *alarm; /* posted at the first fault, if it is set */
 };
 
 /* The configuration, the devices and the trace stay the caller's. */

@@ -79,6 +79,8 @@ static void attach(uv_work_t *work)
 {
     struct rp_region *region = RP_CONTAINER(work, struct rp_region, work);
     const struct rp_devices *devices = region->engine->devices;
+    region->error.code = RP_OK;
+    region->met_detaching = region->engine->regions_detaching > 0;
     for (unsigned number = 0; number < devices->count; number++) {
         struct rp_device *device = devices->each[number];
         struct rp_error error;
@@ -100,6 +102,11 @@ static void attach(uv_work_t *work)
 static void after_preparing(uv_work_t *work, int status)
 {
     struct rp_region *region = RP_CONTAINER(work, struct rp_region, work);
+    /* An allocation that has taken the place of a freed one cannot be opened until that has been closed. */
+    if (!region->data && region->met_detaching && region->error.code == RP_INVALID) {
+        uv_queue_work(work->loop, work, attach, after_preparing);
+        return;
+    }
     struct rp_client *client = region->sharer;
     region->sharer = NULL;
     client->regions_preparing--;
@@ -174,7 +181,6 @@ bool rp_region_attach(struct rp_client *client, uint64_t request_id, uint64_t nu
     struct rp_region *region = make(client, request_id, number, error);
     if (!region)
         return false;
-    region->error.code = RP_OK;
     region->allocation = *allocation;
     prepare(region, attach);
     return true;
@@ -201,10 +207,12 @@ static void unmap(uv_work_t *work)
         rp_engine_unpin(engine, region->data);
         engine->counters.pinned_region_bytes -= region->size;
     }
-    if (region->device)
+    if (region->device) {
         region->device->ops->detach(region->device, region->data);
-    else
+        engine->regions_detaching--;
+    } else {
         munmap(region->data, region->size);
+    }
     engine->counters.region_bytes -= region->size;
 }
 
@@ -215,6 +223,9 @@ static void after_unmap(uv_work_t *work, int status)
 
 void rp_region_drop(struct rp_region *region)
 {
-    if (region && --region->holders == 0)
-        uv_queue_work(region->work.loop, &region->work, unmap, after_unmap);
+    if (!region || --region->holders)
+        return;
+    if (region->device)
+        region->engine->regions_detaching++;
+    uv_queue_work(region->work.loop, &region->work, unmap, after_unmap);
 }

@@ -24,6 +24,7 @@ struct rp_region {
     uint64_t request_id;
     struct rp_allocation allocation;
     struct rp_error error;
+    bool met_detaching; /* another region had yet to be detached when this one was tried */
 };
 
 /* The device whose memory it is. NULL for the host's, and for no region. */

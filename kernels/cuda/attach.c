@@ -35,8 +35,13 @@ static bool open_handle(const struct rp_ipc_handle *given, void **data, struct r
     cudaIpcMemHandle_t handle;
     memcpy(&handle, given, sizeof handle);
     const cudaError_t status = cudaIpcOpenMemHandle(data, handle, cudaIpcMemLazyEnablePeerAccess);
-    return rp_cuda_check(status, "open the client's memory", error) ||
-           rp_fail(error, RP_INVALID,
+    if (rp_cuda_check(status, "open the client's memory", error))
+        return true;
+    if (status == cudaErrorAlreadyMapped)
+        return rp_fail(error, RP_INVALID,
+                       "the memory has taken the place of a freed allocation that another connection still "
+                       "shares; release that connection's GPU memory, or close it");
+    return rp_fail(error, RP_INVALID,
                    "cannot open the client's GPU memory (%s); it must still be allocated, and a daemon in "
                    "another container needs the client's IPC and PID namespaces",
                    cudaGetErrorString(status));
