@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,15 @@ def why_no_gpu() -> str | None:
     return None
 
 
+def is_built(instruction_set: str) -> bool:
+    """By meson's record of its options. A bundle has none, and is taken to be whole."""
+    record = BUILD / "meson-info/intro-buildoptions.json"
+    if instruction_set == "scalar" or not record.exists():
+        return True
+    options = {option["name"]: option["value"] for option in json.loads(record.read_text())}
+    return instruction_set in options["instruction_sets"]
+
+
 @dataclass(frozen=True)
 class Backend:
     name: str
@@ -27,6 +37,8 @@ class Backend:
     def why_missing(self) -> str | None:
         if self.device == "cuda":
             return why_no_gpu()
+        if not is_built(instruction_set := self.name.removeprefix("cpu-")):
+            return f"this build leaves out {instruction_set}"
         present = Path("/proc/cpuinfo").read_text().split()
         return next((f"this processor lacks {flag}" for flag in self.processor_flags if flag not in present), None)
 
