@@ -9,6 +9,8 @@ returns is stored by `list.extend`, which leaves no gap, and a job's state is re
 
 from __future__ import annotations
 
+import concurrent.futures
+import contextlib
 import ctypes
 import os
 import select
@@ -27,6 +29,9 @@ T = TypeVar("T")
 # A thread that has the connection to itself waits this long inside the library, where data moves with no Python.
 STAY_MS = 5
 
+# A signal that comes just before a sleep does not end it, and Python acts on it only afterwards. So none is longer.
+NAP_MS = 100
+
 
 def aside(function: Callable[[], T]) -> T:
     """Keeps the main thread, which alone hears Ctrl-C, out of a call that waits through signals."""
@@ -44,6 +49,9 @@ def aside(function: Callable[[], T]) -> T:
         threading.Thread(target=call, name="rowpipe-call", daemon=True).start()
     except RuntimeError:  # no thread starts while the interpreter exits
         call()
+    while not future.done():
+        with contextlib.suppress(concurrent.futures.TimeoutError):
+            future.exception(NAP_MS / 1000)
     return future.result()
 
 
@@ -233,7 +241,7 @@ class Connection:
                 else:
                     bell = job.bell = threading.Event()
             if bell:
-                bell.wait()
+                bell.wait(NAP_MS / 1000)
             else:
                 self._sleep(interest)
 
@@ -249,7 +257,8 @@ class Connection:
         watch.register(self._wakeup, select.POLLIN)
         if interest.descriptor >= 0:
             watch.register(interest.descriptor, interest.events)
-        if (self._wakeup, select.POLLIN) in watch.poll(interest.timeout_ms):
+        timeout_ms = interest.timeout_ms if 0 <= interest.timeout_ms < NAP_MS else NAP_MS
+        if (self._wakeup, select.POLLIN) in watch.poll(timeout_ms):
             os.eventfd_read(self._wakeup)
 
     def _leave(self, job: Job) -> None:

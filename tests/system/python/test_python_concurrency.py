@@ -1,5 +1,6 @@
 """The Python package among threads, futures, tasks, signals and forks. A scripted daemon holds jobs open."""
 
+import _thread
 import asyncio
 import concurrent.futures
 import os
@@ -7,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -240,9 +242,16 @@ def test_ctrl_c_stops_a_stream_at_once(start_daemon, ctrl_c):
         assert not out.any()
 
 
-def test_ctrl_c_interrupts_a_question(stage, played, ctrl_c):
+def interrupt_without_waking():
+    """As a signal does that comes just before the main thread sleeps."""
+    time.sleep(0.05)
+    _thread.interrupt_main()
+
+
+@pytest.mark.parametrize("press", [interrupt, interrupt_without_waking])
+def test_ctrl_c_interrupts_a_question(stage, played, ctrl_c, press):
     pipe, client = played
-    asked = stage.play(lambda: (client.take("job"), interrupt()))
+    asked = stage.play(lambda: (client.take("job"), press()))
     with pytest.raises(KeyboardInterrupt):
         pipe.run("another", ROWS)
     question = asked.result()[0]
