@@ -137,6 +137,7 @@ static const struct key keys[] = {
     {"engine.chunk", FIELD(chunk), parse_bytes, "4MiB", 1, RP_GIB},
     {"engine.watchdog", FIELD(watchdog_ms), parse_seconds, "120", 0, 1000000},
     {"cpu.threads", FIELD(cpu_threads), parse_count, "0", 0, 1024},
+    {"cpu.memory", FIELD(cpu_memory), parse_bytes, "0", 0, 1024 * TIB},
     {"cpu.isa", FIELD(cpu_isa), parse_isa, "auto", .choices = "auto|avx512|avx2|baseline|scalar"},
     {"cuda.streams", FIELD(cuda_streams), parse_count, "3", 1, 16},
     {"cuda.memory", FIELD(cuda_memory), parse_bytes, "2GiB", RP_MIB, TIB},

@@ -53,7 +53,7 @@ struct rp_config {
 
     uint64_t pool, chunk, watchdog_ms;
 
-    uint64_t cpu_threads;
+    uint64_t cpu_threads, cpu_memory;
     const char *cpu_isa;
 
     uint64_t cuda_streams, cuda_memory;

@@ -54,6 +54,12 @@ static unsigned default_threads(const struct rp_config *config)
     return (unsigned)rp_max((cores - rp_min(spared, cores)) / rp_max(config->devices.count - gpus, 1), 1);
 }
 
+/* The pool sets how long a row may be, and this has room for a few transforms of the longest. */
+static uint64_t default_memory(const struct rp_config *config)
+{
+    return rp_max(8 * config->pool, 2 * RP_GIB);
+}
+
 static struct rp_device *open_one(const struct rp_config *config, const struct rp_device_choice *choice,
                                   struct rp_error *error)
 {
@@ -66,6 +72,7 @@ static struct rp_device *open_one(const struct rp_config *config, const struct r
     const struct rp_cpu_options options = {
         .threads = config->cpu_threads ? (unsigned)config->cpu_threads : default_threads(config),
         .isa = config->cpu_isa,
+        .memory = config->cpu_memory ? config->cpu_memory : default_memory(config),
     };
     return rp_cpu_open(&options, error);
 }

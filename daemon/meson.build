@@ -33,6 +33,7 @@ engine_dep = declare_dependency(
       'engine/scheduler.c',
       'engine/sizing.c',
       'engine/trace.c',
+      'engine/workers.c',
       'log.c',
     ),
     dependencies: [chain_dep, uv_dep, jansson_dep, dependency('inih')],

@@ -48,7 +48,8 @@ struct rp_chunk {
      * counting towards the device's depth, and the device holds no lock: `done` may submit the next. */
     void (*done)(struct rp_chunk *chunk);
 
-    /* The device fills these before `done`. */
+    /* The device fills these before `done`. RP_LIMIT and RP_BUSY say that it had no room for the chunk and
+     * has written nothing, so that another device may run it. */
     struct rp_error error;           /* RP_OK, or why the result is worthless */
     uint64_t stamps[RP_STAMP_COUNT]; /* on rp_now_ns's clock; a stage that the device lacks takes no time */
     unsigned track;                  /* the stream or thread that took it, for the trace */
@@ -71,7 +72,7 @@ struct rp_device {
 struct rp_device_ops {
     /* May be slow, so it runs away from the event loops. No chunk will have more than `chunk_rows` rows of
      * its own, unless it runs directly or is long. The plan outlives the program, and the program its chunks.
-     */
+     * It fails with RP_BUSY if releasing other programs may make room, as `upload` does. */
     struct rp_program *(*prepare)(struct rp_device *device, const struct rp_plan *plan, uint64_t chunk_rows,
                                   struct rp_error *error);
     /* True if `prepare` would take only microseconds, and so may run on one after all. May be NULL. */
@@ -119,6 +120,7 @@ struct rp_device_ops {
 struct rp_cpu_options {
     unsigned threads; /* 0: one for each core that the process may use */
     const char *isa;  /* "auto", or the one to use: "avx512", "avx2", "baseline" or "scalar" */
+    uint64_t memory;  /* the most for programs' tables and long rows' scratch; 0 for no limit */
 };
 
 struct rp_device *rp_cpu_open(const struct rp_cpu_options *options, struct rp_error *error);

@@ -12,10 +12,12 @@
 /* A pace is learned for each power of two of rows, and the first for resident chunks. */
 #define PACES 24
 
-void rp_cache_init(struct rp_cache *cache, const struct rp_devices *devices)
+bool rp_cache_init(struct rp_cache *cache, const struct rp_devices *devices, struct rp_error *error)
 {
-    *cache = (struct rp_cache){.devices = devices, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *cache = (struct rp_cache){
+        .devices = devices, .lock = PTHREAD_MUTEX_INITIALIZER, .evicting = PTHREAD_MUTEX_INITIALIZER};
     rp_list_init(&cache->entries);
+    return rp_workers_init(&cache->workers, error);
 }
 
 static void free_entry(struct rp_cached_plan *entry)
@@ -37,6 +39,7 @@ static void free_entries(struct rp_link *entries)
 
 void rp_cache_destroy(struct rp_cache *cache)
 {
+    rp_workers_destroy(&cache->workers);
     free_entries(&cache->entries);
 }
 
@@ -129,30 +132,38 @@ static uint64_t bytes_kept(const struct rp_cached_plan *entry)
     return bytes;
 }
 
-/* Releasing a program may be as slow as preparing one, so this too runs away from the event loop. */
-static void evict(struct rp_cache *cache)
+/* Of the idle plans: those past the cache's bounds, and all that have a program on a device that is short of
+ * room. Releasing a program may be as slow as preparing one, so this too runs away from the event loop. */
+static void evict(struct rp_cache *cache, rp_device_set short_of_room)
 {
     struct rp_link evicted;
     rp_list_init(&evicted);
     uint64_t plans = 0, bytes = 0;
 
+    pthread_mutex_lock(&cache->evicting);
     pthread_mutex_lock(&cache->lock);
     for (struct rp_link *link = cache->entries.previous; link != &cache->entries;) {
         struct rp_cached_plan *entry = RP_CONTAINER(link, struct rp_cached_plan, link);
         link = link->previous;
-        if (!entry->holders &&
-            (++plans > MOST_IDLE_PLANS || (bytes += bytes_kept(entry)) > MOST_IDLE_BYTES)) {
+        if (!entry->holders && (entry->prepared & short_of_room || ++plans > MOST_IDLE_PLANS ||
+                                (bytes += bytes_kept(entry)) > MOST_IDLE_BYTES)) {
             rp_list_remove(&entry->link);
             rp_list_append(&evicted, &entry->link);
         }
     }
     pthread_mutex_unlock(&cache->lock);
     free_entries(&evicted);
+    pthread_mutex_unlock(&cache->evicting);
+}
+
+void rp_cache_make_room(struct rp_cache *cache, unsigned device)
+{
+    evict(cache, rp_only_device(device));
 }
 
 /* One attempt at one device's program. */
 struct preparation {
-    uv_work_t work;
+    struct rp_task task;
     struct rp_cached_plan *entry;
     unsigned device;
 };
@@ -190,19 +201,29 @@ static struct rp_program *make_program(const struct rp_cached_plan *entry, unsig
     return program;
 }
 
-static void prepare(uv_work_t *work)
+static void prepare_slowly(struct rp_cached_plan *entry, unsigned device)
 {
-    const struct preparation *preparation = RP_CONTAINER(work, struct preparation, work);
-    struct rp_cached_plan *entry = preparation->entry;
     struct rp_cache *cache = entry->cache;
-    evict(cache);
-    if (entry->programs[preparation->device])
-        return;
     struct rp_error error;
-    struct rp_program *program = make_program(entry, preparation->device, &error);
+    struct rp_program *program = make_program(entry, device, &error);
+    if (!program && error.code == RP_BUSY) {
+        rp_cache_make_room(cache, device);
+        program = make_program(entry, device, &error);
+    }
     pthread_mutex_lock(&cache->lock);
-    settle(entry, preparation->device, program, &error);
+    settle(entry, device, program, &error);
     pthread_mutex_unlock(&cache->lock);
+}
+
+static void prepare(struct rp_task *task)
+{
+    struct preparation *preparation = RP_CONTAINER(task, struct preparation, task);
+    struct rp_cached_plan *entry = preparation->entry;
+    evict(entry->cache, 0);
+    if (!entry->programs[preparation->device])
+        prepare_slowly(entry, preparation->device);
+    rp_cache_put(entry);
+    free(preparation);
 }
 
 /* Under the lock. It spares a small job two changes of thread; a failure is left for `prepare` to meet. */
@@ -217,15 +238,8 @@ static void prepare_if_quick(struct rp_cached_plan *entry, unsigned number)
         settle(entry, number, program, &error);
 }
 
-static void after_prepare(uv_work_t *work, int status)
-{
-    struct preparation *preparation = RP_CONTAINER(work, struct preparation, work);
-    rp_cache_put(preparation->entry);
-    free(preparation);
-}
-
 /* Under the lock. */
-static void start_preparing(struct rp_cached_plan *entry, unsigned device, uv_loop_t *loop)
+static void start_preparing(struct rp_cached_plan *entry, unsigned device)
 {
     struct preparation *preparation = malloc(sizeof *preparation);
     if (!preparation) {
@@ -233,9 +247,9 @@ static void start_preparing(struct rp_cached_plan *entry, unsigned device, uv_lo
             settle(entry, device, NULL, &(struct rp_error){RP_FAILED, "out of memory"});
         return;
     }
-    *preparation = (struct preparation){.entry = entry, .device = device};
+    *preparation = (struct preparation){.task.run = prepare, .entry = entry, .device = device};
     entry->holders++;
-    uv_queue_work(loop, &preparation->work, prepare, after_prepare);
+    rp_workers_submit(&entry->cache->workers, &preparation->task);
 }
 
 bool rp_cache_prepare(struct rp_cached_plan *entry, uint64_t chunk_rows, struct rp_program_wait *wait)
@@ -257,7 +271,7 @@ bool rp_cache_prepare(struct rp_cached_plan *entry, uint64_t chunk_rows, struct 
     /* Even a program that is made needs room in the cache. */
     for (unsigned device = 0; lacking >> device; device++)
         if (rp_set_has(lacking, device))
-            start_preparing(entry, device, wait->letter.mailbox->bell.loop);
+            start_preparing(entry, device);
     pthread_mutex_unlock(&cache->lock);
     return ready;
 }

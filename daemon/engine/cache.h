@@ -3,12 +3,15 @@
 #pragma once
 
 #include "daemon/engine/scheduler.h"
+#include "daemon/engine/workers.h"
 #include "kernels/chain/planner.h"
 
 struct rp_cache {
     const struct rp_devices *devices;
     pthread_mutex_t lock;
-    struct rp_link entries; /* the least recently used first */
+    struct rp_link entries;   /* the least recently used first */
+    pthread_mutex_t evicting; /* held until the evicted programs have been released */
+    struct rp_workers workers;
 };
 
 struct rp_cached_plan {
@@ -34,7 +37,7 @@ struct rp_program_wait {
     struct rp_error error; /* when the letter comes: RP_OK, or why none of them has one */
 };
 
-void rp_cache_init(struct rp_cache *cache, const struct rp_devices *devices);
+bool rp_cache_init(struct rp_cache *cache, const struct rp_devices *devices, struct rp_error *error);
 void rp_cache_destroy(struct rp_cache *cache);
 
 /* Finds or makes the plan. Give it back with rp_cache_put. */
@@ -43,9 +46,12 @@ struct rp_cached_plan *rp_cache_get(struct rp_cache *cache, const struct rp_plan
 void rp_cache_put(struct rp_cached_plan *entry);
 
 /* Has the program prepared, away from the event loop if slow, on those of the wait's devices that lack it.
- * True if one has it already. If not, the letter is posted when the first has, or all have failed. Call it on
- * the letter's loop, and always with the same `chunk_rows` for one plan. */
+ * True if one has it already. If not, the letter is posted when the first has, or all have failed. Always
+ * call it with the same `chunk_rows` for one plan. */
 bool rp_cache_prepare(struct rp_cached_plan *entry, uint64_t chunk_rows, struct rp_program_wait *wait);
+
+/* Releases every plan that no job has, and that has a program on this device. May be slow. */
+void rp_cache_make_room(struct rp_cache *cache, unsigned device);
 
 /* For chunks of about so many rows. Those in a device's own memory go at a pace of their own. */
 struct rp_route rp_cache_route(struct rp_cached_plan *entry, rp_device_set allowed, uint64_t rows,

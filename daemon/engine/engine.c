@@ -20,9 +20,12 @@ bool rp_engine_init(struct rp_engine *engine, const struct rp_config *config,
     };
     if (!rp_pool_init(&engine->pool, config->pool, error))
         return false;
+    if (!rp_cache_init(&engine->cache, devices, error)) {
+        rp_pool_destroy(&engine->pool);
+        return false;
+    }
     engine->pool_pinned = rp_engine_pin(engine, engine->pool.memory, engine->pool.size);
     rp_scheduler_init(&engine->scheduler, devices);
-    rp_cache_init(&engine->cache, devices);
     if (trace)
         rp_trace_devices(trace, devices);
     return true;

@@ -7,12 +7,11 @@ static bool skips(const struct rp_slice *kept)
     return kept->stride == 1 && kept->first <= kept->count;
 }
 
-static bool prepare_slice(struct rp_cpu_program *program, struct rp_stage *stage)
+static void prepare_slice(struct rp_cpu_program *program, struct rp_stage *stage)
 {
     const struct rp_step *step = stage->step;
     if (skips(&step->slice))
         program->slack += step->slice.first * parts_of(&step->in);
-    return true;
 }
 
 static void slice(const struct rp_stage *stage, struct rp_tile *tile)

@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/text.h"
 #include "kernels/cpu/isa.h"
 #include "kernels/cpu/pool.h"
 
@@ -19,13 +18,11 @@
 /* A chunk within both of these takes a few microseconds: its tiles' bytes, and those times its steps. */
 #define BRIEF_BYTES (48 * RP_KIB)
 #define BRIEF_STEP_BYTES (256 * RP_KIB)
-/* The most that a thread may carry across rows, unless that is only a few of them. */
-#define CARRIED_BYTES RP_GIB
-#define FEW_ROWS 4
 
 struct cpu {
     struct rp_device base;
     const struct rp_isa *isa;
+    struct rp_budget budget;
     struct rp_cpu_pool *pool;
 };
 
@@ -39,10 +36,10 @@ static uint64_t tile_bytes(const struct rp_cpu_program *program, const struct rp
     return program->room * variant->vector_bytes;
 }
 
-static uint64_t scratch_bytes(const struct rp_chunk *chunk, const struct rp_variant *variant)
+static uint64_t scratch_bytes(const struct rp_cpu_program *program, const struct rp_variant *variant,
+                              uint64_t rows)
 {
-    const struct rp_cpu_program *program = rp_cpu_program_of(chunk);
-    const uint64_t carried = variant->carried_bytes(program->base.plan, chunk->count);
+    const uint64_t carried = variant->carried_bytes(program->base.plan, rows);
     return rp_round_up(RP_CPU_STRIP_BYTES + 2 * tile_bytes(program, variant) + carried, RP_CPU_ALIGNMENT);
 }
 
@@ -63,7 +60,7 @@ static const struct rp_variant *choose_variant(const struct cpu *cpu, const stru
     for (const struct rp_isa *isa = cpu->isa; (isa = rp_isa_narrower(isa));) {
         const struct rp_variant *narrower = isa->variants[is_double];
         if ((program->room >= LONG_ROW && is_better_filled(narrower, chosen, chunk->count)) ||
-            scratch_bytes(chunk, chosen) > RP_CPU_SCRATCH_BYTES)
+            scratch_bytes(program, chosen, chunk->count) > RP_CPU_SCRATCH_BYTES)
             chosen = narrower;
     }
     return chosen;
@@ -90,7 +87,8 @@ static struct rp_cpu_work work_of(const struct cpu *cpu, struct rp_chunk *chunk)
     const struct rp_variant *variant = choose_variant(cpu, chunk);
     chunk->error.code = RP_OK;
     chunk->error.message[0] = '\0';
-    return (struct rp_cpu_work){chunk, variant, grain_rows(chunk, variant), scratch_bytes(chunk, variant)};
+    return (struct rp_cpu_work){chunk, variant, grain_rows(chunk, variant),
+                                scratch_bytes(rp_cpu_program_of(chunk), variant, chunk->count)};
 }
 
 static void cpu_submit(struct rp_device *device, struct rp_chunk *chunk)
@@ -118,28 +116,28 @@ static bool cpu_run_at_once(struct rp_device *device, struct rp_chunk *chunk)
 static struct rp_program *cpu_prepare(struct rp_device *device, const struct rp_plan *plan,
                                       uint64_t chunk_rows, struct rp_error *error)
 {
-    const uint64_t carried = rp_isa_scalar()->variants[plan->is_double]->carried_bytes(plan, chunk_rows);
-    if (carried > CARRIED_BYTES && carried / FEW_ROWS > plan->widest_bytes) {
-        rp_error_set(error, RP_LIMIT,
-                     "the chain's stencils would keep %s of rows, past the CPU device's limit of %s; use "
-                     "fewer taps, or shorter rows",
-                     rp_bytes_text(carried).text, rp_bytes_text(CARRIED_BYTES).text);
+    struct cpu *cpu = cpu_of(device);
+    struct rp_cpu_program *program = rp_cpu_program_measure(plan, cpu->isa->variants[plan->is_double], error);
+    if (!program)
         return NULL;
-    }
-    struct rp_cpu_program *program =
-        rp_cpu_program_make(plan, cpu_of(device)->isa->variants[plan->is_double], error);
-    return program ? &program->base : NULL;
+    /* Only with one lane does a chunk take more scratch than a thread keeps. */
+    const uint64_t scratch = scratch_bytes(program, rp_isa_scalar()->variants[plan->is_double], chunk_rows);
+    if (rp_cpu_program_fill(program, rp_cpu_scratch_loan(scratch), &cpu->budget, error))
+        return &program->base;
+    rp_cpu_program_free(program, &cpu->budget);
+    return NULL;
 }
 
 static void cpu_release(struct rp_device *device, struct rp_program *program)
 {
-    rp_cpu_program_free(RP_CONTAINER(program, struct rp_cpu_program, base));
+    rp_cpu_program_free(RP_CONTAINER(program, struct rp_cpu_program, base), &cpu_of(device)->budget);
 }
 
 static void cpu_close(struct rp_device *device)
 {
     struct cpu *cpu = cpu_of(device);
     rp_cpu_pool_close(cpu->pool);
+    rp_budget_destroy(&cpu->budget);
     free(cpu);
 }
 
@@ -169,7 +167,8 @@ struct rp_device *rp_cpu_open(const struct rp_cpu_options *options, struct rp_er
     };
     snprintf(cpu->base.name, sizeof cpu->base.name, "cpu (%u thread%s, %s)", threads, threads == 1 ? "" : "s",
              isa->name);
-    cpu->pool = rp_cpu_pool_open(threads, cpu->base.depth, error);
+    rp_budget_init(&cpu->budget, "cpu.memory", options->memory ? options->memory : UINT64_MAX);
+    cpu->pool = rp_cpu_pool_open(threads, cpu->base.depth, &cpu->budget, error);
     if (!cpu->pool) {
         free(cpu);
         return NULL;

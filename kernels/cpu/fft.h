@@ -49,7 +49,7 @@ struct rp_fft {
 #define rp_fft_run_real PER_VARIANT(rp_fft_run_real)
 #define rp_fft_run PER_VARIANT(rp_fft_run)
 
-/* Raises the program's room to what the transform needs. NULL when memory runs out. */
+/* Raises the program's room to what the transform needs. NULL while the program is being measured. */
 const struct rp_fft *rp_fft_make(struct rp_cpu_program *program, size_t length, bool is_real);
 
 /* exp(-2 pi i k / n) */

@@ -1,6 +1,8 @@
 /* Factors a length and makes its tables. They suit every width of vector, so meson builds this file with the
- * scalar variants alone. */
-#include <stdlib.h>
+ * scalar variants alone.
+ *
+ * While a program is being measured, every table is NULL. So each function first asks for all of its own. */
+#include <string.h>
 
 #include "kernels/cpu/fft.h"
 
@@ -40,13 +42,13 @@ static bool choose_passes(struct rp_fft *fft)
     return rest == 1;
 }
 
-static bool make_twiddles(struct rp_cpu_program *program, struct rp_fft_pass *pass)
+static void make_twiddles(struct rp_cpu_program *program, struct rp_fft_pass *pass)
 {
     const size_t radix = pass->radix, half = radix / 2;
     struct factor *next =
         rp_cpu_program_keep(program, (half * half + (radix - 1) * pass->stride) * sizeof *next);
     if (!next)
-        return false;
+        return;
     pass->roots = next;
     for (size_t q = 1; q <= half; q++)
         for (size_t j = 1; j <= half; j++)
@@ -55,7 +57,6 @@ static bool make_twiddles(struct rp_cpu_program *program, struct rp_fft_pass *pa
     for (size_t k = 0; k < pass->stride; k++)
         for (size_t q = 1; q < radix; q++)
             *next++ = rp_fft_root(q * k, radix * pass->stride);
-    return true;
 }
 
 /* A bin's place is its number with the digits reversed. */
@@ -100,45 +101,25 @@ static size_t smooth_length(size_t least)
     return best;
 }
 
-/* As jk = (j^2 + k^2 - (k - j)^2) / 2, a transform is a convolution between two products with a chirp. */
-static bool make_bluestein(struct rp_cpu_program *program, struct rp_fft *fft)
-{
-    const size_t n = fft->length, m = smooth_length(n + fft->bins - 1);
-    const struct rp_fft *padded = fft->padded = rp_fft_make(program, m, false);
-    struct factor *chirp = rp_cpu_program_keep(program, n * sizeof *chirp);
-    struct factor *filter = rp_cpu_program_keep(program, m * sizeof *filter);
-    cvec *response = calloc(m + program->room / 2, sizeof *response); /* and its spare */
-    if (!padded || !chirp || !filter || !response) {
-        free(response);
-        return false;
-    }
-    for (uint64_t j = 0; j < n; j++) {
-        chirp[j] = rp_fft_root(j * j % (2 * n), 2 * n);
-        response[j ? m - j : 0] = (cvec){chirp[j].re, -chirp[j].im};
-        if (j < fft->bins)
-            response[j] = (cvec){chirp[j].re, -chirp[j].im};
-    }
-    padded = suited(padded);
-    rp_fft_run(padded, response, response + m);
-    for (size_t k = 0; k < m; k++) {
-        const cvec bin = response[padded->places[k]];
-        filter[k] = (struct factor){(real)(bin.re / (double)m), (real)(bin.im / (double)m)};
-    }
-    free(response);
-    fft->chirp = chirp;
-    fft->filter = filter;
-    return true;
-}
-
-static bool make_passes(struct rp_cpu_program *program, struct rp_fft *fft, uint32_t *places)
+static void make_passes(struct rp_cpu_program *program, struct rp_fft *fft)
 {
     for (size_t each = 0; each < fft->pass_count; each++)
-        if (!make_twiddles(program, &fft->passes[each]))
-            return false;
+        make_twiddles(program, &fft->passes[each]);
+    uint32_t *places = rp_cpu_program_keep(program, fft->length * sizeof *places);
+    if (!places)
+        return;
     reverse_digits(fft, places);
     if (fft->is_real)
         mirror_places(fft, places);
-    return true;
+    fft->places = places;
+}
+
+static const uint32_t *places_in_order(struct rp_cpu_program *program, size_t bins)
+{
+    uint32_t *places = rp_cpu_program_keep(program, bins * sizeof *places);
+    for (size_t k = 0; places && k < bins; k++)
+        places[k] = (uint32_t)k;
+    return places;
 }
 
 /* That of the squarest grid, or 0 where there is to be none. */
@@ -152,20 +133,58 @@ static size_t grid_height(const struct rp_cpu_program *program, size_t length)
     return height >= program->widest->lanes ? height : 0;
 }
 
+/* As jk = (j^2 + k^2 - (k - j)^2) / 2, a transform is a convolution between two products with a chirp. */
+static void make_bluestein(struct rp_cpu_program *program, struct rp_fft *fft)
+{
+    const size_t n = fft->length, m = smooth_length(n + fft->bins - 1);
+    fft->padded = rp_fft_make(program, m, false);
+    /* A grid leaves its bins in order too, so its places serve. */
+    const bool has_grid = grid_height(program, m);
+    const uint32_t *places = has_grid ? NULL : places_in_order(program, fft->bins);
+    struct factor *chirp = rp_cpu_program_keep(program, n * sizeof *chirp);
+    struct factor *filter = rp_cpu_program_keep(program, m * sizeof *filter);
+    cvec *response = program->setup; /* and then its spare */
+    program->setup_bytes = rp_max(program->setup_bytes, (m + program->room / 2) * sizeof *response);
+    if (!filter)
+        return;
+
+    memset(response, 0, m * sizeof *response);
+    for (uint64_t j = 0; j < n; j++) {
+        chirp[j] = rp_fft_root(j * j % (2 * n), 2 * n);
+        response[j ? m - j : 0] = (cvec){chirp[j].re, -chirp[j].im};
+        if (j < fft->bins)
+            response[j] = (cvec){chirp[j].re, -chirp[j].im};
+    }
+    const struct rp_fft *padded = suited(fft->padded);
+    rp_fft_run(padded, response, response + m);
+    for (size_t k = 0; k < m; k++) {
+        const cvec bin = response[padded->places[k]];
+        filter[k] = (struct factor){(real)(bin.re / (double)m), (real)(bin.im / (double)m)};
+    }
+    fft->places = has_grid ? padded->places : places;
+    fft->chirp = chirp;
+    fft->filter = filter;
+}
+
 /* By a grid of this height, unless it is 0. */
 static struct rp_fft *make_form(struct rp_cpu_program *program, size_t length, bool is_real, size_t height);
 
-static bool make_grid(struct rp_cpu_program *program, struct rp_fft *fft, size_t height)
+static void make_grid(struct rp_cpu_program *program, struct rp_fft *fft, size_t height)
 {
     const size_t n = fft->length, lanes = program->widest->lanes;
     const size_t width = n / height, tiles = rp_divide_up(width, lanes);
-    struct rp_fft_grid *grid = rp_cpu_program_keep(program, sizeof *grid);
+    const size_t spare = 2 * (lanes * height + rp_round_up(height, lanes) * width) + CACHE_LINE;
+    program->room = rp_max(program->room, spare);
+    fft->places = places_in_order(program, fft->bins);
+    const struct rp_fft *column = make_form(program, height, false, 0);
+    const struct rp_fft *line = make_form(program, width, false, 0);
     struct factor *of_tile = rp_cpu_program_keep(program, tiles * height * sizeof *of_tile);
     real *of_lanes = rp_cpu_program_keep(program, 2 * lanes * height * sizeof *of_lanes);
-    if (!grid || !of_tile || !of_lanes)
-        return false;
-    *grid = (struct rp_fft_grid){make_form(program, height, false, 0), make_form(program, width, false, 0),
-                                 of_tile, of_lanes, program->widest->run_grid};
+    struct rp_fft_grid *grid = rp_cpu_program_keep(program, sizeof *grid);
+    if (!grid)
+        return;
+
+    *grid = (struct rp_fft_grid){column, line, of_tile, of_lanes, program->widest->run_grid};
     for (size_t tile = 0; tile < tiles; tile++)
         for (size_t k = 0; k < height; k++)
             *of_tile++ = rp_fft_root(k * rp_min(tile * lanes, width - lanes), n);
@@ -176,31 +195,24 @@ static bool make_grid(struct rp_cpu_program *program, struct rp_fft *fft, size_t
             of_lanes[lanes + lane] = root.im;
         }
     }
-    const size_t spare = 2 * (lanes * height + rp_round_up(height, lanes) * width) + CACHE_LINE;
-    program->room = rp_max(program->room, spare);
     fft->grid = grid;
-    return grid->column && grid->line;
 }
 
 static struct rp_fft *make_form(struct rp_cpu_program *program, size_t length, bool is_real, size_t height)
 {
-    struct rp_fft *fft = rp_cpu_program_keep(program, sizeof *fft);
-    uint32_t *places = rp_cpu_program_keep(program, length * sizeof *places);
-    if (!fft || !places)
-        return NULL;
-    *fft = (struct rp_fft){
-        .length = length,
-        .bins = is_real ? length / 2 + 1 : length,
-        .is_real = is_real,
-        .places = places,
-    };
+    struct rp_fft fft = {.length = length, .bins = is_real ? length / 2 + 1 : length, .is_real = is_real};
     program->room = rp_max(program->room, 2 * length);
+    if (height)
+        make_grid(program, &fft, height);
+    else if (choose_passes(&fft))
+        make_passes(program, &fft);
+    else
+        make_bluestein(program, &fft);
 
-    if (!height && choose_passes(fft))
-        return make_passes(program, fft, places) ? fft : NULL;
-    for (size_t k = 0; k < fft->bins; k++)
-        places[k] = (uint32_t)k;
-    return (height ? make_grid(program, fft, height) : make_bluestein(program, fft)) ? fft : NULL;
+    struct rp_fft *kept = rp_cpu_program_keep(program, sizeof *kept);
+    if (kept)
+        *kept = fft;
+    return kept;
 }
 
 const struct rp_fft *rp_fft_make(struct rp_cpu_program *program, size_t length, bool is_real)
@@ -211,7 +223,7 @@ const struct rp_fft *rp_fft_make(struct rp_cpu_program *program, size_t length, 
         return make_form(program, length, is_real, 0);
     const struct rp_fft *by_grid = make_form(program, length, is_real, height);
     /* Past this, not even the narrowest vectors fit a thread's scratch. */
-    if (!by_grid || 2 * (2 * length) * NARROWEST_VECTOR_BYTES > RP_CPU_SCRATCH_BYTES)
+    if (2 * (2 * length) * NARROWEST_VECTOR_BYTES > RP_CPU_SCRATCH_BYTES)
         return by_grid;
     struct rp_fft *fft = make_form(program, length, is_real, 0);
     if (fft)

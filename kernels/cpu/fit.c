@@ -8,19 +8,18 @@ struct ramp {
     real at[];
 };
 
-static bool prepare_ramp(struct rp_cpu_program *program, struct rp_stage *stage, double pivot)
+static void prepare_ramp(struct rp_cpu_program *program, struct rp_stage *stage, double pivot)
 {
     const size_t length = stage->step->in.length;
     struct ramp *ramp = rp_cpu_program_keep(program, sizeof *ramp + length * sizeof(real));
     if (!ramp)
-        return false;
+        return;
     for (size_t j = 0; j < length; j++)
         ramp->at[j] = (real)((double)j - pivot);
     const double n = (double)length, middle = (n - 1) / 2 - pivot;
     const double energy = n * ((n * n - 1) / 12 + middle * middle);
     ramp->inverse_energy = energy > 0 ? (real)(1 / energy) : 0;
     stage->tables = ramp;
-    return true;
 }
 
 static double middle_column(const struct rp_step *step)
@@ -54,9 +53,9 @@ static void dc(const struct rp_stage *stage, struct rp_tile *tile)
     }
 }
 
-static bool prepare_detrend(struct rp_cpu_program *program, struct rp_stage *stage)
+static void prepare_detrend(struct rp_cpu_program *program, struct rp_stage *stage)
 {
-    return prepare_ramp(program, stage, middle_column(stage->step));
+    prepare_ramp(program, stage, middle_column(stage->step));
 }
 
 static void detrend(const struct rp_stage *stage, struct rp_tile *tile)
@@ -88,12 +87,13 @@ static bool has_operands(const struct rp_step *step)
     return step->operand.source || step->weights.source;
 }
 
-static bool prepare_linfit(struct rp_cpu_program *program, struct rp_stage *stage)
+static void prepare_linfit(struct rp_cpu_program *program, struct rp_stage *stage)
 {
     const struct rp_step *step = stage->step;
     if (has_operands(step))
         program->room = rp_max(program->room, 2 * step->in.length);
-    return step->operand.source || prepare_ramp(program, stage, pivot_column(step));
+    if (!step->operand.source)
+        prepare_ramp(program, stage, pivot_column(step));
 }
 
 static vec weighted_sum(struct rp_columns w, struct rp_columns a, vec less, size_t length)

@@ -20,10 +20,9 @@ static size_t matrix_width(const struct rp_step *step)
     return step->out.length * (step->operand.is_complex ? 2 : 1);
 }
 
-static bool prepare_matmul(struct rp_cpu_program *program, struct rp_stage *stage)
+static void prepare_matmul(struct rp_cpu_program *program, struct rp_stage *stage)
 {
     program->room = rp_max(program->room, (parts_of(&stage->step->in) + 1) * matrix_width(stage->step));
-    return true;
 }
 
 INLINE void add_columns(const struct panel *panel, size_t first, size_t count)

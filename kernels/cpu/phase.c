@@ -6,11 +6,10 @@
 /* What TAU lacks of 2 pi. */
 #define TAU_REST BY_PRECISION(-1.7484555e-7F, 2.4492935982947064e-16)
 
-static bool prepare_phase(struct rp_cpu_program *program, struct rp_stage *stage)
+static void prepare_phase(struct rp_cpu_program *program, struct rp_stage *stage)
 {
     if (stage->step->in.is_complex)
         program->prefetched += stage->step->in.length;
-    return true;
 }
 
 static void phase(const struct rp_stage *stage, struct rp_tile *tile)

@@ -46,6 +46,7 @@ struct worker {
 struct rp_cpu_pool {
     struct task *tasks;
     struct worker *workers;
+    struct rp_budget *budget;
     unsigned depth, threads, started;
     pthread_mutex_t submitting;
     sem_t wake;
@@ -191,6 +192,13 @@ static void finish(struct task *task)
     chunk->done(chunk);
 }
 
+/* The program has been promised its loan, so at worst this waits for other threads' to return. */
+static bool borrow(struct rp_cpu_pool *pool, uint64_t bytes)
+{
+    struct rp_error error;
+    return rp_budget_take(pool->budget, bytes, RP_LENT, &error);
+}
+
 static void run_claim(struct worker *worker, const struct claim *claim)
 {
     struct task *task = claim->task;
@@ -200,14 +208,18 @@ static void run_claim(struct worker *worker, const struct claim *claim)
                    rows = rp_min(claim->grains * work->grain_rows, chunk->count - first);
     if (first == 0)
         stamp_start(chunk, (unsigned)(worker - worker->pool->workers));
-    if (task->lacked_memory || !reserve_scratch(worker, work->scratch_bytes))
+    const uint64_t loan = rp_cpu_scratch_loan(work->scratch_bytes);
+    const bool lent = !loan || borrow(worker->pool, loan);
+    if (task->lacked_memory || !lent || !reserve_scratch(worker, work->scratch_bytes))
         task->lacked_memory = true;
     else if (task->subtotals)
         rp_subtotals_run(task->subtotals, work, first, rows, worker->scratch);
     else
         work->variant->run(chunk, first, rows, worker->scratch);
-    if (worker->scratch_bytes > RP_CPU_SCRATCH_BYTES)
+    if (loan && lent) {
         drop_scratch(worker);
+        rp_budget_give(worker->pool->budget, loan, RP_LENT);
+    }
     if (atomic_fetch_sub(&task->unfinished, claim->grains) == claim->grains)
         finish(task);
 }
@@ -300,7 +312,8 @@ static bool start_workers(struct rp_cpu_pool *pool, struct rp_error *error)
     return true;
 }
 
-struct rp_cpu_pool *rp_cpu_pool_open(unsigned threads, unsigned depth, struct rp_error *error)
+struct rp_cpu_pool *rp_cpu_pool_open(unsigned threads, unsigned depth, struct rp_budget *budget,
+                                     struct rp_error *error)
 {
     struct rp_cpu_pool *pool = malloc(sizeof *pool);
     if (!pool) {
@@ -308,6 +321,7 @@ struct rp_cpu_pool *rp_cpu_pool_open(unsigned threads, unsigned depth, struct rp
         return NULL;
     }
     *pool = (struct rp_cpu_pool){
+        .budget = budget,
         .depth = depth,
         .threads = threads,
         .submitting = PTHREAD_MUTEX_INITIALIZER,

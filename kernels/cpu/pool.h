@@ -12,8 +12,9 @@ struct rp_cpu_work {
 
 struct rp_cpu_pool;
 
-/* For at most `depth` chunks at once. */
-struct rp_cpu_pool *rp_cpu_pool_open(unsigned threads, unsigned depth, struct rp_error *error);
+/* For at most `depth` chunks at once. Long rows borrow their scratch from the budget. */
+struct rp_cpu_pool *rp_cpu_pool_open(unsigned threads, unsigned depth, struct rp_budget *budget,
+                                     struct rp_error *error);
 /* As rp_device_ops.submit. */
 void rp_cpu_pool_submit(struct rp_cpu_pool *pool, const struct rp_cpu_work *work);
 /* Runs it on the caller's thread. False if another caller is doing so, or memory is short. */

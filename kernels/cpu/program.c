@@ -1,25 +1,17 @@
 #include "kernels/cpu/program.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
 /* With Bluestein's padding, a transform's positions must fit in 31 bits. */
 #define MOST_VALUES (UINT64_C(1) << 30)
 
-struct rp_kept {
-    struct rp_kept *next;
-    max_align_t data[];
-};
-
 void *rp_cpu_program_keep(struct rp_cpu_program *program, size_t bytes)
 {
-    struct rp_kept *kept = calloc(1, sizeof *kept + bytes);
-    if (!kept)
-        return NULL;
-    kept->next = program->kept;
-    program->kept = kept;
-    program->base.bytes += sizeof *kept + bytes;
-    return kept->data;
+    void *table = program->tables ? program->tables + program->table_bytes : NULL;
+    program->table_bytes += rp_round_up(bytes, _Alignof(max_align_t));
+    return table;
 }
 
 static uint64_t widest_values(const struct rp_plan *plan)
@@ -84,40 +76,75 @@ static bool has_heavy_step(const struct rp_plan *plan)
     return false;
 }
 
-struct rp_cpu_program *rp_cpu_program_make(const struct rp_plan *plan, const struct rp_variant *widest,
-                                           struct rp_error *error)
+static void prepare_steps(struct rp_cpu_program *program)
 {
-    const uint64_t room = widest_values(plan);
-    if (room > MOST_VALUES) {
+    program->room = widest_values(program->base.plan);
+    program->slack = program->prefetched = program->table_bytes = 0;
+    program->widest->prepare(program);
+    program->room += program->slack;
+}
+
+struct rp_cpu_program *rp_cpu_program_measure(const struct rp_plan *plan, const struct rp_variant *widest,
+                                              struct rp_error *error)
+{
+    if (widest_values(plan) > MOST_VALUES) {
         rp_error_set(error, RP_LIMIT,
-                     "a row of %" PRIu64 " values is past the CPU device's limit of %" PRIu64, room,
-                     MOST_VALUES);
+                     "a row of %" PRIu64 " values is past the CPU device's limit of %" PRIu64,
+                     widest_values(plan), MOST_VALUES);
         return NULL;
     }
     const size_t bytes = sizeof(struct rp_cpu_program) + plan->step_count * sizeof(struct rp_stage);
     struct rp_cpu_program *program = calloc(1, bytes);
-    if (program) {
-        program->base = (struct rp_program){plan, bytes};
-        program->widest = widest;
-        program->room = room;
-        program->may_lie_flat = may_lie_flat(plan);
-        program->has_heavy_step = has_heavy_step(plan);
-        if (widest->prepare(program)) {
-            program->room += program->slack;
-            return program;
-        }
-        rp_cpu_program_free(program);
+    if (!program) {
+        (void)rp_out_of_memory(error);
+        return NULL;
     }
-    rp_error_set(error, RP_FAILED, "out of memory for the chain's tables");
-    return NULL;
+    program->widest = widest;
+    program->may_lie_flat = may_lie_flat(plan);
+    program->has_heavy_step = has_heavy_step(plan);
+    program->base.plan = plan;
+    prepare_steps(program);
+    program->base.bytes = bytes + program->table_bytes;
+    return program;
 }
 
-void rp_cpu_program_free(struct rp_cpu_program *program)
+static void make_tables(struct rp_cpu_program *program, struct rp_error *error)
 {
-    for (struct rp_kept *kept = program->kept, *next; kept; kept = next) {
-        next = kept->next;
-        free(kept);
+    const uint64_t measured = program->table_bytes;
+    program->setup = malloc(rp_max(program->setup_bytes, 1));
+    program->tables = program->setup ? calloc(1, rp_max(measured, 1)) : NULL;
+    if (program->tables)
+        prepare_steps(program);
+    free(program->setup);
+    program->setup = NULL;
+    assert(program->table_bytes == measured && "a step asked for other tables than it was measured with");
+    if (!program->tables)
+        rp_error_set(error, RP_FAILED, "out of memory for the chain's tables");
+}
+
+bool rp_cpu_program_fill(struct rp_cpu_program *program, uint64_t scratch_bytes, struct rp_budget *budget,
+                         struct rp_error *error)
+{
+    const uint64_t loan = rp_max(scratch_bytes, program->setup_bytes);
+    if (!rp_budget_could_hold(budget, program->table_bytes + loan, error) ||
+        !rp_budget_promise(budget, &program->loan, loan, error) ||
+        !rp_budget_take(budget, program->table_bytes, RP_KEPT, error))
+        return false;
+    if (rp_budget_take(budget, program->setup_bytes, RP_LENT, error)) {
+        make_tables(program, error);
+        rp_budget_give(budget, program->setup_bytes, RP_LENT);
     }
+    if (!program->tables)
+        rp_budget_give(budget, program->table_bytes, RP_KEPT);
+    return program->tables;
+}
+
+void rp_cpu_program_free(struct rp_cpu_program *program, struct rp_budget *budget)
+{
+    const uint64_t kept = program->tables ? program->table_bytes : 0;
+    free(program->tables);
+    rp_budget_give(budget, kept, RP_KEPT);
+    rp_budget_withdraw(budget, &program->loan);
     free(program);
 }
 

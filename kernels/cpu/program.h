@@ -2,12 +2,14 @@
  * one precision. */
 #pragma once
 
+#include "common/budget.h"
 #include "common/util.h"
 #include "kernels/device.h"
 
 #define RP_CPU_ALIGNMENT 64
 #define RP_CPU_STRIP_BYTES (512 * RP_KIB)
-/* The most scratch that a thread keeps. Rows too long to fill a vector's lanes within it take fewer. */
+/* The most scratch that a thread keeps. Rows too long to fill a vector's lanes within it take fewer, and
+ * those too long for one lane borrow theirs from the budget. */
 #define RP_CPU_SCRATCH_BYTES (32 * RP_MIB)
 
 /* A step with whatever its operation worked out ahead. The tables suit every variant of the precision. */
@@ -26,7 +28,12 @@ struct rp_cpu_program {
      * rows then need no turning. */
     bool may_lie_flat;
     bool has_heavy_step; /* one whose time the size of a tile does not bound */
-    struct rp_kept *kept;
+
+    char *tables; /* NULL while the program is being measured */
+    uint64_t table_bytes;
+    void *setup; /* scratch for making the tables, which goes once they are made */
+    uint64_t setup_bytes;
+    struct rp_promise loan;   /* the larger of that and a long row's scratch */
     struct rp_stage stages[]; /* one for each step */
 };
 
@@ -35,8 +42,8 @@ struct rp_fft_grid;
 struct rp_variant {
     unsigned lanes;
     unsigned vector_bytes;
-    /* Fills the program's stages. False when memory runs out. */
-    bool (*prepare)(struct rp_cpu_program *program);
+    /* Fills the program's stages. */
+    void (*prepare)(struct rp_cpu_program *program);
     /* What the steps across rows keep from tile to tile, in a run of so many rows. */
     uint64_t (*carried_bytes)(const struct rp_plan *plan, uint64_t rows);
     /* Runs `rows` of the chunk's own rows. The scratch is aligned, and holds a strip, two tile buffers, and
@@ -46,12 +53,23 @@ struct rp_variant {
     void (*run_grid)(const struct rp_fft_grid *grid, void *row, void *spare);
 };
 
-struct rp_cpu_program *rp_cpu_program_make(const struct rp_plan *plan, const struct rp_variant *widest,
-                                           struct rp_error *error);
-void rp_cpu_program_free(struct rp_cpu_program *program);
+/* Works out a program's room and the size of its tables, and makes none. It can be freed, but not yet run. */
+struct rp_cpu_program *rp_cpu_program_measure(const struct rp_plan *plan, const struct rp_variant *widest,
+                                              struct rp_error *error);
+/* Makes the tables, once the budget has room for them and for a thread to borrow so much scratch. */
+bool rp_cpu_program_fill(struct rp_cpu_program *program, uint64_t scratch_bytes, struct rp_budget *budget,
+                         struct rp_error *error);
+void rp_cpu_program_free(struct rp_cpu_program *program, struct rp_budget *budget);
 
-/* Zeroed memory that lasts as long as the program, or NULL. */
+/* Zeroed memory that lasts as long as the program. While that is being measured, this only counts the bytes
+ * and gives NULL. So a step must ask for the same tables, and raise the room alike, whichever it gets. */
 void *rp_cpu_program_keep(struct rp_cpu_program *program, size_t bytes);
+
+/* What a thread must borrow to have so much scratch. */
+static inline uint64_t rp_cpu_scratch_loan(uint64_t bytes)
+{
+    return bytes > RP_CPU_SCRATCH_BYTES ? bytes : 0;
+}
 
 bool rp_chunk_is_in_place(const struct rp_chunk *chunk);
 

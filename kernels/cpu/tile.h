@@ -24,8 +24,9 @@ struct rp_tile {
 };
 
 struct rp_operation {
-    /* Optional. Sets the stage's tables, and may raise the program's room. False when memory runs out. */
-    bool (*prepare)(struct rp_cpu_program *program, struct rp_stage *stage);
+    /* Optional. Sets the stage's tables, and may raise the program's room. It is called twice: see
+     * rp_cpu_program_keep. */
+    void (*prepare)(struct rp_cpu_program *program, struct rp_stage *stage);
     /* Turns the tile's data from the step's input into its output. */
     void (*run)(const struct rp_stage *stage, struct rp_tile *tile);
     bool delays_rows; /* so it sees every tile, even one that holds no wanted row */

@@ -29,26 +29,65 @@ static size_t pair_count(const struct real_transform *transform)
     return transform->last_pair + 1 - rp_min(transform->first_pair, transform->last_pair + 1);
 }
 
+/* The complex transform that does a step's. Its length is 0 if the step is no transform. */
+struct points {
+    size_t length;
+    bool is_real;
+};
+
+static bool is_of_real(const struct rp_step *step)
+{
+    return step->kernel == RP_KERNEL_RFFT || step->kernel == RP_KERNEL_IRFFT || !step->in.is_complex;
+}
+
+static struct points points_of(const struct rp_step *step)
+{
+    if (step->kernel != RP_KERNEL_RFFT && step->kernel != RP_KERNEL_IRFFT && step->kernel != RP_KERNEL_FFT &&
+        step->kernel != RP_KERNEL_IFFT)
+        return (struct points){0};
+    const size_t n = step->transform.n;
+    if (!is_of_real(step))
+        return (struct points){n, false};
+    return n % 2 ? (struct points){n, step->kernel != RP_KERNEL_IRFFT} : (struct points){n / 2, false};
+}
+
+static const struct rp_fft *fft_of(const struct rp_stage *stage)
+{
+    const struct real_transform *transform = stage->tables;
+    return transform && is_of_real(stage->step) ? transform->fft : stage->tables;
+}
+
+/* Steps of one length share their tables, as a transform and its inverse do. */
+static const struct rp_fft *find_or_make_fft(struct rp_cpu_program *program, const struct rp_stage *stage)
+{
+    const struct points wanted = points_of(stage->step);
+    for (const struct rp_stage *earlier = program->stages; earlier < stage; earlier++) {
+        const struct points made = points_of(earlier->step);
+        if (made.length == wanted.length && made.is_real == wanted.is_real)
+            return fft_of(earlier);
+    }
+    return rp_fft_make(program, wanted.length, wanted.is_real);
+}
+
 /* Either way between n real samples and their bins. */
-static bool prepare_real(struct rp_cpu_program *program, struct rp_stage *stage)
+static void prepare_real(struct rp_cpu_program *program, struct rp_stage *stage)
 {
     const size_t n = stage->step->transform.n, pairs = n % 2 ? 0 : n / 4 + 1;
+    program->room = rp_max(program->room, n + 2);
+    const struct rp_fft *fft = find_or_make_fft(program, stage);
     struct real_transform *transform =
         rp_cpu_program_keep(program, sizeof *transform + pairs * sizeof(struct factor));
     if (!transform)
-        return false;
+        return;
     for (size_t k = 0; k < pairs; k++) {
         const struct factor root = rp_fft_root(k, n);
         transform->twiddles[k] = (struct factor){root.im / 2, -root.re / 2};
     }
     choose_pairs(transform, program->base.plan, stage->step);
-    program->room = rp_max(program->room, n + 2);
-    const bool takes_real = stage->step->kernel != RP_KERNEL_IRFFT;
-    if (takes_real && n % 2 == 0)
+    if (stage->step->kernel != RP_KERNEL_IRFFT && n % 2 == 0)
         program->prefetched += 2 * pair_count(transform);
-    transform->fft = n % 2 ? rp_fft_make(program, n, takes_real) : rp_fft_make(program, n / 2, false);
+    transform->fft = fft;
     stage->tables = transform;
-    return transform->fft;
 }
 
 /* The row is read as n/2 complex points, whose transform holds those of the even and the odd samples. */
@@ -111,12 +150,12 @@ static cvec *take_points(const struct rp_form *in, struct rp_tile *tile, size_t 
     return z;
 }
 
-static bool prepare_fft(struct rp_cpu_program *program, struct rp_stage *stage)
+static void prepare_fft(struct rp_cpu_program *program, struct rp_stage *stage)
 {
-    if (!stage->step->in.is_complex)
-        return prepare_real(program, stage);
-    stage->tables = rp_fft_make(program, stage->step->transform.n, false);
-    return stage->tables;
+    if (is_of_real(stage->step))
+        prepare_real(program, stage);
+    else
+        stage->tables = find_or_make_fft(program, stage);
 }
 
 static void fft_of_real(const struct rp_stage *stage, struct rp_tile *tile)

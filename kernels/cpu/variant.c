@@ -54,17 +54,16 @@ static const struct rp_operation *const operations[RP_KERNEL_END] = {EACH_OPERAT
 enum { NUMBER_OF_NONE, EACH_OPERATION(NUMBER) OPERATION_COUNT };
 _Static_assert((int)OPERATION_COUNT == (int)RP_KERNEL_END, "every kernel needs an operation");
 
-static bool prepare(struct rp_cpu_program *program)
+static void prepare(struct rp_cpu_program *program)
 {
     const struct rp_plan *plan = program->base.plan;
     for (size_t each = 0; each < plan->step_count; each++) {
         struct rp_stage *stage = &program->stages[each];
         stage->step = &plan->steps[each];
         const struct rp_operation *operation = operations[stage->step->kernel];
-        if (operation && operation->prepare && !operation->prepare(program, stage))
-            return false;
+        if (operation && operation->prepare)
+            operation->prepare(program, stage);
     }
-    return true;
 }
 
 static uint64_t carried_bytes(const struct rp_plan *plan, uint64_t rows)

@@ -1,15 +1,14 @@
 #include "kernels/cpu/tile.h"
 
-static bool prepare_window(struct rp_cpu_program *program, struct rp_stage *stage)
+static void prepare_window(struct rp_cpu_program *program, struct rp_stage *stage)
 {
     const size_t length = stage->step->in.length;
     real *weights = rp_cpu_program_keep(program, length * sizeof *weights);
     if (!weights)
-        return false;
+        return;
     for (size_t j = 0; j < length; j++)
         weights[j] = (real)rp_window_at(&stage->step->window, length, j);
     stage->tables = weights;
-    return true;
 }
 
 static void window(const struct rp_stage *stage, struct rp_tile *tile)

@@ -87,7 +87,7 @@ static bool multiply_zeros(struct rp_cuda_blas *blas, struct rp_cuda_product pro
         rp_round_up(rp_max(product.height, product.width) * product.depth * size, RP_CUDA_ALIGNMENT);
     const uint64_t bytes = RP_CUDA_BLAS_WORK + factor_bytes + product.height * product.width * size;
     struct rp_cuda_buffer loan;
-    if (!rp_cuda_allocate(blas->memory, bytes, RP_CUDA_LENT, blas->stream, &loan, error))
+    if (!rp_cuda_allocate(blas->memory, bytes, RP_LENT, blas->stream, &loan, error))
         return false;
     char *zeros = (char *)loan.data + RP_CUDA_BLAS_WORK;
     product.left = product.right = zeros;

@@ -1,60 +1,49 @@
 #include "kernels/cuda/memory.h"
 
-#include <inttypes.h>
-
-#include "common/util.h"
-
 void rp_cuda_memory_init(struct rp_cuda_memory *memory, uint64_t limit)
 {
-    *memory = (struct rp_cuda_memory){.limit = limit};
-    pthread_mutex_init(&memory->lock, NULL);
-    pthread_cond_init(&memory->returned, NULL);
+    *memory = (struct rp_cuda_memory){0};
+    rp_budget_init(&memory->budget, "cuda.memory", limit);
 }
 
 void rp_cuda_memory_destroy(struct rp_cuda_memory *memory)
 {
-    pthread_cond_destroy(&memory->returned);
-    pthread_mutex_destroy(&memory->lock);
+    rp_budget_destroy(&memory->budget);
 }
 
-static uint64_t *account(struct rp_cuda_memory *memory, enum rp_cuda_tenure tenure)
+static bool made_room(struct rp_cuda_memory *memory, const struct rp_error *refusal)
 {
-    return tenure == RP_CUDA_LENT ? &memory->lent : &memory->kept;
+    return refusal->code == RP_BUSY && memory->reclaim && memory->reclaim(memory->cache);
 }
 
-bool rp_cuda_reserve(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_cuda_tenure tenure,
+/* The error may be a running chunk's, which must stay RP_OK if the second try succeeds. */
+bool rp_cuda_reserve(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_tenure tenure,
                      struct rp_error *error)
 {
-    pthread_mutex_lock(&memory->lock);
-    while (bytes <= memory->limit - memory->kept && bytes > memory->limit - memory->kept - memory->lent)
-        pthread_cond_wait(&memory->returned, &memory->lock);
-    const uint64_t room = memory->limit - memory->kept;
-    if (bytes <= room)
-        *account(memory, tenure) += bytes;
-    pthread_mutex_unlock(&memory->lock);
-
-    return bytes <= room || rp_fail(error, RP_LIMIT,
-                                    "out of GPU memory: %" PRIu64 " MiB are needed, and cuda.memory (%" PRIu64
-                                    " MiB) has room for %" PRIu64,
-                                    rp_divide_up(bytes, RP_MIB), memory->limit / RP_MIB, room / RP_MIB);
+    struct rp_error refusal;
+    while (!rp_budget_take(&memory->budget, bytes, tenure, &refusal))
+        if (!made_room(memory, &refusal))
+            return rp_fail(error, refusal.code, "%s", refusal.message);
+    return true;
 }
 
-void rp_cuda_unreserve(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_cuda_tenure tenure)
+bool rp_cuda_promise(struct rp_cuda_memory *memory, struct rp_promise *promise, uint64_t bytes,
+                     struct rp_error *error)
 {
-    pthread_mutex_lock(&memory->lock);
-    *account(memory, tenure) -= bytes;
-    pthread_cond_broadcast(&memory->returned);
-    pthread_mutex_unlock(&memory->lock);
+    while (!rp_budget_promise(&memory->budget, promise, bytes, error))
+        if (!made_room(memory, error))
+            return false;
+    return true;
 }
 
-bool rp_cuda_allocate(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_cuda_tenure tenure,
+bool rp_cuda_allocate(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_tenure tenure,
                       cudaStream_t stream, struct rp_cuda_buffer *buffer, struct rp_error *error)
 {
     if (!rp_cuda_reserve(memory, bytes, tenure, error))
         return false;
     void *data;
     if (!rp_cuda_check(cudaMallocAsync(&data, bytes, stream), "allocate memory", error)) {
-        rp_cuda_unreserve(memory, bytes, tenure);
+        rp_budget_give(&memory->budget, bytes, tenure);
         return false;
     }
     *buffer = (struct rp_cuda_buffer){data, bytes, tenure};
@@ -64,7 +53,7 @@ bool rp_cuda_allocate(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_cud
 bool rp_cuda_allocate_copy(struct rp_cuda_memory *memory, const void *values, uint64_t bytes,
                            cudaStream_t stream, struct rp_cuda_buffer *buffer, struct rp_error *error)
 {
-    if (!rp_cuda_allocate(memory, bytes, RP_CUDA_KEPT, stream, buffer, error))
+    if (!rp_cuda_allocate(memory, bytes, RP_KEPT, stream, buffer, error))
         return false;
     if (rp_cuda_check(cudaMemcpyAsync(buffer->data, values, bytes, cudaMemcpyHostToDevice, stream),
                       "upload values", error) &&
@@ -81,6 +70,6 @@ void rp_cuda_free(struct rp_cuda_memory *memory, cudaStream_t stream, struct rp_
     /* Only a lost GPU fails here, and the next chunk will report that. */
     if (cudaFreeAsync(buffer->data, stream) != cudaSuccess || cudaStreamSynchronize(stream) != cudaSuccess)
         cudaGetLastError();
-    rp_cuda_unreserve(memory, buffer->bytes, buffer->tenure);
+    rp_budget_give(&memory->budget, buffer->bytes, buffer->tenure);
     buffer->data = NULL;
 }

@@ -2,41 +2,36 @@
  * chunk on the device. */
 #pragma once
 
-#include <pthread.h>
-#include <stdint.h>
-
+#include "common/budget.h"
 #include "kernels/cuda/check.h"
 
 /* Of the parts of a buffer: what cudaMalloc gives, and so what NVIDIA's libraries expect. */
 #define RP_CUDA_ALIGNMENT 256
 
-enum rp_cuda_tenure {
-    RP_CUDA_KEPT, /* by a stream, a program, a transform or an operand */
-    RP_CUDA_LENT, /* to a running chunk, so worth waiting for */
-};
-
 struct rp_cuda_memory {
-    pthread_mutex_t lock;
-    pthread_cond_t returned;
-    uint64_t limit, kept, lent;
+    struct rp_budget budget;
+    /* Frees what a cache keeps for no program, when room is short. False if there was nothing. */
+    bool (*reclaim)(void *cache);
+    void *cache;
 };
 
 struct rp_cuda_buffer {
     void *data; /* NULL when there is none */
     uint64_t bytes;
-    enum rp_cuda_tenure tenure;
+    enum rp_tenure tenure;
 };
 
 void rp_cuda_memory_init(struct rp_cuda_memory *memory, uint64_t limit);
 void rp_cuda_memory_destroy(struct rp_cuda_memory *memory);
 
-/* Counts bytes that a library allocates for us. Waits for loans to return if that would make room. */
-bool rp_cuda_reserve(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_cuda_tenure tenure,
+/* Counts bytes that are allocated elsewhere, as rp_budget_take does. Return them with rp_budget_give. */
+bool rp_cuda_reserve(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_tenure tenure,
                      struct rp_error *error);
-void rp_cuda_unreserve(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_cuda_tenure tenure);
+bool rp_cuda_promise(struct rp_cuda_memory *memory, struct rp_promise *promise, uint64_t bytes,
+                     struct rp_error *error);
 
 /* Reserves and allocates. */
-bool rp_cuda_allocate(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_cuda_tenure tenure,
+bool rp_cuda_allocate(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_tenure tenure,
                       cudaStream_t stream, struct rp_cuda_buffer *buffer, struct rp_error *error);
 
 /* A kept buffer with these values in it, which every stream may read at once. */

@@ -2,13 +2,17 @@
 
 #include <stdlib.h>
 
-static bool prepare_window(struct rp_cuda_device *device, const struct rp_cuda_program *program,
-                           struct rp_cuda_step *ready, struct rp_error *error)
+static uint64_t window_bytes(const struct rp_cuda_program *program, const struct rp_step *step)
+{
+    const uint64_t padded = program->is_fused ? program->fusion.rfft->transform.n : step->in.length;
+    return padded * (program->base.plan->is_double ? sizeof(double) : sizeof(float));
+}
+
+static bool upload_window(struct rp_cuda_device *device, const struct rp_cuda_program *program,
+                          struct rp_cuda_step *ready, struct rp_error *error)
 {
     const bool is_double = program->base.plan->is_double;
-    const uint64_t length = ready->step->in.length;
-    const uint64_t padded = program->is_fused ? program->fusion.rfft->transform.n : length;
-    const uint64_t bytes = padded * (is_double ? sizeof(double) : sizeof(float));
+    const uint64_t length = ready->step->in.length, bytes = window_bytes(program, ready->step);
     void *values = calloc(1, bytes);
     if (!values)
         return rp_out_of_memory(error);
@@ -22,6 +26,18 @@ static bool prepare_window(struct rp_cuda_device *device, const struct rp_cuda_p
     const bool ok =
         rp_cuda_allocate_copy(&device->memory, values, bytes, device->tables, &ready->table, error);
     free(values);
+    return ok;
+}
+
+/* The host's copy counts too while it lasts, since nothing else bounds it. */
+static bool prepare_window(struct rp_cuda_device *device, const struct rp_cuda_program *program,
+                           struct rp_cuda_step *ready, struct rp_error *error)
+{
+    const uint64_t bytes = window_bytes(program, ready->step);
+    if (!rp_cuda_reserve(&device->memory, bytes, RP_KEPT, error))
+        return false;
+    const bool ok = upload_window(device, program, ready, error);
+    rp_budget_give(&device->memory.budget, bytes, RP_KEPT);
     return ok;
 }
 
@@ -106,6 +122,41 @@ static uint64_t longest_row(const struct rp_plan *plan)
     return longest;
 }
 
+static bool is_transform(const struct rp_step *step)
+{
+    return operations[step->kernel].prepare == prepare_fft;
+}
+
+static bool repeats_transform(const struct rp_plan *plan, const struct rp_step *step)
+{
+    for (const struct rp_step *earlier = plan->steps; earlier < step; earlier++)
+        if (is_transform(earlier) && rp_cuda_points(earlier) == rp_cuda_points(step))
+            return true;
+    return false;
+}
+
+/* Of its windows and transforms, before any is made. */
+static uint64_t table_bytes(const struct rp_cuda_device *device, const struct rp_cuda_program *program)
+{
+    const struct rp_plan *plan = program->base.plan;
+    uint64_t bytes = 0;
+    for (const struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        if (step->kernel == RP_KERNEL_WINDOW)
+            bytes += window_bytes(program, step);
+        else if (is_transform(step) && !program->is_fused && !repeats_transform(plan, step))
+            bytes +=
+                rp_cuda_transform_table_bytes(&device->transforms, rp_cuda_points(step), plan->is_double);
+    }
+    return bytes;
+}
+
+/* No chunk needs less than one row does. The fused kernel may need no workspace at all. */
+static uint64_t least_workspace_bytes(const struct rp_cuda_program *program)
+{
+    const struct rp_cuda_needs needs = rp_cuda_needs_of(program, 1);
+    return program->is_fused ? 0 : 2 * needs.rows + needs.work;
+}
+
 static bool prepare_steps(struct rp_cuda_device *device, struct rp_cuda_program *program,
                           struct rp_error *error)
 {
@@ -114,15 +165,24 @@ static bool prepare_steps(struct rp_cuda_device *device, struct rp_cuda_program 
         return rp_fail(error, RP_LIMIT,
                        "a row or a table on the GPU may have at most 2^30 samples and 4 GiB");
 
-    for (size_t i = 0; i < plan->step_count; i++) {
-        struct rp_cuda_step *ready = &program->steps[i];
-        ready->step = &plan->steps[i];
+    for (size_t i = 0; i < plan->step_count; i++)
+        program->steps[i].step = &plan->steps[i];
+    struct rp_budget *budget = &device->memory.budget;
+    const uint64_t tables = table_bytes(device, program);
+    if (!rp_budget_could_hold(budget, tables + least_workspace_bytes(program), error))
+        return false;
+
+    for (struct rp_cuda_step *ready = program->steps; ready < program->steps + plan->step_count; ready++) {
         const struct operation *operation = &operations[ready->step->kernel];
         if (operation->prepare && !operation->prepare(device, program, ready, error))
             return false;
-        program->base.bytes += ready->table.bytes + (ready->transform ? ready->transform->table_bytes : 0);
     }
-    return true;
+    program->base.bytes += tables;
+
+    /* Only now are the transforms' work areas known. */
+    const uint64_t workspace = least_workspace_bytes(program);
+    return rp_budget_could_hold(budget, tables + workspace, error) &&
+           rp_cuda_promise(&device->memory, &program->workspace, workspace, error);
 }
 
 bool rp_cuda_is_one_kernel(const struct rp_cuda_device *device, const struct rp_plan *plan)
@@ -154,6 +214,7 @@ struct rp_cuda_program *rp_cuda_program_make(struct rp_cuda_device *device, cons
 
 void rp_cuda_program_free(struct rp_cuda_device *device, struct rp_cuda_program *program)
 {
+    rp_budget_withdraw(&device->memory.budget, &program->workspace);
     for (size_t i = 0; i < program->base.plan->step_count; i++) {
         rp_cuda_free(&device->memory, device->tables, &program->steps[i].table);
         if (program->steps[i].transform)

@@ -67,7 +67,7 @@ static bool begin(struct rp_cuda_stream *stream, struct slot *slot)
     if (!rp_cuda_enter(stream->device->options.index, error))
         return false;
     if (!fits(stream, chunk) && !rp_cuda_allocate(&stream->device->memory, rp_cuda_workspace_bytes(chunk),
-                                                  RP_CUDA_LENT, stream->handle, &slot->loan, error))
+                                                  RP_LENT, stream->handle, &slot->loan, error))
         return false;
 
     void *workspace = slot->loan.data ? slot->loan.data : stream->workspace.data;
@@ -305,7 +305,7 @@ struct rp_cuda_stream *rp_cuda_stream_open(struct rp_cuda_device *device, unsign
 
     if (rp_cuda_check(cudaStreamCreateWithPriority(&stream->handle, cudaStreamNonBlocking, urgent ? -1 : 0),
                       "create a stream", error) &&
-        rp_cuda_allocate(&device->memory, workspace_bytes, RP_CUDA_KEPT, stream->handle, &stream->workspace,
+        rp_cuda_allocate(&device->memory, workspace_bytes, RP_FIXED, stream->handle, &stream->workspace,
                          error) &&
         create_events(stream, error) && warm(stream, error) &&
         rp_cuda_start_thread(&stream->thread, serve, stream, error))

@@ -12,6 +12,15 @@
 #define MOST_IDLE 64
 #define IDLE_SHARE 8
 
+/* Planning shares the driver with the chunks that are running, so few threads plan at once. */
+#define MOST_PLANNERS 4
+
+/* cuFFT takes a length with a larger prime factor through Bluestein's convolution. */
+#define LARGEST_RADIX 127
+
+/* An allowance for what even the shortest plan keeps. */
+#define LEAST_TABLE_BYTES (64 * RP_KIB)
+
 static bool check(cufftResult result, const char *action, struct rp_error *error)
 {
     if (result == CUFFT_SUCCESS)
@@ -22,13 +31,42 @@ static bool check(cufftResult result, const char *action, struct rp_error *error
     return rp_fail(error, RP_FAILED, "cuFFT failed to %s: error %d", action, (int)result);
 }
 
-static uint64_t row_bytes(const struct rp_cuda_transform *transform)
+static uint64_t point_bytes(bool is_double)
 {
-    return transform->length * (transform->is_double ? sizeof(cufftDoubleComplex) : sizeof(cufftComplex));
+    return is_double ? sizeof(cufftDoubleComplex) : sizeof(cufftComplex);
 }
 
-static bool add_lane(struct rp_cuda_memory *memory, struct rp_cuda_transform *transform,
-                     struct rp_error *error)
+static uint64_t row_bytes(const struct rp_cuda_transform *transform)
+{
+    return transform->length * point_bytes(transform->is_double);
+}
+
+static unsigned lanes_for(const struct rp_cuda_transforms *cache, uint64_t length, bool is_double)
+{
+    return length * point_bytes(is_double) <= LONG_ROW_BYTES ? cache->tracks : 1;
+}
+
+static bool is_smooth(uint64_t length)
+{
+    for (uint64_t radix = 2; radix <= LARGEST_RADIX; radix++)
+        while (length % radix == 0)
+            length /= radix;
+    return length == 1;
+}
+
+/* cuFFT does not say what its tables take. This allows a twiddle for each point, or for Bluestein's
+ * convolution a chirp and its padded spectrum. */
+uint64_t rp_cuda_transform_table_bytes(const struct rp_cuda_transforms *cache, uint64_t length,
+                                       bool is_double)
+{
+    uint64_t padded = 1;
+    while (padded < 2 * length - 1)
+        padded *= 2;
+    const uint64_t points = is_smooth(length) ? length : length + padded;
+    return lanes_for(cache, length, is_double) * rp_max(points * point_bytes(is_double), LEAST_TABLE_BYTES);
+}
+
+static bool add_lane(struct rp_cuda_transform *transform, struct rp_error *error)
 {
     struct rp_cuda_lane *lane = &transform->lanes[transform->lane_count];
     *lane = (struct rp_cuda_lane){.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -45,12 +83,6 @@ static bool add_lane(struct rp_cuda_memory *memory, struct rp_cuda_transform *tr
                "plan", error))
         return false;
     transform->work_bytes = rp_max(transform->work_bytes, work_bytes);
-
-    /* cuFFT does not say what its tables take. The largest are Bluestein's, of about one row's work area. */
-    const uint64_t table_bytes = work_bytes / transform->batch;
-    if (!rp_cuda_reserve(memory, table_bytes, RP_CUDA_KEPT, error))
-        return false;
-    transform->table_bytes += table_bytes;
     return rp_cuda_check(cudaEventCreateWithFlags(&lane->last_run, cudaEventDisableTiming), "create an event",
                          error);
 }
@@ -64,8 +96,21 @@ static void destroy(struct rp_cuda_transforms *cache, struct rp_cuda_transform *
             cudaEventDestroy(lane->last_run);
         pthread_mutex_destroy(&lane->lock);
     }
-    rp_cuda_unreserve(cache->memory, transform->table_bytes, RP_CUDA_KEPT);
+    rp_budget_give(&cache->memory->budget, transform->table_bytes, RP_KEPT);
     free(transform);
+}
+
+static bool add_lanes(struct rp_cuda_transforms *cache, struct rp_cuda_transform *transform,
+                      struct rp_error *error)
+{
+    const unsigned lanes = lanes_for(cache, transform->length, transform->is_double);
+    bool ok = true;
+    while (sem_wait(&cache->planners) != 0) {
+    }
+    while (ok && transform->lane_count < lanes)
+        ok = add_lane(transform, error);
+    sem_post(&cache->planners);
+    return ok;
 }
 
 static struct rp_cuda_transform *make(struct rp_cuda_transforms *cache, uint64_t length, bool is_double,
@@ -79,23 +124,14 @@ static struct rp_cuda_transform *make(struct rp_cuda_transforms *cache, uint64_t
     }
     *transform = (struct rp_cuda_transform){.length = length, .is_double = is_double, .users = 1};
     transform->batch = rp_max(cache->batch_bytes / row_bytes(transform), 1);
-    const unsigned lanes = row_bytes(transform) <= LONG_ROW_BYTES ? cache->tracks : 1;
-    while (transform->lane_count < lanes)
-        if (!add_lane(cache->memory, transform, error)) {
-            destroy(cache, transform);
-            return NULL;
-        }
-    return transform;
-}
-
-void rp_cuda_transforms_init(struct rp_cuda_transforms *cache, struct rp_cuda_memory *memory,
-                             uint64_t chunk_bytes, unsigned tracks)
-{
-    cache->memory = memory;
-    cache->tracks = tracks;
-    cache->batch_bytes = rp_min(chunk_bytes, MOST_BATCH_BYTES);
-    pthread_mutex_init(&cache->lock, NULL);
-    rp_list_init(&cache->all);
+    const uint64_t table_bytes = rp_cuda_transform_table_bytes(cache, length, is_double);
+    if (rp_cuda_reserve(cache->memory, table_bytes, RP_KEPT, error)) {
+        transform->table_bytes = table_bytes;
+        if (add_lanes(cache, transform, error))
+            return transform;
+    }
+    destroy(cache, transform);
+    return NULL;
 }
 
 static void destroy_each(struct rp_cuda_transforms *cache, struct rp_link *list)
@@ -104,10 +140,57 @@ static void destroy_each(struct rp_cuda_transforms *cache, struct rp_link *list)
         destroy(cache, RP_CONTAINER(rp_list_pop(list), struct rp_cuda_transform, link));
 }
 
+/* Destroys the idle transforms that pass these bytes, sparing the latest. False if none did. */
+static bool trim(struct rp_cuda_transforms *cache, uint64_t most_bytes)
+{
+    struct rp_link surplus;
+    rp_list_init(&surplus);
+    uint64_t idle = 0, idle_bytes = 0;
+
+    pthread_mutex_lock(&cache->lock);
+    for (struct rp_link *link = cache->all.previous, *earlier; link != &cache->all; link = earlier) {
+        const struct rp_cuda_transform *transform = RP_CONTAINER(link, struct rp_cuda_transform, link);
+        earlier = link->previous;
+        if (transform->users)
+            continue;
+        if (idle < MOST_IDLE && idle_bytes + transform->table_bytes <= most_bytes) {
+            idle++;
+            idle_bytes += transform->table_bytes;
+        } else {
+            rp_list_remove(link);
+            rp_list_append(&surplus, link);
+        }
+    }
+    pthread_mutex_unlock(&cache->lock);
+
+    const bool found = !rp_list_empty(&surplus);
+    destroy_each(cache, &surplus);
+    return found;
+}
+
+static bool destroy_idle(void *cache)
+{
+    return trim(cache, 0);
+}
+
+void rp_cuda_transforms_init(struct rp_cuda_transforms *cache, struct rp_cuda_memory *memory,
+                             uint64_t chunk_bytes, unsigned tracks)
+{
+    cache->memory = memory;
+    cache->tracks = tracks;
+    cache->batch_bytes = rp_min(chunk_bytes, MOST_BATCH_BYTES);
+    sem_init(&cache->planners, 0, MOST_PLANNERS);
+    pthread_mutex_init(&cache->lock, NULL);
+    rp_list_init(&cache->all);
+    memory->reclaim = destroy_idle;
+    memory->cache = cache;
+}
+
 void rp_cuda_transforms_destroy(struct rp_cuda_transforms *cache)
 {
     destroy_each(cache, &cache->all);
     pthread_mutex_destroy(&cache->lock);
+    sem_destroy(&cache->planners);
 }
 
 static struct rp_cuda_transform *find(struct rp_cuda_transforms *cache, uint64_t length, bool is_double)
@@ -142,38 +225,14 @@ struct rp_cuda_transform *rp_cuda_transform_acquire(struct rp_cuda_transforms *c
     return transform;
 }
 
-/* Moves to `surplus` the idle transforms that the cache has no room for, sparing the latest. */
-static void take_surplus(struct rp_cuda_transforms *cache, struct rp_link *surplus)
-{
-    uint64_t idle = 0, idle_bytes = 0;
-    for (struct rp_link *link = cache->all.previous, *earlier; link != &cache->all; link = earlier) {
-        const struct rp_cuda_transform *transform = RP_CONTAINER(link, struct rp_cuda_transform, link);
-        earlier = link->previous;
-        if (transform->users)
-            continue;
-        if (idle < MOST_IDLE && idle_bytes + transform->table_bytes <= cache->memory->limit / IDLE_SHARE) {
-            idle++;
-            idle_bytes += transform->table_bytes;
-        } else {
-            rp_list_remove(link);
-            rp_list_append(surplus, link);
-        }
-    }
-}
-
 void rp_cuda_transform_release(struct rp_cuda_transforms *cache, struct rp_cuda_transform *transform)
 {
-    struct rp_link surplus;
-    rp_list_init(&surplus);
-
     pthread_mutex_lock(&cache->lock);
     transform->users--;
     rp_list_remove(&transform->link);
     rp_list_append(&cache->all, &transform->link);
-    take_surplus(cache, &surplus);
     pthread_mutex_unlock(&cache->lock);
-
-    destroy_each(cache, &surplus);
+    trim(cache, cache->memory->budget.limit / IDLE_SHARE);
 }
 
 uint64_t rp_cuda_transform_bytes(const struct rp_cuda_transform *transform, uint64_t rows)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cufft.h>
+#include <semaphore.h>
 
 #include "common/list.h"
 #include "kernels/cuda/memory.h"
@@ -37,6 +38,7 @@ struct rp_cuda_transforms {
     struct rp_cuda_memory *memory;
     uint64_t batch_bytes;
     unsigned tracks;
+    sem_t planners;
     pthread_mutex_t lock;
     struct rp_link all; /* the least recently released first */
 };
@@ -44,6 +46,10 @@ struct rp_cuda_transforms {
 void rp_cuda_transforms_init(struct rp_cuda_transforms *cache, struct rp_cuda_memory *memory,
                              uint64_t chunk_bytes, unsigned tracks);
 void rp_cuda_transforms_destroy(struct rp_cuda_transforms *cache);
+
+/* What a transform of this length counts for, which is known before it is made. */
+uint64_t rp_cuda_transform_table_bytes(const struct rp_cuda_transforms *cache, uint64_t length,
+                                       bool is_double);
 
 /* Slow unless the cache has it. */
 struct rp_cuda_transform *rp_cuda_transform_acquire(struct rp_cuda_transforms *cache, uint64_t length,

@@ -430,13 +430,13 @@ static void keeps_no_halo_of_long_rows(void **state)
 static void refuses_stencils_that_would_keep_too_much(void **state)
 {
     struct rp_error error;
-    struct rp_device *device = open_device(1, "auto");
+    struct rp_device *device = rp_cpu_open(&(struct rp_cpu_options){1, "auto", RP_GIB}, &error);
     struct rp_plan *plan =
         rp_plan_make(&(struct rp_plan_request){WIDEST_STENCIL "|" WIDEST_STENCIL, RP_F64, 1 << 22}, &error);
     assert_non_null(plan);
     assert_null(device->ops->prepare(device, plan, 1, &error));
     assert_int_equal(error.code, RP_LIMIT);
-    assert_non_null(strstr(error.message, "use fewer taps"));
+    assert_non_null(strstr(error.message, "cpu.memory is 1 GiB"));
     rp_plan_free(plan);
     device->ops->close(device);
 }

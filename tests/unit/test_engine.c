@@ -132,8 +132,8 @@ static int close_rig(void **state)
     assert_int_equal(rp_pool_used(&rig->engine.pool), 0);
     rp_mailbox_close(&rig->mailbox);
     uv_run(&rig->loop, UV_RUN_DEFAULT);
-    uv_loop_close(&rig->loop);
     rp_engine_destroy(&rig->engine);
+    uv_loop_close(&rig->loop);
     rp_config_destroy(&rig->config);
     test_free(rig);
     return 0;
@@ -234,8 +234,13 @@ static void a_failure_to_prepare_is_not_remembered(void **state)
 
 static void wait_for_workers(struct rig *rig)
 {
-    while (rig->loop.active_reqs.count)
-        uv_run(&rig->loop, UV_RUN_ONCE);
+    struct rp_workers *workers = &rig->engine.cache.workers;
+    for (unsigned unfinished = 1; unfinished; sched_yield()) {
+        pthread_mutex_lock(&workers->lock);
+        unfinished = workers->unfinished;
+        pthread_mutex_unlock(&workers->lock);
+    }
+    uv_run(&rig->loop, UV_RUN_NOWAIT);
 }
 
 static void end_chunks(struct rig *rig, size_t from)

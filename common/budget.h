@@ -1,0 +1,49 @@
+/* Counts a device's memory against a limit. It allocates nothing, and is safe across threads.
+ *
+ * What is refused gets RP_LIMIT if it could never fit, and RP_BUSY if others have the room. */
+#pragma once
+
+#include <pthread.h>
+#include <stdint.h>
+
+#include "common/error.h"
+#include "common/list.h"
+
+enum rp_tenure {
+    RP_FIXED, /* for as long as the device is open */
+    RP_KEPT,  /* by a program or an operand */
+    RP_LENT,  /* to work that is running, and so worth waiting for */
+    RP_TENURE_END,
+};
+
+struct rp_budget {
+    const char *key; /* the setting, for messages */
+    uint64_t limit;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    uint64_t taken[RP_TENURE_END];
+    uint64_t loans_asked, loans_answered;
+    struct rp_link promises;
+};
+
+/* Room that nobody may keep, so that a loan of this size can always be had. Loans take turns, so all promises
+ * together need only the room of the largest. */
+struct rp_promise {
+    struct rp_link link;
+    uint64_t bytes; /* 0 while none is made */
+};
+
+void rp_budget_init(struct rp_budget *budget, const char *key, uint64_t limit);
+void rp_budget_destroy(struct rp_budget *budget);
+
+/* Whether a chain that needs so much would fit if it had the device to itself. */
+bool rp_budget_could_hold(struct rp_budget *budget, uint64_t bytes, struct rp_error *error);
+
+/* Waits for loans to return if that would make room, so the caller must hold none. */
+bool rp_budget_take(struct rp_budget *budget, uint64_t bytes, enum rp_tenure tenure, struct rp_error *error);
+void rp_budget_give(struct rp_budget *budget, uint64_t bytes, enum rp_tenure tenure);
+
+/* Neither waits. Withdrawing one that was not made is harmless. */
+bool rp_budget_promise(struct rp_budget *budget, struct rp_promise *promise, uint64_t bytes,
+                       struct rp_error *error);
+void rp_budget_withdraw(struct rp_budget *budget, struct rp_promise *promise);
