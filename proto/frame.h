@@ -9,7 +9,7 @@
 #include "common/error.h"
 #include "proto/rowpipe.pb-c.h"
 
-#define RP_WIRE_VERSION 1
+#define RP_WIRE_VERSION 2 /* the newest; each side also speaks all those before it */
 #define RP_FRAME_PREFIX_BYTES 16
 
 /* The head is the prefix and the message. The sender writes the payload after it, from wherever it lies. Both

@@ -62,6 +62,9 @@ paths:
             Rowpipe-Step:
               description: Comes with Rowpipe-Start.
               schema: {type: number}
+            Rowpipe-Note:
+              description: A line that begins with "note:", for each way in which the job is probably a mistake.
+              schema: {type: string}
             Rowpipe-Device:
               description: What ran the job.
               required: true

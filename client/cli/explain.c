@@ -8,7 +8,8 @@
 #include "client/cli/print.h"
 #include "common/util.h"
 
-static bool describe_input(const struct arguments *arguments, rowpipe_array *input, struct rp_error *error)
+static bool describe_input(const struct arguments *arguments, rowpipe_array *input, struct rp_notes *notes,
+                           struct rp_error *error)
 {
     if (!arguments->words[1] && !arguments->given[FLAG_SHAPE])
         return rp_fail(error, RP_INVALID, "explain needs an INPUT, or a --shape in its place");
@@ -19,6 +20,7 @@ static bool describe_input(const struct arguments *arguments, rowpipe_array *inp
     if (!reader)
         return false;
     *input = reader->array;
+    *notes = reader->notes;
     reader_close(reader);
     return true;
 }
@@ -104,7 +106,7 @@ static void print_plan(const rowpipe_array *input, const struct operands *operan
 }
 
 static bool ask(rowpipe_connection *connection, const struct arguments *arguments, const rowpipe_array *input,
-                const struct operands *operands, struct rp_error *error)
+                const struct operands *operands, struct rp_notes *notes, struct rp_error *error)
 {
     const rowpipe_job_options options = operands_job_options(operands, arguments);
     rowpipe_error cause;
@@ -112,9 +114,11 @@ static bool ask(rowpipe_connection *connection, const struct arguments *argument
         rowpipe_explain(connection, arguments->words[0], input, arguments->axis, &options, &cause);
     if (!plan)
         return fail_as(error, &cause);
+    operands_add_notes(operands, plan, notes);
+    print_notes(notes);
     bool printed = true;
     if (arguments->given[FLAG_JSON])
-        printed = print_json(stdout, plan_json(input, operands, plan), error);
+        printed = print_json(stdout, json_merge(plan_json(input, operands, plan), json_notes(notes)), error);
     else
         print_plan(input, operands, plan);
     rowpipe_result_free(plan);
@@ -126,10 +130,11 @@ static bool explain(const struct arguments *arguments, struct rp_error *error)
     rowpipe_array input;
     struct operands operands = {0};
     struct daemon daemon = {0};
-    const bool done = describe_input(arguments, &input, error) &&
+    struct rp_notes notes = {0};
+    const bool done = describe_input(arguments, &input, &notes, error) &&
                       operands_open(&operands, arguments, error) &&
                       daemon_find_or_start(&daemon, arguments, error) &&
-                      ask(daemon.connection, arguments, &input, &operands, error);
+                      ask(daemon.connection, arguments, &input, &operands, &notes, error);
     operands_close(&operands);
     daemon_close(&daemon);
     return done;

@@ -60,9 +60,10 @@ static bool describe(const struct arguments *arguments, const char *path, struct
         return false;
 
     failures_flush(failures);
+    print_notes(&reader->notes);
     bool printed = true;
     if (arguments->given[FLAG_JSON])
-        printed = print_json(stdout, file_json(path, reader), error);
+        printed = print_json(stdout, json_merge(file_json(path, reader), json_notes(&reader->notes)), error);
     else
         print_file(path, reader);
     reader_close(reader);

@@ -106,3 +106,11 @@ rowpipe_job_options operands_job_options(const struct operands *operands, const 
         .deadline_ms = arguments->deadline_ms,
     };
 }
+
+void operands_add_notes(const struct operands *operands, const rowpipe_result *plan, struct rp_notes *notes)
+{
+    for (size_t each = 0; each < operands->count; each++)
+        rp_notes_merge(notes, &operands->readers[each]->notes);
+    for (size_t each = 0; each < plan->note_count; each++)
+        rp_notes_add(notes, plan->notes[each]);
+}

@@ -31,3 +31,6 @@ bool operands_load(struct operands *operands, size_t index, struct rp_error *err
 
 /* The options of a job that has these operands and the command's precision. */
 rowpipe_job_options operands_job_options(const struct operands *operands, const struct arguments *arguments);
+
+/* Adds the notes on the operands' files, and then the plan's. */
+void operands_add_notes(const struct operands *operands, const rowpipe_result *plan, struct rp_notes *notes);

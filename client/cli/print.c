@@ -89,6 +89,12 @@ void print_paragraph(FILE *stream, int indent, const char *text)
     }
 }
 
+void print_notes(const struct rp_notes *notes)
+{
+    for (size_t each = 0; each < notes->count; each++)
+        print_line(stderr, "%s", notes->lines[each]);
+}
+
 bool print_json(FILE *stream, json_t *value, struct rp_error *error)
 {
     char *text = value ? json_dumps(value, JSON_ENSURE_ASCII) : NULL;
@@ -117,6 +123,14 @@ json_t *json_texts(const char *const *texts, size_t count)
     for (size_t each = 0; each < count; each++)
         json_array_append_new(list, json_text(texts[each]));
     return list;
+}
+
+json_t *json_notes(const struct rp_notes *notes)
+{
+    json_t *list = json_array();
+    for (size_t each = 0; each < notes->count; each++)
+        json_array_append_new(list, json_text(notes->lines[each]));
+    return json_pack("{so}", "notes", list);
 }
 
 json_t *json_number(double number)

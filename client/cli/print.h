@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "client/lib/rowpipe.h"
-#include "common/error.h"
+#include "common/notes.h"
 
 /* Prints one line, with control characters and bytes that are not UTF-8 as \xNN. */
 void print_line(FILE *stream, const char *format, ...) RP_PRINTF(2);
@@ -18,12 +18,16 @@ void print_progress_end(void);
 /* As print_line, for a paragraph, which is indented and broken between words. */
 void print_paragraph(FILE *stream, int indent, const char *text);
 
+/* On standard error. */
+void print_notes(const struct rp_notes *notes);
+
 /* Prints the value and releases it. NULL, as from a json_pack that failed, is an error. */
 bool print_json(FILE *stream, json_t *value, struct rp_error *error);
 
 /* Any bytes make a valid string, and any double a valid value: null, where it is not finite. */
 json_t *json_text(const char *text);
 json_t *json_texts(const char *const *texts, size_t count);
+json_t *json_notes(const struct rp_notes *notes); /* an object with "notes" */
 json_t *json_number(double number);
 
 /* An object with "shape" and "dtype", for the caller to add to. */

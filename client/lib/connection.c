@@ -69,9 +69,9 @@ static bool take_welcome(rowpipe_connection *connection, const Rowpipe__Reply *r
     if (reply->kind_case != ROWPIPE__REPLY__KIND_WELCOME)
         return rp_bad_reply(error, "another reply before its welcome");
     const Rowpipe__Welcome *welcome = reply->welcome;
-    if (welcome->version != RP_WIRE_VERSION)
+    if (welcome->version < 1 || welcome->version > RP_WIRE_VERSION)
         return rp_fail(error, RP_PROTOCOL,
-                       "the daemon speaks version %" PRIu32 " of the wire, and this library version %d",
+                       "the daemon speaks version %" PRIu32 " of the wire, and this library versions 1 to %d",
                        welcome->version, RP_WIRE_VERSION);
     if (!welcome->max_jobs)
         return rp_bad_reply(error, "a welcome that allows no job");

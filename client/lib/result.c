@@ -126,6 +126,8 @@ struct rp_result *rp_result_create(Rowpipe__Reply *acceptance, bool fortran, str
         .halo_before = given->halo_before,
         .halo_after = given->halo_after,
         .total = (rowpipe_total)given->total,
+        .notes = (const char *const *)given->notes,
+        .note_count = given->n_notes,
     };
     if (list_steps(result, error) && list_roles(result, error))
         return result;

@@ -320,6 +320,10 @@ typedef struct rowpipe_result {
     rowpipe_total total;              /* the result is one row, for the whole array */
     const rowpipe_role *const *roles; /* one for each of the options' operands */
     size_t role_count;
+
+    /* Lines for the user, each beginning with "note: ", where the job is valid but probably a mistake. */
+    const char *const *notes;
+    size_t note_count;
 } rowpipe_result;
 
 /* Frees the result, and its data if the library allocated that. NULL is harmless. */

@@ -4,6 +4,7 @@
 
 #include "common/npy.h"
 #include "common/text.h"
+#include "kernels/chain/notes.h"
 
 bool rp_result_begin(struct rp_result *result, const struct rp_job *job, bool fortran, uint64_t most,
                      struct rp_error *error)
@@ -25,6 +26,7 @@ bool rp_result_begin(struct rp_result *result, const struct rp_job *job, bool fo
     result->step = form->step;
     for (uint64_t column = 0; form->named && column < form->length; column++)
         rp_append(result->columns, sizeof result->columns, column ? ", %s" : "%s", form->names[column]);
+    rp_plan_notes(plan, &job->shape, job->axis, &result->notes);
     if (!rp_spool_reserve(&result->file, result->header_bytes + bytes, error))
         return false;
     memcpy(result->file.data, text, result->header_bytes);
@@ -85,6 +87,8 @@ struct MHD_Response *rp_result_response(const struct rp_result *result, const ch
         add_real(response, "Rowpipe-Step", result->step);
     }
     add_text(response, "Rowpipe-Device", device);
+    for (size_t i = 0; i < result->notes.count; i++)
+        add_text(response, "Rowpipe-Note", result->notes.lines[i]);
     add_timings(response, &result->timings);
     return response;
 }

@@ -3,6 +3,7 @@
 
 #include <microhttpd.h>
 
+#include "common/notes.h"
 #include "daemon/engine/chunk.h"
 #include "daemon/http/spool.h"
 
@@ -11,6 +12,7 @@ struct rp_result {
     uint64_t header_bytes;
     char columns[256];
     double start, step;
+    struct rp_notes notes;
     struct rp_timings timings;
 };
 

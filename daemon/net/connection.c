@@ -33,7 +33,7 @@ static struct rp_connection *connection_of(struct rp_client *client)
 
 static void job_accepted(struct rp_client *client, const struct rp_job *job)
 {
-    rp_reply_acceptance(&connection_of(client)->outbox, job);
+    rp_reply_acceptance(&connection_of(client)->outbox, job, connection_of(client)->version);
 }
 
 static void job_result(struct rp_client *client, const struct rp_job *job, struct rp_job_chunk *chunk)

@@ -22,6 +22,7 @@ struct rp_connection {
     struct rp_decoder decoder;
     enum { RP_READ_FRAMES, RP_AWAIT_ROOM, RP_READ_PAYLOAD, RP_READ_ENDED } reading;
     bool greeted;
+    unsigned version; /* of the wire, as the hello settled it */
 
     struct rp_outbox outbox;
     uint64_t withheld_until_ns; /* an acceptance waits to leave with its job's status; otherwise 0 */

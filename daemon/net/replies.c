@@ -6,6 +6,7 @@
 
 #include "common/text.h"
 #include "kernels/chain/fusion.h"
+#include "kernels/chain/notes.h"
 #include "kernels/chain/operation.h"
 
 /* protobuf-c only reads a message that it packs, but its strings are not const. */
@@ -20,10 +21,10 @@
         rp_outbox_add(outbox, &reply, chunk);           \
     } while (0)
 
-void rp_reply_welcome(struct rp_outbox *outbox, uint64_t id, const struct rp_engine *engine)
+void rp_reply_welcome(struct rp_outbox *outbox, uint64_t id, const struct rp_engine *engine, unsigned version)
 {
     Rowpipe__Welcome welcome = ROWPIPE__WELCOME__INIT;
-    welcome.version = RP_WIRE_VERSION;
+    welcome.version = version;
     welcome.max_jobs = (uint32_t)engine->limits.jobs;
     welcome.max_message_bytes = (uint32_t)engine->limits.message;
     welcome.max_regions = (uint32_t)engine->limits.regions;
@@ -97,7 +98,21 @@ static uint64_t digest_of(const struct rp_plan *plan)
     return digest;
 }
 
-void rp_reply_acceptance(struct rp_outbox *outbox, const struct rp_job *job)
+struct note_messages {
+    char lines[RP_MAX_NOTES][RP_NOTE_BYTES], *listed[RP_MAX_NOTES];
+};
+
+static void add_notes(Rowpipe__Acceptance *acceptance, struct note_messages *out, const struct rp_job *job)
+{
+    struct rp_notes notes = {0};
+    rp_plan_notes(rp_job_plan(job), &job->shape, job->axis, &notes);
+    for (size_t i = 0; i < notes.count; i++)
+        rp_escape(out->listed[i] = out->lines[i], sizeof out->lines[i], notes.lines[i]);
+    acceptance->notes = out->listed;
+    acceptance->n_notes = notes.count;
+}
+
+void rp_reply_acceptance(struct rp_outbox *outbox, const struct rp_job *job, unsigned version)
 {
     const struct rp_plan *plan = rp_job_plan(job);
     struct form_message result;
@@ -109,6 +124,9 @@ void rp_reply_acceptance(struct rp_outbox *outbox, const struct rp_job *job)
     acceptance.row_order_matters = plan->row_order_matters;
     acceptance.total = (Rowpipe__Total)plan->total;
     acceptance.digest = digest_of(plan);
+    struct note_messages notes;
+    if (version >= 2)
+        add_notes(&acceptance, &notes, job);
 
     Rowpipe__Role roles[RP_MAX_OPERANDS], *listed[RP_MAX_OPERANDS];
     acceptance.roles = listed;

@@ -20,7 +20,7 @@ static bool take_hello(struct rp_connection *connection, const Rowpipe__Request 
     if (request->kind_case != ROWPIPE__REQUEST__KIND_HELLO)
         return rp_fail(error, RP_PROTOCOL, "the first request must be a hello");
     if (request->hello->version < 1)
-        return rp_fail(error, RP_PROTOCOL, "the wire has no version 0; this daemon speaks version %d",
+        return rp_fail(error, RP_PROTOCOL, "the wire has no version 0; this daemon speaks versions 1 to %d",
                        RP_WIRE_VERSION);
     /* A Unix socket's own permissions have already said who may come. */
     if (connection->transport != RP_UNIX &&
@@ -28,8 +28,9 @@ static bool take_hello(struct rp_connection *connection, const Rowpipe__Request 
         return rp_fail(error, RP_DENIED,
                        *request->hello->token ? "the token is wrong" : "this daemon needs a token");
     connection->greeted = true;
+    connection->version = (unsigned)rp_min(request->hello->version, RP_WIRE_VERSION);
     connection->decoder.max_message_bytes = connection->client.engine->limits.message;
-    rp_reply_welcome(&connection->outbox, request->id, connection->client.engine);
+    rp_reply_welcome(&connection->outbox, request->id, connection->client.engine, connection->version);
     return true;
 }
 

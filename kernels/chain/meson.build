@@ -5,6 +5,7 @@ chain_dep = declare_dependency(
     files(
       'fusion.c',
       'map.c',
+      'notes.c',
       'operand.c',
       'operation.c',
       'planner.c',

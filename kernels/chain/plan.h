@@ -8,6 +8,9 @@
 #define RP_MAX_COLUMNS 16
 #define RP_MAX_TAPS 64
 
+/* Where frequency 0 lies, in what `fft` gave. */
+enum rp_bins { RP_NOT_FFT, RP_BINS_FROM_ZERO, RP_BINS_SHIFTED };
+
 /* What a row looks like between two steps. */
 struct rp_form {
     uint64_t length;
@@ -18,6 +21,7 @@ struct rp_form {
     bool scalar;   /* one value a row: the result drops the axis */
     bool centered; /* the mean was just taken off */
     bool totalled; /* one row for the whole job: the result drops the other axes */
+    enum rp_bins bins;
 };
 
 /* What a device must do for a step. Several operations may share one: `band` is a slice. */
@@ -168,6 +172,8 @@ struct rp_step {
     const char *name; /* the operation's */
     const char *text; /* the step as written, in single spaces */
     enum rp_kernel kernel;
+    bool by_element;     /* it treats each column alone */
+    bool seeks_negative; /* it asks for coordinates below 0 */
     struct rp_form in, out;
     struct rp_use operand, weights; /* only linfit has weights */
     union {

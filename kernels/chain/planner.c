@@ -75,6 +75,7 @@ static bool plan_step(struct rp_draft *draft, const struct rp_written *written, 
     step->name = operation->name;
     step->text = written->text;
     step->kernel = operation->kernel;
+    step->by_element = operation->by_element;
     step->in = step->out = draft->plan->result;
     step->out.centered = false;
     if (check_takes(draft, operation, error) && (!operation->rule || operation->rule(draft, error)) &&

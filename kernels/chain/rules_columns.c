@@ -104,9 +104,13 @@ bool rp_rule_band(struct rp_draft *draft, struct rp_error *error)
     const double slack = 1e-6 * step->in.step;
     const uint64_t first = columns_below(&step->in, low - slack);
     const uint64_t end = columns_below(&step->in, nextafter(high + slack, INFINITY));
+    step->seeks_negative = low < 0 && isfinite(low);
     if (first >= end)
-        return rp_fail(error, RP_INVALID, "keeps no column: the coordinates run from %g to %g",
-                       step->in.start, coordinate(&step->in, step->in.length - 1));
+        return rp_fail(error, RP_INVALID, "keeps no column: the coordinates run from %g to %g%s",
+                       step->in.start, coordinate(&step->in, step->in.length - 1),
+                       high < 0 && step->in.bins == RP_BINS_FROM_ZERO
+                           ? "; for negative frequencies, put \"fftshift\" before it"
+                           : "");
     keep_columns(step, first, end, 1);
     return true;
 }
@@ -124,6 +128,9 @@ bool rp_rule_fftshift(struct rp_draft *draft, struct rp_error *error)
     struct rp_form *out = &draft->step->out;
     const uint64_t moved = out->length / 2;
     out->start -= (double)moved * out->step;
+    if (out->bins)
+        out->bins =
+            out->bins == RP_BINS_SHIFTED && out->length % 2 == 0 ? RP_BINS_FROM_ZERO : RP_BINS_SHIFTED;
     return true;
 }
 

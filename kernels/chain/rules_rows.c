@@ -40,6 +40,7 @@ bool rp_rule_fft(struct rp_draft *draft, struct rp_error *error)
     struct rp_step *step = draft->step;
     const uint64_t n = transform(draft, step->in.length);
     step->transform.zero_dc = step->in.centered && n >= step->in.length;
+    step->out.bins = RP_BINS_FROM_ZERO;
     return true;
 }
 
@@ -47,6 +48,7 @@ bool rp_rule_rfft(struct rp_draft *draft, struct rp_error *error)
 {
     rp_rule_fft(draft, error);
     draft->step->out.length = draft->step->transform.n / 2 + 1;
+    draft->step->out.bins = RP_NOT_FFT; /* it has no negative frequencies to misplace */
     return true;
 }
 

@@ -104,12 +104,17 @@ struct rp_split *rp_split(const char *chain, const struct rp_presets *presets, s
     return split;
 }
 
+struct rp_step_label rp_written_label(const struct rp_written *step)
+{
+    struct rp_step_label label;
+    snprintf(label.text, sizeof label.text, "step %zu (%.80s%s%.64s)", step->number, step->text,
+             step->preset ? ", in the preset " : "", step->preset ? step->preset : "");
+    return label;
+}
+
 void rp_written_blame(const struct rp_written *step, struct rp_error *error)
 {
-    if (step->preset)
-        rp_error_prefix(error, "step %zu (%.80s, in the preset %s) ", step->number, step->text, step->preset);
-    else
-        rp_error_prefix(error, "step %zu (%.80s) ", step->number, step->text);
+    rp_error_prefix(error, "%s ", rp_written_label(step).text);
 }
 
 const struct rp_operation *rp_written_parse(const struct rp_written *step, const struct rp_presets *presets,

@@ -25,5 +25,12 @@ const struct rp_operation *rp_written_parse(const struct rp_written *step, const
                                             char *words, struct rp_argument arguments[RP_MAX_PARAMETERS],
                                             struct rp_error *error);
 
-/* Puts "step 3 (band 5:9) " before the message. */
+struct rp_step_label {
+    char text[192];
+};
+
+/* "step 3 (band 5:9)". The text lasts to the end of the full expression. */
+struct rp_step_label rp_written_label(const struct rp_written *step);
+
+/* Puts that label before the message. */
 void rp_written_blame(const struct rp_written *step, struct rp_error *error);

@@ -8,6 +8,7 @@
 #include "client/cli/formats/table/table.h"
 #include "client/lib/rowpipe.h"
 #include "common/array.h"
+#include "common/notes.h"
 
 /* How an array will be read or written: in order, in pieces of `rows` rows, laid out as rowpipe.h describes.
  */
@@ -45,8 +46,9 @@ struct reader {
 
     /* The format fills in the rest. */
     struct contents contents;
-    rowpipe_array array; /* with no data */
-    bool repeatable;     /* once prepared, it can start again from row 0 */
+    struct rp_notes notes; /* on a reading that may not be the one meant; each names the file */
+    rowpipe_array array;   /* with no data */
+    bool repeatable;       /* once prepared, it can start again from row 0 */
     void *state;
     /* Does whatever is slow, such as spooling, before a job is open and the daemon is kept waiting. */
     bool (*prepare)(struct reader *reader, const struct pieces *pieces, struct rp_error *error);

@@ -58,8 +58,15 @@ bool report_job(const struct job *job, struct rp_error *error)
     char remark[256];
     snprintf(remark, sizeof remark, " in %.1f ms, on %s", ms(job->total_ns), job->result->device);
     outputs_announce(&job->outputs, remark);
-    if (job->run->arguments->given[FLAG_JSON])
-        return print_json(job->outputs.use_standard_output ? stderr : stdout, report_json(job), error);
+
+    struct rp_notes notes = job->reader->notes;
+    operands_add_notes(&job->run->operands, job->plan, &notes);
+    const bool json = job->run->arguments->given[FLAG_JSON];
+    FILE *json_stream = job->outputs.use_standard_output ? stderr : stdout;
+    if (!json || json_stream != stderr) /* a line would spoil the JSON there */
+        print_notes(&notes);
+    if (json)
+        return print_json(json_stream, json_merge(report_json(job), json_notes(&notes)), error);
     if (job->outputs.count)
         return true;
 

@@ -17,6 +17,7 @@ from .errors import (
     ProtocolError,
     UnavailableError,
 )
+from .notes import NoteWarning
 from .pipe import Pipe, connect
 from .reports import Operation, Plan, Role, Status, Step, Timings
 from .result import Result
@@ -32,6 +33,7 @@ __all__ = [
     "FailedError",
     "InvalidError",
     "LimitError",
+    "NoteWarning",
     "Operation",
     "Pipe",
     "Plan",

@@ -141,6 +141,8 @@ class Result(ctypes.Structure):
         ("total", c_int),
         ("roles", POINTER(POINTER(Role))),
         ("role_count", c_size_t),
+        ("notes", POINTER(c_char_p)),
+        ("note_count", c_size_t),
     )
 
 

@@ -25,6 +25,7 @@ from ._memory import Memory
 from ._order import Order, plan_changed
 from ._routine import Key, Known, Routine, signature
 from .errors import CancelledError, Error, ExpiredError, InvalidError, UnavailableError
+from .notes import warn_of
 from .reports import Plan, read_plan
 from .result import Origin, label
 
@@ -93,6 +94,8 @@ class Session:
             if len(plans) >= PLANS_REMEMBERED:
                 plans.clear()
             known = plans[key] = self.explain(order, array, operands)
+        if known.plan.notes:
+            warn_of(known.plan.notes)
         return known
 
     def _forget_plans(self) -> None:
@@ -172,7 +175,8 @@ class Session:
             options = order.options(describe_each(staged), address_of(target), plan.nbytes)
             described = describe(array, "the input", address_of(array), fortran)
             told = self.connection.run(job, order.chain, described, axis, options)
-            if key and as_it_lies and array is order.array and (out is None or target is order.out):
+            untouched = as_it_lies and array is order.array and (out is None or target is order.out)
+            if key and untouched and not plan.notes:
                 if len(routines) >= PLANS_REMEMBERED:
                     routines.clear()
                 routines[key] = Routine(known, order.chain, described, axis, options, fortran)

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from ._order import Precision
 from .errors import InvalidError
+from .notes import warn_of, without_notes
 from .pipe import Pipe, connect
 from .reports import Plan
 
@@ -52,6 +53,7 @@ def run(
     array, given = _lazy(array, operands, named)
     plan = explain(chain, array, axis, precision=precision, operands=given)
     _refuse_what_blocks_would_change(plan)
+    warn_of(plan.notes)
     axis %= array.ndim
     axes = tuple(range(array.ndim))
     others = axes[:axis] + axes[axis + 1 :]
@@ -195,11 +197,12 @@ class _BlockJob:
             else:
                 named[name] = operand[padding]
         axis = self.axis + len(padding)
-        result = np.asarray(_pipe().run(self.chain, block[padding], axis, precision=self.precision, operands=named))
+        with without_notes():  # a block's shape is not the user's choice
+            labelled = _pipe().run(self.chain, block[padding], axis, precision=self.precision, operands=named)
 
         shape = [1] * block.ndim if self.plan.total else list(block.shape)
         shape[self.axis] = self.plan.row_length
-        result = result.reshape(shape)
+        result = np.asarray(labelled).reshape(shape)
         if self.plan.total:
             result = result.astype(np.promote_types(result.dtype, np.float64), order="C")
         if self.plan.total == "mean" and self.rows:

@@ -53,6 +53,7 @@ class Plan:
     halo: tuple[int, int]  # the rows before and after it that a row's result depends on
     row_order_matters: bool
     roles: Mapping[str, Role]
+    notes: tuple[str, ...] = ()  # where the job is valid, but probably a mistake
 
     @property
     def coordinates(self) -> NDArray[np.float64]:
@@ -123,6 +124,7 @@ def read_plan(told: _library.Result, operands: Iterable[str]) -> Plan:
         halo=(told.halo_before, told.halo_after),
         row_order_matters=told.row_order_matters,
         roles={name: Role(role.shared, role.streamed_length) for name, role in zip(operands, roles, strict=True)},
+        notes=tuple(map(decode, told.notes[: told.note_count])),
     )
 
 

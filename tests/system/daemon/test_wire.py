@@ -141,7 +141,7 @@ class TestJobs:
     def test_a_newer_client_is_told_the_version_to_speak(self, daemon):
         with Peer(dial(daemon.address)) as client:
             client.send(1, hello={"version": 99})
-            assert client.expect(1, "welcome").version == 1
+            assert client.expect(1, "welcome").version == 2
 
 
 class TestMistakesThatCostAJob:

@@ -30,7 +30,7 @@ def test_a_silent_daemon_times_out_also_once_its_backlog_is_full(stage):
 @pytest.mark.parametrize(
     ("greeting", "code", "text"),
     [
-        (lambda client: client.welcome(version=2), Code.PROTOCOL, "version 2"),
+        (lambda client: client.welcome(version=3), Code.PROTOCOL, "version 3"),
         (lambda client: client.welcome(max_jobs=0), Code.PROTOCOL, "no job"),
         (lambda client: client.socket.sendall(b"HTTP/1.1 400 Bad Request\r\n"), Code.PROTOCOL, "not rowpipe's wire"),
         (lambda client: client.send(0, status={"code": "CODE_DENIED", "message": "who?"}), Code.DENIED, "who"),

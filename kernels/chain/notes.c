@@ -1,0 +1,104 @@
+#include "kernels/chain/notes.h"
+
+#include <inttypes.h>
+
+#include "kernels/chain/split.h"
+
+struct review {
+    const struct rp_plan *plan;
+    const struct rp_shape *shape;
+    unsigned axis;
+    uint64_t rows;
+    unsigned longest_other_axis;
+    struct rp_notes *notes;
+};
+
+static struct rp_step_label label(const struct review *review, const struct rp_step *step)
+{
+    return rp_written_label(&review->plan->text->steps[step - review->plan->steps]);
+}
+
+static void review_frequencies(const struct review *review, const struct rp_step *step)
+{
+    if (step->seeks_negative && step->in.bins == RP_BINS_FROM_ZERO && step->in.start >= 0)
+        rp_note(review->notes,
+                "%s finds no negative frequencies, since fft counts its bins up from 0; put \"fftshift\" "
+                "before it",
+                label(review, step).text);
+    if ((step->kernel == RP_KERNEL_IFFT || step->kernel == RP_KERNEL_IRFFT) &&
+        step->in.bins == RP_BINS_SHIFTED)
+        rp_note(review->notes,
+                "%s takes the first column for frequency 0, but fftshift has moved that to the middle; undo "
+                "the shift first, or leave it out",
+                label(review, step).text);
+}
+
+static void review_stencil(const struct review *review, const struct rp_step *step)
+{
+    if (step->kernel == RP_KERNEL_STENCIL && step->stencil.count > 1 && review->rows == 1)
+        rp_note(review->notes,
+                "%s combines neighbouring rows, not samples, and this array is a single row; to combine its "
+                "samples, give them as a column",
+                label(review, step).text);
+}
+
+/* With as many rows as columns, a vector could lie along either. */
+static void review_operand(const struct review *review, const struct rp_step *step, const struct rp_use *use)
+{
+    const uint64_t length = step->in.length;
+    if (length < 2 || review->rows != length ||
+        review->shape->extents[review->longest_other_axis] != length || step->kernel == RP_KERNEL_LUT ||
+        step->kernel == RP_KERNEL_MATMUL)
+        return;
+    const struct rp_plan_operand *operand = &review->plan->operands[use->index];
+    if (use->source == RP_STREAMED && use->length == 1)
+        rp_note(review->notes,
+                "%s reads @%s as one value for each row, but it also fits as one row for all; for that, give "
+                "it the shape (%" PRIu64 ")",
+                label(review, step).text, operand->name, length);
+    /* NumPy lays a plain vector along the last axis. */
+    if (use->source == RP_SHARED && use->length == length && operand->rows == 1 && review->shape->rank == 2 &&
+        review->axis == 0)
+        rp_note(review->notes,
+                "%s reads @%s as one row for all, along axis 0, but it also fits as one value for each row; "
+                "for that, give it the shape (1, %" PRIu64 ")",
+                label(review, step).text, operand->name, length);
+}
+
+/* A MATLAB column vector, as a rule. */
+static void review_axis(const struct review *review)
+{
+    const struct rp_plan *plan = review->plan;
+    if (plan->load.length != 1 || review->rows < 2)
+        return;
+    for (const struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        if (step->by_element || step->kernel == RP_KERNEL_NONE)
+            continue;
+        rp_note(review->notes,
+                "%s works along rows of one sample, since the array is %s; did you mean --axis %u (axis=%u)?",
+                label(review, step).text, rp_shape_text(review->shape).text, review->longest_other_axis,
+                review->longest_other_axis);
+        return;
+    }
+}
+
+void rp_plan_notes(const struct rp_plan *plan, const struct rp_shape *shape, unsigned axis,
+                   struct rp_notes *notes)
+{
+    struct review review = {plan, shape, axis, .rows = 1, .longest_other_axis = axis, .notes = notes};
+    for (unsigned other = 0; other < shape->rank; other++) {
+        if (other == axis)
+            continue;
+        review.rows *= shape->extents[other];
+        if (review.longest_other_axis == axis ||
+            shape->extents[other] > shape->extents[review.longest_other_axis])
+            review.longest_other_axis = other;
+    }
+    review_axis(&review);
+    for (const struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        review_frequencies(&review, step);
+        review_stencil(&review, step);
+        review_operand(&review, step, &step->operand);
+        review_operand(&review, step, &step->weights);
+    }
+}
