@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 /* With Bluestein's padding, a transform's positions must fit in 31 bits. */
 #define MOST_VALUES (UINT64_C(1) << 30)
@@ -108,14 +109,27 @@ struct rp_cpu_program *rp_cpu_program_measure(const struct rp_plan *plan, const 
     return program;
 }
 
+/* Not by malloc, which keeps freed blocks of up to 32 MiB for each thread, where no budget sees them. */
+static void *map_zeros(uint64_t bytes)
+{
+    void *data = mmap(NULL, rp_max(bytes, 1), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return data == MAP_FAILED ? NULL : data;
+}
+
+static void unmap(void *data, uint64_t bytes)
+{
+    if (data)
+        munmap(data, rp_max(bytes, 1));
+}
+
 static void make_tables(struct rp_cpu_program *program, struct rp_error *error)
 {
     const uint64_t measured = program->table_bytes;
-    program->setup = malloc(rp_max(program->setup_bytes, 1));
-    program->tables = program->setup ? calloc(1, rp_max(measured, 1)) : NULL;
+    program->setup = map_zeros(program->setup_bytes);
+    program->tables = program->setup ? map_zeros(measured) : NULL;
     if (program->tables)
         prepare_steps(program);
-    free(program->setup);
+    unmap(program->setup, program->setup_bytes);
     program->setup = NULL;
     assert(program->table_bytes == measured && "a step asked for other tables than it was measured with");
     if (!program->tables)
@@ -142,7 +156,7 @@ bool rp_cpu_program_fill(struct rp_cpu_program *program, uint64_t scratch_bytes,
 void rp_cpu_program_free(struct rp_cpu_program *program, struct rp_budget *budget)
 {
     const uint64_t kept = program->tables ? program->table_bytes : 0;
-    free(program->tables);
+    unmap(program->tables, kept);
     rp_budget_give(budget, kept, RP_KEPT);
     rp_budget_withdraw(budget, &program->loan);
     free(program);

@@ -1,5 +1,7 @@
 """What a plan allocates counts against cpu.memory or cuda.memory, alone and beside other plans."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -75,6 +77,24 @@ def test_plans_in_use_add_up_and_give_their_room_back(start_daemon, device):
     wait_until(daemon, lambda report: report.jobs_running == 0)
     with Connection(daemon.address) as pipe:
         check(pipe, transforms([200087]), ROW)
+
+
+@pytest.mark.large  # a sanitizer has memory of its own
+def test_many_clients_at_once_stay_within_the_limit(start_daemon):
+    daemon = start_daemon(cpu_threads=1, **TIGHT)
+    before = daemon.memory_bytes("VmHWM")
+
+    def outcome(length):
+        with Connection(daemon.address) as pipe:
+            try:
+                pipe.run(transforms([length]), ROW)
+            except RowpipeError as refusal:
+                return refusal.code
+        return None
+
+    with ThreadPoolExecutor(16) as threads:
+        assert set(threads.map(outcome, range(400_001, 400_033, 2))) - {Code.BUSY} == {None}
+    assert daemon.memory_bytes("VmHWM") < before + (48 + 32) * MIB
 
 
 @pytest.mark.large  # a sanitizer keeps freed memory
