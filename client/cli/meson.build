@@ -62,7 +62,6 @@ cli_sources = files(
   'run/destinations.c',
   'run/job.c',
   'run/median.c',
-  'run/relay.c',
   'run/report.c',
   'run/run.c',
   'run/summary.c',

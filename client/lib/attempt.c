@@ -9,6 +9,7 @@
 #include "client/lib/feed.h"
 #include "client/lib/ports.h"
 #include "client/lib/resident.h"
+#include "client/lib/ring.h"
 #include "client/lib/spread.h"
 #include "common/text.h"
 
@@ -61,7 +62,8 @@ static bool is_ready(struct rp_exchange *exchange)
     rowpipe_job *job = job_of(exchange);
     if (!rp_connection_is_local(exchange->connection))
         rp_ports_leave_regions(job); /* the daemon that shared them has given way to another */
-    bool ready = is_settled(&job->input);
+    bool ready = !job->ring || rp_region_is_settled(job->ring);
+    ready &= is_settled(&job->input);
     ready &= is_settled(&job->output);
     for (size_t i = 0; i < job->operand_count; i++)
         ready &= is_settled(&job->operands[i].port);
@@ -119,6 +121,20 @@ static Rowpipe__Operand **list_operands(rowpipe_job *job, struct operand_message
     return room->list;
 }
 
+/* The daemon may have refused the ring, or given way to one too old for it. The socket does as well. */
+static Rowpipe__Place *place_of_ring(rowpipe_job *job, Rowpipe__Place *place)
+{
+    struct rp_error ignored;
+    if (job->ring && (!rp_region_check_shared(job->ring, &ignored) || !rp_ring_may_help(job)))
+        job->ring = NULL;
+    if (!job->ring)
+        return NULL;
+    rowpipe__place__init(place);
+    place->region = job->ring->number;
+    place->size = job->ring->size;
+    return place;
+}
+
 static void send_job(rowpipe_job *job)
 {
     struct rp_error error;
@@ -129,7 +145,7 @@ static void send_job(rowpipe_job *job)
     }
 
     Rowpipe__Array input = rp_array_message(job->type, &job->numbering.shape);
-    Rowpipe__Place input_place, result_place;
+    Rowpipe__Place input_place, result_place, ring;
     struct operand_messages operands;
     Rowpipe__Rows rows = ROWPIPE__ROWS__INIT;
     rows.first = job->first_row;
@@ -142,6 +158,8 @@ static void send_job(rowpipe_job *job)
     message.precision = (Rowpipe__Precision)job->options.precision;
     message.input_place = place_of(&job->input, &input_place);
     message.result_place = place_of(&job->output, &result_place);
+    message.ring = place_of_ring(job, &ring);
+    message.digest = job->exchange.connection->wire_version >= 2 ? job->options.digest : 0;
     message.chunk_rows = job->options.chunk_rows;
     message.deadline_ms = left_ms;
     message.explain = rp_job_only_plans(job);
@@ -196,11 +214,19 @@ static bool begin_stream(rowpipe_job *job)
            rp_job_abandon_for_callback(job, "begin", &error);
 }
 
+/* A daemon of the wire's first version was not told the digest, and so has not checked it. */
+static bool check_digest(rowpipe_job *job)
+{
+    return !job->options.digest || job->options.digest == job->result->exported.digest ||
+           rp_fail(&job->failure, RP_INVALID,
+                   "the chain's steps are not those of the job's digest: a preset has changed");
+}
+
 static bool take_first_acceptance(rowpipe_job *job)
 {
     Rowpipe__Reply *reply = rp_connection_keep_reply(job->exchange.connection);
     job->result = rp_result_create(reply, job->fortran, &job->failure);
-    if (!job->result || !rp_ports_attach_result(job, &job->failure))
+    if (!job->result || !check_digest(job) || !rp_ports_attach_result(job, &job->failure))
         return rp_job_abandon(job);
     if (job->scouts) {
         job->result->exported.steps = NULL;
@@ -221,9 +247,9 @@ static bool receive_acceptance(rowpipe_job *job, const Rowpipe__Acceptance *acce
         return false;
     if (job->result && !rp_result_matches(job->result, acceptance))
         return job->is_part ? rp_fail(error, RP_PROTOCOL,
-                                      "the daemons disagree on what the chain means; compare their releases "
-                                      "and presets")
-                            : rp_bad_reply(error, "another plan than before the retry");
+                                      "the daemons disagree on what the chain means, or a preset was "
+                                      "reloaded in mid-job; compare their releases and presets")
+                            : rp_bad_reply(error, "another plan than before; a preset may have changed");
     attempt->chunk_rows = acceptance->chunk_rows;
     attempt->overreached = attempt->rows_ahead > attempt->chunk_rows;
     attempt->misordered = acceptance->row_order_matters && numbering->fortran && numbering->rows &&
@@ -279,8 +305,9 @@ static bool withdraw_guess(rowpipe_job *job, enum rp_code refusal)
     return false;
 }
 
-/* The plan is known, and now the rows go: spread if that pays, and otherwise on this socket. */
-static void proceed(rowpipe_job *job)
+/* The plan is known, and now the rows go: through the ring or spread if that pays, and otherwise on this
+ * socket. */
+static void proceed(rowpipe_job *job, const char *devices)
 {
     if (job->attempt.misordered)
         rp_ports_turn(job);
@@ -289,25 +316,34 @@ static void proceed(rowpipe_job *job)
     rp_job_reset_attempt(job);
     if (job->cancelled)
         rp_error_set(&job->exchange.error, RP_CANCELLED, "the job was cancelled");
-    else if (!rp_spread_begin(job))
+    else if (rp_ring_begin(job, devices) || !rp_spread_begin(job))
         rp_exchange_start(&job->exchange);
+}
+
+/* Of a job whose connection was lost. Fails if the daemon may yet write to the job's memory. */
+static bool reclaim_memory(rowpipe_job *job, struct rp_error *error)
+{
+    if (job->ring)
+        return rp_region_move(job->ring, error);
+    struct rp_region *region = rp_port_region(&job->output);
+    if (!region || rp_job_only_plans(job) || rp_region_reclaim(region, job->output.size, error))
+        return true;
+    rp_error_prefix(error, "the daemon was lost, and may still write to the result's buffer: ");
+    return false;
 }
 
 static void decide(rowpipe_job *job, const Rowpipe__Status *status)
 {
     struct rp_exchange *exchange = &job->exchange;
     struct rp_error *error = &exchange->error;
-    struct rp_region *written = rp_port_region(&job->output);
-    if (exchange->opened && !status && written && !rp_region_reclaim(written, error)) {
-        rp_error_prefix(error, "the daemon was lost, and may still write to the result's buffer: ");
+    if (exchange->opened && !status && !reclaim_memory(job, error))
         return;
-    }
     if (job->failed) {
         *error = job->failure;
         return;
     }
     if (status && error->code == RP_OK && job->scouts && job->attempt.chunk_rows) {
-        proceed(job);
+        proceed(job, status->device);
         return;
     }
     if (status && error->code == RP_OK) {

@@ -5,6 +5,7 @@
 #include "client/lib/boundary.h"
 #include "client/lib/connection.h"
 #include "client/lib/feed.h"
+#include "client/lib/ring.h"
 
 /* A run that is read into place costs a system call, which is worth a copy of about this much. */
 #define SHORTEST_RUN (8 * RP_KIB)
@@ -13,6 +14,12 @@
 static bool is_total(const rowpipe_job *job)
 {
     return job->result->exported.total != ROWPIPE_TOTAL_NONE;
+}
+
+/* Whether the result's rows are. A total still comes as a payload. */
+static bool is_in_ring(const rowpipe_job *job)
+{
+    return job->ring && !is_total(job);
 }
 
 static bool expects_frames(const rowpipe_job *job)
@@ -30,7 +37,8 @@ static bool is_staged(const rowpipe_job *job, uint64_t rows)
 static bool write_piece(const rowpipe_job *job, uint64_t first, uint64_t rows, struct rp_error *error)
 {
     rowpipe_error failure = {0};
-    if (job->stream.write(job->stream.context, first, rows, job->output.frame.data, &failure))
+    const void *piece = is_in_ring(job) ? rp_ring_address(job, &job->output, first) : job->output.frame.data;
+    if (job->stream.write(job->stream.context, first, rows, piece, &failure))
         return true;
     rp_import_error(&failure, "write", error);
     return false;
@@ -51,6 +59,8 @@ static void finish_frame(rowpipe_job *job)
     } else if (job->kind == RP_JOB_STREAM && !write_piece(job, first, rows, &job->failure)) {
         rp_job_abandon(job);
     }
+    if (job->ring)
+        rp_feed_continue(job);
 }
 
 void rp_collect_payload(rowpipe_job *job)
@@ -85,9 +95,11 @@ static bool check_rows(const rowpipe_job *job, const Rowpipe__Rows *rows, struct
     if (!attempt->chunk_rows || attempt->total_received || !expects_frames(job))
         return rp_bad_reply(error, "a result that was not due");
     const uint64_t given = rp_feed_has_data_frames(job) ? attempt->rows_sent : job->end_row;
-    const uint64_t least = !is_total(job) || job->numbering.rows;
-    if (rows->first != attempt->rows_received || rows->count < least ||
-        rows->count > rp_min(given - attempt->rows_received, attempt->chunk_rows))
+    /* In a ring, a result must be that of one whole slot. */
+    const uint64_t most = rp_min(given - attempt->rows_received,
+                                 job->ring ? job->result->exported.chunk_rows : attempt->chunk_rows);
+    const uint64_t least = job->ring ? rp_max(most, 1) : !is_total(job) || job->numbering.rows;
+    if (rows->first != attempt->rows_received || rows->count < least || rows->count > most)
         return rp_bad_reply(error, "%" PRIu64 " rows from row %" PRIu64 ", which were not due", rows->count,
                             rows->first);
     return true;
@@ -95,7 +107,7 @@ static bool check_rows(const rowpipe_job *job, const Rowpipe__Rows *rows, struct
 
 static uint64_t bytes_due(const rowpipe_job *job, const Rowpipe__Rows *rows)
 {
-    if (rp_port_region(&job->output))
+    if (rp_port_region(&job->output) || is_in_ring(job))
         return 0;
     const bool is_last = rows->first + rows->count == job->end_row;
     return rp_port_bytes(&job->output, is_total(job) ? is_last : rows->count);

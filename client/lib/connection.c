@@ -34,12 +34,21 @@ static bool move_on(rowpipe_connection *connection, bool was_ready)
     return connection->misses > 0;
 }
 
+static bool peer_has_closed(const struct rp_socket *socket)
+{
+    struct pollfd watch = {.fd = socket->descriptor};
+    return poll(&watch, 1, 0) > 0 && watch.revents & POLLHUP;
+}
+
 static void lose(rowpipe_connection *connection, const struct rp_error *error)
 {
-    const bool was_ready = connection->state == RP_READY;
-    /* A refusal says more than another daemon's absence. */
-    if (!connection->misses || rp_code_is_retryable(connection->loss.code))
+    const bool was_ready = connection->state >= RP_READY;
+    /* A farewell says more than the close that follows it, and a refusal more than another daemon's absence.
+     */
+    if (connection->state != RP_PARTING &&
+        (!connection->misses || rp_code_is_retryable(connection->loss.code)))
         connection->loss = *error;
+    connection->was_closed_by_daemon = was_ready && peer_has_closed(&connection->socket);
     connection->state = RP_LOST;
     rp_crew_unwatch(connection);
     rp_socket_close(&connection->socket);
@@ -75,6 +84,7 @@ static bool take_welcome(rowpipe_connection *connection, const Rowpipe__Reply *r
                        welcome->version, RP_WIRE_VERSION);
     if (!welcome->max_jobs)
         return rp_bad_reply(error, "a welcome that allows no job");
+    connection->wire_version = welcome->version;
     connection->max_jobs = welcome->max_jobs;
     connection->max_regions = welcome->max_regions;
     connection->max_message_bytes = rp_min(welcome->max_message_bytes, RP_OUTBOX_MAX_MESSAGE);
@@ -84,16 +94,31 @@ static bool take_welcome(rowpipe_connection *connection, const Rowpipe__Reply *r
     return true;
 }
 
+/* A daemon whose device is broken says farewell a moment before it restarts. Only the socket's close then
+ * tells that it has let go of shared memory, so a connection that has any waits for that. */
+static bool take_farewell(rowpipe_connection *connection, const Rowpipe__Status *status,
+                          struct rp_error *error)
+{
+    rp_status_to_error(status, error);
+    if (error->code == RP_OK)
+        return rp_bad_reply(error, "a farewell with no cause");
+    if (connection->state != RP_READY || !rp_connection_is_local(connection) ||
+        rp_list_empty(&connection->regions))
+        return false;
+    connection->loss = *error;
+    connection->state = RP_PARTING;
+    connection->greeting_deadline_ns = rp_now_ns() + connection->greeting_ms * RP_NS_PER_MS;
+    return true;
+}
+
 static bool take_reply(rowpipe_connection *connection, struct rp_error *error)
 {
     const Rowpipe__Reply *reply = (const Rowpipe__Reply *)connection->decoder.message;
     const bool is_status = reply->kind_case == ROWPIPE__REPLY__KIND_STATUS;
     if (connection->decoder.payload_bytes && reply->kind_case != ROWPIPE__REPLY__KIND_RESULT)
         return rp_bad_reply(error, "a payload where none belongs");
-    if (is_status && (reply->id == 0 || connection->state == RP_GREETING)) {
-        rp_status_to_error(reply->status, error);
-        return error->code == RP_OK ? rp_bad_reply(error, "a farewell with no cause") : false;
-    }
+    if (is_status && (reply->id == 0 || connection->state == RP_GREETING))
+        return take_farewell(connection, reply->status, error);
     if (connection->state == RP_GREETING)
         return take_welcome(connection, reply, error);
 
@@ -191,6 +216,8 @@ static bool fill_outbox(rowpipe_connection *connection)
 static void transmit(rowpipe_connection *connection)
 {
     struct rp_error error;
+    if (connection->state == RP_PARTING)
+        return;
     if (connection->state >= RP_GREETING && !rp_socket_flush(&connection->socket, &error))
         lose_after_last_replies(connection, &error);
     for (size_t total = 0; fill_outbox(connection) && total < BURST_BYTES;) {
@@ -241,9 +268,14 @@ static bool dial(rowpipe_connection *connection, struct rp_error *error)
     return true;
 }
 
+static bool awaits_daemon(const rowpipe_connection *connection)
+{
+    return rp_connection_is_connecting(connection) || connection->state == RP_PARTING;
+}
+
 static void give_up_if_late(rowpipe_connection *connection)
 {
-    if (!rp_connection_is_connecting(connection) || rp_now_ns() < connection->greeting_deadline_ns)
+    if (!awaits_daemon(connection) || rp_now_ns() < connection->greeting_deadline_ns)
         return;
     struct rp_error error;
     rp_error_set(&error, RP_UNAVAILABLE, "the daemon at %s did not answer within %u ms",
@@ -285,15 +317,15 @@ static rowpipe_interest interest_until(const rowpipe_connection *connection, uin
 {
     deadline_ns = rp_min(deadline_ns, rp_exchanges_due_ns(&connection->exchanges));
     deadline_ns = rp_min(deadline_ns, connection->next_deadline_ns);
-    if (rp_connection_is_connecting(connection))
+    if (awaits_daemon(connection))
         deadline_ns = rp_min(deadline_ns, connection->greeting_deadline_ns);
     if (connection->state == RP_DIALLING && connection->socket.descriptor < 0)
         deadline_ns = rp_min(deadline_ns, rp_now_ns() + REDIAL_MS * RP_NS_PER_MS);
     if (connection->state == RP_LOST && rp_exchanges_are_pending(&connection->exchanges))
         deadline_ns = 0;
 
-    const bool writes =
-        rp_socket_wants_to_write(&connection->socket) || !rp_outbox_is_empty(&connection->outbox);
+    const bool writes = connection->state != RP_PARTING && (rp_socket_wants_to_write(&connection->socket) ||
+                                                            !rp_outbox_is_empty(&connection->outbox));
     return (rowpipe_interest){
         .descriptor = connection->socket.descriptor,
         .events = (short)(POLLIN | (writes ? POLLOUT : 0)),

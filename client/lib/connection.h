@@ -11,7 +11,8 @@
 
 struct rp_crew;
 
-enum rp_connection_state { RP_LOST, RP_DIALLING, RP_GREETING, RP_READY };
+/* While it is parting, the daemon has said farewell but has yet to close the socket. */
+enum rp_connection_state { RP_LOST, RP_DIALLING, RP_GREETING, RP_READY, RP_PARTING };
 
 struct rowpipe_connection {
     enum rp_connection_state state;
@@ -19,14 +20,15 @@ struct rowpipe_connection {
     struct rp_endpoints endpoints; /* none in a worker's, which is told where to dial */
     unsigned misses;               /* calls in a row that no daemon has welcomed */
     struct rp_error loss;          /* why it was last lost */
+    bool was_closed_by_daemon;     /* then, and not by us */
     unsigned greeting_ms;
-    uint64_t greeting_deadline_ns;
+    uint64_t greeting_deadline_ns; /* also ends a parting */
     char token[RP_LONGEST_TOKEN + 1];
     bool (*should_stop)(void *stop_context);
     void *stop_context;
 
     /* From the welcome. */
-    unsigned max_jobs, max_regions;
+    unsigned wire_version, max_jobs, max_regions;
     size_t max_message_bytes;
     uint64_t chunk_bytes;
 
@@ -38,6 +40,7 @@ struct rowpipe_connection {
     struct rp_link jobs, regions; /* all that rowpipe_close must free */
     uint64_t next_deadline_ns;    /* no job's comes sooner */
     uint64_t last_region;
+    struct rp_region *ring;   /* among the regions, from the first stream that uses one */
     struct rp_driver *driver; /* NULL until a job asks for a GPU's memory */
     struct rp_keeper keeper;
 

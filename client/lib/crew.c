@@ -22,11 +22,9 @@ static void *work(void *argument)
     struct rp_stripe *stripe = argument;
     pthread_setname_np(pthread_self(), "rowpipe-stripe");
     for (int events = 0; !is_dismissed(stripe->crew);) {
-        pthread_rwlock_rdlock(&stripe->crew->pause);
         rp_connection_handle(stripe->connection, events < 0 ? 0 : events);
         while (rp_stripe_serve(stripe))
             rp_connection_advance(stripe->connection);
-        pthread_rwlock_unlock(&stripe->crew->pause);
         events = rp_connection_await(stripe->connection, stripe->bell, rp_stripe_due_ns(stripe));
     }
     return NULL;
@@ -137,7 +135,6 @@ struct rp_crew *rp_crew_hire(rowpipe_connection *connection)
         .process = getpid(),
         .stand_in = {.crew = crew, .connection = connection, .bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)},
         .watcher = epoll_create1(EPOLL_CLOEXEC),
-        .pause = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     rp_list_init(&crew->spreads);
@@ -197,18 +194,6 @@ void rp_crew_unwatch(const rowpipe_connection *connection)
 {
     if (connection->crew && connection->crew->process == getpid())
         epoll_ctl(connection->crew->watcher, EPOLL_CTL_DEL, connection->socket.descriptor, NULL);
-}
-
-void rp_crew_pause(rowpipe_connection *connection)
-{
-    if (rp_crew_of(connection))
-        pthread_rwlock_wrlock(&connection->crew->pause);
-}
-
-void rp_crew_resume(rowpipe_connection *connection)
-{
-    if (connection->crew)
-        pthread_rwlock_unlock(&connection->crew->pause);
 }
 
 void rp_crew_hang_up(rowpipe_connection *connection)

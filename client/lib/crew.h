@@ -14,8 +14,6 @@ struct rp_crew {
     struct rp_link spreads; /* the caller's thread's own */
     int watcher;            /* an epoll of the stand-in's bell and socket, for rowpipe_connection_interest */
 
-    pthread_rwlock_t pause; /* a worker holds it for reading whenever it is not waiting */
-
     pthread_mutex_t lock;
     struct rp_link queue; /* of the spreads that have a range waiting */
     unsigned worker_count, down_count;
@@ -37,10 +35,6 @@ rowpipe_interest rp_crew_widen(const rowpipe_connection *connection, rowpipe_int
 
 /* Before its socket closes. */
 void rp_crew_unwatch(const rowpipe_connection *connection);
-
-/* Between these, no worker touches any job's memory. */
-void rp_crew_pause(rowpipe_connection *connection);
-void rp_crew_resume(rowpipe_connection *connection);
 
 /* Each worker closes its socket when it is next idle, which frees the kept operands that it has sent. */
 void rp_crew_hang_up(rowpipe_connection *connection);

@@ -1,6 +1,7 @@
 #include "client/lib/feed.h"
 
 #include "client/lib/connection.h"
+#include "client/lib/ring.h"
 
 /* Up to here a job sends its frame ahead of the acceptance. Past it a round trip hardly counts, and a frame
  * sent in vain would. */
@@ -18,11 +19,6 @@ struct window {
 static struct rp_port *port_of(rowpipe_job *job, size_t source)
 {
     return source == THE_INPUT ? &job->input : &job->operands[source].port;
-}
-
-static bool is_in_data_frames(const rowpipe_job *job, size_t operand)
-{
-    return !rp_port_region(&job->operands[operand].port) && job->result->roles[operand].streamed_length;
 }
 
 /* ---- Rows that cannot be sent from where they lie ---- */
@@ -92,14 +88,16 @@ static bool fetch(rowpipe_job *job, size_t source, const struct rp_view *frame, 
     return true;
 }
 
-/* Packs the window's rows in the port's scratch. Each row is fetched once, and saved here for as long as
- * frames hold it: by then a pipe has moved on, and a job in place may have overwritten it. */
+/* Packs the window's rows in the ring, or else in the port's scratch. Each row is fetched once, and saved
+ * here for as long as frames hold it: by then a pipe has moved on, and a job in place may have overwritten
+ * it. */
 static bool stage(rowpipe_job *job, size_t source, const struct window *window, struct rp_view *frame)
 {
     struct rp_port *port = port_of(job, source);
-    if (!rp_job_reserve(job, &port->frame, rp_port_bytes(port, window->end - window->first)))
+    if (!job->ring && !rp_job_reserve(job, &port->frame, rp_port_bytes(port, window->end - window->first)))
         return false;
-    *frame = rp_packed_view(job, port, port->frame.data, window->first, window->end - window->first);
+    uint8_t *room = job->ring ? rp_ring_address(job, port, job->attempt.rows_sent) : port->frame.data;
+    *frame = rp_packed_view(job, port, room, window->first, window->end - window->first);
 
     struct rp_view saved =
         rp_packed_view(job, port, port->overlap.data, window->first, window->fresh - window->first);
@@ -141,24 +139,45 @@ static bool walk_rows(rowpipe_job *job, size_t source, const struct window *wind
     return true;
 }
 
+/* A data frame's payload, or where that lies in the ring. */
+struct payload {
+    struct rp_walk parts[RP_OUTBOX_MAX_PARTS];
+    uint64_t offsets[RP_OUTBOX_MAX_PARTS + 1]; /* the last is the result's */
+    size_t part_count, offset_count;
+};
+
+static bool add_rows(rowpipe_job *job, size_t source, const struct window *window, struct payload *payload)
+{
+    if (!job->ring)
+        return walk_rows(job, source, window, &payload->parts[payload->part_count++]);
+    payload->offsets[payload->offset_count++] =
+        rp_ring_offset(job, port_of(job, source), job->attempt.rows_sent);
+    struct rp_view frame;
+    return stage(job, source, window, &frame);
+}
+
 static void send_rows(rowpipe_job *job, uint64_t count, const struct window *window)
 {
-    struct rp_walk parts[RP_OUTBOX_MAX_PARTS];
-    size_t part_count = 0;
-    if (!rp_port_region(&job->input) && !walk_rows(job, THE_INPUT, window, &parts[part_count++]))
+    struct payload payload;
+    payload.part_count = payload.offset_count = 0;
+    if (!rp_port_region(&job->input) && !add_rows(job, THE_INPUT, window, &payload))
         return;
     for (size_t i = 0; i < job->operand_count; i++)
-        if (is_in_data_frames(job, i) && !walk_rows(job, i, window, &parts[part_count++]))
+        if (rp_operand_is_in_data_frames(job, i) && !add_rows(job, i, window, &payload))
             return;
+    if (job->ring)
+        payload.offsets[payload.offset_count++] = rp_ring_offset(job, &job->output, job->attempt.rows_sent);
 
     Rowpipe__Rows rows = ROWPIPE__ROWS__INIT;
     rows.first = job->attempt.rows_sent;
     rows.count = count;
+    rows.n_offsets = payload.offset_count;
+    rows.offsets = payload.offsets;
     Rowpipe__Request request = ROWPIPE__REQUEST__INIT;
     request.id = job->exchange.id;
     request.kind_case = ROWPIPE__REQUEST__KIND_DATA;
     request.data = &rows;
-    rp_outbox_add(&job->exchange.connection->outbox, &request, parts, part_count);
+    rp_outbox_add(&job->exchange.connection->outbox, &request, payload.parts, payload.part_count);
     job->attempt.rows_sent += count;
     job->attempt.rows_read = window->end;
 }
@@ -289,13 +308,14 @@ bool rp_feed_has_data_frames(const rowpipe_job *job)
 {
     bool has = !rp_port_region(&job->input);
     for (size_t i = 0; i < job->operand_count; i++)
-        has |= is_in_data_frames(job, i);
+        has |= rp_operand_is_in_data_frames(job, i);
     return has;
 }
 
 void rp_feed_continue(rowpipe_job *job)
 {
     if (!rp_job_only_plans(job) && job->attempt.rows_sent < job->end_row &&
+        (!job->ring || rp_ring_has_room(job)) &&
         (rp_feed_has_data_frames(job) || operand_due(job) < job->operand_count))
         rp_exchange_want_turn(&job->exchange);
 }

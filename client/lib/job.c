@@ -7,6 +7,7 @@
 #include "client/lib/connection.h"
 #include "client/lib/deadline.h"
 #include "client/lib/ports.h"
+#include "client/lib/ring.h"
 #include "client/lib/spread.h"
 
 /* The arguments that every way to start a job shares. */
@@ -140,7 +141,7 @@ static rowpipe_job *submit(rowpipe_connection *connection, const struct order *o
     rowpipe_job *job = create(connection, order, &failure);
     if (!job)
         return rp_export_error(&failure, error);
-    job->scouts = rp_may_spread(job);
+    job->scouts = rp_ring_may_help(job) || rp_may_spread(job);
     rp_deadline_start(job);
     expect_end(job);
     rp_exchange_start(&job->exchange);

@@ -31,6 +31,7 @@ struct rp_port {
     struct rp_view held[2]; /* a part's rows that are not to be had from the array: see range.h */
     bool turned; /* it lies in the other order than the wire's, so its rows are gathered or scattered */
 
+    uint64_t slot_offset;      /* of its rows in each slot of the job's ring */
     struct rp_scratch frame;   /* rows that cannot go straight between the socket and the array */
     struct rp_scratch overlap; /* the rows of the last frame that the next holds too */
 };
@@ -85,9 +86,11 @@ struct rowpipe_job {
     bool in_place;
     bool follows_stream; /* the caller's work on the GPU has been waited for */
 
-    bool scouts; /* it may spread, so its attempts only ask for the plan */
+    bool scouts; /* it may spread or use the ring, so its attempts only ask for the plan */
     struct rp_spread *spread;
     bool is_part;
+    struct rp_region *ring; /* the connection's, if its payloads lie there: see ring.h */
+    uint64_t slot_bytes;
 
     struct rp_attempt attempt;
     struct rp_result *result; /* from the first acceptance on */
@@ -120,6 +123,11 @@ static inline void rp_job_reset_attempt(rowpipe_job *job)
 static inline struct rp_region *rp_port_region(const struct rp_port *port)
 {
     return port->turned ? NULL : port->region;
+}
+
+static inline bool rp_operand_is_in_data_frames(const rowpipe_job *job, size_t operand)
+{
+    return !rp_port_region(&job->operands[operand].port) && job->result->roles[operand].streamed_length;
 }
 
 static inline uint64_t rp_port_bytes(const struct rp_port *port, uint64_t rows)

@@ -23,6 +23,7 @@ client_archive = static_library(
     'region.c',
     'resident.c',
     'result.c',
+    'ring.c',
     'socket.c',
     'spread.c',
     'stripe.c',

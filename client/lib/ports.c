@@ -21,6 +21,10 @@ static bool find_region(rowpipe_job *job, struct rp_port *port, const char *name
         port->region ? port->region : rp_region_find(job->exchange.connection, port->data);
     if (!region)
         return true;
+    if (region->is_exposed)
+        return rp_fail(error, RP_FAILED,
+                       "the %s lies in a buffer that a lost daemon may still write to; allocate another",
+                       name);
     const size_t room = (size_t)(region->base + region->size - port->data);
     if (port->size > room)
         return rp_fail(error, RP_INVALID, "the %s has %" PRIu64 " bytes, but its buffer ends after %zu", name,

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -9,7 +11,6 @@
 
 #include "client/lib/boundary.h"
 #include "client/lib/connection.h"
-#include "client/lib/crew.h"
 #include "client/lib/resident.h"
 
 static struct rp_region *region_of(struct rp_link *link)
@@ -18,6 +19,19 @@ static struct rp_region *region_of(struct rp_link *link)
 }
 
 /* ---- Memory ---- */
+
+/* A child shares the buffers that were made before its fork, and only a handler can learn of that. */
+static atomic_uint forks;
+
+static void count_fork(void)
+{
+    forks++;
+}
+
+__attribute__((constructor)) static void watch_for_forks(void)
+{
+    pthread_atfork(count_fork, NULL, NULL);
+}
 
 static bool fail_mapping(size_t size, struct rp_error *error)
 {
@@ -57,22 +71,15 @@ static void destroy(struct rp_region *region)
     free(region);
 }
 
-bool rp_region_reclaim(struct rp_region *region, struct rp_error *error)
+bool rp_region_move(struct rp_region *region, struct rp_error *error)
 {
-    if (region->on_gpu)
-        return rp_fail(error, RP_UNAVAILABLE, "it is on a GPU, and cannot be moved out of reach");
-    if (region->state != RP_REGION_SHARED)
-        return true; /* another job of the lost connection has seen to it */
     uint8_t *fresh;
     int descriptor;
     if (!map_shared(region->size, &fresh, &descriptor, error))
         return false;
-    rp_crew_pause(region->exchange.connection); /* it may be writing another job's result here */
     memcpy(fresh, region->base, region->size);
-    const void *moved =
-        mremap(fresh, region->size, region->size, MREMAP_MAYMOVE | MREMAP_FIXED, region->base);
-    rp_crew_resume(region->exchange.connection);
-    if (moved == MAP_FAILED) {
+    if (mremap(fresh, region->size, region->size, MREMAP_MAYMOVE | MREMAP_FIXED, region->base) ==
+        MAP_FAILED) {
         fail_mapping(region->size, error);
         munmap(fresh, region->size);
         close(descriptor);
@@ -82,6 +89,28 @@ bool rp_region_reclaim(struct rp_region *region, struct rp_error *error)
     region->descriptor = descriptor;
     region->state = RP_REGION_UNKNOWN;
     return true;
+}
+
+/* Other threads have no business in a buffer that is all the job's. */
+static bool check_movable(const struct rp_region *region, size_t result_size, struct rp_error *error)
+{
+    if (result_size < region->size)
+        return rp_fail(error, RP_UNAVAILABLE,
+                       "it holds more than the result, and so cannot be moved out of reach");
+    return region->forks == forks ||
+           rp_fail(error, RP_UNAVAILABLE,
+                   "a forked process may share it, and so it cannot be moved out of reach");
+}
+
+bool rp_region_reclaim(struct rp_region *region, size_t result_size, struct rp_error *error)
+{
+    if (region->on_gpu)
+        return rp_fail(error, RP_UNAVAILABLE, "it is on a GPU, and cannot be moved out of reach");
+    /* A daemon closes a socket only once its jobs have ended, or as it dies. */
+    if (region->exchange.connection->was_closed_by_daemon)
+        return true;
+    region->is_exposed = !check_movable(region, result_size, error) || !rp_region_move(region, error);
+    return !region->is_exposed;
 }
 
 /* ---- Telling the daemon ---- */
@@ -224,15 +253,18 @@ struct rp_region *rp_region_add(rowpipe_connection *connection, const struct rp_
     return added;
 }
 
-static struct rp_region *create(rowpipe_connection *connection, size_t size, struct rp_error *error)
+struct rp_region *rp_region_create(rowpipe_connection *connection, size_t size, struct rp_error *error)
 {
     uint8_t *base;
     int descriptor = -1;
+    const unsigned earlier_forks = forks;
     if (rp_connection_is_local(connection) ? !map_shared(size, &base, &descriptor, error)
                                            : !map_private(size, &base, error))
         return NULL;
     struct rp_region *region = rp_region_add(
-        connection, &(struct rp_region){.descriptor = descriptor, .base = base, .size = size}, error);
+        connection,
+        &(struct rp_region){.descriptor = descriptor, .base = base, .size = size, .forks = earlier_forks},
+        error);
     if (!region) {
         munmap(base, size);
         if (descriptor >= 0)
@@ -244,7 +276,7 @@ static struct rp_region *create(rowpipe_connection *connection, size_t size, str
 void *rowpipe_alloc(rowpipe_connection *connection, size_t size, rowpipe_error *error)
 {
     struct rp_error failure;
-    struct rp_region *region = create(connection, rp_max(size, 1), &failure);
+    struct rp_region *region = rp_region_create(connection, rp_max(size, 1), &failure);
     if (!region)
         return rp_export_error(&failure, error);
     if (region->descriptor < 0)
@@ -261,14 +293,21 @@ void *rowpipe_alloc(rowpipe_connection *connection, size_t size, rowpipe_error *
     return NULL;
 }
 
+void rp_region_free(struct rp_region *region)
+{
+    munmap(region->base, region->size);
+    rp_region_discard(region);
+}
+
 static void let_go(rowpipe_connection *connection, void *buffer, bool unmap)
 {
     struct rp_region *region = buffer ? rp_region_find(connection, buffer) : NULL;
     if (!region || region->base != buffer)
         return;
     if (unmap)
-        munmap(region->base, region->size);
-    rp_region_discard(region);
+        rp_region_free(region);
+    else
+        rp_region_discard(region);
     rp_connection_advance(connection);
 }
 

@@ -21,12 +21,18 @@ struct rp_region {
     uint8_t *base;  /* NULL once the caller has freed it */
     size_t size;
     struct rp_error refusal;
+    unsigned forks;  /* that the process had made before this buffer */
+    bool is_exposed; /* to a lost daemon, which may write to it at any time */
 
     bool on_gpu; /* then the memory is the caller's, and the library must not touch it */
     struct rp_allocation allocation;
     uint64_t buffer_id;
     size_t users; /* ports of jobs not yet waited for */
 };
+
+/* A buffer that no daemon knows yet. The second unmaps it, and discards it. */
+struct rp_region *rp_region_create(rowpipe_connection *connection, size_t size, struct rp_error *error);
+void rp_region_free(struct rp_region *region);
 
 /* Numbers a copy of `region`, and adds it to the connection's. */
 struct rp_region *rp_region_add(rowpipe_connection *connection, const struct rp_region *region,
@@ -47,9 +53,13 @@ bool rp_region_is_settled(struct rp_region *region);
 /* Fails with the daemon's refusal, if it was one. The next job then offers the region again. */
 bool rp_region_check_shared(struct rp_region *region, struct rp_error *error);
 
-/* Puts the buffer beyond the reach of a daemon that was lost in mid-job, and may still be writing: its
- * contents move to fresh pages, at the same address. */
-bool rp_region_reclaim(struct rp_region *region, struct rp_error *error);
+/* Moves the buffer's contents to fresh pages at the same address, which no daemon can reach. Nothing else may
+ * be writing to it, and no other process sharing it. */
+bool rp_region_move(struct rp_region *region, struct rp_error *error);
+
+/* Of a buffer that was to take a result of this size when the connection was lost. Makes sure that the daemon
+ * cannot write to it, or fails if that could lose another's writes. */
+bool rp_region_reclaim(struct rp_region *region, size_t result_size, struct rp_error *error);
 
 void rp_regions_forget_daemon(rowpipe_connection *connection);
 void rp_regions_destroy(rowpipe_connection *connection);

@@ -128,6 +128,7 @@ struct rp_result *rp_result_create(Rowpipe__Reply *acceptance, bool fortran, str
         .total = (rowpipe_total)given->total,
         .notes = (const char *const *)given->notes,
         .note_count = given->n_notes,
+        .digest = given->digest,
     };
     if (list_steps(result, error) && list_roles(result, error))
         return result;

@@ -23,9 +23,9 @@
  *
  * Threads. A connection, with its jobs, belongs to one thread at a time: lock round every call,
  * rowpipe_cancel too, or use one for each thread. Results belong to no connection. The library keeps no
- * global state of its own and raises no signal. It starts threads only for "Striping": they block every
- * signal, never call back, and end in rowpipe_close. They stay behind in a fork, where the child should close
- * the connection and open its own.
+ * global state but a count of forks, and raises no signal. It starts threads only for "Striping": they block
+ * every signal, never call back, and end in rowpipe_close. They stay behind in a fork, where the child should
+ * close the connection and open its own.
  *
  * Growth. A struct of options begins with its own size, and zero is the default of every other field. Write
  * `rowpipe_job_options options = {.size = sizeof options, ...}`, or pass NULL. A library that is older than a
@@ -168,10 +168,17 @@ uint64_t rowpipe_connection_retries(const rowpipe_connection *connection);
  * not be put in another order. Otherwise, and over TCP or TLS, it is ordinary memory, and works all the
  * same. A buffer takes milliseconds to make, so keep it for many jobs.
  *
- * If the connection is lost while a result is on its way into a buffer, the daemon might go on writing. So
- * the library moves that buffer, contents and all, to fresh pages at the same address. A write by another
- * thread could miss the move: where a thread fills inputs during calls, keep the results in a buffer of their
- * own. */
+ * A child that is forked shares the buffers made before it, and a daemon's death or restart changes nothing
+ * about a buffer. But the library may have to hang up on a daemon that still lives, as on one that is silent
+ * past a deadline, while a result is on its way into a buffer. That daemon might go on writing, so:
+ *
+ * - If `result` and `result_size` cover the whole buffer, and the process has not forked since it was made,
+ *   the library moves it to fresh pages at the same address. Nobody else can have been writing there.
+ * - Otherwise a move could lose another thread's or process's writes. The buffer stays, and the job fails as
+ *   ROWPIPE_UNAVAILABLE, saying that the daemon may still write to the result's memory. The rest of the
+ * buffer is unharmed, but later jobs refuse all of it.
+ *
+ * So give each result a buffer of its own. */
 
 /* Returns zeroed memory, aligned to a page, which lasts until rowpipe_free or rowpipe_close. */
 void *rowpipe_alloc(rowpipe_connection *connection, size_t size, rowpipe_error *error);
@@ -275,6 +282,9 @@ typedef struct rowpipe_job_options {
     bool gpu;
     /* The cudaStream_t or CUstream whose work comes before the job. By default, CUDA's default stream. */
     void *gpu_stream;
+    /* An earlier result's digest. The job is refused as ROWPIPE_INVALID if the chain now stands for other
+     * steps, as after a preset was reloaded. Give it if the job was arranged by what rowpipe_explain told. */
+    uint64_t digest;
 } rowpipe_job_options;
 
 /* The daemon's own times. Stages are summed over chunks, which overlap, so they may exceed the total. That of
@@ -324,6 +334,9 @@ typedef struct rowpipe_result {
     /* Lines for the user, each beginning with "note: ", where the job is valid but probably a mistake. */
     const char *const *notes;
     size_t note_count;
+
+    /* Of the chain's steps, with presets expanded. All of one job's rows come from the same steps. */
+    uint64_t digest;
 } rowpipe_result;
 
 /* Frees the result, and its data if the library allocated that. NULL is harmless. */
@@ -365,7 +378,8 @@ bool rowpipe_poll(rowpipe_job *job, int timeout_ms);
 bool rowpipe_has_ended(const rowpipe_job *job);
 
 /* Waits for the job's end, through signals too, and frees the job. However it ended, nothing writes to the
- * result's memory any more; after a failure, that holds nothing of use. */
+ * result's memory any more, unless its error says so: see "Shared memory". After a failure, that memory holds
+ * nothing of use. */
 rowpipe_result *rowpipe_wait(rowpipe_job *job, rowpipe_error *error);
 
 /* Asks the job to end soon, as ROWPIPE_CANCELLED unless it finishes first. It must still be waited for. */
@@ -386,7 +400,8 @@ rowpipe_interest rowpipe_connection_interest(const rowpipe_connection *connectio
  *
  * A stream passes an array of any size through a few chunks of memory, in pieces of whole rows, in order. A
  * striped one takes two chunks each way for each daemon, and still calls back in order, on the caller's
- * thread.
+ * thread. A repeatable one of 16 MiB or more, to a single CPU daemon on a Unix socket, is not striped. Its
+ * pieces lie in a shared buffer of at most 16 MiB, which the connection keeps for its next stream.
  *
  * Seen as (outer, length, inner), with the axis in the middle and a Fortran array's axes reversed, row r lies
  * at outer index r / inner and inner index r % inner. A piece holds, for each outer index that it touches, a

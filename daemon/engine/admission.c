@@ -34,6 +34,19 @@ struct rp_shape rp_job_shape(const struct rp_job *job, const struct rp_form *for
     return shape;
 }
 
+/* FNV-1a over the steps' texts, each with its terminator. */
+uint64_t rp_plan_digest(const struct rp_plan *plan)
+{
+    uint64_t digest = UINT64_C(0xcbf29ce484222325);
+    for (size_t i = 0; i < plan->step_count; i++) {
+        const char *at = plan->steps[i].text;
+        do
+            digest = (digest ^ (uint8_t)*at) * UINT64_C(0x100000001b3);
+        while (*at++);
+    }
+    return digest;
+}
+
 static bool check_limits(const struct rp_client *client, const struct rp_job_request *request,
                          struct rp_error *error)
 {
@@ -96,6 +109,13 @@ static bool settle_plan(struct admission *admission)
     job->cached = rp_cache_get(&engine->cache, &wanted, admission->error);
     pthread_rwlock_unlock(&engine->presets_lock);
     return job->cached && rp_check_row_fits(engine, rp_job_plan(job), admission->error);
+}
+
+static bool check_digest(const struct rp_job *job, uint64_t digest, struct rp_error *error)
+{
+    return !digest || digest == rp_plan_digest(rp_job_plan(job)) ||
+           rp_fail(error, RP_INVALID,
+                   "the chain's steps are not those of the job's digest: a preset has changed");
 }
 
 static bool settle_rows(struct rp_job *job, const struct rp_job_request *request, struct rp_error *error)
@@ -207,6 +227,24 @@ static bool settle_input(struct admission *admission, uint64_t bytes)
     return job->end_row - job->first_row == job->array_rows ||
            rp_fail(admission->error, RP_INVALID,
                    "a stencil in place must cover the whole array, not a range of its rows");
+}
+
+static bool settle_ring(struct admission *admission)
+{
+    const struct rp_job_request *request = admission->request;
+    struct extent ring = {0};
+    if (!request->ring.given)
+        return true;
+    if (!find_extent(admission, "ring", &request->ring, RP_C128, &ring))
+        return false;
+    if (request->input.given || request->result.given)
+        return rp_fail(admission->error, RP_INVALID,
+                       "a job with a ring takes no place for its input or result");
+    if (ring.region->device)
+        return rp_fail(admission->error, RP_INVALID, "a ring must lie in the host's memory");
+    rp_region_hold(ring.region);
+    admission->job->ring = (struct rp_ring){ring.region, ring.region->data + ring.offset, request->ring.size};
+    return true;
 }
 
 static bool check_weight(struct admission *admission, const struct rp_offer *offer, uint64_t bytes)
@@ -324,8 +362,9 @@ bool rp_admit(struct rp_job *job, const struct rp_job_request *request, struct r
     return check_limits(job->client, request, error) &&
            rp_shape_bytes(&job->shape, request->type, &input_bytes, error) &&
            rp_shape_axis(&job->shape, request->axis, &job->axis, error) && settle_plan(&admission) &&
-           settle_rows(job, request, error) && settle_result(&admission) &&
-           settle_input(&admission, input_bytes) && settle_operands(&admission) && settle_carry(job, error) &&
+           check_digest(job, request->digest, error) && settle_rows(job, request, error) &&
+           settle_ring(&admission) && settle_result(&admission) && settle_input(&admission, input_bytes) &&
+           settle_operands(&admission) && settle_carry(job, error) &&
            settle_route(job, request->chunk_rows, error);
 }
 
@@ -338,6 +377,7 @@ void rp_dismiss(struct rp_job *job)
     for (size_t i = 0; i < job->source_count; i++)
         rp_region_drop(job->sources[i].region);
     rp_region_drop(job->result.region);
+    rp_region_drop(job->ring.region);
     if (job->cached)
         rp_cache_put(job->cached);
 }

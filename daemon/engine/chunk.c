@@ -31,14 +31,21 @@ static struct rp_view slot_view(const struct rp_job_chunk *chunk, uint64_t offse
     return (struct rp_view){chunk->slot.data + offset, span, chunk->client->engine->pool_pinned};
 }
 
+static struct rp_view ring_view(const struct rp_ring *ring, uint64_t offset, struct rp_span span)
+{
+    span.packed = true;
+    return (struct rp_view){ring->data + offset, span, ring->region->pinned};
+}
+
 static struct rp_view side_view(const struct rp_job_chunk *chunk, const struct rp_side *side, uint64_t offset,
                                 struct rp_halo halo)
 {
     const struct rp_span span = {side->length, chunk->job->inner, chunk->first_row - halo.before,
                                  halo.before + chunk->rows + halo.after, false};
-    return side->region
-               ? (struct rp_view){side->data, span, side->region->pinned, side->region->device != NULL}
-               : slot_view(chunk, offset, span);
+    if (side->region)
+        return (struct rp_view){side->data, span, side->region->pinned, side->region->device != NULL};
+    return chunk->job->ring.region ? ring_view(&chunk->job->ring, offset, span)
+                                   : slot_view(chunk, offset, span);
 }
 
 static bool saves_halo(const struct rp_job_chunk *chunk)
@@ -140,7 +147,7 @@ static void use_slot(struct rp_job_chunk *chunk)
 {
     chunk->has_slot = true;
     chunk->with_front_ns = rp_now_ns();
-    if (chunk->job->framed && chunk->rows)
+    if (chunk->job->framed && !chunk->job->ring.region && chunk->rows)
         chunk->stage = RP_FILLING;
     else
         rp_chunk_release(chunk);
@@ -201,7 +208,21 @@ static void lay_out_slot(struct rp_job_chunk *chunk)
     chunk->slot.size = rp_slot_size(used + chunk->result_bytes);
 }
 
-struct rp_job_chunk *rp_chunk_cut(struct rp_job *job, uint64_t rows, struct rp_error *error)
+/* Only a total's sums need a slot. */
+static void lay_out_in_ring(struct rp_job_chunk *chunk, const uint64_t *offsets)
+{
+    const struct rp_job *job = chunk->job;
+    for (size_t source = 0; source < job->source_count; source++)
+        if (!job->sources[source].region)
+            chunk->offsets[source] = *offsets++;
+    if (rp_job_plan(job)->total)
+        chunk->result_bytes = job->carry_bytes;
+    else
+        chunk->result_offset = *offsets;
+    chunk->slot.size = rp_slot_size(chunk->result_bytes);
+}
+
+static struct rp_job_chunk *create(struct rp_job *job, uint64_t rows, struct rp_error *error)
 {
     struct rp_client *client = job->client;
     struct rp_job_chunk *chunk = malloc(sizeof *chunk + job->operand_count * sizeof *chunk->operands);
@@ -222,15 +243,38 @@ struct rp_job_chunk *rp_chunk_cut(struct rp_job *job, uint64_t rows, struct rp_e
     job->chunk_count++;
     client->chunk_count++;
     rp_list_append(&job->chunks, &chunk->link);
+    return chunk;
+}
 
-    /* It claims room for its input and its result at once, so it never waits for memory while holding some.
-     */
-    lay_out_slot(chunk);
+/* It claims room for its input and its result at once, so it never waits for memory while holding some. */
+static void claim_slot(struct rp_job_chunk *chunk)
+{
+    struct rp_client *client = chunk->client;
     if (chunk->slot.size) {
         rp_list_append(&client->over_share, &chunk->share_link);
         claim_within_share(client);
     } else {
         rp_chunk_release(chunk);
+    }
+}
+
+struct rp_job_chunk *rp_chunk_cut(struct rp_job *job, uint64_t rows, struct rp_error *error)
+{
+    struct rp_job_chunk *chunk = create(job, rows, error);
+    if (chunk) {
+        lay_out_slot(chunk);
+        claim_slot(chunk);
+    }
+    return chunk;
+}
+
+struct rp_job_chunk *rp_chunk_cut_from_ring(struct rp_job *job, uint64_t rows, const uint64_t *offsets,
+                                            struct rp_error *error)
+{
+    struct rp_job_chunk *chunk = create(job, rows, error);
+    if (chunk) {
+        lay_out_in_ring(chunk, offsets);
+        claim_slot(chunk);
     }
     return chunk;
 }

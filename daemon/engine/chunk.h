@@ -23,7 +23,8 @@ struct rp_job_chunk {
     uint64_t first_row, rows;
     struct rp_halo halo; /* as far as the array has it */
 
-    /* Its sources, then its result, but for whatever lies in a region. With all there, it has no slot. */
+    /* Its sources, then its result, but for whatever lies in a region. With all there, it has no slot.
+     * In a job with a ring, the offsets count from the ring's start, but for that of a total's sums. */
     struct rp_slot slot;
     bool has_slot;
     uint64_t offsets[RP_MAX_SOURCES];
@@ -44,6 +45,11 @@ struct rp_halo rp_halo_of(const struct rp_job *job, uint64_t first_row, uint64_t
 
 /* Cuts the job's next rows, and sets them on their way. A chunk of no rows carries the total of none. */
 struct rp_job_chunk *rp_chunk_cut(struct rp_job *job, uint64_t rows, struct rp_error *error);
+
+/* The same for rows that lie in the job's ring. `offsets` has one for each source that has no place, and then
+ * the result's. */
+struct rp_job_chunk *rp_chunk_cut_from_ring(struct rp_job *job, uint64_t rows, const uint64_t *offsets,
+                                            struct rp_error *error);
 
 /* Its sources are all there. It is held until its job is ready and the chunks before it have gone to the
  * device. */

@@ -6,6 +6,11 @@
 #include "common/text.h"
 #include "daemon/engine/chunk.h"
 
+/* Chunks in a ring claim nothing of the pool, so nothing else would bound their number. */
+#define MOST_CHUNKS_IN_RING 64
+
+#define RING_ALIGNMENT 16 /* the largest sample */
+
 static size_t next_framed(const struct rp_job *job, size_t source)
 {
     while (source < job->source_count && job->sources[source].region)
@@ -13,8 +18,7 @@ static size_t next_framed(const struct rp_job *job, size_t source)
     return source;
 }
 
-static bool check_rows(const struct rp_job *job, uint64_t first_row, uint64_t rows, uint64_t bytes,
-                       struct rp_error *error)
+static bool check_rows(const struct rp_job *job, uint64_t first_row, uint64_t rows, struct rp_error *error)
 {
     const struct rp_job_operand *due = rp_job_operand_due(job);
     const uint64_t most = rp_min(job->chunk_rows, job->end_row - job->next_row);
@@ -29,7 +33,12 @@ static bool check_rows(const struct rp_job *job, uint64_t first_row, uint64_t ro
     if (rows < 1 || rows > most)
         return rp_fail(error, RP_PROTOCOL, "a data frame has %" PRIu64 " rows, but may have 1 to %" PRIu64,
                        rows, most);
+    return true;
+}
 
+static bool check_payload(const struct rp_job *job, uint64_t first_row, uint64_t rows, uint64_t bytes,
+                          struct rp_error *error)
+{
     const struct rp_halo halo = rp_halo_of(job, first_row, rows);
     uint64_t wanted = 0;
     for (size_t source = 0; source < job->source_count; source++)
@@ -46,9 +55,59 @@ void rp_intake_rows(struct rp_job *job, uint64_t first_row, uint64_t rows, uint6
 {
     struct rp_error error;
     struct rp_job_chunk *chunk =
-        check_rows(job, first_row, rows, bytes, &error) ? rp_chunk_cut(job, rows, &error) : NULL;
+        check_rows(job, first_row, rows, &error) && check_payload(job, first_row, rows, bytes, &error)
+            ? rp_chunk_cut(job, rows, &error)
+            : NULL;
     if (chunk)
         job->client->intake = (struct rp_intake){.job = job, .chunk = chunk, .source = next_framed(job, 0)};
+    else
+        rp_job_fail(job, &error);
+}
+
+static bool check_offsets(const struct rp_job *job, const struct rp_ring_frame *frame, struct rp_error *error)
+{
+    if (!job->ring.region)
+        return rp_fail(error, RP_PROTOCOL, "a data frame has offsets, but its job has no ring");
+    if (frame->payload_bytes)
+        return rp_fail(error, RP_PROTOCOL, "a data frame has a payload, but its job has a ring");
+    if (job->chunk_count == MOST_CHUNKS_IN_RING)
+        return rp_fail(error, RP_LIMIT, "at most %d data frames may await their results in a ring",
+                       MOST_CHUNKS_IN_RING);
+
+    const struct rp_halo halo = rp_halo_of(job, frame->first_row, frame->rows);
+    uint64_t sizes[RP_MAX_SOURCES + 1];
+    size_t count = 0;
+    for (size_t source = 0; source < job->source_count; source++)
+        if (!job->sources[source].region)
+            sizes[count++] = (halo.before + frame->rows + halo.after) * job->sources[source].row_bytes;
+    sizes[count++] = rp_job_plan(job)->total ? 0 : frame->rows * job->result.row_bytes;
+    if (frame->offset_count != count)
+        return rp_fail(error, RP_PROTOCOL, "a data frame has %zu offsets, but needs %zu", frame->offset_count,
+                       count);
+
+    for (uint64_t part = 0, end = 0; part < count; part++) {
+        const uint64_t offset = frame->offsets[part];
+        if (offset < end || offset % RING_ALIGNMENT || offset > job->ring.size ||
+            sizes[part] > job->ring.size - offset)
+            return rp_fail(error, RP_PROTOCOL,
+                           "a data frame puts %" PRIu64 " bytes at offset %" PRIu64
+                           " of its ring; each part must be aligned to %d bytes, follow the one before, and "
+                           "end within the ring's %" PRIu64,
+                           sizes[part], offset, RING_ALIGNMENT, job->ring.size);
+        end = offset + sizes[part];
+    }
+    return true;
+}
+
+void rp_intake_ring_frame(struct rp_job *job, const struct rp_ring_frame *frame)
+{
+    struct rp_error error;
+    struct rp_job_chunk *chunk =
+        check_rows(job, frame->first_row, frame->rows, &error) && check_offsets(job, frame, &error)
+            ? rp_chunk_cut_from_ring(job, frame->rows, frame->offsets, &error)
+            : NULL;
+    if (chunk)
+        rp_job_rows_came(chunk);
     else
         rp_job_fail(job, &error);
 }

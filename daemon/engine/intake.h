@@ -10,6 +10,17 @@
 void rp_intake_rows(struct rp_job *job, uint64_t first_row, uint64_t rows, uint64_t bytes);
 void rp_intake_operand(struct rp_job *job, const char *name, uint64_t bytes);
 
+/* In place of rp_intake_rows, for a job with a ring. These rows have come already, so the intake stays
+ * closed. */
+struct rp_ring_frame {
+    uint64_t first_row, rows;
+    const uint64_t *offsets;
+    size_t offset_count;
+    uint64_t payload_bytes; /* which must be 0 */
+};
+
+void rp_intake_ring_frame(struct rp_job *job, const struct rp_ring_frame *frame);
+
 /* On success the front's `done` follows, once the payload is whole. */
 bool rp_intake_keep(struct rp_client *client, uint64_t request_id, const struct rp_operand_request *request,
                     uint64_t bytes, struct rp_error *error);

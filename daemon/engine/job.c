@@ -239,7 +239,8 @@ void rp_job_operand_came(struct rp_job_operand *operand)
 void rp_job_rows_came(struct rp_job_chunk *chunk)
 {
     update_wants_input(chunk->job);
-    rp_chunk_release(chunk);
+    if (chunk->stage == RP_FILLING) /* one in a ring is on its way already */
+        rp_chunk_release(chunk);
 }
 
 static void start(struct rp_job *job)

@@ -14,6 +14,8 @@ struct rp_job_request {
     bool ranged; /* it covers only these rows */
     uint64_t first_row, row_count;
     struct rp_place input, result;
+    struct rp_place ring; /* where its frames' payloads lie, if they do not pass through the front */
+    uint64_t digest;      /* that its plan must have; 0 for any */
     const struct rp_operand_request *operands;
     size_t operand_count; /* at most RP_MAX_OPERANDS */
     uint64_t chunk_rows;  /* 0 for no limit of the client's own */
@@ -28,6 +30,13 @@ struct rp_side {
     uint64_t length, row_bytes;
     struct rp_region *region; /* NULL where the rows lie in slots */
     uint8_t *data;            /* the whole array, in that region */
+};
+
+/* A client's memory that holds a job's rows and their results, a few chunks at a time. */
+struct rp_ring {
+    struct rp_region *region; /* NULL if the job has none */
+    uint8_t *data;
+    uint64_t size;
 };
 
 struct rp_job_operand {
@@ -61,6 +70,7 @@ struct rp_job {
     uint64_t first_row, end_row;
     struct rp_side sources[RP_MAX_SOURCES], result; /* the input is the first source */
     size_t source_count;
+    struct rp_ring ring;
     struct rp_job_operand
         *operands; /* those that it brought, in their order, then the kept ones that it uses */
     size_t operand_count, brought_count;
@@ -104,6 +114,9 @@ void rp_job_fail(struct rp_job *job, const struct rp_error *cause);
 
 /* The shape of the whole array once its rows have this form. */
 struct rp_shape rp_job_shape(const struct rp_job *job, const struct rp_form *form);
+
+/* Of the steps, with presets expanded. */
+uint64_t rp_plan_digest(const struct rp_plan *plan);
 
 /* The first of its operands whose frame has yet to come, or NULL. */
 struct rp_job_operand *rp_job_operand_due(const struct rp_job *job);

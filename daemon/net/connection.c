@@ -281,7 +281,7 @@ void rp_connection_desert(struct rp_connection *connection)
     /* A status promises that no device will write to the job's region. There, the farewell must do. */
     RP_LIST_EACH (link, &connection->client.jobs) {
         const struct rp_job *job = RP_CONTAINER(link, struct rp_job, link);
-        if (!job->result.region)
+        if (!job->result.region && !job->ring.region)
             rp_reply_job_status(&connection->outbox, job);
     }
     say_farewell(connection);

@@ -85,19 +85,6 @@ static void send_explained(struct rp_outbox *outbox, const struct rp_job *job,
     free(steps);
 }
 
-/* FNV-1a over the steps' texts, each with its terminator. */
-static uint64_t digest_of(const struct rp_plan *plan)
-{
-    uint64_t digest = UINT64_C(0xcbf29ce484222325);
-    for (size_t i = 0; i < plan->step_count; i++) {
-        const char *at = plan->steps[i].text;
-        do
-            digest = (digest ^ (uint8_t)*at) * UINT64_C(0x100000001b3);
-        while (*at++);
-    }
-    return digest;
-}
-
 struct note_messages {
     char lines[RP_MAX_NOTES][RP_NOTE_BYTES], *listed[RP_MAX_NOTES];
 };
@@ -123,7 +110,7 @@ void rp_reply_acceptance(struct rp_outbox *outbox, const struct rp_job *job, uns
     acceptance.halo_after = plan->halo.after;
     acceptance.row_order_matters = plan->row_order_matters;
     acceptance.total = (Rowpipe__Total)plan->total;
-    acceptance.digest = digest_of(plan);
+    acceptance.digest = rp_plan_digest(plan);
     struct note_messages notes;
     if (version >= 2)
         add_notes(&acceptance, &notes, job);

@@ -82,6 +82,8 @@ static bool open_job(struct rp_client *client, uint64_t id, const Rowpipe__Job *
         .row_count = job->rows ? job->rows->count : 0,
         .input = place_of(job->input_place),
         .result = place_of(job->result_place),
+        .ring = place_of(job->ring),
+        .digest = job->digest,
         .operands = operands,
         .operand_count = job->n_operands,
         .chunk_rows = job->chunk_rows,
@@ -180,10 +182,19 @@ static bool open_exchange(struct rp_connection *connection, const Rowpipe__Reque
     }
 }
 
+static void take_rows(struct rp_job *job, const Rowpipe__Rows *rows, uint64_t payload_bytes)
+{
+    if (job->ring.region || rows->n_offsets)
+        rp_intake_ring_frame(job, &(struct rp_ring_frame){rows->first, rows->count, rows->offsets,
+                                                          rows->n_offsets, payload_bytes});
+    else
+        rp_intake_rows(job, rows->first, rows->count, payload_bytes);
+}
+
 static void continue_job(struct rp_job *job, const Rowpipe__Request *request, uint64_t payload_bytes)
 {
     if (request->kind_case == ROWPIPE__REQUEST__KIND_DATA)
-        rp_intake_rows(job, request->data->first, request->data->count, payload_bytes);
+        take_rows(job, request->data, payload_bytes);
     else if (request->kind_case == ROWPIPE__REQUEST__KIND_OPERAND)
         rp_intake_operand(job, request->operand->name, payload_bytes);
     else

@@ -52,7 +52,7 @@ static bool write_piece(void *context, uint64_t first_row, uint64_t rows, const 
 
 static bool same_plan(const rowpipe_result *a, const rowpipe_result *b)
 {
-    bool same = a->chunk_rows == b->chunk_rows && a->row_length == b->row_length &&
+    bool same = a->digest == b->digest && a->chunk_rows == b->chunk_rows && a->row_length == b->row_length &&
                 a->array.type == b->array.type && a->array.rank == b->array.rank && a->total == b->total &&
                 a->halo_before == b->halo_before && a->halo_after == b->halo_after;
     for (size_t each = 0; same && each < a->role_count; each++)
@@ -61,8 +61,8 @@ static bool same_plan(const rowpipe_result *a, const rowpipe_result *b)
     return same;
 }
 
-/* The readers and the writers were made ready for the plan. A daemon that has since been replaced may differ.
- */
+/* The readers and the writers were made ready for the plan. Since then, a preset or the daemon itself may
+ * have been replaced. */
 static bool check_plan(void *context, const rowpipe_result *result, rowpipe_error *error)
 {
     struct job *job = context;
@@ -252,16 +252,8 @@ static bool stream_rows(struct job *job, struct rp_error *error)
     options.chunk_rows = job->plan->chunk_rows;
     meter_start(meter_of(job), "running", rowpipe_array_bytes(&job->input));
     rowpipe_error cause;
-    struct run *run = job->run;
-    rowpipe_connection *connection = run->daemon.connection;
-    if (job->repeatable && run->daemon.address.transport == RP_UNIX && !run->daemon.has_peers &&
-        relay_prepare(&run->relay, connection, &job->input, job->axis, job->plan, &options)) {
-        job->result = relay_run(&run->relay, connection, run->chain, &job->input, job->axis, job->plan,
-                                &stream, &options, &cause);
-    } else {
-        job->result = rowpipe_run_stream(connection, run->chain, &job->input, (int)job->axis, &stream,
-                                         &options, &cause);
-    }
+    job->result = rowpipe_run_stream(job->run->daemon.connection, job->run->chain, &job->input,
+                                     (int)job->axis, &stream, &options, &cause);
     return job->result || fail_as(error, &cause);
 }
 

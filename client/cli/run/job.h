@@ -6,7 +6,6 @@
 #include "client/cli/outputs.h"
 #include "client/cli/progress.h"
 #include "client/cli/run/destinations.h"
-#include "client/cli/run/relay.h"
 #include "client/cli/run/summary.h"
 #include "client/cli/run/values.h"
 
@@ -18,7 +17,6 @@ struct run {
     struct destinations destinations;
     struct operands operands;
     struct daemon daemon;
-    struct relay relay;
     struct progress progress;
     bool hopeless; /* the last failure would befall any other input too */
 };

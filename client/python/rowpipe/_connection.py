@@ -298,3 +298,4 @@ libc = ctypes.CDLL(None)
 libc.munmap.argtypes = ctypes.c_void_p, ctypes.c_size_t
 libc.mmap.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long
 libc.mmap.restype = ctypes.c_void_p
+libc.mremap.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int, ctypes.c_void_p

@@ -10,7 +10,8 @@ from . import _library
 from ._arrays import Array, address_of, describe, is_fortran, lies_in_order, on_host
 from ._connection import Job
 from ._gpu_arrays import View
-from ._order import Order, plan_changed
+from ._memory import room_in
+from ._order import Order
 from .errors import InvalidError
 from .reports import Plan
 from .result import Origin, label
@@ -84,7 +85,8 @@ def run(session: Session, order: Order, job: Job, stream: int) -> Any:
         target, address = allocate(session, array, plan, described.fortran)
     else:
         target, address = order.given_out, check_out(order.out, plan, described.fortran)
-    options = order.options(brought, address, plan.nbytes)
+    borrowed = order.out is None and not isinstance(array, View)
+    options = order.options(brought, address, room_in(target) if borrowed else plan.nbytes)
     options.gpu, options.gpu_stream = True, stream
 
     try:
@@ -93,8 +95,6 @@ def run(session: Session, order: Order, job: Job, stream: int) -> Any:
         if b"may still write" in job.error.message:
             abandoned.append(target)
         raise
-    if not known.describes(told):
-        raise plan_changed()
-    if order.out is None and not isinstance(array, View):
+    if borrowed:
         return label(target, Origin(plan, known.axis, bytes(told.timings)))
     return target

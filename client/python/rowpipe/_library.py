@@ -106,6 +106,7 @@ class JobOptions(ctypes.Structure):
         ("bounded_cancel", c_bool),
         ("gpu", c_bool),
         ("gpu_stream", c_void_p),
+        ("digest", c_uint64),
     )
 
 
@@ -143,6 +144,7 @@ class Result(ctypes.Structure):
         ("role_count", c_size_t),
         ("notes", POINTER(c_char_p)),
         ("note_count", c_size_t),
+        ("digest", c_uint64),
     )
 
 

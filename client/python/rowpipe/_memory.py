@@ -22,7 +22,8 @@ POOL_BYTES = 512 << 20
 SMALLEST_POOLED = 64 << 10  # less than this crosses the socket as quickly
 LARGEST_POOLED = 256 << 20
 
-MAP_FIXED = 0x10
+MREMAP_MAYMOVE, MREMAP_FIXED = 1, 2
+MAP_FAILED = ctypes.c_void_p(-1).value
 
 
 class Region:
@@ -31,7 +32,7 @@ class Region:
         self.address, self.size = address, size
         self._bytes = ctypes.c_char * size
         self._loan: weakref.ref[Any] | None = None
-        self.seen_by_child = False
+        self.forked = False
 
     def __del__(self, unmap: Any = libc.munmap) -> None:
         if connection := self._connection():
@@ -50,31 +51,57 @@ class Region:
         self._loan = weakref.ref(loan)
         return np.ndarray(shape, dtype, loan, 0, None, "F" if fortran else "C")
 
-    def make_private(self) -> None:
-        contents = bytes(self._bytes.from_address(self.address))
-        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_FIXED
-        if libc.mmap(self.address, self.size, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0) == self.address:
-            ctypes.memmove(self.address, contents, self.size)
+    def snapshot(self) -> int:
+        """The address of a private copy, which the caller must unmap."""
+        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+        copy: int = libc.mmap(None, self.size, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)
+        if copy == MAP_FAILED:
+            raise MemoryError("no memory to copy a result for a forked child")
+        ctypes.memmove(copy, self.address, self.size)
+        return copy
+
+
+def room_in(borrowed: Array) -> int:
+    """The bytes that a job may take for an array that was just borrowed. Only with all of a region can the library
+    take it back from a daemon that hangs."""
+    region = getattr(borrowed.base, "region", None)
+    return region.size if region else borrowed.nbytes
 
 
 # A result is an ordinary array to its owner, so after a fork neither process may see the other's writes to it. The
-# parent never lends its region again, and the child takes a copy.
-_pooled: weakref.WeakSet[Region] = weakref.WeakSet()
+# child gets a copy, which must be made before the fork, since afterwards the parent may write at once.
+_pooled: set[weakref.ref[Region]] = set()
+_snapshots: dict[int, dict[Region, int]] = {}  # by the thread that is forking
+
+
+def _pooled_regions() -> list[Region]:
+    return [region for reference in _pooled.copy() if (region := reference())]
 
 
 def _before_fork() -> None:
-    for region in _pooled:
-        region.seen_by_child |= region.in_use
+    snapshots = _snapshots[threading.get_ident()] = {}
+    for region in _pooled_regions():
+        region.forked = True
+        if region.in_use:
+            snapshots[region] = region.snapshot()
+
+
+def _in_parent() -> None:
+    for region, copy in _snapshots.pop(threading.get_ident(), {}).items():
+        libc.munmap(copy, region.size)
 
 
 def _in_child() -> None:
-    for region in _pooled:
-        if region.in_use:
-            region.make_private()
+    snapshots = _snapshots.get(threading.get_ident(), {})
+    for region in _pooled_regions():
+        if region in snapshots or region.in_use:  # another thread may have borrowed it at the last moment
+            copy = snapshots.get(region) or region.snapshot()
+            libc.mremap(copy, region.size, region.size, MREMAP_MAYMOVE | MREMAP_FIXED, region.address)
+    _snapshots.clear()
     _pooled.clear()
 
 
-os.register_at_fork(before=_before_fork, after_in_child=_in_child)
+os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)
 
 
 class Memory:
@@ -106,12 +133,14 @@ class Memory:
         size = math.prod(shape) * dtype.itemsize
         if self.would_pool(size):
             with self._lock:
+                # The library takes any buffer that is older than a fork to be shared with the child.
+                self._pool = [region for region in self._pool if region.in_use or not region.forked]
                 if region := self._take_idle(size) or self._grow(size):
                     self._pool.append(region)
                     return region.lend(shape, dtype, fortran)
         return np.empty(shape, dtype, "F" if fortran else "C")
 
-    def close(self) -> None:
+    def drop_pool(self) -> None:
         self._pool = []
 
     def _allocate(self, size: int) -> Region:
@@ -122,7 +151,7 @@ class Memory:
 
     def _take_idle(self, size: int) -> Region | None:
         for region in reversed(self._pool):
-            if size <= region.size <= 2 * size and not region.seen_by_child and not region.in_use:
+            if size <= region.size <= 2 * size and not region.forked and not region.in_use:
                 self._pool.remove(region)
                 return region
         return None
@@ -141,5 +170,5 @@ class Memory:
             region = self._allocate(size)
         except (LimitError, BusyError, FailedError):
             return None
-        _pooled.add(region)
+        _pooled.add(weakref.ref(region, _pooled.discard))
         return region

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from . import _library
 from ._arrays import describe_operands
 from ._gpu_arrays import View, choose_stream, viewed
-from .errors import ExpiredError, InvalidError, UnavailableError
+from .errors import ExpiredError, InvalidError
 
 Precision = Literal["f32", "f64"]
 
@@ -24,14 +24,21 @@ def milliseconds(seconds: float) -> int:
     return math.ceil(min(seconds * 1000, LONGEST_MS))
 
 
-def plan_changed() -> UnavailableError:
-    return UnavailableError("the chain means something else to this daemon than to the last; run the job again")
-
-
 class Order:
     """Its arrays are still whatever the caller passed, but for those on a GPU, which are views."""
 
-    __slots__ = ("array", "axis", "chain", "expiry", "given_out", "gpu_stream", "operands", "out", "precision")
+    __slots__ = (
+        "array",
+        "axis",
+        "chain",
+        "digest",
+        "expiry",
+        "given_out",
+        "gpu_stream",
+        "operands",
+        "out",
+        "precision",
+    )
 
     def __init__(
         self,
@@ -54,6 +61,7 @@ class Order:
         if abs(self.axis) > _library.MAX_RANK:
             raise InvalidError(f"there is no axis {axis}: an array has at most {_library.MAX_RANK} dimensions")
         self.chain = _library.encode(chain, "the chain")
+        self.digest = 0  # of the plan that the job is arranged for, once it has one
         self.array, self.out, self.given_out = viewed(array), viewed(out), out
         self.precision = _library.PRECISIONS[precision]
         self.expiry = None if deadline is None else time.monotonic() + deadline
@@ -68,7 +76,7 @@ class Order:
         self, operands: Mapping[str, _library.Array], result: int | None = None, result_size: int = 0
     ) -> _library.JobOptions:
         options = _library.JobOptions(OPTIONS_SIZE, self.precision, result, result_size)
-        options.bounded_cancel = True
+        options.bounded_cancel, options.digest = True, self.digest
         if operands:
             options.operands, options.operand_count = describe_operands(operands), len(operands)
         if self.expiry is not None:

@@ -18,14 +18,6 @@ class Known(NamedTuple):
 
     plan: Plan
     axis: int | None  # of the result's columns
-    signature: tuple[Any, ...]
-
-    def describes(self, told: _library.Result) -> bool:
-        return signature(told) == self.signature
-
-
-def signature(told: _library.Result) -> tuple[Any, ...]:
-    return told.array.type, told.row_length, told.start, told.step, told.columns[: told.column_count], told.total
 
 
 class Routine(NamedTuple):

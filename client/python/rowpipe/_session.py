@@ -21,9 +21,9 @@ from ._arrays import (
     on_host,
 )
 from ._connection import Connection, Job
-from ._memory import Memory
-from ._order import Order, plan_changed
-from ._routine import Key, Known, Routine, signature
+from ._memory import Memory, room_in
+from ._order import Order
+from ._routine import Key, Known, Routine
 from .errors import CancelledError, Error, ExpiredError, InvalidError, UnavailableError
 from .notes import warn_of
 from .reports import Plan, read_plan
@@ -48,7 +48,7 @@ class Session:
     def close(self) -> None:
         for job in self._running.copy():
             job.cancelled = True
-        self.memory.close()
+        self.memory.drop_pool()
         self.connection.close()
 
     # ---- Kept operands ----
@@ -76,7 +76,7 @@ class Session:
                 rank = len(array.shape)
                 whole_row = 0 if plan.shape else None
                 axis = whole_row if plan.total else order.axis % rank if len(plan.shape) == rank else None
-                return Known(plan, axis, signature(told.contents))
+                return Known(plan, axis)
             finally:
                 _library.result_free(told)
 
@@ -94,6 +94,7 @@ class Session:
             if len(plans) >= PLANS_REMEMBERED:
                 plans.clear()
             known = plans[key] = self.explain(order, array, operands)
+        order.digest = known.plan.digest
         if known.plan.notes:
             warn_of(known.plan.notes)
         return known
@@ -108,11 +109,16 @@ class Session:
         try:
             job.expiry = order.expiry
             self._running.add(job)
-            if order.gpu_stream:
-                return _gpu.run(self, order, job, order.gpu_stream)
-            return self._run_on_host(order, job, key)
+            try:
+                return self._attempt(order, job, key)
+            except InvalidError as error:
+                if not order.digest or not may_be_stale(error):
+                    raise
+            self._forget_plans()
+            order.digest, job.handle, job.outcome = 0, [], []
+            return self._attempt(order, job, key)
         except Error as error:
-            self._forget_plans()  # a daemon that has restarted may have other presets
+            self._recover(error)
             if job.cancelled and isinstance(error, UnavailableError):
                 raise CancelledError("the job was cancelled") from error
             if job.has_expired and isinstance(error, UnavailableError):
@@ -122,20 +128,31 @@ class Session:
             self._running.discard(job)
             job.free_result()
 
-    def repeat(self, routine: Routine, out: Array | None) -> Array:
+    def _recover(self, error: Error) -> None:
+        self._forget_plans()  # a daemon that has restarted may have other presets
+        if "may still write" in str(error):
+            self.memory.drop_pool()
+
+    def _attempt(self, order: Order, job: Job, key: Key | None) -> Any:
+        if order.gpu_stream:
+            return _gpu.run(self, order, job, order.gpu_stream)
+        return self._run_on_host(order, job, key)
+
+    def repeat(self, routine: Routine, out: Array | None) -> Array | None:
+        """None if the job must be planned afresh."""
         known, chain, described, axis, options, fortran = routine
         if (target := out) is None:
             target = self.memory.borrow(known.plan.shape, known.plan.dtype, fortran)
             options = _library.JobOptions.from_buffer_copy(options)
-            options.result = address_of(target)
+            options.result, options.result_size = address_of(target), room_in(target)
         job = Job()
         try:
             told = self.connection.run(job, chain, described, axis, options)
-            if not known.describes(told):
-                raise plan_changed()
             return target if target is out else label(target, Origin(known.plan, known.axis, bytes(told.timings)))
-        except Error:
-            self._forget_plans()
+        except Error as error:
+            self._recover(error)
+            if may_be_stale(error):
+                return None
             raise
         finally:
             job.free_result()
@@ -171,8 +188,9 @@ class Session:
             array = array if as_it_lies else self.stage(array, fortran)
             if target is None or not self._takes_as_it_lies(target, fortran):
                 target = self.memory.borrow(shape, plan.dtype, fortran)
+            room = plan.nbytes if target is out else room_in(target)
             staged = operands and {name: self.stage(each, is_fortran(each)) for name, each in operands.items()}
-            options = order.options(describe_each(staged), address_of(target), plan.nbytes)
+            options = order.options(describe_each(staged), address_of(target), room)
             described = describe(array, "the input", address_of(array), fortran)
             told = self.connection.run(job, order.chain, described, axis, options)
             untouched = as_it_lies and array is order.array and (out is None or target is order.out)
@@ -180,8 +198,6 @@ class Session:
                 if len(routines) >= PLANS_REMEMBERED:
                     routines.clear()
                 routines[key] = Routine(known, order.chain, described, axis, options, fortran)
-        if not known.describes(told):
-            raise plan_changed()
 
         if out is not None:
             if target is not out:
@@ -205,6 +221,11 @@ class Session:
             return array
         self._copier.copy(staged, array)
         return staged
+
+
+def may_be_stale(error: Error) -> bool:
+    """Whether the job may have been refused only for a remembered plan, whose preset has changed, and can go again."""
+    return isinstance(error, InvalidError) and "its data is spent" not in str(error)
 
 
 def describe_each(operands: Mapping[str, Array]) -> dict[str, _library.Array]:

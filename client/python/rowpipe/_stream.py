@@ -16,7 +16,7 @@ import numpy as np
 from . import _library
 from ._arrays import Array, address_of, describe, native
 from ._connection import Connection, Job
-from ._order import Order, plan_changed
+from ._order import Order
 from .errors import CancelledError
 from .reports import Plan
 
@@ -77,7 +77,6 @@ class Pieces:
         self.failure: BaseException | None = None
         self.stream = _library.Stream(
             size=ctypes.sizeof(_library.Stream),
-            begin=_library.Begin(self._guard(self._begin)),
             read=_library.MoveRows(self._guard(self._read)),
             write=_library.MoveRows(self._guard(self._write)),
             repeatable=not np.may_share_memory(array, target),
@@ -100,10 +99,6 @@ class Pieces:
             return not self.failure
 
         return guarded
-
-    def _begin(self, told: Any) -> None:
-        if (_library.DTYPES[told[0].array.type], told[0].row_length) != (self._plan.dtype, self._plan.row_length):
-            raise plan_changed()
 
     def _read(self, first_row: int, rows: int, piece: int) -> None:
         for block, part in pair_up(self._array, self._axis, first_row, rows, piece):

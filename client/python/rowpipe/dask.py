@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._order import Precision
-from .errors import InvalidError
+from .errors import InvalidError, ProtocolError
 from .notes import warn_of, without_notes
 from .pipe import Pipe, connect
 from .reports import Plan
@@ -199,6 +199,11 @@ class _BlockJob:
         axis = self.axis + len(padding)
         with without_notes():  # a block's shape is not the user's choice
             labelled = _pipe().run(self.chain, block[padding], axis, precision=self.precision, operands=named)
+        if not labelled._origin or labelled._origin.plan.digest != self.plan.digest:
+            raise ProtocolError(
+                "the chain means something else to this worker's daemon than when the graph was built; "
+                "compare the daemons' releases and presets"
+            )
 
         shape = [1] * block.ndim if self.plan.total else list(block.shape)
         shape[self.axis] = self.plan.row_length

@@ -177,8 +177,8 @@ class Pipe:
         """
         session = (self._running or self._start()).session
         key = None if named or operands or deadline is not None else key_of(chain, array, axis, out, precision)
-        if routine := session.routines.get(key):
-            return session.repeat(routine, out)
+        if (routine := session.routines.get(key)) and (result := session.repeat(routine, out)) is not None:
+            return result
         return session.run(Order(chain, array, axis, out, precision, deadline, operands, named), Job(), key)
 
     def submit(

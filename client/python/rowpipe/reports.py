@@ -54,6 +54,7 @@ class Plan:
     row_order_matters: bool
     roles: Mapping[str, Role]
     notes: tuple[str, ...] = ()  # where the job is valid, but probably a mistake
+    digest: int = 0  # of the steps, with presets expanded
 
     @property
     def coordinates(self) -> NDArray[np.float64]:
@@ -125,6 +126,7 @@ def read_plan(told: _library.Result, operands: Iterable[str]) -> Plan:
         row_order_matters=told.row_order_matters,
         roles={name: Role(role.shared, role.streamed_length) for name, role in zip(operands, roles, strict=True)},
         notes=tuple(map(decode, told.notes[: told.note_count])),
+        digest=told.digest,
     )
 
 

@@ -45,8 +45,9 @@ def launch(runtime_dir):
 
 
 def wait_for_a_job(daemon, command):
+    """Of a daemon whose next chunk hangs, so that the job, once there, stays."""
     with Connection(daemon.address) as watcher:
-        while not (watcher.report().pool_used_bytes or watcher.report().jobs_running > 1):  # relayed jobs use no pool
+        while not (report := watcher.report()).jobs_running or not (report.pool_used_bytes or report.region_bytes):
             assert command.poll() is None, command.stderr.read()
             time.sleep(0.001)
 
@@ -128,7 +129,7 @@ def test_a_fault_is_hidden_from_a_run_on_files(rowpipe, start_daemon, device, fi
 
 
 @pytest.mark.parametrize(
-    ("replaced", "rows"), [(False, 20_000), (True, 20_000), (True, 70_000)], ids=["lost", "replaced", "relayed"]
+    ("replaced", "rows"), [(False, 20_000), (True, 20_000), (True, 70_000)], ids=["lost", "replaced", "in the ring"]
 )
 def test_a_daemon_killed_in_mid_job_leaves_75_or_the_whole_file(
     launch, start_daemon, files, runtime_dir, replaced, rows

@@ -110,9 +110,5 @@ def test_an_evicted_job_is_run_again(start_daemon):
     daemon, rows = start_daemon(limits_stall=0.3), numbered((4000, 1024))
     with Connection(daemon.address) as pipe:
         job = pipe.submit("mul 2", rows)
-        while not pipe.report().jobs_running:
-            continue
-        with Connection(daemon.address) as watcher:
-            while watcher.report().jobs_running:
-                time.sleep(0.02)
+        daemon.wait_for_log("neither sent nor read")  # since only a call on the connection would move the job
         assert np.array_equal(job.wait().data, 2 * rows) and pipe.retries()

@@ -1,14 +1,18 @@
 """What becomes of shared buffers when a scripted daemon goes away."""
 
+import os
+
 import numpy as np
+import pytest
 
 from support.library import Code
 from support.stage import ROWS, failing
 
 
-def test_a_lost_daemon_cannot_write_to_the_result_any_more(stage):
+def test_a_buffer_stays_where_it_is_when_the_daemon_has_closed_the_connection(stage):
+    """Any other mapping of it, such as a child's, still shares it, and no thread's write can miss a move."""
     pipe, client = stage.connect()
-    buffer, old_view = stage.share(pipe, (2, *ROWS.shape))
+    buffer, other_view = stage.share(pipe, (2, *ROWS.shape))
     buffer[0] = ROWS
 
     def script():
@@ -23,11 +27,44 @@ def test_a_lost_daemon_cannot_write_to_the_result_any_more(stage):
 
     stage.play(script)
     pipe.run("copy", buffer[0], out=buffer[1])
-    old_view[:] = -1
     assert np.array_equal(buffer, [ROWS, ROWS])
+    other_view[:] = -1
+    assert (buffer == -1).all()
 
 
-def test_nor_can_one_that_was_dropped_for_a_bad_reply(stage):
+def test_a_job_that_is_told_of_the_connections_end_waits_for_it(stage):
+    """A daemon with a broken device says farewell, and then takes a moment to restart."""
+    pipe, client = stage.connect()
+    buffer, other_view = stage.share(pipe, (2, *ROWS.shape))
+    job = pipe.submit("copy", buffer[0], out=buffer[1])
+    client.take("job")
+    client.send(0, status={"code": "CODE_FAILED", "message": "farewell"})
+    assert not job.poll(20)
+    client.socket.close()
+    with failing(Code.FAILED, "FAILED: farewell"):
+        job.wait()
+    other_view[:] = -1
+    assert (buffer == -1).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("obstacle", ["more than the result", "forked process"])
+def test_a_buffer_that_others_may_write_to_is_never_moved(stage, obstacle):
+    pipe, client = stage.connect()
+    buffer, other_view = stage.share(pipe, (1 + (obstacle == "more than the result"), *ROWS.shape))
+    if obstacle == "forked process":
+        os.waitpid(os.fork() or os._exit(0), 0)
+    job = pipe.submit("copy", ROWS, out=buffer[0])
+    client.socket.sendall(b"nonsense")
+    with failing(Code.UNAVAILABLE, f"may still write to the result's buffer: .*{obstacle}"):
+        job.wait()
+    other_view[:] = -1
+    assert (buffer == -1).all()
+    with failing(Code.FAILED, "a lost daemon may still write to; allocate another"):
+        pipe.run("copy", ROWS, out=buffer[0])
+
+
+def test_a_daemon_that_was_dropped_cannot_write_to_the_results_own_buffer(stage):
     pipe, client = stage.connect()
     out, old_view = stage.share(pipe, ROWS.shape)
     job = pipe.submit("copy", ROWS, out=out)

@@ -373,8 +373,6 @@ class TestPipe:
             assert pipe.run("mine", [1, 2, 3]).tolist() == [1, 2, 3]
             old.stop()
             start_daemon("--listen", address, presets_mine="slice 0:2")
-            with pytest.raises(rowpipe.UnavailableError, match="means something else"):
-                pipe.run("mine", [1, 2, 3])
             assert pipe.run("mine", [1, 2, 3]).tolist() == [1, 2]
 
 

@@ -16,7 +16,7 @@ import pytest
 
 import rowpipe
 from support.programs import PATIENCE_S, environment
-from support.stage import ROWS, frozen, until
+from support.stage import ROWS, arm, frozen, until
 
 
 @pytest.fixture
@@ -297,3 +297,57 @@ print(os.wait()[1], np.unique(result), np.unique(pipe.run("sub @one", rows)))
 pipe.submit("add @one", rows).add_done_callback(lambda last: print(np.unique(last.result())))
 """
     assert run_python(script, daemon) == "[3.]\n0 [1.] [-1.]\n[1.]\n"
+
+
+def test_a_child_never_sees_what_its_parent_writes_to_a_result_after_the_fork(daemon):
+    """The child's first hook waits for that write, as a child that is slow to start would."""
+    script = """
+import os, warnings
+written, tell = os.pipe()
+os.register_at_fork(after_in_child=lambda: os.read(written, 1))
+import numpy as np, rowpipe
+warnings.simplefilter("ignore", DeprecationWarning)
+result = rowpipe.connect().run("add 1", np.zeros((200, 128), "f4"))
+if not os.fork():
+    print(np.unique(result), flush=True)
+    os._exit(0)
+result[:] = 7
+os.write(tell, b"!")
+print(os.wait()[1], np.unique(result))
+"""
+    assert run_python(script, daemon) == "[1.]\n0 [7.]\n"
+
+
+def test_a_hidden_retry_leaves_an_array_shared_with_a_child(start_daemon):
+    daemon = start_daemon(faulty=True, engine_watchdog=0.5)
+    arm(daemon, signal.SIGUSR2)
+    script = """
+import os, warnings, numpy as np, rowpipe
+warnings.simplefilter("ignore", DeprecationWarning)
+pipe = rowpipe.connect()
+rows, out, notes = pipe.empty((3, 200, 128), "f4")
+retried, tell = os.pipe()
+if not os.fork():
+    os.read(retried, 1)
+    notes[:] = out + 1
+    os._exit(0)
+pipe.run("add 1", rows, out=out)
+os.write(tell, b"!")
+print(os.wait()[1], np.unique(notes))
+"""
+    assert run_python(script, daemon) == "0 [2.]\n"
+    assert daemon.log().count("ready on") == 2
+
+
+def test_a_job_beside_one_that_gives_up_on_a_hung_daemon_is_retried(start_daemon):
+    """Its result lies in a region of the pool, which is larger than it."""
+    daemon, rows = start_daemon(), np.ones((201, 127), "f4")
+    with rowpipe.connect(daemon.address) as pipe:
+        shared = pipe.empty(rows.shape, "f4")
+        held = [pipe.run("add 1", shared) for _ in range(2)]
+        del held
+        with frozen(daemon):
+            patient = pipe.submit("add 1", shared)
+            with pytest.raises(rowpipe.ExpiredError):
+                pipe.run("add 1", shared, deadline=0.05)
+        np.testing.assert_array_equal(patient.result(), rows)

@@ -1,0 +1,104 @@
+"""A large stream to a local CPU daemon, which goes through a ring in shared memory."""
+
+import itertools
+import os
+import signal
+
+import numpy as np
+import pytest
+
+from support.library import Code, Connection, RowpipeError, describe
+from support.stage import STENCIL, arm, failing, rows_of, stencil_of
+
+# Just over the 16 MiB at which the ring begins, and small whole numbers, so that every result is exact.
+CUBE = np.random.default_rng(4).integers(0, 4, (3, 11_003, 128)).astype("f4")
+ROWS = CUBE.reshape(-1, 128)
+
+
+def stream(pipe, chain, array=ROWS, axis=1, on_read=lambda _: None, operands=None):
+    """The result's rows, numbered in C order. An operand has the input's shape, and is read by callback."""
+    inner, pieces = int(np.prod(array.shape[axis + 1 :])), {}
+
+    def blocks(first, count):
+        cuts = [first, *range((first // inner + 1) * inner, first + count, inner), first + count]
+        return [(first, first + count)] if inner == 1 else list(itertools.pairwise(cuts))
+
+    def fill(rows, first, count, piece):
+        piece[:] = np.concatenate([(rows[a:b] if inner == 1 else rows[a:b].T).ravel() for a, b in blocks(first, count)])
+
+    def read(first, count, piece, rows=rows_of(array, axis)):  # noqa: B008
+        on_read(first)
+        fill(rows, first, count, piece)
+
+    def write(first, count, piece):
+        length = len(piece) // count
+        for a, b in blocks(first, count):
+            block = piece[(a - first) * length : (b - first) * length]
+            pieces[a] = (block.reshape(-1, length) if inner == 1 else block.reshape(length, -1).T).copy()
+
+    pipe.stream(
+        chain,
+        array.shape,
+        array.dtype,
+        read,
+        write,
+        axis,
+        repeatable=True,
+        operands={name: describe(each.shape, each.dtype) for name, each in (operands or {}).items()},
+        read_operand=lambda name, *place: fill(rows_of(operands[name], axis), *place),
+    )
+    return np.concatenate([pieces[first] for first in sorted(pieces)])
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_halos_operands_and_totals_go_through_it_as_one_job(start_daemon, axis):
+    dark, rows = CUBE[::-1].astype("f8"), rows_of(CUBE, axis)
+    with Connection(start_daemon(engine_chunk="2MiB").address, stripes=4) as pipe:
+        assert np.array_equal(stream(pipe, STENCIL, CUBE, axis), rows_of(stencil_of(CUBE, axis), axis))
+        assert np.array_equal(stream(pipe, "sub @d", CUBE, axis, operands={"d": dark}), rows - rows_of(dark, axis))
+        assert np.array_equal(stream(pipe, "total", CUBE, axis), [rows.sum(0, "f8")])
+        report = pipe.report()
+        assert report.region_bytes and report.connections == 1 and report.jobs_done == 2 * 3  # each with its plan
+
+
+def test_a_daemon_that_refuses_it_gets_the_rows_by_socket(start_daemon):
+    with Connection(start_daemon(limits_regions=1).address) as pipe:
+        only = pipe.empty(1024, "f4")
+        assert np.array_equal(stream(pipe, "mul 2"), 2 * ROWS)
+        assert pipe.report().region_bytes == only.nbytes
+
+
+def test_a_failed_callback_ends_the_job_and_leaves_the_ring_fit_for_the_next(cpu_pipe):
+    def give_up(first):
+        if first > len(ROWS) // 2:
+            raise RowpipeError(Code.FAILED, "the disk is gone")
+
+    with failing(Code.FAILED, "the disk is gone"):
+        stream(cpu_pipe, "mul 3", on_read=give_up)
+    assert np.array_equal(stream(cpu_pipe, "mul 2"), 2 * ROWS)
+
+
+def test_a_fault_is_hidden(start_daemon):
+    daemon, firsts = start_daemon(faulty=True), []
+
+    def on_read(first):
+        firsts.append(first)
+        if len(firsts) == 5:
+            arm(daemon, signal.SIGUSR1)
+
+    with Connection(daemon.address) as pipe:
+        assert np.array_equal(stream(pipe, "mul 2", on_read=on_read), 2 * ROWS)
+        assert firsts.count(0) == 2 and pipe.report().region_bytes
+
+
+def test_a_daemon_that_is_stopping_finishes_it(start_daemon):
+    daemon = start_daemon(daemon_drain=100)
+
+    def stop(first):
+        if first == 0:
+            os.kill(daemon.pid, signal.SIGTERM)
+            daemon.wait_for_log("stopping")
+
+    with Connection(daemon.address, stripes=4) as pipe:
+        assert np.array_equal(stream(pipe, "mul 2", on_read=stop), 2 * ROWS)
+    daemon.process.wait()
