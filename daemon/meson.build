@@ -1,4 +1,4 @@
-uv_dep = dependency('libuv')
+uv_dep = dependency('libuv', version: '>=1.43')
 
 # The daemon needs no file, so it carries the presets that ship.
 presets = import('fs').read('../config/presets.ini')
@@ -36,7 +36,7 @@ engine_dep = declare_dependency(
       'engine/workers.c',
       'log.c',
     ),
-    dependencies: [chain_dep, uv_dep, jansson_dep, dependency('inih')],
+    dependencies: [chain_dep, uv_dep, jansson_dep, dependency('inih')], # whose release 53 states no version
   ),
 )
 
@@ -47,8 +47,8 @@ daemon_deps = [
   popt_dep,
   jansson_dep,
   dependency('openssl', version: '>=3'),
-  dependency('libmicrohttpd'),
-  dependency('libsystemd'),
+  dependency('libmicrohttpd', version: '>=0.9.75'),
+  dependency('libsystemd', version: '>=249'),
   cc.find_library('dl', required: false),
 ]
 

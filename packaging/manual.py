@@ -93,7 +93,7 @@ def main(lowdown: str, release: str, rowpipe: str, rowpiped: str, output: str) -
     name, section = page.rsplit(".", 1)
     others = ", ".join("**{}**({})".format(*other.rsplit(".", 1)) for other in SUMMARIES if other != page)
     markdown = f"{body(page, rowpipe, rowpiped)}# SEE ALSO\n\n{others}\n"
-    roff = output_of(lowdown, "-tman", "--out-no-smarty", "--parse-no-super", "--parse-no-metadata", given=markdown)
+    roff = output_of(lowdown, "-Tman", "--out-no-smarty", "--parse-no-super", "--parse-no-metadata", given=markdown)
     head = f'.TH {name.upper()} {section} "" "rowpipe {release}"\n{STYLE}.SH NAME\n{name} \\- {SUMMARIES[page]}\n'
     roff = roff.replace(r"\fC", r"\fB")  # a terminal has no typewriter font to set code apart with
     Path(output).write_text(head + roff, "utf-8")

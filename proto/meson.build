@@ -1,4 +1,4 @@
-protobuf_dep = dependency('libprotobuf-c', static: get_option('wheel'))
+protobuf_dep = dependency('libprotobuf-c', version: '>=1.3.3', static: get_option('wheel'))
 
 # The descriptor set lets the tests speak the wire from Python with any release of protobuf.
 generated = custom_target(

@@ -1,4 +1,4 @@
-cmocka_dep = dependency('cmocka')
+cmocka_dep = dependency('cmocka', version: '>=1.1.5')
 
 # tests/system/project/test_unit.py runs each of these.
 unit_tests = {

@@ -57,29 +57,27 @@ static int on_close(thandle_t handle)
     return 0;
 }
 
-__attribute__((format(printf, 4, 0))) static int on_error(TIFF *tiff, void *handle, const char *module,
-                                                          const char *format, va_list arguments)
+__attribute__((format(printf, 3, 0))) static void on_error(thandle_t handle, const char *module,
+                                                           const char *format, va_list arguments)
 {
     struct tiff_file *file = handle;
-    if (!file->complaint[0])
+    if (file && !file->complaint[0])
         vsnprintf(file->complaint, sizeof file->complaint, format, arguments);
-    return true;
 }
 
 /* Most warnings are about a camera's own tags. These decoders warn where they make up or drop pixels. */
-__attribute__((format(printf, 4, 0))) static int on_warning(TIFF *tiff, void *handle, const char *module,
-                                                            const char *format, va_list arguments)
+__attribute__((format(printf, 3, 0))) static void on_warning(thandle_t handle, const char *module,
+                                                             const char *format, va_list arguments)
 {
     static const char *const guessers[] = {"JPEGLib", "Fax3Decode", "Fax4Decode", "PackBitsDecode"};
     struct tiff_file *file = handle;
-    for (size_t each = 0; module && each < RP_COUNT(guessers); each++) {
+    for (size_t each = 0; file && module && each < RP_COUNT(guessers); each++) {
         if (!strncmp(module, guessers[each], strlen(guessers[each]))) {
-            on_error(tiff, handle, module, format, arguments);
+            on_error(handle, module, format, arguments);
             rp_error_set(&file->failure, RP_INVALID, "%s is damaged at page %u: %s", file->file.name,
                          file->page, file->complaint);
         }
     }
-    return true;
 }
 
 bool tiff_open(struct tiff_file *file, const struct file *on, const char *mode, struct rp_error *error)
@@ -90,14 +88,14 @@ bool tiff_open(struct tiff_file *file, const struct file *on, const char *mode, 
         return file_fail(on, "read", error);
     file->size = (uint64_t)status.st_size;
 
-    TIFFOpenOptions *options = TIFFOpenOptionsAlloc();
-    if (!options)
-        return rp_out_of_memory(error);
-    TIFFOpenOptionsSetErrorHandlerExtR(options, on_error, file);
-    TIFFOpenOptionsSetWarningHandlerExtR(options, on_warning, file);
-    file->tiff = TIFFClientOpenExt("TIFF", mode, file, on_read, on_write, on_seek, on_close, on_size, NULL,
-                                   NULL, options);
-    TIFFOpenOptionsFree(options);
+    /* Before libtiff 4.5 only the process has handlers. They get the file's handle, or NULL if it has none.
+     */
+    TIFFSetErrorHandler(NULL);
+    TIFFSetWarningHandler(NULL);
+    TIFFSetErrorHandlerExt(on_error);
+    TIFFSetWarningHandlerExt(on_warning);
+    file->tiff =
+        TIFFClientOpen("TIFF", mode, file, on_read, on_write, on_seek, on_close, on_size, NULL, NULL);
     return tiff_check(file, file->tiff, error);
 }
 
