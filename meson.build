@@ -25,6 +25,7 @@ root = include_directories('.')
 math_dep = cc.find_library('m')
 threads_dep = dependency('threads')
 
+# A library's lowest version, here and in each folder, is no newer than Ubuntu 22.04's.
 subdir('common')
 subdir('proto')
 subdir('client/lib')
@@ -35,8 +36,8 @@ if get_option('wheel')
   subdir_done()
 endif
 
-popt_dep = dependency('popt')
-jansson_dep = dependency('jansson')
+popt_dep = dependency('popt', version: '>=1.18')
+jansson_dep = dependency('jansson', version: '>=2.13.1')
 subdir('kernels/chain')
 
 # The daemon looks for the CUDA module beside itself, so both are installed in a folder of their own.
@@ -50,7 +51,7 @@ executable('bare-read', 'bench/bare_read.c', include_directories: root, dependen
 
 # CUDA device
 subdir('kernels/cuda')
-if nvcc.found()
+if has_cuda
   cuda_exports = meson.current_source_dir() / 'kernels/cuda/exports.map'
   shared_module(
     'rowpipe-cuda',
@@ -61,7 +62,7 @@ if nvcc.found()
     dependencies: [chain_dep, cuda_toolkit_dep],
     install: true,
     install_dir: daemon_dir,
-    install_rpath: ':'.join(toolkit_libraries),
+    install_rpath: ':'.join(toolkit['library']),
   )
   executable(
     'gpu-limits',

@@ -207,6 +207,14 @@ static bool find_gpu(unsigned index, struct rp_error *error)
 {
     int count = 0;
     const cudaError_t status = cudaGetDeviceCount(&count);
+    int driver = 0; /* and so it stays where there is none */
+    cudaDriverGetVersion(&driver);
+    if (status == cudaErrorInsufficientDriver && driver)
+        return rp_fail(
+            error, RP_FAILED,
+            "no usable GPU: NVIDIA's driver is for CUDA %d.%d, and this build needs CUDA %d; update "
+            "the driver, or build with an older Toolkit",
+            driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
     if (status != cudaSuccess)
         return rp_fail(error, RP_FAILED, "no usable GPU: %s", cudaGetErrorString(status));
     if (index >= (unsigned)count)
@@ -214,8 +222,21 @@ static bool find_gpu(unsigned index, struct rp_error *error)
     return true;
 }
 
-static bool retain(const struct rp_cuda_options *options, uint64_t bytes, struct rp_error *error)
+/* Virtual GPUs have none. The variable lets any other GPU test their way. */
+static bool has_memory_pools(unsigned index)
 {
+    const char *wish = getenv("ROWPIPE_CUDA_POOLS");
+    int supported = 0;
+    if (cudaDeviceGetAttribute(&supported, cudaDevAttrMemoryPoolsSupported, (int)index) != cudaSuccess)
+        cudaGetLastError();
+    return supported && !(wish && !strcmp(wish, "no"));
+}
+
+static bool retain(const struct rp_cuda_device *device, uint64_t bytes, struct rp_error *error)
+{
+    if (!device->memory.pooled)
+        return true;
+    const struct rp_cuda_options *options = &device->options;
     cudaMemPool_t pool;
     bytes = rp_min(bytes, options->memory);
     return rp_cuda_check(cudaDeviceGetDefaultMemPool(&pool, (int)options->index), "start", error) &&
@@ -232,6 +253,17 @@ static bool warm_tables(struct rp_cuda_device *device, struct rp_error *error)
                                  error);
 }
 
+/* This is where a build for other cards fails. */
+static bool warm_kernels(struct rp_cuda_device *device, const struct cudaDeviceProp *properties,
+                         struct rp_error *error)
+{
+    if (rp_cuda_fused_warm(device->tables, error))
+        return true;
+    rp_error_prefix(error, "%.80s has architecture %d%d, and this build has -Dgpu_architectures=%s: ",
+                    properties->name, properties->major, properties->minor, RP_GPU_ARCHITECTURES);
+    return false;
+}
+
 static bool start(struct rp_cuda_device *device, struct rp_error *error)
 {
     const struct rp_cuda_options *options = &device->options;
@@ -242,10 +274,10 @@ static bool start(struct rp_cuda_device *device, struct rp_error *error)
         !rp_cuda_check(cudaGetDeviceProperties(&properties, (int)options->index), "describe itself", error) ||
         !rp_cuda_check(cudaStreamCreateWithFlags(&device->tables, cudaStreamNonBlocking), "create a stream",
                        error) ||
-        !rp_cuda_fused_warm(device->tables, error))
+        !warm_kernels(device, &properties, error))
         return false;
-    snprintf(device->base.name, sizeof device->base.name, "cuda:%u (%.100s)", options->index,
-             properties.name);
+    snprintf(device->base.name, sizeof device->base.name, "cuda:%u (%.80s%s)", options->index,
+             properties.name, device->memory.pooled ? "" : ", no memory pools");
     device->uuid = properties.uuid;
 
     const unsigned count = 2 * options->streams;
@@ -265,7 +297,7 @@ static bool start(struct rp_cuda_device *device, struct rp_error *error)
         device->stream_count++;
     }
     device->batcher = rp_cuda_batcher_open(device, error);
-    return device->batcher && retain(options, count * workspace_bytes + SPARE_BYTES, error) &&
+    return device->batcher && retain(device, count * workspace_bytes + SPARE_BYTES, error) &&
            warm_tables(device, error);
 }
 
@@ -283,7 +315,7 @@ struct rp_device *rp_cuda_open(const struct rp_cuda_options *options, struct rp_
     device->base.small_depth = options->streams * RP_CUDA_SMALL_SLOTS;
     device->options = *options;
     pthread_mutex_init(&device->choosing, NULL);
-    rp_cuda_memory_init(&device->memory, options->memory);
+    rp_cuda_memory_init(&device->memory, options->memory, has_memory_pools(options->index));
     rp_cuda_transforms_init(&device->transforms, &device->memory, options->chunk_bytes, 2 * options->streams);
 
     if (!start(device, error)) {

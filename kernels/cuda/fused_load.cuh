@@ -96,11 +96,11 @@ template <int N> __device__ void stagger(const FusedChunk &chunk)
 }
 
 /* Sends a tile that is half a wave of blocks ahead on its way to L2, where a GPU can do so in one
- * instruction. */
+ * instruction. CUDA 11 cannot assemble that one. */
 template <int N>
 __device__ void prefetch_ahead([[maybe_unused]] const FusedChunk &chunk, [[maybe_unused]] uint64_t first_row)
 {
-#if __CUDA_ARCH__ >= 900
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ >= 12
     constexpr unsigned ROWS = Tile<N>::ROWS;
     const uint64_t row = first_row + Tile<N>::BLOCKS / 2 * multiprocessors() * ROWS;
     if (chunk.is_dense && threadIdx.x == 0 && row + ROWS <= chunk.input_span.count)

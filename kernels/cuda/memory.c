@@ -1,8 +1,8 @@
 #include "kernels/cuda/memory.h"
 
-void rp_cuda_memory_init(struct rp_cuda_memory *memory, uint64_t limit)
+void rp_cuda_memory_init(struct rp_cuda_memory *memory, uint64_t limit, bool pooled)
 {
-    *memory = (struct rp_cuda_memory){0};
+    *memory = (struct rp_cuda_memory){.pooled = pooled};
     rp_budget_init(&memory->budget, "cuda.memory", limit);
 }
 
@@ -42,7 +42,9 @@ bool rp_cuda_allocate(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_ten
     if (!rp_cuda_reserve(memory, bytes, tenure, error))
         return false;
     void *data;
-    if (!rp_cuda_check(cudaMallocAsync(&data, bytes, stream), "allocate memory", error)) {
+    const cudaError_t status =
+        memory->pooled ? cudaMallocAsync(&data, bytes, stream) : cudaMalloc(&data, bytes);
+    if (!rp_cuda_check(status, "allocate memory", error)) {
         rp_budget_give(&memory->budget, bytes, tenure);
         return false;
     }
@@ -68,7 +70,9 @@ void rp_cuda_free(struct rp_cuda_memory *memory, cudaStream_t stream, struct rp_
     if (!buffer->data)
         return;
     /* Only a lost GPU fails here, and the next chunk will report that. */
-    if (cudaFreeAsync(buffer->data, stream) != cudaSuccess || cudaStreamSynchronize(stream) != cudaSuccess)
+    const bool failed = memory->pooled ? cudaFreeAsync(buffer->data, stream) || cudaStreamSynchronize(stream)
+                                       : cudaStreamSynchronize(stream) || cudaFree(buffer->data);
+    if (failed)
         cudaGetLastError();
     rp_budget_give(&memory->budget, buffer->bytes, buffer->tenure);
     buffer->data = NULL;

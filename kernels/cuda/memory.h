@@ -1,5 +1,5 @@
 /* GPU memory, within a budget. It is allocated and freed in stream order, since cudaFree would wait for every
- * chunk on the device. */
+ * chunk on the device. That takes a memory pool, so a GPU that has none does wait. */
 #pragma once
 
 #include "common/budget.h"
@@ -10,6 +10,7 @@
 
 struct rp_cuda_memory {
     struct rp_budget budget;
+    bool pooled;
     /* Frees what a cache keeps for no program, when room is short. False if there was nothing. */
     bool (*reclaim)(void *cache);
     void *cache;
@@ -21,7 +22,7 @@ struct rp_cuda_buffer {
     enum rp_tenure tenure;
 };
 
-void rp_cuda_memory_init(struct rp_cuda_memory *memory, uint64_t limit);
+void rp_cuda_memory_init(struct rp_cuda_memory *memory, uint64_t limit, bool pooled);
 void rp_cuda_memory_destroy(struct rp_cuda_memory *memory);
 
 /* Counts bytes that are allocated elsewhere, as rp_budget_take does. Return them with rp_budget_give. */
