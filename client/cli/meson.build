@@ -71,7 +71,7 @@ cli_sources = files(
 
 # Debian's shared HDF5 loads curl and thirty libraries more for a driver that is never used here, which nearly doubles
 # the time to start. Its archive brings only what is called. matio goes the same way, since it must use the same HDF5.
-hdf5_and_matio = [dependency('matio'), dependency('hdf5', method: 'pkg-config')]
+hdf5_and_matio = [dependency('matio', version: '>=1.5.21'), dependency('hdf5', version: '>=1.10.6', method: 'pkg-config')]
 matio_archive = cc.find_library('matio', static: true, required: get_option('static_hdf5'))
 hdf5_archive = cc.find_library('hdf5_serial', static: true, required: get_option('static_hdf5'))
 if matio_archive.found() and hdf5_archive.found()
@@ -85,19 +85,25 @@ if matio_archive.found() and hdf5_archive.found()
   ]
 endif
 
+# Older packages of libdeflate have no file for pkg-config.
+deflate_dep = dependency('libdeflate', version: '>=1.10', required: false)
+if not deflate_dep.found()
+  deflate_dep = cc.find_library('deflate')
+endif
+
 cli_deps = [
   client_dep,
   common_dep,
   hdf5_and_matio,
   jansson_dep,
   popt_dep,
-  dependency('cairo'),
-  dependency('fontconfig'),
-  dependency('libdeflate'),
-  dependency('libtiff-4'),
-  dependency('libzip'),
-  dependency('sndfile'),
-  dependency('zlib'),
+  dependency('cairo', version: '>=1.16'),
+  dependency('fontconfig', version: '>=2.13.1'),
+  deflate_dep,
+  dependency('libtiff-4', version: '>=4.3'),
+  dependency('libzip', version: '>=1.7.3'),
+  dependency('sndfile', version: '>=1.0.31'),
+  dependency('zlib', version: '>=1.2.11'),
 ]
 
 install_data('completion.bash', rename: 'rowpipe', install_dir: get_option('datadir') / 'bash-completion/completions')
