@@ -22,6 +22,7 @@ def rowpipe(folder: Path, address: str, *arguments: str) -> None:
     done = run_rowpipe(*arguments, runtime_dir=folder, cwd=folder, env={"ROWPIPE_ADDRESS": address})
     if done.returncode:
         sys.exit(done.stderr.strip() or f"rowpipe exited with {done.returncode}")
+    sys.stdout.writelines(line for line in done.stderr.splitlines(keepends=True) if line.startswith("note:"))
 
 
 def main() -> int:

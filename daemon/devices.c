@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 #include <uv.h>
 
 #include "common/util.h"
@@ -24,6 +25,13 @@ static rp_cuda_open_function *load_cuda(struct rp_error *error)
     }
     snprintf(module, sizeof module, "%.*s%s", (int)(basename(program) - program), program, RP_CUDA_MODULE);
 
+    if (access(module, F_OK) < 0) {
+        rp_error_set(error, RP_FAILED,
+                     "cannot load the CUDA device: there is no %s beside rowpiped; build with a CUDA Toolkit "
+                     "and -Dcuda=enabled",
+                     RP_CUDA_MODULE);
+        return NULL;
+    }
     void *library = dlopen(module, RTLD_NOW | RTLD_LOCAL);
     rp_cuda_open_function *entry = library ? dlsym(library, RP_CUDA_ENTRY) : NULL;
     if (!entry)
@@ -44,6 +52,25 @@ static struct rp_device *open_cuda(const struct rp_config *config, uint64_t inde
     return entry ? entry(&options, error) : NULL;
 }
 
+/* Asks NVIDIA's driver, since the module may be what is missing. A driver that cannot start counts. */
+static bool has_gpu(void)
+{
+    enum { STUB_LIBRARY = 34, NO_DEVICE = 100 };
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    int (*start)(unsigned flags) = driver ? dlsym(driver, "cuInit") : NULL;
+    const int status = start ? start(0) : NO_DEVICE;
+    return status != NO_DEVICE && status != STUB_LIBRARY;
+}
+
+/* Only the log hears of a machine with no GPU. Whoever has one expects it to be used. */
+static void report_fallback(const char *reason, struct rp_notes *notes)
+{
+    const bool unused = has_gpu();
+    rp_log(unused ? RP_WARNING : RP_INFO, "using the CPU, for want of a GPU: %s", reason);
+    if (unused)
+        rp_note(notes, "the daemon computes on the CPU, since it cannot use its GPU: %s", reason);
+}
+
 /* A GPU has a thread polling for each stream, and its bus stands idle whenever one is kept from its core. */
 static unsigned default_threads(const struct rp_config *config)
 {
@@ -61,13 +88,13 @@ static uint64_t default_memory(const struct rp_config *config)
 }
 
 static struct rp_device *open_one(const struct rp_config *config, const struct rp_device_choice *choice,
-                                  struct rp_error *error)
+                                  struct rp_notes *notes, struct rp_error *error)
 {
     if (choice->kind != RP_DEVICE_CPU) {
         struct rp_device *gpu = open_cuda(config, choice->index, error);
         if (gpu || choice->kind == RP_DEVICE_CUDA)
             return gpu;
-        rp_log(RP_INFO, "using the CPU, for want of a GPU: %s", error->message);
+        report_fallback(error->message, notes);
     }
     const struct rp_cpu_options options = {
         .threads = config->cpu_threads ? (unsigned)config->cpu_threads : default_threads(config),
@@ -79,9 +106,11 @@ static struct rp_device *open_one(const struct rp_config *config, const struct r
 
 bool rp_devices_open(struct rp_devices *devices, const struct rp_config *config, struct rp_error *error)
 {
-    for (devices->count = 0; devices->count < config->devices.count; devices->count++)
-        if (!(devices->each[devices->count] = open_one(config, &config->devices.each[devices->count], error)))
+    for (*devices = (struct rp_devices){0}; devices->count < config->devices.count; devices->count++) {
+        const struct rp_device_choice *choice = &config->devices.each[devices->count];
+        if (!(devices->each[devices->count] = open_one(config, choice, &devices->notes, error)))
             return false;
+    }
     return true;
 }
 

@@ -1,12 +1,14 @@
 /* The devices that share the engine's work. Each is known by its number, which is its place in the list. */
 #pragma once
 
+#include "common/notes.h"
 #include "daemon/config.h"
 #include "kernels/device.h"
 
 struct rp_devices {
     struct rp_device *each[RP_MAX_DEVICES];
     unsigned count;
+    struct rp_notes notes; /* for every job: why a GPU is not among them */
 };
 
 /* Some of them, with a bit for each number. */

@@ -4,7 +4,7 @@
 
 #include "common/npy.h"
 #include "common/text.h"
-#include "kernels/chain/notes.h"
+#include "daemon/engine/notes.h"
 
 bool rp_result_begin(struct rp_result *result, const struct rp_job *job, bool fortran, uint64_t most,
                      struct rp_error *error)
@@ -26,7 +26,7 @@ bool rp_result_begin(struct rp_result *result, const struct rp_job *job, bool fo
     result->step = form->step;
     for (uint64_t column = 0; form->named && column < form->length; column++)
         rp_append(result->columns, sizeof result->columns, column ? ", %s" : "%s", form->names[column]);
-    rp_plan_notes(plan, &job->shape, job->axis, &result->notes);
+    rp_job_notes(job, &result->notes);
     if (!rp_spool_reserve(&result->file, result->header_bytes + bytes, error))
         return false;
     memcpy(result->file.data, text, result->header_bytes);

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "common/text.h"
+#include "daemon/engine/notes.h"
 #include "kernels/chain/fusion.h"
-#include "kernels/chain/notes.h"
 #include "kernels/chain/operation.h"
 
 /* protobuf-c only reads a message that it packs, but its strings are not const. */
@@ -92,7 +92,7 @@ struct note_messages {
 static void add_notes(Rowpipe__Acceptance *acceptance, struct note_messages *out, const struct rp_job *job)
 {
     struct rp_notes notes = {0};
-    rp_plan_notes(rp_job_plan(job), &job->shape, job->axis, &notes);
+    rp_job_notes(job, &notes);
     for (size_t i = 0; i < notes.count; i++)
         rp_escape(out->listed[i] = out->lines[i], sizeof out->lines[i], notes.lines[i]);
     acceptance->notes = out->listed;
