@@ -77,17 +77,39 @@ static bool parse_separator(const char *text, char *separator, struct rp_error *
     return (strlen(mark) == 1 && strchr(",;|\t ", mark[0])) || needs("one of , ; | tab space", text, error);
 }
 
-static bool parse_columns(const char *text, struct column_range *range, struct rp_error *error)
+/* Of columns or lines. `last` is 0 for a range with no end. */
+static bool parse_range(const char *text, uint64_t *skipped, uint64_t *last, struct rp_error *error)
 {
     const char *dash = strchr(text, '-'), *end = dash ? dash + 1 : text;
     char start[24];
     snprintf(start, sizeof start, "%.*s", (int)strcspn(text, "-"), text);
-    uint64_t first, last = 0;
+    uint64_t first;
+    *last = 0;
     if (!rp_parse_count(start, &first) || first == 0 ||
-        (*end && (!rp_parse_count(end, &last) || last < first)))
-        return needs("columns counted from 1, such as 3, 2-5 or 2-", text, error);
-    *range = (struct column_range){first - 1, last ? last - first + 1 : 0};
+        (*end && (!rp_parse_count(end, last) || *last < first)))
+        return needs("a range counted from 1, such as 3, 2-5 or 2-", text, error);
+    *skipped = first - 1;
     return true;
+}
+
+static bool parse_columns(const char *text, struct column_range *range, struct rp_error *error)
+{
+    uint64_t last;
+    if (!parse_range(text, &range->skipped, &last, error))
+        return false;
+    range->kept = last ? last - range->skipped : 0;
+    return true;
+}
+
+/* --skip-lines N is --lines N+1-. */
+static bool parse_lines(const char *text, enum flag flag, struct table_options *table, struct rp_error *error)
+{
+    if (table->skips)
+        return rp_fail(error, RP_INVALID, "give either --lines or --skip-lines");
+    table->skips = true;
+    if (flag == FLAG_LINES)
+        return parse_range(text, &table->skip_lines, &table->last_line, error);
+    return rp_parse_count(text, &table->skip_lines) || needs("a whole number from 0 up", text, error);
 }
 
 static bool parse_raw(char *text, rowpipe_array *raw, struct rp_error *error)
@@ -188,6 +210,9 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
     case FLAG_LIMIT:
         return (rp_parse_bytes(text, &arguments->limit) && arguments->limit > 0) ||
                needs("a size such as 512MiB or 16GiB", text, error);
+    case FLAG_LINES:
+    case FLAG_SKIP_LINES:
+        return parse_lines(text, flag, &arguments->table, error);
     case FLAG_OFFSET:
         return rp_parse_bytes(text, &arguments->offset) || needs("a size such as 512 or 4KiB", text, error);
     case FLAG_OUTPUT:
@@ -202,10 +227,6 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
         return rp_parse_count(text, &arguments->seed) || needs("a whole number from 0 up", text, error);
     case FLAG_SEPARATOR:
         return parse_separator(text, &arguments->table.separator, error);
-    case FLAG_SKIP_LINES:
-        arguments->table.skips = true;
-        return rp_parse_count(text, &arguments->table.skip_lines) ||
-               needs("a whole number from 0 up", text, error);
     case FLAG_SHAPE:
         return parse_shape(text, &arguments->shape, error);
     case FLAG_STRIPES:

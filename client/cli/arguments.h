@@ -24,6 +24,7 @@ enum flag {
     FLAG_JOBS,
     FLAG_JSON,
     FLAG_LIMIT,
+    FLAG_LINES,
     FLAG_OFFSET,
     FLAG_OUTPUT,
     FLAG_PRECISION,
@@ -57,6 +58,7 @@ enum flag {
                     VALUE_FLAG(FLAG_SEPARATOR, "separator", "MARK", "between a text table's cells: , ; | tab or space (default: by the text)"), \
                     VALUE_FLAG(FLAG_DECIMAL, "decimal", "MARK", "a text table's decimal mark: . or , (default: by the text)"), \
                     VALUE_FLAG(FLAG_SKIP_LINES, "skip-lines", "N", "lines to leave out at the top of a text table"), \
+                    VALUE_FLAG(FLAG_LINES, "lines", "RANGE", "the lines that hold a text table, from 1: 9-40, 9- or 9"), \
                     VALUE_FLAG(FLAG_COLUMNS, "columns", "RANGE", "a text table's columns to read, from 1: 3, 2-5 or 2-; needs --separator"), \
                     VALUE_FLAG(FLAG_EMPTY_ROWS, "empty-rows", "skip|nan", "what an empty row among a text table's numbers is"), \
                     LIMIT_FLAG

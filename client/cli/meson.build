@@ -25,6 +25,8 @@ cli_sources = files(
   'formats/source.c',
   'formats/store.c',
   'formats/table/cells.c',
+  'formats/table/census.c',
+  'formats/table/hints.c',
   'formats/table/number.c',
   'formats/table/reader.c',
   'formats/table/survey.c',

@@ -7,6 +7,8 @@ fuzzers = {
     sources: files(
       '../../client/cli/formats/table/table.c',
       '../../client/cli/formats/table/cells.c',
+      '../../client/cli/formats/table/census.c',
+      '../../client/cli/formats/table/hints.c',
       '../../client/cli/formats/table/survey.c',
       '../../client/cli/formats/table/number.c',
     ),

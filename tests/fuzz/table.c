@@ -64,6 +64,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         .decimal = "\0\0.,"[data[0] >> 3 & 3],
         .skips = data[0] >> 6 > 0,
         .skip_lines = data[0] >> 6,
+        .last_line = (data[0] & 0xa0) == 0xa0 ? 6 : 0,
         .columns = {(data[0] & 0x24) == 0x24, (data[0] & 0x25) == 0x25 ? 2 : 0},
         .empty_rows = data[0] >> 3 & 1 ? EMPTY_ROWS_NAN : EMPTY_ROWS_UNSAID,
     };

@@ -167,7 +167,7 @@ def test_a_doubtful_table_is_refused(run, read, tmp_path, content, message, fixe
 def test_a_row_of_empty_cells_is_not_left_out_in_silence(run, read):
     assert_same(read("a,b\n1,2\n,\n# note\n3,4\n,\n", "--empty-rows", "nan"), [[1, 2], [NAN, NAN], [3, 4]])
     assert "from line 3 on; --empty-rows nan keeps them" in run(COPY, "input").stderr
-    assert run(COPY, "input", "--empty-rows", "skip").stderr == ""
+    assert "empty cells" not in run(COPY, "input", "--empty-rows", "skip").stderr
     assert_same(read(",a,b\n0,1,2\n,,\n1,3,4\n", "--empty-rows", "nan"), [[1, 2], [NAN, NAN], [3, 4]])
 
 

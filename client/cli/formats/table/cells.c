@@ -1,5 +1,6 @@
 #include "client/cli/formats/table/cells.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -32,7 +33,7 @@ static bool begins_comment(const char *at)
 
 bool line_advance(struct line *line)
 {
-    if (!*line->next || !strcmp(line->next, END_OF_FILE_MARK))
+    if (!*line->next || !strcmp(line->next, END_OF_FILE_MARK) || (line->last && line->number == line->last))
         return false;
     line->number++;
     line->start = line->next + prefix_size(line->next, BYTE_ORDER_MARK);
@@ -235,4 +236,15 @@ struct excerpt excerpt_of(const char *start, const char *end)
     struct excerpt out;
     rp_escape(out.text, sizeof out.text, bytes);
     return out;
+}
+
+bool fail_at_text(const struct line *line, char separator, struct rp_error *error)
+{
+    struct cells cells = cells_of(line, (struct dialect){separator});
+    struct cell cell = {line->start, line->end};
+    uint64_t column = line->columns.skipped + 1;
+    while (cells_next(&cells, &cell) && cell.kind != CELL_TEXT)
+        column++;
+    return rp_fail(error, RP_INVALID, "line %" PRIu64 ", column %" PRIu64 ": \"%s\" is not a number",
+                   line->number, column, excerpt_of(cell.start, cell.end).text);
 }

@@ -13,6 +13,7 @@ struct line {
     const char *start, *end; /* without the line's end, or a comment after its cells */
     const char *next;
     uint64_t number;             /* from 1 */
+    uint64_t last;               /* the text ends after this line, unless it is 0 */
     struct column_range columns; /* the cells outside it are passed over */
 };
 
@@ -21,6 +22,9 @@ bool line_advance(struct line *line);
 bool line_advance_to_content(struct line *line);
 
 bool line_is_empty_row(const struct line *line);
+
+/* Where two fit a table, the earlier wins: 1,5;2,5 has decimal commas. */
+#define TABLE_SEPARATORS ";|\t, "
 
 struct dialect {
     char separator; /* ' ' is any run of spaces and tabs, and '\n' leaves a line whole */
@@ -68,3 +72,6 @@ struct excerpt {
 
 /* The start of some text, safe to print. It lasts to the end of the full expression. */
 struct excerpt excerpt_of(const char *start, const char *end);
+
+/* Names the line's first cell of text, and returns false. */
+bool fail_at_text(const struct line *line, char separator, struct rp_error *error);

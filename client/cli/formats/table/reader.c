@@ -6,7 +6,6 @@
 
 #include "client/cli/formats/flat.h"
 #include "client/cli/formats/table/table.h"
-#include "client/cli/print.h"
 #include "common/text.h"
 #include "common/util.h"
 
@@ -86,6 +85,23 @@ static bool parse(struct reader *reader, const char *text, size_t size, struct t
     return false;
 }
 
+/* An operand has no flags. */
+static void note_doubts(struct reader *reader, const struct table *table)
+{
+    const char *name = reader->source.file.name;
+    if (table->empty_cells_line)
+        rp_note(&reader->notes, "%s: left out rows of empty cells, from line %" PRIu64 " on%s", name,
+                table->empty_cells_line, reader->table ? "; --empty-rows nan keeps them" : "");
+    if (table->axis_line)
+        rp_note(&reader->notes,
+                "%s: line %" PRIu64 " is read as a row, but may hold the columns' coordinates%s", name,
+                table->axis_line, reader->table ? "; --skip-lines or --lines leaves it out" : "");
+    if (table->block_end_line)
+        rp_note(&reader->notes,
+                "%s: the rows after line %" PRIu64 " may be another block, but are joined to those above%s",
+                name, table->block_end_line, reader->table ? "; --lines A-B reads one block" : "");
+}
+
 struct table_decoder {
     struct decoder decoder;
     double *values;
@@ -116,12 +132,7 @@ static bool begin_reading(struct reader *reader, const struct entry *entry, stru
     free(text);
     if (!parsed)
         return false;
-    if (table.doubtful_line) {
-        print_progress_end();
-        print_line(stderr, "rowpipe: %s: left out rows of empty cells, from line %" PRIu64 " on%s",
-                   reader->source.file.name, table.doubtful_line,
-                   reader->table ? "; --empty-rows nan keeps them" : "");
-    }
+    note_doubts(reader, &table);
 
     /* One column is one signal, as one row is. */
     const rowpipe_type type = (rowpipe_type)(table.is_complex ? RP_C128 : RP_F64);

@@ -2,13 +2,15 @@
 #pragma once
 
 #include "client/cli/formats/table/cells.h"
-#include "client/cli/formats/table/table.h"
+#include "client/cli/formats/table/hints.h"
 
 struct survey {
+    struct scope scope;
     struct dialect dialect;
     struct line first_row;
     /* The header names the columns from `first_named` up to `named_end`. Both are 0 if there is none. */
     uint64_t first_named, named_end;
+    bool may_begin_with_axis; /* the first row is kept, but may hold the columns' coordinates */
 };
 
 bool table_survey(const char *text, const struct table_options *options, struct survey *survey,

@@ -27,6 +27,7 @@ struct parser {
     bool groups_thousands;
     uint64_t least_gap, most_gap; /* of empty rows between one row and the next */
     uint64_t first_empty_line, first_line_of_empty_cells;
+    uint64_t first_restart; /* the first row after which come empty rows, and the table's first value again */
 };
 
 static unsigned parts_of(const struct table *table)
@@ -85,12 +86,7 @@ static bool fail_text(const struct parser *parser, const struct line *line, uint
     if (cell_read(&cell, decimal == '.' ? ',' : '.'))
         rp_append(error->message, sizeof error->message, " in a table with decimal %s",
                   decimal == '.' ? "points" : "commas");
-    else if (column == 0)
-        rp_append(error->message, sizeof error->message,
-                  "; if the table begins below, give --skip-lines %" PRIu64
-                  ", and if the line is a note, put # before it",
-                  line->number);
-    return false;
+    return fail_with_hint(&parser->survey.scope, line->number, error);
 }
 
 static bool fail_ragged(const struct parser *parser, struct width row, struct width other,
@@ -101,11 +97,7 @@ static bool fail_ragged(const struct parser *parser, struct width row, struct wi
                  "the table is ragged: line %" PRIu64 " ends at column %" PRIu64 ", but line %" PRIu64
                  " at column %" PRIu64,
                  row.line, skipped + row.filled, other.line, skipped + other.filled);
-    if (row.filled > other.filled || parser->table->rows == 1)
-        rp_append(error->message, sizeof error->message,
-                  "; if the table begins at line %" PRIu64 ", give --skip-lines %" PRIu64, row.line,
-                  row.line - 1);
-    return false;
+    return fail_with_hint(&parser->survey.scope, row.line, error);
 }
 
 /* Rows may differ in the separators at their ends, but then none of those stands for an empty cell. */
@@ -168,14 +160,25 @@ static bool read_row(struct parser *parser, const struct line *line, struct rp_e
     return end_row(parser, row.cells, error);
 }
 
-/* Deals with the empty rows after `line` and before the row on line `end`. */
-static bool pass_gap(struct parser *parser, struct line line, uint64_t end, struct rp_error *error)
+static bool begins_like_first_row(const struct parser *parser, const struct line *line)
+{
+    struct cells cells = cells_of(line, parser->survey.dialect);
+    struct cell cell;
+    return cells_next(&cells, &cell) && cell.real == parser->table->values[0];
+}
+
+/* Deals with the comments and empty rows between the row on `line` and the `next`. */
+static bool pass_gap(struct parser *parser, struct line line, const struct line *next, struct rp_error *error)
 {
     const char separator = parser->survey.dialect.separator;
+    const uint64_t row_line = line.number;
     uint64_t gap = 0;
-    while (line.number + 1 < end && line_advance(&line)) {
-        if (!line_is_empty_row(&line))
+    while (line.number + 1 < next->number && line_advance(&line)) {
+        if (!line_is_empty_row(&line)) {
+            if (!parser->table->block_end_line)
+                parser->table->block_end_line = row_line;
             continue;
+        }
         gap++;
         if (!parser->first_empty_line)
             parser->first_empty_line = line.number;
@@ -185,6 +188,8 @@ static bool pass_gap(struct parser *parser, struct line line, uint64_t end, stru
         if (parser->options->empty_rows == EMPTY_ROWS_NAN && !end_row(parser, 0, error))
             return false;
     }
+    if (gap > 0 && !parser->first_restart && begins_like_first_row(parser, next))
+        parser->first_restart = row_line;
     parser->least_gap = rp_min(parser->least_gap, gap);
     parser->most_gap = rp_max(parser->most_gap, gap);
     return true;
@@ -197,7 +202,9 @@ static bool check_gaps(const struct parser *parser, struct rp_error *error)
     struct table *table = parser->table;
     if (parser->options->empty_rows != EMPTY_ROWS_UNSAID)
         return true;
-    table->doubtful_line = parser->first_line_of_empty_cells;
+    table->empty_cells_line = parser->first_line_of_empty_cells;
+    if (!table->block_end_line && parser->least_gap != parser->most_gap)
+        table->block_end_line = parser->first_restart;
     const bool evenly_spaced =
         parser->most_gap == 0 || (parser->least_gap == parser->most_gap && table->rows > 2);
     return table->columns > 1 || evenly_spaced ||
@@ -257,8 +264,7 @@ static bool read_rows(struct parser *parser, struct rp_error *error)
 {
     struct line line = parser->survey.first_row, last = line;
     do {
-        if ((parser->table->rows && !pass_gap(parser, last, line.number, error)) ||
-            !read_row(parser, &line, error))
+        if ((parser->table->rows && !pass_gap(parser, last, &line, error)) || !read_row(parser, &line, error))
             return false;
         last = line;
     } while (line_advance_to_content(&line) && !is_closing_word(parser, line));
@@ -285,6 +291,16 @@ static bool check_no_nul(const char *text, size_t size, struct rp_error *error)
                    line.number + begins_line);
 }
 
+static bool check_last_line(const char *text, uint64_t last, struct rp_error *error)
+{
+    struct line line = {.next = text};
+    while (line.number < last && line_advance(&line))
+        continue;
+    return line.number == last ||
+           rp_fail(error, RP_INVALID, "it has no line %" PRIu64 ", but ends at line %" PRIu64, last,
+                   line.number);
+}
+
 bool table_parse(const char *text, size_t size, const struct table_options *options, uint64_t limit,
                  struct table *table, struct rp_error *error)
 {
@@ -294,9 +310,12 @@ bool table_parse(const char *text, size_t size, const struct table_options *opti
                             .least_gap = UINT64_MAX,
                             .most = limit / sizeof(double),
                             .first_filled = UINT64_MAX};
-    if (check_no_nul(text, size, error) && table_survey(text, options, &parser.survey, error) &&
-        read_rows(&parser, error) && trim(&parser, error) && check_gaps(&parser, error))
+    if (check_no_nul(text, size, error) && check_last_line(text, options->last_line, error) &&
+        table_survey(text, options, &parser.survey, error) && read_rows(&parser, error) &&
+        trim(&parser, error) && check_gaps(&parser, error)) {
+        table->axis_line = parser.survey.may_begin_with_axis ? parser.survey.first_row.number : 0;
         return true;
+    }
     free(table->values);
     *table = (struct table){0};
     return false;

@@ -18,6 +18,7 @@ struct table_options {
     char decimal;
     bool skips; /* then the first `skip_lines` are ignored, and no row of numbers is taken for a header */
     uint64_t skip_lines;
+    uint64_t last_line;          /* counted from 1; those after it are ignored */
     struct column_range columns; /* this needs a separator, since text may hide which it is */
     enum empty_rows empty_rows;  /* between rows of numbers */
 };
@@ -25,8 +26,12 @@ struct table_options {
 struct table {
     double *values; /* row after row; the caller frees them */
     uint64_t rows, columns;
-    bool is_complex;        /* then each value is two doubles */
-    uint64_t doubtful_line; /* the first row of empty cells that was left out unasked, or 0 */
+    bool is_complex; /* then each value is two doubles */
+
+    /* Lines at which the table may not be what its author meant, or 0. */
+    uint64_t empty_cells_line; /* the first row of empty cells that was left out unasked */
+    uint64_t axis_line;        /* the first row, if it may hold the columns' coordinates */
+    uint64_t block_end_line;   /* the first row after which another block of rows seems to begin */
 };
 
 /* `text` has a NUL after its `size` bytes. The values may take `limit` bytes, past which the error is

@@ -1,0 +1,139 @@
+#include "client/cli/formats/table/census.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "common/util.h"
+
+/* The bytes of the digit at `at`, if it is a full-width, Arabic, Persian or Devanagari one; otherwise 0. */
+static size_t other_digit_size(const char *at)
+{
+    static const char *const ranges[][2] = {
+        {"\uff10", "\uff19"}, {"\u0660", "\u0669"}, {"\u06f0", "\u06f9"}, {"\u0966", "\u096f"}};
+    for (size_t i = 0; i < RP_COUNT(ranges); i++) {
+        const size_t size = strlen(ranges[i][0]);
+        if (strncmp(at, ranges[i][0], size) >= 0 && strncmp(at, ranges[i][1], size) <= 0)
+            return size;
+    }
+    return 0;
+}
+
+/* The same for the signs and marks that are typed with those digits. */
+static size_t other_mark_size(const char *at)
+{
+    static const char *const marks[] = {"\uff0b", "\uff0c", "\uff0d", "\uff0e", "\uff25",
+                                        "\uff45", "\u2212", "\u066b", "\u066c"};
+    for (size_t i = 0; i < RP_COUNT(marks); i++)
+        if (!strncmp(at, marks[i], strlen(marks[i])))
+            return strlen(marks[i]);
+    return 0;
+}
+
+static bool is_number_in_other_digits(const struct cell *cell)
+{
+    size_t digit_bytes = 0;
+    for (const char *at = cell->start; at < cell->end;) {
+        const size_t digit = other_digit_size(at), size = digit ? digit : other_mark_size(at);
+        if (!size && !strchr("0123456789+-.,eE", *at))
+            return false;
+        digit_bytes += digit;
+        at += size ? size : 1;
+    }
+    return digit_bytes > 0;
+}
+
+bool looks_like_number(const struct cell *cell)
+{
+    if (is_number_in_other_digits(cell))
+        return true;
+    size_t digits = 0, letters = 0, marks = 0;
+    for (const char *at = cell->start; at < cell->end; at++) {
+        if (*at == '=' && letters)
+            return false;
+        digits += isdigit((unsigned char)*at) != 0;
+        letters += isalpha((unsigned char)*at) && !(digits && tolower((unsigned char)*at) == 'e');
+        marks += *at == '.' || *at == ',';
+    }
+    if (strchr("0123456789+-.", *cell->start))
+        return digits > 0 && digits >= letters;
+    return digits > 0 && letters <= 1 && (marks > 0 || digits >= 3);
+}
+
+struct census take_census(const struct line *line, char separator)
+{
+    struct census census = {0};
+    struct cells cells = cells_of(line, (struct dialect){separator});
+    for (struct cell cell; cells_next(&cells, &cell); census.cells++) {
+        if (cell.kind == CELL_EMPTY)
+            continue;
+        if (census.filled_end == 0) {
+            census.first = cell;
+            census.first_filled = census.cells;
+            census.begins_with_word = cell.kind == CELL_TEXT && !looks_like_number(&cell);
+        }
+        census.filled_end = census.cells + 1;
+        if (cell_is_number(&cell))
+            census.numbers++;
+        else if (looks_like_number(&cell))
+            census.damaged++;
+        else
+            census.words++;
+    }
+    return census;
+}
+
+static size_t count_points(const struct line *line)
+{
+    size_t count = 0;
+    for (const char *at = line->start; at < line->end; at++)
+        count += *at == '.';
+    return count;
+}
+
+/* Fortran fills a field with stars where its number does not fit. */
+bool has_touching_numbers(const struct line *line, const struct line *row)
+{
+    const size_t size = (size_t)(line->end - line->start), row_size = (size_t)(row->end - row->start);
+    if (strspn(line->start, " 0123456789.+-eEdD*") < size || strcspn(line->start, "0123456789") >= size)
+        return false;
+    const char *point = memchr(line->start, '.', size);
+    if (!point) /* the padding tells whole numbers from a date */
+        return size == row_size && *line->start == ' ';
+    bool aligned = true;
+    for (size_t at = 0; at < size; at++)
+        aligned &=
+            line->start[at] == '*' || (line->start[at] == '.') == (at < row_size && row->start[at] == '.');
+    return aligned ||
+           (count_points(line) == count_points(row) && memchr(point, '-', (size_t)(line->end - point)));
+}
+
+/* Coordinates rise or fall. Before them is the corner, which is empty or a name, above the rows' labels. */
+enum axis_line judge_axis_line(struct line line, char separator)
+{
+    line.columns = (struct column_range){0};
+    struct line below = line;
+    const struct census census = take_census(&line, separator);
+    if (!line_advance_to_content(&below))
+        return AXIS_LINE_NO;
+
+    const struct dialect dialect = {separator};
+    struct cells cells = cells_of(&line, dialect), labels = cells_of(&below, dialect);
+    struct cell cell = {0}, corner = {0}, label = {0};
+    uint64_t column = 0;
+    for (; cells_next(&cells, &cell) && !cell_is_number(&cell) && cells_next(&labels, &label); column++)
+        corner = cell;
+    if (label.kind == CELL_EMPTY || !census.numbers || column + census.numbers != census.filled_end)
+        return AXIS_LINE_NO;
+
+    bool rises = true, falls = true;
+    const double first = cell.real;
+    for (double last = first; cells_next(&cells, &cell) && cell.kind != CELL_EMPTY; last = cell.real) {
+        rises &= cell.real > last;
+        falls &= cell.real < last;
+    }
+    const bool is_ordered = (rises || falls) && (census.numbers > 2 || first == 0);
+    if (corner.kind == CELL_TEXT && label.kind == CELL_TEXT) /* "sample,500,501,502" is much like "a,1,2,3" */
+        return is_ordered && census.begins_with_word && census.numbers > 2 ? AXIS_LINE_POSSIBLE
+                                                                           : AXIS_LINE_NO;
+    return is_ordered ? AXIS_LINE_LIKELY : AXIS_LINE_POSSIBLE;
+}

@@ -1,0 +1,248 @@
+#include "client/cli/formats/table/hints.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/cli/formats/table/census.h"
+#include "common/text.h"
+#include "common/util.h"
+
+enum { SAMPLED_LINES = 1000, MOST_CHOICES = 4 };
+
+/* Lines in succession that have their numbers in the same columns, or one line that has none. */
+struct block {
+    struct line first, last;
+    struct census head; /* of the first line */
+    uint64_t rows, numbers, widest;
+    bool has_plain_row; /* one with no text */
+    bool ends_text;
+};
+
+struct hint {
+    char separator;
+    uint64_t most_numbers, most_plain_numbers; /* in any block, and in any that has a plain row */
+    uint64_t bad_line;
+    bool repeats_refusal; /* a choice holds all of that line, so it is of no use alone */
+    unsigned choices;
+    char text[320];
+};
+
+/* Spaces part the words of any label, so they must do twice as well as another separator. */
+static char find_separator(const struct line *top)
+{
+    char best = ',';
+    uint64_t most = 0;
+    for (const char *separator = TABLE_SEPARATORS; *separator; separator++) {
+        uint64_t score = 0;
+        struct line line = *top;
+        for (unsigned count = 0; count < SAMPLED_LINES && line_advance_to_content(&line); count++) {
+            const struct census census = take_census(&line, *separator);
+            score += census.cells > 1 ? census.numbers : 0;
+        }
+        if (score > most && (*separator != ' ' || score >= 2 * most)) {
+            most = score;
+            best = *separator;
+        }
+    }
+    return best;
+}
+
+static bool is_numeric(const struct cell *cell)
+{
+    return cell->kind == CELL_TEXT ? looks_like_number(cell) : cell_is_number(cell);
+}
+
+/* Notes beside the rows may hold a number here and there, but a number more or less makes another table. */
+static bool are_alike(const struct line *one, const struct line *other, char separator)
+{
+    const struct dialect dialect = {separator};
+    struct cells ones = cells_of(one, dialect), others = cells_of(other, dialect);
+    uint64_t shared = 0, clashes = 0;
+    for (;;) {
+        struct cell left = {0}, right = {0};
+        const int present = cells_next(&ones, &left) + cells_next(&others, &right);
+        const int numbers = is_numeric(&left) + is_numeric(&right);
+        const bool has_text = left.kind == CELL_TEXT || right.kind == CELL_TEXT;
+        if (present == 0 || (present == 1 && has_text))
+            return clashes == 0 || shared > clashes;
+        if (present == 1 && numbers == 1)
+            return false;
+        shared += numbers == 2;
+        clashes += numbers == 1 && has_text;
+    }
+}
+
+/* Moves on to the block after `block->last`. */
+static bool block_advance(struct block *block, char separator)
+{
+    struct line line = block->last;
+    if (!line_advance_to_content(&line))
+        return false;
+    *block = (struct block){.first = line, .head = take_census(&line, separator)};
+    struct line model = line; /* the last with a number */
+    do {
+        const struct census census = take_census(&line, separator);
+        model = census.numbers ? line : model;
+        block->last = line;
+        block->rows++;
+        block->numbers += census.numbers;
+        block->widest = rp_max(block->widest, census.cells);
+        block->has_plain_row |= census.numbers && has_no_text(&census);
+        block->ends_text = !line_advance_to_content(&line);
+    } while (!block->ends_text && block->numbers && are_alike(&model, &line, separator));
+    return true;
+}
+
+/* Lines such as "Samples,500" are settings, unless they hold more than the plain rows do. */
+static bool is_table(const struct hint *hint, const struct block *block)
+{
+    if (block->rows == 1 && !block->has_plain_row)
+        return block->numbers > 0 && block->numbers == hint->most_numbers && !hint->most_plain_numbers;
+    return block->has_plain_row || block->numbers > rp_min(block->rows, hint->most_plain_numbers);
+}
+
+/* Whether a block that is no table may belong to the table next to it. */
+static bool is_damaged_row(const struct block *block, const struct block *table)
+{
+    const struct census *line = &block->head, *row = &table->head;
+    const bool is_below = block->first.number > table->first.number;
+    if (!line->begins_with_word)
+        return is_below || line->numbers > 0 || has_touching_numbers(&block->last, &table->first);
+    return line->numbers > 0 && line->cells == row->cells && (is_below || row->first.kind == CELL_TEXT);
+}
+
+static void add_choice(struct hint *hint, const struct block *block, struct column_range columns)
+{
+    if (++hint->choices > MOST_CHOICES)
+        return;
+    rp_append(hint->text, sizeof hint->text, hint->choices > 1 ? ", or " : "");
+    if (columns.kept) {
+        const char mark = hint->separator, quoted[] = {'\'', mark, '\'', '\0'};
+        rp_append(hint->text, sizeof hint->text, "--separator %s --columns %" PRIu64 "-%" PRIu64 " ",
+                  mark == '\t'  ? "tab"
+                  : mark == ' ' ? "space"
+                  : mark == ',' ? ","
+                                : quoted,
+                  columns.skipped + 1, columns.skipped + columns.kept);
+    }
+    if (block->ends_text && !block->last.last)
+        rp_append(hint->text, sizeof hint->text, "--skip-lines %" PRIu64, block->first.number - 1);
+    else
+        rp_append(hint->text, sizeof hint->text, "--lines %" PRIu64 "-%" PRIu64, block->first.number,
+                  block->last.number);
+}
+
+struct column {
+    uint64_t cells, numbers, texts;
+};
+
+/* Adds each range of columns that is free of text. Fails if there is text in a column of mostly numbers. */
+static bool add_ranges(struct hint *hint, const struct block *block, const struct column *columns)
+{
+    bool has_text = false;
+    for (const struct column *column = columns; column < columns + block->widest; column++) {
+        if (column->texts && 2 * column->numbers >= block->rows)
+            return false;
+        has_text |= column->texts > 0;
+    }
+    if (!has_text) {
+        hint->repeats_refusal |=
+            block->first.number <= hint->bad_line && hint->bad_line <= block->last.number;
+        add_choice(hint, block, (struct column_range){0});
+        return true;
+    }
+    const unsigned earlier = hint->choices;
+    for (uint64_t at = 0; at < block->widest; at++) {
+        uint64_t start = UINT64_MAX, end = 0;
+        for (; at < block->widest && !columns[at].texts && columns[at].cells == block->rows; at++) {
+            start = columns[at].numbers ? rp_min(start, at) : start;
+            end = columns[at].numbers ? at + 1 : end;
+        }
+        if (end)
+            add_choice(hint, block, (struct column_range){block->first.columns.skipped + start, end - start});
+    }
+    return hint->choices > earlier;
+}
+
+static bool add_table(struct hint *hint, const struct block *block)
+{
+    struct column *columns = calloc(block->widest, sizeof *columns);
+    if (!columns)
+        return false;
+    struct line line = block->first;
+    line.last = block->last.number;
+    do {
+        struct cells cells = cells_of(&line, (struct dialect){hint->separator});
+        struct column *column = columns;
+        for (struct cell cell; cells_next(&cells, &cell); column++) {
+            column->cells++;
+            column->numbers += cell_is_number(&cell);
+            column->texts += cell.kind == CELL_TEXT;
+        }
+    } while (line_advance_to_content(&line));
+    const bool added = add_ranges(hint, block, columns);
+    free(columns);
+    return added;
+}
+
+/* A first line that may hold the columns' coordinates is left out of one choice, and kept in another. */
+static bool add_readings(struct hint *hint, const struct block *block)
+{
+    if (block->rows == 1 || judge_axis_line(block->first, hint->separator) == AXIS_LINE_NO)
+        return add_table(hint, block);
+    struct block rest = *block;
+    rest.rows--;
+    if (!line_advance_to_content(&rest.first) || !add_table(hint, &rest))
+        return false;
+    rp_append(hint->text, sizeof hint->text, " if line %" PRIu64 " holds the columns' coordinates",
+              block->first.number);
+    add_table(hint, block);
+    return true;
+}
+
+static struct hint begin_hint(const struct scope *scope)
+{
+    struct hint hint = {.separator = scope->separator ? scope->separator : find_separator(&scope->top)};
+    for (struct block block = {.last = scope->top}; block_advance(&block, hint.separator);) {
+        hint.most_numbers = rp_max(hint.most_numbers, block.numbers);
+        if (block.has_plain_row)
+            hint.most_plain_numbers = rp_max(hint.most_plain_numbers, block.numbers);
+    }
+    return hint;
+}
+
+static bool add_blocks(struct hint *hint, const struct line *top)
+{
+    for (struct block block = {.last = *top}, before = {0}; block_advance(&block, hint->separator);
+         before = block) {
+        const bool is_rows = is_table(hint, &block);
+        if (before.rows && is_rows != is_table(hint, &before) &&
+            (is_rows ? is_damaged_row(&before, &block) : is_damaged_row(&block, &before)))
+            return false;
+        if (is_rows && !add_readings(hint, &block))
+            return false;
+    }
+    return hint->choices > (hint->repeats_refusal ? 1 : 0);
+}
+
+bool fail_with_hint(const struct scope *scope, uint64_t bad_line, struct rp_error *error)
+{
+    struct hint hint = begin_hint(scope);
+    hint.bad_line = bad_line;
+    if (add_blocks(&hint, &scope->top) && hint.choices <= MOST_CHOICES)
+        rp_append(error->message, sizeof error->message, "; give %s", hint.text);
+    else
+        rp_append(error->message, sizeof error->message,
+                  "; mend the file, or choose a part of it with --lines or --columns");
+    return false;
+}
+
+bool fail_without_rows(const struct scope *scope, struct rp_error *error)
+{
+    const struct hint hint = begin_hint(scope);
+    for (struct block block = {.last = scope->top}; block_advance(&block, hint.separator);)
+        if (is_table(&hint, &block))
+            return fail_at_text(&block.first, hint.separator, error) || fail_with_hint(scope, 0, error);
+    return rp_fail(error, RP_INVALID, "it is text with no row of numbers");
+}

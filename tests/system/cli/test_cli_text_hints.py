@@ -1,0 +1,196 @@
+"""No line of a text table is lost or taken for a row in silence, and the flags that a refusal gives lose no numbers."""
+
+import json
+import re
+import shlex
+
+import numpy as np
+import pytest
+
+from support.files import COPY
+
+NAN = np.nan
+CHOICE = re.compile(r"(?:--separator \S+ --columns \S+ )?--(?:skip-)?lines [\d-]+")
+
+
+@pytest.fixture
+def attempt(run, tmp_path):
+    """Gives the array and the notes, or else None and the refusal."""
+
+    def attempt(text, flags=""):
+        (tmp_path / "input").write_text(text)
+        done = run(COPY, "input", "-o", "out.npy", "--json", *shlex.split(flags))
+        assert done.returncode in {0, 2}, done.stderr
+        if done.returncode:
+            return None, done.stderr
+        return np.load(tmp_path / "out.npy"), " ".join(json.loads(done.stdout).get("notes", []))
+
+    return attempt
+
+
+SEGMENT = "\t\nChannels\t1\t\nSamples\t2\t\n***End_of_Header***\t\t\nX_Value\tVolts\tComment\n"
+LABVIEW = "LabVIEW Measurement\t\nSeparator\tTab\n***End_of_Header***\t\n" + SEGMENT
+SPECTRA = [[10, 12, 11], [20, 22, 21]]
+
+# The text, and every choice of flags that its refusal gives, with what that reads.
+CHOICES = {
+    "coordinates after an empty corner": (
+        "\t500.5\t501.5\t502.5\n0\t10\t12\t11\n",
+        {"--skip-lines 1": [0, 10, 12, 11], "--skip-lines 0": [[NAN, 500.5, 501.5, 502.5], [0, 10, 12, 11]]},
+    ),
+    "falling coordinates under a title": (
+        "Scan\n,9,8,7\n0,10,12,11\n",
+        {"--skip-lines 2": [0, 10, 12, 11], "--skip-lines 1": [[NAN, 9, 8, 7], [0, 10, 12, 11]]},
+    ),
+    "coordinates above labelled rows": (
+        "sample,500,501,502\na,10,12,11\nb,20,22,21\n",
+        {
+            "--separator , --columns 2-4 --skip-lines 1": SPECTRA,
+            "--separator , --columns 2-4 --skip-lines 0": [[500, 501, 502], *SPECTRA],
+        },
+    ),
+    "coordinates after a name": ("t,500,501\n0,10,12\n1,20,22\n", {"--skip-lines 1": [[0, 10, 12], [1, 20, 22]]}),
+    "settings beside the rows": (
+        "Record Length,6,,0.0,1.0,\nInterval,1e-3,,0.1,2.0,\n,,,0.2,3.0,\nSource,CH1,,0.3,4.0,\n,,,0.4,5.0,\n",
+        {"--separator , --columns 4-5 --skip-lines 0": [[0, 1], [0.1, 2], [0.2, 3], [0.3, 4], [0.4, 5]]},
+    ),
+    "settings with colons beside the rows": (
+        "Source:,CH1,0.0,1.0\nUnit:,V,0.1,2.0\n,,0.2,3.0\n",
+        {"--separator , --columns 3-4 --skip-lines 0": [[0, 1], [0.1, 2], [0.2, 3]]},
+    ),
+    "a note beside the first row": (
+        LABVIEW + "0.0\t1.5\trun one\n0.1\t2.5\n0.2\t3.5\n",
+        {"--separator tab --columns 1-2 --skip-lines 8": [[0, 1.5], [0.1, 2.5], [0.2, 3.5]]},
+    ),
+    "two segments": (
+        LABVIEW + "0.0\t1.5\n0.1\t2.5\n" + SEGMENT + "0.2\t3.5\n0.3\t4.5\n",
+        {"--lines 9-10": [[0, 1.5], [0.1, 2.5]], "--skip-lines 15": [[0.2, 3.5], [0.3, 4.5]]},
+    ),
+    "a footer": (
+        "TITLE\tdemo\nXYDATA\n400\t0.1\n401\t0.2\n402\t0.3\n\n[Comments]\nSample name\tdemo\nAccumulation\t4\n",
+        {"--lines 3-5": [[400, 0.1], [401, 0.2], [402, 0.3]]},
+    ),
+    "text between the columns": (
+        "1.5,ok,2,3\n2.5,bad,4,5\n",
+        {
+            "--separator , --columns 1-1 --skip-lines 0": [1.5, 2.5],
+            "--separator , --columns 3-4 --skip-lines 0": [[2, 3], [4, 5]],
+        },
+    ),
+    "touching numbers": (" 1.000E+00-2.500E-01\n 2.000E+00 3.500E-02\n 3.000E+00 1.500E-01\n", {}),
+    "touching numbers with no sign": ("100.000200.000\n  1.000  2.000\n", {}),
+    "touching whole numbers": ("   1-250\n   2  35\n", {}),
+    "a number too wide for its field": ("  1.000*******\n  2.000  3.000\n", {}),
+    "a typo in the first row": ("1,2.O\n3,4.5\n5,6.5\n", {}),
+    "a typo after a row with a note": ("1.5,1,moved\n2.5x,2,moved\n3.5,3\n4.5,4\n", {}),
+    "a typo before the last labelled row": ("a,1.5\nb,2.5\nc,3.5x\nd,4.5\n", {}),
+    "a typo among labelled rows": ("a,1,2\nb,x,4\nc,5,6\nd,7,8\n", {}),
+}
+
+
+@pytest.mark.parametrize(("text", "choices"), CHOICES.values(), ids=CHOICES)
+def test_a_refusal_gives_the_flags_for_every_reading(attempt, text, choices):
+    array, refusal = attempt(text)
+    assert array is None and CHOICE.findall(refusal) == list(choices)
+    for flags, expected in choices.items():
+        np.testing.assert_array_equal(attempt(text, flags)[0], np.array(expected, float), strict=True)
+
+
+@pytest.mark.parametrize("corner", ["", "nm"])
+def test_choosing_columns_does_not_hide_a_line_of_coordinates(attempt, corner):
+    text, flags = corner + ",500.5,501.5,502.5\n0,10,12,11\n1,20,22,21\n", "--separator , --columns 2-"
+    array, refusal = attempt(text, flags)
+    assert array is None and "--skip-lines 1 to leave it out" in refusal
+    array, notes = attempt(text, flags + " --skip-lines 1")
+    assert array.tolist() == SPECTRA and not notes
+
+
+# The text and flags, the rows that are read, and a part of the note, if there is one.
+NOTES = {
+    "a name before rising numbers": ("sample,500,501,502\na,10,12,11\n", "--separator , --columns 2-4", 2, "line 1 is"),
+    "an empty corner before any numbers": (",7,3,5\n0,10,12,11\n", "", 2, "line 1 is read as a row"),
+    "coordinates after skipped lines": (
+        "7\n,500,501,502\n0,10,12,11\n",
+        "--skip-lines 1",
+        2,
+        "line 2 is read as a row",
+    ),
+    "blocks between comments": ("##TITLE= a\n4, 50\n5, 60\n##END=\n##TITLE= b\n6, 1\n##END=\n", "", 3, "after line 3"),
+    "blocks between empty lines": ("4 50\n5 60\n\n\n4 1\n5 2\n", "", 4, "after line 2"),
+    "one of those blocks": ("##TITLE= a\n4, 50\n5, 60\n##END=\n##TITLE= b\n6, 1\n##END=\n", "--lines 1-4", 2, None),
+    "a stray empty line": ("4 50\n5 60\n\n6 1\n", "", 3, None),
+    "double spacing": ("4 50\n\n4 60\n\n4 1\n", "", 3, None),
+    "dates before rising numbers": ("2024-01-05,1,2,3\n2024-01-06,4,5,6\n", "--separator , --columns 2-", 2, None),
+    "a date as a title": ("12.03.2024\n10.5 20.25\n11.5 20.25\n", "", 2, None),
+    "an underlined header": (" x  y\n -- --\n 10 20\n 11 21\n", "", 2, None),
+    "a date with dashes": ("2024-03-12\n10 200 300\n11 200 300\n", "", 2, None),
+}
+
+
+@pytest.mark.parametrize(("text", "flags", "rows", "note"), NOTES.values(), ids=NOTES)
+def test_a_doubtful_reading_has_a_note_and_an_ordinary_one_has_none(attempt, text, flags, rows, note):
+    array, notes = attempt(text, flags)
+    assert array.ndim == 2 and len(array) == rows
+    assert note in notes if note else not notes
+
+
+def test_lines_are_counted_as_in_the_file(attempt):
+    text = "sep=;\n# note\n1;2\n\n3;4\n5;6\n"
+    for lines, expected in {"3": [1, 2], "1-5": [[1, 2], [3, 4]], "4-": [[3, 4], [5, 6]]}.items():
+        assert attempt(text, f"--lines {lines}")[0].tolist() == expected
+    for flags, message in [
+        ("--lines 0-2", "counted from 1"),
+        ("--lines 5-3", "counted from 1"),
+        ("--lines 3-7", "has no line 7, but ends at line 6"),
+        ("--lines 1-2", "no row of numbers"),
+        ("--lines 3-5 --skip-lines 1", "either --lines or --skip-lines"),
+    ]:
+        array, refusal = attempt(text, flags)
+        assert array is None and message in refusal
+
+
+def draw_table(rng):
+    """A table with text above, below, beside or amid it, and its numbers, of which no two are the same."""
+
+    def pick(*choices):
+        return choices[rng.integers(len(choices))]
+
+    separator, width = pick(",", ";", "\t", " "), rng.integers(1, 5)
+    side = pick("none", "labels", "dates", "notes", "settings" if separator != " " else "none")
+    numbers = iter(rng.permutation(1000) + 0.25)
+    lines, values = [], []
+    for _ in range(pick(1, 1, 2)):
+        lines += pick([], [["Scan"]], [["Points", "7"], ["Gain", "2"], ["BEGIN"]], [["3"], ["DATA"]])
+        lines += pick([], [list("wxyz"[:width])])
+        for row in range(rng.integers(3, 7)):
+            cells = [str(next(numbers)) for _ in range(width)]
+            values += map(float, cells)
+            left = {
+                "labels": ["abcdefg"[row]],
+                "dates": [f"2024-01-0{row + 1}"],
+                "settings": [["Length", "6"], ["Source:", "CH1"], ["", ""]][min(row, 2)],
+            }.get(side, [])
+            lines.append(left + cells + (["moved"] if side == "notes" and rng.random() < 0.4 else []))
+        lines += pick([], [[""], ["[Comments]"], ["Accumulation", "4"]], [["END"], ["Operator", "A"]])
+    if rng.random() < 0.2:
+        cells = pick(*(line for line in lines if any("." in cell for cell in line)))
+        column = max(at for at, cell in enumerate(cells) if "." in cell)
+        values.remove(float(cells[column]))
+        cells[column] += "x"
+    return "".join(separator.join(line) + "\n" for line in lines), values
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_hint_never_loses_numbers(attempt, seed):
+    rng, followed = np.random.default_rng(seed), 0
+    for _ in range(25):
+        text, values = draw_table(rng)
+        array, refusal = attempt(text)
+        arrays = [array] if array is not None else [attempt(text, flags)[0] for flags in CHOICE.findall(refusal)]
+        if not arrays:
+            assert "mend the file" in refusal, text
+            continue
+        followed += array is None
+        assert all(each is not None for each in arrays), (text, refusal)
+        assert set(values) <= {value for each in arrays for value in each.flat}, (text, refusal)
+    assert followed >= 10
