@@ -1,4 +1,4 @@
-/* Doubles to and from decimal text, exactly, and several times as fast as strtod and printf. */
+/* Doubles to and from decimal text, exactly, in the forms that tables use. */
 #pragma once
 
 #include <stddef.h>
@@ -9,5 +9,5 @@ const char *number_scan(const char *text, char decimal, double *value);
 
 enum { NUMBER_TEXT_SIZE = 32 };
 
-/* Writes at most NUMBER_TEXT_SIZE bytes that read back as the same double, with no NUL. Returns their end. */
+/* Writes at most NUMBER_TEXT_SIZE bytes that read back as the same double, and returns their end. */
 char *number_print(char *out, double value);
