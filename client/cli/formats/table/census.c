@@ -5,11 +5,11 @@
 
 #include "common/util.h"
 
-/* The bytes of the digit at `at`, if it is a full-width, Arabic, Persian or Devanagari one; otherwise 0. */
+/* The bytes of the full-width, Arabic, Persian or Devanagari digit or decimal mark at `at`, or else 0. */
 static size_t other_digit_size(const char *at)
 {
     static const char *const ranges[][2] = {
-        {"\uff10", "\uff19"}, {"\u0660", "\u0669"}, {"\u06f0", "\u06f9"}, {"\u0966", "\u096f"}};
+        {"\uff0b", "\uff19"}, {"\u0660", "\u066c"}, {"\u06f0", "\u06f9"}, {"\u0966", "\u096f"}};
     for (size_t i = 0; i < RP_COUNT(ranges); i++) {
         const size_t size = strlen(ranges[i][0]);
         if (strncmp(at, ranges[i][0], size) >= 0 && strncmp(at, ranges[i][1], size) <= 0)
@@ -18,33 +18,11 @@ static size_t other_digit_size(const char *at)
     return 0;
 }
 
-/* The same for the signs and marks that are typed with those digits. */
-static size_t other_mark_size(const char *at)
-{
-    static const char *const marks[] = {"\uff0b", "\uff0c", "\uff0d", "\uff0e", "\uff25",
-                                        "\uff45", "\u2212", "\u066b", "\u066c"};
-    for (size_t i = 0; i < RP_COUNT(marks); i++)
-        if (!strncmp(at, marks[i], strlen(marks[i])))
-            return strlen(marks[i]);
-    return 0;
-}
-
-static bool is_number_in_other_digits(const struct cell *cell)
-{
-    size_t digit_bytes = 0;
-    for (const char *at = cell->start; at < cell->end;) {
-        const size_t digit = other_digit_size(at), size = digit ? digit : other_mark_size(at);
-        if (!size && !strchr("0123456789+-.,eE", *at))
-            return false;
-        digit_bytes += digit;
-        at += size ? size : 1;
-    }
-    return digit_bytes > 0;
-}
-
 bool looks_like_number(const struct cell *cell)
 {
-    if (is_number_in_other_digits(cell))
+    const char *start = cell->start + strspn(cell->start, "+-");
+    const size_t size = other_digit_size(start);
+    if (size && start + size <= cell->end && other_digit_size(cell->end - size))
         return true;
     size_t digits = 0, letters = 0, marks = 0;
     for (const char *at = cell->start; at < cell->end; at++) {
@@ -112,7 +90,6 @@ enum axis_line judge_axis_line(struct line line, char separator)
 {
     line.columns = (struct column_range){0};
     struct line below = line;
-    const struct census census = take_census(&line, separator);
     if (!line_advance_to_content(&below))
         return AXIS_LINE_NO;
 
@@ -122,7 +99,10 @@ enum axis_line judge_axis_line(struct line line, char separator)
     uint64_t column = 0;
     for (; cells_next(&cells, &cell) && !cell_is_number(&cell) && cells_next(&labels, &label); column++)
         corner = cell;
-    if (label.kind == CELL_EMPTY || !census.numbers || column + census.numbers != census.filled_end)
+    if (label.kind == CELL_EMPTY)
+        return AXIS_LINE_NO;
+    const struct census census = take_census(&line, separator);
+    if (!census.numbers || column + census.numbers != census.filled_end)
         return AXIS_LINE_NO;
 
     bool rises = true, falls = true;

@@ -8,12 +8,20 @@
 #include "client/cli/formats/table/hints.h"
 #include "common/util.h"
 
-enum { VOTING_ROWS = 32 };
+enum { VOTING_ROWS = 32, VOTING_CELLS = 256 };
+
+/* Of the line's first cells only, since a row may be as long as the file. */
+static struct census sample_census(struct line line, char separator)
+{
+    if (!line.columns.kept || line.columns.kept > VOTING_CELLS)
+        line.columns.kept = VOTING_CELLS;
+    return take_census(&line, separator);
+}
 
 static bool is_row(const struct line *line, const char *separators)
 {
     for (; *separators; separators++) {
-        const struct census census = take_census(line, *separators);
+        const struct census census = sample_census(*line, *separators);
         if (has_no_text(&census) && (census.numbers || is_every_column(line->columns)))
             return true;
     }
@@ -28,7 +36,7 @@ static char elect_separator(struct line line, const char *separators)
         struct line row = line;
         unsigned votes = 0, rows = 0;
         do {
-            const struct census census = take_census(&row, *separators);
+            const struct census census = sample_census(row, *separators);
             if (has_no_text(&census) && census.cells > 1)
                 votes += census.numbers > 1 ? 2 : 1;
         } while (++rows < VOTING_ROWS && line_advance_to_content(&row));
@@ -67,6 +75,11 @@ static bool may_be_row(const struct census *above, const struct census *row, cha
     return above->words == 0 || above->numbers >= (separator == ' ' ? above->words : 1);
 }
 
+static bool is_whole(const struct cell *cell)
+{
+    return cell->start + strspn(cell->start, "-0123456789") >= cell->end;
+}
+
 /* pandas heads columns that have no names with 0,1,2, and writes a point in every real number below. */
 static bool may_be_column_numbers(const struct line *line, char separator)
 {
@@ -76,14 +89,9 @@ static bool may_be_column_numbers(const struct line *line, char separator)
     const struct dialect dialect = {separator};
     struct cells names = cells_of(line, dialect), values = cells_of(&below, dialect);
     struct cell name, value;
-    uint64_t count = 0, reals = 0;
-    for (bool first = true; cells_next(&names, &name) && cells_next(&values, &value); first = false) {
-        if (first && name.kind == CELL_EMPTY)
-            continue;
-        if (name.real != (double)count++ || name.start + strspn(name.start, "0123456789") != name.end)
-            return false;
-        const bool is_whole = value.start + strspn(value.start, "-0123456789") >= value.end;
-        if (is_whole && value.kind != CELL_EMPTY && *line->start != separator)
+    uint64_t reals = 0;
+    for (uint64_t count = 0; cells_next(&names, &name) && cells_next(&values, &value); count++) {
+        if (name.real != (double)count || !is_whole(&name) || (value.kind != CELL_EMPTY && is_whole(&value)))
             return false;
         reals += value.kind != CELL_EMPTY;
     }
@@ -163,7 +171,7 @@ static bool check_commas_separate(const struct survey *survey, const struct line
         return true;
     struct line line = survey->first_row, doubtful = {0};
     do {
-        const uint64_t cells = take_census(&line, ',').cells;
+        const uint64_t cells = sample_census(line, ',').cells;
         if (cells > 2 || !line_is_one_number(&line))
             return true;
         if (cells == 2 && !doubtful.start)
