@@ -88,7 +88,11 @@ REFUSED = {
     "a short row among trailing separators": ("1,2,3,\n4,5,\n", "line 2 ends at column 2", {}),
     "text in a cell": ("a,b\r\n1,2\r\n3,4\x1b\r\n".rjust(5000, "\n"), 'column 2: "4\\x1b" is not a number', {}),
     "a typo in the first row": ("a,b,c\n1,2.O,3\n4,5,6\n", 'line 2, column 2: "2.O" is not', {}),
-    "a word in the first row": ("abc,2.5\n4,5.5\n", 'line 1, column 1: "abc"', {"--skip-lines 1": [4, 5.5]}),
+    "a word in the first row": (
+        "abc,2.5\n4,5.5\n",
+        'line 1, column 1: "abc" is not a number; if that line is no row',
+        {"--skip-lines 1": [4, 5.5]},
+    ),
     "a lost separator in the first row": ("1.5,2.53.5\n4,5,6\n", 'line 1, column 2: "2.53.5"', {}),
     "a typo in one column": ("O.5\n1.5\n", 'line 1, column 1: "O.5"', {}),
     "a typo in the last row": ("1.5\nl\n", 'line 2, column 1: "l"', {}),

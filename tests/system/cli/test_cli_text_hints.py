@@ -82,6 +82,7 @@ CHOICES = {
     "touching whole numbers": ("   1-250\n   2  35\n", {}),
     "a number too wide for its field": ("  1.000*******\n  2.000  3.000\n", {}),
     "a typo in the first row": ("1,2.O\n3,4.5\n5,6.5\n", {}),
+    "a typo in the first cell": ("O.5,2,3\n4.5,5,6\n7.5,8,9\n", {}),
     "a typo after a row with a note": ("1.5,1,moved\n2.5x,2,moved\n3.5,3\n4.5,4\n", {}),
     "a typo before the last labelled row": ("a,1.5\nb,2.5\nc,3.5x\nd,4.5\n", {}),
     "a typo among labelled rows": ("a,1,2\nb,x,4\nc,5,6\nd,7,8\n", {}),

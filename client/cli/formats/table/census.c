@@ -99,7 +99,7 @@ enum axis_line judge_axis_line(struct line line, char separator)
     uint64_t column = 0;
     for (; cells_next(&cells, &cell) && !cell_is_number(&cell) && cells_next(&labels, &label); column++)
         corner = cell;
-    if (label.kind == CELL_EMPTY)
+    if (label.kind == CELL_EMPTY || (corner.kind == CELL_TEXT && looks_like_number(&corner)))
         return AXIS_LINE_NO;
     const struct census census = take_census(&line, separator);
     if (!census.numbers || column + census.numbers != census.filled_end)

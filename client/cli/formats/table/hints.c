@@ -23,10 +23,16 @@ struct hint {
     char separator;
     uint64_t most_numbers, most_plain_numbers; /* in any block, and in any that has a plain row */
     uint64_t bad_line;
+    bool drops_bad_line;  /* it is in no table */
     bool repeats_refusal; /* a choice holds all of that line, so it is of no use alone */
     unsigned choices;
     char text[320];
 };
+
+static bool holds_line(const struct block *block, uint64_t number)
+{
+    return block->first.number <= number && number <= block->last.number;
+}
 
 /* Spaces part the words of any label, so they must do twice as well as another separator. */
 static char find_separator(const struct line *top)
@@ -147,8 +153,7 @@ static bool add_ranges(struct hint *hint, const struct block *block, const struc
         has_text |= column->texts > 0;
     }
     if (!has_text) {
-        hint->repeats_refusal |=
-            block->first.number <= hint->bad_line && hint->bad_line <= block->last.number;
+        hint->repeats_refusal |= holds_line(block, hint->bad_line);
         add_choice(hint, block, (struct column_range){0});
         return true;
     }
@@ -217,6 +222,7 @@ static bool add_blocks(struct hint *hint, const struct line *top)
     for (struct block block = {.last = *top}, before = {0}; block_advance(&block, hint->separator);
          before = block) {
         const bool is_rows = is_table(hint, &block);
+        hint->drops_bad_line |= !is_rows && holds_line(&block, hint->bad_line);
         if (before.rows && is_rows != is_table(hint, &before) &&
             (is_rows ? is_damaged_row(&before, &block) : is_damaged_row(&block, &before)))
             return false;
@@ -231,7 +237,8 @@ bool fail_with_hint(const struct scope *scope, uint64_t bad_line, struct rp_erro
     struct hint hint = begin_hint(scope);
     hint.bad_line = bad_line;
     if (add_blocks(&hint, &scope->top) && hint.choices <= MOST_CHOICES)
-        rp_append(error->message, sizeof error->message, "; give %s", hint.text);
+        rp_append(error->message, sizeof error->message, "; %sgive %s",
+                  hint.drops_bad_line ? "if that line is no row, " : "", hint.text);
     else
         rp_append(error->message, sizeof error->message,
                   "; mend the file, or choose a part of it with --lines or --columns");
