@@ -2,10 +2,6 @@
  */
 #pragma once
 
-#include <stdarg.h>
-#include <stdio.h>
-#include <string.h>
-
 #include "common/error.h"
 
 enum { RP_MAX_NOTES = 8, RP_NOTE_BYTES = 384 };
@@ -16,29 +12,9 @@ struct rp_notes {
     char lines[RP_MAX_NOTES][RP_NOTE_BYTES];
 };
 
-static inline void rp_notes_add(struct rp_notes *notes, const char *line)
-{
-    for (size_t each = 0; each < notes->count; each++)
-        if (!strcmp(notes->lines[each], line))
-            return;
-    if (notes->count < RP_MAX_NOTES)
-        snprintf(notes->lines[notes->count++], RP_NOTE_BYTES, "%s", line);
-}
-
-static inline void rp_notes_merge(struct rp_notes *notes, const struct rp_notes *more)
-{
-    for (size_t each = 0; each < more->count; each++)
-        rp_notes_add(notes, more->lines[each]);
-}
-
 /* Adds a line, unless the same one is there already or there is no room. */
-RP_PRINTF(2) static inline void rp_note(struct rp_notes *notes, const char *format, ...)
-{
-    char line[RP_NOTE_BYTES] = "note: ";
-    const size_t used = strlen(line);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line + used, sizeof line - used, format, arguments);
-    va_end(arguments);
-    rp_notes_add(notes, line);
-}
+void rp_note(struct rp_notes *notes, const char *format, ...) RP_PRINTF(2);
+
+/* The same for a whole line, as from the daemon, and for all the lines of other notes. */
+void rp_notes_add(struct rp_notes *notes, const char *line);
+void rp_notes_merge(struct rp_notes *notes, const struct rp_notes *more);

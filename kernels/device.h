@@ -25,11 +25,23 @@ enum rp_stamp { RP_STAMP_UPLOAD, RP_STAMP_COMPUTE, RP_STAMP_DOWNLOAD, RP_STAMP_E
 /* One of the plan's operands, as a chunk gets it. */
 struct rp_chunk_operand {
     /* If it is shared: its values in the working precision, real or complex as its type is. This is what the
-     * device's `upload` returned, or with no `upload` the values themselves. */
+     * device's `upload` returned, or with no `upload` the values themselves. If it is also_in_double, its
+     * values follow again as doubles. */
     const void *shared;
     struct rp_view
         streamed; /* if it is streamed: all the rows of `before`, `input` and `after`, in its own type */
 };
+
+/* Where those doubles begin, after `count` floats. */
+static inline uint64_t rp_doubles_offset(uint64_t count)
+{
+    return (count + count % 2) * sizeof(float);
+}
+
+static inline const double *rp_shared_doubles(const void *shared, uint64_t count)
+{
+    return (const double *)((const char *)shared + rp_doubles_offset(count));
+}
 
 struct rp_chunk {
     const struct rp_program *program;

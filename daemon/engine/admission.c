@@ -247,10 +247,12 @@ static bool settle_ring(struct admission *admission)
     return true;
 }
 
-static bool check_weight(struct admission *admission, const struct rp_offer *offer, uint64_t bytes)
+static bool check_weight(struct admission *admission, size_t index, const struct rp_offer *offer,
+                         uint64_t bytes)
 {
     const uint64_t most = admission->job->client->engine->limits.operands;
-    admission->shared_weight += rp_operand_weight(offer, bytes, rp_job_plan(admission->job)->is_double);
+    admission->shared_weight +=
+        rp_operand_weight(offer, bytes, rp_copy_kind_for(rp_job_plan(admission->job), index));
     return admission->shared_weight <= most ||
            rp_fail(admission->error, RP_LIMIT,
                    "with @%s, the job's shared operands take %s; limits.operands is %s", offer->name,
@@ -284,7 +286,7 @@ static bool settle_brought(struct admission *admission, size_t number)
     }
     if (!role->columns)
         return true;
-    if (!check_weight(admission, offer, extent.bytes))
+    if (!check_weight(admission, operand->index, offer, extent.bytes))
         return false;
     if (job->first_row == job->end_row)
         return true;
@@ -320,7 +322,7 @@ static bool settle_operands(struct admission *admission)
         kept->holders++;
         job->operands[job->operand_count++] =
             (struct rp_job_operand){.job = job, .index = index, .shared = kept};
-        if (!check_weight(admission, &(struct rp_offer){kept->name, kept->type}, kept->bytes))
+        if (!check_weight(admission, index, &(struct rp_offer){kept->name, kept->type}, kept->bytes))
             return false;
     }
     return true;

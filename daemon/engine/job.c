@@ -226,7 +226,8 @@ static void await_operand(struct rp_job_operand *operand)
 {
     struct rp_job *job = operand->job;
     operand->wait.letter = (struct rp_letter){.mailbox = job->client->mailbox, .deliver = operand_copied};
-    job->awaited += !rp_operand_ready(operand->shared, rp_job_plan(job)->is_double, &operand->wait);
+    job->awaited += !rp_operand_ready(operand->shared, rp_copy_kind_for(rp_job_plan(job), operand->index),
+                                      &operand->wait);
 }
 
 void rp_job_operand_came(struct rp_job_operand *operand)

@@ -11,10 +11,11 @@
 /* Converting so much takes no longer than waking a worker thread and hearing back. */
 #define QUICK_BYTES (16 * RP_KIB)
 
-static uint64_t working_bytes(enum rp_type type, uint64_t bytes, bool is_double)
+static uint64_t working_bytes(enum rp_type type, uint64_t bytes, enum rp_copy_kind kind)
 {
-    const uint64_t size = rp_type_size(rp_working_type(rp_type_is_complex(type), is_double));
-    return rp_min(bytes / rp_type_size(type), INT64_MAX / RP_MAX_OPERANDS / size) * size;
+    const uint64_t size = rp_type_size(rp_working_type(rp_type_is_complex(type), kind != RP_COPY_SINGLE));
+    const uint64_t count = rp_min(bytes / rp_type_size(type), INT64_MAX / RP_MAX_OPERANDS / size / 2);
+    return (kind == RP_COPY_BOTH ? rp_doubles_offset(count) : 0) + count * size;
 }
 
 bool rp_operand_check(const struct rp_offer *offer, uint64_t *bytes, struct rp_error *error)
@@ -23,9 +24,9 @@ bool rp_operand_check(const struct rp_offer *offer, uint64_t *bytes, struct rp_e
            rp_shape_bytes(&offer->shape, offer->type, bytes, error);
 }
 
-uint64_t rp_operand_weight(const struct rp_offer *offer, uint64_t bytes, bool is_double)
+uint64_t rp_operand_weight(const struct rp_offer *offer, uint64_t bytes, enum rp_copy_kind kind)
 {
-    return rp_max(rp_min(bytes, INT64_MAX / RP_MAX_OPERANDS), working_bytes(offer->type, bytes, is_double));
+    return rp_max(rp_min(bytes, INT64_MAX / RP_MAX_OPERANDS), working_bytes(offer->type, bytes, kind));
 }
 
 struct rp_operand *rp_operand_make(struct rp_client *client, const struct rp_operand_request *request,
@@ -54,10 +55,10 @@ struct rp_operand *rp_operand_make(struct rp_client *client, const struct rp_ope
     }
     snprintf(operand->name, sizeof operand->name, "%s", request->offer.name);
     rp_region_hold(region);
-    for (size_t is_double = 0; is_double < RP_COUNT(operand->copies); is_double++) {
-        struct rp_operand_copy *copy = &operand->copies[is_double];
+    for (enum rp_copy_kind kind = 0; kind < RP_COPY_KINDS; kind++) {
+        struct rp_operand_copy *copy = &operand->copies[kind];
         copy->operand = operand;
-        copy->bytes = working_bytes(operand->type, bytes, is_double);
+        copy->bytes = working_bytes(operand->type, bytes, kind);
         rp_list_init(&copy->waiting);
     }
     return operand;
@@ -90,9 +91,9 @@ static void discard(struct rp_operand_copy *copy)
 static void discard_copies(uv_work_t *work)
 {
     struct rp_operand *operand = RP_CONTAINER(work, struct rp_operand_copy, work)->operand;
-    for (size_t is_double = 0; is_double < RP_COUNT(operand->copies); is_double++)
-        if (operand->copies[is_double].ready)
-            discard(&operand->copies[is_double]);
+    for (enum rp_copy_kind kind = 0; kind < RP_COPY_KINDS; kind++)
+        if (operand->copies[kind].ready)
+            discard(&operand->copies[kind]);
 }
 
 static void after_discard(uv_work_t *work, int status)
@@ -113,7 +114,10 @@ static void convert(const struct rp_operand_copy *copy, const void *data, void *
     const struct rp_operand *operand = copy->operand;
     const uint64_t count = operand->bytes / rp_type_size(operand->type);
     const uint64_t turned_rows = operand->fortran && operand->shape.rank == 2 ? operand->shape.extents[0] : 1;
-    rp_convert(values, copy == &operand->copies[1], data, operand->type, turned_rows, count / turned_rows);
+    rp_convert(values, copy == &operand->copies[RP_COPY_DOUBLE], data, operand->type, turned_rows,
+               count / turned_rows);
+    if (copy == &operand->copies[RP_COPY_BOTH])
+        rp_convert((char *)values + rp_doubles_offset(count), true, data, operand->type, 1, count);
 }
 
 static bool fetch_and_convert(struct rp_operand_copy *copy, void *values)
@@ -167,7 +171,7 @@ static void after_copy(uv_work_t *work, int status)
     struct rp_operand_copy *copy = RP_CONTAINER(work, struct rp_operand_copy, work);
     copy->ready = copy->made;
     if (!copy->operand->kept)
-        drop_data(copy->operand); /* no job will want it in the other precision */
+        drop_data(copy->operand); /* no job will want it in another precision */
     while (!rp_list_empty(&copy->waiting)) {
         struct rp_operand_wait *wait =
             RP_CONTAINER(rp_list_pop(&copy->waiting), struct rp_operand_wait, letter.link);
@@ -187,9 +191,9 @@ static bool is_quick(const struct rp_operand_copy *copy)
     return copy->bytes <= QUICK_BYTES && !rp_region_device(copy->operand->region);
 }
 
-bool rp_operand_ready(struct rp_operand *operand, bool is_double, struct rp_operand_wait *wait)
+bool rp_operand_ready(struct rp_operand *operand, enum rp_copy_kind kind, struct rp_operand_wait *wait)
 {
-    struct rp_operand_copy *copy = &operand->copies[is_double];
+    struct rp_operand_copy *copy = &operand->copies[kind];
     if ((wait->values = copy->ready ? copy->values : NULL))
         return true;
     const bool under_way = !rp_list_empty(&copy->waiting);

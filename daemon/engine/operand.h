@@ -4,7 +4,16 @@
 
 #include "daemon/engine/client.h"
 
-/* Its values in one precision, where each device wants them. */
+enum rp_copy_kind { RP_COPY_SINGLE, RP_COPY_DOUBLE, RP_COPY_BOTH, RP_COPY_KINDS };
+
+static inline enum rp_copy_kind rp_copy_kind_for(const struct rp_plan *plan, size_t operand)
+{
+    return plan->operands[operand].also_in_double ? RP_COPY_BOTH
+           : plan->is_double                      ? RP_COPY_DOUBLE
+                                                  : RP_COPY_SINGLE;
+}
+
+/* Its values in a plan's precision, where each device wants them. */
 struct rp_operand_copy {
     struct rp_operand *operand;
     bool ready;
@@ -30,7 +39,7 @@ struct rp_operand {
     unsigned holders;
     struct rp_engine *engine;
     uv_loop_t *loop;
-    struct rp_operand_copy copies[2]; /* single, double */
+    struct rp_operand_copy copies[RP_COPY_KINDS];
 };
 
 /* How a request describes an operand. */
@@ -51,7 +60,7 @@ struct rp_operand_wait {
 bool rp_operand_check(const struct rp_offer *offer, uint64_t *bytes, struct rp_error *error);
 
 /* What it counts for against limits.operands: the larger of its sizes as it comes and as it is read. */
-uint64_t rp_operand_weight(const struct rp_offer *offer, uint64_t bytes, bool is_double);
+uint64_t rp_operand_weight(const struct rp_offer *offer, uint64_t bytes, enum rp_copy_kind kind);
 
 /* With no region, it has room for its data, which the caller fills. The caller holds it. */
 struct rp_operand *rp_operand_make(struct rp_client *client, const struct rp_operand_request *request,
@@ -61,7 +70,7 @@ struct rp_operand *rp_operand_make(struct rp_client *client, const struct rp_ope
 void rp_operand_drop(struct rp_operand *operand);
 
 /* True if the wait has its values at once. If not, its letter will be posted. */
-bool rp_operand_ready(struct rp_operand *operand, bool is_double, struct rp_operand_wait *wait);
+bool rp_operand_ready(struct rp_operand *operand, enum rp_copy_kind kind, struct rp_operand_wait *wait);
 
 struct rp_operand *rp_kept_find(struct rp_client *client, const char *name);
 

@@ -1,6 +1,8 @@
 #include "kernels/chain/notes.h"
 
+#include <float.h>
 #include <inttypes.h>
+#include <math.h>
 
 #include "kernels/chain/split.h"
 
@@ -40,6 +42,16 @@ static void review_stencil(const struct review *review, const struct rp_step *st
                 "%s combines neighbouring rows, not samples, and this array is a single row; to combine its "
                 "samples, give them as a column",
                 label(review, step).text);
+}
+
+static void review_positions(const struct review *review, const struct rp_step *step)
+{
+    if (step->kernel == RP_KERNEL_PEAK && !review->plan->is_double &&
+        fabs(step->in.start) * FLT_EPSILON > step->in.step)
+        rp_note(review->notes,
+                "%s gives positions near %g in single precision, which cannot tell columns %g apart; ask for "
+                "the precision f64, or count the coordinates from 0",
+                label(review, step).text, step->in.start, step->in.step);
 }
 
 /* With as many rows as columns, a vector could lie along either. */
@@ -98,6 +110,7 @@ void rp_plan_notes(const struct rp_plan *plan, const struct rp_shape *shape, uns
     for (const struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         review_frequencies(&review, step);
         review_stencil(&review, step);
+        review_positions(&review, step);
         review_operand(&review, step, &step->operand);
         review_operand(&review, step, &step->weights);
     }

@@ -101,7 +101,10 @@ static bool note_use(struct rp_plan *plan, const struct rp_offer *offer, enum rp
         operand->rows = is_matrix ? offer->shape.extents[0] : 1;
         operand->columns = is_matrix ? offer->shape.extents[1] : length;
     }
-    *use = (struct rp_use){source, rp_type_is_complex(offer->type), length, (unsigned)index, 0, 0};
+    *use = (struct rp_use){.source = source,
+                           .is_complex = rp_type_is_complex(offer->type),
+                           .length = length,
+                           .index = (unsigned)index};
     return true;
 }
 

@@ -161,6 +161,7 @@ enum rp_source {
 struct rp_use {
     enum rp_source source;
     bool is_complex;
+    bool in_double; /* it holds coordinates, which the plan's single precision would round */
     /* Values for one row: the row's length, or 1 for all its columns. Of a table or a matrix, all its values.
      */
     uint64_t length;
@@ -207,6 +208,7 @@ struct rp_plan_operand {
     /* Shared, it is a matrix of this shape; any other rank makes one row. Both are 0 if it is not shared. */
     uint64_t rows, columns;
     uint64_t streamed_length; /* its samples for each row; 0 if it is not streamed */
+    bool also_in_double;      /* some use of it is in_double */
 };
 
 /* The rows on either side of a run that its result depends on. */

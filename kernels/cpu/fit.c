@@ -1,5 +1,5 @@
 /* Means and least-squares lines: dc, detrend and linfit. */
-#include "kernels/cpu/operand.h"
+#include "kernels/cpu/points.h"
 #include "kernels/cpu/sum.h"
 
 /* The columns, counted from the point that a fitted line turns about. */
@@ -91,59 +91,9 @@ static void prepare_linfit(struct rp_cpu_program *program, struct rp_stage *stag
 {
     const struct rp_step *step = stage->step;
     if (has_operands(step))
-        program->room = rp_max(program->room, 2 * step->in.length);
-    if (!step->operand.source)
+        program->room = rp_max(program->room, rp_points_room(step));
+    else
         prepare_ramp(program, stage, pivot_column(step));
-}
-
-static vec weighted_sum(struct rp_columns w, struct rp_columns a, vec less, size_t length)
-{
-    return SUM_OVER(j, length, real_at(w, j) * (real_at(a, j) - less));
-}
-
-/* Twice over, for the reason that take_off_mean gives. */
-static vec weighted_mean(struct rp_columns w, struct rp_columns a, vec weight, size_t length)
-{
-    const vec rough = weighted_sum(w, a, splat(0), length) / weight;
-    return rough + weighted_sum(w, a, rough, length) / weight;
-}
-
-static vec weighted_products(struct rp_columns w, const vec *a, const vec *b, size_t length)
-{
-    return SUM_OVER(j, length, real_at(w, j) * a[j] * b[j]);
-}
-
-static void linfit_with_operands(const struct rp_stage *stage, struct rp_tile *tile)
-{
-    const struct rp_step *step = stage->step;
-    const struct ramp *ramp = stage->tables;
-    const size_t length = step->in.length;
-    const vec one = splat(1);
-    const struct rp_columns ones = {&one, 0};
-    vec *x = tile->spare, *y = tile->data;
-    for (size_t j = 0; ramp && j < length; j++)
-        x[j] = splat(ramp->at[j]);
-    const struct rp_columns given =
-        ramp ? (struct rp_columns){x, 1} : rp_operand_columns(tile, &step->operand, x);
-    const struct rp_columns w =
-        step->weights.source ? rp_operand_columns(tile, &step->weights, x + length) : ones;
-
-    const vec weight = weighted_sum(w, ones, splat(0), length);
-    const vec center = step->linfit.intercept ? weighted_mean(w, given, weight, length) : splat(0);
-    const vec level =
-        step->linfit.intercept ? weighted_mean(w, (struct rp_columns){y, 1}, weight, length) : splat(0);
-    for (size_t j = length; j-- > 0;) {
-        x[j] = real_at(given, j) - center;
-        y[j] -= level;
-    }
-    const vec slope = weighted_products(w, x, y, length) / weighted_products(w, x, x, length);
-    for (size_t j = 0; j < length; j++)
-        y[j] -= slope * x[j];
-    const vec squares = weighted_products(w, y, y, length);
-    const real origin = ramp ? (real)(origin_column(step) - pivot_column(step)) : 0;
-    y[RP_LINFIT_SLOPE] = slope / (real)step->linfit.x_step;
-    y[RP_LINFIT_INTERCEPT] = level + slope * (origin - center);
-    y[RP_LINFIT_RMS] = square_root(squares / weight);
 }
 
 static void plain_linfit(const struct rp_stage *stage, struct rp_tile *tile)
@@ -164,7 +114,10 @@ static void plain_linfit(const struct rp_stage *stage, struct rp_tile *tile)
 
 static void linfit(const struct rp_stage *stage, struct rp_tile *tile)
 {
-    (has_operands(stage->step) ? linfit_with_operands : plain_linfit)(stage, tile);
+    if (has_operands(stage->step))
+        rp_fit_points(stage->step, tile);
+    else
+        plain_linfit(stage, tile);
 }
 
 const struct rp_operation OPERATION(dc) = {.run = dc};

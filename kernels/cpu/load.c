@@ -378,13 +378,32 @@ void rp_loader_fill(struct rp_loader *loader, int64_t first, vec *to)
     }
 }
 
-void rp_load_streamed(const struct rp_tile *tile, const struct rp_use *use, vec *to)
+static struct rp_loader operand_loader(const struct rp_tile *tile, const struct rp_use *use,
+                                       const struct rp_slice *whole)
 {
     const struct rp_chunk *chunk = tile->chunk;
-    const struct rp_slice whole = {0, 1, use->length};
     struct rp_loader loader = plain_loader(&chunk->operands[use->index].streamed,
-                                           chunk->program->plan->operands[use->index].type, &whole);
+                                           chunk->program->plan->operands[use->index].type, whole);
     loader.view_first = tile->held.begin;
     loader.is_flat = tile->is_flat;
+    return loader;
+}
+
+void rp_load_streamed(const struct rp_tile *tile, const struct rp_use *use, vec *to)
+{
+    const struct rp_slice whole = {0, 1, use->length};
+    struct rp_loader loader = operand_loader(tile, use, &whole);
     rp_loader_fill(&loader, tile->first, to);
+}
+
+void rp_load_streamed_doubles(const struct rp_tile *tile, const struct rp_use *use, size_t columns, void *to)
+{
+    const struct rp_slice whole = {0, 1, use->length};
+    const struct rp_loader loader = operand_loader(tile, use, &whole);
+    const struct cursors cursors = cursors_of(&loader, tile->first - loader.view_first);
+    double *next = to;
+    for (size_t j = 0; j < columns; j++)
+        for (size_t lane = 0; lane < LANES; lane++)
+            *next++ = wide_value(loader.value_type,
+                                 cursors.at[lane] + (use->length > 1 ? j : 0) * cursors.pitch[lane]);
 }

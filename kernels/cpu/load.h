@@ -24,6 +24,7 @@ struct rp_loader {
 #define rp_loader_of PER_VARIANT(rp_loader_of)
 #define rp_loader_fill PER_VARIANT(rp_loader_fill)
 #define rp_load_streamed PER_VARIANT(rp_load_streamed)
+#define rp_load_streamed_doubles PER_VARIANT(rp_load_streamed_doubles)
 
 /* Of the input, for the run that begins with this tile. */
 struct rp_loader rp_loader_of(const struct rp_tile *tile, void *strip);
@@ -31,3 +32,5 @@ struct rp_loader rp_loader_of(const struct rp_tile *tile, void *strip);
 void rp_loader_fill(struct rp_loader *loader, int64_t first, vec *to);
 /* The operand's rows that go with the tile's. */
 void rp_load_streamed(const struct rp_tile *tile, const struct rp_use *use, vec *to);
+/* The same for a use that is in_double, as `columns` runs of LANES doubles. */
+void rp_load_streamed_doubles(const struct rp_tile *tile, const struct rp_use *use, size_t columns, void *to);

@@ -9,6 +9,7 @@ tile_sources = files(
   'operand.c',
   'phase.c',
   'phasefit.c',
+  'points.c',
   'reduce.c',
   'stencil.c',
   'store.c',

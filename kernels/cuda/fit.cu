@@ -55,11 +55,13 @@ __device__ Columns<Real> fit_points(Team team, Row<const Real> y, X x, Weight we
     return columns;
 }
 
-template <class Real> bool linfit_operands(const rp_step *step, rp_cuda_rows *rows, rp_error *error)
+template <class Real, class X = Real>
+bool linfit_operands(const rp_step *step, rp_cuda_rows *rows, rp_error *error)
 {
     const Matrix<const Real> in(rows->data, step->in.length);
     const Matrix<Real> out(rows->spare, RP_LINFIT_COLUMNS);
-    const Operand<Real> xs(step->operand, *rows), weights(step->weights, *rows);
+    const Operand<X> xs(step->operand, *rows);
+    const Operand<Real> weights(step->weights, *rows);
     const Coordinates coordinates = {step->linfit.x_start, step->linfit.x_step};
     const bool has_x = step->operand.source, has_weights = step->weights.source;
     const bool intercept = step->linfit.intercept;
@@ -86,6 +88,8 @@ template <class Real> bool phasefit_rows(const rp_step *step, rp_cuda_rows *rows
 
 bool rp_cuda_linfit(const rp_cuda_step *ready, rp_cuda_rows *rows, rp_error *error)
 {
+    if (ready->step->operand.in_double)
+        return linfit_operands<float, double>(ready->step, rows, error);
     if (ready->step->operand.source || ready->step->weights.source)
         return BY_PRECISION(rows, linfit_operands, ready->step, rows, error);
     return BY_PRECISION(rows, linfit_rows, ready->step, rows, error);

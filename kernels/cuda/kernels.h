@@ -11,6 +11,7 @@ extern "C" {
 #include "kernels/chain/fusion.h"
 #include "kernels/cuda/check.h"
 #include "kernels/cuda/memory.h"
+#include "kernels/device.h"
 
 /* Kernels count a row's columns in an int, with room to step past its end. */
 #define RP_CUDA_LONGEST_ROW (1 << 30)
@@ -19,6 +20,7 @@ extern "C" {
 struct rp_cuda_operand {
     const void *shared;
     void *data, *spare;  /* if it is streamed: as the rows' are, and loaded as they are */
+    void *doubles;       /* the same in double, if it is also_in_double */
     struct rp_span span; /* how it arrives; packed */
 };
 

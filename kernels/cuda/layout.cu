@@ -173,11 +173,22 @@ bool rp_cuda_load_operands(const rp_plan *plan, rp_cuda_rows *rows, rp_error *er
         if (!length)
             continue;
         rp_cuda_operand *operand = &rows->operands[i];
+        const rp_load whole = {plan->operands[i].type, length, {0, 1, length}, false};
         rp_cuda_rows beside = *rows;
+        beside.input = operand->span;
+        /* Neither load writes to the samples as they came, so the doubles may be those themselves. */
+        if (plan->operands[i].also_in_double) {
+            rp_cuda_rows wide = beside;
+            wide.data = operand->data;
+            wide.spare = operand->doubles;
+            wide.is_double = true;
+            if (!load(whole, &wide, error))
+                return false;
+            operand->doubles = wide.data;
+        }
         beside.data = operand->data;
         beside.spare = operand->spare;
-        beside.input = operand->span;
-        if (!load({plan->operands[i].type, length, {0, 1, length}, false}, &beside, error))
+        if (!load(whole, &beside, error))
             return false;
         operand->data = beside.data;
         operand->spare = beside.spare;

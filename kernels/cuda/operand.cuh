@@ -4,8 +4,8 @@
 #include "kernels/cuda/arithmetic.cuh"
 #include "kernels/cuda/kernels.h"
 
-/* Gives a Value for each row and column, through the read-only cache. A real operand may be read as complex.
- */
+/* Gives a Value for each row and column, through the read-only cache. A real operand may be read as complex,
+ * and one that is in_double must be read as double. */
 template <class Value> class Operand
 {
   public:
@@ -14,10 +14,12 @@ template <class Value> class Operand
     Operand(const rp_use &use, const rp_cuda_rows &rows)
         : is_complex(use.is_complex), number{Real(use.re), Real(use.im)}
     {
+        const rp_cuda_operand &operand = rows.operands[use.index];
         if (use.source == RP_SHARED)
-            values = static_cast<const Real *>(rows.operands[use.index].shared);
+            values = static_cast<const Real *>(use.in_double ? rp_shared_doubles(operand.shared, use.length)
+                                                             : operand.shared);
         if (use.source == RP_STREAMED) {
-            values = static_cast<const Real *>(rows.operands[use.index].data);
+            values = static_cast<const Real *>(use.in_double ? operand.doubles : operand.data);
             row_pitch = use.length;
         }
         column_pitch = use.length > 1;

@@ -1,4 +1,5 @@
-/* A workspace is two buffers for the rows, two for each streamed operand, and the steps' work area. */
+/* A workspace is two buffers for the rows, two or three for each streamed operand, and the steps' work area.
+ */
 #include "kernels/cuda/workspace.h"
 
 #include "kernels/cuda/copy.h"
@@ -8,12 +9,20 @@ static uint64_t rows_read(const struct rp_chunk *chunk)
     return chunk->before.span.count + chunk->input.span.count + chunk->after.span.count;
 }
 
-/* Of each of a streamed operand's buffers: one for its own type, and one for the working precision. */
+/* A streamed operand has one for its own type, one for the working precision, and may need one for doubles.
+ */
+static uint64_t operand_buffers(const struct rp_plan_operand *operand)
+{
+    return operand->also_in_double ? 3 : 2;
+}
+
+/* Of each of them. */
 static uint64_t operand_bytes(const struct rp_chunk *chunk, size_t index)
 {
     const struct rp_plan *plan = chunk->program->plan;
     const struct rp_plan_operand *operand = &plan->operands[index];
-    const enum rp_type working = rp_working_type(rp_type_is_complex(operand->type), plan->is_double);
+    const enum rp_type working =
+        rp_working_type(rp_type_is_complex(operand->type), plan->is_double || operand->also_in_double);
     const uint64_t size = rp_max(rp_type_size(operand->type), rp_type_size(working));
     return rp_round_up(rows_read(chunk) * operand->streamed_length * size, RP_CUDA_ALIGNMENT);
 }
@@ -25,7 +34,7 @@ uint64_t rp_cuda_workspace_bytes(const struct rp_chunk *chunk)
     const struct rp_cuda_needs needs = rp_cuda_needs_of(rp_cuda_program_of(chunk), rows_read(chunk));
     uint64_t bytes = 2 * needs.rows + needs.work;
     for (size_t i = 0; i < chunk->program->plan->operand_count; i++)
-        bytes += 2 * operand_bytes(chunk, i);
+        bytes += operand_buffers(&chunk->program->plan->operands[i]) * operand_bytes(chunk, i);
     return bytes;
 }
 
@@ -80,9 +89,10 @@ static struct rp_cuda_rows workspace_rows(const struct rp_chunk *chunk, void *wo
             .shared = plan->operands[i].rows ? uploaded->data : NULL,
             .data = next,
             .spare = next + bytes,
+            .doubles = next + 2 * bytes,
             .span = packed(chunk->operands[i].streamed.span),
         };
-        next += 2 * bytes;
+        next += operand_buffers(&plan->operands[i]) * bytes;
     }
     rows.work = next;
     return rows;

@@ -55,7 +55,8 @@ def trace(chain, array, axis, operands, disturb=lambda name, *inputs: inputs):
 class LastPlace:
     """Moves each step's input (rows, operands, `col` and `row`) by one unit in the last place, up or down at random.
 
-    It spares the input of a leading dc or detrend, since they must not lose digits to an offset.
+    It spares the input of a leading dc or detrend, since they must not lose digits to an offset, and likewise
+    the coordinates that a fit is given as `x`.
     """
 
     def __init__(self, real, seed):
@@ -80,7 +81,7 @@ class LastPlace:
         spared, self.leading = self.leading and name in ("dc", "detrend"), False
         if spared:
             return rows, arguments, options
-        options = {key: self.moved_word(word) for key, word in options.items()}
+        options = {key: word if key == "x" else self.moved_word(word) for key, word in options.items()}
         return replace(rows, data=self.moved(rows.data)), tuple(map(self.moved_word, arguments)), options
 
 

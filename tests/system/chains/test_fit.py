@@ -164,3 +164,37 @@ def test_linfit_with_operands_of_a_million_samples(pipe, dtype):
 def test_an_x_that_single_precision_can_hardly_tell_apart(pipe):
     x = 3 + 0.001 * noise((35, 6), "f8", seed=1)
     check(pipe, "linfit x=@x", noise((35, 6), "u1"), operands={"x": x})
+
+
+@pytest.mark.parametrize(
+    ("dtype", "start", "step"),
+    [("f8", 1.7e9, 1), ("f8", 1.7e9, 1 / 1024), ("u4", 1_700_000_000, 1), ("i8", 1_700_000_000 << 30, 1 << 20)],
+)
+def test_x_keeps_its_precision_beside_narrow_samples(pipe, dtype, start, step):
+    counts = np.tile(3 * np.arange(41, dtype="u2"), (35, 1))
+    times = (start + step * np.arange(41)).astype(dtype)
+    each = times + (step * 8 * np.arange(35)).astype(dtype)[:, None]
+    for x, rows, axis in ((times, counts, -1), (each, counts, -1), (each.T, counts.T, 0)):
+        fit = check(pipe, "linfit x=@t | pick slope", rows, axis, operands={"t": x}, chunk_rows=16).data
+        assert fit.dtype == "f4"
+        np.testing.assert_allclose(fit, 3 / step, rtol=1e-6)
+    check(pipe, "linfit x=@t intercept=no", counts, operands={"t": each})
+    check(pipe, "stencil 1,2,1 origin=1 | linfit x=@t", counts, operands={"t": each}, chunk_rows=16)
+
+
+@pytest.mark.parametrize("shape", [(41,), (35, 41)])
+def test_an_x_that_other_steps_read_too(pipe, shape):
+    times, counts = (
+        np.broadcast_to(1.7e9 + np.arange(41), shape).copy(),
+        np.tile(3 * np.arange(41, dtype="u2"), (35, 1)),
+    )
+    fit = check(pipe, "mul @t | div @t | linfit x=@t weights=@t | pick slope", counts, operands={"t": times})
+    np.testing.assert_allclose(fit.data, 3, rtol=1e-5)
+
+
+def test_a_kept_x_serves_every_precision(pipe):
+    pipe.keep("t", 1.7e9 + np.arange(41))
+    for dtype in ("u2", "f8", "f4"):
+        counts = 3 * np.arange(41, dtype=dtype)
+        np.testing.assert_allclose(pipe.run("linfit x=@t | pick slope", counts).data, 3, rtol=1e-6)
+        np.testing.assert_allclose(pipe.run("add @t", counts).data, 1.7e9 + 4 * np.arange(41), rtol=1e-6)

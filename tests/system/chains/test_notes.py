@@ -25,7 +25,7 @@ def pipe(daemon):
 
 def notes_on(pipe, chain, shape, axis=-1, **operands):
     shaped = {name: np.zeros(each) for name, each in operands.items()}
-    return pipe.explain(chain, np.zeros(shape), axis, operands=shaped).notes
+    return pipe.explain(chain, np.zeros(shape, "f4"), axis, operands=shaped).notes
 
 
 @pytest.mark.parametrize(
@@ -39,6 +39,7 @@ def notes_on(pipe, chain, shape, axis=-1, **operands):
         ("fft | fftshift | coords | irfft", (6, 16), -1, {}, ["step 4 (irfft)"]),
         ("stencil 1,-1", (16,), -1, {}, ["step 1 (stencil 1,-1)", "single row"]),
         ("stencil 1,-1", (16, 1), 0, {}, ["single row"]),
+        ("coords start=1.7e9 | peak", (6, 16), -1, {}, ["step 2 (peak)", "f64"]),
         ("dc", (16, 1), -1, {}, ["step 1 (dc)", "(16, 1)", "--axis 0"]),
         ("coords step=2 | mul 2 | mean", (1, 1, 16), 0, {}, ["step 3 (mean)", "--axis 2"]),
         ("spectrum", (16, 1), -1, {}, ["in the preset spectrum"]),
