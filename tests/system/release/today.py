@@ -35,17 +35,21 @@ def run_with_library(*command, **variables):
 
 
 class Daemon(contextlib.AbstractContextManager):
-    """rowpiped with just these flags. `addresses` has those that it listens on, by their transport."""
+    """rowpiped with just these flags. `addresses` has those that it listens on, by their transport.
 
-    def __init__(self, flags, folder=None, **variables):
+    A `listener` is passed to it as systemd passes one.
+    """
+
+    def __init__(self, flags, folder=None, listener=None, **variables):
         self._runtime = short_folder()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it outlives the process, for log())
         self.runtime_dir = self._runtime.name
+        activation = ["sh", "-c", 'LISTEN_PID=$$ LISTEN_FDS=1 exec "$@" 3<&0 </dev/null', "sh"] if listener else []
         self.process = subprocess.Popen(
-            [BUILD / "rowpiped", *shlex.split(flags.replace("$XDG_RUNTIME_DIR", self.runtime_dir))],
+            [*activation, BUILD / "rowpiped", *shlex.split(flags.replace("$XDG_RUNTIME_DIR", self.runtime_dir))],
             cwd=folder,
             env=environment(XDG_RUNTIME_DIR=self.runtime_dir, **variables),
-            stdin=subprocess.DEVNULL,
+            stdin=listener or subprocess.DEVNULL,
             stderr=self._log,
         )
         self.wait_until(lambda: "ready on" in self.log())

@@ -124,6 +124,13 @@ def test_it_tells_systemd_when_it_is_ready_and_stopping():
         assert b"STOPPING=1" in manager.recv(1000).splitlines()
 
 
+def test_it_takes_a_named_socket_from_systemd():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = f"http:127.0.0.1:{listener.getsockname()[1]}"
+        with today.Daemon("--device cpu", listener=listener, LISTEN_FDNAMES="http"):
+            assert request(address, "GET", "/healthz")[0] == 200
+
+
 @pytest.mark.parametrize(
     ("flags", "status"),
     [
