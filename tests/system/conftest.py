@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 from collections import Counter
 
 import numpy as np
@@ -15,6 +16,10 @@ from support.programs import DATA, Daemon, run_rowpipe, short_folder
 from support.stage import Stage
 
 pytest.register_assert_rewrite("support.exchanges", "support.cases")
+
+# Or a build for the CPU alone, on a machine with a GPU, would give every private daemon's job a note.
+if why_no_gpu():
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 @pytest.fixture(scope="session")
