@@ -93,7 +93,17 @@ bool operands_load(struct operands *operands, size_t index, struct rp_error *err
         return true;
     if (!(array->data = malloc(bytes)))
         return rp_fail(error, RP_FAILED, "out of memory for %s", reader->source.file.name);
-    return reader->read(reader, 0, samples, array->data, error);
+    const bool loaded = reader->read(reader, 0, samples, array->data, error);
+    return reader_check_unchanged(reader, error) && loaded;
+}
+
+bool operands_check_streamed(const struct operands *operands, struct rp_error *error)
+{
+    for (size_t each = 0; each < operands->count; each++)
+        if (operands->readers[each] && !operands->list[each].array.data &&
+            !reader_check_unchanged(operands->readers[each], error))
+            return false;
+    return true;
 }
 
 rowpipe_job_options operands_job_options(const struct operands *operands, const struct arguments *arguments)

@@ -29,6 +29,9 @@ struct reader *operands_stream(struct operands *operands, size_t index, struct r
 /* Reads all of one into memory, in its own order, unless it is there. */
 bool operands_load(struct operands *operands, size_t index, struct rp_error *error);
 
+/* Fails if the file of a streamed one has changed. The others were checked as they were loaded. */
+bool operands_check_streamed(const struct operands *operands, struct rp_error *error);
+
 /* The options of a job that has these operands and the command's precision. */
 rowpipe_job_options operands_job_options(const struct operands *operands, const struct arguments *arguments);
 

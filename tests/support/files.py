@@ -32,6 +32,13 @@ def assert_same(result, expected):
     np.testing.assert_array_equal(result, expected)
 
 
+def read_with_notes(run, folder, name, chain=COPY):
+    """The array in a file of the folder, and the notes that the `run` fixture printed about it."""
+    done = run(chain, name, "-o", "noted.npy")
+    assert done.returncode == 0, done.stderr
+    return np.load(folder / "noted.npy"), [line for line in done.stderr.splitlines() if line.startswith("note:")]
+
+
 class Files:
     """Runs the command in one folder, on one daemon."""
 

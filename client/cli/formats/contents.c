@@ -7,27 +7,32 @@
 
 enum { MOST_ENTRIES = 100000 };
 
-bool contents_add(struct contents *contents, const char *name, const rowpipe_array *array,
-                  const char *unreadable, struct rp_error *error)
+struct entry *contents_add(struct contents *contents, const char *name, const rowpipe_array *array,
+                           const char *unreadable, struct rp_error *error)
 {
-    if (contents->count == MOST_ENTRIES)
-        return rp_fail(error, RP_LIMIT, "it holds more than %d arrays, which is the limit", MOST_ENTRIES);
+    if (contents->count == MOST_ENTRIES) {
+        rp_error_set(error, RP_LIMIT, "it holds more than %d arrays, which is the limit", MOST_ENTRIES);
+        return NULL;
+    }
     struct entry *entries = reallocarray(contents->entries, contents->count + 1, sizeof *entries);
-    if (!entries)
-        return rp_out_of_memory(error);
-    contents->entries = entries;
-    struct entry *entry = &entries[contents->count];
-    *entry = (struct entry){strdup(name), array ? *array : (rowpipe_array){0}, unreadable};
-    if (!entry->name)
-        return rp_out_of_memory(error);
-    contents->count++;
-    return true;
+    if (entries) {
+        contents->entries = entries;
+        struct entry *entry = &entries[contents->count++];
+        *entry = (struct entry){strdup(name), array ? *array : (rowpipe_array){0},
+                                unreadable ? strdup(unreadable) : NULL};
+        if (entry->name && (entry->unreadable || !unreadable))
+            return entry;
+    }
+    rp_out_of_memory(error);
+    return NULL;
 }
 
 void contents_free(struct contents *contents)
 {
-    for (size_t each = 0; each < contents->count; each++)
+    for (size_t each = 0; each < contents->count; each++) {
         free(contents->entries[each].name);
+        free(contents->entries[each].unreadable);
+    }
     free(contents->entries);
     *contents = (struct contents){0};
 }
@@ -60,21 +65,39 @@ static const char *without_slash(const char *name)
     return name + (name[0] == '/');
 }
 
+static void note_unreadable(const struct contents *contents, const char *file_name,
+                            const struct entry *chosen, struct rp_notes *notes)
+{
+    for (const struct entry *other = contents->entries; other < contents->entries + contents->count;
+         other++) {
+        if (other->unreadable && !other->is_aside) {
+            rp_note(notes,
+                    "%s: took #%.60s, since #%.60s is %s, which cannot be read; if that is meant, name it as "
+                    "FILE#NAME",
+                    file_name, chosen->name, other->name, other->unreadable);
+            return;
+        }
+    }
+}
+
 const struct entry *contents_choose(const struct contents *contents, const char *file_name, const char *name,
-                                    struct rp_error *error)
+                                    struct rp_notes *notes, struct rp_error *error)
 {
     const struct entry *chosen = NULL;
     size_t matches = 0;
     for (size_t each = 0; each < contents->count; each++) {
         const struct entry *entry = &contents->entries[each];
         if (name ? !strcmp(without_slash(entry->name), without_slash(name))
-                 : !entry->unreadable && !entry->is_aside) {
+                 : entry->failed_to_open || (!entry->unreadable && !entry->is_aside)) {
             chosen = entry;
             matches++;
         }
     }
-    if (matches == 1 && !chosen->unreadable)
+    if (matches == 1 && !chosen->unreadable) {
+        if (!name)
+            note_unreadable(contents, file_name, chosen, notes);
         return chosen;
+    }
 
     if (contents->count == 0) {
         rp_error_set(error, RP_INVALID, "%s holds no array", file_name);
@@ -82,7 +105,7 @@ const struct entry *contents_choose(const struct contents *contents, const char 
     }
     if (matches == 1) {
         rp_error_set(error, RP_INVALID, "%s#%s is %s, which cannot be read as rows of numbers", file_name,
-                     name, chosen->unreadable);
+                     name ? name : chosen->name, chosen->unreadable);
         return NULL;
     }
     if (name)

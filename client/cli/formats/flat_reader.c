@@ -154,6 +154,12 @@ static bool read_piece(struct reader *reader, uint64_t first_row, uint64_t rows,
     return true;
 }
 
+static bool check_other_files(const struct reader *reader, struct rp_error *error)
+{
+    struct decoder *decoder = ((const struct flat_reader *)reader->state)->decoder;
+    return !decoder || !decoder->check_other_files || decoder->check_other_files(decoder, error);
+}
+
 static void release(void *state)
 {
     struct flat_reader *flat = state;
@@ -179,6 +185,7 @@ static bool begin(struct reader *reader, struct flat_options options, struct dec
     reader->state = flat;
     reader->prepare = prepare;
     reader->read = read_piece;
+    reader->check_other_files = check_other_files;
     reader->release = release;
 
     const struct rp_shape shape = shape_of(&reader->array);

@@ -55,6 +55,8 @@ struct reader {
     /* Gives samples in the machine's byte order. Damage anywhere is found by the time of the last piece. */
     bool (*read)(struct reader *reader, uint64_t first_row, uint64_t rows, void *piece,
                  struct rp_error *error);
+    /* May be NULL. Fails if a file that it reads, other than the source, has changed. */
+    bool (*check_other_files)(const struct reader *reader, struct rp_error *error);
     void (*release)(void *state);
 };
 
@@ -64,6 +66,10 @@ struct reader *reader_open(const struct input *input, struct rp_error *error);
 struct reader *reader_list(const struct input *input, struct rp_error *error);
 
 void reader_close(struct reader *reader);
+
+/* Fails if a file has been cut short or written over since it was opened. Until this has passed, after the
+ * last read, no sample can be trusted. */
+bool reader_check_unchanged(const struct reader *reader, struct rp_error *error);
 
 /* Fails if `bytes` are past the reader's limit. `why` ends the sentence "FILE is ...": "compressed". */
 bool reader_check_limit(const struct reader *reader, uint64_t bytes, const char *why, struct rp_error *error);
@@ -115,6 +121,9 @@ struct format {
     bool (*recognise)(const struct source *source);
     /* For files of named arrays: adds each to the reader's contents, and reads no samples. */
     bool (*list)(struct reader *reader, struct rp_error *error);
+    /* May be NULL. Adds just the entry of that name, whatever state the others are in. If it adds none,
+     * `list` is called. */
+    bool (*find)(struct reader *reader, const char *name, struct rp_error *error);
     /* Sets the reader's array and functions. `entry` is the one chosen, or NULL if the format has no `list`.
      * Samples are left to `prepare` and `read`, where the format allows, so that `explain` is quick. */
     bool (*begin_reading)(struct reader *reader, const struct entry *entry, struct rp_error *error);

@@ -117,8 +117,12 @@ static bool list_member(struct reader *reader, zip_t *archive, zip_uint64_t inde
         return fail_zip(file->name, zip_get_error(archive), error);
     if (ends_with(path, "/") || !strncmp(path, finder_folder, strlen(finder_folder)))
         return true;
-    if (!ends_with(path, SUFFIX))
-        return contents_add(&reader->contents, path, NULL, "not a .npy file", error);
+    if (!ends_with(path, SUFFIX)) {
+        struct entry *entry = contents_add(&reader->contents, path, NULL, "not a .npy file", error);
+        if (entry)
+            entry->is_aside = true;
+        return entry;
+    }
 
     char *name = strndup(path, strlen(path) - strlen(SUFFIX));
     if (!name)
@@ -127,12 +131,14 @@ static bool list_member(struct reader *reader, zip_t *archive, zip_uint64_t inde
     const struct rp_npy_header *header = &member.header;
     const bool numeric = open_member(&member, file, name, index, error);
     const rowpipe_array array = array_of_npy(header);
-    const bool listed =
-        (numeric || header->unreadable) &&
-        contents_add(&reader->contents, name, numeric ? &array : NULL, header->unreadable, error);
+    struct entry *entry = NULL;
+    if (numeric || header->unreadable)
+        entry = contents_add(&reader->contents, name, numeric ? &array : NULL, header->unreadable, error);
+    if (entry && !numeric)
+        entry->is_aside = strstr(header->unreadable, "strings") || strstr(header->unreadable, "dates");
     close_member(&member);
     free(name);
-    return listed;
+    return entry;
 }
 
 static bool list(struct reader *reader, struct rp_error *error)

@@ -76,9 +76,12 @@ static bool begin_reading(struct reader *reader, const struct input *input, cons
     const struct format *format = reader->format;
     const char *file_name = reader->source.file.name;
     if (format && format->list) {
-        if (!format->list(reader, error))
+        if (name && format->find && !format->find(reader, name, error))
             return false;
-        const struct entry *entry = contents_choose(&reader->contents, file_name, name, error);
+        if (reader->contents.count == 0 && !format->list(reader, error))
+            return false;
+        const struct entry *entry =
+            contents_choose(&reader->contents, file_name, name, &reader->notes, error);
         return entry && format->begin_reading(reader, entry, error);
     }
     if (name)
@@ -152,6 +155,12 @@ void reader_close(struct reader *reader)
     contents_free(&reader->contents);
     source_close(&reader->source);
     free(reader);
+}
+
+bool reader_check_unchanged(const struct reader *reader, struct rp_error *error)
+{
+    return stamp_check(&reader->source.stamp, &reader->source.file, error) &&
+           (!reader->check_other_files || reader->check_other_files(reader, error));
 }
 
 bool reader_check_limit(const struct reader *reader, uint64_t bytes, const char *why, struct rp_error *error)

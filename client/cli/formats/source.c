@@ -35,7 +35,8 @@ bool source_open(struct source *source, const char *path, struct rp_error *error
         source->start = rp_min((uint64_t)lseek(file->descriptor, 0, SEEK_CUR), (uint64_t)status.st_size);
         source->size = (uint64_t)status.st_size - source->start;
     }
-    return file_read(file, source->head, sizeof source->head, &source->head_size, error);
+    return stamp_take(&source->stamp, file, error) &&
+           file_read(file, source->head, sizeof source->head, &source->head_size, error);
 }
 
 void source_close(struct source *source)
@@ -151,6 +152,19 @@ static bool copy_all(struct source *source, const struct file *spool, uint64_t l
            file_fail(spool, "read", error);
 }
 
+bool source_move_to_spool(struct source *source, const struct file *spool, uint64_t size,
+                          struct rp_error *error)
+{
+    const bool unchanged = stamp_check(&source->stamp, &source->file, error);
+    source_close(source);
+    source->file.descriptor = spool->descriptor;
+    source->stamp.taken = false;
+    source->seekable = true;
+    source->size = size;
+    source->start = source->position = 0;
+    return unchanged;
+}
+
 bool source_make_seekable(struct source *source, uint64_t limit, struct rp_error *error)
 {
     if (source->is_folder || (source->seekable && source->start == 0))
@@ -160,10 +174,5 @@ bool source_make_seekable(struct source *source, uint64_t limit, struct rp_error
         file_close(&spool);
         return false;
     }
-    source_close(source);
-    source->file.descriptor = spool.descriptor;
-    source->seekable = true;
-    source->size = source->position;
-    source->start = source->position = 0;
-    return true;
+    return source_move_to_spool(source, &spool, source->position, error);
 }

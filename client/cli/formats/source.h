@@ -1,10 +1,11 @@
 /* The bytes of an input, in order: from a file or a pipe, and through gzip where it is gzipped. */
 #pragma once
 
-#include "client/cli/formats/file.h"
+#include "client/cli/formats/stamp.h"
 
 struct source {
     struct file file;
+    struct stamp stamp;
     /* Set for a plain file, whose `size` bytes may also be read at any offset from `start`. */
     bool seekable;
     uint64_t start, size;
@@ -28,6 +29,11 @@ bool source_read(struct source *source, void *data, size_t size, size_t *got, st
 
 /* Discards `size` bytes, or all that are left. */
 bool source_skip(struct source *source, uint64_t size, struct rp_error *error);
+
+/* From now on the source's bytes are those of the spool, which it owns even if this fails. It fails if the
+ * file that they came from has changed meanwhile. */
+bool source_move_to_spool(struct source *source, const struct file *spool, uint64_t size,
+                          struct rp_error *error);
 
 /* Copies a pipe, or the bytes inside gzip, to a spool of at most `limit` bytes, which becomes the source's
  * file. Afterwards it is seekable, from a `start` of 0. Call it before reading. */

@@ -257,12 +257,20 @@ static bool stream_rows(struct job *job, struct rp_error *error)
     return job->result || fail_as(error, &cause);
 }
 
+static bool check_inputs(const struct job *job, struct rp_error *error)
+{
+    return reader_check_unchanged(job->reader, error) && operands_check_streamed(&job->run->operands, error);
+}
+
 static bool compute(struct job *job, struct rp_error *error)
 {
     const uint64_t began = rp_now_ns();
     /* Everything that can be refused is refused before an input is spooled, which may take long. */
-    if (!open_input(job, error) || !get_ready(job, error) || !plan(job, error) || !open_outputs(job, error) ||
-        !prepare_inputs(job, error) || !stream_rows(job, error))
+    if (!open_input(job, error) || !get_ready(job, error) || !plan(job, error) || !open_outputs(job, error))
+        return false;
+    const bool streamed = prepare_inputs(job, error) && stream_rows(job, error);
+    /* A file that has changed is also the true cause of any damage that a format has found in it. */
+    if (((streamed || error->code == RP_INVALID) && !check_inputs(job, error)) || !streamed)
         return false;
 
     const uint64_t computed = rp_now_ns();

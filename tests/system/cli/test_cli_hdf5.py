@@ -1,16 +1,22 @@
 """`rowpipe` reads from HDF5 what h5py reads, refuses what is damaged or lies elsewhere, and writes for h5py."""
 
+import ctypes
+import errno
+import fcntl
 import io
 import json
 import os
+import platform
 import resource
+import shutil
 import struct
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 
-from support.files import COPY, numbered
+from support.files import COPY, numbered, read_with_notes
 
 ROWS = np.arange(24, dtype="f4").reshape(4, 6)
 
@@ -105,6 +111,87 @@ def test_what_a_file_holds(rowpipe, read, refused, save, tmp_path):
     np.testing.assert_array_equal(read("all.h5#/g/soft/rows"), ROWS)
     assert "/g/rows: f32 (4, 6)" in refused("all.h5")
     assert "is a link to another file" in refused("all.h5#/outside")
+
+
+@pytest.mark.parametrize("what", ["a link to another file", "a link to nothing", "a virtual dataset", None])
+def test_the_only_readable_array_gets_a_note_if_the_data_may_be_elsewhere(run, save, tmp_path, what):
+    frames = save(ROWS)
+    with h5py.File(tmp_path / "master.h5", "w") as file:
+        file["theta"], file["title"] = ROWS[0], "words"
+        if what == "a virtual dataset":
+            layout = h5py.VirtualLayout((4, 6), "f4")
+            layout[:] = h5py.VirtualSource(frames, "x", (4, 6))
+            file.create_virtual_dataset("data", layout)
+        elif what:
+            file["data"] = h5py.ExternalLink(frames, "/x") if "file" in what else h5py.SoftLink("/lost")
+    theta, notes = read_with_notes(run, tmp_path, "master.h5")
+    np.testing.assert_array_equal(theta, ROWS[0])
+    assert [f"took #/theta, since #/data is {what}" in note for note in notes] == [True] * bool(what)
+    assert read_with_notes(run, tmp_path, "master.h5#theta")[1] == []
+
+
+def test_any_path_within_the_file_leads_to_its_dataset(read, refused, save, tmp_path):
+    other = save(ROWS)
+    with h5py.File(tmp_path / "links.h5", "w") as file:
+        file["a/rows"] = ROWS
+        file["b"], file["a/up"], file["loop"] = file["a"], h5py.SoftLink("/a"), h5py.SoftLink("/loop")
+        file["outside"] = h5py.ExternalLink(other, "/")
+    for name in ["/b/rows", "b/up/up/rows"]:
+        np.testing.assert_array_equal(read(f"links.h5#{name}"), ROWS)
+    assert "is a link to another file" in refused("links.h5#/outside/x")
+    assert "is a link to nothing" in refused("links.h5#/loop")
+    for name in ["/b/none", "/b", "/b/rows/more", ""]:
+        assert f"has no array named '{name}'. It holds /a/rows" in refused(f"links.h5#{name}")
+
+
+def test_a_dataset_of_a_newer_hdf5_spoils_no_other(rowpipe, read, refused, tmp_path):
+    """HDF5 2.0.0 wrote ROWS as /rows, its new H5T_COMPLEX_IEEE_F32LE as /complex, and a soft link to that."""
+    path = shutil.copy(Path(__file__).parent / "data/hdf5_2.0.h5", tmp_path / "new.h5")
+    np.testing.assert_array_equal(read("new.h5#rows"), ROWS)
+    alias, newer, rows = json.loads(rowpipe("info", "--json", path).stdout)["arrays"]
+    assert rows["shape"] == [4, 6] and alias["unreadable"] == newer["unreadable"]
+    if newer["unreadable"] == "an array of opaque values":
+        pytest.skip("this build's HDF5 knows the type")
+    assert "new.h5#complex is a dataset in a newer format than HDF5 1." in refused("new.h5#complex")
+    assert "choose one as FILE#NAME" in refused("new.h5")
+
+
+def test_a_damaged_dataset_spoils_no_named_one(read, refused, save):
+    with h5py.File(path := save(ROWS), "a") as file:
+        header = h5py.h5o.get_info(file.create_dataset("broken", data=ROWS).id).addr
+    path.write_bytes(path.read_bytes()[:header] + b"?" + path.read_bytes()[header + 1 :])
+    np.testing.assert_array_equal(read("in.h5#x"), ROWS)
+    assert "in.h5 is damaged at /broken: bad object header" in refused("in.h5")
+
+
+def fail_flock(cause):
+    """Makes a seccomp filter that answers flock as a file system without locks does."""
+    number = {"x86_64": 73, "aarch64": 32}[platform.machine()]
+    load_number, jump_if_equal, answer, with_errno, allow = 0x20, 0x15, 0x06, 0x50000, 0x7FFF0000
+    steps = [(load_number, 0, 0, 0), (jump_if_equal, 0, 1, number), (answer, 0, 0, with_errno | cause)]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in [*steps, (answer, 0, 0, allow)]))
+    set_no_new_privileges, set_seccomp, with_filter = 38, 22, 2
+    prctl = ctypes.CDLL(None).prctl
+    assert prctl(set_no_new_privileges, 1, 0, 0, 0) == 0
+    assert prctl(set_seccomp, with_filter, struct.pack("HP", len(steps) + 1, ctypes.addressof(code)), 0, 0) == 0
+
+
+@pytest.mark.parametrize("cause", [errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks(run, save, tmp_path, cause):
+    done = run(COPY, save(ROWS), "-o", "out.npy", preexec_fn=lambda: fail_flock(cause))
+    assert done.returncode == 0, done.stderr
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), ROWS)
+    done = run(COPY, "in.h5", preexec_fn=lambda: fail_flock(cause), env={"HDF5_USE_FILE_LOCKING": "TRUE"})
+    assert done.returncode == 2 and "in.h5 is on a file system without locks" in done.stderr
+
+
+def test_only_a_writer_s_lock_is_blamed_on_a_writer(run, refused, save):
+    with open(path := save(ROWS), "r+b") as writer:
+        fcntl.flock(writer, fcntl.LOCK_EX)
+        assert "in.h5 is being written by another program" in refused(path)
+        assert run(COPY, path, env={"HDF5_USE_FILE_LOCKING": "FALSE"}).returncode == 0
+    path.write_bytes(path.read_bytes()[:8] + b"\x09" + path.read_bytes()[9:])  # the superblock's version
+    assert "in.h5 is in a newer format" in refused(path)
 
 
 def test_unwritten_chunks_hold_the_fill_value(read, refused, tmp_path):

@@ -1,5 +1,6 @@
 """`rowpipe` reads from MATLAB's files what SciPy reads, refuses what is damaged, and writes for SciPy."""
 
+import contextlib
 import io
 import json
 import struct
@@ -11,7 +12,7 @@ import pytest
 import scipy.io
 import scipy.sparse
 
-from support.files import COPY
+from support.files import COPY, read_with_notes
 
 ROWS = np.arange(24.0).reshape(4, 6)
 CUBE = np.arange(3 * 70 * 50.0).reshape(3, 70, 50)
@@ -97,24 +98,29 @@ def test_what_a_file_holds(run, read, listing, tmp_path, compressed):
     assert done.returncode == 2 and "in#sparse is a sparse array" in done.stderr
 
 
-def test_version_7_3(read, listing, tmp_path):
+@contextlib.contextmanager
+def version_7_3(path):
     def put(name, matlab_class, data=None, **attributes):
         made = file.create_group(name) if data is None else file.create_dataset(name, data=data.T, compression="gzip")
         made.attrs.update(MATLAB_class=np.bytes_(matlab_class), **attributes)
+        return made
 
+    with h5py.File(path, "w", userblock_size=512) as file:
+        yield put
+    with open(path, "r+b") as raw:
+        raw.write(b"MATLAB 7.3".ljust(124) + b"\0\2IM")
+
+
+def test_version_7_3(read, listing, tmp_path):
     pairs = np.rec.fromarrays([CUBE, -CUBE], [("real", "i2"), ("imag", "i2")])
-    with h5py.File(tmp_path / "in", "w", userblock_size=512) as file:
+    with version_7_3(tmp_path / "in") as put:
         put("s", "struct")
         put("s/z", "int16", pairs)
         put("mask", "logical", (ROWS > 9).astype("u1"))
         put("none", "single", np.array([0, 3], "u8"), MATLAB_empty=1)
         put("text", "char", np.array([[104, 105]], "u2"))
-        put("#refs#/a", "double", ROWS)
-        put("cell", "cell", np.array([[file["#refs#/a"].ref]], h5py.ref_dtype))
-        put("sparse", "double", MATLAB_sparse=3)
-        file["sparse/data"] = [1.0]
-    with open(tmp_path / "in", "r+b") as raw:
-        raw.write(b"MATLAB 7.3".ljust(124) + b"\0\2IM")
+        put("cell", "cell", np.array([[put("#refs#/a", "double", ROWS).ref]], h5py.ref_dtype))
+        put("sparse", "double", MATLAB_sparse=3)["data"] = [1.0]
     assert listing(tmp_path / "in") == {
         "cell": "a cell array",
         "mask": ("bool", 4, 6),
@@ -126,6 +132,62 @@ def test_version_7_3(read, listing, tmp_path):
     np.testing.assert_array_equal(read("in#s.z"), CUBE * (1 - 1j))
     np.testing.assert_array_equal(read("in#mask"), ROWS > 9)
     assert read("in#none").shape == (0, 3)
+
+
+def cell_of(*members):
+    cell = np.empty(len(members), object)
+    cell[:] = list(members)
+    return cell
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize(
+    ("other", "what"),
+    [
+        (cell_of(ROWS, ROWS[1:]), "a cell array"),
+        (cell_of("label", {"y": ROWS}), "a cell array"),
+        (np.zeros(2, [("y", "f8")]), "a struct array"),
+        (scipy.sparse.eye(3, format="csc"), "a sparse array"),
+        (cell_of("left", "right", np.zeros((0, 0))), None),
+        ("words", None),
+    ],
+)
+def test_the_only_readable_array_gets_a_note_if_the_data_may_be_elsewhere(run, tmp_path, other, what, compressed):
+    (tmp_path / "in").write_bytes(saved({"trials": other, "x": ROWS}, do_compression=compressed))
+    rows, notes = read_with_notes(run, tmp_path, "in")
+    np.testing.assert_array_equal(rows, ROWS)
+    assert [f"took #x, since #trials is {what}," in note for note in notes] == [True] * bool(what)
+    assert read_with_notes(run, tmp_path, "in#x")[1] == []
+
+
+@pytest.mark.parametrize(("matlab_class", "count"), [(b"string", 0), (b"table", 1)])
+def test_an_object_gets_a_note_unless_it_is_a_string(run, tmp_path, matlab_class, count):
+    names = b"".join(element(INT8, name) for name in [b"other", b"MCOS", matlab_class])
+    opaque = element(UINT32, struct.pack("<II", OPAQUE_CLASS, 0)) + names + matrix(b"", 13, (1, 1), UINT32, bytes(4))
+    (tmp_path / "in").write_bytes(v5(element(MATRIX, opaque), saved({"x": ROWS})[128:]))
+    assert len(read_with_notes(run, tmp_path, "in")[1]) == count
+
+
+@pytest.mark.parametrize(("member", "count"), [("char", 0), ("double", 1)])
+def test_a_cell_of_version_7_3_gets_a_note_unless_it_is_text(run, tmp_path, member, count):
+    with version_7_3(tmp_path / "in") as put:
+        put("x", "double", ROWS)
+        put("cell", "cell", np.array([[put("#refs#/a", member, ROWS).ref]], h5py.ref_dtype))
+    assert len(read_with_notes(run, tmp_path, "in")[1]) == count
+
+
+def test_version_7_3_opens_a_named_variable_alone(run, read, tmp_path):
+    with version_7_3(path := tmp_path / "in") as put:
+        put("s", "struct")
+        put("s/x", "double", ROWS)
+        put("old", "inline")
+        put("old/x", "double", ROWS)
+        put("#refs#/a", "double", ROWS)
+        header = 512 + h5py.h5o.get_info(put("broken", "double", ROWS).id).addr
+    path.write_bytes(path.read_bytes()[:header] + b"?" + path.read_bytes()[header + 1 :])
+    np.testing.assert_array_equal(read("in#s.x"), ROWS)
+    assert "in#broken is damaged (bad object header" in run(COPY, "in#broken").stderr
+    assert [run(COPY, name).returncode for name in ["in", "in#old.x", "in##refs#.a"]] == [2, 2, 2]
 
 
 def compressed(variable):

@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from support.files import npy, samples
+from support.files import npy, read_with_notes, samples
 
 ROWS = samples((40, 600), "f4")
 
@@ -83,3 +83,9 @@ def test_only_a_compressed_member_is_held_to_the_limit(files, tmp_path):
     (tmp_path / "deflated.npz").write_bytes(npz(np.savez_compressed, a=ROWS))
     files.assert_reads("stored.npz", ROWS, "--limit", "64KiB")
     files.assert_refuses("deflated.npz", "is compressed", "--limit", flags=["--limit", "64KiB"])
+
+
+@pytest.mark.parametrize(("other", "count"), [(np.array([[1, 2], [3]], object), 1), (np.array(["a", "b"]), 0)])
+def test_objects_beside_the_only_numeric_array_get_a_note(run, tmp_path, other, count):
+    np.savez(tmp_path / "in.npz", trials=other, rate=np.ones(3))
+    assert len(read_with_notes(run, tmp_path, "in.npz")[1]) == count

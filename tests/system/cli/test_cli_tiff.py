@@ -12,7 +12,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from support.files import COPY, Files, samples
+from support.files import COPY, Files, read_with_notes, samples
 from support.programs import PATIENCE_S
 
 STACK = samples((5, 37, 50))
@@ -169,10 +169,38 @@ def test_refuses(files, tmp_path, content, cause):
     files.assert_refuses("bad.tif", cause)
 
 
+@pytest.mark.parametrize(
+    ("axes", "shape", "note"),
+    [
+        ("TCYX", (3, 2, 4, 5), "all 6 pages lie along one axis, but by its OME metadata an image has T=3, Z=1 and C=2"),
+        ("TYX", (6, 4, 5), None),
+        ("TYXS", (6, 4, 5, 3), None),
+    ],
+)
+def test_ome_axes_that_are_joined_get_a_note(run, tmp_path, axes, shape, note):
+    photometric = "rgb" if "S" in axes else "minisblack"
+    tifffile.imwrite(tmp_path / "in", samples(shape), ome=True, photometric=photometric, metadata={"axes": axes})
+    stack, notes = read_with_notes(run, tmp_path, "in")
+    np.testing.assert_array_equal(stack, samples(shape).reshape(6, *shape[axes.index("Y") :]))
+    assert notes == ([f"note: in: {note}"] if note else [])
+
+
+@pytest.mark.parametrize("name", ["scan/1.tif", "scan"])
+def test_imagej_s_calibration_gets_a_note_that_applies_it(run, tmp_path, name):
+    signed = samples((4, 5), "i2")
+    (tmp_path / "scan").mkdir()
+    description = "ImageJ=1.54f\ncf=0\nc0=-32768.0\nc1=1.0\nvunit=Gray Value"
+    (tmp_path / "scan/1.tif").write_bytes(tiff(signed.view("u2") ^ 0x8000, description=description))
+    stored, (note,) = read_with_notes(run, tmp_path, name)
+    np.testing.assert_array_equal(stored.squeeze(), signed + 32768.0)
+    calibrated, _ = read_with_notes(run, tmp_path, name, chain=note.split("'")[1])
+    np.testing.assert_array_equal(calibrated.squeeze(), signed)
+
+
 @pytest.fixture
 def folder(tmp_path):
     (tmp_path / "scan").mkdir()
-    for name, frame in zip(["z0.tif", "z1.TIFF", "Z02.tif", "z10", "z10b.tif"], STACK, strict=True):
+    for name, frame in zip(["z0.tif", "z1.TIFF", "Z02.tif", "z10", "z011.tif"], STACK, strict=True):
         (tmp_path / "scan" / name).write_bytes(tiff(frame))
     return tmp_path / "scan"
 

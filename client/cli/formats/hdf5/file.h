@@ -41,6 +41,7 @@ enum hdf5_dialect {
 };
 
 bool hdf5_list(struct reader *reader, enum hdf5_dialect dialect, struct rp_error *error);
+bool hdf5_find(struct reader *reader, const char *name, enum hdf5_dialect dialect, struct rp_error *error);
 bool hdf5_begin_reading(struct reader *reader, const struct entry *entry, enum hdf5_dialect dialect,
                         struct rp_error *error);
 

@@ -195,7 +195,12 @@ static bool check_variable(struct reader *reader, uint64_t at, struct element va
         return true;
     char name[64] = "";
     memcpy(name, second.body.data, rp_min(second.body.size, sizeof name - 1));
-    return contents_add(&reader->contents, name, NULL, "an object", error);
+    take(&variable.body); /* the kind of class */
+    const struct bytes class = take(&variable.body).body;
+    struct entry *entry = contents_add(&reader->contents, name, NULL, "an object", error);
+    if (entry)
+        entry->is_aside = class.size == strlen("string") && !memcmp(class.data, "string", class.size);
+    return entry;
 }
 
 /* ---- Compressed variables ---- */
@@ -291,10 +296,7 @@ static bool check_v5(struct reader *reader, struct bytes file, struct rp_error *
         return check_variables(reader, file, NULL, error);
     struct file spool = {.descriptor = -1};
     const bool unpacked = unpack(reader, file, size, &spool, error);
-    file_close(&source->file);
-    source->file.descriptor = spool.descriptor;
-    source->size = size;
-    return unpacked;
+    return source_move_to_spool(source, &spool, size, error) && unpacked;
 }
 
 bool mat_check(struct reader *reader, struct rp_error *error)

@@ -79,6 +79,22 @@ static const char *describe(const matvar_t *variable, rowpipe_array *array)
     return NULL;
 }
 
+/* Labels and the like, even in a cell or a struct array, cannot be a file's data. */
+static bool holds_no_numbers(const matvar_t *variable)
+{
+    if (!variable)
+        return false;
+    const enum matio_classes class = variable->class_type;
+    if (class != MAT_C_CELL && class != MAT_C_STRUCT)
+        return class == MAT_C_CHAR || class == MAT_C_EMPTY || class == MAT_C_FUNCTION ||
+               (class != MAT_C_OPAQUE && variable->rank > 0 && variable->dims[0] == 0);
+    matvar_t *const *members = variable->data;
+    for (size_t each = 0; members && each < variable->nbytes / sizeof(matvar_t *); each++)
+        if (!holds_no_numbers(members[each]))
+            return false;
+    return true;
+}
+
 static bool list_variable(struct contents *contents, matvar_t *variable, const char *name,
                           struct rp_error *error)
 {
@@ -87,7 +103,10 @@ static bool list_variable(struct contents *contents, matvar_t *variable, const c
     if (!is_one_struct(variable)) {
         rowpipe_array array;
         const char *unreadable = describe(variable, &array);
-        return contents_add(contents, name, unreadable ? NULL : &array, unreadable, error);
+        struct entry *entry = contents_add(contents, name, unreadable ? NULL : &array, unreadable, error);
+        if (entry && unreadable)
+            entry->is_aside = holds_no_numbers(variable);
+        return entry;
     }
     bool listed = true;
     for (unsigned each = 0; listed && each < Mat_VarGetNumberOfFields(variable); each++) {
@@ -124,9 +143,14 @@ static bool list(struct reader *reader, struct rp_error *error)
         return false;
     for (size_t each = 0; is_own && each < reader->contents.count; each++) {
         struct entry *entry = &reader->contents.entries[each];
-        entry->is_aside = !strcmp(entry->name, MAT_COORDINATES);
+        entry->is_aside |= !strcmp(entry->name, MAT_COORDINATES);
     }
     return true;
+}
+
+static bool find(struct reader *reader, const char *name, struct rp_error *error)
+{
+    return mat_version(&reader->source) != MAT_FT_MAT73 || hdf5_find(reader, name, HDF5_MATLAB, error);
 }
 
 /* ---- Reading ---- */
@@ -234,6 +258,7 @@ const struct format mat_format = {
     .needs_seeking = true,
     .recognise = recognise,
     .list = list,
+    .find = find,
     .begin_reading = begin_reading,
     .begin_writing = mat_begin_writing,
 };

@@ -10,7 +10,7 @@
 #include "client/cli/bridge.h"
 #include "client/cli/formats/flat.h"
 #include "client/cli/formats/tiff/frames.h"
-#include "client/cli/formats/tiff/notes.h"
+#include "client/cli/formats/tiff/metadata.h"
 #include "client/cli/formats/tiff/writer.h"
 #include "common/util.h"
 
@@ -96,16 +96,16 @@ static bool scan_folder(struct stack *stack, struct rp_shape *shape, struct rp_e
     for (size_t index = 0; index < stack->files.count; index++) {
         if (!open_file(stack, index, error) || !add_frame(stack, error))
             return false;
-        const struct notes notes = notes_read(current->tiff, &stack->first);
+        const struct metadata metadata = metadata_read(current->tiff, &stack->first);
         bool more;
         if (!page_find(current, true, &more, error))
             return false;
-        /* A frame that was split from a stack may keep the stack's notes. */
-        if (more || (notes.frames > 1 && current->size / stack->first.bytes > 1 && notes.one_directory))
+        /* A frame that was split from a stack may keep the stack's metadata. */
+        if (more || (metadata.frames > 1 && current->size / stack->first.bytes > 1 && metadata.one_directory))
             return rp_fail(error, RP_INVALID, "%s is a stack, but each file of a folder must be one frame",
                            current->file.name);
     }
-    *shape = notes_stack_shape(&stack->first, &(uint64_t){2}, 1);
+    *shape = metadata_stack_shape(&stack->first, &(uint64_t){2}, 1);
     shape->extents[0] = stack->frames; /* even if that is 1 */
     return true;
 }
@@ -116,20 +116,20 @@ static bool scan_file(struct stack *stack, struct rp_shape *shape, struct rp_err
     struct page *first = &stack->first;
     if (!open_file(stack, 0, error) || !add_frame(stack, error))
         return false;
-    const struct notes notes = notes_read(current->tiff, first);
+    const struct metadata metadata = metadata_read(current->tiff, first);
     for (bool more = true; more;)
         if (!page_find(current, true, &more, error) || (more && !add_frame(stack, error)))
             return false;
 
     uint64_t held = stack->frames;
-    if (held == 1 && notes.frames > 1 && notes.one_directory && first->start) {
-        held = rp_min(notes.frames, (current->size - first->start) / first->bytes);
+    if (held == 1 && metadata.frames > 1 && metadata.one_directory && first->start) {
+        held = rp_min(metadata.frames, (current->size - first->start) / first->bytes);
         first->bytes *= held; /* they are read as one long frame */
     }
-    if (held < notes.frames)
+    if (held < metadata.frames)
         return rp_fail(error, RP_INVALID, "%s is cut off: it claims %" PRIu64 " frames, but holds %" PRIu64,
-                       current->file.name, notes.frames, held);
-    *shape = held == notes.frames ? notes.shape : notes_stack_shape(first, &held, 1);
+                       current->file.name, metadata.frames, held);
+    *shape = held == metadata.frames ? metadata.shape : metadata_stack_shape(first, &held, 1);
     return true;
 }
 
@@ -176,6 +176,11 @@ static bool read_samples(struct decoder *decoder, uint64_t offset, void *data, s
     return true;
 }
 
+static bool check_frames(struct decoder *decoder, struct rp_error *error)
+{
+    return frame_files_check_unchanged(&RP_CONTAINER(decoder, struct stack, decoder)->files, error);
+}
+
 static void release(struct decoder *decoder)
 {
     struct stack *stack = RP_CONTAINER(decoder, struct stack, decoder);
@@ -189,9 +194,11 @@ static void release(struct decoder *decoder)
 static bool scan(struct reader *reader, struct stack *stack, struct rp_error *error)
 {
     struct rp_shape shape;
-    if (!frame_files_find(&stack->files, &reader->source, error) ||
-        !(is_folder(stack) ? scan_folder : scan_file)(stack, &shape, error))
+    if (!frame_files_find(&stack->files, &reader->source, &reader->notes, error) ||
+        !(is_folder(stack) ? scan_folder : scan_file)(stack, &shape, error) || !open_file(stack, 0, error))
         return false;
+    metadata_note_unapplied(&stack->current, &stack->first, is_folder(stack) ? 1 : stack->frames,
+                            &reader->notes);
     tiff_close(&stack->current);
     reader->array = array_of(type_of(&stack->first.array), &shape);
     stack->decoder.swapped = stack->decoder.any_order && stack->first.swapped;
@@ -204,7 +211,8 @@ static bool begin_reading(struct reader *reader, const struct entry *entry, stru
     struct stack *stack = calloc(1, sizeof *stack);
     if (!stack)
         return rp_out_of_memory(error);
-    stack->decoder = (struct decoder){.read = read_samples, .release = release, .any_order = true};
+    stack->decoder = (struct decoder){
+        .read = read_samples, .check_other_files = check_frames, .release = release, .any_order = true};
     if (scan(reader, stack, error))
         return flat_begin_decoding(reader, &stack->decoder, error);
     release(&stack->decoder);

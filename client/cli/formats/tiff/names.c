@@ -1,0 +1,407 @@
+/* Names are in natural order, in which runs of digits compare as whole numbers. That is wrong for z_-1 and
+ * for 0.25um, but right for frame-1 and for scan_1.10. So a dash is a sign, and a point a decimal point, only
+ * where the numbers at the same place in the other names show it. */
+#include "client/cli/formats/tiff/names.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/util.h"
+
+#define DIGITS "0123456789"
+
+enum { MOST_NUMBERS = NAME_MAX / 2 + 1 }; /* in one name */
+
+/* Letter case does not count. versionsort would put z02 before z1. */
+static int compare_naturally(const char *a, const char *b)
+{
+    while (*a || *b) {
+        size_t length = 1;
+        if (isdigit((unsigned char)*a) && isdigit((unsigned char)*b)) {
+            a += strspn(a, "0");
+            b += strspn(b, "0");
+            length = strspn(a, DIGITS);
+            if (length != strspn(b, DIGITS))
+                return length < strspn(b, DIGITS) ? -1 : 1;
+        }
+        const int order = strncasecmp(a, b, length);
+        if (order)
+            return order;
+        a += length;
+        b += length;
+    }
+    return 0;
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    const char *a = *(char *const *)left, *b = *(char *const *)right;
+    const int order = compare_naturally(a, b);
+    return order ? order : strcmp(a, b);
+}
+
+/* ---- The numbers in a name ---- */
+
+struct number {
+    const char *start, *digits, *end; /* a possible sign lies before the digits */
+    bool follows_letter, is_date, has_fraction, ends_in_zero;
+};
+
+static bool is_one_of(char letter, const char *letters)
+{
+    return letter && strchr(letters, letter);
+}
+
+/* The count of digits after one of the `marks`; 0 if there is no such mark. */
+static size_t digits_after(const char *text, const char *marks)
+{
+    return is_one_of(*text, marks) ? strspn(text + 1, DIGITS) : 0;
+}
+
+static bool is_unit(const char *text)
+{
+    static const char *const units[] = {"nm", "um", "µm", "μm", "mm",  "cm",  "m",   "fs",  "ps",  "ns",
+                                        "us", "ms", "s",  "Hz", "kHz", "MHz", "GHz", "THz", "mV",  "V",
+                                        "kV", "mA", "mW", "W",  "eV",  "keV", "mT",  "K",   "deg", "rad"};
+    text += is_one_of(*text, " _");
+    for (size_t each = 0; each < RP_COUNT(units); each++) {
+        const size_t length = strlen(units[each]);
+        if (!strncmp(text, units[each], length) && !isalnum((unsigned char)text[length]))
+            return true;
+    }
+    return false;
+}
+
+/* Three runs of digits, as in 2024-01-09, 9.1.2024, the time 12_30_05 or the version 1.2.10. */
+static bool is_date(const char *digits)
+{
+    const size_t first = strspn(digits, DIGITS), second = digits_after(digits + first, "-.:_");
+    const char mark = digits[first];
+    if (second == 0 || second > 2 || digits[first + 1 + second] != mark)
+        return false;
+    const size_t third = strspn(digits + first + second + 2, DIGITS);
+    const bool is_padded = (first == 2 || first == 4) && second == 2 && third == 2;
+    return is_padded || (third > 0 && (mark == '.' || (mark == '-' && (first == 4 || third == 4))));
+}
+
+static void take_fraction_and_exponent(struct number *number)
+{
+    const char *point = number->end;
+    const size_t decimals = digits_after(point, ".,p");
+    if (decimals && (*point == '.' || is_unit(point + 1 + decimals))) {
+        number->end += 1 + decimals;
+        number->has_fraction = true;
+        number->ends_in_zero = decimals > 1 && number->end[-1] == '0';
+    }
+    if (is_one_of(*number->end, "eE") && digits_after(number->end + 1, "+-"))
+        number->end += 2 + digits_after(number->end + 1, "+-");
+}
+
+/* The first number from `text` on. Past the last it is empty, and lies where .tif begins or the name ends. */
+static struct number next_number(const char *name, const char *text)
+{
+    const char *digits = text + strcspn(text, DIGITS);
+    if (!*digits) {
+        const char *dot = strrchr(text, '.');
+        const char *end = dot && (!strcasecmp(dot, ".tif") || !strcasecmp(dot, ".tiff")) ? dot : digits;
+        return (struct number){end, end, end};
+    }
+    struct number number = {digits, digits, digits + strspn(digits, DIGITS)};
+    /* Straight after another number, a dash only parts the two. */
+    if (digits > text && is_one_of(digits[-1], "+-") && (digits - 1 > text || text == name))
+        number.start--;
+    number.follows_letter = number.start > name && isalpha((unsigned char)number.start[-1]);
+    number.is_date = is_date(digits);
+    if (!number.is_date)
+        take_fraction_and_exponent(&number);
+    for (size_t more; number.is_date && (more = digits_after(number.end, "-.:_T "));)
+        number.end += 1 + more;
+    return number;
+}
+
+static bool is_number(const struct number *number)
+{
+    return number->end > number->start;
+}
+
+/* `place` counts a name's numbers from 0. */
+static struct number number_at(const char *name, size_t place)
+{
+    struct number number = next_number(name, name);
+    while (place-- > 0)
+        number = next_number(name, number.end);
+    return number;
+}
+
+static size_t count_numbers(const char *name)
+{
+    size_t count = 0;
+    for (struct number number = next_number(name, name); is_number(&number);
+         number = next_number(name, number.end))
+        count++;
+    return count;
+}
+
+/* They differ only in their numbers. */
+static bool have_same_pattern(const char *first, const char *second)
+{
+    for (const char *a = first, *b = second;;) {
+        const struct number in_a = next_number(first, a), in_b = next_number(second, b);
+        if (in_a.start - a != in_b.start - b || strncasecmp(a, b, (size_t)(in_a.start - a)) != 0)
+            return false;
+        if (!is_number(&in_a) || !is_number(&in_b))
+            return is_number(&in_a) == is_number(&in_b);
+        a = in_a.end;
+        b = in_b.end;
+    }
+}
+
+struct digits {
+    char text[NAME_MAX + 1];
+};
+
+static struct digits digits_of(const struct number *number)
+{
+    struct digits digits;
+    *(char *)mempcpy(digits.text, number->digits, (size_t)(number->end - number->digits)) = '\0';
+    return digits;
+}
+
+/* Without its sign, and with its point as a decimal point. */
+static double magnitude_of(const struct number *number)
+{
+    struct digits digits = digits_of(number);
+    if (number->has_fraction)
+        digits.text[strspn(digits.text, DIGITS)] = '.';
+    return strtod(digits.text, NULL);
+}
+
+/* Naturally, and without their signs. */
+static int compare_digits(const struct number *a, const struct number *b)
+{
+    return compare_naturally(digits_of(a).text, digits_of(b).text);
+}
+
+/* ---- How the numbers at one place are read ---- */
+
+struct reading {
+    bool has_signs, has_decimals;
+    bool is_doubtful; /* another reading gives another order */
+};
+
+static bool is_negative(const struct number *number, const struct reading *reading)
+{
+    return reading->has_signs && *number->start == '-';
+}
+
+static double value_of(const struct number *number, const struct reading *reading)
+{
+    return is_negative(number, reading) ? -magnitude_of(number) : magnitude_of(number);
+}
+
+static int compare_numbers(const void *left, const void *right, void *context)
+{
+    const struct number *a = left, *b = right;
+    const struct reading *reading = context;
+    if (is_negative(a, reading) != is_negative(b, reading))
+        return is_negative(a, reading) ? -1 : 1;
+    if (reading->has_decimals) {
+        const double first = value_of(a, reading), second = value_of(b, reading);
+        return (first > second) - (first < second);
+    }
+    return is_negative(a, reading) ? compare_digits(b, a) : compare_digits(a, b);
+}
+
+/* True of three values or more, each of which may repeat. */
+static bool are_evenly_spaced(struct number *numbers, size_t count, bool has_signs)
+{
+    struct reading reading = {has_signs, .has_decimals = true};
+    qsort_r(numbers, count, sizeof *numbers, compare_numbers, &reading);
+    double first_step = 0;
+    size_t steps = 0;
+    for (size_t each = 1; each < count; each++) {
+        const double step = value_of(&numbers[each], &reading) - value_of(&numbers[each - 1], &reading);
+        if (step == 0)
+            continue;
+        if (steps++ == 0)
+            first_step = step;
+        if (fabs(step - first_step) > 1e-6 * first_step)
+            return false;
+    }
+    return steps >= 2;
+}
+
+static void read_signs(struct number *numbers, size_t count, struct reading *reading)
+{
+    size_t dashes = 0;
+    bool has_plus_or_zero = false, vary = false;
+    for (const struct number *number = numbers; number < numbers + count; number++) {
+        dashes += *number->start == '-';
+        has_plus_or_zero |= *number->start == '+' || (*number->start != '-' && magnitude_of(number) == 0);
+        vary |= compare_digits(number, numbers) != 0;
+    }
+    const bool follow_letter = numbers->follows_letter;
+    if (dashes == count) {
+        reading->is_doubtful = vary && !follow_letter;
+    } else if (dashes > 0) {
+        reading->has_signs = !follow_letter || has_plus_or_zero || are_evenly_spaced(numbers, count, true);
+        reading->is_doubtful = !reading->has_signs;
+    }
+}
+
+static void read_points(struct number *numbers, size_t count, struct reading *reading)
+{
+    qsort_r(numbers, count, sizeof *numbers, compare_numbers, &(struct reading){0});
+    bool orders_differ = false, ends_in_zero = numbers->ends_in_zero, counts_past_nine = false;
+    for (size_t each = 1; each < count; each++) {
+        const struct number *before = &numbers[each - 1], *number = &numbers[each];
+        orders_differ |= magnitude_of(number) < magnitude_of(before);
+        ends_in_zero |= number->ends_in_zero;
+        counts_past_nine |= number->ends_in_zero && before->has_fraction && before->end[-1] == '9';
+    }
+    if (!orders_differ)
+        return;
+    /* Decimals of unequal length have no zeros at their ends, as a count from 1.9 to 1.10 has. */
+    reading->has_decimals =
+        !ends_in_zero && (is_unit(numbers->end) || are_evenly_spaced(numbers, count, reading->has_signs));
+    reading->is_doubtful |= !reading->has_decimals && !counts_past_nine;
+}
+
+static bool has_year_last(const struct number *date)
+{
+    const char *second = date->digits + strspn(date->digits, DIGITS);
+    return second - date->digits <= 2 && digits_after(second + 1 + strspn(second + 1, DIGITS), "-.") == 4;
+}
+
+/* What follows the first part of a date. */
+static struct number date_tail(struct number date)
+{
+    date.digits += strspn(date.digits, DIGITS);
+    const char *year = date.digits + 1 + strspn(date.digits + 1, DIGITS);
+    date.end = year + 1 + digits_after(year, "-.");
+    return date;
+}
+
+/* With the year last, natural order is sure to be right only while the first part alone varies. */
+static bool are_dates_doubtful(const struct number *dates, size_t count)
+{
+    for (size_t each = 1; each < count; each++) {
+        if (!dates[each].is_date || !has_year_last(&dates[each]))
+            continue;
+        const struct number first = date_tail(dates[0]), other = date_tail(dates[each]);
+        if (compare_digits(&first, &other) != 0)
+            return true;
+    }
+    return false;
+}
+
+/* `numbers` is room for one from each name. */
+static struct reading read_place(char *const *names, size_t count, size_t place, struct number *numbers)
+{
+    for (size_t each = 0; each < count; each++)
+        numbers[each] = number_at(names[each], place);
+    struct reading reading = {0};
+    if (numbers->is_date) {
+        reading.is_doubtful = are_dates_doubtful(numbers, count);
+    } else {
+        read_signs(numbers, count, &reading);
+        read_points(numbers, count, &reading);
+    }
+    return reading;
+}
+
+/* ---- A series: names of one pattern ---- */
+
+static int compare_in_series(const void *left, const void *right, void *context)
+{
+    const char *first = *(char *const *)left, *second = *(char *const *)right;
+    struct number a = next_number(first, first), b = next_number(second, second);
+    for (struct reading *reading = context; is_number(&a); reading++) {
+        const int order = compare_numbers(&a, &b, reading);
+        if (order)
+            return order;
+        a = next_number(first, a.end);
+        b = next_number(second, b.end);
+    }
+    return compare_names(left, right);
+}
+
+/* The first place at which their numbers differ, or the count of their numbers. */
+static size_t first_difference(const char *first, const char *second)
+{
+    size_t place = 0;
+    struct number a = next_number(first, first), b = next_number(second, second);
+    for (; is_number(&a) && compare_numbers(&a, &b, &(struct reading){.has_signs = true}) == 0; place++) {
+        a = next_number(first, a.end);
+        b = next_number(second, b.end);
+    }
+    return place;
+}
+
+/* Returns whether the order is in doubt. */
+static bool sort_series(char **names, size_t count, struct number *numbers)
+{
+    struct reading readings[MOST_NUMBERS + 1] = {0};
+    for (size_t place = 0, places = count_numbers(names[0]); place < places; place++)
+        readings[place] = read_place(names, count, place, numbers);
+    qsort_r(names, count, sizeof *names, compare_in_series, readings);
+    /* A number that decides nothing, such as a temperature after a frame's number, raises no doubt. */
+    for (size_t each = 1; each < count; each++)
+        if (readings[first_difference(names[each - 1], names[each])].is_doubtful)
+            return true;
+    return false;
+}
+
+/* The name at which a number that has been counting starts again, as in Ch1_1, Ch1_2, Ch2_1; or else 0. */
+static size_t find_restart(char *const *names, size_t count)
+{
+    const size_t inner = count > 2 ? first_difference(names[0], names[1]) : 0;
+    for (size_t each = 2; each < count; each++) {
+        if (first_difference(names[0], names[each]) >= inner)
+            continue;
+        const struct number first = number_at(names[0], inner), next = number_at(names[each], inner);
+        return is_number(&first) && compare_digits(&first, &next) == 0 ? each : 0;
+    }
+    return 0;
+}
+
+bool frame_names_sort(char **names, size_t count, const char *folder, struct rp_notes *notes,
+                      struct rp_error *error)
+{
+    struct number *numbers = calloc(count, sizeof *numbers);
+    if (!numbers)
+        return rp_out_of_memory(error);
+    qsort(names, count, sizeof *names, compare_names);
+    size_t last_series = 0;
+    bool is_doubtful = false;
+    for (size_t first = 0, end = 1; first < count; first = end++) {
+        while (end < count && have_same_pattern(names[first], names[end]))
+            end++;
+        is_doubtful |= sort_series(names + first, end - first, numbers);
+        last_series = first;
+    }
+    free(numbers);
+
+    if (is_doubtful)
+        rp_note(notes,
+                "%s: the numbers in its names can be ordered in more than one way; frames run from %.60s to "
+                "%.60s, "
+                "with each run of digits as a whole number",
+                folder, names[0], names[count - 1]);
+    const size_t restart = last_series ? 0 : find_restart(names, count);
+    if (last_series)
+        rp_note(notes,
+                "%s: its names follow more than one pattern, as %.60s and %.60s do; all %zu files are frames "
+                "of one stack",
+                folder, names[last_series - 1], names[last_series], count);
+    else if (restart)
+        rp_note(
+            notes,
+            "%s: its names vary in two places, but all %zu frames lie along one axis: %.60s follows %.60s",
+            folder, count, names[restart], names[restart - 1]);
+    return true;
+}

@@ -1,0 +1,153 @@
+"""An input that is cut short or written over while it is read gives no result. One that only grows does."""
+
+import gzip
+import io
+import os
+import resource
+import wave
+from concurrent.futures import ThreadPoolExecutor
+
+import h5py
+import numpy as np
+import pytest
+import scipy.io
+import tifffile
+
+from support.files import npy, samples
+
+ROWS = samples((200, 300), "i2")
+
+
+def save_hdf5(file, rows):
+    with h5py.File(file, "w") as opened:
+        opened.create_dataset("x", data=rows, chunks=(10, 300))
+
+
+def save_wav(file, rows):
+    with wave.open(file, "wb") as opened:
+        opened.setparams((1, 2, 8000, 0, "NONE", ""))
+        opened.writeframes(rows.tobytes())
+
+
+SAVERS = {
+    "npy": np.save,
+    "gzip": lambda file, rows: file.write(gzip.compress(npy(rows))),
+    "npz": np.savez,
+    "hdf5": save_hdf5,
+    "mat4": lambda file, rows: scipy.io.savemat(file, {"x": rows}, format="4"),
+    "mat5": lambda file, rows: scipy.io.savemat(file, {"x": rows}),
+    "tiff": tifffile.imwrite,
+    "wav": save_wav,
+    "text": lambda file, rows: np.savetxt(file, rows, "%d"),
+}
+
+
+def saved(kind, rows):
+    SAVERS[kind](file := io.BytesIO(), rows)
+    return file.getvalue()
+
+
+def write_old(path, content):
+    """As if long ago, since a file system's clock may tick more slowly than a test runs."""
+    path.write_bytes(content)
+    os.utime(path, (1e9, 1e9))
+
+
+def cut(path):
+    os.truncate(path, path.stat().st_size // 2)
+
+
+@pytest.fixture
+def run_and_change(run, tmp_path):
+    """Calls `change` once the files are open, while the command waits for its last operand, which is a pipe."""
+
+    def run_and_change(change, chain, *words, **options):
+        os.mkfifo(gate := tmp_path / "gate")
+
+        def change_and_release():
+            with open(gate, "wb") as pipe:
+                change()
+                pipe.write(npy(np.float32(0)))
+
+        with ThreadPoolExecutor() as pool:
+            changed = pool.submit(change_and_release)
+            done = run(f"add @zero | {chain}", *words, "--with", "zero=gate", **options)
+            with open(os.open(gate, os.O_RDONLY | os.O_NONBLOCK)):  # in case the command never opened it
+                changed.result()
+        return done
+
+    return run_and_change
+
+
+def assert_refused(done, tmp_path, cause):
+    assert done.returncode == 2 and f"{cause} while it was being read" in done.stderr, done.stderr
+    assert not done.stdout and not (tmp_path / "out.npy").exists()
+
+
+@pytest.mark.parametrize("kind", SAVERS)
+def test_a_file_that_is_cut_short(run_and_change, tmp_path, kind):
+    (path := tmp_path / "in").write_bytes(saved(kind, ROWS))
+    assert_refused(run_and_change(lambda: cut(path), "abs", "in", "-o", "out.npy"), tmp_path, "in was cut off")
+
+
+@pytest.mark.parametrize("kind", ["npy", "hdf5", "mat5"])
+@pytest.mark.parametrize("rows", [~ROWS, np.tile(~ROWS, (2, 1))], ids=["as long", "longer"])
+def test_a_file_that_is_saved_again_prints_no_result(run_and_change, tmp_path, kind, rows):
+    write_old(path := tmp_path / "in", saved(kind, ROWS))
+    done = run_and_change(lambda: path.write_bytes(saved(kind, rows)), "mean", "in")
+    assert_refused(done, tmp_path, "in was changed")
+
+
+@pytest.mark.parametrize("operand", [ROWS, ROWS[0]], ids=["streamed", "shared"])
+def test_an_operand_that_is_saved_again(run_and_change, tmp_path, operand):
+    np.save(tmp_path / "in.npy", ROWS)
+    write_old(path := tmp_path / "dark", npy(operand))
+    words = ["in.npy", "--with", "dark=dark", "-o", "out.npy"]
+    done = run_and_change(lambda: path.write_bytes(npy(~operand)), "sub @dark", *words)
+    assert_refused(done, tmp_path, "dark was changed")
+
+
+@pytest.mark.parametrize("frame", [1, 50, 59], ids=["kept open", "opened again", "last"])
+def test_a_frame_that_is_saved_again(run_and_change, tmp_path, frame):
+    (tmp_path / "scan").mkdir()
+    for index in range(60):
+        write_old(tmp_path / f"scan/{index}.tif", saved("tiff", ROWS[:2]))
+    done = run_and_change(
+        lambda: (tmp_path / f"scan/{frame}.tif").write_bytes(saved("tiff", ROWS[2:4])),
+        *["abs", "scan", "-o", "out.npy"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)),
+    )
+    assert_refused(done, tmp_path, f"scan/{frame}.tif was changed")
+
+
+def append_bytes(path):
+    with open(path, "ab") as file:
+        file.write(bytes(1000))
+
+
+def record_more(path):
+    path.write_bytes(saved("wav", np.tile(ROWS, (2, 1))))  # the same samples, after new lengths
+
+
+def replace_by_renaming(path):
+    path.with_name("new").write_bytes(npy(~ROWS))
+    path.with_name("new").rename(path)
+
+
+@pytest.mark.parametrize(
+    ("kind", "change"),
+    [
+        ("npy", append_bytes),
+        ("hdf5", append_bytes),
+        ("mat5", append_bytes),
+        ("tiff", lambda path: tifffile.imwrite(path, ~ROWS, append=True)),
+        ("wav", record_more),
+        ("npy", replace_by_renaming),
+        ("npy", lambda path: path.chmod(0o400)),
+    ],
+)
+def test_a_change_that_leaves_the_samples_alone(run_and_change, tmp_path, kind, change):
+    write_old(path := tmp_path / "in", saved(kind, ROWS))
+    done = run_and_change(lambda: change(path), "slice 0:", "in", "-o", "out.npy")
+    assert done.returncode == 0, done.stderr
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npy").ravel(), ROWS.ravel())
