@@ -2,7 +2,8 @@
 
 #include "daemon/engine/choice.h"
 
-/* What a small chunk reads, holds at its widest step, or writes: a few microseconds of a GPU's bus. */
+/* What a small chunk reads with its streamed operands, holds at its widest step, or writes: a few
+ * microseconds of a GPU's bus. */
 #define SMALL_BYTES (128 * RP_KIB)
 
 void rp_scheduler_init(struct rp_scheduler *scheduler, const struct rp_devices *devices)
@@ -34,9 +35,10 @@ static bool is_small(const struct rp_ticket *ticket)
     const struct rp_chunk *chunk = &ticket->chunk;
     const struct rp_plan *plan = ticket->route->plan;
     const uint64_t rows = chunk->before.span.count + chunk->input.span.count + chunk->after.span.count;
-    return !plan->row_work &&
-           rows * rp_max(plan->load.length * rp_type_size(plan->load.type), plan->widest_bytes) <=
-               SMALL_BYTES;
+    uint64_t read = plan->load.length * rp_type_size(plan->load.type);
+    for (size_t i = 0; i < plan->operand_count; i++)
+        read += plan->operands[i].streamed_length * rp_type_size(plan->operands[i].type);
+    return !plan->row_work && rows * rp_max(read, plan->widest_bytes) <= SMALL_BYTES;
 }
 
 static void join_queue(struct rp_rota *rota, struct rp_waiting *waiting, struct rp_ticket *ticket)
