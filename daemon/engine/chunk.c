@@ -127,6 +127,13 @@ static void run(struct rp_job_chunk *chunk)
     rp_scheduler_submit(&client->engine->scheduler, &client->queue, &chunk->ticket, &chunk->letter);
 }
 
+void rp_chunk_resubmit(struct rp_job_chunk *chunk)
+{
+    struct rp_client *client = chunk->client;
+    chunk->stage = RP_SCHEDULED;
+    rp_scheduler_submit(&client->engine->scheduler, &client->queue, &chunk->ticket, &chunk->letter);
+}
+
 static struct rp_job_chunk *chunk_at(struct rp_job *job, struct rp_link *link)
 {
     return link == &job->chunks ? NULL : RP_CONTAINER(link, struct rp_job_chunk, link);

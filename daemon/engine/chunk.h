@@ -10,6 +10,7 @@ enum rp_stage {
     RP_FILLING,    /* the front is writing its input */
     RP_HELD,       /* its job is not ready, or an earlier chunk is not */
     RP_SCHEDULED,
+    RP_DECLINED, /* its device had no room, and it waits for another to be ready */
     RP_FINISHED,
 };
 
@@ -55,6 +56,9 @@ struct rp_job_chunk *rp_chunk_cut_from_ring(struct rp_job *job, uint64_t rows, c
  * device. */
 void rp_chunk_release(struct rp_job_chunk *chunk);
 
+/* For one that was declined. It is sent as it was, since its halo may since have been overwritten. */
+void rp_chunk_resubmit(struct rp_job_chunk *chunk);
+
 /* Finishes the chunk without a result. If another thread has it, it finishes when that thread's letter comes.
  */
 void rp_chunk_abandon(struct rp_job_chunk *chunk);
@@ -63,4 +67,4 @@ void rp_chunk_abandon(struct rp_job_chunk *chunk);
 void rp_chunk_free(struct rp_job_chunk *chunk);
 
 /* Implemented by the job: one of its chunks has finished. */
-void rp_job_chunk_finished(struct rp_job *job, const struct rp_job_chunk *chunk);
+void rp_job_chunk_finished(struct rp_job *job, struct rp_job_chunk *chunk);

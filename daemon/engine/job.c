@@ -166,9 +166,63 @@ static void record_run(struct rp_job *job, const struct rp_job_chunk *chunk)
         rp_trace_chunk(engine->trace, job->serial, device, &chunk->ticket.chunk);
 }
 
-void rp_job_chunk_finished(struct rp_job *job, const struct rp_job_chunk *chunk)
+static rp_device_set usable_devices(const struct rp_job *job)
 {
-    if (chunk->ticket.chunk.error.code != RP_OK)
+    return job->route.allowed & ~job->excluded;
+}
+
+/* The job goes on without these devices, or fails for this cause if it has no other. */
+static void exclude(struct rp_job *job, rp_device_set devices, const struct rp_error *cause)
+{
+    job->excluded |= devices;
+    if (!usable_devices(job))
+        abandon(job, cause);
+}
+
+static void await_program(struct rp_job *job)
+{
+    job->prepared.devices = usable_devices(job);
+    job->awaited +=
+        !rp_cache_prepare(job->cached, rp_chunk_rows(job->client->engine, rp_job_plan(job)), &job->prepared);
+}
+
+/* Sends on the chunks that were waiting, if nothing is awaited. The only program so far may be an excluded
+ * device's, so the route narrows only when another is sure to have one. */
+static void resume(struct rp_job *job)
+{
+    if (!failed(job) && !job->awaited && job->prepared.devices & job->excluded)
+        await_program(job);
+    if (failed(job) || job->awaited)
+        return;
+    job->route.allowed = usable_devices(job);
+    RP_LIST_EACH (link, &job->chunks) {
+        struct rp_job_chunk *chunk = RP_CONTAINER(link, struct rp_job_chunk, link);
+        if (chunk->stage == RP_DECLINED)
+            rp_chunk_resubmit(chunk);
+        else if (chunk->stage == RP_HELD)
+            rp_chunk_release(chunk);
+    }
+}
+
+static void find_another_device(struct rp_job *job, struct rp_job_chunk *chunk)
+{
+    const struct rp_error *refusal = &chunk->ticket.chunk.error;
+    const unsigned device = chunk->ticket.device;
+    const bool is_news = !rp_set_has(job->excluded, device);
+    chunk->stage = RP_DECLINED;
+    exclude(job, rp_only_device(device), refusal);
+    if (is_news && !failed(job))
+        rp_log(RP_WARNING, "%s cannot take part in a job: %s",
+               job->client->engine->devices->each[device]->name, refusal->message);
+    resume(job);
+}
+
+void rp_job_chunk_finished(struct rp_job *job, struct rp_job_chunk *chunk)
+{
+    const enum rp_code code = chunk->ticket.chunk.error.code;
+    if ((code == RP_LIMIT || code == RP_BUSY) && !failed(job))
+        find_another_device(job, chunk);
+    else if (code != RP_OK)
         abandon(job, &chunk->ticket.chunk.error);
     else if (chunk->rows)
         record_run(job, chunk);
@@ -182,10 +236,7 @@ static void arrived(struct rp_job *job, const struct rp_error *failure)
     job->awaited--;
     if (failure)
         abandon(job, failure);
-    struct rp_job_chunk *first =
-        job->chunk_count ? RP_CONTAINER(job->chunks.next, struct rp_job_chunk, link) : NULL;
-    if (first && first->stage == RP_HELD)
-        rp_chunk_release(first);
+    resume(job);
     advance(job);
     client->front->wake(client);
 }
@@ -199,7 +250,8 @@ static void program_prepared(struct rp_letter *letter)
 static void operand_copied(struct rp_letter *letter)
 {
     struct rp_job_operand *operand = RP_CONTAINER(letter, struct rp_job_operand, wait.letter);
-    arrived(operand->job, operand->wait.values ? NULL : &operand->wait.error);
+    exclude(operand->job, operand->wait.lacking, &operand->wait.error);
+    arrived(operand->job, NULL);
 }
 
 static void store_total(uv_work_t *work)
@@ -252,9 +304,7 @@ static void start(struct rp_job *job)
             await_operand(&job->operands[i]);
 
     job->prepared.letter = (struct rp_letter){.mailbox = job->client->mailbox, .deliver = program_prepared};
-    job->prepared.devices = job->route.allowed;
-    job->awaited +=
-        !rp_cache_prepare(job->cached, rp_chunk_rows(job->client->engine, rp_job_plan(job)), &job->prepared);
+    await_program(job);
 }
 
 bool rp_job_open(struct rp_client *client, const struct rp_job_request *request, struct rp_error *error)

@@ -90,7 +90,8 @@ struct rp_job {
     unsigned
         awaited; /* letters due about its program and operands, before which no chunk may run, or its total */
     struct rp_program_wait prepared;
-    uv_work_t storing; /* a total, in a device's memory */
+    rp_device_set excluded; /* those that turned out to have no room for an operand or a chunk */
+    uv_work_t storing;      /* a total, in a device's memory */
     struct rp_error storing_error;
     bool spent; /* it has begun to overwrite its input */
 

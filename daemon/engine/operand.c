@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "daemon/engine/convert.h"
 #include "daemon/engine/region.h"
+#include "daemon/log.h"
 
 /* Converting so much takes no longer than waking a worker thread and hearing back. */
 #define QUICK_BYTES (16 * RP_KIB)
@@ -136,49 +137,76 @@ static bool fetch_and_convert(struct rp_operand_copy *copy, void *values)
     return fetched;
 }
 
+static void *upload(struct rp_operand_copy *copy, unsigned number)
+{
+    struct rp_engine *engine = copy->operand->engine;
+    struct rp_device *device = engine->devices->each[number];
+    struct rp_error error;
+    void *values = device->ops->upload(device, copy->on_host, copy->bytes, &error);
+    if (!values && error.code == RP_BUSY) {
+        rp_cache_make_room(&engine->cache, number);
+        values = device->ops->upload(device, copy->on_host, copy->bytes, &error);
+    }
+    if (values)
+        return values;
+    if (engine->devices->count > 1)
+        rp_log(RP_WARNING, "%s cannot take an operand: %s", device->name, error.message);
+    rp_engine_examine(engine, &error);
+    copy->error = error;
+    return NULL;
+}
+
 /* However many devices have it, it counts once against the limit. */
-static bool hand_out(struct rp_operand_copy *copy)
+static void hand_out(struct rp_operand_copy *copy)
 {
     const struct rp_devices *devices = copy->operand->engine->devices;
     bool read_on_host = false;
     for (unsigned number = 0; number < devices->count; number++) {
-        struct rp_device *device = devices->each[number];
-        read_on_host |= !device->ops->upload;
-        copy->values[number] = device->ops->upload
-                                   ? device->ops->upload(device, copy->on_host, copy->bytes, &copy->error)
-                                   : copy->on_host;
-        if (!copy->values[number])
-            return false;
+        const bool uploads = devices->each[number]->ops->upload;
+        read_on_host |= !uploads;
+        copy->values[number] = uploads ? upload(copy, number) : copy->on_host;
+        if (copy->values[number])
+            copy->lacking &= ~rp_only_device(number);
     }
     if (!read_on_host) {
         free(copy->on_host);
         copy->on_host = NULL;
     }
-    return true;
+}
+
+static bool is_on_some_device(const struct rp_operand_copy *copy)
+{
+    return copy->lacking != rp_all_devices(copy->operand->engine->devices);
 }
 
 static void make_copy(uv_work_t *work)
 {
     struct rp_operand_copy *copy = RP_CONTAINER(work, struct rp_operand_copy, work);
-    copy->on_host = rp_engine_allocate(copy->operand->engine, copy->bytes, &copy->error);
-    copy->made = copy->on_host && fetch_and_convert(copy, copy->on_host) && hand_out(copy);
-    if (copy->on_host && !copy->made)
+    struct rp_engine *engine = copy->operand->engine;
+    copy->lacking = rp_all_devices(engine->devices);
+    if (!(copy->on_host = rp_engine_allocate(engine, copy->bytes, &copy->error)))
+        return;
+    if (fetch_and_convert(copy, copy->on_host))
+        hand_out(copy);
+    if (!is_on_some_device(copy))
         discard(copy);
+}
+
+static void answer(struct rp_operand_copy *copy, struct rp_operand_wait *wait)
+{
+    wait->lacking = copy->lacking;
+    wait->error = copy->error;
+    rp_post(&wait->letter);
 }
 
 static void after_copy(uv_work_t *work, int status)
 {
     struct rp_operand_copy *copy = RP_CONTAINER(work, struct rp_operand_copy, work);
-    copy->ready = copy->made;
+    copy->ready = is_on_some_device(copy);
     if (!copy->operand->kept)
         drop_data(copy->operand); /* no job will want it in another precision */
-    while (!rp_list_empty(&copy->waiting)) {
-        struct rp_operand_wait *wait =
-            RP_CONTAINER(rp_list_pop(&copy->waiting), struct rp_operand_wait, letter.link);
-        wait->values = copy->ready ? copy->values : NULL;
-        wait->error = copy->error;
-        rp_post(&wait->letter);
-    }
+    while (!rp_list_empty(&copy->waiting))
+        answer(copy, RP_CONTAINER(rp_list_pop(&copy->waiting), struct rp_operand_wait, letter.link));
 }
 
 /* An upload may wait on the device for any length of time. */
@@ -194,8 +222,12 @@ static bool is_quick(const struct rp_operand_copy *copy)
 bool rp_operand_ready(struct rp_operand *operand, enum rp_copy_kind kind, struct rp_operand_wait *wait)
 {
     struct rp_operand_copy *copy = &operand->copies[kind];
-    if ((wait->values = copy->ready ? copy->values : NULL))
-        return true;
+    wait->values = copy->values;
+    if (copy->ready) {
+        if (copy->lacking)
+            answer(copy, wait);
+        return !copy->lacking;
+    }
     const bool under_way = !rp_list_empty(&copy->waiting);
     rp_list_append(&copy->waiting, &wait->letter.link);
     if (is_quick(copy)) {

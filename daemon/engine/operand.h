@@ -22,7 +22,7 @@ struct rp_operand_copy {
     uint64_t bytes;
     struct rp_link waiting; /* while it is being made */
     uv_work_t work;
-    bool made; /* the worker's outcome, with `error` */
+    rp_device_set lacking; /* the worker's outcome: the devices that have no values, with `error` for why */
     struct rp_error error;
 };
 
@@ -49,10 +49,12 @@ struct rp_operand_request {
     struct rp_place place;
 };
 
-/* A job's wait for a copy. When the letter comes, there are values, or else an error. */
+/* A job's wait for a copy. When the letter comes, some devices may lack the values, and the error says why.
+ */
 struct rp_operand_wait {
     struct rp_letter letter;
     void *const *values; /* by device */
+    rp_device_set lacking;
     struct rp_error error;
 };
 
@@ -69,7 +71,7 @@ struct rp_operand *rp_operand_make(struct rp_client *client, const struct rp_ope
 /* NULL is harmless. */
 void rp_operand_drop(struct rp_operand *operand);
 
-/* True if the wait has its values at once. If not, its letter will be posted. */
+/* True if the wait has its values at once, for every device. If not, its letter will be posted. */
 bool rp_operand_ready(struct rp_operand *operand, enum rp_copy_kind kind, struct rp_operand_wait *wait);
 
 struct rp_operand *rp_kept_find(struct rp_client *client, const char *name);

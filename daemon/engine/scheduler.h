@@ -46,7 +46,7 @@ struct rp_queue {
 /* Where a job's chunks may go. The arrays are indexed by a device's number. */
 struct rp_route {
     const struct rp_plan *plan;
-    rp_device_set allowed;
+    _Atomic rp_device_set allowed;        /* its owner may narrow it at any time */
     struct rp_program *_Atomic *programs; /* some allowed device has one; others may get theirs later */
     struct rp_pace *paces; /* under the scheduler's lock; may be NULL if one device is allowed */
 };

@@ -45,6 +45,8 @@ bool rp_cuda_allocate(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_ten
     const cudaError_t status =
         memory->pooled ? cudaMallocAsync(&data, bytes, stream) : cudaMalloc(&data, bytes);
     if (!rp_cuda_check(status, "allocate memory", error)) {
+        if (status == cudaErrorMemoryAllocation) /* another process has it */
+            error->code = RP_BUSY;
         rp_budget_give(&memory->budget, bytes, tenure);
         return false;
     }

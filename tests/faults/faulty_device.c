@@ -3,8 +3,15 @@
  *
  *     SIGUSR1   At the next chunk, a sticky error. On a GPU that is a real illegal access.
  *     SIGUSR2   The next chunk never ends.
+ *
+ * ROWPIPE_WEAKNESS also lets a CPU stand in for a GPU that is slow or short of memory:
+ *
+ *     plans      A chain that begins with `fft` is not prepared until SIGWINCH has come.
+ *     operands   It has no room for a shared operand.
+ *     chunks     It has no room for a chunk.
  */
 #include <dlfcn.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -28,6 +35,8 @@ static atomic_int armed;
 static atomic_bool broken;
 static _Atomic(void (*)(struct rp_chunk *)) real_done;
 static int gpu = -1;
+static atomic_bool may_plan;
+static atomic_uint declining; /* threads */
 
 static void arm(int number)
 {
@@ -84,6 +93,68 @@ static bool is_broken(struct rp_device *device)
     return broken || (real->is_broken && real->is_broken(device));
 }
 
+static void allow_plans(int number)
+{
+    may_plan = true;
+}
+
+static struct rp_program *prepare_slowly(struct rp_device *device, const struct rp_plan *plan,
+                                         uint64_t chunk_rows, struct rp_error *error)
+{
+    if (plan->steps[0].kernel == RP_KERNEL_FFT) {
+        rp_log(RP_INFO, "a slow plan has begun");
+        while (!may_plan)
+            usleep(1000);
+    }
+    return real->prepare(device, plan, chunk_rows, error);
+}
+
+static void *refuse_upload(struct rp_device *device, const void *values, uint64_t bytes,
+                           struct rp_error *error)
+{
+    rp_error_set(error, RP_LIMIT, "no room for the operand");
+    return NULL;
+}
+
+static void *decline(void *argument)
+{
+    struct rp_chunk *chunk = argument;
+    rp_error_set(&chunk->error, RP_LIMIT, "no room for the chunk");
+    chunk->done(chunk);
+    declining--;
+    return NULL;
+}
+
+static void submit_to_decline(struct rp_device *device, struct rp_chunk *chunk)
+{
+    pthread_t thread;
+    declining++;
+    if (pthread_create(&thread, NULL, decline, chunk) || pthread_detach(thread))
+        abort();
+}
+
+static void close_after_declining(struct rp_device *device)
+{
+    while (declining)
+        usleep(1000);
+    real->close(device);
+}
+
+static void add_weakness(const char *weakness)
+{
+    if (!strcmp(weakness, "plans")) {
+        signal(SIGWINCH, allow_plans);
+        faulty.prepare = prepare_slowly;
+    } else if (!strcmp(weakness, "operands")) {
+        faulty.upload = refuse_upload;
+    } else if (!strcmp(weakness, "chunks")) {
+        faulty.submit = submit_to_decline;
+        faulty.close = close_after_declining;
+    } else {
+        abort();
+    }
+}
+
 /* NOLINTNEXTLINE(bugprone-reserved-identifier) */
 bool __wrap_rp_devices_open(struct rp_devices *devices, const struct rp_config *config,
                             struct rp_error *error)
@@ -101,6 +172,9 @@ bool __wrap_rp_devices_open(struct rp_devices *devices, const struct rp_config *
     if (gpu < 0)
         add_stand_in_memory(&faulty);
     faulty.run_at_once = NULL; /* which would pass the faults by */
+    const char *weakness = getenv("ROWPIPE_WEAKNESS");
+    if (weakness)
+        add_weakness(weakness);
     device->ops = &faulty;
     return true;
 }

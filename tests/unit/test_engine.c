@@ -206,6 +206,33 @@ static void a_small_chunk_does_not_wait_for_room_behind_large_ones(void **state)
     assert_string_equal(rig->heard, "b0 b1 b:done a0 a1 a2 a:done ");
 }
 
+static void a_streamed_operand_counts_towards_a_chunks_size(void **state)
+{
+    enum { ROWS = 4096 }; /* 64 KiB of input, and twice that of operand */
+    struct rig *rig = *state;
+    rig->first.device.small_depth = 1;
+    rp_scheduler_init(&rig->engine.scheduler, &rig->devices);
+    const struct rp_operand_request other = {.offer = {"other", RP_F64, {2, {ROWS, LENGTH}}}};
+    const struct rp_job_request request = {.id = 1,
+                                           .chain = "add @other",
+                                           .type = RP_F32,
+                                           .shape = other.offer.shape,
+                                           .axis = -1,
+                                           .operands = &other,
+                                           .operand_count = 1};
+    assert_true(rp_job_open(&rig->a.client, &request, &(struct rp_error){0}));
+    rp_intake_rows(rp_job_find(&rig->a.client, 1), 0, ROWS, (sizeof(float) + sizeof(double)) * ROWS * LENGTH);
+    for (int part = 0; part < 2; part++) {
+        assert_non_null(rp_intake_part(&rig->a.client, &(uint64_t){0}));
+        rp_intake_filled(&rig->a.client);
+    }
+    while (!rig->submitted_count)
+        uv_run(&rig->loop, UV_RUN_ONCE);
+    const bool small = rig->submitted[0]->small;
+    end_chunk(rig, 0, RP_OK);
+    assert_false(small);
+}
+
 static void a_failed_chunk_is_an_error_once_the_device_lets_go(void **state)
 {
     struct rig *rig = *state;
@@ -284,6 +311,35 @@ static void a_device_that_is_slow_to_prepare_joins_in_later(void **state)
     uv_sem_destroy(&go);
 }
 
+static void declined_chunks_wait_for_a_device_that_is_still_preparing(void **state)
+{
+    struct rig *rig = *state;
+    uv_sem_t go;
+    uv_sem_init(&go, 0);
+    rig->first.prepares_after = &go;
+    run_job(&rig->a, 3);
+    for (size_t index = 0; index < rig->submitted_count; index++)
+        end_chunk(rig, index, RP_LIMIT);
+    const size_t declined = rig->submitted_count;
+    uv_sem_post(&go);
+    wait_for_workers(rig);
+    end_chunks(rig, declined);
+    assert_string_equal(rig->heard, "a0 a1 a2 a:done ");
+    assert_int_equal(rig->first.taken, 3);
+    uv_sem_destroy(&go);
+}
+
+static void a_job_fails_once_every_device_has_declined_it(void **state)
+{
+    struct rig *rig = *state;
+    run_job(&rig->a, 1);
+    wait_for_workers(rig);
+    for (size_t index = 0; index < rig->submitted_count; index++)
+        end_chunk(rig, index, RP_LIMIT);
+    assert_string_equal(rig->heard, "a:fault ");
+    assert_true(rig->first.taken == 1 && rig->second.taken == 1);
+}
+
 #define RIG_TEST(name) cmocka_unit_test_setup_teardown(name, open_rig, close_rig)
 #define PAIR_TEST(name) cmocka_unit_test_setup_teardown(name, open_pair, close_rig)
 
@@ -293,10 +349,13 @@ int main(void)
         RIG_TEST(results_leave_in_row_order),
         RIG_TEST(clients_take_turns_and_share_a_program),
         RIG_TEST(a_small_chunk_does_not_wait_for_room_behind_large_ones),
+        RIG_TEST(a_streamed_operand_counts_towards_a_chunks_size),
         RIG_TEST(a_failed_chunk_is_an_error_once_the_device_lets_go),
         RIG_TEST(a_failure_to_prepare_is_not_remembered),
         PAIR_TEST(a_job_fails_only_if_no_device_can_prepare),
         PAIR_TEST(a_device_that_is_slow_to_prepare_joins_in_later),
+        PAIR_TEST(declined_chunks_wait_for_a_device_that_is_still_preparing),
+        PAIR_TEST(a_job_fails_once_every_device_has_declined_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
