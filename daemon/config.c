@@ -1,9 +1,11 @@
 #include "daemon/config.h"
 
+#include <argz.h>
 #include <errno.h>
 #include <ini.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -167,6 +169,14 @@ static bool set_preset(struct rp_config *config, const char *name, const char *c
     return false;
 }
 
+static bool record(struct rp_config *config, const struct key *key, const char *value, struct rp_error *error)
+{
+    return key->parse == parse_listen ||
+           (argz_add(&config->given, &config->given_bytes, key->name) == 0 &&
+            argz_add(&config->given, &config->given_bytes, value) == 0) ||
+           rp_out_of_memory(error);
+}
+
 bool rp_config_set(struct rp_config *config, const char *name, const char *value, struct rp_error *error)
 {
     if (!strncasecmp(name, "presets.", strlen("presets.")))
@@ -176,7 +186,7 @@ bool rp_config_set(struct rp_config *config, const char *name, const char *value
         if (strcasecmp(name, key->name) != 0) {
             rp_guess_offer(&guess, key->name);
         } else if (key->parse(key, value, (char *)config + key->offset, error)) {
-            return true;
+            return record(config, key, value, error);
         } else {
             rp_error_prefix(error, "%s cannot be \"%.120s\": ", key->name, value);
             return false;
@@ -258,6 +268,7 @@ bool rp_config_init(struct rp_config *config, struct rp_error *error)
 void rp_config_destroy(struct rp_config *config)
 {
     rp_presets_clear(&config->presets);
+    free(config->given);
 }
 
 uint64_t rp_config_chunk_bytes(const struct rp_config *config)

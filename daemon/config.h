@@ -61,6 +61,11 @@ struct rp_config {
 
     struct rp_limits limits;
     struct rp_presets presets;
+
+    /* An argz vector of each name and value that has been set, for a restart to set again. The presets and
+     * the addresses are left out, since it takes those over as they are. */
+    char *given;
+    size_t given_bytes;
 };
 
 /* Sets the defaults. Destroy it after a failure too. */

@@ -108,11 +108,14 @@ int main(int argc, char **argv)
 {
     struct options options = {0};
     struct rp_error error;
-    const bool succeeded =
-        parse_options(argc, (const char **)argv, &options, &error) && run(&options, argv, &error);
+    const bool succeeded = rp_log_open(&error) &&
+                           parse_options(argc, (const char **)argv, &options, &error) &&
+                           run(&options, argv, &error);
     free_options(&options);
+    if (!succeeded)
+        rp_log(RP_ERROR, "%s", error.message);
+    rp_log_flush();
     if (succeeded)
         return EXIT_SUCCESS;
-    rp_log(RP_ERROR, "%s", error.message);
     return error.code == RP_INVALID ? EXIT_USAGE : EXIT_FAILURE;
 }

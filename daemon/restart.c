@@ -15,6 +15,9 @@
  */
 #define VARIABLE "ROWPIPE_RESTART"
 
+/* "PID DESCRIPTOR". Release 0.1.0 neither sets nor reads it. */
+#define SNAPSHOT_VARIABLE VARIABLE "_SNAPSHOT"
+
 /* A life this long ends a streak. */
 #define SOUND_LIFE_NS (UINT64_C(60) * 1000000000)
 
@@ -24,6 +27,12 @@
 static int64_t next_number(char **text)
 {
     return strtoll(*text, text, 10);
+}
+
+int rp_restart_snapshot(void)
+{
+    char *text = getenv(SNAPSHOT_VARIABLE);
+    return text && next_number(&text) == getpid() ? (int)next_number(&text) : -1;
 }
 
 bool rp_restart_resume(struct rp_restart *restart, struct rp_endpoints *endpoints, struct rp_error *error)
@@ -54,8 +63,8 @@ uint64_t rp_restart_pause_ms(const struct rp_restart *restart)
                : rp_min((uint64_t)FIRST_PAUSE_MS << rp_min(restart->streak - 2, 16), LONGEST_PAUSE_MS);
 }
 
-void rp_restart_now(const struct rp_restart *restart, const struct rp_endpoints *endpoints, char *const *argv,
-                    struct rp_error *error)
+void rp_restart_now(const struct rp_restart *restart, const struct rp_endpoints *endpoints, int snapshot,
+                    char *const *argv, struct rp_error *error)
 {
     const bool lived =
         rp_now_ns() - restart->started_ns > SOUND_LIFE_NS + rp_restart_pause_ms(restart) * RP_NS_PER_MS;
@@ -70,16 +79,19 @@ void rp_restart_now(const struct rp_restart *restart, const struct rp_endpoints 
         if (endpoint->lock >= 0)
             fcntl(endpoint->lock, F_SETFD, 0);
     }
+    char snapshot_entry[64] = "";
+    rp_append(snapshot_entry, sizeof snapshot_entry, SNAPSHOT_VARIABLE "=%d %d", getpid(), snapshot);
 
     /* A new list, because other threads still run, and may be reading the environment. */
     size_t count = 0;
     while (environ[count])
         count++;
-    char **variables = calloc(count + 2, sizeof *variables);
+    char **variables = calloc(count + 3, sizeof *variables);
     if (variables) {
         variables[0] = entry;
-        for (size_t from = 0, to = 1; from < count; from++)
-            if (strncmp(environ[from], VARIABLE "=", sizeof VARIABLE) != 0)
+        variables[1] = snapshot_entry;
+        for (size_t from = 0, to = 2; from < count; from++)
+            if (strncmp(environ[from], VARIABLE, strlen(VARIABLE)) != 0)
                 variables[to++] = environ[from];
         execve(restart->program, argv, variables);
     }

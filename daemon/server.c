@@ -13,6 +13,7 @@
 #include "daemon/log.h"
 #include "daemon/net/listener.h"
 #include "daemon/restart.h"
+#include "daemon/snapshot.h"
 
 /* A thread carries about 5 GB/s through its sockets, so this many come near the bus. */
 #define MOST_IO_THREADS_BY_DEFAULT 8
@@ -41,7 +42,7 @@ struct server {
     struct rp_gate gate;
     struct rp_endpoints endpoints;
     struct rp_http http;
-    FILE *trace;
+    struct rp_trace trace;
     struct rp_devices devices;
     struct rp_engine engine;
     bool has_engine;
@@ -174,16 +175,22 @@ static void raise_descriptor_limit(void)
     }
 }
 
+static bool configure(struct server *server, struct rp_error *error)
+{
+    const int snapshot = rp_restart_snapshot();
+    if (snapshot >= 0 ? !rp_snapshot_load(snapshot, &server->config, &server->gate.credentials, error)
+                      : !server->launch->configure(server->launch, &server->config, error))
+        return false;
+    rp_log_configure(server->config.log_level, server->config.log_json);
+    return snapshot >= 0 || rp_credentials_load(&server->gate.credentials, &server->config, error);
+}
+
 /* The sockets come before the device, which is slow to open: a clash shows at once, and early clients wait.
  */
 static bool open_doors(struct server *server, struct rp_error *error)
 {
-    if (!server->launch->configure(server->launch, &server->config, error))
-        return false;
-    rp_log_configure(server->config.log_level, server->config.log_json);
     raise_descriptor_limit();
-    if (!rp_credentials_load(&server->gate.credentials, &server->config, error) ||
-        !rp_restart_resume(&server->restart, &server->endpoints, error) ||
+    if (!configure(server, error) || !rp_restart_resume(&server->restart, &server->endpoints, error) ||
         (!server->restart.count &&
          !rp_endpoints_open(&server->endpoints, &server->config, &server->gate.credentials, error)) ||
         !rp_endpoints_covered(&server->endpoints, &server->gate.credentials, error))
@@ -192,14 +199,28 @@ static bool open_doors(struct server *server, struct rp_error *error)
     return rp_http_start(&server->http, &server->endpoints, error);
 }
 
+/* In the backlog, a client waits for the restart instead of being turned away. */
+static bool wire_has_room(void *context)
+{
+    const struct rp_io_threads *threads = context;
+    return threads->engine->state != RP_FAULTED;
+}
+
+static void wire_take(void *threads, int socket, enum rp_transport transport)
+{
+    rp_io_threads_adopt(threads, socket, transport);
+}
+
+static const struct rp_acceptor wire_acceptor = {RP_FOR_WIRE, wire_has_room, wire_take};
+
 static bool start_listeners(struct server *server, struct rp_error *error)
 {
     for (size_t i = 0; i < server->endpoints.count; i++) {
         const struct rp_endpoint *endpoint = &server->endpoints.each[i];
         if (endpoint->transport == RP_HTTP)
             continue;
-        if (!rp_listener_start(&server->listeners[server->listener_count], endpoint, &server->threads,
-                               &server->loop, error))
+        if (!rp_listener_start(&server->listeners[server->listener_count], endpoint->socket,
+                               endpoint->transport, &wire_acceptor, &server->threads, &server->loop, error))
             return false;
         server->listener_count++;
     }
@@ -212,17 +233,26 @@ static void stop_listeners(struct server *server)
         rp_listener_stop(&server->listeners[--server->listener_count]);
 }
 
+/* After a restart, serving matters more than a trace whose folder has gone. */
+static bool open_trace(struct server *server, struct rp_error *error)
+{
+    const char *path = server->launch->trace_path;
+    if (!path || rp_trace_open(&server->trace, path, server->restart.count, error))
+        return true;
+    if (server->restart.count)
+        rp_log(RP_WARNING, "going on without a trace: %s", error->message);
+    return server->restart.count > 0;
+}
+
 static bool start_engine(struct server *server, struct rp_error *error)
 {
     const struct rp_config *config = &server->config;
-    const char *trace_path = server->launch->trace_path;
     const uint64_t thread_count = config->io_threads
                                       ? config->io_threads
                                       : rp_min(rp_max(rp_core_count() / 2, 2), MOST_IO_THREADS_BY_DEFAULT);
-    if ((trace_path && !(server->trace = rp_trace_open(trace_path, server->restart.count, error))) ||
-        !rp_devices_open(&server->devices, config, error) ||
+    if (!open_trace(server, error) || !rp_devices_open(&server->devices, config, error) ||
         !(server->has_engine =
-              rp_engine_init(&server->engine, config, &server->devices, server->trace, error)))
+              rp_engine_init(&server->engine, config, &server->devices, server->trace.file, error)))
         return false;
     server->engine.alarm = &server->alarm;
     if (!rp_probe_init(&server->probe, &server->engine, &server->mailbox, error) ||
@@ -255,14 +285,19 @@ static _Noreturn void leave_after_fault(struct server *server)
     uv_run(&server->loop, UV_RUN_NOWAIT);
 
     struct rp_error error = {RP_FAILED, "the device failed while the daemon was stopping"};
-    if (server->trace)
-        rp_trace_finish(server->trace);
+    if (server->trace.file && !rp_trace_finish(&server->trace))
+        rp_log(RP_WARNING, "the trace was not written in full");
     if (!told_to_stop(server)) {
         rp_log(RP_WARNING, "restarting");
-        rp_restart_now(&server->restart, &server->endpoints, server->launch->argv, &error);
+        const int snapshot = rp_snapshot_save(&server->config, &server->gate.credentials, &error);
+        if (snapshot < 0)
+            rp_log(RP_WARNING, "%s; the files will be read again", error.message);
+        rp_log_flush();
+        rp_restart_now(&server->restart, &server->endpoints, snapshot, server->launch->argv, &error);
     }
     rp_log(RP_ERROR, "%s", error.message);
     rp_endpoints_close(&server->endpoints);
+    rp_log_flush();
     _exit(EXIT_FAILURE);
 }
 
@@ -349,7 +384,7 @@ bool rp_serve(const struct rp_launch *launch, struct rp_error *error)
         return rp_fail(error, RP_FAILED, "cannot make an event loop: %s", uv_strerror(failure));
     const bool served = run(&server, error);
     take_down(&server);
-    return (!server.trace || rp_trace_close(server.trace, error)) && served;
+    return (!server.trace.file || rp_trace_close(&server.trace, error)) && served;
 }
 
 bool rp_check_launch(const struct rp_launch *launch, struct rp_error *error)

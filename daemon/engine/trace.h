@@ -4,9 +4,15 @@
 #include <stdio.h>
 
 #include "daemon/engine/devices.h"
+#include "daemon/line_writer.h"
+
+struct rp_trace {
+    FILE *file;                    /* NULL if there is no trace */
+    struct rp_line_writer *writer; /* behind the file, if that is a pipe: a slow reader then loses events */
+};
 
 /* After a restart it writes PATH.1, PATH.2 and so on, so that the timeline of the fault is kept. */
-FILE *rp_trace_open(const char *path, uint64_t restarts, struct rp_error *error);
+bool rp_trace_open(struct rp_trace *trace, const char *path, uint64_t restarts, struct rp_error *error);
 
 /* Each device appears as a process, with its streams or threads as tracks. */
 void rp_trace_devices(FILE *trace, const struct rp_devices *devices);
@@ -14,7 +20,7 @@ void rp_trace_devices(FILE *trace, const struct rp_devices *devices);
 /* Safe across threads. */
 void rp_trace_chunk(FILE *trace, uint64_t job, unsigned device, const struct rp_chunk *chunk);
 
-/* Completes the file, which no thread can add to from then on. */
-void rp_trace_finish(FILE *trace);
+/* Completes the file, which no thread can add to from then on. False if some of it is missing. */
+bool rp_trace_finish(struct rp_trace *trace);
 
-bool rp_trace_close(FILE *trace, struct rp_error *error);
+bool rp_trace_close(struct rp_trace *trace, struct rp_error *error);

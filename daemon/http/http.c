@@ -1,6 +1,9 @@
 #include "daemon/http/http.h"
 
 #include <fcntl.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "daemon/http/request.h"
 
@@ -8,44 +11,123 @@
  * and for a piece of a body that is still in the cache when it is copied to its slot. */
 #define CONNECTION_BYTES ((size_t)(512 * RP_KIB))
 
-static struct MHD_Daemon *serve(struct rp_http *http, int socket)
+static struct MHD_Daemon *start_server(struct rp_http *http)
 {
-    /* Those that were shown out of the lobby count until their threads have ended. */
-    const unsigned most_connections = (unsigned)http->config->http_jobs + 2 * RP_LOBBY_SEATS;
     /* clang-format off */
     return MHD_start_daemon(
-        MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL, NULL,
-        rp_request_advance, http,
+        MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC | MHD_USE_NO_LISTEN_SOCKET,
+        0, NULL, NULL, rp_request_advance, http,
         MHD_OPTION_URI_LOG_CALLBACK, rp_request_open, http,
         MHD_OPTION_NOTIFY_COMPLETED, rp_request_close, http,
-        MHD_OPTION_NOTIFY_CONNECTION, rp_lobby_notify, &http->lobby,
-        MHD_OPTION_LISTEN_SOCKET, socket,
-        MHD_OPTION_CONNECTION_LIMIT, most_connections,
+        MHD_OPTION_NOTIFY_CONNECTION, rp_http_connections_notify, &http->connections,
+        MHD_OPTION_CONNECTION_LIMIT, 2 * http->connections.most, /* never reached, though its count lags ours */
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BYTES,
         MHD_OPTION_CONNECTION_TIMEOUT, RP_HTTP_IDLE_S,
         MHD_OPTION_END);
     /* clang-format on */
 }
 
+static bool has_room(void *context)
+{
+    struct rp_http *http = context;
+    return rp_http_connections_make_room(&http->connections);
+}
+
+static void take(void *context, int socket, enum rp_transport transport)
+{
+    struct rp_http *http = context;
+    struct sockaddr_storage peer = {0};
+    socklen_t size = sizeof peer;
+    getpeername(socket, (struct sockaddr *)&peer, &size);
+    http->connections.count++;
+    if (MHD_add_connection(http->server, socket, (struct sockaddr *)&peer, size) != MHD_YES)
+        http->connections.count--; /* and it has closed the socket */
+}
+
+static bool listen_on(struct rp_http *http, const struct rp_endpoint *endpoint, struct rp_error *error)
+{
+    static const struct rp_acceptor acceptor = {RP_FOR_HTTP, has_room, take};
+    const int socket = fcntl(endpoint->socket, F_DUPFD_CLOEXEC, 0);
+    if (socket < 0)
+        return rp_system_failure(error);
+    /* A hint: the kernel keeps a connection until its first bytes come, so a silent one takes no thread. */
+    setsockopt(socket, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){RP_HTTP_IDLE_S}, sizeof(int));
+    if (!rp_listener_start(&http->listeners[http->listener_count], socket, RP_HTTP, &acceptor, http,
+                           &http->loop, error)) {
+        close(socket);
+        return false;
+    }
+    http->listener_count++;
+    return true;
+}
+
+static void stop_lingering(struct rp_letter *letter)
+{
+    struct rp_http *http = RP_CONTAINER(letter, struct rp_http, stop);
+    rp_lingering_close(&http->lingering);
+    rp_mailbox_close(&http->mailbox);
+}
+
+/* The letter is posted again, so that it follows the last sockets that the server's threads sent to linger.
+ */
+static void stop_accepting(struct rp_letter *letter)
+{
+    struct rp_http *http = RP_CONTAINER(letter, struct rp_http, stop);
+    while (http->listener_count) {
+        struct rp_listener *listener = &http->listeners[--http->listener_count];
+        rp_listener_stop(listener);
+        close(listener->socket);
+    }
+    if (http->server)
+        MHD_stop_daemon(http->server);
+    letter->deliver = stop_lingering;
+    rp_post(letter);
+}
+
+static void *run(void *context)
+{
+    struct rp_http *http = context;
+    pthread_setname_np(pthread_self(), "rowpipe-accept");
+    uv_run(&http->loop, UV_RUN_DEFAULT);
+    return NULL;
+}
+
+static bool open_server(struct rp_http *http, struct rp_error *error)
+{
+    int failure = uv_loop_init(&http->loop);
+    if (failure || (failure = rp_mailbox_init(&http->mailbox, &http->loop)))
+        return rp_fail(error, RP_FAILED, "cannot make an event loop: %s", uv_strerror(failure));
+    http->has_loop = true;
+    return (http->server = start_server(http)) || rp_fail(error, RP_FAILED, "cannot start the HTTP server");
+}
+
 bool rp_http_start(struct rp_http *http, const struct rp_endpoints *endpoints, struct rp_error *error)
 {
     http->spools.most = http->config->http_spool;
-    rp_lobby_init(&http->lobby);
+    rp_http_connections_init(&http->connections, (unsigned)http->config->http_jobs);
+    http->lingering = (struct rp_lingering){&http->mailbox, http->config->limits.stall_ms};
+    rp_list_init(&http->lingering.sockets);
     for (const struct rp_endpoint *endpoint = endpoints->each; endpoint < endpoints->each + endpoints->count;
-         endpoint++) {
-        if (endpoint->transport != RP_HTTP)
-            continue;
-        const int socket = fcntl(endpoint->socket, F_DUPFD_CLOEXEC, 0);
-        struct MHD_Daemon *server = socket < 0 ? NULL : serve(http, socket);
-        if (!server)
-            return rp_fail(error, RP_FAILED, "cannot start the HTTP server");
-        http->servers[http->server_count++] = server;
-    }
-    return true;
+         endpoint++)
+        if (endpoint->transport == RP_HTTP &&
+            !((http->server || open_server(http, error)) && listen_on(http, endpoint, error)))
+            return false;
+    if (!http->server)
+        return true;
+    const int failure = pthread_create(&http->thread, NULL, run, http);
+    http->has_thread = !failure;
+    return !failure || rp_fail(error, RP_FAILED, "cannot start the HTTP server: %s", strerror(failure));
 }
 
 void rp_http_stop(struct rp_http *http)
 {
-    while (http->server_count)
-        MHD_stop_daemon(http->servers[--http->server_count]);
+    if (!http->has_loop)
+        return;
+    http->stop = (struct rp_letter){.mailbox = &http->mailbox, .deliver = stop_accepting};
+    rp_post(&http->stop);
+    if (http->has_thread)
+        pthread_join(http->thread, NULL);
+    else
+        uv_run(&http->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&http->loop);
 }

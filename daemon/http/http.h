@@ -3,10 +3,12 @@
 #pragma once
 
 #include "daemon/engine/probe.h"
-#include "daemon/http/lobby.h"
+#include "daemon/http/connections.h"
+#include "daemon/http/linger.h"
 #include "daemon/http/spool.h"
 #include "daemon/net/endpoint.h"
 #include "daemon/net/io_thread.h"
+#include "daemon/net/listener.h"
 
 struct rp_http {
     const struct rp_config *config;
@@ -22,9 +24,18 @@ struct rp_http {
     _Atomic uint64_t in_hand; /* requests to run a job, from their headers until their answer has gone */
     _Atomic uint64_t turn;    /* which I/O thread has the next job */
     struct rp_spool_budget spools;
-    struct rp_lobby lobby;
-    struct MHD_Daemon *servers[RP_MAX_ENDPOINTS];
-    size_t server_count;
+    struct rp_http_connections connections;
+    struct MHD_Daemon *server;
+
+    /* libmicrohttpd would close the connections that it has no room for, so a thread of ours accepts them. */
+    pthread_t thread;
+    bool has_loop, has_thread;
+    uv_loop_t loop;
+    struct rp_mailbox mailbox;
+    struct rp_letter stop;
+    struct rp_listener listeners[RP_MAX_ENDPOINTS];
+    size_t listener_count;
+    struct rp_lingering lingering;
 };
 
 /* Fill the first four fields beforehand. It serves its own copy of each socket. Stop it after a failure too,

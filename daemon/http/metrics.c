@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "daemon/log.h"
+
 static void declare(FILE *out, const char *name, const char *type, const char *help)
 {
     fprintf(out, "# HELP rowpipe_%s %s\n# TYPE rowpipe_%s %s\n", name, help, name, type);
@@ -82,6 +84,8 @@ void rp_write_metrics(FILE *out, struct rp_engine *engine, uint64_t restarts, ui
 {
     single(out, "restarts_total", "counter", restarts,
            "Times that the daemon has executed itself again after a fault.");
+    single(out, "log_lines_dropped_total", "counter", rp_log_dropped(),
+           "Lines of the log that its reader did not take.");
     if (!engine)
         return;
     struct rp_counters *counters = &engine->counters;

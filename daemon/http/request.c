@@ -28,13 +28,10 @@ struct request {
     enum {
         NEW,
         UPLOADING,
-        REFUSED,   /* the answer waits for the body's end */
-        LINGERING, /* it has been refused in mid-body, but a client that is still sending would lose that to a
-                      reset */
+        REFUSED, /* the answer waits for the body's end */
     } stage;
     bool in_hand;
     uint64_t unread; /* of the body, or RP_LENGTH_UNKNOWN */
-    uint64_t linger_until_ns;
     struct rp_refusal refusal;
     struct rp_upload upload;
     char query[];
@@ -121,7 +118,6 @@ static bool take_in_hand(struct request *request)
                                  http->config->http_jobs);
     }
     request->in_hand = true;
-    rp_lobby_leave(&http->lobby, request->connection);
     allow_stall(request);
     return true;
 }
@@ -134,22 +130,23 @@ static void let_go(struct request *request)
     rp_upload_destroy(&request->upload);
     request->in_hand = false;
     request->http->in_hand--;
-    rp_lobby_return(&request->http->lobby, request->connection);
     allow_silence(request, RP_HTTP_IDLE_S);
 }
 
-static void refuse_in_mid_body(struct request *request)
+/* libmicrohttpd cannot answer here, so it is told to drop the connection once we have. */
+static enum MHD_Result refuse_in_mid_body(struct request *request)
 {
-    rp_refuse_in_mid_body(rp_socket_of(request->connection), &request->refusal);
-    request->stage = LINGERING;
-    request->linger_until_ns = rp_now_ns() + request->http->config->limits.stall_ms * RP_NS_PER_MS;
-    let_go(request);
+    const int socket = rp_socket_of(request->connection);
+    rp_refuse_in_mid_body(socket, &request->refusal);
+    rp_linger(&request->http->lingering, socket);
+    return MHD_NO;
 }
 
 /* An answer that is queued here, before any body, also closes the connection after it. */
 static enum MHD_Result take_headers(struct request *request, const char *path, const char *method)
 {
     struct MHD_Connection *connection = request->connection;
+    rp_http_connections_set_idle(&request->http->connections, connection, false);
     const struct route *route = find_route(path, method, &request->refusal);
     const bool admitted = route && check_access(request, route);
     if (admitted && route->page)
@@ -165,20 +162,19 @@ static enum MHD_Result take_headers(struct request *request, const char *path, c
     request->stage = REFUSED;
     if (!request->unread || header_is(request, MHD_HTTP_HEADER_EXPECT, "100-continue"))
         return rp_refuse(connection, &request->refusal);
-    refuse_in_mid_body(request);
-    return MHD_YES;
+    return refuse_in_mid_body(request);
 }
 
 static enum MHD_Result take_piece(struct request *request, const uint8_t *piece, size_t size)
 {
-    if (request->stage != UPLOADING)
-        return request->stage == REFUSED || rp_now_ns() < request->linger_until_ns ? MHD_YES : MHD_NO;
+    if (request->stage == REFUSED)
+        return MHD_YES;
     if (request->unread != RP_LENGTH_UNKNOWN)
         request->unread -= size;
     if (rp_upload_take(&request->upload, piece, size, &request->refusal.error))
         allow_stall(request);
     else if (request->unread)
-        refuse_in_mid_body(request);
+        return refuse_in_mid_body(request);
     else
         request->stage = REFUSED;
     return MHD_YES;
@@ -186,15 +182,15 @@ static enum MHD_Result take_piece(struct request *request, const uint8_t *piece,
 
 static enum MHD_Result take_end(struct request *request)
 {
-    if (request->stage == LINGERING)
-        return MHD_NO;
     if (request->stage == REFUSED || !rp_upload_finish(&request->upload, &request->refusal.error))
         return rp_refuse(request->connection, &request->refusal);
     const struct rp_result *result = &request->upload.result;
     struct rp_device_names names;
-    return rp_answer(request->connection, MHD_HTTP_OK, "application/x-npy",
-                     rp_result_response(result, rp_name_devices(request->http->engine->devices,
-                                                                result->timings.devices, &names)));
+    struct MHD_Response *response = rp_result_response(
+        result, rp_name_devices(request->http->engine->devices, result->timings.devices, &names));
+    if (response && rp_http_connections_crowded(&request->http->connections))
+        MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
+    return rp_answer(request->connection, MHD_HTTP_OK, "application/x-npy", response);
 }
 
 void *rp_request_open(void *context, const char *target, struct MHD_Connection *connection)
@@ -226,8 +222,10 @@ enum MHD_Result rp_request_advance(void *context, struct MHD_Connection *connect
 void rp_request_close(void *context, struct MHD_Connection *connection, void **state,
                       enum MHD_RequestTerminationCode why)
 {
+    struct rp_http *http = context;
     if (*state)
         let_go(*state);
+    rp_http_connections_set_idle(&http->connections, connection, true);
     free(*state);
     *state = NULL;
 }

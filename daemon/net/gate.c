@@ -29,15 +29,11 @@ static bool tls_failure(const char *setting, const char *path, struct rp_error *
     return rp_fail(error, RP_INVALID, "%s: %s: %s", setting, path, reason ? reason : "OpenSSL cannot use it");
 }
 
-static bool load_certificate(struct rp_credentials *credentials, const struct rp_config *config,
-                             struct rp_error *error)
+SSL_CTX *rp_tls_context_make(void)
 {
-    if (!*config->certificate || !*config->key)
-        return rp_fail(error, RP_INVALID, "tls.certificate and tls.key must be set together");
-    ERR_clear_error();
-    SSL_CTX *tls = credentials->tls = SSL_CTX_new(TLS_server_method());
+    SSL_CTX *tls = SSL_CTX_new(TLS_server_method());
     if (!tls)
-        return rp_out_of_memory(error);
+        return NULL;
     SSL_CTX_set_min_proto_version(tls, TLS1_2_VERSION);
     /* Frames tell when a stream was cut short, so TLS need not. */
     SSL_CTX_set_options(tls, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET | SSL_OP_IGNORE_UNEXPECTED_EOF);
@@ -46,7 +42,18 @@ static bool load_certificate(struct rp_credentials *credentials, const struct rp
     SSL_CTX_set_session_cache_mode(tls, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_default_passwd_cb_userdata(
         tls, ""); /* a locked key fails, where OpenSSL would ask at the terminal */
+    return tls;
+}
 
+static bool load_certificate(struct rp_credentials *credentials, const struct rp_config *config,
+                             struct rp_error *error)
+{
+    if (!*config->certificate || !*config->key)
+        return rp_fail(error, RP_INVALID, "tls.certificate and tls.key must be set together");
+    ERR_clear_error();
+    SSL_CTX *tls = credentials->tls = rp_tls_context_make();
+    if (!tls)
+        return rp_out_of_memory(error);
     if (SSL_CTX_use_certificate_chain_file(tls, config->certificate) != 1)
         return tls_failure("tls.certificate", config->certificate, error);
     if (SSL_CTX_use_PrivateKey_file(tls, config->key, SSL_FILETYPE_PEM) != 1 ||

@@ -18,6 +18,9 @@ struct rp_credentials {
     bool unencrypted_allowed;
 };
 
+/* With the daemon's options, and no certificate yet. NULL if memory has run out. */
+SSL_CTX *rp_tls_context_make(void);
+
 /* Reads the files that the configuration names. Destroy it after a failure too. */
 bool rp_credentials_load(struct rp_credentials *credentials, const struct rp_config *config,
                          struct rp_error *error);

@@ -4,9 +4,10 @@
 #include <netinet/tcp.h>
 #include <string.h>
 
+#include "common/util.h"
 #include "daemon/log.h"
 
-#define PAUSE_MS 100
+#define PAUSE_MS 10
 #define KEEPALIVE_S 60
 #define UNIX_SEND_BUFFER (4 * RP_MIB)
 
@@ -15,6 +16,12 @@ static void accept_one(uv_poll_t *poll, int status, int events);
 static void resume(uv_timer_t *timer)
 {
     uv_poll_start(&RP_CONTAINER(timer, struct rp_listener, pause)->poll, UV_READABLE, accept_one);
+}
+
+static void pause_accepting(struct rp_listener *listener)
+{
+    uv_poll_stop(&listener->poll);
+    uv_timer_start(&listener->pause, resume, PAUSE_MS, 0);
 }
 
 /* All are hints. TCP sizes its own buffers, and stops doing so if it is told a size. */
@@ -33,30 +40,32 @@ static void tune(int socket, sa_family_t family)
 static void accept_one(uv_poll_t *poll, int status, int events)
 {
     struct rp_listener *listener = RP_CONTAINER(poll, struct rp_listener, poll);
-    if (listener->threads->engine->state == RP_FAULTED)
-        return; /* in the backlog, the client waits for the restart instead of being turned away */
+    if (!listener->acceptor->has_room(listener->context)) {
+        pause_accepting(listener);
+        return;
+    }
     struct sockaddr peer = {0};
     const int socket =
-        accept4(listener->socket, &peer, &(socklen_t){sizeof peer}, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        rp_descriptor_to_spare(listener->socket, listener->acceptor->use)
+            ? accept4(listener->socket, &peer, &(socklen_t){sizeof peer}, SOCK_NONBLOCK | SOCK_CLOEXEC)
+            : -1;
     if (socket >= 0) {
         listener->starved = false;
         tune(socket, peer.sa_family);
-        rp_io_threads_adopt(listener->threads, socket, listener->transport);
+        listener->acceptor->take(listener->context, socket, listener->transport);
     } else if (errno != EAGAIN && errno != ECONNABORTED) {
-        /* Out of descriptors, most likely. New clients wait in the backlog, and those in hand are served. */
         if (!listener->starved)
             rp_log(RP_WARNING, "cannot accept connections for now: %s", strerror(errno));
         listener->starved = true;
-        uv_poll_stop(poll);
-        uv_timer_start(&listener->pause, resume, PAUSE_MS, 0);
+        pause_accepting(listener);
     }
 }
 
-bool rp_listener_start(struct rp_listener *listener, const struct rp_endpoint *endpoint,
-                       struct rp_io_threads *threads, uv_loop_t *loop, struct rp_error *error)
+bool rp_listener_start(struct rp_listener *listener, int socket, enum rp_transport transport,
+                       const struct rp_acceptor *acceptor, void *context, uv_loop_t *loop,
+                       struct rp_error *error)
 {
-    *listener = (struct rp_listener){
-        .socket = endpoint->socket, .transport = endpoint->transport, .threads = threads};
+    *listener = (struct rp_listener){socket, transport, acceptor, context};
     uv_timer_init(loop, &listener->pause);
     int failure = uv_poll_init(loop, &listener->poll, listener->socket);
     if (!failure)

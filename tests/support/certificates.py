@@ -8,7 +8,7 @@ from support.programs import environment
 TOKEN = "correct-horse-battery-staple"
 
 
-def make_certificate(folder, name, *, issuer=None, names="DNS:localhost,IP:127.0.0.1"):
+def make_certificate(folder, name, *, issuer=None, is_authority=False, names="DNS:localhost,IP:127.0.0.1"):
     """Writes NAME.pem and NAME.key, and returns their paths. With no issuer, it is an authority's own."""
     certificate, key = Path(folder, f"{name}.pem"), Path(folder, f"{name}.key")
     command = [
@@ -26,6 +26,7 @@ def make_certificate(folder, name, *, issuer=None, names="DNS:localhost,IP:127.0
     command += ["-subj", f"/CN={name}", "-out", certificate, "-keyout", key]
     if issuer:
         command += ["-CA", issuer[0], "-CAkey", issuer[1]]
+    if issuer and not is_authority:
         command += ["-addext", "basicConstraints=CA:FALSE", "-addext", f"subjectAltName={names}"]
     else:
         command += ["-addext", "keyUsage=keyCertSign"]

@@ -116,18 +116,49 @@ def test_a_job_that_could_never_be_spooled_is_not_told_to_retry(start_daemon):
     wait_until_idle(daemon)
 
 
-def test_a_crowd_locks_out_neither_the_probes_nor_a_job_in_hand(start_daemon):
+@pytest.mark.parametrize("first_bytes", [b"", b"GET /he"], ids=["silent", "slow"])
+def test_a_crowd_locks_out_neither_the_probes_nor_a_job_in_hand(start_daemon, first_bytes):
     daemon = start_daemon(*HTTP, http_jobs=1)
     with contextlib.ExitStack() as stack:
         job = stack.enter_context(stalled(daemon))
         wait_for(daemon, jobs_running=1)
-        crowd = [stack.enter_context(socket.create_connection(("127.0.0.1", port_of(daemon)))) for _ in range(270)]
+        crowd = [stack.enter_context(socket.create_connection(("127.0.0.1", port_of(daemon)))) for _ in range(200)]
+        for client in crowd:
+            client.sendall(first_bytes)
         assert get(daemon, "/readyz") == (200, "ready\n")
-        # The first was shown out to make room. Had it timed out, the last would have too.
-        assert crowd[0].recv(1) == b""
-        crowd[-1].sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+        if first_bytes:  # The first was closed to make room. Had it timed out, the last would have too.
+            assert crowd[0].recv(1) == b""
+        crowd[-1].sendall(b"GET /healthz HTTP/1.0\r\n\r\n".removeprefix(first_bytes))
         assert b" 200 " in crowd[-1].recv(100)
         check_resumed(job)
+
+
+def test_each_of_400_clients_at_once_gets_an_answer(start_daemon):
+    daemon = start_daemon(*HTTP, http_jobs=8)
+    with contextlib.ExitStack() as stack:
+        address = ("127.0.0.1", port_of(daemon))
+        clients = [stack.enter_context(socket.create_connection(address, PATIENCE_S)) for _ in range(400)]
+        for client in clients:
+            client.sendall(f"POST {ABS} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(BODY)}\r\n\r\n".encode())
+            client.sendall(BODY[:1000])
+        assert get(daemon, "/healthz")[0] == 200
+        wait_for(daemon, jobs_running=8)
+        for client in clients:
+            client.sendall(BODY[1000:])
+        statuses = [int(client.recv(12, socket.MSG_WAITALL)[-3:]) for client in clients]
+    assert set(statuses) == {200, 503}
+    wait_until_idle(daemon)
+
+
+def test_in_a_crowd_an_answer_says_that_its_connection_closes(start_daemon):
+    """Otherwise it would be closed while idle, perhaps just as the client sent its next request."""
+    daemon = start_daemon(*HTTP, http_jobs=4)
+    body, closes = npy(ROWS[:1]), []
+    with contextlib.ExitStack() as stack:
+        for _ in range(140):
+            answer = answer_on(stack.enter_context(begin(daemon, ABS, len(body), body)))
+            closes.append(answer.headers["Connection"] == "close")
+    assert not any(closes[:60]) and any(closes)
 
 
 def test_sigterm_drains_the_requests_in_hand(start_daemon):

@@ -3,15 +3,20 @@
 import json
 import os
 import re
+import shutil
 import signal
+from pathlib import Path
 
+import numpy as np
 import pytest
 
+from support.certificates import TOKEN, make_certificate
 from support.exchanges import ROWS, check_works, expect_farewell, expect_status, job, place, send_rows, share
+from support.library import Connection
 from support.probes import get, metrics
 from support.programs import BUILD, PATIENCE_S
 from support.stage import arm
-from support.wire import greet
+from support.wire import Peer, dial, greet
 
 pytestmark = pytest.mark.engine
 
@@ -131,6 +136,54 @@ def test_the_trace_of_a_fault_is_kept(start_faulty, tmp_path):
     daemon.stop()
     for name in ("trace", "trace.1"):
         assert "compute" in [event["name"] for event in json.loads((tmp_path / name).read_text())["traceEvents"]]
+
+
+@pytest.mark.parametrize("change", ["refused reload", "removed", "edited"])
+def test_it_comes_back_with_the_configuration_in_use(start_faulty, tmp_path, change):
+    folder = tmp_path / "etc"
+    folder.mkdir()
+    ini, tokens = folder / "ini", folder / "tokens"
+    files = f"[access]\ntoken_file={tokens}\n[tls]\ncertificate={folder}/daemon.pem\nkey={folder}/daemon.key\n"
+    ini.write_text(f"{files}[engine]\npool = 8MiB\n")
+    tokens.write_text("the-token-before-the-reload\n")
+    make_certificate(folder, "daemon")
+    daemon = start_faulty("--config", ini, "--listen", "tls:127.0.0.1:0", "--trace", folder / "trace")
+
+    # A reload takes the credentials and the presets, and not the pool. This preset hides the operation that it uses.
+    ini.write_text(f"{files}[engine]\npool = 16MiB\n[presets]\nabs = abs | mul 3\n")
+    tokens.write_text(TOKEN)
+    root = make_certificate(tmp_path, "root")
+    intermediate = make_certificate(tmp_path, "intermediate", issuer=root, is_authority=True)
+    certificate, key = make_certificate(folder, "daemon", issuer=intermediate)
+    certificate.write_text(certificate.read_text() + intermediate[0].read_text())
+    secrets = [TOKEN, key.read_text().splitlines()[1]]
+    os.kill(daemon.pid, signal.SIGHUP)
+    daemon.wait_for_log("reloaded")
+
+    if change == "refused reload":
+        for spoilt in (ini, tokens, certificate, key):
+            spoilt.write_text("oops\n")
+        os.kill(daemon.pid, signal.SIGHUP)
+        daemon.wait_for_log("kept the old configuration")
+    elif change == "removed":
+        shutil.rmtree(folder)
+    else:
+        ini.write_text(f"{files}[engine]\npool = 1TiB\n")
+
+    for life in (2, 3):
+        provoke(daemon, STICKY)
+        daemon.wait_for_log("ready on", life)
+    with Connection(daemon.listening_on("tls"), token=TOKEN, ca_file=root[0]) as pipe:
+        assert np.array_equal(pipe.run("abs", ROWS).data, 3 * abs(ROWS))
+        assert pipe.report().pool_bytes == 8 * 2**20
+    with Peer(dial(daemon.tcp_address)) as stranger:
+        stranger.send(1, hello={"version": 1, "token": "the-token-before-the-reload"})
+        expect_farewell(stranger, "DENIED", "the token is wrong")
+
+    process = Path(f"/proc/{daemon.pid}")
+    visible = (process / "environ").read_bytes() + (process / "cmdline").read_bytes()
+    assert not any(secret.encode() in visible for secret in secrets)
+    assert "snapshot" not in (process / "maps").read_text()
 
 
 def test_the_daemon_that_ships_has_no_trigger():
