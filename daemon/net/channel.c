@@ -23,6 +23,7 @@ static ssize_t lost(struct rp_error *error)
 
 static void keep_descriptors(struct rp_channel *channel, struct msghdr *message)
 {
+    const unsigned before = channel->descriptor_count;
     for (struct cmsghdr *part = CMSG_FIRSTHDR(message); part; part = CMSG_NXTHDR(message, part)) {
         if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
             continue;
@@ -35,6 +36,9 @@ static void keep_descriptors(struct rp_channel *channel, struct msghdr *message)
                 close(descriptor);
         }
     }
+    if ((message->msg_flags & MSG_CTRUNC) && channel->descriptor_count == before &&
+        before < RP_MOST_DESCRIPTORS)
+        channel->descriptors[channel->descriptor_count++] = RP_DESCRIPTOR_LOST;
 }
 
 static ssize_t read_plain(struct rp_channel *channel, void *data, size_t size, struct rp_error *error)
@@ -109,7 +113,7 @@ bool rp_channel_holds_bytes(const struct rp_channel *channel)
 int rp_channel_take_descriptor(struct rp_channel *channel)
 {
     if (!channel->descriptor_count)
-        return -1;
+        return RP_NO_DESCRIPTOR;
     const int descriptor = channel->descriptors[0];
     memmove(channel->descriptors, channel->descriptors + 1, --channel->descriptor_count * sizeof(int));
     return descriptor;
@@ -118,7 +122,8 @@ int rp_channel_take_descriptor(struct rp_channel *channel)
 void rp_channel_drop_descriptors(struct rp_channel *channel)
 {
     while (channel->descriptor_count)
-        close(channel->descriptors[--channel->descriptor_count]);
+        if (channel->descriptors[--channel->descriptor_count] >= 0)
+            close(channel->descriptors[channel->descriptor_count]);
 }
 
 void rp_channel_close(struct rp_channel *channel)

@@ -30,7 +30,10 @@ ssize_t rp_channel_write(struct rp_channel *channel, struct iovec *vectors, size
 /* There is something to read that polling the socket would not show. */
 bool rp_channel_holds_bytes(const struct rp_channel *channel);
 
-/* The oldest that has come, which is then the caller's; or -1. */
+/* What stands in place of a descriptor: none was sent, or the daemon had no number free to receive it. */
+enum { RP_NO_DESCRIPTOR = -1, RP_DESCRIPTOR_LOST = -2 };
+
+/* The oldest that has come, which is then the caller's. */
 int rp_channel_take_descriptor(struct rp_channel *channel);
 void rp_channel_drop_descriptors(struct rp_channel *channel);
 

@@ -132,10 +132,10 @@ static bool share_allocation(struct rp_connection *connection, uint64_t id, cons
 static bool share_file(struct rp_connection *connection, uint64_t id, uint64_t number, struct rp_error *error)
 {
     const int descriptor = rp_channel_take_descriptor(&connection->channel);
-    if (descriptor < 0)
-        return rp_fail(error, RP_INVALID,
-                       "no descriptor came with the share: it needs a Unix socket, and a daemon with "
-                       "descriptors to spare");
+    if (descriptor == RP_DESCRIPTOR_LOST)
+        return rp_fail(error, RP_BUSY, "the daemon has no descriptor free to receive the region");
+    if (descriptor == RP_NO_DESCRIPTOR)
+        return rp_fail(error, RP_INVALID, "no descriptor came with the share: it needs a Unix socket");
     const bool shared = rp_region_share(&connection->client, id, number, descriptor, error);
     close(descriptor);
     return shared;

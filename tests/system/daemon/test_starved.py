@@ -17,7 +17,7 @@ from support.exchanges import ROWS, check_works, expect_status, job, send_rows, 
 from support.library import Connection
 from support.probes import get
 from support.programs import BUILD, PATIENCE_S, environment
-from support.wire import dial, greet
+from support.wire import dial, greet, memfd
 
 pytestmark = pytest.mark.engine
 
@@ -40,6 +40,17 @@ def test_a_crowd_leaves_descriptors_for_the_clients_in_hand(start_daemon, tmp_pa
             assert get(daemon, "/readyz") == (200, "ready\n")
     with greet(daemon.tcp_address) as newcomer:
         check_works(newcomer)
+
+
+def test_a_share_that_finds_no_descriptor_is_worth_a_retry(start_daemon):
+    daemon = start_daemon()
+    with greet(daemon.address) as client, open(memfd(4096)[0], "rb") as region:
+        limits = resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE)
+        resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+        client.send(2, descriptors=[region.fileno()], share={"number": 7})
+        expect_status(client, 2, "BUSY", "no descriptor free")
+        resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, limits)
+        share(client, 7, 4096)
 
 
 @pytest.fixture
