@@ -76,7 +76,7 @@ cli_sources = files(
 
 # Debian's shared HDF5 loads curl and thirty libraries more for a driver that is never used here, which nearly doubles
 # the time to start. Its archive brings only what is called. matio goes the same way, since it must use the same HDF5.
-hdf5_and_matio = [dependency('matio', version: '>=1.5.21'), dependency('hdf5', version: '>=1.10.6', method: 'pkg-config')]
+hdf5_and_matio = [dependency('matio', version: '>=1.5.21'), dependency('hdf5', version: '>=1.10.7', method: 'pkg-config')]
 matio_archive = cc.find_library('matio', static: true, required: get_option('static_hdf5'))
 hdf5_archive = cc.find_library('hdf5_serial', static: true, required: get_option('static_hdf5'))
 if matio_archive.found() and hdf5_archive.found()
