@@ -11,8 +11,6 @@ from support.library import Code, Connection, RowpipeError
 from support.signals import noise
 from support.wire import code_of, greet
 
-pytestmark = pytest.mark.engine
-
 MIB = 2**20
 ROW = noise((1, 16))
 
@@ -65,6 +63,7 @@ def test_idle_plans_make_way(start_daemon, device):
         assert pipe.retries() == 0
 
 
+@pytest.mark.engine
 def test_plans_in_use_add_up_and_give_their_room_back(start_daemon, device):
     """Each job is left waiting for its row, so it keeps its program."""
     daemon = start_daemon("--device", device, **TIGHT)
