@@ -41,7 +41,7 @@ static uint64_t piece_rows(const rowpipe_job *job)
         rp_max(rp_port_bytes(&job->input, 1), rp_port_bytes(&job->output, !plan->total));
     const uint64_t run_rows = job->numbering.inner > 1 ? SHORTEST_RUN_BYTES / job->input.sample_bytes : 1;
     const uint64_t fewest = rp_max(run_rows, HALO_SHARE * halo_rows(job));
-    return rp_min(rp_max(rp_divide_up(PIECE_BYTES, row_bytes), fewest), plan->chunk_rows);
+    return rp_min(rp_max(rp_divide_up(PIECE_BYTES, rp_max(row_bytes, 1)), fewest), plan->chunk_rows);
 }
 
 static void add_to_slot(rowpipe_job *job, struct rp_port *port, uint64_t rows)

@@ -1,11 +1,14 @@
 """Large jobs that librowpipe spreads over several sockets, and over several daemons."""
 
 import contextlib
+import fcntl
 import itertools
 import os
 import re
 import select
 import socket
+import struct
+import termios
 from pathlib import Path
 
 import numpy as np
@@ -245,11 +248,27 @@ def test_a_slow_daemon_takes_fewer_ranges(both, daemon, other):
     assert np.array_equal(job.wait().data, 2 * ROWS)
 
 
-def start_stuck(pipe, **options):
-    """Submits jobs until one is held up, as it is by a frozen daemon that was given a range."""
-    while (job := pipe.submit("mul 2", ROWS, **options)).poll(150):
+def unread_bytes(daemon):
+    """The most that this process has sent on one socket, and the daemon has yet to read."""
+    most = 0
+    for descriptor in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):
+            if os.readlink(f"/proc/self/fd/{descriptor}").startswith("socket:"):
+                with socket.socket(fileno=os.dup(int(descriptor))) as own:
+                    if struct.unpack("i", own.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4)) == (daemon.pid,):
+                        most = max(most, *struct.unpack("i", fcntl.ioctl(own, termios.TIOCOUTQ, bytes(4))))
+    return most
+
+
+def start_stuck(pipe, frozen_daemon, **options):
+    """Submits jobs until the daemon, whose stripes are connected, is sent a range. A slow job is no sign of that."""
+    for _ in range(100):
+        job = pipe.submit("mul 2", ROWS, **options)
+        while not job.poll(1):
+            if unread_bytes(frozen_daemon):
+                return job
         job.wait()
-    return job
+    pytest.fail("the frozen daemon was given no range")
 
 
 def test_a_dead_daemons_ranges_go_to_another(daemon, start_daemon):
@@ -257,16 +276,18 @@ def test_a_dead_daemons_ranges_go_to_another(daemon, start_daemon):
     with Connection([daemon.address, doomed.tcp_address], stripes=4) as pipe:
         connect_all(pipe, doomed)
         with frozen(doomed):
-            job = start_stuck(pipe)
+            while (job := pipe.submit("mul 2", ROWS)).poll(150):
+                job.wait()
             doomed.kill()
         assert np.array_equal(job.wait().data, 2 * ROWS) and doubles(pipe)
 
 
 def test_a_hung_daemons_ranges_go_to_another(daemon, other):
     with Connection([daemon.address, other.address], stripes=4) as pipe:
+        until(lambda: doubles(pipe) and report(other).connections == 3)  # its two stripes, and the report's
         connect_all(pipe, other)
         with frozen(other):
-            job = start_stuck(pipe)
+            job = start_stuck(pipe, other)
             assert job.poll(1000 * PATIENCE_S) and np.array_equal(job.wait().data, 2 * ROWS)
             assert pipe.retries() > 0
 
@@ -302,13 +323,13 @@ def test_a_job_fails_when_no_daemon_is_left(start_daemon):
 def test_a_spread_job_can_be_cancelled_or_closed_or_expire(both, other):
     connect_all(both, other)
     with frozen(other):
-        job = start_stuck(both)
+        job = start_stuck(both, other)
         job.cancel()
     with failing(Code.CANCELLED):
         job.wait()
     with frozen(other):
         with failing(Code.EXPIRED):
-            start_stuck(both, deadline_ms=200).wait()
+            start_stuck(both, other, deadline_ms=200).wait()
         assert doubles(both)  # a daemon that does not answer the hello gets no range
         both.submit("mul 2", ROWS).poll(1)
         both.close()
