@@ -148,9 +148,10 @@ static bool parse_shape(const char **at, struct rp_npy_header *header, struct rp
     return true;
 }
 
-enum key { DESCR, FORTRAN_ORDER, SHAPE, KEY_COUNT };
+enum header_key { DESCR, FORTRAN_ORDER, SHAPE, KEY_COUNT };
 
-static bool parse_value(const char **at, enum key key, struct rp_npy_header *header, struct rp_error *error)
+static bool parse_value(const char **at, enum header_key key, struct rp_npy_header *header,
+                        struct rp_error *error)
 {
     if (key == SHAPE)
         return parse_shape(at, header, error);
@@ -179,7 +180,7 @@ static bool parse_dictionary(const char *text, struct rp_npy_header *header, str
         char word[WORD_SIZE];
         if (!more || !take_string(&at, word) || !take(&at, ":"))
             return expected(more ? "a key" : "a comma", at, error);
-        enum key key = DESCR;
+        enum header_key key = DESCR;
         while (key < KEY_COUNT && strcmp(word, keys[key]) != 0)
             key++;
         if (key == KEY_COUNT)
@@ -188,20 +189,20 @@ static bool parse_dictionary(const char *text, struct rp_npy_header *header, str
             return false;
         seen[key] = true;
     }
-    for (enum key key = DESCR; key < KEY_COUNT; key++)
+    for (enum header_key key = DESCR; key < KEY_COUNT; key++)
         if (!seen[key])
             return rp_fail(error, RP_INVALID, "its header has no '%s'", keys[key]);
     skip_blanks(&at);
     return !*at || expected("its end", at, error);
 }
 
-struct input {
+struct npy_source {
     rp_npy_input *read;
     void *from;
     const char *name;
 };
 
-static bool read_part(const struct input *input, void *data, size_t size, struct rp_error *error)
+static bool read_part(const struct npy_source *input, void *data, size_t size, struct rp_error *error)
 {
     size_t got;
     return input->read(input->from, data, size, &got, error) &&
@@ -211,7 +212,7 @@ static bool read_part(const struct input *input, void *data, size_t size, struct
 bool rp_npy_read(rp_npy_input *read, void *from, const char *name, struct rp_npy_header *header,
                  struct rp_error *error)
 {
-    const struct input input = {read, from, name};
+    const struct npy_source input = {read, from, name};
     *header = (struct rp_npy_header){0};
     uint8_t prefix[RP_NPY_MAGIC_SIZE + 2];
     if (!read_part(&input, prefix, sizeof prefix, error))

@@ -8,10 +8,10 @@
 #include <uv.h>
 
 #include "common/util.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 
 /* Beside a GPU, the CPU device leaves these to the I/O thread that feeds both, and to its client. */
-#define SPARED_CORES 2
+#define RESERVED_CORES 2
 
 /* The module lies beside the program. It stays loaded, since the CUDA runtime has threads of its own. */
 static rp_cuda_open_function *load_cuda(struct rp_error *error)
@@ -77,7 +77,7 @@ static unsigned default_threads(const struct rp_config *config)
     uint64_t gpus = 0;
     for (unsigned number = 0; number < config->devices.count; number++)
         gpus += config->devices.each[number].kind == RP_DEVICE_CUDA;
-    const uint64_t cores = rp_core_count(), spared = gpus ? gpus * config->cuda_streams + SPARED_CORES : 0;
+    const uint64_t cores = rp_core_count(), spared = gpus ? gpus * config->cuda_streams + RESERVED_CORES : 0;
     return (unsigned)rp_max((cores - rp_min(spared, cores)) / rp_max(config->devices.count - gpus, 1), 1);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/engine/devices.h"
+#include "daemon/engine/scheduling/device_set.h"
 
 /* Opens the configured devices. Asked for "auto", it takes the GPU, or else the CPU, and logs why. Close them
  * after a failure too. */

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/util.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 #include "daemon/server.h"
 
 enum { EXIT_USAGE = 2 };

@@ -19,7 +19,7 @@
 #define SNAPSHOT_VARIABLE VARIABLE "_SNAPSHOT"
 
 /* A life this long ends a streak. */
-#define SOUND_LIFE_NS (UINT64_C(60) * 1000000000)
+#define HEALTHY_UPTIME_NS (UINT64_C(60) * 1000000000)
 
 #define FIRST_PAUSE_MS 250
 #define LONGEST_PAUSE_MS 30000
@@ -67,17 +67,17 @@ void rp_restart_now(const struct rp_restart *restart, const struct rp_endpoints 
                     char *const *argv, struct rp_error *error)
 {
     const bool lived =
-        rp_now_ns() - restart->started_ns > SOUND_LIFE_NS + rp_restart_pause_ms(restart) * RP_NS_PER_MS;
+        rp_now_ns() - restart->started_ns > HEALTHY_UPTIME_NS + rp_restart_pause_ms(restart) * RP_NS_PER_MS;
     char entry[64 + 32 * RP_MAX_ENDPOINTS] = "";
     rp_append(entry, sizeof entry, VARIABLE "=%d %" PRIu64 " %" PRIu64, getpid(), restart->count + 1,
               lived ? 1 : restart->streak + 1);
     for (const struct rp_endpoint *endpoint = endpoints->each; endpoint < endpoints->each + endpoints->count;
          endpoint++) {
         rp_append(entry, sizeof entry, " %d %d %d", (int)endpoint->transport, endpoint->socket,
-                  endpoint->lock);
+                  endpoint->file.lock);
         fcntl(endpoint->socket, F_SETFD, 0);
-        if (endpoint->lock >= 0)
-            fcntl(endpoint->lock, F_SETFD, 0);
+        if (endpoint->file.lock >= 0)
+            fcntl(endpoint->file.lock, F_SETFD, 0);
     }
     char snapshot_entry[64] = "";
     rp_append(snapshot_entry, sizeof snapshot_entry, SNAPSHOT_VARIABLE "=%d %d", getpid(), snapshot);

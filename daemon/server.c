@@ -7,20 +7,20 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include "daemon/base/log.h"
 #include "daemon/devices.h"
-#include "daemon/engine/trace.h"
-#include "daemon/http/http.h"
-#include "daemon/log.h"
+#include "daemon/engine/core/trace.h"
+#include "daemon/http/server.h"
 #include "daemon/net/listener.h"
 #include "daemon/restart.h"
 #include "daemon/snapshot.h"
 
 /* A thread carries about 5 GB/s through its sockets, so this many come near the bus. */
-#define MOST_IO_THREADS_BY_DEFAULT 8
+#define MAX_IO_THREADS_BY_DEFAULT 8
 
 /* After a fault, how long the device has to give its chunks back, and the I/O threads to say their last
  * words. */
-#define LAST_WORDS_MS 200
+#define GRACE_MS 200
 
 #define TICK_MS 2
 #define FOR_EVER UINT32_MAX
@@ -34,14 +34,15 @@ struct server {
 
     uv_loop_t loop;
     struct rp_mailbox mailbox;
-    struct rp_letter alarm;
+    struct rp_message on_fault;
     uv_signal_t signals[RP_COUNT(caught_signals)];
     uv_timer_t tick, watchdog;
     unsigned stop_signals;
 
-    struct rp_gate gate;
+    struct rp_auth auth;
     struct rp_endpoints endpoints;
     struct rp_http http;
+    struct rp_http_server http_server;
     struct rp_trace trace;
     struct rp_devices devices;
     struct rp_engine engine;
@@ -57,14 +58,14 @@ static bool faulted(struct server *server)
     return server->engine.state == RP_FAULTED;
 }
 
-static bool told_to_stop(struct server *server)
+static bool stop_requested(struct server *server)
 {
     return server->stop_signals > 0;
 }
 
 static bool closed(struct server *server)
 {
-    return rp_io_threads_empty(&server->threads) && !server->http.in_hand;
+    return rp_io_threads_empty(&server->threads) && !server->http.in_flight;
 }
 
 static bool drained(struct server *server)
@@ -72,22 +73,22 @@ static bool drained(struct server *server)
     return closed(server) || faulted(server) || server->stop_signals > 1;
 }
 
-static bool at_rest(struct server *server)
+static bool quiescent(struct server *server)
 {
     return faulted(server) || (rp_io_threads_empty(&server->threads) &&
                                !server->engine.counters.jobs_running && rp_probe_idle(&server->probe));
 }
 
-static bool deserted(struct server *server)
+static bool aborted(struct server *server)
 {
-    return server->threads.deserted == server->threads.count;
+    return server->threads.aborted == server->threads.count;
 }
 
 static void just_wake(uv_timer_t *timer)
 {
 }
 
-static void just_wake_on_letter(struct rp_letter *letter)
+static void just_wake_on_message(struct rp_message *message)
 {
 }
 
@@ -110,7 +111,7 @@ static void reload(struct server *server)
     if (server->launch->configure(server->launch, &config, &error) &&
         rp_credentials_load(&credentials, &config, &error) &&
         rp_endpoints_covered(&server->endpoints, &credentials, &error)) {
-        rp_gate_swap(&server->gate, &credentials);
+        rp_auth_swap(&server->auth, &credentials);
         rp_presets_swap(server->has_engine ? &server->engine : NULL, &server->config.presets,
                         &config.presets);
         rp_log(RP_INFO, "reloaded the tokens, the certificate and the presets");
@@ -156,7 +157,7 @@ static bool start_loop(struct server *server, struct rp_error *error)
 {
     uv_timer_init(&server->loop, &server->tick);
     uv_timer_init(&server->loop, &server->watchdog);
-    server->alarm = (struct rp_letter){.mailbox = &server->mailbox, .deliver = just_wake_on_letter};
+    server->on_fault = (struct rp_message){.mailbox = &server->mailbox, .deliver = just_wake_on_message};
     int failure = rp_mailbox_init(&server->mailbox, &server->loop);
     for (size_t i = 0; i < RP_COUNT(caught_signals) && !failure; i++)
         if (!(failure = uv_signal_init(&server->loop, &server->signals[i])))
@@ -178,25 +179,25 @@ static void raise_descriptor_limit(void)
 static bool configure(struct server *server, struct rp_error *error)
 {
     const int snapshot = rp_restart_snapshot();
-    if (snapshot >= 0 ? !rp_snapshot_load(snapshot, &server->config, &server->gate.credentials, error)
+    if (snapshot >= 0 ? !rp_snapshot_load(snapshot, &server->config, &server->auth.credentials, error)
                       : !server->launch->configure(server->launch, &server->config, error))
         return false;
     rp_log_configure(server->config.log_level, server->config.log_json);
-    return snapshot >= 0 || rp_credentials_load(&server->gate.credentials, &server->config, error);
+    return snapshot >= 0 || rp_credentials_load(&server->auth.credentials, &server->config, error);
 }
 
 /* The sockets come before the device, which is slow to open: a clash shows at once, and early clients wait.
  */
-static bool open_doors(struct server *server, struct rp_error *error)
+static bool open_sockets(struct server *server, struct rp_error *error)
 {
     raise_descriptor_limit();
     if (!configure(server, error) || !rp_restart_resume(&server->restart, &server->endpoints, error) ||
         (!server->restart.count &&
-         !rp_endpoints_open(&server->endpoints, &server->config, &server->gate.credentials, error)) ||
-        !rp_endpoints_covered(&server->endpoints, &server->gate.credentials, error))
+         !rp_endpoints_open(&server->endpoints, &server->config, &server->auth.credentials, error)) ||
+        !rp_endpoints_covered(&server->endpoints, &server->auth.credentials, error))
         return false;
-    server->http = (struct rp_http){&server->config, &server->gate, &server->threads, server->restart.count};
-    return rp_http_start(&server->http, &server->endpoints, error);
+    server->http = (struct rp_http){&server->config, &server->auth, &server->threads, server->restart.count};
+    return rp_http_start(&server->http_server, &server->http, &server->endpoints, error);
 }
 
 /* In the backlog, a client waits for the restart instead of being turned away. */
@@ -249,14 +250,14 @@ static bool start_engine(struct server *server, struct rp_error *error)
     const struct rp_config *config = &server->config;
     const uint64_t thread_count = config->io_threads
                                       ? config->io_threads
-                                      : rp_min(rp_max(rp_core_count() / 2, 2), MOST_IO_THREADS_BY_DEFAULT);
+                                      : rp_min(rp_max(rp_core_count() / 2, 2), MAX_IO_THREADS_BY_DEFAULT);
     if (!open_trace(server, error) || !rp_devices_open(&server->devices, config, error) ||
         !(server->has_engine =
               rp_engine_init(&server->engine, config, &server->devices, server->trace.file, error)))
         return false;
-    server->engine.alarm = &server->alarm;
+    server->engine.on_fault = &server->on_fault;
     if (!rp_probe_init(&server->probe, &server->engine, &server->mailbox, error) ||
-        !rp_io_threads_start(&server->threads, thread_count, &server->engine, &server->gate, error) ||
+        !rp_io_threads_start(&server->threads, thread_count, &server->engine, &server->auth, error) ||
         !start_listeners(server, error))
         return false;
     const uint64_t period = rp_divide_up(config->watchdog_ms, 4);
@@ -266,30 +267,30 @@ static bool start_engine(struct server *server, struct rp_error *error)
     return true;
 }
 
-/* Ends the jobs in hand as worth a retry, and gives their clients a moment to hear of it. */
-static void give_up(struct server *server)
+/* Ends the jobs in flight as worth a retry, and gives their clients a moment to hear of it. */
+static void fail_jobs(struct server *server)
 {
-    server->http.giving_up = true;
-    rp_io_threads_tell(&server->threads, RP_ORDER_CLOSE);
-    wait_until(server, closed, LAST_WORDS_MS);
+    server->http.failing_jobs = true;
+    rp_io_threads_send(&server->threads, RP_IO_CLOSE);
+    wait_until(server, closed, GRACE_MS);
 }
 
 /* The device is beyond use, and may never give its chunks back, so nothing is taken down in order. */
 static _Noreturn void leave_after_fault(struct server *server)
 {
     stop_listeners(server);
-    give_up(server);
-    rp_io_threads_tell(&server->threads, RP_ORDER_DESERT);
-    wait_until(server, deserted, LAST_WORDS_MS);
+    fail_jobs(server);
+    rp_io_threads_send(&server->threads, RP_IO_ABORT);
+    wait_until(server, aborted, GRACE_MS);
     mask_signals(SIG_BLOCK);
     uv_run(&server->loop, UV_RUN_NOWAIT);
 
     struct rp_error error = {RP_FAILED, "the device failed while the daemon was stopping"};
     if (server->trace.file && !rp_trace_finish(&server->trace))
         rp_log(RP_WARNING, "the trace was not written in full");
-    if (!told_to_stop(server)) {
+    if (!stop_requested(server)) {
         rp_log(RP_WARNING, "restarting");
-        const int snapshot = rp_snapshot_save(&server->config, &server->gate.credentials, &error);
+        const int snapshot = rp_snapshot_save(&server->config, &server->auth.credentials, &error);
         if (snapshot < 0)
             rp_log(RP_WARNING, "%s; the files will be read again", error.message);
         rp_log_flush();
@@ -306,20 +307,20 @@ static void serve(struct server *server)
     struct rp_device_names names;
     rp_log(RP_INFO, "ready on %s", rp_name_devices(&server->devices, 0, &names));
     sd_notifyf(0, "READY=1\nSTATUS=ready on %s", names.text);
-    while (!told_to_stop(server) && !faulted(server))
+    while (!stop_requested(server) && !faulted(server))
         uv_run(&server->loop, UV_RUN_ONCE);
-    if (!told_to_stop(server))
+    if (!stop_requested(server))
         leave_after_fault(server);
 
     sd_notify(0, "STOPPING=1");
     rp_engine_drain(&server->engine);
     stop_listeners(server);
     rp_endpoints_close(&server->endpoints);
-    rp_io_threads_tell(&server->threads, RP_ORDER_DRAIN);
+    rp_io_threads_send(&server->threads, RP_IO_DRAIN);
     wait_until(server, drained, server->config.drain_ms);
 
-    give_up(server);
-    wait_until(server, at_rest, FOR_EVER); /* the watchdog sees to it that this ends */
+    fail_jobs(server);
+    wait_until(server, quiescent, FOR_EVER); /* the watchdog sees to it that this ends */
     if (faulted(server))
         leave_after_fault(server);
 }
@@ -331,11 +332,11 @@ static void close_handle(uv_handle_t *handle, void *context)
 }
 
 /* Undoes as much as was started. docs/design.md explains the order. */
-static void take_down(struct server *server)
+static void shut_down(struct server *server)
 {
     stop_listeners(server);
     rp_endpoints_close(&server->endpoints);
-    rp_http_stop(&server->http);
+    rp_http_stop(&server->http_server);
     rp_io_threads_join(&server->threads);
     if (server->has_engine) {
         rp_probe_destroy(&server->probe);
@@ -350,23 +351,23 @@ static void take_down(struct server *server)
         signal(caught_signals[i], SIG_IGN);
     uv_run(&server->loop, UV_RUN_DEFAULT);
     uv_loop_close(&server->loop);
-    rp_credentials_destroy(&server->gate.credentials);
+    rp_credentials_destroy(&server->auth.credentials);
     rp_config_destroy(&server->config);
 }
 
 static bool run(struct server *server, struct rp_error *error)
 {
     mask_signals(SIG_BLOCK);
-    if (!start_loop(server, error) || !open_doors(server, error))
+    if (!start_loop(server, error) || !open_sockets(server, error))
         return false;
     mask_signals(SIG_UNBLOCK);
     const uint64_t pause_ms = rp_restart_pause_ms(&server->restart);
     if (pause_ms) {
         rp_log(RP_WARNING, "%" PRIu64 " faults in a row; waiting %g s before opening the device",
                server->restart.streak, (double)pause_ms / 1e3);
-        wait_until(server, told_to_stop, pause_ms);
+        wait_until(server, stop_requested, pause_ms);
     }
-    if (told_to_stop(server))
+    if (stop_requested(server))
         return true;
     mask_signals(SIG_BLOCK);
     if (!start_engine(server, error))
@@ -378,12 +379,12 @@ static bool run(struct server *server, struct rp_error *error)
 
 bool rp_serve(const struct rp_launch *launch, struct rp_error *error)
 {
-    struct server server = {.launch = launch, .gate.lock = PTHREAD_MUTEX_INITIALIZER};
+    struct server server = {.launch = launch, .auth.lock = PTHREAD_MUTEX_INITIALIZER};
     const int failure = uv_loop_init(&server.loop);
     if (failure)
         return rp_fail(error, RP_FAILED, "cannot make an event loop: %s", uv_strerror(failure));
     const bool served = run(&server, error);
-    take_down(&server);
+    shut_down(&server);
     return (!server.trace.file || rp_trace_close(&server.trace, error)) && served;
 }
 

@@ -1,7 +1,7 @@
 /* The daemon's life: starting, serving, reloading, and then stopping or starting again. */
 #pragma once
 
-#include "daemon/config.h"
+#include "daemon/base/config.h"
 
 /* How the daemon was asked to run. */
 struct rp_launch {

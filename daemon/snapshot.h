@@ -4,7 +4,7 @@
  * It holds the TLS key, so it travels in a memfd, which has no path and is in no environment or argv. */
 #pragma once
 
-#include "daemon/net/gate.h"
+#include "daemon/net/auth.h"
 
 /* A descriptor that stays open across execve, or -1. */
 int rp_snapshot_save(const struct rp_config *config, const struct rp_credentials *credentials,

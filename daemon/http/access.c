@@ -6,16 +6,16 @@
 
 #define BEARER "Bearer "
 
-bool rp_check_bearer(struct rp_gate *gate, struct MHD_Connection *connection, struct rp_refusal *refusal)
+bool rp_check_bearer(struct rp_auth *auth, struct MHD_Connection *connection, struct rp_refusal *refusal)
 {
     const char *header = rp_request_header(connection, MHD_HTTP_HEADER_AUTHORIZATION);
     const char *token = header && !strncasecmp(header, BEARER, strlen(BEARER)) ? header + strlen(BEARER) : "";
-    return rp_gate_admits(gate, token + strspn(token, " ")) ||
+    return rp_auth_accepts(auth, token + strspn(token, " ")) ||
            rp_fail(&refusal->error, RP_DENIED, *token ? "the token is wrong" : "this needs a bearer token");
 }
 
 /* Whoever owns a name can point it at this machine, which makes their page's origin the daemon's own. */
-static bool nobody_owns(const char *host)
+static bool is_address_or_localhost(const char *host)
 {
     const bool bracketed = *host == '[';
     char name[256];
@@ -31,7 +31,7 @@ static bool is_origin_of(const char *origin, const char *host)
     return authority && host && !strcasecmp(authority + strlen("://"), host);
 }
 
-bool rp_check_origin(struct rp_gate *gate, struct MHD_Connection *connection, struct rp_refusal *refusal)
+bool rp_check_origin(struct rp_auth *auth, struct MHD_Connection *connection, struct rp_refusal *refusal)
 {
     const char *host = rp_request_header(connection, MHD_HTTP_HEADER_HOST);
     const char *origin = rp_request_header(connection, MHD_HTTP_HEADER_ORIGIN);
@@ -39,7 +39,7 @@ bool rp_check_origin(struct rp_gate *gate, struct MHD_Connection *connection, st
     if ((site && strcmp(site, "same-origin") != 0 && strcmp(site, "none") != 0) ||
         (origin && !is_origin_of(origin, host)))
         rp_error_set(&refusal->error, RP_DENIED, "a web page from another origin may not use this daemon");
-    else if (host && !nobody_owns(host) && rp_gate_admits(gate, ""))
+    else if (host && !is_address_or_localhost(host) && rp_auth_accepts(auth, ""))
         rp_error_set(&refusal->error, RP_DENIED,
                      "with no tokens, the daemon answers only to localhost or an IP address, not to "
                      "\"%.80s\"; set access.token_file",

@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#define MOST_WITHOUT_JOB 128U
+#define MAX_WITHOUT_JOB 128U
 
 /* Until then, a connection with no request may just be new. */
 #define GRACE_NS (1000 * RP_NS_PER_MS)
 
-struct entry {
+struct tracked_socket {
     struct rp_link link;
     int socket;
     uint64_t idle_since_ns;
@@ -17,7 +17,7 @@ struct entry {
 void rp_http_connections_init(struct rp_http_connections *connections, unsigned most_jobs)
 {
     *connections =
-        (struct rp_http_connections){.most = most_jobs + MOST_WITHOUT_JOB, .lock = PTHREAD_MUTEX_INITIALIZER};
+        (struct rp_http_connections){.most = most_jobs + MAX_WITHOUT_JOB, .lock = PTHREAD_MUTEX_INITIALIZER};
     rp_list_init(&connections->idle);
 }
 
@@ -27,7 +27,7 @@ bool rp_http_connections_make_room(struct rp_http_connections *connections)
         return true;
     pthread_mutex_lock(&connections->lock);
     RP_LIST_EACH (link, &connections->idle) {
-        const struct entry *entry = RP_CONTAINER(link, struct entry, link);
+        const struct tracked_socket *entry = RP_CONTAINER(link, struct tracked_socket, link);
         if (rp_now_ns() - entry->idle_since_ns < GRACE_NS)
             break;
         /* If bytes are waiting, it is our thread that is late. */
@@ -40,13 +40,13 @@ bool rp_http_connections_make_room(struct rp_http_connections *connections)
     return false;
 }
 
-bool rp_http_connections_crowded(const struct rp_http_connections *connections)
+bool rp_http_connections_nearly_full(const struct rp_http_connections *connections)
 {
-    return connections->count > connections->most - MOST_WITHOUT_JOB / 2;
+    return connections->count > connections->most - MAX_WITHOUT_JOB / 2;
 }
 
 /* The entry is NULL if there was no memory for it. */
-static void set_idle(struct rp_http_connections *connections, struct entry *entry, bool idle)
+static void set_idle(struct rp_http_connections *connections, struct tracked_socket *entry, bool idle)
 {
     if (!entry)
         return;
@@ -64,9 +64,9 @@ void rp_http_connections_notify(void *context, struct MHD_Connection *connection
 {
     struct rp_http_connections *connections = context;
     if (code == MHD_CONNECTION_NOTIFY_STARTED) {
-        struct entry *entry = *state = malloc(sizeof *entry);
+        struct tracked_socket *entry = *state = malloc(sizeof *entry);
         if (entry)
-            *entry = (struct entry){{&entry->link, &entry->link}, rp_socket_of(connection)};
+            *entry = (struct tracked_socket){{&entry->link, &entry->link}, rp_socket_of(connection)};
         set_idle(connections, entry, true);
     } else {
         set_idle(connections, *state, false);

@@ -7,6 +7,9 @@
 
 #include "common/list.h"
 
+/* How long a connection that has no job may be silent. */
+#define RP_HTTP_IDLE_S 5U
+
 struct rp_http_connections {
     unsigned most;
     _Atomic unsigned count; /* raise it before handing one to libmicrohttpd */
@@ -21,7 +24,7 @@ void rp_http_connections_init(struct rp_http_connections *connections, unsigned 
 bool rp_http_connections_make_room(struct rp_http_connections *connections);
 
 /* Room is short, so an answer should close its connection. */
-bool rp_http_connections_crowded(const struct rp_http_connections *connections);
+bool rp_http_connections_nearly_full(const struct rp_http_connections *connections);
 
 /* For MHD_OPTION_NOTIFY_CONNECTION, with the connections as its context. */
 void rp_http_connections_notify(void *context, struct MHD_Connection *connection, void **state,

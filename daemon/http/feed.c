@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/engine/chunk.h"
-#include "daemon/engine/intake.h"
+#include "daemon/engine/job/chunk.h"
+#include "daemon/engine/job/intake.h"
 
 bool rp_feed_begin(struct rp_feed *feed, const struct rp_job *job, struct rp_error *error)
 {
@@ -78,7 +78,7 @@ static void fill_from_part(const struct rp_feed *feed, const struct rp_job *job,
     const struct rp_job_chunk *chunk = intake->chunk;
     const struct rp_part *part = &feed->parts->input;
     if (chunk) {
-        for (size_t i = 0; intake->source && i < job->brought_count; i++)
+        for (size_t i = 0; intake->source && i < job->own_operand_count; i++)
             if (job->operands[i].source == intake->source)
                 part = &feed->parts->operands[i];
         const struct rp_span span = {job->sources[intake->source].length, job->inner,

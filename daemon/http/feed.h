@@ -1,7 +1,7 @@
 /* Fills a job's slots from a request's parts, on the job's own thread. */
 #pragma once
 
-#include "daemon/engine/job.h"
+#include "daemon/engine/job/job.h"
 #include "daemon/http/form.h"
 
 struct rp_feed {

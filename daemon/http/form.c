@@ -10,7 +10,7 @@
 #define FORM_TYPE "multipart/form-data"
 #define DISPOSITION "\r\nContent-Disposition:"
 #define INPUT_NAME "input"
-#define MOST_HEADER_BYTES 4096
+#define MAX_HEADER_BYTES 4096
 
 /* Finds `; key=value` or `; key="value"` on a header's line. False too if the value does not fit. */
 static bool find_parameter(const char *line, const char *key, char *value, size_t size)
@@ -67,11 +67,11 @@ static struct rp_part *place_part(struct rp_form_parts *parts, const char *heade
 static bool take_part(struct rp_form_parts *parts, const uint8_t *begin, const uint8_t *end,
                       struct rp_error *error)
 {
-    char headers[MOST_HEADER_BYTES];
+    char headers[MAX_HEADER_BYTES];
     const uint8_t *gap = memmem(begin, rp_min((size_t)(end - begin), sizeof headers), "\r\n\r\n", 4);
     if (!gap)
         return rp_fail(error, RP_INVALID, "a part of the form has no blank line in its first %d bytes",
-                       MOST_HEADER_BYTES);
+                       MAX_HEADER_BYTES);
     *(char *)mempcpy(headers, begin, (size_t)(gap - begin)) = '\0';
 
     const uint8_t *content = gap + 4;

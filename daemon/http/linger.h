@@ -2,7 +2,7 @@
  * the rest of a refused body is read and thrown away, on a loop, where it costs no thread. */
 #pragma once
 
-#include "daemon/engine/mailbox.h"
+#include "daemon/base/mailbox.h"
 
 /* Set the first two fields, and initialise the list. */
 struct rp_lingering {

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 
 static void declare(FILE *out, const char *name, const char *type, const char *help)
 {

@@ -39,7 +39,7 @@ enum MHD_Result rp_send_metrics(struct rp_http *http, struct MHD_Connection *con
     FILE *out = open_memstream(&text, &size);
     if (!out)
         return MHD_NO;
-    rp_write_metrics(out, http->engine, http->restarts, http->in_hand, http->spools.used);
+    rp_write_metrics(out, http->engine, http->restarts, http->in_flight, http->spools.used);
     const enum MHD_Result sent =
         fclose(out) == 0
             ? rp_answer_text(connection, MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", text)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/http/answer.h"
-#include "daemon/http/http.h"
+#include "daemon/http/context.h"
 
 typedef enum MHD_Result rp_page(struct rp_http *http, struct MHD_Connection *connection);
 

@@ -6,18 +6,18 @@
 
 #include "common/util.h"
 
-struct title {
+struct part_title {
     char text[RP_MAX_NAME + 16];
 };
 
-static struct title title_of(const struct rp_part *part)
+static struct part_title title_of(const struct rp_part *part)
 {
-    struct title title;
+    struct part_title title;
     snprintf(title.text, sizeof title.text, *part->name ? "the operand \"%s\"" : "the input%s", part->name);
     return title;
 }
 
-struct cursor {
+struct memory_reader {
     const uint8_t *data;
     size_t size, at;
     bool ran_out;
@@ -25,7 +25,7 @@ struct cursor {
 
 static bool read_memory(void *from, void *data, size_t size, size_t *got, struct rp_error *error)
 {
-    struct cursor *cursor = from;
+    struct memory_reader *cursor = from;
     *got = rp_min(size, cursor->size - cursor->at);
     memcpy(data, cursor->data + cursor->at, *got);
     cursor->at += *got;
@@ -41,7 +41,7 @@ bool rp_part_begin(struct rp_part *part, const uint8_t *data, size_t size, bool 
         return rp_fail(error, RP_INVALID,
                        "%s is %s; send a .npy file, as curl's --data-binary @FILE or -F NAME=@FILE does",
                        title_of(part).text, size ? "in some other format" : "empty");
-    struct cursor cursor = {data, size};
+    struct memory_reader cursor = {data, size};
     const bool read = rp_npy_read(read_memory, &cursor, title_of(part).text, &part->header, error);
     *wants_more = cursor.ran_out;
     part->header_bytes = cursor.at;
@@ -66,7 +66,7 @@ void rp_part_swap(const struct rp_part *part, void *samples, uint64_t bytes)
 }
 
 /* Copies `count` samples, from number `first` on, as the order that is not the part's numbers them. */
-static uint8_t *copy_turned(const struct rp_part *part, uint64_t first, uint64_t count, uint8_t *to)
+static uint8_t *copy_transposed(const struct rp_part *part, uint64_t first, uint64_t count, uint8_t *to)
 {
     const struct rp_shape *shape = &part->header.shape;
     const unsigned size = rp_type_size(part->header.type);
@@ -91,12 +91,12 @@ static uint8_t *copy_turned(const struct rp_part *part, uint64_t first, uint64_t
 void rp_part_gather(const struct rp_part *part, bool fortran, const struct rp_span *span, uint8_t *to)
 {
     const unsigned size = rp_type_size(part->header.type);
-    const bool turned = fortran != part->header.fortran && part->header.shape.rank > 1;
+    const bool transposed = fortran != part->header.fortran && part->header.shape.rank > 1;
     struct rp_block blocks[RP_SPAN_MAX_BLOCKS];
     const unsigned count = rp_span_blocks(span, blocks);
     for (const struct rp_block *block = blocks; block < blocks + count; block++) {
         for (uint64_t run = 0, at = block->offset; run < block->runs; run++, at += block->pitch)
-            to = turned ? copy_turned(part, at, block->run_length, to)
-                        : mempcpy(to, part->samples + at * size, block->run_length * size);
+            to = transposed ? copy_transposed(part, at, block->run_length, to)
+                            : mempcpy(to, part->samples + at * size, block->run_length * size);
     }
 }

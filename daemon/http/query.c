@@ -6,7 +6,7 @@
 
 #include "common/text.h"
 
-enum key { CHAIN, AXIS, PRECISION };
+enum query_key { CHAIN, AXIS, PRECISION };
 
 /* Encoders of forms write a space as + and a plus as %2B. Others write %20, and may leave a plus as it is. No
  * step has a plus without a space before it, so the spelling of its spaces tells which kind wrote a chain. */
@@ -30,7 +30,7 @@ static bool decode(char *text, struct rp_error *error)
     return true;
 }
 
-static bool take_value(struct rp_query *query, enum key key, const char *value, struct rp_error *error)
+static bool take_value(struct rp_query *query, enum query_key key, const char *value, struct rp_error *error)
 {
     if (key == CHAIN) {
         query->chain = value;

@@ -30,7 +30,7 @@ struct request {
         UPLOADING,
         REFUSED, /* the answer waits for the body's end */
     } stage;
-    bool in_hand;
+    bool in_flight;
     uint64_t unread; /* of the body, or RP_LENGTH_UNKNOWN */
     struct rp_refusal refusal;
     struct rp_upload upload;
@@ -87,9 +87,9 @@ static bool check_access(struct request *request, const struct route *route)
     struct rp_http *http = request->http;
     struct rp_refusal *refusal = &request->refusal;
     if (route->access != FOR_CLIENTS)
-        return route->access == FOR_ANYONE || rp_check_bearer(http->gate, request->connection, refusal);
-    return rp_check_origin(http->gate, request->connection, refusal) &&
-           rp_check_bearer(http->gate, request->connection, refusal) &&
+        return route->access == FOR_ANYONE || rp_check_bearer(http->auth, request->connection, refusal);
+    return rp_check_origin(http->auth, request->connection, refusal) &&
+           rp_check_bearer(http->auth, request->connection, refusal) &&
            (http->engine || rp_fail(&refusal->error, RP_UNAVAILABLE, "the daemon is starting"));
 }
 
@@ -104,32 +104,32 @@ static bool check_encoding(struct request *request)
 }
 
 /* It is counted before the engine's state is read, so that a drain either waits for it or refuses it. */
-static bool take_in_hand(struct request *request)
+static bool admit(struct request *request)
 {
     struct rp_http *http = request->http;
     struct rp_error *error = &request->refusal.error;
-    const bool has_room = ++http->in_hand <= http->config->http_jobs;
+    const bool has_room = ++http->in_flight <= http->config->http_jobs;
     const struct rp_error *refusal = rp_engine_refusal(http->engine);
     if (refusal || !has_room) {
-        http->in_hand--;
+        http->in_flight--;
         return refusal ? rp_fail(error, refusal->code, "%s", refusal->message)
                        : rp_fail(error, RP_BUSY,
                                  "the daemon has all the requests in hand that it may; http.jobs is %" PRIu64,
                                  http->config->http_jobs);
     }
-    request->in_hand = true;
+    request->in_flight = true;
     allow_stall(request);
     return true;
 }
 
 /* Once it has had its answer. */
-static void let_go(struct request *request)
+static void release(struct request *request)
 {
-    if (!request->in_hand)
+    if (!request->in_flight)
         return;
     rp_upload_destroy(&request->upload);
-    request->in_hand = false;
-    request->http->in_hand--;
+    request->in_flight = false;
+    request->http->in_flight--;
     allow_silence(request, RP_HTTP_IDLE_S);
 }
 
@@ -154,7 +154,7 @@ static enum MHD_Result take_headers(struct request *request, const char *path, c
 
     request->unread = body_length(request);
     request->stage = UPLOADING;
-    if (admitted && check_encoding(request) && take_in_hand(request) &&
+    if (admitted && check_encoding(request) && admit(request) &&
         rp_upload_begin(&request->upload, request->http, rp_socket_of(connection), request->query,
                         rp_request_header(connection, MHD_HTTP_HEADER_CONTENT_TYPE), request->unread,
                         &request->refusal.error))
@@ -188,7 +188,7 @@ static enum MHD_Result take_end(struct request *request)
     struct rp_device_names names;
     struct MHD_Response *response = rp_result_response(
         result, rp_name_devices(request->http->engine->devices, result->timings.devices, &names));
-    if (response && rp_http_connections_crowded(&request->http->connections))
+    if (response && rp_http_connections_nearly_full(&request->http->connections))
         MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
     return rp_answer(request->connection, MHD_HTTP_OK, "application/x-npy", response);
 }
@@ -224,7 +224,7 @@ void rp_request_close(void *context, struct MHD_Connection *connection, void **s
 {
     struct rp_http *http = context;
     if (*state)
-        let_go(*state);
+        release(*state);
     rp_http_connections_set_idle(&http->connections, connection, true);
     free(*state);
     *state = NULL;

@@ -4,9 +4,6 @@
 
 #include <microhttpd.h>
 
-/* How long a connection that has no job may be silent. */
-#define RP_HTTP_IDLE_S 5U
-
 /* Keeps the query as it was sent: the library's own decoding would lose its plus signs. */
 void *rp_request_open(void *context, const char *target, struct MHD_Connection *connection);
 

@@ -4,7 +4,7 @@
 
 #include "common/npy.h"
 #include "common/text.h"
-#include "daemon/engine/notes.h"
+#include "daemon/engine/job/notes.h"
 
 bool rp_result_begin(struct rp_result *result, const struct rp_job *job, bool fortran, uint64_t most,
                      struct rp_error *error)

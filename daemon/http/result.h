@@ -4,7 +4,7 @@
 #include <microhttpd.h>
 
 #include "common/notes.h"
-#include "daemon/engine/chunk.h"
+#include "daemon/engine/job/chunk.h"
 #include "daemon/http/spool.h"
 
 struct rp_result {

@@ -5,17 +5,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/engine/intake.h"
+#include "daemon/base/log.h"
+#include "daemon/engine/job/intake.h"
+#include "daemon/engine/job/lifecycle.h"
+#include "daemon/engine/job/teardown.h"
 #include "daemon/http/feed.h"
-#include "daemon/log.h"
-#include "daemon/net/patience.h"
 
-/* How often it looks for what sends no letter: a hang-up, a slot that is overdue, the daemon's end. */
+/* How often it looks for what sends no message: a hang-up, a slot that is overdue, the daemon's end. */
 #define REVIEW_MS 25
 
 /* The HTTP thread copies most of a body itself, while it is in that core's cache. Only this much goes to the
  * I/O thread each time a slot fills, which is enough for many small slots at once. */
-#define LENT_BYTES (32 * RP_KIB)
+#define PIECE_BYTES (32 * RP_KIB)
 
 static const struct rp_error hung_up = {RP_CANCELLED, "the client closed its side of the connection"};
 
@@ -29,17 +30,17 @@ struct rp_runner {
     struct rp_client client;
     struct rp_job *job; /* NULL unless it is open */
     struct rp_feed feed;
-    struct rp_link emptied; /* chunks whose results have been spooled */
+    struct rp_link spooled; /* chunks whose results have been spooled */
     struct rp_error outcome;
     uv_timer_t review;
-    struct rp_hold hold;
-    bool hold_offered, misordered, feeding, closing;
+    struct rp_stalled_slot stall;
+    bool stall_reported, misordered, feeding, closing;
 
-    /* From the HTTP thread. A call may return on a failure before its letter has come, so `close` has its
+    /* From the HTTP thread. A call may return on a failure before its message has come, so `close` has its
      * own. */
-    struct rp_letter call, close;
-    const uint8_t *lent;
-    size_t lent_bytes;
+    struct rp_message call, close;
+    const uint8_t *piece;
+    size_t piece_bytes;
 
     /* To the HTTP thread. Once it is over, the outcome and the result no longer change. */
     pthread_mutex_t lock;
@@ -103,7 +104,7 @@ static void job_result(struct rp_client *client, const struct rp_job *job, struc
     if (!chunk->result_bytes)
         return;
     rp_result_add(runner->result, job, chunk);
-    rp_list_append(&runner->emptied, &chunk->link);
+    rp_list_append(&runner->spooled, &chunk->link);
 }
 
 static void job_ended(struct rp_client *client, const struct rp_job *job)
@@ -132,9 +133,9 @@ static const struct rp_job_chunk *filling(const struct rp_runner *runner)
     return chunk && chunk->stage == RP_FILLING ? chunk : NULL;
 }
 
-static bool still_holds(const struct rp_runner *runner)
+static bool still_stalled(const struct rp_runner *runner)
 {
-    return filling(runner) && filling(runner)->with_front_ns == runner->hold.since_ns;
+    return filling(runner) && filling(runner)->peer_since_ns == runner->stall.since_ns;
 }
 
 static void review_closed(uv_handle_t *handle)
@@ -149,12 +150,12 @@ static void review_closed(uv_handle_t *handle)
 static void service(struct rp_client *client)
 {
     struct rp_runner *runner = runner_of(client);
-    while (!rp_list_empty(&runner->emptied))
-        rp_chunk_free(RP_CONTAINER(rp_list_pop(&runner->emptied), struct rp_job_chunk, link));
+    while (!rp_list_empty(&runner->spooled))
+        rp_chunk_free(RP_CONTAINER(rp_list_pop(&runner->spooled), struct rp_job_chunk, link));
     while (runner->feeding && runner->job && rp_feed_advance(&runner->feed, runner->job))
         continue;
-    if (runner->hold_offered && !still_holds(runner))
-        runner->hold_offered = !rp_pool_withdraw_hold(&client->engine->pool, &runner->hold);
+    if (runner->stall_reported && !still_stalled(runner))
+        runner->stall_reported = !rp_pool_withdraw_stall(&client->engine->pool, &runner->stall);
 
     /* A failure is told at once, since a device that has hung will never let the job end. */
     if (runner->job && runner->job->error.code != RP_OK && !failed(runner))
@@ -169,12 +170,12 @@ static void service(struct rp_client *client)
             offer_room(runner, part + runner->feed.filled, bytes - runner->feed.filled - 1);
         tell(runner, &runner->answered);
     }
-    if (runner->closing && !runner->job && !runner->hold_offered &&
+    if (runner->closing && !runner->job && !runner->stall_reported &&
         !uv_is_closing((uv_handle_t *)&runner->review))
         uv_close((uv_handle_t *)&runner->review, review_closed);
 }
 
-static const struct rp_front front = {
+static const struct rp_frontend frontend = {
     .accepted = job_accepted,
     .result = job_result,
     .ended = job_ended,
@@ -182,43 +183,43 @@ static const struct rp_front front = {
     .intake_closed = intake_closed,
 };
 
-static void room_wanted(struct rp_letter *letter)
+static void eviction_requested(struct rp_message *message)
 {
-    struct rp_runner *runner = RP_CONTAINER(letter, struct rp_runner, hold.letter);
+    struct rp_runner *runner = RP_CONTAINER(message, struct rp_runner, stall.message);
     struct rp_engine *engine = runner->client.engine;
-    if (still_holds(runner)) {
+    if (still_stalled(runner)) {
         rp_log(RP_INFO, "evicting a job: %s", rp_evicted.message);
         engine->counters.evictions++;
         fail(runner, &rp_evicted);
     }
-    runner->hold_offered = false;
-    rp_pool_hold_answered(&engine->pool, &runner->hold);
+    runner->stall_reported = false;
+    rp_pool_eviction_done(&engine->pool, &runner->stall);
     service(&runner->client);
 }
 
-static void offer_overdue_slot(struct rp_runner *runner)
+static void report_stalled_slot(struct rp_runner *runner)
 {
     struct rp_pool *pool = &runner->client.engine->pool;
     const struct rp_job_chunk *chunk = filling(runner);
-    if (!chunk || runner->hold_offered || rp_now_ns() < chunk->with_front_ns + RP_GRACE_NS)
+    if (!chunk || runner->stall_reported || rp_now_ns() < chunk->peer_since_ns + RP_STALL_GRACE_NS)
         return;
-    runner->hold = (struct rp_hold){
-        .since_ns = chunk->with_front_ns,
-        .letter = {.mailbox = runner->client.mailbox, .deliver = room_wanted},
+    runner->stall = (struct rp_stalled_slot){
+        .since_ns = chunk->peer_since_ns,
+        .message = {.mailbox = runner->client.mailbox, .deliver = eviction_requested},
         .zone = rp_zone_has(&pool->reserve, &chunk->slot) ? &pool->reserve : &pool->general,
     };
-    runner->hold_offered = true;
-    rp_pool_offer_hold(pool, &runner->hold);
+    runner->stall_reported = true;
+    rp_pool_report_stall(pool, &runner->stall);
 }
 
 static void review(uv_timer_t *timer)
 {
     struct rp_runner *runner = RP_CONTAINER(timer, struct rp_runner, review);
-    if (runner->http->giving_up)
+    if (runner->http->failing_jobs)
         fail(runner, rp_engine_refusal(runner->client.engine));
     else if (poll(&(struct pollfd){.fd = runner->socket, .events = POLLRDHUP}, 1, 0) > 0)
         fail(runner, &hung_up);
-    offer_overdue_slot(runner);
+    report_stalled_slot(runner);
     service(&runner->client);
 }
 
@@ -230,7 +231,7 @@ static bool admit(const struct rp_runner *runner, struct rp_error *error)
         return rp_fail(error, RP_BUSY,
                        "the daemon has all the connections that it may; limits.connections is %" PRIu64,
                        engine->limits.connections);
-    if (runner->http->giving_up)
+    if (runner->http->failing_jobs)
         return rp_fail(error, RP_UNAVAILABLE, "%s", rp_engine_refusal(engine)->message);
     uint64_t rank = parts->input.header.shape.rank;
     for (size_t i = 0; i < parts->operand_count; i++)
@@ -258,7 +259,7 @@ static void open_job(struct rp_runner *runner, bool fortran)
         .precision = runner->query->precision,
         .operands = operands,
         .operand_count = parts->operand_count,
-        .in_hand = true,
+        .in_flight = true,
     };
     struct rp_error refusal;
     runner->feed.fortran = fortran;
@@ -266,11 +267,11 @@ static void open_job(struct rp_runner *runner, bool fortran)
         runner->outcome = refusal;
 }
 
-static void opened(struct rp_letter *letter)
+static void opened(struct rp_message *message)
 {
-    struct rp_runner *runner = RP_CONTAINER(letter, struct rp_runner, call);
-    rp_client_init(&runner->client, runner->http->engine, letter->mailbox, &front);
-    uv_timer_init(letter->mailbox->bell.loop, &runner->review);
+    struct rp_runner *runner = RP_CONTAINER(message, struct rp_runner, call);
+    rp_client_init(&runner->client, runner->http->engine, message->mailbox, &frontend);
+    uv_timer_init(message->mailbox->async.loop, &runner->review);
     uv_timer_start(&runner->review, review, REVIEW_MS, REVIEW_MS);
     if (admit(runner, &runner->outcome))
         open_job(runner, runner->feed.parts->input.header.fortran);
@@ -283,20 +284,20 @@ static void opened(struct rp_letter *letter)
     tell(runner, &runner->answered);
 }
 
-static void fed(struct rp_letter *letter)
+static void fed(struct rp_message *message)
 {
-    struct rp_runner *runner = RP_CONTAINER(letter, struct rp_runner, call);
+    struct rp_runner *runner = RP_CONTAINER(message, struct rp_runner, call);
     runner->feeding = true;
     runner->feed.filled += runner->room_filled;
     offer_room(runner, NULL, 0);
-    runner->feed.piece = runner->lent;
-    runner->feed.piece_bytes = runner->lent_bytes;
+    runner->feed.piece = runner->piece;
+    runner->feed.piece_bytes = runner->piece_bytes;
     service(&runner->client);
 }
 
-static void told_to_close(struct rp_letter *letter)
+static void told_to_close(struct rp_message *message)
 {
-    struct rp_runner *runner = RP_CONTAINER(letter, struct rp_runner, close);
+    struct rp_runner *runner = RP_CONTAINER(message, struct rp_runner, close);
     runner->closing = true;
     fail(runner, &hung_up);
     service(&runner->client);
@@ -323,19 +324,19 @@ struct rp_runner *rp_runner_make(struct rp_http *http, int socket, const struct 
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
     };
-    rp_list_init(&runner->emptied);
+    rp_list_init(&runner->spooled);
     return runner;
 }
 
-/* Unless the job is over already, posts the letter and waits until it is answered or the job is over. */
-static bool call(struct rp_runner *runner, void (*deliver)(struct rp_letter *letter), const uint8_t *data,
+/* Unless the job is over already, posts the message and waits until it is answered or the job is over. */
+static bool call(struct rp_runner *runner, void (*deliver)(struct rp_message *message), const uint8_t *data,
                  size_t size, struct rp_error *error)
 {
     pthread_mutex_lock(&runner->lock);
     if (!runner->over) {
         runner->answered = false;
-        runner->lent = data;
-        runner->lent_bytes = size;
+        runner->piece = data;
+        runner->piece_bytes = size;
         runner->call.deliver = deliver;
         rp_post(&runner->call);
     }
@@ -369,9 +370,10 @@ static size_t fill_room(struct rp_runner *runner, const uint8_t *data, size_t si
 
 bool rp_runner_feed(struct rp_runner *runner, const uint8_t *data, size_t size, struct rp_error *error)
 {
-    for (size_t done = 0, lent; (done += fill_room(runner, data + done, size - done)) < size; done += lent) {
-        lent = rp_min(size - done, LENT_BYTES);
-        if (!call(runner, fed, data + done, lent, error))
+    for (size_t done = 0, piece; (done += fill_room(runner, data + done, size - done)) < size;
+         done += piece) {
+        piece = rp_min(size - done, PIECE_BYTES);
+        if (!call(runner, fed, data + done, piece, error))
             return false;
     }
     return true;

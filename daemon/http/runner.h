@@ -1,12 +1,12 @@
-/* One request's job: the front that carries it between its HTTP thread and the engine.
+/* One request's job: the front end that carries it between its HTTP thread and the engine.
  *
  * The job lives on an I/O thread, since the HTTP thread sleeps in its socket and could not hear the engine.
  * The HTTP thread lends it each piece of the body, and waits while that is copied into a slot. Results go to
  * a spool as soon as they come, so a client that is slow to read holds none of the pool. */
 #pragma once
 
+#include "daemon/http/context.h"
 #include "daemon/http/form.h"
-#include "daemon/http/http.h"
 #include "daemon/http/query.h"
 #include "daemon/http/result.h"
 

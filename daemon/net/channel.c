@@ -10,10 +10,10 @@
 #include "common/util.h"
 
 /* A client's side of a handshake takes about 2 KiB. */
-#define MOST_HANDSHAKE_BYTES (16 * RP_KIB)
+#define MAX_HANDSHAKE_BYTES (16 * RP_KIB)
 
 /* TLS yields one record at a time. This much is decrypted before the caller gets a say. */
-#define MOST_TLS_READ (512 * RP_KIB)
+#define MAX_TLS_READ (512 * RP_KIB)
 
 static ssize_t lost(struct rp_error *error)
 {
@@ -30,14 +30,14 @@ static void keep_descriptors(struct rp_channel *channel, struct msghdr *message)
         for (size_t at = 0; CMSG_LEN(at) < part->cmsg_len; at += sizeof(int)) {
             int descriptor;
             memcpy(&descriptor, CMSG_DATA(part) + at, sizeof descriptor);
-            if (channel->descriptor_count < RP_MOST_DESCRIPTORS)
+            if (channel->descriptor_count < RP_MAX_DESCRIPTORS)
                 channel->descriptors[channel->descriptor_count++] = descriptor;
             else
                 close(descriptor);
         }
     }
     if ((message->msg_flags & MSG_CTRUNC) && channel->descriptor_count == before &&
-        before < RP_MOST_DESCRIPTORS)
+        before < RP_MAX_DESCRIPTORS)
         channel->descriptors[channel->descriptor_count++] = RP_DESCRIPTOR_LOST;
 }
 
@@ -58,9 +58,9 @@ static ssize_t read_tls(struct rp_channel *channel, uint8_t *data, size_t size, 
 {
     size_t got = 0, part;
     ERR_clear_error();
-    while (got < rp_min(size, MOST_TLS_READ) && SSL_read_ex(channel->tls, data + got, size - got, &part))
+    while (got < rp_min(size, MAX_TLS_READ) && SSL_read_ex(channel->tls, data + got, size - got, &part))
         got += part;
-    const int cause = got >= rp_min(size, MOST_TLS_READ) ? SSL_ERROR_NONE : SSL_get_error(channel->tls, 0);
+    const int cause = got >= rp_min(size, MAX_TLS_READ) ? SSL_ERROR_NONE : SSL_get_error(channel->tls, 0);
     channel->read_must_send = cause == SSL_ERROR_WANT_WRITE;
 
     if (cause == SSL_ERROR_SYSCALL)
@@ -71,7 +71,7 @@ static ssize_t read_tls(struct rp_channel *channel, uint8_t *data, size_t size, 
         return RP_CHANNEL_LOST;
     }
     if (!SSL_is_init_finished(channel->tls) &&
-        BIO_number_read(SSL_get_rbio(channel->tls)) > MOST_HANDSHAKE_BYTES) {
+        BIO_number_read(SSL_get_rbio(channel->tls)) > MAX_HANDSHAKE_BYTES) {
         rp_error_set(error, RP_LIMIT, "a TLS handshake may take at most 16 KiB");
         return RP_CHANNEL_LOST;
     }

@@ -7,13 +7,13 @@
 #include "common/error.h"
 
 /* A read stops at a passed descriptor, so a client that keeps the rules has at most two unclaimed. */
-#define RP_MOST_DESCRIPTORS 4
+#define RP_MAX_DESCRIPTORS 4
 
 struct rp_channel {
     int socket;
     SSL *tls;            /* or NULL */
     bool read_must_send; /* TLS cannot go on reading until the socket takes more */
-    int descriptors[RP_MOST_DESCRIPTORS];
+    int descriptors[RP_MAX_DESCRIPTORS];
     unsigned descriptor_count;
 };
 

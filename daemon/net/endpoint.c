@@ -9,8 +9,7 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-#include "daemon/log.h"
-#include "daemon/net/socket_file.h"
+#include "daemon/base/log.h"
 
 static bool cannot_listen(const char *where, struct rp_error *error)
 {
@@ -83,7 +82,7 @@ static struct rp_endpoint *add(struct rp_endpoints *endpoints, enum rp_transport
         return NULL;
     }
     struct rp_endpoint *endpoint = &endpoints->each[endpoints->count++];
-    *endpoint = (struct rp_endpoint){.transport = transport, .socket = -1, .lock = -1};
+    *endpoint = (struct rp_endpoint){.transport = transport, .socket = -1, .file.lock = -1};
     return endpoint;
 }
 
@@ -97,8 +96,7 @@ bool rp_endpoints_adopt(struct rp_endpoints *endpoints, enum rp_transport transp
     if (!endpoint)
         return false;
     endpoint->socket = socket;
-    endpoint->lock = lock;
-    endpoint->made_file = lock >= 0;
+    endpoint->file = (struct rp_socket_file){.lock = lock, .made = lock >= 0};
     fcntl(socket, F_SETFD, FD_CLOEXEC);
     if (lock >= 0)
         fcntl(lock, F_SETFD, FD_CLOEXEC);
@@ -114,7 +112,8 @@ static bool open_address(struct rp_endpoints *endpoints, const struct rp_address
         return false;
     endpoint->address.local = address->local;
     const bool bound = address->transport == RP_UNIX
-                           ? rp_socket_file_make(endpoint, config->socket_group, error)
+                           ? rp_socket_file_make(&endpoint->file, &address->local, config->socket_group,
+                                                 &endpoint->socket, error)
                            : bind_port(endpoint, address, credentials, error);
     return (bound && (listen(endpoint->socket, SOMAXCONN) == 0 || rp_system_failure(error)) &&
             announce(endpoint, error)) ||
@@ -190,7 +189,7 @@ void rp_endpoints_close(struct rp_endpoints *endpoints)
 {
     while (endpoints->count) {
         const struct rp_endpoint *endpoint = &endpoints->each[--endpoints->count];
-        rp_socket_file_remove(endpoint);
+        rp_socket_file_remove(&endpoint->file, &endpoint->address.local);
         if (endpoint->socket >= 0)
             close(endpoint->socket);
     }

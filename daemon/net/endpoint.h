@@ -1,7 +1,8 @@
 /* Listening sockets: made from addresses, or inherited from whoever started the daemon. */
 #pragma once
 
-#include "daemon/net/gate.h"
+#include "daemon/net/auth.h"
+#include "daemon/net/socket_file.h"
 
 /* Those configured, and as many inherited. */
 #define RP_MAX_ENDPOINTS (2 * RP_MAX_LISTENERS)
@@ -15,9 +16,7 @@ struct rp_endpoint {
         struct sockaddr_storage room;
     } address;
     char text[160];
-    /* For a Unix socket of the daemon's own making. */
-    int lock; /* held for as long as the path is this daemon's; otherwise -1 */
-    bool made_file;
+    struct rp_socket_file file; /* for a Unix socket that the daemon made itself */
 };
 
 struct rp_endpoints {

@@ -4,46 +4,42 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/log.h"
-#include "daemon/net/connection.h"
+#include "daemon/base/log.h"
 
 struct arrival {
-    struct rp_letter letter;
+    struct rp_message message;
     int socket;
     enum rp_transport transport;
 };
 
-static struct rp_io_thread *thread_of(struct rp_letter *letter)
+static struct rp_io_thread *thread_of(struct rp_message *message)
 {
-    return RP_CONTAINER(letter->mailbox, struct rp_io_thread, mailbox);
+    return RP_CONTAINER(message->mailbox, struct rp_io_thread, mailbox);
 }
 
-static void obey(struct rp_letter *letter)
+static void run_command(struct rp_message *message)
 {
-    struct rp_io_thread *thread = thread_of(letter);
-    const enum rp_order order = RP_CONTAINER(letter, struct rp_order_letter, letter)->order;
-    RP_LIST_EACH (link, &thread->connections) {
-        struct rp_connection *connection = RP_CONTAINER(link, struct rp_connection, link);
-        if (order == RP_ORDER_DRAIN)
-            rp_connection_service(connection);
-        else if (order == RP_ORDER_CLOSE)
-            rp_connection_close(connection, rp_engine_refusal(thread->all->engine));
-        else if (order == RP_ORDER_DESERT)
-            rp_connection_desert(connection);
-    }
-    if (order == RP_ORDER_DESERT)
-        thread->all->deserted++;
-    if (order == RP_ORDER_END)
+    struct rp_io_thread *thread = thread_of(message);
+    const enum rp_io_command command = RP_CONTAINER(message, struct rp_io_command_message, message)->command;
+    if (command == RP_IO_DRAIN) {
+        rp_connections_drain(&thread->connections);
+    } else if (command == RP_IO_CLOSE) {
+        rp_connections_close(&thread->connections, rp_engine_refusal(thread->all->engine));
+    } else if (command == RP_IO_ABORT) {
+        rp_connections_abort(&thread->connections);
+        thread->all->aborted++;
+    } else {
         rp_mailbox_close(&thread->mailbox); /* the loop runs on only until the last region is unmapped */
+    }
 }
 
 /* Turns the loop without sleeping, for as long as work keeps coming. */
 static void spin(struct rp_io_thread *thread)
 {
     for (;;) {
-        if (thread->heard || thread->mailbox.delivered)
+        if (thread->connections.had_event || thread->mailbox.delivered)
             rp_spin_from(&thread->spinner, rp_now_ns());
-        thread->heard = thread->mailbox.delivered = false;
+        thread->connections.had_event = thread->mailbox.delivered = false;
         if (!rp_spin(&thread->spinner))
             break;
         rp_mailbox_watch(&thread->mailbox);
@@ -64,10 +60,12 @@ static void *run(void *context)
 
 static bool start(struct rp_io_thread *thread, struct rp_error *error)
 {
-    rp_list_init(&thread->connections);
-    for (enum rp_order order = RP_ORDER_DRAIN; order < RP_ORDER_COUNT; order++)
-        thread->orders[order] =
-            (struct rp_order_letter){{.mailbox = &thread->mailbox, .deliver = obey}, order};
+    thread->connections =
+        (struct rp_connection_set){thread->all->engine, thread->all->auth, &thread->mailbox};
+    rp_list_init(&thread->connections.members);
+    for (enum rp_io_command command = RP_IO_DRAIN; command < RP_IO_COMMANDS; command++)
+        thread->commands[command] =
+            (struct rp_io_command_message){{.mailbox = &thread->mailbox, .deliver = run_command}, command};
     int failure = -uv_loop_init(&thread->loop);
     if (!failure)
         failure = -rp_mailbox_init(&thread->mailbox, &thread->loop);
@@ -77,10 +75,10 @@ static bool start(struct rp_io_thread *thread, struct rp_error *error)
 }
 
 bool rp_io_threads_start(struct rp_io_threads *threads, size_t count, struct rp_engine *engine,
-                         struct rp_gate *gate, struct rp_error *error)
+                         struct rp_auth *auth, struct rp_error *error)
 {
     *threads =
-        (struct rp_io_threads){.engine = engine, .gate = gate, .each = calloc(count, sizeof *threads->each)};
+        (struct rp_io_threads){.engine = engine, .auth = auth, .each = calloc(count, sizeof *threads->each)};
     if (!threads->each)
         return rp_out_of_memory(error);
     for (; threads->count < count; threads->count++) {
@@ -91,14 +89,14 @@ bool rp_io_threads_start(struct rp_io_threads *threads, size_t count, struct rp_
     return true;
 }
 
-static void arrived(struct rp_letter *letter)
+static void arrived(struct rp_message *message)
 {
-    struct arrival *arrival = RP_CONTAINER(letter, struct arrival, letter);
-    struct rp_io_thread *thread = thread_of(letter);
-    if (!rp_connection_open(thread, arrival->socket, arrival->transport)) {
+    struct arrival *arrival = RP_CONTAINER(message, struct arrival, message);
+    struct rp_io_thread *thread = thread_of(message);
+    if (!rp_connection_open(&thread->connections, arrival->socket, arrival->transport)) {
         rp_log(RP_WARNING, "dropped a new connection for want of memory");
         close(arrival->socket);
-        thread->load--;
+        thread->connections.load--;
     }
     free(arrival);
 }
@@ -107,7 +105,7 @@ void rp_io_threads_adopt(struct rp_io_threads *threads, int socket, enum rp_tran
 {
     struct rp_io_thread *lightest = threads->each;
     for (size_t i = 1; i < threads->count; i++)
-        if (threads->each[i].load < lightest->load)
+        if (threads->each[i].connections.load < lightest->connections.load)
             lightest = &threads->each[i];
 
     struct arrival *arrival = malloc(sizeof *arrival);
@@ -116,34 +114,28 @@ void rp_io_threads_adopt(struct rp_io_threads *threads, int socket, enum rp_tran
         return;
     }
     *arrival = (struct arrival){{.mailbox = &lightest->mailbox, .deliver = arrived}, socket, transport};
-    lightest->load++;
-    rp_post(&arrival->letter);
+    lightest->connections.load++;
+    rp_post(&arrival->message);
 }
 
-void rp_io_thread_forget(struct rp_io_thread *thread, struct rp_connection *connection)
+void rp_io_threads_send(struct rp_io_threads *threads, enum rp_io_command command)
 {
-    rp_list_remove(&connection->link);
-    thread->load--;
-}
-
-void rp_io_threads_tell(struct rp_io_threads *threads, enum rp_order order)
-{
-    for (size_t i = 0; i < threads->count && !threads->told[order]; i++)
-        rp_post(&threads->each[i].orders[order].letter);
-    threads->told[order] = true;
+    for (size_t i = 0; i < threads->count && !threads->sent[command]; i++)
+        rp_post(&threads->each[i].commands[command].message);
+    threads->sent[command] = true;
 }
 
 bool rp_io_threads_empty(const struct rp_io_threads *threads)
 {
     for (size_t i = 0; i < threads->count; i++)
-        if (threads->each[i].load)
+        if (threads->each[i].connections.load)
             return false;
     return true;
 }
 
 void rp_io_threads_join(struct rp_io_threads *threads)
 {
-    rp_io_threads_tell(threads, RP_ORDER_END);
+    rp_io_threads_send(threads, RP_IO_END);
     for (size_t i = 0; i < threads->count; i++)
         pthread_join(threads->each[i].thread, NULL);
 }

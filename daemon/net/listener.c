@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/util.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 
 #define PAUSE_MS 10
 #define KEEPALIVE_S 60

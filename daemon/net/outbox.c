@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#define MOST_VECTORS 64
+#define MAX_VECTORS 64
 
 struct frame {
     struct rp_link link;
@@ -54,13 +54,13 @@ static void drop(struct rp_outbox *outbox, struct rp_link *link)
     free(frame);
 }
 
-struct batch {
-    struct iovec vectors[MOST_VECTORS];
+struct write_batch {
+    struct iovec vectors[MAX_VECTORS];
     size_t count;
     uint64_t skip, bytes;
 };
 
-static void add_vector(struct batch *batch, uint8_t *data, uint64_t size)
+static void add_vector(struct write_batch *batch, uint8_t *data, uint64_t size)
 {
     const uint64_t skipped = rp_min(batch->skip, size);
     batch->skip -= skipped;
@@ -70,7 +70,7 @@ static void add_vector(struct batch *batch, uint8_t *data, uint64_t size)
 }
 
 /* Adds only the next few of them, though more than a record of TLS. */
-static void add_zeros(struct batch *batch, uint64_t size)
+static void add_zeros(struct write_batch *batch, uint64_t size)
 {
     static const uint8_t zeros[64 * RP_KIB];
     size = rp_min(size - batch->skip, sizeof zeros);
@@ -78,13 +78,13 @@ static void add_zeros(struct batch *batch, uint64_t size)
     add_vector(batch, (uint8_t *)zeros, size);
 }
 
-static void gather(struct rp_outbox *outbox, struct batch *batch)
+static void gather(struct rp_outbox *outbox, struct write_batch *batch)
 {
     batch->count = batch->bytes = 0;
     batch->skip = outbox->sent;
     RP_LIST_EACH (link, &outbox->frames) {
         struct frame *frame = RP_CONTAINER(link, struct frame, link);
-        if (batch->count + 2 > MOST_VECTORS)
+        if (batch->count + 2 > MAX_VECTORS)
             return;
         add_vector(batch, frame->head, frame->head_bytes);
         if (frame->chunk) {
@@ -113,7 +113,7 @@ ssize_t rp_outbox_flush(struct rp_outbox *outbox, struct rp_channel *channel)
 {
     ssize_t total = 0;
     while (!outbox->broken && !rp_outbox_empty(outbox)) {
-        struct batch batch;
+        struct write_batch batch;
         gather(outbox, &batch);
         const ssize_t written = rp_channel_write(channel, batch.vectors, batch.count);
         if (written < 0)

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "daemon/engine/chunk.h"
+#include "daemon/engine/job/chunk.h"
 #include "daemon/net/channel.h"
 #include "proto/frame.h"
 

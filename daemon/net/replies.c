@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "common/text.h"
-#include "daemon/engine/notes.h"
+#include "daemon/engine/job/notes.h"
 #include "kernels/chain/fusion.h"
 #include "kernels/chain/operation.h"
 
@@ -117,8 +117,8 @@ void rp_reply_acceptance(struct rp_outbox *outbox, const struct rp_job *job, uns
 
     Rowpipe__Role roles[RP_MAX_OPERANDS], *listed[RP_MAX_OPERANDS];
     acceptance.roles = listed;
-    acceptance.n_roles = job->brought_count;
-    for (size_t i = 0; i < job->brought_count; i++) {
+    acceptance.n_roles = job->own_operand_count;
+    for (size_t i = 0; i < job->own_operand_count; i++) {
         const struct rp_plan_operand *operand = &plan->operands[job->operands[i].index];
         rowpipe__role__init(listed[i] = &roles[i]);
         roles[i].shared = operand->columns != 0;

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/engine/intake.h"
-#include "daemon/engine/region.h"
-#include "daemon/net/io_thread.h"
+#include "daemon/engine/client/region.h"
+#include "daemon/engine/job/intake.h"
+#include "daemon/engine/job/lifecycle.h"
 #include "daemon/net/replies.h"
 
 _Static_assert((int)ROWPIPE__TYPE__TYPE_C128 == RP_C128 && (int)ROWPIPE__CODE__CODE_DENIED == RP_DENIED &&
@@ -14,8 +14,7 @@ _Static_assert((int)ROWPIPE__TYPE__TYPE_C128 == RP_C128 && (int)ROWPIPE__CODE__C
                    (int)ROWPIPE__TOTAL__TOTAL_MEAN == RP_TOTAL_MEAN,
                "the engine's enums have the wire's values");
 
-static bool take_hello(struct rp_connection *connection, const Rowpipe__Request *request,
-                       struct rp_error *error)
+static bool take_hello(struct rp_peer *peer, const Rowpipe__Request *request, struct rp_error *error)
 {
     if (request->kind_case != ROWPIPE__REQUEST__KIND_HELLO)
         return rp_fail(error, RP_PROTOCOL, "the first request must be a hello");
@@ -23,14 +22,13 @@ static bool take_hello(struct rp_connection *connection, const Rowpipe__Request 
         return rp_fail(error, RP_PROTOCOL, "the wire has no version 0; this daemon speaks versions 1 to %d",
                        RP_WIRE_VERSION);
     /* A Unix socket's own permissions have already said who may come. */
-    if (connection->transport != RP_UNIX &&
-        !rp_gate_admits(connection->thread->all->gate, request->hello->token))
+    if (peer->transport != RP_UNIX && !rp_auth_accepts(peer->auth, request->hello->token))
         return rp_fail(error, RP_DENIED,
                        *request->hello->token ? "the token is wrong" : "this daemon needs a token");
-    connection->greeted = true;
-    connection->version = (unsigned)rp_min(request->hello->version, RP_WIRE_VERSION);
-    connection->decoder.max_message_bytes = connection->client.engine->limits.message;
-    rp_reply_welcome(&connection->outbox, request->id, connection->client.engine, connection->version);
+    peer->authenticated = true;
+    peer->version = (unsigned)rp_min(request->hello->version, RP_WIRE_VERSION);
+    peer->decoder.max_message_bytes = peer->client.engine->limits.message;
+    rp_reply_welcome(&peer->outbox, request->id, peer->client.engine, peer->version);
     return true;
 }
 
@@ -95,30 +93,29 @@ static bool open_job(struct rp_client *client, uint64_t id, const Rowpipe__Job *
            rp_job_open(client, &request, error);
 }
 
-static bool keep(struct rp_connection *connection, uint64_t id, const Rowpipe__Operand *operand,
-                 struct rp_error *error)
+static bool keep(struct rp_peer *peer, uint64_t id, const Rowpipe__Operand *operand, struct rp_error *error)
 {
     struct rp_operand_request request;
-    return read_operand(&connection->client, operand, &request, error) &&
-           rp_intake_keep(&connection->client, id, &request, connection->decoder.payload_bytes, error);
+    return read_operand(&peer->client, operand, &request, error) &&
+           rp_intake_keep(&peer->client, id, &request, peer->decoder.payload_bytes, error);
 }
 
-static bool forget(struct rp_connection *connection, uint64_t id, const char *name, struct rp_error *error)
+static bool forget(struct rp_peer *peer, uint64_t id, const char *name, struct rp_error *error)
 {
-    struct rp_operand *operand = rp_kept_find(&connection->client, name);
+    struct rp_operand *operand = rp_kept_find(&peer->client, name);
     if (!operand)
         return rp_fail(error, RP_INVALID, "no operand \"%.80s\" is kept on this connection", name);
-    rp_kept_forget(&connection->client, operand);
-    rp_reply_status(&connection->outbox, id, NULL);
+    rp_kept_forget(&peer->client, operand);
+    rp_reply_status(&peer->outbox, id, NULL);
     return true;
 }
 
-static bool share_allocation(struct rp_connection *connection, uint64_t id, const Rowpipe__Region *region,
+static bool share_allocation(struct rp_peer *peer, uint64_t id, const Rowpipe__Region *region,
                              struct rp_error *error)
 {
     const Rowpipe__Allocation *given = region->allocation;
     struct rp_allocation allocation;
-    if (connection->transport != RP_UNIX)
+    if (peer->transport != RP_UNIX)
         return rp_fail(error, RP_INVALID, "a GPU's memory can be shared only on a Unix socket");
     if (given->handle.len != sizeof allocation.handle || given->gpu.len != sizeof allocation.gpu)
         return rp_fail(error, RP_INVALID,
@@ -126,54 +123,51 @@ static bool share_allocation(struct rp_connection *connection, uint64_t id, cons
                        sizeof allocation.handle, sizeof allocation.gpu, given->handle.len, given->gpu.len);
     memcpy(&allocation.handle, given->handle.data, sizeof allocation.handle);
     memcpy(allocation.gpu, given->gpu.data, sizeof allocation.gpu);
-    return rp_region_attach(&connection->client, id, region->number, &allocation, error);
+    return rp_region_attach(&peer->client, id, region->number, &allocation, error);
 }
 
-static bool share_file(struct rp_connection *connection, uint64_t id, uint64_t number, struct rp_error *error)
+static bool share_file(struct rp_peer *peer, uint64_t id, uint64_t number, struct rp_error *error)
 {
-    const int descriptor = rp_channel_take_descriptor(&connection->channel);
+    const int descriptor = rp_channel_take_descriptor(&peer->channel);
     if (descriptor == RP_DESCRIPTOR_LOST)
         return rp_fail(error, RP_BUSY, "the daemon has no descriptor free to receive the region");
     if (descriptor == RP_NO_DESCRIPTOR)
         return rp_fail(error, RP_INVALID, "no descriptor came with the share: it needs a Unix socket");
-    const bool shared = rp_region_share(&connection->client, id, number, descriptor, error);
+    const bool shared = rp_region_share(&peer->client, id, number, descriptor, error);
     close(descriptor);
     return shared;
 }
 
-static bool unshare_region(struct rp_connection *connection, uint64_t id, uint64_t number,
-                           struct rp_error *error)
+static bool unshare_region(struct rp_peer *peer, uint64_t id, uint64_t number, struct rp_error *error)
 {
-    struct rp_region *region = rp_region_find(&connection->client, number, error);
+    struct rp_region *region = rp_region_find(&peer->client, number, error);
     if (region) {
-        rp_region_unshare(&connection->client, region);
-        rp_reply_status(&connection->outbox, id, NULL);
+        rp_region_unshare(&peer->client, region);
+        rp_reply_status(&peer->outbox, id, NULL);
     }
     return region != NULL;
 }
 
 /* A failure here ends this exchange alone. */
-static bool open_exchange(struct rp_connection *connection, const Rowpipe__Request *request,
-                          struct rp_error *error)
+static bool open_exchange(struct rp_peer *peer, const Rowpipe__Request *request, struct rp_error *error)
 {
     switch (request->kind_case) {
     case ROWPIPE__REQUEST__KIND_JOB:
-        return open_job(&connection->client, request->id, request->job, error);
+        return open_job(&peer->client, request->id, request->job, error);
     case ROWPIPE__REQUEST__KIND_SHARE:
-        return request->share->allocation
-                   ? share_allocation(connection, request->id, request->share, error)
-                   : share_file(connection, request->id, request->share->number, error);
+        return request->share->allocation ? share_allocation(peer, request->id, request->share, error)
+                                          : share_file(peer, request->id, request->share->number, error);
     case ROWPIPE__REQUEST__KIND_UNSHARE:
-        return unshare_region(connection, request->id, request->unshare->number, error);
+        return unshare_region(peer, request->id, request->unshare->number, error);
     case ROWPIPE__REQUEST__KIND_KEEP:
-        return keep(connection, request->id, request->keep, error);
+        return keep(peer, request->id, request->keep, error);
     case ROWPIPE__REQUEST__KIND_FORGET:
-        return forget(connection, request->id, request->forget->name, error);
+        return forget(peer, request->id, request->forget->name, error);
     case ROWPIPE__REQUEST__KIND_REPORT:
-        rp_reply_report(&connection->outbox, request->id, connection->client.engine);
+        rp_reply_report(&peer->outbox, request->id, peer->client.engine);
         return true;
     case ROWPIPE__REQUEST__KIND_CATALOGUE:
-        rp_reply_catalogue(&connection->outbox, request->id, connection->client.engine);
+        rp_reply_catalogue(&peer->outbox, request->id, peer->client.engine);
         return true;
     case ROWPIPE__REQUEST__KIND_HELLO:
         return rp_fail(error, RP_PROTOCOL, "this connection has already had its hello");
@@ -201,27 +195,27 @@ static void continue_job(struct rp_job *job, const Rowpipe__Request *request, ui
         rp_job_fail(job, &(struct rp_error){RP_CANCELLED, "the job was cancelled"});
 }
 
-bool rp_take_request(struct rp_connection *connection, struct rp_error *error)
+bool rp_take_request(struct rp_peer *peer, struct rp_error *error)
 {
-    const Rowpipe__Request *request = (const Rowpipe__Request *)connection->decoder.message;
+    const Rowpipe__Request *request = (const Rowpipe__Request *)peer->decoder.message;
     const Rowpipe__Request__KindCase kind = request->kind_case;
     const bool feeds_job = kind == ROWPIPE__REQUEST__KIND_DATA || kind == ROWPIPE__REQUEST__KIND_OPERAND;
     if (request->id == 0)
         return rp_fail(error, RP_PROTOCOL, "a request's id must not be 0");
-    if (connection->decoder.payload_bytes && !feeds_job && kind != ROWPIPE__REQUEST__KIND_KEEP)
+    if (peer->decoder.payload_bytes && !feeds_job && kind != ROWPIPE__REQUEST__KIND_KEEP)
         return rp_fail(error, RP_PROTOCOL, "only a data frame or an operand may have a payload");
-    if (!connection->greeted)
-        return take_hello(connection, request, error);
+    if (!peer->authenticated)
+        return take_hello(peer, request, error);
 
-    struct rp_job *job = rp_job_find(&connection->client, request->id);
+    struct rp_job *job = rp_job_find(&peer->client, request->id);
     if (feeds_job || kind == ROWPIPE__REQUEST__KIND_CANCEL) {
         /* It may have crossed its job's status on the way, and is then of no account. */
         if (job)
-            continue_job(job, request, connection->decoder.payload_bytes);
+            continue_job(job, request, peer->decoder.payload_bytes);
     } else if (job) {
         return rp_fail(error, RP_PROTOCOL, "id %" PRIu64 " is that of a job still open", request->id);
-    } else if (!open_exchange(connection, request, error)) {
-        rp_reply_status(&connection->outbox, request->id, error);
+    } else if (!open_exchange(peer, request, error)) {
+        rp_reply_status(&peer->outbox, request->id, error);
     }
     return true;
 }

@@ -1,7 +1,7 @@
 /* Acts on the wire's requests. */
 #pragma once
 
-#include "daemon/net/connection.h"
+#include "daemon/net/peer.h"
 
-/* Takes the message that the connection's decoder has in hand. False if it costs the whole connection. */
-bool rp_take_request(struct rp_connection *connection, struct rp_error *error);
+/* Takes the message that the peer's decoder has in flight. False if it costs the whole connection. */
+bool rp_take_request(struct rp_peer *peer, struct rp_error *error);

@@ -23,18 +23,17 @@ static struct lock_path lock_path(const struct sockaddr_un *path)
     return lock;
 }
 
-static bool take_lock(struct rp_endpoint *endpoint, struct rp_error *error)
+static bool take_lock(const struct sockaddr_un *path, int *held, struct rp_error *error)
 {
     for (;;) {
-        const int lock =
-            open(lock_path(&endpoint->address.local).text, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+        const int lock = open(lock_path(path).text, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
         if (lock < 0)
             return rp_system_failure(error);
         struct stat file;
         const bool locked = flock(lock, LOCK_EX | LOCK_NB) == 0 && fstat(lock, &file) == 0;
         /* A daemon that was just stopping may have removed the file under us. */
         if (locked && file.st_nlink) {
-            endpoint->lock = lock;
+            *held = lock;
             return true;
         }
         close(lock);
@@ -78,26 +77,26 @@ static bool open_to_group(const char *path, const char *name, struct rp_error *e
             rp_fail(error, RP_FAILED, "cannot give it to the group %s: %s", name, strerror(errno)));
 }
 
-bool rp_socket_file_make(struct rp_endpoint *endpoint, const char *group, struct rp_error *error)
+bool rp_socket_file_make(struct rp_socket_file *file, const struct sockaddr_un *path, const char *group,
+                         int *bound, struct rp_error *error)
 {
-    const struct sockaddr_un *path = &endpoint->address.local;
-    if (!take_lock(endpoint, error) || !remove_stale(path, error))
+    if (!take_lock(path, &file->lock, error) || !remove_stale(path, error))
         return false;
     /* The file takes the socket's mode, so it is never open to others, even for a moment. */
-    endpoint->socket = socket(AF_UNIX, SOCKET_TYPE, 0);
-    endpoint->made_file = endpoint->socket >= 0 && fchmod(endpoint->socket, 0600) == 0 &&
-                          bind(endpoint->socket, &endpoint->address.any, sizeof *path) == 0;
-    return (endpoint->made_file || rp_system_failure(error)) &&
+    *bound = socket(AF_UNIX, SOCKET_TYPE, 0);
+    file->made = *bound >= 0 && fchmod(*bound, 0600) == 0 &&
+                 bind(*bound, (const struct sockaddr *)path, sizeof *path) == 0;
+    return (file->made || rp_system_failure(error)) &&
            (!*group || open_to_group(path->sun_path, group, error));
 }
 
-void rp_socket_file_remove(const struct rp_endpoint *endpoint)
+void rp_socket_file_remove(const struct rp_socket_file *file, const struct sockaddr_un *path)
 {
-    if (endpoint->made_file)
-        unlink(endpoint->address.local.sun_path);
-    if (endpoint->lock >= 0) {
-        unlink(lock_path(&endpoint->address.local).text);
-        close(endpoint->lock);
+    if (file->made)
+        unlink(path->sun_path);
+    if (file->lock >= 0) {
+        unlink(lock_path(path).text);
+        close(file->lock);
     }
 }
 

@@ -18,8 +18,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/base/log.h"
 #include "daemon/devices.h"
-#include "daemon/log.h"
 #include "tests/faults/stand_in_memory.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap chooses these names. */

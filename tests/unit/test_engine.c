@@ -2,23 +2,23 @@
 #include <string.h>
 
 #include "common/text.h"
-#include "daemon/engine/chunk.h"
-#include "daemon/engine/intake.h"
+#include "daemon/engine/job/intake.h"
+#include "daemon/engine/job/lifecycle.h"
 #include "tests/unit/unit.h"
 
 enum { DEPTH = 2, LENGTH = 4 };
 
-struct rig;
+struct engine_rig;
 
-struct party {
+struct test_client {
     struct rp_client client;
-    struct rig *rig;
+    struct engine_rig *rig;
     char name;
 };
 
 struct fake {
     struct rp_device device;
-    struct rig *rig;
+    struct engine_rig *rig;
     struct rp_program programs[4];
     bool cannot_prepare;
     uv_sem_t *prepares_after; /* if it is set */
@@ -26,12 +26,12 @@ struct fake {
     unsigned taken;
 };
 
-struct rig {
+struct engine_rig {
     uv_loop_t loop;
     struct rp_mailbox mailbox;
     struct rp_config config;
     struct rp_engine engine;
-    struct party a, b;
+    struct test_client a, b;
 
     struct fake first, second;
     struct rp_devices devices;
@@ -39,7 +39,7 @@ struct rig {
     size_t submitted_count;
 
     struct rp_link results;
-    char heard[256]; /* "a0 a1 a:done " */
+    char events[256]; /* "a0 a1 a:done " */
 };
 
 static struct rp_program *prepare(struct rp_device *device, const struct rp_plan *plan, uint64_t chunk_rows,
@@ -72,15 +72,15 @@ static void accepted(struct rp_client *client, const struct rp_job *job)
 
 static void result(struct rp_client *client, const struct rp_job *job, struct rp_job_chunk *chunk)
 {
-    struct party *party = RP_CONTAINER(client, struct party, client);
-    rp_append(party->rig->heard, sizeof party->rig->heard, "%c%d ", party->name, (int)chunk->first_row);
-    rp_list_append(&party->rig->results, &chunk->link);
+    struct test_client *owner = RP_CONTAINER(client, struct test_client, client);
+    rp_append(owner->rig->events, sizeof owner->rig->events, "%c%d ", owner->name, (int)chunk->first_row);
+    rp_list_append(&owner->rig->results, &chunk->link);
 }
 
 static void ended(struct rp_client *client, const struct rp_job *job)
 {
-    struct party *party = RP_CONTAINER(client, struct party, client);
-    rp_append(party->rig->heard, sizeof party->rig->heard, "%c:%s ", party->name,
+    struct test_client *owner = RP_CONTAINER(client, struct test_client, client);
+    rp_append(owner->rig->events, sizeof owner->rig->events, "%c:%s ", owner->name,
               job->error.code == RP_OK ? "done" : job->error.message);
 }
 
@@ -91,10 +91,10 @@ static void wake(struct rp_client *client)
 static int open_with(void **state, unsigned device_count)
 {
     static const struct rp_device_ops ops = {.prepare = prepare, .release = release, .submit = submit};
-    static const struct rp_front front = {
+    static const struct rp_frontend frontend = {
         .accepted = accepted, .result = result, .ended = ended, .wake = wake};
-    struct rig *rig = *state = test_malloc(sizeof *rig);
-    *rig = (struct rig){
+    struct engine_rig *rig = *state = test_malloc(sizeof *rig);
+    *rig = (struct engine_rig){
         .a = {.rig = rig, .name = 'a'},
         .b = {.rig = rig, .name = 'b'},
         .first = {{&ops, "first", DEPTH}, rig},
@@ -108,8 +108,8 @@ static int open_with(void **state, unsigned device_count)
     assert_int_equal(uv_loop_init(&rig->loop), 0);
     assert_int_equal(rp_mailbox_init(&rig->mailbox, &rig->loop), 0);
     assert_true(rp_engine_init(&rig->engine, &rig->config, &rig->devices, NULL, &error));
-    rp_client_init(&rig->a.client, &rig->engine, &rig->mailbox, &front);
-    rp_client_init(&rig->b.client, &rig->engine, &rig->mailbox, &front);
+    rp_client_init(&rig->a.client, &rig->engine, &rig->mailbox, &frontend);
+    rp_client_init(&rig->b.client, &rig->engine, &rig->mailbox, &frontend);
     return 0;
 }
 
@@ -125,7 +125,7 @@ static int open_pair(void **state)
 
 static int close_rig(void **state)
 {
-    struct rig *rig = *state;
+    struct engine_rig *rig = *state;
     RP_LIST_EACH (link, &rig->results)
         rp_chunk_free(RP_CONTAINER(link, struct rp_job_chunk, link));
     assert_true(rp_client_idle(&rig->a.client) && rp_client_idle(&rig->b.client));
@@ -141,27 +141,27 @@ static int close_rig(void **state)
 
 /* Opens a job, brings its rows one to a chunk, and waits until its program has been prepared, or has failed
  * to be. */
-static void run_chain(struct party *party, const char *chain, uint64_t rows)
+static void run_chain(struct test_client *owner, const char *chain, uint64_t rows)
 {
     const struct rp_job_request request = {
         .id = 1, .chain = chain, .type = RP_F32, .shape = {2, {rows, LENGTH}}, .axis = -1};
     struct rp_error error;
-    assert_true(rp_job_open(&party->client, &request, &error));
+    assert_true(rp_job_open(&owner->client, &request, &error));
     for (uint64_t row = 0; row < rows; row++) {
-        rp_intake_rows(rp_job_find(&party->client, 1), row, 1, LENGTH * sizeof(float));
-        assert_non_null(rp_intake_part(&party->client, &(uint64_t){0}));
-        rp_intake_filled(&party->client);
+        rp_intake_rows(rp_job_find(&owner->client, 1), row, 1, LENGTH * sizeof(float));
+        assert_non_null(rp_intake_part(&owner->client, &(uint64_t){0}));
+        rp_intake_filled(&owner->client);
     }
-    for (const struct rp_job *job; (job = rp_job_find(&party->client, 1)) && job->awaited;)
-        uv_run(&party->rig->loop, UV_RUN_ONCE);
+    for (const struct rp_job *job; (job = rp_job_find(&owner->client, 1)) && job->awaited;)
+        uv_run(&owner->rig->loop, UV_RUN_ONCE);
 }
 
-static void run_job(struct party *party, uint64_t rows)
+static void run_job(struct test_client *owner, uint64_t rows)
 {
-    run_chain(party, "abs", rows);
+    run_chain(owner, "abs", rows);
 }
 
-static void end_chunk(struct rig *rig, size_t index, enum rp_code code)
+static void end_chunk(struct engine_rig *rig, size_t index, enum rp_code code)
 {
     assert_in_range(index, 0, rig->submitted_count - 1);
     rig->submitted[index]->error = (struct rp_error){code, "fault"};
@@ -171,30 +171,30 @@ static void end_chunk(struct rig *rig, size_t index, enum rp_code code)
 
 static void results_leave_in_row_order(void **state)
 {
-    struct rig *rig = *state;
+    struct engine_rig *rig = *state;
     run_job(&rig->a, 3);
     assert_int_equal(rig->submitted_count, DEPTH);
     end_chunk(rig, 1, RP_OK);
     end_chunk(rig, 2, RP_OK);
-    assert_string_equal(rig->heard, "");
+    assert_string_equal(rig->events, "");
     end_chunk(rig, 0, RP_OK);
-    assert_string_equal(rig->heard, "a0 a1 a2 a:done ");
+    assert_string_equal(rig->events, "a0 a1 a2 a:done ");
 }
 
 static void clients_take_turns_and_share_a_program(void **state)
 {
-    struct rig *rig = *state;
+    struct engine_rig *rig = *state;
     run_job(&rig->a, 6);
     run_job(&rig->b, 2);
     for (size_t index = 0; index < 8; index++)
         end_chunk(rig, index, RP_OK);
-    assert_string_equal(rig->heard, "a0 a1 a2 b0 a3 b1 b:done a4 a5 a:done ");
+    assert_string_equal(rig->events, "a0 a1 a2 b0 a3 b1 b:done a4 a5 a:done ");
     assert_int_equal(rig->first.prepared, 1);
 }
 
 static void a_small_chunk_does_not_wait_for_room_behind_large_ones(void **state)
 {
-    struct rig *rig = *state;
+    struct engine_rig *rig = *state;
     rig->first.device.small_depth = 1;
     rp_scheduler_init(&rig->engine.scheduler, &rig->devices);
     run_chain(&rig->a, "rfft n=100000", 3);
@@ -203,13 +203,13 @@ static void a_small_chunk_does_not_wait_for_room_behind_large_ones(void **state)
     const size_t order[] = {2, 3, 0, 1, 4};
     for (size_t i = 0; i < RP_COUNT(order); i++)
         end_chunk(rig, order[i], RP_OK);
-    assert_string_equal(rig->heard, "b0 b1 b:done a0 a1 a2 a:done ");
+    assert_string_equal(rig->events, "b0 b1 b:done a0 a1 a2 a:done ");
 }
 
 static void a_streamed_operand_counts_towards_a_chunks_size(void **state)
 {
     enum { ROWS = 4096 }; /* 64 KiB of input, and twice that of operand */
-    struct rig *rig = *state;
+    struct engine_rig *rig = *state;
     rig->first.device.small_depth = 1;
     rp_scheduler_init(&rig->engine.scheduler, &rig->devices);
     const struct rp_operand_request other = {.offer = {"other", RP_F64, {2, {ROWS, LENGTH}}}};
@@ -235,31 +235,31 @@ static void a_streamed_operand_counts_towards_a_chunks_size(void **state)
 
 static void a_failed_chunk_is_an_error_once_the_device_lets_go(void **state)
 {
-    struct rig *rig = *state;
+    struct engine_rig *rig = *state;
     run_job(&rig->a, 6);
     run_job(&rig->b, 1);
     end_chunk(rig, 0, RP_FAILED);
     end_chunk(rig, 1, RP_OK);
-    assert_string_equal(rig->heard, "");
+    assert_string_equal(rig->events, "");
     end_chunk(rig, 2, RP_OK);
     end_chunk(rig, 3, RP_OK);
-    assert_string_equal(rig->heard, "a:fault b0 b:done ");
+    assert_string_equal(rig->events, "a:fault b0 b:done ");
     assert_int_equal(rig->submitted_count, 4);
 }
 
 static void a_failure_to_prepare_is_not_remembered(void **state)
 {
-    struct rig *rig = *state;
+    struct engine_rig *rig = *state;
     rig->first.cannot_prepare = true;
     run_job(&rig->a, 2);
     assert_int_equal(rig->submitted_count, 0);
     rig->first.cannot_prepare = false;
     run_job(&rig->a, 1);
     end_chunk(rig, 0, RP_OK);
-    assert_string_equal(rig->heard, "a:no program a0 a:done ");
+    assert_string_equal(rig->events, "a:no program a0 a:done ");
 }
 
-static void wait_for_workers(struct rig *rig)
+static void wait_for_workers(struct engine_rig *rig)
 {
     struct rp_workers *workers = &rig->engine.cache.workers;
     for (unsigned unfinished = 1; unfinished; sched_yield()) {
@@ -270,7 +270,7 @@ static void wait_for_workers(struct rig *rig)
     uv_run(&rig->loop, UV_RUN_NOWAIT);
 }
 
-static void end_chunks(struct rig *rig, size_t from)
+static void end_chunks(struct engine_rig *rig, size_t from)
 {
     for (size_t index = from; index < rig->submitted_count; index++)
         end_chunk(rig, index, RP_OK);
@@ -278,14 +278,14 @@ static void end_chunks(struct rig *rig, size_t from)
 
 static void a_job_fails_only_if_no_device_can_prepare(void **state)
 {
-    struct rig *rig = *state;
+    struct engine_rig *rig = *state;
     rig->first.cannot_prepare = rig->second.cannot_prepare = true;
     run_job(&rig->a, 3);
     rig->second.cannot_prepare = false;
     run_job(&rig->a, 3);
     wait_for_workers(rig);
     end_chunks(rig, 0);
-    assert_string_equal(rig->heard, "a:no program a0 a1 a2 a:done ");
+    assert_string_equal(rig->events, "a:no program a0 a1 a2 a:done ");
     assert_int_equal(rig->second.taken, 3);
 
     rig->first.cannot_prepare = false;
@@ -297,7 +297,7 @@ static void a_job_fails_only_if_no_device_can_prepare(void **state)
 
 static void a_device_that_is_slow_to_prepare_joins_in_later(void **state)
 {
-    struct rig *rig = *state;
+    struct engine_rig *rig = *state;
     uv_sem_t go;
     uv_sem_init(&go, 0);
     rig->first.prepares_after = &go;
@@ -306,14 +306,14 @@ static void a_device_that_is_slow_to_prepare_joins_in_later(void **state)
     uv_sem_post(&go);
     wait_for_workers(rig);
     end_chunks(rig, 0);
-    assert_string_equal(rig->heard, "a0 a1 a2 a3 a4 a:done ");
+    assert_string_equal(rig->events, "a0 a1 a2 a3 a4 a:done ");
     assert_int_not_equal(rig->first.taken, 0);
     uv_sem_destroy(&go);
 }
 
 static void declined_chunks_wait_for_a_device_that_is_still_preparing(void **state)
 {
-    struct rig *rig = *state;
+    struct engine_rig *rig = *state;
     uv_sem_t go;
     uv_sem_init(&go, 0);
     rig->first.prepares_after = &go;
@@ -324,19 +324,19 @@ static void declined_chunks_wait_for_a_device_that_is_still_preparing(void **sta
     uv_sem_post(&go);
     wait_for_workers(rig);
     end_chunks(rig, declined);
-    assert_string_equal(rig->heard, "a0 a1 a2 a:done ");
+    assert_string_equal(rig->events, "a0 a1 a2 a:done ");
     assert_int_equal(rig->first.taken, 3);
     uv_sem_destroy(&go);
 }
 
 static void a_job_fails_once_every_device_has_declined_it(void **state)
 {
-    struct rig *rig = *state;
+    struct engine_rig *rig = *state;
     run_job(&rig->a, 1);
     wait_for_workers(rig);
     for (size_t index = 0; index < rig->submitted_count; index++)
         end_chunk(rig, index, RP_LIMIT);
-    assert_string_equal(rig->heard, "a:fault ");
+    assert_string_equal(rig->events, "a:fault ");
     assert_true(rig->first.taken == 1 && rig->second.taken == 1);
 }
 

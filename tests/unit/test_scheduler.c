@@ -1,8 +1,8 @@
 /* How chunks are shared out, among simulated devices on a simulated clock. */
-#include "daemon/engine/scheduler.h"
+#include "daemon/engine/scheduling/scheduler.h"
 #include "tests/unit/unit.h"
 
-enum { MOST_CHUNKS = 200, MOST_SERVERS = 8, ROWS = 8192, FEW_ROWS = 32, US = 1000 };
+enum { MAX_CHUNKS = 200, MAX_SERVERS = 8, ROWS = 8192, FEW_ROWS = 32, US = 1000 };
 
 static uint64_t clock_ns;
 static const struct model *last_used;
@@ -14,18 +14,18 @@ struct model {
     uint64_t chunk_us, delay_us;
     uint64_t waking_us; /* more, if the chunk before went to the other */
     unsigned servers;
-    uint64_t free_ns[MOST_SERVERS];
+    uint64_t free_ns[MAX_SERVERS];
     unsigned held, taken;
 };
 
 struct piece {
-    struct rp_ticket ticket;
-    struct rp_letter finished;
+    struct rp_submission submission;
+    struct rp_message finished;
     struct model *model; /* while it is on one */
     uint64_t end_ns;
 };
 
-struct rig {
+struct scheduler_rig {
     uv_loop_t loop;
     struct rp_mailbox mailbox;
     struct model gpu, cpu;
@@ -33,10 +33,10 @@ struct rig {
     struct rp_scheduler scheduler;
     struct rp_plan plan;
     struct rp_program program, *_Atomic programs[2];
-    struct rp_pace paces[2];
+    struct rp_cost_model cost_models[2];
     struct rp_route route;
-    struct rp_queue queues[MOST_CHUNKS];
-    struct piece pieces[MOST_CHUNKS];
+    struct rp_queue queues[MAX_CHUNKS];
+    struct piece pieces[MAX_CHUNKS];
     unsigned piece_count;
     uint64_t rows;
 };
@@ -49,8 +49,8 @@ static uint64_t read_clock(void)
 static void submit(struct rp_device *device, struct rp_chunk *chunk)
 {
     struct model *model = RP_CONTAINER(device, struct model, device);
-    struct piece *piece = RP_CONTAINER(chunk, struct piece, ticket.chunk);
-    const uint64_t weight = rp_max(piece->ticket.route->plan->row_work, 1);
+    struct piece *piece = RP_CONTAINER(chunk, struct piece, submission.chunk);
+    const uint64_t weight = rp_max(piece->submission.route->plan->row_work, 1);
     uint64_t *first_free = model->free_ns;
     for (unsigned server = 1; server < model->servers; server++)
         first_free = model->free_ns[server] < *first_free ? &model->free_ns[server] : first_free;
@@ -64,21 +64,21 @@ static void submit(struct rp_device *device, struct rp_chunk *chunk)
     assert_in_range(++model->held, 1, chunk->small ? device->small_depth : device->depth);
 }
 
-static void ignore(struct rp_letter *letter)
+static void ignore(struct rp_message *message)
 {
 }
 
 static int open_rig(void **state)
 {
     static const struct rp_device_ops ops = {.submit = submit};
-    struct rig *rig = *state = test_malloc(sizeof *rig);
-    *rig = (struct rig){
+    struct scheduler_rig *rig = *state = test_malloc(sizeof *rig);
+    *rig = (struct scheduler_rig){
         .gpu = {{&ops, "gpu", .depth = 6, .small_depth = 6}, .chunk_us = 100, .delay_us = 40, .servers = 1},
         .cpu = {{&ops, "cpu", .depth = 18}, .chunk_us = 100, .delay_us = 10, .servers = 1},
         .devices = {{&rig->gpu.device, &rig->cpu.device}, 2},
         .plan.load = {.type = RP_F32, .length = 128},
         .programs = {&rig->program, &rig->program},
-        .route = {&rig->plan, rp_only_device(0) | rp_only_device(1), rig->programs, rig->paces},
+        .route = {&rig->plan, rp_only_device(0) | rp_only_device(1), rig->programs, rig->cost_models},
         .rows = ROWS,
     };
     clock_ns = 1;
@@ -91,7 +91,7 @@ static int open_rig(void **state)
 
 static int close_rig(void **state)
 {
-    struct rig *rig = *state;
+    struct scheduler_rig *rig = *state;
     rp_mailbox_close(&rig->mailbox);
     uv_run(&rig->loop, UV_RUN_DEFAULT);
     uv_loop_close(&rig->loop);
@@ -99,31 +99,31 @@ static int close_rig(void **state)
     return 0;
 }
 
-static struct piece *open_job_on(struct rig *rig, const struct rp_route *route, unsigned client,
+static struct piece *open_job_on(struct scheduler_rig *rig, const struct rp_route *route, unsigned client,
                                  unsigned chunks)
 {
     struct piece *piece = NULL;
     for (unsigned left = chunks; left; left--) {
         piece = &rig->pieces[rig->piece_count++];
         *piece = (struct piece){
-            .ticket = {{.count = rig->rows, .input.span.count = rig->rows},
-                       route,
-                       .ahead = left,
-                       .early = left == chunks},
+            .submission = {{.count = rig->rows, .input.span.count = rig->rows},
+                           route,
+                           .ahead = left,
+                           .early = left == chunks},
             .finished = {.mailbox = &rig->mailbox, .deliver = ignore},
         };
-        rp_scheduler_submit(&rig->scheduler, &rig->queues[client], &piece->ticket, &piece->finished);
+        rp_scheduler_submit(&rig->scheduler, &rig->queues[client], &piece->submission, &piece->finished);
     }
     return piece;
 }
 
-static struct piece *open_job(struct rig *rig, unsigned client, unsigned chunks)
+static struct piece *open_job(struct scheduler_rig *rig, unsigned client, unsigned chunks)
 {
     return open_job_on(rig, &rig->route, client, chunks);
 }
 
 /* Until every chunk has ended. Returns the microseconds that it took. */
-static uint64_t run_out(struct rig *rig)
+static uint64_t run_out(struct scheduler_rig *rig)
 {
     const uint64_t began_ns = clock_ns;
     for (unsigned ended = 0; ended < rig->piece_count; ended++) {
@@ -137,7 +137,7 @@ static uint64_t run_out(struct rig *rig)
         clock_ns = next->end_ns;
         next->model->held--;
         next->model = NULL;
-        next->ticket.chunk.done(&next->ticket.chunk);
+        next->submission.chunk.done(&next->submission.chunk);
     }
     uv_run(&rig->loop, UV_RUN_NOWAIT);
     rig->piece_count = 0;
@@ -145,7 +145,7 @@ static uint64_t run_out(struct rig *rig)
 }
 
 /* Returns the time of the last, whose chunks alone the models count as taken. */
-static uint64_t run_jobs(struct rig *rig, unsigned jobs, unsigned chunks)
+static uint64_t run_jobs(struct scheduler_rig *rig, unsigned jobs, unsigned chunks)
 {
     uint64_t us = 0;
     while (jobs--) {
@@ -162,7 +162,7 @@ static void equals_halve_the_very_first_job(void **state)
 }
 
 /* The least time in which the two could run so many, by the best split. */
-static uint64_t best_us(const struct rig *rig, unsigned chunks)
+static uint64_t best_us(const struct scheduler_rig *rig, unsigned chunks)
 {
     uint64_t best = UINT64_MAX;
     for (unsigned on_cpu = 0; on_cpu <= chunks; on_cpu++) {
@@ -174,7 +174,7 @@ static uint64_t best_us(const struct rig *rig, unsigned chunks)
 }
 
 /* Trials are few but may be slow, so this takes the middle one of three jobs. */
-static uint64_t settled_us(struct rig *rig, unsigned chunks)
+static uint64_t settled_us(struct scheduler_rig *rig, unsigned chunks)
 {
     const uint64_t a = run_jobs(rig, 40, chunks), b = run_jobs(rig, 1, chunks), c = run_jobs(rig, 1, chunks);
     return rp_max(rp_min(a, b), rp_min(rp_max(a, b), c));
@@ -185,7 +185,7 @@ static void any_pair_comes_within_a_chunk_of_the_best_split(void **state)
     const uint64_t cpu_us[] = {20, 70, 100, 160, 450, 1100, 3000, 50000};
     const unsigned counts[] = {1, 2, 5, 20, 200};
     for (size_t each = 0; each < RP_COUNT(cpu_us) * RP_COUNT(counts); each++) {
-        struct rig *rig;
+        struct scheduler_rig *rig;
         open_rig((void **)&rig);
         const unsigned chunks = counts[each % RP_COUNT(counts)];
         rig->cpu.chunk_us = cpu_us[each / RP_COUNT(counts)];
@@ -201,7 +201,7 @@ static void any_pair_comes_within_a_chunk_of_the_best_split(void **state)
 /* As the CPU is under `total`. */
 static void a_device_that_is_quick_only_on_many_chunks_at_once_gets_many(void **state)
 {
-    struct rig *rig = *state;
+    struct scheduler_rig *rig = *state;
     rig->cpu.servers = 8;
     rig->cpu.chunk_us = 800;
     assert_in_range(settled_us(rig, 40), 0, best_us(rig, 40) * 5 / 4);
@@ -209,7 +209,7 @@ static void a_device_that_is_quick_only_on_many_chunks_at_once_gets_many(void **
 
 static void a_bad_first_estimate_heals(void **state)
 {
-    struct rig *rig = *state;
+    struct scheduler_rig *rig = *state;
     rig->cpu.chunk_us = 10000;
     run_jobs(rig, 1, 20);
     rig->cpu.chunk_us = 100;
@@ -220,7 +220,7 @@ static void a_bad_first_estimate_heals(void **state)
 
 static void a_device_that_turns_slow_is_left_out(void **state)
 {
-    struct rig *rig = *state;
+    struct scheduler_rig *rig = *state;
     run_jobs(rig, 10, 20);
     rig->cpu.chunk_us = 10000;
     assert_int_equal(settled_us(rig, 20), 2040);
@@ -228,7 +228,7 @@ static void a_device_that_turns_slow_is_left_out(void **state)
 
 static void trials_of_a_hopeless_device_cost_little(void **state)
 {
-    struct rig *rig = *state;
+    struct scheduler_rig *rig = *state;
     rig->cpu.chunk_us = 5000;
     uint64_t us = 0;
     for (unsigned job = 0; job < 2000; job++)
@@ -238,7 +238,7 @@ static void trials_of_a_hopeless_device_cost_little(void **state)
 
 static void a_small_job_goes_where_the_answer_is_soonest_and_a_crowd_spills_over(void **state)
 {
-    struct rig *rig = *state;
+    struct scheduler_rig *rig = *state;
     rig->rows = FEW_ROWS;
     rig->gpu.chunk_us = 5;
     rig->cpu.chunk_us = 10;
@@ -254,7 +254,7 @@ static void a_small_job_goes_where_the_answer_is_soonest_and_a_crowd_spills_over
 
 static void a_device_is_not_judged_by_how_slowly_it_wakes(void **state)
 {
-    struct rig *rig = *state;
+    struct scheduler_rig *rig = *state;
     rig->gpu.waking_us = rig->cpu.waking_us = 300;
     rig->gpu.chunk_us = 2000;
     run_jobs(rig, 10, 1);
@@ -270,24 +270,24 @@ static void a_device_is_not_judged_by_how_slowly_it_wakes(void **state)
 
 static void a_chunk_that_waits_for_its_device_holds_up_no_other_client(void **state)
 {
-    struct rig *rig = *state;
+    struct scheduler_rig *rig = *state;
     struct rp_route either = rig->route;
     rig->route.allowed = rp_only_device(0);
     struct piece *last = open_job(rig, 0, 10);
     struct piece *other = open_job_on(rig, &either, 1, 1);
     assert_ptr_equal(other->model, &rig->cpu);
 
-    assert_true(rp_scheduler_withdraw(&rig->scheduler, &rig->queues[0], &last->ticket));
-    assert_false(rp_scheduler_withdraw(&rig->scheduler, &rig->queues[1], &other->ticket));
+    assert_true(rp_scheduler_withdraw(&rig->scheduler, &rig->queues[0], &last->submission));
+    assert_false(rp_scheduler_withdraw(&rig->scheduler, &rig->queues[1], &other->submission));
     rig->gpu.chunk_us = 0;
-    rp_scheduler_submit(&rig->scheduler, &rig->queues[0], &last->ticket, &last->finished);
+    rp_scheduler_submit(&rig->scheduler, &rig->queues[0], &last->submission, &last->finished);
     run_out(rig);
     assert_int_equal(rig->cpu.taken, 1);
 }
 
 static void a_short_job_passes_a_long_one(void **state)
 {
-    struct rig *rig = *state;
+    struct scheduler_rig *rig = *state;
     run_jobs(rig, 3, 20);
     const uint64_t began_ns = clock_ns;
     open_job(rig, 0, 100);
@@ -299,11 +299,11 @@ static void a_short_job_passes_a_long_one(void **state)
 static void light_chunks_keep_their_turn_among_heavy_ones(void **state)
 {
     enum { WEIGHT = 50, HEAVY_CHUNKS = 180 };
-    struct rig *rig = *state;
+    struct scheduler_rig *rig = *state;
     struct rp_plan plan = rig->plan;
     plan.row_work = WEIGHT;
-    struct rp_pace paces[2] = {0};
-    const struct rp_route heavy = {&plan, rig->route.allowed, rig->programs, paces};
+    struct rp_cost_model cost_models[2] = {0};
+    const struct rp_route heavy = {&plan, rig->route.allowed, rig->programs, cost_models};
     run_jobs(rig, 3, 20);
     open_job_on(rig, &heavy, 0, 20);
     run_out(rig);

@@ -1,0 +1,282 @@
+#include "daemon/engine/job/chunk.h"
+
+#include <stdlib.h>
+
+#include "daemon/engine/client/region.h"
+#include "daemon/engine/job/sizing.h"
+
+/* A client's slots may take one part in this many of the pool, or else one slot of any size. */
+#define SHARES 8
+
+#define PART_ALIGNMENT 256
+
+static struct rp_view slot_view(const struct rp_job_chunk *chunk, uint64_t offset, struct rp_span span)
+{
+    span.packed = true;
+    return (struct rp_view){chunk->slot.data + offset, span, chunk->client->engine->pool_pinned};
+}
+
+static struct rp_view ring_view(const struct rp_ring *ring, uint64_t offset, struct rp_span span)
+{
+    span.packed = true;
+    return (struct rp_view){ring->data + offset, span, ring->region->pinned};
+}
+
+static struct rp_view array_view(const struct rp_job_chunk *chunk, const struct rp_job_array *array,
+                                 uint64_t offset, struct rp_halo halo)
+{
+    const struct rp_span span = {array->length, chunk->job->inner, chunk->first_row - halo.before,
+                                 halo.before + chunk->rows + halo.after, false};
+    if (array->region)
+        return (struct rp_view){array->data, span, array->region->pinned, array->region->device != NULL};
+    return chunk->job->ring.region ? ring_view(&chunk->job->ring, offset, span)
+                                   : slot_view(chunk, offset, span);
+}
+
+static bool saves_halo(const struct rp_job_chunk *chunk)
+{
+    return chunk->job->in_place && rp_chunk_rows_read(chunk) > chunk->rows;
+}
+
+static void describe(struct rp_job_chunk *chunk, struct rp_chunk *work)
+{
+    const struct rp_job *job = chunk->job;
+    const struct rp_job_array *input = &job->sources[0];
+    const struct rp_halo none = {0}, halo = chunk->halo;
+    *work = (struct rp_chunk){
+        .first = chunk->first_row,
+        .count = chunk->rows,
+        .input = array_view(chunk, input, chunk->offsets[0], saves_halo(chunk) ? none : halo),
+        .result = rp_job_plan(job)->total
+                      ? slot_view(chunk, chunk->result_offset, (struct rp_span){job->result.length, 1, 0, 1})
+                      : array_view(chunk, &job->result, chunk->result_offset, none),
+        .operands = chunk->operands,
+    };
+    if (saves_halo(chunk)) {
+        work->before = slot_view(chunk, chunk->offsets[0],
+                                 (struct rp_span){input->length, 1, work->first - halo.before, halo.before});
+        work->after = slot_view(chunk, chunk->offsets[0] + halo.before * input->row_bytes,
+                                (struct rp_span){input->length, 1, work->first + work->count, halo.after});
+    }
+    for (size_t i = 0; i < job->operand_count; i++) {
+        const struct rp_job_operand *operand = &job->operands[i];
+        chunk->operands[operand->index] = (struct rp_chunk_operand){0};
+        if (operand->source)
+            chunk->operands[operand->index].streamed =
+                array_view(chunk, &job->sources[operand->source], chunk->offsets[operand->source], halo);
+    }
+}
+
+static void bind_operands(struct rp_submission *submission)
+{
+    struct rp_job_chunk *chunk = RP_CONTAINER(submission, struct rp_job_chunk, submission);
+    const struct rp_job *job = chunk->job;
+    for (const struct rp_job_operand *operand = job->operands; operand < job->operands + job->operand_count;
+         operand++)
+        if (operand->shared)
+            chunk->operands[operand->index].shared = operand->wait.values[submission->device];
+}
+
+/* Chunks leave in row order, so a slow one stops the rest once they fill the job's window, or its client's
+ * share of the pool. Half of either is left for those before it. */
+static void look_ahead(struct rp_job_chunk *chunk)
+{
+    const struct rp_engine *engine = chunk->client->engine;
+    uint64_t in_flight = rp_chunk_window(engine);
+    if (chunk->slot.size)
+        in_flight = rp_min(in_flight, engine->pool.size / SHARES / chunk->slot.size);
+    const uint64_t left = (chunk->job->end_row - chunk->first_row + chunk->rows / 2) / chunk->rows;
+    chunk->submission.ahead = rp_min(left, in_flight / 2 + 1);
+    chunk->submission.early = chunk->first_row == chunk->job->first_row || left > chunk->submission.ahead;
+}
+
+static void run(struct rp_job_chunk *chunk)
+{
+    struct rp_client *client = chunk->client;
+    chunk->stage = RP_SCHEDULED;
+    chunk->scheduled_ns = rp_now_ns();
+    if (!chunk->rows) {
+        chunk->submission.chunk.error.code = RP_OK;
+        chunk->submission.started_ns = chunk->scheduled_ns; /* so it cannot be withdrawn */
+        rp_post(&chunk->message);
+        return;
+    }
+    if (chunk->job->in_place)
+        rp_save_halo(chunk->job, chunk->first_row, chunk->rows, &chunk->slot);
+    chunk->job->spent = chunk->job->in_place;
+    describe(chunk, &chunk->submission.chunk);
+    chunk->submission.route = &chunk->job->route;
+    look_ahead(chunk);
+    chunk->submission.device_chosen = chunk->job->operand_count ? bind_operands : NULL;
+    rp_scheduler_submit(&client->engine->scheduler, &client->queue, &chunk->submission, &chunk->message);
+}
+
+void rp_chunk_resubmit(struct rp_job_chunk *chunk)
+{
+    struct rp_client *client = chunk->client;
+    chunk->stage = RP_SCHEDULED;
+    rp_scheduler_submit(&client->engine->scheduler, &client->queue, &chunk->submission, &chunk->message);
+}
+
+static struct rp_job_chunk *chunk_at(struct rp_job *job, struct rp_link *link)
+{
+    return link == &job->chunks ? NULL : RP_CONTAINER(link, struct rp_job_chunk, link);
+}
+
+void rp_chunk_release(struct rp_job_chunk *chunk)
+{
+    struct rp_job *job = chunk->job;
+    const struct rp_job_chunk *earlier = chunk_at(job, chunk->link.previous);
+    chunk->stage = RP_HELD;
+    if (job->awaited || (earlier && earlier->stage < RP_SCHEDULED))
+        return;
+    for (; chunk && chunk->stage == RP_HELD; chunk = chunk_at(job, chunk->link.next))
+        run(chunk);
+}
+
+static void use_slot(struct rp_job_chunk *chunk)
+{
+    chunk->has_slot = true;
+    chunk->peer_since_ns = rp_now_ns();
+    if (chunk->job->framed && !chunk->job->ring.region && chunk->rows)
+        chunk->stage = RP_FILLING;
+    else
+        rp_chunk_release(chunk);
+}
+
+void rp_chunk_resume(struct rp_job_chunk *chunk)
+{
+    if (chunk->stage == RP_CLAIMING && !rp_job_failed(chunk->job)) {
+        use_slot(chunk);
+        return;
+    }
+    chunk->has_slot |= chunk->stage == RP_CLAIMING;
+    chunk->stage = RP_FINISHED;
+}
+
+static void claim_within_share(struct rp_client *client)
+{
+    struct rp_pool *pool = &client->engine->pool;
+    RP_LIST_EACH (link, &client->over_share) {
+        struct rp_job_chunk *chunk = RP_CONTAINER(link, struct rp_job_chunk, share_link);
+        if (client->claimed_bytes && client->claimed_bytes + chunk->slot.size > pool->size / SHARES)
+            return;
+        rp_list_remove(link);
+        client->claimed_bytes += chunk->slot.size;
+        chunk->stage = RP_CLAIMING;
+        if (rp_pool_take(pool, &chunk->slot, &chunk->message))
+            use_slot(chunk);
+    }
+}
+
+static void lay_out_slot(struct rp_job_chunk *chunk)
+{
+    const struct rp_job *job = chunk->job;
+    uint64_t used = 0;
+    for (size_t source = 0; source < job->source_count; source++) {
+        uint64_t rows = job->sources[source].region ? 0 : rp_chunk_rows_read(chunk);
+        if (source == 0 && saves_halo(chunk))
+            rows = chunk->halo.before + chunk->halo.after;
+        chunk->offsets[source] = used;
+        used += rp_round_up(rows * job->sources[source].row_bytes, PART_ALIGNMENT);
+    }
+    chunk->result_offset = used;
+    if (rp_job_plan(job)->total)
+        chunk->result_bytes = job->carry_bytes;
+    else if (!job->result.region)
+        chunk->result_bytes = chunk->rows * job->result.row_bytes;
+    chunk->slot.size = rp_slot_size(used + chunk->result_bytes);
+}
+
+/* Only a total's sums need a slot. */
+static void lay_out_in_ring(struct rp_job_chunk *chunk, const uint64_t *offsets)
+{
+    const struct rp_job *job = chunk->job;
+    for (size_t source = 0; source < job->source_count; source++)
+        if (!job->sources[source].region)
+            chunk->offsets[source] = *offsets++;
+    if (rp_job_plan(job)->total)
+        chunk->result_bytes = job->carry_bytes;
+    else
+        chunk->result_offset = *offsets;
+    chunk->slot.size = rp_slot_size(chunk->result_bytes);
+}
+
+static struct rp_job_chunk *create(struct rp_job *job, uint64_t rows, struct rp_error *error)
+{
+    struct rp_client *client = job->client;
+    struct rp_job_chunk *chunk = malloc(sizeof *chunk + job->operand_count * sizeof *chunk->operands);
+    if (!chunk) {
+        (void)rp_out_of_memory(error);
+        return NULL;
+    }
+    *chunk = (struct rp_job_chunk){
+        .client = client,
+        .job = job,
+        .job_id = job->id,
+        .first_row = job->next_row,
+        .rows = rows,
+        .halo = rp_halo_of(job, job->next_row, rows),
+        .message.mailbox = client->mailbox,
+    };
+    job->next_row += rows;
+    job->chunk_count++;
+    client->chunk_count++;
+    rp_list_append(&job->chunks, &chunk->link);
+    return chunk;
+}
+
+/* It claims room for its input and its result at once, so it never waits for memory while holding some. */
+static void claim_slot(struct rp_job_chunk *chunk)
+{
+    struct rp_client *client = chunk->client;
+    if (chunk->slot.size) {
+        rp_list_append(&client->over_share, &chunk->share_link);
+        claim_within_share(client);
+    } else {
+        rp_chunk_release(chunk);
+    }
+}
+
+struct rp_job_chunk *rp_chunk_cut(struct rp_job *job, uint64_t rows, const uint64_t *ring_offsets,
+                                  void (*on_message)(struct rp_message *message), struct rp_error *error)
+{
+    struct rp_job_chunk *chunk = create(job, rows, error);
+    if (!chunk)
+        return NULL;
+    chunk->message.deliver = on_message;
+    if (ring_offsets)
+        lay_out_in_ring(chunk, ring_offsets);
+    else
+        lay_out_slot(chunk);
+    claim_slot(chunk);
+    return chunk;
+}
+
+void rp_chunk_abandon(struct rp_job_chunk *chunk)
+{
+    struct rp_client *client = chunk->client;
+    if (chunk->stage == RP_OVER_SHARE) {
+        rp_list_remove(&chunk->share_link);
+    } else if (chunk->stage == RP_CLAIMING) {
+        if (!rp_pool_withdraw(&client->engine->pool, &chunk->slot))
+            return;
+        client->claimed_bytes -= chunk->slot.size;
+    } else if (chunk->stage == RP_SCHEDULED) {
+        if (!rp_scheduler_withdraw(&client->engine->scheduler, &client->queue, &chunk->submission))
+            return;
+    }
+    chunk->stage = RP_FINISHED;
+}
+
+void rp_chunk_free(struct rp_job_chunk *chunk)
+{
+    struct rp_client *client = chunk->client;
+    if (chunk->has_slot) {
+        rp_pool_give(&client->engine->pool, &chunk->slot);
+        client->claimed_bytes -= chunk->slot.size;
+    }
+    free(chunk);
+    client->chunk_count--;
+    claim_within_share(client);
+}

@@ -1,0 +1,72 @@
+/* One chunk of a job, from its claim on the pool to the end of its run on the device. */
+#pragma once
+
+#include "daemon/engine/job/halo.h"
+
+/* In order. A chunk passes by the stages that it does not need. */
+enum rp_chunk_stage {
+    RP_OVER_SHARE, /* its client holds all of the pool that it may */
+    RP_CLAIMING,   /* it waits for the pool */
+    RP_FILLING,    /* the front end is writing its input */
+    RP_HELD,       /* its job is not ready, or an earlier chunk is not */
+    RP_SCHEDULED,
+    RP_DECLINED, /* its device had no room, and it waits for another to be ready */
+    RP_FINISHED,
+};
+
+struct rp_job_chunk {
+    struct rp_client *client;
+    struct rp_job *job; /* of no use once the front end has the chunk */
+    uint64_t job_id;
+    uint64_t peer_since_ns; /* since when the front end has been filling it, or sending its result */
+    struct rp_link link, share_link;
+    enum rp_chunk_stage stage;
+    uint64_t first_row, rows;
+    struct rp_halo halo; /* as far as the array has it */
+
+    /* Its sources, then its result, but for whatever lies in a region. With all there, it has no slot.
+     * In a job with a ring, the offsets count from the ring's start, but for that of a total's sums. */
+    struct rp_slot slot;
+    bool has_slot;
+    uint64_t offsets[RP_MAX_SOURCES];
+    uint64_t result_offset, result_bytes;
+
+    struct rp_message message;
+    struct rp_submission submission;
+    uint64_t scheduled_ns;
+    struct rp_chunk_operand operands[];
+};
+
+static inline uint64_t rp_chunk_rows_read(const struct rp_job_chunk *chunk)
+{
+    return chunk->halo.before + chunk->rows + chunk->halo.after;
+}
+
+/* Makes a chunk of the job's next rows, and claims its slot. A chunk of no rows carries the total of an empty
+ * job.
+ *
+ * If the rows lie in the job's ring, `ring_offsets` has one offset for each source that has no place, and
+ * then the result's. Otherwise it is NULL.
+ *
+ * `on_message` gets the chunk's message whenever the pool or a device ends a wait, and must call
+ * rp_chunk_resume. */
+struct rp_job_chunk *rp_chunk_cut(struct rp_job *job, uint64_t rows, const uint64_t *ring_offsets,
+                                  void (*on_message)(struct rp_message *message), struct rp_error *error);
+
+/* Moves the chunk to the stage after its wait, which may be RP_FINISHED. */
+void rp_chunk_resume(struct rp_job_chunk *chunk);
+
+/* Its sources are all there. It is held until its job is ready and the chunks before it have gone to the
+ * device. */
+void rp_chunk_release(struct rp_job_chunk *chunk);
+
+/* For one that was declined. It is sent as it was, since its halo may since have been overwritten. */
+void rp_chunk_resubmit(struct rp_job_chunk *chunk);
+
+/* Finishes the chunk without a result. If another thread has it, it finishes when that thread's message
+ * comes.
+ */
+void rp_chunk_abandon(struct rp_job_chunk *chunk);
+
+/* For a finished chunk that is in no job's list. */
+void rp_chunk_free(struct rp_job_chunk *chunk);

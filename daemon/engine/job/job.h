@@ -1,0 +1,122 @@
+/* A job's request and its state. admission.c fills that in, and lifecycle.c drives it. */
+#pragma once
+
+#include "daemon/engine/client/operand.h"
+
+struct rp_job_request {
+    uint64_t id;
+    const char *chain;
+    enum rp_type type;
+    struct rp_shape shape;
+    int64_t axis;
+    bool fortran;
+    enum rp_precision precision;
+    bool ranged; /* it covers only these rows */
+    uint64_t first_row, row_count;
+    struct rp_place input, result;
+    struct rp_place ring; /* where its frames' payloads lie, if they do not pass through the front end */
+    uint64_t digest;      /* that its plan must have; 0 for any */
+    const struct rp_operand_request *operands;
+    size_t operand_count; /* at most RP_MAX_OPERANDS */
+    uint64_t chunk_rows;  /* 0 for no limit of the client's own */
+    bool explain;
+    bool partial;         /* its total leaves as sums in double */
+    uint32_t deadline_ms; /* 0 for none */
+    bool in_flight; /* its front end took it on while the daemon was serving, so a drain does not refuse it */
+};
+
+/* An array that has something for each row: the input, a streamed operand or the result. */
+struct rp_job_array {
+    uint64_t length, row_bytes;
+    struct rp_region *region; /* NULL where the rows lie in slots */
+    uint8_t *data;            /* the whole array, in that region */
+};
+
+/* A client's memory that holds a job's rows and their results, a few chunks at a time. */
+struct rp_ring {
+    struct rp_region *region; /* NULL if the job has none */
+    uint8_t *data;
+    uint64_t size;
+};
+
+struct rp_job_operand {
+    struct rp_job *job;
+    size_t index;              /* among the plan's */
+    size_t source;             /* among the job's, if it is streamed; otherwise 0 */
+    struct rp_operand *shared; /* or NULL */
+    bool frame_due;
+    struct rp_operand_wait wait;
+};
+
+struct rp_timings {
+    uint64_t total_ns, stage_ns[RP_TIMED_END];
+    uint64_t chunks;
+    rp_device_set devices; /* that ran them */
+};
+
+#define RP_MAX_SOURCES (1 + RP_MAX_OPERANDS)
+
+struct rp_job {
+    uint64_t id;
+    struct rp_client *client;
+    struct rp_link link;
+    uint64_t serial; /* among all the daemon's jobs */
+
+    /* Settled by its admission. */
+    struct rp_cached_plan *cached;
+    struct rp_shape shape;
+    unsigned axis;
+    uint64_t inner, array_rows;
+    uint64_t first_row, end_row;
+    struct rp_job_array sources[RP_MAX_SOURCES], result; /* the input is the first source */
+    size_t source_count;
+    struct rp_ring ring;
+    struct rp_job_operand
+        *operands; /* those that it brought, in their order, then the kept ones that it uses */
+    size_t operand_count, own_operand_count;
+    uint64_t chunk_rows; /* the most in a chunk */
+    uint64_t tail_rows;  /* about the least that its last chunks shrink to */
+    struct rp_route route;
+    bool explain, partial;
+    bool framed; /* some source comes in data frames */
+    bool in_place;
+    uint8_t *carry; /* what one chunk hands to the next: see across.h */
+    uint64_t carry_bytes;
+
+    uint64_t next_row;     /* the first that is in no chunk yet */
+    bool wants_input;      /* the front end has yet to bring some frame */
+    struct rp_link chunks; /* in row order */
+    uint64_t chunk_count;
+    unsigned awaited; /* messages due about its program and operands, before which no chunk may run, or its
+                         total */
+    struct rp_program_wait prepared;
+    rp_device_set excluded; /* those that turned out to have no room for an operand or a chunk */
+    uv_work_t storing;      /* a total, in a device's memory */
+    struct rp_error storing_error;
+    bool spent; /* it has begun to overwrite its input */
+
+    struct rp_error error; /* RP_OK until it fails */
+    uint64_t opened_ns, deadline_ns;
+    struct rp_timings timings;
+};
+
+static inline const struct rp_plan *rp_job_plan(const struct rp_job *job)
+{
+    return job->cached->plan;
+}
+
+static inline bool rp_job_failed(const struct rp_job *job)
+{
+    return job->error.code != RP_OK;
+}
+
+struct rp_job *rp_job_find(struct rp_client *client, uint64_t id);
+
+/* The shape of the whole array once its rows have this form. */
+struct rp_shape rp_job_shape(const struct rp_job *job, const struct rp_form *form);
+
+/* Of the steps, with presets expanded. */
+uint64_t rp_plan_digest(const struct rp_plan *plan);
+
+/* The first of its operands whose frame has yet to come, or NULL. */
+struct rp_job_operand *rp_job_operand_due(const struct rp_job *job);

@@ -1,0 +1,356 @@
+#include "daemon/engine/job/lifecycle.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "daemon/base/log.h"
+#include "daemon/engine/client/region.h"
+#include "daemon/engine/core/trace.h"
+#include "daemon/engine/job/admission.h"
+#include "daemon/engine/job/sizing.h"
+#include "daemon/engine/job/total.h"
+
+static void store_total(struct rp_job *job);
+
+/* Call it only between frames. */
+static void update_wants_input(struct rp_job *job)
+{
+    const bool wants = rp_job_operand_due(job) || (job->framed && job->next_row < job->end_row);
+    job->client->jobs_wanting_input += (uint64_t)wants - job->wants_input;
+    job->wants_input = wants;
+}
+
+static void abandon(struct rp_job *job, const struct rp_error *cause)
+{
+    if (rp_job_failed(job))
+        return;
+    job->error = *cause;
+    rp_engine_check_devices(job->client->engine, &job->error);
+    job->next_row = job->end_row;
+    struct rp_client *client = job->client;
+    if (client->intake.job == job) {
+        client->intake = (struct rp_intake){0};
+        if (client->frontend->intake_closed)
+            client->frontend->intake_closed(client);
+    }
+    update_wants_input(job);
+    RP_LIST_EACH (link, &job->chunks)
+        rp_chunk_abandon(RP_CONTAINER(link, struct rp_job_chunk, link));
+}
+
+static void cut(struct rp_job *job, uint64_t rows)
+{
+    struct rp_error error;
+    if (!rp_job_add_chunk(job, rows, NULL, &error))
+        abandon(job, &error);
+}
+
+/* Rows in regions need no front end to bring them. Enough is cut to keep the devices fed while this thread
+ * sleeps. None is cut while an operand is due, since the slots would be held for as long as the client liked.
+ */
+static void cut_ahead(struct rp_job *job)
+{
+    const uint64_t window = rp_chunk_window(job->client->engine);
+    while (!job->framed && !job->wants_input && job->next_row < job->end_row && job->chunk_count < window)
+        cut(job, rp_next_chunk_rows(job));
+}
+
+/* With nothing to send, the slot goes back at once. So a job that has run in place holds nothing that it
+ * could be evicted for, which would turn its success into a call for a retry. */
+static void deliver_result(struct rp_job *job, struct rp_job_chunk *chunk)
+{
+    const bool empty = !chunk->result_bytes;
+    chunk->peer_since_ns = rp_now_ns();
+    job->client->frontend->result(job->client, job, chunk);
+    if (empty)
+        rp_chunk_free(chunk);
+}
+
+/* Chunks finish in any order, and leave in row order. */
+static void retire_chunks(struct rp_job *job)
+{
+    RP_LIST_EACH (link, &job->chunks) {
+        struct rp_job_chunk *chunk = RP_CONTAINER(link, struct rp_job_chunk, link);
+        if (chunk->stage != RP_FINISHED)
+            return;
+        rp_list_remove(link);
+        job->chunk_count--;
+        if (!rp_job_failed(job) && rp_job_plan(job)->total && rp_add_to_total(chunk))
+            store_total(job);
+        if (!rp_job_failed(job) && (!job->result.region || (job->framed && chunk->rows)))
+            deliver_result(job, chunk);
+        else
+            rp_chunk_free(chunk);
+    }
+}
+
+static void count_ended(struct rp_counters *counters, const struct rp_job *job)
+{
+    unsigned bucket = 0;
+    while (bucket < RP_TIME_BUCKETS && job->timings.total_ns > rp_bucket_bound_ns(bucket))
+        bucket++;
+    counters->jobs_by_time[bucket]++;
+    counters->job_ns += job->timings.total_ns;
+    counters->jobs_by_code[job->error.code]++;
+    counters->jobs_running--;
+}
+
+static void end(struct rp_job *job)
+{
+    struct rp_client *client = job->client;
+    job->timings.total_ns = rp_now_ns() - job->opened_ns;
+    count_ended(&client->engine->counters, job);
+    rp_log(job->error.code == RP_FAILED ? RP_ERROR : RP_DEBUG, "job %" PRIu64 " ended after %.3f ms: %s",
+           job->serial, (double)job->timings.total_ns / 1e6,
+           rp_job_failed(job) ? job->error.message : "done");
+
+    rp_list_remove(&job->link);
+    client->job_count--;
+    client->frontend->ended(client, job);
+    rp_job_release(job);
+    free(job);
+}
+
+/* Every event in a job's life ends here, and this may free it. */
+static void advance(struct rp_job *job)
+{
+    retire_chunks(job);
+    cut_ahead(job);
+    if (rp_job_failed(job))
+        retire_chunks(job);
+    if (job->next_row == job->end_row && !job->chunk_count && !job->awaited)
+        end(job);
+}
+
+void rp_job_fail(struct rp_job *job, const struct rp_error *cause)
+{
+    abandon(job, cause);
+    advance(job);
+}
+
+static uint64_t elapsed(uint64_t from, uint64_t to)
+{
+    return to > from ? to - from : 0; /* a GPU's clock is matched to ours only roughly */
+}
+
+static void record_run(struct rp_job *job, const struct rp_job_chunk *chunk)
+{
+    struct rp_engine *engine = job->client->engine;
+    const unsigned device = chunk->submission.device;
+    const uint64_t *stamps = chunk->submission.chunk.stamps;
+    /* The queue ends where the first stamp is, and each later stage at the next. */
+    for (enum rp_timed stage = RP_QUEUE; stage < RP_TIMED_END; stage++) {
+        const uint64_t spent =
+            elapsed(stage == RP_QUEUE ? chunk->scheduled_ns : stamps[stage - 1], stamps[stage]);
+        job->timings.stage_ns[stage] += spent;
+        engine->counters.stage_ns[stage] += spent;
+    }
+    job->timings.chunks++;
+    job->timings.devices |= rp_only_device(device);
+    engine->counters.chunks_by_device[device]++;
+    engine->counters.chunks++;
+    engine->counters.input_bytes += chunk->rows * job->sources[0].row_bytes;
+    engine->counters.result_bytes += chunk->submission.chunk.result.span.count * job->result.row_bytes;
+    engine->last_ran_ns[device] = stamps[RP_STAMP_END];
+    if (engine->trace)
+        rp_trace_chunk(engine->trace, job->serial, device, &chunk->submission.chunk);
+}
+
+static rp_device_set usable_devices(const struct rp_job *job)
+{
+    return job->route.allowed & ~job->excluded;
+}
+
+/* The job goes on without these devices, or fails for this cause if it has no other. */
+static void exclude(struct rp_job *job, rp_device_set devices, const struct rp_error *cause)
+{
+    job->excluded |= devices;
+    if (!usable_devices(job))
+        abandon(job, cause);
+}
+
+static void await_program(struct rp_job *job)
+{
+    job->prepared.devices = usable_devices(job);
+    job->awaited +=
+        !rp_cache_prepare(job->cached, rp_chunk_rows(job->client->engine, rp_job_plan(job)), &job->prepared);
+}
+
+/* Sends on the chunks that were waiting, if nothing is awaited. The only program so far may be an excluded
+ * device's, so the route narrows only when another is sure to have one. */
+static void resume(struct rp_job *job)
+{
+    if (!rp_job_failed(job) && !job->awaited && job->prepared.devices & job->excluded)
+        await_program(job);
+    if (rp_job_failed(job) || job->awaited)
+        return;
+    job->route.allowed = usable_devices(job);
+    RP_LIST_EACH (link, &job->chunks) {
+        struct rp_job_chunk *chunk = RP_CONTAINER(link, struct rp_job_chunk, link);
+        if (chunk->stage == RP_DECLINED)
+            rp_chunk_resubmit(chunk);
+        else if (chunk->stage == RP_HELD)
+            rp_chunk_release(chunk);
+    }
+}
+
+static void find_another_device(struct rp_job *job, struct rp_job_chunk *chunk)
+{
+    const struct rp_error *refusal = &chunk->submission.chunk.error;
+    const unsigned device = chunk->submission.device;
+    const bool is_news = !rp_set_has(job->excluded, device);
+    chunk->stage = RP_DECLINED;
+    exclude(job, rp_only_device(device), refusal);
+    if (is_news && !rp_job_failed(job))
+        rp_log(RP_WARNING, "%s cannot take part in a job: %s",
+               job->client->engine->devices->each[device]->name, refusal->message);
+    resume(job);
+}
+
+static void chunk_finished(struct rp_job *job, struct rp_job_chunk *chunk)
+{
+    const enum rp_code code = chunk->submission.chunk.error.code;
+    if ((code == RP_LIMIT || code == RP_BUSY) && !rp_job_failed(job))
+        find_another_device(job, chunk);
+    else if (code != RP_OK)
+        abandon(job, &chunk->submission.chunk.error);
+    else if (chunk->rows)
+        record_run(job, chunk);
+    advance(job);
+}
+
+static void on_chunk_message(struct rp_message *message)
+{
+    struct rp_job_chunk *chunk = RP_CONTAINER(message, struct rp_job_chunk, message);
+    struct rp_client *client = chunk->client;
+    rp_chunk_resume(chunk);
+    if (chunk->stage == RP_FINISHED)
+        chunk_finished(chunk->job, chunk);
+    client->frontend->wake(client);
+}
+
+struct rp_job_chunk *rp_job_add_chunk(struct rp_job *job, uint64_t rows, const uint64_t *ring_offsets,
+                                      struct rp_error *error)
+{
+    return rp_chunk_cut(job, rows, ring_offsets, on_chunk_message, error);
+}
+
+/* One of the things that the job awaited has come, or else `failure` tells why not. */
+static void arrived(struct rp_job *job, const struct rp_error *failure)
+{
+    struct rp_client *client = job->client;
+    job->awaited--;
+    if (failure)
+        abandon(job, failure);
+    resume(job);
+    advance(job);
+    client->frontend->wake(client);
+}
+
+static void program_prepared(struct rp_message *message)
+{
+    struct rp_job *job = RP_CONTAINER(message, struct rp_job, prepared.message);
+    arrived(job, job->prepared.error.code == RP_OK ? NULL : &job->prepared.error);
+}
+
+static void operand_copied(struct rp_message *message)
+{
+    struct rp_job_operand *operand = RP_CONTAINER(message, struct rp_job_operand, wait.message);
+    exclude(operand->job, operand->wait.lacking, &operand->wait.error);
+    arrived(operand->job, NULL);
+}
+
+static void copy_total(uv_work_t *work)
+{
+    struct rp_job *job = RP_CONTAINER(work, struct rp_job, storing);
+    struct rp_device *device = job->result.region->device;
+    if (device->ops->copy(device, job->result.data, job->carry, job->result.row_bytes, &job->storing_error))
+        job->storing_error.code = RP_OK;
+}
+
+static void total_stored(uv_work_t *work, int status)
+{
+    struct rp_job *job = RP_CONTAINER(work, struct rp_job, storing);
+    arrived(job, job->storing_error.code == RP_OK ? NULL : &job->storing_error);
+}
+
+/* Copies the total from the job's carry to its place in a device's memory, on a worker thread. */
+static void store_total(struct rp_job *job)
+{
+    job->awaited++;
+    uv_queue_work(job->client->mailbox->async.loop, &job->storing, copy_total, total_stored);
+}
+
+static void await_operand(struct rp_job_operand *operand)
+{
+    struct rp_job *job = operand->job;
+    operand->wait.message = (struct rp_message){.mailbox = job->client->mailbox, .deliver = operand_copied};
+    job->awaited += !rp_operand_ready(operand->shared, rp_copy_kind_for(rp_job_plan(job), operand->index),
+                                      &operand->wait);
+}
+
+void rp_job_operand_came(struct rp_job_operand *operand)
+{
+    operand->frame_due = false;
+    update_wants_input(operand->job);
+    await_operand(operand);
+}
+
+void rp_job_rows_came(struct rp_job_chunk *chunk)
+{
+    update_wants_input(chunk->job);
+    if (chunk->stage == RP_FILLING) /* one in a ring is on its way already */
+        rp_chunk_release(chunk);
+}
+
+static void start(struct rp_job *job)
+{
+    update_wants_input(job);
+    for (size_t i = 0; i < job->operand_count; i++)
+        if (job->operands[i].shared && !job->operands[i].frame_due)
+            await_operand(&job->operands[i]);
+
+    job->prepared.message = (struct rp_message){.mailbox = job->client->mailbox, .deliver = program_prepared};
+    await_program(job);
+}
+
+bool rp_job_open(struct rp_client *client, const struct rp_job_request *request, struct rp_error *error)
+{
+    struct rp_job *job = malloc(sizeof *job);
+    if (!job)
+        return rp_out_of_memory(error);
+    *job =
+        (struct rp_job){.id = request->id, .client = client, .error.code = RP_OK, .opened_ns = rp_now_ns()};
+    if (!rp_job_admit(job, request, error)) {
+        client->engine->counters.jobs_by_code[error->code]++;
+        rp_job_release(job);
+        free(job);
+        return false;
+    }
+
+    job->serial = ++client->engine->counters.jobs_opened;
+    client->engine->counters.jobs_running++;
+    job->deadline_ns =
+        request->deadline_ms ? job->opened_ns + request->deadline_ms * RP_NS_PER_MS : UINT64_MAX;
+    client->next_deadline_ns = rp_min(client->next_deadline_ns, job->deadline_ns);
+    rp_list_init(&job->chunks);
+    rp_list_append(&client->jobs, &job->link);
+    client->job_count++;
+    client->frontend->accepted(client, job);
+
+    /* The acceptance has just told the client why it must send this one again. */
+    const bool misordered =
+        request->fortran && rp_job_plan(job)->row_order_matters && rp_orders_differ(&job->shape, job->axis);
+    if (job->next_row == job->end_row) {
+        if (rp_job_plan(job)->total && !job->explain)
+            cut(job, 0);
+    } else if (misordered) {
+        abandon(job,
+                &(struct rp_error){RP_INVALID,
+                                   "the order of rows matters to this chain, so send the array in C order"});
+    } else {
+        start(job);
+    }
+    advance(job);
+    return true;
+}

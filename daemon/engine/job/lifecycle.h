@@ -1,0 +1,21 @@
+/* Drives a job from its request to its status. Every event in its life is handled here, on its client's
+ * thread. */
+#pragma once
+
+#include "daemon/engine/job/chunk.h"
+
+/* Refuses the job, or else calls the front end's `accepted` now and its `ended` at the end, which may also be
+ * now. */
+bool rp_job_open(struct rp_client *client, const struct rp_job_request *request, struct rp_error *error);
+
+/* The job ends, which frees it, as soon as no other thread uses any part of it. The first cause is the one
+ * reported. */
+void rp_job_fail(struct rp_job *job, const struct rp_error *cause);
+
+/* Makes a chunk of the job's next rows. See rp_chunk_cut. */
+struct rp_job_chunk *rp_job_add_chunk(struct rp_job *job, uint64_t rows, const uint64_t *ring_offsets,
+                                      struct rp_error *error);
+
+/* For the intake, once a frame's whole payload has arrived. */
+void rp_job_operand_came(struct rp_job_operand *operand);
+void rp_job_rows_came(struct rp_job_chunk *chunk);

@@ -1,0 +1,13 @@
+/* All that the daemon has to tell the user of a job, whichever way it came in. */
+#pragma once
+
+#include "daemon/engine/client/client.h"
+#include "daemon/engine/core/engine.h"
+#include "daemon/engine/job/job.h"
+#include "kernels/chain/notes.h"
+
+static inline void rp_job_notes(const struct rp_job *job, struct rp_notes *notes)
+{
+    rp_notes_merge(notes, &job->client->engine->devices->notes);
+    rp_plan_notes(rp_job_plan(job), &job->shape, job->axis, notes);
+}

@@ -1,0 +1,151 @@
+#include "daemon/engine/job/sizing.h"
+
+#include <math.h>
+
+#include "common/text.h"
+#include "daemon/engine/client/region.h"
+
+/* A narrow type swells on the device. This many times a chunk's bytes lets u8 fill a chunk in single
+ * precision. */
+#define MAX_WIDENING 4
+
+/* Steps of `escape` in one chunk, which keeps a launch short and lets other jobs have their turn. */
+#define MAX_WORK (UINT64_C(1) << 28)
+
+/* Of a chunk that no bus carries: about as long on a GPU as an ordinary chunk takes to upload twice. */
+#define DIRECT_CHUNK_BYTES (256 * RP_MIB)
+
+/* With fewer, a slower device could finish none in the time that the job takes, so they are halved. */
+#define FEW_CHUNKS 8
+
+/* Whole tiles on the CPU and whole blocks on the GPU, and aligned runs in frame-major data. */
+#define ROW_MULTIPLE 128
+
+/* Bytes for one row. They are doubles because a refused row's may pass 64 bits. */
+struct row_size {
+    double read, widest, result;
+    double halo; /* in rows */
+};
+
+static struct row_size row_of(const struct rp_plan *plan)
+{
+    struct row_size row = {
+        .read = (double)plan->load.length * rp_type_size(plan->load.type),
+        .widest = (double)plan->widest_bytes,
+        .result = (double)plan->result.length * rp_type_size(rp_chunk_result_type(plan)),
+        .halo = (double)(plan->halo.before + plan->halo.after),
+    };
+    for (const struct rp_plan_operand *operand = plan->operands;
+         operand < plan->operands + plan->operand_count; operand++)
+        row.read += (double)operand->streamed_length * rp_type_size(operand->type);
+    return row;
+}
+
+static double quarter_of_pool(const struct rp_engine *engine)
+{
+    return (double)engine->pool.size / 4;
+}
+
+bool rp_check_row_fits(const struct rp_engine *engine, const struct rp_plan *plan, struct rp_error *error)
+{
+    const struct row_size row = row_of(plan);
+    const double bytes = (1 + row.halo) * fmax(row.read, row.widest) + row.result;
+    return bytes <= quarter_of_pool(engine) || rp_fail(error, RP_LIMIT,
+                                                       "one row at its widest step, with its halo, operands "
+                                                       "and result, takes %s; the limit is %s, a quarter of "
+                                                       "engine.pool",
+                                                       rp_bytes_text((uint64_t)fmin(bytes, 0x1p63)).text,
+                                                       rp_bytes_text(engine->pool.size / 4).text);
+}
+
+static uint64_t rounded(uint64_t rows)
+{
+    return rows >= 4 * ROW_MULTIPLE ? rows - rows % ROW_MULTIPLE : rows;
+}
+
+uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *plan)
+{
+    const struct row_size row = row_of(plan);
+    const double cost = fmax(fmax(row.read, plan->total ? 0 : row.result), row.widest / MAX_WIDENING);
+    const double usual = (double)engine->chunk_bytes / cost - row.halo;
+    /* A chunk grows, if it can, rather than be mostly halo. */
+    const double grown =
+        fmin(row.halo, quarter_of_pool(engine) / (fmax(row.read, row.widest) + row.result) - row.halo);
+
+    uint64_t rows = (uint64_t)fmax(fmax(usual, grown), 1);
+    if (plan->row_work)
+        rows = rp_min(rows, rp_max(MAX_WORK / plan->row_work, 1));
+    return rounded(rows);
+}
+
+uint64_t rp_chunk_window(const struct rp_engine *engine)
+{
+    uint64_t depth = 0;
+    for (unsigned number = 0; number < engine->devices->count; number++)
+        depth += engine->devices->each[number]->depth;
+    return 2 * depth + 2;
+}
+
+static uint64_t rows_in(uint64_t bytes, double row_bytes)
+{
+    return rounded((uint64_t)fmax((double)bytes / row_bytes, 1));
+}
+
+static bool runs_directly(const struct rp_job *job)
+{
+    const struct rp_device *device = rp_region_device(job->result.region);
+    return device && device == rp_region_device(job->sources[0].region) && device->ops->runs_directly &&
+           device->ops->runs_directly(device, rp_job_plan(job));
+}
+
+/* True when the job takes about as long as its upload: it needs no slot, sends little back, and has no step
+ * that is heavy or that minds where chunks end. */
+static bool is_bound_by_upload(const struct rp_job *job)
+{
+    const struct rp_plan *plan = rp_job_plan(job);
+    const struct row_size row = row_of(plan);
+    for (size_t i = 0; i < plan->step_count; i++)
+        if (plan->steps[i].kernel == RP_KERNEL_MATMUL)
+            return false;
+    return !job->framed && job->sources[0].region && job->sources[0].region->pinned && job->result.region &&
+           job->result.region->pinned && row.result <= row.read / 4 && !row.halo && !plan->total &&
+           !plan->row_work;
+}
+
+static bool is_too_coarse_to_share(const struct rp_job *job)
+{
+    const struct rp_halo halo = rp_job_plan(job)->halo;
+    return !job->framed && !halo.before && !halo.after && job->chunk_rows >= ROW_MULTIPLE &&
+           (job->end_row - job->first_row) / job->chunk_rows < FEW_CHUNKS;
+}
+
+void rp_size_chunks(struct rp_job *job, rp_device_set allowed, uint64_t most_rows)
+{
+    const struct rp_engine *engine = job->client->engine;
+    const struct rp_device *device = engine->devices->each[0];
+    const struct rp_plan *plan = rp_job_plan(job);
+    const struct row_size row = row_of(plan);
+    job->chunk_rows = job->tail_rows = rp_chunk_rows(engine, plan);
+
+    if (runs_directly(job)) {
+        job->chunk_rows = job->tail_rows = rows_in(DIRECT_CHUNK_BYTES, fmax(row.read, row.widest));
+    } else if (engine->devices->count == 1 && device->long_chunk_bytes && !most_rows &&
+               is_bound_by_upload(job)) {
+        const double held = device->ops->runs_directly(device, plan) ? 0 : row.widest / 2;
+        job->chunk_rows = rp_max(job->chunk_rows, rows_in(device->long_chunk_bytes, fmax(row.read, held)));
+        job->tail_rows = rp_min(job->tail_rows, rows_in(engine->chunk_bytes / 2, row.read));
+    }
+    if (most_rows)
+        job->chunk_rows = job->tail_rows = rp_min(job->chunk_rows, most_rows);
+    if (__builtin_popcount(allowed) > 1 && is_too_coarse_to_share(job))
+        job->chunk_rows = job->tail_rows = rounded(job->chunk_rows / 2);
+}
+
+/* Every chunk costs the bus a gap, but nothing hides the last one's compute. So each takes two thirds of what
+ * is left, and is computed while the rest is uploaded. */
+uint64_t rp_next_chunk_rows(const struct rp_job *job)
+{
+    const uint64_t left = job->end_row - job->next_row;
+    const uint64_t share = left / 3 > job->tail_rows ? rounded(left - left / 3) : left;
+    return rp_min(share, job->chunk_rows);
+}

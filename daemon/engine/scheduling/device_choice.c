@@ -1,0 +1,87 @@
+#include "daemon/engine/scheduling/device_choice.h"
+
+#include <math.h>
+
+/* A device is kept fed for this many times as long as it takes to answer. Whatever it took beyond that would
+ * be shared out by an estimate, rather than by who turns out to be free. */
+#define QUEUED_LATENCIES 2
+
+/* What one device would make of the chunk. Times count from now. */
+struct estimate {
+    unsigned device;
+    bool open; /* it could take the chunk now */
+    double cost_ns, end_ns;
+};
+
+/* One that is overdue is expected to be as late again. */
+static double queued_ns(const struct rp_lane *lane, uint64_t now_ns)
+{
+    return lane->count ? fabs(lane->expected_ns - (double)(now_ns - lane->moved_ns)) : 0;
+}
+
+static struct estimate estimate_for(const struct rp_submission *submission, unsigned device,
+                                    const struct rp_lane *lane, uint64_t now_ns)
+{
+    const struct rp_cost_model *model = &submission->route->cost_models[device];
+    const double cost = rp_rate_ns(&model->busy, submission->chunk.count);
+    const double latency = rp_rate_ns(&model->alone, submission->chunk.count);
+    const double queued = queued_ns(lane, now_ns);
+    /* The backlog may be of heavier plans, which would never let it fall. So a plan may always have two
+     * chunks there, and a lone chunk, which commits no more than itself, may always join. */
+    const bool wants_more =
+        queued <= QUEUED_LATENCIES * fmax(latency, cost) || model->running < 2 || submission->ahead == 1;
+    return (struct estimate){device, lane->count < lane->depth && wants_more, cost,
+                             lane->count ? fmax(latency, queued + cost) : latency};
+}
+
+/* How many such chunks the other devices would finish before this bid's end. */
+static double done_sooner(const struct estimate *estimates, unsigned count, const struct estimate *estimate)
+{
+    double chunks = 0;
+    for (const struct estimate *other = estimates; other < estimates + count; other++)
+        if (other->end_ns < estimate->end_ns)
+            chunks += ceil((estimate->end_ns - other->end_ns) / other->cost_ns);
+    return chunks;
+}
+
+static rp_device_set able_devices(const struct rp_lanes *lanes, const struct rp_route *route)
+{
+    rp_device_set able = 0;
+    for (unsigned device = 0; device < lanes->device_count; device++)
+        if (route->programs[device])
+            able |= rp_only_device(device);
+    return able & route->allowed;
+}
+
+bool rp_choose_device(struct rp_lanes *lanes, struct rp_submission *submission, uint64_t demand,
+                      uint64_t now_ns)
+{
+    const rp_device_set able = able_devices(lanes, submission->route);
+    struct estimate estimates[RP_MAX_DEVICES];
+    const struct estimate *best = NULL;
+    unsigned count = 0;
+    for (unsigned device = 0; device < lanes->device_count; device++) {
+        if (!rp_set_has(able, device))
+            continue;
+        const struct rp_lane *lane = rp_lane_for(lanes, device, submission->small);
+        const bool has_room = lane->count < lane->depth;
+        submission->device = device;
+        if (able == rp_only_device(device))
+            return has_room;
+
+        const struct rp_cost_model *model = &submission->route->cost_models[device];
+        if ((submission->measured.trial =
+                 has_room && rp_cost_needs_trial(model, submission->chunk.count, submission->early)))
+            return true;
+        if (!rp_cost_known(model))
+            continue;
+        struct estimate *estimate = &estimates[count++];
+        *estimate = estimate_for(submission, device, lane, now_ns);
+        if (estimate->open && (!best || estimate->end_ns < best->end_ns))
+            best = estimate;
+    }
+    if (!best || done_sooner(estimates, count, best) >= (double)demand)
+        return false;
+    submission->device = best->device;
+    return true;
+}

@@ -1,0 +1,41 @@
+/* The devices that share the engine's work. Each is known by its number, which is its place in the list. */
+#pragma once
+
+#include "common/notes.h"
+#include "daemon/base/config.h"
+#include "kernels/device.h"
+
+struct rp_devices {
+    struct rp_device *each[RP_MAX_DEVICES];
+    unsigned count;
+    struct rp_notes notes; /* for every job: why a GPU is not among them */
+};
+
+/* Some of them, with a bit for each number. */
+typedef unsigned rp_device_set;
+
+static inline rp_device_set rp_only_device(unsigned number)
+{
+    return 1U << number;
+}
+
+static inline rp_device_set rp_all_devices(const struct rp_devices *devices)
+{
+    return rp_only_device(devices->count) - 1;
+}
+
+static inline bool rp_set_has(rp_device_set set, unsigned number)
+{
+    return set & rp_only_device(number);
+}
+
+struct rp_device_names {
+    char text[RP_MAX_DEVICES * (RP_DEVICE_NAME_BYTES + sizeof " + ")];
+};
+
+/* Unlike names are joined by " + ". The empty set stands for all. */
+const char *rp_name_devices(const struct rp_devices *devices, rp_device_set set,
+                            struct rp_device_names *names);
+
+/* The one that pins memory, which serves them all. NULL if none has a use for it. */
+struct rp_device *rp_pinning_device(const struct rp_devices *devices);

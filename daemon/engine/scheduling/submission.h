@@ -1,0 +1,34 @@
+/* A chunk as the scheduler sees it. */
+#pragma once
+
+#include "daemon/base/mailbox.h"
+#include "daemon/engine/scheduling/cost_model.h"
+#include "daemon/engine/scheduling/device_set.h"
+
+/* Where a job's chunks may go. The arrays are indexed by a device's number. */
+struct rp_route {
+    const struct rp_plan *plan;
+    _Atomic rp_device_set allowed;        /* its owner may narrow it at any time */
+    struct rp_program *_Atomic *programs; /* some allowed device has one; others may get theirs later */
+    struct rp_cost_model *cost_models; /* under the scheduler's lock; may be NULL if one device is allowed */
+};
+
+/* A chunk's place in a queue. The owner fills the first part, but for the chunk's program. */
+struct rp_submission {
+    struct rp_chunk chunk;
+    const struct rp_route *route;
+    uint64_t ahead; /* this chunk, and those of its job that could run while it does */
+    bool early;     /* it has as many ahead as any chunk of its job, and so is the best to be late */
+    /* If set, it is called on any thread once `device` is chosen, to fill in what depends on that. */
+    void (*device_chosen)(struct rp_submission *submission);
+
+    struct rp_link link;
+    struct rp_submission *started_with; /* the next of those that one thread is about to submit */
+    struct rp_scheduler *scheduler;
+    struct rp_message *finished;
+    bool small;
+    uint64_t started_ns; /* 0 while it is in its queue */
+    unsigned device;
+    double expected_ns;
+    struct rp_measurement measured;
+};
