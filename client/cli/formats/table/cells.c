@@ -157,7 +157,7 @@ static void trim(struct cell *cell)
         cell->end -= is_blank(cell->end[-1]) ? 1 : 2;
 }
 
-/* Finds the bounds of a cell that is not a bare number, and returns where its separator is. */
+/* Finds the bounds of a cell, and returns where its separator is. */
 static const char *cut_cell(const struct cells *cells, struct cell *cell)
 {
     const char *at = cell->start, *closing = NULL;
@@ -183,22 +183,17 @@ bool cells_next(struct cells *cells, struct cell *cell)
     const struct dialect dialect = cells->dialect;
     if (!cells->at)
         return false;
-    *cell = (struct cell){.start = skip_padding(cells, cells->at), .kind = CELL_REAL};
+    *cell = (struct cell){.start = skip_padding(cells, cells->at)};
     if (dialect.separator == ' ' && cell->start == cells->end)
         return false;
 
-    /* Nearly every cell is a bare number, whose bytes are then looked at only once. */
-    const char decimal = dialect.decimal == ',' && dialect.separator != ',' ? ',' : '.';
-    const char *end = cell->end = number_scan(cell->start, decimal, &cell->real);
-    if (!end || !ends_cell(cells, end) || (dialect.decimal == ',' && decimal == '.')) {
-        end = cut_cell(cells, cell);
-        if (dialect.decimal)
-            cell_read(cell, dialect.decimal);
-        else if (!cell_read(cell, '.'))
-            cell_read(cell, ',');
-        if (dialect.separator == ',' && !cell->quoted && cell->grouping != GROUPING_NONE)
-            cell->kind = CELL_TEXT; /* 400 123,5 is not 400123 and 5 */
-    }
+    const char *end = cut_cell(cells, cell);
+    if (dialect.decimal)
+        cell_read(cell, dialect.decimal);
+    else if (!cell_read(cell, '.'))
+        cell_read(cell, ',');
+    if (dialect.separator == ',' && !cell->quoted && cell->grouping != GROUPING_NONE)
+        cell->kind = CELL_TEXT; /* 400 123,5 is not 400123 and 5 */
     cells->at = end < cells->end ? end + 1 : NULL;
     return true;
 }
