@@ -8,7 +8,6 @@ cli_sources = files(
   'formats/flat_reader.c',
   'formats/flat_writer.c',
   'formats/format.c',
-  'formats/hdf5/chunks.c',
   'formats/hdf5/decoder.c',
   'formats/hdf5/file.c',
   'formats/hdf5/objects.c',

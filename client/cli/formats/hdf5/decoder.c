@@ -2,21 +2,23 @@
  *
  * A contiguous dataset that needs no conversion is read straight from the file. Any other is read in blocks
  * of whole chunks, and handed on in slabs, which are boxes whose samples are consecutive. Mostly a block is a
- * slab. Where chunks run across the grain, as when each is a column, the blocks go to a spool first, and each
+ * slab. Where chunks cut across the rows, as when each is a column, the blocks go to a spool first, and each
  * slab takes one run from every block that it meets. */
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "client/cli/bridge.h"
 #include "client/cli/formats/flat.h"
-#include "client/cli/formats/hdf5/chunks.h"
 #include "client/cli/formats/hdf5/file.h"
 #include "common/util.h"
 
 #define SMALL_BLOCK_BYTES RP_MIB /* stays in the cache */
 #define LARGE_BLOCK_BYTES (16 * RP_MIB)
 
-enum { MOST_CHUNKS = 4096 }; /* in a block, as the library spends kilobytes on each */
+enum {
+    MOST_CHUNKS = 4096,   /* in a block, as the library spends kilobytes on each */
+    SPOOLED_BLOCKS = 256, /* a slab takes 64 KiB from each of so many */
+};
 
 struct box {
     hsize_t corner[RP_MAX_DIMENSIONS], sides[RP_MAX_DIMENSIONS];
@@ -32,8 +34,6 @@ struct hdf5_decoder {
     unsigned rank, sample_size;
     struct box whole;
     hsize_t block[RP_MAX_DIMENSIONS], slab[RP_MAX_DIMENSIONS]; /* the sides of a full one */
-    hsize_t chunk[RP_MAX_DIMENSIONS];
-    struct hdf5_chunks *chunks;
     bool needs_spool;
     struct file spool;
     struct box next; /* slab */
@@ -99,73 +99,11 @@ static bool next_cell(const struct hdf5_decoder *self, struct box *box, const hs
     return false;
 }
 
-/* A part of a box, which comes from the corner of an array of `from_sides`. */
-struct copy {
-    char *to;
-    const struct box *box;
-    const char *from;
-    const hsize_t *from_sides;
-    const struct box *part;
-};
-
-/* With a constant size, each memcpy is one move. */
-static inline void copy_runs(char *to, size_t to_pitch, const char *from, size_t from_pitch, size_t runs,
-                             size_t size)
-{
-    for (size_t run = 0; run < runs; run++)
-        memcpy(to + run * to_pitch, from + run * from_pitch, size);
-}
-
-/* `to` and `from` are indices over the axes before `axis`. */
-static void scatter(const struct hdf5_decoder *self, const struct copy *copy, unsigned axis, uint64_t to,
-                    uint64_t from)
-{
-    const struct box *box = copy->box, *part = copy->part;
-    const unsigned last = self->rank - 1;
-    size_t runs = 1;
-    if (axis < last) {
-        to = to * box->sides[axis] + part->corner[axis] - box->corner[axis];
-        from *= copy->from_sides[axis];
-        runs = part->sides[axis];
-    }
-    if (axis + 1 < last) {
-        for (size_t index = 0; index < runs; index++)
-            scatter(self, copy, axis + 1, to + index, from + index);
-        return;
-    }
-    const size_t unit = self->sample_size, size = part->sides[last] * unit;
-    const size_t to_pitch = box->sides[last] * unit, from_pitch = copy->from_sides[last] * unit;
-    char *target = copy->to + to * to_pitch + (part->corner[last] - box->corner[last]) * unit;
-    const char *source = copy->from + from * from_pitch;
-    if (size == 4)
-        copy_runs(target, to_pitch, source, from_pitch, runs, 4);
-    else if (size == 8)
-        copy_runs(target, to_pitch, source, from_pitch, runs, 8);
-    else if (size == 16)
-        copy_runs(target, to_pitch, source, from_pitch, runs, 16);
-    else
-        copy_runs(target, to_pitch, source, from_pitch, runs, size);
-}
-
 /* ---- Reading ---- */
-
-static bool read_usual_chunks(const struct hdf5_decoder *self, const struct box *box, void *data)
-{
-    struct box part = cell_at(self, box->corner, self->chunk, box);
-    do {
-        const char *chunk = hdf5_chunks_read(self->chunks, part.corner);
-        if (!chunk)
-            return false;
-        scatter(self, &(struct copy){data, box, chunk, self->chunk, &part}, 0, 0, 0);
-    } while (next_cell(self, &part, self->chunk, box));
-    return true;
-}
 
 static bool read_box(const struct hdf5_decoder *self, const struct box *box, void *data,
                      struct rp_error *error)
 {
-    if (self->chunks && read_usual_chunks(self, box, data))
-        return true;
     SCOPED_HID in_file = H5Dget_space(self->dataset);
     SCOPED_HID in_memory = H5Screate_simple((int)self->rank, box->sides, NULL);
     if (self->rank > 0)
@@ -207,6 +145,42 @@ static bool spool_blocks(struct hdf5_decoder *self, struct rp_error *error)
     return true;
 }
 
+/* With a constant size, each memcpy is one move. */
+static inline void copy_runs(char *to, size_t pitch, const char *from, size_t runs, size_t size)
+{
+    for (size_t run = 0; run < runs; run++)
+        memcpy(to + run * pitch, from + run * size, size);
+}
+
+/* Copies `part`, whose samples are in block_data, to its place in the slab. A plane is its last two axes.
+ * H5Dscatter does the same, but is slow over runs of one sample. */
+static void scatter(const struct hdf5_decoder *self, const struct box *part)
+{
+    const struct box *slab = &self->next;
+    const unsigned last = self->rank - 1;
+    const size_t runs = part->sides[last - 1], size = part->sides[last] * self->sample_size;
+    const size_t pitch = slab->sides[last] * self->sample_size;
+    hsize_t plane_sides[RP_MAX_DIMENSIONS];
+    for (unsigned axis = 0; axis <= last; axis++)
+        plane_sides[axis] = axis + 1 < last ? 1 : self->whole.sides[axis];
+
+    const char *from = self->block_data;
+    struct box plane = cell_at(self, part->corner, plane_sides, part);
+    do {
+        uint64_t first = 0;
+        for (unsigned axis = 0; axis <= last; axis++)
+            first = first * slab->sides[axis] + plane.corner[axis] - slab->corner[axis];
+        char *to = self->slab_data + first * self->sample_size;
+        if (size == 4)
+            copy_runs(to, pitch, from, runs, 4);
+        else if (size == 8)
+            copy_runs(to, pitch, from, runs, 8);
+        else
+            copy_runs(to, pitch, from, runs, size);
+        from += runs * size;
+    } while (next_cell(self, &plane, plane_sides, part));
+}
+
 static bool gather_slab(const struct hdf5_decoder *self, struct rp_error *error)
 {
     struct box part = cell_at(self, self->next.corner, self->block, &self->next);
@@ -214,8 +188,7 @@ static bool gather_slab(const struct hdf5_decoder *self, struct rp_error *error)
         if (!file_read_at(&self->spool, spool_offset(self, part.corner), self->block_data,
                           box_bytes(self, part.sides), error))
             return false;
-        scatter(self, &(struct copy){self->slab_data, &self->next, self->block_data, part.sides, &part}, 0, 0,
-                0);
+        scatter(self, &part);
     } while (next_cell(self, &part, self->block, &self->next));
     return true;
 }
@@ -259,7 +232,6 @@ static bool read_in_place(struct decoder *decoder, uint64_t offset, void *data, 
 static void release(struct decoder *decoder)
 {
     struct hdf5_decoder *self = RP_CONTAINER(decoder, struct hdf5_decoder, decoder);
-    hdf5_chunks_close(self->chunks);
     hdf5_close(&self->dataset);
     hdf5_close(&self->type);
     file_close(&self->spool);
@@ -300,18 +272,21 @@ static bool plan_chunked(struct hdf5_decoder *self, const struct reader *reader,
                                             !reader_check_limit(reader, bytes, "only partly written", error))
         return false;
 
-    memcpy(self->chunk, chunk, self->rank * sizeof *chunk);
-    self->chunks = hdf5_chunks_open(self->dataset, self->type, box_bytes(self, chunk));
     for (unsigned axis = 0; axis < self->rank; axis++)
         chunk[axis] = rp_min(chunk[axis], self->whole.sides[axis]);
     const uint64_t most = MOST_CHUNKS * box_bytes(self, chunk);
     grow(self, chunk, rp_min(most, SMALL_BLOCK_BYTES), self->block);
     if (!is_slab(self, self->block))
         grow(self, chunk, rp_min(most, LARGE_BLOCK_BYTES), self->block);
-    if ((self->needs_spool = !is_slab(self, self->block)))
-        grow(self, one_sample, LARGE_BLOCK_BYTES, self->slab);
-    else
+    self->needs_spool = !is_slab(self, self->block);
+    if (!self->needs_spool) {
         memcpy(self->slab, self->block, sizeof self->slab);
+        return true;
+    }
+    /* The library fills a small block faster, but more blocks mean shorter reads from the spool. */
+    const uint64_t block_bytes = rp_min(rp_max(bytes / SPOOLED_BLOCKS, SMALL_BLOCK_BYTES), LARGE_BLOCK_BYTES);
+    grow(self, chunk, rp_min(most, block_bytes), self->block);
+    grow(self, one_sample, LARGE_BLOCK_BYTES, self->slab);
     return true;
 }
 
