@@ -17,32 +17,28 @@ from bench.chains import CHAINS, time_chains
 from bench.context import Context, json_from
 from bench.figure import Figure
 from bench.peers import TUNED_NUMPY
+from bench.shapes import same_bytes
 from bench.timing import medians_ms
 from bench.workload import LENGTH, Job, Workload, in_shared_memory
-from support.accuracy import Expected
 from support.cases import LINE_JOB
 from support.library import Connection
 from support.programs import BUILD, Daemon
-from support.signals import fringes
 
 FEW_CORES, MANY_CORES = 2, 16
 LONG_LENGTHS = 750, 5000
 # Powers of two, products of small primes, an odd one of those, and primes.
 SINGLE_LENGTHS = 32, 128, 1024, 16_384, 65_536, 750, 1000, 5000, 1_000_000, 1001, 61, 127, 10_007, 65_521
 DOUBLE_LENGTHS = 128, 5000, 65_536, 10_007
-REPEATS = 10  # of a block of rows, whose reference is all that must be computed
+FEWEST_ROWS = 10  # of a transform that is worth timing
 
 
 def few_cores() -> int:
     return min(FEW_CORES, len(hardware.cores()))
 
 
-def same_bytes(chain: str, rows: int, length: int, dtype: str = "float32") -> Workload:
-    """As nearly as whole rows allow, the bytes of so many rows of the line job."""
-    fitting = max(1, rows * LENGTH * 4 // (length * np.dtype(dtype).itemsize))
-    repeats = min(REPEATS, fitting)
-    block = fringes(fitting // repeats, length, dtype)
-    return Workload(f"{repeats * len(block):,} x {length:,} {dtype}", block, Expected(chain, block), repeats)
+def size_of(workload: Workload) -> str:
+    rows, length = workload.block.shape
+    return f"{workload.repeats * rows:,} x {length:,} {workload.block.dtype}"
 
 
 def numpy_line_ms(workload: Workload) -> float:
@@ -71,7 +67,7 @@ def line(context: Context) -> Iterator[Figure]:
             workload = same_bytes(LINE_JOB, context.rows, length)
             device, time = in_shared_memory(Daemon(cpu_threads=count), workload)
             yield Figure(
-                f"The line job on {workload.name}, {count} cores", device, time, "ms", TUNED_NUMPY, limit, 1 / 8
+                f"The line job on {size_of(workload)}, {count} cores", device, time, "ms", TUNED_NUMPY, limit, 1 / 8
             )
 
 
@@ -95,7 +91,7 @@ def transform_beside_scipy(daemon: Daemon, workload: Workload, count: int) -> Fi
         time, limit = medians_ms(job, theirs)
         job.check()
         workload.check(theirs())
-    return Figure(f"rfft on {workload.name}, {count} cores", daemon.device, time, "ms", "scipy.fft", limit, 1.0)
+    return Figure(f"rfft on {size_of(workload)}, {count} cores", daemon.device, time, "ms", "scipy.fft", limit, 1.0)
 
 
 def transforms(context: Context) -> Iterator[Figure]:
@@ -103,7 +99,7 @@ def transforms(context: Context) -> Iterator[Figure]:
     count = few_cores()
     with hardware.confined_to(count), Daemon(cpu_threads=count) as daemon:
         for dtype, lengths in (("float32", SINGLE_LENGTHS), ("float64", DOUBLE_LENGTHS)):
-            for length in (length for length in lengths if length <= context.rows * LENGTH // REPEATS):
+            for length in (length for length in lengths if length <= context.rows * LENGTH // FEWEST_ROWS):
                 with context.attempt(f"rfft of {length} {dtype}"):
                     workload = same_bytes("rfft", context.rows, length, dtype)
                     yield transform_beside_scipy(daemon, workload, count)

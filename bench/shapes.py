@@ -27,10 +27,11 @@ NEWCOMERS = (
 WIDEST_RESULT = 0.25  # of the input's bytes
 
 
-def same_bytes(context: Context, chain: str, length: int, dtype: str = "float32") -> Workload:
-    rows = max(1, context.rows * LENGTH * 4 // (length * np.dtype(dtype).itemsize))
+def same_bytes(chain: str, line_job_rows: int, length: int, dtype: str = "float32") -> Workload:
+    """As nearly as whole rows allow, the bytes of so many rows of the line job."""
+    rows = max(1, line_job_rows * LENGTH * 4 // (length * np.dtype(dtype).itemsize))
     name = f"{chain}, on {rows:,} x {length:,} {dtype}"
-    return repeated(name, chain, rows, lambda count: fringes(count, length, dtype), DISTINCT_SAMPLES // length)
+    return repeated(name, chain, rows, lambda count: fringes(count, length, dtype), max(1, DISTINCT_SAMPLES // length))
 
 
 class Room:
@@ -56,7 +57,7 @@ def family(context: Context) -> Iterator[Figure]:
         for length, dtype in FAMILY:
             for chain in (LINE_JOB, f"dc | rfft | {fringe_band(length)} | phasefit"):
                 with context.attempt(f"{chain} in rows of {length} {dtype}"):
-                    workload = same_bytes(context, chain, length, dtype)
+                    workload = same_bytes(chain, context.rows, length, dtype)
                     (time,) = checked_ms(room.job(workload))
                     yield Figure(workload.name, context.daemon.device, time, "ms", "one pinned copy", limit, 1.25)
 
@@ -65,10 +66,10 @@ def first(context: Context) -> Iterator[Figure]:
     """On a daemon that has run only the line job. That runs just before, so that nothing else is new or cold."""
     with context.start_daemon() as daemon, Connection(daemon.address) as pipe:
         room = Room(pipe, context)
-        familiar = room.job(same_bytes(context, LINE_JOB, LENGTH))
+        familiar = room.job(same_bytes(LINE_JOB, context.rows, LENGTH))
         room.result.fill(0)
         for chain, length in NEWCOMERS:
-            job = room.job(same_bytes(context, chain, length))
+            job = room.job(same_bytes(chain, context.rows, length))
             for _ in range(5):
                 familiar()
             first_ms = 1e3 * seconds(job)
