@@ -8,7 +8,6 @@ import socket
 import subprocess
 from urllib.parse import urlencode
 
-import jsonschema
 import numpy as np
 import yaml
 
@@ -25,6 +24,8 @@ def openapi():
 
 
 def _validate(value, schema):
+    import jsonschema  # here, so that a host without it loses only the tests that come this far
+
     jsonschema.Draft202012Validator(schema | {"components": openapi()["components"]}).validate(value)
 
 

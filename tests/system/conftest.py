@@ -12,6 +12,7 @@ from support.backends import BACKENDS, why_no_gpu
 from support.certificates import TOKEN, make_certificate
 from support.files import COPY, Files
 from support.library import Connection
+from support.packages import AbsentPackages
 from support.programs import DATA, Daemon, run_rowpipe, short_folder
 from support.stage import Stage
 
@@ -168,6 +169,10 @@ def pipe(backend):
     """A connection to each backend in turn."""
     with Connection(backend.address) as connection:
         yield connection
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(AbsentPackages(os.environ.get("ROWPIPE_WITHOUT", "").split(",")))
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -6,10 +6,9 @@ import struct
 import numpy as np
 import pytest
 import scipy.io.wavfile
+import soundfile
 
 from support.files import samples
-
-soundfile = pytest.importorskip("soundfile")
 
 SOUND = samples((20_001, 3), "i4") / 2**31
 

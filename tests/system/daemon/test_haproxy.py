@@ -17,8 +17,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-pytest.importorskip("jsonschema")
-
 from support.certificates import TOKEN, make_certificate
 from support.files import npy
 from support.library import Connection

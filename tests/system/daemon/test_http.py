@@ -9,8 +9,6 @@ from urllib.parse import quote
 import numpy as np
 import pytest
 
-pytest.importorskip("jsonschema")
-
 from support.accuracy import Expected
 from support.cases import LINE_JOB
 from support.certificates import TOKEN

@@ -10,9 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-pytest.importorskip("jsonschema")
-
-
 from support.files import npy
 from support.library import Connection
 from support.probes import get, metrics

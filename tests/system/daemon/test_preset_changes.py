@@ -116,7 +116,8 @@ def test_python_does_not_reorder_rows_for_a_preset_that_now_numbers_them(changin
 
 
 def test_dask_refuses_a_block_of_another_plan(changing, monkeypatch):
-    da = pytest.importorskip("dask.array")
+    import dask.array as da
+
     from rowpipe.dask import run
 
     monkeypatch.setenv("ROWPIPE_ADDRESS", changing.address)

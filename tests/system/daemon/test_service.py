@@ -68,7 +68,8 @@ def test_metrics_count_what_happened(start_daemon):
 
 
 def test_metrics_are_in_the_format_that_prometheus_reads(start_daemon):
-    parser = pytest.importorskip("prometheus_client.parser")
+    from prometheus_client import parser
+
     daemon = start_daemon(*HTTP)
     families = {family.name: family for family in parser.text_string_to_metric_families(get(daemon, "/metrics")[1])}
     assert {family.type for family in families.values()} == {"counter", "gauge", "histogram"}

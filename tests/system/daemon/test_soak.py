@@ -76,6 +76,7 @@ def run_with_faults(soak, seconds):
 
 
 @pytest.mark.engine
+@pytest.mark.timeout(SECONDS + 300)
 def test_soak(start_daemon, device):
     daemon = start_daemon("--device", device, faulty=True, engine_watchdog=WATCHDOG_S if IS_LONG else 120, **SETTINGS)
     soak = Soak(daemon)

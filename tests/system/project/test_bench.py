@@ -40,7 +40,8 @@ def test_the_benchmark_runs_and_its_charts_are_drawn(run_main, tmp_path):
     assert "tuned NumPy" in printed
     assert "Skipped shared, together, " in printed
 
-    charts = pytest.importorskip("bench.charts")
+    from bench import charts
+
     events = [{"stage": stage, "chunk": 0, "track": 2, "begin": 0, "end": 1} for stage in overlap.STAGES]
     figures.append({"section": "overlap", "device": "a device", "data": {"events": events}})
     charts.draw_all(figures, tmp_path, "svg")

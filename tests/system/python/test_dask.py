@@ -5,20 +5,18 @@ import os
 import signal
 import time
 
+import dask
+import dask.array as da
 import numpy as np
 import pytest
 
+import rowpipe
+from rowpipe.dask import explain, run
 from support.accuracy import Expected
 from support.cases import BAND_JOB
 from support.cluster import worker
 from support.programs import PATIENCE_S
 from support.signals import fringes, noise
-
-dask = pytest.importorskip("dask", reason="Dask is not installed")
-da = pytest.importorskip("dask.array")
-
-import rowpipe  # noqa: E402
-from rowpipe.dask import explain, run  # noqa: E402
 
 CUBE = noise((12, 7, 10))
 UNEVEN = (5, 0, 7), (1, 2, 4), (9, 1)
@@ -146,7 +144,8 @@ def test_refusals_say_why():
 
 @pytest.mark.large
 def test_a_cluster_uses_each_workers_daemon_and_outlives_a_worker(start_daemon, runtime_dir, tmp_path, monkeypatch):
-    distributed = pytest.importorskip("distributed")
+    import distributed
+
     monkeypatch.setenv("ROWPIPE_ADDRESS", f"unix:{runtime_dir}/none")  # for the scheduler and the client
     daemons = [start_daemon("--listen", f"unix:{runtime_dir}/rowpipe.sock"), start_daemon(), start_daemon()]
     settings = {

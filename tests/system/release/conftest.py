@@ -1,6 +1,14 @@
+import importlib
+
 import pytest
 
 from . import today
+
+
+@pytest.fixture(autouse=True)
+def _packages_are_required(monkeypatch):
+    """These tests cannot be edited, and would skip for want of a package. See support/packages.py."""
+    monkeypatch.setattr(pytest, "importorskip", importlib.import_module)
 
 
 @pytest.fixture(scope="package")
