@@ -14,16 +14,16 @@ from typing import Any
 import numpy as np
 
 from bench import hardware
-from bench.turns import Contestant
+from bench.peer_process import PeerProcess
 from bench.workload import FULL_ROWS, Workload, line_job
-from support.programs import BUILD, PATIENCE_S, ROOT, Daemon, environment
+from support.programs import BUILD, ROOT, TIMEOUT_S, Daemon, environment
 
 
 def json_from(*command: object, **variables: str) -> Any:
     """Runs a program whose last line of output is JSON."""
     words = [str(word) for word in command]
     done = subprocess.run(
-        words, capture_output=True, text=True, cwd=ROOT, env=environment(**variables), timeout=PATIENCE_S
+        words, capture_output=True, text=True, cwd=ROOT, env=environment(**variables), timeout=TIMEOUT_S
     )
     if done.returncode:
         raise RuntimeError(f"{' '.join(words)} exited with {done.returncode}:\n{done.stderr[-2000:]}")
@@ -83,7 +83,7 @@ class Context(contextlib.ExitStack[None]):
         times: dict[str, float] = {}
         with contextlib.ExitStack() as stack:
             rivals = {
-                module: stack.enter_context(Contestant("bench.peers", module, device, self.matrix_file, self.folder))
+                module: stack.enter_context(PeerProcess("bench.peers", module, device, self.matrix_file, self.folder))
                 for module in modules
                 if importlib.util.find_spec(module)
             }

@@ -20,7 +20,7 @@ from bench.figure import Figure
 from bench.timing import seconds
 from bench.workload import FULL_ROWS, Job
 from support.library import Connection
-from support.programs import PATIENCE_S, environment
+from support.programs import TIMEOUT_S, environment
 
 WARM_UP_ROUNDS = 2
 
@@ -44,7 +44,7 @@ class Sink(http.server.BaseHTTPRequestHandler):
 def curl(*arguments: str) -> tuple[float, bytes]:
     """The time in seconds, and the answer."""
     command = ["curl", "-q", "-sS", "--fail", "--noproxy", "*", "-w", "%{stderr}%{time_total}", *arguments]
-    done = subprocess.run(command, capture_output=True, env=environment(LC_ALL="C"), timeout=PATIENCE_S)
+    done = subprocess.run(command, capture_output=True, env=environment(LC_ALL="C"), timeout=TIMEOUT_S)
     if done.returncode:
         raise RuntimeError(done.stderr.decode())
     return float(done.stderr), done.stdout

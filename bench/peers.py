@@ -15,8 +15,8 @@ import numpy as np
 import scipy.fft
 
 from bench import hardware
+from bench.peer_process import await_start
 from bench.timing import medians_ms
-from bench.turns import await_turn
 
 Ways = dict[str, Callable[[], Any]]
 
@@ -129,7 +129,7 @@ def main(module: str, device: str, matrix_file: str, folder: str) -> None:
     ways = WAYS[module](matrix, device)
     for call in ways.values():
         call()  # which compiles its kernels
-    await_turn()
+    await_start()
     times = {way: medians_ms(call)[0] for way, call in ways.items()}
     for way, call in ways.items():
         on_host(call()).tofile(Path(folder, f"{way}.raw"))

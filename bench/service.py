@@ -19,7 +19,7 @@ from bench.workload import FULL_ROWS, LENGTH, Job, checked_ms, line_job
 from support import wire
 from support.cases import LINE_JOB
 from support.library import Code, Connection, RowpipeError
-from support.programs import BUILD, PATIENCE_S, Daemon
+from support.programs import BUILD, TIMEOUT_S, Daemon
 
 ROW_BYTES = 4 * LENGTH
 SMALL_ROWS = 32
@@ -180,7 +180,7 @@ def recover_once(context: Context) -> tuple[str, float, str]:
                 job()
                 break
             except RowpipeError as failure:
-                if failure.code != Code.UNAVAILABLE or time.time() > called + PATIENCE_S:
+                if failure.code != Code.UNAVAILABLE or time.time() > called + TIMEOUT_S:
                     raise
                 failures += 1
         answered = time.time()

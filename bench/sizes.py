@@ -20,8 +20,8 @@ import rowpipe
 from bench import hardware, peers
 from bench.context import Context
 from bench.figure import Figure, amount
+from bench.peer_process import PeerProcess, await_start
 from bench.timing import medians_ms
-from bench.turns import Contestant, await_turn
 from bench.workload import FULL_ROWS, LENGTH, Array, Workload
 from support.accuracy import Expected
 from support.cases import LINE_JOB
@@ -103,7 +103,7 @@ def section(context: Context) -> Iterator[Figure]:
     wanted = (("cupy", "torch", "numpy") if context.device == "cuda" else ("numpy",)) if context.with_peers else ()
     with contextlib.ExitStack() as stack:
         rivals = {
-            module: stack.enter_context(Contestant("bench.sizes", module, context.device, sizes[-1]))
+            module: stack.enter_context(PeerProcess("bench.sizes", module, context.device, sizes[-1]))
             for module in wanted
             if importlib.util.find_spec(module)
         }
@@ -125,7 +125,7 @@ def main(module: str, device: str, most: str) -> None:
     ways_on = functools.partial(peers.WAYS[module], device=device)
     for call in ways_on(workload(BLOCK_ROWS).input()).values():
         call()
-    await_turn()
+    await_start()
     print(json.dumps(climb(ladder(int(most)), ways_on)))
 
 

@@ -22,7 +22,7 @@ BUILD = ROOT / os.environ.get("ROWPIPE_BUILD", "build")
 LIBRARY = ROOT / os.environ.get("ROWPIPE_LIBRARY", BUILD / "librowpipe.so")
 DATA = ROOT.parent / "shared" / "data"
 WRAPPER = shlex.split(os.environ.get("ROWPIPE_TEST_WRAPPER", ""))
-PATIENCE_S = 120  # only a hang takes this long, even under a sanitizer on a busy machine
+TIMEOUT_S = 120  # only a hang takes this long, even under a sanitizer on a busy machine
 
 # For the Python package, here and in every child: it is used from the tree, where no library lies beside it.
 os.environ["ROWPIPE_LIBRARY"] = str(LIBRARY)
@@ -46,7 +46,7 @@ def run_rowpipe(*arguments: object, runtime_dir: str | Path, **options) -> subpr
         "stdout": subprocess.PIPE,
         "stderr": subprocess.PIPE,
         "text": not isinstance(options.get("input"), bytes),
-        "timeout": PATIENCE_S,
+        "timeout": TIMEOUT_S,
     }
     if options.pop("capture_output", True) is False:
         defaults |= {"stdout": None, "stderr": None}
@@ -114,7 +114,7 @@ class Daemon:
         return os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="replace")
 
     def wait_for_log(self, pattern: str, times: int = 1) -> re.Match[str]:
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while True:
             may_yet = self.running and time.monotonic() < deadline
             if len(matches := list(re.finditer(pattern, self.log()))) >= times:
@@ -145,7 +145,7 @@ class Daemon:
         if self.running:
             os.kill(self.pid, signal.SIGTERM)
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self.process.wait(PATIENCE_S)
+            self.process.wait(TIMEOUT_S)
         self.kill()
         assert self.process.returncode == 0, f"rowpiped ended with status {self.process.returncode}:\n{self.log()}"
 

@@ -15,7 +15,7 @@ import numpy as np
 from support import cases, exchanges, wire
 from support.accuracy import Expected
 from support.library import Code, Connection, RowpipeError
-from support.programs import PATIENCE_S
+from support.programs import TIMEOUT_S
 from support.signals import fringes, noise
 
 CHUNK_BYTES = 1 << 20
@@ -83,7 +83,7 @@ class Soak:
 
     def __init__(self, daemon):
         self.daemon, self.cases = daemon, all_cases()
-        self.veteran = Connection(daemon.address)  # lasts throughout, so that what a connection hoards shows too
+        self.long_lived = Connection(daemon.address)  # lasts throughout, so that what a connection hoards shows too
         self._tally, self._failures, self._lock = Counter(), [], threading.Lock()
         self._ending = threading.Event()
         self._era = 0  # odd from a fault's signal until the daemon is ready again
@@ -111,7 +111,7 @@ class Soak:
             yield
         finally:
             self._ending.set()
-            deadline = time.monotonic() + PATIENCE_S
+            deadline = time.monotonic() + TIMEOUT_S
             for thread in threads:
                 thread.join(max(0, deadline - time.monotonic()))
             self._failures += [f"{thread.name} never got its answer" for thread in threads if thread.is_alive()]
@@ -126,16 +126,16 @@ class Soak:
         lives = self.daemon.log().count("ready on")
         self._era += 1
         os.kill(self.daemon.pid, signal)
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while self.daemon.log().count("ready on") == lives and not self._ending.wait(0.01):
             assert self.daemon.running and time.monotonic() < deadline, f"no restart:\n{self.daemon.log()[-3000:]}"
         self._era += 1
 
-    def _repeat(self, client, dice):
+    def _repeat(self, client, rng):
         try:
             while not self._ending.is_set():
                 with self._faults_excused():
-                    client(dice)
+                    client(rng)
         except BaseException:
             self._failures.append(traceback.format_exc())
             self._ending.set()
@@ -155,15 +155,15 @@ class Soak:
             else:
                 raise
 
-    def _address(self, dice):
-        return dice.choice((self.daemon.address, self.daemon.tcp_address))
+    def _address(self, rng):
+        return rng.choice((self.daemon.address, self.daemon.tcp_address))
 
     # ---- Through the library ----
 
-    def run_case(self, pipe, case, dice):
+    def run_case(self, pipe, case, rng):
         ways = ["socket", "region"]
         operands = {
-            name: cases.Sent(array, dice.choice(ways if name == "each" else [*ways, "kept"]))
+            name: cases.Sent(array, rng.choice(ways if name == "each" else [*ways, "kept"]))
             for name, array in case.operands.items()
         }
         cases.check(
@@ -172,29 +172,29 @@ class Soak:
             case.array,
             case.axis,
             operands=operands,
-            route=dice.choice(list(cases.ROUTES)),
-            chunk_rows=dice.choice((0, 0, 100)),
-            in_place=case.fits_in_place and dice.random() < 0.25,
+            route=rng.choice(list(cases.ROUTES)),
+            chunk_rows=rng.choice((0, 0, 100)),
+            in_place=case.fits_in_place and rng.random() < 0.25,
             expected=case.judge,
         )
         self._count("right results")
 
-    def stay(self, dice):
-        self.run_case(self.veteran, dice.choice(self.cases), dice)
+    def stay(self, rng):
+        self.run_case(self.long_lived, rng.choice(self.cases), rng)
 
-    def visit(self, dice):
-        with Connection(self._address(dice)) as pipe:
+    def visit(self, rng):
+        with Connection(self._address(rng)) as pipe:
             self._count("visits")
-            for case in dice.sample(self.cases, dice.randint(1, 6)):
-                self.run_case(pipe, case, dice)
+            for case in rng.sample(self.cases, rng.randint(1, 6)):
+                self.run_case(pipe, case, rng)
 
-    def pipeline(self, dice):
+    def pipeline(self, rng):
         """Many jobs at once, of which some are cancelled."""
-        with Connection(self._address(dice)) as pipe:
-            chosen = dice.choices(self.cases, k=16)
+        with Connection(self._address(rng)) as pipe:
+            chosen = rng.choices(self.cases, k=16)
             jobs = [pipe.submit(case.chain, case.array, case.axis, operands=case.operands) for case in chosen]
-            jobs[0].poll(dice.randint(0, 3))
-            cancelled = dice.sample(jobs, 4)
+            jobs[0].poll(rng.randint(0, 3))
+            cancelled = rng.sample(jobs, 4)
             for job in cancelled:
                 job.cancel()
             for case, job in zip(chosen, jobs, strict=True):
@@ -208,8 +208,8 @@ class Soak:
 
     # ---- By hand, where no retry hides anything ----
 
-    def _greet(self, dice):
-        client = wire.Peer(wire.dial(self._address(dice)))
+    def _greet(self, rng):
+        client = wire.Peer(wire.dial(self._address(rng)))
         with contextlib.ExitStack() as unless_welcome:
             unless_welcome.enter_context(client)
             client.send(1, hello={"version": 1})
@@ -224,11 +224,11 @@ class Soak:
             raise RowpipeError(reply.status.code, reply.status.message)
         return reply, payload
 
-    def count_statuses(self, dice):
+    def count_statuses(self, rng):
         """However a job ends, it has one status, and nothing after that."""
-        fates = {id: dice.choice(("OK", "OK", "CANCELLED", "EXPIRED", "INVALID")) for id in range(2, 22)}
-        rows, ended, results = noise((40, 16), seed=dice.randrange(8)), {}, {}
-        with self._greet(dice) as client:
+        fates = {id: rng.choice(("OK", "OK", "CANCELLED", "EXPIRED", "INVALID")) for id in range(2, 22)}
+        rows, ended, results = noise((40, 16), seed=rng.randrange(8)), {}, {}
+        with self._greet(rng) as client:
             for id, fate in fates.items():
                 chain = "nonsense" if fate == "INVALID" else "abs"
                 client.send(id, job=exchanges.job(rows.shape, chain, deadline_ms=5 if fate == "EXPIRED" else 0))
@@ -254,9 +254,9 @@ class Soak:
         data = wire.Request(id=id, data={"first": 0, "count": len(FULL_FRAME)})
         return wire.frame(job) + wire.frame(data, FULL_FRAME.tobytes())
 
-    def vanish(self, dice):
+    def vanish(self, rng):
         """At any byte of a job, or after the last, and perhaps with a region and a kept operand."""
-        with self._greet(dice) as client:
+        with self._greet(rng) as client:
             if client.socket.family.name == "AF_UNIX":
                 descriptor, memory = wire.memfd(2 * FULL_FRAME.nbytes)
                 with memory, open(descriptor, "rb"):
@@ -266,17 +266,17 @@ class Soak:
                 client.send(3, job=exchanges.job(FULL_FRAME.shape, input_place=source, result_place=target))
             client.send(4, bytes(64), keep={"name": "left", "array": {"type": "TYPE_F32", "shape": [16]}})
             stream = self._full_job(5)
-            client.socket.sendall(stream[: dice.choice((dice.randrange(100), dice.randrange(len(stream)), None))])
+            client.socket.sendall(stream[: rng.choice((rng.randrange(100), rng.randrange(len(stream)), None))])
         self._count("clients that vanished")
         self.let_run(0.03)
 
-    def stall(self, dice):
+    def stall(self, rng):
         """A crowd stops in mid-frame, or never reads, until it is evicted, is disconnected or leaves."""
         with contextlib.ExitStack() as crowd:
-            for _ in range(dice.choice((1, 2, CROWD))):
-                client = crowd.enter_context(self._greet(dice))
+            for _ in range(rng.choice((1, 2, CROWD))):
+                client = crowd.enter_context(self._greet(rng))
                 client.socket.settimeout(0.05)
                 with contextlib.suppress(TimeoutError):
-                    client.socket.sendall(self._full_job(2)[: dice.choice((CHUNK_BYTES // 2, None))])
+                    client.socket.sendall(self._full_job(2)[: rng.choice((CHUNK_BYTES // 2, None))])
                 self._count("clients that stalled")
-            self.let_run(dice.uniform(0, 1.25 * STALL_S))
+            self.let_run(rng.uniform(0, 1.25 * STALL_S))

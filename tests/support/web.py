@@ -12,7 +12,7 @@ import numpy as np
 import yaml
 
 from support.files import npy
-from support.programs import PATIENCE_S, ROOT, environment
+from support.programs import ROOT, TIMEOUT_S, environment
 
 HTTP = ("--listen", "http:127.0.0.1:0")
 GENERAL_HEADERS = {"date", "connection", "content-length", "content-type", "cache-control"}
@@ -83,7 +83,7 @@ def port_of(daemon):
 
 
 def connect(daemon):
-    return http.client.HTTPConnection("127.0.0.1", port_of(daemon), timeout=PATIENCE_S)
+    return http.client.HTTPConnection("127.0.0.1", port_of(daemon), timeout=TIMEOUT_S)
 
 
 def ask(connection, path, body=None, headers=None, method="POST"):
@@ -104,7 +104,7 @@ def begin(daemon, path, length, first_bytes=b"", headers=None):
     """A socket on which a request has been begun. With no length, its body is chunked."""
     headers = (headers or {}) | ({"Transfer-Encoding": "chunked"} if length is None else {"Content-Length": length})
     lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-    client = socket.create_connection(("127.0.0.1", port_of(daemon)), timeout=PATIENCE_S)
+    client = socket.create_connection(("127.0.0.1", port_of(daemon)), timeout=TIMEOUT_S)
     client.sendall(f"POST {path} HTTP/1.1\r\nHost: localhost\r\n{lines}\r\n".encode() + first_bytes)
     return client
 
@@ -117,4 +117,4 @@ def answer_on(client):
 
 def curl(*arguments, **options):
     command = ["curl", "-q", "-sS", "--noproxy", "*", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, env=environment(), timeout=PATIENCE_S, **options)
+    return subprocess.run(command, capture_output=True, env=environment(), timeout=TIMEOUT_S, **options)

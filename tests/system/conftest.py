@@ -10,11 +10,11 @@ import pytest
 
 from support.backends import BACKENDS, why_no_gpu
 from support.certificates import TOKEN, make_certificate
+from support.fake_daemon import FakeDaemon
 from support.files import COPY, Files
 from support.library import Connection
 from support.packages import AbsentPackages
 from support.programs import DATA, Daemon, run_rowpipe, short_folder
-from support.stage import Stage
 
 pytest.register_assert_rewrite("support.exchanges", "support.cases")
 
@@ -108,10 +108,10 @@ def read(run, tmp_path):
 
 
 @pytest.fixture
-def stage(runtime_dir):
+def fake_daemon(runtime_dir):
     """A socket on which the test plays the daemon."""
     with contextlib.ExitStack() as stack:
-        yield Stage(f"{runtime_dir}/rowpipe.sock", stack)
+        yield FakeDaemon(f"{runtime_dir}/rowpipe.sock", stack)
 
 
 @pytest.fixture

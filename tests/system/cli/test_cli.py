@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from support import reference
-from support.programs import BUILD, PATIENCE_S, environment
+from support.programs import BUILD, TIMEOUT_S, environment
 
 FIT = "dc | rfft | slice 30:40 | phasefit"
 BAND_JOB = f"{FIT} | pick delay"
@@ -338,10 +338,10 @@ def test_a_private_daemon_dies_with_its_command(runtime_dir, ending):
         command.stdin.write(bytes(2_000_000))  # more than a pipe holds, so the job has begun
         command.stdin.flush()
         command.send_signal(ending)
-        assert command.wait(PATIENCE_S) == -ending
+        assert command.wait(TIMEOUT_S) == -ending
         assert b"private" in command.stderr.readline()
         # The daemon shares this pipe, which therefore ends only when it does.
-        assert select.select([command.stderr], [], [], PATIENCE_S)[0] and not command.stderr.read()
+        assert select.select([command.stderr], [], [], TIMEOUT_S)[0] and not command.stderr.read()
     assert not os.listdir(runtime_dir)
 
 
@@ -379,7 +379,7 @@ def test_a_private_daemon_outlives_a_ctrl_c_that_its_command_ignores(runtime_dir
         runtime_dir, start_new_session=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN)
     ) as command:
         os.killpg(command.pid, signal.SIGINT)
-        summary, errors = command.communicate(bytes(2_000_000), PATIENCE_S)
+        summary, errors = command.communicate(bytes(2_000_000), TIMEOUT_S)
     assert command.returncode == 0 and b"(40000, 100)" in summary, errors
 
 
@@ -392,5 +392,5 @@ def test_the_death_of_a_private_daemon_is_named(runtime_dir):
             env=environment(),
         )
         os.kill(int(Path(children.stdout.strip()).parent.name), signal.SIGKILL)
-        errors = command.communicate(bytes(2_000_000), PATIENCE_S)[1]
+        errors = command.communicate(bytes(2_000_000), TIMEOUT_S)[1]
     assert command.returncode == 75 and b"the private daemon was lost: rowpiped died: Killed" in errors

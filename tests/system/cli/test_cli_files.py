@@ -17,7 +17,7 @@ import pytest
 import tifffile
 
 from support.files import COPY, assert_same, npy, numbered
-from support.programs import BUILD, PATIENCE_S, environment
+from support.programs import BUILD, TIMEOUT_S, environment
 
 TYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"]
 ROWS = np.arange(24, dtype="f4").reshape(4, 6)
@@ -238,7 +238,7 @@ def test_a_fifo_is_written_and_not_replaced(run, rows, tmp_path):
     reader.start()
     assert run(COPY, rows, "-o", fifo).returncode == 0
     assert fifo.is_fifo()
-    reader.join(PATIENCE_S)
+    reader.join(TIMEOUT_S)
     assert_same(np.load(io.BytesIO(received[0])), ROWS)
 
 
@@ -320,7 +320,7 @@ def test_a_signal_in_mid_job_leaves_only_the_older_file(daemon, tmp_path, ending
         command.stdin.write(npy_with_header(header_of(shape="(10000, 1000)"), bytes(20_000_000)))
         command.stdin.flush()
         command.send_signal(ending)
-        assert command.wait(PATIENCE_S) == -ending
+        assert command.wait(TIMEOUT_S) == -ending
     assert os.listdir(tmp_path) == ["out.npy"]
     assert (tmp_path / "out.npy").read_bytes() == b"older"
 

@@ -17,7 +17,7 @@ import time
 import numpy as np
 import pytest
 
-from support.stage import arm
+from support.fake_daemon import arm
 
 JOB = ["dc | rfft | slice 30:40 | phasefit", "--shape", "32x128"]
 PREFIX = struct.Struct("<4sIQ")

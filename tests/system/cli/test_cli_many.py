@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 
 from support.files import COPY, npy
-from support.programs import BUILD, PATIENCE_S, ROOT, environment
+from support.programs import BUILD, ROOT, TIMEOUT_S, environment
 
 ROWS = np.arange(240, dtype="f4").reshape(4, 6, 10)
 WIPE = b"\r\033[K"
@@ -162,7 +162,7 @@ class Screen:
         self.shown = b""
 
     def wait_for(self, pattern):
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while not re.search(pattern, self.shown):
             assert select.select([self.descriptor], [], [], max(0, deadline - time.monotonic()))[0], self.shown
             self.shown += os.read(self.descriptor, 4096)
@@ -198,7 +198,7 @@ def half_done(daemon, folder, axis, activity):
 @pytest.mark.parametrize(("axis", "activity"), [("1", b"running"), ("0", b"spooling")])
 def test_long_work_shows_progress_and_leaves_a_clean_line(daemon, tmp_path, axis, activity):
     with half_done(daemon, tmp_path, axis, activity) as (command, screen):
-        command.communicate(bytes(8_000_000), PATIENCE_S)
+        command.communicate(bytes(8_000_000), TIMEOUT_S)
     assert command.returncode == 0 and screen.close().split(WIPE)[-1].startswith(b"rowpipe: wrote f32 (4000) to a.npy")
 
 
@@ -207,10 +207,10 @@ def test_ctrl_c_cancels_the_job_and_leaves_nothing(rowpipe, start_daemon, tmp_pa
     (tmp_path / "a.npy").write_bytes(b"older")
     with half_done(own, tmp_path, "1", b"running") as (command, screen):
         command.send_signal(signal.SIGINT)
-        assert command.wait(PATIENCE_S) == -signal.SIGINT
+        assert command.wait(TIMEOUT_S) == -signal.SIGINT
     assert WIPE in screen.close()
     assert os.listdir(tmp_path) == ["a.npy"] and (tmp_path / "a.npy").read_bytes() == b"older"
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while json.loads(rowpipe("status", "--json", "--connect", own.address).stdout)["jobs_running"]:
         assert time.monotonic() < deadline
 

@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 from support.certificates import TOKEN
+from support.fake_daemon import arm, numbered
 from support.library import Connection
-from support.programs import BUILD, PATIENCE_S, environment
-from support.stage import arm, numbered
+from support.programs import BUILD, TIMEOUT_S, environment
 
 INPUT = numbered((20_000, 64))
 
@@ -99,7 +99,7 @@ def test_no_process_list_or_log_shows_the_token(launch, guarded, way):
         while not (words := Path(f"/proc/{pid}/cmdline").read_text()):
             continue
         assert "tls:" in words and TOKEN not in words
-    output, errors = command.communicate(bytes([1, 2, 3, 4]), PATIENCE_S)
+    output, errors = command.communicate(bytes([1, 2, 3, 4]), TIMEOUT_S)
     assert json.loads(output)["values"] == [10]
     assert TOKEN not in (output + errors).decode() + daemon.log()
 
@@ -147,7 +147,7 @@ def test_a_daemon_killed_in_mid_job_leaves_75_or_the_whole_file(
         link.symlink_to(start_daemon().socket_path)
     first.kill()
 
-    assert command.wait(PATIENCE_S) == (0 if replaced else 75), command.stderr.read()
+    assert command.wait(TIMEOUT_S) == (0 if replaced else 75), command.stderr.read()
     assert os.listdir(target.parent) == [target.name]
     assert np.array_equal(np.load(target), 2 * array) if replaced else target.read_bytes() == b"older"
 
@@ -159,6 +159,6 @@ def test_a_daemon_killed_after_half_of_a_pipe_leaves_75_and_no_file(launch, star
     command = launch("run", "mul 2", "-", "-o", target, "--connect", daemon.address)
     command.stdin.write(whole.getvalue()[:half])  # far more than a pipe holds, so the job is well under way
     daemon.kill()
-    _, errors = command.communicate(whole.getvalue()[half:], PATIENCE_S)
+    _, errors = command.communicate(whole.getvalue()[half:], TIMEOUT_S)
     assert command.returncode == 75 and b"lost the connection" in errors
     assert not os.listdir(target.parent)

@@ -13,7 +13,7 @@ import tifffile
 from PIL import Image
 
 from support.files import COPY, Files, read_with_notes, samples
-from support.programs import PATIENCE_S
+from support.programs import TIMEOUT_S
 
 STACK = samples((5, 37, 50))
 GREY = {"photometric": "minisblack"}
@@ -282,7 +282,7 @@ def test_writes_to_a_pipe(files, tmp_path):
     reader = threading.Thread(target=lambda: received.append(fifo.read_bytes()), daemon=True)
     reader.start()
     assert files.run(COPY, "-", "-o", fifo, input=PAGES).returncode == 0
-    reader.join(PATIENCE_S)
+    reader.join(TIMEOUT_S)
     np.testing.assert_array_equal(tifffile.imread(io.BytesIO(received[0])), STACK)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from support.library import Connection
-from support.programs import BUILD, PATIENCE_S, ROOT, environment
+from support.programs import BUILD, ROOT, TIMEOUT_S, environment
 from support.wire import Peer, dial, greet
 
 EXAMPLE = ROOT / "config/rowpiped.ini"
@@ -25,7 +25,7 @@ def rowpiped(runtime_dir):
     def run(*arguments, **variables):
         command = [BUILD / "rowpiped", *arguments]
         variables = environment(XDG_RUNTIME_DIR=runtime_dir, **variables)
-        return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S, env=variables)
+        return subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S, env=variables)
 
     return run
 
@@ -60,7 +60,7 @@ def test_it_needs_no_configuration_and_leaves_nothing_behind(launch, runtime_dir
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     with greet(f"unix:{path}"):
         process.send_signal(number)
-        assert process.wait(PATIENCE_S) == 0
+        assert process.wait(TIMEOUT_S) == 0
     assert os.listdir(runtime_dir) == []
 
 

@@ -12,11 +12,11 @@ from support.accuracy import Expected
 from support.backends import why_no_gpu
 from support.cases import BAND_JOB, LINE_JOB
 from support.exchanges import wait_until
+from support.fake_daemon import arm
 from support.library import Connection
 from support.probes import get, metrics
 from support.programs import Daemon
 from support.signals import fringes, noise
-from support.stage import arm
 
 pytestmark = pytest.mark.engine
 

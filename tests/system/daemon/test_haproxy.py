@@ -20,7 +20,7 @@ import pytest
 from support.certificates import TOKEN, make_certificate
 from support.files import npy
 from support.library import Connection
-from support.programs import PATIENCE_S, ROOT, environment
+from support.programs import ROOT, TIMEOUT_S, environment
 from support.web import HTTP, ask, curl, target
 
 HAPROXY = shutil.which("haproxy") or shutil.which("haproxy", path="/usr/sbin")
@@ -55,14 +55,14 @@ class Proxy:
 
     def https(self):
         context = ssl.create_default_context(cafile=self.ca_file)
-        connection = http.client.HTTPSConnection("127.0.0.1", self.https_port, context=context, timeout=PATIENCE_S)
+        connection = http.client.HTTPSConnection("127.0.0.1", self.https_port, context=context, timeout=TIMEOUT_S)
         return contextlib.closing(connection)
 
 
 @pytest.fixture
 def daemons(start_daemon, tmp_path):
     (tmp_path / "tokens").write_text(TOKEN)
-    return [start_daemon(*HTTP, access_token_file=tmp_path / "tokens", daemon_drain=PATIENCE_S) for _ in range(2)]
+    return [start_daemon(*HTTP, access_token_file=tmp_path / "tokens", daemon_drain=TIMEOUT_S) for _ in range(2)]
 
 
 @pytest.fixture
@@ -109,7 +109,7 @@ def test_no_job_is_lost_when_a_daemon_stops_under_load(proxy, daemons, tmp_path)
                 counts[number] += 1
 
     def wait_for_each(jobs):
-        goals, deadline = [count + jobs for count in counts], time.monotonic() + PATIENCE_S
+        goals, deadline = [count + jobs for count in counts], time.monotonic() + TIMEOUT_S
         while any(count < goal for count, goal in zip(counts, goals, strict=True)):
             assert time.monotonic() < deadline, counts
             for client in running:

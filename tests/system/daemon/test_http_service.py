@@ -10,11 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from support.fake_daemon import arm
 from support.files import npy
 from support.library import Connection
 from support.probes import get, metrics
-from support.programs import PATIENCE_S
-from support.stage import arm
+from support.programs import TIMEOUT_S
 from support.web import FORM, HTTP, answer_on, begin, form, port_of, post, target
 
 pytestmark = pytest.mark.engine
@@ -25,7 +25,7 @@ ABS = target("abs")
 
 
 def wait_for(daemon, **wanted):
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while (found := {name: metrics(daemon)[f"rowpipe_{name}"] for name in wanted}) != wanted:
         assert time.monotonic() < deadline, found
         time.sleep(0.005)
@@ -134,7 +134,7 @@ def test_each_of_400_clients_at_once_gets_an_answer(start_daemon):
     daemon = start_daemon(*HTTP, http_jobs=8)
     with contextlib.ExitStack() as stack:
         address = ("127.0.0.1", port_of(daemon))
-        clients = [stack.enter_context(socket.create_connection(address, PATIENCE_S)) for _ in range(400)]
+        clients = [stack.enter_context(socket.create_connection(address, TIMEOUT_S)) for _ in range(400)]
         for client in clients:
             client.sendall(f"POST {ABS} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(BODY)}\r\n\r\n".encode())
             client.sendall(BODY[:1000])
@@ -159,7 +159,7 @@ def test_in_a_crowd_an_answer_says_that_its_connection_closes(start_daemon):
 
 
 def test_sigterm_drains_the_requests_in_hand(start_daemon):
-    daemon = start_daemon(*HTTP, daemon_drain=PATIENCE_S)
+    daemon = start_daemon(*HTTP, daemon_drain=TIMEOUT_S)
     parts = form(("input", ROWS))
     with stalled(daemon) as streaming, stalled(daemon, ABS, parts, FORM) as spooling:
         wait_for(daemon, http_requests=2)
@@ -170,7 +170,7 @@ def test_sigterm_drains_the_requests_in_hand(start_daemon):
         post(daemon, ABS, BODY).expect(503, "unavailable", "stopping")
         check_resumed(streaming)
         check_resumed(spooling, parts)
-        assert daemon.process.wait(PATIENCE_S) == 0
+        assert daemon.process.wait(TIMEOUT_S) == 0
 
 
 def test_jobs_that_outlast_the_drain_are_worth_a_retry(start_daemon):

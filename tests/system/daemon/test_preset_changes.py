@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import rowpipe
+from support.fake_daemon import numbered, until
 from support.library import Connection
-from support.programs import BUILD, PATIENCE_S, environment
-from support.stage import numbered, until
+from support.programs import BUILD, TIMEOUT_S, environment
 
 ROWS = numbered((200, 128))
 
@@ -53,10 +53,10 @@ def test_a_large_file_is_finished_as_it_was_begun(changing, tmp_path, event):
             os.kill(changing.pid, signal.SIGTERM)
             changing.wait_for_log("stopping on SIGTERM")
         command.send_signal(signal.SIGCONT)
-        assert command.wait(PATIENCE_S) == 0, command.stderr.read()
+        assert command.wait(TIMEOUT_S) == 0, command.stderr.read()
     assert np.array_equal(np.load(tmp_path / "out.npy"), 2 * ones)
     if event == "SIGTERM":
-        changing.process.wait(PATIENCE_S)
+        changing.process.wait(TIMEOUT_S)
 
 
 def test_outputs_that_were_opened_for_one_plan_get_no_rows_of_another(changing, tmp_path):
@@ -65,7 +65,7 @@ def test_outputs_that_were_opened_for_one_plan_get_no_rows_of_another(changing, 
     with launch(changing, "-", "--axis", 0, "-o", tmp_path / "out.npy") as command:
         command.stdin.write(whole.getvalue()[:-100])  # far more than a pipe holds
         changing.change("coords step=5 | mul 3")
-        _, errors = command.communicate(whole.getvalue()[-100:], PATIENCE_S)
+        _, errors = command.communicate(whole.getvalue()[-100:], TIMEOUT_S)
     assert command.returncode == 75 and b"changed its plan" in errors
     assert not (tmp_path / "out.npy").exists()
 

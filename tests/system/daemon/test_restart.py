@@ -12,10 +12,10 @@ import pytest
 
 from support.certificates import TOKEN, make_certificate
 from support.exchanges import ROWS, check_works, expect_farewell, expect_status, job, place, send_rows, share
+from support.fake_daemon import arm
 from support.library import Connection
 from support.probes import get, metrics
-from support.programs import BUILD, PATIENCE_S
-from support.stage import arm
+from support.programs import BUILD, TIMEOUT_S
 from support.wire import Peer, dial, greet
 
 pytestmark = pytest.mark.engine
@@ -107,7 +107,7 @@ def test_it_backs_off_when_faults_repeat_and_leaks_nothing(start_faulty):
     assert re.findall(r"waiting (\S+) s", daemon.log()) == ["0.25", "0.5", "1"]
 
     os.kill(daemon.pid, signal.SIGTERM)
-    assert daemon.process.wait(PATIENCE_S) == 0
+    assert daemon.process.wait(TIMEOUT_S) == 0
     assert list(daemon.socket_path.parent.iterdir()) == []
 
 
@@ -121,7 +121,7 @@ def test_a_hung_chunk_cannot_keep_it_from_stopping(start_faulty):
         while not (reply := client.receive()[0]).HasField("status"):
             continue
         os.kill(daemon.pid, signal.SIGTERM)  # one job is done, so the device has the other
-        assert daemon.process.wait(PATIENCE_S) == 1
+        assert daemon.process.wait(TIMEOUT_S) == 1
         expect_status(client, 5 - reply.id, "UNAVAILABLE")
     daemon.kill()
 

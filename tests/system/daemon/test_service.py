@@ -13,7 +13,7 @@ import pytest
 
 from support.exchanges import ROWS, check_works, expect_farewell, expect_rows, expect_status, job, send_rows
 from support.probes import get, metrics
-from support.programs import BUILD, PATIENCE_S, environment
+from support.programs import BUILD, TIMEOUT_S, environment
 from support.wire import dial, greet
 
 pytestmark = pytest.mark.engine
@@ -97,7 +97,7 @@ class TestDraining:
     @pytest.fixture
     def draining(self, start_daemon):
         """A daemon that has had SIGTERM, and a client that is halfway through a job."""
-        daemon = start_daemon(*HTTP, daemon_drain=PATIENCE_S * 10)
+        daemon = start_daemon(*HTTP, daemon_drain=TIMEOUT_S * 10)
         with greet(daemon.address) as client, greet(daemon.tcp_address) as idle:
             client.send(2, job=job())
             client.expect(2, "acceptance")
@@ -116,13 +116,13 @@ class TestDraining:
         send_rows(client, 2, 0, len(ROWS))
         expect_rows(client, 2, 0, len(ROWS))
         expect_status(client, 2, "OK")
-        assert daemon.process.wait(PATIENCE_S) == 0
+        assert daemon.process.wait(TIMEOUT_S) == 0
 
     def test_a_second_signal_cuts_it_short(self, draining):
         daemon, client = draining
         os.kill(daemon.pid, signal.SIGINT)
         expect_status(client, 2, "UNAVAILABLE", "stopping")
-        assert daemon.process.wait(PATIENCE_S) == 0
+        assert daemon.process.wait(TIMEOUT_S) == 0
 
 
 ACTIVATE = """
@@ -140,7 +140,7 @@ def test_it_takes_activated_sockets_and_says_when_it_is_ready(runtime_dir):
         socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager,
     ):
         manager.bind(f"{runtime_dir}/notify")
-        manager.settimeout(PATIENCE_S)
+        manager.settimeout(TIMEOUT_S)
         variables = environment(
             LISTEN_FDS="2", LISTEN_FDNAMES="jobs:http", NOTIFY_SOCKET=manager.getsockname(), XDG_RUNTIME_DIR=runtime_dir
         )

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.exchanges import ROWS, expect_status, job, place, share
-from support.programs import PATIENCE_S, Daemon
+from support.programs import TIMEOUT_S, Daemon
 from support.wire import PREFIX, greet
 
 pytestmark = pytest.mark.engine
@@ -18,7 +18,7 @@ IN_PLACE = {"input_place": place(0), "result_place": place(0)}
 
 def eventually(condition):
     """Tries again and again, so that a busy machine can only make it slow."""
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while not condition():
         assert time.monotonic() < deadline
 

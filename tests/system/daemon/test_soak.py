@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from support.programs import PATIENCE_S
+from support.programs import TIMEOUT_S
 from support.soak import SETTINGS, Soak
 
 SECONDS = float(os.environ.get("ROWPIPE_SOAK_SECONDS", "4"))
@@ -39,12 +39,12 @@ class Holdings:
 
 def holdings_at_rest(soak):
     """After every case has run, so that a new life has made all that it makes on first use."""
-    dice = random.Random(0)
+    rng = random.Random(0)
     for case in soak.cases:
-        soak.run_case(soak.veteran, case, dice)
-    deadline = time.monotonic() + PATIENCE_S
+        soak.run_case(soak.long_lived, case, rng)
+    deadline = time.monotonic() + TIMEOUT_S
     while True:
-        report = soak.veteran.report()
+        report = soak.long_lived.report()
         held = report.jobs_running, report.pool_used_bytes, report.region_bytes, report.operand_bytes
         if report.connections == 1 and not any(held):
             break
@@ -85,7 +85,7 @@ def test_soak(start_daemon, device):
     calm_s = max(SECONDS / 2, began + SECONDS - time.monotonic())
     rounds = CALM_ROUNDS if IS_LONG else 2
     calm = [run_round(soak, calm_s / rounds) for _ in range(rounds)]
-    soak.veteran.close()
+    soak.long_lived.close()
 
     log = daemon.log()
     print(f"\nSoaked {daemon.device} for {time.monotonic() - began:.0f} s: {soak.tally}")

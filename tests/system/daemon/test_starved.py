@@ -16,7 +16,7 @@ import pytest
 from support.exchanges import ROWS, check_works, expect_status, job, send_rows, share
 from support.library import Connection
 from support.probes import get
-from support.programs import BUILD, PATIENCE_S, environment
+from support.programs import BUILD, TIMEOUT_S, environment
 from support.wire import dial, greet, memfd
 
 pytestmark = pytest.mark.engine
@@ -25,7 +25,7 @@ pytestmark = pytest.mark.engine
 @pytest.mark.parametrize("scheme", ["tcp", "http"])
 def test_a_crowd_leaves_descriptors_for_the_clients_in_hand(start_daemon, tmp_path, scheme):
     (tmp_path / "ini").write_text("")
-    daemon = start_daemon("--listen", "http:127.0.0.1:0", "--config", tmp_path / "ini", limits_hello=PATIENCE_S)
+    daemon = start_daemon("--listen", "http:127.0.0.1:0", "--config", tmp_path / "ini", limits_hello=TIMEOUT_S)
     limit = len(os.listdir(f"/proc/{daemon.pid}/fd")) + 60
     resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (limit, limit))
     with greet(daemon.address) as served, contextlib.ExitStack() as crowd:
@@ -81,14 +81,14 @@ def log_lines(daemon, count):
 def test_an_unread_log_holds_up_neither_jobs_nor_the_exit(piped):
     log_lines(piped, 2000)
     piped.terminate()
-    assert piped.wait(PATIENCE_S) == 0
+    assert piped.wait(TIMEOUT_S) == 0
 
 
 @pytest.mark.parametrize("count", [2000, 22_000], ids=["within the queue", "past it"])
 def test_every_line_is_read_or_counted(piped, count):
     log_lines(piped, count)
     piped.terminate()
-    log = piped.communicate(timeout=PATIENCE_S)[1].decode()
+    log = piped.communicate(timeout=TIMEOUT_S)[1].decode()
     dropped = sum(map(int, re.findall(r"warning dropped (\d+) lines", log)))
     assert (dropped > 0) == (count > 2000)
     # Besides the jobs' lines, there are those of the connection's end and of the signal.

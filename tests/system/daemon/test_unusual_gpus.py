@@ -12,7 +12,7 @@ from support import programs
 from support.backends import why_no_gpu
 from support.cases import LINE_JOB, check
 from support.library import Connection
-from support.programs import BUILD, PATIENCE_S, Daemon, environment, run_rowpipe
+from support.programs import BUILD, TIMEOUT_S, Daemon, environment, run_rowpipe
 from support.signals import fringes, noise
 
 needs_a_gpu = pytest.mark.skipif(bool(why_no_gpu()), reason=str(why_no_gpu()))
@@ -30,7 +30,7 @@ def machine(tmp_path, monkeypatch):
 
     def set_up(status=STARTS):
         command = ["cc", "-shared", "-fPIC", f"-DSTATUS={status}", "-xc", "-", "-o", tmp_path / "libcuda.so.1"]
-        subprocess.run(command, input=OLD_DRIVER, text=True, check=True, timeout=PATIENCE_S, env=environment())
+        subprocess.run(command, input=OLD_DRIVER, text=True, check=True, timeout=TIMEOUT_S, env=environment())
         monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path), prepend=":")
         for name in ("rowpipe", "rowpiped"):
             shutil.copy(BUILD / name, tmp_path)

@@ -12,7 +12,7 @@ from support.backends import why_no_gpu
 from support.cases import check
 from support.exchanges import wait_until
 from support.library import Code, Connection, RowpipeError
-from support.programs import PATIENCE_S
+from support.programs import TIMEOUT_S
 from support.signals import noise
 
 pytestmark = pytest.mark.engine
@@ -58,7 +58,7 @@ def test_slow_plans_hold_up_no_operand_region_or_other_plan(weak, device):
         slow = [planner.submit(f"fft n={length}", ROWS[:1]) for length in range(70, 78)]
         try:
             daemon.wait_for_log("a slow plan has begun", 4)
-            assert thread.submit(other_job).result(PATIENCE_S)
+            assert thread.submit(other_job).result(TIMEOUT_S)
         finally:
             os.kill(daemon.pid, signal.SIGWINCH)
         assert [job.wait().data.shape[1] for job in slow] == list(range(70, 78))

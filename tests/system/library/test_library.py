@@ -16,9 +16,9 @@ import numpy as np
 import pytest
 
 from support import library
+from support.fake_daemon import numbered, shared
 from support.library import Code, Connection, RowpipeError
-from support.programs import BUILD, PATIENCE_S, ROOT, environment
-from support.stage import numbered, shared
+from support.programs import BUILD, ROOT, TIMEOUT_S, environment
 
 # It moves samples and computes nothing, so every bit can be checked.
 ODD_COLUMNS = "slice 1::2"
@@ -65,7 +65,7 @@ def test_it_exports_the_header_and_needs_little():
 @pytest.mark.parametrize("transport", ["address", "tcp_address"])
 def test_the_example_finds_its_delays(daemon, transport):
     command = [BUILD / "example-band", getattr(daemon, transport)]
-    printed = subprocess.check_output(command, text=True, env=environment(), timeout=PATIENCE_S)
+    printed = subprocess.check_output(command, text=True, env=environment(), timeout=TIMEOUT_S)
     assert float(re.search(r"error of (\S+) samples", printed)[1]) < 1e-3
 
 
@@ -283,7 +283,7 @@ def test_a_job_in_shared_memory_runs_by_itself(pipe):
     array = shared(pipe, numbered((10_000, 64)))
     out = pipe.empty(320_001, "f4")[1:].reshape(10_000, 32)
     job = pipe.submit(ODD_COLUMNS, array, out=out)
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while not np.array_equal(out, odd_columns(array)):
         assert time.monotonic() < deadline
         time.sleep(0.001)
@@ -363,7 +363,7 @@ def test_an_event_loop_drives_a_large_job(any_pipe):
     while not job.poll(0):
         interest, watch = any_pipe.interest(), select.poll()
         watch.register(interest.descriptor, interest.events)
-        assert interest.timeout_ms == -1 and watch.poll(PATIENCE_S * 1000)
+        assert interest.timeout_ms == -1 and watch.poll(TIMEOUT_S * 1000)
     assert np.array_equal(job.wait().data, odd_columns(array))
 
 

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from support.certificates import TOKEN, make_certificate
+from support.fake_daemon import ROWS, STENCIL, arm, failing, numbered, stencil_of
 from support.library import Code, Connection, RowpipeError
-from support.programs import PATIENCE_S
-from support.stage import ROWS, STENCIL, arm, failing, numbered, stencil_of
+from support.programs import TIMEOUT_S
 
 pytestmark = pytest.mark.engine
 
@@ -99,7 +99,7 @@ def test_a_name_is_announced_and_a_stranger_is_called_once(tmp_path, host, annou
     context.load_cert_chain(*make_certificate(tmp_path, "stranger"))
     context.sni_callback = lambda _socket, name, _context: names.append(name)
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as thread:
-        listener.settimeout(PATIENCE_S)
+        listener.settimeout(TIMEOUT_S)
         shaken = thread.submit(lambda: context.wrap_socket(listener.accept()[0], server_side=True))
         with failing(Code.DENIED, "self-signed"):
             Connection(f"tls:{host}:{listener.getsockname()[1]}", TOKEN)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support.stage import LAYOUTS, ROWS, STENCIL, numbered, rows_of, shared, stencil_of
+from support.fake_daemon import LAYOUTS, ROWS, STENCIL, numbered, rows_of, shared, stencil_of
 
 
 @pytest.mark.parametrize("chunk_rows", [0, 1, 4])

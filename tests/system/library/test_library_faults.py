@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from support.certificates import TOKEN
+from support.fake_daemon import arm, failing, numbered, shared
 from support.library import Code, Connection
-from support.stage import arm, failing, numbered, shared
 
 pytestmark = pytest.mark.engine
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from support.fake_daemon import LAYOUTS, ROWS, STENCIL, failing, numbered, shared, stencil_of
 from support.library import Code, Connection, RowpipeError
-from support.stage import LAYOUTS, ROWS, STENCIL, failing, numbered, shared, stencil_of
 
 SPENT = "; the job ran in place, so its data is spent"
 
@@ -70,8 +70,8 @@ def test_nor_may_it_overlap_an_operand(cpu_pipe, place):
 
 
 @pytest.mark.parametrize("ending", ["status", "loss", "cancel"])
-def test_in_frames_it_is_retried_until_a_result_has_come(stage, ending):
-    pipe, client = stage.connect()
+def test_in_frames_it_is_retried_until_a_result_has_come(fake_daemon, ending):
+    pipe, client = fake_daemon.connect()
     array = ROWS.copy()
     job = pipe.submit("copy", array, out=array)
 
@@ -85,7 +85,7 @@ def test_in_frames_it_is_retried_until_a_result_has_come(stage, ending):
                 client.end(request, "BUSY")
         return request
 
-    played = stage.play(script)
+    played = fake_daemon.start(script)
     while not played.done():
         job.poll(5)
     if ending == "cancel":
@@ -100,9 +100,9 @@ def test_in_frames_it_is_retried_until_a_result_has_come(stage, ending):
 
 
 @pytest.mark.parametrize("ending", ["status", "loss", "cancel", "long message"])
-def test_in_a_buffer_it_is_retried_while_the_daemon_says_that_it_has_not_begun(stage, ending):
-    pipe, client = stage.connect()
-    array, _ = stage.share(pipe, ROWS.shape)
+def test_in_a_buffer_it_is_retried_while_the_daemon_says_that_it_has_not_begun(fake_daemon, ending):
+    pipe, client = fake_daemon.connect()
+    array, _ = fake_daemon.share(pipe, ROWS.shape)
     job = pipe.submit("copy", array, out=array)
     client.end(client.take("job"), "BUSY")
     while client.is_quiet():

@@ -4,17 +4,17 @@ import time
 
 import numpy as np
 
+from support.fake_daemon import ROWS, failing, numbered
 from support.library import Code, Connection, describe
-from support.programs import PATIENCE_S
-from support.stage import ROWS, failing, numbered
+from support.programs import TIMEOUT_S
 
 
 def vector(value):
     return np.full(4, value, "f4")
 
 
-def keep(stage, pipe, name, value):
-    taken = stage.play(stage.client.take_keep)
+def keep(fake_daemon, pipe, name, value):
+    taken = fake_daemon.start(fake_daemon.client.take_keep)
     pipe.keep(name, vector(value))
     assert taken.result() == (name, [value] * 4)
 
@@ -48,7 +48,7 @@ def test_a_refusal_changes_nothing_and_forgetting_gives_the_memory_back(start_da
         assert np.array_equal(pipe.run("add @b", ROWS).data, ROWS + 1)
 
         pipe.forget("b")
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while pipe.report().operand_bytes:
             assert time.monotonic() < deadline
 
@@ -75,9 +75,9 @@ def test_it_outlives_a_killed_daemon(start_daemon, runtime_dir):
         assert np.array_equal(pipe.run("add @b | mul @c", ROWS).data, (ROWS + 1) * 2)
 
 
-def test_small_jobs_send_it_once_and_their_frame_ahead(stage):
-    pipe, client = stage.connect(chunk_bytes=1 << 20)
-    keep(stage, pipe, "b", 1)
+def test_small_jobs_send_it_once_and_their_frame_ahead(fake_daemon):
+    pipe, client = fake_daemon.connect(chunk_bytes=1 << 20)
+    keep(fake_daemon, pipe, "b", 1)
     for _ in range(2):
         pipe.submit("copy", ROWS)
         assert not client.take("job").job.operands
@@ -85,13 +85,13 @@ def test_small_jobs_send_it_once_and_their_frame_ahead(stage):
     assert client.is_quiet()
 
 
-def test_a_retry_sees_what_its_first_attempt_saw(stage):
-    pipe, client = stage.connect()
-    keep(stage, pipe, "b", 1)
+def test_a_retry_sees_what_its_first_attempt_saw(fake_daemon):
+    pipe, client = fake_daemon.connect()
+    keep(fake_daemon, pipe, "b", 1)
     old = pipe.submit("copy", ROWS)
     attempt = client.take("job")
-    keep(stage, pipe, "b", 2)
-    keep(stage, pipe, "c", 3)
+    keep(fake_daemon, pipe, "b", 2)
+    keep(fake_daemon, pipe, "c", 3)
 
     def retry():
         client.end(attempt, "BUSY")
@@ -101,38 +101,40 @@ def test_a_retry_sees_what_its_first_attempt_saw(stage):
         client.serve()
         return changes
 
-    changes = stage.play(retry)
+    changes = fake_daemon.start(retry)
     old.wait()
     assert changes.result() == ("c", ("b", [1] * 4))
 
-    changes = stage.play(lambda: (client.take_keep(), client.take_keep(), client.serve()))
+    changes = fake_daemon.start(lambda: (client.take_keep(), client.take_keep(), client.serve()))
     pipe.run("copy", ROWS)
     assert changes.result()[:2] == (("b", [2] * 4), ("c", [3] * 4))
 
 
-def test_keeping_is_retried(stage):
-    pipe, client = stage.connect()
-    taken = stage.play(lambda: (client.take_keep("BUSY"), client.take("keep"), stage.restart().take_keep()))
+def test_keeping_is_retried(fake_daemon):
+    pipe, client = fake_daemon.connect()
+    taken = fake_daemon.start(
+        lambda: (client.take_keep("BUSY"), client.take("keep"), fake_daemon.restart().take_keep())
+    )
     pipe.keep("b", vector(1))
     assert taken.result()[2] == ("b", [1] * 4)
 
 
-def test_one_that_the_next_daemon_refuses_fails_jobs_until_it_is_forgotten(stage):
-    pipe, _ = stage.connect()
-    keep(stage, pipe, "b", 1)
-    stage.play(lambda: (stage.restart().take_keep("LIMIT"), stage.client.take_keep("LIMIT")))
+def test_one_that_the_next_daemon_refuses_fails_jobs_until_it_is_forgotten(fake_daemon):
+    pipe, _ = fake_daemon.connect()
+    keep(fake_daemon, pipe, "b", 1)
+    fake_daemon.start(lambda: (fake_daemon.restart().take_keep("LIMIT"), fake_daemon.client.take_keep("LIMIT")))
     for _ in range(2):
         with failing(Code.LIMIT, "cannot keep @b: no room to keep it"):
             pipe.run("copy", ROWS)
     pipe.forget("b")
-    stage.play(stage.client.serve)
+    fake_daemon.start(fake_daemon.client.serve)
     assert np.array_equal(pipe.run("copy", ROWS).data, ROWS)
 
 
-def test_forgetting_needs_no_daemon(stage):
-    pipe, client = stage.connect()
-    keep(stage, pipe, "b", 1)
+def test_forgetting_needs_no_daemon(fake_daemon):
+    pipe, client = fake_daemon.connect()
+    keep(fake_daemon, pipe, "b", 1)
     client.socket.close()
     pipe.forget("b")
-    stage.play(lambda: stage.restart().serve())
+    fake_daemon.start(lambda: fake_daemon.restart().serve())
     assert np.array_equal(pipe.run("copy", ROWS).data, ROWS)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from support import wire
+from support.fake_daemon import ROW_BYTES, ROWS, failing, stream_rows
 from support.library import Code
-from support.stage import ROW_BYTES, ROWS, failing, stream_rows
 
 
 def array(shape, type="TYPE_F32"):
@@ -90,18 +90,18 @@ LIES = {
 
 
 @pytest.mark.parametrize("lie", LIES.values(), ids=LIES)
-def test_a_lie_is_a_protocol_error_and_stays_inside_the_result(stage, lie):
-    pipe, client = stage.connect()
+def test_a_lie_is_a_protocol_error_and_stays_inside_the_result(fake_daemon, lie):
+    pipe, client = fake_daemon.connect()
     guarded = np.zeros((3, *ROWS.shape), "f4")
-    told = stage.play(lambda: lie(client, client.take("job")))
+    told = fake_daemon.start(lambda: lie(client, client.take("job")))
     with failing(Code.PROTOCOL):
         pipe.run("copy", ROWS, out=guarded[1])
     told.result()
     assert not guarded[::2].any()
 
 
-def test_a_result_too_large_for_memory_fails_the_job_alone(stage):
-    pipe, client = stage.connect()
+def test_a_result_too_large_for_memory_fails_the_job_alone(fake_daemon):
+    pipe, client = fake_daemon.connect()
     job = pipe.submit("copy", ROWS, out=np.zeros_like(ROWS))
     request = client.take("job")
     client.accept(request, array=array([6, 1 << 40]), length=1 << 40)
@@ -124,8 +124,8 @@ def test_a_result_too_large_for_memory_fails_the_job_alone(stage):
         ((), [{"streamed_length": 1}]),
     ],
 )
-def test_a_role_that_would_read_past_an_operand_is_refused(stage, shape, roles):
-    pipe, client = stage.connect()
+def test_a_role_that_would_read_past_an_operand_is_refused(fake_daemon, shape, roles):
+    pipe, client = fake_daemon.connect()
     job = pipe.submit("copy", ROWS, operands={"b": np.zeros(shape, "f4")})
     client.accept(client.take("job"), plan={"roles": roles})
     with failing(Code.PROTOCOL, "role"):
@@ -134,8 +134,8 @@ def test_a_role_that_would_read_past_an_operand_is_refused(stage, shape, roles):
 
 
 @pytest.mark.parametrize("way", ["memory", "in place", "stream"])
-def test_an_endless_halo_stops_at_the_arrays_ends(stage, way):
-    pipe, client = stage.connect()
+def test_an_endless_halo_stops_at_the_arrays_ends(fake_daemon, way):
+    pipe, client = fake_daemon.connect()
 
     def script():
         job, payloads = client.take("job"), []
@@ -147,7 +147,7 @@ def test_an_endless_halo_stops_at_the_arrays_ends(stage, way):
         client.end(job)
         return payloads
 
-    payloads, rows = stage.play(script), ROWS.copy()
+    payloads, rows = fake_daemon.start(script), ROWS.copy()
     if way == "stream":
         stream_rows(pipe)
     else:
@@ -155,8 +155,8 @@ def test_an_endless_halo_stops_at_the_arrays_ends(stage, way):
     assert payloads.result() == [ROWS.tobytes()] * 3
 
 
-def test_the_total_of_no_rows_must_come(stage):
-    pipe, client = stage.connect()
+def test_the_total_of_no_rows_must_come(fake_daemon):
+    pipe, client = fake_daemon.connect()
     job = pipe.submit("copy", ROWS[:0])
     request = client.take("job")
     client.accept(request, plan={"total": "TOTAL_SUM"}, array=array([4]))

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from support import library
+from support.fake_daemon import ROWS, failing, numbered, shared
 from support.library import Code, Role, describe
-from support.stage import ROWS, failing, numbered, shared
 
 SHAPE = 5, 6, 7
 
@@ -103,12 +103,12 @@ def test_null_in_place_of_operands_is_refused(cpu_pipe):
             library.call(library.run, cpu_pipe.handle, b"add @b", array, -1, options)
 
 
-def test_an_operand_in_a_buffer_goes_by_place_also_to_the_next_daemon(stage):
-    pipe, _ = stage.connect()
-    buffer, _ = stage.share(pipe, (2, *ROWS.shape))
+def test_an_operand_in_a_buffer_goes_by_place_also_to_the_next_daemon(fake_daemon):
+    pipe, _ = fake_daemon.connect()
+    buffer, _ = fake_daemon.share(pipe, (2, *ROWS.shape))
 
     def script():
-        client = stage.restart()
+        client = fake_daemon.restart()
         client.take_region()
         job = client.take("job")
         client.accept(job, plan={"roles": [{"shared": True, "streamed_length": 4}]})
@@ -116,6 +116,6 @@ def test_an_operand_in_a_buffer_goes_by_place_also_to_the_next_daemon(stage):
         client.end(job)
         return job.job.operands[0].place.offset
 
-    offset = stage.play(script)
+    offset = fake_daemon.start(script)
     assert np.array_equal(pipe.run("copy", ROWS, operands={"b": buffer[1]}).data, ROWS)
     assert offset.result() == ROWS.nbytes

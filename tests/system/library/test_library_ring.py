@@ -7,8 +7,8 @@ import signal
 import numpy as np
 import pytest
 
+from support.fake_daemon import STENCIL, arm, failing, rows_of, stencil_of
 from support.library import Code, Connection, RowpipeError, describe
-from support.stage import STENCIL, arm, failing, rows_of, stencil_of
 
 # Just over the 16 MiB at which the ring begins, and small whole numbers, so that every result is exact.
 CUBE = np.random.default_rng(4).integers(0, 4, (3, 11_003, 128)).astype("f4")

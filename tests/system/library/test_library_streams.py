@@ -6,8 +6,8 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
+from support.fake_daemon import LAYOUTS, ROW_BYTES, ROWS, STENCIL, failing, numbered, rows_of, shared, stencil_of
 from support.library import WHOLE, Code, RowpipeError, describe
-from support.stage import LAYOUTS, ROW_BYTES, ROWS, STENCIL, failing, numbered, rows_of, shared, stencil_of
 
 STREAMABLE = [(shape, axis, order) for shape, axis, order in LAYOUTS if order == "C" or len(shape) == 2]
 
@@ -94,8 +94,8 @@ def test_a_total_is_written_once_as_one_row(cpu_pipe, rows):
     assert np.array_equal(recorder.pieces[0], (rows_of(array, 0) + numbered(4)).sum(0))
 
 
-def test_a_retry_repeats_neither_the_total_nor_a_shared_operand(stage):
-    pipe, client = stage.connect()
+def test_a_retry_repeats_neither_the_total_nor_a_shared_operand(fake_daemon):
+    pipe, client = fake_daemon.connect()
 
     def script():
         for value, code in enumerate(["UNAVAILABLE", "OK"]):
@@ -108,7 +108,7 @@ def test_a_retry_repeats_neither_the_total_nor_a_shared_operand(stage):
             client.send(job.id, bytes([value]) * ROW_BYTES, result=client.take("data").data)
             client.end(job, code)
 
-    stage.play(script)
+    fake_daemon.start(script)
     recorder = Recorder(ROWS, v=ROWS[1])
     recorder.run(pipe, "copy", repeatable=True)
     assert [piece.tobytes() for piece in recorder.pieces] == [b"\1" * ROW_BYTES]

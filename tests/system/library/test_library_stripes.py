@@ -15,9 +15,9 @@ import numpy as np
 import pytest
 
 from support.certificates import TOKEN
+from support.fake_daemon import failing, frozen, until
 from support.library import Code, Connection, RowpipeError, describe
-from support.programs import PATIENCE_S, Daemon
-from support.stage import failing, frozen, until
+from support.programs import TIMEOUT_S, Daemon
 
 pytestmark = pytest.mark.engine
 
@@ -200,7 +200,7 @@ def test_an_event_loop_drives_large_and_small_jobs_together(striped):
         while not job.poll():
             interest, watch = striped.interest(), select.poll()
             watch.register(interest.descriptor, interest.events)
-            assert interest.timeout_ms == -1 and watch.poll(1000 * PATIENCE_S)
+            assert interest.timeout_ms == -1 and watch.poll(1000 * TIMEOUT_S)
     assert all(np.array_equal(jobs[number].wait().data, number * array) for number, array in enumerate(arrays))
 
 
@@ -288,7 +288,7 @@ def test_a_hung_daemons_ranges_go_to_another(daemon, other):
         connect_all(pipe, other)
         with frozen(other):
             job = start_stuck(pipe, other)
-            assert job.poll(1000 * PATIENCE_S) and np.array_equal(job.wait().data, 2 * ROWS)
+            assert job.poll(1000 * TIMEOUT_S) and np.array_equal(job.wait().data, 2 * ROWS)
             assert pipe.retries() > 0
 
 

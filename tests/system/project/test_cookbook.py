@@ -12,7 +12,7 @@ import tifffile
 from scipy import fft
 from scipy.io import loadmat
 
-from support.programs import BUILD, PATIENCE_S, ROOT, environment
+from support.programs import BUILD, ROOT, TIMEOUT_S, environment
 
 PAGE = (ROOT / "docs/cookbook.md").read_text()
 INTRODUCTION, *SECTIONS = re.split(r"^### (.*)\n", PAGE, flags=re.MULTILINE)
@@ -66,7 +66,7 @@ def test_recipe(title, device, start_daemon, tmp_path):
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
-        timeout=PATIENCE_S,
+        timeout=TIMEOUT_S,
     )
     assert done.returncode == 0, done.stderr
     CHECKS[title](Outcome(tmp_path, words(done.stdout)))

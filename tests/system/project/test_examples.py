@@ -14,7 +14,7 @@ import scipy.io
 from support.accuracy import Expected
 from support.cases import BAND_JOB, LINE_JOB
 from support.certificates import TOKEN
-from support.programs import BUILD, PATIENCE_S, ROOT, environment, short_folder
+from support.programs import BUILD, ROOT, TIMEOUT_S, environment, short_folder
 from support.signals import fringes, noise
 
 EXAMPLES = ROOT / "examples"
@@ -30,7 +30,7 @@ def need(program):
 
 def execute(*command, check=True, **variables):
     env = environment(**variables)
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=env, timeout=PATIENCE_S)
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=env, timeout=TIMEOUT_S)
     assert done.returncode == 0 or not check, done.stdout + done.stderr
     return done
 
@@ -50,7 +50,7 @@ def wire_client(tmp_path_factory):
 
 def connect(daemon):
     host, port = daemon.tcp_address.split(":")[1:]
-    return socket.create_connection((host, port), PATIENCE_S)
+    return socket.create_connection((host, port), TIMEOUT_S)
 
 
 def test_the_wire_client_has_at_most_fifty_lines():

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support.programs import BUILD, PATIENCE_S, ROOT, environment
+from support.programs import BUILD, ROOT, TIMEOUT_S, environment
 
 pytestmark = [
     pytest.mark.large,  # a program built with pkg-config alone cannot load a sanitized library
@@ -15,7 +15,7 @@ pytestmark = [
 
 
 def output_of(*command, **variables):
-    return subprocess.check_output(command, text=True, timeout=PATIENCE_S, env=environment(**variables))
+    return subprocess.check_output(command, text=True, timeout=TIMEOUT_S, env=environment(**variables))
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +66,7 @@ def manual(installed, page):
     if not (BUILD / "packaging" / page).exists() or not shutil.which("groff"):
         pytest.skip("manual pages need lowdown and groff")
     command = ["groff", "-k", "-man", "-Tutf8", "-P-cbou", "-wmac", only(installed, page)]
-    done = subprocess.run(command, capture_output=True, encoding="utf-8", check=True, timeout=PATIENCE_S)
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", check=True, timeout=TIMEOUT_S)
     assert not done.stderr
     assert not re.search(r"`|\*\*|\|---|\]\(", done.stdout), "Markdown shows through"
     return " ".join(done.stdout.split())

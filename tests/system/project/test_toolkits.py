@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from support.programs import BUILD, PATIENCE_S, ROOT, environment
+from support.programs import BUILD, ROOT, TIMEOUT_S, environment
 
 pytestmark = [
     pytest.mark.large,
@@ -50,7 +50,7 @@ def toolkit(tmp_path, monkeypatch):
 
 def run(*command):
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    return subprocess.run(command, **output, timeout=PATIENCE_S, env=environment())
+    return subprocess.run(command, **output, timeout=TIMEOUT_S, env=environment())
 
 
 def survey(wishes):

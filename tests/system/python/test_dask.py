@@ -15,7 +15,7 @@ from rowpipe.dask import explain, run
 from support.accuracy import Expected
 from support.cases import BAND_JOB
 from support.cluster import worker
-from support.programs import PATIENCE_S
+from support.programs import TIMEOUT_S
 from support.signals import fringes, noise
 
 CUBE = noise((12, 7, 10))
@@ -177,11 +177,11 @@ def test_a_cluster_uses_each_workers_daemon_and_outlives_a_worker(start_daemon, 
             for name, variables in settings.items()
         }
         client = running.enter_context(distributed.Client(cluster))
-        client.wait_for_workers(3, PATIENCE_S)
+        client.wait_for_workers(3, TIMEOUT_S)
 
         fits = run(chain, stack, 0, dark=dark)
-        fits = client.compute(fits.map_blocks(meet_fate, meta=fits._meta)).result(PATIENCE_S)
-        workers["doomed"].join(PATIENCE_S)
+        fits = client.compute(fits.map_blocks(meet_fate, meta=fits._meta)).result(TIMEOUT_S)
+        workers["doomed"].join(TIMEOUT_S)
         assert workers["doomed"].exitcode == -signal.SIGKILL
         Expected(chain, frames, 0, dark=dark).check(fits)
 

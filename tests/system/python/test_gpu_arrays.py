@@ -18,11 +18,11 @@ from support.accuracy import Expected
 from support.backends import why_no_gpu
 from support.cases import BAND_JOB, LINE_JOB
 from support.exchanges import check_works, expect_status, job, wait_until
+from support.fake_daemon import arm
 from support.gpu import Gpu, GpuArray
 from support.probes import metrics
 from support.programs import ROOT, environment
 from support.signals import fringes, noise, pulse_spectrum
-from support.stage import arm
 from support.wire import greet
 
 ROWS = noise((300, 64))

@@ -18,9 +18,9 @@ from rowpipe import _library, _memory, _session
 from support.accuracy import Expected
 from support.cases import LINE_JOB
 from support.certificates import TOKEN
-from support.programs import PATIENCE_S, ROOT, environment
+from support.fake_daemon import STENCIL, numbered, stencil_of
+from support.programs import ROOT, TIMEOUT_S, environment
 from support.signals import fringes
-from support.stage import STENCIL, numbered, stencil_of
 
 LARGE = 300, 128  # enough float32 to pass through the pool
 
@@ -292,7 +292,7 @@ class TestMemory:
             view = pipe.empty(1 << 20, "u1")[5:]
             assert pipe.status().region_bytes == 1 << 20
             del view
-            give_up = time.monotonic() + PATIENCE_S
+            give_up = time.monotonic() + TIMEOUT_S
             while pipe.status().region_bytes:
                 assert time.monotonic() < give_up
 

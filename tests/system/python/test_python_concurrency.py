@@ -15,27 +15,27 @@ import numpy as np
 import pytest
 
 import rowpipe
-from support.programs import PATIENCE_S, environment
-from support.stage import ROWS, arm, frozen, until
+from support.fake_daemon import ROWS, arm, frozen, until
+from support.programs import TIMEOUT_S, environment
 
 
 @pytest.fixture
-def played(stage):
+def played(fake_daemon):
     """A pipe to a scripted daemon, which has been asked about "copy" on ROWS; and the daemon's end."""
 
     def greet():
-        stage.client = client = stage.answer().welcome()
+        fake_daemon.client = client = fake_daemon.answer().welcome()
         question = client.take("job")
         client.accept(question)
         client.end(question)
         client.serve()
 
-    greeted = stage.play(greet)
-    pipe = rowpipe.connect(stage.address, stripes=1)
+    greeted = fake_daemon.start(greet)
+    pipe = rowpipe.connect(fake_daemon.address, stripes=1)
     pipe.run("copy", ROWS)
     greeted.result()
-    yield pipe, stage.client
-    stage.client.socket.close()
+    yield pipe, fake_daemon.client
+    fake_daemon.client.socket.close()
     pipe.close()
 
 
@@ -63,7 +63,7 @@ def run_python(script, daemon):
     variables = {name: os.environ[name] for name in ("LD_PRELOAD", "ASAN_OPTIONS") if name in os.environ}
     variables = environment(**variables, ROWPIPE_ADDRESS=daemon.address)
     done = subprocess.run(
-        [sys.executable, "-c", script], env=variables, capture_output=True, text=True, timeout=PATIENCE_S
+        [sys.executable, "-c", script], env=variables, capture_output=True, text=True, timeout=TIMEOUT_S
     )
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
@@ -93,7 +93,7 @@ def test_no_job_waits_for_another_threads(played, ending):
         futures[number].add_done_callback(lambda _, called=called: called.set())
         assert not futures[number].done()
         finishers[number]()
-        assert called.wait(PATIENCE_S)
+        assert called.wait(TIMEOUT_S)
         np.testing.assert_array_equal(futures[number].result(), ROWS + number)
 
 
@@ -102,32 +102,32 @@ def test_a_future_carries_the_daemons_message(played):
     future = pipe.submit("copy", ROWS)
     client.end(take_job(client)[0], "FAILED", "the device is on fire")
     with pytest.raises(rowpipe.FailedError, match=r"^the device is on fire$"):
-        future.result(PATIENCE_S)
+        future.result(TIMEOUT_S)
     assert not future.cancel()
 
 
-def test_a_future_is_cancelled_in_flight_or_in_the_queue(stage, monkeypatch, request):
+def test_a_future_is_cancelled_in_flight_or_in_the_queue(fake_daemon, monkeypatch, request):
     monkeypatch.setattr("rowpipe._future.IN_FLIGHT", 1)
     pipe, client = request.getfixturevalue("played")
     running, queued = pipe.submit("copy", ROWS), pipe.submit("copy", ROWS)
     job, _ = take_job(client)
-    heeded = stage.play(lambda: heed_cancel(client, job))
+    heeded = fake_daemon.start(lambda: heed_cancel(client, job))
     assert queued.cancel()
     assert running.cancel()
     heeded.result()
-    assert not concurrent.futures.wait([running, queued], PATIENCE_S).not_done
+    assert not concurrent.futures.wait([running, queued], TIMEOUT_S).not_done
     assert running.cancelled()
     assert client.is_quiet()
 
 
-def test_closing_cancels_what_other_threads_wait_for(stage, played):
+def test_closing_cancels_what_other_threads_wait_for(fake_daemon, played):
     pipe, client = played
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(pipe.run, "copy", ROWS)
         job, _ = take_job(client)
         pipe.close()
         heed_cancel(client, job)
-        assert isinstance(running.exception(PATIENCE_S), rowpipe.CancelledError)
+        assert isinstance(running.exception(TIMEOUT_S), rowpipe.CancelledError)
     assert client.socket.recv(1) == b""
 
 
@@ -136,7 +136,7 @@ def test_a_stopped_daemon_holds_up_no_cancel_close_or_deadline(start_daemon, mon
     monkeypatch.setattr("rowpipe._session.LARGEST_COPY", 0)
     daemon, rows = start_daemon(), np.ones((200, 128), "f4")
     waits, ways = [("abs", rows), ("dc", rows), ("dc", rows[::-1])], ["cancel", "close", "deadline"]
-    cases = [(rowpipe.connect(daemon.address, timeout=PATIENCE_S), job, way) for job in waits for way in ways]
+    cases = [(rowpipe.connect(daemon.address, timeout=TIMEOUT_S), job, way) for job in waits for way in ways]
     held = [pipe.run("dc", rows) for pipe, _, _ in cases]  # so the next result needs a region
 
     def stop(pipe, job, way):
@@ -148,7 +148,7 @@ def test_a_stopped_daemon_holds_up_no_cancel_close_or_deadline(start_daemon, mon
         return future.cancelled()
 
     with ThreadPoolExecutor(len(cases)) as threads, frozen(daemon):
-        assert all(threads.map(stop, *zip(*cases, strict=True), timeout=PATIENCE_S / 2))
+        assert all(threads.map(stop, *zip(*cases, strict=True), timeout=TIMEOUT_S / 2))
     for (pipe, job, way), result in zip(cases, held, strict=True):
         with pipe:
             assert not result.any() and (way == "close" or pipe.run(*job).shape == rows.shape)
@@ -166,7 +166,7 @@ def test_the_deadline_reaches_the_daemon(played):
     job, _ = take_job(client)
     assert 50_000 < job.job.deadline_ms <= 100_000
     client.end(job, "EXPIRED", "too late")
-    assert isinstance(future.exception(PATIENCE_S), TimeoutError)
+    assert isinstance(future.exception(TIMEOUT_S), TimeoutError)
 
 
 def test_asyncio_runs_jobs_together_and_cancels_one(played):
@@ -202,7 +202,7 @@ def ctrl_c():
 
 
 @pytest.mark.parametrize("heeded", [True, False])
-def test_ctrl_c_ends_the_job_and_leaves_the_pipe_usable(stage, played, ctrl_c, heeded):
+def test_ctrl_c_ends_the_job_and_leaves_the_pipe_usable(fake_daemon, played, ctrl_c, heeded):
     pipe, client = played
 
     def script():
@@ -215,9 +215,9 @@ def test_ctrl_c_ends_the_job_and_leaves_the_pipe_usable(stage, played, ctrl_c, h
             client.take("cancel")
             interrupt()
             assert client.socket.recv(1) == b""
-            stage.restart().serve()
+            fake_daemon.restart().serve()
 
-    playing, out = stage.play(script), np.zeros_like(ROWS)
+    playing, out = fake_daemon.start(script), np.zeros_like(ROWS)
     with pytest.raises(KeyboardInterrupt):
         pipe.run("copy", ROWS, out=out)
     np.testing.assert_array_equal(pipe.run("copy", ROWS + 1), ROWS + 1)
@@ -249,14 +249,14 @@ def interrupt_without_waking():
 
 
 @pytest.mark.parametrize("press", [interrupt, interrupt_without_waking])
-def test_ctrl_c_interrupts_a_question(stage, played, ctrl_c, press):
+def test_ctrl_c_interrupts_a_question(fake_daemon, played, ctrl_c, press):
     pipe, client = played
-    asked = stage.play(lambda: (client.take("job"), press()))
+    asked = fake_daemon.start(lambda: (client.take("job"), press()))
     with pytest.raises(KeyboardInterrupt):
         pipe.run("another", ROWS)
     question = asked.result()[0]
     client.end(question, "INVALID")
-    stage.play(client.serve)
+    fake_daemon.start(client.serve)
     np.testing.assert_array_equal(pipe.run("copy", ROWS), ROWS)
 
 

@@ -9,17 +9,18 @@ import tempfile
 import time
 
 from support.certificates import make_certificate as make_certificate
-from support.programs import BUILD, PATIENCE_S, ROOT, environment, short_folder
+from support.programs import BUILD, ROOT, TIMEOUT_S, environment, short_folder
 from support.programs import LIBRARY as LIBRARY
 
 HEADER_FOLDER = ROOT / "client/lib"
+PATIENCE_S = TIMEOUT_S  # as the tests of 0.1.0 know it
 
 
 def _run(command, folder, variables, stdin=b""):
     # With a runtime folder of its own, no program finds the user's daemon.
     with short_folder() as runtime:
         variables = environment(**{"XDG_RUNTIME_DIR": runtime} | variables)
-        return subprocess.run(command, cwd=folder, env=variables, input=stdin, capture_output=True, timeout=PATIENCE_S)
+        return subprocess.run(command, cwd=folder, env=variables, input=stdin, capture_output=True, timeout=TIMEOUT_S)
 
 
 def run(line, folder=None, stdin=b"", **variables):
@@ -56,7 +57,7 @@ class Daemon(contextlib.AbstractContextManager):
         self.addresses = {kind: address for address, kind in re.findall(r'listening on ((\w+):[^"\n]+)', self.log())}
 
     def wait_until(self, condition):
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while not condition():
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.process.kill()
@@ -71,7 +72,7 @@ class Daemon(contextlib.AbstractContextManager):
         with self._runtime:
             self.process.terminate()
             try:
-                assert self.process.wait(PATIENCE_S) == 0, self.log()
+                assert self.process.wait(TIMEOUT_S) == 0, self.log()
             finally:
                 self.process.kill()
 

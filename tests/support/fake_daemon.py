@@ -18,7 +18,7 @@ import pytest
 
 from support import wire
 from support.library import Connection, RowpipeError
-from support.programs import PATIENCE_S
+from support.programs import TIMEOUT_S
 
 LENGTH = 4
 ROW_BYTES = 4 * LENGTH
@@ -88,7 +88,7 @@ class Client(wire.Peer):
         return not select.select([self.socket], [], [], 0.05)[0]
 
 
-class Stage:
+class FakeDaemon:
     """A socket, and a thread on which a test plays the daemon."""
 
     def __init__(self, path, stack):
@@ -97,14 +97,14 @@ class Stage:
         self.listener = stack.enter_context(socket.socket(socket.AF_UNIX))
         self.listener.bind(path)
         self.listener.listen()
-        self.listener.settimeout(PATIENCE_S)
+        self.listener.settimeout(TIMEOUT_S)
 
     def answer(self):
         connected, _ = self.listener.accept()
-        connected.settimeout(PATIENCE_S)
+        connected.settimeout(TIMEOUT_S)
         return self._stack.enter_context(Client(connected, incoming=wire.Request))
 
-    def play(self, script):
+    def start(self, script):
         """Starts the script. If it fails, everything hangs up, so that the library does not wait for ever."""
 
         def guarded():
@@ -118,14 +118,14 @@ class Stage:
         return self._thread.submit(guarded)
 
     def connect(self, **welcome):
-        greeted = self.play(lambda: self.answer().welcome(**welcome))
+        greeted = self.start(lambda: self.answer().welcome(**welcome))
         pipe = self._stack.enter_context(Connection(self.address))
         self.client = greeted.result()
         return pipe, self.client
 
     def share(self, pipe, shape):
         """A shared buffer, as the caller and as the daemon see it."""
-        theirs = self.play(self.client.take_region)
+        theirs = self.start(self.client.take_region)
         return pipe.empty(shape, "f4"), theirs.result()
 
     def restart(self):
@@ -142,7 +142,7 @@ def failing(code, text=""):
 
 
 def until(condition):
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.002)

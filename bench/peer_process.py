@@ -8,18 +8,18 @@ import tempfile
 from typing import Any
 
 from bench import hardware
-from support.programs import PATIENCE_S, ROOT, environment
+from support.programs import ROOT, TIMEOUT_S, environment
 
 READY = "ready\n"
 
 
-def await_turn() -> None:
+def await_start() -> None:
     """The program's side. Its last line of output must be JSON."""
     print(READY, end="", flush=True)
     sys.stdin.readline()
 
 
-class Contestant(contextlib.ExitStack[None]):
+class PeerProcess(contextlib.ExitStack[None]):
     """`python -m MODULE ARGUMENT...`, which starts at once."""
 
     def __init__(self, *words: object) -> None:
@@ -44,7 +44,7 @@ class Contestant(contextlib.ExitStack[None]):
 
     def answer(self) -> Any:
         self.await_readiness()
-        printed, _ = self._process.communicate("\n", PATIENCE_S)
+        printed, _ = self._process.communicate("\n", TIMEOUT_S)
         if status := self._process.returncode:
             self._errors.seek(0)
             raise RuntimeError(f"{' '.join(self._words)} exited with {status}:\n{self._errors.read()[-2000:]}")
