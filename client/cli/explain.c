@@ -1,11 +1,11 @@
 /* rowpipe explain: what a chain would do to an array, step by step. */
 #include <inttypes.h>
 
-#include "client/cli/arguments.h"
-#include "client/cli/bridge.h"
-#include "client/cli/daemon.h"
-#include "client/cli/operands.h"
-#include "client/cli/print.h"
+#include "client/cli/array/api_types.h"
+#include "client/cli/command/arguments.h"
+#include "client/cli/command/daemon.h"
+#include "client/cli/command/operands.h"
+#include "client/cli/command/print.h"
 #include "common/util.h"
 
 static bool describe_input(const struct arguments *arguments, rowpipe_array *input, struct rp_notes *notes,
@@ -15,7 +15,7 @@ static bool describe_input(const struct arguments *arguments, rowpipe_array *inp
         return rp_fail(error, RP_INVALID, "explain needs an INPUT, or a --shape in its place");
     if (!arguments->words[1])
         return arguments_array(arguments, input, error);
-    const struct input file = arguments_input(arguments, arguments->words[1]);
+    const struct input_spec file = arguments_input(arguments, arguments->words[1]);
     struct reader *reader = arguments_check_raw(arguments, error) ? reader_open(&file, error) : NULL;
     if (!reader)
         return false;

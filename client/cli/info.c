@@ -1,11 +1,12 @@
 /* rowpipe info: the arrays that files hold. It needs no daemon. */
 #include <limits.h>
 
-#include "client/cli/arguments.h"
-#include "client/cli/bridge.h"
-#include "client/cli/failures.h"
-#include "client/cli/print.h"
-#include "client/cli/progress.h"
+#include "client/cli/array/api_types.h"
+#include "client/cli/command/arguments.h"
+#include "client/cli/command/failures.h"
+#include "client/cli/command/print.h"
+#include "client/cli/command/progress.h"
+#include "client/cli/formats/registry.h"
 
 enum { WIDEST_NAME = 40 }; /* a longer one does not push the other lines apart */
 
@@ -14,7 +15,7 @@ static const char *format_name(const struct reader *reader)
     return (reader->format ? reader->format : &raw_format)->name;
 }
 
-static json_t *entry_json(const struct entry *entry)
+static json_t *entry_json(const struct array_entry *entry)
 {
     json_t *name = json_pack("{so}", "name", *entry->name ? json_text(entry->name) : json_null());
     if (entry->unreadable)
@@ -32,7 +33,7 @@ static json_t *file_json(const char *path, const struct reader *reader)
 
 static void print_file(const char *path, const struct reader *reader)
 {
-    const struct entry *entries = reader->contents.entries;
+    const struct array_entry *entries = reader->contents.entries;
     const size_t count = reader->contents.count;
     if (count == 1 && !*entries->name && !entries->unreadable) {
         print_line(stdout, "%s: %s, %s", path, format_name(reader), array_text(&entries->array).text);
@@ -42,7 +43,7 @@ static void print_file(const char *path, const struct reader *reader)
     size_t width = 0;
     for (size_t each = 0; each < count; each++)
         width = rp_max(width, rp_min(strlen(entries[each].name), WIDEST_NAME));
-    for (const struct entry *entry = entries; entry < entries + count; entry++)
+    for (const struct array_entry *entry = entries; entry < entries + count; entry++)
         print_line(stdout, "  %-*s  %s", (int)width, entry->name,
                    entry->unreadable ? entry->unreadable : array_text(&entry->array).text);
 }
@@ -51,8 +52,8 @@ static bool describe(const struct arguments *arguments, const char *path, struct
                      struct rp_error *error)
 {
     struct progress progress = {0};
-    struct input input = arguments_input(arguments, path);
-    input.meter = &progress.meter;
+    struct input_spec input = arguments_input(arguments, path);
+    input.counter = &progress.counter;
     progress_show(&progress, "reading");
     struct reader *reader = reader_list(&input, error);
     progress_hide(&progress);

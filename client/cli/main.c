@@ -8,12 +8,15 @@
 #include <sysexits.h>
 #include <unistd.h>
 
-#include "client/cli/arguments.h"
-#include "client/cli/print.h"
+#include "client/cli/command/arguments.h"
+#include "client/cli/command/print.h"
 #include "common/text.h"
 #include "common/util.h"
 
 enum { EXIT_BAD_INPUT = 2 };
+
+extern const struct command run_command, info_command, explain_command, ops_command, gen_command,
+    status_command, load_command;
 
 static const struct command *const commands[] = {
     &run_command, &info_command, &explain_command, &ops_command, &gen_command, &status_command, &load_command,

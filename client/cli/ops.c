@@ -1,10 +1,10 @@
 /* rowpipe ops: the daemon's operations, with their help, and its presets. */
 #include <strings.h>
 
-#include "client/cli/arguments.h"
-#include "client/cli/bridge.h"
-#include "client/cli/daemon.h"
-#include "client/cli/print.h"
+#include "client/cli/array/api_types.h"
+#include "client/cli/command/arguments.h"
+#include "client/cli/command/daemon.h"
+#include "client/cli/command/print.h"
 #include "common/text.h"
 #include "common/util.h"
 

@@ -2,10 +2,10 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "client/cli/arguments.h"
-#include "client/cli/bridge.h"
-#include "client/cli/daemon.h"
-#include "client/cli/print.h"
+#include "client/cli/array/api_types.h"
+#include "client/cli/command/arguments.h"
+#include "client/cli/command/daemon.h"
+#include "client/cli/command/print.h"
 #include "common/text.h"
 #include "common/util.h"
 
@@ -22,7 +22,7 @@ static bool probe(rowpipe_connection *connection, struct rp_error *error)
     rowpipe_job *job = rowpipe_submit(connection, "dc", &input, -1, &options, &cause);
     if (!job)
         return fail_as(error, &cause);
-    /* The job stays behind, but nothing touches it again before the connection is closed. */
+    /* The job is leaked, but nothing touches it again before the connection is closed. */
     if (!rowpipe_poll(job, PROBE_TIMEOUT_S * 1000))
         return rp_fail(error, RP_BUSY, "the daemon did not finish a tiny job in %d s", PROBE_TIMEOUT_S);
     rowpipe_result *result = rowpipe_wait(job, &cause);

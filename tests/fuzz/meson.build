@@ -7,9 +7,9 @@ fuzzers = {
     sources: files(
       '../../client/cli/formats/table/table.c',
       '../../client/cli/formats/table/cells.c',
-      '../../client/cli/formats/table/census.c',
+      '../../client/cli/formats/table/cell_counts.c',
       '../../client/cli/formats/table/hints.c',
-      '../../client/cli/formats/table/survey.c',
+      '../../client/cli/formats/table/layout.c',
       '../../client/cli/formats/table/number.c',
     ),
     dependencies: [common_dep, math_dep],

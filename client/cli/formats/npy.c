@@ -1,8 +1,8 @@
 /* NumPy's .npy: a header, then the samples. */
 #include <string.h>
 
-#include "client/cli/bridge.h"
-#include "client/cli/formats/flat.h"
+#include "client/cli/array/api_types.h"
+#include "client/cli/array/flat.h"
 #include "common/util.h"
 
 static bool recognise(const struct source *source)
@@ -16,7 +16,7 @@ static bool read_source(void *source, void *data, size_t size, size_t *got, stru
     return source_read(source, data, size, got, error);
 }
 
-static bool begin_reading(struct reader *reader, const struct entry *entry, struct rp_error *error)
+static bool begin_reading(struct reader *reader, const struct array_entry *entry, struct rp_error *error)
 {
     struct rp_npy_header header;
     if (!rp_npy_read(read_source, &reader->source, reader->source.file.name, &header, error))

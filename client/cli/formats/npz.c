@@ -6,8 +6,8 @@
 #include <string.h>
 #include <zip.h>
 
-#include "client/cli/bridge.h"
-#include "client/cli/formats/flat.h"
+#include "client/cli/array/api_types.h"
+#include "client/cli/array/flat.h"
 #include "common/util.h"
 
 #define SUFFIX ".npy"
@@ -21,7 +21,7 @@ struct member {
     uint64_t position, samples_end;
 
     const struct file *file;
-    struct meter *meter;
+    struct progress_counter *counter;
     uint64_t start, samples_start; /* in the file, if the member is stored */
     char name[300];                /* FILE#NAME, for messages */
 };
@@ -118,9 +118,9 @@ static bool list_member(struct reader *reader, zip_t *archive, zip_uint64_t inde
     if (ends_with(path, "/") || !strncmp(path, finder_folder, strlen(finder_folder)))
         return true;
     if (!ends_with(path, SUFFIX)) {
-        struct entry *entry = contents_add(&reader->contents, path, NULL, "not a .npy file", error);
+        struct array_entry *entry = contents_add(&reader->contents, path, NULL, "not a .npy file", error);
         if (entry)
-            entry->is_aside = true;
+            entry->is_auxiliary = true;
         return entry;
     }
 
@@ -131,11 +131,11 @@ static bool list_member(struct reader *reader, zip_t *archive, zip_uint64_t inde
     const struct rp_npy_header *header = &member.header;
     const bool numeric = open_member(&member, file, name, index, error);
     const rowpipe_array array = array_of_npy(header);
-    struct entry *entry = NULL;
+    struct array_entry *entry = NULL;
     if (numeric || header->unreadable)
         entry = contents_add(&reader->contents, name, numeric ? &array : NULL, header->unreadable, error);
     if (entry && !numeric)
-        entry->is_aside = strstr(header->unreadable, "strings") || strstr(header->unreadable, "dates");
+        entry->is_auxiliary = strstr(header->unreadable, "strings") || strstr(header->unreadable, "dates");
     close_member(&member);
     free(name);
     return entry;
@@ -181,7 +181,7 @@ static bool read_compressed(struct decoder *decoder, uint64_t offset, void *data
 static bool check_stored(struct decoder *decoder, struct rp_error *error)
 {
     const struct member *member = RP_CONTAINER(decoder, struct member, decoder);
-    struct meter *meter = meter_start(member->meter, "checking", member->status.size);
+    struct progress_counter *counter = counter_start(member->counter, "checking", member->status.size);
     char buffer[128 * RP_KIB];
     uint32_t checksum = 0;
     for (uint64_t done = 0; done < member->status.size; done += sizeof buffer) {
@@ -189,7 +189,7 @@ static bool check_stored(struct decoder *decoder, struct rp_error *error)
         if (!file_read_at(member->file, member->start + done, buffer, size, error))
             return false;
         checksum = libdeflate_crc32(checksum, buffer, size);
-        meter_add(meter, size);
+        counter_add(counter, size);
     }
     return checksum == member->status.crc ||
            rp_fail(error, RP_INVALID, "%s is damaged: CRC error", member->name);
@@ -245,7 +245,7 @@ static bool open_named(struct member *member, const struct file *file, const cha
                      : open_member(member, file, name, (zip_uint64_t)index, error);
 }
 
-static bool begin_reading(struct reader *reader, const struct entry *entry, struct rp_error *error)
+static bool begin_reading(struct reader *reader, const struct array_entry *entry, struct rp_error *error)
 {
     const struct file *file = &reader->source.file;
     struct member *member = calloc(1, sizeof *member);
@@ -266,7 +266,7 @@ static bool begin_reading(struct reader *reader, const struct entry *entry, stru
         .swapped = member->header.big_endian,
     };
     member->file = file;
-    member->meter = reader->meter;
+    member->counter = reader->counter;
     member->samples_start = (uint64_t)ftello(stream);
     member->start = member->samples_start - member->position;
     reader->array = array_of_npy(&member->header);

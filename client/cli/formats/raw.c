@@ -1,7 +1,7 @@
-/* Bare samples, always in C order. Nothing recognises them: reading needs the user's word, and starts in
+/* Bare samples, always in C order. Nothing recognises them: reading needs --shape and --dtype, and starts in
  * reader.c. */
-#include "client/cli/formats/flat.h"
-#include "client/cli/formats/reorder.h"
+#include "client/cli/array/flat.h"
+#include "client/cli/array/reorder.h"
 
 static bool write_in_c_order(struct writer *writer, const struct file *samples, struct rp_error *error)
 {

@@ -1,10 +1,12 @@
-/* From what a user typed to an open array: the file, its format, and the array's name. */
+#include "client/cli/formats/reader.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "client/cli/formats/flat.h"
+#include "client/cli/array/flat.h"
+#include "client/cli/formats/registry.h"
 
 /* A file's own name may have a # in it, and so may an array's. So the file is the longest part that exists.
  */
@@ -23,7 +25,7 @@ const char *input_split(char *path)
     return NULL;
 }
 
-static bool open_source(struct reader *reader, const struct input *input, const char *path,
+static bool open_source(struct reader *reader, const struct input_spec *input, const char *path,
                         struct rp_error *error)
 {
     struct source *source = &reader->source;
@@ -31,14 +33,14 @@ static bool open_source(struct reader *reader, const struct input *input, const 
         return false;
     if (input->copy)
         memcpy(source->file.name, input->copy->name, sizeof source->file.name);
-    source->file.meter = meter_start(reader->meter, "reading", source->size);
+    source->file.counter = counter_start(reader->counter, "reading", source->size);
     return true;
 }
 
-static bool find_format(struct reader *reader, const struct input *input, struct rp_error *error)
+static bool find_format(struct reader *reader, const struct input_spec *input, struct rp_error *error)
 {
     struct source *source = &reader->source;
-    /* Bare samples can begin with any bytes, so a file of just the right size is taken at the user's word. */
+    /* Bare samples can begin with any bytes, so a file of just the right size is always read as raw. */
     if (input->raw && source->seekable && source->size - input->offset == rowpipe_array_bytes(input->raw))
         return true;
     if (!source_unwrap(source, error))
@@ -58,7 +60,7 @@ static bool find_format(struct reader *reader, const struct input *input, struct
     return !format->needs_seeking || source_make_seekable(source, reader->limit, error);
 }
 
-static bool begin_raw(struct reader *reader, const struct input *input, struct rp_error *error)
+static bool begin_raw(struct reader *reader, const struct input_spec *input, struct rp_error *error)
 {
     struct source *source = &reader->source;
     reader->array = *input->raw;
@@ -70,7 +72,7 @@ static bool begin_raw(struct reader *reader, const struct input *input, struct r
     return flat_begin_reading(reader, (struct flat_options){.whole_file = true}, error);
 }
 
-static bool begin_reading(struct reader *reader, const struct input *input, const char *name,
+static bool begin_reading(struct reader *reader, const struct input_spec *input, const char *name,
                           struct rp_error *error)
 {
     const struct format *format = reader->format;
@@ -80,7 +82,7 @@ static bool begin_reading(struct reader *reader, const struct input *input, cons
             return false;
         if (reader->contents.count == 0 && !format->list(reader, error))
             return false;
-        const struct entry *entry =
+        const struct array_entry *entry =
             contents_choose(&reader->contents, file_name, name, &reader->notes, error);
         return entry && format->begin_reading(reader, entry, error);
     }
@@ -90,7 +92,7 @@ static bool begin_reading(struct reader *reader, const struct input *input, cons
 }
 
 /* What gzip holds cannot be told from the file's size, so a header's claim is held to the limit instead. */
-static bool begin_array(struct reader *reader, const struct input *input, const char *name,
+static bool begin_array(struct reader *reader, const struct input_spec *input, const char *name,
                         struct rp_error *error)
 {
     return begin_reading(reader, input, name, error) &&
@@ -98,7 +100,7 @@ static bool begin_array(struct reader *reader, const struct input *input, const 
             reader_check_limit(reader, rowpipe_array_bytes(&reader->array), "compressed", error));
 }
 
-static bool list_arrays(struct reader *reader, const struct input *input, const char *name,
+static bool list_arrays(struct reader *reader, const struct input_spec *input, const char *name,
                         struct rp_error *error)
 {
     if (!name && reader->format && reader->format->list)
@@ -109,10 +111,10 @@ static bool list_arrays(struct reader *reader, const struct input *input, const 
     return contents_add(&reader->contents, name ? name : "", &reader->array, NULL, error);
 }
 
-typedef bool opener(struct reader *reader, const struct input *input, const char *name,
+typedef bool opener(struct reader *reader, const struct input_spec *input, const char *name,
                     struct rp_error *error);
 
-static struct reader *open_reader(const struct input *input, opener *go_on, struct rp_error *error)
+static struct reader *open_reader(const struct input_spec *input, opener *go_on, struct rp_error *error)
 {
     struct reader *reader = calloc(1, sizeof *reader);
     char *path = strdup(input->path);
@@ -124,11 +126,11 @@ static struct reader *open_reader(const struct input *input, opener *go_on, stru
     }
     reader->limit = input->limit ? input->limit : DEFAULT_INPUT_LIMIT;
     reader->table = input->table;
-    reader->meter = input->meter;
+    reader->counter = input->counter;
     const char *name = input_split(path);
     const bool opened = open_source(reader, input, path, error) && find_format(reader, input, error) &&
                         go_on(reader, input, name, error);
-    reader->source.file.meter = NULL;
+    reader->source.file.counter = NULL;
     free(path);
     if (opened)
         return reader;
@@ -136,12 +138,12 @@ static struct reader *open_reader(const struct input *input, opener *go_on, stru
     return NULL;
 }
 
-struct reader *reader_open(const struct input *input, struct rp_error *error)
+struct reader *reader_open(const struct input_spec *input, struct rp_error *error)
 {
     return open_reader(input, begin_array, error);
 }
 
-struct reader *reader_list(const struct input *input, struct rp_error *error)
+struct reader *reader_list(const struct input_spec *input, struct rp_error *error)
 {
     return open_reader(input, list_arrays, error);
 }
@@ -159,14 +161,6 @@ void reader_close(struct reader *reader)
 
 bool reader_check_unchanged(const struct reader *reader, struct rp_error *error)
 {
-    return stamp_check(&reader->source.stamp, &reader->source.file, error) &&
+    return fingerprint_check(&reader->source.fingerprint, &reader->source.file, error) &&
            (!reader->check_other_files || reader->check_other_files(reader, error));
-}
-
-bool reader_check_limit(const struct reader *reader, uint64_t bytes, const char *why, struct rp_error *error)
-{
-    return bytes <= reader->limit ||
-           rp_fail(error, RP_LIMIT,
-                   "%s is %s, and needs %" PRIu64 " bytes; the limit is %" PRIu64 ", which --limit raises",
-                   reader->source.file.name, why, bytes, reader->limit);
 }

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "client/cli/formats/flat.h"
+#include "client/cli/array/flat.h"
 #include "common/util.h"
 
 struct encoding {
@@ -138,7 +138,7 @@ static bool check_length(const struct source *source, const struct wav *wav, uin
                    claimed);
 }
 
-static bool begin_reading(struct reader *reader, const struct entry *entry, struct rp_error *error)
+static bool begin_reading(struct reader *reader, const struct array_entry *entry, struct rp_error *error)
 {
     const struct source *source = &reader->source;
     struct wav found = {.file = &source->file, .big_endian = begins_with(source, "RIFX")};

@@ -1,7 +1,8 @@
-/* An output's life: opened, written, finished, and committed together with the others of its job. */
+#include "client/cli/formats/writer.h"
+
 #include <stdlib.h>
 
-#include "client/cli/formats/format.h"
+#include "client/cli/formats/registry.h"
 
 struct writer *writer_open(const char *path, const struct output *output, const struct pieces *pieces,
                            struct rp_error *error)
@@ -25,7 +26,7 @@ struct writer *writer_open(const char *path, const struct output *output, const 
 
 bool writer_finish(struct writer *writer, struct rp_error *error)
 {
-    meter_start(writer->output.meter, "writing", 0);
+    counter_start(writer->output.counter, "writing", 0);
     return writer->finish(writer, error) && sink_finish(&writer->sink, error);
 }
 

@@ -2,12 +2,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/arguments.h"
-#include "client/cli/bridge.h"
+#include "client/cli/array/api_types.h"
+#include "client/cli/command/arguments.h"
+#include "client/cli/command/outputs.h"
+#include "client/cli/command/progress.h"
 #include "client/cli/gen/fringes.h"
 #include "client/cli/gen/samples.h"
-#include "client/cli/outputs.h"
-#include "client/cli/progress.h"
 #include "common/util.h"
 
 enum { BATCH = FRINGES_BATCH, PIECE_SAMPLES = 64 * BATCH };
@@ -76,20 +76,20 @@ static struct pieces pieces_of(const rowpipe_array *array)
 }
 
 static bool fill(const struct outputs *outputs, const struct product *product,
-                 const struct generator *generator, struct meter *meter, struct rp_error *error)
+                 const struct generator *generator, struct progress_counter *counter, struct rp_error *error)
 {
     const rowpipe_array *array = &product->result.array;
     const uint64_t total = pieces_of(array).layout.outer;
     const size_t sample_size = rp_type_size(type_of(array));
     char *piece = malloc(PIECE_SAMPLES * sample_size);
     bool written = piece || rp_out_of_memory(error);
-    meter_start(meter, "making", total * sample_size);
+    counter_start(counter, "making", total * sample_size);
     for (uint64_t first = 0; written && first < total; first += PIECE_SAMPLES) {
         const size_t count = rp_min(PIECE_SAMPLES, total - first);
         for (size_t done = 0; done < count; done += BATCH)
             product->make(generator, first + done, rp_min(BATCH, count - done), piece + done * sample_size);
         written = outputs_write(outputs, &product->result, first, count, piece, error);
-        meter_add(meter, count * sample_size);
+        counter_add(counter, count * sample_size);
     }
     free(piece);
     return written;
@@ -102,7 +102,7 @@ static bool write_all(const struct product *products, size_t count, const struct
     struct progress progress = {0};
     bool done = true;
     for (const struct product *product = products; product < products + count; product++) {
-        const struct output output = {.result = &product->result, .axis = -1, .meter = &progress.meter};
+        const struct output output = {.result = &product->result, .axis = -1, .counter = &progress.counter};
         const struct pieces pieces = pieces_of(&product->result.array);
         for (size_t each = 0; done && each < product->path_count; each++)
             done = outputs_add(&outputs, product->paths[each], &output, &pieces, error);
@@ -111,7 +111,7 @@ static bool write_all(const struct product *products, size_t count, const struct
     if (!outputs.use_standard_output && !outputs.use_terminal)
         progress_show(&progress, "making");
     for (size_t each = 0; done && each < count; each++)
-        done = fill(&outputs, &products[each], generator, &progress.meter, error);
+        done = fill(&outputs, &products[each], generator, &progress.counter, error);
     done = done && outputs_commit(&outputs, error);
     progress_hide(&progress);
     if (done)

@@ -6,13 +6,13 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "client/cli/arguments.h"
-#include "client/cli/bridge.h"
-#include "client/cli/daemon.h"
+#include "client/cli/array/api_types.h"
+#include "client/cli/command/arguments.h"
+#include "client/cli/command/daemon.h"
+#include "client/cli/command/operands.h"
+#include "client/cli/command/print.h"
 #include "client/cli/gen/samples.h"
 #include "client/cli/load/traffic.h"
-#include "client/cli/operands.h"
-#include "client/cli/print.h"
 #include "common/text.h"
 #include "common/util.h"
 
@@ -31,11 +31,11 @@ struct load {
     size_t input_size, result_size;
     rowpipe_result *planned; /* with the names of all the daemon's devices */
     bool several_devices;
-    struct traffic traffic;
+    struct traffic_plan traffic;
     struct outcome outcome;
 };
 
-/* Memory is promised beyond what there is, so asking for too much would end in a kill, not an error. */
+/* Linux overcommits memory, so asking for too much would get the process killed, with no error. */
 static bool check_memory(const struct load *load, struct rp_error *error)
 {
     const uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
@@ -161,9 +161,9 @@ static bool allow_rounding(const struct load *load, struct caller *caller, struc
     layout.length = load->planned->row_length;
     if (load->planned->total)
         layout.outer = layout.inner = 1;
-    return (caller->likeness = malloc(sizeof *caller->likeness))
-               ? likeness_init(caller->likeness, caller->expected, type_of(&load->planned->array), layout,
-                               error)
+    return (caller->comparison = malloc(sizeof *caller->comparison))
+               ? comparison_init(caller->comparison, caller->expected, type_of(&load->planned->array), layout,
+                                 error)
                : rp_out_of_memory(error);
 }
 
@@ -183,7 +183,7 @@ static void make_input(const struct load *load, size_t number)
 /* Connects, makes data that no other caller has, and runs the job alone to learn its result. */
 static bool add_caller(struct load *load, struct rp_error *error)
 {
-    struct traffic *traffic = &load->traffic;
+    struct traffic_plan *traffic = &load->traffic;
     const size_t number = traffic->caller_count++;
     struct caller *caller = &traffic->callers[number];
     *caller = (struct caller){
@@ -220,9 +220,9 @@ static void remove_callers(struct load *load)
             free(caller->input.data);
             free(caller->options.result);
         }
-        if (caller->likeness)
-            likeness_destroy(caller->likeness);
-        free(caller->likeness);
+        if (caller->comparison)
+            comparison_destroy(caller->comparison);
+        free(caller->comparison);
         free(caller->operands);
         free(caller->expected);
         if (caller->connection != load->daemon.connection)
@@ -246,7 +246,7 @@ static bool add_callers(struct load *load, struct rp_error *error)
     return true;
 }
 
-static uint64_t count_retries(const struct traffic *traffic)
+static uint64_t count_retries(const struct traffic_plan *traffic)
 {
     uint64_t retries = 0;
     for (size_t each = 0; each < traffic->caller_count; each++)
@@ -257,8 +257,8 @@ static uint64_t count_retries(const struct traffic *traffic)
 static bool measure(struct load *load, struct rp_error *error)
 {
     const struct arguments *arguments = load->arguments;
-    struct traffic *traffic = &load->traffic;
-    *traffic = (struct traffic){
+    struct traffic_plan *traffic = &load->traffic;
+    *traffic = (struct traffic_plan){
         .name = "warm-up",
         .chain = arguments->words[0],
         .axis = arguments->axis,

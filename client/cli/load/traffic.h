@@ -1,8 +1,8 @@
 /* Drives many connections from a few threads, one job in flight on each, and checks every result. */
 #pragma once
 
+#include "client/cli/load/comparison.h"
 #include "client/cli/load/histogram.h"
-#include "client/cli/load/likeness.h"
 #include "client/lib/rowpipe.h"
 #include "common/error.h"
 
@@ -10,13 +10,13 @@
 struct caller {
     rowpipe_connection *connection;
     rowpipe_array input;
-    rowpipe_job_options options; /* with the result's memory */
-    rowpipe_operand *operands;   /* what the options point to, if the caller has copies of its own */
-    uint8_t *expected;           /* what the first run gave */
-    struct likeness *likeness;   /* NULL where the bits must repeat */
+    rowpipe_job_options options;   /* with the result's memory */
+    rowpipe_operand *operands;     /* what the options point to, if the caller has copies of its own */
+    uint8_t *expected;             /* what the first run gave */
+    struct comparison *comparison; /* NULL where the bits must repeat */
 };
 
-struct traffic {
+struct traffic_plan {
     const char *name; /* in the line of progress */
     const char *chain;
     int axis;
@@ -41,4 +41,4 @@ void caller_poison(const struct caller *caller, size_t offset, size_t size);
 
 /* The results must be poisoned, and are left so. Adds to the outcome. A job's failure is counted there; this
  * fails only if the traffic itself cannot run. */
-bool traffic_run(const struct traffic *traffic, struct outcome *outcome, struct rp_error *error);
+bool traffic_run(const struct traffic_plan *traffic, struct outcome *outcome, struct rp_error *error);

@@ -38,14 +38,14 @@ static void upright_text(cairo_t *cairo, double x, double y, const char *text)
     cairo_restore(cairo);
 }
 
-void canvas_frame(cairo_t *cairo, struct box box)
+void canvas_frame(cairo_t *cairo, struct rectangle box)
 {
     canvas_colour(cairo, COLOUR_INK);
     cairo_rectangle(cairo, box.x - 0.5, box.y - 0.5, box.width + 1, box.height + 1);
     cairo_stroke(cairo);
 }
 
-void canvas_heading(cairo_t *cairo, struct box box, const char *name)
+void canvas_heading(cairo_t *cairo, struct rectangle box, const char *name)
 {
     cairo_save(cairo);
     cairo_select_font_face(cairo, "sans-serif", CAIRO_FONT_SLANT_NORMAL, CAIRO_FONT_WEIGHT_BOLD);
@@ -53,7 +53,7 @@ void canvas_heading(cairo_t *cairo, struct box box, const char *name)
     cairo_restore(cairo);
 }
 
-static void draw_tick(cairo_t *cairo, struct box box, enum side side, const struct tick *tick)
+static void draw_tick(cairo_t *cairo, struct rectangle box, enum side side, const struct tick *tick)
 {
     const int right = box.x + box.width, bottom = box.y + box.height;
     if (side == SIDE_BOTTOM) {
@@ -69,7 +69,7 @@ static void draw_tick(cairo_t *cairo, struct box box, enum side side, const stru
     cairo_fill(cairo);
 }
 
-void canvas_ruler(cairo_t *cairo, struct box box, enum side side, const struct ticks *ticks,
+void canvas_ruler(cairo_t *cairo, struct rectangle box, enum side side, const struct ticks *ticks,
                   const char *label)
 {
     double widest = 0;
@@ -88,7 +88,7 @@ void canvas_ruler(cairo_t *cairo, struct box box, enum side side, const struct t
                      box.y + box.height / 2.0, text);
 }
 
-unsigned canvas_tick_room(struct box box, enum side side)
+unsigned canvas_tick_room(struct rectangle box, enum side side)
 {
     return (unsigned)fmin(fmax(side == SIDE_BOTTOM ? box.width / 125.0 : box.height / 70.0, 3), 8);
 }

@@ -3,7 +3,7 @@
 
 #include <cairo.h>
 
-#include "client/cli/picture/scene.h"
+#include "client/cli/picture/figure.h"
 #include "client/cli/picture/ticks.h"
 
 enum {
@@ -14,7 +14,7 @@ enum {
     MARGIN_BOTTOM = 76,
 };
 
-struct box {
+struct rectangle {
     int x, y, width, height;
 };
 
@@ -22,12 +22,10 @@ struct box {
 struct plot {
     int margin_right;
     /* Gives the size of each panel's box, and how many stand side by side. */
-    struct box (*measure)(const struct scene *scene, unsigned *abreast);
-    bool (*draw)(cairo_t *cairo, struct box box, const struct scene *scene, const struct panel *panel,
-                 struct rp_error *error);
+    struct rectangle (*measure)(const struct figure *figure, unsigned *per_row);
+    bool (*draw)(cairo_t *cairo, struct rectangle box, const struct figure *figure,
+                 const struct figure_panel *panel, struct rp_error *error);
 };
-
-extern const struct plot map_plot, line_plot, number_plot;
 
 void canvas_colour(cairo_t *cairo, uint32_t colour);
 
@@ -35,19 +33,19 @@ void canvas_colour(cairo_t *cairo, uint32_t colour);
 void canvas_text(cairo_t *cairo, double x, double y, double anchor, const char *text);
 
 /* Outlines the box from outside, so that no data is hidden. */
-void canvas_frame(cairo_t *cairo, struct box box);
+void canvas_frame(cairo_t *cairo, struct rectangle box);
 
 /* The panel's name, above the box. */
-void canvas_heading(cairo_t *cairo, struct box box, const char *name);
+void canvas_heading(cairo_t *cairo, struct rectangle box, const char *name);
 
 enum side { SIDE_BOTTOM, SIDE_LEFT, SIDE_RIGHT };
 
 /* Ticks and a label along one side of the box. Places count from the left, or from the bottom. */
-void canvas_ruler(cairo_t *cairo, struct box box, enum side side, const struct ticks *ticks,
+void canvas_ruler(cairo_t *cairo, struct rectangle box, enum side side, const struct ticks *ticks,
                   const char *label);
 
 /* How many ticks suit that side. */
-unsigned canvas_tick_room(struct box box, enum side side);
+unsigned canvas_tick_room(struct rectangle box, enum side side);
 
 /* The coordinates from `margin` samples before the axis's first to as many after its last. */
 struct range range_of_axis(const struct axis *axis, double margin);

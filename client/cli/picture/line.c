@@ -14,21 +14,21 @@ enum {
     FEW_POINTS = 100, /* up to so many, each gets a dot */
 };
 
-static struct box measure_line(const struct scene *scene, unsigned *abreast)
+static struct rectangle measure_line(const struct figure *figure, unsigned *per_row)
 {
-    const unsigned panels = scene->panel_count;
-    *abreast = panels <= 4 ? 1 : 2;
-    return (struct box){0, 0, panels <= 4 ? WIDTH : 700, panels == 1 ? 520 : 260};
+    const unsigned panels = figure->panel_count;
+    *per_row = panels <= 4 ? 1 : 2;
+    return (struct rectangle){0, 0, panels <= 4 ? WIDTH : 700, panels == 1 ? 520 : 260};
 }
 
 /* The finite samples at one place along the line. There are several if they outnumber the pixels. */
-struct point {
+struct line_point {
     double first, least, most, last;
     bool present;
 };
 
-struct line {
-    struct point points[WIDTH];
+struct polyline {
+    struct line_point points[WIDTH];
     unsigned count;
     uint64_t nans, infinities;
     double least, most;
@@ -36,14 +36,14 @@ struct line {
 
 static void add_value(void *context, size_t number, double value)
 {
-    struct line *line = context;
-    struct point *point = &line->points[number];
+    struct polyline *line = context;
+    struct line_point *point = &line->points[number];
     if (!isfinite(value)) {
         ++*(isnan(value) ? &line->nans : &line->infinities);
         return;
     }
     if (!point->present)
-        *point = (struct point){value, value, value, .present = true};
+        *point = (struct line_point){value, value, value, .present = true};
     point->least = fmin(point->least, value);
     point->most = fmax(point->most, value);
     point->last = value;
@@ -58,7 +58,8 @@ static struct range with_inset(struct range range, int length)
     return (struct range){range.from - inset, range.to + inset};
 }
 
-static void draw_grid(cairo_t *cairo, struct box box, const struct ticks *across, const struct ticks *up)
+static void draw_grid(cairo_t *cairo, struct rectangle box, const struct ticks *across,
+                      const struct ticks *up)
 {
     for (unsigned each = 0; each < across->count; each++)
         cairo_rectangle(cairo, floor(box.x + across->all[each].place * box.width), box.y, 1, box.height);
@@ -69,7 +70,7 @@ static void draw_grid(cairo_t *cairo, struct box box, const struct ticks *across
     cairo_fill(cairo);
 }
 
-static double height_of(struct box box, struct range range, double value)
+static double height_of(struct rectangle box, struct range range, double value)
 {
     return box.y + box.height * (1 - range_place(range, value));
 }
@@ -83,14 +84,14 @@ static void stroke_piece(cairo_t *cairo, double from_x, double from_y, double to
     cairo_stroke(cairo);
 }
 
-static void draw_points(cairo_t *cairo, struct box box, struct range range, const struct line *line)
+static void draw_points(cairo_t *cairo, struct rectangle box, struct range range, const struct polyline *line)
 {
     const double pitch = (box.width - 2.0 * INSET) / (line->count - 1), thickness = 2, dot = 7;
     cairo_save(cairo);
     canvas_colour(cairo, COLOUR_LINE);
     cairo_set_line_cap(cairo, CAIRO_LINE_CAP_ROUND);
     for (unsigned each = 0; each < line->count; each++) {
-        const struct point *point = &line->points[each];
+        const struct line_point *point = &line->points[each];
         if (!point->present)
             continue;
         const bool joined = each > 0 && point[-1].present;
@@ -105,7 +106,7 @@ static void draw_points(cairo_t *cairo, struct box box, struct range range, cons
     cairo_restore(cairo);
 }
 
-static void draw_gap_legend(cairo_t *cairo, struct box box, const struct line *line)
+static void draw_gap_legend(cairo_t *cairo, struct rectangle box, const struct polyline *line)
 {
     char text[96] = "";
     if (line->nans)
@@ -116,27 +117,27 @@ static void draw_gap_legend(cairo_t *cairo, struct box box, const struct line *l
     canvas_text(cairo, box.x + box.width, box.y - TEXT_SIZE, 1, text);
 }
 
-static bool draw_line(cairo_t *cairo, struct box box, const struct scene *scene, const struct panel *panel,
-                      struct rp_error *error)
+static bool draw_line(cairo_t *cairo, struct rectangle box, const struct figure *figure,
+                      const struct figure_panel *panel, struct rp_error *error)
 {
-    const struct axis *axis = &scene->across;
-    struct line line = {.count = rp_min(axis->count, box.width - 2 * INSET), .least = NAN, .most = NAN};
-    if (!scene_scan(scene, panel, line.count, 1, add_value, &line, error))
+    const struct axis *axis = &figure->across;
+    struct polyline line = {.count = rp_min(axis->count, box.width - 2 * INSET), .least = NAN, .most = NAN};
+    if (!figure_scan(figure, panel, line.count, 1, add_value, &line, error))
         return false;
 
     const struct range values =
         isnan(line.least) ? range_between(0, 0) : range_between(line.least, line.most);
     const struct range range = with_inset(values, box.height);
     const struct ticks up = ticks_along(range, canvas_tick_room(box, SIDE_LEFT) + (box.height < 300),
-                                        scene_is_of_integers(scene));
+                                        figure_is_of_integers(figure));
     const struct ticks across = ticks_along(with_inset(range_of_axis(axis, 0), box.width),
                                             canvas_tick_room(box, SIDE_BOTTOM), axis->is_index);
     draw_grid(cairo, box, &across, &up);
     draw_points(cairo, box, range, &line);
     canvas_frame(cairo, box);
     canvas_ruler(cairo, box, SIDE_BOTTOM, &across, axis->label);
-    canvas_ruler(cairo, box, SIDE_LEFT, &up, scene->panel_count > 1 ? "" : panel->name);
-    if (scene->panel_count > 1)
+    canvas_ruler(cairo, box, SIDE_LEFT, &up, figure->panel_count > 1 ? "" : panel->name);
+    if (figure->panel_count > 1)
         canvas_heading(cairo, box, panel->name);
     if (line.nans || line.infinities)
         draw_gap_legend(cairo, box, &line);
@@ -145,10 +146,10 @@ static bool draw_line(cairo_t *cairo, struct box box, const struct scene *scene,
 
 const struct plot line_plot = {.margin_right = 48, .measure = measure_line, .draw = draw_line};
 
-static struct box measure_number(const struct scene *scene, unsigned *abreast)
+static struct rectangle measure_number(const struct figure *figure, unsigned *per_row)
 {
-    *abreast = rp_min(scene->panel_count, 3);
-    return (struct box){0, 0, 380, 64};
+    *per_row = rp_min(figure->panel_count, 3);
+    return (struct rectangle){0, 0, 380, 64};
 }
 
 static void keep_value(void *context, size_t cell, double value)
@@ -156,15 +157,15 @@ static void keep_value(void *context, size_t cell, double value)
     *(double *)context = value;
 }
 
-static bool draw_number(cairo_t *cairo, struct box box, const struct scene *scene, const struct panel *panel,
-                        struct rp_error *error)
+static bool draw_number(cairo_t *cairo, struct rectangle box, const struct figure *figure,
+                        const struct figure_panel *panel, struct rp_error *error)
 {
     double value = NAN;
-    if (!scene_scan(scene, panel, 1, 1, keep_value, &value, error))
+    if (!figure_scan(figure, panel, 1, 1, keep_value, &value, error))
         return false;
     char text[32] = "NaN";
     if (!isnan(value))
-        snprintf(text, sizeof text, "%.*g", rp_type_info(scene->type)->needs_double ? 16 : 7, value);
+        snprintf(text, sizeof text, "%.*g", rp_type_info(figure->type)->needs_double ? 16 : 7, value);
     canvas_heading(cairo, box, panel->name);
     canvas_frame(cairo, box);
     cairo_save(cairo);

@@ -27,28 +27,28 @@ static double pixels_per_sample(uint64_t count, double wanted)
     return pixels >= 0.75 ? round(pixels) : pixels;
 }
 
-static struct box measure(const struct scene *scene, unsigned *abreast)
+static struct rectangle measure(const struct figure *figure, unsigned *per_row)
 {
-    const unsigned panels = scene->panel_count;
-    *abreast = panels <= 3 ? panels : (unsigned)ceil(sqrt(panels));
+    const unsigned panels = figure->panel_count;
+    *per_row = panels <= 3 ? panels : (unsigned)ceil(sqrt(panels));
 
-    const uint64_t width = scene->across.count, height = scene->down.count;
+    const uint64_t width = figure->across.count, height = figure->down.count;
     const double side = panels == 1 ? LONE_SIDE : SHARED_SIDE;
     const bool square = rp_max(width, height) <= MOST_ASPECT * rp_min(width, height);
     const double across = pixels_per_sample(square ? rp_max(width, height) : width, side);
     const double down = square ? across : pixels_per_sample(height, 0.75 * side);
-    return (struct box){0, 0, (int)lround(across * (double)width), (int)lround(down * (double)height)};
+    return (struct rectangle){0, 0, (int)lround(across * (double)width), (int)lround(down * (double)height)};
 }
 
 /* The samples that share a pixel, or one sample that has pixels to itself. */
-struct cell {
+struct map_cell {
     long double sum; /* of the finite ones */
     uint32_t finite, nans, above, below;
 };
 
 struct map {
     unsigned width, height; /* in cells */
-    struct cell *cells;
+    struct map_cell *cells;
     bool of_angles;
     uint64_t nans;
     struct range range;
@@ -59,7 +59,7 @@ struct map {
 static void add_value(void *context, size_t number, double value)
 {
     struct map *map = context;
-    struct cell *cell = &map->cells[number];
+    struct map_cell *cell = &map->cells[number];
     map->nans += isnan(value) != 0;
     if (map->of_angles && (cell->finite || cell->nans))
         return; /* one angle stands for all, since the mean of those either side of pi would be 0 */
@@ -76,7 +76,7 @@ static void add_value(void *context, size_t number, double value)
 /* A cell shows whichever kind of value most of its samples have. */
 static double value_of(const struct map *map, size_t number)
 {
-    const struct cell *cell = &map->cells[number];
+    const struct map_cell *cell = &map->cells[number];
     if (cell->nans > cell->finite + cell->above + cell->below)
         return NAN;
     if (cell->above + cell->below > cell->finite)
@@ -95,7 +95,7 @@ static struct range robust_range(const double *sorted, size_t count)
     const size_t outliers = lround(outlying_share * (double)count);
     const double least = sorted[0], most = sorted[count - 1];
     const double low = sorted[outliers], high = sorted[count - 1 - outliers];
-    if (low == high) /* a few marks on a flat ground: they are the picture */
+    if (low == high) /* nearly all cells are equal, so the outliers set the range */
         return range_between(least, most);
     const long double slack = near_enough * ((long double)high - low);
     return range_between(least >= low - slack ? least : low, most <= high + slack ? most : high);
@@ -124,7 +124,7 @@ static bool find_range(struct map *map, struct rp_error *error)
     return true;
 }
 
-static void paint_cells(cairo_t *cairo, struct box box, const struct map *map)
+static void paint_cells(cairo_t *cairo, struct rectangle box, const struct map *map)
 {
     cairo_surface_t *surface = cairo_get_target(cairo);
     cairo_surface_flush(surface);
@@ -141,7 +141,7 @@ static void paint_cells(cairo_t *cairo, struct box box, const struct map *map)
 }
 
 /* A pointed end says that values lie beyond it. */
-static void draw_tip(cairo_t *cairo, struct box bar, bool at_top, uint32_t colour)
+static void draw_tip(cairo_t *cairo, struct rectangle bar, bool at_top, uint32_t colour)
 {
     const double base = at_top ? bar.y - 0.5 : bar.y + bar.height + 0.5;
     cairo_move_to(cairo, bar.x - 0.5, base);
@@ -153,19 +153,21 @@ static void draw_tip(cairo_t *cairo, struct box bar, bool at_top, uint32_t colou
     cairo_stroke(cairo);
 }
 
-static void fill_box(cairo_t *cairo, struct box box, uint32_t colour)
+static void fill_box(cairo_t *cairo, struct rectangle box, uint32_t colour)
 {
     canvas_colour(cairo, colour);
     cairo_rectangle(cairo, box.x, box.y, box.width, box.height);
     cairo_fill(cairo);
 }
 
-static void draw_bar(cairo_t *cairo, struct box box, const struct map *map, bool whole, const char *label)
+static void draw_bar(cairo_t *cairo, struct rectangle box, const struct map *map, bool whole,
+                     const char *label)
 {
     const int top = BAR_TIP * map->reaches_above, bottom = BAR_TIP * map->reaches_below;
-    const struct box bar = {box.x + box.width + BAR_GAP, box.y + top, BAR_WIDTH, box.height - top - bottom};
+    const struct rectangle bar = {box.x + box.width + BAR_GAP, box.y + top, BAR_WIDTH,
+                                  box.height - top - bottom};
     for (int y = 0; y < bar.height; y++)
-        fill_box(cairo, (struct box){bar.x, bar.y + y, bar.width, 1},
+        fill_box(cairo, (struct rectangle){bar.x, bar.y + y, bar.width, 1},
                  colour_at(&map->colours, 1 - (y + 0.5) / bar.height));
     if (map->reaches_above)
         draw_tip(cairo, bar, true, colour_at(&map->colours, 1));
@@ -178,9 +180,10 @@ static void draw_bar(cairo_t *cairo, struct box box, const struct map *map, bool
     canvas_ruler(cairo, bar, SIDE_RIGHT, &ticks, label);
 }
 
-static void draw_nan_legend(cairo_t *cairo, struct box box, uint64_t nans)
+static void draw_nan_legend(cairo_t *cairo, struct rectangle box, uint64_t nans)
 {
-    const struct box swatch = {box.x + box.width + BAR_GAP, box.y + box.height + 38, BAR_WIDTH, BAR_WIDTH};
+    const struct rectangle swatch = {box.x + box.width + BAR_GAP, box.y + box.height + 38, BAR_WIDTH,
+                                     BAR_WIDTH};
     char text[32];
     snprintf(text, sizeof text, nans < 1000000 ? "%" PRIu64 " NaN" : "NaN", nans);
     fill_box(cairo, swatch, COLOUR_NAN);
@@ -188,7 +191,7 @@ static void draw_nan_legend(cairo_t *cairo, struct box box, uint64_t nans)
     canvas_text(cairo, swatch.x + BAR_WIDTH + 10, swatch.y + BAR_WIDTH / 2.0, 0, text);
 }
 
-static void draw_axis(cairo_t *cairo, struct box box, enum side side, const struct axis *axis)
+static void draw_axis(cairo_t *cairo, struct rectangle box, enum side side, const struct axis *axis)
 {
     const struct range range = range_of_axis(axis, 0.5), downwards = {range.to, range.from};
     const struct ticks ticks =
@@ -196,29 +199,29 @@ static void draw_axis(cairo_t *cairo, struct box box, enum side side, const stru
     canvas_ruler(cairo, box, side, &ticks, axis->label);
 }
 
-static bool draw(cairo_t *cairo, struct box box, const struct scene *scene, const struct panel *panel,
-                 struct rp_error *error)
+static bool draw(cairo_t *cairo, struct rectangle box, const struct figure *figure,
+                 const struct figure_panel *panel, struct rp_error *error)
 {
     struct map map = {
-        .width = rp_min(scene->across.count, box.width),
-        .height = rp_min(scene->down.count, box.height),
+        .width = rp_min(figure->across.count, box.width),
+        .height = rp_min(figure->down.count, box.height),
         .of_angles = panel->part == PART_PHASE,
         .range = {-M_PI, M_PI},
     };
     if (!(map.cells = calloc((size_t)map.width * map.height, sizeof *map.cells)))
         return rp_out_of_memory(error);
-    const bool ready = scene_scan(scene, panel, map.width, map.height, add_value, &map, error) &&
+    const bool ready = figure_scan(figure, panel, map.width, map.height, add_value, &map, error) &&
                        (map.of_angles || find_range(&map, error));
     if (ready) {
         colour_scale_init(&map.colours, map.of_angles);
         paint_cells(cairo, box, &map);
         canvas_frame(cairo, box);
-        draw_axis(cairo, box, SIDE_BOTTOM, &scene->across);
-        draw_axis(cairo, box, SIDE_LEFT, &scene->down);
-        if (scene->panel_count > 1)
+        draw_axis(cairo, box, SIDE_BOTTOM, &figure->across);
+        draw_axis(cairo, box, SIDE_LEFT, &figure->down);
+        if (figure->panel_count > 1)
             canvas_heading(cairo, box, panel->name);
-        if (map.nans < scene->across.count * scene->down.count)
-            draw_bar(cairo, box, &map, scene_is_of_integers(scene), panel->name);
+        if (map.nans < figure->across.count * figure->down.count)
+            draw_bar(cairo, box, &map, figure_is_of_integers(figure), panel->name);
         if (map.nans)
             draw_nan_legend(cairo, box, map.nans);
     }

@@ -2,8 +2,8 @@
 #include <ctype.h>
 #include <fontconfig/fontconfig.h>
 
-#include "client/cli/bridge.h"
-#include "client/cli/formats/flat.h"
+#include "client/cli/array/api_types.h"
+#include "client/cli/array/flat.h"
 #include "client/cli/picture/canvas.h"
 #include "client/cli/picture/colour.h"
 #include "common/text.h"
@@ -18,7 +18,9 @@ enum {
     TITLE_COLUMNS = 200,
 };
 
-struct title {
+extern const struct plot map_plot, line_plot, number_plot;
+
+struct figure_title {
     char lines[TITLE_LINES][TITLE_COLUMNS + sizeof "…"];
     int count;
 };
@@ -39,13 +41,13 @@ static void make_plain(char *plain, size_t size, const char *text)
 }
 
 /* Lines break between steps where they can, and what the last cannot hold is cut. */
-static struct title title_of(const struct output *output, int width)
+static struct figure_title title_of(const struct output *output, int width)
 {
     const size_t columns = rp_min((width - 2 * TITLE_MARGIN) / TITLE_ADVANCE - 1, TITLE_COLUMNS);
     char plain[2 * TITLE_LINES * TITLE_COLUMNS];
     make_plain(plain, sizeof plain, output->chain ? output->chain : array_text(&output->result->array).text);
 
-    struct title title = {0};
+    struct figure_title title = {0};
     for (const char *rest = plain; *rest && title.count < TITLE_LINES; rest += strspn(rest, " ")) {
         const bool overflows = strlen(rest) > columns;
         const char *bar = overflows ? memrchr(rest, '|', columns) : NULL;
@@ -58,7 +60,7 @@ static struct title title_of(const struct output *output, int width)
     return title;
 }
 
-static void begin_page(cairo_t *cairo, const struct title *title, int width)
+static void begin_page(cairo_t *cairo, const struct figure_title *title, int width)
 {
     canvas_colour(cairo, COLOUR_PAPER);
     cairo_paint(cairo);
@@ -110,30 +112,30 @@ static bool save(cairo_t *cairo, const struct sink *sink, struct rp_error *error
 static bool encode(struct writer *writer, const struct file *samples, struct rp_error *error)
 {
     static const struct plot *const plots[] = {
-        [SCENE_NUMBER] = &number_plot, [SCENE_LINE] = &line_plot, [SCENE_MAP] = &map_plot};
-    struct scene scene;
-    if (!scene_plan(&scene, &writer->output, error))
+        [FIGURE_NUMBER] = &number_plot, [FIGURE_LINE] = &line_plot, [FIGURE_MAP] = &map_plot};
+    struct figure figure;
+    if (!figure_plan(&figure, &writer->output, error))
         return false;
-    scene.samples = samples;
+    figure.samples = samples;
 
-    const struct plot *plot = plots[scene.kind];
-    unsigned abreast;
-    struct box box = plot->measure(&scene, &abreast);
+    const struct plot *plot = plots[figure.kind];
+    unsigned per_row;
+    struct rectangle box = plot->measure(&figure, &per_row);
     const int panel_width = MARGIN_LEFT + box.width + plot->margin_right;
     const int panel_height = MARGIN_TOP + box.height + MARGIN_BOTTOM;
-    const int width = (int)abreast * panel_width;
-    const struct title title = title_of(&writer->output, width);
-    const int top = title.count * TITLE_LEADING + (scene.panel_count > 1) * TITLE_MARGIN;
-    const int height = top + (int)rp_divide_up(scene.panel_count, abreast) * panel_height;
+    const int width = (int)per_row * panel_width;
+    const struct figure_title title = title_of(&writer->output, width);
+    const int top = title.count * TITLE_LEADING + (figure.panel_count > 1) * TITLE_MARGIN;
+    const int height = top + (int)rp_divide_up(figure.panel_count, per_row) * panel_height;
 
     cairo_surface_t *surface = cairo_image_surface_create(CAIRO_FORMAT_RGB24, width, height);
     cairo_t *cairo = cairo_create(surface);
     begin_page(cairo, &title, width);
     bool drawn = check_cairo(cairo_status(cairo), &writer->sink, error);
-    for (unsigned each = 0; drawn && each < scene.panel_count; each++) {
-        box.x = (int)(each % abreast) * panel_width + MARGIN_LEFT;
-        box.y = top + (int)(each / abreast) * panel_height + MARGIN_TOP;
-        drawn = plot->draw(cairo, box, &scene, &scene.panels[each], error);
+    for (unsigned each = 0; drawn && each < figure.panel_count; each++) {
+        box.x = (int)(each % per_row) * panel_width + MARGIN_LEFT;
+        box.y = top + (int)(each / per_row) * panel_height + MARGIN_TOP;
+        drawn = plot->draw(cairo, box, &figure, &figure.panels[each], error);
     }
     drawn = drawn && save(cairo, &writer->sink, error);
     cairo_destroy(cairo);
@@ -146,8 +148,8 @@ static bool encode(struct writer *writer, const struct file *samples, struct rp_
 
 static bool begin_writing(struct writer *writer, struct rp_error *error)
 {
-    struct scene scene;
-    if (scene_plan(&scene, &writer->output, error))
+    struct figure figure;
+    if (figure_plan(&figure, &writer->output, error))
         return flat_begin_encoding(writer, encode, error);
     rp_error_prefix(error, "cannot draw %s: ", writer->sink.output.name);
     return false;

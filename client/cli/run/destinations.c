@@ -6,6 +6,7 @@
 #include <strings.h>
 #include <sys/stat.h>
 
+#include "client/cli/formats/registry.h"
 #include "common/text.h"
 
 #define PLACEHOLDER "{}"
@@ -63,42 +64,42 @@ static char *fill_in(const char *output, const char *name)
 }
 
 /* A file that the command will read, or write. */
-struct claim {
+struct path_use {
     char *place;
     const char *input;
     const char *output; /* NULL if it is the input itself */
     size_t number;
 };
 
-struct claims {
-    struct claim *all;
+struct path_uses {
+    struct path_use *all;
     size_t count;
 };
 
-static bool claim(struct claims *claims, const char *input, const char *output, struct rp_error *error)
+static bool claim(struct path_uses *claims, const char *input, const char *output, struct rp_error *error)
 {
     char path[PATH_MAX], place[PATH_MAX];
     snprintf(path, sizeof path, "%s", output ? output : input);
     if (!output)
         input_split(path);
     sink_place(path, place);
-    claims->all[claims->count] = (struct claim){strdup(place), input, output, claims->count};
+    claims->all[claims->count] = (struct path_use){strdup(place), input, output, claims->count};
     return claims->all[claims->count++].place || rp_out_of_memory(error);
 }
 
 static int compare_claims(const void *left, const void *right)
 {
-    const struct claim *a = left, *b = right;
+    const struct path_use *a = left, *b = right;
     const int order = strcmp(a->place, b->place);
     return order ? order : (a->number > b->number) - (a->number < b->number);
 }
 
 /* Outputs were claimed first, so they come first among the claims on one place. */
-static bool find_collision(struct claims *claims, struct rp_error *error)
+static bool find_collision(struct path_uses *claims, struct rp_error *error)
 {
     qsort(claims->all, claims->count, sizeof *claims->all, compare_claims);
     for (size_t each = 1; each < claims->count; each++) {
-        const struct claim *first = &claims->all[each - 1], *second = &claims->all[each];
+        const struct path_use *first = &claims->all[each - 1], *second = &claims->all[each];
         if (!first->output || strcmp(first->place, second->place) != 0)
             continue;
         if (!second->output)
@@ -116,7 +117,7 @@ static bool check_claims(const struct destinations *destinations, const struct a
                          const char *const *inputs, size_t input_count, struct rp_error *error)
 {
     const size_t outputs = arguments->output_count;
-    struct claims claims = {
+    struct path_uses claims = {
         calloc(destinations->count + input_count + arguments->with_count, sizeof *claims.all)};
     if (!claims.all)
         return rp_out_of_memory(error);

@@ -2,7 +2,7 @@
  * for FOLDER/{}.npy. */
 #pragma once
 
-#include "client/cli/arguments.h"
+#include "client/cli/command/arguments.h"
 
 struct destinations {
     size_t count;

@@ -1,21 +1,21 @@
 #include "client/cli/run/job.h"
 
-#include "client/cli/bridge.h"
+#include "client/cli/array/api_types.h"
 
-static struct meter *meter_of(const struct job *job)
+static struct progress_counter *counter_of(const struct file_job *job)
 {
-    return &job->run->progress.meter;
+    return &job->run->progress.counter;
 }
 
-static bool pass_failure(const struct job *job, rowpipe_error *error)
+static bool pass_failure(const struct file_job *job, rowpipe_error *error)
 {
     error->code = (rowpipe_code)job->failure.code;
     snprintf(error->message, sizeof error->message, "%s", job->failure.message);
     return false;
 }
 
-static bool read_from(struct job *job, struct reader *reader, uint64_t first_row, uint64_t rows, void *piece,
-                      rowpipe_error *error)
+static bool read_from(struct file_job *job, struct reader *reader, uint64_t first_row, uint64_t rows,
+                      void *piece, rowpipe_error *error)
 {
     const uint64_t began = rp_now_ns();
     const bool done = reader->read(reader, first_row, rows, piece, &job->failure);
@@ -25,8 +25,8 @@ static bool read_from(struct job *job, struct reader *reader, uint64_t first_row
 
 static bool read_piece(void *context, uint64_t first_row, uint64_t rows, void *piece, rowpipe_error *error)
 {
-    struct job *job = context;
-    meter_of(job)->done = first_row * job->input.shape[job->axis] * rp_type_size(type_of(&job->input));
+    struct file_job *job = context;
+    counter_of(job)->done = first_row * job->input.shape[job->axis] * rp_type_size(type_of(&job->input));
     return read_from(job, job->reader, first_row, rows, piece, error);
 }
 
@@ -34,14 +34,14 @@ static bool read_piece(void *context, uint64_t first_row, uint64_t rows, void *p
 static bool read_operand(void *context, size_t operand, uint64_t first_row, uint64_t rows, void *piece,
                          rowpipe_error *error)
 {
-    struct job *job = context;
+    struct file_job *job = context;
     return read_from(job, job->run->operands.readers[operand], first_row, rows, piece, error);
 }
 
 static bool write_piece(void *context, uint64_t first_row, uint64_t rows, const void *piece,
                         rowpipe_error *error)
 {
-    struct job *job = context;
+    struct file_job *job = context;
     const uint64_t began = rp_now_ns();
     values_add(&job->values, first_row, rows, piece);
     const bool done = (!job->summary || summary_add(job->summary, first_row, rows, piece, &job->failure)) &&
@@ -65,18 +65,18 @@ static bool same_plan(const rowpipe_result *a, const rowpipe_result *b)
  * have been replaced. */
 static bool check_plan(void *context, const rowpipe_result *result, rowpipe_error *error)
 {
-    struct job *job = context;
+    struct file_job *job = context;
     if (same_plan(job->plan, result))
         return true;
     rp_error_set(&job->failure, RP_UNAVAILABLE, "the daemon changed its plan for the job");
     return pass_failure(job, error);
 }
 
-static bool open_input(struct job *job, struct rp_error *error)
+static bool open_input(struct file_job *job, struct rp_error *error)
 {
     const uint64_t began = rp_now_ns();
-    struct input input = arguments_input(job->run->arguments, job->path);
-    input.meter = meter_of(job);
+    struct input_spec input = arguments_input(job->run->arguments, job->path);
+    input.counter = counter_of(job);
     if (!(job->reader = reader_open(&input, error)))
         return false;
     job->read_ns += rp_now_ns() - began;
@@ -88,19 +88,19 @@ static bool open_input(struct job *job, struct rp_error *error)
     return false;
 }
 
-static bool give_up(const struct job *job)
+static bool give_up(const struct file_job *job)
 {
-    job->run->hopeless = true;
+    job->run->failed_for_all = true;
     return false;
 }
 
-static bool get_ready(struct job *job, struct rp_error *error)
+static bool get_ready(struct file_job *job, struct rp_error *error)
 {
-    struct run *run = job->run;
+    struct run_context *run = job->run;
     if (run->daemon.connection)
         return true;
     const uint64_t began = rp_now_ns();
-    run->operands = (struct operands){.meter = meter_of(job), .reused = run->input_count > 1};
+    run->operands = (struct operands){.counter = counter_of(job), .reused = run->input_count > 1};
     if (!operands_open(&run->operands, run->arguments, error))
         return give_up(job);
     const uint64_t opened = rp_now_ns();
@@ -114,15 +114,15 @@ static bool get_ready(struct job *job, struct rp_error *error)
     return true;
 }
 
-static rowpipe_result *explain(const struct run *run, const rowpipe_array *input, int axis,
+static rowpipe_result *explain(const struct run_context *run, const rowpipe_array *input, int axis,
                                rowpipe_error *cause)
 {
     const rowpipe_job_options options = operands_job_options(&run->operands, run->arguments);
     return rowpipe_explain(run->daemon.connection, run->chain, input, axis, &options, cause);
 }
 
-/* A refusal is the chain's own fault if two very unlike arrays get it in the same words. */
-static bool is_fault_of_chain(const struct run *run, const rowpipe_error *refusal)
+/* The chain itself is at fault if two very different arrays are refused with the same message. */
+static bool is_fault_of_chain(const struct run_context *run, const rowpipe_error *refusal)
 {
     static const rowpipe_array probes[] = {
         {.type = ROWPIPE_F32, .rank = 1, .shape = {1}},
@@ -138,19 +138,19 @@ static bool is_fault_of_chain(const struct run *run, const rowpipe_error *refusa
     return same;
 }
 
-static bool ask_for_plan(struct job *job, struct rp_error *error)
+static bool ask_for_plan(struct file_job *job, struct rp_error *error)
 {
-    struct run *run = job->run;
+    struct run_context *run = job->run;
     rowpipe_error cause;
     rowpipe_result_free(job->plan);
     if ((job->plan = explain(run, &job->input, (int)job->axis, &cause)))
         return true;
-    run->hopeless = run->input_count > 1 && is_fault_of_chain(run, &cause);
+    run->failed_for_all = run->input_count > 1 && is_fault_of_chain(run, &cause);
     return fail_as(error, &cause);
 }
 
 /* Where Fortran order would give a chain its rows under the wrong numbers, the job is in C order. */
-static bool plan(struct job *job, struct rp_error *error)
+static bool plan(struct file_job *job, struct rp_error *error)
 {
     if (!ask_for_plan(job, error))
         return false;
@@ -162,7 +162,7 @@ static bool plan(struct job *job, struct rp_error *error)
 }
 
 /* Of an array with `length` samples for each of the input's rows. */
-static struct pieces pieces_of(const struct job *job, uint64_t length)
+static struct pieces pieces_of(const struct file_job *job, uint64_t length)
 {
     const struct rp_shape shape = shape_of(&job->input);
     const struct rp_layout input = rp_layout_of(&shape, job->axis, job->input.fortran);
@@ -173,7 +173,7 @@ static struct pieces pieces_of(const struct job *job, uint64_t length)
     };
 }
 
-static int result_axis(const struct job *job)
+static int result_axis(const struct file_job *job)
 {
     const rowpipe_result *plan = job->plan;
     if (plan->total)
@@ -181,13 +181,13 @@ static int result_axis(const struct job *job)
     return plan->array.rank == job->input.rank ? (int)job->axis : -1;
 }
 
-static bool open_outputs(struct job *job, struct rp_error *error)
+static bool open_outputs(struct file_job *job, struct rp_error *error)
 {
-    struct run *run = job->run;
+    struct run_context *run = job->run;
     const rowpipe_result *plan = job->plan;
     const struct pieces one_row = {.layout = {1, plan->row_length, 1}, .rows = 1};
     const struct pieces pieces = plan->total ? one_row : pieces_of(job, plan->row_length);
-    const struct output output = {plan, run->chain, result_axis(job), meter_of(job)};
+    const struct output output = {plan, run->chain, result_axis(job), counter_of(job)};
     for (size_t each = 0; each < run->arguments->output_count; each++) {
         if (run->destinations.derived[each] && !make_folders_for(job->output_paths[each], error))
             return give_up(job);
@@ -204,18 +204,19 @@ static bool open_outputs(struct job *job, struct rp_error *error)
     return (job->summary = summary_new(plan, &pieces.layout, job->outputs.count == 0, error));
 }
 
-static bool prepare_reader(struct job *job, struct reader *reader, uint64_t length, struct rp_error *error)
+static bool prepare_reader(struct file_job *job, struct reader *reader, uint64_t length,
+                           struct rp_error *error)
 {
     struct pieces pieces = pieces_of(job, length);
     pieces.reversed = reader->array.fortran != job->input.fortran;
-    meter_start(meter_of(job), "reading", 0);
+    counter_start(counter_of(job), "reading", 0);
     if (!reader->prepare(reader, &pieces, error))
         return false;
     job->repeatable &= reader->repeatable;
     return true;
 }
 
-static bool prepare_operand(struct job *job, size_t index, struct rp_error *error)
+static bool prepare_operand(struct file_job *job, size_t index, struct rp_error *error)
 {
     struct operands *operands = &job->run->operands;
     const rowpipe_role *role = job->plan->roles[index];
@@ -225,7 +226,7 @@ static bool prepare_operand(struct job *job, size_t index, struct rp_error *erro
     return reader && prepare_reader(job, reader, role->streamed_length, error);
 }
 
-static bool prepare_inputs(struct job *job, struct rp_error *error)
+static bool prepare_inputs(struct file_job *job, struct rp_error *error)
 {
     const uint64_t began = rp_now_ns();
     job->repeatable = !job->outputs.count || job->outputs.repeatable;
@@ -237,7 +238,7 @@ static bool prepare_inputs(struct job *job, struct rp_error *error)
     return prepared;
 }
 
-static bool stream_rows(struct job *job, struct rp_error *error)
+static bool stream_rows(struct file_job *job, struct rp_error *error)
 {
     const rowpipe_stream stream = {
         .size = sizeof stream,
@@ -250,19 +251,19 @@ static bool stream_rows(struct job *job, struct rp_error *error)
     };
     rowpipe_job_options options = operands_job_options(&job->run->operands, job->run->arguments);
     options.chunk_rows = job->plan->chunk_rows;
-    meter_start(meter_of(job), "running", rowpipe_array_bytes(&job->input));
+    counter_start(counter_of(job), "running", rowpipe_array_bytes(&job->input));
     rowpipe_error cause;
     job->result = rowpipe_run_stream(job->run->daemon.connection, job->run->chain, &job->input,
                                      (int)job->axis, &stream, &options, &cause);
     return job->result || fail_as(error, &cause);
 }
 
-static bool check_inputs(const struct job *job, struct rp_error *error)
+static bool check_inputs(const struct file_job *job, struct rp_error *error)
 {
     return reader_check_unchanged(job->reader, error) && operands_check_streamed(&job->run->operands, error);
 }
 
-static bool compute(struct job *job, struct rp_error *error)
+static bool compute(struct file_job *job, struct rp_error *error)
 {
     const uint64_t began = rp_now_ns();
     /* Everything that can be refused is refused before an input is spooled, which may take long. */
@@ -274,7 +275,7 @@ static bool compute(struct job *job, struct rp_error *error)
         return false;
 
     const uint64_t computed = rp_now_ns();
-    if ((job->summary && !summary_finish(job->summary, meter_of(job), error)) ||
+    if ((job->summary && !summary_finish(job->summary, counter_of(job), error)) ||
         !outputs_commit(&job->outputs, error))
         return false;
     job->write_ns += rp_now_ns() - computed;
@@ -282,21 +283,21 @@ static bool compute(struct job *job, struct rp_error *error)
     return true;
 }
 
-bool job_compute(struct job *job, struct rp_error *error)
+bool job_compute(struct file_job *job, struct rp_error *error)
 {
-    struct run *run = job->run;
+    struct run_context *run = job->run;
     progress_show(&run->progress, "reading");
     const bool done = compute(job, error);
     progress_hide(&run->progress);
     if (!done) {
         daemon_explain_loss(&run->daemon, error);
-        run->hopeless |=
+        run->failed_for_all |=
             error->code == RP_UNAVAILABLE || error->code == RP_DENIED || error->code == RP_PROTOCOL;
     }
     return done;
 }
 
-void job_close(struct job *job)
+void job_close(struct file_job *job)
 {
     summary_free(job->summary);
     outputs_close(&job->outputs);

@@ -1,16 +1,16 @@
 /* One input's way through `rowpipe run`: from its file, through the chain, into files, a summary or both. */
 #pragma once
 
-#include "client/cli/daemon.h"
-#include "client/cli/operands.h"
-#include "client/cli/outputs.h"
-#include "client/cli/progress.h"
+#include "client/cli/command/daemon.h"
+#include "client/cli/command/operands.h"
+#include "client/cli/command/outputs.h"
+#include "client/cli/command/progress.h"
 #include "client/cli/run/destinations.h"
 #include "client/cli/run/summary.h"
 #include "client/cli/run/values.h"
 
 /* What the jobs of one command share. The first to get so far opens the operands and finds the daemon. */
-struct run {
+struct run_context {
     const struct arguments *arguments;
     const char *chain;
     size_t input_count;
@@ -18,12 +18,12 @@ struct run {
     struct operands operands;
     struct daemon daemon;
     struct progress progress;
-    bool hopeless; /* the last failure would befall any other input too */
+    bool failed_for_all; /* the last failure would happen to every other input too */
 };
 
-struct job {
+struct file_job {
     /* Set these, and leave the rest zero. */
-    struct run *run;
+    struct run_context *run;
     const char *path;
     char *const *output_paths; /* one for each -o */
 
@@ -40,5 +40,5 @@ struct job {
 };
 
 /* Close the job even if this fails. */
-bool job_compute(struct job *job, struct rp_error *error);
-void job_close(struct job *job);
+bool job_compute(struct file_job *job, struct rp_error *error);
+void job_close(struct file_job *job);

@@ -124,7 +124,7 @@ static void count_keys(struct pass *pass, const union keys *keys, size_t count, 
     pass->least_beyond = least_beyond;
 }
 
-static bool run_pass(const struct median *median, struct pass *pass, struct meter *meter,
+static bool run_pass(const struct median *median, struct pass *pass, struct progress_counter *counter,
                      struct rp_error *error)
 {
     memset(pass->counts, 0, sizeof pass->counts);
@@ -135,7 +135,7 @@ static bool run_pass(const struct median *median, struct pass *pass, struct mete
         if (!file_read_at(&median->spool, offset, &keys, sizeof keys, error))
             return false;
         count_keys(pass, &keys, capacity(median), median->key_bits);
-        meter_add(meter, sizeof keys);
+        counter_add(counter, sizeof keys);
     }
     return true;
 }
@@ -149,7 +149,8 @@ static uint64_t digit_at(const struct pass *pass, uint64_t *rank)
     return digit;
 }
 
-bool median_find(struct median *median, struct meter *meter, double *value, struct rp_error *error)
+bool median_find(struct median *median, struct progress_counter *counter, double *value,
+                 struct rp_error *error)
 {
     const unsigned bits = median->key_bits;
     const uint64_t count = median->spooled_bytes / (bits / 8) + median->buffered;
@@ -161,7 +162,7 @@ bool median_find(struct median *median, struct meter *meter, double *value, stru
     uint64_t rank = (count - 1) / 2;
     for (;;) {
         pass.shift -= (unsigned)rp_min(pass.shift, DIGIT_BITS);
-        if (!run_pass(median, &pass, meter, error))
+        if (!run_pass(median, &pass, counter, error))
             return false;
         if (pass.shift == 0)
             break;

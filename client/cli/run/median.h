@@ -2,7 +2,7 @@
  * middle value is then found a few bits at a time, in one pass for each few. */
 #pragma once
 
-#include "client/cli/formats/file.h"
+#include "client/cli/io/file.h"
 
 struct median;
 
@@ -15,7 +15,8 @@ void median_clear(struct median *median);
 bool median_add(struct median *median, const double *values, size_t count, struct rp_error *error);
 
 /* As NumPy's: the mean of the middle two of an even count, and NaN of none. */
-bool median_find(struct median *median, struct meter *meter, double *value, struct rp_error *error);
+bool median_find(struct median *median, struct progress_counter *counter, double *value,
+                 struct rp_error *error);
 
-/* The bytes that median_find will add to its meter. */
+/* The bytes that median_find will add to its counter. */
 uint64_t median_work(const struct median *median);

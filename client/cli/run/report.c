@@ -2,14 +2,14 @@
 
 #include <inttypes.h>
 
-#include "client/cli/bridge.h"
+#include "client/cli/array/api_types.h"
 
 static double ms(uint64_t ns)
 {
     return (double)ns / 1e6;
 }
 
-static json_t *report_json(const struct job *job)
+static json_t *report_json(const struct file_job *job)
 {
     const rowpipe_result *result = job->result;
     const rowpipe_timings *timings = &result->timings;
@@ -32,7 +32,7 @@ static json_t *report_json(const struct job *job)
     return json_merge(json_merge(json_describe(&result->array), data), facts);
 }
 
-static void print_summary(const struct job *job)
+static void print_summary(const struct file_job *job)
 {
     const rowpipe_result *result = job->result;
     const rowpipe_timings *timings = &result->timings;
@@ -53,7 +53,7 @@ static void print_summary(const struct job *job)
     summary_print(job->summary, stdout);
 }
 
-bool report_job(const struct job *job, struct rp_error *error)
+bool report_job(const struct file_job *job, struct rp_error *error)
 {
     char remark[256];
     snprintf(remark, sizeof remark, " in %.1f ms, on %s", ms(job->total_ns), job->result->device);

@@ -3,4 +3,4 @@
 
 #include "client/cli/run/job.h"
 
-bool report_job(const struct job *job, struct rp_error *error);
+bool report_job(const struct file_job *job, struct rp_error *error);

@@ -1,12 +1,13 @@
 /* rowpipe run: a job for each input, one after another, on one connection. */
 #include <limits.h>
 
-#include "client/cli/failures.h"
+#include "client/cli/command/failures.h"
 #include "client/cli/run/report.h"
 
-static bool run_input(struct run *run, size_t index, struct failures *failures, struct rp_error *error)
+static bool run_input(struct run_context *run, size_t index, struct failures *failures,
+                      struct rp_error *error)
 {
-    struct job job = {
+    struct file_job job = {
         .run = run,
         .path = run->arguments->words[1 + index],
         .output_paths = run->destinations.paths + index * run->arguments->output_count,
@@ -14,16 +15,16 @@ static bool run_input(struct run *run, size_t index, struct failures *failures, 
     if (run->input_count > 1)
         snprintf(run->progress.prefix, sizeof run->progress.prefix, "%zu/%zu ", index + 1, run->input_count);
     bool done = job_compute(&job, error);
-    if (done || run->hopeless)
+    if (done || run->failed_for_all)
         failures_flush(failures);
     done = done && report_job(&job, error);
     job_close(&job);
-    if (!done && !run->hopeless)
+    if (!done && !run->failed_for_all)
         failures_add(failures, job.path, error);
-    return !run->hopeless;
+    return !run->failed_for_all;
 }
 
-static bool run_inputs(struct run *run, struct rp_error *error)
+static bool run_inputs(struct run_context *run, struct rp_error *error)
 {
     struct failures failures = {.inputs = run->input_count, .json = run->arguments->given[FLAG_JSON]};
     /* Once standard output fails there is nobody to report to, and main says so. */
@@ -39,7 +40,7 @@ static bool run_inputs(struct run *run, struct rp_error *error)
 
 static bool run_chain(const struct arguments *arguments, struct rp_error *error)
 {
-    struct run run = {
+    struct run_context run = {
         .arguments = arguments, .chain = arguments->words[0], .input_count = arguments->word_count - 1};
     const bool done =
         arguments_check_raw(arguments, error) &&

@@ -4,33 +4,34 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "client/cli/bridge.h"
+#include "client/cli/array/api_types.h"
 #include "client/cli/run/median.h"
 #include "common/span.h"
 #include "common/util.h"
 
 enum { FEW_COLUMNS = 16, BATCH = 1024 };
 
-struct tally {
+struct statistics {
     uint64_t numbers, nans;
     double minimum, median, maximum;
-    long double sum;       /* which doubles cannot overflow */
-    struct median *ranker; /* NULL without medians */
+    long double sum;              /* which doubles cannot overflow */
+    struct median *median_finder; /* NULL without medians */
 };
 
 struct summary {
     const rowpipe_result *result;
     struct rp_layout layout;
     size_t tally_count;
-    struct tally tallies[];
+    struct statistics tallies[];
 };
 
 static void clear(struct summary *summary)
 {
-    for (struct tally *tally = summary->tallies; tally < summary->tallies + summary->tally_count; tally++) {
-        *tally = (struct tally){.minimum = NAN, .maximum = NAN, .ranker = tally->ranker};
-        if (tally->ranker)
-            median_clear(tally->ranker);
+    for (struct statistics *tally = summary->tallies; tally < summary->tallies + summary->tally_count;
+         tally++) {
+        *tally = (struct statistics){.minimum = NAN, .maximum = NAN, .median_finder = tally->median_finder};
+        if (tally->median_finder)
+            median_clear(tally->median_finder);
     }
 }
 
@@ -44,7 +45,7 @@ struct summary *summary_new(const rowpipe_result *result, const struct rp_layout
     if (made)
         *summary = (struct summary){result, *layout, count};
     for (size_t each = 0; made && with_medians && each < count; each++)
-        made = (summary->tallies[each].ranker = median_new(type_of(&result->array) == RP_F32));
+        made = (summary->tallies[each].median_finder = median_new(type_of(&result->array) == RP_F32));
     if (!made) {
         summary_free(summary);
         rp_out_of_memory(error);
@@ -57,7 +58,7 @@ struct summary *summary_new(const rowpipe_result *result, const struct rp_layout
 void summary_free(struct summary *summary)
 {
     for (size_t each = 0; summary && each < summary->tally_count; each++)
-        median_free(summary->tallies[each].ranker);
+        median_free(summary->tallies[each].median_finder);
     free(summary);
 }
 
@@ -77,10 +78,10 @@ static double value_at(const void *samples, enum rp_type type, size_t index)
     return isunordered(real, imaginary) ? NAN : hypot(real, imaginary);
 }
 
-static bool add_run(struct tally *total, const void *piece, enum rp_type type, size_t first, size_t count,
-                    size_t stride, struct rp_error *error)
+static bool add_run(struct statistics *total, const void *piece, enum rp_type type, size_t first,
+                    size_t count, size_t stride, struct rp_error *error)
 {
-    struct tally tally = *total;
+    struct statistics tally = *total;
     for (size_t each = 0; each < count;) {
         double numbers[BATCH];
         size_t found = 0;
@@ -95,7 +96,7 @@ static bool add_run(struct tally *total, const void *piece, enum rp_type type, s
             numbers[found++] = value;
         }
         tally.numbers += found;
-        if (tally.ranker && !median_add(tally.ranker, numbers, found, error))
+        if (tally.median_finder && !median_add(tally.median_finder, numbers, found, error))
             return false;
     }
     tally.nans += count - (tally.numbers - total->numbers);
@@ -126,15 +127,15 @@ bool summary_add(struct summary *summary, uint64_t first_row, uint64_t rows, con
     return true;
 }
 
-bool summary_finish(struct summary *summary, struct meter *meter, struct rp_error *error)
+bool summary_finish(struct summary *summary, struct progress_counter *counter, struct rp_error *error)
 {
-    struct tally *const end = summary->tallies + summary->tally_count;
+    struct statistics *const end = summary->tallies + summary->tally_count;
     uint64_t work = 0;
-    for (const struct tally *tally = summary->tallies; tally < end && tally->ranker; tally++)
-        work += median_work(tally->ranker);
-    meter_start(meter, "summarising", work);
-    for (struct tally *tally = summary->tallies; tally < end && tally->ranker; tally++)
-        if (!median_find(tally->ranker, meter, &tally->median, error))
+    for (const struct statistics *tally = summary->tallies; tally < end && tally->median_finder; tally++)
+        work += median_work(tally->median_finder);
+    counter_start(counter, "summarising", work);
+    for (struct statistics *tally = summary->tallies; tally < end && tally->median_finder; tally++)
+        if (!median_find(tally->median_finder, counter, &tally->median, error))
             return false;
     return true;
 }
@@ -157,7 +158,7 @@ static struct tally_name name_of(const struct summary *summary, size_t tally)
     return name;
 }
 
-static double mean_of(const struct tally *tally)
+static double mean_of(const struct statistics *tally)
 {
     return tally->numbers ? (double)(tally->sum / tally->numbers) : NAN;
 }
@@ -172,7 +173,7 @@ void summary_print(const struct summary *summary, FILE *stream)
 {
     print_line(stream, "%-12s %13s %13s %13s %13s %10s", "", "minimum", "median", "maximum", "mean", "NaN");
     for (size_t each = 0; each < summary->tally_count; each++) {
-        const struct tally *tally = &summary->tallies[each];
+        const struct statistics *tally = &summary->tallies[each];
         print_line(stream, "%-12s %13.6g %13.6g %13.6g %13.6g %10" PRIu64, name_of(summary, each).text,
                    tally->minimum, plain(tally->median), tally->maximum, plain(mean_of(tally)), tally->nans);
     }
@@ -182,11 +183,11 @@ json_t *summary_json(const struct summary *summary)
 {
     json_t *list = json_array();
     for (size_t each = 0; each < summary->tally_count; each++) {
-        const struct tally *tally = &summary->tallies[each];
+        const struct statistics *tally = &summary->tallies[each];
         json_array_append_new(list, json_pack("{so so so* so so sI}", "name",
                                               json_text(name_of(summary, each).text), "min",
                                               json_number(tally->minimum), "median",
-                                              tally->ranker ? json_number(tally->median) : NULL, "max",
+                                              tally->median_finder ? json_number(tally->median) : NULL, "max",
                                               json_number(tally->maximum), "mean",
                                               json_number(mean_of(tally)), "nan", (json_int_t)tally->nans));
     }

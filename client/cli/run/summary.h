@@ -2,8 +2,8 @@
  * all samples together. */
 #pragma once
 
-#include "client/cli/formats/format.h"
-#include "client/cli/print.h"
+#include "client/cli/array/format.h"
+#include "client/cli/command/print.h"
 
 struct summary;
 
@@ -17,7 +17,7 @@ bool summary_add(struct summary *summary, uint64_t first_row, uint64_t rows, con
                  struct rp_error *error);
 
 /* After the last piece, and before printing. */
-bool summary_finish(struct summary *summary, struct meter *meter, struct rp_error *error);
+bool summary_finish(struct summary *summary, struct progress_counter *counter, struct rp_error *error);
 
 void summary_print(const struct summary *summary, FILE *stream);
 json_t *summary_json(const struct summary *summary);

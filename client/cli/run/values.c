@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "client/cli/bridge.h"
+#include "client/cli/array/api_types.h"
 #include "common/span.h"
 #include "common/text.h"
 #include "common/util.h"

@@ -1,7 +1,7 @@
 /* A result so small that its values are shown, in place of a summary. */
 #pragma once
 
-#include "client/cli/print.h"
+#include "client/cli/command/print.h"
 #include "common/array.h"
 
 enum { FEW_VALUES = 32 };

@@ -7,8 +7,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "client/cli/bridge.h"
-#include "client/cli/formats/flat.h"
+#include "client/cli/array/api_types.h"
+#include "client/cli/array/flat.h"
 #include "client/cli/formats/hdf5/file.h"
 #include "common/util.h"
 
@@ -20,7 +20,7 @@ enum {
     SPOOLED_BLOCKS = 256, /* a slab takes 64 KiB from each of so many */
 };
 
-struct box {
+struct dataset_box {
     hsize_t corner[RP_MAX_DIMENSIONS], sides[RP_MAX_DIMENSIONS];
 };
 
@@ -32,11 +32,11 @@ struct hdf5_decoder {
     uint64_t start; /* in the file, of samples that can be read as they lie */
 
     unsigned rank, sample_size;
-    struct box whole;
+    struct dataset_box whole;
     hsize_t block[RP_MAX_DIMENSIONS], slab[RP_MAX_DIMENSIONS]; /* the sides of a full one */
     bool needs_spool;
     struct file spool;
-    struct box next; /* slab */
+    struct dataset_box next; /* slab */
     char *slab_data, *block_data;
     size_t held, given; /* bytes of the slab */
 };
@@ -73,10 +73,10 @@ static bool is_slab(const struct hdf5_decoder *self, const hsize_t *sides)
 }
 
 /* The array is cut into cells of the same sides. This is the part of `within` in the cell at `corner`. */
-static struct box cell_at(const struct hdf5_decoder *self, const hsize_t *corner, const hsize_t *cell,
-                          const struct box *within)
+static struct dataset_box cell_at(const struct hdf5_decoder *self, const hsize_t *corner, const hsize_t *cell,
+                                  const struct dataset_box *within)
 {
-    struct box box = {0};
+    struct dataset_box box = {0};
     for (unsigned axis = 0; axis < self->rank; axis++) {
         const uint64_t end = within->corner[axis] + within->sides[axis];
         box.corner[axis] = corner[axis];
@@ -86,8 +86,8 @@ static struct box cell_at(const struct hdf5_decoder *self, const hsize_t *corner
 }
 
 /* Steps through the cells that meet `within`, in C order. Returns false after the last. */
-static bool next_cell(const struct hdf5_decoder *self, struct box *box, const hsize_t *cell,
-                      const struct box *within)
+static bool next_cell(const struct hdf5_decoder *self, struct dataset_box *box, const hsize_t *cell,
+                      const struct dataset_box *within)
 {
     for (unsigned axis = self->rank; axis-- > 0; box->corner[axis] = within->corner[axis]) {
         box->corner[axis] += box->sides[axis];
@@ -101,7 +101,7 @@ static bool next_cell(const struct hdf5_decoder *self, struct box *box, const hs
 
 /* ---- Reading ---- */
 
-static bool read_box(const struct hdf5_decoder *self, const struct box *box, void *data,
+static bool read_box(const struct hdf5_decoder *self, const struct dataset_box *box, void *data,
                      struct rp_error *error)
 {
     SCOPED_HID in_file = H5Dget_space(self->dataset);
@@ -136,7 +136,7 @@ static bool spool_blocks(struct hdf5_decoder *self, struct rp_error *error)
 {
     if (!file_open_spool(&self->spool, box_bytes(self, self->whole.sides), error))
         return false;
-    struct box box = cell_at(self, self->whole.corner, self->block, &self->whole);
+    struct dataset_box box = cell_at(self, self->whole.corner, self->block, &self->whole);
     do {
         if (!read_box(self, &box, self->block_data, error) ||
             !file_write(&self->spool, self->block_data, box_bytes(self, box.sides), error))
@@ -154,9 +154,9 @@ static inline void copy_runs(char *to, size_t pitch, const char *from, size_t ru
 
 /* Copies `part`, whose samples are in block_data, to its place in the slab. A plane is its last two axes.
  * H5Dscatter does the same, but is slow over runs of one sample. */
-static void scatter(const struct hdf5_decoder *self, const struct box *part)
+static void scatter(const struct hdf5_decoder *self, const struct dataset_box *part)
 {
-    const struct box *slab = &self->next;
+    const struct dataset_box *slab = &self->next;
     const unsigned last = self->rank - 1;
     const size_t runs = part->sides[last - 1], size = part->sides[last] * self->sample_size;
     const size_t pitch = slab->sides[last] * self->sample_size;
@@ -165,7 +165,7 @@ static void scatter(const struct hdf5_decoder *self, const struct box *part)
         plane_sides[axis] = axis + 1 < last ? 1 : self->whole.sides[axis];
 
     const char *from = self->block_data;
-    struct box plane = cell_at(self, part->corner, plane_sides, part);
+    struct dataset_box plane = cell_at(self, part->corner, plane_sides, part);
     do {
         uint64_t first = 0;
         for (unsigned axis = 0; axis <= last; axis++)
@@ -183,7 +183,7 @@ static void scatter(const struct hdf5_decoder *self, const struct box *part)
 
 static bool gather_slab(const struct hdf5_decoder *self, struct rp_error *error)
 {
-    struct box part = cell_at(self, self->next.corner, self->block, &self->next);
+    struct dataset_box part = cell_at(self, self->next.corner, self->block, &self->next);
     do {
         if (!file_read_at(&self->spool, spool_offset(self, part.corner), self->block_data,
                           box_bytes(self, part.sides), error))

@@ -5,7 +5,7 @@
 
 hid_t hdf5_access(const struct file *file)
 {
-    H5dont_atexit(); /* after a damaged file, its tidying up prints pages of complaints */
+    H5dont_atexit(); /* after a damaged file, its tidying up prints pages of errors */
     H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
     const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
     /* The default driver tells more of a failure, but wants a real path, which a spool lacks. */

@@ -1,10 +1,10 @@
-/* What the HDF5 reader and writer share, and what they lend to MATLAB's v7.3, which is HDF5 inside. */
+/* HDF5's reader and writer, which also serve MATLAB v7.3, since that is HDF5 inside. */
 #pragma once
 
 #include <hdf5.h>
 
-#include "client/cli/formats/decoder.h"
-#include "client/cli/formats/format.h"
+#include "client/cli/array/decoder.h"
+#include "client/cli/array/format.h"
 
 /* ---- The library ---- */
 
@@ -42,7 +42,7 @@ enum hdf5_dialect {
 
 bool hdf5_list(struct reader *reader, enum hdf5_dialect dialect, struct rp_error *error);
 bool hdf5_find(struct reader *reader, const char *name, enum hdf5_dialect dialect, struct rp_error *error);
-bool hdf5_begin_reading(struct reader *reader, const struct entry *entry, enum hdf5_dialect dialect,
+bool hdf5_begin_reading(struct reader *reader, const struct array_entry *entry, enum hdf5_dialect dialect,
                         struct rp_error *error);
 
 /* Reads the reader's array from the dataset, which is called `name`, as samples of `memory_type`. It keeps

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "client/cli/bridge.h"
+#include "client/cli/array/api_types.h"
 #include "common/util.h"
 
 /* ---- Types ---- */

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/file.h>
 
-#include "client/cli/bridge.h"
+#include "client/cli/array/api_types.h"
 #include "client/cli/formats/hdf5/objects.h"
 #include "common/util.h"
 
@@ -78,7 +78,7 @@ struct walk {
     struct reader *reader;
     enum hdf5_dialect dialect;
     const char *through; /* the soft link by which the group was reached, if any */
-    char *closed;        /* the latest group whose members are no arrays of their own */
+    char *skipped;       /* the latest group whose members are no arrays of their own */
     struct rp_error *error;
     bool met_damage; /* the error tells where, in case the library cannot go past it */
 };
@@ -93,7 +93,8 @@ static void replace(char *text, char old, char new)
 
 static bool walk_group(struct walk *walk, hid_t group);
 
-static struct entry *add(struct walk *walk, char *path, const rowpipe_array *array, const char *unreadable)
+static struct array_entry *add(struct walk *walk, char *path, const rowpipe_array *array,
+                               const char *unreadable)
 {
     if (walk->dialect == HDF5_MATLAB)
         replace(++path, '/', '.');
@@ -103,9 +104,10 @@ static struct entry *add(struct walk *walk, char *path, const rowpipe_array *arr
 static bool add_dataset(struct walk *walk, char *path, hid_t dataset)
 {
     rowpipe_array array;
-    struct entry *entry = add(walk, path, &array, hdf5_describe_dataset(dataset, walk->dialect, &array));
+    struct array_entry *entry =
+        add(walk, path, &array, hdf5_describe_dataset(dataset, walk->dialect, &array));
     if (entry && entry->unreadable)
-        entry->is_aside = hdf5_holds_no_numbers(dataset, walk->dialect);
+        entry->is_auxiliary = hdf5_holds_no_numbers(dataset, walk->dialect);
     return entry;
 }
 
@@ -147,22 +149,22 @@ static bool add_unopened(struct walk *walk, char *path, const struct target *tar
         rp_error_set(walk->error, RP_INVALID, "%s is damaged at %.100s: %s", walk->reader->source.file.name,
                      path, target->cause.text);
     }
-    struct entry *entry = add(walk, path, NULL, what);
+    struct array_entry *entry = add(walk, path, NULL, what);
     if (entry)
         entry->failed_to_open = true;
     return entry;
 }
 
-static bool close_group(struct walk *walk, const char *path)
+static bool skip_members(struct walk *walk, const char *path)
 {
-    free(walk->closed);
-    return (walk->closed = strdup(path)) || rp_out_of_memory(walk->error);
+    free(walk->skipped);
+    return (walk->skipped = strdup(path)) || rp_out_of_memory(walk->error);
 }
 
-static bool is_closed(const struct walk *walk, const char *path)
+static bool is_skipped(const struct walk *walk, const char *path)
 {
-    const size_t length = walk->closed ? strlen(walk->closed) : 0;
-    return length && !strncmp(path, walk->closed, length) && path[length] == '/';
+    const size_t length = walk->skipped ? strlen(walk->skipped) : 0;
+    return length && !strncmp(path, walk->skipped, length) && path[length] == '/';
 }
 
 /* MATLAB's #refs# holds the insides of cells. */
@@ -175,7 +177,7 @@ static bool visit_group(struct walk *walk, hid_t group, char *path, bool is_soft
 {
     const char *unreadable = hdf5_describe_group(group, walk->dialect);
     if (unreadable)
-        return close_group(walk, path) && add(walk, path, NULL, unreadable);
+        return skip_members(walk, path) && add(walk, path, NULL, unreadable);
     /* The library enters each group once, and follows no soft link. Following just one cannot go in circles.
      */
     if (!is_soft || walk->through || walk->dialect == HDF5_MATLAB)
@@ -185,7 +187,7 @@ static bool visit_group(struct walk *walk, hid_t group, char *path, bool is_soft
 
 static bool visit_path(struct walk *walk, hid_t group, const char *name, char *path, bool is_soft)
 {
-    if (is_closed(walk, path) || is_internal(walk, name))
+    if (is_skipped(walk, path) || is_internal(walk, name))
         return true;
     SCOPED_TARGET target = follow(group, name);
     if (is_soft && !target.exists && !target.leaves_file)
@@ -211,7 +213,7 @@ static herr_t visit(hid_t group, const char *name, const H5L_info_t *link, void 
 static bool walk_group(struct walk *walk, hid_t group)
 {
     const herr_t outcome = H5Lvisit(group, H5_INDEX_NAME, H5_ITER_INC, visit, walk);
-    free(walk->closed);
+    free(walk->skipped);
     if (outcome < 0 && !walk->met_damage)
         return hdf5_damaged(walk->reader->source.file.name, "its list of names", walk->error);
     return outcome == GO_ON;
@@ -226,21 +228,21 @@ bool hdf5_list(struct reader *reader, enum hdf5_dialect dialect, struct rp_error
 /* ---- One dataset ---- */
 
 /* The members of MATLAB's sparse arrays and objects are no arrays of their own. */
-static bool has_closed_parent(const struct walk *walk, hid_t file, char *path)
+static bool has_opaque_parent(const struct walk *walk, hid_t file, char *path)
 {
-    bool closed = false;
-    for (char *slash = path; !closed && (slash = strchr(slash + 1, '/'));) {
+    bool opaque = false;
+    for (char *slash = path; !opaque && (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
         SCOPED_TARGET parent = follow(file, path);
         *slash = '/';
-        closed = parent.object >= 0 && hdf5_describe_group(parent.object, walk->dialect);
+        opaque = parent.object >= 0 && hdf5_describe_group(parent.object, walk->dialect);
     }
-    return closed;
+    return opaque;
 }
 
 static bool find_path(struct walk *walk, hid_t file, char *path)
 {
-    if (is_internal(walk, path + 1) || has_closed_parent(walk, file, path))
+    if (is_internal(walk, path + 1) || has_opaque_parent(walk, file, path))
         return true;
     SCOPED_TARGET target = follow(file, path);
     if (target.object < 0)
@@ -263,7 +265,7 @@ bool hdf5_find(struct reader *reader, const char *name, enum hdf5_dialect dialec
     return searched;
 }
 
-bool hdf5_begin_reading(struct reader *reader, const struct entry *entry, enum hdf5_dialect dialect,
+bool hdf5_begin_reading(struct reader *reader, const struct array_entry *entry, enum hdf5_dialect dialect,
                         struct rp_error *error)
 {
     SCOPED_HID file = open_file(&reader->source, error);
@@ -293,7 +295,7 @@ static bool find(struct reader *reader, const char *name, struct rp_error *error
     return hdf5_find(reader, name, HDF5_PLAIN, error);
 }
 
-static bool begin_reading(struct reader *reader, const struct entry *entry, struct rp_error *error)
+static bool begin_reading(struct reader *reader, const struct array_entry *entry, struct rp_error *error)
 {
     return hdf5_begin_reading(reader, entry, HDF5_PLAIN, error);
 }

@@ -3,10 +3,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "client/cli/bridge.h"
-#include "client/cli/formats/flat.h"
+#include "client/cli/array/api_types.h"
+#include "client/cli/array/flat.h"
+#include "client/cli/array/reorder.h"
 #include "client/cli/formats/hdf5/file.h"
-#include "client/cli/formats/reorder.h"
 #include "common/util.h"
 
 #define HEADER_ROOM (256 * RP_KIB)

@@ -197,9 +197,9 @@ static bool check_variable(struct reader *reader, uint64_t at, struct element va
     memcpy(name, second.body.data, rp_min(second.body.size, sizeof name - 1));
     take(&variable.body); /* the kind of class */
     const struct bytes class = take(&variable.body).body;
-    struct entry *entry = contents_add(&reader->contents, name, NULL, "an object", error);
+    struct array_entry *entry = contents_add(&reader->contents, name, NULL, "an object", error);
     if (entry)
-        entry->is_aside = class.size == strlen("string") && !memcmp(class.data, "string", class.size);
+        entry->is_auxiliary = class.size == strlen("string") && !memcmp(class.data, "string", class.size);
     return entry;
 }
 

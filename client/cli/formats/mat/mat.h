@@ -5,7 +5,7 @@
 
 #include <matio.h>
 
-#include "client/cli/formats/format.h"
+#include "client/cli/array/format.h"
 
 enum { MAT_HEADER_SIZE = 128, MAT_VERSION_AT = 124, MAT_TAG_SIZE = 8 };
 
@@ -23,7 +23,7 @@ extern const struct mat_class mat_classes[RP_TYPE_END];
 /* From the first bytes; MAT_FT_UNDEFINED for any other file. */
 enum mat_ft mat_version(const struct source *source);
 
-/* matio believes every size that it reads, takes a short read for zeros, and skips zlib's checksum. So it
+/* matio trusts every size that it reads, treats a short read as zeros, and skips zlib's checksum. So it
  * gets only files that have passed this. A compressed source is unpacked, and is a spool from then on.
  * Objects, whose names matio misreads, are added to the contents here. */
 bool mat_check(struct reader *reader, struct rp_error *error);

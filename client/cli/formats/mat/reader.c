@@ -3,8 +3,8 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "client/cli/bridge.h"
-#include "client/cli/formats/flat.h"
+#include "client/cli/array/api_types.h"
+#include "client/cli/array/flat.h"
 #include "client/cli/formats/hdf5/file.h"
 #include "client/cli/formats/mat/mat.h"
 #include "common/util.h"
@@ -103,9 +103,10 @@ static bool list_variable(struct contents *contents, matvar_t *variable, const c
     if (!is_one_struct(variable)) {
         rowpipe_array array;
         const char *unreadable = describe(variable, &array);
-        struct entry *entry = contents_add(contents, name, unreadable ? NULL : &array, unreadable, error);
+        struct array_entry *entry =
+            contents_add(contents, name, unreadable ? NULL : &array, unreadable, error);
         if (entry && unreadable)
-            entry->is_aside = holds_no_numbers(variable);
+            entry->is_auxiliary = holds_no_numbers(variable);
         return entry;
     }
     bool listed = true;
@@ -142,8 +143,8 @@ static bool list(struct reader *reader, struct rp_error *error)
                                             : !list_with_matio(reader, error))
         return false;
     for (size_t each = 0; is_own && each < reader->contents.count; each++) {
-        struct entry *entry = &reader->contents.entries[each];
-        entry->is_aside |= !strcmp(entry->name, MAT_COORDINATES);
+        struct array_entry *entry = &reader->contents.entries[each];
+        entry->is_auxiliary |= !strcmp(entry->name, MAT_COORDINATES);
     }
     return true;
 }
@@ -228,7 +229,7 @@ static void release(struct decoder *decoder)
     free(self);
 }
 
-static bool begin_reading(struct reader *reader, const struct entry *entry, struct rp_error *error)
+static bool begin_reading(struct reader *reader, const struct array_entry *entry, struct rp_error *error)
 {
     if (mat_version(&reader->source) == MAT_FT_MAT73)
         return hdf5_begin_reading(reader, entry, HDF5_MATLAB, error);

@@ -3,11 +3,11 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "client/cli/bridge.h"
-#include "client/cli/formats/flat.h"
+#include "client/cli/array/api_types.h"
+#include "client/cli/array/flat.h"
+#include "client/cli/array/reorder.h"
 #include "client/cli/formats/hdf5/file.h"
 #include "client/cli/formats/mat/mat.h"
-#include "client/cli/formats/reorder.h"
 #include "common/util.h"
 
 #define MOST_V5_BYTES (2 * RP_GIB - RP_KIB) /* of one variable's samples */

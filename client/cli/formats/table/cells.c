@@ -31,7 +31,7 @@ static bool begins_comment(const char *at)
     return (*at == '#' && !number_scan(at, '.', &value)) || *at == '%' || *at == '!' || prefix_size(at, "//");
 }
 
-bool line_advance(struct line *line)
+bool line_advance(struct text_line *line)
 {
     if (!*line->next || !strcmp(line->next, END_OF_FILE_MARK) || (line->last && line->number == line->last))
         return false;
@@ -47,19 +47,19 @@ bool line_advance(struct line *line)
     return true;
 }
 
-static bool line_is_comment(const struct line *line)
+static bool line_is_comment(const struct text_line *line)
 {
     return begins_comment(line->start + strspn(line->start, " \t"));
 }
 
-bool line_is_empty_row(const struct line *line)
+bool line_is_empty_row(const struct text_line *line)
 {
     if (line->end - line->start == 2 && prefix_size(line->start, "\"\""))
         return false; /* how pandas writes NaN in a table of one column */
     return line->start + strspn(line->start, " \t\f,;|\"") >= line->end;
 }
 
-bool line_advance_to_content(struct line *line)
+bool line_advance_to_content(struct text_line *line)
 {
     while (line_advance(line))
         if (!line_is_empty_row(line) && !line_is_comment(line))
@@ -205,7 +205,7 @@ static struct cells cells_after(struct cells cells, uint64_t count)
     return cells;
 }
 
-struct cells cells_of(const struct line *line, struct dialect dialect)
+struct cells cells_of(const struct text_line *line, struct dialect dialect)
 {
     struct cells cells = cells_after((struct cells){line->start, line->end, dialect}, line->columns.skipped);
     const char *rest = line->columns.kept ? cells_after(cells, line->columns.kept).at : NULL;
@@ -214,7 +214,7 @@ struct cells cells_of(const struct line *line, struct dialect dialect)
     return cells;
 }
 
-bool line_is_one_number(const struct line *line)
+bool line_is_one_number(const struct text_line *line)
 {
     struct cells cells = cells_of(line, (struct dialect){'\n'});
     struct cell cell;
@@ -233,7 +233,7 @@ struct excerpt excerpt_of(const char *start, const char *end)
     return out;
 }
 
-bool fail_at_text(const struct line *line, char separator, struct rp_error *error)
+bool fail_at_text(const struct text_line *line, char separator, struct rp_error *error)
 {
     struct cells cells = cells_of(line, (struct dialect){separator});
     struct cell cell = {line->start, line->end};

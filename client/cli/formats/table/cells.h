@@ -1,7 +1,8 @@
 /* Cuts a table's text, which ends in a NUL, into lines, and a line into cells. */
 #pragma once
 
-#include "client/cli/formats/table/table.h"
+#include "client/cli/array/table_options.h"
+#include "common/error.h"
 
 static inline bool is_every_column(struct column_range range)
 {
@@ -9,7 +10,7 @@ static inline bool is_every_column(struct column_range range)
 }
 
 /* To start before the first line of a text, set `next` alone. */
-struct line {
+struct text_line {
     const char *start, *end; /* without the line's end, or a comment after its cells */
     const char *next;
     uint64_t number;             /* from 1 */
@@ -18,10 +19,10 @@ struct line {
 };
 
 /* Both are false at the end of the text. The second passes over comments and empty rows. */
-bool line_advance(struct line *line);
-bool line_advance_to_content(struct line *line);
+bool line_advance(struct text_line *line);
+bool line_advance_to_content(struct text_line *line);
 
-bool line_is_empty_row(const struct line *line);
+bool line_is_empty_row(const struct text_line *line);
 
 /* Where two fit a table, the earlier wins: 1,5;2,5 has decimal commas. */
 #define TABLE_SEPARATORS ";|\t, "
@@ -52,7 +53,7 @@ struct cells {
     struct dialect dialect;
 };
 
-struct cells cells_of(const struct line *line, struct dialect dialect);
+struct cells cells_of(const struct text_line *line, struct dialect dialect);
 bool cells_next(struct cells *cells, struct cell *cell);
 
 /* Reads the cell's text again with that decimal mark, and tells whether it is a number. */
@@ -64,7 +65,7 @@ static inline bool cell_is_number(const struct cell *cell)
 }
 
 /* Whether the whole line could be a single number, as 1,5 could. */
-bool line_is_one_number(const struct line *line);
+bool line_is_one_number(const struct text_line *line);
 
 struct excerpt {
     char text[120];
@@ -74,4 +75,4 @@ struct excerpt {
 struct excerpt excerpt_of(const char *start, const char *end);
 
 /* Names the line's first cell of text, and returns false. */
-bool fail_at_text(const struct line *line, char separator, struct rp_error *error);
+bool fail_at_text(const struct text_line *line, char separator, struct rp_error *error);

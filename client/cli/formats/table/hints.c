@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/formats/table/census.h"
+#include "client/cli/formats/table/cell_counts.h"
 #include "common/text.h"
 #include "common/util.h"
 
@@ -12,8 +12,8 @@ enum { SAMPLED_LINES = 1000, MOST_CHOICES = 4 };
 
 /* Lines in succession that have their numbers in the same columns, or one line that has none. */
 struct block {
-    struct line first, last;
-    struct census head; /* of the first line */
+    struct text_line first, last;
+    struct cell_counts head; /* of the first line */
     uint64_t rows, numbers, widest;
     bool has_plain_row; /* one with no text */
     bool ends_text;
@@ -34,17 +34,17 @@ static bool holds_line(const struct block *block, uint64_t number)
     return block->first.number <= number && number <= block->last.number;
 }
 
-/* Spaces part the words of any label, so they must do twice as well as another separator. */
-static char find_separator(const struct line *top)
+/* Any label splits at spaces, so they must score twice as much as another separator. */
+static char find_separator(const struct text_line *top)
 {
     char best = ',';
     uint64_t most = 0;
     for (const char *separator = TABLE_SEPARATORS; *separator; separator++) {
         uint64_t score = 0;
-        struct line line = *top;
+        struct text_line line = *top;
         for (unsigned count = 0; count < SAMPLED_LINES && line_advance_to_content(&line); count++) {
-            const struct census census = take_census(&line, *separator);
-            score += census.cells > 1 ? census.numbers : 0;
+            const struct cell_counts counts = count_cells(&line, *separator);
+            score += counts.cells > 1 ? counts.numbers : 0;
         }
         if (score > most && (*separator != ' ' || score >= 2 * most)) {
             most = score;
@@ -59,8 +59,9 @@ static bool is_numeric(const struct cell *cell)
     return cell->kind == CELL_TEXT ? looks_like_number(cell) : cell_is_number(cell);
 }
 
-/* Notes beside the rows may hold a number here and there, but a number more or less makes another table. */
-static bool are_alike(const struct line *one, const struct line *other, char separator)
+/* Notes beside the rows may hold a number here and there, but a row with more or fewer numbers starts another
+ * table. */
+static bool are_alike(const struct text_line *one, const struct text_line *other, char separator)
 {
     const struct dialect dialect = {separator};
     struct cells ones = cells_of(one, dialect), others = cells_of(other, dialect);
@@ -82,19 +83,19 @@ static bool are_alike(const struct line *one, const struct line *other, char sep
 /* Moves on to the block after `block->last`. */
 static bool block_advance(struct block *block, char separator)
 {
-    struct line line = block->last;
+    struct text_line line = block->last;
     if (!line_advance_to_content(&line))
         return false;
-    *block = (struct block){.first = line, .head = take_census(&line, separator)};
-    struct line model = line; /* the last with a number */
+    *block = (struct block){.first = line, .head = count_cells(&line, separator)};
+    struct text_line model = line; /* the last with a number */
     do {
-        const struct census census = take_census(&line, separator);
-        model = census.numbers ? line : model;
+        const struct cell_counts counts = count_cells(&line, separator);
+        model = counts.numbers ? line : model;
         block->last = line;
         block->rows++;
-        block->numbers += census.numbers;
-        block->widest = rp_max(block->widest, census.cells);
-        block->has_plain_row |= census.numbers && has_no_text(&census);
+        block->numbers += counts.numbers;
+        block->widest = rp_max(block->widest, counts.cells);
+        block->has_plain_row |= counts.numbers && has_no_text(&counts);
         block->ends_text = !line_advance_to_content(&line);
     } while (!block->ends_text && block->numbers && are_alike(&model, &line, separator));
     return true;
@@ -111,7 +112,7 @@ static bool is_table(const struct hint *hint, const struct block *block)
 /* Whether a block that is no table may belong to the table next to it. */
 static bool is_damaged_row(const struct block *block, const struct block *table)
 {
-    const struct census *line = &block->head, *row = &table->head;
+    const struct cell_counts *line = &block->head, *row = &table->head;
     const bool is_below = block->first.number > table->first.number;
     if (!line->begins_with_word)
         return is_below || line->numbers > 0 || has_touching_numbers(&block->last, &table->first);
@@ -175,7 +176,7 @@ static bool add_table(struct hint *hint, const struct block *block)
     struct column *columns = calloc(block->widest, sizeof *columns);
     if (!columns)
         return false;
-    struct line line = block->first;
+    struct text_line line = block->first;
     line.last = block->last.number;
     do {
         struct cells cells = cells_of(&line, (struct dialect){hint->separator});
@@ -217,7 +218,7 @@ static struct hint begin_hint(const struct scope *scope)
     return hint;
 }
 
-static bool add_blocks(struct hint *hint, const struct line *top)
+static bool add_blocks(struct hint *hint, const struct text_line *top)
 {
     for (struct block block = {.last = *top}, before = {0}; block_advance(&block, hint->separator);
          before = block) {

@@ -5,8 +5,8 @@
 
 /* The part of the text that the user's flags leave. */
 struct scope {
-    struct line top; /* the line before it */
-    char separator;  /* 0 if it is not known */
+    struct text_line top; /* the line before it */
+    char separator;       /* 0 if it is not known */
 };
 
 /* Adds to the error the flags for every block of rows, so that following them loses no numbers. Where a row

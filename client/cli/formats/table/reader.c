@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/formats/flat.h"
+#include "client/cli/array/flat.h"
 #include "client/cli/formats/table/table.h"
 #include "common/text.h"
 #include "common/util.h"
@@ -121,7 +121,7 @@ static void release(struct decoder *decoder)
     free(self);
 }
 
-static bool begin_reading(struct reader *reader, const struct entry *entry, struct rp_error *error)
+static bool begin_reading(struct reader *reader, const struct array_entry *entry, struct rp_error *error)
 {
     char *text = NULL;
     size_t size;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/formats/table/survey.h"
+#include "client/cli/formats/table/layout.h"
 #include "common/text.h"
 #include "common/util.h"
 
@@ -14,9 +14,9 @@ struct width {
     uint64_t cells, filled, line;
 };
 
-struct parser {
+struct table_parser {
     const struct table_options *options;
-    struct survey survey;
+    struct table_layout layout;
     struct table *table;        /* until it is trimmed, its columns are the cells of the first row */
     uint64_t count, room, most; /* of doubles */
     struct width widest;        /* the first row that is filled furthest */
@@ -35,7 +35,7 @@ static unsigned parts_of(const struct table *table)
     return table->is_complex ? 2 : 1;
 }
 
-static bool make_room(struct parser *parser, uint64_t count, struct rp_error *error)
+static bool make_room(struct table_parser *parser, uint64_t count, struct rp_error *error)
 {
     if (count <= parser->room)
         return true;
@@ -50,7 +50,7 @@ static bool make_room(struct parser *parser, uint64_t count, struct rp_error *er
     return true;
 }
 
-static bool make_complex(struct parser *parser, struct rp_error *error)
+static bool make_complex(struct table_parser *parser, struct rp_error *error)
 {
     if (!make_room(parser, 2 * parser->count, error))
         return false;
@@ -64,7 +64,7 @@ static bool make_complex(struct parser *parser, struct rp_error *error)
     return true;
 }
 
-static inline bool append(struct parser *parser, const struct cell *cell, struct rp_error *error)
+static inline bool append(struct table_parser *parser, const struct cell *cell, struct rp_error *error)
 {
     struct table *table = parser->table;
     if (cell->kind == CELL_COMPLEX && !table->is_complex && !make_complex(parser, error))
@@ -77,19 +77,19 @@ static inline bool append(struct parser *parser, const struct cell *cell, struct
     return true;
 }
 
-static bool fail_text(const struct parser *parser, const struct line *line, uint64_t column, struct cell cell,
-                      struct rp_error *error)
+static bool fail_text(const struct table_parser *parser, const struct text_line *line, uint64_t column,
+                      struct cell cell, struct rp_error *error)
 {
-    const char decimal = parser->survey.dialect.decimal;
+    const char decimal = parser->layout.dialect.decimal;
     rp_error_set(error, RP_INVALID, "line %" PRIu64 ", column %" PRIu64 ": \"%s\" is not a number",
                  line->number, line->columns.skipped + column + 1, excerpt_of(cell.start, cell.end).text);
     if (cell_read(&cell, decimal == '.' ? ',' : '.'))
         rp_append(error->message, sizeof error->message, " in a table with decimal %s",
                   decimal == '.' ? "points" : "commas");
-    return fail_with_hint(&parser->survey.scope, line->number, error);
+    return fail_with_hint(&parser->layout.scope, line->number, error);
 }
 
-static bool fail_ragged(const struct parser *parser, struct width row, struct width other,
+static bool fail_ragged(const struct table_parser *parser, struct width row, struct width other,
                         struct rp_error *error)
 {
     const uint64_t skipped = parser->options->columns.skipped;
@@ -97,11 +97,11 @@ static bool fail_ragged(const struct parser *parser, struct width row, struct wi
                  "the table is ragged: line %" PRIu64 " ends at column %" PRIu64 ", but line %" PRIu64
                  " at column %" PRIu64,
                  row.line, skipped + row.filled, other.line, skipped + other.filled);
-    return fail_with_hint(&parser->survey.scope, row.line, error);
+    return fail_with_hint(&parser->layout.scope, row.line, error);
 }
 
 /* Rows may differ in the separators at their ends, but then none of those stands for an empty cell. */
-static bool check_width(struct parser *parser, struct width row, struct rp_error *error)
+static bool check_width(struct table_parser *parser, struct width row, struct rp_error *error)
 {
     const bool is_odd = row.cells != parser->table->columns;
     if (is_odd && row.filled != parser->widest.filled)
@@ -114,7 +114,7 @@ static bool check_width(struct parser *parser, struct width row, struct rp_error
            fail_ragged(parser, parser->odd, parser->widest, error);
 }
 
-static void note_grouping(struct parser *parser, const struct line *line, const struct cell *cell)
+static void note_grouping(struct table_parser *parser, const struct text_line *line, const struct cell *cell)
 {
     parser->groups_thousands |= cell->grouping == GROUPING_SURE;
     if (cell->grouping == GROUPING_DOUBTFUL && !parser->doubtful_line) {
@@ -124,7 +124,7 @@ static void note_grouping(struct parser *parser, const struct line *line, const 
 }
 
 /* Cells that the row lacks are NaN. */
-static bool end_row(struct parser *parser, uint64_t cells, struct rp_error *error)
+static bool end_row(struct table_parser *parser, uint64_t cells, struct rp_error *error)
 {
     for (uint64_t column = cells; column < parser->table->columns; column++)
         if (!append(parser, &(struct cell){.real = NAN}, error))
@@ -133,10 +133,10 @@ static bool end_row(struct parser *parser, uint64_t cells, struct rp_error *erro
     return true;
 }
 
-static bool read_row(struct parser *parser, const struct line *line, struct rp_error *error)
+static bool read_row(struct table_parser *parser, const struct text_line *line, struct rp_error *error)
 {
     struct table *table = parser->table;
-    struct cells cells = cells_of(line, parser->survey.dialect);
+    struct cells cells = cells_of(line, parser->layout.dialect);
     struct width row = {.line = line->number};
     for (struct cell cell; cells_next(&cells, &cell); row.cells++) {
         if (cell.kind == CELL_TEXT)
@@ -160,17 +160,18 @@ static bool read_row(struct parser *parser, const struct line *line, struct rp_e
     return end_row(parser, row.cells, error);
 }
 
-static bool begins_like_first_row(const struct parser *parser, const struct line *line)
+static bool begins_like_first_row(const struct table_parser *parser, const struct text_line *line)
 {
-    struct cells cells = cells_of(line, parser->survey.dialect);
+    struct cells cells = cells_of(line, parser->layout.dialect);
     struct cell cell;
     return cells_next(&cells, &cell) && cell.real == parser->table->values[0];
 }
 
 /* Deals with the comments and empty rows between the row on `line` and the `next`. */
-static bool pass_gap(struct parser *parser, struct line line, const struct line *next, struct rp_error *error)
+static bool pass_gap(struct table_parser *parser, struct text_line line, const struct text_line *next,
+                     struct rp_error *error)
 {
-    const char separator = parser->survey.dialect.separator;
+    const char separator = parser->layout.dialect.separator;
     const uint64_t row_line = line.number;
     uint64_t gap = 0;
     while (line.number + 1 < next->number && line_advance(&line)) {
@@ -197,7 +198,7 @@ static bool pass_gap(struct parser *parser, struct line line, const struct line 
 
 /* In one column an empty row is also how an empty cell looks, and to leave that out would shift every later
  * sample. The same gap after every row is only double spacing. */
-static bool check_gaps(const struct parser *parser, struct rp_error *error)
+static bool check_gaps(const struct table_parser *parser, struct rp_error *error)
 {
     struct table *table = parser->table;
     if (parser->options->empty_rows != EMPTY_ROWS_UNSAID)
@@ -215,9 +216,9 @@ static bool check_gaps(const struct parser *parser, struct rp_error *error)
 }
 
 /* Some instruments close a table with a word such as END. */
-static bool is_closing_word(const struct parser *parser, struct line line)
+static bool is_closing_word(const struct table_parser *parser, struct text_line line)
 {
-    struct cells cells = cells_of(&line, parser->survey.dialect);
+    struct cells cells = cells_of(&line, parser->layout.dialect);
     struct cell cell;
     return parser->widest.filled > 1 && !*(line.next + strspn(line.next, " \t\r\n")) &&
            !strpbrk(line.start, "0123456789") && cells_next(&cells, &cell) && cell.kind == CELL_TEXT &&
@@ -225,11 +226,11 @@ static bool is_closing_word(const struct parser *parser, struct line line)
 }
 
 /* pandas and R number the rows, from 0 and from 1, in a first column with no name. */
-static bool has_row_numbers(const struct parser *parser)
+static bool has_row_numbers(const struct table_parser *parser)
 {
     const struct table *table = parser->table;
     const double *values = table->values;
-    if (parser->survey.first_named != 1 || (values[0] != 0 && values[0] != 1))
+    if (parser->layout.first_named != 1 || (values[0] != 0 && values[0] != 1))
         return false;
     for (uint64_t row = 0, count = 0; row < table->rows; row++) {
         const double number = values[row * table->columns * parts_of(table)];
@@ -241,14 +242,14 @@ static bool has_row_numbers(const struct parser *parser)
 }
 
 /* Drops the columns at either side that have neither a name nor a value. */
-static bool trim(struct parser *parser, struct rp_error *error)
+static bool trim(struct table_parser *parser, struct rp_error *error)
 {
     struct table *table = parser->table;
-    const struct survey *survey = &parser->survey;
+    const struct table_layout *layout = &parser->layout;
     uint64_t first = parser->first_filled, end = parser->widest.filled;
-    if (survey->named_end) {
-        first = has_row_numbers(parser) ? 1 : rp_min(first, survey->first_named);
-        end = rp_max(end, survey->named_end);
+    if (layout->named_end) {
+        first = has_row_numbers(parser) ? 1 : rp_min(first, layout->first_named);
+        end = rp_max(end, layout->named_end);
     }
     if (first >= end)
         return rp_fail(error, RP_INVALID, "it is text with no row of numbers");
@@ -260,9 +261,9 @@ static bool trim(struct parser *parser, struct rp_error *error)
     return true;
 }
 
-static bool read_rows(struct parser *parser, struct rp_error *error)
+static bool read_rows(struct table_parser *parser, struct rp_error *error)
 {
-    struct line line = parser->survey.first_row, last = line;
+    struct text_line line = parser->layout.first_row, last = line;
     do {
         if ((parser->table->rows && !pass_gap(parser, last, &line, error)) || !read_row(parser, &line, error))
             return false;
@@ -275,14 +276,14 @@ static bool read_rows(struct parser *parser, struct rp_error *error)
                    "line %" PRIu64
                    ": \"%s\" is ambiguous; if that is how thousands are set apart, give --decimal %c",
                    parser->doubtful_line, excerpt_of(cell->start, cell->end).text,
-                   parser->survey.dialect.decimal);
+                   parser->layout.dialect.decimal);
 }
 
 static bool check_no_nul(const char *text, size_t size, struct rp_error *error)
 {
     if (strlen(text) == size)
         return true;
-    struct line line = {.next = text};
+    struct text_line line = {.next = text};
     while (line_advance(&line))
         continue;
     const bool begins_line = line.number == 0 || line.next[-1] == '\n' || line.next[-1] == '\r';
@@ -293,7 +294,7 @@ static bool check_no_nul(const char *text, size_t size, struct rp_error *error)
 
 static bool check_last_line(const char *text, uint64_t last, struct rp_error *error)
 {
-    struct line line = {.next = text};
+    struct text_line line = {.next = text};
     while (line.number < last && line_advance(&line))
         continue;
     return line.number == last ||
@@ -305,15 +306,15 @@ bool table_parse(const char *text, size_t size, const struct table_options *opti
                  struct table *table, struct rp_error *error)
 {
     *table = (struct table){0};
-    struct parser parser = {.options = options,
-                            .table = table,
-                            .least_gap = UINT64_MAX,
-                            .most = limit / sizeof(double),
-                            .first_filled = UINT64_MAX};
+    struct table_parser parser = {.options = options,
+                                  .table = table,
+                                  .least_gap = UINT64_MAX,
+                                  .most = limit / sizeof(double),
+                                  .first_filled = UINT64_MAX};
     if (check_no_nul(text, size, error) && check_last_line(text, options->last_line, error) &&
-        table_survey(text, options, &parser.survey, error) && read_rows(&parser, error) &&
+        table_detect_layout(text, options, &parser.layout, error) && read_rows(&parser, error) &&
         trim(&parser, error) && check_gaps(&parser, error)) {
-        table->axis_line = parser.survey.may_begin_with_axis ? parser.survey.first_row.number : 0;
+        table->axis_line = parser.layout.may_begin_with_axis ? parser.layout.first_row.number : 0;
         return true;
     }
     free(table->values);

@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/bridge.h"
-#include "client/cli/formats/flat.h"
-#include "client/cli/formats/reorder.h"
-#include "client/cli/formats/store.h"
+#include "client/cli/array/api_types.h"
+#include "client/cli/array/flat.h"
+#include "client/cli/array/reorder.h"
+#include "client/cli/array/store.h"
 #include "client/cli/formats/table/number.h"
 #include "common/util.h"
 #include "common/value.h"
@@ -18,26 +18,26 @@ enum {
     LONGEST_CELL = RP_MAX_NAME + 2 * NUMBER_TEXT_SIZE, /* be it a heading or a complex value */
 };
 
-struct page {
+struct csv_buffer {
     const struct file *file;
     uint64_t columns, column;
     char *end;
     char text[BATCH_BYTES + LONGEST_CELL];
 };
 
-static bool flush(struct page *page, struct rp_error *error)
+static bool flush(struct csv_buffer *buffer, struct rp_error *error)
 {
-    const size_t size = (size_t)(page->end - page->text);
-    page->end = page->text;
-    return file_write(page->file, page->text, size, error);
+    const size_t size = (size_t)(buffer->end - buffer->text);
+    buffer->end = buffer->text;
+    return file_write(buffer->file, buffer->text, size, error);
 }
 
-static bool end_cell(struct page *page, char *end, struct rp_error *error)
+static bool end_cell(struct csv_buffer *buffer, char *end, struct rp_error *error)
 {
-    page->column = page->column + 1 < page->columns ? page->column + 1 : 0;
-    *end = page->column ? ',' : '\n';
-    page->end = end + 1;
-    return page->end < page->text + BATCH_BYTES || flush(page, error);
+    buffer->column = buffer->column + 1 < buffer->columns ? buffer->column + 1 : 0;
+    *end = buffer->column ? ',' : '\n';
+    buffer->end = end + 1;
+    return buffer->end < buffer->text + BATCH_BYTES || flush(buffer, error);
 }
 
 static bool has_named_columns(const struct output *output)
@@ -103,25 +103,25 @@ static char *print_sample(char *out, const char *sample, enum rp_type sample_typ
 static bool print_table(struct writer *writer, const struct store *cells, struct rp_error *error)
 {
     const enum rp_type type = type_of(&writer->output.result->array);
-    struct page page = {.file = &writer->sink.file, .columns = cells->layout.length};
-    page.end = page.text;
-    for (uint64_t column = 0; column < page.columns; column++)
-        if (!end_cell(&page, print_heading(page.end, &writer->output, column), error))
+    struct csv_buffer buffer = {.file = &writer->sink.file, .columns = cells->layout.length};
+    buffer.end = buffer.text;
+    for (uint64_t column = 0; column < buffer.columns; column++)
+        if (!end_cell(&buffer, print_heading(buffer.end, &writer->output, column), error))
             return false;
 
     _Alignas(double) char samples[BATCH_BYTES];
     const uint64_t bytes = store_bytes(cells);
     struct file file = *cells->file;
-    file.meter = meter_start(writer->output.meter, "writing", bytes);
+    file.counter = counter_start(writer->output.counter, "writing", bytes);
     for (uint64_t done = 0; done < bytes; done += sizeof samples) {
         const size_t size = rp_min(sizeof samples, bytes - done);
         if (!file_read_at(&file, done, samples, size, error))
             return false;
         for (size_t at = 0; at < size; at += cells->sample_size)
-            if (!end_cell(&page, print_sample(page.end, samples + at, type), error))
+            if (!end_cell(&buffer, print_sample(buffer.end, samples + at, type), error))
                 return false;
     }
-    return flush(&page, error);
+    return flush(&buffer, error);
 }
 
 /* Puts the samples in C order, and then with the axis across the page last, each through a spool. */
@@ -135,7 +135,7 @@ static bool encode(struct writer *writer, const struct file *samples, struct rp_
     const struct rp_layout layout = across < 0 ? (struct rp_layout){bytes / sample_size, 1, 1}
                                                : rp_layout_of(&shape, (unsigned)across, false);
 
-    struct file reversed = {.descriptor = -1}, turned = {.descriptor = -1};
+    struct file reversed = {.descriptor = -1}, transposed = {.descriptor = -1};
     struct store store = {.file = samples, .sample_size = sample_size, .layout = layout}, next = store;
     bool done = true;
     if (needs_reordering(array, false)) {
@@ -144,13 +144,13 @@ static bool encode(struct writer *writer, const struct file *samples, struct rp_
         store = next;
     }
     if (done && bytes > 0 && layout.inner > 1 && layout.length > 1) {
-        next.file = &turned;
-        next.turned = true;
-        done = file_open_spool(&turned, bytes, error) && store_turn(&store, &next, error);
+        next.file = &transposed;
+        next.transposed = true;
+        done = file_open_spool(&transposed, bytes, error) && store_transpose(&store, &next, error);
     }
     done = done && print_table(writer, &next, error);
     file_close(&reversed);
-    file_close(&turned);
+    file_close(&transposed);
     return done;
 }
 

@@ -61,21 +61,21 @@ __attribute__((format(printf, 3, 0))) static void on_error(thandle_t handle, con
                                                            const char *format, va_list arguments)
 {
     struct tiff_file *file = handle;
-    if (file && !file->complaint[0])
-        vsnprintf(file->complaint, sizeof file->complaint, format, arguments);
+    if (file && !file->message[0])
+        vsnprintf(file->message, sizeof file->message, format, arguments);
 }
 
 /* Most warnings are about a camera's own tags. These decoders warn where they make up or drop pixels. */
 __attribute__((format(printf, 3, 0))) static void on_warning(thandle_t handle, const char *module,
                                                              const char *format, va_list arguments)
 {
-    static const char *const guessers[] = {"JPEGLib", "Fax3Decode", "Fax4Decode", "PackBitsDecode"};
+    static const char *const lenient_decoders[] = {"JPEGLib", "Fax3Decode", "Fax4Decode", "PackBitsDecode"};
     struct tiff_file *file = handle;
-    for (size_t each = 0; file && module && each < RP_COUNT(guessers); each++) {
-        if (!strncmp(module, guessers[each], strlen(guessers[each]))) {
+    for (size_t each = 0; file && module && each < RP_COUNT(lenient_decoders); each++) {
+        if (!strncmp(module, lenient_decoders[each], strlen(lenient_decoders[each]))) {
             on_error(handle, module, format, arguments);
             rp_error_set(&file->failure, RP_INVALID, "%s is damaged at page %u: %s", file->file.name,
-                         file->page, file->complaint);
+                         file->page, file->message);
         }
     }
 }
@@ -116,8 +116,8 @@ bool tiff_check(struct tiff_file *file, bool succeeded, struct rp_error *error)
     }
     if (!succeeded)
         return rp_fail(error, RP_INVALID, "%s is damaged at page %u: %s", file->file.name, file->page,
-                       file->complaint[0] ? file->complaint : "it cannot be read");
-    file->complaint[0] = '\0';
+                       file->message[0] ? file->message : "it cannot be read");
+    file->message[0] = '\0';
     return true;
 }
 

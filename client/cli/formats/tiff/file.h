@@ -1,9 +1,9 @@
-/* libtiff on one of our files, with its complaints kept for an rp_error and off standard error. */
+/* libtiff on one of our files, with its errors kept for an rp_error and off standard error. */
 #pragma once
 
 #include <tiffio.h>
 
-#include "client/cli/formats/file.h"
+#include "client/cli/io/file.h"
 
 /* It must stay where it is while it is open. */
 struct tiff_file {
@@ -14,7 +14,7 @@ struct tiff_file {
 
     bool cut_off;            /* libtiff has asked for bytes past the end */
     struct rp_error failure; /* has a code once a read, a write or a decoder has failed */
-    char complaint[160];     /* the first */
+    char message[160];       /* the first */
 };
 
 bool tiff_has_magic(const uint8_t *head, size_t size);

@@ -16,7 +16,7 @@
 
 struct frame_file {
     struct file file;
-    struct stamp stamp;
+    struct fingerprint fingerprint;
 };
 
 static bool ends_with(const char *name, const char *end)
@@ -29,15 +29,15 @@ static int is_neither_hidden_nor_backup(const struct dirent *entry)
     return entry->d_name[0] != '.' && !ends_with(entry->d_name, "~") && !ends_with(entry->d_name, ".bak");
 }
 
-static bool close_passing(struct frame_files *files, struct rp_error *error)
+static bool close_transient(struct frame_files *files, struct rp_error *error)
 {
-    struct frame_file *frame = files->passing;
+    struct frame_file *frame = files->transient;
     if (!frame)
         return true;
-    if (!stamp_check(&frame->stamp, &frame->file, error))
+    if (!fingerprint_check(&frame->fingerprint, &frame->file, error))
         return false;
     file_close(&frame->file);
-    files->passing = NULL;
+    files->transient = NULL;
     return true;
 }
 
@@ -49,7 +49,7 @@ const struct file *frame_files_open(struct frame_files *files, size_t index, str
     if (frame->file.descriptor >= 0)
         return &frame->file;
 
-    if (!close_passing(files, error))
+    if (!close_transient(files, error))
         return NULL;
     frame->file.descriptor =
         openat(files->source->file.descriptor, files->names[index], O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -58,15 +58,17 @@ const struct file *frame_files_open(struct frame_files *files, size_t index, str
         return NULL;
     }
     if (frame->file.descriptor >= files->most_kept)
-        files->passing = frame;
-    return frame->stamp.taken || stamp_take(&frame->stamp, &frame->file, error) ? &frame->file : NULL;
+        files->transient = frame;
+    return frame->fingerprint.taken || fingerprint_take(&frame->fingerprint, &frame->file, error)
+               ? &frame->file
+               : NULL;
 }
 
 bool frame_files_check_unchanged(const struct frame_files *files, struct rp_error *error)
 {
     for (size_t each = 0; files->files && each < files->count; each++) {
         const struct frame_file *frame = &files->files[each];
-        if (frame->file.descriptor >= 0 && !stamp_check(&frame->stamp, &frame->file, error))
+        if (frame->file.descriptor >= 0 && !fingerprint_check(&frame->fingerprint, &frame->file, error))
             return false;
     }
     return true;

@@ -1,7 +1,7 @@
 /* The files that a stack's frames lie in: one TIFF file, or those of a folder in the order of their names. */
 #pragma once
 
-#include "client/cli/formats/source.h"
+#include "client/cli/io/source.h"
 #include "common/notes.h"
 
 struct frame_files {
@@ -9,8 +9,8 @@ struct frame_files {
     size_t count;
     char **names; /* within the folder; this and `files` are NULL for any other source */
     struct frame_file *files;
-    struct frame_file *passing; /* the one open file that there was no room to keep, if any */
-    int most_kept;              /* files stay open while their descriptors are below this */
+    struct frame_file *transient; /* the one open file that there was no room to keep, if any */
+    int most_kept;                /* files stay open while their descriptors are below this */
 };
 
 /* Close the files even if this fails. */

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/bridge.h"
+#include "client/cli/array/api_types.h"
 #include "common/util.h"
 
 struct rp_shape metadata_stack_shape(const struct page *page, const uint64_t *axes, size_t count)

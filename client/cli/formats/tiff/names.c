@@ -111,7 +111,7 @@ static struct number next_number(const char *name, const char *text)
         return (struct number){end, end, end};
     }
     struct number number = {digits, digits, digits + strspn(digits, DIGITS)};
-    /* Straight after another number, a dash only parts the two. */
+    /* Straight after another number, a dash is a separator. */
     if (digits > text && is_one_of(digits[-1], "+-") && (digits - 1 > text || text == name))
         number.start--;
     number.follows_letter = number.start > name && isalpha((unsigned char)number.start[-1]);
@@ -188,43 +188,43 @@ static int compare_digits(const struct number *a, const struct number *b)
 
 /* ---- How the numbers at one place are read ---- */
 
-struct reading {
+struct number_style {
     bool has_signs, has_decimals;
     bool is_doubtful; /* another reading gives another order */
 };
 
-static bool is_negative(const struct number *number, const struct reading *reading)
+static bool is_negative(const struct number *number, const struct number_style *style)
 {
-    return reading->has_signs && *number->start == '-';
+    return style->has_signs && *number->start == '-';
 }
 
-static double value_of(const struct number *number, const struct reading *reading)
+static double value_of(const struct number *number, const struct number_style *style)
 {
-    return is_negative(number, reading) ? -magnitude_of(number) : magnitude_of(number);
+    return is_negative(number, style) ? -magnitude_of(number) : magnitude_of(number);
 }
 
 static int compare_numbers(const void *left, const void *right, void *context)
 {
     const struct number *a = left, *b = right;
-    const struct reading *reading = context;
-    if (is_negative(a, reading) != is_negative(b, reading))
-        return is_negative(a, reading) ? -1 : 1;
-    if (reading->has_decimals) {
-        const double first = value_of(a, reading), second = value_of(b, reading);
+    const struct number_style *style = context;
+    if (is_negative(a, style) != is_negative(b, style))
+        return is_negative(a, style) ? -1 : 1;
+    if (style->has_decimals) {
+        const double first = value_of(a, style), second = value_of(b, style);
         return (first > second) - (first < second);
     }
-    return is_negative(a, reading) ? compare_digits(b, a) : compare_digits(a, b);
+    return is_negative(a, style) ? compare_digits(b, a) : compare_digits(a, b);
 }
 
 /* True of three values or more, each of which may repeat. */
 static bool are_evenly_spaced(struct number *numbers, size_t count, bool has_signs)
 {
-    struct reading reading = {has_signs, .has_decimals = true};
-    qsort_r(numbers, count, sizeof *numbers, compare_numbers, &reading);
+    struct number_style style = {has_signs, .has_decimals = true};
+    qsort_r(numbers, count, sizeof *numbers, compare_numbers, &style);
     double first_step = 0;
     size_t steps = 0;
     for (size_t each = 1; each < count; each++) {
-        const double step = value_of(&numbers[each], &reading) - value_of(&numbers[each - 1], &reading);
+        const double step = value_of(&numbers[each], &style) - value_of(&numbers[each - 1], &style);
         if (step == 0)
             continue;
         if (steps++ == 0)
@@ -235,7 +235,7 @@ static bool are_evenly_spaced(struct number *numbers, size_t count, bool has_sig
     return steps >= 2;
 }
 
-static void read_signs(struct number *numbers, size_t count, struct reading *reading)
+static void read_signs(struct number *numbers, size_t count, struct number_style *style)
 {
     size_t dashes = 0;
     bool has_plus_or_zero = false, vary = false;
@@ -246,16 +246,16 @@ static void read_signs(struct number *numbers, size_t count, struct reading *rea
     }
     const bool follow_letter = numbers->follows_letter;
     if (dashes == count) {
-        reading->is_doubtful = vary && !follow_letter;
+        style->is_doubtful = vary && !follow_letter;
     } else if (dashes > 0) {
-        reading->has_signs = !follow_letter || has_plus_or_zero || are_evenly_spaced(numbers, count, true);
-        reading->is_doubtful = !reading->has_signs;
+        style->has_signs = !follow_letter || has_plus_or_zero || are_evenly_spaced(numbers, count, true);
+        style->is_doubtful = !style->has_signs;
     }
 }
 
-static void read_points(struct number *numbers, size_t count, struct reading *reading)
+static void read_points(struct number *numbers, size_t count, struct number_style *style)
 {
-    qsort_r(numbers, count, sizeof *numbers, compare_numbers, &(struct reading){0});
+    qsort_r(numbers, count, sizeof *numbers, compare_numbers, &(struct number_style){0});
     bool orders_differ = false, ends_in_zero = numbers->ends_in_zero, counts_past_nine = false;
     for (size_t each = 1; each < count; each++) {
         const struct number *before = &numbers[each - 1], *number = &numbers[each];
@@ -266,9 +266,9 @@ static void read_points(struct number *numbers, size_t count, struct reading *re
     if (!orders_differ)
         return;
     /* Decimals of unequal length have no zeros at their ends, as a count from 1.9 to 1.10 has. */
-    reading->has_decimals =
-        !ends_in_zero && (is_unit(numbers->end) || are_evenly_spaced(numbers, count, reading->has_signs));
-    reading->is_doubtful |= !reading->has_decimals && !counts_past_nine;
+    style->has_decimals =
+        !ends_in_zero && (is_unit(numbers->end) || are_evenly_spaced(numbers, count, style->has_signs));
+    style->is_doubtful |= !style->has_decimals && !counts_past_nine;
 }
 
 static bool has_year_last(const struct number *date)
@@ -300,18 +300,18 @@ static bool are_dates_doubtful(const struct number *dates, size_t count)
 }
 
 /* `numbers` is room for one from each name. */
-static struct reading read_place(char *const *names, size_t count, size_t place, struct number *numbers)
+static struct number_style read_place(char *const *names, size_t count, size_t place, struct number *numbers)
 {
     for (size_t each = 0; each < count; each++)
         numbers[each] = number_at(names[each], place);
-    struct reading reading = {0};
+    struct number_style style = {0};
     if (numbers->is_date) {
-        reading.is_doubtful = are_dates_doubtful(numbers, count);
+        style.is_doubtful = are_dates_doubtful(numbers, count);
     } else {
-        read_signs(numbers, count, &reading);
-        read_points(numbers, count, &reading);
+        read_signs(numbers, count, &style);
+        read_points(numbers, count, &style);
     }
-    return reading;
+    return style;
 }
 
 /* ---- A series: names of one pattern ---- */
@@ -320,8 +320,8 @@ static int compare_in_series(const void *left, const void *right, void *context)
 {
     const char *first = *(char *const *)left, *second = *(char *const *)right;
     struct number a = next_number(first, first), b = next_number(second, second);
-    for (struct reading *reading = context; is_number(&a); reading++) {
-        const int order = compare_numbers(&a, &b, reading);
+    for (struct number_style *style = context; is_number(&a); style++) {
+        const int order = compare_numbers(&a, &b, style);
         if (order)
             return order;
         a = next_number(first, a.end);
@@ -335,7 +335,8 @@ static size_t first_difference(const char *first, const char *second)
 {
     size_t place = 0;
     struct number a = next_number(first, first), b = next_number(second, second);
-    for (; is_number(&a) && compare_numbers(&a, &b, &(struct reading){.has_signs = true}) == 0; place++) {
+    for (; is_number(&a) && compare_numbers(&a, &b, &(struct number_style){.has_signs = true}) == 0;
+         place++) {
         a = next_number(first, a.end);
         b = next_number(second, b.end);
     }
@@ -345,13 +346,13 @@ static size_t first_difference(const char *first, const char *second)
 /* Returns whether the order is in doubt. */
 static bool sort_series(char **names, size_t count, struct number *numbers)
 {
-    struct reading readings[MOST_NUMBERS + 1] = {0};
+    struct number_style styles[MOST_NUMBERS + 1] = {0};
     for (size_t place = 0, places = count_numbers(names[0]); place < places; place++)
-        readings[place] = read_place(names, count, place, numbers);
-    qsort_r(names, count, sizeof *names, compare_in_series, readings);
+        styles[place] = read_place(names, count, place, numbers);
+    qsort_r(names, count, sizeof *names, compare_in_series, styles);
     /* A number that decides nothing, such as a temperature after a frame's number, raises no doubt. */
     for (size_t each = 1; each < count; each++)
-        if (readings[first_difference(names[each - 1], names[each])].is_doubtful)
+        if (styles[first_difference(names[each - 1], names[each])].is_doubtful)
             return true;
     return false;
 }

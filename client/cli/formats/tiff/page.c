@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/bridge.h"
+#include "client/cli/array/api_types.h"
 #include "common/util.h"
 
 /* Each takes a tag of its own width, and gives TIFF's default, or else 0, if the page lacks it. */

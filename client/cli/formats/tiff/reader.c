@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/bridge.h"
-#include "client/cli/formats/flat.h"
+#include "client/cli/array/api_types.h"
+#include "client/cli/array/flat.h"
 #include "client/cli/formats/tiff/frames.h"
 #include "client/cli/formats/tiff/metadata.h"
 #include "client/cli/formats/tiff/writer.h"
@@ -206,7 +206,7 @@ static bool scan(struct reader *reader, struct stack *stack, struct rp_error *er
     return !stack->compressed || reader_check_limit(reader, bytes, "compressed", error);
 }
 
-static bool begin_reading(struct reader *reader, const struct entry *entry, struct rp_error *error)
+static bool begin_reading(struct reader *reader, const struct array_entry *entry, struct rp_error *error)
 {
     struct stack *stack = calloc(1, sizeof *stack);
     if (!stack)

@@ -4,9 +4,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "client/cli/bridge.h"
-#include "client/cli/formats/flat.h"
-#include "client/cli/formats/reorder.h"
+#include "client/cli/array/api_types.h"
+#include "client/cli/array/flat.h"
+#include "client/cli/array/reorder.h"
 #include "client/cli/formats/tiff/file.h"
 #include "common/text.h"
 #include "common/util.h"
@@ -87,7 +87,7 @@ struct encoder {
     struct tiff_file file;
     void *given; /* a strip, and the same as float32 */
     float *floats;
-    struct meter *meter;
+    struct progress_counter *counter;
 };
 
 static bool write_strips(struct encoder *encoder, uint64_t page, struct rp_error *error)
@@ -108,7 +108,7 @@ static bool write_strips(struct encoder *encoder, uint64_t page, struct rp_error
             TIFFWriteRawStrip(encoder->file.tiff, y / pages->strip_height, encoder->floats, size);
         if (!tiff_check(&encoder->file, written == size, error))
             return false;
-        meter_add(encoder->meter, count * sample_size);
+        counter_add(encoder->counter, count * sample_size);
     }
     return true;
 }
@@ -144,7 +144,7 @@ static bool write_file(const struct writer *writer, const struct file *samples, 
         .writer = writer,
         .samples = samples,
         .pages = pages,
-        .meter = meter_start(writer->output.meter, "writing", rowpipe_array_bytes(array)),
+        .counter = counter_start(writer->output.counter, "writing", rowpipe_array_bytes(array)),
         .given = malloc(pages.strip_height * pages.width * rp_type_size(type_of(array))),
         .floats = malloc(pages.strip_height * pages.width * sizeof(float)),
     };

@@ -1,0 +1,121 @@
+#include "client/cli/array/contents.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/cli/array/api_types.h"
+
+enum { MOST_ENTRIES = 100000 };
+
+struct array_entry *contents_add(struct contents *contents, const char *name, const rowpipe_array *array,
+                                 const char *unreadable, struct rp_error *error)
+{
+    if (contents->count == MOST_ENTRIES) {
+        rp_error_set(error, RP_LIMIT, "it holds more than %d arrays, which is the limit", MOST_ENTRIES);
+        return NULL;
+    }
+    struct array_entry *entries = reallocarray(contents->entries, contents->count + 1, sizeof *entries);
+    if (entries) {
+        contents->entries = entries;
+        struct array_entry *entry = &entries[contents->count++];
+        *entry = (struct array_entry){strdup(name), array ? *array : (rowpipe_array){0},
+                                      unreadable ? strdup(unreadable) : NULL};
+        if (entry->name && (entry->unreadable || !unreadable))
+            return entry;
+    }
+    rp_out_of_memory(error);
+    return NULL;
+}
+
+void contents_free(struct contents *contents)
+{
+    for (size_t each = 0; each < contents->count; each++) {
+        free(contents->entries[each].name);
+        free(contents->entries[each].unreadable);
+    }
+    free(contents->entries);
+    *contents = (struct contents){0};
+}
+
+/* Ends the message with as many entries as it has room for, the numeric ones first. */
+static void append_choice(struct rp_error *error, const struct contents *contents)
+{
+    static const char more[] = " and more, which `rowpipe info` lists";
+    const size_t room = sizeof error->message - sizeof more;
+    size_t used = strnlen(error->message, room - 1);
+    const char *separator = " ";
+    for (size_t turn = 0; turn < 2 * contents->count; turn++) {
+        const struct array_entry *entry = &contents->entries[turn % contents->count];
+        if (!entry->unreadable != (turn < contents->count))
+            continue;
+        const size_t size =
+            (size_t)snprintf(error->message + used, room - used, "%s%s: %s", separator, entry->name,
+                             entry->unreadable ? entry->unreadable : array_text(&entry->array).text);
+        if (size >= room - used) {
+            memcpy(error->message + used, more, sizeof more);
+            return;
+        }
+        used += size;
+        separator = "; ";
+    }
+}
+
+static const char *without_slash(const char *name)
+{
+    return name + (name[0] == '/');
+}
+
+static void note_unreadable(const struct contents *contents, const char *file_name,
+                            const struct array_entry *chosen, struct rp_notes *notes)
+{
+    for (const struct array_entry *other = contents->entries; other < contents->entries + contents->count;
+         other++) {
+        if (other->unreadable && !other->is_auxiliary) {
+            rp_note(notes,
+                    "%s: took #%.60s, since #%.60s is %s, which cannot be read; if that is meant, name it as "
+                    "FILE#NAME",
+                    file_name, chosen->name, other->name, other->unreadable);
+            return;
+        }
+    }
+}
+
+const struct array_entry *contents_choose(const struct contents *contents, const char *file_name,
+                                          const char *name, struct rp_notes *notes, struct rp_error *error)
+{
+    const struct array_entry *chosen = NULL;
+    size_t matches = 0;
+    for (size_t each = 0; each < contents->count; each++) {
+        const struct array_entry *entry = &contents->entries[each];
+        if (name ? !strcmp(without_slash(entry->name), without_slash(name))
+                 : entry->failed_to_open || (!entry->unreadable && !entry->is_auxiliary)) {
+            chosen = entry;
+            matches++;
+        }
+    }
+    if (matches == 1 && !chosen->unreadable) {
+        if (!name)
+            note_unreadable(contents, file_name, chosen, notes);
+        return chosen;
+    }
+
+    if (contents->count == 0) {
+        rp_error_set(error, RP_INVALID, "%s holds no array", file_name);
+        return NULL;
+    }
+    if (matches == 1) {
+        rp_error_set(error, RP_INVALID, "%s#%s is %s, which cannot be read as rows of numbers", file_name,
+                     name ? name : chosen->name, chosen->unreadable);
+        return NULL;
+    }
+    if (name)
+        rp_error_set(error, RP_INVALID, "%s has %s array named '%.100s'. It holds", file_name,
+                     matches ? "more than one" : "no", name);
+    else if (matches)
+        rp_error_set(error, RP_INVALID, "%s has %zu numeric arrays; choose one as FILE#NAME. It holds",
+                     file_name, matches);
+    else
+        rp_error_set(error, RP_INVALID, "%s has no numeric array. It holds", file_name);
+    append_choice(error, contents);
+    return NULL;
+}

@@ -1,0 +1,92 @@
+/* The interface that each file format implements: a reader and a writer of arrays, in pieces of rows. */
+#pragma once
+
+#include "client/cli/array/contents.h"
+#include "client/cli/array/table_options.h"
+#include "client/cli/io/sink.h"
+#include "client/cli/io/source.h"
+#include "client/lib/rowpipe.h"
+#include "common/array.h"
+#include "common/notes.h"
+
+/* How an array will be read or written: in order, in pieces of `rows` rows, laid out as rowpipe.h describes.
+ */
+struct pieces {
+    struct rp_layout layout;
+    uint64_t rows;
+    bool uneven;   /* pieces may begin at any row, as they do around a halo */
+    bool reversed; /* for a reader: the layout is in C order and the file in Fortran's, or the other way round
+                    */
+};
+
+struct reader {
+    /* Set before a format is called. */
+    struct source source;
+    const struct format *format; /* NULL for bare samples */
+    uint64_t limit;
+    const struct table_options *table;
+    struct progress_counter *counter; /* for slow work in `prepare`; may be NULL */
+
+    /* The format fills in the rest. */
+    struct contents contents;
+    struct rp_notes notes; /* on a reading that may not be the one meant; each names the file */
+    rowpipe_array array;   /* with no data */
+    bool repeatable;       /* once prepared, it can start again from row 0 */
+    void *state;
+    /* Does whatever is slow, such as spooling, before a job is open and the daemon is kept waiting. */
+    bool (*prepare)(struct reader *reader, const struct pieces *pieces, struct rp_error *error);
+    /* Gives samples in the machine's byte order. Damage anywhere is found by the time of the last piece. */
+    bool (*read)(struct reader *reader, uint64_t first_row, uint64_t rows, void *piece,
+                 struct rp_error *error);
+    /* May be NULL. Fails if a file that it reads, other than the source, has changed. */
+    bool (*check_other_files)(const struct reader *reader, struct rp_error *error);
+    void (*release)(void *state);
+};
+
+/* Fails if `bytes` are past the reader's limit. `why` ends the sentence "FILE is ...": "compressed". */
+bool reader_check_limit(const struct reader *reader, uint64_t bytes, const char *why, struct rp_error *error);
+
+/* A result, and where it came from. It lasts as long as its writer. */
+struct output {
+    const rowpipe_result *result; /* with no data */
+    const char *chain;            /* NULL for generated data */
+    int axis; /* along which the result's rows run; -1 if they have no axis of their own */
+    struct progress_counter *counter; /* for slow work in `finish`; may be NULL */
+};
+
+struct writer {
+    /* Set before a format is called. */
+    struct sink sink;
+    const struct format *format;
+    struct output output;
+    struct pieces pieces;
+
+    /* The format fills in the rest. */
+    bool repeatable;
+    rowpipe_type stored_type; /* only if the samples are converted */
+    void *state;
+    bool (*write)(struct writer *writer, uint64_t first_row, uint64_t rows, const void *piece,
+                  struct rp_error *error);
+    /* After the last piece: puts in the sink whatever is not there yet. */
+    bool (*finish)(struct writer *writer, struct rp_error *error);
+    void (*release)(void *state);
+};
+
+/* A format leaves out what it cannot do. */
+struct format {
+    const char *name;          /* "MATLAB", as in "a MATLAB file" */
+    const char *extensions[4]; /* of the files that it writes */
+    bool is_text;              /* its output may go to a terminal */
+    bool needs_seeking;        /* a pipe or a gzipped file is spooled before `list` or `begin_reading` */
+
+    bool (*recognise)(const struct source *source);
+    /* For files of named arrays: adds each to the reader's contents, and reads no samples. */
+    bool (*list)(struct reader *reader, struct rp_error *error);
+    /* May be NULL. Adds just the entry of that name, whatever state the others are in. If it adds none,
+     * `list` is called. */
+    bool (*find)(struct reader *reader, const char *name, struct rp_error *error);
+    /* Sets the reader's array and functions. `entry` is the one chosen, or NULL if the format has no `list`.
+     * Samples are left to `prepare` and `read`, where the format allows, so that `explain` is quick. */
+    bool (*begin_reading)(struct reader *reader, const struct array_entry *entry, struct rp_error *error);
+    bool (*begin_writing)(struct writer *writer, struct rp_error *error);
+};

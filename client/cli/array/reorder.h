@@ -1,0 +1,16 @@
+/* For a format that has only C order, or only Fortran's. */
+#pragma once
+
+#include "client/cli/io/file.h"
+#include "client/lib/rowpipe.h"
+
+/* Whether the array's samples would lie differently in the order that is named. */
+bool needs_reordering(const rowpipe_array *array, bool fortran);
+
+/* Copies such an array's samples, in the other order, to a file that can seek. */
+bool reorder_into(const rowpipe_array *array, const struct file *samples, const struct file *target,
+                  struct rp_error *error);
+
+/* The same, to a new spool. Close the spool even if this fails. */
+bool reorder(const rowpipe_array *array, const struct file *samples, struct file *spool,
+             struct rp_error *error);

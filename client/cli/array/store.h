@@ -1,0 +1,44 @@
+/* An array in a file that can seek, read and written in pieces.
+ *
+ * A piece of frame-major data is one run from each frame, and a system call for each run. The longer the
+ * rows, the fewer fit in a piece, until the runs are a few bytes each. Such an array goes through a
+ * transposed store, in which each row is contiguous. Transposing is done in square tiles, so both its sides
+ * move long runs.
+ */
+#pragma once
+
+#include "client/cli/array/decoder.h"
+#include "client/cli/array/format.h"
+
+struct store {
+    const struct file *file;
+    uint64_t start; /* the offset of the first sample */
+    unsigned sample_size;
+    struct rp_layout layout;
+    bool transposed;         /* the file holds (outer, inner, length); the layout of a piece is unchanged */
+    struct decoder *decoder; /* if it has no file, this is read instead */
+};
+
+uint64_t store_bytes(const struct store *store);
+
+/* The axes that are longer than 1, from the slowest to the fastest. */
+struct rp_shape stored_shape(const rowpipe_array *array);
+
+/* Whether the pieces, one after another, are the samples in their stored order. */
+bool pieces_are_in_order(const struct pieces *pieces);
+
+/* Moving the pieces' runs one by one would cost more than transposing the array. */
+bool pieces_need_transposing(const struct pieces *pieces, unsigned sample_size);
+
+bool store_read(const struct store *store, uint64_t first_row, uint64_t rows, void *piece,
+                struct rp_error *error);
+bool store_write(const struct store *store, uint64_t first_row, uint64_t rows, const void *piece,
+                 struct rp_error *error);
+
+/* Copies an array between two stores, of which one is transposed. */
+bool store_transpose(const struct store *from, const struct store *to, struct rp_error *error);
+
+/* Copies an array between two stores that are not transposed, from C order to Fortran's or back. `shape` has
+ * two or more axes, the slowest of `from` first. */
+bool store_reverse(const struct store *from, const struct store *to, const struct rp_shape *shape,
+                   struct rp_error *error);

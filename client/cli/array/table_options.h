@@ -1,0 +1,23 @@
+/* The flags that say how to read a text table. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Zero is every column. */
+struct column_range {
+    uint64_t skipped, kept; /* if `kept` is 0, all the rest are */
+};
+
+enum empty_rows { EMPTY_ROWS_UNSAID, EMPTY_ROWS_SKIP, EMPTY_ROWS_NAN };
+
+/* What a user may say where a table is ambiguous. Zero leaves it to the text. */
+struct table_options {
+    char separator; /* ' ' stands for any run of spaces and tabs */
+    char decimal;
+    bool skips; /* then the first `skip_lines` are ignored, and no row of numbers is taken for a header */
+    uint64_t skip_lines;
+    uint64_t last_line;          /* counted from 1; those after it are ignored */
+    struct column_range columns; /* this needs a separator, since text may hide which it is */
+    enum empty_rows empty_rows;  /* between rows of numbers */
+};

@@ -1,0 +1,382 @@
+#include "client/cli/command/arguments.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/cli/array/api_types.h"
+#include "common/address.h"
+#include "common/text.h"
+
+static bool needs(const char *what, const char *text, struct rp_error *error)
+{
+    return rp_fail(error, RP_INVALID, "needs %s, not \"%s\"", what, text);
+}
+
+static bool parse_shape(const char *text, struct rp_shape *shape, struct rp_error *error)
+{
+    shape->rank = 0;
+    for (const char *at = text;; at++) {
+        char digits[24];
+        const size_t length = strcspn(at, "xX,");
+        snprintf(digits, sizeof digits, "%.*s", (int)length, at);
+        if (shape->rank == RP_MAX_DIMENSIONS)
+            return rp_fail(error, RP_LIMIT, "has more dimensions than the limit of %d", RP_MAX_DIMENSIONS);
+        if (length >= sizeof digits || !rp_parse_count(digits, &shape->extents[shape->rank++]))
+            return needs("lengths such as 160000x128", text, error);
+        at += length;
+        if (!*at)
+            return true;
+    }
+}
+
+static bool parse_precision(const char *text, rowpipe_precision *precision, struct rp_error *error)
+{
+    enum rp_type type;
+    if (!rp_type_parse(text, &type, error) || (type != RP_F32 && type != RP_F64))
+        return needs("f32 or f64", text, error);
+    *precision = type == RP_F32 ? ROWPIPE_PRECISION_F32 : ROWPIPE_PRECISION_F64;
+    return true;
+}
+
+static bool parse_axis(const char *text, int *axis, struct rp_error *error)
+{
+    int64_t value;
+    if (!rp_parse_integer(text, &value) || value < INT_MIN || value > INT_MAX)
+        return needs("the number of an axis", text, error);
+    *axis = (int)value;
+    return true;
+}
+
+static bool parse_positive_count(const char *text, uint64_t *count, struct rp_error *error)
+{
+    return (rp_parse_count(text, count) && *count > 0) || needs("a whole number from 1 up", text, error);
+}
+
+/* Within these bounds, times in nanoseconds cannot overflow. */
+static bool parse_positive_real(const char *text, double *number, struct rp_error *error)
+{
+    return (rp_parse_real(text, number) && *number >= 1e-6 && *number <= 1e9) ||
+           needs("a number from 1e-6 to 1e9", text, error);
+}
+
+static bool parse_deadline(const char *text, unsigned *deadline_ms, struct rp_error *error)
+{
+    double seconds;
+    if (!rp_parse_real(text, &seconds) || !(seconds >= 1e-3 && seconds <= 1e6))
+        return needs("seconds from 0.001 to 1e6", text, error);
+    *deadline_ms = (unsigned)lround(seconds * 1e3);
+    return true;
+}
+
+static bool parse_separator(const char *text, char *separator, struct rp_error *error)
+{
+    const char *mark = !strcmp(text, "tab") ? "\t" : !strcmp(text, "space") ? " " : text;
+    *separator = mark[0];
+    return (strlen(mark) == 1 && strchr(",;|\t ", mark[0])) || needs("one of , ; | tab space", text, error);
+}
+
+/* Of columns or lines. `last` is 0 for a range with no end. */
+static bool parse_range(const char *text, uint64_t *skipped, uint64_t *last, struct rp_error *error)
+{
+    const char *dash = strchr(text, '-'), *end = dash ? dash + 1 : text;
+    char start[24];
+    snprintf(start, sizeof start, "%.*s", (int)strcspn(text, "-"), text);
+    uint64_t first;
+    *last = 0;
+    if (!rp_parse_count(start, &first) || first == 0 ||
+        (*end && (!rp_parse_count(end, last) || *last < first)))
+        return needs("a range counted from 1, such as 3, 2-5 or 2-", text, error);
+    *skipped = first - 1;
+    return true;
+}
+
+static bool parse_columns(const char *text, struct column_range *range, struct rp_error *error)
+{
+    uint64_t last;
+    if (!parse_range(text, &range->skipped, &last, error))
+        return false;
+    range->kept = last ? last - range->skipped : 0;
+    return true;
+}
+
+/* --skip-lines N is --lines N+1-. */
+static bool parse_lines(const char *text, enum flag flag, struct table_options *table, struct rp_error *error)
+{
+    if (table->skips)
+        return rp_fail(error, RP_INVALID, "give either --lines or --skip-lines");
+    table->skips = true;
+    if (flag == FLAG_LINES)
+        return parse_range(text, &table->skip_lines, &table->last_line, error);
+    return rp_parse_count(text, &table->skip_lines) || needs("a whole number from 0 up", text, error);
+}
+
+static bool parse_raw(char *text, rowpipe_array *raw, struct rp_error *error)
+{
+    const char *type_name = strsep(&text, ":");
+    enum rp_type type;
+    struct rp_shape shape;
+    uint64_t bytes;
+    if (!text)
+        return needs("NAME:TYPE:SHAPE=FILE for raw data, as in dark:u16:480x640=dark.raw", type_name, error);
+    if (!rp_type_parse(type_name, &type, error) || !parse_shape(text, &shape, error) ||
+        !rp_shape_bytes(&shape, type, &bytes, error))
+        return false;
+    *raw = array_of(type, &shape);
+    return true;
+}
+
+/* Takes ownership of the flag's text, so that the flag may be repeated. */
+static bool parse_with(struct arguments *arguments, struct rp_error *error)
+{
+    char *text = arguments->text[FLAG_WITH], *equals = strchr(text, '=');
+    if (!equals || !equals[1])
+        return needs("NAME=FILE", text, error);
+    if (arguments->with_count == ROWPIPE_MAX_OPERANDS)
+        return rp_fail(error, RP_LIMIT, "more operands than the limit of %d", ROWPIPE_MAX_OPERANDS);
+    struct with *with = &arguments->with[arguments->with_count++];
+    arguments->text[FLAG_WITH] = NULL;
+    *equals = '\0';
+    with->name = strsep(&text, ":");
+    with->path = equals + 1;
+
+    for (const struct with *earlier = arguments->with; earlier < with; earlier++)
+        if (!strcmp(earlier->name, with->name))
+            return rp_fail(error, RP_INVALID, "the operand \"%s\" is given twice", with->name);
+    return rp_check_name(with->name, "an operand", error) && (!text || parse_raw(text, &with->raw, error));
+}
+
+/* Also takes ownership of the flag's text. */
+static bool parse_output(struct arguments *arguments, struct rp_error *error)
+{
+    if (arguments->output_count == MOST_OUTPUTS)
+        return rp_fail(error, RP_LIMIT, "more outputs than the limit of %d", MOST_OUTPUTS);
+    arguments->outputs[arguments->output_count++] = arguments->text[FLAG_OUTPUT];
+    arguments->text[FLAG_OUTPUT] = NULL;
+    return true;
+}
+
+/* Also takes ownership. A text with no transport is refused, since it would seem part of the last address. */
+static bool parse_address(struct arguments *arguments, struct rp_error *error)
+{
+    char **text = &arguments->text[FLAG_CONNECT], *earlier = arguments->addresses, *list;
+    if (!rp_address_has_transport(*text))
+        return rp_address_parse(*text, &(struct rp_address){0}, error);
+    if (asprintf(&list, "%s%s%s", earlier ? earlier : "", earlier ? "," : "", *text) < 0)
+        return rp_out_of_memory(error);
+    arguments->addresses = list;
+    free(earlier);
+    free(*text);
+    *text = NULL;
+    return true;
+}
+
+static bool parse_stripes(const char *text, uint64_t *stripes, struct rp_error *error)
+{
+    return parse_positive_count(text, stripes, error) &&
+           (*stripes <= ROWPIPE_MAX_STRIPES ||
+            rp_fail(error, RP_LIMIT, "%s is past the limit of %d", text, ROWPIPE_MAX_STRIPES));
+}
+
+static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_error *error)
+{
+    const char *text = arguments->text[flag];
+    switch (flag) {
+    case FLAG_AXIS:
+        return parse_axis(text, &arguments->axis, error);
+    case FLAG_CA_FILE:
+    case FLAG_TOKEN_FILE:
+        return *text || needs("a file", text, error);
+    case FLAG_COLUMNS:
+        return parse_columns(text, &arguments->table.columns, error);
+    case FLAG_CONNECT:
+        return parse_address(arguments, error);
+    case FLAG_CONNECTIONS:
+        return parse_positive_count(text, &arguments->connections, error);
+    case FLAG_DEADLINE:
+        return parse_deadline(text, &arguments->deadline_ms, error);
+    case FLAG_DECIMAL:
+        arguments->table.decimal = text[0];
+        return !strcmp(text, ".") || !strcmp(text, ",") || needs("a point or a comma", text, error);
+    case FLAG_DTYPE:
+        return rp_type_parse(text, &arguments->type, error);
+    case FLAG_EMPTY_ROWS:
+        arguments->table.empty_rows = strcmp(text, "nan") ? EMPTY_ROWS_SKIP : EMPTY_ROWS_NAN;
+        return !strcmp(text, "nan") || !strcmp(text, "skip") || needs("skip or nan", text, error);
+    case FLAG_JOBS:
+        return parse_positive_count(text, &arguments->jobs, error);
+    case FLAG_LIMIT:
+        return (rp_parse_bytes(text, &arguments->limit) && arguments->limit > 0) ||
+               needs("a size such as 512MiB or 16GiB", text, error);
+    case FLAG_LINES:
+    case FLAG_SKIP_LINES:
+        return parse_lines(text, flag, &arguments->table, error);
+    case FLAG_OFFSET:
+        return rp_parse_bytes(text, &arguments->offset) || needs("a size such as 512 or 4KiB", text, error);
+    case FLAG_OUTPUT:
+        return parse_output(arguments, error);
+    case FLAG_PRECISION:
+        return parse_precision(text, &arguments->precision, error);
+    case FLAG_RATE:
+        return parse_positive_real(text, &arguments->rate, error);
+    case FLAG_SECONDS:
+        return parse_positive_real(text, &arguments->seconds, error);
+    case FLAG_SEED:
+        return rp_parse_count(text, &arguments->seed) || needs("a whole number from 0 up", text, error);
+    case FLAG_SEPARATOR:
+        return parse_separator(text, &arguments->table.separator, error);
+    case FLAG_SHAPE:
+        return parse_shape(text, &arguments->shape, error);
+    case FLAG_STRIPES:
+        return parse_stripes(text, &arguments->stripes, error);
+    case FLAG_TRANSPORT:
+        arguments->shared_memory = !strcmp(text, "shm");
+        return arguments->shared_memory || !strcmp(text, "socket") || needs("shm or socket", text, error);
+    case FLAG_WITH:
+        return parse_with(arguments, error);
+    default:
+        return true;
+    }
+}
+
+static bool take_flag(struct arguments *arguments, const struct command *command, enum flag flag,
+                      struct rp_error *error)
+{
+    const struct poptOption *row = command->flags;
+    while (row->val != (int)flag)
+        row++;
+    if (arguments->text[flag])
+        return rp_fail(error, RP_INVALID, "--%s is given twice", row->longName);
+    arguments->given[flag] = true;
+    arguments->text[flag] = poptGetOptArg(arguments->context);
+    if (parse_value(arguments, flag, error))
+        return true;
+    rp_error_prefix(error, "--%s: ", row->longName);
+    return false;
+}
+
+/* The value of a --flag=VALUE is left out, since someone will try --token=. */
+static bool fail_flag(const struct command *command, const char *word, int cause, struct rp_error *error)
+{
+    char typed[80];
+    snprintf(typed, sizeof typed, "%.*s", (int)strcspn(word, "="), word);
+    if (!strcmp(typed, "--token"))
+        return rp_fail(
+            error, RP_INVALID,
+            "no flag takes a token, which the process list would show; use --token-file or ROWPIPE_TOKEN");
+    if (cause != POPT_ERROR_BADOPT)
+        return rp_fail(error, RP_INVALID, "%s: %s", typed, poptStrerror(cause));
+    struct rp_guess guess = {.word = typed + strspn(typed, "-")};
+    for (const struct poptOption *row = command->flags; row->longName; row++)
+        rp_guess_offer(&guess, row->longName);
+    if (guess.best)
+        return rp_fail(error, RP_INVALID, "%s has no flag %s; did you mean --%s?", command->name, typed,
+                       guess.best);
+    return rp_fail(error, RP_INVALID, "%s has no flag %s; see \"rowpipe %s --help\"", command->name, typed,
+                   command->name);
+}
+
+static bool is_standard_input(const char *path)
+{
+    return path[0] == '-' && (!path[1] || path[1] == '#');
+}
+
+static bool check_standard_input(const struct arguments *arguments, struct rp_error *error)
+{
+    unsigned readers = 0;
+    for (size_t each = 0; each < arguments->word_count; each++)
+        readers += is_standard_input(arguments->words[each]);
+    for (size_t each = 0; each < arguments->with_count; each++)
+        readers += is_standard_input(arguments->with[each].path);
+    return readers <= 1 ||
+           rp_fail(error, RP_INVALID, "only one of the input and the operands may be -, standard input");
+}
+
+bool arguments_parse(struct arguments *arguments, const struct command *command, int argc, const char **argv,
+                     struct rp_error *error)
+{
+    *arguments = (struct arguments){.axis = -1, .type = RP_F32, .shared_memory = true, .connections = 1};
+    /* Told that there is no program's name, popt leaves all of the usage line to us. */
+    poptContext context = poptGetContext(NULL, argc - 1, argv + 1, command->flags, POPT_CONTEXT_KEEP_FIRST);
+    arguments->words = calloc((size_t)argc + 1, sizeof *arguments->words);
+    if (!(arguments->context = context) || !arguments->words)
+        return rp_out_of_memory(error);
+
+    int flag;
+    while ((flag = poptGetNextOpt(context)) > 0)
+        if (!take_flag(arguments, command, (enum flag)flag, error))
+            return false;
+    if (flag < -1)
+        return fail_flag(command, poptBadOption(context, POPT_BADOPTION_NOALIAS), flag, error);
+    if (arguments->given[FLAG_HELP])
+        return true;
+
+    unsigned count = 0;
+    for (const char *word; (word = poptGetArg(context)); arguments->words[count++] = word)
+        if (count == command->most_words)
+            return rp_fail(error, RP_INVALID, "unexpected \"%s\"; usage: rowpipe %s %s", word, command->name,
+                           command->usage);
+    if (count < command->least_words)
+        return rp_fail(error, RP_INVALID, "too few arguments; usage: rowpipe %s %s", command->name,
+                       command->usage);
+    arguments->word_count = count;
+    if (arguments->given[FLAG_SHAPE] && arguments->given[FLAG_DTYPE])
+        arguments->raw = array_of(arguments->type, &arguments->shape);
+    return check_standard_input(arguments, error);
+}
+
+void arguments_free(struct arguments *arguments)
+{
+    for (int flag = 0; flag < FLAG_END; flag++)
+        free(arguments->text[flag]);
+    for (size_t each = 0; each < arguments->with_count; each++)
+        free(arguments->with[each].name);
+    for (size_t each = 0; each < arguments->output_count; each++)
+        free(arguments->outputs[each]);
+    free(arguments->addresses);
+    free(arguments->words);
+    poptFreeContext(arguments->context);
+}
+
+void arguments_print_help(const struct arguments *arguments, const struct command *command)
+{
+    char usage[256];
+    snprintf(usage, sizeof usage, "rowpipe %s %s\n\n%s.\n", command->name, command->usage, command->summary);
+    poptSetOtherOptionHelp(arguments->context, usage);
+    poptPrintHelp(arguments->context, stdout, 0);
+    printf("\n%s", command->help);
+}
+
+bool arguments_array(const struct arguments *arguments, rowpipe_array *array, struct rp_error *error)
+{
+    uint64_t bytes;
+    *array = array_of(arguments->type, &arguments->shape);
+    if (!arguments->given[FLAG_SHAPE])
+        return rp_fail(error, RP_INVALID, "--shape is missing; give one such as 160000x128");
+    return rp_shape_bytes(&arguments->shape, arguments->type, &bytes, error);
+}
+
+bool arguments_check_raw(const struct arguments *arguments, struct rp_error *error)
+{
+    const bool *given = arguments->given;
+    uint64_t bytes;
+    if (arguments->raw.type)
+        return rp_shape_bytes(&arguments->shape, arguments->type, &bytes, error);
+    if (given[FLAG_OFFSET])
+        return rp_fail(error, RP_INVALID, "--offset is for raw input, which needs both --shape and --dtype");
+    return !(given[FLAG_SHAPE] || given[FLAG_DTYPE]) ||
+           rp_fail(error, RP_INVALID, "raw input needs both --shape and --dtype, and other files neither");
+}
+
+struct input_spec arguments_input(const struct arguments *arguments, const char *path)
+{
+    return (struct input_spec){
+        .path = path,
+        .raw = arguments->raw.type ? &arguments->raw : NULL,
+        .offset = arguments->offset,
+        .raw_words = "--shape and --dtype",
+        .limit = arguments->limit,
+        .table = &arguments->table,
+    };
+}

@@ -1,0 +1,125 @@
+/* A command, and its command line. A flag means the same in every command that takes it. */
+#pragma once
+
+#include <popt.h>
+
+#include "client/cli/formats/reader.h"
+#include "client/lib/rowpipe.h"
+#include "common/array.h"
+
+enum { MOST_OUTPUTS = 16 };
+
+enum flag {
+    FLAG_AXIS = 1,
+    FLAG_CA_FILE,
+    FLAG_COLUMNS,
+    FLAG_CONNECT,
+    FLAG_CONNECTIONS,
+    FLAG_DEADLINE,
+    FLAG_DECIMAL,
+    FLAG_DELAYS,
+    FLAG_DTYPE,
+    FLAG_EMPTY_ROWS,
+    FLAG_HELP,
+    FLAG_JOBS,
+    FLAG_JSON,
+    FLAG_LIMIT,
+    FLAG_LINES,
+    FLAG_OFFSET,
+    FLAG_OUTPUT,
+    FLAG_PRECISION,
+    FLAG_RATE,
+    FLAG_SECONDS,
+    FLAG_SEED,
+    FLAG_SEPARATOR,
+    FLAG_SHAPE,
+    FLAG_SKIP_LINES,
+    FLAG_STRIPES,
+    FLAG_TOKEN_FILE,
+    FLAG_TRANSPORT,
+    FLAG_WITH,
+    FLAG_END,
+};
+
+/* Rows for a command's table of flags. */
+/* clang-format off */
+#define VALUE_FLAG(flag, name, value, help) {name, '\0', POPT_ARG_STRING, NULL, flag, help, value}
+#define AXIS_FLAG VALUE_FLAG(FLAG_AXIS, "axis", "N", "the axis that rows run along (default: -1, the last)")
+#define DAEMON_FLAGS VALUE_FLAG(FLAG_CONNECT, "connect", "ADDRESS", "unix:PATH, tcp:HOST:PORT or tls:HOST:PORT; may be repeated (default: $ROWPIPE_ADDRESS)"), \
+                     VALUE_FLAG(FLAG_TOKEN_FILE, "token-file", "FILE", "holds the daemon's token (default: the token in $ROWPIPE_TOKEN)"), \
+                     VALUE_FLAG(FLAG_CA_FILE, "ca-file", "FILE", "the authorities to trust over TLS (default: $ROWPIPE_CA_FILE, or the system's)")
+#define DEADLINE_FLAG VALUE_FLAG(FLAG_DEADLINE, "deadline", "SECONDS", "fail a job that takes longer, retries included")
+#define STRIPES_FLAG VALUE_FLAG(FLAG_STRIPES, "stripes", "N", "the most sockets to spread a large job over (default: half the cores, up to 8)")
+#define PRECISION_FLAG VALUE_FLAG(FLAG_PRECISION, "precision", "f32|f64", "what to compute in (default: by the input's type)")
+#define LIMIT_FLAG VALUE_FLAG(FLAG_LIMIT, "limit", "SIZE", "the largest array that is compressed or must be read whole (default: 4GiB)")
+#define INPUT_FLAGS VALUE_FLAG(FLAG_SHAPE, "shape", "AxBx...", "the shape of raw input, in C order"), \
+                    VALUE_FLAG(FLAG_DTYPE, "dtype", "TYPE", "the type of raw input: u8, i16, f32, c64, ..."), \
+                    VALUE_FLAG(FLAG_OFFSET, "offset", "BYTES", "a header to skip in raw input"), \
+                    VALUE_FLAG(FLAG_SEPARATOR, "separator", "MARK", "between a text table's cells: , ; | tab or space (default: by the text)"), \
+                    VALUE_FLAG(FLAG_DECIMAL, "decimal", "MARK", "a text table's decimal mark: . or , (default: by the text)"), \
+                    VALUE_FLAG(FLAG_SKIP_LINES, "skip-lines", "N", "lines to leave out at the top of a text table"), \
+                    VALUE_FLAG(FLAG_LINES, "lines", "RANGE", "the lines that hold a text table, from 1: 9-40, 9- or 9"), \
+                    VALUE_FLAG(FLAG_COLUMNS, "columns", "RANGE", "a text table's columns to read, from 1: 3, 2-5 or 2-; needs --separator"), \
+                    VALUE_FLAG(FLAG_EMPTY_ROWS, "empty-rows", "skip|nan", "what an empty row among a text table's numbers is"), \
+                    LIMIT_FLAG
+#define WITH_FLAG VALUE_FLAG(FLAG_WITH, "with", "NAME=FILE", "an operand, which the chain names as @NAME; may be repeated")
+#define OUTPUT_FLAG {"output", 'o', POPT_ARG_STRING, NULL, FLAG_OUTPUT, "a file to write, in its extension's format; - is standard output; may be repeated", "FILE"}
+#define JSON_FLAG {"json", '\0', POPT_ARG_NONE, NULL, FLAG_JSON, "print JSON", NULL}
+#define LAST_FLAGS {"help", 'h', POPT_ARG_NONE, NULL, FLAG_HELP, "show this help", NULL}, POPT_TABLEEND
+/* clang-format on */
+
+/* One --with NAME=FILE, or NAME:TYPE:SHAPE=FILE. */
+struct with {
+    char *name; /* owns the path too */
+    const char *path;
+    rowpipe_array raw; /* with no type, unless the file is raw */
+};
+
+struct arguments {
+    poptContext context;
+    const char **words; /* what is not a flag, and then NULL */
+    size_t word_count;
+    bool given[FLAG_END];
+    char *text[FLAG_END]; /* as typed */
+
+    /* The values, or their defaults. */
+    int axis;
+    struct rp_shape shape;
+    enum rp_type type;
+    rowpipe_precision precision;
+    bool shared_memory;
+    uint64_t connections, stripes, jobs, seed, limit, offset;
+    rowpipe_array raw; /* from --shape and --dtype, if both were given */
+    struct table_options table;
+    double rate, seconds;
+    unsigned deadline_ms;
+    struct with with[ROWPIPE_MAX_OPERANDS];
+    size_t with_count;
+    char *outputs[MOST_OUTPUTS];
+    size_t output_count;
+    char *addresses; /* those of every --connect, with commas between them */
+};
+
+struct command {
+    const char *name, *usage, *summary;
+    const char *help; /* follows the flags, and ends with an example */
+    unsigned least_words, most_words;
+    const struct poptOption *flags;
+    bool (*run)(const struct arguments *arguments, struct rp_error *error);
+};
+
+/* argv[0] is the command's name. Free the arguments even if this fails. */
+bool arguments_parse(struct arguments *arguments, const struct command *command, int argc, const char **argv,
+                     struct rp_error *error);
+void arguments_free(struct arguments *arguments);
+
+void arguments_print_help(const struct arguments *arguments, const struct command *command);
+
+/* The array that --shape and --dtype describe. The first must have been given. */
+bool arguments_array(const struct arguments *arguments, rowpipe_array *array, struct rp_error *error);
+
+/* Fails unless the flags for raw input make sense together. */
+bool arguments_check_raw(const struct arguments *arguments, struct rp_error *error);
+
+/* After that check: an input, which is raw if --shape and --dtype were given. */
+struct input_spec arguments_input(const struct arguments *arguments, const char *path);
