@@ -88,6 +88,6 @@ struct rp_layout {
 
 struct rp_layout rp_layout_of(const struct rp_shape *shape, unsigned axis, bool fortran);
 
-/* Whether C and Fortran order number the rows differently, as they do once two other axes are longer than 1.
- */
+/* Whether C and Fortran order number the rows differently, as they do once two other axes are longer than
+ * 1. */
 bool rp_orders_differ(const struct rp_shape *shape, unsigned axis);

@@ -1,4 +1,4 @@
-/* Counts a device's memory against a limit. It allocates nothing, and is safe across threads.
+/* Counts a device's memory against a limit. It allocates nothing, and is thread-safe.
  *
  * What is refused gets RP_LIMIT if it could never fit, and RP_BUSY if others have the room. */
 #pragma once
@@ -26,8 +26,8 @@ struct rp_budget {
     struct rp_link promises;
 };
 
-/* Room that nobody may keep, so that a loan of this size can always be had. Loans take turns, so all promises
- * together need only the room of the largest. */
+/* Room that programs and operands may not take, so that a loan of this size is always possible. Loans are
+ * served in turn, so all promises together need only the room of the largest. */
 struct rp_promise {
     struct rp_link link;
     uint64_t bytes; /* 0 while none is made */

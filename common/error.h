@@ -1,4 +1,4 @@
-/* How a failure travels: a function returns false or NULL, having filled the caller's rp_error. */
+/* Errors: a function that fails returns false or NULL, and fills the caller's rp_error. */
 #pragma once
 
 #include <stdbool.h>

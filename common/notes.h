@@ -1,5 +1,5 @@
-/* Notes: what a user is told about a job that is valid, but probably a mistake. They never change a result.
- */
+/* Notes: what a user is told about a job that is valid, but probably a mistake. They never change a
+ * result. */
 #pragma once
 
 #include "common/error.h"

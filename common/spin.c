@@ -5,7 +5,8 @@
 
 #define FEWEST_CORES 4
 
-/* A turn that lasts this long has lost its core. A sleeper gets one back sooner, so then it sleeps. */
+/* A yield that takes this long means that another thread ran. A sleeping thread is scheduled again sooner
+ * than a yielding one, so the spinner then sleeps. */
 #define LONGEST_TURN_NS UINT64_C(100000)
 #define CROWDED_NS (50 * RP_NS_PER_MS)
 

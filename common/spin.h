@@ -1,5 +1,5 @@
-/* Waking a thread takes about 10 us, which is much of a small job. So a thread that expects work looks for it
- * for a moment before it sleeps, where that takes a core from nobody. */
+/* Waking a thread takes about 10 us, which is much of a small job. So a thread that expects work polls
+ * briefly before it sleeps, unless another thread needs its core. */
 #pragma once
 
 #include <poll.h>
@@ -13,7 +13,7 @@
 struct rp_spinner {
     bool allowed;
     uint64_t from_ns, until_ns;
-    uint64_t crowded_until_ns; /* another thread has wanted its core of late */
+    uint64_t crowded_until_ns; /* no spinning until then, since another thread needed the core */
 };
 
 /* It is allowed on four cores or more, unless ROWPIPE_SPIN says "yes" or "no". */

@@ -31,12 +31,12 @@ struct rp_bytes_text rp_bytes_text(uint64_t bytes);
 /* Adds to the string in `out`, as far as it fits. */
 void rp_append(char *out, size_t size, const char *format, ...) RP_PRINTF(3);
 
-/* Copies text with every byte outside printable ASCII as \xNN, so that a peer's words can neither forge a
- * log line nor make a protobuf string invalid. Cuts it to fit. */
+/* Copies text with every byte outside printable ASCII as \xNN, so that a peer's text can neither forge a log
+ * line nor make a protobuf string invalid. Truncates it to fit. */
 void rp_escape(char *out, size_t size, const char *text);
 
-/* Finds what a mistyped word was meant to be. Offer every candidate, then read `best`: NULL if none is near.
- */
+/* Finds what a mistyped word was meant to be. Offer every candidate, then read `best`: NULL if none is
+ * near. */
 struct rp_guess {
     const char *word, *best;
     size_t distance;

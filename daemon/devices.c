@@ -52,7 +52,8 @@ static struct rp_device *open_cuda(const struct rp_config *config, uint64_t inde
     return entry ? entry(&options, error) : NULL;
 }
 
-/* Asks NVIDIA's driver, since the module may be what is missing. A driver that cannot start counts. */
+/* Asks NVIDIA's driver, since our module may be what is missing. A driver that fails to start counts as a
+ * GPU. */
 static bool has_gpu(void)
 {
     enum { STUB_LIBRARY = 34, NO_DEVICE = 100 };
@@ -62,7 +63,8 @@ static bool has_gpu(void)
     return status != NO_DEVICE && status != STUB_LIBRARY;
 }
 
-/* Only the log hears of a machine with no GPU. Whoever has one expects it to be used. */
+/* On a machine with no GPU this is only logged. A user who has one expects it to be used, so every job then
+ * gets a note. */
 static void report_fallback(const char *reason, struct rp_notes *notes)
 {
     const bool unused = has_gpu();

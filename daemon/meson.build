@@ -1,11 +1,6 @@
 uv_dep = dependency('libuv', version: '>=1.43')
 
-# The daemon needs no file, so it carries the presets that ship.
-presets = import('fs').read('../config/presets.ini')
-configure_file(
-  output: 'shipped_presets.h',
-  configuration: {'RP_SHIPPED_PRESETS': '"' + presets.replace('"', '\\"').replace('\n', '\\n') + '"'},
-)
+subdir('base')
 
 engine_dep = declare_dependency(
   dependencies: [chain_dep, uv_dep],

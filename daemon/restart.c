@@ -11,14 +11,14 @@
 #include "common/text.h"
 #include "common/util.h"
 
-/* "PID COUNT STREAK", then "TRANSPORT SOCKET LOCK" for each endpoint. The next image may be a later release.
- */
+/* "PID COUNT STREAK", then "TRANSPORT SOCKET LOCK" for each endpoint. The next image may be a later
+ * release. */
 #define VARIABLE "ROWPIPE_RESTART"
 
 /* "PID DESCRIPTOR". Release 0.1.0 neither sets nor reads it. */
 #define SNAPSHOT_VARIABLE VARIABLE "_SNAPSHOT"
 
-/* A life this long ends a streak. */
+/* A daemon that has run this long ends a streak of restarts. */
 #define HEALTHY_UPTIME_NS (UINT64_C(60) * 1000000000)
 
 #define FIRST_PAUSE_MS 250

@@ -18,8 +18,8 @@
 /* A thread carries about 5 GB/s through its sockets, so this many come near the bus. */
 #define MAX_IO_THREADS_BY_DEFAULT 8
 
-/* After a fault, how long the device has to give its chunks back, and the I/O threads to say their last
- * words. */
+/* After a fault, how long the devices have to return their chunks, and then the I/O threads to send their
+ * last statuses. */
 #define GRACE_MS 200
 
 #define TICK_MS 2
@@ -102,7 +102,7 @@ static void wait_until(struct server *server, bool (*condition)(struct server *)
     uv_timer_stop(&server->tick);
 }
 
-/* All of it or none: what is in use stays until all that replaces it is known to be good. */
+/* The configuration in use is replaced only if all of the new one is valid. */
 static void reload(struct server *server)
 {
     struct rp_config config;
@@ -186,8 +186,8 @@ static bool configure(struct server *server, struct rp_error *error)
     return snapshot >= 0 || rp_credentials_load(&server->auth.credentials, &server->config, error);
 }
 
-/* The sockets come before the device, which is slow to open: a clash shows at once, and early clients wait.
- */
+/* The sockets come before the device, which is slow to open: a clash shows at once, and early clients
+ * wait. */
 static bool open_sockets(struct server *server, struct rp_error *error)
 {
     raise_descriptor_limit();
@@ -200,7 +200,7 @@ static bool open_sockets(struct server *server, struct rp_error *error)
     return rp_http_start(&server->http_server, &server->http, &server->endpoints, error);
 }
 
-/* In the backlog, a client waits for the restart instead of being turned away. */
+/* After a fault, new clients wait in the backlog for the restart, rather than being refused. */
 static bool wire_has_room(void *context)
 {
     const struct rp_io_threads *threads = context;
@@ -267,7 +267,7 @@ static bool start_engine(struct server *server, struct rp_error *error)
     return true;
 }
 
-/* Ends the jobs in flight as worth a retry, and gives their clients a moment to hear of it. */
+/* Fails the jobs in flight as retryable, and gives their statuses a moment to leave. */
 static void fail_jobs(struct server *server)
 {
     server->http.failing_jobs = true;
@@ -275,7 +275,7 @@ static void fail_jobs(struct server *server)
     wait_until(server, closed, GRACE_MS);
 }
 
-/* The device is beyond use, and may never give its chunks back, so nothing is taken down in order. */
+/* A broken device may never return its chunks, so there is no orderly shutdown. */
 static _Noreturn void leave_after_fault(struct server *server)
 {
     stop_listeners(server);
@@ -320,7 +320,7 @@ static void serve(struct server *server)
     wait_until(server, drained, server->config.drain_ms);
 
     fail_jobs(server);
-    wait_until(server, quiescent, FOR_EVER); /* the watchdog sees to it that this ends */
+    wait_until(server, quiescent, FOR_EVER); /* the watchdog bounds this wait */
     if (faulted(server))
         leave_after_fault(server);
 }

@@ -13,7 +13,7 @@
 #include "common/text.h"
 #include "common/util.h"
 #include "daemon/base/log.h"
-#include "daemon/shipped_presets.h"
+#include "daemon/base/shipped_presets.h"
 #include "kernels/chain/plan.h"
 
 struct config_key;

@@ -17,7 +17,8 @@
 
 static enum rp_level lowest_level = RP_INFO;
 static bool writes_json;
-static struct rp_line_writer *writer; /* NULL for a file, which so has every line even after a crash */
+static struct rp_line_writer
+    *writer; /* NULL for a file, which is written directly so that a crash loses no line */
 static _Atomic uint64_t unreported_drops;
 
 bool rp_log_open(struct rp_error *error)
@@ -53,7 +54,8 @@ static void append_line(char *lines, size_t size, enum rp_level level, const cha
     rp_append(lines, size, "%.*s\n", (int)length, object);
 }
 
-/* The first line after a gap comes with a warning that counts it. With no text, that goes alone. */
+/* The first line after some were dropped is preceded by a warning that counts them. With no text, only the
+ * warning is written. */
 static void emit(enum rp_level level, const char *text)
 {
     char lines[4096] = "", warning[96];

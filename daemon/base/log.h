@@ -1,4 +1,4 @@
-/* One line an event on standard error, from any thread. It never waits for whoever reads them. */
+/* Writes one line for each event to standard error, from any thread. It never waits for the reader. */
 #pragma once
 
 #include <stdint.h>

@@ -45,7 +45,8 @@ void rp_post(struct rp_message *message)
     pthread_mutex_lock(&mailbox->lock);
     rp_list_append(&mailbox->messages, &message->link);
     pthread_mutex_unlock(&mailbox->lock);
-    /* Each side writes its own and then reads the other's, so at least one of them sees to the message. */
+    /* The poster sets `pending` and then reads `watched`, and the loop does the reverse. So at least one of
+     * them notices the message. */
     mailbox->pending = true;
     if (!mailbox->watched)
         uv_async_send(&mailbox->async);

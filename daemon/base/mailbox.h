@@ -11,14 +11,14 @@ struct rp_mailbox {
     uv_async_t async;
     pthread_mutex_t lock;
     struct rp_link messages;
-    _Atomic bool pending; /* raised after each message */
-    _Atomic bool watched; /* its thread is looking at the flag, so the async need not ring */
+    _Atomic bool pending; /* set after each message is posted */
+    _Atomic bool watched; /* its thread is polling `pending`, so it need not be woken */
     bool delivered;       /* set by each delivery, for its thread to clear */
 };
 
-/* It lives inside whatever it is about, so posting cannot fail. */
+/* It is embedded in the object that it concerns, so posting allocates nothing and cannot fail. */
 struct rp_message {
-    struct rp_link link; /* its holder's to use until it is posted */
+    struct rp_link link; /* free for its owner to use until it is posted */
     struct rp_mailbox *mailbox;
     void (*deliver)(struct rp_message *message); /* runs on the mailbox's loop */
 };

@@ -30,7 +30,7 @@ static int add_thread(struct rp_workers *workers)
     return failure;
 }
 
-/* With one thread from the start, a task is sure to run even if no other can be had. */
+/* One thread is started now, so that tasks still run if no more can be created. */
 bool rp_workers_init(struct rp_workers *workers, struct rp_error *error)
 {
     *workers = (struct rp_workers){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};

@@ -1,5 +1,5 @@
-/* Threads for preparing programs, which can take seconds. On libuv's four, a few such would hold up every
- * job's operands and regions. It is safe across threads. */
+/* Threads for preparing programs, which can take seconds. On libuv's four worker threads, a few slow programs
+ * would delay every job's operands and regions. It is thread-safe. */
 #pragma once
 
 #include <pthread.h>

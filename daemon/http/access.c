@@ -14,7 +14,8 @@ bool rp_check_bearer(struct rp_auth *auth, struct MHD_Connection *connection, st
            rp_fail(&refusal->error, RP_DENIED, *token ? "the token is wrong" : "this needs a bearer token");
 }
 
-/* Whoever owns a name can point it at this machine, which makes their page's origin the daemon's own. */
+/* Guards against DNS rebinding: the owner of any other name can point it at this machine, which gives their
+ * page the daemon's origin. */
 static bool is_address_or_localhost(const char *host)
 {
     const bool bracketed = *host == '[';

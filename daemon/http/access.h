@@ -1,4 +1,4 @@
-/* Who may ask. */
+/* Access checks for HTTP requests. */
 #pragma once
 
 #include "daemon/http/answer.h"

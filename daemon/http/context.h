@@ -15,7 +15,7 @@ struct rp_http {
     /* Each is NULL until it exists. */
     _Atomic(struct rp_engine *) engine;
     _Atomic(struct rp_probe *) probe;
-    /* Set it once the engine refuses jobs, to end those in flight as worth a retry. */
+    /* Set it once the engine refuses jobs, to fail those in flight as retryable. */
     _Atomic bool failing_jobs;
 
     _Atomic uint64_t in_flight; /* requests to run a job, from their headers until their answer has gone */

@@ -12,14 +12,14 @@ struct rp_feed {
     const uint8_t *piece;
     size_t piece_bytes;
     uint64_t filled; /* of the slot at the intake */
-    /* The rows that two neighbouring chunks both read, which pass by only once. */
+    /* The halo rows that two neighbouring chunks both need, saved because the body has them only once. */
     uint8_t *overlap;
     uint64_t overlap_bytes;
 };
 
-/* Settles whether it streams. */
+/* Decides whether the input can be streamed. */
 bool rp_feed_begin(struct rp_feed *feed, const struct rp_job *job, struct rp_error *error);
 void rp_feed_destroy(struct rp_feed *feed);
 
-/* Does one thing for the job, which may end it. False if it must wait, for a slot or a piece, or has done. */
+/* Takes one step, which may end the job. False if it must wait for a slot or a piece, or has finished. */
 bool rp_feed_advance(struct rp_feed *feed, struct rp_job *job);

@@ -22,6 +22,6 @@ bool rp_part_check_size(const struct rp_part *part, uint64_t size, struct rp_err
 /* Puts samples that were copied from the part into the machine's byte order. */
 void rp_part_swap(const struct rp_part *part, void *samples, uint64_t bytes);
 
-/* Packs rows as a slot holds them. The span is of the array in the order given, which need not be the part's.
- */
+/* Packs rows as a slot holds them. The span is of the array in the order given, which need not be the
+ * part's. */
 void rp_part_gather(const struct rp_part *part, bool fortran, const struct rp_span *span, uint8_t *to);

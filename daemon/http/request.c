@@ -52,7 +52,7 @@ static uint64_t body_length(const struct request *request)
     return text && rp_parse_count(text, &length) ? length : 0;
 }
 
-/* By way of 0, which restarts the clock: the time that the engine took is not the client's. */
+/* Setting 0 first restarts the clock, so that time spent in the engine does not count against the client. */
 static void allow_silence(const struct request *request, unsigned seconds)
 {
     MHD_set_connection_option(request->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
@@ -122,7 +122,7 @@ static bool admit(struct request *request)
     return true;
 }
 
-/* Once it has had its answer. */
+/* Call it once the request has been answered. */
 static void release(struct request *request)
 {
     if (!request->in_flight)

@@ -11,7 +11,8 @@
 #include "daemon/engine/job/teardown.h"
 #include "daemon/http/feed.h"
 
-/* How often it looks for what sends no message: a hang-up, a slot that is overdue, the daemon's end. */
+/* How often it checks for events that send no message: a hang-up, a stalled slot, or the daemon's shutdown.
+ */
 #define REVIEW_MS 25
 
 /* The HTTP thread copies most of a body itself, while it is in that core's cache. Only this much goes to the
@@ -64,10 +65,10 @@ static bool failed(const struct rp_runner *runner)
     return runner->outcome.code != RP_OK;
 }
 
-static void tell(struct rp_runner *runner, bool *news)
+static void notify(struct rp_runner *runner, bool *flag)
 {
     pthread_mutex_lock(&runner->lock);
-    *news = true;
+    *flag = true;
     pthread_cond_signal(&runner->changed);
     pthread_mutex_unlock(&runner->lock);
 }
@@ -143,10 +144,10 @@ static void review_closed(uv_handle_t *handle)
     struct rp_runner *runner = RP_CONTAINER(handle, struct rp_runner, review);
     runner->client.engine->counters.clients--;
     rp_client_destroy(&runner->client);
-    tell(runner, &runner->closed);
+    notify(runner, &runner->closed);
 }
 
-/* Does all that can be done now. Every event in a runner's life ends here. */
+/* Does all that can be done now. Every event handler ends with it. */
 static void service(struct rp_client *client)
 {
     struct rp_runner *runner = runner_of(client);
@@ -157,18 +158,18 @@ static void service(struct rp_client *client)
     if (runner->stall_reported && !still_stalled(runner))
         runner->stall_reported = !rp_pool_withdraw_stall(&client->engine->pool, &runner->stall);
 
-    /* A failure is told at once, since a device that has hung will never let the job end. */
+    /* A failure is reported at once, since a device that has hung will never let the job end. */
     if (runner->job && runner->job->error.code != RP_OK && !failed(runner))
         runner->outcome = runner->job->error;
     if (!runner->job || failed(runner)) {
-        tell(runner, &runner->over);
+        notify(runner, &runner->over);
     } else if (runner->feed.piece && !runner->feed.piece_bytes) {
         runner->feed.piece = NULL;
         uint64_t bytes;
         uint8_t *part = filling(runner) ? rp_intake_part(client, &bytes) : NULL;
         if (part)
             offer_room(runner, part + runner->feed.filled, bytes - runner->feed.filled - 1);
-        tell(runner, &runner->answered);
+        notify(runner, &runner->answered);
     }
     if (runner->closing && !runner->job && !runner->stall_reported &&
         !uv_is_closing((uv_handle_t *)&runner->review))
@@ -281,7 +282,7 @@ static void opened(struct rp_message *message)
     if (failed(runner))
         fail(runner, &runner->outcome);
     service(&runner->client);
-    tell(runner, &runner->answered);
+    notify(runner, &runner->answered);
 }
 
 static void fed(struct rp_message *message)

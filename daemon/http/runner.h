@@ -1,8 +1,9 @@
-/* One request's job: the front end that carries it between its HTTP thread and the engine.
+/* The engine's front end for one HTTP request.
  *
- * The job lives on an I/O thread, since the HTTP thread sleeps in its socket and could not hear the engine.
- * The HTTP thread lends it each piece of the body, and waits while that is copied into a slot. Results go to
- * a spool as soon as they come, so a client that is slow to read holds none of the pool. */
+ * The job lives on an I/O thread, since the HTTP thread blocks on its socket and could not receive the
+ * engine's messages. The HTTP thread passes it each piece of the body, and waits while that is copied into a
+ * slot. Results go to a spool as soon as they come, so a client that is slow to read holds none of the
+ * pool. */
 #pragma once
 
 #include "daemon/http/context.h"
@@ -26,5 +27,6 @@ bool rp_runner_feed(struct rp_runner *runner, const uint8_t *data, size_t size, 
 /* Waits for the whole result. If it does not stream, every part must now have its samples. */
 bool rp_runner_finish(struct rp_runner *runner, struct rp_error *error);
 
-/* Cancels the job if it is still open, waits until the device has let go of it, and frees the runner. */
+/* Cancels the job if it is still open, waits until the devices have finished with it, and frees the
+ * runner. */
 void rp_runner_close(struct rp_runner *runner);

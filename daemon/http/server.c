@@ -20,7 +20,7 @@ static struct MHD_Daemon *start_mhd(struct rp_http_server *server)
         MHD_OPTION_URI_LOG_CALLBACK, rp_request_open, server->http,
         MHD_OPTION_NOTIFY_COMPLETED, rp_request_close, server->http,
         MHD_OPTION_NOTIFY_CONNECTION, rp_http_connections_notify, &server->http->connections,
-        MHD_OPTION_CONNECTION_LIMIT, 2 * server->http->connections.most, /* never reached, though its count lags ours */
+        MHD_OPTION_CONNECTION_LIMIT, 2 * server->http->connections.most, /* never reached; its count lags */
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BYTES,
         MHD_OPTION_CONNECTION_TIMEOUT, RP_HTTP_IDLE_S,
         MHD_OPTION_END);
@@ -69,8 +69,8 @@ static void stop_lingering(struct rp_message *message)
     rp_mailbox_close(&server->mailbox);
 }
 
-/* The message is posted again, so that it follows the last sockets that the server's threads sent to linger.
- */
+/* The message is posted again, so that it follows the last sockets that the server's threads sent to
+ * linger. */
 static void stop_accepting(struct rp_message *message)
 {
     struct rp_http_server *server = RP_CONTAINER(message, struct rp_http_server, stop);

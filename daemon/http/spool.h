@@ -14,7 +14,8 @@ struct rp_spool_budget {
 /* Set the first two fields, and zero the rest. */
 struct rp_spool {
     struct rp_spool_budget *budget;
-    const struct rp_spool *sibling; /* its request's other one: if the two can never fit, a retry is no use */
+    const struct rp_spool
+        *sibling; /* its request's other spool: if the two could never fit together, a retry is no use */
     uint8_t *data;
     uint64_t size, capacity;
 };

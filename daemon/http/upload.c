@@ -86,7 +86,7 @@ static bool end_body(struct rp_upload *upload, struct rp_error *error)
         return rp_form_split(upload->spool.data, upload->spool.size, &upload->delimiter, &upload->parts,
                              error) &&
                open_job(upload, error);
-    if (!upload->runner) /* which fails, and says why */
+    if (!upload->runner) /* the header never came whole, so this fails and says why */
         return rp_part_begin(input, upload->spool.data, upload->spool.size, &(bool){false}, error);
     if (!upload->streams)
         input->samples = upload->spool.data;

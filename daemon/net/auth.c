@@ -35,7 +35,7 @@ SSL_CTX *rp_tls_context_make(void)
     if (!tls)
         return NULL;
     SSL_CTX_set_min_proto_version(tls, TLS1_2_VERSION);
-    /* Frames tell when a stream was cut short, so TLS need not. */
+    /* The framing detects a truncated stream, so TLS need not. */
     SSL_CTX_set_options(tls, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET | SSL_OP_IGNORE_UNEXPECTED_EOF);
     SSL_CTX_set_mode(tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
     SSL_CTX_set_num_tickets(tls, 0);
@@ -124,7 +124,8 @@ bool rp_auth_accepts(struct rp_auth *auth, const char *token)
 SSL *rp_auth_start_tls(struct rp_auth *auth, int socket)
 {
     pthread_mutex_lock(&auth->lock);
-    SSL *tls = SSL_new(auth->credentials.tls); /* it holds the context, which so outlasts a reload */
+    SSL *tls = SSL_new(
+        auth->credentials.tls); /* it keeps a reference to the context, so a reload does not free it */
     pthread_mutex_unlock(&auth->lock);
     if (!tls || !SSL_set_fd(tls, socket)) {
         SSL_free(tls);

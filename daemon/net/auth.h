@@ -1,4 +1,5 @@
-/* Who gets in: the tokens and the certificate, which may be replaced while any thread is using them. */
+/* Authentication: the tokens and the TLS certificate. They may be replaced while other threads are using
+ * them. */
 #pragma once
 
 #include <openssl/types.h>
@@ -11,7 +12,7 @@
 #define RP_DIGEST_BYTES 32
 
 struct rp_credentials {
-    /* Digests have one length, so comparing them takes one time, and a core dump holds no token. */
+    /* Only digests are kept: they compare in constant time, and a core dump holds no token. */
     uint8_t digests[RP_MAX_TOKENS][RP_DIGEST_BYTES];
     size_t token_count;
     SSL_CTX *tls; /* or NULL */
@@ -35,7 +36,7 @@ struct rp_auth {
     struct rp_credentials credentials;
 };
 
-/* Exchanges the auth's credentials for the caller's. */
+/* Exchanges the credentials in use for the caller's. */
 void rp_auth_swap(struct rp_auth *auth, struct rp_credentials *credentials);
 
 /* True if it is one of the tokens, or if there are none. */

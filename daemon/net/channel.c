@@ -12,7 +12,7 @@
 /* A client's side of a handshake takes about 2 KiB. */
 #define MAX_HANDSHAKE_BYTES (16 * RP_KIB)
 
-/* TLS yields one record at a time. This much is decrypted before the caller gets a say. */
+/* TLS yields one record at a time. One read decrypts at most this much before it returns. */
 #define MAX_TLS_READ (512 * RP_KIB)
 
 static ssize_t lost(struct rp_error *error)
@@ -129,7 +129,7 @@ void rp_channel_drop_descriptors(struct rp_channel *channel)
 void rp_channel_close(struct rp_channel *channel)
 {
     if (channel->tls && SSL_is_init_finished(channel->tls))
-        SSL_shutdown(channel->tls); /* says goodbye, and waits for no answer */
+        SSL_shutdown(channel->tls); /* sends close_notify, and waits for no answer */
     SSL_free(channel->tls);
     rp_channel_drop_descriptors(channel);
     close(channel->socket);

@@ -11,8 +11,8 @@
 #include "daemon/net/requests.h"
 #include "daemon/net/timeouts.h"
 
-/* Reading stops when this much waits in the outbox, and resumes at half. Results are bounded by their slots.
- */
+/* Reading stops when this much waits in the outbox, and resumes at half. Results are bounded by their
+ * slots. */
 #define CONGESTED_BYTES (256 * RP_KIB)
 
 /* Then the thread's other connections get their turn. */
@@ -111,8 +111,8 @@ static void send_close_reason(struct rp_connection *connection)
     rp_outbox_flush(&connection->peer.outbox, &connection->peer.channel);
 }
 
-/* The socket outlives the jobs, so that a client which sees it close knows that its regions are left alone.
- */
+/* The socket closes only after the jobs have ended, so a client that sees it close knows that nothing will
+ * write to its regions. */
 static void finish_closing(struct rp_connection *connection)
 {
     send_close_reason(connection);
@@ -183,7 +183,7 @@ static bool may_read(struct rp_connection *connection)
            (connection->reading == RP_READ_FRAMES || connection->reading == RP_READ_PAYLOAD);
 }
 
-/* Returns true when it has used every byte in flight, and false when something made it pause. */
+/* Returns true when it has used every buffered byte, and false when something made it pause. */
 static bool read_frames(struct rp_connection *connection, unsigned *reads_left)
 {
     struct rp_error error;
@@ -213,7 +213,8 @@ static bool read_frames(struct rp_connection *connection, unsigned *reads_left)
     return false;
 }
 
-/* A lone job whose one chunk is complete needs nothing of the client, which so need wake only once. */
+/* If the only job has one complete chunk, the client has nothing more to send. Its acceptance then waits for
+ * its status, so that the client wakes only once. */
 static uint64_t withhold_until(const struct rp_connection *connection)
 {
     const struct rp_client *client = &connection->peer.client;
@@ -285,7 +286,7 @@ static void watch(struct rp_connection *connection)
     arm_timer(connection, writing || (reading && input_due));
 }
 
-/* Does all that can be done now. Every event in a connection's life ends here. */
+/* Reads, writes and closes as far as is now possible. Every event handler ends with it. */
 static void service(struct rp_connection *connection, bool readable)
 {
     unsigned reads_left = readable ? READS_IN_A_TURN : 0;
@@ -331,14 +332,15 @@ static void abort_connection(struct rp_connection *connection)
 {
     if (uv_is_closing((uv_handle_t *)&connection->poll))
         return;
-    /* A status promises that no device will write to the job's region. There, the close_reason must do. */
+    /* A status promises that no device will write to the job's region. So a job with a region gets none, and
+     * its client sees only the reason for closing. */
     RP_LIST_EACH (link, &connection->peer.client.jobs) {
         const struct rp_job *job = RP_CONTAINER(link, struct rp_job, link);
         if (!job->result.region && !job->ring.region)
             rp_reply_job_status(&connection->peer.outbox, job);
     }
     send_close_reason(connection);
-    connection->peer.outbox.broken = true; /* so that a chunk which comes back after all adds nothing */
+    connection->peer.outbox.broken = true; /* so that nothing more is sent if a chunk does come back */
 }
 
 void rp_connections_abort(struct rp_connection_set *set)

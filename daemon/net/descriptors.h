@@ -5,7 +5,8 @@
 
 #include <stdbool.h>
 
-/* Each leaves a further share of the limit free, so a probe gets in when the wire's clients no longer do. */
+/* Each use leaves one more share of the limit free than the one before, so an HTTP probe is still accepted
+ * when the wire's clients no longer are. */
 enum rp_descriptor_use { RP_FOR_LINGERING = 1, RP_FOR_HTTP, RP_FOR_WIRE };
 
 /* A copy of the descriptor, or -1 and errno if there is none to spare for that use. */

@@ -1,14 +1,14 @@
-/* Threads with an event loop each, and the connections that were dealt to them. */
+/* The I/O threads. Each runs an event loop, and serves the connections assigned to it. */
 #pragma once
 
 #include "common/spin.h"
 #include "daemon/net/connection.h"
 
-/* What the daemon may tell its threads, each at most once. */
+/* Commands for shutting down. Each is sent at most once. */
 enum rp_io_command {
-    RP_IO_DRAIN, /* close each connection once it has nothing in flight */
-    RP_IO_CLOSE, /* fail the jobs in flight as worth a retry, and close once the device has let go of them */
-    RP_IO_ABORT, /* the process is about to go: say what can be said to those that are left */
+    RP_IO_DRAIN, /* close each connection once it is idle */
+    RP_IO_CLOSE, /* fail all jobs as retryable, and close once the devices have finished with them */
+    RP_IO_ABORT, /* the process is about to exit or restart: send what statuses are safe */
     RP_IO_END,
     RP_IO_COMMANDS,
 };
@@ -32,7 +32,7 @@ struct rp_io_threads {
     struct rp_io_thread *each;
     size_t count;
     bool sent[RP_IO_COMMANDS];
-    _Atomic size_t aborted; /* how many have done so */
+    _Atomic size_t aborted; /* how many have carried out RP_IO_ABORT */
 };
 
 /* Join and destroy them after a failure too. */
@@ -48,5 +48,5 @@ bool rp_io_threads_empty(const struct rp_io_threads *threads);
 /* Once no connection is left. */
 void rp_io_threads_join(struct rp_io_threads *threads);
 
-/* Once the device is closed: until then its threads may be ringing the mailboxes. */
+/* Call it once the devices are closed: until then their threads may still post to the mailboxes. */
 void rp_io_threads_destroy(struct rp_io_threads *threads);

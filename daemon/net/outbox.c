@@ -69,7 +69,7 @@ static void add_vector(struct write_batch *batch, uint8_t *data, uint64_t size)
         batch->vectors[batch->count++] = (struct iovec){data + skipped, size - skipped};
 }
 
-/* Adds only the next few of them, though more than a record of TLS. */
+/* Adds at most 64 KiB of zeros at a time, which is more than one TLS record. */
 static void add_zeros(struct write_batch *batch, uint64_t size)
 {
     static const uint8_t zeros[64 * RP_KIB];

@@ -21,7 +21,7 @@ static bool take_hello(struct rp_peer *peer, const Rowpipe__Request *request, st
     if (request->hello->version < 1)
         return rp_fail(error, RP_PROTOCOL, "the wire has no version 0; this daemon speaks versions 1 to %d",
                        RP_WIRE_VERSION);
-    /* A Unix socket's own permissions have already said who may come. */
+    /* A Unix socket's file permissions have already authenticated the client. */
     if (peer->transport != RP_UNIX && !rp_auth_accepts(peer->auth, request->hello->token))
         return rp_fail(error, RP_DENIED,
                        *request->hello->token ? "the token is wrong" : "this daemon needs a token");
@@ -209,7 +209,7 @@ bool rp_take_request(struct rp_peer *peer, struct rp_error *error)
 
     struct rp_job *job = rp_job_find(&peer->client, request->id);
     if (feeds_job || kind == ROWPIPE__REQUEST__KIND_CANCEL) {
-        /* It may have crossed its job's status on the way, and is then of no account. */
+        /* The job may have ended while this frame was on its way. The frame is then ignored. */
         if (job)
             continue_job(job, request, peer->decoder.payload_bytes);
     } else if (job) {

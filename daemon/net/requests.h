@@ -3,5 +3,5 @@
 
 #include "daemon/net/peer.h"
 
-/* Takes the message that the peer's decoder has in flight. False if it costs the whole connection. */
+/* Handles the request that the peer's decoder has just read. False if the connection must close. */
 bool rp_take_request(struct rp_peer *peer, struct rp_error *error);

@@ -17,8 +17,8 @@ void rp_timeouts_init(struct rp_timeouts *timeouts, const struct rp_peer *peer, 
 /* `peer_owes`: it is the peer's turn to send or to read. `moved`: bytes have passed since the last call. */
 void rp_timeouts_note_progress(struct rp_timeouts *timeouts, bool peer_owes, bool moved, uint64_t now_ns);
 
-/* Has `on_timer` called no later than the first limit, or than `other_due_ns`, which is UINT64_MAX for never.
- */
+/* Has `on_timer` called no later than the first limit, or than `other_due_ns`, which is UINT64_MAX for
+ * never. */
 void rp_timeouts_arm(struct rp_timeouts *timeouts, uint64_t other_due_ns, uint64_t now_ns,
                      uv_timer_cb on_timer);
 

@@ -233,7 +233,7 @@ static void a_streamed_operand_counts_towards_a_chunks_size(void **state)
     assert_false(small);
 }
 
-static void a_failed_chunk_is_an_error_once_the_device_lets_go(void **state)
+static void a_failed_job_ends_only_when_its_chunks_have_left_the_device(void **state)
 {
     struct engine_rig *rig = *state;
     run_job(&rig->a, 6);
@@ -350,7 +350,7 @@ int main(void)
         RIG_TEST(clients_take_turns_and_share_a_program),
         RIG_TEST(a_small_chunk_does_not_wait_for_room_behind_large_ones),
         RIG_TEST(a_streamed_operand_counts_towards_a_chunks_size),
-        RIG_TEST(a_failed_chunk_is_an_error_once_the_device_lets_go),
+        RIG_TEST(a_failed_job_ends_only_when_its_chunks_have_left_the_device),
         RIG_TEST(a_failure_to_prepare_is_not_remembered),
         PAIR_TEST(a_job_fails_only_if_no_device_can_prepare),
         PAIR_TEST(a_device_that_is_slow_to_prepare_joins_in_later),

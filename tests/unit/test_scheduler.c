@@ -7,12 +7,12 @@ enum { MAX_CHUNKS = 200, MAX_SERVERS = 8, ROWS = 8192, FEW_ROWS = 32, US = 1000 
 static uint64_t clock_ns;
 static const struct model *last_used;
 
-/* Each chunk has one of its servers for `chunk_us`, first come, first served, and ends `delay_us` later. A
- * plan's `row_work` multiplies the former. */
+/* A simulated device. Each chunk occupies one of its servers for `chunk_us`, first come, first served, and
+ * ends `delay_us` later. A plan's `row_work` multiplies `chunk_us`. */
 struct model {
     struct rp_device device;
     uint64_t chunk_us, delay_us;
-    uint64_t waking_us; /* more, if the chunk before went to the other */
+    uint64_t waking_us; /* added if the previous chunk went to the other device */
     unsigned servers;
     uint64_t free_ns[MAX_SERVERS];
     unsigned held, taken;
@@ -123,7 +123,7 @@ static struct piece *open_job(struct scheduler_rig *rig, unsigned client, unsign
 }
 
 /* Until every chunk has ended. Returns the microseconds that it took. */
-static uint64_t run_out(struct scheduler_rig *rig)
+static uint64_t run_to_end(struct scheduler_rig *rig)
 {
     const uint64_t began_ns = clock_ns;
     for (unsigned ended = 0; ended < rig->piece_count; ended++) {
@@ -151,12 +151,12 @@ static uint64_t run_jobs(struct scheduler_rig *rig, unsigned jobs, unsigned chun
     while (jobs--) {
         rig->gpu.taken = rig->cpu.taken = 0;
         open_job(rig, 0, chunks);
-        us = run_out(rig);
+        us = run_to_end(rig);
     }
     return us;
 }
 
-static void equals_halve_the_very_first_job(void **state)
+static void equal_devices_split_the_first_job_evenly(void **state)
 {
     assert_in_range(run_jobs(*state, 1, 20), 1040, 1140);
 }
@@ -173,7 +173,7 @@ static uint64_t best_us(const struct scheduler_rig *rig, unsigned chunks)
     return best;
 }
 
-/* Trials are few but may be slow, so this takes the middle one of three jobs. */
+/* Trials are rare but may be slow, so this takes the median of three jobs. */
 static uint64_t settled_us(struct scheduler_rig *rig, unsigned chunks)
 {
     const uint64_t a = run_jobs(rig, 40, chunks), b = run_jobs(rig, 1, chunks), c = run_jobs(rig, 1, chunks);
@@ -207,7 +207,7 @@ static void a_device_that_is_quick_only_on_many_chunks_at_once_gets_many(void **
     assert_in_range(settled_us(rig, 40), 0, best_us(rig, 40) * 5 / 4);
 }
 
-static void a_bad_first_estimate_heals(void **state)
+static void a_bad_first_estimate_is_corrected(void **state)
 {
     struct scheduler_rig *rig = *state;
     rig->cpu.chunk_us = 10000;
@@ -226,7 +226,7 @@ static void a_device_that_turns_slow_is_left_out(void **state)
     assert_int_equal(settled_us(rig, 20), 2040);
 }
 
-static void trials_of_a_hopeless_device_cost_little(void **state)
+static void trials_of_a_very_slow_device_cost_little(void **state)
 {
     struct scheduler_rig *rig = *state;
     rig->cpu.chunk_us = 5000;
@@ -236,7 +236,7 @@ static void trials_of_a_hopeless_device_cost_little(void **state)
     assert_in_range(us, 2000 * 2040, 2000 * 2040 * 101 / 100);
 }
 
-static void a_small_job_goes_where_the_answer_is_soonest_and_a_crowd_spills_over(void **state)
+static void one_small_job_takes_the_lowest_latency_and_many_use_both_devices(void **state)
 {
     struct scheduler_rig *rig = *state;
     rig->rows = FEW_ROWS;
@@ -247,12 +247,12 @@ static void a_small_job_goes_where_the_answer_is_soonest_and_a_crowd_spills_over
         rig->gpu.taken = rig->cpu.taken = 0;
         for (unsigned client = 0; client < 64; client++)
             open_job(rig, client, 1);
-        run_out(rig);
+        run_to_end(rig);
     }
     assert_in_range(rig->gpu.taken, 16, 48);
 }
 
-static void a_device_is_not_judged_by_how_slowly_it_wakes(void **state)
+static void a_slow_wake_up_does_not_exclude_a_device(void **state)
 {
     struct scheduler_rig *rig = *state;
     rig->gpu.waking_us = rig->cpu.waking_us = 300;
@@ -281,7 +281,7 @@ static void a_chunk_that_waits_for_its_device_holds_up_no_other_client(void **st
     assert_false(rp_scheduler_withdraw(&rig->scheduler, &rig->queues[1], &other->submission));
     rig->gpu.chunk_us = 0;
     rp_scheduler_submit(&rig->scheduler, &rig->queues[0], &last->submission, &last->finished);
-    run_out(rig);
+    run_to_end(rig);
     assert_int_equal(rig->cpu.taken, 1);
 }
 
@@ -292,7 +292,7 @@ static void a_short_job_passes_a_long_one(void **state)
     const uint64_t began_ns = clock_ns;
     open_job(rig, 0, 100);
     const struct piece *last = open_job(rig, 1, 2);
-    run_out(rig);
+    run_to_end(rig);
     assert_in_range((last->end_ns - began_ns) / US, 0, 700);
 }
 
@@ -306,14 +306,14 @@ static void light_chunks_keep_their_turn_among_heavy_ones(void **state)
     const struct rp_route heavy = {&plan, rig->route.allowed, rig->programs, cost_models};
     run_jobs(rig, 3, 20);
     open_job_on(rig, &heavy, 0, 20);
-    run_out(rig);
+    run_to_end(rig);
 
     for (unsigned clients = 1; clients <= 3; clients += 2) {
         const uint64_t began_ns = clock_ns;
         for (unsigned client = 1; client <= clients; client++)
             open_job_on(rig, &heavy, client, HEAVY_CHUNKS / clients);
         const struct piece *last = open_job(rig, 0, 6);
-        const uint64_t all_us = run_out(rig);
+        const uint64_t all_us = run_to_end(rig);
         assert_in_range((last->end_ns - began_ns) / US, 0, all_us / 5);
     }
 }
@@ -323,14 +323,14 @@ static void light_chunks_keep_their_turn_among_heavy_ones(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        RIG_TEST(equals_halve_the_very_first_job),
+        RIG_TEST(equal_devices_split_the_first_job_evenly),
         cmocka_unit_test(any_pair_comes_within_a_chunk_of_the_best_split),
         RIG_TEST(a_device_that_is_quick_only_on_many_chunks_at_once_gets_many),
-        RIG_TEST(a_bad_first_estimate_heals),
+        RIG_TEST(a_bad_first_estimate_is_corrected),
         RIG_TEST(a_device_that_turns_slow_is_left_out),
-        RIG_TEST(trials_of_a_hopeless_device_cost_little),
-        RIG_TEST(a_small_job_goes_where_the_answer_is_soonest_and_a_crowd_spills_over),
-        RIG_TEST(a_device_is_not_judged_by_how_slowly_it_wakes),
+        RIG_TEST(trials_of_a_very_slow_device_cost_little),
+        RIG_TEST(one_small_job_takes_the_lowest_latency_and_many_use_both_devices),
+        RIG_TEST(a_slow_wake_up_does_not_exclude_a_device),
         RIG_TEST(a_chunk_that_waits_for_its_device_holds_up_no_other_client),
         RIG_TEST(a_short_job_passes_a_long_one),
         RIG_TEST(light_chunks_keep_their_turn_among_heavy_ones),

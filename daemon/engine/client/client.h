@@ -1,5 +1,5 @@
-/* One connection as the engine sees it: its jobs, regions and kept operands, its turn at the device and its
- * share of the pool. A client, with all that it holds, belongs to the thread of its mailbox. */
+/* One connection as the engine sees it: its jobs, regions and kept operands, its queue in the scheduler and
+ * its share of the pool. A client, with all that it holds, belongs to the thread of its mailbox. */
 #pragma once
 
 #include "daemon/engine/core/engine.h"
@@ -8,8 +8,8 @@ struct rp_client;
 struct rp_job;
 struct rp_job_chunk;
 
-/* How the engine speaks to whatever carries the client's bytes. All but `wake` only take note: they are
- * called from deep inside the engine, and must not call back into it. */
+/* The callbacks of a front end, which is the wire or HTTP. All but `wake` are called from deep inside the
+ * engine, and must not call back into it. */
 struct rp_frontend {
     void (*accepted)(struct rp_client *client, const struct rp_job *job);
     /* In row order. If it has result_bytes, the chunk is now the front end's, until rp_chunk_free. */
@@ -18,10 +18,11 @@ struct rp_frontend {
     void (*ended)(struct rp_client *client, const struct rp_job *job);
     /* A region or a kept operand is ready for jobs, or else `failure` tells why not. */
     void (*done)(struct rp_client *client, uint64_t id, const struct rp_error *failure);
-    /* Something has come from another thread. It is the last thing that the engine does with that. */
+    /* Something has changed, so the front end should do whatever it now can. The engine calls it last, so it
+     * may call back into the engine. */
     void (*wake)(struct rp_client *client);
-    /* Optional. The job that was being filled has failed. Once this returns, nothing may write to its slot.
-     */
+    /* Optional. The job that was being filled has failed. Once this returns, nothing may write to its
+     * slot. */
     void (*intake_closed)(struct rp_client *client);
 };
 
@@ -61,5 +62,5 @@ void rp_client_init(struct rp_client *client, struct rp_engine *engine, struct r
 /* Some job needs a frame, and the client is not waiting on a chunk's result before it sends that. */
 bool rp_client_owes_input(const struct rp_client *client);
 
-/* No job is open, and no other thread will write to it. */
+/* No job is open, and no other thread is preparing a region for it. */
 bool rp_client_idle(const struct rp_client *client);

@@ -1,5 +1,5 @@
-/* An operand that all rows share: as it came, and as the devices read it. It belongs to one client's thread.
- */
+/* An operand that all rows share: the bytes that the client sent, and the converted copies that devices read.
+ * It belongs to one client's thread. */
 #pragma once
 
 #include "daemon/engine/client/client.h"
@@ -49,8 +49,8 @@ struct rp_operand_request {
     struct rp_place place;
 };
 
-/* A job's wait for a copy. When the message comes, some devices may lack the values, and the error says why.
- */
+/* A job's wait for a copy. When the message comes, some devices may lack the values, and the error says
+ * why. */
 struct rp_operand_wait {
     struct rp_message message;
     void *const *values; /* by device */
@@ -61,10 +61,10 @@ struct rp_operand_wait {
 /* Checks its name and size. `bytes` is the size that it comes in. */
 bool rp_operand_check(const struct rp_offer *offer, uint64_t *bytes, struct rp_error *error);
 
-/* What it counts for against limits.operands: the larger of its sizes as it comes and as it is read. */
+/* Its size for limits.operands: the larger of its size as sent and its size once converted. */
 uint64_t rp_operand_weight(const struct rp_offer *offer, uint64_t bytes, enum rp_copy_kind kind);
 
-/* With no region, it has room for its data, which the caller fills. The caller holds it. */
+/* With no region, it allocates room for its data, which the caller fills. The caller gets one reference. */
 struct rp_operand *rp_operand_make(struct rp_client *client, const struct rp_operand_request *request,
                                    uint64_t bytes, struct rp_region *region, struct rp_error *error);
 
@@ -76,6 +76,6 @@ bool rp_operand_ready(struct rp_operand *operand, enum rp_copy_kind kind, struct
 
 struct rp_operand *rp_kept_find(struct rp_client *client, const char *name);
 
-/* Takes over the caller's hold, and displaces a kept operand of the same name. */
+/* Takes over the caller's reference, and replaces any kept operand of the same name. */
 void rp_kept_add(struct rp_client *client, struct rp_operand *operand);
 void rp_kept_forget(struct rp_client *client, struct rp_operand *operand);

@@ -35,8 +35,8 @@ struct rp_region *rp_region_find(struct rp_client *client, uint64_t number, stru
     return NULL;
 }
 
-/* Touching a mapping kills the daemon if its file has shrunk, or is of huge pages that have run out. The seal
- * comes before the size, which could otherwise change in between. */
+/* Touching a mapping raises SIGBUS if its file has shrunk, or uses huge pages that have run out. The seal is
+ * checked before the size, which could otherwise change in between. */
 static bool map(struct rp_region *region, int descriptor, struct rp_error *error)
 {
     const int seals = fcntl(descriptor, F_GET_SEALS);
@@ -74,7 +74,8 @@ static void pin(uv_work_t *work)
         engine->counters.pinned_region_bytes -= region->size;
 }
 
-/* Only a device knows whether the memory is its own, so each is asked. If none takes it, each says why. */
+/* Only a device knows whether the memory is its own, so each is tried. If all refuse, the error gives each
+ * one's reason. */
 static void attach(uv_work_t *work)
 {
     struct rp_region *region = RP_CONTAINER(work, struct rp_region, work);
@@ -102,7 +103,8 @@ static void attach(uv_work_t *work)
 static void after_preparing(uv_work_t *work, int status)
 {
     struct rp_region *region = RP_CONTAINER(work, struct rp_region, work);
-    /* An allocation that has taken the place of a freed one cannot be opened until that has been closed. */
+    /* An allocation that reuses a freed one's address cannot be opened until the old one is closed, so try
+     * again. */
     if (!region->data && region->met_detaching && region->error.code == RP_INVALID) {
         uv_queue_work(work->loop, work, attach, after_preparing);
         return;

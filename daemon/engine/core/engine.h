@@ -39,8 +39,7 @@ bool rp_engine_init(struct rp_engine *engine, const struct rp_config *config,
  * the devices are closed. */
 void rp_engine_destroy(struct rp_engine *engine);
 
-/* False if no device has a use for pinning, or it failed: the memory works all the same, only more slowly.
- */
+/* False if no device needs pinned memory, or pinning failed. The memory is still usable, only slower. */
 bool rp_engine_pin(struct rp_engine *engine, void *data, uint64_t size);
 void rp_engine_unpin(struct rp_engine *engine, void *data);
 
@@ -52,14 +51,13 @@ void rp_engine_free(struct rp_engine *engine, void *memory, uint64_t bytes);
 /* From now on, new jobs are refused. */
 void rp_engine_drain(struct rp_engine *engine);
 
-/* A device is beyond use. Any thread may say so, any number of times. */
+/* Reports that a device is broken. Any thread may call it, any number of times. */
 void rp_engine_fault(struct rp_engine *engine, const char *cause);
 
-/* Looks into a failure. If any device is broken, that is a fault, and the error becomes one that is worth a
- * retry. */
+/* Call it after a failure. If any device is broken, it reports a fault and makes the error retryable. */
 void rp_engine_check_devices(struct rp_engine *engine, struct rp_error *error);
 
-/* Why it takes no jobs, or NULL while it does. */
+/* Why it refuses new jobs, or NULL while it accepts them. */
 const struct rp_error *rp_engine_refusal(const struct rp_engine *engine);
 
 /* Exchanges the presets that are in use for the fresh ones. The engine is NULL if it has yet to start. */

@@ -66,7 +66,7 @@ void rp_probe_destroy(struct rp_probe *probe)
     rp_plan_free(probe->plan);
 }
 
-/* Each has a sample of its own, so that no earlier result can pass for its. */
+/* Each run uses a new sample, so that a stale result cannot pass. */
 static void start(struct rp_device_probe *check)
 {
     const struct rp_span one = {.length = 1, .inner = 1, .count = 1};

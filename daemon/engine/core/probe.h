@@ -1,4 +1,4 @@
-/* Tells whether the devices work, by having each run something. */
+/* The readiness probe: checks that each device works by running one tiny chunk on it. */
 #pragma once
 
 #include "daemon/engine/core/engine.h"
@@ -29,8 +29,8 @@ bool rp_probe_init(struct rp_probe *probe, struct rp_engine *engine, struct rp_m
                    struct rp_error *error);
 void rp_probe_destroy(struct rp_probe *probe);
 
-/* True if each device has finished a chunk in the last second, or else now runs one rightly within two. It
- * blocks, so it is not for an event loop. */
+/* True if each device has finished a chunk in the last second, or else computes a test chunk correctly within
+ * two. It blocks, so do not call it on an event loop. */
 bool rp_probe_devices(struct rp_probe *probe);
 
 bool rp_probe_idle(struct rp_probe *probe);

@@ -17,7 +17,7 @@ bool rp_trace_open(struct rp_trace *trace, const char *path, uint64_t restarts, 
 /* Each device appears as a process, with its streams or threads as tracks. */
 void rp_trace_devices(FILE *trace, const struct rp_devices *devices);
 
-/* Safe across threads. */
+/* Thread-safe. */
 void rp_trace_chunk(FILE *trace, uint64_t job, unsigned device, const struct rp_chunk *chunk);
 
 /* Completes the file, which no thread can add to from then on. False if some of it is missing. */

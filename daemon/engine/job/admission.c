@@ -14,7 +14,7 @@ struct extent {
     uint64_t offset, bytes;
 };
 
-/* A job in the making. */
+/* A job that is being admitted. */
 struct admission {
     struct rp_job *job;
     const struct rp_job_request *request;
@@ -139,7 +139,8 @@ static bool find_extent(struct admission *admission, const char *name, const str
     return true;
 }
 
-/* A file that is shared twice has two addresses, but a device's memory has one. */
+/* For comparing extents. A file shared twice is mapped at two addresses, so its offset is used. A device's
+ * memory has one address. */
 static uint64_t start_of(const struct extent *extent)
 {
     return extent->offset + (extent->region->device ? (uintptr_t)extent->region->data : 0);

@@ -5,7 +5,7 @@
 #include "daemon/engine/client/region.h"
 #include "daemon/engine/job/sizing.h"
 
-/* A client's slots may take one part in this many of the pool, or else one slot of any size. */
+/* A client's slots may take 1 / SHARES of the pool, or else one slot of any size. */
 #define SHARES 8
 
 #define PART_ALIGNMENT 256
@@ -77,8 +77,9 @@ static void bind_operands(struct rp_submission *submission)
             chunk->operands[operand->index].shared = operand->wait.values[submission->device];
 }
 
-/* Chunks leave in row order, so a slow one stops the rest once they fill the job's window, or its client's
- * share of the pool. Half of either is left for those before it. */
+/* Tells the scheduler how many chunks could overlap this one. Results leave in row order, so a slow chunk
+ * blocks the rest once they fill the job's window or its client's share of the pool. Half of that is allowed
+ * for earlier chunks. */
 static void look_ahead(struct rp_job_chunk *chunk)
 {
     const struct rp_engine *engine = chunk->client->engine;

@@ -3,9 +3,9 @@
 
 #include "daemon/engine/job/halo.h"
 
-/* In order. A chunk passes by the stages that it does not need. */
+/* In order. A chunk skips the stages that it does not need. */
 enum rp_chunk_stage {
-    RP_OVER_SHARE, /* its client holds all of the pool that it may */
+    RP_OVER_SHARE, /* its client already has its full share of the pool */
     RP_CLAIMING,   /* it waits for the pool */
     RP_FILLING,    /* the front end is writing its input */
     RP_HELD,       /* its job is not ready, or an earlier chunk is not */
@@ -16,7 +16,7 @@ enum rp_chunk_stage {
 
 struct rp_job_chunk {
     struct rp_client *client;
-    struct rp_job *job; /* of no use once the front end has the chunk */
+    struct rp_job *job; /* invalid once the chunk is the front end's, since the job may have ended */
     uint64_t job_id;
     uint64_t peer_since_ns; /* since when the front end has been filling it, or sending its result */
     struct rp_link link, share_link;
@@ -24,8 +24,8 @@ struct rp_job_chunk {
     uint64_t first_row, rows;
     struct rp_halo halo; /* as far as the array has it */
 
-    /* Its sources, then its result, but for whatever lies in a region. With all there, it has no slot.
-     * In a job with a ring, the offsets count from the ring's start, but for that of a total's sums. */
+    /* The slot holds its sources, then its result, except those that lie in a region. If all do, it has no
+     * slot. In a job with a ring, offsets count from the ring's start, except that of a total's sums. */
     struct rp_slot slot;
     bool has_slot;
     uint64_t offsets[RP_MAX_SOURCES];
@@ -56,16 +56,15 @@ struct rp_job_chunk *rp_chunk_cut(struct rp_job *job, uint64_t rows, const uint6
 /* Moves the chunk to the stage after its wait, which may be RP_FINISHED. */
 void rp_chunk_resume(struct rp_job_chunk *chunk);
 
-/* Its sources are all there. It is held until its job is ready and the chunks before it have gone to the
- * device. */
+/* Call it when the chunk's sources are complete. It is submitted once its job is ready and the chunks before
+ * it have been submitted. */
 void rp_chunk_release(struct rp_job_chunk *chunk);
 
 /* For one that was declined. It is sent as it was, since its halo may since have been overwritten. */
 void rp_chunk_resubmit(struct rp_job_chunk *chunk);
 
 /* Finishes the chunk without a result. If another thread has it, it finishes when that thread's message
- * comes.
- */
+ * comes. */
 void rp_chunk_abandon(struct rp_job_chunk *chunk);
 
 /* For a finished chunk that is in no job's list. */

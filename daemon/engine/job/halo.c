@@ -23,8 +23,8 @@ static void gather(const struct rp_job *job, uint64_t first, uint64_t count, uin
     }
 }
 
-/* The next chunk's leading halo is this chunk's last rows, preceded by some of its halo if those are too few.
- */
+/* The next chunk's leading halo is this chunk's last rows, preceded by some of its halo if those are too
+ * few. */
 static void update_carry(const struct rp_job *job, uint64_t first_row, uint64_t rows, struct rp_halo halo)
 {
     const uint64_t row_bytes = job->sources[0].row_bytes, end = first_row + rows;

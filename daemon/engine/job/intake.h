@@ -1,7 +1,8 @@
-/* Takes payloads from the front end. A client has one intake, so at most one slot is ever part filled.
+/* Receives payloads from the front end. A client has one intake, so at most one of its slots is partly
+ * filled.
  *
- * Announce a payload. If the intake is then open, ask where its next part goes, fill that, say so, and repeat
- * until it is closed. It may close at any time, because its job has failed: discard the rest. */
+ * Announce a payload. If the intake is then open, repeat until it closes: ask where the next part goes, fill
+ * that, and call rp_intake_filled. It closes early if its job fails; discard the rest of the payload. */
 #pragma once
 
 #include "daemon/engine/job/job.h"

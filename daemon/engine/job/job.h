@@ -22,7 +22,7 @@ struct rp_job_request {
     bool explain;
     bool partial;         /* its total leaves as sums in double */
     uint32_t deadline_ms; /* 0 for none */
-    bool in_flight; /* its front end took it on while the daemon was serving, so a drain does not refuse it */
+    bool in_flight; /* its front end accepted it before a drain began, so the drain does not refuse it */
 };
 
 /* An array that has something for each row: the input, a streamed operand or the result. */
@@ -62,7 +62,7 @@ struct rp_job {
     struct rp_link link;
     uint64_t serial; /* among all the daemon's jobs */
 
-    /* Settled by its admission. */
+    /* Set by admission.c. */
     struct rp_cached_plan *cached;
     struct rp_shape shape;
     unsigned axis;
@@ -71,8 +71,7 @@ struct rp_job {
     struct rp_job_array sources[RP_MAX_SOURCES], result; /* the input is the first source */
     size_t source_count;
     struct rp_ring ring;
-    struct rp_job_operand
-        *operands; /* those that it brought, in their order, then the kept ones that it uses */
+    struct rp_job_operand *operands; /* those in its request, in order, then the kept ones that it uses */
     size_t operand_count, own_operand_count;
     uint64_t chunk_rows; /* the most in a chunk */
     uint64_t tail_rows;  /* about the least that its last chunks shrink to */
@@ -80,15 +79,15 @@ struct rp_job {
     bool explain, partial;
     bool framed; /* some source comes in data frames */
     bool in_place;
-    uint8_t *carry; /* what one chunk hands to the next: see across.h */
+    uint8_t *carry; /* passed from chunk to chunk: a halo (halo.h) or a running total (total.h) */
     uint64_t carry_bytes;
 
     uint64_t next_row;     /* the first that is in no chunk yet */
-    bool wants_input;      /* the front end has yet to bring some frame */
+    bool wants_input;      /* some frame has yet to arrive */
     struct rp_link chunks; /* in row order */
     uint64_t chunk_count;
-    unsigned awaited; /* messages due about its program and operands, before which no chunk may run, or its
-                         total */
+    unsigned
+        awaited; /* messages still due: for its program and operands, which chunks wait for, or its total */
     struct rp_program_wait prepared;
     rp_device_set excluded; /* those that turned out to have no room for an operand or a chunk */
     uv_work_t storing;      /* a total, in a device's memory */
@@ -115,7 +114,7 @@ struct rp_job *rp_job_find(struct rp_client *client, uint64_t id);
 /* The shape of the whole array once its rows have this form. */
 struct rp_shape rp_job_shape(const struct rp_job *job, const struct rp_form *form);
 
-/* Of the steps, with presets expanded. */
+/* A hash of the plan's steps, with presets expanded. */
 uint64_t rp_plan_digest(const struct rp_plan *plan);
 
 /* The first of its operands whose frame has yet to come, or NULL. */

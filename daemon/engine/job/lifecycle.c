@@ -45,9 +45,9 @@ static void cut(struct rp_job *job, uint64_t rows)
         abandon(job, &error);
 }
 
-/* Rows in regions need no front end to bring them. Enough is cut to keep the devices fed while this thread
- * sleeps. None is cut while an operand is due, since the slots would be held for as long as the client liked.
- */
+/* Rows in regions need no frames, so the job makes their chunks itself: enough to keep the devices busy while
+ * this thread sleeps. It makes none while an operand is due, since the client could then hold their slots for
+ * as long as it liked. */
 static void cut_ahead(struct rp_job *job)
 {
     const uint64_t window = rp_chunk_window(job->client->engine);
@@ -55,8 +55,8 @@ static void cut_ahead(struct rp_job *job)
         cut(job, rp_next_chunk_rows(job));
 }
 
-/* With nothing to send, the slot goes back at once. So a job that has run in place holds nothing that it
- * could be evicted for, which would turn its success into a call for a retry. */
+/* A chunk with nothing to send frees its slot at once. So a job that has run in place holds no slot, and
+ * cannot be evicted and told to retry after it has succeeded. */
 static void deliver_result(struct rp_job *job, struct rp_job_chunk *chunk)
 {
     const bool empty = !chunk->result_bytes;
@@ -111,7 +111,7 @@ static void end(struct rp_job *job)
     free(job);
 }
 
-/* Every event in a job's life ends here, and this may free it. */
+/* Does all that the job can now do. Every event handler ends with it, and it may free the job. */
 static void advance(struct rp_job *job)
 {
     retire_chunks(job);
@@ -176,8 +176,8 @@ static void await_program(struct rp_job *job)
         !rp_cache_prepare(job->cached, rp_chunk_rows(job->client->engine, rp_job_plan(job)), &job->prepared);
 }
 
-/* Sends on the chunks that were waiting, if nothing is awaited. The only program so far may be an excluded
- * device's, so the route narrows only when another is sure to have one. */
+/* Submits the waiting chunks, unless the job still awaits something. The only program so far may be an
+ * excluded device's, so the route is narrowed only once another device has one. */
 static void resume(struct rp_job *job)
 {
     if (!rp_job_failed(job) && !job->awaited && job->prepared.devices & job->excluded)
@@ -198,10 +198,10 @@ static void find_another_device(struct rp_job *job, struct rp_job_chunk *chunk)
 {
     const struct rp_error *refusal = &chunk->submission.chunk.error;
     const unsigned device = chunk->submission.device;
-    const bool is_news = !rp_set_has(job->excluded, device);
+    const bool newly_excluded = !rp_set_has(job->excluded, device);
     chunk->stage = RP_DECLINED;
     exclude(job, rp_only_device(device), refusal);
-    if (is_news && !rp_job_failed(job))
+    if (newly_excluded && !rp_job_failed(job))
         rp_log(RP_WARNING, "%s cannot take part in a job: %s",
                job->client->engine->devices->each[device]->name, refusal->message);
     resume(job);
@@ -235,7 +235,7 @@ struct rp_job_chunk *rp_job_add_chunk(struct rp_job *job, uint64_t rows, const u
     return rp_chunk_cut(job, rows, ring_offsets, on_chunk_message, error);
 }
 
-/* One of the things that the job awaited has come, or else `failure` tells why not. */
+/* A program, an operand or the stored total is ready, or else `failure` tells why not. */
 static void arrived(struct rp_job *job, const struct rp_error *failure)
 {
     struct rp_client *client = job->client;
@@ -299,7 +299,7 @@ void rp_job_operand_came(struct rp_job_operand *operand)
 void rp_job_rows_came(struct rp_job_chunk *chunk)
 {
     update_wants_input(chunk->job);
-    if (chunk->stage == RP_FILLING) /* one in a ring is on its way already */
+    if (chunk->stage == RP_FILLING) /* a chunk in a ring has been released already */
         rp_chunk_release(chunk);
 }
 
@@ -338,7 +338,7 @@ bool rp_job_open(struct rp_client *client, const struct rp_job_request *request,
     client->job_count++;
     client->frontend->accepted(client, job);
 
-    /* The acceptance has just told the client why it must send this one again. */
+    /* The acceptance has `row_order_matters`, which tells the client to send this job again in C order. */
     const bool misordered =
         request->fortran && rp_job_plan(job)->row_order_matters && rp_orders_differ(&job->shape, job->axis);
     if (job->next_row == job->end_row) {

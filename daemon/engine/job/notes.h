@@ -1,4 +1,4 @@
-/* All that the daemon has to tell the user of a job, whichever way it came in. */
+/* The notes that go with a job's result, on the wire or over HTTP. */
 #pragma once
 
 #include "daemon/engine/client/client.h"

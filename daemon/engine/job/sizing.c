@@ -5,17 +5,19 @@
 #include "common/text.h"
 #include "daemon/engine/client/region.h"
 
-/* A narrow type swells on the device. This many times a chunk's bytes lets u8 fill a chunk in single
- * precision. */
+/* A narrow type is widened on the device. A chunk may grow there to this many times its bytes, which lets u8
+ * fill a chunk in single precision. */
 #define MAX_WIDENING 4
 
 /* Steps of `escape` in one chunk, which keeps a launch short and lets other jobs have their turn. */
 #define MAX_WORK (UINT64_C(1) << 28)
 
-/* Of a chunk that no bus carries: about as long on a GPU as an ordinary chunk takes to upload twice. */
+/* For rows that are already on the GPU. Such a chunk takes about as long to compute as two ordinary chunks
+ * take to upload. */
 #define DIRECT_CHUNK_BYTES (256 * RP_MIB)
 
-/* With fewer, a slower device could finish none in the time that the job takes, so they are halved. */
+/* A job with fewer chunks has them halved. Otherwise a slower device could not finish even one before the job
+ * ended. */
 #define FEW_CHUNKS 8
 
 /* Whole tiles on the CPU and whole blocks on the GPU, and aligned runs in frame-major data. */
@@ -68,7 +70,7 @@ uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *pla
     const struct row_size row = row_of(plan);
     const double cost = fmax(fmax(row.read, plan->total ? 0 : row.result), row.widest / MAX_WIDENING);
     const double usual = (double)engine->chunk_bytes / cost - row.halo;
-    /* A chunk grows, if it can, rather than be mostly halo. */
+    /* A chunk that would be mostly halo is made larger, if the pool allows. */
     const double grown =
         fmin(row.halo, quarter_of_pool(engine) / (fmax(row.read, row.widest) + row.result) - row.halo);
 
@@ -141,8 +143,9 @@ void rp_size_chunks(struct rp_job *job, rp_device_set allowed, uint64_t most_row
         job->chunk_rows = job->tail_rows = rounded(job->chunk_rows / 2);
 }
 
-/* Every chunk costs the bus a gap, but nothing hides the last one's compute. So each takes two thirds of what
- * is left, and is computed while the rest is uploaded. */
+/* Large chunks leave fewer gaps on the bus, but no upload overlaps the last chunk's compute, so that one
+ * should be small. Each chunk therefore takes two thirds of the rows that are left, and is computed while the
+ * rest are uploaded. */
 uint64_t rp_next_chunk_rows(const struct rp_job *job)
 {
     const uint64_t left = job->end_row - job->next_row;

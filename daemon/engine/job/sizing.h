@@ -3,7 +3,7 @@
 
 #include "daemon/engine/job/job.h"
 
-/* Refuses a plan whose single row is too large. What follows may be asked only of one that passed. */
+/* Refuses a plan whose single row is too large. The functions below need a plan that has passed. */
 bool rp_check_row_fits(const struct rp_engine *engine, const struct rp_plan *plan, struct rp_error *error);
 
 /* Without its halo, and unless a job asks for fewer. */
@@ -12,7 +12,7 @@ uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *pla
 /* How many of a job's chunks may be in flight at once. */
 uint64_t rp_chunk_window(const struct rp_engine *engine);
 
-/* Settles the chunk_rows and tail_rows of a job that these devices may run. `most_rows` is the client's own
+/* Sets the chunk_rows and tail_rows of a job that these devices may run. `most_rows` is the client's own
  * limit, or 0. */
 void rp_size_chunks(struct rp_job *job, rp_device_set allowed, uint64_t most_rows);
 

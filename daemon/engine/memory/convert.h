@@ -1,4 +1,4 @@
-/* The little arithmetic that the engine does itself, on what is small beside a job's rows. */
+/* Conversion of operands and totals, which are small enough for the engine to do on the host. */
 #pragma once
 
 #include "common/array.h"

@@ -5,11 +5,11 @@
 
 #include "daemon/base/log.h"
 
-/* What is kept for no job in flight. */
+/* Limits on the plans that no job is using. */
 #define MAX_IDLE_PLANS 64
 #define MAX_IDLE_BYTES (256 * RP_MIB)
 
-/* A pace is learned for each power of two of rows, and the first for resident chunks. */
+/* There is a cost model for each power of two of rows. Class 0 is for chunks in a device's own memory. */
 #define SIZE_CLASSES 24
 
 bool rp_cache_init(struct rp_cache *cache, const struct rp_devices *devices, struct rp_error *error)
@@ -101,8 +101,8 @@ static struct rp_cached_plan *make_entry(struct rp_cache *cache, const struct rp
 struct rp_cached_plan *rp_cache_get(struct rp_cache *cache, const struct rp_plan_request *request,
                                     struct rp_error *error)
 {
-    /* Only the planner can tell what operands' shapes mean, so a job that has any is always planned afresh.
-     */
+    /* Only the planner can tell what operands' shapes mean, so a job that has any is always planned
+     * afresh. */
     struct rp_cached_plan *entry = request->offer_count ? NULL : find(cache, request, NULL);
     struct rp_plan *plan = entry ? NULL : rp_plan_make(request, error);
     if (!plan)
@@ -132,8 +132,9 @@ static uint64_t bytes_kept(const struct rp_cached_plan *entry)
     return bytes;
 }
 
-/* Of the idle plans: those past the cache's bounds, and all that have a program on a device that is short of
- * room. Releasing a program may be as slow as preparing one, so this too runs away from the event loop. */
+/* Evicts the idle plans that are past the cache's limits, and all that have a program on a device in
+ * `short_of_room`. Releasing a program may be as slow as preparing one, so this must not run on an event
+ * loop. */
 static void evict(struct rp_cache *cache, rp_device_set short_of_room)
 {
     struct rp_link evicted;
@@ -169,8 +170,8 @@ struct preparation {
 };
 
 /* Under the lock. A failure is not remembered: the next job tries afresh. */
-static void settle(struct rp_cached_plan *entry, unsigned device, struct rp_program *program,
-                   const struct rp_error *error)
+static void record_outcome(struct rp_cached_plan *entry, unsigned device, struct rp_program *program,
+                           const struct rp_error *error)
 {
     if (!program && entry->cache->devices->count > 1 && !rp_set_has(entry->has_failed, device))
         rp_log(RP_WARNING, "%s cannot take part in a chain: %s", entry->cache->devices->each[device]->name,
@@ -211,7 +212,7 @@ static void prepare_slowly(struct rp_cached_plan *entry, unsigned device)
         program = make_program(entry, device, &error);
     }
     pthread_mutex_lock(&cache->lock);
-    settle(entry, device, program, &error);
+    record_outcome(entry, device, program, &error);
     pthread_mutex_unlock(&cache->lock);
 }
 
@@ -226,7 +227,8 @@ static void prepare(struct rp_task *task)
     free(preparation);
 }
 
-/* Under the lock. It spares a small job two changes of thread; a failure is left for `prepare` to meet. */
+/* Under the lock. It saves a small job two thread switches. If it fails, `prepare` tries again and reports
+ * the error. */
 static void prepare_if_quick(struct rp_cached_plan *entry, unsigned number)
 {
     const struct rp_device *device = entry->cache->devices->each[number];
@@ -235,7 +237,7 @@ static void prepare_if_quick(struct rp_cached_plan *entry, unsigned number)
     struct rp_error error;
     struct rp_program *program = make_program(entry, number, &error);
     if (program)
-        settle(entry, number, program, &error);
+        record_outcome(entry, number, program, &error);
 }
 
 /* Under the lock. */
@@ -244,7 +246,7 @@ static void start_preparing(struct rp_cached_plan *entry, unsigned device)
     struct preparation *preparation = malloc(sizeof *preparation);
     if (!preparation) {
         if (!entry->programs[device])
-            settle(entry, device, NULL, &(struct rp_error){RP_FAILED, "out of memory"});
+            record_outcome(entry, device, NULL, &(struct rp_error){RP_FAILED, "out of memory"});
         return;
     }
     *preparation = (struct preparation){.task.run = prepare, .entry = entry, .device = device};
@@ -268,7 +270,7 @@ bool rp_cache_prepare(struct rp_cached_plan *entry, uint64_t chunk_rows, struct 
     const bool ready = wait->devices & entry->prepared;
     if (!ready)
         rp_list_append(&entry->waiting, &wait->message.link);
-    /* Even a program that is made needs room in the cache. */
+    /* A task is started even for a program prepared above, since it also evicts old plans. */
     for (unsigned device = 0; lacking >> device; device++)
         if (rp_set_has(lacking, device))
             start_preparing(entry, device);

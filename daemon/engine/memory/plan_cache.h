@@ -1,5 +1,5 @@
-/* Plans with their programs, kept so that a stream of like jobs is planned and prepared once. It is safe
- * across threads. */
+/* Plans with their programs, cached so that a stream of similar jobs is planned and prepared once. It is
+ * thread-safe. */
 #pragma once
 
 #include "daemon/base/workers.h"
@@ -45,14 +45,14 @@ struct rp_cached_plan *rp_cache_get(struct rp_cache *cache, const struct rp_plan
                                     struct rp_error *error);
 void rp_cache_put(struct rp_cached_plan *entry);
 
-/* Has the program prepared, away from the event loop if slow, on those of the wait's devices that lack it.
- * True if one has it already. If not, the message is posted when the first has, or all have failed. Always
- * call it with the same `chunk_rows` for one plan. */
+/* Starts to prepare the program on those of the wait's devices that lack it, on a worker thread if that is
+ * slow. True if one of them has it already. If not, the message is posted when the first has it, or all have
+ * failed. Always call it with the same `chunk_rows` for one plan. */
 bool rp_cache_prepare(struct rp_cached_plan *entry, uint64_t chunk_rows, struct rp_program_wait *wait);
 
 /* Releases every plan that no job has, and that has a program on this device. May be slow. */
 void rp_cache_make_room(struct rp_cache *cache, unsigned device);
 
-/* For chunks of about so many rows. Those in a device's own memory go at a pace of their own. */
+/* For chunks of about so many rows. Those `resident` in a device's own memory have a separate cost model. */
 struct rp_route rp_cache_route(struct rp_cached_plan *entry, rp_device_set allowed, uint64_t rows,
                                bool resident);

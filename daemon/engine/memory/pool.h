@@ -1,4 +1,4 @@
-/* The pool: one arena, from which every chunk's slot is cut. It is safe across threads. */
+/* The pool: one arena, from which every chunk's slot is cut. It is thread-safe. */
 #pragma once
 
 #include "common/error.h"
@@ -9,8 +9,8 @@ struct rp_zone {
     uint8_t *begin, *end;
     struct rp_link slots;   /* in use, by address; the gaps between them are the free room */
     struct rp_link waiting; /* first come, first served, so that a large slot is not starved */
-    struct rp_link stalls;  /* the longest first */
-    bool evicting;          /* a holder has been asked to give way, and has not answered */
+    struct rp_link stalls;  /* of rp_stalled_slot, the oldest first */
+    bool evicting;          /* a stalled slot's owner has been asked to free it, and has not answered */
 };
 
 struct rp_pool {
@@ -18,9 +18,8 @@ struct rp_pool {
     uint64_t size;
     pthread_mutex_t lock;
     uint64_t used;
-    /* The reserve is a quarter of the pool that takes small slots alone, so large jobs cannot hold up small.
-     * When it is full, small slots take spare room in the rest.
-     */
+    /* The reserve is a quarter of the pool that takes only small slots, so large jobs cannot delay small
+     * ones. When it is full, small slots use spare room in the general zone. */
     struct rp_zone general, reserve;
 };
 
@@ -40,8 +39,8 @@ static inline bool rp_zone_has(const struct rp_zone *zone, const struct rp_slot 
 #define RP_STALL_GRACE_NS (1000 * RP_NS_PER_MS)
 extern const struct rp_error rp_evicted;
 
-/* A slot that has waited too long on its peer. Its message is posted if another slot needs room in its zone.
- */
+/* A slot that has waited too long on its peer. Its message asks the owner to evict it, and is posted if
+ * another slot needs room in its zone. */
 struct rp_stalled_slot {
     uint64_t since_ns;
     struct rp_message message;
@@ -69,8 +68,7 @@ void rp_pool_report_stall(struct rp_pool *pool, struct rp_stalled_slot *stall);
 /* False if it is too late: the message is on its way. */
 bool rp_pool_withdraw_stall(struct rp_pool *pool, struct rp_stalled_slot *stall);
 
-/* After the message, once the slot has been given back or has moved on. Only then is the next holder asked.
- */
+/* Answers that message, once the slot is freed or no longer stalled. Only then is the next owner asked. */
 void rp_pool_eviction_done(struct rp_pool *pool, struct rp_stalled_slot *stall);
 
 uint64_t rp_pool_used(struct rp_pool *pool);

@@ -4,17 +4,18 @@
 
 #include "common/util.h"
 
-/* What is kept of the past at a lap alone, which is about one to a job, and at any other. Chunks that run
- * side by side end in bursts, so their cost is right only over a whole job, and little is forgotten within
- * one. */
+/* The weight that the past keeps at each measurement: of a chunk that ran alone, which happens about once in
+ * a job, and of any other. Overlapping chunks end in bursts, so their cost is accurate only over a whole job,
+ * and must decay slowly. */
 #define DECAY_ALONE 0.75
 #define DECAY_OVERLAPPED 0.99
 
-/* A lap counts as at most this many times the usual answer, so that one stalled thread benches no device. */
+/* A measurement is capped at this many times the estimate, so that one stalled thread does not exclude a
+ * device. */
 #define MAX_OUTLIER 4
 
-/* A trial waits until others have done this many times the work that it should take. That doubles after each
- * that changes nothing. */
+/* A trial waits until other devices have worked for this many times its expected length. The interval doubles
+ * after each trial that changes nothing. */
 #define MIN_TRIAL_INTERVAL 4
 #define MAX_DOUBLINGS 6
 

@@ -1,30 +1,31 @@
-/* How quickly a device runs one plan's chunks of about one size, as learned from those that it has finished.
- */
+/* Estimates how long a device takes over one plan's chunks of about one size, from those that it has
+ * finished. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Sums in which older chunks count for less and less. */
+/* Exponentially decaying sums, whose ratio is the time for a row. */
 struct rp_rate {
     double ns, rows;
 };
 
-/* All zero until its first trial. */
+/* All zero until the device's first trial. A trial is a chunk given to a device to measure it, whatever the
+ * estimate says. */
 struct rp_cost_model {
-    struct rp_rate busy;  /* what a chunk costs the device, among others that overlap it */
-    struct rp_rate alone; /* how long an idle device takes to answer */
+    struct rp_rate busy;  /* the device's time for a chunk, when other chunks overlap it */
+    struct rp_rate alone; /* its latency: the time for a chunk when it is otherwise idle */
     double idle_ns;       /* the work that has gone to other devices while this one had none */
-    unsigned trials;      /* in a row, with no chunk won in between */
-    bool repeat_trial;    /* its last trial came near, and is to be repeated while it is awake */
+    unsigned trials;      /* consecutive ones, with no chunk given on merit in between */
+    bool repeat_trial;    /* its last trial was competitive, so it gets another while its threads are awake */
     unsigned running;     /* chunks on the device now */
 };
 
-/* A finished chunk. */
+/* The times of one finished chunk. */
 struct rp_measurement {
     uint64_t rows;
     double ns;     /* on the device */
-    double own_ns; /* of that, since the device last finished another */
+    double own_ns; /* the part of that since the device last finished another chunk */
     bool alone;    /* it found the device idle */
     bool trial;
 };
@@ -37,10 +38,10 @@ static inline bool rp_cost_known(const struct rp_cost_model *model)
 /* 0 if nothing is known. */
 double rp_rate_ns(const struct rp_rate *rate, uint64_t rows);
 
-/* True if the device should get a chunk whatever is expected of it: it has had none, or none for so long that
- * the estimate may be what keeps it idle. The latter waits for a chunk that is early in its job. */
+/* True if the device has never been measured, or has been idle so long that a wrong estimate may be the
+ * reason. In the second case the chunk must be `early` in its job, where a slow one does least harm. */
 bool rp_cost_needs_trial(const struct rp_cost_model *model, uint64_t rows, bool early);
 
-/* The cost_models are those of all the devices, and the lap was on one of them. */
+/* `cost_models` has one model for each of `count` devices. The chunk ran on `device`. */
 void rp_cost_update(struct rp_cost_model *cost_models, unsigned count, unsigned device,
                     const struct rp_measurement *measured);

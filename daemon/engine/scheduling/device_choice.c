@@ -2,18 +2,18 @@
 
 #include <math.h>
 
-/* A device is kept fed for this many times as long as it takes to answer. Whatever it took beyond that would
- * be shared out by an estimate, rather than by who turns out to be free. */
+/* A device takes another chunk while its queued work is at most this many times its latency. A longer queue
+ * would divide the job by estimates, rather than by which device turns out to be free. */
 #define QUEUED_LATENCIES 2
 
-/* What one device would make of the chunk. Times count from now. */
+/* What the chunk would cost on one device, and when it would end there, counted from now. */
 struct estimate {
     unsigned device;
     bool open; /* it could take the chunk now */
     double cost_ns, end_ns;
 };
 
-/* One that is overdue is expected to be as late again. */
+/* The work that the lane has left. A lane that is overdue is expected to need as long again. */
 static double queued_ns(const struct rp_lane *lane, uint64_t now_ns)
 {
     return lane->count ? fabs(lane->expected_ns - (double)(now_ns - lane->moved_ns)) : 0;
@@ -26,15 +26,15 @@ static struct estimate estimate_for(const struct rp_submission *submission, unsi
     const double cost = rp_rate_ns(&model->busy, submission->chunk.count);
     const double latency = rp_rate_ns(&model->alone, submission->chunk.count);
     const double queued = queued_ns(lane, now_ns);
-    /* The backlog may be of heavier plans, which would never let it fall. So a plan may always have two
-     * chunks there, and a lone chunk, which commits no more than itself, may always join. */
+    /* The queued work may be other plans' heavy chunks, which would keep this plan out for ever. So a plan
+     * may always have two chunks on a device, and a job's only chunk may always join. */
     const bool wants_more =
         queued <= QUEUED_LATENCIES * fmax(latency, cost) || model->running < 2 || submission->ahead == 1;
     return (struct estimate){device, lane->count < lane->depth && wants_more, cost,
                              lane->count ? fmax(latency, queued + cost) : latency};
 }
 
-/* How many such chunks the other devices would finish before this bid's end. */
+/* How many such chunks the other devices would finish before this one ended. */
 static double done_sooner(const struct estimate *estimates, unsigned count, const struct estimate *estimate)
 {
     double chunks = 0;

@@ -11,7 +11,7 @@ struct rp_devices {
     struct rp_notes notes; /* for every job: why a GPU is not among them */
 };
 
-/* Some of them, with a bit for each number. */
+/* A subset, with one bit for each device's number. */
 typedef unsigned rp_device_set;
 
 static inline rp_device_set rp_only_device(unsigned number)
@@ -33,9 +33,9 @@ struct rp_device_names {
     char text[RP_MAX_DEVICES * (RP_DEVICE_NAME_BYTES + sizeof " + ")];
 };
 
-/* Unlike names are joined by " + ". The empty set stands for all. */
+/* Distinct names are joined by " + ". The empty set stands for all. */
 const char *rp_name_devices(const struct rp_devices *devices, rp_device_set set,
                             struct rp_device_names *names);
 
-/* The one that pins memory, which serves them all. NULL if none has a use for it. */
+/* The device that pins host memory on behalf of all. NULL if none needs pinned memory. */
 struct rp_device *rp_pinning_device(const struct rp_devices *devices);

@@ -2,8 +2,8 @@
 
 #include "daemon/engine/scheduling/device_choice.h"
 
-/* What a small chunk reads with its streamed operands, holds at its widest step, or writes: a few
- * microseconds of a GPU's bus. */
+/* The most that a small chunk reads with its streamed operands, holds at its widest step, or writes. It takes
+ * a few microseconds on a GPU's bus. */
 #define SMALL_BYTES (128 * RP_KIB)
 
 void rp_scheduler_init(struct rp_scheduler *scheduler, const struct rp_devices *devices)
@@ -128,15 +128,15 @@ static struct rp_submission *take_turn(struct rp_scheduler *scheduler, bool smal
         rp_list_append(&round_robin->turns, turn);
         leave_queue(round_robin, backlog, submission);
         enter_lane(scheduler, submission, now_ns);
-        scheduler->small_first = !small; /* for a device with one lane, which either size could keep full */
+        scheduler->small_first =
+            !small; /* alternate, since either size alone could keep a device's only lane full */
         return submission;
     }
     return NULL;
 }
 
-/* The caller's own submission may run on its thread, if it is the last of its job and has the device to
- * itself.
- */
+/* Starts all the chunks that have room. The caller's own may run on this thread, if it is the last of its job
+ * and the device is idle. */
 static void unlock_and_feed(struct rp_scheduler *scheduler, const struct rp_submission *own, uint64_t now_ns)
 {
     struct rp_submission *started, **last = &started;
@@ -160,7 +160,7 @@ static void unlock_and_feed(struct rp_scheduler *scheduler, const struct rp_subm
     }
 }
 
-/* On a device's thread, which so gets its next chunk without waiting for an event loop. */
+/* Runs on a device's thread, so the device gets its next chunk without waiting for an event loop. */
 static void chunk_done(struct rp_chunk *chunk)
 {
     struct rp_submission *submission = RP_CONTAINER(chunk, struct rp_submission, chunk);

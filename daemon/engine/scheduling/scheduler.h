@@ -1,12 +1,12 @@
-/* Feeds the devices. Each client has a queue, and the queues take turns by chunk. It is safe across threads.
- */
+/* Sends chunks to the devices. Each client has a queue, and the queues are served round robin, one chunk at a
+ * time. It is thread-safe. */
 #pragma once
 
 #include "daemon/engine/scheduling/lanes.h"
 #include "daemon/engine/scheduling/submission.h"
 
-/* Where a device has room set aside for small chunks, those take turns among themselves. So there are two of
- * each of the next three, indexed by whether they are for small ones. */
+/* Where a device sets room aside for small chunks, they are scheduled apart from large ones. Each `by_size`
+ * array is indexed by whether it is for small chunks. */
 
 /* The clients that have chunks waiting. */
 struct rp_round_robin {
@@ -14,7 +14,7 @@ struct rp_round_robin {
     unsigned count;
 };
 
-/* One client's. */
+/* One client's waiting chunks of one size. */
 struct rp_backlog {
     struct rp_link turn, submissions;
     unsigned count;

@@ -13,12 +13,13 @@ struct rp_route {
     struct rp_cost_model *cost_models; /* under the scheduler's lock; may be NULL if one device is allowed */
 };
 
-/* A chunk's place in a queue. The owner fills the first part, but for the chunk's program. */
+/* A chunk, from its queue to the end of its run. The owner fills the first group of fields, except the
+ * chunk's program. */
 struct rp_submission {
     struct rp_chunk chunk;
     const struct rp_route *route;
-    uint64_t ahead; /* this chunk, and those of its job that could run while it does */
-    bool early;     /* it has as many ahead as any chunk of its job, and so is the best to be late */
+    uint64_t ahead; /* how many of its job's chunks could run while it does, itself included */
+    bool early;     /* no chunk of its job has a larger `ahead`, so a delay to this one costs least */
     /* If set, it is called on any thread once `device` is chosen, to fill in what depends on that. */
     void (*device_chosen)(struct rp_submission *submission);
 
