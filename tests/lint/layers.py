@@ -19,7 +19,8 @@ Graph = dict[Path, set[Path]]
 # In each line, a folder may include those before it. No other include may leave its folder. A folder that is not
 # named counts as part of the nearest one above it that is.
 ORDERS = (
-    "common kernels/chain kernels kernels/cpu kernels/cuda daemon/engine daemon/net daemon/http daemon tests",
+    "common kernels/chain kernels kernels/cpu kernels/cuda daemon/base daemon/engine/scheduling daemon/engine/memory"
+    " daemon/engine/core daemon/engine/client daemon/engine/job daemon/net daemon/http daemon tests",
     "common proto daemon/net daemon/http daemon",
     "common proto client/lib client/cli tests",
     "common kernels/chain kernels kernels/cuda bench",
