@@ -8,6 +8,7 @@
 #define RP_MAX_DIMENSIONS 8
 #define RP_MAX_OPERANDS 16 /* of one job */
 #define RP_MAX_NAME 63     /* bytes in the name of an operand or a preset */
+#define RP_MAX_COLUMNS 128 /* that have names */
 
 /* The values are those of Type in rowpipe.proto. */
 enum rp_type {

@@ -1,63 +1,63 @@
 #include "kernels/chain/fusion.h"
 
-struct cursor {
+#include "kernels/chain/operation.h"
+
+struct step_cursor {
     const struct rp_step *next, *end;
 };
 
-static bool finished(struct cursor *cursor)
+static bool finished(struct step_cursor *cursor)
 {
     while (cursor->next < cursor->end && cursor->next->kernel == RP_KERNEL_NONE)
         cursor->next++;
     return cursor->next == cursor->end;
 }
 
-/* The next step, if it runs this kernel. */
-static const struct rp_step *take(struct cursor *cursor, enum rp_kernel kernel)
+/* The next step, if it can play this part. */
+static const struct rp_step *take(struct step_cursor *cursor, enum rp_fused_part part)
 {
-    return !finished(cursor) && cursor->next->kernel == kernel ? cursor->next++ : NULL;
+    return !finished(cursor) && cursor->next->operation->fuses_as == part ? cursor->next++ : NULL;
 }
 
 /* The next slices of `length` columns, as one. */
-static struct rp_slice take_slices(struct cursor *cursor, uint64_t length)
+static struct rp_slice take_slices(struct step_cursor *cursor, uint64_t length)
 {
     struct rp_slice all = {0, 1, length};
-    for (const struct rp_step *step; (step = take(cursor, RP_KERNEL_SLICE));)
+    for (const struct rp_step *step; (step = take(cursor, RP_FUSED_SLICE));)
         all = rp_slice_within(all, step->slice);
     return all;
 }
 
-static void take_bins(struct cursor *cursor, struct rp_fusion *fusion)
+static void take_bins(struct step_cursor *cursor, struct rp_fusion *fusion)
 {
     fusion->bins = take_slices(cursor, fusion->rfft->out.length);
-    if ((fusion->spectrum = take(cursor, RP_KERNEL_MUL)) ||
-        (fusion->spectrum = take(cursor, RP_KERNEL_MULCONJ)) ||
-        (fusion->spectrum = take(cursor, RP_KERNEL_DIV))) {
+    if ((fusion->spectrum = take(cursor, RP_FUSED_SPECTRUM))) {
         fusion->spectrum_bins = take_slices(cursor, fusion->bins.count);
         fusion->bins = rp_slice_within(fusion->bins, fusion->spectrum_bins);
     }
 }
 
-static bool take_ending(struct cursor *cursor, struct rp_fusion *fusion)
+static bool take_ending(struct step_cursor *cursor, struct rp_fusion *fusion)
 {
-    if ((fusion->measure = take(cursor, RP_KERNEL_ABS)) || (fusion->measure = take(cursor, RP_KERNEL_POWER)))
+    if ((fusion->measure = take(cursor, RP_FUSED_MAGNITUDE)))
         return true;
-    fusion->measure = take(cursor, RP_KERNEL_PHASE);
+    fusion->measure = take(cursor, RP_FUSED_PHASE);
     if (!fusion->measure)
-        fusion->fit = take(cursor, RP_KERNEL_PHASEFIT);
-    else if (take(cursor, RP_KERNEL_UNWRAP) && !(fusion->fit = take(cursor, RP_KERNEL_LINFIT)))
+        fusion->fit = take(cursor, RP_FUSED_PHASEFIT);
+    else if (take(cursor, RP_FUSED_UNWRAP) && !(fusion->fit = take(cursor, RP_FUSED_LINFIT)))
         return false;
-    fusion->pick = take(cursor, RP_KERNEL_PICK);
+    fusion->pick = take(cursor, RP_FUSED_PICK);
+    if (fusion->pick && fusion->pick->out.length > RP_FUSED_MOST_COLUMNS)
+        return false;
     return !fusion->fit || (!fusion->fit->operand.source && !fusion->fit->weights.source);
 }
 
 bool rp_fusion_of(const struct rp_plan *plan, struct rp_fusion *fusion)
 {
-    struct cursor cursor = {plan->steps, plan->steps + plan->step_count};
-    *fusion = (struct rp_fusion){.center = take(&cursor, RP_KERNEL_DC)};
-    if (!fusion->center)
-        fusion->center = take(&cursor, RP_KERNEL_DETREND);
-    fusion->window = take(&cursor, RP_KERNEL_WINDOW);
-    fusion->rfft = take(&cursor, RP_KERNEL_RFFT);
+    struct step_cursor cursor = {plan->steps, plan->steps + plan->step_count};
+    *fusion = (struct rp_fusion){.center = take(&cursor, RP_FUSED_CENTER)};
+    fusion->window = take(&cursor, RP_FUSED_WINDOW);
+    fusion->rfft = take(&cursor, RP_FUSED_TRANSFORM);
     if (plan->is_double || !fusion->rfft)
         return false;
 

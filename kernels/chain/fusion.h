@@ -6,6 +6,7 @@
 
 #define RP_FUSED_SHORTEST 32
 #define RP_FUSED_LONGEST 1024
+#define RP_FUSED_MOST_COLUMNS 16 /* of a pick, which the kernel gathers in the room of one row */
 
 /* The plan's steps by their part in the kernel, in order. Any but `rfft` may be NULL. */
 struct rp_fusion {

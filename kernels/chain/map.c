@@ -32,7 +32,7 @@ static const struct name {
     {"atan2", RP_MAP_ATAN2, 0},  {"hypot", RP_MAP_HYPOT, 0},
 };
 
-struct parser {
+struct map_parser {
     const char *at;
     struct rp_map *map;
     unsigned stacked, nesting;
@@ -44,7 +44,29 @@ static unsigned arguments_of(enum rp_opcode opcode)
     return (opcode >= RP_MAP_FIRST_UNARY) + (opcode >= RP_MAP_FIRST_BINARY);
 }
 
-static bool emit(struct parser *parser, enum rp_opcode opcode, double number)
+static unsigned work_of(enum rp_opcode opcode)
+{
+    switch (opcode) {
+    case RP_MAP_DIVIDE:
+    case RP_MAP_SQRT:
+    case RP_MAP_HYPOT:
+        return 5;
+    case RP_MAP_SIN:
+    case RP_MAP_COS:
+    case RP_MAP_TAN:
+    case RP_MAP_EXP:
+    case RP_MAP_LOG:
+    case RP_MAP_LOG10:
+        return 12;
+    case RP_MAP_POWER:
+    case RP_MAP_ATAN2:
+        return 30;
+    default:
+        return 1;
+    }
+}
+
+static bool emit(struct map_parser *parser, enum rp_opcode opcode, double number)
 {
     struct rp_map *map = parser->map;
     if (map->count == RP_MAP_MOST_INSTRUCTIONS)
@@ -57,11 +79,12 @@ static bool emit(struct parser *parser, enum rp_opcode opcode, double number)
     map->instructions[map->count++] = (struct rp_instruction){opcode, number};
     map->depth = (unsigned)rp_max(map->depth, parser->stacked);
     map->reads_row |= opcode == RP_MAP_ROW;
+    map->reads_column |= opcode == RP_MAP_COL;
     return true;
 }
 
 /* The usual powers are many times quicker without pow. NumPy takes the same root, which is NaN at -inf. */
-static bool emit_power(struct parser *parser)
+static bool emit_power(struct map_parser *parser)
 {
     struct rp_instruction *exponent = &parser->map->instructions[parser->map->count - 1];
     if (exponent->opcode != RP_MAP_NUMBER || (exponent->number != 2 && exponent->number != 0.5))
@@ -71,7 +94,7 @@ static bool emit_power(struct parser *parser)
     return true;
 }
 
-static bool take(struct parser *parser, const char *token)
+static bool take(struct map_parser *parser, const char *token)
 {
     parser->at += strspn(parser->at, " ");
     const bool found = !strncmp(parser->at, token, strlen(token));
@@ -79,16 +102,16 @@ static bool take(struct parser *parser, const char *token)
     return found;
 }
 
-static bool lacks(const struct parser *parser, const char *what)
+static bool lacks(const struct map_parser *parser, const char *what)
 {
     if (!*parser->at)
         return rp_fail(parser->error, RP_INVALID, "needs %s at its end", what);
     return rp_fail(parser->error, RP_INVALID, "needs %s before \"%.20s\"", what, parser->at);
 }
 
-static bool parse_sum(struct parser *parser);
+static bool parse_sum(struct map_parser *parser);
 
-static bool parse_call(struct parser *parser, const struct name *function)
+static bool parse_call(struct map_parser *parser, const struct name *function)
 {
     const unsigned wanted = arguments_of(function->opcode);
     unsigned count = 0;
@@ -104,7 +127,7 @@ static bool parse_call(struct parser *parser, const struct name *function)
     return take(parser, ")") || lacks(parser, "\")\"");
 }
 
-static bool parse_name(struct parser *parser)
+static bool parse_name(struct map_parser *parser)
 {
     const char *begin = parser->at;
     while (isalnum((unsigned char)*parser->at) || *parser->at == '_')
@@ -126,7 +149,7 @@ static bool parse_name(struct parser *parser)
                    word);
 }
 
-static bool parse_atom(struct parser *parser)
+static bool parse_atom(struct map_parser *parser)
 {
     if (take(parser, "("))
         return parse_sum(parser) && (take(parser, ")") || lacks(parser, "\")\""));
@@ -141,7 +164,7 @@ static bool parse_atom(struct parser *parser)
     return emit(parser, RP_MAP_NUMBER, number);
 }
 
-static bool parse_signed(struct parser *parser)
+static bool parse_signed(struct map_parser *parser)
 {
     if (++parser->nesting > MOST_NESTING)
         return rp_fail(parser->error, RP_LIMIT, "is nested more than %d deep", MOST_NESTING);
@@ -156,7 +179,7 @@ static bool parse_signed(struct parser *parser)
     return parsed;
 }
 
-static bool parse_product(struct parser *parser)
+static bool parse_product(struct map_parser *parser)
 {
     bool parsed = parse_signed(parser);
     for (bool times; parsed && ((times = take(parser, "*")) || take(parser, "/"));)
@@ -164,7 +187,7 @@ static bool parse_product(struct parser *parser)
     return parsed;
 }
 
-static bool parse_sum(struct parser *parser)
+static bool parse_sum(struct map_parser *parser)
 {
     bool parsed = parse_product(parser);
     for (bool plus; parsed && ((plus = take(parser, "+")) || take(parser, "-"));)
@@ -174,7 +197,11 @@ static bool parse_sum(struct parser *parser)
 
 bool rp_map_parse(const char *expression, struct rp_map *map, struct rp_error *error)
 {
-    struct parser parser = {.at = expression, .map = map, .error = error};
+    struct map_parser parser = {.at = expression, .map = map, .error = error};
     *map = (struct rp_map){0};
-    return parse_sum(&parser) && (!*parser.at || lacks(&parser, "an operator"));
+    if (!parse_sum(&parser))
+        return false;
+    for (unsigned i = 0; i < map->count; i++)
+        map->work += work_of(map->instructions[i].opcode);
+    return !*parser.at || lacks(&parser, "an operator");
 }

@@ -51,7 +51,8 @@ struct rp_instruction {
 struct rp_map {
     unsigned count;
     unsigned depth; /* the most values that are ever on the stack */
-    bool reads_row;
+    unsigned work;  /* about how many additions take as long as the program, for one sample */
+    bool reads_row, reads_column;
     struct rp_instruction instructions[RP_MAP_MOST_INSTRUCTIONS];
 };
 

@@ -27,17 +27,16 @@ static void review_frequencies(const struct review *review, const struct rp_step
                 "%s finds no negative frequencies, since fft counts its bins up from 0; put \"fftshift\" "
                 "before it",
                 label(review, step).text);
-    if ((step->kernel == RP_KERNEL_IFFT || step->kernel == RP_KERNEL_IRFFT) &&
-        step->in.bins == RP_BINS_SHIFTED)
+    if (step->operation->needs_unshifted_bins && step->in.bins == RP_BINS_SHIFTED)
         rp_note(review->notes,
                 "%s takes the first column for frequency 0, but fftshift has moved that to the middle; undo "
                 "the shift first, or leave it out",
                 label(review, step).text);
 }
 
-static void review_stencil(const struct review *review, const struct rp_step *step)
+static void review_halo(const struct review *review, const struct rp_step *step)
 {
-    if (step->kernel == RP_KERNEL_STENCIL && step->stencil.count > 1 && review->rows == 1)
+    if ((step->halo.before || step->halo.after) && review->rows == 1)
         rp_note(review->notes,
                 "%s combines neighbouring rows, not samples, and this array is a single row; to combine its "
                 "samples, give them as a column",
@@ -46,7 +45,7 @@ static void review_stencil(const struct review *review, const struct rp_step *st
 
 static void review_positions(const struct review *review, const struct rp_step *step)
 {
-    if (step->kernel == RP_KERNEL_PEAK && !review->plan->is_double &&
+    if (step->operation->gives_positions && !review->plan->is_double &&
         fabs(step->in.start) * FLT_EPSILON > step->in.step)
         rp_note(review->notes,
                 "%s gives positions near %g in single precision, which cannot tell columns %g apart; ask for "
@@ -59,8 +58,7 @@ static void review_operand(const struct review *review, const struct rp_step *st
 {
     const uint64_t length = step->in.length;
     if (length < 2 || review->rows != length ||
-        review->shape->extents[review->longest_other_axis] != length || step->kernel == RP_KERNEL_LUT ||
-        step->kernel == RP_KERNEL_MATMUL)
+        review->shape->extents[review->longest_other_axis] != length || use->is_whole)
         return;
     const struct rp_plan_operand *operand = &review->plan->operands[use->index];
     if (use->source == RP_STREAMED && use->length == 1)
@@ -84,7 +82,7 @@ static void review_axis(const struct review *review)
     if (plan->load.length != 1 || review->rows < 2)
         return;
     for (const struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        if (step->by_element || step->kernel == RP_KERNEL_NONE)
+        if (step->operation->by_element || step->kernel == RP_KERNEL_NONE)
             continue;
         rp_note(review->notes,
                 "%s works along rows of one sample, since the array is %s; did you mean --axis %u (axis=%u)?",
@@ -109,7 +107,7 @@ void rp_plan_notes(const struct rp_plan *plan, const struct rp_shape *shape, uns
     review_axis(&review);
     for (const struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         review_frequencies(&review, step);
-        review_stencil(&review, step);
+        review_halo(&review, step);
         review_positions(&review, step);
         review_operand(&review, step, &step->operand);
         review_operand(&review, step, &step->weights);

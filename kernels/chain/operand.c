@@ -58,14 +58,6 @@ static const struct rp_offer *find_offer(const struct rp_plan_request *request, 
     return NULL;
 }
 
-size_t rp_plan_operand_index(const struct rp_plan *plan, const char *name)
-{
-    size_t index = 0;
-    while (index < plan->operand_count && strcmp(name, plan->operands[index].name) != 0)
-        index++;
-    return index;
-}
-
 static uint64_t values_in(const struct rp_shape *shape)
 {
     uint64_t count = 1;
@@ -105,6 +97,15 @@ static bool note_use(struct rp_plan *plan, const struct rp_offer *offer, enum rp
                            .is_complex = rp_type_is_complex(offer->type),
                            .length = length,
                            .index = (unsigned)index};
+    return true;
+}
+
+static bool note_whole_use(struct rp_plan *plan, const struct rp_offer *offer, struct rp_use *use,
+                           struct rp_error *error)
+{
+    if (!note_use(plan, offer, RP_SHARED, values_in(&offer->shape), use, error))
+        return false;
+    use->is_whole = true;
     return true;
 }
 
@@ -182,7 +183,7 @@ bool rp_use_table(struct rp_draft *draft, const char *word, struct rp_use *use, 
             error, RP_INVALID,
             "cannot use @%s of shape %s and type %s; a table is a vector of at least two real values",
             offer->name, rp_shape_text(&offer->shape).text, rp_type_info(offer->type)->name);
-    return note_use(draft->plan, offer, RP_SHARED, values_in(&offer->shape), use, error);
+    return note_whole_use(draft->plan, offer, use, error);
 }
 
 bool rp_use_matrix(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error)
@@ -195,7 +196,7 @@ bool rp_use_matrix(struct rp_draft *draft, const char *word, struct rp_use *use,
         return rp_fail(error, RP_INVALID,
                        "cannot use @%s of shape %s; these fit: (%" PRIu64 ", k), for any k from 1",
                        offer->name, rp_shape_text(shape).text, draft->step->in.length);
-    return note_use(draft->plan, offer, RP_SHARED, values_in(shape), use, error);
+    return note_whole_use(draft->plan, offer, use, error);
 }
 
 bool rp_check_all_used(const struct rp_plan_request *request, const struct rp_plan *plan,
@@ -206,17 +207,6 @@ bool rp_check_all_used(const struct rp_plan_request *request, const struct rp_pl
         if (!offer->kept && rp_plan_operand_index(plan, offer->name) == plan->operand_count)
             return rp_fail(error, RP_INVALID, "the operand \"%s\" is unused: no step names @%s", offer->name,
                            offer->name);
-    }
-    return true;
-}
-
-bool rp_plans_agree(const struct rp_plan *a, const struct rp_plan *b)
-{
-    for (size_t i = 0; i < a->operand_count; i++) {
-        const struct rp_plan_operand *x = &a->operands[i], *y = &b->operands[i];
-        if (x->type != y->type || x->rows != y->rows || x->columns != y->columns ||
-            x->streamed_length != y->streamed_length)
-            return false;
     }
     return true;
 }

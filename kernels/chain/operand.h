@@ -1,7 +1,7 @@
 /* Resolves a step's "@name" or number, and notes in the plan how each array is read. */
 #pragma once
 
-#include "kernels/chain/operation.h"
+#include "kernels/chain/draft.h"
 
 /* As Python writes them: 5, -0.5j, 1+2j. */
 bool rp_use_number(const char *word, struct rp_use *use, struct rp_error *error);

@@ -1,10 +1,26 @@
 #include "kernels/chain/operation.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "common/text.h"
+#include "common/util.h"
+#include "kernels/chain/rules.h"
+
+#define PARAMETERS(...) ((const struct rp_parameter[]){__VA_ARGS__, {0}})
+#define OPERAND_HELP                                                                                       \
+    "The operand is a number, or @NAME: an array with one row for each input row, one value for each, or " \
+    "one row for all."
+
+const struct rp_operation rp_operations[] = {
+#define OPERATION(word, kind, ...) {.name = #word, .kernel = RP_KERNEL_##kind, __VA_ARGS__},
+#define BORROWER OPERATION
+#include "kernels/chain/operations.def"
+};
+
+const size_t rp_operation_count = RP_COUNT(rp_operations);
 
 const struct rp_operation *rp_operation_find(const char *name, const struct rp_presets *presets,
                                              struct rp_error *error)
@@ -47,7 +63,7 @@ static bool is_required(const struct rp_parameter *parameter)
 static size_t parameter_count(const struct rp_operation *operation)
 {
     size_t count = 0;
-    while (count < RP_MAX_PARAMETERS && operation->parameters[count].kind)
+    while (operation->parameters && operation->parameters[count].kind)
         count++;
     return count;
 }
@@ -113,11 +129,10 @@ static bool bind_positional(const struct rp_operation *operation, char *word, st
                    rp_operation_usage(operation).text);
 }
 
-bool rp_operation_bind(const struct rp_operation *operation, char *words,
-                       struct rp_argument arguments[RP_MAX_PARAMETERS], struct rp_error *error)
+static bool bind_words(const struct rp_operation *operation, char *words, struct rp_argument *arguments,
+                       struct rp_error *error)
 {
-    memset(arguments, 0, RP_MAX_PARAMETERS * sizeof *arguments);
-    if (operation->parameters[0].kind == RP_REST)
+    if (operation->parameters && operation->parameters[0].kind == RP_REST)
         arguments[0].text = strsep(&words, "");
     for (char *word; (word = strsep(&words, " "));) {
         char *value = word;
@@ -128,6 +143,7 @@ bool rp_operation_bind(const struct rp_operation *operation, char *words,
     }
     for (size_t i = 0; i < parameter_count(operation); i++) {
         const struct rp_parameter *parameter = &operation->parameters[i];
+        arguments[i].key = parameter->key;
         if (is_required(parameter) && !arguments[i].text)
             return rp_fail(error, RP_INVALID, "lacks an argument; write it as: %s",
                            rp_operation_usage(operation).text);
@@ -135,4 +151,21 @@ bool rp_operation_bind(const struct rp_operation *operation, char *words,
             return false;
     }
     return true;
+}
+
+struct rp_call *rp_operation_bind(const struct rp_operation *operation, const char *words,
+                                  struct rp_error *error)
+{
+    const size_t count = parameter_count(operation), text_bytes = words ? strlen(words) + 1 : 0;
+    struct rp_call *call = calloc(1, sizeof *call + count * sizeof *call->arguments + text_bytes);
+    if (!call) {
+        (void)rp_out_of_memory(error);
+        return NULL;
+    }
+    *call = (struct rp_call){operation, count};
+    char *copy = words ? memcpy(call->arguments + count, words, text_bytes) : NULL;
+    if (bind_words(operation, copy, call->arguments, error))
+        return call;
+    free(call);
+    return NULL;
 }

@@ -1,9 +1,8 @@
-/* The one table of operations. Parsing, checking and `rowpipe ops` all read it. */
+/* What a row of operations.def holds, and how a step's words become its arguments. */
 #pragma once
 
-#include "kernels/chain/planner.h"
-
-#define RP_MAX_PARAMETERS 3
+#include "kernels/chain/cost.h"
+#include "kernels/chain/draft.h"
 
 enum rp_parameter_kind {
     RP_TEXT = 1, /* the rule parses it */
@@ -22,36 +21,37 @@ struct rp_parameter {
     enum { RP_AS_USUAL, RP_OPTIONAL, RP_REQUIRED } presence;
 };
 
-/* A parameter's value in one step. */
-struct rp_argument {
-    char *text; /* NULL if it was left out; a rule may cut it up */
-    union {
-        double real;
-        uint64_t count; /* 0 if it was left out */
-        unsigned choice;
-    };
-};
-
 enum rp_takes { RP_TAKES_EITHER, RP_TAKES_REAL, RP_TAKES_COMPLEX, RP_TAKES_NAMED };
 
-/* A step in the making. */
-struct rp_draft {
-    const struct rp_plan_request *request;
-    struct rp_plan *plan;
-    struct rp_step *step;                            /* its output starts as a copy of its input */
-    struct rp_argument arguments[RP_MAX_PARAMETERS]; /* in the table's order */
+/* An operation's place in the GPU's fused kernel. fusion.c says in which order they may come. */
+enum rp_fused_part {
+    RP_NOT_FUSED,
+    RP_FUSED_CENTER,
+    RP_FUSED_WINDOW,
+    RP_FUSED_TRANSFORM,
+    RP_FUSED_SLICE,
+    RP_FUSED_SPECTRUM,
+    RP_FUSED_MAGNITUDE,
+    RP_FUSED_PHASE,
+    RP_FUSED_UNWRAP,
+    RP_FUSED_LINFIT,
+    RP_FUSED_PHASEFIT,
+    RP_FUSED_PICK,
 };
-
-/* Checks the arguments, and fills the step's own fields and its output. An error continues the sentence
- * "step 3 (band 5:9) ...". */
-typedef bool rp_rule(struct rp_draft *draft, struct rp_error *error);
 
 struct rp_operation {
     const char *name;
-    struct rp_parameter parameters[RP_MAX_PARAMETERS];
-    enum rp_takes takes;
-    bool by_element; /* it treats each column alone, so it may follow named columns or a reduction */
     enum rp_kernel kernel;
+    const struct rp_parameter *parameters; /* any number, and then one of no kind; or NULL */
+    enum rp_takes takes;
+    const char *if_complex; /* advice for complex rows where it takes real ones; NULL for the usual */
+    bool by_element;        /* it treats each column alone, so it may follow named columns or a reduction */
+    bool across_rows;       /* it combines rows; its rule sets the step's halo, or the plan's total */
+    bool may_lie_flat;      /* see rp_step, where its arguments may yet rule that out */
+    bool needs_unshifted_bins; /* so it gets a note after fftshift */
+    bool gives_positions;      /* so it gets a note where single precision cannot tell them apart */
+    enum rp_fused_part fuses_as;
+    struct rp_cost cost;
     rp_rule *rule; /* NULL where there is nothing to check or change */
     const char *summary, *help;
 };
@@ -67,12 +67,20 @@ const struct rp_operation *rp_operation_find(const char *name, const struct rp_p
 const char *rp_takes_text(const struct rp_operation *operation);
 
 struct rp_usage {
-    char text[160];
+    char text[400];
 };
 
 /* "rfft [n=N]". The text lasts to the end of the full expression. */
 struct rp_usage rp_operation_usage(const struct rp_operation *operation);
 
-/* Matches the words after a step's name, which it cuts up, with the operation's parameters. */
-bool rp_operation_bind(const struct rp_operation *operation, char *words,
-                       struct rp_argument arguments[RP_MAX_PARAMETERS], struct rp_error *error);
+/* An operation with the arguments of one step. */
+struct rp_call {
+    const struct rp_operation *operation;
+    size_t argument_count;
+    struct rp_argument arguments[];
+};
+
+/* Matches the words after a step's name, or NULL, with the operation's parameters. The call holds a copy of
+ * them, in one block for free(). */
+struct rp_call *rp_operation_bind(const struct rp_operation *operation, const char *words,
+                                  struct rp_error *error);

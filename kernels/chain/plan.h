@@ -5,8 +5,9 @@
 #include "common/array.h"
 #include "kernels/chain/map.h"
 
-#define RP_MAX_COLUMNS 16
 #define RP_MAX_TAPS 64
+/* A transform whose length has a larger prime factor goes through Bluestein's convolution. */
+#define RP_LARGEST_RADIX 113
 
 /* Where frequency 0 lies, in what `fft` gave. */
 enum rp_bins { RP_NOT_FFT, RP_BINS_FROM_ZERO, RP_BINS_SHIFTED };
@@ -15,57 +16,21 @@ enum rp_bins { RP_NOT_FFT, RP_BINS_FROM_ZERO, RP_BINS_SHIFTED };
 struct rp_form {
     uint64_t length;
     bool is_complex;
-    double start, step; /* column j lies at start + j * step */
-    bool named;         /* the columns are results, not samples */
-    const char *names[RP_MAX_COLUMNS];
-    bool scalar;   /* one value a row: the result drops the axis */
-    bool centered; /* the mean was just taken off */
-    bool totalled; /* one row for the whole job: the result drops the other axes */
+    double start, step;       /* column j lies at start + j * step */
+    bool named;               /* the columns are results, not samples */
+    const char *const *names; /* one for each, if so; they last as long as the plan */
+    bool scalar;              /* one value a row: the result drops the axis */
+    bool centered;            /* the mean was just taken off */
+    bool totalled;            /* one row for the whole job: the result drops the other axes */
     enum rp_bins bins;
 };
 
 /* What a device must do for a step. Several operations may share one: `band` is a slice. */
 enum rp_kernel {
     RP_KERNEL_NONE, /* the step changes coordinates alone, or is part of the load */
-    RP_KERNEL_SLICE,
-    RP_KERNEL_DC,
-    RP_KERNEL_DETREND,
-    RP_KERNEL_WINDOW,
-    RP_KERNEL_RFFT,
-    RP_KERNEL_PHASE,
-    RP_KERNEL_ABS,
-    RP_KERNEL_POWER,
-    RP_KERNEL_UNWRAP,
-    RP_KERNEL_LINFIT,
-    RP_KERNEL_PHASEFIT,
-    RP_KERNEL_PICK,
-    RP_KERNEL_FFT, /* of real rows too, as are the next two */
-    RP_KERNEL_IFFT,
-    RP_KERNEL_IRFFT, /* uses the first n / 2 + 1 bins, and ignores the imaginary parts of 0 and of an even n /
-                        2 */
-    RP_KERNEL_FFTSHIFT,
-    RP_KERNEL_KEEP, /* `slice` gives the columns that are not set to 0 */
-    RP_KERNEL_REAL, /* of complex rows only, as is the next */
-    RP_KERNEL_CONJ,
-    RP_KERNEL_IMAG,
-    RP_KERNEL_ADD, /* these five make real rows complex if their operand is */
-    RP_KERNEL_SUB,
-    RP_KERNEL_MUL,
-    RP_KERNEL_DIV,
-    RP_KERNEL_MULCONJ,
-    RP_KERNEL_SUM,
-    RP_KERNEL_MEAN,
-    RP_KERNEL_STD,
-    RP_KERNEL_MIN,
-    RP_KERNEL_MAX,
-    RP_KERNEL_PEAK,
-    RP_KERNEL_DOT,
-    RP_KERNEL_MATMUL, /* its operand is (in.length, out.length), in C order */
-    RP_KERNEL_LUT,
-    RP_KERNEL_MAP,
-    RP_KERNEL_ESCAPE,
-    RP_KERNEL_STENCIL,
-    RP_KERNEL_TOTAL, /* the last step: the chunk's result is the sum of its own rows, in double */
+#define OPERATION(name, kernel, ...) RP_KERNEL_##kernel,
+#define BORROWER(...)
+#include "kernels/chain/operations.def"
     RP_KERNEL_END,
 };
 
@@ -161,20 +126,30 @@ enum rp_source {
 struct rp_use {
     enum rp_source source;
     bool is_complex;
+    bool is_whole;  /* a table or a matrix, whose values do not go with the row's columns */
     bool in_double; /* it holds coordinates, which the plan's single precision would round */
-    /* Values for one row: the row's length, or 1 for all its columns. Of a table or a matrix, all its values.
-     */
+    /* Values for one row: the row's length, or 1 for all its columns. If it is whole, all its values. */
     uint64_t length;
     unsigned index; /* of an array, among the plan's operands */
     double re, im;  /* of a number */
 };
 
+/* The rows on either side of a run that its result depends on. */
+struct rp_halo {
+    uint64_t before, after;
+};
+
 struct rp_step {
-    const char *name; /* the operation's */
+    const struct rp_operation *operation;
     const char *text; /* the step as written, in single spaces */
     enum rp_kernel kernel;
-    bool by_element;     /* it treats each column alone */
-    bool seeks_negative; /* it asks for coordinates below 0 */
+    double cost; /* about how many nanoseconds one row takes on one CPU core */
+    struct rp_halo halo;
+    bool ignores_position;  /* each result depends on its own sample alone, in the same way at every row and
+                               column */
+    bool may_lie_flat;      /* the CPU can run it on rows that lie end to end, as docs/cpu.md describes */
+    bool reads_coordinates; /* its formula names `col` or `row` */
+    bool seeks_negative;    /* it asks for coordinates below 0 */
     struct rp_form in, out;
     struct rp_use operand, weights; /* only linfit has weights */
     union {
@@ -211,11 +186,6 @@ struct rp_plan_operand {
     bool also_in_double;      /* some use of it is in_double */
 };
 
-/* The rows on either side of a run that its result depends on. */
-struct rp_halo {
-    uint64_t before, after;
-};
-
 struct rp_plan {
     bool is_double;
     struct rp_load load;
@@ -223,15 +193,33 @@ struct rp_plan {
     enum rp_type result_type;
     uint64_t widest_bytes; /* of one row in the working precision, at the step where it is widest */
     uint64_t row_work;     /* steps of `escape` that one row may take */
-    struct rp_halo halo;
+    double row_cost;       /* the steps' costs, and that of loading and storing the row */
+    struct rp_halo halo;   /* the sum of the steps' */
     bool row_order_matters;
     enum rp_total total;
     size_t operand_count;
     struct rp_plan_operand operands[RP_MAX_OPERANDS];
     size_t step_count;
     struct rp_step *steps;
-    struct rp_split *text; /* what the steps' text points into */
+    struct rp_split *text;        /* what the steps' text points into */
+    struct rp_plan_block *blocks; /* see rp_plan_alloc */
 };
+
+/* Zeroed memory that lasts as long as the plan, for what a step cannot hold itself. */
+void *rp_plan_alloc(struct rp_plan *plan, size_t bytes, struct rp_error *error);
+void rp_plan_free(struct rp_plan *plan);
+
+/* The plan's count of operands if it has none of that name. */
+size_t rp_plan_operand_index(const struct rp_plan *plan, const char *name);
+
+/* Whether two plans of one chain, type, length and precision read their operands alike, and so are equal. */
+bool rp_plans_agree(const struct rp_plan *a, const struct rp_plan *b);
+
+/* How many real values make a row of this form. */
+static inline uint64_t rp_form_values(const struct rp_form *form)
+{
+    return form->length * (form->is_complex ? 2 : 1);
+}
 
 /* The type of a row of this form in the plan's precision. */
 static inline enum rp_type rp_form_type(const struct rp_plan *plan, const struct rp_form *form)

@@ -22,21 +22,16 @@ static const char *source_of(const struct rp_draft *draft, bool (*property)(cons
 {
     for (const struct rp_step *step = draft->step; step > draft->plan->steps; step--)
         if (property(&step[-1].in) != property(&step[-1].out))
-            return step[-1].name;
+            return step[-1].operation->name;
     return "the input";
 }
 
 static bool check_real(const struct rp_draft *draft, struct rp_error *error)
 {
-    const enum rp_kernel kernel = draft->step->kernel;
-    if (!draft->step->in.is_complex)
-        return true;
-    const char *cure = kernel == RP_KERNEL_RFFT ? "use \"fft\" in its place"
-                       : kernel == RP_KERNEL_UNWRAP || kernel == RP_KERNEL_LINFIT
-                           ? "put \"phase\" between them"
-                           : "put \"abs\" or \"real\" between them";
-    return rp_fail(error, RP_INVALID, "needs real rows, but %s gives complex ones; %s",
-                   source_of(draft, is_complex), cure);
+    const char *advice = draft->step->operation->if_complex;
+    return !draft->step->in.is_complex ||
+           rp_fail(error, RP_INVALID, "needs real rows, but %s gives complex ones; %s",
+                   source_of(draft, is_complex), advice ? advice : "put \"abs\" or \"real\" between them");
 }
 
 static bool check_takes(const struct rp_draft *draft, const struct rp_operation *operation,
@@ -64,41 +59,62 @@ static bool check_coordinates(const struct rp_form *form, struct rp_error *error
            rp_fail(error, RP_INVALID, "gives coordinates beyond the range of a double");
 }
 
-static bool plan_step(struct rp_draft *draft, const struct rp_written *written, char *words,
+static bool is_same_for_every_sample(const struct rp_use *use)
+{
+    return use->source != RP_STREAMED && (use->length <= 1 || use->is_whole);
+}
+
+/* Narrows the operation's traits by the step's arguments, and adds the step to the plan's sums. */
+static void finish_step(struct rp_plan *plan, struct rp_step *step)
+{
+    const struct rp_operation *operation = step->operation;
+    const bool has_value_for_each_row =
+        step->operand.source == RP_STREAMED && step->operand.length != step->in.length;
+    step->ignores_position = operation->by_element && !operation->across_rows && !step->reads_coordinates &&
+                             is_same_for_every_sample(&step->operand);
+    step->may_lie_flat = operation->may_lie_flat && !step->reads_coordinates && !has_value_for_each_row;
+
+    plan->halo.before += step->halo.before;
+    plan->halo.after += step->halo.after;
+    plan->row_order_matters |= step->halo.before || step->halo.after;
+    plan->result = step->out;
+}
+
+static bool plan_step(const struct rp_plan_request *request, struct rp_plan *plan, size_t index,
                       struct rp_error *error)
 {
-    const struct rp_operation *operation =
-        rp_written_parse(written, draft->request->presets, words, draft->arguments, error);
-    if (!operation)
+    const struct rp_written *written = &plan->text->steps[index];
+    struct rp_call *call = rp_written_parse(written, request->presets, error);
+    if (!call)
         return false;
-    struct rp_step *step = draft->step;
-    step->name = operation->name;
+    const struct rp_operation *operation = call->operation;
+    struct rp_step *step = &plan->steps[index];
+    step->operation = operation;
     step->text = written->text;
     step->kernel = operation->kernel;
-    step->by_element = operation->by_element;
-    step->in = step->out = draft->plan->result;
+    step->in = step->out = plan->result;
     step->out.centered = false;
-    if (check_takes(draft, operation, error) && (!operation->rule || operation->rule(draft, error)) &&
-        check_coordinates(&step->out, error)) {
-        draft->plan->result = step->out;
-        return true;
-    }
-    rp_written_blame(written, error);
-    return false;
+
+    struct rp_draft draft = {request, plan, step, call->arguments, call->argument_count};
+    const bool planned = check_takes(&draft, operation, error) &&
+                         (!operation->rule || operation->rule(&draft, error)) &&
+                         check_coordinates(&step->out, error);
+    free(call);
+    if (planned)
+        finish_step(plan, step);
+    else
+        rp_written_blame(written, error);
+    return planned;
 }
 
 static bool plan_steps(struct rp_plan *plan, struct rp_plan_request request, struct rp_error *error)
 {
     request.max_taps = request.max_taps ? rp_min(request.max_taps, RP_MAX_TAPS) : RP_MAX_TAPS;
     request.max_escape = request.max_escape ? request.max_escape : UINT64_MAX;
-    char *words = malloc(plan->text->longest);
-    bool planned = words || rp_out_of_memory(error);
-    for (size_t i = 0; planned && i < plan->step_count; i++) {
-        struct rp_draft draft = {.request = &request, .plan = plan, .step = &plan->steps[i]};
-        planned = plan_step(&draft, &plan->text->steps[i], words, error);
-    }
-    free(words);
-    return planned && rp_check_all_used(&request, plan, error);
+    for (size_t i = 0; i < plan->step_count; i++)
+        if (!plan_step(&request, plan, i, error))
+            return false;
+    return rp_check_all_used(&request, plan, error);
 }
 
 /* Leading slices cost nothing if the device never loads what they drop. */
@@ -164,14 +180,8 @@ struct rp_plan *rp_plan_make(const struct rp_plan_request *request, struct rp_er
     plan_load(plan);
     plan->result_type = rp_form_type(plan, &plan->result);
     plan->widest_bytes = widest_bytes(plan);
+    for (struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        step->cost = rp_step_cost(plan, step, step->operation->cost);
+    plan->row_cost = rp_plan_cost(plan);
     return plan;
-}
-
-void rp_plan_free(struct rp_plan *plan)
-{
-    for (size_t i = 0; i < plan->step_count; i++)
-        if (plan->steps[i].kernel == RP_KERNEL_MAP)
-            free(plan->steps[i].map);
-    free(plan->text);
-    free(plan);
 }

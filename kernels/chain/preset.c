@@ -3,35 +3,25 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "common/text.h"
-#include "kernels/chain/operation.h"
 #include "kernels/chain/split.h"
 
 /* Each preset could double the last. All of them must also fit in one reply. */
 #define MOST_CHAIN_BYTES 4096
-
-const struct rp_preset *rp_preset_find(const struct rp_presets *presets, const char *name)
-{
-    for (size_t i = 0; presets && i < presets->count; i++)
-        if (!strcasecmp(name, presets->each[i].name))
-            return &presets->each[i];
-    return NULL;
-}
 
 /* Checks all that does not depend on an array, and writes the steps out as one chain. */
 static bool flatten(const struct rp_split *split, const struct rp_presets *presets, char *chain,
                     struct rp_error *error)
 {
     for (const struct rp_written *step = split->steps; step < split->steps + split->count; step++) {
-        char words[MOST_CHAIN_BYTES];
-        struct rp_argument arguments[RP_MAX_PARAMETERS];
         if (strlen(chain) + strlen(" | ") + strlen(step->text) >= MOST_CHAIN_BYTES)
             return rp_fail(error, RP_INVALID, "a preset may have at most %d bytes, written out",
                            MOST_CHAIN_BYTES);
-        if (!rp_written_parse(step, presets, words, arguments, error))
+        struct rp_call *call = rp_written_parse(step, presets, error);
+        if (!call)
             return false;
+        free(call);
         rp_append(chain, MOST_CHAIN_BYTES, "%s%s", *chain ? " | " : "", step->text);
     }
     return true;
@@ -63,10 +53,4 @@ bool rp_presets_add(struct rp_presets *presets, const char *name, const char *ch
     snprintf(preset->name, sizeof preset->name, "%s", name);
     preset->chain = copy;
     return true;
-}
-
-void rp_presets_clear(struct rp_presets *presets)
-{
-    while (presets->count)
-        free(presets->each[--presets->count].chain);
 }

@@ -1,26 +1,8 @@
-/* Presets: named chains from the configuration. One may stand for a step, and hides an operation of its name.
- */
+/* Defines a preset: checks its chain, and writes out the presets that it uses. */
 #pragma once
 
-#include "common/array.h"
-
-#define RP_MAX_PRESETS 128
-
-struct rp_preset {
-    char name[RP_MAX_NAME + 1];
-    char *chain; /* of operations alone */
-};
-
-struct rp_presets {
-    struct rp_preset each[RP_MAX_PRESETS];
-    size_t count;
-    uint64_t edition; /* tells a plan made with these from one made with those that they replaced */
-};
+#include "kernels/chain/preset_list.h"
 
 /* Adds or replaces one. Its chain may use those added before it, as they are now, so none can lead back to
  * itself. */
 bool rp_presets_add(struct rp_presets *presets, const char *name, const char *chain, struct rp_error *error);
-void rp_presets_clear(struct rp_presets *presets);
-
-/* NULL if there is none, or no presets at all. */
-const struct rp_preset *rp_preset_find(const struct rp_presets *presets, const char *name);

@@ -1,7 +1,7 @@
-/* Each operation's shape rule. */
+/* The rules that operations.def names. */
 #pragma once
 
-#include "kernels/chain/operation.h"
+#include "kernels/chain/draft.h"
 
 /* rules_columns.c */
 rp_rule rp_rule_coords, rp_rule_slice, rp_rule_band, rp_rule_keep, rp_rule_fftshift, rp_rule_pick;

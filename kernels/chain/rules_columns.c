@@ -18,8 +18,8 @@ static double coordinate(const struct rp_form *form, uint64_t column)
 bool rp_rule_coords(struct rp_draft *draft, struct rp_error *error)
 {
     struct rp_step *step = draft->step;
-    step->out.step = draft->arguments[0].real;
-    step->out.start = draft->arguments[1].real;
+    step->out.step = rp_option(draft, "step")->real;
+    step->out.start = rp_option(draft, "start")->real;
     step->out.centered = step->in.centered;
     return step->out.step > 0 || rp_fail(error, RP_INVALID, "needs step to be above 0");
 }
@@ -148,14 +148,18 @@ static bool find_column(const struct rp_form *form, const char *name, uint8_t *c
 bool rp_rule_pick(struct rp_draft *draft, struct rp_error *error)
 {
     struct rp_step *step = draft->step;
+    const char **names = rp_plan_alloc(draft->plan, RP_MAX_COLUMNS * sizeof *names, error);
+    if (!names)
+        return false;
     size_t count = 0;
     for (char *rest = draft->arguments[0].text, *name; (name = strsep(&rest, ",")); count++) {
         if (count == RP_MAX_COLUMNS)
             return rp_fail(error, RP_LIMIT, "picks more than %d columns", RP_MAX_COLUMNS);
         if (!find_column(&step->in, name, &step->pick.columns[count], error))
             return false;
-        step->out.names[count] = step->in.names[step->pick.columns[count]];
+        names[count] = step->in.names[step->pick.columns[count]];
     }
+    step->out.names = names;
     step->out.length = count;
     step->out.scalar = count == 1;
     return true;

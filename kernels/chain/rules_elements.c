@@ -1,7 +1,6 @@
 /* Rules of the operations that treat each column alone: element by element, or across rows. */
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "common/text.h"
@@ -40,10 +39,10 @@ bool rp_rule_arithmetic(struct rp_draft *draft, struct rp_error *error)
 bool rp_rule_lut(struct rp_draft *draft, struct rp_error *error)
 {
     struct rp_step *step = draft->step;
-    const char *high = draft->arguments[2].text;
+    const char *high = rp_option(draft, "high")->text;
     if (!rp_use_table(draft, draft->arguments[0].text, &step->operand, error))
         return false;
-    step->lut = (struct rp_lut){draft->arguments[1].real, (double)(step->operand.length - 1)};
+    step->lut = (struct rp_lut){rp_option(draft, "low")->real, (double)(step->operand.length - 1)};
     if (high && !rp_parse_real(high, &step->lut.high))
         return rp_fail(error, RP_INVALID, "needs high to be a finite number, not \"%.60s\"", high);
     if (step->lut.low >= step->lut.high)
@@ -55,11 +54,10 @@ bool rp_rule_lut(struct rp_draft *draft, struct rp_error *error)
 
 bool rp_rule_map(struct rp_draft *draft, struct rp_error *error)
 {
-    struct rp_map *map = draft->step->map = malloc(sizeof *map);
-    if (!map)
-        return rp_out_of_memory(error);
-    if (!rp_map_parse(draft->arguments[0].text, map, error))
+    struct rp_map *map = draft->step->map = rp_plan_alloc(draft->plan, sizeof *map, error);
+    if (!map || !rp_map_parse(draft->arguments[0].text, map, error))
         return false;
+    draft->step->reads_coordinates = map->reads_row || map->reads_column;
     draft->plan->row_order_matters |= map->reads_row;
     return true;
 }
@@ -67,14 +65,15 @@ bool rp_rule_map(struct rp_draft *draft, struct rp_error *error)
 bool rp_rule_escape(struct rp_draft *draft, struct rp_error *error)
 {
     struct rp_step *step = draft->step;
-    step->escape.limit = draft->arguments[1].count ? draft->arguments[1].count : USUAL_ESCAPE_LIMIT;
+    const uint64_t limit = rp_option(draft, "limit")->count;
+    step->escape.limit = limit ? limit : USUAL_ESCAPE_LIMIT;
     if (step->escape.limit > (draft->request->max_escape - draft->plan->row_work) / step->in.length)
         return rp_fail(error, RP_LIMIT,
                        "may take %" PRIu64 " steps for each of %" PRIu64
                        " columns; for a whole chain, limits.escape is %" PRIu64,
                        step->escape.limit, step->in.length, draft->request->max_escape);
     draft->plan->row_work += step->escape.limit * step->in.length;
-    return rp_use_number(draft->arguments[0].text, &step->operand, error) && rp_rule_to_real(draft, error);
+    return rp_use_number(rp_option(draft, "c")->text, &step->operand, error) && rp_rule_to_real(draft, error);
 }
 
 bool rp_rule_stencil(struct rp_draft *draft, struct rp_error *error)
@@ -87,17 +86,14 @@ bool rp_rule_stencil(struct rp_draft *draft, struct rp_error *error)
             return rp_fail(error, RP_INVALID,
                            "needs finite numbers between its commas, with no spaces, not \"%.60s\"", tap);
     }
+    const char *origin_text = rp_option(draft, "origin")->text;
     uint64_t origin = 0;
-    if (draft->arguments[1].text &&
-        (!rp_parse_count(draft->arguments[1].text, &origin) || origin >= stencil->count))
+    if (origin_text && (!rp_parse_count(origin_text, &origin) || origin >= stencil->count))
         return rp_fail(error, RP_INVALID, "needs origin to be one of its taps, from 0 to %u",
                        stencil->count - 1);
     stencil->origin = (unsigned)origin;
-    stencil->nearest = draft->arguments[2].choice == 1;
-
-    draft->plan->halo.before += stencil->origin;
-    draft->plan->halo.after += stencil->count - 1 - stencil->origin;
-    draft->plan->row_order_matters |= stencil->count > 1;
+    stencil->nearest = rp_option(draft, "edge")->choice == 1;
+    draft->step->halo = (struct rp_halo){origin, stencil->count - 1 - origin};
     return true;
 }
 

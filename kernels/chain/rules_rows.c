@@ -1,6 +1,4 @@
 /* Rules of the operations that compute on a row as a whole. */
-#include <string.h>
-
 #include "common/text.h"
 #include "common/util.h"
 #include "kernels/chain/operand.h"
@@ -14,7 +12,7 @@ bool rp_rule_center(struct rp_draft *draft, struct rp_error *error)
 
 bool rp_rule_window(struct rp_draft *draft, struct rp_error *error)
 {
-    const double alpha = draft->arguments[1].real;
+    const double alpha = rp_option(draft, "alpha")->real;
     draft->step->window = (struct rp_window){.kind = draft->arguments[0].choice, .alpha = alpha};
     return (alpha >= 0 && alpha <= 1) || rp_fail(error, RP_INVALID, "needs alpha to lie from 0 to 1");
 }
@@ -23,7 +21,7 @@ bool rp_rule_window(struct rp_draft *draft, struct rp_error *error)
 static uint64_t transform(struct rp_draft *draft, uint64_t usual_n)
 {
     struct rp_step *step = draft->step;
-    const uint64_t n = draft->arguments[0].count ? draft->arguments[0].count : usual_n;
+    const uint64_t asked = rp_option(draft, "n")->count, n = asked ? asked : usual_n;
     step->transform.n = n;
     step->out = (struct rp_form){.length = n, .is_complex = true, .step = 1 / ((double)n * step->in.step)};
     return n;
@@ -60,17 +58,17 @@ bool rp_rule_irfft(struct rp_draft *draft, struct rp_error *error)
             error, RP_INVALID,
             "needs columns that start at 0, but they start at %g; use \"keep\" in place of \"band\"",
             step->in.start);
-    if (step->in.length == 1 && !draft->arguments[0].count)
+    if (step->in.length == 1 && !rp_option(draft, "n")->count)
         return rp_fail(error, RP_INVALID, "makes no samples of one bin; say how many with n=");
     transform(draft, 2 * (step->in.length - 1));
     step->out.is_complex = false;
     return true;
 }
 
+/* The names must be static, or come from rp_plan_alloc. There may be up to RP_MAX_COLUMNS. */
 static void gives_named(struct rp_step *step, const char *const *names, size_t count)
 {
-    step->out = (struct rp_form){.length = count, .step = 1, .named = true};
-    memcpy(step->out.names, names, count * sizeof *names);
+    step->out = (struct rp_form){.length = count, .step = 1, .named = true, .names = names};
 }
 
 static bool check_fittable(const struct rp_step *step, struct rp_error *error)
@@ -99,7 +97,7 @@ bool rp_rule_linfit(struct rp_draft *draft, struct rp_error *error)
 {
     static const char *const names[RP_LINFIT_COLUMNS] = {"slope", "intercept", "rms"};
     struct rp_step *step = draft->step;
-    const char *x = draft->arguments[0].text, *weights = draft->arguments[1].text;
+    const char *x = rp_option(draft, "x")->text, *weights = rp_option(draft, "weights")->text;
     unsigned choice = 0;
     if (!check_fittable(step, error))
         return false;
@@ -116,7 +114,7 @@ bool rp_rule_linfit(struct rp_draft *draft, struct rp_error *error)
     step->linfit = (struct rp_linfit){
         .x_start = by_coordinate ? step->in.start : 0,
         .x_step = by_coordinate ? step->in.step : 1,
-        .intercept = draft->arguments[2].choice == 0,
+        .intercept = rp_option(draft, "intercept")->choice == 0,
     };
     gives_named(step, names, RP_COUNT(names));
     return true;
@@ -129,9 +127,9 @@ bool rp_rule_phasefit(struct rp_draft *draft, struct rp_error *error)
     static const enum rp_weights weights[] = {RP_WEIGHTS_POWER, RP_WEIGHTS_MAGNITUDE, RP_WEIGHTS_NONE};
     struct rp_step *step = draft->step;
     step->phasefit = (struct rp_phasefit){
-        .weights = weights[draft->arguments[0].choice],
-        .around = rp_min(draft->arguments[1].count, step->in.length),
-        .centered = draft->arguments[2].choice == 1,
+        .weights = weights[rp_option(draft, "weights")->choice],
+        .around = rp_min(rp_option(draft, "around")->count, step->in.length),
+        .centered = rp_option(draft, "range")->choice == 1,
     };
     gives_named(step, names, RP_COUNT(names));
     return check_fittable(step, error);

@@ -5,12 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/util.h"
-
 #define WHITE_SPACE " \t\n\v\f\r"
 
 /* The chain is read twice: to measure it, and then into a block of the right size. */
-struct reading {
+struct chain_reading {
     struct rp_split *split; /* NULL the first time */
     char *text;
     size_t count, text_bytes;
@@ -30,13 +28,12 @@ static char *copy_tidy(char *copy, const char *text, size_t length)
     return to;
 }
 
-static void add_step(struct reading *reading, const char *text, size_t length, size_t number,
+static void add_step(struct chain_reading *reading, const char *text, size_t length, size_t number,
                      const char *preset)
 {
     struct rp_split *split = reading->split;
     if (split) {
         split->steps[split->count++] = (struct rp_written){reading->text, number, preset};
-        split->longest = rp_max(split->longest, length + 1);
         reading->text = copy_tidy(reading->text, text, length);
     }
     reading->count++;
@@ -54,7 +51,7 @@ static const struct rp_preset *preset_at(const char *step, const struct rp_prese
     return rp_preset_find(presets, name);
 }
 
-static void add_preset(struct reading *reading, const struct rp_preset *preset, size_t number)
+static void add_preset(struct chain_reading *reading, const struct rp_preset *preset, size_t number)
 {
     for (const char *step = preset->chain, *end;; step = end + 1) {
         end = strchrnul(step, '|');
@@ -64,7 +61,7 @@ static void add_preset(struct reading *reading, const struct rp_preset *preset, 
     }
 }
 
-static bool read_chain(struct reading *reading, const char *step, const struct rp_presets *presets,
+static bool read_chain(struct chain_reading *reading, const char *step, const struct rp_presets *presets,
                        struct rp_error *error)
 {
     for (size_t number = 1;; number++) {
@@ -86,7 +83,7 @@ static bool read_chain(struct reading *reading, const char *step, const struct r
 struct rp_split *rp_split(const char *chain, const struct rp_presets *presets, size_t max_steps,
                           struct rp_error *error)
 {
-    struct reading measured = {0};
+    struct chain_reading measured = {0};
     if (!read_chain(&measured, chain, presets, error))
         return NULL;
     if (max_steps && measured.count > max_steps) {
@@ -97,8 +94,8 @@ struct rp_split *rp_split(const char *chain, const struct rp_presets *presets, s
     struct rp_split *split =
         calloc(1, sizeof *split + measured.count * sizeof *split->steps + measured.text_bytes);
     if (split)
-        read_chain(&(struct reading){split, .text = (char *)(split->steps + measured.count)}, chain, presets,
-                   error);
+        read_chain(&(struct chain_reading){split, .text = (char *)(split->steps + measured.count)}, chain,
+                   presets, error);
     else
         (void)rp_out_of_memory(error);
     return split;
@@ -117,22 +114,24 @@ void rp_written_blame(const struct rp_written *step, struct rp_error *error)
     rp_error_prefix(error, "%s ", rp_written_label(step).text);
 }
 
-const struct rp_operation *rp_written_parse(const struct rp_written *step, const struct rp_presets *presets,
-                                            char *words, struct rp_argument arguments[RP_MAX_PARAMETERS],
-                                            struct rp_error *error)
+struct rp_call *rp_written_parse(const struct rp_written *step, const struct rp_presets *presets,
+                                 struct rp_error *error)
 {
     if (!*step->text) {
         rp_error_set(error, RP_INVALID, "step %zu is empty; a chain looks like \"dc | rfft | abs\"",
                      step->number);
         return NULL;
     }
-    memcpy(words, step->text, strlen(step->text) + 1);
-    const struct rp_operation *operation = rp_operation_find(strsep(&words, " "), presets, error);
-    if (!operation)
+    const char *space = strchrnul(step->text, ' ');
+    char name[RP_MAX_NAME + 1];
+    snprintf(name, sizeof name, "%.*s", (int)(space - step->text), step->text);
+    const struct rp_operation *operation = rp_operation_find(name, presets, error);
+    if (!operation) {
         rp_error_prefix(error, "step %zu: ", step->number);
-    else if (rp_operation_bind(operation, words, arguments, error))
-        return operation;
-    else
+        return NULL;
+    }
+    struct rp_call *call = rp_operation_bind(operation, *space ? space + 1 : NULL, error);
+    if (!call)
         rp_written_blame(step, error);
-    return NULL;
+    return call;
 }

@@ -11,7 +11,6 @@ struct rp_written {
 
 struct rp_split {
     size_t count;
-    size_t longest; /* bytes for a copy of any step's text */
     struct rp_written steps[];
 };
 
@@ -19,11 +18,9 @@ struct rp_split {
 struct rp_split *rp_split(const char *chain, const struct rp_presets *presets, size_t max_steps,
                           struct rp_error *error);
 
-/* Finds the step's operation and binds its arguments, which point into `words`: room for a copy of its text.
- */
-const struct rp_operation *rp_written_parse(const struct rp_written *step, const struct rp_presets *presets,
-                                            char *words, struct rp_argument arguments[RP_MAX_PARAMETERS],
-                                            struct rp_error *error);
+/* Finds the step's operation and binds its arguments. The caller frees the call. */
+struct rp_call *rp_written_parse(const struct rp_written *step, const struct rp_presets *presets,
+                                 struct rp_error *error);
 
 struct rp_step_label {
     char text[192];

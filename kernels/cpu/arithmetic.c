@@ -104,8 +104,8 @@ static void divide(const struct rp_stage *stage, struct rp_tile *tile)
     combine(stage->step, tile, real_quotient, mixed_quotient, quotient);
 }
 
-const struct rp_operation OPERATION(add) = {.run = add};
-const struct rp_operation OPERATION(sub) = {.run = subtract};
-const struct rp_operation OPERATION(mul) = {.run = multiply};
-const struct rp_operation OPERATION(div) = {.run = divide};
-const struct rp_operation OPERATION(mulconj) = {.run = multiply_by_conjugate};
+const struct rp_cpu_kernel KERNEL(add) = {.run = add};
+const struct rp_cpu_kernel KERNEL(sub) = {.run = subtract};
+const struct rp_cpu_kernel KERNEL(mul) = {.run = multiply};
+const struct rp_cpu_kernel KERNEL(div) = {.run = divide};
+const struct rp_cpu_kernel KERNEL(mulconj) = {.run = multiply_by_conjugate};

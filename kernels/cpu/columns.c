@@ -79,10 +79,10 @@ static void conjugates(const struct rp_stage *stage, struct rp_tile *tile)
         z[j].im = -z[j].im;
 }
 
-const struct rp_operation OPERATION(slice) = {prepare_slice, slice};
-const struct rp_operation OPERATION(pick) = {.run = pick};
-const struct rp_operation OPERATION(keep) = {.run = keep};
-const struct rp_operation OPERATION(fftshift) = {.run = fftshift};
-const struct rp_operation OPERATION(real) = {.run = real_part};
-const struct rp_operation OPERATION(imag) = {.run = imaginary_part};
-const struct rp_operation OPERATION(conj) = {.run = conjugates};
+const struct rp_cpu_kernel KERNEL(slice) = {prepare_slice, slice};
+const struct rp_cpu_kernel KERNEL(pick) = {.run = pick};
+const struct rp_cpu_kernel KERNEL(keep) = {.run = keep};
+const struct rp_cpu_kernel KERNEL(fftshift) = {.run = fftshift};
+const struct rp_cpu_kernel KERNEL(real) = {.run = real_part};
+const struct rp_cpu_kernel KERNEL(imag) = {.run = imaginary_part};
+const struct rp_cpu_kernel KERNEL(conj) = {.run = conjugates};

@@ -15,9 +15,12 @@
 #define GRAIN_HALOS 8
 /* A grain's total costs a few tiles' time to clear and to store. */
 #define TOTAL_TILES 64
-/* A chunk within both of these takes a few microseconds: its tiles' bytes, and those times its steps. */
+/* A chunk within both of these runs on the caller's thread: the bytes of its tiles, and its estimated time.
+ */
 #define BRIEF_BYTES (48 * RP_KIB)
-#define BRIEF_STEP_BYTES (256 * RP_KIB)
+#define BRIEF_NS 30e3
+/* The width of the vectors that a plan's cost assumes. */
+#define COST_VECTOR_BYTES 32
 
 struct cpu {
     struct rp_device base;
@@ -101,10 +104,13 @@ static bool is_brief(const struct rp_cpu_work *work)
 {
     const struct rp_cpu_program *program = rp_cpu_program_of(work->chunk);
     const uint64_t rows = work->chunk->count;
-    if (program->has_heavy_step || rows > work->grain_rows)
+    if (rows > work->grain_rows)
         return false;
-    const uint64_t bytes = rp_divide_up(rows, work->variant->lanes) * tile_bytes(program, work->variant);
-    return bytes <= BRIEF_BYTES && bytes * program->base.plan->step_count <= BRIEF_STEP_BYTES;
+    const struct rp_plan *plan = program->base.plan;
+    const struct rp_variant *variant = work->variant;
+    const uint64_t tiles = rp_divide_up(rows + plan->halo.before + plan->halo.after, variant->lanes);
+    const double tile_ns = plan->row_cost * variant->lanes * COST_VECTOR_BYTES / variant->vector_bytes;
+    return tiles * tile_bytes(program, variant) <= BRIEF_BYTES && (double)tiles * tile_ns <= BRIEF_NS;
 }
 
 static bool cpu_run_at_once(struct rp_device *device, struct rp_chunk *chunk)

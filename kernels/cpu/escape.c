@@ -64,4 +64,4 @@ static void escape(const struct rp_stage *stage, struct rp_tile *tile)
     }
 }
 
-const struct rp_operation OPERATION(escape) = {.run = escape};
+const struct rp_cpu_kernel KERNEL(escape) = {.run = escape};

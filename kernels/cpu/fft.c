@@ -147,7 +147,7 @@ INLINE void run_small_pass(const struct rp_fft_pass *pass, size_t radix, cvec *b
 static void run_large_pass(const struct rp_fft_pass *pass, cvec *block, const cvec *end)
 {
     const size_t radix = pass->radix, stride = pass->stride;
-    struct pair pairs[FFT_LARGEST_RADIX / 2];
+    struct pair pairs[RP_LARGEST_RADIX / 2];
     if (radix < 3)
         __builtin_unreachable();
     for (; block < end; block += radix * stride)
@@ -160,7 +160,7 @@ INLINE void run_real_pass(const struct rp_fft_pass *pass, size_t radix, vec *rea
 {
     const size_t stride = pass->stride;
     const struct factor *roots = pass->roots, *twiddles = pass->twiddles;
-    struct pair pairs[FFT_LARGEST_RADIX / 2];
+    struct pair pairs[RP_LARGEST_RADIX / 2];
     if (radix < 3)
         __builtin_unreachable();
     for (size_t k = 0; k < stride; k++)

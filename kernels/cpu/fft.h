@@ -4,7 +4,6 @@
 
 #include "kernels/cpu/tile.h"
 
-#define FFT_LARGEST_RADIX 113 /* a length with a larger prime factor goes through Bluestein's convolution */
 #define FFT_MOST_PASSES 32
 #define FFT_MIRRORED (UINT32_C(1) << 31)
 

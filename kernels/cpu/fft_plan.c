@@ -36,7 +36,7 @@ static bool choose_passes(struct rp_fft *fft)
         add_pass(fft, (size_t)1 << taken, &rest);
         twos -= taken;
     }
-    for (size_t radix = 3; radix <= FFT_LARGEST_RADIX; radix += 2)
+    for (size_t radix = 3; radix <= RP_LARGEST_RADIX; radix += 2)
         while (rest % radix == 0)
             add_pass(fft, radix, &rest);
     return rest == 1;

@@ -120,6 +120,6 @@ static void linfit(const struct rp_stage *stage, struct rp_tile *tile)
         plain_linfit(stage, tile);
 }
 
-const struct rp_operation OPERATION(dc) = {.run = dc};
-const struct rp_operation OPERATION(detrend) = {prepare_detrend, detrend};
-const struct rp_operation OPERATION(linfit) = {prepare_linfit, linfit};
+const struct rp_cpu_kernel KERNEL(dc) = {.run = dc};
+const struct rp_cpu_kernel KERNEL(detrend) = {prepare_detrend, detrend};
+const struct rp_cpu_kernel KERNEL(linfit) = {prepare_linfit, linfit};

@@ -152,7 +152,8 @@ static void ask_for_next_rows(struct rp_loader *loader, uint64_t first, const ch
         loader->ahead = (struct rp_lookahead){next, bytes, pitch, LANES, rp_divide_up(LANES, loader->steps)};
 }
 
-/* Row-major: takes squares of LANES rows by LANES values, and turns them. The last may overlap its neighbour.
+/* Row-major: takes squares of LANES rows by LANES values, and transposes them. The last may overlap its
+ * neighbour.
  */
 static void load_rows(struct rp_loader *loader, uint64_t first, size_t rows, struct rp_row_place place,
                       vec *data)

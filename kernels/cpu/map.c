@@ -36,37 +36,39 @@ BINARY(pow)
 BINARY(atan2)
 
 /* A value on the stack. A pitch of 0 makes one vector serve the whole block, so constants cost nothing. */
-struct entry {
+struct stack_entry {
     const vec *values;
     size_t pitch;
 };
 
-static struct entry push(const struct rp_instruction *instruction, const struct rp_wide_block *block, vec *to)
+static struct stack_entry push(const struct rp_instruction *instruction, const struct rp_wide_block *block,
+                               vec *to)
 {
     const struct rp_form *in = &block->step->in;
     const size_t each = block->wides_per_column, count = block->count;
     switch (instruction->opcode) {
     case RP_MAP_X:
-        return (struct entry){block->values, 1};
+        return (struct stack_entry){block->values, 1};
     case RP_MAP_COL:
         for (size_t i = 0, j = block->first_column; i < count; i += each, j++)
             to[i] = to[i + each - 1] = splat(in->start + in->step * (double)j);
-        return (struct entry){to, 1};
+        return (struct stack_entry){to, 1};
     case RP_MAP_ROW:
         for (size_t lane = 0; lane < each * LANES; lane++)
             lanes_of(to)[lane] = block->first_row + (double)lane;
         for (size_t i = each; i < count; i++)
             to[i] = to[i - each];
-        return (struct entry){to, 1};
+        return (struct stack_entry){to, 1};
     default:
         to[0] = splat(instruction->number);
-        return (struct entry){to, 0};
+        return (struct stack_entry){to, 0};
     }
 }
 
 /* A function of one argument ignores the second. `to` may be the first's, so a constant must be read before
  * it is overwritten: hence backwards. */
-static void apply(enum rp_opcode opcode, struct entry first, struct entry second, vec *to, size_t count)
+static void apply(enum rp_opcode opcode, struct stack_entry first, struct stack_entry second, vec *to,
+                  size_t count)
 {
 #define CASE(opcode, expression)                                                              \
     case opcode:                                                                              \
@@ -109,7 +111,7 @@ void rp_map_block(const struct rp_wide_block *block)
 {
     const struct rp_map *map = block->step->map;
     vec storage[RP_MAP_MOST_DEPTH][BLOCK_WIDES];
-    struct entry stack[RP_MAP_MOST_DEPTH];
+    struct stack_entry stack[RP_MAP_MOST_DEPTH];
     size_t depth = 0;
     for (size_t at = 0; at < map->count; at++) {
         const enum rp_opcode opcode = map->instructions[at].opcode;
@@ -119,13 +121,13 @@ void rp_map_block(const struct rp_wide_block *block)
             continue;
         }
         /* NOLINTBEGIN(clang-analyzer-core.*): the parser gives every function its arguments */
-        const struct entry second = stack[depth - 1];
+        const struct stack_entry second = stack[depth - 1];
         depth -= opcode >= RP_MAP_FIRST_BINARY;
-        const struct entry first = stack[depth - 1];
+        const struct stack_entry first = stack[depth - 1];
         const bool is_last = at + 1 == map->count, varies = is_last || first.pitch || second.pitch;
         vec *to = is_last ? block->values : storage[depth - 1];
         apply(opcode, first, second, to, varies ? block->count : 1);
-        stack[depth - 1] = (struct entry){to, varies};
+        stack[depth - 1] = (struct stack_entry){to, varies};
     }
     if (map->count == 1)
         for (size_t i = 0; i < block->count; i++)

@@ -7,7 +7,7 @@
 /* Sums in registers at once: enough to keep two multipliers busy. */
 #define SUMS ((size_t)8)
 
-struct panel {
+struct matrix_panel {
     struct rp_columns x;
     const real *matrix;
     size_t rows, width;
@@ -25,7 +25,7 @@ static void prepare_matmul(struct rp_cpu_program *program, struct rp_stage *stag
     program->room = rp_max(program->room, (parts_of(&stage->step->in) + 1) * matrix_width(stage->step));
 }
 
-INLINE void add_columns(const struct panel *panel, size_t first, size_t count)
+INLINE void add_columns(const struct matrix_panel *panel, size_t first, size_t count)
 {
     vec sums[SUMS] = {0};
     const real *entries = panel->matrix + first;
@@ -48,7 +48,7 @@ INLINE void add_columns(const struct panel *panel, size_t first, size_t count)
     }
 }
 
-static void add_panel(struct panel panel)
+static void add_panel(struct matrix_panel panel)
 {
     size_t k = 0;
     for (; k + SUMS <= panel.width; k += SUMS)
@@ -63,7 +63,7 @@ static void matmul(const struct rp_stage *stage, struct rp_tile *tile)
     const size_t length = step->in.length, parts = parts_of(&step->in), width = matrix_width(step);
     for (size_t part = 0; part < parts; part++)
         for (size_t j = 0; j < length; j += PANEL_ROWS)
-            add_panel((struct panel){
+            add_panel((struct matrix_panel){
                 .x = {tile->data + j * parts + part, parts},
                 .matrix = shared_values(tile, &step->operand) + j * width,
                 .rows = rp_min(PANEL_ROWS, length - j),
@@ -83,4 +83,4 @@ static void matmul(const struct rp_stage *stage, struct rp_tile *tile)
                                                            : (cvec){of_re[k], of_im[k]};
 }
 
-const struct rp_operation OPERATION(matmul) = {prepare_matmul, matmul};
+const struct rp_cpu_kernel KERNEL(matmul) = {prepare_matmul, matmul};

@@ -70,7 +70,7 @@ static void unwrap(const struct rp_stage *stage, struct rp_tile *tile)
     }
 }
 
-const struct rp_operation OPERATION(phase) = {prepare_phase, phase};
-const struct rp_operation OPERATION(abs) = {.run = absolute_value};
-const struct rp_operation OPERATION(power) = {.run = power};
-const struct rp_operation OPERATION(unwrap) = {.run = unwrap};
+const struct rp_cpu_kernel KERNEL(phase) = {prepare_phase, phase};
+const struct rp_cpu_kernel KERNEL(abs) = {.run = absolute_value};
+const struct rp_cpu_kernel KERNEL(power) = {.run = power};
+const struct rp_cpu_kernel KERNEL(unwrap) = {.run = unwrap};

@@ -16,11 +16,11 @@ struct bins {
 };
 
 /* What is fitted. It takes the place of a bin. */
-struct point {
+struct phase_point {
     vec weight, level;
 };
 
-struct line {
+struct phase_line {
     vec x, y; /* the weighted mean of the points, x counted from the strongest bin */
     vec slope, spread, rms;
 };
@@ -109,7 +109,7 @@ static void level_bins(const struct bins *bins, enum rp_weights weights, vec ste
                        vec *alive)
 {
     const size_t count = bins->count;
-    struct point *points = (struct point *)bins->z;
+    struct phase_point *points = (struct phase_point *)bins->z;
     vec *phases = bins->magnitudes + count;
     angles(bins->z, phases, count, (const char *)phases);
 
@@ -123,7 +123,7 @@ static void level_bins(const struct bins *bins, enum rp_weights weights, vec ste
                            : weights == RP_WEIGHTS_MAGNITUDE ? relative
                                                              : splat(1);
         previous = wrapped - nearest(wrapped - previous);
-        points[j] = (struct point){choose(used, weight, splat(0)), previous};
+        points[j] = (struct phase_point){choose(used, weight, splat(0)), previous};
         live_count += choose(live, splat(1), splat(0));
         at_anchor = choose(bins->anchor == column_at(j), ramp, at_anchor);
         ramp = fraction(ramp + step);
@@ -133,7 +133,7 @@ static void level_bins(const struct bins *bins, enum rp_weights weights, vec ste
 }
 
 /* Counting x from the strongest bin keeps its digits where the weight is. */
-static struct line fit_points(const struct point *points, size_t count, vec origin)
+static struct phase_line fit_points(const struct phase_point *points, size_t count, vec origin)
 {
     struct sum w = {0}, wx = {0}, wy = {0};
     for (size_t j = 0; j < count; end_block(&w), end_block(&wx), end_block(&wy)) {
@@ -143,7 +143,7 @@ static struct line fit_points(const struct point *points, size_t count, vec orig
             wy.block += points[j].weight * points[j].level;
         }
     }
-    struct line line = {.x = wx.total / w.total, .y = wy.total / w.total};
+    struct phase_line line = {.x = wx.total / w.total, .y = wy.total / w.total};
 
     struct sum xx = {0}, xy = {0};
     for (size_t j = 0; j < count; end_block(&xx), end_block(&xy)) {
@@ -183,7 +183,7 @@ static void phasefit(const struct rp_stage *stage, struct rp_tile *tile)
     const vec rough_slope = mean_step(&bins);
     vec anchor_ramp, alive;
     level_bins(&bins, step->phasefit.weights, rough_slope, &anchor_ramp, &alive);
-    const struct line line = fit_points((const struct point *)bins.z, bins.count, bins.strongest);
+    const struct phase_line line = fit_points((const struct phase_point *)bins.z, bins.count, bins.strongest);
 
     const real period = (real)(1 / step->in.step);
     const vec dead = choose(is_finite(bins.amplitude) & (alive >= 2), splat(0), splat(NAN));
@@ -198,4 +198,4 @@ static void phasefit(const struct rp_stage *stage, struct rp_tile *tile)
     out[RP_PHASEFIT_RMS] = line.rms * TAU + dead;
 }
 
-const struct rp_operation OPERATION(phasefit) = {.run = phasefit};
+const struct rp_cpu_kernel KERNEL(phasefit) = {.run = phasefit};

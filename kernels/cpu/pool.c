@@ -30,12 +30,12 @@ struct task {
     atomic_bool is_taken, lacked_memory;
 };
 
-struct claim {
+struct grain_claim {
     struct task *task;
     uint64_t first_grain, grains;
 };
 
-struct worker {
+struct pool_thread {
     struct rp_cpu_pool *pool;
     pthread_t thread;
     struct rp_spinner spinner;
@@ -45,12 +45,12 @@ struct worker {
 
 struct rp_cpu_pool {
     struct task *tasks;
-    struct worker *workers;
+    struct pool_thread *workers;
     struct rp_budget *budget;
     unsigned depth, threads, started;
     pthread_mutex_t submitting;
     sem_t wake;
-    struct worker guest; /* for a caller that runs a chunk itself */
+    struct pool_thread guest; /* for a caller that runs a chunk itself */
     atomic_bool has_guest;
 
     atomic_uint_fast64_t offered, claimed; /* grains */
@@ -82,7 +82,7 @@ static struct task *task_of(struct rp_cpu_pool *pool, uint64_t grain, uint64_t *
 }
 
 /* If the exchange succeeds, the grain was unclaimed all along, and so its task was in place. */
-static bool take_claim(struct rp_cpu_pool *pool, struct claim *claim)
+static bool take_claim(struct rp_cpu_pool *pool, struct grain_claim *claim)
 {
     uint64_t first = pool->claimed;
     for (uint64_t offered, end; (offered = pool->offered) > first;) {
@@ -128,7 +128,7 @@ static void sleep_until_recruited(struct rp_cpu_pool *pool)
 }
 
 /* False when the pool closes. */
-static bool wait_for_claim(struct worker *worker, struct claim *claim)
+static bool wait_for_claim(struct pool_thread *worker, struct grain_claim *claim)
 {
     struct rp_cpu_pool *pool = worker->pool;
     pool->seeking++;
@@ -143,7 +143,7 @@ static bool wait_for_claim(struct worker *worker, struct claim *claim)
     return true;
 }
 
-static void drop_scratch(struct worker *worker)
+static void drop_scratch(struct pool_thread *worker)
 {
     free(worker->scratch);
     worker->scratch = NULL;
@@ -151,7 +151,7 @@ static void drop_scratch(struct worker *worker)
 }
 
 /* A long transform strides over more small pages than the processor can remember. */
-static bool reserve_scratch(struct worker *worker, uint64_t bytes)
+static bool reserve_scratch(struct pool_thread *worker, uint64_t bytes)
 {
     if (bytes <= worker->scratch_bytes)
         return true;
@@ -199,7 +199,7 @@ static bool borrow(struct rp_cpu_pool *pool, uint64_t bytes)
     return rp_budget_take(pool->budget, bytes, RP_LENT, &error);
 }
 
-static void run_claim(struct worker *worker, const struct claim *claim)
+static void run_claim(struct pool_thread *worker, const struct grain_claim *claim)
 {
     struct task *task = claim->task;
     const struct rp_cpu_work *work = &task->work;
@@ -226,10 +226,10 @@ static void run_claim(struct worker *worker, const struct claim *claim)
 
 static void *work(void *argument)
 {
-    struct worker *worker = argument;
+    struct pool_thread *worker = argument;
     struct rp_cpu_pool *pool = worker->pool;
     pthread_setname_np(pthread_self(), "rowpipe-cpu");
-    struct claim claim = {0};
+    struct grain_claim claim = {0};
     while (take_claim(pool, &claim) || wait_for_claim(worker, &claim)) {
         recruit(pool);
         run_claim(worker, &claim);
@@ -301,7 +301,7 @@ static bool start_workers(struct rp_cpu_pool *pool, struct rp_error *error)
     if (!pool->tasks || !pool->workers)
         return rp_out_of_memory(error);
     for (; pool->started < pool->threads; pool->started++) {
-        struct worker *worker = &pool->workers[pool->started];
+        struct pool_thread *worker = &pool->workers[pool->started];
         worker->pool = pool;
         rp_spinner_init(&worker->spinner);
         const int failure = pthread_create(&worker->thread, NULL, work, worker);

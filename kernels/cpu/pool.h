@@ -3,13 +3,6 @@
 
 #include "kernels/cpu/program.h"
 
-/* How a chunk is to be run. A grain is the fewest rows that a thread takes at a time. */
-struct rp_cpu_work {
-    struct rp_chunk *chunk;
-    const struct rp_variant *variant;
-    uint64_t grain_rows, scratch_bytes;
-};
-
 struct rp_cpu_pool;
 
 /* For at most `depth` chunks at once. Long rows borrow their scratch from the budget. */

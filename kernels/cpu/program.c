@@ -28,53 +28,12 @@ static uint64_t widest_values(const struct rp_plan *plan)
     return values;
 }
 
-static bool reads_column(const struct rp_map *map)
-{
-    for (unsigned each = 0; each < map->count; each++)
-        if (map->instructions[each].opcode == RP_MAP_COL)
-            return true;
-    return false;
-}
-
-static bool treats_samples_alike(const struct rp_step *step)
-{
-    switch (step->kernel) {
-    case RP_KERNEL_NONE:
-    case RP_KERNEL_PHASE:
-    case RP_KERNEL_ABS:
-    case RP_KERNEL_POWER:
-    case RP_KERNEL_LUT:
-    case RP_KERNEL_ESCAPE:
-    case RP_KERNEL_STENCIL:
-        return true;
-    case RP_KERNEL_ADD:
-    case RP_KERNEL_SUB:
-    case RP_KERNEL_MUL:
-    case RP_KERNEL_DIV:
-    case RP_KERNEL_MULCONJ:
-        return step->operand.source != RP_STREAMED || step->operand.length == step->in.length;
-    case RP_KERNEL_MAP:
-        return !step->map->reads_row && !reads_column(step->map);
-    default:
-        return false;
-    }
-}
-
 static bool may_lie_flat(const struct rp_plan *plan)
 {
     for (const struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
-        if (step->out.is_complex || !treats_samples_alike(step))
+        if (step->out.is_complex || (step->kernel != RP_KERNEL_NONE && !step->may_lie_flat))
             return false;
     return !rp_type_is_complex(plan->load.type) && plan->load.slice.count == plan->load.length;
-}
-
-static bool has_heavy_step(const struct rp_plan *plan)
-{
-    for (const struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
-        if (step->kernel == RP_KERNEL_MATMUL || step->kernel == RP_KERNEL_MAP ||
-            step->kernel == RP_KERNEL_ESCAPE || step->kernel == RP_KERNEL_STENCIL)
-            return true;
-    return false;
 }
 
 static void prepare_steps(struct rp_cpu_program *program)
@@ -102,7 +61,6 @@ struct rp_cpu_program *rp_cpu_program_measure(const struct rp_plan *plan, const 
     }
     program->widest = widest;
     program->may_lie_flat = may_lie_flat(plan);
-    program->has_heavy_step = has_heavy_step(plan);
     program->base.plan = plan;
     prepare_steps(program);
     program->base.bytes = bytes + program->table_bytes;

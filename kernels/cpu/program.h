@@ -25,9 +25,8 @@ struct rp_cpu_program {
     uint64_t slack;      /* room, included in that, for steps that drop columns by skipping them */
     uint64_t prefetched; /* vectors of the next tile's input that steps ask for within their loops */
     /* Every step treats all of a row's samples alike, so it does not matter which lane holds which. Row-major
-     * rows then need no turning. */
+     * rows then need no transposing. */
     bool may_lie_flat;
-    bool has_heavy_step; /* one whose time the size of a tile does not bound */
 
     char *tables; /* NULL while the program is being measured */
     uint64_t table_bytes;
@@ -53,6 +52,13 @@ struct rp_variant {
     void (*run_grid)(const struct rp_fft_grid *grid, void *row, void *spare);
 };
 
+/* How a chunk is to be run. A grain is the fewest rows that a thread takes at a time. */
+struct rp_cpu_work {
+    struct rp_chunk *chunk;
+    const struct rp_variant *variant;
+    uint64_t grain_rows, scratch_bytes;
+};
+
 /* Works out a program's room and the size of its tables, and makes none. It can be freed, but not yet run. */
 struct rp_cpu_program *rp_cpu_program_measure(const struct rp_plan *plan, const struct rp_variant *widest,
                                               struct rp_error *error);
@@ -76,10 +82,4 @@ bool rp_chunk_is_in_place(const struct rp_chunk *chunk);
 static inline const struct rp_cpu_program *rp_cpu_program_of(const struct rp_chunk *chunk)
 {
     return RP_CONTAINER(chunk->program, const struct rp_cpu_program, base);
-}
-
-/* How many real values make a row of this form. */
-static inline uint64_t rp_form_values(const struct rp_form *form)
-{
-    return form->length * (form->is_complex ? 2 : 1);
 }

@@ -90,10 +90,10 @@ static void dot(const struct rp_stage *stage, struct rp_tile *tile)
         tile->data[1] = by_power_of_i[1];
 }
 
-const struct rp_operation OPERATION(sum) = {.run = sum};
-const struct rp_operation OPERATION(mean) = {.run = mean};
-const struct rp_operation OPERATION(std) = {.run = deviation};
-const struct rp_operation OPERATION(min) = {.run = minimum};
-const struct rp_operation OPERATION(max) = {.run = maximum};
-const struct rp_operation OPERATION(peak) = {.run = peak};
-const struct rp_operation OPERATION(dot) = {.run = dot};
+const struct rp_cpu_kernel KERNEL(sum) = {.run = sum};
+const struct rp_cpu_kernel KERNEL(mean) = {.run = mean};
+const struct rp_cpu_kernel KERNEL(std) = {.run = deviation};
+const struct rp_cpu_kernel KERNEL(min) = {.run = minimum};
+const struct rp_cpu_kernel KERNEL(max) = {.run = maximum};
+const struct rp_cpu_kernel KERNEL(peak) = {.run = peak};
+const struct rp_cpu_kernel KERNEL(dot) = {.run = dot};

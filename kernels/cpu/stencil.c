@@ -1,7 +1,7 @@
 /* A stencil is a delay line. A row's result is known once the last row under its taps has come, so the tile
  * that leaves holds earlier rows than the one that came in. No row is read twice, which makes it right in
  * place. */
-#include "kernels/cpu/across.h"
+#include "kernels/cpu/tile.h"
 
 #if RP_LANES > 1
 
@@ -13,7 +13,7 @@ static size_t tiles_in_line(const struct rp_stencil *stencil)
     return rp_divide_up(stencil->count - 1, LANES) + 1;
 }
 
-uint64_t rp_stencil_carried(const struct rp_step *step, uint64_t rows)
+static uint64_t stencil_carried(const struct rp_step *step, uint64_t rows)
 {
     return rp_form_values(&step->in) * tiles_in_line(&step->stencil);
 }
@@ -115,7 +115,7 @@ static void give_out(const struct rp_step *step, struct rp_tile *tile)
 
 /* One lane serves rows too long to keep many of. So it keeps sums, in a ring, and only those that are wanted.
  */
-uint64_t rp_stencil_carried(const struct rp_step *step, uint64_t rows)
+static uint64_t stencil_carried(const struct rp_step *step, uint64_t rows)
 {
     const uint64_t values = rp_form_values(&step->in) * rp_min(step->stencil.count, rows);
     return rp_round_up(values, 2); /* a total's doubles may follow */
@@ -169,7 +169,8 @@ static void stencil(const struct rp_stage *stage, struct rp_tile *tile)
     tile->wanted = wanted;
     if (is_wanted(tile))
         give_out(step, tile);
-    tile->carried += rp_stencil_carried(step, (uint64_t)(wanted.end - wanted.begin));
+    tile->carried += stencil_carried(step, (uint64_t)(wanted.end - wanted.begin));
 }
 
-const struct rp_operation OPERATION(stencil) = {.run = stencil, .delays_rows = true};
+const struct rp_cpu_kernel KERNEL(stencil) = {
+    .run = stencil, .carried = stencil_carried, .delays_rows = true};

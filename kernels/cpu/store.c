@@ -4,7 +4,7 @@
 
 /* A smaller result may as well stay in the cache for its reader. */
 #define LEAST_BYPASSING_CHUNK (512 * RP_KIB)
-/* A smaller tile is mostly ends of cache lines, and a larger one would be turned outside the cache. */
+/* A smaller tile is mostly ends of cache lines, and a larger one would be transposed outside the cache. */
 #define LEAST_BYPASSING_TILE RP_KIB
 #define MOST_BYPASSING_TILE (128 * RP_KIB)
 
@@ -55,7 +55,7 @@ static void store_frames(const struct rp_tile *tile, const struct rp_form *form,
     }
 }
 
-/* Row-major: turns squares of LANES values by LANES rows. The last may overlap its neighbour. */
+/* Row-major: transposes squares of LANES values by LANES rows. The last may overlap its neighbour. */
 static void store_rows(const struct rp_tile *tile, size_t values, real *to)
 {
     const vec *data = tile->data;
@@ -74,7 +74,7 @@ static void store_rows(const struct rp_tile *tile, size_t values, real *to)
     }
 }
 
-/* Row-major, with rows too short to turn: a fit's few columns. */
+/* Row-major, with rows too short to transpose: a fit's few columns. */
 static void store_short_rows(const struct rp_tile *tile, size_t values, real *to)
 {
     const real *from = lanes_of(tile->data);

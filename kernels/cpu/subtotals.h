@@ -2,7 +2,7 @@
  * does not depend on who took which. */
 #pragma once
 
-#include "kernels/cpu/pool.h"
+#include "kernels/cpu/program.h"
 
 struct rp_subtotals;
 

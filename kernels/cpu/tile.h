@@ -14,26 +14,30 @@ struct rp_rows {
 struct rp_tile {
     vec *data, *spare; /* each has the program's room, less its slack */
     const struct rp_chunk *chunk;
-    bool is_flat;  /* it holds its rows one after another, as memory does; see rp_cpu_program.may_lie_flat */
-    int64_t first; /* the first lane's row */
-    size_t rows;   /* lanes that reach the result; the rest hold values that are never stored */
+    bool is_flat;          /* it holds its rows one after another, as memory does; see rp_cpu_program */
+    int64_t first;         /* the first lane's row */
+    size_t rows;           /* lanes that reach the result; the rest hold values that are never stored */
     struct rp_rows held;   /* the chunk's rows, and as much halo as the array has */
     struct rp_rows wanted; /* those that the run's result depends on, at this step */
     struct rp_lookahead *ahead;
-    vec *carried; /* this step's memory from tile to tile, zero at first; see across.h */
+    vec *carried; /* this step's memory from tile to tile, zero at first */
 };
 
-struct rp_operation {
+/* How the CPU runs one enum rp_kernel. */
+struct rp_cpu_kernel {
     /* Optional. Sets the stage's tables, and may raise the program's room. It is called twice: see
      * rp_cpu_program_keep. */
     void (*prepare)(struct rp_cpu_program *program, struct rp_stage *stage);
     /* Turns the tile's data from the step's input into its output. */
     void (*run)(const struct rp_stage *stage, struct rp_tile *tile);
+    /* Optional, for a step across rows. How many vectors it keeps from tile to tile, in a run that wants so
+     * many rows of its output. */
+    uint64_t (*carried)(const struct rp_step *step, uint64_t rows);
     bool delays_rows; /* so it sees every tile, even one that holds no wanted row */
 };
 
-/* Defines or names an operation, for the table in variant.c. */
-#define OPERATION(name) PER_VARIANT(rp_operation_##name)
+/* Names the kernel of an OPERATION in operations.def, where variant.c will look for it. */
+#define KERNEL(name) PER_VARIANT(rp_cpu_kernel_##name)
 
 /* For an operation that has left its output in `spare`. */
 static inline void swap_buffers(struct rp_tile *tile)

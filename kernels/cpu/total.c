@@ -1,22 +1,21 @@
 /* Adds up a run: each lane by itself in double, and at the end the lanes in order. */
-#include "kernels/cpu/across.h"
 #include "kernels/cpu/sum.h"
 #include "kernels/cpu/wide.h"
 
 /* One value's sums. Doubles have digits to spare for singles; for doubles they are compensated. */
-struct tally {
+struct lane_sums {
     wide sums[WIDES_PER_COLUMN];
 #if RP_DOUBLE_PRECISION
     vec lost;
 #endif
 };
 
-INLINE void add_to(struct tally *tally, vec x)
+INLINE void add_to(struct lane_sums *tally, vec x)
 {
 #if RP_DOUBLE_PRECISION
     struct sum sum = {x, tally->sums[0], tally->lost};
     end_block(&sum);
-    *tally = (struct tally){{sum.total}, sum.lost};
+    *tally = (struct lane_sums){{sum.total}, sum.lost};
 #else
     UNROLL
     for (size_t i = 0; i < WIDES_PER_COLUMN; i++)
@@ -24,12 +23,13 @@ INLINE void add_to(struct tally *tally, vec x)
 #endif
 }
 
-uint64_t rp_total_carried(const struct rp_step *step)
+static uint64_t total_carried(const struct rp_step *step, uint64_t rows)
 {
-    return rp_form_values(&step->in) * (sizeof(struct tally) / sizeof(vec));
+    return rp_form_values(&step->in) * (sizeof(struct lane_sums) / sizeof(vec));
 }
 
-static void store_total(const struct tally *tallies, const struct rp_form *form, const struct rp_view *view)
+static void store_total(const struct lane_sums *tallies, const struct rp_form *form,
+                        const struct rp_view *view)
 {
     const struct rp_row_place place = rp_span_locate(&view->span, 0);
     const size_t parts = parts_of(form);
@@ -44,7 +44,7 @@ static void store_total(const struct tally *tallies, const struct rp_form *form,
 static void total(const struct rp_stage *stage, struct rp_tile *tile)
 {
     const size_t values = rp_form_values(&stage->step->in);
-    struct tally *tallies = (struct tally *)tile->carried;
+    struct lane_sums *tallies = (struct lane_sums *)tile->carried;
     vec *x = tile->data;
     for (size_t lane = tile->rows; lane < LANES; lane++)
         for (size_t j = 0; j < values; j++)
@@ -55,4 +55,4 @@ static void total(const struct rp_stage *stage, struct rp_tile *tile)
         store_total(tallies, &stage->step->in, &tile->chunk->result);
 }
 
-const struct rp_operation OPERATION(total) = {.run = total};
+const struct rp_cpu_kernel KERNEL(total) = {.run = total, .carried = total_carried};

@@ -245,7 +245,7 @@ static void irfft(const struct rp_stage *stage, struct rp_tile *tile)
     swap_buffers(tile);
 }
 
-const struct rp_operation OPERATION(rfft) = {prepare_real, rfft};
-const struct rp_operation OPERATION(irfft) = {prepare_real, irfft};
-const struct rp_operation OPERATION(fft) = {prepare_fft, forward};
-const struct rp_operation OPERATION(ifft) = {prepare_fft, inverse};
+const struct rp_cpu_kernel KERNEL(rfft) = {prepare_real, rfft};
+const struct rp_cpu_kernel KERNEL(irfft) = {prepare_real, irfft};
+const struct rp_cpu_kernel KERNEL(fft) = {prepare_fft, forward};
+const struct rp_cpu_kernel KERNEL(ifft) = {prepare_fft, inverse};

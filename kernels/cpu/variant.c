@@ -1,58 +1,18 @@
 /* Runs a chain on tiles. meson builds this file and the operations once for each variant. */
-#include "kernels/cpu/across.h"
 #include "kernels/cpu/fft.h"
 #include "kernels/cpu/load.h"
 #include "kernels/cpu/store.h"
 
-#define EACH_OPERATION(X)           \
-    X(RP_KERNEL_SLICE, slice)       \
-    X(RP_KERNEL_DC, dc)             \
-    X(RP_KERNEL_DETREND, detrend)   \
-    X(RP_KERNEL_WINDOW, window)     \
-    X(RP_KERNEL_RFFT, rfft)         \
-    X(RP_KERNEL_PHASE, phase)       \
-    X(RP_KERNEL_ABS, abs)           \
-    X(RP_KERNEL_POWER, power)       \
-    X(RP_KERNEL_UNWRAP, unwrap)     \
-    X(RP_KERNEL_LINFIT, linfit)     \
-    X(RP_KERNEL_PHASEFIT, phasefit) \
-    X(RP_KERNEL_PICK, pick)         \
-    X(RP_KERNEL_FFT, fft)           \
-    X(RP_KERNEL_IFFT, ifft)         \
-    X(RP_KERNEL_IRFFT, irfft)       \
-    X(RP_KERNEL_FFTSHIFT, fftshift) \
-    X(RP_KERNEL_KEEP, keep)         \
-    X(RP_KERNEL_REAL, real)         \
-    X(RP_KERNEL_CONJ, conj)         \
-    X(RP_KERNEL_IMAG, imag)         \
-    X(RP_KERNEL_ADD, add)           \
-    X(RP_KERNEL_SUB, sub)           \
-    X(RP_KERNEL_MUL, mul)           \
-    X(RP_KERNEL_DIV, div)           \
-    X(RP_KERNEL_MULCONJ, mulconj)   \
-    X(RP_KERNEL_SUM, sum)           \
-    X(RP_KERNEL_MEAN, mean)         \
-    X(RP_KERNEL_STD, std)           \
-    X(RP_KERNEL_MIN, min)           \
-    X(RP_KERNEL_MAX, max)           \
-    X(RP_KERNEL_PEAK, peak)         \
-    X(RP_KERNEL_DOT, dot)           \
-    X(RP_KERNEL_MATMUL, matmul)     \
-    X(RP_KERNEL_LUT, lut)           \
-    X(RP_KERNEL_MAP, map)           \
-    X(RP_KERNEL_ESCAPE, escape)     \
-    X(RP_KERNEL_STENCIL, stencil)   \
-    X(RP_KERNEL_TOTAL, total)
+#define OPERATION(name, ...) extern const struct rp_cpu_kernel KERNEL(name);
+#define BORROWER(...)
+#include "kernels/chain/operations.def"
 
-#define DECLARE(kernel, name) extern const struct rp_operation OPERATION(name);
-#define ENTER(kernel, name) [kernel] = &OPERATION(name),
-#define NUMBER(kernel, name) NUMBER_OF_##name,
-
-EACH_OPERATION(DECLARE)
-static const struct rp_operation *const operations[RP_KERNEL_END] = {EACH_OPERATION(ENTER)};
-
-enum { NUMBER_OF_NONE, EACH_OPERATION(NUMBER) OPERATION_COUNT };
-_Static_assert((int)OPERATION_COUNT == (int)RP_KERNEL_END, "every kernel needs an operation");
+/* RP_KERNEL_NONE has NULL. */
+static const struct rp_cpu_kernel *const kernels[RP_KERNEL_END] = {
+#define OPERATION(name, kernel, ...) [RP_KERNEL_##kernel] = &KERNEL(name),
+#define BORROWER(...)
+#include "kernels/chain/operations.def"
+};
 
 static void prepare(struct rp_cpu_program *program)
 {
@@ -60,9 +20,9 @@ static void prepare(struct rp_cpu_program *program)
     for (size_t each = 0; each < plan->step_count; each++) {
         struct rp_stage *stage = &program->stages[each];
         stage->step = &plan->steps[each];
-        const struct rp_operation *operation = operations[stage->step->kernel];
-        if (operation && operation->prepare)
-            operation->prepare(program, stage);
+        const struct rp_cpu_kernel *kernel = kernels[stage->step->kernel];
+        if (kernel && kernel->prepare)
+            kernel->prepare(program, stage);
     }
 }
 
@@ -70,12 +30,10 @@ static uint64_t carried_bytes(const struct rp_plan *plan, uint64_t rows)
 {
     uint64_t vectors = 0;
     for (const struct rp_step *step = plan->steps + plan->step_count; step-- > plan->steps;) {
-        if (step->kernel == RP_KERNEL_TOTAL)
-            vectors += rp_total_carried(step);
-        if (step->kernel == RP_KERNEL_STENCIL) {
-            vectors += rp_stencil_carried(step, rows);
-            rows += step->stencil.count - 1;
-        }
+        const struct rp_cpu_kernel *kernel = kernels[step->kernel];
+        if (kernel && kernel->carried)
+            vectors += kernel->carried(step, rows);
+        rows += step->halo.before + step->halo.after;
     }
     return vectors * sizeof(vec);
 }
@@ -87,11 +45,11 @@ static void run_steps(const struct rp_cpu_program *program, struct rp_loader *lo
     if (wanted)
         rp_loader_fill(loader, tile->first, tile->data);
     for (size_t each = 0; each < plan->step_count; each++) {
-        const struct rp_operation *operation = operations[plan->steps[each].kernel];
+        const struct rp_cpu_kernel *kernel = kernels[plan->steps[each].kernel];
         look_ahead(&loader->ahead);
-        if (operation && (wanted || operation->delays_rows))
-            operation->run(&program->stages[each], tile);
-        if (operation && operation->delays_rows)
+        if (kernel && (wanted || kernel->delays_rows))
+            kernel->run(&program->stages[each], tile);
+        if (kernel && kernel->delays_rows)
             wanted = is_wanted(tile);
     }
 }

@@ -38,5 +38,5 @@ static void lut(const struct rp_stage *stage, struct rp_tile *tile)
     run_in_double(stage->step, tile, rp_lut_block);
 }
 
-const struct rp_operation OPERATION(map) = {.run = map};
-const struct rp_operation OPERATION(lut) = {.run = lut};
+const struct rp_cpu_kernel KERNEL(map) = {.run = map};
+const struct rp_cpu_kernel KERNEL(lut) = {.run = lut};

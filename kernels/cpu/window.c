@@ -26,4 +26,4 @@ static void window(const struct rp_stage *stage, struct rp_tile *tile)
     }
 }
 
-const struct rp_operation OPERATION(window) = {prepare_window, window};
+const struct rp_cpu_kernel KERNEL(window) = {prepare_window, window};

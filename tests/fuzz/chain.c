@@ -9,6 +9,7 @@
 #include "common/util.h"
 #include "kernels/chain/fusion.h"
 #include "kernels/chain/planner.h"
+#include "kernels/chain/preset.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { ROWS = 6, MOST_STEPS = 64 };
@@ -70,6 +71,8 @@ static void check_use(const struct rp_plan *plan, const struct rp_step *step, co
 static void check_step(const struct rp_plan *plan, const struct rp_step *step)
 {
     REQUIRE(!step->in.totalled);
+    REQUIRE(isfinite(plan->row_cost) && step->cost < plan->row_cost &&
+            (step->cost > 0) == (step->kernel != RP_KERNEL_NONE));
     check_form(&step->out);
     check_use(plan, step, &step->operand);
     check_use(plan, step, &step->weights);
@@ -128,6 +131,7 @@ static void check_plan(const struct rp_plan *plan)
         REQUIRE(n >= RP_FUSED_SHORTEST && n <= RP_FUSED_LONGEST && !(n & (n - 1)) &&
                 plan->load.slice.count <= n);
         REQUIRE(lies_within(fusion.bins, n / 2 + 1));
+        REQUIRE(!fusion.pick || plan->result.length <= RP_FUSED_MOST_COLUMNS);
     }
 }
 

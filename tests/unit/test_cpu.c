@@ -30,23 +30,23 @@ void *__wrap_aligned_alloc(size_t alignment, size_t size)
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
-struct job {
+struct planned_job {
     struct rp_device *device;
     struct rp_plan *plan;
     struct rp_program *program;
 };
 
-static struct job start_job(struct rp_device *device, struct rp_plan_request request)
+static struct planned_job start_job(struct rp_device *device, struct rp_plan_request request)
 {
     struct rp_error error;
-    struct job job = {device, rp_plan_make(&request, &error), NULL};
+    struct planned_job job = {device, rp_plan_make(&request, &error), NULL};
     assert_non_null(job.plan);
     job.program = device->ops->prepare(device, job.plan, UINT32_MAX, &error);
     assert_non_null(job.program);
     return job;
 }
 
-static void end_job(struct job *job)
+static void end_job(struct planned_job *job)
 {
     job->device->ops->release(job->device, job->program);
     rp_plan_free(job->plan);
@@ -62,7 +62,7 @@ static void wake_submitter(struct rp_chunk *chunk)
     sem_post(&RP_CONTAINER(chunk, struct awaited, chunk)->done);
 }
 
-static struct rp_error submit_and_wait(const struct job *job, struct rp_chunk chunk)
+static struct rp_error submit_and_wait(const struct planned_job *job, struct rp_chunk chunk)
 {
     struct awaited awaited = {chunk};
     awaited.chunk.program = job->program;
@@ -75,7 +75,8 @@ static struct rp_error submit_and_wait(const struct job *job, struct rp_chunk ch
 }
 
 /* Of a chunk with no halo. `span` is the input's. */
-static struct rp_error run_chunk(const struct job *job, struct rp_span span, void *input, void *result)
+static struct rp_error run_chunk(const struct planned_job *job, struct rp_span span, void *input,
+                                 void *result)
 {
     struct rp_chunk chunk = {
         .first = span.first, .count = span.count, .input = {input, span}, .result = {result, span}};
@@ -151,7 +152,7 @@ static void write_rows(char *data, const struct rp_span *span, enum rp_type type
     }
 }
 
-static void check_span(const struct job *job, struct rp_span span, bool at_end)
+static void check_span(const struct planned_job *job, struct rp_span span, bool at_end)
 {
     const struct rp_plan *plan = job->plan;
     struct rp_span result_span = span;
@@ -176,7 +177,7 @@ static void check_layouts(struct rp_device *device, struct rp_plan_request reque
         {.inner = 3, .first = 1, .count = 19},   {.inner = 21, .first = 5, .count = 50},
         {.inner = 400, .first = 0, .count = 32}, {.inner = 400, .first = 7, .count = 275},
     };
-    struct job job = start_job(device, request);
+    struct planned_job job = start_job(device, request);
     for (size_t each = 0; each < RP_COUNT(spans); each++) {
         struct rp_span span = spans[each];
         span.length = request.length;
@@ -206,7 +207,7 @@ static void writes_a_large_result_exactly(void **state)
     static const char *const chains[] = {"mul 1", "slice 2:"};
     struct rp_device *device = open_device(2, *state);
     for (size_t chain = 0; chain < RP_COUNT(chains); chain++) {
-        struct job job = start_job(device, (struct rp_plan_request){chains[chain], RP_F32, 71});
+        struct planned_job job = start_job(device, (struct rp_plan_request){chains[chain], RP_F32, 71});
         check_span(&job, (struct rp_span){71, 1, 3, 2002}, true);
         end_job(&job);
     }
@@ -232,7 +233,7 @@ static struct rp_view fenced_rows(struct rp_span span, struct fenced *fenced)
     return (struct rp_view){fenced->data, span};
 }
 
-static void check_stencils_in_place(const struct job *job, uint64_t inner, uint64_t rows)
+static void check_stencils_in_place(const struct planned_job *job, uint64_t inner, uint64_t rows)
 {
     static const float both_taps[BEFORE + 1 + AFTER] = {1, 2, 3, 10, 20, 30};
     struct fenced fences[3];
@@ -265,7 +266,7 @@ static void check_stencils_in_place(const struct job *job, uint64_t inner, uint6
 static void runs_stencils_in_place_among_threads(void **state)
 {
     struct rp_device *device = open_device(8, *state);
-    struct job job =
+    struct planned_job job =
         start_job(device, (struct rp_plan_request){"stencil 1,2,3 origin=1 | stencil 1,0,0,10 origin=2",
                                                    RP_F32, STENCIL_LENGTH});
     check_stencils_in_place(&job, 1, 1);
@@ -279,7 +280,7 @@ enum { SUBMITTERS = 6, ROWS = 6000, LENGTH = 32 };
 
 struct submitter {
     pthread_t thread;
-    const struct job *job;
+    const struct planned_job *job;
     uint64_t inner, chunk_rows;
     float *data;
     bool failed;
@@ -296,7 +297,7 @@ static void *run_in_place(void *argument)
     return NULL;
 }
 
-static struct submitter make_submitter(const struct job *job, size_t number)
+static struct submitter make_submitter(const struct planned_job *job, size_t number)
 {
     static const uint64_t chunk_rows[] = {ROWS, 2500, 13};
     float *data = test_malloc(sizeof *data * ROWS * LENGTH);
@@ -315,7 +316,7 @@ static void gives_the_same_bits_in_a_crowd(void **state)
     assert_true(crowded->depth >= SUBMITTERS);
     const struct rp_plan_request request = {"detrend | rfft n=62 | phase | unwrap", RP_F32, LENGTH,
                                             RP_BY_TYPE, 0};
-    struct job lone_job = start_job(lone, request), crowded_job = start_job(crowded, request);
+    struct planned_job lone_job = start_job(lone, request), crowded_job = start_job(crowded, request);
 
     struct submitter submitters[SUBMITTERS];
     for (size_t each = 0; each < SUBMITTERS; each++)
@@ -344,7 +345,7 @@ static void gives_the_same_bits_in_a_crowd(void **state)
 /* The chunk has no `done` to call. */
 static bool runs_at_once(struct rp_device *device, const char *chain, uint64_t rows)
 {
-    struct job job = start_job(device, (struct rp_plan_request){chain, RP_F32, LENGTH});
+    struct planned_job job = start_job(device, (struct rp_plan_request){chain, RP_F32, LENGTH});
     const struct submitter at_once = make_submitter(NULL, 0), submitted = make_submitter(NULL, 0);
     const struct rp_view view = {at_once.data, {LENGTH, 1, 0, rows}};
     struct rp_chunk chunk = {.program = job.program, .count = rows, .input = view, .result = view};
@@ -363,7 +364,8 @@ static void runs_only_brief_chunks_at_once(void **state)
     struct rp_device *device = open_device(1, "auto");
     assert_true(runs_at_once(device, "dc | rfft | irfft", 35));
     assert_false(runs_at_once(device, "dc | rfft | irfft", ROWS));
-    assert_false(runs_at_once(device, "map sin(x)", 1));
+    assert_true(runs_at_once(device, "map sin(x)", 1));
+    assert_false(runs_at_once(device, "escape c=0 limit=10000", 1));
     scratch_runs_out = true;
     assert_false(runs_at_once(device, "fft n=64 | ifft | real | slice :32", 1));
     scratch_runs_out = false;
@@ -376,7 +378,7 @@ static void totals_alike_with_any_threads(void **state)
     double totals[2][LENGTH];
     for (unsigned each = 0; each < 2; each++) {
         struct rp_device *device = open_device(each ? 16 : 1, "auto");
-        struct job job =
+        struct planned_job job =
             start_job(device, (struct rp_plan_request){"div 3 | total", RP_F32, LENGTH, RP_DOUBLE});
         assert_int_equal(run_chunk(&job, (struct rp_span){LENGTH, 1, 0, ROWS}, input.data, totals[each]).code,
                          RP_OK);
@@ -395,7 +397,7 @@ static void totals_alike_with_any_threads(void **state)
 static void totals_a_stencil(void **state)
 {
     struct rp_device *device = open_device(1, *state);
-    struct job job = start_job(device, (struct rp_plan_request){"stencil 1,2,3 | total", RP_F32, 1});
+    struct planned_job job = start_job(device, (struct rp_plan_request){"stencil 1,2,3 | total", RP_F32, 1});
     float rows[] = {1, 10, 100};
     double total = 0;
     assert_int_equal(run_chunk(&job, (struct rp_span){1, 1, 0, RP_COUNT(rows)}, rows, &total).code, RP_OK);
@@ -412,7 +414,7 @@ static void keeps_no_halo_of_long_rows(void **state)
 {
     enum { LONG = 1 << 18, HELD = 3 };
     struct rp_device *device = open_device(1, "auto");
-    struct job job =
+    struct planned_job job =
         start_job(device, (struct rp_plan_request){WIDEST_STENCIL " edge=nearest", RP_F32, LONG});
     float *rows = test_calloc((size_t)(HELD + 1) * LONG, sizeof *rows), *result = rows + (size_t)HELD * LONG;
     for (size_t row = 0; row < HELD; row++)
@@ -445,7 +447,7 @@ static void fails_one_chunk_when_scratch_runs_out(void **state)
 {
     struct rp_error error;
     struct rp_device *device = rp_cpu_open(&(struct rp_cpu_options){2, "auto"}, &error);
-    struct job job = start_job(device, (struct rp_plan_request){"dc", RP_F32, 2, RP_BY_TYPE, 0});
+    struct planned_job job = start_job(device, (struct rp_plan_request){"dc", RP_F32, 2, RP_BY_TYPE, 0});
     const struct rp_span span = {2, 1, 0, 1, false};
     float row[] = {1, 3};
 

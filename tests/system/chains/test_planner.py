@@ -174,7 +174,7 @@ def test_a_bad_shape_or_axis_is_refused(planner, shape, axis, cause):
         ("map " + "(" * 5000, "nested more than 64 deep"),
         ("map " + "-" * 5000, "nested more than 64 deep"),
         ("map " + "^".join("x" * 20), "more than 16 values waiting"),
-        ("linfit | pick " + ",".join(["rms"] * 17), "more than 16 columns"),
+        ("linfit | pick " + ",".join(["rms"] * 129), "more than 128 columns"),
     ],
     ids=lambda value: value[:30],
 )

@@ -1,0 +1,73 @@
+#include "kernels/chain/cost.h"
+
+#include <math.h>
+
+#define STEP_NS 1.0  /* a row's share of starting a step on its tile */
+#define VALUE_NS 0.3 /* to load or to store one real value */
+
+/* A length with a large prime factor takes two transforms of twice its size, and products between them. */
+#define AWKWARD_LENGTH_FACTOR 5.0
+
+/* In double, since a row that will be refused as too long may have more than 64 bits can count. */
+static double values_of(const struct rp_form *form)
+{
+    return (double)form->length * (form->is_complex ? 2 : 1);
+}
+
+/* A prime factor p costs each point about p / 4 butterflies, and no less than the log2(p) of a power of two.
+ */
+double rp_transform_work(const struct rp_step *step)
+{
+    const double n = (double)step->transform.n;
+    uint64_t rest = step->transform.n;
+    double passes = 1;
+    for (unsigned factor = 2; factor <= RP_LARGEST_RADIX && rest > 1; factor++)
+        for (; rest % factor == 0; rest /= factor)
+            passes += fmax(log2(factor), factor / 4.0);
+    return n * (rest > 1 ? AWKWARD_LENGTH_FACTOR * log2(n) : passes);
+}
+
+double rp_matmul_work(const struct rp_step *step)
+{
+    return values_of(&step->in) * (double)step->out.length * (step->operand.is_complex ? 2 : 1);
+}
+
+double rp_map_work(const struct rp_step *step)
+{
+    return values_of(&step->in) * step->map->work;
+}
+
+double rp_escape_work(const struct rp_step *step)
+{
+    return (double)step->in.length * (double)step->escape.limit;
+}
+
+double rp_stencil_work(const struct rp_step *step)
+{
+    return values_of(&step->in) * (step->stencil.count + 2); /* and two copies, through its delay line */
+}
+
+/* A vector holds half as many doubles. */
+static double precision_factor(const struct rp_plan *plan)
+{
+    return plan->is_double ? 2 : 1;
+}
+
+double rp_step_cost(const struct rp_plan *plan, const struct rp_step *step, struct rp_cost cost)
+{
+    if (step->kernel == RP_KERNEL_NONE)
+        return 0;
+    const double units = cost.work ? cost.work(step) : fmax(values_of(&step->in), values_of(&step->out));
+    return STEP_NS + cost.ns * units * precision_factor(plan);
+}
+
+double rp_plan_cost(const struct rp_plan *plan)
+{
+    double values = (double)plan->load.slice.count * (rp_type_is_complex(plan->load.type) ? 2 : 1);
+    for (size_t i = 0; i < plan->operand_count; i++)
+        values += (double)plan->operands[i].streamed_length;
+    double cost = VALUE_NS * (values + values_of(&plan->result)) * precision_factor(plan);
+    for (size_t i = 0; i < plan->step_count; i++)
+        cost += plan->steps[i].cost;
+    return cost;
+}

@@ -1,0 +1,23 @@
+/* Estimates how long a row takes, in nanoseconds of one CPU core with AVX2. The engine and the devices size
+ * and place chunks by it. It is read from the plan alone, so it is the same on every machine. */
+#pragma once
+
+#include "kernels/chain/plan.h"
+
+/* The units of work in one row of a step. */
+typedef double rp_work(const struct rp_step *step);
+
+struct rp_cost {
+    double ns;     /* for each unit, in single precision */
+    rp_work *work; /* NULL counts the real values of the step's input or output, whichever has more */
+};
+
+rp_work rp_transform_work; /* n log n */
+rp_work rp_matmul_work;    /* real products */
+rp_work rp_map_work;       /* additions, or their worth in other instructions */
+rp_work rp_escape_work;    /* iterations, if no sample escapes */
+rp_work rp_stencil_work;   /* real products */
+
+double rp_step_cost(const struct rp_plan *plan, const struct rp_step *step, struct rp_cost cost);
+/* Of a row's whole way, once its steps have their costs. */
+double rp_plan_cost(const struct rp_plan *plan);

@@ -1,0 +1,72 @@
+#include "kernels/chain/plan.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/util.h"
+
+struct rp_plan_block {
+    struct rp_plan_block *next;
+    max_align_t data[];
+};
+
+void *rp_plan_alloc(struct rp_plan *plan, size_t bytes, struct rp_error *error)
+{
+    struct rp_plan_block *block = calloc(1, sizeof *block + bytes);
+    if (!block) {
+        (void)rp_out_of_memory(error);
+        return NULL;
+    }
+    block->next = plan->blocks;
+    plan->blocks = block;
+    return block->data;
+}
+
+void rp_plan_free(struct rp_plan *plan)
+{
+    for (struct rp_plan_block *block = plan->blocks, *next; block; block = next) {
+        next = block->next;
+        free(block);
+    }
+    free(plan->text);
+    free(plan);
+}
+
+size_t rp_plan_operand_index(const struct rp_plan *plan, const char *name)
+{
+    size_t index = 0;
+    while (index < plan->operand_count && strcmp(name, plan->operands[index].name) != 0)
+        index++;
+    return index;
+}
+
+bool rp_plans_agree(const struct rp_plan *a, const struct rp_plan *b)
+{
+    for (size_t i = 0; i < a->operand_count; i++) {
+        const struct rp_plan_operand *x = &a->operands[i], *y = &b->operands[i];
+        if (x->type != y->type || x->rows != y->rows || x->columns != y->columns ||
+            x->streamed_length != y->streamed_length)
+            return false;
+    }
+    return true;
+}
+
+double rp_window_at(const struct rp_window *window, uint64_t length, uint64_t j)
+{
+    if (length == 1)
+        return 1;
+    /* From 0 at either end to 1 in the middle, which makes the window symmetric to the bit. */
+    const double rise = 2 * (double)rp_min(j, length - 1 - j) / (double)(length - 1);
+    switch (window->kind) {
+    case RP_HANN:
+        return 0.5 - 0.5 * cos(M_PI * rise);
+    case RP_HAMMING:
+        return 0.54 - 0.46 * cos(M_PI * rise);
+    case RP_BLACKMAN:
+        return 0.42 - 0.5 * cos(M_PI * rise) + 0.08 * cos(2 * M_PI * rise);
+    case RP_TUKEY:
+        break;
+    }
+    return rise < window->alpha ? 0.5 - 0.5 * cos(M_PI * rise / window->alpha) : 1;
+}

@@ -1,0 +1,32 @@
+/* What the planner is asked: a chain, and the types and shapes of a job's arrays. */
+#pragma once
+
+#include "kernels/chain/preset_list.h"
+
+/* The values are those of Precision in rowpipe.proto. */
+enum rp_precision { RP_BY_TYPE, RP_SINGLE, RP_DOUBLE };
+
+/* An array that the chain may name. Its shape has passed rp_shape_bytes. */
+struct rp_offer {
+    const char *name;
+    enum rp_type type;
+    struct rp_shape shape;
+    bool kept; /* so it need not be used, and cannot be streamed */
+};
+
+struct rp_plan_request {
+    const char *chain;
+    enum rp_type type;
+    uint64_t length;
+    enum rp_precision precision;
+    size_t max_steps, max_taps;       /* 0 for the most that a plan can hold, as is the next */
+    uint64_t max_escape;              /* steps for one row */
+    const struct rp_presets *presets; /* or NULL */
+
+    /* Of two offers of one name, the first counts. The input's shape and axis serve only to tell their roles.
+     */
+    const struct rp_offer *offers;
+    size_t offer_count;
+    struct rp_shape shape;
+    unsigned axis;
+};
