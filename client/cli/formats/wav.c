@@ -39,21 +39,15 @@ static bool recognise(const struct source *source)
            (begins_with(source, "RIFF") || begins_with(source, "RIFX") || begins_with(source, "RF64"));
 }
 
-static bool read_in_place(struct decoder *decoder, uint64_t offset, void *data, size_t size,
-                          struct rp_error *error)
-{
-    const struct wav *wav = RP_CONTAINER(decoder, struct wav, decoder);
-    return file_read_at(wav->file, wav->start + offset, data, size, error);
-}
-
 static bool read_24_bits(struct decoder *decoder, uint64_t offset, void *data, size_t size,
                          struct rp_error *error)
 {
     enum { BATCH = 16384 };
-    const bool big_endian = RP_CONTAINER(decoder, struct wav, decoder)->big_endian;
+    const struct wav *wav = RP_CONTAINER(decoder, struct wav, decoder);
+    const bool big_endian = wav->big_endian;
     uint8_t packed[3 * BATCH + 1]; /* each sample is loaded with the byte after it */
     for (size_t done = 0, count; (count = rp_min(BATCH, size / 4 - done)); done += count) {
-        if (!read_in_place(decoder, 3 * (offset / 4 + done), packed, 3 * count, error))
+        if (!file_read_at(wav->file, wav->start + 3 * (offset / 4 + done), packed, 3 * count, error))
             return false;
         packed[3 * count] = 0;
         for (size_t each = 0; each < count; each++) {
@@ -150,19 +144,19 @@ static bool begin_reading(struct reader *reader, const struct array_entry *entry
         !check_length(source, &found, (uint64_t)info.frames * info.channels * encoding->size, error))
         return false;
 
-    struct wav *wav = malloc(sizeof *wav);
-    if (!wav)
-        return rp_out_of_memory(error);
-    const bool packed = encoding->size != rp_type_size(encoding->type);
-    *wav = found;
-    wav->decoder = (struct decoder){.read = packed ? read_24_bits : read_in_place,
-                                    .release = release,
-                                    .any_order = true,
-                                    .swapped = wav->big_endian && !packed};
     reader->array = (rowpipe_array){.type = (rowpipe_type)encoding->type,
                                     .rank = 2,
                                     .shape = {(uint64_t)info.channels, (uint64_t)info.frames},
                                     .fortran = true};
+    if (encoding->size == rp_type_size(encoding->type))
+        return source_skip(&reader->source, found.start, error) &&
+               flat_begin_reading(reader, (struct flat_options){.swapped = found.big_endian}, error);
+
+    struct wav *wav = malloc(sizeof *wav);
+    if (!wav)
+        return rp_out_of_memory(error);
+    *wav = found;
+    wav->decoder = (struct decoder){.read = read_24_bits, .release = release, .any_order = true};
     return flat_begin_decoding(reader, &wav->decoder, error);
 }
 
