@@ -49,6 +49,7 @@ cli_sources = files(
   'info.c',
   'io/file.c',
   'io/fingerprint.c',
+  'io/mapping.c',
   'io/sink.c',
   'io/source.c',
   'load/comparison.c',

@@ -1,11 +1,14 @@
 """An input that is cut short or written over while it is read gives no result. One that only grows does."""
 
+import ctypes
 import gzip
 import io
 import os
 import resource
+import subprocess
 import wave
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -14,6 +17,7 @@ import scipy.io
 import tifffile
 
 from support.files import npy, samples
+from support.programs import BUILD, environment
 
 ROWS = samples((200, 300), "i2")
 
@@ -88,6 +92,45 @@ def assert_refused(done, tmp_path, cause):
 def test_a_file_that_is_cut_short(run_and_change, tmp_path, kind):
     (path := tmp_path / "in").write_bytes(saved(kind, ROWS))
     assert_refused(run_and_change(lambda: cut(path), "abs", "in", "-o", "out.npy"), tmp_path, "in was cut off")
+
+
+def info_with_change_once_mapped(path, change, mapped):
+    """Steps `rowpipe info` from one system call to the next, and calls `change` once it has mapped such a file."""
+    ptrace = ctypes.CDLL(None).ptrace
+    trace_me, detach, to_next_call = 0, 17, 24
+    with subprocess.Popen(
+        [BUILD / "rowpipe", "info", path],
+        preexec_fn=lambda: ptrace(trace_me, 0, None, None),
+        stderr=subprocess.PIPE,
+        text=True,
+        env=environment() | {"TMPDIR": str(path.parent)},
+    ) as process:
+        while True:
+            assert os.WIFSTOPPED(os.waitpid(process.pid, 0)[1]), "it ended without mapping the file"
+            if str(path.with_name(mapped)) in Path(f"/proc/{process.pid}/maps").read_text():
+                break
+            ptrace(to_next_call, process.pid, None, None)
+        change()
+        ptrace(detach, process.pid, None, None)
+        message = process.stderr.read()
+    return process.returncode, message
+
+
+@pytest.mark.parametrize("options", [{"format": "4"}, {}, {"do_compression": True}], ids=["v4", "v5", "v7"])
+def test_a_matlab_file_that_is_cut_short_while_it_is_checked(tmp_path, options):
+    scipy.io.savemat(path := tmp_path / "in.mat", {"x": ROWS, "y": ROWS[:9]}, **options)
+    status, message = info_with_change_once_mapped(path, lambda: cut(path), "in.mat")
+    assert status == 2 and "was cut off while it was being read" in message, message
+
+
+def test_a_matlab_file_that_is_saved_again_once_its_spool_is_sized(tmp_path):
+    """The new variable fits in the old file, but once unpacked does not fit in the spool."""
+    scipy.io.savemat(path := tmp_path / "in.mat", {"x": ROWS}, do_compression=True)
+    scipy.io.savemat(other := io.BytesIO(), {"x": np.zeros(10**6)}, do_compression=True)
+    write_old(path, path.read_bytes())
+    content = other.getvalue().ljust(path.stat().st_size, b"\0")
+    status, message = info_with_change_once_mapped(path, lambda: path.write_bytes(content), "rowpipe-")
+    assert status == 2 and "was changed while it was being read" in message, message
 
 
 @pytest.mark.parametrize("kind", ["npy", "hdf5", "mat5"])

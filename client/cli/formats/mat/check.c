@@ -10,6 +10,7 @@
 #include <zlib.h>
 
 #include "client/cli/formats/mat/mat.h"
+#include "client/cli/io/mapping.h"
 #include "common/util.h"
 
 enum { V4_HEADER_SIZE = 20, MOST_DEPTH = 64, BEST_DEFLATE_RATIO = 1032 };
@@ -144,9 +145,10 @@ static const char *check_members(struct bytes rest, uint64_t count, unsigned dep
 static const char *check_struct(struct bytes rest, uint64_t count, unsigned depth)
 {
     const struct element width = take(&rest), names = take(&rest);
-    if (width.body.size != 4 || !names.type || (names.body.size && !word_at(width.body, 0)))
+    const uint32_t name_size = width.body.size == 4 ? word_at(width.body, 0) : 0;
+    if (width.body.size != 4 || !names.type || (names.body.size && !name_size))
         return "a struct's field names make no sense";
-    const uint64_t fields = names.body.size ? names.body.size / word_at(width.body, 0) : 0;
+    const uint64_t fields = names.body.size ? names.body.size / name_size : 0;
     return check_members(rest, times(count, fields), depth);
 }
 
@@ -247,22 +249,28 @@ static bool inflate_whole(struct bytes packed, uint8_t *out, uint64_t size)
     return whole;
 }
 
-/* With `out`, it also makes a copy there in which nothing is compressed. */
-static bool check_variables(struct reader *reader, struct bytes file, uint8_t *out, struct rp_error *error)
+/* With `out`, it also makes a copy there in which nothing is compressed. Only a file that has changed since
+ * it was measured needs more than `room` bytes. */
+static bool check_variables(struct reader *reader, struct bytes file, uint8_t *out, uint64_t room,
+                            struct rp_error *error)
 {
+    uint64_t used = MAT_HEADER_SIZE;
     if (out)
-        out = mempcpy(out, file.data, MAT_HEADER_SIZE);
+        memcpy(out, file.data, used);
     for (struct bytes rest = after(file, MAT_HEADER_SIZE); rest.size > 0;) {
         const uint64_t at = file.size - rest.size;
         struct element variable = take(&rest);
-        if (out && variable.type == MAT_T_COMPRESSED) {
-            struct bytes inside = {out, unpacked_size(variable.body), file.swapped};
-            if (!inflate_whole(variable.body, out, inside.size))
+        if (out) {
+            const bool compressed = variable.type == MAT_T_COMPRESSED;
+            const uint64_t size =
+                compressed ? unpacked_size(variable.body) : MAT_TAG_SIZE + variable.body.size;
+            if (size > room - used || (compressed && !inflate_whole(variable.body, out + used, size)))
                 return fail_damaged(&reader->source, at, "its compressed data is corrupt", error);
-            out += inside.size;
-            variable = take(&inside);
-        } else if (out) {
-            out = mempcpy(out, file.data + at, MAT_TAG_SIZE + variable.body.size);
+            if (compressed)
+                variable = take(&(struct bytes){out + used, size, file.swapped});
+            else
+                memcpy(out + used, file.data + at, rp_min(size, file.size - at));
+            used += size;
         }
         if (!check_variable(reader, at, variable, error))
             return false;
@@ -280,7 +288,7 @@ static bool unpack(struct reader *reader, struct bytes file, uint64_t size, stru
     uint8_t *out = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, spool->descriptor, 0);
     if (out == MAP_FAILED)
         return file_fail(spool, "write", error);
-    const bool checked = check_variables(reader, file, out, error);
+    const bool checked = check_variables(reader, file, out, size, error);
     munmap(out, size);
     return checked;
 }
@@ -293,7 +301,7 @@ static bool check_v5(struct reader *reader, struct bytes file, struct rp_error *
     if (!measure(source, file, &size, error))
         return false;
     if (!size)
-        return check_variables(reader, file, NULL, error);
+        return check_variables(reader, file, NULL, 0, error);
     struct file spool = {.descriptor = -1};
     const bool unpacked = unpack(reader, file, size, &spool, error);
     return source_move_to_spool(source, &spool, size, error) && unpacked;
@@ -302,12 +310,13 @@ static bool check_v5(struct reader *reader, struct bytes file, struct rp_error *
 bool mat_check(struct reader *reader, struct rp_error *error)
 {
     const struct source *source = &reader->source;
-    void *data = mmap(NULL, source->size, PROT_READ, MAP_PRIVATE, source->file.descriptor, 0);
-    if (data == MAP_FAILED)
-        return file_fail(&source->file, "read", error);
+    const void *data = file_map(&source->file, source->size, error);
+    if (!data)
+        return false;
     const struct bytes file = {data, source->size};
     const bool checked =
         mat_version(source) == MAT_FT_MAT4 ? check_v4(source, file, error) : check_v5(reader, file, error);
-    munmap(data, file.size);
-    return checked;
+    /* A change to the file is the true cause of any damage that was found. */
+    return file_unmap(&source->file, error) &&
+           fingerprint_check(&source->fingerprint, &source->file, error) && checked;
 }
