@@ -9,6 +9,7 @@
 #define RP_MAX_OPERANDS 16 /* of one job */
 #define RP_MAX_NAME 63     /* bytes in the name of an operand or a preset */
 #define RP_MAX_COLUMNS 128 /* that have names */
+#define RP_COLUMN_LIST_BYTES (RP_MAX_COLUMNS * (RP_MAX_NAME + sizeof ", "))
 
 /* The values are those of Type in rowpipe.proto. */
 enum rp_type {

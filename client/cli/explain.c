@@ -91,7 +91,7 @@ static void print_plan(const rowpipe_array *input, const struct operands *operan
     bool any_fused = false;
     for (size_t each = 0; each < plan->step_count; each++) {
         const rowpipe_step *step = plan->steps[each];
-        char columns[256];
+        char columns[RP_COLUMN_LIST_BYTES];
         describe_columns(step, columns, sizeof columns);
         print_line(stdout, "%2zu  %-*s  %-*s  %-5s  %s", each + 1, text_width, step->text, array_width,
                    array_text(&step->array).text, step->fused ? "fused" : "", columns);

@@ -81,7 +81,8 @@ struct MHD_Response *rp_result_response(const struct rp_result *result, const ch
     if (!response)
         return NULL;
     if (*result->columns) {
-        add_text(response, "Rowpipe-Columns", result->columns);
+        /* The planner allows only plain names. */
+        MHD_add_response_header(response, "Rowpipe-Columns", result->columns);
     } else {
         add_real(response, "Rowpipe-Start", result->start);
         add_real(response, "Rowpipe-Step", result->step);

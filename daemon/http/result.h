@@ -10,7 +10,7 @@
 struct rp_result {
     struct rp_spool file;
     uint64_t header_bytes;
-    char columns[256];
+    char columns[RP_COLUMN_LIST_BYTES];
     double start, step;
     struct rp_notes notes;
     struct rp_timings timings;

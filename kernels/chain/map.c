@@ -60,7 +60,7 @@ static unsigned work_of(enum rp_opcode opcode)
         return 12;
     case RP_MAP_POWER:
     case RP_MAP_ATAN2:
-        return 30;
+        return 60;
     default:
         return 1;
     }

@@ -192,7 +192,7 @@ struct rp_plan {
     struct rp_form result;
     enum rp_type result_type;
     uint64_t widest_bytes; /* of one row in the working precision, at the step where it is widest */
-    uint64_t row_work;     /* steps of `escape` that one row may take */
+    uint64_t escape_steps; /* the most that one row may take, which limits.escape bounds */
     double row_cost;       /* the steps' costs, and that of loading and storing the row */
     struct rp_halo halo;   /* the sum of the steps' */
     bool row_order_matters;
@@ -219,6 +219,15 @@ bool rp_plans_agree(const struct rp_plan *a, const struct rp_plan *b);
 static inline uint64_t rp_form_values(const struct rp_form *form)
 {
     return form->length * (form->is_complex ? 2 : 1);
+}
+
+/* Chunks are sized in bytes, so a row's cost counts as bytes too, at this rate. Ordinary chains take a few
+ * nanoseconds for each byte, so their real bytes decide. A heavy one's chunk of 4 MiB takes about 50 ms. */
+#define RP_HEAVY_NS_PER_BYTE 12.8
+
+static inline double rp_row_cost_as_bytes(const struct rp_plan *plan)
+{
+    return plan->row_cost / RP_HEAVY_NS_PER_BYTE;
 }
 
 /* The type of a row of this form in the plan's precision. */

@@ -67,12 +67,12 @@ bool rp_rule_escape(struct rp_draft *draft, struct rp_error *error)
     struct rp_step *step = draft->step;
     const uint64_t limit = rp_option(draft, "limit")->count;
     step->escape.limit = limit ? limit : USUAL_ESCAPE_LIMIT;
-    if (step->escape.limit > (draft->request->max_escape - draft->plan->row_work) / step->in.length)
+    if (step->escape.limit > (draft->request->max_escape - draft->plan->escape_steps) / step->in.length)
         return rp_fail(error, RP_LIMIT,
                        "may take %" PRIu64 " steps for each of %" PRIu64
                        " columns; for a whole chain, limits.escape is %" PRIu64,
                        step->escape.limit, step->in.length, draft->request->max_escape);
-    draft->plan->row_work += step->escape.limit * step->in.length;
+    draft->plan->escape_steps += step->escape.limit * step->in.length;
     return rp_use_number(rp_option(draft, "c")->text, &step->operand, error) && rp_rule_to_real(draft, error);
 }
 

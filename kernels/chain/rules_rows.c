@@ -65,7 +65,8 @@ bool rp_rule_irfft(struct rp_draft *draft, struct rp_error *error)
     return true;
 }
 
-/* The names must be static, or come from rp_plan_alloc. There may be up to RP_MAX_COLUMNS. */
+/* The names must be static or come from rp_plan_alloc, and pass rp_check_name, since they go into headers and
+ * files as they are. There may be up to RP_MAX_COLUMNS. */
 static void gives_named(struct rp_step *step, const char *const *names, size_t count)
 {
     step->out = (struct rp_form){.length = count, .step = 1, .named = true, .names = names};

@@ -8,7 +8,7 @@ static uint64_t clock_ns;
 static const struct model *last_used;
 
 /* A simulated device. Each chunk occupies one of its servers for `chunk_us`, first come, first served, and
- * ends `delay_us` later. A plan's `row_work` multiplies `chunk_us`. */
+ * ends `delay_us` later. A plan's `row_cost` multiplies `chunk_us`. */
 struct model {
     struct rp_device device;
     uint64_t chunk_us, delay_us;
@@ -50,7 +50,7 @@ static void submit(struct rp_device *device, struct rp_chunk *chunk)
 {
     struct model *model = RP_CONTAINER(device, struct model, device);
     struct piece *piece = RP_CONTAINER(chunk, struct piece, submission.chunk);
-    const uint64_t weight = rp_max(piece->submission.route->plan->row_work, 1);
+    const uint64_t weight = rp_max((uint64_t)piece->submission.route->plan->row_cost, 1);
     uint64_t *first_free = model->free_ns;
     for (unsigned server = 1; server < model->servers; server++)
         first_free = model->free_ns[server] < *first_free ? &model->free_ns[server] : first_free;
@@ -301,7 +301,7 @@ static void light_chunks_keep_their_turn_among_heavy_ones(void **state)
     enum { WEIGHT = 50, HEAVY_CHUNKS = 180 };
     struct scheduler_rig *rig = *state;
     struct rp_plan plan = rig->plan;
-    plan.row_work = WEIGHT;
+    plan.row_cost = WEIGHT;
     struct rp_cost_model cost_models[2] = {0};
     const struct rp_route heavy = {&plan, rig->route.allowed, rig->programs, cost_models};
     run_jobs(rig, 3, 20);

@@ -9,9 +9,6 @@
  * fill a chunk in single precision. */
 #define MAX_WIDENING 4
 
-/* Steps of `escape` in one chunk, which keeps a launch short and lets other jobs have their turn. */
-#define MAX_WORK (UINT64_C(1) << 28)
-
 /* For rows that are already on the GPU. Such a chunk takes about as long to compute as two ordinary chunks
  * take to upload. */
 #define DIRECT_CHUNK_BYTES (256 * RP_MIB)
@@ -68,16 +65,14 @@ static uint64_t rounded(uint64_t rows)
 uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *plan)
 {
     const struct row_size row = row_of(plan);
-    const double cost = fmax(fmax(row.read, plan->total ? 0 : row.result), row.widest / MAX_WIDENING);
-    const double usual = (double)engine->chunk_bytes / cost - row.halo;
+    const double held = fmax(fmax(row.read, plan->total ? 0 : row.result), row.widest / MAX_WIDENING);
+    /* A heavy chain gets fewer rows, which keeps a launch short and lets other jobs have their turn. */
+    const double bytes = fmax(held, rp_row_cost_as_bytes(plan));
+    const double usual = (double)engine->chunk_bytes / bytes - row.halo;
     /* A chunk that would be mostly halo is made larger, if the pool allows. */
     const double grown =
         fmin(row.halo, quarter_of_pool(engine) / (fmax(row.read, row.widest) + row.result) - row.halo);
-
-    uint64_t rows = (uint64_t)fmax(fmax(usual, grown), 1);
-    if (plan->row_work)
-        rows = rp_min(rows, rp_max(MAX_WORK / plan->row_work, 1));
-    return rounded(rows);
+    return rounded((uint64_t)fmax(fmax(usual, grown), 1));
 }
 
 uint64_t rp_chunk_window(const struct rp_engine *engine)
@@ -106,12 +101,9 @@ static bool is_bound_by_upload(const struct rp_job *job)
 {
     const struct rp_plan *plan = rp_job_plan(job);
     const struct row_size row = row_of(plan);
-    for (size_t i = 0; i < plan->step_count; i++)
-        if (plan->steps[i].kernel == RP_KERNEL_MATMUL)
-            return false;
     return !job->framed && job->sources[0].region && job->sources[0].region->pinned && job->result.region &&
            job->result.region->pinned && row.result <= row.read / 4 && !row.halo && !plan->total &&
-           !plan->row_work;
+           rp_row_cost_as_bytes(plan) <= row.read;
 }
 
 static bool is_too_coarse_to_share(const struct rp_job *job)

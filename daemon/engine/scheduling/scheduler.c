@@ -40,7 +40,8 @@ static bool is_small(const struct rp_submission *submission)
     uint64_t read = plan->load.length * rp_type_size(plan->load.type);
     for (size_t i = 0; i < plan->operand_count; i++)
         read += plan->operands[i].streamed_length * rp_type_size(plan->operands[i].type);
-    return !plan->row_work && rows * rp_max(read, plan->widest_bytes) <= SMALL_BYTES;
+    return rows * rp_max(read, plan->widest_bytes) <= SMALL_BYTES &&
+           (double)rows * rp_row_cost_as_bytes(plan) <= SMALL_BYTES;
 }
 
 static void join_queue(struct rp_round_robin *round_robin, struct rp_backlog *backlog,
