@@ -6,7 +6,7 @@ void rp_budget_init(struct rp_budget *budget, const char *key, uint64_t limit)
 {
     *budget = (struct rp_budget){
         .key = key, .limit = limit, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-    rp_list_init(&budget->promises);
+    rp_list_init(&budget->reservations);
 }
 
 void rp_budget_destroy(struct rp_budget *budget)
@@ -29,8 +29,8 @@ static uint64_t room_to_lend(const struct rp_budget *budget)
 static uint64_t room_to_keep(const struct rp_budget *budget)
 {
     uint64_t largest = 0;
-    RP_LIST_EACH (link, &budget->promises)
-        largest = rp_max(largest, RP_CONTAINER(link, struct rp_promise, link)->bytes);
+    RP_LIST_EACH (link, &budget->reservations)
+        largest = rp_max(largest, RP_CONTAINER(link, struct rp_reservation, link)->bytes);
     return room_to_lend(budget) - largest;
 }
 
@@ -61,11 +61,11 @@ static bool lend(struct rp_budget *budget, uint64_t bytes, struct rp_error *erro
 }
 
 /* The bytes are counted before the wait, so that no later loan takes them. */
-static bool keep(struct rp_budget *budget, uint64_t bytes, enum rp_tenure tenure, struct rp_error *error)
+static bool keep(struct rp_budget *budget, uint64_t bytes, enum rp_lifetime lifetime, struct rp_error *error)
 {
     if (!fits(budget, bytes, room_to_keep(budget), error))
         return false;
-    budget->taken[tenure] += bytes;
+    budget->taken[lifetime] += bytes;
     while (budget->taken[RP_LENT] > room_to_lend(budget))
         pthread_cond_wait(&budget->changed, &budget->lock);
     return true;
@@ -79,27 +79,29 @@ bool rp_budget_could_hold(struct rp_budget *budget, uint64_t bytes, struct rp_er
     return could;
 }
 
-bool rp_budget_take(struct rp_budget *budget, uint64_t bytes, enum rp_tenure tenure, struct rp_error *error)
+bool rp_budget_take(struct rp_budget *budget, uint64_t bytes, enum rp_lifetime lifetime,
+                    struct rp_error *error)
 {
     if (!bytes)
         return true;
     pthread_mutex_lock(&budget->lock);
-    const bool taken = tenure == RP_LENT ? lend(budget, bytes, error) : keep(budget, bytes, tenure, error);
+    const bool taken =
+        lifetime == RP_LENT ? lend(budget, bytes, error) : keep(budget, bytes, lifetime, error);
     pthread_mutex_unlock(&budget->lock);
     return taken;
 }
 
-void rp_budget_give(struct rp_budget *budget, uint64_t bytes, enum rp_tenure tenure)
+void rp_budget_give(struct rp_budget *budget, uint64_t bytes, enum rp_lifetime lifetime)
 {
     if (!bytes)
         return;
     pthread_mutex_lock(&budget->lock);
-    budget->taken[tenure] -= bytes;
+    budget->taken[lifetime] -= bytes;
     pthread_cond_broadcast(&budget->changed);
     pthread_mutex_unlock(&budget->lock);
 }
 
-bool rp_budget_promise(struct rp_budget *budget, struct rp_promise *promise, uint64_t bytes,
+bool rp_budget_reserve(struct rp_budget *budget, struct rp_reservation *reservation, uint64_t bytes,
                        struct rp_error *error)
 {
     if (!bytes)
@@ -107,19 +109,19 @@ bool rp_budget_promise(struct rp_budget *budget, struct rp_promise *promise, uin
     pthread_mutex_lock(&budget->lock);
     const bool made = fits(budget, bytes, room_to_lend(budget), error);
     if (made) {
-        promise->bytes = bytes;
-        rp_list_append(&budget->promises, &promise->link);
+        reservation->bytes = bytes;
+        rp_list_append(&budget->reservations, &reservation->link);
     }
     pthread_mutex_unlock(&budget->lock);
     return made;
 }
 
-void rp_budget_withdraw(struct rp_budget *budget, struct rp_promise *promise)
+void rp_budget_withdraw(struct rp_budget *budget, struct rp_reservation *reservation)
 {
-    if (!promise->bytes)
+    if (!reservation->bytes)
         return;
     pthread_mutex_lock(&budget->lock);
-    rp_list_remove(&promise->link);
-    promise->bytes = 0;
+    rp_list_remove(&reservation->link);
+    reservation->bytes = 0;
     pthread_mutex_unlock(&budget->lock);
 }

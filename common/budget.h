@@ -9,11 +9,11 @@
 #include "common/error.h"
 #include "common/list.h"
 
-enum rp_tenure {
+enum rp_lifetime {
     RP_FIXED, /* for as long as the device is open */
     RP_KEPT,  /* by a program or an operand */
     RP_LENT,  /* to work that is running, and so worth waiting for */
-    RP_TENURE_END,
+    RP_LIFETIME_END,
 };
 
 struct rp_budget {
@@ -21,14 +21,14 @@ struct rp_budget {
     uint64_t limit;
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    uint64_t taken[RP_TENURE_END];
+    uint64_t taken[RP_LIFETIME_END];
     uint64_t loans_asked, loans_answered;
-    struct rp_link promises;
+    struct rp_link reservations;
 };
 
 /* Room that programs and operands may not take, so that a loan of this size is always possible. Loans are
- * served in turn, so all promises together need only the room of the largest. */
-struct rp_promise {
+ * served in turn, so all reservations together need only the room of the largest. */
+struct rp_reservation {
     struct rp_link link;
     uint64_t bytes; /* 0 while none is made */
 };
@@ -40,10 +40,11 @@ void rp_budget_destroy(struct rp_budget *budget);
 bool rp_budget_could_hold(struct rp_budget *budget, uint64_t bytes, struct rp_error *error);
 
 /* Waits for loans to return if that would make room, so the caller must hold none. */
-bool rp_budget_take(struct rp_budget *budget, uint64_t bytes, enum rp_tenure tenure, struct rp_error *error);
-void rp_budget_give(struct rp_budget *budget, uint64_t bytes, enum rp_tenure tenure);
+bool rp_budget_take(struct rp_budget *budget, uint64_t bytes, enum rp_lifetime lifetime,
+                    struct rp_error *error);
+void rp_budget_give(struct rp_budget *budget, uint64_t bytes, enum rp_lifetime lifetime);
 
 /* Neither waits. Withdrawing one that was not made is harmless. */
-bool rp_budget_promise(struct rp_budget *budget, struct rp_promise *promise, uint64_t bytes,
+bool rp_budget_reserve(struct rp_budget *budget, struct rp_reservation *reservation, uint64_t bytes,
                        struct rp_error *error);
-void rp_budget_withdraw(struct rp_budget *budget, struct rp_promise *promise);
+void rp_budget_withdraw(struct rp_budget *budget, struct rp_reservation *reservation);

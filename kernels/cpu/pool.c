@@ -192,7 +192,7 @@ static void finish(struct task *task)
     chunk->done(chunk);
 }
 
-/* The program has been promised its loan, so at worst this waits for other threads' to return. */
+/* The program has reserved room for its loan, so at worst this waits for other threads' to return. */
 static bool borrow(struct rp_cpu_pool *pool, uint64_t bytes)
 {
     struct rp_error error;

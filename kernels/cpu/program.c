@@ -99,7 +99,7 @@ bool rp_cpu_program_fill(struct rp_cpu_program *program, uint64_t scratch_bytes,
 {
     const uint64_t loan = rp_max(scratch_bytes, program->setup_bytes);
     if (!rp_budget_could_hold(budget, program->table_bytes + loan, error) ||
-        !rp_budget_promise(budget, &program->loan, loan, error) ||
+        !rp_budget_reserve(budget, &program->loan, loan, error) ||
         !rp_budget_take(budget, program->table_bytes, RP_KEPT, error))
         return false;
     if (rp_budget_take(budget, program->setup_bytes, RP_LENT, error)) {

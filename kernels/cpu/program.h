@@ -32,8 +32,8 @@ struct rp_cpu_program {
     uint64_t table_bytes;
     void *setup; /* scratch for making the tables, which goes once they are made */
     uint64_t setup_bytes;
-    struct rp_promise loan;   /* the larger of that and a long row's scratch */
-    struct rp_stage stages[]; /* one for each step */
+    struct rp_reservation loan; /* the larger of that and a long row's scratch */
+    struct rp_stage stages[];   /* one for each step */
 };
 
 struct rp_fft_grid;

@@ -17,29 +17,29 @@ static bool made_room(struct rp_cuda_memory *memory, const struct rp_error *refu
 }
 
 /* The error may be a running chunk's, which must stay RP_OK if the second try succeeds. */
-bool rp_cuda_reserve(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_tenure tenure,
+bool rp_cuda_reserve(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_lifetime lifetime,
                      struct rp_error *error)
 {
     struct rp_error refusal;
-    while (!rp_budget_take(&memory->budget, bytes, tenure, &refusal))
+    while (!rp_budget_take(&memory->budget, bytes, lifetime, &refusal))
         if (!made_room(memory, &refusal))
             return rp_fail(error, refusal.code, "%s", refusal.message);
     return true;
 }
 
-bool rp_cuda_promise(struct rp_cuda_memory *memory, struct rp_promise *promise, uint64_t bytes,
-                     struct rp_error *error)
+bool rp_cuda_reserve_loan(struct rp_cuda_memory *memory, struct rp_reservation *reservation, uint64_t bytes,
+                          struct rp_error *error)
 {
-    while (!rp_budget_promise(&memory->budget, promise, bytes, error))
+    while (!rp_budget_reserve(&memory->budget, reservation, bytes, error))
         if (!made_room(memory, error))
             return false;
     return true;
 }
 
-bool rp_cuda_allocate(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_tenure tenure,
+bool rp_cuda_allocate(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_lifetime lifetime,
                       cudaStream_t stream, struct rp_cuda_buffer *buffer, struct rp_error *error)
 {
-    if (!rp_cuda_reserve(memory, bytes, tenure, error))
+    if (!rp_cuda_reserve(memory, bytes, lifetime, error))
         return false;
     void *data;
     const cudaError_t status =
@@ -47,10 +47,10 @@ bool rp_cuda_allocate(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_ten
     if (!rp_cuda_check(status, "allocate memory", error)) {
         if (status == cudaErrorMemoryAllocation) /* another process has it */
             error->code = RP_BUSY;
-        rp_budget_give(&memory->budget, bytes, tenure);
+        rp_budget_give(&memory->budget, bytes, lifetime);
         return false;
     }
-    *buffer = (struct rp_cuda_buffer){data, bytes, tenure};
+    *buffer = (struct rp_cuda_buffer){data, bytes, lifetime};
     return true;
 }
 
@@ -76,6 +76,6 @@ void rp_cuda_free(struct rp_cuda_memory *memory, cudaStream_t stream, struct rp_
                                        : cudaStreamSynchronize(stream) || cudaFree(buffer->data);
     if (failed)
         cudaGetLastError();
-    rp_budget_give(&memory->budget, buffer->bytes, buffer->tenure);
+    rp_budget_give(&memory->budget, buffer->bytes, buffer->lifetime);
     buffer->data = NULL;
 }

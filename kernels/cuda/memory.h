@@ -19,20 +19,20 @@ struct rp_cuda_memory {
 struct rp_cuda_buffer {
     void *data; /* NULL when there is none */
     uint64_t bytes;
-    enum rp_tenure tenure;
+    enum rp_lifetime lifetime;
 };
 
 void rp_cuda_memory_init(struct rp_cuda_memory *memory, uint64_t limit, bool pooled);
 void rp_cuda_memory_destroy(struct rp_cuda_memory *memory);
 
 /* Counts bytes that are allocated elsewhere, as rp_budget_take does. Return them with rp_budget_give. */
-bool rp_cuda_reserve(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_tenure tenure,
+bool rp_cuda_reserve(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_lifetime lifetime,
                      struct rp_error *error);
-bool rp_cuda_promise(struct rp_cuda_memory *memory, struct rp_promise *promise, uint64_t bytes,
-                     struct rp_error *error);
+bool rp_cuda_reserve_loan(struct rp_cuda_memory *memory, struct rp_reservation *reservation, uint64_t bytes,
+                          struct rp_error *error);
 
 /* Reserves and allocates. */
-bool rp_cuda_allocate(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_tenure tenure,
+bool rp_cuda_allocate(struct rp_cuda_memory *memory, uint64_t bytes, enum rp_lifetime lifetime,
                       cudaStream_t stream, struct rp_cuda_buffer *buffer, struct rp_error *error);
 
 /* A kept buffer with these values in it, which every stream may read at once. */

@@ -182,7 +182,7 @@ static bool prepare_steps(struct rp_cuda_device *device, struct rp_cuda_program 
     /* Only now are the transforms' work areas known. */
     const uint64_t workspace = least_workspace_bytes(program);
     return rp_budget_could_hold(budget, tables + workspace, error) &&
-           rp_cuda_promise(&device->memory, &program->workspace, workspace, error);
+           rp_cuda_reserve_loan(&device->memory, &program->workspace, workspace, error);
 }
 
 bool rp_cuda_is_one_kernel(const struct rp_cuda_device *device, const struct rp_plan *plan)

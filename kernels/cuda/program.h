@@ -7,7 +7,7 @@
 struct rp_cuda_program {
     struct rp_program base;
     uint64_t chunk_rows;
-    struct rp_promise workspace; /* for one row */
+    struct rp_reservation workspace; /* for one row */
     bool is_fused;
     bool is_one_kernel; /* fused, with no streamed operand to load first */
     struct rp_fusion fusion;
