@@ -22,9 +22,13 @@ ORDERS = (
     "common kernels/chain kernels kernels/cpu kernels/cuda daemon/base daemon/engine/scheduling daemon/engine/memory"
     " daemon/engine/core daemon/engine/client daemon/engine/job daemon/net daemon/http daemon tests",
     "common proto daemon/net daemon/http daemon",
-    "common proto client/lib client/cli tests",
+    "common proto client/lib/transport client/lib/memory client/lib/job client/lib/striping client/lib"
+    " client/cli tests",
     "common kernels/chain kernels kernels/cuda bench",
 )
+
+# The layers beneath it share its types.
+PUBLIC_HEADER = Path("client/lib/rowpipe.h")
 
 COMMENT_OR_STRING = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", re.DOTALL)
 
@@ -45,6 +49,8 @@ def upward_includes(sources: Sources, orders: Sequence[str]) -> Iterator[str]:
         return next((folder for folder in path.parents if (folder, folder) in allowed), path.parent)
 
     for path, target in includes(sources):
+        if target == PUBLIC_HEADER and path.is_relative_to(target.parent):
+            continue
         if (layer(path), layer(target)) not in allowed:
             yield f"{path} includes {target}, but {layer(target)} is not below {layer(path)}"
 

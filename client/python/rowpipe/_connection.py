@@ -27,14 +27,14 @@ from .errors import CancelledError, InvalidError
 T = TypeVar("T")
 
 # A thread that has the connection to itself waits this long inside the library, where data moves with no Python.
-STAY_MS = 5
+LIBRARY_WAIT_MS = 5
 
 # A signal that comes just before a sleep does not end it, and Python acts on it only afterwards. So none is longer.
-NAP_MS = 100
+LONGEST_SLEEP_MS = 100
 
 
-def aside(function: Callable[[], T]) -> T:
-    """Keeps the main thread, which alone hears Ctrl-C, out of a call that waits through signals."""
+def call_off_main_thread(function: Callable[[], T]) -> T:
+    """Only the main thread gets KeyboardInterrupt, so it must not block in a call that ignores signals."""
     if threading.current_thread() is not threading.main_thread():
         return function()
     future: Future[T] = Future()
@@ -51,14 +51,14 @@ def aside(function: Callable[[], T]) -> T:
         call()
     while not future.done():
         with contextlib.suppress(concurrent.futures.TimeoutError):
-            future.exception(NAP_MS / 1000)
+            future.exception(LONGEST_SLEEP_MS / 1000)
     return future.result()
 
 
 class Job:
     """The state of one job, through which another thread can cancel it."""
 
-    __slots__ = ("bell", "cancelled", "error", "expiry", "handle", "outcome")
+    __slots__ = ("cancelled", "error", "expiry", "handle", "outcome", "woken")
 
     def __init__(self) -> None:
         self.handle: list[int | None] = []
@@ -66,7 +66,7 @@ class Job:
         self.error = _library.Error()
         self.cancelled = False
         self.expiry: float | None = None
-        self.bell: threading.Event | None = None  # while it waits behind the leader
+        self.woken: threading.Event | None = None  # while it waits behind the leader
 
     @property
     def in_flight(self) -> bool:
@@ -98,13 +98,13 @@ class Connection:
         self._lock = threading.Lock()
         self._jobs = jobs
         self._leader: Job | None = None
-        self._crowded = False  # two threads have met here
+        self._contended = False  # two threads have run jobs at the same time
         self._closing = False
         self._buffers: set[int] = set()
-        self._unwanted: list[tuple[int, int]] = []
+        self._freed: list[tuple[int, int]] = []
         self._wakeup = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
         self._pid = os.getpid()
-        aside(lambda: setattr(self, "_handle", _library.checked(_library.connect, own)))
+        call_off_main_thread(lambda: setattr(self, "_handle", _library.checked(_library.connect, own)))
 
     def __del__(self, close: Callable[[int], None] = os.close, getpid: Callable[[], int] = os.getpid) -> None:
         if hasattr(self, "_pid"):
@@ -121,12 +121,12 @@ class Connection:
             try:
                 with self._lock:
                     self._check_open()
-                    self._drop_unwanted()
+                    self._unmap_freed()
                     return then(_library.checked(function, self._handle, *arguments))
             finally:
                 self._after_call()
 
-        return aside(locked)
+        return call_off_main_thread(locked)
 
     def _check_open(self) -> None:
         if self._closing:
@@ -136,8 +136,8 @@ class Connection:
         """Any call may end a job or change what to wait for, which the leader must learn."""
         if self._leader:
             os.eventfd_write(self._wakeup, 1)
-        if self._unwanted or self._closing:
-            self._tidy()
+        if self._freed or self._closing:
+            self._clean_up()
 
     # ---- Shared memory ----
 
@@ -151,7 +151,7 @@ class Connection:
     def free(self, address: int, size: int) -> None:
         """Never waits, since the garbage collector may call it in the midst of anything."""
         if self._pid == os.getpid():
-            self._unwanted.append((address, size))
+            self._freed.append((address, size))
             self._after_call()
         else:
             libc.munmap(address, size)
@@ -162,18 +162,18 @@ class Connection:
             _library.release_gpu_memory(self._handle)
         self._after_call()
 
-    def _tidy(self) -> None:
+    def _clean_up(self) -> None:
         if not self._lock.locked():  # or else its holder will
             with self._lock:
-                self._drop_unwanted()
+                self._unmap_freed()
                 if self._closing and not self._jobs:
                     self._hang_up()
             if self._leader:
                 os.eventfd_write(self._wakeup, 1)
 
-    def _drop_unwanted(self) -> None:
-        while self._unwanted:
-            address, size = self._unwanted.pop()
+    def _unmap_freed(self) -> None:
+        while self._freed:
+            address, size = self._freed.pop()
             if address in self._buffers:
                 self._buffers.remove(address)
                 _library.unshare(self._handle, address)
@@ -184,7 +184,7 @@ class Connection:
     def run(self, job: Job, *arguments: Any) -> _library.Result:
         """Takes rowpipe_submit's arguments. However it ends, the job has. The result is the job's to free."""
         if self._jobs:
-            self._crowded = True
+            self._contended = True
         try:
             with self._lock:
                 self._check_open()
@@ -194,7 +194,7 @@ class Connection:
                 job.handle.extend(starmap(_library.submit, [(self._handle, *arguments, job.error)]))
                 if self._leader:
                     os.eventfd_write(self._wakeup, 1)
-                elif not self._crowded and job.handle[0] and _library.poll(job.handle[0], STAY_MS):
+                elif not self._contended and job.handle[0] and _library.poll(job.handle[0], LIBRARY_WAIT_MS):
                     job.outcome.extend(map(_library.wait_for_ended, job.handle, [job.error]))
             if not job.outcome:
                 self._await(job)
@@ -232,16 +232,16 @@ class Connection:
                     return
                 self._leader = self._leader or job
                 if self._leader is job:
-                    bell = None
-                    _library.poll(job.handle[0], 0 if self._crowded else STAY_MS)
+                    woken = None
+                    _library.poll(job.handle[0], 0 if self._contended else LIBRARY_WAIT_MS)
                     self._reap()
                     if job.outcome:
                         return
                     interest = _library.interest(self._handle)
                 else:
-                    bell = job.bell = threading.Event()
-            if bell:
-                bell.wait(NAP_MS / 1000)
+                    woken = job.woken = threading.Event()
+            if woken:
+                woken.wait(LONGEST_SLEEP_MS / 1000)
             else:
                 self._sleep(interest)
 
@@ -249,15 +249,15 @@ class Connection:
         for job in self._jobs.copy():
             if job.in_flight and _library.has_ended(job.handle[0]):
                 job.outcome.extend(map(_library.wait_for_ended, job.handle, [job.error]))
-            if job.bell and job.outcome:
-                job.bell.set()
+            if job.woken and job.outcome:
+                job.woken.set()
 
     def _sleep(self, interest: _library.Interest) -> None:
         watch = select.poll()
         watch.register(self._wakeup, select.POLLIN)
         if interest.descriptor >= 0:
             watch.register(interest.descriptor, interest.events)
-        timeout_ms = interest.timeout_ms if 0 <= interest.timeout_ms < NAP_MS else NAP_MS
+        timeout_ms = interest.timeout_ms if 0 <= interest.timeout_ms < LONGEST_SLEEP_MS else LONGEST_SLEEP_MS
         if (self._wakeup, select.POLLIN) in watch.poll(timeout_ms):
             os.eventfd_read(self._wakeup)
 
@@ -270,22 +270,22 @@ class Connection:
                 self._leader = None
             if not self._leader and len(self._jobs) > 1:
                 self._reap()
-                heir = next((other for other in self._jobs if other.in_flight), None)
-                if heir and heir.bell:
-                    heir.bell.set()
+                successor = next((other for other in self._jobs if other.in_flight), None)
+                if successor and successor.woken:
+                    successor.woken.set()
             self._jobs.remove(job)
-        if self._unwanted or self._closing:
-            self._tidy()
+        if self._freed or self._closing:
+            self._clean_up()
 
     # ---- The end ----
 
     def close(self) -> None:
-        """Cancels the jobs. The last thread to leave hangs up."""
+        """Cancels the jobs. The last thread with a job closes the socket."""
         self._closing = True
         self._closed.set()
         for job in self._jobs.copy():
             self.cancel(job)
-        self._tidy()
+        self._clean_up()
 
     def _hang_up(self, unshare: Any = _library.unshare, close: Any = _library.close) -> None:
         handle, self._handle = self._handle, None

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from ._connection import Job
-from ._order import Order
+from ._request import Request
 from ._session import Session
 from .errors import CancelledError
 
@@ -19,10 +19,10 @@ IN_FLIGHT = 16
 class JobFuture(Future[Any]):
     """It stays pending until its job has ended, since a running Future refuses to be cancelled."""
 
-    def __init__(self, session: Session, order: Order, pending: set[JobFuture]) -> None:
+    def __init__(self, session: Session, request: Request, pending: set[JobFuture]) -> None:
         super().__init__()
         self._session, self._pending = session, pending
-        self._unclaimed = [order]  # whoever pops it settles the future
+        self._unclaimed = [request]  # whoever pops it settles the future
         self._job = Job()
         self.ended: Future[None] = Future()  # just before the callbacks, which may call the pipe
         self.ended.set_running_or_notify_cancel()
@@ -30,10 +30,10 @@ class JobFuture(Future[Any]):
         pending.add(self)
 
     def work(self) -> None:
-        if not (order := self._claim()):
+        if not (request := self._claim()):
             return
         try:
-            result, error = self._session.run(order, self._job), None
+            result, error = self._session.run(request, self._job), None
         except BaseException as failure:
             result, error = None, failure
         self._settle(result, error)
@@ -50,7 +50,7 @@ class JobFuture(Future[Any]):
         elif not self.ended.done():
             self._session.connection.cancel(self._job)
 
-    def _claim(self) -> Order | None:
+    def _claim(self) -> Request | None:
         try:
             return self._unclaimed.pop()
         except IndexError:
@@ -91,8 +91,8 @@ class Background:
         self._threads = ThreadPoolExecutor(IN_FLIGHT, "rowpipe-job")
         self._pending: set[JobFuture] = set()
 
-    def submit(self, order: Order) -> JobFuture:
-        future = JobFuture(self._session, order, self._pending)
+    def submit(self, request: Request) -> JobFuture:
+        future = JobFuture(self._session, request, self._pending)
         try:
             self._threads.submit(future.work)
         except BaseException:

@@ -2,31 +2,32 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
 from . import _library
-from ._arrays import Array, address_of, describe, is_fortran, lies_in_order, on_host
-from ._connection import Job
+from ._arrays import Array, Shaped, address_of, describe, is_fortran, lies_in_order, on_host
+from ._connection import Connection, Job
 from ._gpu_arrays import View
-from ._memory import room_in
-from ._order import Order
+from ._memory import Memory, room_in
+from ._prepared import CachedPlan
+from ._request import Request
 from .errors import InvalidError
 from .reports import Plan
 from .result import Origin, label
 
-if TYPE_CHECKING:
-    from ._session import Session
+Planner = Callable[[Request, Shaped, Mapping[str, Shaped]], CachedPlan]
 
 # Results that a lost daemon may yet write to, and whose memory must therefore never go to another array.
 abandoned: list[Any] = []
 
 
-def describe_source(session: Session, source: View | Array, what: str, held: list[Array]) -> _library.Array:
+def describe_source(memory: Memory, source: View | Array, what: str, held: list[Array]) -> _library.Array:
     if not isinstance(source, View):
         fortran = is_fortran(source)
-        held.append(session.stage(source, fortran))
+        held.append(memory.stage(source, fortran))
         return describe(source, what, address_of(held[-1]), fortran)
     if not source.in_c_order and not source.in_fortran_order:
         raise InvalidError(
@@ -54,9 +55,9 @@ def check_out(out: Any, plan: Plan, fortran: bool) -> int:
     return address
 
 
-def allocate(session: Session, like: View | Array, plan: Plan, fortran: bool) -> tuple[Any, int]:
+def allocate(memory: Memory, like: View | Array, plan: Plan, fortran: bool) -> tuple[Any, int]:
     if not isinstance(like, View):
-        array = session.memory.borrow(plan.shape, plan.dtype, fortran)
+        array = memory.borrow(plan.shape, plan.dtype, fortran)
         return array, address_of(array)
     if not like.empty:
         raise InvalidError(
@@ -66,35 +67,35 @@ def allocate(session: Session, like: View | Array, plan: Plan, fortran: bool) ->
     return like.empty(plan.shape, plan.dtype, fortran)
 
 
-def run(session: Session, order: Order, job: Job, stream: int) -> Any:
+def run(connection: Connection, memory: Memory, planner: Planner, request: Request, job: Job, stream: int) -> Any:
     """Returns `out`, or else an array of the input's kind."""
-    array = order.array if type(order.array) is View else on_host(order.array, "the input")
-    operands = order.operands and {
+    array = request.array if type(request.array) is View else on_host(request.array, "the input")
+    operands = request.operands and {
         name: each if type(each) is View else on_host(each, f"the operand {name!r}")
-        for name, each in order.operands.items()
+        for name, each in request.operands.items()
     }
-    known = session.plan(order, array, operands)
-    plan = known.plan
+    cached = planner(request, array, operands)
+    plan = cached.plan
 
     held: list[Array] = []
-    described = describe_source(session, array, "the input", held)
+    described = describe_source(memory, array, "the input", held)
     brought = operands and {
-        name: describe_source(session, each, f"the operand {name!r}", held) for name, each in operands.items()
+        name: describe_source(memory, each, f"the operand {name!r}", held) for name, each in operands.items()
     }
-    if order.out is None:
-        target, address = allocate(session, array, plan, described.fortran)
+    if request.out is None:
+        target, address = allocate(memory, array, plan, described.fortran)
     else:
-        target, address = order.given_out, check_out(order.out, plan, described.fortran)
-    borrowed = order.out is None and not isinstance(array, View)
-    options = order.options(brought, address, room_in(target) if borrowed else plan.nbytes)
+        target, address = request.given_out, check_out(request.out, plan, described.fortran)
+    borrowed = request.out is None and not isinstance(array, View)
+    options = request.options(brought, address, room_in(target) if borrowed else plan.nbytes)
     options.gpu, options.gpu_stream = True, stream
 
     try:
-        told = session.connection.run(job, order.chain, described, order.axis, options)
+        answer = connection.run(job, request.chain, described, request.axis, options)
     except BaseException:
         if b"may still write" in job.error.message:
             abandoned.append(target)
         raise
     if borrowed:
-        return label(target, Origin(plan, known.axis, bytes(told.timings)))
+        return label(target, Origin(plan, cached.axis, bytes(answer.timings)))
     return target

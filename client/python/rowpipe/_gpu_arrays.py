@@ -1,4 +1,4 @@
-"""What an array on a GPU says of itself. No GPU library is imported here unless the caller's array is one of its."""
+"""Reads the layout of an array on a GPU. It imports no GPU library that the caller has not."""
 
 from __future__ import annotations
 
@@ -118,15 +118,15 @@ def read_torch(tensor: Any) -> View | None:
 
 
 def read_interface(array: Any) -> View | None:
-    if not (told := getattr(array, "__cuda_array_interface__", None)):
+    if not (described := getattr(array, "__cuda_array_interface__", None)):
         return None
-    if told.get("mask") is not None:
+    if described.get("mask") is not None:
         raise InvalidError("an array on a GPU has a mask, and rowpipe has no masks")
-    shape, dtype, (address, read_only) = tuple(told["shape"]), np.dtype(told["typestr"]), told["data"]
+    shape, dtype, (address, read_only) = tuple(described["shape"]), np.dtype(described["typestr"]), described["data"]
     if not dtype.isnative:
         raise InvalidError("an array on a GPU must be in the machine's byte order")
-    in_orders = orders(shape, told.get("strides"), dtype.itemsize)
-    return View(shape, dtype, address, *in_orders, not read_only, told.get("stream") or DEFAULT_STREAM, array)
+    in_orders = orders(shape, described.get("strides"), dtype.itemsize)
+    return View(shape, dtype, address, *in_orders, not read_only, described.get("stream") or DEFAULT_STREAM, array)
 
 
 class DLTensor(ctypes.Structure):
@@ -154,13 +154,21 @@ def read_dlpack(array: Any) -> View | None:
     if array.__dlpack_device__()[0] not in DLPACK_GPUS:
         return None
     capsule = array.__dlpack__(stream=DEFAULT_STREAM)  # never consumed, so it frees the tensor when it goes
-    told = open_capsule(capsule, b"dltensor").contents
-    if told.code not in DLPACK_KINDS or told.lanes != 1 or told.bits % 8 or (told.code, told.bits) == (5, 32):
-        raise unknown_type(getattr(array, "dtype", f"of DLPack's code {told.code}"))
-    shape, dtype = tuple(told.shape[: told.rank]), np.dtype(f"{DLPACK_KINDS[told.code]}{told.bits // 8}")
-    in_orders = orders(shape, tuple(told.strides[: told.rank]) if told.strides else None, 1)
+    described = open_capsule(capsule, b"dltensor").contents
+    if (
+        described.code not in DLPACK_KINDS
+        or described.lanes != 1
+        or described.bits % 8
+        or (described.code, described.bits) == (5, 32)
+    ):
+        raise unknown_type(getattr(array, "dtype", f"of DLPack's code {described.code}"))
+    shape, dtype = (
+        tuple(described.shape[: described.rank]),
+        np.dtype(f"{DLPACK_KINDS[described.code]}{described.bits // 8}"),
+    )
+    in_orders = orders(shape, tuple(described.strides[: described.rank]) if described.strides else None, 1)
     writeable = not getattr(array, "__cuda_array_interface__", {"data": (0, False)})["data"][1]
-    return View(shape, dtype, (told.data or 0) + told.offset, *in_orders, writeable, DEFAULT_STREAM, capsule)
+    return View(shape, dtype, (described.data or 0) + described.offset, *in_orders, writeable, DEFAULT_STREAM, capsule)
 
 
 @functools.lru_cache(maxsize=64)

@@ -202,7 +202,7 @@ _releasing_gil, _holding_gil = ctypes.CDLL(_path), ctypes.PyDLL(_path)
 
 
 def declare(name: str, returns: Any, *takes: Any, brief: bool = False) -> Any:
-    """A brief function keeps the GIL, since winning it back from a busy thread takes milliseconds."""
+    """A brief function keeps the GIL, since getting it back from a busy thread takes milliseconds."""
     function = (_holding_gil if brief else _releasing_gil)[f"rowpipe_{name}"]
     function.restype, function.argtypes = returns, takes
     return function

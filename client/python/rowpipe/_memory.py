@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, address_of
+from ._arrays import Array, Copier, address_of, lies_in_order, native
 from ._connection import Connection, libc
 from .errors import BusyError, FailedError, LimitError
 
@@ -105,11 +105,12 @@ os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_ch
 
 
 class Memory:
-    """The regions of one connection."""
+    """The regions of one connection, and the staging of arrays in them."""
 
     def __init__(self, connection: Connection, local: bool) -> None:
         self._connection = connection
         self._local = local  # only a daemon on this machine can share memory
+        self.copier = Copier()
         self._lock = threading.Lock()
         self._pool: list[Region] = []  # the least recently lent first
         self._regions: list[weakref.ref[Region]] = []
@@ -139,6 +140,20 @@ class Memory:
                     self._pool.append(region)
                     return region.lend(shape, dtype, fortran)
         return np.empty(shape, dtype, "F" if fortran else "C")
+
+    def takes_as_it_lies(self, array: Array, fortran: bool) -> bool:
+        """A copy to or from shared memory is several times quicker than the socket."""
+        return lies_in_order(array, fortran) and (not self.would_pool(array.nbytes) or self.shares(array))
+
+    def stage(self, array: Array, fortran: bool) -> Array:
+        """The array itself, or a copy that the library can take or that reaches the daemon sooner."""
+        if self.takes_as_it_lies(array, fortran):
+            return array
+        staged = self.borrow(array.shape, native(array.dtype), fortran)
+        if lies_in_order(array, fortran) and not self.shares(staged):
+            return array
+        self.copier.copy(staged, array)
+        return staged
 
     def drop_pool(self) -> None:
         self._pool = []

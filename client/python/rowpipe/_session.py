@@ -1,4 +1,4 @@
-"""Runs orders over one process's connection, by the cheapest route that the arrays' layouts allow."""
+"""Runs requests over one process's connection, by the cheapest route that the arrays' layouts allow."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ import numpy as np
 from . import _gpu, _library, _stream
 from ._arrays import (
     Array,
-    Copier,
     Shaped,
     address_of,
     axes_by_stride,
@@ -22,8 +21,8 @@ from ._arrays import (
 )
 from ._connection import Connection, Job
 from ._memory import Memory, room_in
-from ._order import Order
-from ._routine import Key, Known, Routine
+from ._prepared import CachedPlan, Key, PreparedCall
+from ._request import Request
 from .errors import CancelledError, Error, ExpiredError, InvalidError, UnavailableError
 from .notes import warn_of
 from .reports import Plan, read_plan
@@ -41,9 +40,8 @@ class Session:
         self.connection = Connection(options, self._running)
         self.memory = Memory(self.connection, local)
         self.kept: dict[str, Array] = {}
-        self._copier = Copier()
-        self._plans: dict[Key, Known] = {}
-        self.routines: dict[Key | None, Routine] = {}
+        self._plans: dict[Key, CachedPlan] = {}
+        self.prepared_calls: dict[Key | None, PreparedCall] = {}
 
     def close(self) -> None:
         for job in self._running.copy():
@@ -69,54 +67,54 @@ class Session:
 
     # ---- Plans ----
 
-    def explain(self, order: Order, array: Shaped, operands: Mapping[str, Shaped]) -> Known:
-        def read(told: Any) -> Known:
+    def explain(self, request: Request, array: Shaped, operands: Mapping[str, Shaped]) -> CachedPlan:
+        def read(answer: Any) -> CachedPlan:
             try:
-                plan = read_plan(told.contents, operands)
+                plan = read_plan(answer.contents, operands)
                 rank = len(array.shape)
                 whole_row = 0 if plan.shape else None
-                axis = whole_row if plan.total else order.axis % rank if len(plan.shape) == rank else None
-                return Known(plan, axis)
+                axis = whole_row if plan.total else request.axis % rank if len(plan.shape) == rank else None
+                return CachedPlan(plan, axis)
             finally:
-                _library.result_free(told)
+                _library.result_free(answer)
 
-        options = order.options({name: describe(each, f"the operand {name!r}") for name, each in operands.items()})
+        options = request.options({name: describe(each, f"the operand {name!r}") for name, each in operands.items()})
         described = describe(array, "the input")
-        return self.connection.call(_library.explain, order.chain, described, order.axis, options, then=read)
+        return self.connection.call(_library.explain, request.chain, described, request.axis, options, then=read)
 
-    def plan(self, order: Order, array: Shaped, operands: Mapping[str, Shaped]) -> Known:
+    def plan(self, request: Request, array: Shaped, operands: Mapping[str, Shaped]) -> CachedPlan:
         """As explain, but the daemon is asked only the first time."""
-        key: Key = order.chain, order.axis, order.precision, array.shape, array.dtype
+        key: Key = request.chain, request.axis, request.precision, array.shape, array.dtype
         if operands:
             key += tuple((name, each.shape, each.dtype) for name, each in operands.items())
         plans = self._plans
-        if not (known := plans.get(key)):
+        if not (cached := plans.get(key)):
             if len(plans) >= PLANS_REMEMBERED:
                 plans.clear()
-            known = plans[key] = self.explain(order, array, operands)
-        order.digest = known.plan.digest
-        if known.plan.notes:
-            warn_of(known.plan.notes)
-        return known
+            cached = plans[key] = self.explain(request, array, operands)
+        request.digest = cached.plan.digest
+        if cached.plan.notes:
+            warn_of(cached.plan.notes)
+        return cached
 
     def _forget_plans(self) -> None:
-        self._plans, self.routines = {}, {}
+        self._plans, self.prepared_calls = {}, {}
 
     # ---- Jobs ----
 
-    def run(self, order: Order, job: Job, key: Key | None = None) -> Any:
-        """Takes the arrays as the caller gave them. With a key, the job may become a routine."""
+    def run(self, request: Request, job: Job, key: Key | None = None) -> Any:
+        """Takes the arrays as the caller gave them. With a key, the call may be prepared for `repeat`."""
         try:
-            job.expiry = order.expiry
+            job.expiry = request.expiry
             self._running.add(job)
             try:
-                return self._attempt(order, job, key)
+                return self._attempt(request, job, key)
             except InvalidError as error:
-                if not order.digest or not may_be_stale(error):
+                if not request.digest or not may_be_stale(error):
                     raise
             self._forget_plans()
-            order.digest, job.handle, job.outcome = 0, [], []
-            return self._attempt(order, job, key)
+            request.digest, job.handle, job.outcome = 0, [], []
+            return self._attempt(request, job, key)
         except Error as error:
             self._recover(error)
             if job.cancelled and isinstance(error, UnavailableError):
@@ -133,22 +131,22 @@ class Session:
         if "may still write" in str(error):
             self.memory.drop_pool()
 
-    def _attempt(self, order: Order, job: Job, key: Key | None) -> Any:
-        if order.gpu_stream:
-            return _gpu.run(self, order, job, order.gpu_stream)
-        return self._run_on_host(order, job, key)
+    def _attempt(self, request: Request, job: Job, key: Key | None) -> Any:
+        if request.gpu_stream:
+            return _gpu.run(self.connection, self.memory, self.plan, request, job, request.gpu_stream)
+        return self._run_on_host(request, job, key)
 
-    def repeat(self, routine: Routine, out: Array | None) -> Array | None:
+    def repeat(self, prepared: PreparedCall, out: Array | None) -> Array | None:
         """None if the job must be planned afresh."""
-        known, chain, described, axis, options, fortran = routine
+        cached, chain, described, axis, options, fortran = prepared
         if (target := out) is None:
-            target = self.memory.borrow(known.plan.shape, known.plan.dtype, fortran)
+            target = self.memory.borrow(cached.plan.shape, cached.plan.dtype, fortran)
             options = _library.JobOptions.from_buffer_copy(options)
             options.result, options.result_size = address_of(target), room_in(target)
         job = Job()
         try:
-            told = self.connection.run(job, chain, described, axis, options)
-            return target if target is out else label(target, Origin(known.plan, known.axis, bytes(told.timings)))
+            answer = self.connection.run(job, chain, described, axis, options)
+            return target if target is out else label(target, Origin(cached.plan, cached.axis, bytes(answer.timings)))
         except Error as error:
             self._recover(error)
             if may_be_stale(error):
@@ -157,20 +155,20 @@ class Session:
         finally:
             job.free_result()
 
-    def _run_on_host(self, order: Order, job: Job, key: Key | None) -> Array:
-        routines = self.routines  # which are forgotten with the plan
-        array = on_host(order.array, "the input")
-        operands = order.operands and {
-            name: on_host(each, f"the operand {name!r}") for name, each in order.operands.items()
+    def _run_on_host(self, request: Request, job: Job, key: Key | None) -> Array:
+        prepared_calls = self.prepared_calls  # which are forgotten with the plan
+        array = on_host(request.array, "the input")
+        operands = request.operands and {
+            name: on_host(each, f"the operand {name!r}") for name, each in request.operands.items()
         }
-        known = self.plan(order, array, operands)
-        plan = known.plan
-        out = None if order.out is None else check_out(order.out, plan)
+        cached = self.plan(request, array, operands)
+        plan = cached.plan
+        out = None if request.out is None else check_out(request.out, plan)
 
-        axis, result_axes = order.axis % array.ndim, None
+        axis, result_axes = request.axis % array.ndim, None
         if not array.flags.forc and may_transpose(plan):
             axes = axes_by_stride(array)
-            result_axes = None if plan.total else axes if known.axis is not None else without(axes, axis)
+            result_axes = None if plan.total else axes if cached.axis is not None else without(axes, axis)
             array, axis = array.transpose(axes), axes.index(axis)
         shape = plan.shape
         if result_axes:
@@ -182,49 +180,35 @@ class Session:
         if must_stream(array, fortran) or (target is not None and must_stream(target, fortran)):
             if target is None:
                 target = np.empty(shape, plan.dtype)
-            told = _stream.run(self.options, self.kept, order, job, plan, array, axis, operands, target)
+            answer = _stream.run(self.options, self.kept, request, job, plan, array, axis, operands, target)
         else:
-            as_it_lies = self._takes_as_it_lies(array, fortran)
-            array = array if as_it_lies else self.stage(array, fortran)
-            if target is None or not self._takes_as_it_lies(target, fortran):
+            as_it_lies = self.memory.takes_as_it_lies(array, fortran)
+            array = array if as_it_lies else self.memory.stage(array, fortran)
+            if target is None or not self.memory.takes_as_it_lies(target, fortran):
                 target = self.memory.borrow(shape, plan.dtype, fortran)
             room = plan.nbytes if target is out else room_in(target)
-            staged = operands and {name: self.stage(each, is_fortran(each)) for name, each in operands.items()}
-            options = order.options(describe_each(staged), address_of(target), room)
+            staged = operands and {name: self.memory.stage(each, is_fortran(each)) for name, each in operands.items()}
+            options = request.options(describe_each(staged), address_of(target), room)
             described = describe(array, "the input", address_of(array), fortran)
-            told = self.connection.run(job, order.chain, described, axis, options)
-            untouched = as_it_lies and array is order.array and (out is None or target is order.out)
+            answer = self.connection.run(job, request.chain, described, axis, options)
+            untouched = as_it_lies and array is request.array and (out is None or target is request.out)
             if key and untouched and not plan.notes:
-                if len(routines) >= PLANS_REMEMBERED:
-                    routines.clear()
-                routines[key] = Routine(known, order.chain, described, axis, options, fortran)
+                if len(prepared_calls) >= PLANS_REMEMBERED:
+                    prepared_calls.clear()
+                prepared_calls[key] = PreparedCall(cached, request.chain, described, axis, options, fortran)
 
         if out is not None:
             if target is not out:
-                self._copier.copy(out, target)
-            whole: Array = order.out
+                self.memory.copier.copy(out, target)
+            whole: Array = request.out
             return whole
         if result_axes:
             target = target.transpose(np.argsort(result_axes))
-        return label(target, Origin(plan, known.axis, bytes(told.timings)))
-
-    def _takes_as_it_lies(self, array: Array, fortran: bool) -> bool:
-        """A copy to or from shared memory is several times quicker than the socket."""
-        memory = self.memory
-        return lies_in_order(array, fortran) and (not memory.would_pool(array.nbytes) or memory.shares(array))
-
-    def stage(self, array: Array, fortran: bool) -> Array:
-        if self._takes_as_it_lies(array, fortran):
-            return array
-        staged = self.memory.borrow(array.shape, native(array.dtype), fortran)
-        if lies_in_order(array, fortran) and not self.memory.shares(staged):
-            return array
-        self._copier.copy(staged, array)
-        return staged
+        return label(target, Origin(plan, cached.axis, bytes(answer.timings)))
 
 
 def may_be_stale(error: Error) -> bool:
-    """Whether the job may have been refused only for a remembered plan, whose preset has changed, and can go again."""
+    """Whether the job may have been refused only because a cached plan is out of date, and can be retried."""
     return isinstance(error, InvalidError) and "its data is spent" not in str(error)
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from . import _library
 from ._arrays import Array, address_of, describe, native
 from ._connection import Connection, Job
-from ._order import Order
+from ._request import Request
 from .errors import CancelledError
 from .reports import Plan
 
@@ -122,7 +122,7 @@ class Pieces:
 def run(
     address: _library.ConnectOptions,
     kept: Mapping[str, Array],
-    order: Order,
+    request: Request,
     job: Job,
     plan: Plan,
     array: Array,
@@ -136,15 +136,15 @@ def run(
     try:
         for name, operand in kept.items():
             connection.call(_library.keep, kept_operand(name, operand), then=bool)
-        options = order.options({name: describe(each, name) for name, each in operands.items()})
+        options = request.options({name: describe(each, name) for name, each in operands.items()})
         described = describe(array, "the input")
         connection.call(
-            _library.run_stream, order.chain, described, axis, pieces.stream, options, then=job.outcome.append
+            _library.run_stream, request.chain, described, axis, pieces.stream, options, then=job.outcome.append
         )
     except Exception as error:
         raise (pieces.failure or error) from None
     finally:
         pieces.stop()
         connection.close()
-    told: _library.Result = job.outcome[0].contents
-    return told
+    answer: _library.Result = job.outcome[0].contents
+    return answer

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._order import Precision
+from ._request import Precision
 from .errors import InvalidError, ProtocolError
 from .notes import warn_of, without_notes
 from .pipe import Pipe, connect

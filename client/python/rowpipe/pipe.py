@@ -1,4 +1,4 @@
-"""The way in: `connect`, and the pipe that it returns."""
+"""`connect`, and the pipe that it returns."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ from . import _library
 from ._arrays import Shaped, describe, native, on_host, shape_alone
 from ._connection import Job
 from ._future import Background
-from ._order import Order, Precision, milliseconds
-from ._routine import key_of
+from ._prepared import key_of
+from ._request import Precision, Request, milliseconds
 from ._session import Session
 from .errors import InvalidError
 from .reports import Operation, Plan, Status, read_operation, read_status
@@ -42,7 +42,7 @@ def connect(
     timeout: float = 30,
     stripes: int | None = None,
 ) -> Pipe:
-    """Connects to a daemon, or to several, over which large jobs then spread.
+    """Connects to a daemon, or to several, which then share large jobs.
 
     An address is "unix:PATH", "tcp:HOST:PORT" or "tls:HOST:PORT". The defaults are $ROWPIPE_ADDRESS, or else the user's
     own socket; $ROWPIPE_TOKEN; and $ROWPIPE_CA_FILE, or else the system's store. The daemon has `timeout` seconds to
@@ -177,9 +177,9 @@ class Pipe:
         """
         session = (self._running or self._start()).session
         key = None if named or operands or deadline is not None else key_of(chain, array, axis, out, precision)
-        if (routine := session.routines.get(key)) and (result := session.repeat(routine, out)) is not None:
+        if (prepared := session.prepared_calls.get(key)) and (result := session.repeat(prepared, out)) is not None:
             return result
-        return session.run(Order(chain, array, axis, out, precision, deadline, operands, named), Job(), key)
+        return session.run(Request(chain, array, axis, out, precision, deadline, operands, named), Job(), key)
 
     def submit(
         self,
@@ -195,8 +195,8 @@ class Pipe:
         **named: ArrayLike,
     ) -> Future[Result]:
         """As `run`, without waiting. The arrays are the job's until the future is done."""
-        order = Order(chain, array, axis, out, precision, deadline, operands, named)
-        return self._start().background.submit(order)
+        request = Request(chain, array, axis, out, precision, deadline, operands, named)
+        return self._start().background.submit(request)
 
     async def run_async(
         self,
@@ -212,8 +212,8 @@ class Pipe:
         **named: ArrayLike,
     ) -> Result:
         """As `run`, for asyncio. Cancelling the task cancels the job."""
-        order = Order(chain, array, axis, out, precision, deadline, operands, named)
-        result: Result = await self._start().background.submit(order).outcome()
+        request = Request(chain, array, axis, out, precision, deadline, operands, named)
+        result: Result = await self._start().background.submit(request).outcome()
         return result
 
     def explain(
@@ -228,9 +228,9 @@ class Pipe:
         **named: ArrayLike | Shaped,
     ) -> Plan:
         """Checks the chain and describes its result. Of an array it needs only `shape` and `dtype`."""
-        order = Order(chain, array, axis, None, precision, None, operands, named)
-        shapes = {name: shape_alone(each, f"the operand {name!r}") for name, each in order.operands.items()}
-        return self._start().session.explain(order, shape_alone(order.array, "the input"), shapes).plan
+        request = Request(chain, array, axis, None, precision, None, operands, named)
+        shapes = {name: shape_alone(each, f"the operand {name!r}") for name, each in request.operands.items()}
+        return self._start().session.explain(request, shape_alone(request.array, "the input"), shapes).plan
 
     # ---- Memory ----
 
@@ -274,8 +274,8 @@ class Pipe:
     # ---- About the daemon ----
 
     def operations(self) -> dict[str, Operation]:
-        def read(told: _library.Catalogue) -> dict[str, Operation]:
-            listed = (read_operation(each.contents) for each in told.operations[: told.operation_count])
+        def read(answer: _library.Catalogue) -> dict[str, Operation]:
+            listed = (read_operation(each.contents) for each in answer.operations[: answer.operation_count])
             return {operation.name: operation for operation in listed}
 
         return self._ask(_library.get_catalogue, read, _library.catalogue_free)
@@ -283,8 +283,8 @@ class Pipe:
     def presets(self) -> dict[str, str]:
         """The named chains, each of which may stand for a step."""
 
-        def read(told: _library.Catalogue) -> dict[str, str]:
-            listed = (each.contents for each in told.presets[: told.preset_count])
+        def read(answer: _library.Catalogue) -> dict[str, str]:
+            listed = (each.contents for each in answer.presets[: answer.preset_count])
             return {_library.decode(preset.name): _library.decode(preset.chain) for preset in listed}
 
         return self._ask(_library.get_catalogue, read, _library.catalogue_free)
@@ -292,14 +292,14 @@ class Pipe:
     def status(self) -> Status:
         return self._ask(_library.get_report, read_status, _library.report_free)
 
-    def _ask(self, question: Any, read: Callable[[Any], T], free: Any) -> T:
+    def _ask(self, query: Any, read: Callable[[Any], T], free: Any) -> T:
         def take(answer: Any) -> T:
             try:
                 return read(answer.contents)
             finally:
                 free(answer)
 
-        return self._start().session.connection.call(question, then=take)
+        return self._start().session.connection.call(query, then=take)
 
     # ---- Processes ----
 

@@ -86,7 +86,7 @@ def test_pythons_next_job_follows_the_new_preset(changing, chain, expected):
         shared[:] = ROWS
         for rows, options in (ROWS, {}), (shared, {}), (shared, {"deadline": 100}):
             changing.change("mul 2")
-            for _ in range(2):  # the second is a routine, if any is
+            for _ in range(2):  # the second is a prepared call, if any is
                 np.testing.assert_array_equal(pipe.run("mine", rows, **options), 2 * ROWS)
             changing.change(chain)
             np.testing.assert_array_equal(np.asarray(pipe.run("mine", rows, **options)), expected, strict=True)

@@ -39,7 +39,7 @@ def test_every_role_in_either_order_and_memory(cpu_pipe, axis, orders, memory):
 
 
 @pytest.mark.parametrize("dtype", library.TYPES, ids=str)
-def test_a_turned_operand_of_every_type(cpu_pipe, dtype):
+def test_a_transposed_operand_of_every_type(cpu_pipe, dtype):
     operand = np.asfortranarray(numbered((37, 3), dtype=dtype))
     assert np.array_equal(cpu_pipe.run("add @b", np.zeros((37, 3), "f4"), operands={"b": operand}).data, operand)
 

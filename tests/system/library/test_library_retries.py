@@ -84,7 +84,7 @@ def test_replies_sent_before_a_hang_up_still_count(fake_daemon):
     assert done.wait().device == "script"
 
 
-def test_a_question_is_retried_too(fake_daemon):
+def test_a_query_is_retried_too(fake_daemon):
     pipe, _ = fake_daemon.connect()
 
     def script():

@@ -77,8 +77,8 @@ def test_under_a_stencil_each_row_is_read_once_and_in_order(cpu_pipe, shape, axi
 def test_operands_with_data_and_without_mix(cpu_pipe):
     array, square = numbered((6, 6)), numbered((6, 6), "F") + 1
     recorder = Recorder(array, m=square, column=numbered((6, 1)), v=numbered(6, dtype="u1"))
-    with_data = {"turned": square, "placed": shared(cpu_pipe, array), "w": array[1]}
-    chain = "add @m | matmul @m | add @column | add @v | add @turned | add @placed | add @w"
+    with_data = {"transposed": square, "placed": shared(cpu_pipe, array), "w": array[1]}
+    chain = "add @m | matmul @m | add @column | add @v | add @transposed | add @placed | add @w"
     recorder.run(cpu_pipe, chain, with_data, chunk_rows=4)
     assert recorder.has_written((array + square) @ square + numbered((6, 1)) + numbered(6) + square + array + array[1])
     assert recorder.calls["m"] == recorder.calls["v"] == [(0, WHOLE)]

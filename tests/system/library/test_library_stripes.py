@@ -1,4 +1,4 @@
-"""Large jobs that librowpipe spreads over several sockets, and over several daemons."""
+"""Large jobs that librowpipe stripes over several sockets, and over several daemons."""
 
 import contextlib
 import fcntl
@@ -22,7 +22,7 @@ from support.programs import TIMEOUT_S, Daemon
 pytestmark = pytest.mark.engine
 
 STRIPES = 3
-NOISE = np.random.default_rng(6).standard_normal((70, 251, 128), np.float32)  # 9 MB: just enough to spread
+NOISE = np.random.default_rng(6).standard_normal((70, 251, 128), np.float32)  # 9 MB: just enough to stripe
 NOISE.flags.writeable = False
 ROWS = NOISE.reshape(-1, 128)
 STENCIL = "stencil 1,2,3,4 origin=1"
@@ -320,7 +320,7 @@ def test_a_job_fails_when_no_daemon_is_left(start_daemon):
         stream(pipe, "mul 2", ROWS, 1, between=lambda: next(reads) == 8 and doomed.kill(), chunk_rows=1000)
 
 
-def test_a_spread_job_can_be_cancelled_or_closed_or_expire(both, other):
+def test_a_striped_job_can_be_cancelled_or_closed_or_expire(both, other):
     connect_all(both, other)
     with frozen(other):
         job = start_stuck(both, other)
@@ -360,7 +360,7 @@ def test_daemons_whose_presets_differ_are_an_error(start_daemon):
         until(lambda: not np.array_equal(pipe.run("gain", ROWS).data, 2 * ROWS))
 
 
-def test_the_command_line_spreads_a_file_and_names_the_daemon_that_answered(rowpipe, daemon, other, tmp_path):
+def test_the_command_line_stripes_a_file_and_names_the_daemon_that_answered(rowpipe, daemon, other, tmp_path):
     np.save(tmp_path / "in.npy", NOISE)
     flags = [word for address in (ABSENT, daemon.address, other.tcp_address) for word in ("--connect", address)]
     before = report(daemon).jobs_done + report(other).jobs_done

@@ -120,7 +120,7 @@ class TestInput:
                 plain - np.expand_dims(dark, axis) + across,
             )
 
-    def test_a_job_that_spreads_over_daemons(self, daemon, monkeypatch):
+    def test_a_job_that_is_striped_over_daemons(self, daemon, monkeypatch):
         monkeypatch.setattr(_session, "LARGEST_COPY", 1 << 20)
         rows = numbered((2500, 1000)) % 1001
         with rowpipe.connect([daemon.address, daemon.tcp_address], stripes=2) as pipe:
@@ -210,7 +210,7 @@ class TestOut:
 
 
 class TestRepeats:
-    """The second run on the same memory is a routine, which must not take one array for another."""
+    """The second run on the same memory is a prepared call, which must not take one array for another."""
 
     def test_views_of_one_address_stay_apart(self, pipe):
         square = pipe.empty((4, 4), "f4")

@@ -249,7 +249,7 @@ def interrupt_without_waking():
 
 
 @pytest.mark.parametrize("press", [interrupt, interrupt_without_waking])
-def test_ctrl_c_interrupts_a_question(fake_daemon, played, ctrl_c, press):
+def test_ctrl_c_interrupts_a_query(fake_daemon, played, ctrl_c, press):
     pipe, client = played
     asked = fake_daemon.start(lambda: (client.take("job"), press()))
     with pytest.raises(KeyboardInterrupt):

@@ -1,0 +1,297 @@
+#include "client/lib/job/arrays.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/lib/memory/gpu_region.h"
+#include "client/lib/transport/convert.h"
+
+/* ---- Memory ---- */
+
+/* The daemon's streams serve all clients, so none of them may wait on the caller's, which could stall for
+ * ever. The wait is here instead, once for each job. */
+static bool wait_for_stream(rowpipe_job *job, const struct rp_pointer_info *where, struct rp_error *error)
+{
+    if (!job->has_waited_for_stream)
+        job->has_waited_for_stream =
+            rp_driver_wait(job->session->regions.driver, where->context, job->options.gpu_stream, error);
+    return job->has_waited_for_stream;
+}
+
+/* Does nothing to an array on the host. */
+static bool attach_gpu_region(rowpipe_job *job, struct rp_client_array *array, const char *name,
+                              struct rp_error *error)
+{
+    struct rp_client_regions *regions = &job->session->regions;
+    struct rp_pointer_info where;
+    if (!rp_gpu_region_locate(regions, array->data, &where, error))
+        return false;
+    if (!where.on_gpu)
+        return true;
+    array->region = rp_gpu_region_acquire(regions, array->data, &where, error);
+    if (array->region && wait_for_stream(job, &where, error))
+        return true;
+    rp_error_prefix(error, "the %s is on a GPU: ", name);
+    return false;
+}
+
+/* Notes the shared buffer or the GPU's allocation that the array lies in, if there is one. */
+static bool find_region(rowpipe_job *job, struct rp_client_array *array, const char *name,
+                        struct rp_error *error)
+{
+    if (!array->size)
+        return true;
+    if (job->options.gpu && !attach_gpu_region(job, array, name, error))
+        return false;
+    struct rp_client_region *region =
+        array->region ? array->region : rp_region_find(&job->session->regions, array->data);
+    if (!region)
+        return true;
+    if (region->is_exposed)
+        return rp_fail(error, RP_FAILED,
+                       "the %s lies in a buffer that a lost daemon may still write to; allocate another",
+                       name);
+    const size_t room = (size_t)(region->base + region->size - array->data);
+    if (array->size > room)
+        return rp_fail(error, RP_INVALID, "the %s has %" PRIu64 " bytes, but its buffer ends after %zu", name,
+                       array->size, room);
+    /* A device needs whole samples. The result's are not known yet: see withdraw_guess in attempt.c. */
+    const bool aligned = !array->sample_bytes || (uintptr_t)array->data % array->sample_bytes == 0;
+    if (region->on_gpu)
+        return aligned ||
+               rp_fail(error, RP_INVALID, "the %s is on a GPU, so it must be aligned to its samples", name);
+    array->region = region->descriptor >= 0 && aligned ? region : NULL;
+    return true;
+}
+
+static bool overlap(const struct rp_client_array *a, const struct rp_client_array *b)
+{
+    const uintptr_t at_a = (uintptr_t)a->data, at_b = (uintptr_t)b->data;
+    return a->size && b->size && (at_a <= at_b ? at_b - at_a < a->size : at_a - at_b < b->size);
+}
+
+static bool attach_memory(rowpipe_job *job, void *input, struct rp_error *error)
+{
+    job->input.data = input;
+    job->output.data = job->options.result;
+    job->output.size = job->options.result_size;
+    if (!job->input.data && job->input.size)
+        return rp_fail(error, RP_INVALID, "the input's data is NULL");
+    if (!job->output.data && job->output.size)
+        return rp_fail(error, RP_INVALID, "result_size is set, but result is NULL");
+    job->in_place = overlap(&job->input, &job->output);
+    if (job->in_place && job->input.data != job->output.data)
+        return rp_fail(error, RP_INVALID,
+                       "the result's memory overlaps the input; to run in place, it must be the input's own");
+    if (!find_region(job, &job->input, "input", error) ||
+        !find_region(job, &job->output, "result's memory", error))
+        return false;
+    /* Only the side that both reads and writes the rows can save a halo in time. */
+    if (job->in_place && !rp_array_is_on_gpu(&job->output))
+        job->output.region = job->input.region;
+    return true;
+}
+
+/* ---- Operands ---- */
+
+/* An operand can be streamed if it has the input's shape but for the axis, which it may lack. */
+static uint64_t streamable_length(const struct rp_shape *shape, const struct rp_numbering *numbering)
+{
+    const struct rp_shape *input = &numbering->shape;
+    const bool lacks_axis = shape->rank + 1 == input->rank;
+    if (shape->rank != input->rank && !lacks_axis)
+        return 0;
+    for (unsigned axis = 0; axis < input->rank; axis++) {
+        const unsigned own = axis - (lacks_axis && axis > numbering->axis);
+        if (axis != numbering->axis && shape->extents[own] != input->extents[axis])
+            return 0;
+    }
+    return lacks_axis ? 1 : shape->extents[numbering->axis];
+}
+
+static bool lies_alike_in_both_orders(const struct rp_shape *shape)
+{
+    return !rp_orders_differ(shape, RP_MAX_DIMENSIONS); /* no axis is left out */
+}
+
+static void orient(struct rp_client_operand *operand, const struct rp_numbering *numbering)
+{
+    if (lies_alike_in_both_orders(&operand->shape))
+        operand->fortran = numbering->fortran;
+    operand->array.transposed = operand->array.length && operand->fortran != numbering->fortran;
+}
+
+static bool attach_operand_memory(rowpipe_job *job, struct rp_client_array *array, struct rp_error *error)
+{
+    if (!array->data && array->size) {
+        return job->stream.read_operand ||
+               rp_fail(error, RP_INVALID, "its data is NULL%s",
+                       job->kind == RP_JOB_STREAM ? ", and the stream has no read_operand callback" : "");
+    }
+    if (overlap(array, &job->output))
+        return rp_fail(error, RP_INVALID, "the result's memory overlaps it");
+    return find_region(job, array, "array", error);
+}
+
+static bool attach_operand(rowpipe_job *job, const rowpipe_operand *given, struct rp_client_operand *operand,
+                           struct rp_error *error)
+{
+    struct rp_client_array *array = &operand->array;
+    if (!rp_import_operand(given, operand->name, &operand->shape, &array->size, error))
+        return false;
+    operand->type = (enum rp_type)given->array.type;
+    operand->fortran = given->array.fortran;
+    array->data = given->array.data;
+    array->length = streamable_length(&operand->shape, &job->numbering);
+    array->sample_bytes = rp_type_size(operand->type);
+    orient(operand, &job->numbering);
+    if (job->kind == RP_JOB_EXPLAIN || attach_operand_memory(job, array, error))
+        return true;
+    rp_error_prefix(error, "the operand \"%s\": ", operand->name);
+    return false;
+}
+
+static bool attach_operands(rowpipe_job *job, struct rp_error *error)
+{
+    const size_t count = job->options.operand_count;
+    if (!count)
+        return true;
+    if (!job->options.operands)
+        return rp_fail(error, RP_INVALID, "operand_count is set, but operands is NULL");
+    if (count > ROWPIPE_MAX_OPERANDS)
+        return rp_fail(error, RP_LIMIT, "the job has %zu operands; ROWPIPE_MAX_OPERANDS is %d", count,
+                       ROWPIPE_MAX_OPERANDS);
+    if (!(job->operands = calloc(count, sizeof *job->operands)))
+        return rp_out_of_memory(error);
+    job->operand_count = count;
+    for (size_t i = 0; i < count; i++)
+        if (!attach_operand(job, &job->options.operands[i], &job->operands[i], error))
+            return false;
+    return true;
+}
+
+bool rp_job_arrays_check_roles(const rowpipe_job *job, const Rowpipe__Acceptance *acceptance,
+                               struct rp_error *error)
+{
+    if (acceptance->n_roles != job->operand_count)
+        return rp_bad_reply(error, "%zu roles for %zu operands", acceptance->n_roles, job->operand_count);
+    for (size_t i = 0; i < job->operand_count; i++) {
+        const Rowpipe__Role *role = acceptance->roles[i];
+        if (role->streamed_length ? role->streamed_length != job->operands[i].array.length : !role->shared)
+            return rp_bad_reply(error, "a role that does not fit the operand \"%s\"", job->operands[i].name);
+    }
+    return true;
+}
+
+/* ---- The whole job ---- */
+
+bool rp_job_arrays_attach(rowpipe_job *job, void *input, struct rp_error *error)
+{
+    return (job->kind != RP_JOB_IN_MEMORY || attach_memory(job, input, error)) && attach_operands(job, error);
+}
+
+/* It leaves the scratch alone, which the caller's thread may be changing. */
+static struct rp_client_array borrow(const struct rp_client_array *array)
+{
+    return (struct rp_client_array){
+        .data = array->data,
+        .size = array->size,
+        .length = array->length,
+        .sample_bytes = array->sample_bytes,
+        .transposed = array->transposed,
+    };
+}
+
+bool rp_job_arrays_borrow(rowpipe_job *part, const rowpipe_job *whole, struct rp_error *error)
+{
+    part->input = borrow(&whole->input);
+    part->output = borrow(&whole->output);
+    if (whole->operand_count && !(part->operands = calloc(whole->operand_count, sizeof *part->operands)))
+        return rp_out_of_memory(error);
+    for (; part->operand_count < whole->operand_count; part->operand_count++) {
+        const struct rp_client_operand *from = &whole->operands[part->operand_count];
+        struct rp_client_operand *to = &part->operands[part->operand_count];
+        *to = (struct rp_client_operand){.type = from->type,
+                                         .shape = from->shape,
+                                         .fortran = from->fortran,
+                                         .array = borrow(&from->array)};
+        memcpy(to->name, from->name, sizeof to->name);
+    }
+    return true;
+}
+
+static void leave_region(struct rp_client_array *array)
+{
+    if (!rp_array_is_on_gpu(array))
+        array->region = NULL;
+}
+
+void rp_job_arrays_leave_regions(rowpipe_job *job)
+{
+    leave_region(&job->input);
+    leave_region(&job->output);
+    for (size_t i = 0; i < job->operand_count; i++)
+        leave_region(&job->operands[i].array);
+}
+
+static bool lies_row_on_row(const rowpipe_job *job)
+{
+    return !job->result->exported.total &&
+           rp_bytes_of_rows(&job->output, 1) == rp_bytes_of_rows(&job->input, 1) &&
+           (job->numbering.inner == 1 || job->output.length == job->input.length);
+}
+
+bool rp_job_arrays_attach_result(rowpipe_job *job, struct rp_error *error)
+{
+    rowpipe_result *result = &job->result->exported;
+    job->output.length = result->row_length;
+    job->output.sample_bytes = rp_type_size((enum rp_type)result->array.type);
+    if (job->kind != RP_JOB_IN_MEMORY)
+        return true;
+
+    const uint64_t bytes = rowpipe_array_bytes(&result->array);
+    if (job->output.data && bytes > job->output.size)
+        return rp_fail(error, RP_INVALID, "the result needs %" PRIu64 " bytes, but has room for %" PRIu64,
+                       bytes, job->output.size);
+    if (job->in_place && !lies_row_on_row(job))
+        return rp_fail(error, RP_INVALID,
+                       "the result's memory overlaps the input; to run in place, each row's result must lie "
+                       "exactly on that row");
+    result->array.data = job->output.data;
+    if (!job->output.data) {
+        if (!rp_result_allocate(job->result, error))
+            return false;
+        job->session->last_result_bytes = job->output.size = bytes;
+    }
+    job->output.data = result->array.data;
+    return true;
+}
+
+void rp_job_arrays_transpose(rowpipe_job *job)
+{
+    rp_numbering_set_order(&job->numbering, false);
+    job->input.transposed = true;
+    job->output.transposed = !job->result->exported.total;
+    for (size_t i = 0; i < job->operand_count; i++)
+        orient(&job->operands[i], &job->numbering);
+}
+
+static void destroy_array(struct rp_client_array *array)
+{
+    if (rp_array_is_on_gpu(array))
+        array->region->users--;
+    free(array->frame.data);
+    free(array->overlap.data);
+}
+
+void rp_job_arrays_destroy(rowpipe_job *job)
+{
+    destroy_array(&job->input);
+    destroy_array(&job->output);
+    for (size_t i = 0; i < job->operand_count; i++) {
+        destroy_array(&job->operands[i].array);
+        free(job->operands[i].whole.data);
+    }
+    free(job->operands);
+}

@@ -1,0 +1,133 @@
+#include "client/lib/job/lifecycle.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/lib/job/arrays.h"
+#include "client/lib/job/attempt.h"
+#include "client/lib/job/deadline.h"
+#include "client/lib/transport/convert.h"
+
+void rp_job_destroy(rowpipe_job *job)
+{
+    rp_list_remove(&job->link);
+    if (job->result)
+        rowpipe_result_free(&job->result->exported);
+    rp_job_arrays_destroy(job);
+    rp_kept_set_drop(job->kept);
+    free(job->piece.data);
+    free(job);
+}
+
+void rp_jobs_destroy(struct rp_session *session)
+{
+    RP_LIST_EACH (link, &session->jobs)
+        rp_job_destroy(RP_CONTAINER(link, rowpipe_job, link));
+}
+
+static bool describe(rowpipe_job *job, const struct rp_job_arguments *arguments, struct rp_error *error)
+{
+    struct rp_numbering *numbering = &job->numbering;
+    if (!rp_import_options(arguments->options, &job->options, sizeof job->options, "rowpipe_job_options",
+                           error) ||
+        !rp_import_array(arguments->input, &numbering->shape, &job->input.size, error) ||
+        !rp_shape_axis(&numbering->shape, arguments->axis, &numbering->axis, error))
+        return false;
+    if ((unsigned)job->options.precision > ROWPIPE_PRECISION_F64)
+        return rp_fail(error, RP_INVALID, "the precision, %d, is no rowpipe_precision",
+                       (int)job->options.precision);
+
+    job->type = (enum rp_type)arguments->input->type;
+    job->fortran = arguments->input->fortran;
+    rp_numbering_set_order(numbering, job->fortran);
+    job->end_row = numbering->rows;
+    job->input.length = numbering->shape.extents[numbering->axis];
+    job->input.sample_bytes = rp_type_size(job->type);
+    return true;
+}
+
+static bool attach_stream(rowpipe_job *job, const rowpipe_stream *stream, struct rp_error *error)
+{
+    if (!rp_import_options(stream, &job->stream, sizeof job->stream, "rowpipe_stream", error))
+        return false;
+    if (!job->stream.read || !job->stream.write)
+        return rp_fail(error, RP_INVALID, "a stream needs a read and a write callback");
+    if (job->options.result)
+        return rp_fail(error, RP_INVALID, "a stream's result goes to its write callback, not to memory");
+    return true;
+}
+
+static rowpipe_job *allocate(struct rp_session *session, const char *chain, struct rp_kept_set *kept,
+                             struct rp_error *error)
+{
+    const size_t chain_size = strlen(chain) + 1;
+    rowpipe_job *job = calloc(1, sizeof *job + chain_size);
+    if (!job) {
+        rp_out_of_memory(error);
+        return NULL;
+    }
+    rp_exchange_init(&job->exchange, &rp_job_exchange, &session->channel.exchanges);
+    job->session = session;
+    rp_list_append(&session->jobs, &job->link);
+    memcpy(job->chain, chain, chain_size);
+    job->kept = rp_kept_set_hold(kept);
+    return job;
+}
+
+rowpipe_job *rp_job_create(struct rp_session *session, const struct rp_job_arguments *arguments,
+                           struct rp_kept_set *kept, struct rp_error *error)
+{
+    if (!arguments->chain) {
+        rp_error_set(error, RP_INVALID, "the chain is NULL");
+        return NULL;
+    }
+    rowpipe_job *job = allocate(session, arguments->chain, kept, error);
+    if (!job)
+        return NULL;
+    job->kind = arguments->kind;
+    if (describe(job, arguments, error) &&
+        (job->kind != RP_JOB_STREAM || attach_stream(job, arguments->stream, error)) &&
+        rp_job_arrays_attach(job, arguments->input->data, error))
+        return job;
+    rp_job_destroy(job);
+    return NULL;
+}
+
+rowpipe_job *rp_job_create_part(const rowpipe_job *whole, struct rp_session *session, uint64_t first_row,
+                                uint64_t end_row, struct rp_error *error)
+{
+    rowpipe_job *part = allocate(session, whole->chain, whole->kept, error);
+    if (!part)
+        return NULL;
+    part->is_part = true;
+    part->type = whole->type;
+    part->fortran = whole->fortran;
+    part->numbering = whole->numbering;
+    part->first_row = first_row;
+    part->end_row = end_row;
+    part->options = whole->options;
+    part->in_place = whole->in_place;
+    part->deadline_ns = whole->deadline_ns;
+    rp_job_reset_attempt(part);
+    if ((part->result = rp_result_borrow(whole->result, error)) && rp_job_arrays_borrow(part, whole, error))
+        return part;
+    rp_job_destroy(part);
+    return NULL;
+}
+
+void rp_job_cancel(rowpipe_job *job)
+{
+    static const struct rp_error cancelled = {RP_CANCELLED, "the job was cancelled"};
+    struct rp_exchange *exchange = &job->exchange;
+    if (exchange->phase == RP_IDLE)
+        return;
+    job->cancelled = true;
+    if (exchange->opened && job->options.bounded_cancel)
+        rp_deadline_expire_now(job);
+    if (exchange->phase == RP_DELEGATED)
+        job->splitter->stop(job->splitter, job, &cancelled);
+    else if (exchange->opened)
+        rp_exchange_want_turn(exchange);
+    else
+        rp_exchange_end(exchange, &cancelled);
+}

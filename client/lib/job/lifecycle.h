@@ -1,0 +1,28 @@
+/* Making, cancelling and destroying a job. */
+#pragma once
+
+#include "client/lib/job/job.h"
+
+/* The arguments that every way to start a job shares. */
+struct rp_job_arguments {
+    enum rp_job_kind kind;
+    const char *chain;
+    const rowpipe_array *input;
+    int axis;
+    const rowpipe_job_options *options;
+    const rowpipe_stream *stream;
+};
+
+/* Checks the arguments. The job is idle until its exchange is started. */
+rowpipe_job *rp_job_create(struct rp_session *session, const struct rp_job_arguments *arguments,
+                           struct rp_kept_set *kept, struct rp_error *error);
+
+/* A job for these rows of one that has its plan, which it borrows. It may run on another session. */
+rowpipe_job *rp_job_create_part(const rowpipe_job *whole, struct rp_session *session, uint64_t first_row,
+                                uint64_t end_row, struct rp_error *error);
+
+/* As rowpipe_cancel, but it sends nothing yet. */
+void rp_job_cancel(rowpipe_job *job);
+
+void rp_job_destroy(rowpipe_job *job);
+void rp_jobs_destroy(struct rp_session *session);

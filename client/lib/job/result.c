@@ -1,0 +1,219 @@
+#include "client/lib/job/result.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "client/lib/transport/channel.h"
+#include "client/lib/transport/convert.h"
+#include "common/text.h"
+
+#define CACHE_LINE 64
+#define HUGE_PAGE (2 * RP_MIB)
+
+/* With too many dimensions it is no valid array, as rp_import_array will find. */
+static rowpipe_array array_of(const Rowpipe__Form *form, bool fortran)
+{
+    const Rowpipe__Array *given = form->array;
+    rowpipe_array array = {.type = (rowpipe_type)given->type, .rank = given->n_shape, .fortran = fortran};
+    for (size_t axis = 0; axis < rp_min(given->n_shape, ROWPIPE_MAX_RANK); axis++)
+        array.shape[axis] = given->shape[axis];
+    return array;
+}
+
+static bool check_form(const Rowpipe__Form *form, uint64_t *samples, struct rp_error *error)
+{
+    if (!form || !form->array)
+        return rp_bad_reply(error, "an acceptance that lacks an array");
+    const rowpipe_array array = array_of(form, false);
+    struct rp_shape shape;
+    struct rp_error cause;
+    uint64_t bytes;
+    if (!rp_import_array(&array, &shape, &bytes, &cause))
+        return rp_bad_reply(error, "a bad acceptance: %s", cause.message);
+    *samples = bytes / rp_type_size((enum rp_type)array.type);
+    return !form->n_columns || form->n_columns == form->length ||
+           rp_bad_reply(error, "%zu names for %" PRIu64 " columns", form->n_columns, form->length);
+}
+
+bool rp_acceptance_check(const Rowpipe__Acceptance *acceptance, uint64_t rows, struct rp_error *error)
+{
+    uint64_t samples, expected;
+    for (size_t i = 0; i < acceptance->n_steps; i++) {
+        if (!check_form(acceptance->steps[i]->form, &samples, error))
+            return false;
+    }
+    if (!check_form(acceptance->result, &samples, error))
+        return false;
+    if ((unsigned)acceptance->total > ROWPIPE__TOTAL__TOTAL_MEAN)
+        return rp_bad_reply(error, "an unknown kind of total");
+    if (acceptance->total)
+        rows = 1;
+    if (__builtin_mul_overflow(rows, acceptance->result->length, &expected) || samples != expected)
+        return rp_bad_reply(error, "a result of %" PRIu64 " samples for %" PRIu64 " rows of %" PRIu64,
+                            samples, rows, acceptance->result->length);
+    return acceptance->chunk_rows || rp_bad_reply(error, "an acceptance that allows no row in a chunk");
+}
+
+static bool list_steps(struct rp_client_result *result, struct rp_error *error)
+{
+    const Rowpipe__Acceptance *acceptance = result->acceptance->acceptance;
+    if (!acceptance->n_steps)
+        return true;
+    result->steps = calloc(acceptance->n_steps, sizeof *result->steps);
+    result->step_list = calloc(acceptance->n_steps, sizeof(const rowpipe_step *));
+    if (!result->steps || !result->step_list)
+        return rp_out_of_memory(error);
+    for (size_t i = 0; i < acceptance->n_steps; i++) {
+        const Rowpipe__Step *step = acceptance->steps[i];
+        result->steps[i] = (rowpipe_step){
+            .text = step->text,
+            .array = array_of(step->form, result->exported.array.fortran),
+            .start = step->form->start,
+            .step = step->form->step,
+            .columns = (const char *const *)step->form->columns,
+            .column_count = step->form->n_columns,
+            .fused = step->fused,
+        };
+        result->step_list[i] = &result->steps[i];
+    }
+    result->exported.steps = result->step_list;
+    result->exported.step_count = acceptance->n_steps;
+    return true;
+}
+
+static bool list_roles(struct rp_client_result *result, struct rp_error *error)
+{
+    const Rowpipe__Acceptance *acceptance = result->acceptance->acceptance;
+    if (!acceptance->n_roles)
+        return true;
+    result->roles = calloc(acceptance->n_roles, sizeof *result->roles);
+    result->role_list = calloc(acceptance->n_roles, sizeof(const rowpipe_role *));
+    if (!result->roles || !result->role_list)
+        return rp_out_of_memory(error);
+    for (size_t i = 0; i < acceptance->n_roles; i++) {
+        result->roles[i] =
+            (rowpipe_role){acceptance->roles[i]->shared, acceptance->roles[i]->streamed_length};
+        result->role_list[i] = &result->roles[i];
+    }
+    result->exported.roles = result->role_list;
+    result->exported.role_count = acceptance->n_roles;
+    return true;
+}
+
+struct rp_client_result *rp_result_create(Rowpipe__Reply *acceptance, bool fortran, struct rp_error *error)
+{
+    struct rp_client_result *result = malloc(sizeof *result);
+    if (!result) {
+        rowpipe__reply__free_unpacked(acceptance, NULL);
+        rp_out_of_memory(error);
+        return NULL;
+    }
+    const Rowpipe__Acceptance *given = acceptance->acceptance;
+    const Rowpipe__Form *form = given->result;
+    *result = (struct rp_client_result){.acceptance = acceptance};
+    result->exported = (rowpipe_result){
+        .array = array_of(form, fortran),
+        .row_length = form->length,
+        .start = form->start,
+        .step = form->step,
+        .columns = (const char *const *)form->columns,
+        .column_count = form->n_columns,
+        .chunk_rows = given->chunk_rows,
+        .device = "",
+        .row_order_matters = given->row_order_matters,
+        .halo_before = given->halo_before,
+        .halo_after = given->halo_after,
+        .total = (rowpipe_total)given->total,
+        .notes = (const char *const *)given->notes,
+        .note_count = given->n_notes,
+        .digest = given->digest,
+    };
+    if (list_steps(result, error) && list_roles(result, error))
+        return result;
+    rowpipe_result_free(&result->exported);
+    return NULL;
+}
+
+struct rp_client_result *rp_result_borrow(const struct rp_client_result *result, struct rp_error *error)
+{
+    struct rp_client_result *copy = malloc(sizeof *copy);
+    if (!copy) {
+        rp_out_of_memory(error);
+        return NULL;
+    }
+    *copy = (struct rp_client_result){
+        .exported = result->exported,
+        .acceptance = result->acceptance,
+        .roles = result->roles,
+        .is_borrowed = true,
+    };
+    return copy;
+}
+
+static bool reads_alike(const Rowpipe__Acceptance *a, const Rowpipe__Acceptance *b)
+{
+    bool alike = a->halo_before == b->halo_before && a->halo_after == b->halo_after && a->total == b->total &&
+                 a->row_order_matters == b->row_order_matters && a->n_roles == b->n_roles &&
+                 a->digest == b->digest;
+    for (size_t i = 0; alike && i < a->n_roles; i++)
+        alike = a->roles[i]->shared == b->roles[i]->shared &&
+                a->roles[i]->streamed_length == b->roles[i]->streamed_length;
+    return alike;
+}
+
+bool rp_result_matches(const struct rp_client_result *result, const Rowpipe__Acceptance *acceptance)
+{
+    const rowpipe_array *ours = &result->exported.array, theirs = array_of(acceptance->result, false);
+    return ours->type == theirs.type && ours->rank == theirs.rank &&
+           !memcmp(ours->shape, theirs.shape, sizeof theirs.shape) &&
+           reads_alike(result->acceptance->acceptance, acceptance);
+}
+
+bool rp_result_allocate(struct rp_client_result *result, struct rp_error *error)
+{
+    const uint64_t bytes = rp_max(rowpipe_array_bytes(&result->exported.array), 1);
+    const bool is_large = bytes >= 2 * HUGE_PAGE;
+    if (posix_memalign(&result->allocation, is_large ? HUGE_PAGE : CACHE_LINE, bytes) != 0)
+        return rp_fail(error, RP_FAILED, "out of memory for a result of %s", rp_bytes_text(bytes).text);
+    /* Faulting in small pages takes longer than receiving what fills them. */
+    if (is_large)
+        madvise(result->allocation, bytes, MADV_HUGEPAGE);
+    result->exported.array.data = result->allocation;
+    return true;
+}
+
+bool rp_result_finish(struct rp_client_result *result, const Rowpipe__Status *status, struct rp_error *error)
+{
+    const Rowpipe__Timings *timings = status->timings;
+    if (timings) {
+        result->exported.timings = (rowpipe_timings){
+            .total_ns = timings->total_ns,
+            .queue_ns = timings->queue_ns,
+            .upload_ns = timings->upload_ns,
+            .compute_ns = timings->compute_ns,
+            .download_ns = timings->download_ns,
+            .chunks = timings->chunks,
+        };
+    }
+    result->exported.device = result->device = strdup(status->device);
+    return result->device || rp_out_of_memory(error);
+}
+
+void rowpipe_result_free(rowpipe_result *result)
+{
+    if (!result)
+        return;
+    struct rp_client_result *whole = RP_CONTAINER(result, struct rp_client_result, exported);
+    if (!whole->is_borrowed) {
+        rowpipe__reply__free_unpacked(whole->acceptance, NULL);
+        free(whole->roles);
+    }
+    free(whole->steps);
+    free(whole->step_list);
+    free(whole->role_list);
+    free(whole->device);
+    free(whole->allocation);
+    free(whole);
+}

@@ -1,0 +1,33 @@
+/* The rowpipe_result of a job, built from the daemon's acceptance. */
+#pragma once
+
+#include "client/lib/rowpipe.h"
+#include "proto/frame.h"
+
+struct rp_client_result {
+    rowpipe_result exported;
+    Rowpipe__Reply *acceptance; /* holds the names and the steps' texts */
+    rowpipe_step *steps;
+    const rowpipe_step **step_list;
+    rowpipe_role *roles;
+    const rowpipe_role **role_list;
+    char *device;
+    bool is_borrowed; /* all but the device belongs to another result */
+    void *allocation; /* the data, unless the caller gave room for it */
+};
+
+/* Checks that the forms are arrays, and that the result has `rows` rows, or a total's one. Only then is it
+ * safe to use. */
+bool rp_acceptance_check(const Rowpipe__Acceptance *acceptance, uint64_t rows, struct rp_error *error);
+
+/* Takes the reply, even if it fails. */
+struct rp_client_result *rp_result_create(Rowpipe__Reply *acceptance, bool fortran, struct rp_error *error);
+
+/* A copy for a part of the job, which must not outlive the original. */
+struct rp_client_result *rp_result_borrow(const struct rp_client_result *result, struct rp_error *error);
+
+/* Whether a later attempt was promised the same array, by the same steps, from the same frames. */
+bool rp_result_matches(const struct rp_client_result *result, const Rowpipe__Acceptance *acceptance);
+
+bool rp_result_allocate(struct rp_client_result *result, struct rp_error *error);
+bool rp_result_finish(struct rp_client_result *result, const Rowpipe__Status *status, struct rp_error *error);
