@@ -1,6 +1,7 @@
 """librowpipe over TLS, and with tokens."""
 
 import contextlib
+import os
 import signal
 import socket
 import ssl
@@ -132,6 +133,8 @@ def test_a_token_withdrawn_meanwhile_denies_the_job_with_no_further_retry(guarde
     secure = guarded(faulty=True)
     with Connection(secure.tls_address, TOKEN, secure.ca_file) as pipe:
         secure.token_file.write_text(TOKEN[::-1])
+        os.kill(secure.pid, signal.SIGHUP)
+        secure.wait_for_log("reloaded")
         arm(secure, signal.SIGUSR1)
         with failing(Code.DENIED, "token is wrong"):
             pipe.run("mul 2", ROWS)
