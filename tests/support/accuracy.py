@@ -5,16 +5,15 @@ Expected("dc | rfft | slice 30:40 | phasefit", stack, axis=0).check(result)
 
 from __future__ import annotations
 
-import functools
 import math
 import re
 from dataclasses import dataclass, replace
-from unittest import mock
 
 import numpy as np
 
-from support import reference
-from support.allowance import DOUBLE, MOVES_ONLY, SINGLE, Step, allowance_of, any_of, norm
+from support.allowance import DOUBLE, SINGLE, allowance_of, any_of, norm
+from support.reference import trace
+from support.rows import TAU, as_rows, widen
 
 ROWS_FOR_A_TIE = 2000
 STEPS_FOR_A_TIE = 1_000_000
@@ -27,29 +26,6 @@ def working_precision(dtype, asked=None):
     dtype = np.dtype(dtype)
     is_wide = dtype in (np.float64, np.complex128) or (dtype.kind in "iu" and dtype.itemsize >= 4)
     return {None: DOUBLE if is_wide else SINGLE, "f32": SINGLE, "f64": DOUBLE}[asked]
-
-
-def unwrap_in_whole_turns(rows, unwrap=reference.OPS["unwrap"]):
-    """np.unwrap adds its turns up in floats, and on a long row drifts by more than a device may in double."""
-    drifting = unwrap(rows)
-    turns = np.rint((drifting.data - rows.data) / reference.TAU)
-    return drifting.holding(np.where(np.isfinite(turns), rows.data + reference.TAU * turns, drifting.data))
-
-
-def trace(chain, array, axis, operands, disturb=lambda name, *inputs: inputs):
-    """Runs the reference, and returns its result with each of its steps."""
-    steps = []
-
-    def traced(name, operation, rows, *arguments, **options):
-        rows, arguments, options = disturb(name, rows, arguments, options)
-        steps.append(Step(name, arguments, options, rows, operation(rows, *arguments, **options)))
-        return steps[-1].after
-
-    operations = reference.OPS | {"unwrap": unwrap_in_whole_turns}
-    with mock.patch.dict(
-        reference.OPS, {name: functools.partial(traced, name, operations[name]) for name in operations}
-    ):
-        return reference.run(chain, array, axis, **operands), steps
 
 
 class LastPlace:
@@ -75,10 +51,10 @@ class LastPlace:
         """An operand, or text."""
         return self.moved(word) if isinstance(word, np.ndarray) else re.sub(r"\b(col|row)\b", self.moved_name, word)
 
-    def __call__(self, name, rows, arguments, options):
-        if name in MOVES_ONLY:
+    def __call__(self, operation, rows, arguments, options):
+        if operation.moves_only:
             return rows, arguments, options
-        spared, self.leading = self.leading and name in ("dc", "detrend"), False
+        spared, self.leading = self.leading and operation.removes_offset, False
         if spared:
             return rows, arguments, options
         options = {key: word if key == "x" else self.moved_word(word) for key, word in options.items()}
@@ -117,7 +93,7 @@ class Expected:
         )
         if not data.size:
             return Excuses()
-        rows = reference.widen(reference.as_rows(data, self.axis) if self._keeps_axis else data)
+        rows = widen(as_rows(data, self.axis) if self._keeps_axis else data)
         with np.errstate(all="ignore"):
             return self._check_rows(rows.reshape(self.rows.data.shape))
 
@@ -178,9 +154,9 @@ class Expected:
         period, difference = self.allowance.period, np.where(judged, got - self.rows.data, 0)
         slips = np.zeros(got.shape, bool)
         if self.allowance.tied_steps is not None:
-            gained = np.diff(np.rint(difference / reference.TAU), axis=1, prepend=0)
+            gained = np.diff(np.rint(difference / TAU), axis=1, prepend=0)
             slips = self.allowance.tied_steps & (np.abs(gained) == 1) & judged
-            difference = np.where(judged, difference - reference.TAU * np.cumsum(gained * slips, axis=1), 0)
+            difference = np.where(judged, difference - TAU * np.cumsum(gained * slips, axis=1), 0)
         if np.isfinite(period).any():
             difference = np.where(np.isfinite(period), difference - np.rint(difference / period) * period, difference)
         return np.abs(difference), slips

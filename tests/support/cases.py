@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import math
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
 from support.accuracy import Expected
+from support.sent import Sent
 
 LINE_JOB = "dc | rfft | slice 1:-1 | phase | unwrap | linfit"
 BAND_JOB = "dc | rfft | slice 30:40 | phasefit"
@@ -23,15 +23,6 @@ INPUT_GUARD = 0xFF  # NaN as a float, so a sample read from past the edge spoils
 POISON = 0x7E  # huge but finite, so a value left unwritten passes neither for a number nor for NaN
 
 _expectations = {}
-
-
-@dataclass(frozen=True)
-class Sent:
-    """An operand, and its way to the daemon. A bare array goes through the socket, in C order."""
-
-    array: np.ndarray
-    via: str = "socket"  # or "region", or "kept" on the connection beforehand
-    order: str = "C"
 
 
 class Guarded:

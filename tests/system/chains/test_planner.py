@@ -1,5 +1,6 @@
 """What the planner says about a chain before any data moves."""
 
+import inspect
 import re
 
 import numpy as np
@@ -7,6 +8,8 @@ import pytest
 
 from support import reference
 from support.library import Code, Connection, RowpipeError
+from support.operation import Takes
+from support.operations import OPERATIONS
 from support.programs import ROOT
 
 
@@ -246,13 +249,7 @@ def test_presets_stand_for_steps_and_hide_operations(start_daemon):
 
 
 def reference_rows(chain, length):
-    rows = reference.Rows(np.random.default_rng(0).normal(size=(2, length)))
-    for step in chain.lower().split("|"):
-        name, *words = step.split()
-        options = dict(word.split("=") for word in words if "=" in word)
-        with np.errstate(all="ignore"):
-            rows = reference.OPS[name](rows, *(word for word in words if "=" not in word), **options)
-    return rows
+    return reference.trace(chain, np.random.default_rng(0).normal(size=(2, length)), -1, {})[1][-1].after
 
 
 @pytest.mark.parametrize(
@@ -314,8 +311,28 @@ def test_explain_says_which_steps_fuse(planner, chain, length, dtype, fused):
     assert [(step.text, step.fused) for step in steps] == [(text, fused) for text in chain.split(" | ")]
 
 
+TAKES = {
+    "real or complex rows": (Takes.EITHER, False),
+    "any rows or named columns": (Takes.EITHER, True),
+    "real rows": (Takes.REAL, False),
+    "real rows or named columns": (Takes.REAL, True),
+    "complex rows": (Takes.COMPLEX, False),
+    "named columns": (Takes.NAMED, False),
+}
+
+
+def test_the_catalogue_and_the_tests_entries_agree(planner):
+    catalogue = planner.catalogue()
+    assert sorted(operation.name for operation in catalogue) == sorted(OPERATIONS)
+    for operation in catalogue:
+        entry, words = OPERATIONS[operation.name], operation.usage.split()[1:]
+        assert TAKES[operation.takes] == (entry.takes, entry.by_element), operation.name
+        options = [word.lstrip("[").split("=")[0] for word in words if "=" in word]
+        parameters = list(inspect.signature(entry.reference).parameters)[1:]
+        assert parameters[len(words) - len(options) :] == options, operation.name
+
+
 def test_the_manual_has_every_operation(planner):
     manual = (ROOT / "docs/chains.md").read_text()
     for operation in planner.catalogue():
-        assert operation.name in reference.OPS
         assert re.search(rf"^\|[^|]*`{operation.name}\b", manual, re.MULTILINE), operation.name

@@ -13,12 +13,16 @@ import os
 import time
 from collections import Counter
 
-from support import reference
-from support.accuracy import ROWS_FOR_A_TIE, trace
-from support.allowance import transform_length
+from support.accuracy import ROWS_FOR_A_TIE
 from support.backends import BACKENDS
-from support.draw import FIXED_LENGTHS, draw
+from support.cases import check
+from support.draft import FIXED_LENGTHS
+from support.draw import draw
 from support.library import Connection, RowpipeError
+from support.operations import OPERATIONS
+from support.operations.transforms import transform_length
+from support.reference import trace
+from support.signals import noise
 
 USUAL_CASES = {"cpu": 300, "cuda": 40}
 MOST_FAILURES = 25
@@ -86,12 +90,13 @@ def test_drawn_jobs(device, capsys):
 
 
 def test_values_beside_a_doubtful_phase_may_still_be_rounded(pipe):
-    draw(9479, fixed_lengths=True).check(pipe)
+    chain = "window hann | irfft n=512 | phase | mul @gain | add 1.48+0.7j"
+    check(pipe, chain, noise((36, 537), "?"), operands={"gain": 0.01 * noise((36, 512), "c16", seed=1)})
 
 
 def test_the_usual_cases_cover_everything():
     cases = [drawn(seed, fixed_lengths=False) for seed in range(USUAL_CASES["cpu"])]
-    assert {name for case in cases for name in case.operations} == set(reference.OPS)
+    assert {name for case in cases for name in case.operations} == set(OPERATIONS)
     assert len({case.array.dtype for case in cases}) == 14
     assert {each.via for case in cases for each in case.options["operands"].values()} == {"socket", "region", "kept"}
     assert any(case.options["in_place"] and "stencil" in case.operations for case in cases)

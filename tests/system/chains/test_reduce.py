@@ -67,6 +67,11 @@ def test_dot(pipe, dtype, operand_dtype):
             check(pipe, "dot @b", noise((19, length), dtype), operands={"b": operand})
 
 
+@pytest.mark.parametrize("number", ["2", "1-0.5j"])
+def test_dot_with_a_number(pipe, number):
+    check(pipe, f"dot {number}", noise((19, 37)))
+
+
 @pytest.mark.parametrize("dtype", PRECISE_DTYPES)
 def test_a_million_samples(pipe, dtype):
     """Terms of one sign are the hard case for a sum, and the last sample for a position."""

@@ -1,0 +1,76 @@
+"""What the tests know of one operation. The entries are in `support.operations`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+import numpy as np
+
+from support.rows import Rows
+
+
+class Takes(Enum):
+    EITHER = auto()
+    REAL = auto()
+    COMPLEX = auto()
+    NAMED = auto()
+
+
+class Infinities(Enum):
+    """Whether an infinity must stay one, or may become NaN by the order of the arithmetic."""
+
+    BLURRED = auto()
+    KEPT = auto()
+    KEPT_IF_REAL = auto()
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str
+    reference: Callable[..., Rows]  # (rows, *arguments, **options), each of which is text or an operand's array
+    judge: Callable  # (allowance on the input, step) gives the allowance on the output
+    draw: Callable[..., str] = lambda draft: ""  # gives random arguments that suit draft.rows
+
+    # Where a drawn chain may have it
+    takes: Takes = Takes.EITHER
+    by_element: bool = False  # so it may follow named columns or a reduction
+    needs: Callable[[Rows], bool] = lambda rows: True  # any further condition on its input
+    weight: int = 1  # in the draw; more for one that is seldom allowed
+
+    # How its step is read
+    takes_formula: bool = False  # all its words are one argument
+    whole_operand: bool = False  # a table or a matrix, not values that go with the rows
+    totals: bool = False  # it leaves one row for the whole job
+
+    # How it is judged
+    moves_only: bool = False  # it computes nothing, so it may not round
+    removes_offset: bool = False  # so as the first step it may lose no digits to one
+    infinities: Infinities = Infinities.BLURRED
+    divides: bool = False  # so it can make an infinity, and blur that
+
+    def may_follow(self, rows: Rows) -> bool:
+        if self.takes is Takes.NAMED:
+            return bool(rows.names)
+        if (rows.names or rows.scalar) and not self.by_element:
+            return False
+        kind = Takes.COMPLEX if np.iscomplexobj(rows.data) else Takes.REAL
+        return self.takes in (Takes.EITHER, kind) and self.needs(rows)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One operation, as the reference ran it."""
+
+    operation: Operation
+    arguments: tuple
+    options: dict
+    before: Rows
+    after: Rows
+
+    @property
+    def name(self):
+        return self.operation.name
+
+    def redone(self, data):
+        """What it would have made of other values."""
+        return self.operation.reference(replace(self.before, data=data), *self.arguments, **self.options).data

@@ -1,0 +1,9 @@
+"""Every operation's entry: what it means in float64 NumPy, how its result is judged, and how it is drawn.
+
+Where docs/chains.md differs from an entry's reference, the reference is right.
+"""
+
+from support.operations import across, arithmetic, columns, fits, functions, parts, reductions, transforms
+
+FAMILIES = columns, transforms, parts, fits, arithmetic, reductions, functions, across
+OPERATIONS = {operation.name: operation for family in FAMILIES for operation in family.OPERATIONS}

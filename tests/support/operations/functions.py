@@ -1,0 +1,105 @@
+"""Functions of each sample: a table, a formula and an iteration."""
+
+import re
+
+import numpy as np
+
+from support.allowance import (
+    any_of,
+    each_value,
+    judge_by_element,
+    movement,
+    with_wraps_tied,
+)
+from support.draft import REAL_DTYPES
+from support.operation import Infinities, Operation, Takes
+
+
+def lut(r, table, low="0", high=None):
+    table = table.ravel()
+    return r.holding(np.interp(r.data, np.linspace(float(low), float(high or len(table) - 1), len(table)), table))
+
+
+def draw_lut(draft):
+    finite = draft.rows.data[np.isfinite(draft.rows.data)]
+    low, high = np.quantile(finite, [0.1, 0.9]) if finite.size else (0, 1)
+    ends = f"low={low:.4g} high={high + 0.1 * abs(low) + 0.01:.4g}" if draft.chance(0.8) else ""
+    return f"{draft.offer((1 + draft.size(300),), REAL_DTYPES)} {ends}"
+
+
+def map_(r, expression):
+    names = {
+        name: getattr(np, name) for name in ["sin", "cos", "tan", "exp", "log", "log10", "sqrt", "abs", "floor", "pi"]
+    }
+    names.update(min=np.minimum, max=np.maximum, atan2=np.arctan2, hypot=np.hypot, number=np.float64)
+    names.update(x=r.data, col=r.coords, row=np.arange(len(r.data), dtype=float)[:, None])
+    expression = re.sub(
+        r"(?<![\w.])(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", r"number('\g<0>')", expression
+    )  # 1/0 is inf, as in IEEE 754
+    value = eval(expression.replace("^", "**"), {"__builtins__": {}}, names)  # test code: chains here are ours
+    return r.holding(np.broadcast_to(value, r.data.shape).astype(float))
+
+
+def draw_expression(draft, depth):
+    """It is continuous and finite for any x. The corners have cases of their own."""
+    if not depth:
+        return draft.one_of("x", "x", "x", "col", "row", "pi", draft.number(), "floor(row/3 + 0.1)")
+    forms = (
+        "{} + {}", "{} - {}", "{} * {}", "({}) * ({})", "{} / (2 + ({})^2)", "-({})", "({})^3", "sin({})",
+        "cos({})", "tan(sin({}))", "exp(cos({}))", "log(1 + abs({}))", "log10(2 + abs({}))", "sqrt(1 + abs({}))",
+        "min({}, {})", "max({}, {})", "hypot({}, {})", "atan2({}, 1 + abs({}))", "(1 + abs({}))^-cos({})^2",
+    )  # fmt: skip
+    return draft.one_of(*forms).format(*(draw_expression(draft, draft.between(0, depth - 1)) for _ in range(2)))
+
+
+def draw_map(draft):
+    return (
+        f"x {draft.one_of('+', '-', '*')} {draw_expression(draft, 3)}"
+        if draft.chance(0.7)
+        else draw_expression(draft, 2)
+    )
+
+
+def escape(r, c, limit="200"):
+    z, count = r.data.astype(complex), np.zeros(r.data.shape)
+    inside = np.ones(z.shape, bool)
+    for _ in range(int(limit)):
+        inside &= np.abs(z) <= 2
+        count += inside
+        z = np.where(inside, z * z + complex(c), z)
+    return r.holding(count)
+
+
+def judge_escape(allowance, step):
+    error = each_value(allowance, step.before) + np.finfo(allowance.precision.real).eps * np.abs(step.before.data)
+    tied = with_wraps_tied(allowance, step.before).tied | any_of(movement(step, error))
+    return allowance.then(low=0, high=int(step.options.get("limit", 200)) + 1, are_counts=True, tied=tied)
+
+
+def draw_escape(draft):
+    return f"c={draft.one_of('-0.8+0.156j', '0.3', '-1', '0.5j')} limit={draft.size(25)}"
+
+
+OPERATIONS = [
+    Operation(
+        "lut",
+        lut,
+        judge_by_element,
+        draw_lut,
+        Takes.REAL,
+        by_element=True,
+        whole_operand=True,
+        infinities=Infinities.KEPT_IF_REAL,
+    ),
+    Operation(
+        "map",
+        map_,
+        judge_by_element,
+        draw_map,
+        Takes.REAL,
+        by_element=True,
+        takes_formula=True,
+        infinities=Infinities.KEPT_IF_REAL,
+    ),
+    Operation("escape", escape, judge_escape, draw_escape, by_element=True, infinities=Infinities.KEPT_IF_REAL),
+]
