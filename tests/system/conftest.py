@@ -175,6 +175,11 @@ def pytest_configure(config):
     config.pluginmanager.register(AbsentPackages(os.environ.get("ROWPIPE_WITHOUT", "").split(",")))
 
 
+def pytest_itemcollected(item):
+    if "backend_choice" in item.fixturenames:
+        item.add_marker("backends")
+
+
 def pytest_terminal_summary(terminalreporter):
     """Says what was skipped in one line for each reason, where pytest's own list has one for each test."""
     reasons = Counter(
