@@ -21,13 +21,14 @@ Graph = dict[Path, set[Path]]
 ORDERS = (
     "common kernels/chain kernels kernels/cpu kernels/cuda daemon/base daemon/engine/scheduling daemon/engine/memory"
     " daemon/engine/core daemon/engine/client daemon/engine/job daemon/net daemon/http daemon tests",
-    "common proto daemon/net daemon/http daemon",
-    "common proto client/lib/transport client/lib/memory client/lib/job client/lib/striping client/lib"
-    " client/cli tests",
+    "common proto daemon/net daemon/http daemon tests",
+    "common proto client/lib/transport client/lib/memory client/lib/job client/lib/striping client/lib",
+    "common client/cli/io client/cli/array client/cli/picture client/cli/formats client/cli/command client/cli/gen"
+    " client/cli/load client/cli/run client/cli tests",
     "common kernels/chain kernels kernels/cuda bench",
 )
 
-# The layers beneath it share its types.
+# The layers beneath it share its types, and it is all that the command line may see of the library.
 PUBLIC_HEADER = Path("client/lib/rowpipe.h")
 
 COMMENT_OR_STRING = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", re.DOTALL)
@@ -49,7 +50,7 @@ def upward_includes(sources: Sources, orders: Sequence[str]) -> Iterator[str]:
         return next((folder for folder in path.parents if (folder, folder) in allowed), path.parent)
 
     for path, target in includes(sources):
-        if target == PUBLIC_HEADER and path.is_relative_to(target.parent):
+        if target == PUBLIC_HEADER and path.is_relative_to("client"):
             continue
         if (layer(path), layer(target)) not in allowed:
             yield f"{path} includes {target}, but {layer(target)} is not below {layer(path)}"

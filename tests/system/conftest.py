@@ -178,6 +178,8 @@ def pytest_configure(config):
 def pytest_itemcollected(item):
     if "backend_choice" in item.fixturenames:
         item.add_marker("backends")
+    if item.originalname == "test_drawn_jobs" and os.environ.keys() & {"ROWPIPE_CASES", "ROWPIPE_SECONDS"}:
+        item.add_marker(pytest.mark.timeout(0))  # it runs for as long as was asked
 
 
 def pytest_terminal_summary(terminalreporter):
