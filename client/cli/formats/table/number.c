@@ -1,5 +1,6 @@
 #include "client/cli/formats/table/number.h"
 
+#include <ctype.h>
 #include <float.h>
 #include <math.h>
 #include <stdbool.h>
@@ -14,20 +15,16 @@
 
 enum { LONGEST_NUMBER = 1100 }; /* enough for every digit of any double */
 
-static bool is_digit(char letter)
-{
-    return letter >= '0' && letter <= '9';
-}
-
-/* strtod is given a copy, since it knows neither decimal commas nor Fortran's D for E, and would read hex. */
+/* strtod is given a copy, since it knows neither decimal commas nor Fortran's D for E, and would read hex.
+ * A comma needs a digit after it, since "1," is a number and a separator. */
 static const char *scan_finite(const char *start, char decimal, double *value)
 {
     char copy[LONGEST_NUMBER + 1], *end;
     size_t size = 0;
     for (const char *at = start; size < LONGEST_NUMBER; at++) {
-        if (is_digit(*at) || (size > 0 && (*at == '-' || *at == '+') && copy[size - 1] == 'e'))
+        if (isdigit((unsigned char)*at) || (size > 0 && (*at == '-' || *at == '+') && copy[size - 1] == 'e'))
             copy[size++] = *at;
-        else if (*at == decimal && (decimal == '.' || is_digit(at[1]))) /* "1," is a number and a separator */
+        else if (*at == decimal && (decimal == '.' || isdigit((unsigned char)at[1])))
             copy[size++] = '.';
         else if (*at == 'e' || *at == 'E' || *at == 'd' || *at == 'D')
             copy[size++] = 'e';
