@@ -1,5 +1,6 @@
 """Makes certificates with the openssl command, for tests of TLS."""
 
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -12,7 +13,7 @@ def make_certificate(folder, name, *, issuer=None, is_authority=False, names="DN
     """Writes NAME.pem and NAME.key, and returns their paths. With no issuer, it is an authority's own."""
     certificate, key = Path(folder, f"{name}.pem"), Path(folder, f"{name}.key")
     command = [
-        "openssl",
+        shutil.which("openssl") or "openssl",
         "req",
         "-x509",
         "-newkey",
@@ -30,5 +31,6 @@ def make_certificate(folder, name, *, issuer=None, is_authority=False, names="DN
         command += ["-addext", "basicConstraints=CA:FALSE", "-addext", f"subjectAltName={names}"]
     else:
         command += ["-addext", "keyUsage=keyCertSign"]
-    subprocess.run(command, check=True, capture_output=True, env=environment())
+    # Given a full path and no descriptors to close, Python does without a fork, which ThreadSanitizer makes slow.
+    subprocess.run(command, check=True, capture_output=True, env=environment(), close_fds=False)
     return certificate, key

@@ -82,6 +82,7 @@ class Daemon:
             stdout=self._log,
             stderr=self._log,
             env=environment(),
+            close_fds=False,  # lets Python use posix_spawn: under ThreadSanitizer, a fork takes a tenth of a second
         )
         self.pid = self.process.pid
         try:
