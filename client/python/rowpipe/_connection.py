@@ -58,13 +58,14 @@ def call_off_main_thread(function: Callable[[], T]) -> T:
 class Job:
     """The state of one job, through which another thread can cancel it."""
 
-    __slots__ = ("cancelled", "error", "expiry", "handle", "outcome", "woken")
+    __slots__ = ("cancelled", "error", "expiry", "handle", "outcome", "spent", "woken")
 
     def __init__(self) -> None:
         self.handle: list[int | None] = []
         self.outcome: list[Any] = []
         self.error = _library.Error()
         self.cancelled = False
+        self.spent = False  # a stream has written over its own input
         self.expiry: float | None = None
         self.woken: threading.Event | None = None  # while it waits behind the leader
 

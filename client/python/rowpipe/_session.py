@@ -110,7 +110,7 @@ class Session:
             try:
                 return self._attempt(request, job, key)
             except InvalidError as error:
-                if not request.digest or not may_be_stale(error):
+                if not request.digest or not may_be_stale(job, error):
                     raise
             self._forget_plans()
             request.digest, job.handle, job.outcome = 0, [], []
@@ -149,7 +149,7 @@ class Session:
             return target if target is out else label(target, Origin(cached.plan, cached.axis, bytes(answer.timings)))
         except Error as error:
             self._recover(error)
-            if may_be_stale(error):
+            if may_be_stale(job, error):
                 return None
             raise
         finally:
@@ -207,9 +207,10 @@ class Session:
         return label(target, Origin(plan, cached.axis, bytes(answer.timings)))
 
 
-def may_be_stale(error: Error) -> bool:
+def may_be_stale(job: Job, error: Error) -> bool:
     """Whether the job may have been refused only because a cached plan is out of date, and can be retried."""
-    return isinstance(error, InvalidError) and "its data is spent" not in str(error)
+    # Where the library itself works in place, only its message tells whether it had begun.
+    return isinstance(error, InvalidError) and not job.spent and "its data is spent" not in str(error)
 
 
 def describe_each(operands: Mapping[str, Array]) -> dict[str, _library.Array]:

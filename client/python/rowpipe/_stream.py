@@ -17,7 +17,7 @@ from . import _library
 from ._arrays import Array, address_of, describe, native
 from ._connection import Connection, Job
 from ._request import Request
-from .errors import CancelledError
+from .errors import CancelledError, Error
 from .reports import Plan
 
 Box = tuple[slice, ...]
@@ -74,24 +74,26 @@ class Pieces:
         self._job, self._plan = job, plan
         self._array, self._axis, self._operands, self._target = array, axis, operands, target
         self._moving = threading.Lock()
+        self._stopped = False
+        self._in_place = np.may_share_memory(array, target)
         self.failure: BaseException | None = None
         self.stream = _library.Stream(
             size=ctypes.sizeof(_library.Stream),
             read=_library.MoveRows(self._guard(self._read)),
             write=_library.MoveRows(self._guard(self._write)),
-            repeatable=not np.may_share_memory(array, target),
+            repeatable=not self._in_place,
             read_operand=_library.ReadOperand(self._guard(self._read_operand)),
         )
 
     def stop(self) -> None:
         with self._moving:
-            self._job.cancelled = True
+            self._stopped = True
 
     def _guard(self, callback: Callable[..., None]) -> Callable[..., bool]:
         def guarded(context: object, *arguments: Any) -> bool:
             try:
                 with self._moving:
-                    if self._job.cancelled:
+                    if self._stopped or self._job.cancelled:
                         raise CancelledError("the job was cancelled")
                     callback(*arguments[:-1])
             except BaseException as error:
@@ -105,6 +107,7 @@ class Pieces:
             block[...] = part
 
     def _write(self, first_row: int, rows: int, piece: int) -> None:
+        self._job.spent = self._in_place
         rank, axis = (1, 0) if self._plan.total else (self._array.ndim, self._axis)
         for block, part in pair_up(with_axis(self._target, rank, axis), axis, first_row, rows, piece):
             part[...] = block
@@ -142,6 +145,8 @@ def run(
             _library.run_stream, request.chain, described, axis, pieces.stream, options, then=job.outcome.append
         )
     except Exception as error:
+        if job.spent and isinstance(error, Error):
+            error.args = (f"{error}; the job ran in place, so its data is spent",)
         raise (pieces.failure or error) from None
     finally:
         pieces.stop()

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import rowpipe
+from rowpipe._stream import Pieces
 from support.fake_daemon import numbered, until
 from support.library import Connection
 from support.programs import BUILD, TIMEOUT_S, environment
@@ -105,6 +106,36 @@ def test_python_judges_out_by_the_new_preset_and_spoils_nothing(changing):
         np.testing.assert_array_equal(rows, 6 * ROWS)
         changing.change("slice 0:4")
         np.testing.assert_array_equal(pipe.run("mine", rows, out=np.empty((200, 4), "f4")), 6 * ROWS[:, :4])
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_pythons_next_stream_follows_the_new_preset(changing, monkeypatch, in_place):
+    monkeypatch.setattr("rowpipe._session.LARGEST_COPY", 0)
+    rows = ROWS.copy()[:, :100]
+    with rowpipe.connect(changing.address) as pipe:
+        pipe.run("mine", rows)
+        changing.change("mul 3")
+        np.testing.assert_array_equal(pipe.run("mine", rows, out=rows if in_place else None), 3 * ROWS[:, :100])
+
+
+def test_python_never_starts_again_on_rows_that_it_has_overwritten(changing, monkeypatch):
+    """The stream is striped, and the preset changes as its first results arrive."""
+    write, changes = Pieces._write, ["mul 3"]
+
+    def change_and_write(*arguments):
+        if changes:
+            changing.change(changes.pop())
+        write(*arguments)
+
+    monkeypatch.setattr("rowpipe._session.LARGEST_COPY", 0)
+    monkeypatch.setattr(Pieces, "_write", change_and_write)
+    rows = np.ones((1 << 17, 130), "f4")[:, :128]
+    with (
+        rowpipe.connect(changing.address, stripes=4) as pipe,
+        pytest.raises(rowpipe.InvalidError, match=r"a preset has changed.*its data is spent$"),
+    ):
+        pipe.run("mine", rows, out=rows)
+    assert set(rows[:, 0]) == {1, 2}
 
 
 def test_python_does_not_reorder_rows_for_a_preset_that_now_numbers_them(changing):
