@@ -11,7 +11,7 @@ from support.programs import Daemon
 
 
 def section(context: Context) -> Iterator[Figure]:
-    others = band_job(context.rows), same_bytes(context, LINE_JOB, 750), context.line_job.times(10)
+    others = band_job(context.rows), same_bytes(LINE_JOB, context.rows, 750), context.line_job.times(10)
     names = "the band job on the uint8 stack", "rows of 750", "ten times the rows"
     with Daemon("--device", "cuda,cpu") as both:
         time, limit = shared_ms(both, context.line_job), context.gpu_limits.get("pinned_copy_ms")
