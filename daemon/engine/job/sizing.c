@@ -9,9 +9,10 @@
  * fill a chunk in single precision. */
 #define MAX_WIDENING 4
 
-/* For rows that are already on the GPU. Such a chunk takes about as long to compute as two ordinary chunks
- * take to upload. */
+/* For rows that are already on the GPU: the most input in a chunk that needs no workspace, and the most
+ * estimated cost of any. Either takes a GPU about half a millisecond, against 20 us to start a chunk. */
 #define DIRECT_CHUNK_BYTES (256 * RP_MIB)
+#define RESIDENT_CHUNK_NS 512e6
 
 /* A job with fewer chunks has them halved. Otherwise a slower device could not finish even one before the job
  * ended. */
@@ -88,11 +89,21 @@ static uint64_t rows_in(uint64_t bytes, double row_bytes)
     return rounded((uint64_t)fmax((double)bytes / row_bytes, 1));
 }
 
-static bool runs_directly(const struct rp_job *job)
+/* The device whose memory holds both the job's input and its result, or NULL. */
+static const struct rp_device *home_of(const struct rp_job *job)
 {
     const struct rp_device *device = rp_region_device(job->result.region);
-    return device && device == rp_region_device(job->sources[0].region) && device->ops->runs_directly &&
-           device->ops->runs_directly(device, rp_job_plan(job));
+    return !job->framed && device == rp_region_device(job->sources[0].region) ? device : NULL;
+}
+
+/* No bus limits such a job, so its chunks are as long as their room and their cost allow. */
+static uint64_t resident_rows(const struct rp_device *device, const struct rp_plan *plan)
+{
+    const struct row_size row = row_of(plan);
+    const double fitting = device->ops->runs_directly && device->ops->runs_directly(device, plan)
+                               ? (double)DIRECT_CHUNK_BYTES / row.read
+                               : (double)device->long_chunk_bytes / fmax(row.read, row.widest / 2);
+    return rounded((uint64_t)fmax(fmin(fitting, RESIDENT_CHUNK_NS / plan->row_cost) - row.halo, 1));
 }
 
 /* True when the job takes about as long as its upload: it needs no slot, sends little back, and has no step
@@ -121,8 +132,8 @@ void rp_size_chunks(struct rp_job *job, rp_device_set allowed, uint64_t most_row
     const struct row_size row = row_of(plan);
     job->chunk_rows = job->tail_rows = rp_chunk_rows(engine, plan);
 
-    if (runs_directly(job)) {
-        job->chunk_rows = job->tail_rows = rows_in(DIRECT_CHUNK_BYTES, fmax(row.read, row.widest));
+    if (home_of(job)) {
+        job->chunk_rows = job->tail_rows = rp_max(job->chunk_rows, resident_rows(home_of(job), plan));
     } else if (engine->devices->count == 1 && device->long_chunk_bytes && !most_rows &&
                is_bound_by_upload(job)) {
         const double held = device->ops->runs_directly(device, plan) ? 0 : row.widest / 2;
