@@ -319,9 +319,9 @@ class TestClientsThatFallBehind:
             expect_farewell(mute, "UNAVAILABLE", "limits.hello is 0.5 s")
             check_works(idle)
 
+    @pytest.mark.large  # ThreadSanitizer makes it a hundred times slower
     def test_one_that_waits_for_a_slow_result_has_not_stalled(self, start_daemon):
         with greet(start_daemon(limits_stall=0.02).address) as client:
-            client.socket.settimeout(300)  # ThreadSanitizer makes it a hundred times slower
             slow = frame(Request(id=2, job=job((2, 1), "escape c=0 limit=20000000")))
             client.socket.sendall(slow + frame(Request(id=2, data={"count": 1}), bytes(4)))
             client.expect(2, "acceptance")
