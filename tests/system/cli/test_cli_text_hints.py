@@ -110,6 +110,26 @@ def test_choosing_columns_does_not_hide_a_line_of_coordinates(attempt, corner):
 NOTES = {
     "a name before rising numbers": ("sample,500,501,502\na,10,12,11\n", "--separator , --columns 2-4", 2, "line 1 is"),
     "an empty corner before any numbers": (",7,3,5\n0,10,12,11\n", "", 2, "line 1 is read as a row"),
+    "a corner of 0": ("0\t500.5\t501.5\t502.5\n1\t10\t12\t11\n2\t20\t22\t21", "", 3, "--skip-lines 1 leaves"),
+    "a corner of NaN under a title": (
+        "Scan\nNaN,640,561,488\n1,10,12,11\n2,20,21,22\n",
+        "",
+        3,
+        "--skip-lines 2 leaves",
+    ),
+    "a corner of 0 that is not chosen": (
+        "0,5,6,7\n1,2,1,2\n",
+        "--separator , --columns 2-",
+        2,
+        "--skip-lines 1 leaves",
+    ),
+    "even coordinates among the values": ("0 5 6 7\n" + "1 2 9 4\n" * 5, "", 6, "--skip-lines 1 leaves"),
+    "even steps by chance": ("0 5 6 7\n1 2 9 4\n2 8 1 3\n", "", 3, None),
+    "many uneven coordinates": ("0 1 2 4 5 7 8 9 12\n1 5 3 8 1 9 2 2 4\n", "", 2, "--skip-lines 1 leaves"),
+    "a corner of 0 that is kept": ("0 500 501 502\n1 10 12 11\n", "--skip-lines 0", 2, None),
+    "a corner of 0 under a header": ("t a b c\n0 500 501 502\n1 10 12 11\n", "", 2, None),
+    "a first row in order by chance": ("0 1.2 1.5 2.9\n1 2.1 1.1 1.7\n2 1.4 2.8 2.2\n", "", 3, None),
+    "rows that are all in order": ("0 1 2 3\n4 5 6 7\n8 9 10 11\n", "", 3, None),
     "coordinates after skipped lines": (
         "7\n,500,501,502\n0,10,12,11\n",
         "--skip-lines 1",

@@ -1,6 +1,7 @@
 #include "client/cli/formats/table/cell_counts.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 
 #include "common/util.h"
@@ -85,7 +86,57 @@ bool has_touching_numbers(const struct text_line *line, const struct text_line *
            (count_points(line) == count_points(row) && memchr(point, '-', (size_t)(line->end - point)));
 }
 
-/* Coordinates rise or fall. Before them is the corner, which is empty or a name, above the rows' labels. */
+/* The numbers after a line's first cell. */
+struct trend {
+    uint64_t count;
+    double least, greatest;
+    bool is_ordered, is_even;
+};
+
+static struct trend trend_of(const struct text_line *line, char separator)
+{
+    struct trend trend = {.least = INFINITY, .greatest = -INFINITY, .is_ordered = true, .is_even = true};
+    struct cells cells = cells_of(line, (struct dialect){separator});
+    struct cell cell;
+    cells_next(&cells, &cell);
+    for (double last = 0, first_step = 0; cells_next(&cells, &cell) && cell_is_number(&cell);
+         last = cell.real) {
+        const double step = cell.real - last;
+        if (trend.count == 1)
+            first_step = step;
+        if (trend.count++ > 0) {
+            trend.is_ordered &= step * first_step > 0;
+            trend.is_even &= fabs(step - first_step) <= 1e-6 * fabs(first_step);
+        }
+        trend.least = fmin(trend.least, cell.real);
+        trend.greatest = fmax(trend.greatest, cell.real);
+    }
+    return trend;
+}
+
+/* MATLAB's [0 wl; t data] has a number in the corner, so only the rows below can show that its first line is
+ * not a row. A few numbers are often in order by chance. They must lie far from the rows' numbers, or be
+ * evenly spaced above several rows. */
+static bool is_ordered_unlike_rows(struct text_line line, char separator)
+{
+    enum { ROWS_COMPARED = 16, TOO_MANY_FOR_CHANCE = 8 };
+    const struct trend first = trend_of(&line, separator);
+    if (first.count < 3 || !first.is_ordered)
+        return false;
+    unsigned rows = 0, ordered = 0;
+    bool lies_apart = true;
+    for (; rows < ROWS_COMPARED && line_advance_to_content(&line); rows++) {
+        const struct trend row = trend_of(&line, separator);
+        ordered += row.is_ordered;
+        const double gap = fmax(first.least - row.greatest, row.least - first.greatest);
+        lies_apart &= gap > row.greatest - row.least;
+    }
+    return lies_apart ? 2 * ordered <= rows
+                      : !ordered && (first.count + (first.is_even ? rows : 0) >= TOO_MANY_FOR_CHANCE);
+}
+
+/* Coordinates rise or fall. Before them is the corner, which is empty, a name, 0 or NaN, above the rows'
+ * labels. */
 enum axis_line judge_axis_line(struct text_line line, char separator)
 {
     line.columns = (struct column_range){0};
@@ -99,6 +150,8 @@ enum axis_line judge_axis_line(struct text_line line, char separator)
     uint64_t column = 0;
     for (; cells_next(&cells, &cell) && !cell_is_number(&cell) && cells_next(&labels, &label); column++)
         corner = cell;
+    if (column == 0 && (cell.real == 0 || isnan(cell.real)) && is_ordered_unlike_rows(line, separator))
+        return AXIS_LINE_POSSIBLE;
     if (label.kind == CELL_EMPTY || (corner.kind == CELL_TEXT && looks_like_number(&corner)))
         return AXIS_LINE_NO;
     const struct cell_counts counts = count_cells(&line, separator);

@@ -1,6 +1,7 @@
 /* A text table, which is read whole. table.c parses it. */
 #include <iconv.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -92,10 +93,14 @@ static void note_doubts(struct reader *reader, const struct table *table)
     if (table->empty_cells_line)
         rp_note(&reader->notes, "%s: left out rows of empty cells, from line %" PRIu64 " on%s", name,
                 table->empty_cells_line, reader->table ? "; --empty-rows nan keeps them" : "");
-    if (table->axis_line)
+    if (table->axis_line) {
+        char hint[64] = "";
+        if (reader->table)
+            snprintf(hint, sizeof hint, "; --skip-lines %" PRIu64 " leaves it out", table->axis_line);
         rp_note(&reader->notes,
                 "%s: line %" PRIu64 " is read as a row, but may hold the columns' coordinates%s", name,
-                table->axis_line, reader->table ? "; --skip-lines or --lines leaves it out" : "");
+                table->axis_line, hint);
+    }
     if (table->block_end_line)
         rp_note(&reader->notes,
                 "%s: the rows after line %" PRIu64 " may be another block, but are joined to those above%s",
