@@ -48,7 +48,7 @@ static int compare_names(const void *left, const void *right)
 
 struct number {
     const char *start, *digits, *end; /* a possible sign lies before the digits */
-    bool follows_letter, is_date, has_fraction, ends_in_zero;
+    bool follows_letter, may_follow_point, is_date, has_fraction, ends_in_zero;
 };
 
 static bool is_one_of(char letter, const char *letters)
@@ -64,9 +64,9 @@ static size_t digits_after(const char *text, const char *marks)
 
 static bool is_unit(const char *text)
 {
-    static const char *const units[] = {"nm", "um", "µm", "μm", "mm",  "cm",  "m",   "fs",  "ps",  "ns",
-                                        "us", "ms", "s",  "Hz", "kHz", "MHz", "GHz", "THz", "mV",  "V",
-                                        "kV", "mA", "mW", "W",  "eV",  "keV", "mT",  "K",   "deg", "rad"};
+    static const char *const units[] = {"nm", "um", "µm", "μm",  "mm",  "cm",  "m",   "fs",  "ps", "ns", "us",
+                                        "ms", "s",  "Hz", "kHz", "MHz", "GHz", "THz", "mV",  "V",  "kV", "mA",
+                                        "mW", "W",  "eV", "keV", "mT",  "T",   "K",   "deg", "rad"};
     text += is_one_of(*text, " _");
     for (size_t each = 0; each < RP_COUNT(units); each++) {
         const size_t length = strlen(units[each]);
@@ -92,7 +92,7 @@ static void take_fraction_and_exponent(struct number *number)
 {
     const char *point = number->end;
     const size_t decimals = digits_after(point, ".,p");
-    if (decimals && (*point == '.' || is_unit(point + 1 + decimals))) {
+    if (decimals && (*point == '.' || !number->follows_letter || is_unit(point + 1 + decimals))) {
         number->end += 1 + decimals;
         number->has_fraction = true;
         number->ends_in_zero = decimals > 1 && number->end[-1] == '0';
@@ -115,6 +115,10 @@ static struct number next_number(const char *name, const char *text)
     if (digits > text && is_one_of(digits[-1], "+-") && (digits - 1 > text || text == name))
         number.start--;
     number.follows_letter = number.start > name && isalpha((unsigned char)number.start[-1]);
+    if (digits == text + 1 && text > name)
+        number.may_follow_point = is_one_of(*text, "_,p");
+    else if (digits > name + 1)
+        number.may_follow_point = digits[-1] == '.' && is_one_of(digits[-2], "_-+= ");
     number.is_date = is_date(digits);
     if (!number.is_date)
         take_fraction_and_exponent(&number);
@@ -238,15 +242,16 @@ static bool are_evenly_spaced(struct number *numbers, size_t count, bool has_sig
 static void read_signs(struct number *numbers, size_t count, struct number_style *style)
 {
     size_t dashes = 0;
-    bool has_plus_or_zero = false, vary = false;
+    bool has_plus_or_zero = false, vary = false, are_measured = false;
     for (const struct number *number = numbers; number < numbers + count; number++) {
         dashes += *number->start == '-';
         has_plus_or_zero |= *number->start == '+' || (*number->start != '-' && magnitude_of(number) == 0);
+        are_measured |= number->has_fraction || is_unit(number->end);
         vary |= compare_digits(number, numbers) != 0;
     }
     const bool follow_letter = numbers->follows_letter;
     if (dashes == count) {
-        style->is_doubtful = vary && !follow_letter;
+        style->is_doubtful = vary && (!follow_letter || are_measured);
     } else if (dashes > 0) {
         style->has_signs = !follow_letter || has_plus_or_zero || are_evenly_spaced(numbers, count, true);
         style->is_doubtful = !style->has_signs;
@@ -271,32 +276,54 @@ static void read_points(struct number *numbers, size_t count, struct number_styl
     style->is_doubtful |= !style->has_decimals && !counts_past_nine;
 }
 
-static bool has_year_last(const struct number *date)
+/* In z_0_25 and z_.25, the digits after the mark may be decimals. They are read as a whole number, which is
+ * in doubt if that changes the order. `numbers` is in natural order. */
+static bool may_be_decimals(const struct number *numbers, size_t count)
 {
-    const char *second = date->digits + strspn(date->digits, DIGITS);
-    return second - date->digits <= 2 && digits_after(second + 1 + strspn(second + 1, DIGITS), "-.") == 4;
-}
-
-/* What follows the first part of a date. */
-static struct number date_tail(struct number date)
-{
-    date.digits += strspn(date.digits, DIGITS);
-    const char *year = date.digits + 1 + strspn(date.digits + 1, DIGITS);
-    date.end = year + 1 + digits_after(year, "-.");
-    return date;
-}
-
-/* With the year last, natural order is sure to be right only while the first part alone varies. */
-static bool are_dates_doubtful(const struct number *dates, size_t count)
-{
-    for (size_t each = 1; each < count; each++) {
-        if (!dates[each].is_date || !has_year_last(&dates[each]))
-            continue;
-        const struct number first = date_tail(dates[0]), other = date_tail(dates[each]);
-        if (compare_digits(&first, &other) != 0)
-            return true;
+    bool orders_differ = false;
+    for (size_t each = 0; each < count; each++) {
+        const struct number *number = &numbers[each];
+        if (!number->may_follow_point || (number->end - number->digits > 1 && number->end[-1] == '0'))
+            return false;
+        orders_differ |= each > 0 && strcmp(digits_of(number - 1).text, digits_of(number).text) > 0;
     }
-    return false;
+    return orders_differ;
+}
+
+struct date {
+    unsigned long first, second, year; /* either of the first two may be the month */
+};
+
+static bool read_year_last(const struct number *number, struct date *date)
+{
+    char *at;
+    date->first = strtoul(number->digits, &at, 10);
+    const char mark[] = {*at, '\0'};
+    if (!digits_after(at, "-._"))
+        return false;
+    date->second = strtoul(at + 1, &at, 10);
+    const size_t year_digits = digits_after(at, mark);
+    date->year = year_digits ? strtoul(at + 1, NULL, 10) : 0;
+    return (year_digits == 2 || (year_digits == 4 && date->year >= 1900)) && date->first > 0 &&
+           date->second > 0 && rp_min(date->first, date->second) <= 12 &&
+           rp_max(date->first, date->second) <= 31;
+}
+
+/* With the year last, natural order is sure to be right only while the first part alone varies. In 24-01-31
+ * and 24-02-01, the part that stays the same is taken for the year. */
+static bool are_dates_doubtful(const struct number *numbers, size_t count)
+{
+    struct date start = {0}, date = {0};
+    bool first_varies = false, rest_varies = false;
+    for (size_t each = 0; each < count; each++) {
+        if (!read_year_last(&numbers[each], &date))
+            return false;
+        if (each == 0)
+            start = date;
+        first_varies |= date.first != start.first;
+        rest_varies |= date.second != start.second || date.year != start.year;
+    }
+    return rest_varies && (first_varies || start.year >= 1900);
 }
 
 /* `numbers` is room for one from each name. */
@@ -305,12 +332,12 @@ static struct number_style read_place(char *const *names, size_t count, size_t p
     for (size_t each = 0; each < count; each++)
         numbers[each] = number_at(names[each], place);
     struct number_style style = {0};
-    if (numbers->is_date) {
-        style.is_doubtful = are_dates_doubtful(numbers, count);
-    } else {
+    if (!numbers->is_date) {
         read_signs(numbers, count, &style);
         read_points(numbers, count, &style);
+        style.is_doubtful |= may_be_decimals(numbers, count);
     }
+    style.is_doubtful |= are_dates_doubtful(numbers, count);
     return style;
 }
 
@@ -347,14 +374,32 @@ static size_t first_difference(const char *first, const char *second)
 static bool sort_series(char **names, size_t count, struct number *numbers)
 {
     struct number_style styles[MOST_NUMBERS + 1] = {0};
-    for (size_t place = 0, places = count_numbers(names[0]); place < places; place++)
+    for (size_t place = 0, places = count_numbers(names[0]); place < places; place++) {
         styles[place] = read_place(names, count, place, numbers);
+        /* If the 5 of -1_5um is a decimal, it takes the sign too. */
+        styles[place].is_doubtful |=
+            place > 0 && styles[place - 1].has_signs && numbers->may_follow_point && is_unit(numbers->end);
+    }
     qsort_r(names, count, sizeof *names, compare_in_series, styles);
     /* A number that decides nothing, such as a temperature after a frame's number, raises no doubt. */
     for (size_t each = 1; each < count; each++)
         if (styles[first_difference(names[each - 1], names[each])].is_doubtful)
             return true;
     return false;
+}
+
+/* Whether the number at `place` in the first two names is the finer part of a time, which starts again by
+ * nature: as in 12h00m30s, or in 120000_500 unless it counts by one. */
+static bool continues_time(char *const *names, size_t place)
+{
+    const struct number before = number_at(names[0], place - 1), number = number_at(names[0], place);
+    const struct number next = number_at(names[1], place);
+    if (number.digits != before.end + 1)
+        return false;
+    if (*before.end == 'h' || (*before.end == 'm' && *number.end == 's'))
+        return true;
+    return before.end - before.digits >= 6 && number.end - number.digits >= 3 &&
+           magnitude_of(&next) - magnitude_of(&number) > 1;
 }
 
 /* The name at which a number that has been counting starts again, as in Ch1_1, Ch1_2, Ch2_1; or else 0. */
@@ -365,7 +410,8 @@ static size_t find_restart(char *const *names, size_t count)
         if (first_difference(names[0], names[each]) >= inner)
             continue;
         const struct number first = number_at(names[0], inner), next = number_at(names[each], inner);
-        return is_number(&first) && compare_digits(&first, &next) == 0 ? each : 0;
+        return is_number(&first) && compare_digits(&first, &next) == 0 && !continues_time(names, inner) ? each
+                                                                                                        : 0;
     }
     return 0;
 }
