@@ -13,7 +13,7 @@ static bool copy_if_piped(struct operands *operands, size_t index, struct rp_err
     struct source *copy = operands->copies[index] = malloc(sizeof *copy);
     if (!copy)
         return rp_out_of_memory(error);
-    if (!source_open(copy, path, error))
+    if (!source_open(copy, path, &operands->notes_on_copies, error))
         return false;
     if (copy->is_folder || (copy->seekable && strcmp(path, "-") != 0))
         return true;
@@ -119,6 +119,7 @@ rowpipe_job_options operands_job_options(const struct operands *operands, const 
 
 void operands_add_notes(const struct operands *operands, const rowpipe_result *plan, struct rp_notes *notes)
 {
+    rp_notes_merge(notes, &operands->notes_on_copies);
     for (size_t each = 0; each < operands->count; each++)
         rp_notes_merge(notes, &operands->readers[each]->notes);
     for (size_t each = 0; each < plan->note_count; each++)

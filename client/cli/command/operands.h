@@ -14,6 +14,7 @@ struct operands {
     struct reader *readers[ROWPIPE_MAX_OPERANDS];
     struct input_spec inputs[ROWPIPE_MAX_OPERANDS];
     struct source *copies[ROWPIPE_MAX_OPERANDS];
+    struct rp_notes notes_on_copies;
     bool prepared[ROWPIPE_MAX_OPERANDS]; /* a reader is prepared only once */
 };
 

@@ -29,7 +29,7 @@ static bool open_source(struct reader *reader, const struct input_spec *input, c
                         struct rp_error *error)
 {
     struct source *source = &reader->source;
-    if (!source_open(source, input->copy ? file_path(input->copy).text : path, error))
+    if (!source_open(source, input->copy ? file_path(input->copy).text : path, &reader->notes, error))
         return false;
     if (input->copy)
         memcpy(source->file.name, input->copy->name, sizeof source->file.name);
@@ -40,6 +40,7 @@ static bool open_source(struct reader *reader, const struct input_spec *input, c
 static bool find_format(struct reader *reader, const struct input_spec *input, struct rp_error *error)
 {
     struct source *source = &reader->source;
+    source->fingerprint.keeps_ends = input->raw && !input->offset;
     /* Bare samples can begin with any bytes, so a file of just the right size is always read as raw. */
     if (input->raw && source->seekable && source->size - input->offset == rowpipe_array_bytes(input->raw))
         return true;
@@ -57,6 +58,7 @@ static bool find_format(struct reader *reader, const struct input_spec *input, s
         return rp_fail(error, RP_INVALID, "%s is in no format that rowpipe knows; for raw data, give %s",
                        source->file.name, input->raw_words);
     reader->format = format;
+    source->fingerprint.keeps_ends = format->is_text || source->gunzip;
     return !format->needs_seeking || source_make_seekable(source, reader->limit, error);
 }
 

@@ -4,30 +4,42 @@
 
 #include "common/util.h"
 
-/* Size and time cannot tell a file that has grown from a longer one saved over it, so some of its bytes are
- * compared. They lie away from both ends, where a program that appends also updates lengths and links. */
-static bool sum_stretches(const struct file *file, uint64_t size, uint32_t *checksum, struct rp_error *error)
+enum { BLOCK = 4096, BYTES_PER_BLOCK = 16 * BLOCK, FEWEST_BLOCKS = 4, MOST_BLOCKS = 64 };
+
+static bool add_block(const struct file *file, uint64_t offset, uint64_t size, uint32_t *checksum,
+                      struct rp_error *error)
 {
-    enum { STRETCHES = 4 };
-    const uint64_t spacing = size / (STRETCHES + 1);
-    uint8_t stretch[64];
-    const size_t length = rp_min(sizeof stretch, spacing);
-    *checksum = 0;
-    for (unsigned each = 1; each <= STRETCHES; each++) {
-        if (!file_read_at(file, each * spacing - length, stretch, length, error))
-            return false;
-        *checksum = libdeflate_crc32(*checksum, stretch, length);
-    }
+    uint8_t block[BLOCK];
+    if (!file_read_at(file, offset, block, size, error))
+        return false;
+    *checksum = libdeflate_crc32(*checksum, block, size);
     return true;
 }
 
-bool fingerprint_take(struct fingerprint *fingerprint, const struct file *file, struct rp_error *error)
+/* Size and time cannot tell a file that has grown from a longer one saved over it, so some of its bytes are
+ * compared: few enough not to slow the reading. */
+static bool sum_blocks(const struct file *file, uint64_t size, struct block_sums *sums,
+                       struct rp_error *error)
+{
+    *sums = (struct block_sums){0};
+    const uint64_t count = rp_min(rp_max(size / BYTES_PER_BLOCK, FEWEST_BLOCKS), MOST_BLOCKS);
+    const uint64_t margin = size / 5, spacing = (size - 2 * margin) / count, end = rp_min(size, BLOCK);
+    for (uint64_t each = 0; each < count; each++)
+        if (!add_block(file, margin + each * spacing, rp_min(spacing / 4, BLOCK), &sums->middle, error))
+            return false;
+    return add_block(file, 0, end, &sums->ends, error) &&
+           add_block(file, size - end, end, &sums->ends, error);
+}
+
+bool fingerprint_take(struct fingerprint *fingerprint, const struct file *file, struct rp_notes *notes,
+                      struct rp_error *error)
 {
     struct stat status;
     if (fstat(file->descriptor, &status) < 0)
         return file_fail(file, "read", error);
-    *fingerprint = (struct fingerprint){S_ISREG(status.st_mode), (uint64_t)status.st_size, status.st_mtim};
-    return !fingerprint->taken || sum_stretches(file, fingerprint->size, &fingerprint->checksum, error);
+    *fingerprint =
+        (struct fingerprint){S_ISREG(status.st_mode), (uint64_t)status.st_size, status.st_mtim, notes};
+    return !fingerprint->taken || sum_blocks(file, fingerprint->size, &fingerprint->sums, error);
 }
 
 static bool fail_changed(const struct file *file, struct rp_error *error)
@@ -48,7 +60,15 @@ bool fingerprint_check(const struct fingerprint *fingerprint, const struct file 
         return (now.st_mtim.tv_sec == fingerprint->modified.tv_sec &&
                 now.st_mtim.tv_nsec == fingerprint->modified.tv_nsec) ||
                fail_changed(file, error);
-    uint32_t checksum;
-    return sum_stretches(file, fingerprint->size, &checksum, error) &&
-           (checksum == fingerprint->checksum || fail_changed(file, error));
+    struct block_sums sums;
+    if (!sum_blocks(file, fingerprint->size, &sums, error))
+        return false;
+    if (sums.middle != fingerprint->sums.middle ||
+        (fingerprint->keeps_ends && sums.ends != fingerprint->sums.ends))
+        return fail_changed(file, error);
+    rp_note(fingerprint->notes,
+            "%s grew while it was being read, and what was added is left out; if it was saved again instead, "
+            "the result may be wrong",
+            file->name);
+    return true;
 }

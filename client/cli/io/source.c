@@ -16,7 +16,7 @@ struct gunzip {
     uint8_t input[128 * RP_KIB];
 };
 
-bool source_open(struct source *source, const char *path, struct rp_error *error)
+bool source_open(struct source *source, const char *path, struct rp_notes *notes, struct rp_error *error)
 {
     const bool standard = !strcmp(path, "-");
     *source = (struct source){.file = file_named(standard ? "standard input" : path)};
@@ -35,7 +35,7 @@ bool source_open(struct source *source, const char *path, struct rp_error *error
         source->start = rp_min((uint64_t)lseek(file->descriptor, 0, SEEK_CUR), (uint64_t)status.st_size);
         source->size = (uint64_t)status.st_size - source->start;
     }
-    return fingerprint_take(&source->fingerprint, file, error) &&
+    return fingerprint_take(&source->fingerprint, file, notes, error) &&
            file_read(file, source->head, sizeof source->head, &source->head_size, error);
 }
 

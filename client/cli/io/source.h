@@ -17,8 +17,8 @@ struct source {
     struct gunzip *gunzip;
 };
 
-/* "-" is standard input. Close the source even if this fails. */
-bool source_open(struct source *source, const char *path, struct rp_error *error);
+/* "-" is standard input. `notes` is told if the file grows. Close the source even if this fails. */
+bool source_open(struct source *source, const char *path, struct rp_notes *notes, struct rp_error *error);
 void source_close(struct source *source);
 
 /* If the source is gzipped, makes it the bytes inside. Call it before reading. */

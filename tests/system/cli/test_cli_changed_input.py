@@ -1,4 +1,4 @@
-"""An input that is cut short or written over while it is read gives no result. One that only grows does."""
+"""An input that is cut short or written over while it is read gives no result. One that grows gets a note."""
 
 import ctypes
 import gzip
@@ -24,7 +24,7 @@ ROWS = samples((200, 300), "i2")
 
 def save_hdf5(file, rows):
     with h5py.File(file, "w") as opened:
-        opened.create_dataset("x", data=rows, chunks=(10, 300))
+        opened.create_dataset("x", data=rows, chunks=(10, 300), maxshape=(None, 300))
 
 
 def save_wav(file, rows):
@@ -163,6 +163,23 @@ def test_a_frame_that_is_saved_again(run_and_change, tmp_path, frame):
     assert_refused(done, tmp_path, f"scan/{frame}.tif was changed")
 
 
+def test_a_longer_file_of_sparse_counts_that_is_saved_over_the_input(run_and_change, tmp_path):
+    counts = (np.random.default_rng(1).random((2500, 1000)) < 0.0005).astype("u1")
+    np.save(path := tmp_path / "in.npy", counts[:1000])
+    done = run_and_change(lambda: np.save(path, counts[1000:]), "sum | total", "in.npy")
+    assert_refused(done, tmp_path, "in.npy was changed")
+
+
+@pytest.mark.parametrize("row", [0, -1])
+def test_longer_raw_data_that_differs_only_at_one_end(run_and_change, tmp_path, row):
+    ROWS.tofile(path := tmp_path / "in")
+    (other := ROWS.copy())[row] += 1
+    words = ["in", "--shape", "200x300", "--dtype", "i16"]
+    assert_refused(
+        run_and_change(lambda: np.tile(other, (2, 1)).tofile(path), "mean", *words), tmp_path, "in was changed"
+    )
+
+
 def append_bytes(path):
     with open(path, "ab") as file:
         file.write(bytes(1000))
@@ -170,6 +187,12 @@ def append_bytes(path):
 
 def record_more(path):
     path.write_bytes(saved("wav", np.tile(ROWS, (2, 1))))  # the same samples, after new lengths
+
+
+def append_to_dataset(path):
+    with h5py.File(path, "r+", locking=False) as opened:
+        opened["x"].resize(2 * len(ROWS), 0)
+        opened["x"][len(ROWS) :] = ~ROWS
 
 
 def replace_by_renaming(path):
@@ -182,7 +205,9 @@ def replace_by_renaming(path):
     [
         ("npy", append_bytes),
         ("hdf5", append_bytes),
+        ("hdf5", append_to_dataset),
         ("mat5", append_bytes),
+        ("text", append_bytes),
         ("tiff", lambda path: tifffile.imwrite(path, ~ROWS, append=True)),
         ("wav", record_more),
         ("npy", replace_by_renaming),
@@ -191,6 +216,18 @@ def replace_by_renaming(path):
 )
 def test_a_change_that_leaves_the_samples_alone(run_and_change, tmp_path, kind, change):
     write_old(path := tmp_path / "in", saved(kind, ROWS))
+    size = path.stat().st_size
     done = run_and_change(lambda: change(path), "slice 0:", "in", "-o", "out.npy")
     assert done.returncode == 0, done.stderr
     np.testing.assert_array_equal(np.load(tmp_path / "out.npy").ravel(), ROWS.ravel())
+    assert ("note: in grew while it was being read" in done.stderr) == (path.stat().st_size > size)
+
+
+@pytest.mark.parametrize("name", ["scan/1.tif", "dark"])
+def test_a_frame_or_an_operand_that_grows_gets_a_note(run_and_change, tmp_path, name):
+    (tmp_path / "scan").mkdir()
+    for each in "scan/0.tif", "scan/1.tif":
+        tifffile.imwrite(tmp_path / each, ROWS)
+    (tmp_path / "dark").write_bytes(npy(ROWS[0]))
+    done = run_and_change(lambda: append_bytes(tmp_path / name), "sub @dark", "scan", "--with", "dark=dark")
+    assert done.returncode == 0 and f"note: {name} grew" in done.stderr, done.stderr

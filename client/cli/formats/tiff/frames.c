@@ -59,7 +59,8 @@ const struct file *frame_files_open(struct frame_files *files, size_t index, str
     }
     if (frame->file.descriptor >= files->most_kept)
         files->transient = frame;
-    return frame->fingerprint.taken || fingerprint_take(&frame->fingerprint, &frame->file, error)
+    return frame->fingerprint.taken ||
+                   fingerprint_take(&frame->fingerprint, &frame->file, files->notes, error)
                ? &frame->file
                : NULL;
 }
@@ -124,7 +125,7 @@ static bool list_frames(struct frame_files *files, struct rp_error *error)
 bool frame_files_find(struct frame_files *files, const struct source *source, struct rp_notes *notes,
                       struct rp_error *error)
 {
-    *files = (struct frame_files){.source = source, .count = !source->is_folder};
+    *files = (struct frame_files){.source = source, .notes = notes, .count = !source->is_folder};
     if (!source->is_folder)
         return true;
     /* Rows across frames come back to every file for every piece, so as many stay open as can be spared. */

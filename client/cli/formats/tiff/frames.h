@@ -6,6 +6,7 @@
 
 struct frame_files {
     const struct source *source;
+    struct rp_notes *notes;
     size_t count;
     char **names; /* within the folder; this and `files` are NULL for any other source */
     struct frame_file *files;
