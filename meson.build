@@ -71,6 +71,12 @@ if has_cuda
     link_with: cuda_library,
     dependencies: [chain_dep, cuda_toolkit_dep, jansson_dep],
   )
+  executable(
+    'compile-chain',
+    'tests/unit/compile_chain.c',
+    link_with: cuda_library,
+    dependencies: [chain_dep, cuda_toolkit_dep],
+  )
   executable('bare-launch', 'bench/bare_launch.c', link_with: cuda_library, dependencies: [chain_dep, cuda_toolkit_dep])
 endif
 

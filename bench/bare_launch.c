@@ -7,7 +7,8 @@
 #include <unistd.h>
 
 #include "kernels/chain/planner.h"
-#include "kernels/cuda/program.h"
+#include "kernels/cuda/compute.h"
+#include "kernels/cuda/device.h"
 
 #define LINE_JOB "dc | rfft | slice 1:-1 | phase | unwrap | linfit"
 #define ROWS UINT64_C(160000)
@@ -36,7 +37,7 @@ int main(void)
 {
     struct rp_error error;
     const struct rp_cuda_options options = {
-        .streams = 1, .chunk_bytes = RP_MIB, .memory = RP_GIB, .fused = true};
+        .streams = 1, .chunk_bytes = RP_MIB, .memory = RP_GIB, .shared_memory = RP_MIB, .fused = true};
     const struct rp_plan_request request = {.chain = LINE_JOB, .type = RP_F32, .length = LENGTH};
     struct rp_device *device = rp_cuda_open(&options, &error);
     const struct rp_plan *plan = device ? rp_plan_make(&request, &error) : NULL;
@@ -50,7 +51,7 @@ int main(void)
         .result = {.length = RP_LINFIT_COLUMNS, .inner = 1, .count = ROWS},
     };
     job.data = receive_array();
-    job.spare = receive_array();
+    job.destination = receive_array();
     must(cudaStreamCreateWithFlags(&job.stream, cudaStreamNonBlocking));
 
     for (char byte; read(STDIN_FILENO, &byte, 1) == 1;) {

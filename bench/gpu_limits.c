@@ -7,7 +7,8 @@
 #include <stdlib.h>
 
 #include "kernels/chain/planner.h"
-#include "kernels/cuda/program.h"
+#include "kernels/cuda/compute.h"
+#include "kernels/cuda/device.h"
 #include "kernels/cuda/read_once.h"
 
 #define LINE_JOB "dc | rfft | slice 1:-1 | phase | unwrap | linfit"
@@ -74,7 +75,7 @@ static void run_fused(const struct bench *bench)
 {
     struct rp_cuda_rows rows = {
         .data = bench->input,
-        .spare = bench->output,
+        .destination = bench->output,
         .count = ROWS,
         .input = {.length = LENGTH, .inner = 1, .count = ROWS, .packed = true},
         .result = {.length = RP_LINFIT_COLUMNS, .inner = 1, .count = ROWS, .packed = true},
@@ -157,7 +158,7 @@ int main(int argc, char **argv)
 
     struct rp_error error;
     const struct rp_cuda_options options = {
-        .streams = 1, .chunk_bytes = RP_MIB, .memory = RP_GIB, .fused = true};
+        .streams = 1, .chunk_bytes = RP_MIB, .memory = RP_GIB, .shared_memory = RP_MIB, .fused = true};
     struct rp_device *device = rp_cuda_open(&options, &error);
     if (!device)
         errx(1, "%s", error.message);

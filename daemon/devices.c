@@ -39,6 +39,15 @@ static rp_cuda_open_function *load_cuda(struct rp_error *error)
     return entry;
 }
 
+static void log_compilation(uint64_t took_ns, const struct rp_error *error)
+{
+    if (error)
+        rp_log(RP_WARNING, "a busy chain stays on the GPU's interpreter, which is slower: %s",
+               error->message);
+    else
+        rp_log(RP_INFO, "compiled a GPU kernel for a busy chain in %.2f s", (double)took_ns / 1e9);
+}
+
 static struct rp_device *open_cuda(const struct rp_config *config, uint64_t index, struct rp_error *error)
 {
     const struct rp_cuda_options options = {
@@ -46,7 +55,10 @@ static struct rp_device *open_cuda(const struct rp_config *config, uint64_t inde
         .streams = (unsigned)config->cuda_streams,
         .chunk_bytes = rp_config_chunk_bytes(config),
         .memory = config->cuda_memory,
+        .shared_memory = config->cuda_shared_memory,
         .fused = config->cuda_fused,
+        .compile = config->cuda_compile,
+        .on_compiled = log_compilation,
     };
     rp_cuda_open_function *entry = load_cuda(error);
     return entry ? entry(&options, error) : NULL;

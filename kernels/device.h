@@ -137,12 +137,20 @@ struct rp_cpu_options {
 
 struct rp_device *rp_cpu_open(const struct rp_cpu_options *options, struct rp_error *error);
 
+/* When a chain gets a kernel of its own: never, in the background once it has had much work, or before it
+ * runs. */
+enum rp_compile { RP_COMPILE_NEVER, RP_COMPILE_BUSY, RP_COMPILE_FIRST };
+
 struct rp_cuda_options {
     unsigned index;
     unsigned streams;
     uint64_t chunk_bytes; /* the usual most of a chunk's input, and of its result; one long row may be more */
     uint64_t memory;      /* the most GPU memory to allocate */
-    bool fused;           /* false sends every plan down the general path */
+    uint64_t shared_memory; /* the most for one block, if the GPU has so much */
+    bool fused;             /* false gives every plan to the tile kernel */
+    enum rp_compile compile;
+    /* Optional. `error` is NULL for a kernel that is now in use. */
+    void (*on_compiled)(uint64_t took_ns, const struct rp_error *error);
 };
 
 /* The CUDA module's one export, found with dlsym. The device that it returns is warm. */

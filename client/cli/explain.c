@@ -99,7 +99,7 @@ static void print_plan(const rowpipe_array *input, const struct operands *operan
     }
     printf("\nA chunk holds up to %" PRIu64 " row%s. A GPU runs %s.\n", plan->chunk_rows,
            plan->chunk_rows == 1 ? "" : "s",
-           any_fused ? "the fused steps in one kernel" : "this step by step");
+           any_fused ? "the fused steps in one kernel" : "this chain in its tile kernel");
     if (plan->halo_before || plan->halo_after)
         printf("Each chunk travels with a halo of rows: %" PRIu64 " before it and %" PRIu64 " after.\n",
                plan->halo_before, plan->halo_after);

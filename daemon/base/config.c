@@ -145,6 +145,8 @@ static const struct config_key keys[] = {
     {"cpu.isa", FIELD(cpu_isa), parse_isa, "auto", .choices = "auto|avx512|avx2|baseline|scalar"},
     {"cuda.streams", FIELD(cuda_streams), parse_count, "3", 1, 16},
     {"cuda.memory", FIELD(cuda_memory), parse_bytes, "2GiB", RP_MIB, TIB},
+    {"cuda.shared_memory", FIELD(cuda_shared_memory), parse_bytes, "1MiB", 48 * RP_KIB, RP_MIB},
+    {"cuda.compile", FIELD(cuda_compile), parse_choice, "busy", .choices = "never|busy|first"},
     {"cuda.fused", FIELD(cuda_fused), parse_choice, "yes", .choices = "no|yes"},
     {"limits.dimensions", FIELD(limits.dimensions), parse_count, "8", 1, RP_MAX_DIMENSIONS},
     {"limits.steps", FIELD(limits.steps), parse_count, "64", 1, 256},

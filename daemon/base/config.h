@@ -57,7 +57,8 @@ struct rp_config {
     const char *cpu_isa;
 
     uint64_t cuda_streams, cuda_memory;
-    unsigned cuda_fused;
+    uint64_t cuda_shared_memory;
+    unsigned cuda_fused, cuda_compile;
 
     struct rp_limits limits;
     struct rp_presets presets;

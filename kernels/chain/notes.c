@@ -29,8 +29,8 @@ static void review_frequencies(const struct review *review, const struct rp_step
                 label(review, step).text);
     if (step->operation->needs_unshifted_bins && step->in.bins == RP_BINS_SHIFTED)
         rp_note(review->notes,
-                "%s takes the first column for frequency 0, but fftshift has moved that to the middle; undo "
-                "the shift first, or leave it out",
+                "%s takes the first column for frequency 0, but fftshift has moved that to the middle; put "
+                "\"ifftshift\" before it",
                 label(review, step).text);
 }
 

@@ -154,6 +154,7 @@ struct rp_step {
     struct rp_use operand, weights; /* only linfit has weights */
     union {
         struct rp_slice slice;
+        uint64_t shift; /* so many columns go from the end to the start */
         struct rp_window window;
         struct rp_transform transform;
         struct rp_linfit linfit;

@@ -4,7 +4,8 @@
 #include "kernels/chain/draft.h"
 
 /* rules_columns.c */
-rp_rule rp_rule_coords, rp_rule_slice, rp_rule_band, rp_rule_keep, rp_rule_fftshift, rp_rule_pick;
+rp_rule rp_rule_coords, rp_rule_slice, rp_rule_band, rp_rule_keep, rp_rule_fftshift, rp_rule_ifftshift,
+    rp_rule_pick;
 
 /* rules_rows.c */
 rp_rule rp_rule_center, rp_rule_window, rp_rule_rfft, rp_rule_fft, rp_rule_ifft, rp_rule_irfft;

@@ -104,7 +104,8 @@ bool rp_rule_band(struct rp_draft *draft, struct rp_error *error)
     const double slack = 1e-6 * step->in.step;
     const uint64_t first = columns_below(&step->in, low - slack);
     const uint64_t end = columns_below(&step->in, nextafter(high + slack, INFINITY));
-    step->seeks_negative = low < 0 && isfinite(low);
+    /* A filter that is open below is meant as a low-pass, which needs the negative frequencies. */
+    step->seeks_negative = low < 0 && (isfinite(low) || step->kernel == RP_KERNEL_KEEP);
     if (first >= end)
         return rp_fail(error, RP_INVALID, "keeps no column: the coordinates run from %g to %g%s",
                        step->in.start, coordinate(&step->in, step->in.length - 1),
@@ -123,14 +124,26 @@ bool rp_rule_keep(struct rp_draft *draft, struct rp_error *error)
     return found;
 }
 
+/* For an even length, the two shifts move the samples alike. */
+static void shift_bins(struct rp_step *step, bool undoes)
+{
+    const uint64_t half = step->in.length / 2;
+    step->shift = undoes ? step->in.length - half : half;
+    step->out.start += (undoes ? 1 : -1) * (double)half * step->in.step;
+    const bool restores = step->in.bins == RP_BINS_SHIFTED && (undoes || step->in.length % 2 == 0);
+    if (step->in.bins)
+        step->out.bins = restores ? RP_BINS_FROM_ZERO : RP_BINS_SHIFTED;
+}
+
 bool rp_rule_fftshift(struct rp_draft *draft, struct rp_error *error)
 {
-    struct rp_form *out = &draft->step->out;
-    const uint64_t moved = out->length / 2;
-    out->start -= (double)moved * out->step;
-    if (out->bins)
-        out->bins =
-            out->bins == RP_BINS_SHIFTED && out->length % 2 == 0 ? RP_BINS_FROM_ZERO : RP_BINS_SHIFTED;
+    shift_bins(draft->step, false);
+    return true;
+}
+
+bool rp_rule_ifftshift(struct rp_draft *draft, struct rp_error *error)
+{
+    shift_bins(draft->step, true);
     return true;
 }
 

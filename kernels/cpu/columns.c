@@ -51,7 +51,7 @@ static void keep(const struct rp_stage *stage, struct rp_tile *tile)
 static void fftshift(const struct rp_stage *stage, struct rp_tile *tile)
 {
     const struct rp_form *in = &stage->step->in;
-    const size_t moved = in->length / 2 * parts_of(in), rest = rp_form_values(in) - moved;
+    const size_t moved = stage->step->shift * parts_of(in), rest = rp_form_values(in) - moved;
     memcpy(tile->spare, tile->data + rest, moved * sizeof(vec));
     memcpy(tile->spare + moved, tile->data, rest * sizeof(vec));
     swap_buffers(tile);

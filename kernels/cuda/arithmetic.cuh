@@ -1,8 +1,16 @@
-/* Arithmetic on single values, which both paths share. */
+/* Arithmetic on single values, which all kernels share. The tile kernel is built with no contraction, so a
+ * product that should be fused with a sum says so. */
 #pragma once
 
 #include <cfloat>
 #include <type_traits>
+
+/* For one layout: see layout.cuh. */
+#ifdef RP_LAYOUT
+constexpr bool IS_COMPILED = true;
+#else
+constexpr bool IS_COMPILED = false;
+#endif
 
 constexpr double PI = 3.14159265358979323846;
 constexpr double TAU = 2 * PI;
@@ -22,12 +30,17 @@ template <class Real> struct alignas(2 * sizeof(Real)) Complex {
 
     __device__ Complex operator*(Complex other) const
     {
-        return {re * other.re - im * other.im, re * other.im + im * other.re};
+        return {fma(re, other.re, -(im * other.im)), fma(re, other.im, im * other.re)};
     }
 
     __device__ Complex operator*(Real factor) const
     {
         return {re * factor, im * factor};
+    }
+
+    __device__ Complex operator/(Real divisor) const
+    {
+        return {re / divisor, im / divisor};
     }
 
     /* Smith's way, as NumPy's is: the divisor is never squared, so it may be of any size. */
@@ -65,24 +78,40 @@ template <class Real> __device__ Complex<Real> as_complex(Complex<Real> z)
     return z;
 }
 
-template <class Real> __device__ double widen(Real x)
+template <class To, class Real> __device__ To convert(Real x)
 {
-    return x;
+    return To(x);
 }
 
-template <class Real> __device__ Complex<double> widen(Complex<Real> z)
+template <class To, class Real> __device__ Complex<To> convert(Complex<Real> z)
 {
-    return {z.re, z.im};
+    return {To(z.re), To(z.im)};
 }
 
-template <class Real> __device__ Real narrow(double x)
+/* Through the read-only cache. */
+template <class Real> __device__ Complex<Real> read_only(const Complex<Real> *z)
 {
-    return Real(x);
+    using Pair = std::conditional_t<sizeof(Real) == sizeof(float), float2, double2>;
+    const Pair pair = __ldg(reinterpret_cast<const Pair *>(z));
+    return {pair.x, pair.y};
 }
 
-template <class Real> __device__ Complex<Real> narrow(Complex<double> z)
+/* sum + z * factor */
+template <class Real> __device__ Complex<Real> add_product(Complex<Real> sum, Complex<Real> z, Real factor)
 {
-    return {Real(z.re), Real(z.im)};
+    return {fma(z.re, factor, sum.re), fma(z.im, factor, sum.im)};
+}
+
+template <class T> __device__ T least(T a, T b)
+{
+    return a < b ? a : b;
+}
+
+template <class T> __device__ void swap(T &a, T &b)
+{
+    const T first = a;
+    a = b;
+    b = first;
 }
 
 template <class Real> __device__ Real square(Real x)
@@ -107,7 +136,7 @@ template <class Real> __device__ bool is_zero(Complex<Real> z)
 
 template <class Real> __device__ Real power_of(Complex<Real> z)
 {
-    return z.re * z.re + z.im * z.im;
+    return fma(z.re, z.re, z.im * z.im);
 }
 
 template <class Real> __device__ Real magnitude_of(Real x)
@@ -185,6 +214,6 @@ template <class Real> __device__ void split_bins(Complex<Real> &low, Complex<Rea
 {
     const Complex<Real> even = {low.re + high.re, low.im - high.im};
     const Complex<Real> odd = Complex<Real>{low.im + high.im, high.re - low.re} * (root * Real(0.5));
-    low = even * Real(0.5) + odd;
-    high = conjugate(even * Real(0.5) - odd);
+    low = add_product(odd, even, Real(0.5));
+    high = {fma(even.re, Real(0.5), -odd.re), fma(even.im, Real(-0.5), odd.im)};
 }

@@ -4,7 +4,9 @@
 #include <stdlib.h>
 
 #include "common/spin.h"
+#include "kernels/cuda/compute.h"
 #include "kernels/cuda/stream.h"
+#include "kernels/cuda/thread.h"
 #include "kernels/cuda/workspace.h"
 
 /* One launch. A stream has at most one at a time, so chunks gather while all the streams are busy. */

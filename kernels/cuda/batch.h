@@ -2,7 +2,7 @@
  * that are waiting together share a launch. None waits for company. */
 #pragma once
 
-#include "kernels/cuda/device.h"
+#include "kernels/cuda/context.h"
 
 /* It launches on the device's streams for small chunks, which must outlive it. */
 struct rp_cuda_batcher *rp_cuda_batcher_open(struct rp_cuda_device *device, struct rp_error *error);

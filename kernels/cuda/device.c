@@ -6,7 +6,8 @@
 
 #include "kernels/cuda/attach.h"
 #include "kernels/cuda/batch.h"
-#include "kernels/cuda/program.h"
+#include "kernels/cuda/compiled.h"
+#include "kernels/cuda/prepare.h"
 #include "kernels/cuda/stream.h"
 
 /* A stream's workspace, in chunks. Rows grow fourfold on their way, double again in a transform of odd
@@ -22,12 +23,6 @@
 static struct rp_cuda_device *device_of(struct rp_device *base)
 {
     return RP_CONTAINER(base, struct rp_cuda_device, base);
-}
-
-void rp_cuda_enter_regardless(const struct rp_cuda_device *device)
-{
-    struct rp_error ignored;
-    rp_cuda_enter(device->options.index, &ignored);
 }
 
 static struct rp_program *prepare(struct rp_device *base, const struct rp_plan *plan, uint64_t chunk_rows,
@@ -116,7 +111,7 @@ static bool copy(struct rp_device *base, void *to, const void *from, uint64_t by
 
 static bool runs_directly(const struct rp_device *base, const struct rp_plan *plan)
 {
-    return rp_cuda_is_one_kernel(RP_CONTAINER(base, const struct rp_cuda_device, base), plan);
+    return rp_cuda_is_one_pass(RP_CONTAINER(base, const struct rp_cuda_device, base), plan);
 }
 
 /* The stream with the fewest chunks. Among equals the first, whose thread is the least soundly asleep. */
@@ -141,7 +136,7 @@ static struct rp_cuda_stream *claim_stream(struct rp_cuda_device *device, bool s
 static void submit(struct rp_device *base, struct rp_chunk *chunk)
 {
     struct rp_cuda_device *device = device_of(base);
-    if (chunk->small && rp_cuda_is_direct(chunk))
+    if (rp_cuda_may_batch(chunk))
         rp_cuda_batcher_submit(device->batcher, chunk);
     else
         rp_cuda_stream_submit(claim_stream(device, chunk->small), chunk);
@@ -166,6 +161,8 @@ static void close_device(struct rp_device *base)
         rp_cuda_batcher_close(device->batcher);
     for (unsigned i = 0; i < device->stream_count; i++)
         rp_cuda_stream_close(device->streams[i]);
+    if (device->gpu.compiled)
+        rp_cuda_compiled_close(device->gpu.compiled);
     rp_cuda_transforms_destroy(&device->transforms);
     if (device->blas)
         rp_cuda_blas_free(device->blas);
@@ -193,15 +190,6 @@ static const struct rp_device_ops ops = {
     .is_broken = is_broken,
     .close = close_device,
 };
-
-bool rp_cuda_start_thread(pthread_t *thread, void *(*run)(void *), void *argument, struct rp_error *error)
-{
-    const int failure = pthread_create(thread, NULL, run, argument);
-    if (failure)
-        return rp_fail(error, RP_FAILED, "cannot start a thread for the GPU: %s", strerror(failure));
-    pthread_setname_np(*thread, "rowpipe-cuda");
-    return true;
-}
 
 static bool find_gpu(unsigned index, struct rp_error *error)
 {
@@ -257,7 +245,8 @@ static bool warm_tables(struct rp_cuda_device *device, struct rp_error *error)
 static bool warm_kernels(struct rp_cuda_device *device, const struct cudaDeviceProp *properties,
                          struct rp_error *error)
 {
-    if (rp_cuda_fused_warm(device->tables, error))
+    if (rp_cuda_fused_warm(device->tables, error) &&
+        rp_cuda_tiles_start(&device->options, properties, &device->gpu, error))
         return true;
     rp_error_prefix(error, "%.80s has architecture %d%d, and this build has -Dgpu_architectures=%s: ",
                     properties->name, properties->major, properties->minor, RP_GPU_ARCHITECTURES);

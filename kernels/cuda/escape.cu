@@ -28,7 +28,8 @@ uint64_t steps_a_launch(uint64_t samples)
 
 template <class Real> bool escape(const rp_step *step, rp_cuda_rows *rows, rp_error *error)
 {
-    const Operand<Complex<Real>> start(step->in, *rows), c(step->operand, *rows);
+    const Operand start = {{true, step->in.is_complex, false, int(step->in.length), 1}, rows->data, {}};
+    const Complex<Real> c = {Real(step->operand.re), Real(step->operand.im)};
     const Matrix<Orbit<Real>> saved(rows->work, step->in.length);
     const Matrix<Real> out(rows->spare, step->in.length);
     const uint64_t limit = step->escape.limit, most = steps_a_launch(rows->count * step->in.length);
@@ -38,8 +39,8 @@ template <class Real> bool escape(const rp_step *step, rp_cuda_rows *rows, rp_er
         const unsigned steps = unsigned(rp_min(most, limit - done));
         const bool launched =
             fill(out, rows->count, rows->stream, error, [=] __device__(uint64_t row, int j) {
-                Orbit<Real> orbit = done ? saved[row][j] : Orbit<Real>{start(row, j), 0};
-                orbit.advance(c(row, j), steps);
+                Orbit<Real> orbit = done ? saved[row][j] : Orbit<Real>{start.at<Complex<Real>>(row, j), 0};
+                orbit.advance(c, steps);
                 if (done + steps < limit)
                     saved[row][j] = orbit;
                 return Real(orbit.steps);

@@ -1,8 +1,11 @@
-/* linfit and phasefit on one row, for both paths. Sums run in the type Sum: float on the fused kernel's short
- * rows, and double elsewhere. Every thread of the team gets the columns. */
+/* linfit and phasefit on one row, for both kernels. Sums run in the type Sum: float on the fused kernel's
+ * short rows, and double elsewhere. Every thread of the team gets the columns. */
 #pragma once
 
-#include "kernels/cuda/kernels.h"
+extern "C" {
+#include "kernels/chain/plan.h"
+}
+
 #include "kernels/cuda/team.cuh"
 
 template <class Real> struct Columns {
@@ -17,19 +20,19 @@ __device__ void unwrap_turns(Team team, Row<Value> row, int span, Turns turns, V
     /* Reading several columns before visiting any lets their arctangents overlap. */
     constexpr int BATCH = sizeof(Sum) == sizeof(float) ? 8 : 2;
     Sum last = 0, whole = 0;
-    for (int start = 0; start < span; start += BATCH * Team::SIZE) {
+    for (int start = 0; start < span; start += BATCH * team.size()) {
         Value values[BATCH];
         Sum levels[BATCH];
 #pragma unroll
         for (int i = 0; i < BATCH; i++) {
-            const int j = start + i * Team::SIZE + team.lane;
+            const int j = start + i * team.size() + team.lane;
             values[i] = j < row.length ? row[j] : Value{};
             const Sum wrapped = turns(values[i], j);
             levels[i] = wrapped - team.running_sum(rint(wrapped - team.previous(wrapped, last)), whole);
         }
 #pragma unroll
         for (int i = 0; i < BATCH; i++) {
-            const int j = start + i * Team::SIZE + team.lane;
+            const int j = start + i * team.size() + team.lane;
             if (j < row.length)
                 visit(j, values[i], levels[i]);
         }
@@ -60,7 +63,7 @@ template <class Sum> struct Line {
     __device__ void add_at(Sum x, Sum y)
     {
         mean += y;
-        slope += x * y;
+        slope = fma(x, y, slope);
     }
 
     __device__ void add(int j, Sum y)
@@ -77,7 +80,7 @@ template <class Sum> struct Line {
 
     __device__ Sum residual_at(Sum x, Sum y) const
     {
-        return y - mean - slope * x;
+        return fma(-slope, x, y - mean);
     }
 
     __device__ Sum residual(int j, Sum y) const
@@ -95,7 +98,7 @@ __device__ Columns<Real> finish_linfit(Team team, Line<Sum> line, int length, Y 
     Sum squares = 0, x = line.centered(team.lane);
     each_column(team, length, [&](int j) {
         squares += square(line.residual_at(x, y(j)));
-        x += Team::SIZE;
+        x += team.size();
     });
     double variance = team.sum(squares) / Sum(length);
 

@@ -5,6 +5,7 @@
  * so only the length needs to be a template's argument. */
 #include "common/util.h"
 #include "kernels/cuda/fused_fft.cuh"
+#include "kernels/cuda/launch.cuh"
 
 namespace
 {
@@ -24,7 +25,7 @@ template <class Team> __device__ Columns<float> fit_phases(Team team, Bins bins,
         [&](int j, Complex<float>, float turns) {
             bins[j].re = turns;
             line.add_at(x, turns);
-            x += Team::SIZE;
+            x += team.size();
         });
     return finish_linfit<float>(
         team, line, bins.length, [&](int j) { return bins[j].re; }, TAU, fit);
@@ -33,7 +34,7 @@ template <class Team> __device__ Columns<float> fit_phases(Team team, Bins bins,
 /* Rows that lie end to end go through the tile, so that neighbouring threads store neighbouring values. The
  * host's memory would otherwise get a packet for each. */
 template <int N>
-__device__ void store_columns(Tile<N> &tile, const rp_pick &pick, const FusedChunk &chunk,
+__device__ void store_columns(Tile<N> &tile, const uint8_t *picked, const FusedChunk &chunk,
                               const Columns<float> &columns, uint64_t first_row, int rows)
 {
     const int row = threadIdx.x / Tile<N>::THREADS, length = int(chunk.result_span.length);
@@ -42,7 +43,7 @@ __device__ void store_columns(Tile<N> &tile, const rp_pick &pick, const FusedChu
     if (threadIdx.x % Tile<N>::THREADS == 0) {
 #pragma unroll 1
         for (int j = 0; j < length; j++)
-            gathered[row * length + j] = columns.at[pick.columns[j]];
+            gathered[row * length + j] = columns.at[picked[j]];
     }
     __syncwarp();
 
@@ -67,7 +68,7 @@ template <int N> __device__ Bins kept_bins(Tile<N> &tile, const FusedPlan &plan,
 template <class Team> __device__ void close_up(Team team, Bins bins, int stride)
 {
 #pragma unroll 1
-    for (int start = 0; start < bins.length; start += Team::SIZE) {
+    for (int start = 0; start < bins.length; start += team.size()) {
         const int j = start + team.lane;
         const Complex<float> z = bins[min(j, bins.length - 1) * stride];
         __syncwarp();
@@ -88,8 +89,9 @@ __device__ void apply_spectrum(Team team, Bins bins, const FusedPlan &plan, cons
                                uint64_t row)
 {
 #pragma unroll 1
-    for (int j = team.lane; j < bins.length; j += Team::SIZE) {
-        const Complex<float> y = chunk.spectrum(row, plan.spectrum_first + j * plan.spectrum_stride);
+    for (int j = team.lane; j < bins.length; j += team.size()) {
+        const Complex<float> y =
+            chunk.spectrum.at<Complex<float>>(row, plan.spectrum_first + j * plan.spectrum_stride);
         const Complex<float> z = plan.by_spectrum == RP_KERNEL_DIV
                                      ? bins[j] / y
                                      : bins[j] * (plan.by_spectrum == RP_KERNEL_MUL ? y : conjugate(y));
@@ -153,7 +155,7 @@ __global__ __launch_bounds__(WARP,
     const Columns<float> columns = plan.ending == Ending::LINFIT
                                        ? fit_phases(share.team, bins, plan.linfit)
                                        : phasefit<float>(share.team, bins, plan.phasefit);
-    store_columns(tile, plan.pick, chunk, columns, first_row, rows);
+    store_columns(tile, plan.picked, chunk, columns, first_row, rows);
 }
 
 struct Variant {
@@ -214,7 +216,7 @@ FusedChunk describe_chunk(const Variant &variant, const rp_load &load, const rp_
     chunk.is_plain = is_plain(load, rows);
     chunk.is_dense = chunk.is_plain && load.length == variant.n && load.slice.count == variant.n;
     if (fusion.spectrum)
-        chunk.spectrum = {fusion.spectrum->operand, rows};
+        chunk.spectrum = operand_of(fusion.spectrum->operand, rows);
     return chunk;
 }
 
@@ -238,7 +240,8 @@ FusedPlan describe_plan(const rp_load &load, const rp_fusion &fusion, const floa
         plan.linfit = fusion.fit->linfit;
     if (plan.ending == Ending::PHASEFIT)
         plan.phasefit = Phasefit(*fusion.fit);
-    plan.pick = fusion.pick ? fusion.pick->pick : rp_pick{{0, 1, 2, 3, 4, 5}};
+    for (uint8_t j = 0; j < RP_FUSED_MOST_COLUMNS; j++)
+        plan.picked[j] = fusion.pick ? fusion.pick->pick.columns[j] : j;
     return plan;
 }
 

@@ -36,8 +36,8 @@ __device__ void copy_plain(Tile<N> &tile, const rp_load &load, const FusedChunk 
 
 /* Any type, slice and layout. Neighbouring threads take neighbouring samples: of a row, or of a frame. */
 template <int N>
-__device__ void convert(Tile<N> &tile, const rp_load &load, const FusedChunk &chunk, uint64_t first_row,
-                        int rows)
+__device__ void copy_converted(Tile<N> &tile, const rp_load &load, const FusedChunk &chunk,
+                               uint64_t first_row, int rows)
 {
     constexpr int ALONG_ROW = N / QUAD < WARP ? N / QUAD : WARP;
     const int across = chunk.input_span.inner == 1 ? ALONG_ROW : Tile<N>::THREADS; /* threads on one row */
@@ -73,7 +73,7 @@ __device__ void load_tile(Tile<N> &tile, const rp_load &load, const FusedChunk &
     if (chunk.is_plain)
         copy_plain(tile, load, chunk, first_row, rows);
     else
-        convert(tile, load, chunk, first_row, rows);
+        copy_converted(tile, load, chunk, first_row, rows);
     __syncwarp();
 }
 
@@ -95,19 +95,13 @@ template <int N> __device__ void stagger(const FusedChunk &chunk)
         __nanosleep((blockIdx.x - AT_ONCE * across) * TURN_NS / across);
 }
 
-/* Sends a tile that is half a wave of blocks ahead on its way to L2, where a GPU can do so in one
- * instruction. CUDA 11 cannot assemble that one. */
-template <int N>
-__device__ void prefetch_ahead([[maybe_unused]] const FusedChunk &chunk, [[maybe_unused]] uint64_t first_row)
+/* Sends a tile that is half a wave of blocks ahead on its way to L2. */
+template <int N> __device__ void prefetch_ahead(const FusedChunk &chunk, uint64_t first_row)
 {
-#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ >= 12
     constexpr unsigned ROWS = Tile<N>::ROWS;
     const uint64_t row = first_row + Tile<N>::BLOCKS / 2 * multiprocessors() * ROWS;
     if (chunk.is_dense && threadIdx.x == 0 && row + ROWS <= chunk.input_span.count)
-        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(
-                         static_cast<const float *>(chunk.input) + row * N),
-                     "n"(ROWS * N * sizeof(float)));
-#endif
+        prefetch_to_l2(static_cast<const float *>(chunk.input) + row * N, ROWS * N * sizeof(float));
 }
 
 /* A thread's share of a row, in registers: the pairs lane, lane + THREADS, and so on. */

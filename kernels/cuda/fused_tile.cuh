@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/fit.cuh"
+#include "kernels/cuda/kernels.h"
 #include "kernels/cuda/operand.cuh"
 
 /* In one thread's registers. With half as many, a row of 128 needs two threads and takes a fifth longer. */
@@ -45,7 +46,7 @@ struct FusedChunk {
     const void *input;
     void *result;
     rp_span input_span, result_span;
-    Operand<Complex<float>> spectrum;
+    Operand spectrum;
     int tile_rows;
     bool is_plain; /* float32 rows that can be copied as they are, 16 bytes at a time */
     bool is_dense; /* and they have N samples each, with none between them */
@@ -65,7 +66,7 @@ struct FusedPlan {
     Ending ending;
     rp_linfit linfit;
     Phasefit phasefit;
-    rp_pick pick; /* a fit's columns, in the result's order */
+    uint8_t picked[RP_FUSED_MOST_COLUMNS]; /* a fit's columns, in the result's order */
 };
 
 /* Block (x, y) takes tile x of chunk y. */

@@ -11,6 +11,7 @@ extern "C" {
 #include "kernels/chain/fusion.h"
 #include "kernels/cuda/check.h"
 #include "kernels/cuda/memory.h"
+#include "kernels/cuda/radices.h"
 #include "kernels/device.h"
 
 /* Kernels count a row's columns in an int, with room to step past its end. */
@@ -19,15 +20,25 @@ extern "C" {
 /* One of the plan's operands on the GPU. */
 struct rp_cuda_operand {
     const void *shared;
-    void *data, *spare;  /* if it is streamed: as the rows' are, and loaded as they are */
+    void *arrived;       /* if it is streamed: as it came, in its own type */
+    void *data;          /* the same, end to end in the working precision */
     void *doubles;       /* the same in double, if it is also_in_double */
-    struct rp_span span; /* how it arrives; packed */
+    struct rp_span span; /* how it arrives */
 };
 
-/* A chunk's rows on the GPU. Between steps they lie end to end in the working precision. */
+/* What the tile kernel may use of a GPU. */
+struct rp_cuda_gpu {
+    uint64_t shared_bytes; /* for one block */
+    uint64_t multiprocessors;
+    struct rp_cuda_compiled *compiled;
+};
+
+/* A chunk's rows on the GPU. */
 struct rp_cuda_rows {
+    void *buffers[2];      /* in the workspace; an upload goes to the first */
+    void *destination;     /* the result's view, if the last kernel writes there */
     void *data;            /* where they are now */
-    void *spare;           /* as large: a step that cannot work in place writes here, and swaps the two */
+    void *spare;           /* where the next kernel writes, after which the two are swapped */
     void *work;            /* for a step, or the library that it calls, while it runs */
     uint64_t first, count; /* in the whole array, with the halo */
     struct rp_halo halo;
@@ -36,6 +47,7 @@ struct rp_cuda_rows {
      * `input` lacks lie before and after it. */
     struct rp_span input, result;
     struct rp_cuda_operand operands[RP_MAX_OPERANDS];
+    const struct rp_cuda_gpu *gpu;
     cudaStream_t stream;
     unsigned track;
 };
@@ -50,35 +62,17 @@ static inline void rp_cuda_swap(struct rp_cuda_rows *rows)
 /* A step, with what was made ready for it. */
 struct rp_cuda_step {
     const struct rp_step *step;
-    struct rp_cuda_buffer table; /* a window in the working precision, or an expression */
-    struct rp_cuda_transform *transform;
+    struct rp_cuda_buffer table;         /* see tables.c */
+    struct rp_cuda_radices radices;      /* of a transform in a tile */
+    struct rp_cuda_transform *transform; /* of one that cuFFT does */
     struct rp_cuda_blas *blas;
 };
 
-/* Both paths begin here. */
-bool rp_cuda_load_operands(const struct rp_plan *plan, struct rp_cuda_rows *rows, struct rp_error *error);
-
-/* The general path: load, each step, store. */
-bool rp_cuda_load(const struct rp_plan *plan, struct rp_cuda_rows *rows, struct rp_error *error);
-bool rp_cuda_store(const struct rp_plan *plan, struct rp_cuda_rows *rows, struct rp_error *error);
-
+/* Of a step with launches of its own. It leaves its output at rows->data. */
 typedef bool rp_cuda_step_function(const struct rp_cuda_step *ready, struct rp_cuda_rows *rows,
                                    struct rp_error *error);
 
-rp_cuda_step_function rp_cuda_slice, rp_cuda_pick, rp_cuda_fftshift, rp_cuda_keep; /* layout.cu */
-rp_cuda_step_function rp_cuda_window, rp_cuda_phase, rp_cuda_abs, rp_cuda_power;   /* elementwise.cu */
-rp_cuda_step_function rp_cuda_real, rp_cuda_imag, rp_cuda_conj;                    /* elementwise.cu */
-rp_cuda_step_function rp_cuda_add, rp_cuda_sub, rp_cuda_mul, rp_cuda_div,
-    rp_cuda_mulconj;                                            /* elementwise.cu */
-rp_cuda_step_function rp_cuda_center;                           /* center.cu */
-rp_cuda_step_function rp_cuda_rfft, rp_cuda_irfft, rp_cuda_fft; /* fft.cu */
-rp_cuda_step_function rp_cuda_unwrap;                           /* unwrap.cu */
-rp_cuda_step_function rp_cuda_linfit, rp_cuda_phasefit;         /* fit.cu */
-rp_cuda_step_function rp_cuda_sum, rp_cuda_std, rp_cuda_extreme, rp_cuda_peak, rp_cuda_dot; /* reduce.cu */
-rp_cuda_step_function rp_cuda_matmul;                                                       /* matmul.cu */
-rp_cuda_step_function rp_cuda_map, rp_cuda_lut;                                             /* map.cu */
-rp_cuda_step_function rp_cuda_escape;                                                       /* escape.cu */
-rp_cuda_step_function rp_cuda_stencil, rp_cuda_total;                                       /* across.cu */
+rp_cuda_step_function rp_cuda_matmul, rp_cuda_escape;
 
 /* The bytes of rp_cuda_rows.work that a step needs for `count` rows. */
 typedef uint64_t rp_cuda_work_function(const struct rp_cuda_step *ready, uint64_t count, bool is_double);

@@ -1,7 +1,8 @@
-/* What a step of the general path is built from: a choice of type, and two ways to cover a chunk. */
+/* What a launch is built from: a choice of type, an operand, and a way to cover a chunk. */
 #pragma once
 
 #include "common/util.h"
+#include "kernels/cuda/kernels.h"
 #include "kernels/cuda/operand.cuh"
 #include "kernels/cuda/team.cuh"
 
@@ -14,6 +15,21 @@
     (!(is_complex)       ? BY_PRECISION(rows, function, __VA_ARGS__) \
      : (rows)->is_double ? function<Complex<double>>(__VA_ARGS__)    \
                          : function<Complex<float>>(__VA_ARGS__))
+
+inline Operand operand_of(const rp_use &use, const rp_cuda_rows &rows)
+{
+    const rp_cuda_operand &given = rows.operands[use.index];
+    const bool is_streamed = use.source == RP_STREAMED, is_array = is_streamed || use.source == RP_SHARED;
+    Operand operand = {
+        {is_array, use.is_complex, use.in_double, is_streamed ? int(use.length) : 0, use.length > 1},
+        nullptr,
+        {use.re, use.im}};
+    if (is_streamed)
+        operand.values = use.in_double ? given.doubles : given.data;
+    else if (is_array)
+        operand.values = use.in_double ? rp_shared_doubles(given.shared, use.length) : given.shared;
+    return operand;
+}
 
 constexpr int BLOCK = 256;
 
@@ -55,40 +71,4 @@ bool fill_rows(rp_cuda_rows *rows, uint64_t length, rp_error *error, Make make)
 {
     rp_cuda_swap(rows);
     return fill(Matrix<Value>(rows->data, length), rows->count, rows->stream, error, make);
-}
-
-template <int SIZE> constexpr int TEAM_BLOCK = SIZE > WARP ? SIZE : 4 * WARP;
-
-template <int SIZE, class Work>
-__global__ __launch_bounds__(TEAM_BLOCK<SIZE>) void team_kernel(uint64_t count, Work work)
-{
-    const uint64_t row = (uint64_t(blockIdx.x) * TEAM_BLOCK<SIZE> + threadIdx.x) / SIZE;
-    if (row < count)
-        work(Team<SIZE>(), row);
-}
-
-template <int SIZE, class Work> void launch_teams(uint64_t count, cudaStream_t stream, Work work)
-{
-    const uint64_t blocks = rp_divide_up(count * SIZE, TEAM_BLOCK<SIZE>);
-    team_kernel<SIZE><<<blocks, TEAM_BLOCK<SIZE>, 0, stream>>>(count, work);
-}
-
-/* Calls work(team, i) for each of `count` runs of values. The team is a thread, a warp or a block, by the
- * runs' length alone, so a row's bits do not depend on its chunk. */
-template <class Work>
-bool each_run(uint64_t count, uint64_t length, cudaStream_t stream, rp_error *error, Work work)
-{
-    if (length <= 16)
-        launch_teams<1>(count, stream, work);
-    else if (length <= 1024)
-        launch_teams<WARP>(count, stream, work);
-    else
-        launch_teams<512>(count, stream, work);
-    return rp_cuda_launched(error);
-}
-
-/* Calls work(team, row) for each row. */
-template <class Work> bool each_row(const rp_cuda_rows *rows, uint64_t length, rp_error *error, Work work)
-{
-    return each_run(rows->count, length, rows->stream, error, work);
 }

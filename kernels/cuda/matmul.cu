@@ -80,7 +80,7 @@ bool add_pieces(const Shape &shape, const RealOf<Value> *products, uint64_t coun
         if constexpr (Parts<Value>::COUNT == 1)
             return Value(sum(0, 0));
         else
-            return narrow<RealOf<Value>>(Complex<double>{sum(0, 0) - sum(1, 1), sum(0, 1) + sum(1, 0)});
+            return convert<RealOf<Value>>(Complex<double>{sum(0, 0) - sum(1, 1), sum(0, 1) + sum(1, 0)});
     });
 }
 

@@ -61,28 +61,28 @@ endforeach
 nvcc_command += ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
 
 cuda_objects = []
-foreach stem : [
-  'fused',
-  'across',
-  'center',
-  'copy_kernel',
-  'elementwise',
-  'escape',
-  'fft',
-  'fit',
-  'layout',
-  'map',
-  'matmul',
-  'reduce',
-  'unwrap',
-]
+foreach stem : ['tile', 'fused', 'describe', 'copy_kernel', 'escape', 'matmul']
   cuda_objects += custom_target(
     input: stem + '.cu',
     output: stem + '.o',
     depfile: stem + '.d',
-    command: nvcc_command,
+    # The compiler's choice of which products to fuse could differ between the tile kernel's two builds.
+    command: nvcc_command + (stem == 'tile' ? ['-fmad=false'] : []),
   )
 endforeach
+
+embedded_sources = custom_target(
+  output: 'tile_sources.c',
+  depfile: 'tile_sources.d',
+  command: [
+    find_program('embed.py'),
+    meson.project_source_root(),
+    '@OUTPUT@',
+    '@DEPFILE@',
+    'kernels/cuda/freestanding.cuh',
+    'kernels/cuda/tile_kernel.cuh',
+  ],
+)
 
 cuda_library = static_library(
   'cuda_device',
@@ -90,15 +90,23 @@ cuda_library = static_library(
     'attach.c',
     'batch.c',
     'blas.c',
+    'compiled.c',
+    'compute.c',
     'copy.c',
     'device.c',
     'memory.c',
+    'nvrtc.c',
+    'prepare.c',
     'program.c',
+    'radices.c',
+    'stages.c',
     'stream.c',
+    'tables.c',
     'transform.c',
     'workspace.c',
   ),
   cuda_objects,
+  embedded_sources,
   c_args: '-DRP_GPU_ARCHITECTURES="@0@"'.format(gpu_architectures),
   dependencies: [chain_dep, cuda_toolkit_dep],
 )

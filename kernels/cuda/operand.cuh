@@ -2,54 +2,33 @@
 #pragma once
 
 #include "kernels/cuda/arithmetic.cuh"
-#include "kernels/cuda/kernels.h"
 
-/* Gives a Value for each row and column, through the read-only cache. A real operand may be read as complex,
- * and one that is in_double must be read as double. */
-template <class Value> class Operand
-{
-  public:
-    Operand() = default;
+struct OperandLayout {
+    int is_array, is_complex;
+    int in_double; /* otherwise it is in the working precision */
+    int row_pitch, column_pitch;
+};
 
-    Operand(const rp_use &use, const rp_cuda_rows &rows)
-        : is_complex(use.is_complex), number{Real(use.re), Real(use.im)}
+struct Operand : OperandLayout {
+    const void *values;
+    Complex<double> number;
+
+    /* An array's values for one row. Column j is at j * column_pitch. */
+    template <class Value> __device__ const Value *row(uint64_t index) const
     {
-        const rp_cuda_operand &operand = rows.operands[use.index];
-        if (use.source == RP_SHARED)
-            values = static_cast<const Real *>(use.in_double ? rp_shared_doubles(operand.shared, use.length)
-                                                             : operand.shared);
-        if (use.source == RP_STREAMED) {
-            values = static_cast<const Real *>(use.in_double ? operand.doubles : operand.data);
-            row_pitch = use.length;
-        }
-        column_pitch = use.length > 1;
+        return static_cast<const Value *>(values) + index * unsigned(row_pitch);
     }
 
-    /* The rows themselves, for a step that may have to make them complex. */
-    Operand(const rp_form &form, const rp_cuda_rows &rows)
-        : values(static_cast<const Real *>(rows.data)), row_pitch(form.length), column_pitch(1),
-          is_complex(form.is_complex)
+    /* One value, through the read-only cache. A real operand may be read as complex. */
+    template <class Value> __device__ Value at(uint64_t index, int j) const
     {
-    }
-
-    __device__ Value operator()(uint64_t row, int j) const
-    {
-        const uint64_t at = row * row_pitch + j * column_pitch;
+        using Real = RealOf<Value>;
         if constexpr (Parts<Value>::COUNT == 1)
-            return values ? __ldg(values + at) : number.re;
-        else if (!values)
-            return number;
+            return is_array ? __ldg(row<Real>(index) + j * column_pitch) : Real(number.re);
+        else if (!is_array)
+            return convert<Real>(number);
         else
-            return is_complex ? Value{__ldg(values + 2 * at), __ldg(values + 2 * at + 1)}
-                              : Value{__ldg(values + at), 0};
+            return is_complex ? read_only(row<Value>(index) + j * column_pitch)
+                              : Value{at<Real>(index, j), 0};
     }
-
-  private:
-    using Real = RealOf<Value>;
-
-    const Real *values = nullptr;
-    uint64_t row_pitch = 0;
-    int column_pitch = 0;
-    bool is_complex = false;
-    Complex<Real> number = {};
 };

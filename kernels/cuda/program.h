@@ -1,17 +1,20 @@
-/* A plan made ready on the GPU, and its way down the fused path or the general one. */
+/* A plan made ready on the GPU: for the fused kernel, or as stages for the tile kernel. */
 #pragma once
 
-#include "kernels/cuda/device.h"
-#include "kernels/cuda/kernels.h"
+#include "kernels/cuda/context.h"
+#include "kernels/cuda/stages.h"
 
 struct rp_cuda_program {
     struct rp_program base;
+    const struct rp_cuda_gpu *gpu;
     uint64_t chunk_rows;
     struct rp_reservation workspace; /* for one row */
+    _Atomic uint64_t samples;        /* that it has run so far; all else stays as it was made */
     bool is_fused;
-    bool is_one_kernel; /* fused, with no streamed operand to load first */
+    bool is_one_pass; /* fused or one segment, with no streamed operand to load first */
     struct rp_fusion fusion;
-    struct rp_cuda_step steps[]; /* one for each of the plan's */
+    struct rp_cuda_stages stages; /* none if it is fused */
+    struct rp_cuda_step steps[];  /* one for each of the plan's */
 };
 
 static inline const struct rp_cuda_program *rp_cuda_program_of(const struct rp_chunk *chunk)
@@ -19,42 +22,51 @@ static inline const struct rp_cuda_program *rp_cuda_program_of(const struct rp_c
     return RP_CONTAINER(chunk->program, const struct rp_cuda_program, base);
 }
 
+/* A segment with no tile stores some of a row before it has loaded the rest. In place, that is safe unless a
+ * slice has moved the samples. */
+static inline bool rp_cuda_may_write_directly(const struct rp_cuda_program *program)
+{
+    const struct rp_plan *plan = program->base.plan;
+    const struct rp_cuda_stage *only = program->stages.count == 1 ? program->stages.each : NULL;
+    return !only || only->buffer_bytes[0] || only->load.slice.count == plan->load.length ||
+           plan->load.length * rp_type_size(plan->load.type) !=
+               plan->result.length * rp_type_size(plan->result_type);
+}
+
 /* A kernel's writes to the host slow the uploads more than a copy engine's do. Up to this size, that costs
  * less than starting a copy. */
 #define RP_CUDA_MOST_WRITTEN_BYTES (512 * RP_KIB)
 
-/* The fused kernel writes the result's view, so there is no download. */
+/* The last kernel writes the result's view, so there is no download. Only the fused one does so on the host.
+ */
 static inline bool rp_cuda_writes_directly(const struct rp_chunk *chunk)
 {
     const struct rp_cuda_program *program = rp_cuda_program_of(chunk);
+    if (chunk->result.resident)
+        return rp_cuda_may_write_directly(program);
     const uint64_t bytes = chunk->count * chunk->result.span.length * sizeof(float);
-    const bool is_short = chunk->small || (program->fusion.fit && bytes <= RP_CUDA_MOST_WRITTEN_BYTES);
-    return program->is_one_kernel && (chunk->result.resident || (chunk->result.pinned && is_short));
+    return program->is_fused && program->is_one_pass && chunk->result.pinned &&
+           (chunk->small || (program->fusion.fit && bytes <= RP_CUDA_MOST_WRITTEN_BYTES));
 }
 
-/* It reads the input's view too: the chunk has no copies, and no workspace. */
-static inline bool rp_cuda_is_direct(const struct rp_chunk *chunk)
+/* A small chunk for the fused kernel, which has no copies and no workspace, and may share its launch. */
+static inline bool rp_cuda_may_batch(const struct rp_chunk *chunk)
 {
-    return rp_cuda_writes_directly(chunk) && (chunk->input.resident || (chunk->input.pinned && chunk->small));
+    const struct rp_cuda_program *program = rp_cuda_program_of(chunk);
+    return chunk->small && program->is_fused && program->is_one_pass && rp_cuda_writes_directly(chunk) &&
+           (chunk->input.resident || chunk->input.pinned);
 }
 
-bool rp_cuda_is_one_kernel(const struct rp_cuda_device *device, const struct rp_plan *plan);
-
-struct rp_cuda_program *rp_cuda_program_make(struct rp_cuda_device *device, const struct rp_plan *plan,
-                                             uint64_t chunk_rows, struct rp_error *error);
-void rp_cuda_program_free(struct rp_cuda_device *device, struct rp_cuda_program *program);
+/* The first kernel reads the input's view, so there is no upload of it. */
+static inline bool rp_cuda_reads_directly(const struct rp_chunk *chunk)
+{
+    return chunk->input.resident || rp_cuda_may_batch(chunk);
+}
 
 /* The bytes that `count` rows need: in each of their two buffers, and as a work area. */
 struct rp_cuda_needs {
     uint64_t rows, work;
 };
 
-struct rp_cuda_needs rp_cuda_needs_of(const struct rp_cuda_program *program, uint64_t count);
-
-/* Queues the kernels, after which the result is at rows->data. */
-bool rp_cuda_compute(const struct rp_cuda_program *program, struct rp_cuda_rows *rows,
-                     struct rp_error *error);
-
-/* The same as one launch, for up to RP_CUDA_BATCH chunks of a fused program whose operands are loaded. */
-bool rp_cuda_compute_fused(const struct rp_cuda_program *program, struct rp_cuda_rows *rows, unsigned count,
-                           struct rp_error *error);
+struct rp_cuda_needs rp_cuda_needs_of(const struct rp_cuda_program *program, uint64_t count, bool holds_input,
+                                      bool holds_result);

@@ -3,7 +3,9 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "kernels/cuda/compute.h"
 #include "kernels/cuda/copy.h"
+#include "kernels/cuda/thread.h"
 #include "kernels/cuda/workspace.h"
 
 /* One more than can be in use, so that a chunk can be timed from the last event of the one before. */
@@ -74,7 +76,7 @@ static bool begin(struct rp_cuda_stream *stream, struct slot *slot)
     slot->launched_at = rp_now_ns();
     return rp_cuda_lay_out(chunk, workspace, stream->handle, &slot->rows, error) &&
            mark(stream, slot, RP_STAMP_UPLOAD) &&
-           (rp_cuda_is_direct(chunk) ||
+           (!rp_cuda_uploads(chunk) ||
             (rp_cuda_upload_chunk(chunk, &slot->rows, error) && mark(stream, slot, RP_STAMP_COMPUTE)));
 }
 
@@ -109,7 +111,7 @@ static bool add_elapsed(uint64_t *time, cudaEvent_t from, cudaEvent_t to, struct
 /* A copy that is not made has no event of its own. */
 static cudaEvent_t event_at(const struct slot *slot, int stamp)
 {
-    if (stamp == RP_STAMP_COMPUTE && rp_cuda_is_direct(slot->chunk))
+    if (stamp == RP_STAMP_COMPUTE && !rp_cuda_uploads(slot->chunk))
         stamp = RP_STAMP_UPLOAD;
     if (stamp == RP_STAMP_DOWNLOAD && rp_cuda_writes_directly(slot->chunk))
         stamp = RP_STAMP_END;
@@ -243,11 +245,11 @@ void rp_cuda_stream_submit(struct rp_cuda_stream *stream, struct rp_chunk *chunk
     struct slot *slot = slot_at(stream, stream->submitted);
     slot->chunk = chunk;
     slot->begun = false;
-    /* The upload runs while the thread wakes. So does a fused kernel, which is always quick to launch. */
+    /* The upload runs while the thread wakes. So does a single kernel, which is always quick to launch. */
     if (stream->launched == stream->submitted && has_room(stream) && is_prompt(stream, chunk)) {
         slot->follows = stream->retired < stream->launched;
         begin(stream, slot);
-        if (rp_cuda_program_of(chunk)->is_one_kernel) {
+        if (rp_cuda_program_of(chunk)->is_one_pass) {
             launch(stream, slot);
             stream->launched++;
         }

@@ -3,7 +3,7 @@
  * queued behind it, and the GPU never waits for the host. */
 #pragma once
 
-#include "kernels/cuda/device.h"
+#include "kernels/cuda/context.h"
 
 #define RP_CUDA_SLOTS 2
 

@@ -1,7 +1,8 @@
-/* The threads that share a row. Thread `lane` takes columns lane, lane + SIZE, and so on.
+/* The threads that share a row. Thread `lane` takes columns lane, lane + size, and so on.
  *
- * A team is part of a warp or all of a block. Every thread of that warp or block must make the same calls.
- * Sums are taken in a fixed order, so they give the same bits on every thread and in every run. */
+ * A team is a power of two of threads: part of a warp, or several warps. Every thread of the warp or block
+ * must make the same calls. Sums are taken in a fixed order, so they give the same bits on every thread and
+ * in every run. */
 #pragma once
 
 #include "kernels/cuda/arithmetic.cuh"
@@ -20,26 +21,38 @@ template <class Value> struct Row {
     }
 };
 
-template <int THREADS> struct Team {
-    static constexpr int SIZE = THREADS;
-    const int lane = threadIdx.x % SIZE;
+constexpr int ANY_SIZE = 0;
+
+/* A size that is known to the compiler is at most a warp's. */
+template <int SIZE = ANY_SIZE> class Team
+{
+    const int threads;
+
+  public:
+    const int lane;
+
+    __device__ explicit Team(int size = SIZE) : threads(size), lane(threadIdx.x & (size - 1))
+    {
+    }
+
+    __device__ int size() const
+    {
+        return SIZE == ANY_SIZE ? threads : SIZE;
+    }
 
     __device__ void sync() const
     {
-        if constexpr (SIZE > WARP)
+        if (size() > WARP)
             __syncthreads();
-        else if constexpr (SIZE > 1)
+        else if (SIZE != 1)
             __syncwarp();
     }
 
     template <class T, class Combine> __device__ T reduce(T value, Combine combine) const
     {
-        for (int distance = 1; distance < WIDTH; distance *= 2)
-            value = combine(value, __shfl_xor_sync(WHOLE_WARP, value, distance));
-        if constexpr (SIZE > WARP)
-            return Team<WARPS>().reduce(from_each_warp(value)[lane % WARPS], combine);
-        else
-            return value;
+        value = reduce_among(width(), value, combine);
+        return size() > WARP ? reduce_among(warps(), from_each_warp(value)[lane & (warps() - 1)], combine)
+                             : value;
     }
 
     template <class T> __device__ T sum(T value) const
@@ -56,65 +69,93 @@ template <int THREADS> struct Team {
      */
     template <class T> __device__ T previous(T value, T &carry) const
     {
-        T first = carry, before = value;
-        if constexpr (SIZE > 1)
-            before = __shfl_up_sync(WHOLE_WARP, value, 1, WIDTH);
-        if constexpr (SIZE > WARP) {
+        T first = carry;
+        const T before = SIZE == 1 ? value : __shfl_up_sync(WHOLE_WARP, value, 1, width());
+        if (size() > WARP) {
             const T *lasts = from_each_warp(value);
             first = lane < WARP ? carry : lasts[lane / WARP - 1];
-            carry = lasts[WARPS - 1];
+            carry = lasts[warps() - 1];
         } else {
             carry = from_last_lane(value);
         }
-        return lane % WIDTH ? before : first;
+        return lane & (width() - 1) ? before : first;
     }
 
     /* The sum of the columns up to and including this thread's, with `carry` as above. */
     template <class T> __device__ T running_sum(T value, T &carry) const
     {
-        for (int distance = 1; distance < WIDTH; distance *= 2) {
-            const T before = __shfl_up_sync(WHOLE_WARP, value, distance, WIDTH);
-            value += lane % WIDTH >= distance ? before : T(0);
-        }
-        if constexpr (SIZE > WARP) {
-            const T start = carry;
-            const T ends = Team<WARPS>().running_sum(from_each_warp(value)[lane % WARPS], carry);
-            const T before = __shfl_sync(WHOLE_WARP, ends, lane / WARP - 1, WARPS);
-            return value + (lane < WARP ? start : before);
-        } else {
+        value = scan_among(width(), value);
+        if (size() <= WARP) {
             value += carry;
             carry = from_last_lane(value);
             return value;
         }
+        const T start = carry,
+                ends = start + scan_among(warps(), from_each_warp(value)[lane & (warps() - 1)]);
+        const T before = __shfl_sync(WHOLE_WARP, ends, lane / WARP - 1, warps());
+        carry = __shfl_sync(WHOLE_WARP, ends, warps() - 1, warps());
+        return value + (lane < WARP ? start : before);
     }
 
   private:
-    static constexpr int WIDTH = SIZE < WARP ? SIZE : WARP;
-    static constexpr int WARPS = SIZE / WIDTH;
+    __device__ int width() const
+    {
+        return min(size(), WARP);
+    }
+
+    __device__ int warps() const
+    {
+        return size() / WARP;
+    }
+
+    template <class T, class Combine> __device__ static T reduce_among(int lanes, T value, Combine combine)
+    {
+#pragma unroll(SIZE == ANY_SIZE && !IS_COMPILED ? 1 : 5)
+        for (int distance = 1; distance < lanes; distance *= 2)
+            value = combine(value, __shfl_xor_sync(WHOLE_WARP, value, distance));
+        return value;
+    }
+
+    template <class T> __device__ T scan_among(int lanes, T value) const
+    {
+#pragma unroll(SIZE == ANY_SIZE && !IS_COMPILED ? 1 : 5)
+        for (int distance = 1; distance < lanes; distance *= 2) {
+            const T before = __shfl_up_sync(WHOLE_WARP, value, distance, lanes);
+            value += (lane & (lanes - 1)) >= distance ? before : T(0);
+        }
+        return value;
+    }
 
     template <class T> __device__ T from_last_lane(T value) const
     {
-        return SIZE > 1 ? __shfl_sync(WHOLE_WARP, value, WIDTH - 1, WIDTH) : value;
+        return SIZE == 1 ? value : __shfl_sync(WHOLE_WARP, value, width() - 1, width());
     }
 
-    /* What the last lane of each warp holds. It lasts until the team's next call. */
+    /* What the last lane of each of the team's warps holds. It lasts until the team's next call. */
     template <class T> __device__ const T *from_each_warp(T value) const
     {
-        __shared__ T values[WARPS];
+        __shared__ T values[WARP];
         __syncthreads();
         if (lane % WARP == WARP - 1)
-            values[lane / WARP] = value;
+            values[threadIdx.x / WARP] = value;
         __syncthreads();
-        return values;
+        return &values[(threadIdx.x - lane) / WARP];
     }
 };
 
 /* Calls visit(j) for this thread's columns. */
 template <class Team, class Visit> __device__ void each_column(Team team, int length, Visit visit)
 {
+    if constexpr (IS_COMPILED) { /* whose count of rounds is then a constant */
+#pragma unroll 24
+        for (int start = 0; start < length; start += team.size())
+            if (start + team.lane < length)
+                visit(start + team.lane);
+    } else {
 #pragma unroll 4
-    for (int j = team.lane; j < length; j += Team::SIZE)
-        visit(j);
+        for (int j = team.lane; j < length; j += team.size())
+            visit(j);
+    }
 }
 
 /* The sum of term(j) over the row. */

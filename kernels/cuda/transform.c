@@ -240,15 +240,15 @@ uint64_t rp_cuda_transform_bytes(const struct rp_cuda_transform *transform, uint
     return rp_round_up(rows, transform->batch) * row_bytes(transform);
 }
 
-static bool run_batch(cufftHandle handle, bool is_double, int direction, void *data, struct rp_error *error)
+static bool run_batch(cufftHandle handle, bool is_double, void *data, struct rp_error *error)
 {
-    return check(is_double ? cufftExecZ2Z(handle, data, data, direction)
-                           : cufftExecC2C(handle, data, data, direction),
+    return check(is_double ? cufftExecZ2Z(handle, data, data, CUFFT_FORWARD)
+                           : cufftExecC2C(handle, data, data, CUFFT_FORWARD),
                  "run", error);
 }
 
-bool rp_cuda_transform_run(struct rp_cuda_transform *transform, int direction, void *data, uint64_t rows,
-                           void *work, unsigned track, cudaStream_t stream, struct rp_error *error)
+bool rp_cuda_transform_run(struct rp_cuda_transform *transform, void *data, uint64_t rows, void *work,
+                           unsigned track, cudaStream_t stream, struct rp_error *error)
 {
     struct rp_cuda_lane *lane = &transform->lanes[track % transform->lane_count];
     pthread_mutex_lock(&lane->lock);
@@ -256,8 +256,7 @@ bool rp_cuda_transform_run(struct rp_cuda_transform *transform, int direction, v
               check(cufftSetStream(lane->handle, stream), "take a stream", error) &&
               check(cufftSetWorkArea(lane->handle, work), "take a work area", error);
     for (uint64_t row = 0; ok && row < rows; row += transform->batch)
-        ok = run_batch(lane->handle, transform->is_double, direction,
-                       (char *)data + row * row_bytes(transform), error);
+        ok = run_batch(lane->handle, transform->is_double, (char *)data + row * row_bytes(transform), error);
     ok = ok && rp_cuda_check(cudaEventRecord(lane->last_run, stream), "order a transform", error);
     pthread_mutex_unlock(&lane->lock);
     return ok;

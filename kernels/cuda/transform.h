@@ -60,6 +60,6 @@ void rp_cuda_transform_release(struct rp_cuda_transforms *cache, struct rp_cuda_
  */
 uint64_t rp_cuda_transform_bytes(const struct rp_cuda_transform *transform, uint64_t rows);
 
-/* `direction` is CUFFT_FORWARD or CUFFT_INVERSE. */
-bool rp_cuda_transform_run(struct rp_cuda_transform *transform, int direction, void *data, uint64_t rows,
-                           void *work, unsigned track, cudaStream_t stream, struct rp_error *error);
+/* The forward transform. */
+bool rp_cuda_transform_run(struct rp_cuda_transform *transform, void *data, uint64_t rows, void *work,
+                           unsigned track, cudaStream_t stream, struct rp_error *error);

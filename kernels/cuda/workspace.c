@@ -27,11 +27,15 @@ static uint64_t operand_bytes(const struct rp_chunk *chunk, size_t index)
     return rp_round_up(rows_read(chunk) * operand->streamed_length * size, RP_CUDA_ALIGNMENT);
 }
 
+static struct rp_cuda_needs needs_of(const struct rp_chunk *chunk)
+{
+    return rp_cuda_needs_of(rp_cuda_program_of(chunk), rows_read(chunk), !rp_cuda_reads_directly(chunk),
+                            !rp_cuda_writes_directly(chunk));
+}
+
 uint64_t rp_cuda_workspace_bytes(const struct rp_chunk *chunk)
 {
-    if (rp_cuda_is_direct(chunk))
-        return 0;
-    const struct rp_cuda_needs needs = rp_cuda_needs_of(rp_cuda_program_of(chunk), rows_read(chunk));
+    const struct rp_cuda_needs needs = needs_of(chunk);
     uint64_t bytes = 2 * needs.rows + needs.work;
     for (size_t i = 0; i < chunk->program->plan->operand_count; i++)
         bytes += operand_buffers(&chunk->program->plan->operands[i]) * operand_bytes(chunk, i);
@@ -44,71 +48,82 @@ static struct rp_span packed(struct rp_span span)
     return span;
 }
 
-/* Kernels count rows that lie end to end from the span's first, and others from the view's start. */
-static bool find_origin(const struct rp_view *view, enum rp_type type, void **origin, struct rp_error *error)
+/* Has kernels use the view itself. They count rows that lie end to end from the span's first, and others from
+ * the view's start. */
+static bool use_view(const struct rp_view *view, enum rp_type type, void **origin, struct rp_span *span,
+                     struct rp_error *error)
 {
-    const struct rp_span *span = &view->span;
+    *span = view->span;
     const uint64_t skipped = span->inner == 1 && !span->packed ? span->first * span->length : 0;
     *origin = (char *)view->data + skipped * rp_type_size(type);
     return view->resident ||
            rp_cuda_check(cudaHostGetDevicePointer(origin, *origin, 0), "find pinned memory", error);
 }
 
-static struct rp_cuda_rows direct_rows(const struct rp_chunk *chunk, cudaStream_t stream)
+static char *take(char **next, uint64_t bytes)
 {
-    struct rp_cuda_rows rows = {
-        .first = chunk->first, .count = chunk->count, .input = chunk->input.span, .stream = stream};
-    for (size_t i = 0; i < chunk->program->plan->operand_count; i++)
-        rows.operands[i].shared = ((const struct rp_cuda_buffer *)chunk->operands[i].shared)->data;
-    return rows;
+    char *taken = *next;
+    *next = taken ? taken + bytes : NULL;
+    return taken;
 }
 
-static struct rp_cuda_rows workspace_rows(const struct rp_chunk *chunk, void *workspace, cudaStream_t stream)
+static bool lay_out_operand(const struct rp_chunk *chunk, size_t index, char **next,
+                            struct rp_cuda_operand *operand, struct rp_error *error)
 {
-    const struct rp_plan *plan = chunk->program->plan;
-    const uint64_t first = chunk->input.span.first - chunk->before.span.count, count = rows_read(chunk);
-    const uint64_t rows_bytes = rp_cuda_needs_of(rp_cuda_program_of(chunk), count).rows;
-    struct rp_cuda_rows rows = {
-        .data = workspace,
-        .spare = (char *)workspace + rows_bytes,
-        .first = first,
-        .count = count,
-        .halo = {chunk->first - first, first + count - chunk->first - chunk->count},
-        .is_double = plan->is_double,
-        .input = packed(chunk->input.span),
-        .result = packed(chunk->result.span),
-        .stream = stream,
-        .track = chunk->track,
-    };
-
-    char *next = (char *)workspace + 2 * rows_bytes;
-    for (size_t i = 0; i < plan->operand_count; i++) {
-        const struct rp_cuda_buffer *uploaded = chunk->operands[i].shared;
-        const uint64_t bytes = operand_bytes(chunk, i);
-        rows.operands[i] = (struct rp_cuda_operand){
-            .shared = plan->operands[i].rows ? uploaded->data : NULL,
-            .data = next,
-            .spare = next + bytes,
-            .doubles = next + 2 * bytes,
-            .span = packed(chunk->operands[i].streamed.span),
-        };
-        next += operand_buffers(&plan->operands[i]) * bytes;
-    }
-    rows.work = next;
-    return rows;
+    const struct rp_plan_operand *planned = &chunk->program->plan->operands[index];
+    const struct rp_cuda_buffer *uploaded = chunk->operands[index].shared;
+    const struct rp_view *view = &chunk->operands[index].streamed;
+    const uint64_t bytes = operand_bytes(chunk, index);
+    operand->shared = planned->rows ? uploaded->data : NULL;
+    operand->span = packed(view->span);
+    operand->arrived = take(next, bytes);
+    operand->data = take(next, bytes);
+    operand->doubles = planned->also_in_double ? take(next, bytes) : NULL;
+    return !view->resident || use_view(view, planned->type, &operand->arrived, &operand->span, error);
 }
 
 bool rp_cuda_lay_out(const struct rp_chunk *chunk, void *workspace, cudaStream_t stream,
                      struct rp_cuda_rows *rows, struct rp_error *error)
 {
     const struct rp_plan *plan = chunk->program->plan;
-    const bool is_direct = rp_cuda_is_direct(chunk);
-    *rows = is_direct ? direct_rows(chunk, stream) : workspace_rows(chunk, workspace, stream);
-    if (!rp_cuda_writes_directly(chunk))
-        return true;
-    rows->result = chunk->result.span;
-    return find_origin(&chunk->result, plan->result_type, &rows->spare, error) &&
-           (!is_direct || find_origin(&chunk->input, plan->load.type, &rows->data, error));
+    const uint64_t first = chunk->input.span.first - chunk->before.span.count, count = rows_read(chunk);
+    *rows = (struct rp_cuda_rows){
+        .first = first,
+        .count = count,
+        .halo = {chunk->first - first, first + count - chunk->first - chunk->count},
+        .is_double = plan->is_double,
+        .input = packed(chunk->input.span),
+        .result = packed(chunk->result.span),
+        .gpu = rp_cuda_program_of(chunk)->gpu,
+        .stream = stream,
+        .track = chunk->track,
+    };
+    char *next = workspace;
+    const uint64_t rows_bytes = needs_of(chunk).rows;
+    rows->data = rows->buffers[0] = take(&next, rows_bytes);
+    rows->buffers[1] = take(&next, rows_bytes);
+    for (size_t i = 0; i < plan->operand_count; i++)
+        if (!lay_out_operand(chunk, i, &next, &rows->operands[i], error))
+            return false;
+    rows->work = next;
+
+    return (!rp_cuda_reads_directly(chunk) ||
+            use_view(&chunk->input, plan->load.type, &rows->data, &rows->input, error)) &&
+           (!rp_cuda_writes_directly(chunk) ||
+            use_view(&chunk->result, plan->result_type, &rows->destination, &rows->result, error));
+}
+
+static bool uploads_operand(const struct rp_chunk *chunk, size_t index)
+{
+    return chunk->program->plan->operands[index].streamed_length && !chunk->operands[index].streamed.resident;
+}
+
+bool rp_cuda_uploads(const struct rp_chunk *chunk)
+{
+    for (size_t i = 0; i < chunk->program->plan->operand_count; i++)
+        if (uploads_operand(chunk, i))
+            return true;
+    return !rp_cuda_reads_directly(chunk);
 }
 
 static bool is_pinned(const struct rp_view *view)
@@ -132,15 +147,15 @@ bool rp_cuda_upload_chunk(const struct rp_chunk *chunk, const struct rp_cuda_row
     const struct rp_plan *plan = chunk->program->plan;
     const struct rp_view *parts[] = {&chunk->before, &chunk->input, &chunk->after};
     char *next = rows->data;
-    for (size_t i = 0; i < RP_COUNT(parts); i++) {
+    for (size_t i = 0; i < RP_COUNT(parts) && !rp_cuda_reads_directly(chunk); i++) {
         if (parts[i]->span.count &&
             !rp_cuda_upload(parts[i], plan->load.type, next, chunk->small, rows->stream, error))
             return false;
         next += parts[i]->span.count * plan->load.length * rp_type_size(plan->load.type);
     }
     for (size_t i = 0; i < plan->operand_count; i++)
-        if (plan->operands[i].streamed_length &&
-            !rp_cuda_upload(&chunk->operands[i].streamed, plan->operands[i].type, rows->operands[i].data,
+        if (uploads_operand(chunk, i) &&
+            !rp_cuda_upload(&chunk->operands[i].streamed, plan->operands[i].type, rows->operands[i].arrived,
                             chunk->small, rows->stream, error))
             return false;
     return true;

@@ -1,4 +1,4 @@
-"""The ways in which a job can be computed: the GPU's two paths, and the CPU's instruction sets."""
+"""The ways in which a job can be computed: the GPU's two kernels, and the CPU's instruction sets."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def is_built(instruction_set: str) -> bool:
 class Backend:
     name: str
     device: str
-    setting: str
+    settings: str
     processor_flags: tuple[str, ...] = ()
 
     def why_missing(self) -> str | None:
@@ -43,12 +43,12 @@ class Backend:
         return next((f"this processor lacks {flag}" for flag in self.processor_flags if flag not in present), None)
 
     def start(self, **settings: object) -> Daemon:
-        return Daemon("--device", self.device, "--set", self.setting, **settings)
+        return Daemon("--device", self.device, *(f"--set={each}" for each in self.settings.split()), **settings)
 
 
 BACKENDS = (
     Backend("cuda-fused", "cuda", "cuda.fused=yes"),
-    Backend("cuda-general", "cuda", "cuda.fused=no"),
+    Backend("cuda-tiles", "cuda", "cuda.fused=no cuda.shared_memory=64KiB"),  # as much as Turing has
     Backend("cpu-avx512", "cpu", "cpu.isa=avx512", ("avx512f", "avx512dq", "avx512bw", "avx512vl")),
     Backend("cpu-avx2", "cpu", "cpu.isa=avx2", ("avx2", "fma")),
     Backend("cpu-baseline", "cpu", "cpu.isa=baseline"),

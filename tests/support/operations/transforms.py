@@ -96,6 +96,14 @@ def judge_fftshift(allowance, step):
     return columns(allowance, step.before, np.fft.fftshift(np.arange(step.before.width)))
 
 
+def ifftshift(r):
+    return Rows(np.fft.ifftshift(r.data, 1), r.start + r.width // 2 * r.step, r.step)
+
+
+def judge_ifftshift(allowance, step):
+    return columns(allowance, step.before, np.fft.ifftshift(np.arange(step.before.width)))
+
+
 OPERATIONS = [
     Operation("dc", dc, judge_by_norm, removes_offset=True),
     Operation("detrend", detrend, judge_detrend, removes_offset=True),
@@ -105,4 +113,5 @@ OPERATIONS = [
     Operation("irfft", irfft, judge_transform, draw_irfft, needs=lambda rows: rows.start == 0),
     Operation("ifft", ifft, judge_transform, draw_fft),
     Operation("fftshift", fftshift, judge_fftshift, moves_only=True, infinities=Infinities.KEPT),
+    Operation("ifftshift", ifftshift, judge_ifftshift, moves_only=True, infinities=Infinities.KEPT),
 ]

@@ -35,16 +35,18 @@ def test_a_few_long_rows(pipe, backend_choice, dtype):
 @pytest.mark.parametrize("length", [750, 1001, 61, 3**9])
 def test_a_constant_row_has_bin_0_alone(pipe, backend_choice, length):
     if backend_choice.device != "cpu":
-        pytest.skip("cuFFT leaves rounding errors there")
+        pytest.skip("the GPU's transforms leave rounding errors there")
     assert not pipe.run("rfft", np.full((1, length), 0.7, "f4")).data[:, 1:].any()
 
 
 @pytest.mark.parametrize("dtype", PRECISIONS)
 def test_every_radix(pipe, backend_choice, dtype):
-    """The CPU's transform is ours, so it meets every factor alone, squared, and beside the others."""
+    """The transforms are ours, so they meet every factor alone, squared, and beside the others."""
     ours = [*range(3, 68), 81, 113, 121, 125, 169, 210, 243, 254, 289, 343, 625]
     ours += [1001, 1809, 2018, 2048, 2310, 4096, 5000, 65536]
-    for length in ours if backend_choice.device == "cpu" else [7, 750]:
+    for length in ours:
+        if backend_choice.device == "cuda" and (2 * 3 * 5 * 7 * 11 * 13) ** 16 % length and length != 61:
+            continue  # cuFFT would have it, and is slow to plan
         check(pipe, "rfft", noise((17 if length < 3000 else 3, length), dtype))
 
 
@@ -137,6 +139,7 @@ def test_bin_0_of_fft_is_exactly_0_after_centering(pipe, dtype):
 def test_fftshift(pipe, dtype):
     for length in (1, 2, 7, 128, 1025):
         check(pipe, "coords step=0.5 start=1 | fftshift", noise((19, length), dtype))
+        check(pipe, "coords step=0.5 start=1 | ifftshift", noise((19, length), dtype))
     check(pipe, "fft | fftshift | band -0.1:0.2 | fftshift", noise((19, 127), dtype))
 
 

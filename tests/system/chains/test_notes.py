@@ -10,7 +10,6 @@ import pytest
 
 import rowpipe
 from support.files import npy
-from support.web import HTTP, post
 from support.wire import Peer, dial
 
 ROWS = np.random.default_rng(11).normal(size=(6, 16))
@@ -33,7 +32,8 @@ def notes_on(pipe, chain, shape, axis=-1, **operands):
     [
         (UNSHIFTED, (6, 16), -1, {}, ["step 2 (band -0.2:0.2)", "fftshift"]),
         ("fft | abs | keep -0.2:0.2", (6, 16), -1, {}, ["step 3 (keep", "fftshift"]),
-        ("fft | fftshift | ifft", (6, 16), -1, {}, ["step 3 (ifft)", "frequency 0"]),
+        ("fft | fftshift | ifft", (6, 16), -1, {}, ["step 3 (ifft)", "ifftshift"]),
+        ("fft | keep :0.1 | ifft", (6, 16), -1, {}, ["step 2 (keep :0.1)", "fftshift"]),
         ("fft | fftshift | keep -0.2:0.2 | mul 2 | ifft", (6, 16), -1, {}, ["step 5 (ifft)"]),
         ("fft | fftshift | fftshift | ifft", (6, 15), -1, {}, ["step 4 (ifft)"]),
         ("fft | fftshift | coords | irfft", (6, 16), -1, {}, ["step 4 (irfft)"]),
@@ -64,6 +64,7 @@ def test_a_likely_mistake_gets_one_note(pipe, chain, shape, axis, operands, word
         ("rfft | band -1:0.2", (6, 16), -1, {}),
         ("coords start=-8 | band -2:2", (6, 16), -1, {}),
         ("fft | fftshift | keep -0.2:0.2 | fftshift | ifft", (6, 16), -1, {}),
+        ("fft | fftshift | keep -0.2:0.2 | ifftshift | ifft", (6, 15), -1, {}),
         ("fftshift | ifft", (6, 16), -1, {}),
         ("stencil 1,-1", (16, 1), -1, {}),
         ("add 1 | total", (16, 1), -1, {}),
@@ -138,6 +139,8 @@ def test_json_on_standard_error_stays_json(command):
 
 
 def test_http_sends_it_in_a_header(start_daemon):
+    from support.web import HTTP, post  # which needs jsonschema
+
     server = start_daemon(*HTTP)
     noted = post(server, f"/v1/run?chain={quote(UNSHIFTED)}", npy(ROWS))
     assert noted.headers["Rowpipe-Note"].startswith("note: step 2") and noted.array().shape == (6, 4)

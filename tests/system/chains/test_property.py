@@ -24,7 +24,7 @@ from support.operations.transforms import transform_length
 from support.reference import trace
 from support.signals import noise
 
-USUAL_CASES = {"cpu": 300, "cuda": 40}
+USUAL_CASES = {"cpu": 300, "cuda": 150}
 MOST_FAILURES = 25
 RUNS_FOR_ILL_CONDITIONING = 50
 ROWS_FOR_ILL_CONDITIONING = 500
@@ -44,10 +44,7 @@ def seeds(device):
 
 def run_case(case, pipes, tally):
     """Yields a complaint for each backend that fails."""
-    fuses = True
     for name, pipe in pipes.items():
-        if name == "cuda-general" and not fuses:
-            continue  # cuda-fused has just taken the same path
         try:
             result = case.check(pipe)
         except (AssertionError, RowpipeError) as failure:

@@ -78,8 +78,12 @@ def doubles(pipe, rows, out):
         ("dc | rfft | abs", noise((90, 75), "f8"), -1),
         ("stencil 1,2,3 origin=1", noise((40, 9000)), 0),
         ("abs | total mean", noise((9000, 130)), -1),
+        ("add 1", noise((7, 5, 300), "u1"), 1),
+        ("coords step=2", noise((50, 3)), -1),
+        ("rfft | abs", noise((61, 200)), 0),
+        ("dc | rfft | abs", noise((2, 200_000)), -1),
     ],
-    ids=["line", "stack", "middle", "fortran", "general", "stencil", "total"],
+    ids=["line", "stack", "middle", "fortran", "tile", "stencil", "total", "flat", "copy", "cufft", "long"],
 )
 def test_each_side_may_lie_on_the_gpu_or_the_host(gpu, pipe, chain, host, axis):
     expected, order = Expected(chain, host, axis), "C" if host.flags.c_contiguous else "F"
@@ -114,7 +118,7 @@ def test_operands_may_lie_on_either_side(gpu, pipe):
     fused.check(pipe.run(fused.chain, gpu.put(ROWS), out=gpu.room_for(fused), filter=on_gpu["filter"]).get())
 
 
-@pytest.mark.parametrize("chain", ["mul 2", "rfft n=128 | slice 0:64 | abs"])
+@pytest.mark.parametrize("chain", ["mul 2", "rfft n=128 | slice 0:64 | abs", "fftshift"])
 def test_a_job_runs_in_place(gpu, pipe, chain):
     rows = gpu.put(ROWS)
     assert pipe.run(chain, rows, out=rows) is rows

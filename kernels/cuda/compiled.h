@@ -1,0 +1,24 @@
+/* The tile kernels that have been compiled for one layout each. One thread compiles them, while the
+ * interpreter goes on running their segments. It is safe across threads. */
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "kernels/device.h"
+
+struct rp_cuda_compiled;
+
+struct rp_cuda_compiled *rp_cuda_compiled_open(const struct rp_cuda_options *options, int architecture,
+                                               int shared_bytes, struct rp_error *error);
+
+/* Waits for a compilation that has begun. */
+void rp_cuda_compiled_close(struct rp_cuda_compiled *compiled);
+
+/* Sets `kernel` if the layout has one, and otherwise to NULL. It asks for one once `samples`, all that the
+ * segment has had so far, would have repaid compiling. Only under RP_COMPILE_FIRST does it wait, or fail. */
+bool rp_cuda_compiled_find(struct rp_cuda_compiled *compiled, const int *layout, size_t count,
+                           uint64_t samples, void **kernel, struct rp_error *error);
+
+bool rp_cuda_compiled_launch(const struct rp_cuda_compiled *compiled, void *kernel, unsigned blocks,
+                             unsigned threads, unsigned shared_bytes, cudaStream_t stream, void *argument,
+                             struct rp_error *error);

@@ -1,0 +1,109 @@
+#include "kernels/cuda/prepare.h"
+
+#include <stdlib.h>
+
+#include "kernels/cuda/tables.h"
+
+static uint64_t longest_row(const struct rp_plan *plan)
+{
+    uint64_t longest = rp_max(plan->load.length, plan->widest_bytes / sizeof(float));
+    for (size_t i = 0; i < plan->step_count; i++)
+        if (plan->steps[i].kernel == RP_KERNEL_LUT)
+            longest = rp_max(longest, plan->steps[i].operand.length);
+    return longest;
+}
+
+static bool streams_an_operand(const struct rp_plan *plan)
+{
+    for (size_t i = 0; i < plan->operand_count; i++)
+        if (plan->operands[i].streamed_length)
+            return true;
+    return false;
+}
+
+/* Decides how the plan will run. It is quick, and takes nothing from the GPU. */
+static struct rp_cuda_program *outline(const struct rp_cuda_device *device, const struct rp_plan *plan,
+                                       struct rp_error *error)
+{
+    if (longest_row(plan) > RP_CUDA_LONGEST_ROW) {
+        rp_error_set(error, RP_LIMIT, "a row or a table on the GPU may have at most 2^30 samples and 4 GiB");
+        return NULL;
+    }
+    const size_t bytes = sizeof(struct rp_cuda_program) + plan->step_count * sizeof(struct rp_cuda_step);
+    struct rp_cuda_program *program = calloc(1, bytes);
+    if (!program) {
+        rp_out_of_memory(error);
+        return NULL;
+    }
+    program->base = (struct rp_program){.plan = plan, .bytes = bytes};
+    program->gpu = &device->gpu;
+    program->is_fused = device->options.fused && rp_fusion_of(plan, &program->fusion);
+    for (size_t i = 0; i < plan->step_count; i++)
+        program->steps[i].step = &plan->steps[i];
+    if (!program->is_fused &&
+        !rp_cuda_stages_make(&program->stages, plan, program->steps, &device->gpu, error)) {
+        rp_cuda_stages_free(&program->stages);
+        free(program);
+        return NULL;
+    }
+    program->is_one_pass = program->stages.count <= 1 && !streams_an_operand(plan);
+    return program;
+}
+
+bool rp_cuda_is_one_pass(const struct rp_cuda_device *device, const struct rp_plan *plan)
+{
+    struct rp_fusion fusion;
+    if (device->options.fused && rp_fusion_of(plan, &fusion))
+        return !streams_an_operand(plan);
+    struct rp_cuda_program *program = outline(device, plan, &(struct rp_error){0});
+    if (!program)
+        return false;
+    const bool is_one_pass = program->is_one_pass && rp_cuda_may_write_directly(program);
+    rp_cuda_stages_free(&program->stages);
+    free(program);
+    return is_one_pass;
+}
+
+/* No chunk needs less than one row does. The fused kernel may need no workspace at all. */
+static uint64_t least_workspace_bytes(const struct rp_cuda_program *program)
+{
+    const struct rp_cuda_needs needs = rp_cuda_needs_of(program, 1, true, true);
+    return program->is_fused ? 0 : 2 * needs.rows + needs.work;
+}
+
+static bool take_memory(struct rp_cuda_device *device, struct rp_cuda_program *program,
+                        struct rp_error *error)
+{
+    struct rp_budget *budget = &device->memory.budget;
+    const uint64_t tables = rp_cuda_table_bytes(device, program);
+    if (!rp_budget_could_hold(budget, tables + least_workspace_bytes(program), error) ||
+        !rp_cuda_tables_make(device, program, error))
+        return false;
+    program->base.bytes += tables;
+
+    /* Only now are cuFFT's work areas known. */
+    const uint64_t workspace = least_workspace_bytes(program);
+    return rp_budget_could_hold(budget, tables + workspace, error) &&
+           rp_cuda_reserve_loan(&device->memory, &program->workspace, workspace, error);
+}
+
+struct rp_cuda_program *rp_cuda_program_make(struct rp_cuda_device *device, const struct rp_plan *plan,
+                                             uint64_t chunk_rows, struct rp_error *error)
+{
+    struct rp_cuda_program *program = outline(device, plan, error);
+    if (!program)
+        return NULL;
+    program->chunk_rows = chunk_rows;
+    if (take_memory(device, program, error))
+        return program;
+    rp_cuda_program_free(device, program);
+    return NULL;
+}
+
+void rp_cuda_program_free(struct rp_cuda_device *device, struct rp_cuda_program *program)
+{
+    rp_budget_withdraw(&device->memory.budget, &program->workspace);
+    rp_cuda_tables_free(device, program);
+    rp_cuda_stages_free(&program->stages);
+    free(program);
+}

@@ -1,0 +1,11 @@
+/* Makes a plan into a program, within the GPU's budget. */
+#pragma once
+
+#include "kernels/cuda/program.h"
+
+/* Whether rows in the GPU's memory go straight to a result there. */
+bool rp_cuda_is_one_pass(const struct rp_cuda_device *device, const struct rp_plan *plan);
+
+struct rp_cuda_program *rp_cuda_program_make(struct rp_cuda_device *device, const struct rp_plan *plan,
+                                             uint64_t chunk_rows, struct rp_error *error);
+void rp_cuda_program_free(struct rp_cuda_device *device, struct rp_cuda_program *program);

@@ -1,0 +1,102 @@
+/* A plan as the GPU runs it: instructions, cut into stages. Most plans are one segment, which is one launch
+ * of the tile kernel. */
+#pragma once
+
+#include "kernels/cuda/kernels.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#include "kernels/cuda/codes.h"
+
+struct rp_cuda_operation {
+    enum rp_cuda_scope scope;
+    /* Of one that runs alone. */
+    rp_cuda_step_function *launch;
+    rp_cuda_work_function *work;
+};
+
+struct rp_cuda_operation rp_cuda_operation_of(int code);
+
+static inline bool rp_cuda_is_transform(const struct rp_step *step)
+{
+    return step->kernel != RP_KERNEL_NONE &&
+           rp_cuda_operation_of((int)step->kernel).scope == RP_CUDA_IN_PARTS;
+}
+
+struct rp_cuda_shape {
+    uint64_t length;
+    bool is_complex;
+};
+
+static inline uint64_t rp_cuda_shape_bytes(struct rp_cuda_shape shape, bool is_double)
+{
+    return shape.length * (shape.is_complex ? 2 : 1) * (is_double ? sizeof(double) : sizeof(float));
+}
+
+struct rp_cuda_instruction {
+    int code;
+    struct rp_cuda_shape in, out;
+    const struct rp_cuda_step *ready;
+    unsigned pass; /* of a transform */
+};
+
+enum rp_cuda_stage_kind {
+    RP_CUDA_SEGMENT,   /* a load, instructions on a tile in shared memory, and a store */
+    RP_CUDA_LONG_ROWS, /* one instruction, on rows that no tile can hold */
+    RP_CUDA_CUFFT,
+    RP_CUDA_OWN_LAUNCHES,
+};
+
+/* Between stages, rows lie end to end in the working precision. */
+struct rp_cuda_stage {
+    enum rp_cuda_stage_kind kind;
+    const struct rp_cuda_instruction *instructions;
+    unsigned count;
+    struct rp_cuda_shape out;
+
+    /* Of a segment. */
+    struct rp_load load;
+    const struct rp_cuda_step *stencil;
+    bool totals;
+    /* A row's two buffers in the tile. Both are 0 if every instruction works by element, and needs none. */
+    uint64_t buffer_bytes[2];
+};
+
+/* A row's share of a tile, with room to spread rows over the banks. */
+static inline uint64_t rp_cuda_tile_row_bytes(const uint64_t buffer_bytes[2], uint64_t sums_bytes)
+{
+    return rp_round_up(rp_round_up(buffer_bytes[0], 16) + rp_round_up(buffer_bytes[1], 16) + sums_bytes,
+                       128) +
+           128;
+}
+
+/* Where a segment's rows come from and go to. The kernel reads and writes any layout. */
+struct rp_cuda_ends {
+    struct rp_span from, to;
+    uint64_t rows_before;  /* of the halo, which lie end to end ahead of `from` */
+    uint64_t first, count; /* the rows to compute, of all that there are */
+};
+
+/* Each reads rows->data and writes rows->spare. `samples` is all that the program has had so far. */
+bool rp_cuda_run_segment(const struct rp_cuda_stage *stage, const struct rp_cuda_ends *ends,
+                         const struct rp_cuda_rows *rows, uint64_t samples, struct rp_error *error);
+bool rp_cuda_run_on_long_rows(const struct rp_cuda_stage *stage, const struct rp_cuda_rows *rows,
+                              struct rp_error *error);
+
+/* The work area that a segment needs to total `count` rows. */
+uint64_t rp_cuda_total_work(const struct rp_cuda_stage *stage, const struct rp_cuda_gpu *gpu, uint64_t count);
+
+/* The machine code that such a run would ask for, for free(). It needs no GPU. */
+void *rp_cuda_compile_segment(const struct rp_cuda_stage *stage, const struct rp_cuda_ends *ends,
+                              const struct rp_cuda_rows *rows, int architecture, size_t *bytes,
+                              struct rp_error *error);
+
+/* Loads the interpreter, and fills in `gpu`. */
+bool rp_cuda_tiles_start(const struct rp_cuda_options *options, const struct cudaDeviceProp *properties,
+                         struct rp_cuda_gpu *gpu, struct rp_error *error);
+
+#ifdef __cplusplus
+}
+#endif

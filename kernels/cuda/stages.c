@@ -1,0 +1,234 @@
+#include "kernels/cuda/stages.h"
+
+#include <stdlib.h>
+
+/* A transform makes the most: its passes, and what comes before and after them. */
+#define MOST_PARTS (RP_CUDA_MOST_PASSES + 2)
+
+struct cutter {
+    struct rp_cuda_stages *stages;
+    unsigned instruction_count;
+    bool is_double;
+    const struct rp_cuda_gpu *gpu;
+};
+
+static struct rp_cuda_shape shape_of(const struct rp_form *form)
+{
+    return (struct rp_cuda_shape){form->length, form->is_complex};
+}
+
+static struct rp_cuda_stage *last_stage(const struct cutter *cutter)
+{
+    return &cutter->stages->each[cutter->stages->count - 1];
+}
+
+static struct rp_cuda_stage *add_stage(struct cutter *cutter, enum rp_cuda_stage_kind kind,
+                                       struct rp_cuda_shape in)
+{
+    cutter->stages->each[cutter->stages->count++] = (struct rp_cuda_stage){
+        .kind = kind,
+        .instructions = &cutter->stages->instructions[cutter->instruction_count],
+        .out = in,
+        .load = {rp_working_type(in.is_complex, cutter->is_double), in.length, {0, 1, in.length}},
+    };
+    return last_stage(cutter);
+}
+
+static bool is_by_element(const struct rp_cuda_instruction *instruction)
+{
+    return rp_cuda_operation_of(instruction->code).scope == RP_CUDA_BY_ELEMENT;
+}
+
+/* Follows a row through the tile, as the kernel does. Each instruction, or run of
+ * instructions by element, leaves it in the other buffer. */
+static void size_buffers(struct rp_cuda_stage *stage, bool is_double)
+{
+    uint64_t *bytes = stage->buffer_bytes;
+    bytes[0] = bytes[1] = 0;
+    unsigned at = 1;
+    for (const struct rp_cuda_instruction *each = stage->instructions;
+         each < stage->instructions + stage->count; each++) {
+        if (is_by_element(each))
+            continue;
+        at ^= each == stage->instructions || is_by_element(each - 1);
+        bytes[at] = rp_max(bytes[at], rp_cuda_shape_bytes(each->in, is_double));
+        at ^= 1;
+        bytes[at] = rp_max(bytes[at], rp_cuda_shape_bytes(each->out, is_double));
+    }
+}
+
+static bool fits_in_tile(const struct cutter *cutter, const struct rp_cuda_stage *stage)
+{
+    const uint64_t sums_bytes = stage->totals ? rp_cuda_shape_bytes(stage->out, true) : 0;
+    return !stage->buffer_bytes[0] ||
+           rp_cuda_tile_row_bytes(stage->buffer_bytes, sums_bytes) <= cutter->gpu->shared_bytes;
+}
+
+/* To the last stage, unless that is a segment with no room for it. */
+static bool try_to_append(struct cutter *cutter, struct rp_cuda_instruction instruction)
+{
+    struct rp_cuda_stage longer = *last_stage(cutter);
+    cutter->stages->instructions[cutter->instruction_count] = instruction;
+    longer.count++;
+    longer.out = instruction.out;
+    if (longer.kind == RP_CUDA_SEGMENT)
+        size_buffers(&longer, cutter->is_double);
+    if (longer.count > RP_CUDA_MOST_INSTRUCTIONS || !fits_in_tile(cutter, &longer))
+        return false;
+    *last_stage(cutter) = longer;
+    cutter->instruction_count++;
+    return true;
+}
+
+static void add_between_segments(struct cutter *cutter, enum rp_cuda_stage_kind kind,
+                                 struct rp_cuda_instruction instruction)
+{
+    add_stage(cutter, kind, instruction.in);
+    try_to_append(cutter, instruction);
+    add_stage(cutter, RP_CUDA_SEGMENT, instruction.out);
+}
+
+static void add_instruction(struct cutter *cutter, struct rp_cuda_instruction instruction)
+{
+    if (try_to_append(cutter, instruction))
+        return;
+    add_stage(cutter, RP_CUDA_SEGMENT, instruction.in);
+    if (try_to_append(cutter, instruction))
+        return;
+    cutter->stages->count--;
+    add_between_segments(cutter, RP_CUDA_LONG_ROWS, instruction);
+}
+
+/* A slice is free in a load, and in a tile if it keeps the row's start. */
+static void add_slice(struct cutter *cutter, struct rp_cuda_instruction instruction)
+{
+    const struct rp_slice slice = instruction.ready->step->slice;
+    struct rp_cuda_stage *stage = last_stage(cutter);
+    const bool in_tile = stage->count && !is_by_element(&stage->instructions[stage->count - 1]);
+    if (!(in_tile && slice.first == 0 && slice.stride == 1)) {
+        if (stage->count && try_to_append(cutter, instruction))
+            return;
+        if (stage->count)
+            stage = add_stage(cutter, RP_CUDA_SEGMENT, instruction.in);
+        stage->load.slice = rp_slice_within(stage->load.slice, slice);
+    }
+    stage->out = instruction.out;
+}
+
+static void add_passes(struct cutter *cutter, const struct rp_cuda_step *ready, struct rp_cuda_shape before,
+                       struct rp_cuda_shape after)
+{
+    const uint64_t points = rp_cuda_points(ready->step);
+    for (unsigned pass = 0; pass < ready->radices.count; pass++) {
+        const struct rp_cuda_shape between = {pass ? points : rp_cuda_padded_points(&ready->radices, points),
+                                              true};
+        const struct rp_cuda_shape out = pass + 1 == ready->radices.count ? after : between;
+        add_instruction(cutter, (struct rp_cuda_instruction){RP_CUDA_PASS, before, out, ready, pass});
+        before = out;
+    }
+}
+
+/* Every transform is a forward one of complex points. An inverse reads its input backwards, and a real row of
+ * even length goes as half as many points. */
+static void add_transform(struct cutter *cutter, const struct rp_cuda_step *ready)
+{
+    const struct rp_step *step = ready->step;
+    const uint64_t n = step->transform.n;
+    const bool in_pairs = rp_cuda_points(step) < n;
+    const struct rp_cuda_shape in = shape_of(&step->in), out = shape_of(&step->out);
+    const struct rp_cuda_shape points = {rp_cuda_points(step), true}, pairs = {n, false};
+    const struct rp_cuda_shape before = in_pairs && step->kernel == RP_KERNEL_RFFT ? pairs : points;
+    const struct rp_cuda_shape after = in_pairs && step->kernel == RP_KERNEL_IRFFT ? pairs : points;
+
+    if (step->kernel == RP_KERNEL_IRFFT)
+        add_instruction(cutter, (struct rp_cuda_instruction){RP_CUDA_JOIN, in, before, ready});
+    else if (step->kernel == RP_KERNEL_IFFT || in.length != before.length ||
+             in.is_complex != before.is_complex)
+        add_instruction(cutter, (struct rp_cuda_instruction){RP_CUDA_PAD, in, before, ready});
+
+    if (ready->radices.count)
+        add_passes(cutter, ready, before, after);
+    else
+        add_between_segments(cutter, RP_CUDA_CUFFT,
+                             (struct rp_cuda_instruction){RP_CUDA_PASS, before, after, ready});
+
+    if (step->kernel == RP_KERNEL_RFFT)
+        add_instruction(cutter, (struct rp_cuda_instruction){RP_CUDA_SPLIT, after, out, ready});
+    else if (after.is_complex && !out.is_complex)
+        add_instruction(cutter, (struct rp_cuda_instruction){RP_KERNEL_REAL, after, out, ready});
+    else if (step->transform.zero_dc)
+        add_instruction(cutter, (struct rp_cuda_instruction){RP_CUDA_CLEAR_DC, after, out, ready});
+}
+
+static void add_step(struct cutter *cutter, const struct rp_cuda_step *ready)
+{
+    const struct rp_step *step = ready->step;
+    const struct rp_cuda_instruction whole = {(int)step->kernel, shape_of(&step->in), shape_of(&step->out),
+                                              ready};
+    struct rp_cuda_stage *stage = last_stage(cutter);
+    switch (rp_cuda_operation_of(whole.code).scope) {
+    case RP_CUDA_LOADS:
+        if (stage->count || stage->stencil)
+            stage = add_stage(cutter, RP_CUDA_SEGMENT, whole.in);
+        stage->stencil = ready;
+        break;
+    case RP_CUDA_STORES:
+        stage->totals = true;
+        if (!fits_in_tile(cutter, stage)) {
+            stage->totals = false;
+            add_stage(cutter, RP_CUDA_SEGMENT, whole.in)->totals = true;
+        }
+        break;
+    case RP_CUDA_IN_PARTS:
+        add_transform(cutter, ready);
+        break;
+    case RP_CUDA_ALONE:
+        add_between_segments(cutter, RP_CUDA_OWN_LAUNCHES, whole);
+        break;
+    default:
+        (step->kernel == RP_KERNEL_SLICE ? add_slice : add_instruction)(cutter, whole);
+    }
+}
+
+/* None unless the tile kernel can do the transform. */
+static struct rp_cuda_radices tile_radices(const struct rp_step *step, bool is_double,
+                                           const struct rp_cuda_gpu *gpu)
+{
+    const uint64_t points = rp_cuda_points(step);
+    if (points > gpu->shared_bytes)
+        return (struct rp_cuda_radices){0};
+    const struct rp_cuda_radices radices = rp_cuda_radices_of(points, is_double);
+    const uint64_t bytes =
+        rp_cuda_shape_bytes((struct rp_cuda_shape){rp_cuda_padded_points(&radices, points), true}, is_double);
+    return rp_cuda_tile_row_bytes((uint64_t[]){bytes, bytes}, 0) <= gpu->shared_bytes
+               ? radices
+               : (struct rp_cuda_radices){0};
+}
+
+bool rp_cuda_stages_make(struct rp_cuda_stages *stages, const struct rp_plan *plan,
+                         struct rp_cuda_step *steps, const struct rp_cuda_gpu *gpu, struct rp_error *error)
+{
+    const size_t most = MOST_PARTS * plan->step_count;
+    *stages = (struct rp_cuda_stages){.each = calloc(2 * most + 1, sizeof *stages->each),
+                                      .instructions = calloc(most, sizeof *stages->instructions)};
+    if (!stages->each || !stages->instructions)
+        return rp_out_of_memory(error);
+
+    struct cutter cutter = {stages, .is_double = plan->is_double, .gpu = gpu};
+    const struct rp_cuda_shape loaded = {plan->load.slice.count, rp_type_is_complex(plan->load.type)};
+    add_stage(&cutter, RP_CUDA_SEGMENT, loaded)->load = plan->load;
+    for (size_t i = 0; i < plan->step_count; i++) {
+        const struct rp_step *step = steps[i].step = &plan->steps[i];
+        if (rp_cuda_is_transform(step))
+            steps[i].radices = tile_radices(step, plan->is_double, gpu);
+        if (step->kernel != RP_KERNEL_NONE)
+            add_step(&cutter, &steps[i]);
+    }
+    return true;
+}
+
+void rp_cuda_stages_free(struct rp_cuda_stages *stages)
+{
+    free(stages->each);
+    free(stages->instructions);
+}

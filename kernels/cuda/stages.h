@@ -1,0 +1,17 @@
+/* Cuts a plan into stages. A segment ends only where it must: at a transform for cuFFT, a step that runs
+ * alone, a stencil, or a row too long for a tile. */
+#pragma once
+
+#include "kernels/cuda/segment.h"
+
+/* The first and the last are always segments, since only those read and write every type and layout. */
+struct rp_cuda_stages {
+    struct rp_cuda_stage *each;
+    unsigned count;
+    struct rp_cuda_instruction *instructions;
+};
+
+/* `steps` has room for the plan's. This fills in their radices, and their tables may come later. */
+bool rp_cuda_stages_make(struct rp_cuda_stages *stages, const struct rp_plan *plan,
+                         struct rp_cuda_step *steps, const struct rp_cuda_gpu *gpu, struct rp_error *error);
+void rp_cuda_stages_free(struct rp_cuda_stages *stages);

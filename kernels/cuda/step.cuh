@@ -1,0 +1,132 @@
+/* What a step of the tile kernel is written with. A step is one function, declared by the macro for its
+ * scope, in a file of steps/. It then fuses with every other. */
+#pragma once
+
+#include "kernels/cuda/layout.cuh"
+
+/* Samples of one row, in a thread's registers. A real one's imaginary part is 0. */
+template <class Real> struct Batch {
+    static constexpr int SIZE = BATCH_SIZE;
+    Complex<Real> at[SIZE];
+    int first, stride, end; /* its columns, as far as the row has them */
+    uint64_t row;           /* in the chunk */
+    uint64_t chunk_first;   /* the chunk's first row, in the whole array */
+
+    /* Past the end this repeats the last, since a branch would hold up the next load. */
+    __device__ unsigned column(int i) const
+    {
+        return min(first + i * stride, end - 1);
+    }
+
+    /* Calls visit(sample, column) for each. */
+    template <class Visit> __device__ __forceinline__ void each(Visit visit)
+    {
+#pragma unroll
+        for (int i = 0; i < SIZE; i++)
+            visit(at[i], column(i));
+    }
+
+    /* The same for those that the row has. */
+    template <class Visit> __device__ __forceinline__ void each_within(Visit visit)
+    {
+#pragma unroll
+        for (int i = 0; i < SIZE; i++)
+            if (first + i * stride < end)
+                visit(at[i], unsigned(first + i * stride));
+    }
+
+    /* Replaces each sample z by the real function(z). */
+    template <class Function> __device__ __forceinline__ void to_real(Function function)
+    {
+        each([&](Complex<Real> &z, unsigned) { z = {function(z), 0}; });
+    }
+};
+
+/* A row, and where its step's output goes: in a tile, or for a long row in the GPU's memory. A step may
+ * overwrite its input. */
+template <class RealType, bool IS_IN_TILE> struct Buffers {
+    using Real = RealType;
+    static constexpr bool IN_TILE = IS_IN_TILE;
+    /* A tile's rows are short enough to add up in their own precision, which most GPUs do far quicker. */
+    using Sum = std::conditional_t<IN_TILE, Real, double>;
+
+    Team<> team;
+    void *data, *spare;
+    uint64_t row;   /* in the chunk */
+    int begin, end; /* the columns that this team makes; a step by column shares a long row out */
+
+    template <class Value> __device__ Row<Value> in(const Step &step) const
+    {
+        return {static_cast<Value *>(data), step.length};
+    }
+
+    template <class Value> __device__ Value *out() const
+    {
+        return static_cast<Value *>(spare);
+    }
+
+    /* Calls visit(j) for this thread's share of `count` columns. */
+    template <class Visit> __device__ void each(int count, Visit visit) const
+    {
+        if constexpr (IN_TILE)
+            each_column(team, count, visit);
+        else
+            each_column(team, min(count, end) - begin, [&](int j) { visit(begin + j); });
+    }
+
+    /* Sets each column of the output to make(j). */
+    template <class Make> __device__ void fill(const Step &step, Make make) const
+    {
+        each(step.out_length, [&](int j) { out<decltype(make(0))>()[j] = make(j); });
+    }
+
+    /* Sets a column of the output to a value that the whole team has. */
+    template <class Value> __device__ void put(Value value, int column = 0) const
+    {
+        if (team.lane == 0)
+            out<Value>()[column] = value;
+    }
+
+    /* Calls visit(row), with the input as real values or as complex ones. */
+    template <class Visit> __device__ void with_input(const Step &step, Visit visit) const
+    {
+        if (step.is_complex)
+            visit(in<Complex<Real>>(step));
+        else
+            visit(in<Real>(step));
+    }
+};
+
+/* For a long lambda. A call would put the kernel's state, and a batch, in local memory. */
+#define INLINED __attribute__((always_inline))
+
+/* The interpreter calls it, rather than hold a copy for each sample of a batch. */
+#ifdef RP_LAYOUT
+#define LONG_FUNCTION __device__ __forceinline__
+#else
+#define LONG_FUNCTION __device__ __noinline__
+#endif
+
+/* The build fails for a code that keeps this. */
+template <int CODE> struct Declared {
+    static constexpr int SCOPE = 0;
+};
+
+#define DECLARE(code, scope)                \
+    template <> struct Declared<code> {     \
+        static constexpr int SCOPE = scope; \
+    }
+
+#define BY_ELEMENT(code)                                                                   \
+    DECLARE(code, RP_CUDA_BY_ELEMENT);                                                     \
+    template <class Real>                                                                  \
+    __device__ __forceinline__ void run(Constant<code>, [[maybe_unused]] const Step &step, \
+                                        Batch<Real> &batch)
+
+#define ON_BUFFERS(code, scope)         \
+    DECLARE(code, scope);               \
+    template <class Real, bool IN_TILE> \
+    __device__ __forceinline__ void run(Constant<code>, const Step &step, Buffers<Real, IN_TILE> &row)
+
+#define BY_COLUMN(code) ON_BUFFERS(code, RP_CUDA_BY_COLUMN)
+#define BY_ROW(code) ON_BUFFERS(code, RP_CUDA_BY_ROW)

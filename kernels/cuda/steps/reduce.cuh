@@ -1,0 +1,78 @@
+/* Steps that make one value of a row, and peak. */
+#pragma once
+
+#include "kernels/cuda/step.cuh"
+
+template <class Buffers> __device__ void add_up(const Step &step, const Buffers &row, int divisor)
+{
+    using Sum = typename Buffers::Sum;
+    row.with_input(step, [&](auto in) {
+        const auto sum = sum_columns(row.team, in.length, [&](int j) { return convert<Sum>(in[j]); });
+        row.put(convert<typename Buffers::Real>(sum / Sum(divisor)));
+    });
+}
+
+BY_ROW(RP_KERNEL_SUM)
+{
+    add_up(step, row, 1);
+}
+
+BY_ROW(RP_KERNEL_MEAN)
+{
+    add_up(step, row, step.length);
+}
+
+BY_ROW(RP_KERNEL_DOT)
+{
+    using Sum = typename Buffers<Real, IN_TILE>::Sum;
+    const auto dot = [&](auto x) {
+        row.put(convert<Real>(sum_columns(row.team, step.length, [&](int j) {
+            return convert<Sum>(x(j)) * convert<Sum>(step.the_operand().at<decltype(x(j))>(row.row, j));
+        })));
+    };
+    if (step.out_complex)
+        row.with_input(step, [&](auto in) { dot([&](int j) { return as_complex(in[j]); }); });
+    else
+        dot([&](int j) { return row.template in<Real>(step)[j]; });
+}
+
+/* As in dc, the mean is taken off twice. The squares are in double, so that they cannot overflow. */
+BY_ROW(RP_KERNEL_STD)
+{
+    using Sum = typename Buffers<Real, IN_TILE>::Sum;
+    const Row<Real> x = row.template in<Real>(step);
+    const Sum rough = sum_columns(row.team, x.length, [&](int j) { return Sum(x[j]); }) / Sum(x.length);
+    const Sum rest = sum_columns(row.team, x.length, [&](int j) { return x[j] - rough; }) / Sum(x.length);
+    const double squares =
+        sum_columns(row.team, x.length, [&](int j) { return square(double(x[j] - rough - rest)); });
+    row.put(Real(sqrt(squares / x.length)));
+}
+
+/* The largest of the samples times `sign`, or NaN if there is one. */
+template <class Real> __device__ Real largest(Team<> team, Row<Real> row, Real sign)
+{
+    Real most = -INFINITY;
+    each_column(team, row.length, [&](int j) { most = larger(most, sign * row[j]); });
+    return team.reduce(most, [](Real a, Real b) { return larger(a, b); });
+}
+
+BY_ROW(RP_KERNEL_MIN)
+{
+    row.put(-largest(row.team, row.template in<Real>(step), Real(-1)));
+}
+
+BY_ROW(RP_KERNEL_MAX)
+{
+    row.put(largest(row.team, row.template in<Real>(step), Real(1)));
+}
+
+BY_ROW(RP_KERNEL_PEAK)
+{
+    const Row<Real> in = row.template in<Real>(step);
+    const Real most = largest(row.team, in, Real(1));
+    int first = in.length;
+    each_column(row.team, in.length, [&](int j) { first = in[j] == most ? min(first, j) : first; });
+    first = row.team.reduce(first, [](int a, int b) { return min(a, b); });
+    row.put(isnan(most) ? most : Real(step.coordinates[first]), RP_PEAK_POSITION);
+    row.put(most, RP_PEAK_VALUE);
+}

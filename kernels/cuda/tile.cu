@@ -1,0 +1,130 @@
+/* Launches the tile kernel: the interpreter, or one that has been compiled for the segment. */
+#include "kernels/cuda/describe.cuh"
+#include "kernels/cuda/tile_kernel.cuh"
+
+/* A step with launches of its own has the functions rp_cuda_NAME and rp_cuda_NAME_work. */
+#define RUNS_ALONE(code, name)                              \
+    template <> struct Declared<code> {                     \
+        static constexpr int SCOPE = RP_CUDA_ALONE;         \
+        static constexpr auto LAUNCH = rp_cuda_##name;      \
+        static constexpr auto WORK = rp_cuda_##name##_work; \
+    }
+
+RUNS_ALONE(RP_KERNEL_MATMUL, matmul);
+RUNS_ALONE(RP_KERNEL_ESCAPE, escape);
+
+namespace
+{
+
+/* Of a long row, for one block, where a step can share it out. */
+constexpr int LONG_ROW_PIECE = 8 * LARGEST_BLOCK;
+
+/* The kernels' static shared memory, for sums across warps. */
+constexpr int FOR_TEAMS = 1024;
+
+template <int CODE = RP_KERNEL_NONE + 1> struct rp_cuda_operation declared(int code)
+{
+    static_assert(Declared<CODE>::SCOPE, "an operation has no function for the GPU");
+    if constexpr (CODE + 1 < RP_CUDA_CODE_END)
+        if (code != CODE)
+            return declared<CODE + 1>(code);
+    if constexpr (Declared<CODE>::SCOPE == RP_CUDA_ALONE)
+        return {RP_CUDA_ALONE, Declared<CODE>::LAUNCH, Declared<CODE>::WORK};
+    else
+        return {rp_cuda_scope(Declared<CODE>::SCOPE), nullptr, nullptr};
+}
+
+/* Adds up the blocks' sums, in an order that their number fixes. A block takes a few columns. */
+constexpr int SUMMED_COLUMNS = 8, SUMMING_THREADS = 128;
+
+__global__ void add_partial_sums(const double *partial, int rows, uint64_t length, double *total)
+{
+    __shared__ double sums[SUMMING_THREADS][SUMMED_COLUMNS];
+    const uint64_t j = uint64_t(blockIdx.x) * SUMMED_COLUMNS + threadIdx.x;
+    double &sum = sums[threadIdx.y][threadIdx.x] = 0;
+#pragma unroll 4
+    for (int row = threadIdx.y; row < rows && j < length; row += blockDim.y)
+        sum += partial[row * length + j];
+    for (unsigned half = blockDim.y / 2; half; half /= 2) {
+        __syncthreads();
+        if (threadIdx.y < half)
+            sum += sums[threadIdx.y + half][threadIdx.x];
+    }
+    if (threadIdx.y == 0 && j < length)
+        total[j] = sum;
+}
+
+bool finish_total(const rp_cuda_stage &stage, uint64_t runs, const rp_cuda_rows &rows, rp_error *error)
+{
+    const uint64_t length = rp_cuda_shape_bytes(stage.out, true) / sizeof(double);
+    unsigned threads = 4;
+    while (threads < SUMMING_THREADS && 4 * threads < runs)
+        threads *= 2;
+    add_partial_sums<<<rp_divide_up(length, SUMMED_COLUMNS), dim3(SUMMED_COLUMNS, threads), 0, rows.stream>>>(
+        static_cast<const double *>(rows.work), int(runs), length, static_cast<double *>(rows.spare));
+    return rp_cuda_launched(error);
+}
+
+bool interpret(const SegmentLaunch &launch, const rp_cuda_rows &rows, rp_error *error)
+{
+    const auto kernel = rows.is_double ? tile_kernel<double> : tile_kernel<float>;
+    kernel<<<launch.blocks, launch.threads, launch.shared_bytes, rows.stream>>>(launch.segment);
+    return rp_cuda_launched(error);
+}
+
+template <class Real> bool run_on_long_rows(const Step &step, const rp_cuda_rows *rows, rp_error *error)
+{
+    const int piece =
+        rp_cuda_operation_of(step.code).scope == RP_CUDA_BY_COLUMN ? LONG_ROW_PIECE : step.out_length;
+    long_row_kernel<<<rows->count * rp_divide_up(step.out_length, piece), LARGEST_BLOCK, 0, rows->stream>>>(
+        step, static_cast<Real *>(rows->data), static_cast<Real *>(rows->spare), piece);
+    return rp_cuda_launched(error);
+}
+
+template <class Real> bool load_kernels(int shared_bytes, rp_error *error)
+{
+    cudaFuncAttributes unused;
+    return rp_cuda_check(cudaFuncSetAttribute(tile_kernel<Real>, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                              shared_bytes),
+                         "load a kernel", error) &&
+           rp_cuda_check(cudaFuncGetAttributes(&unused, long_row_kernel<Real>), "load a kernel", error);
+}
+
+} // namespace
+
+struct rp_cuda_operation rp_cuda_operation_of(int code)
+{
+    return declared(code);
+}
+
+bool rp_cuda_run_segment(const rp_cuda_stage *stage, const rp_cuda_ends *ends, const rp_cuda_rows *rows,
+                         uint64_t samples, rp_error *error)
+{
+    SegmentLaunch launch;
+    describe(*stage, *ends, *rows, launch);
+    rp_cuda_compiled *compiled = rows->gpu->compiled;
+    void *kernel;
+    if (!rp_cuda_compiled_find(compiled, launch.words(), SegmentLaunch::WORDS, samples, &kernel, error))
+        return false;
+    const bool launched =
+        kernel ? rp_cuda_compiled_launch(compiled, kernel, launch.blocks, launch.threads, launch.shared_bytes,
+                                         rows->stream, &launch.segment, error)
+               : interpret(launch, *rows, error);
+    return launched && (!stage->totals || finish_total(*stage, launch.runs, *rows, error));
+}
+
+bool rp_cuda_run_on_long_rows(const rp_cuda_stage *stage, const rp_cuda_rows *rows, rp_error *error)
+{
+    return BY_PRECISION(rows, run_on_long_rows, describe(*stage->instructions, *rows), rows, error);
+}
+
+bool rp_cuda_tiles_start(const rp_cuda_options *options, const cudaDeviceProp *properties, rp_cuda_gpu *gpu,
+                         rp_error *error)
+{
+    const int most = int(properties->sharedMemPerBlockOptin) - FOR_TEAMS;
+    gpu->shared_bytes = rp_min(most, options->shared_memory - FOR_TEAMS);
+    gpu->multiprocessors = properties->multiProcessorCount;
+    return load_kernels<float>(most, error) && load_kernels<double>(most, error) &&
+           (gpu->compiled =
+                rp_cuda_compiled_open(options, 10 * properties->major + properties->minor, most, error));
+}

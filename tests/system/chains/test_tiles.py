@@ -1,0 +1,106 @@
+"""The GPU's tile kernel: where plans are cut, that NVRTC compiles them, and that its kernels keep the bits."""
+
+import contextlib
+import subprocess
+
+import numpy as np
+import pytest
+
+from support.backends import why_no_gpu
+from support.cases import LINE_JOB, check
+from support.draw import draw
+from support.library import Connection
+from support.programs import BUILD, TIMEOUT_S, Daemon, environment
+from support.signals import fringes, noise
+
+needs_gpu = pytest.mark.skipif(bool(why_no_gpu()), reason=str(why_no_gpu()))
+needs_module = pytest.mark.skipif(not (BUILD / "rowpipe-cuda.so").exists(), reason="the CUDA device is not built")
+
+TURING_KIB, AMPERE_KIB, HOPPER_KIB = 64, 99, 227
+
+
+@needs_module
+@pytest.mark.parametrize(
+    ("chain", "dtype", "length", "order", "kib", "stages"),
+    [
+        (LINE_JOB, "f32", 750, "frames", TURING_KIB, ["segment"]),
+        ("stencil 1,2,1 | linfit x=@each | total", "u16", 300, "rows", TURING_KIB, ["segment"]),
+        ("rfft | phasefit", "f64", 61, "rows", TURING_KIB, ["segment", "cuFFT", "segment"]),
+        ("add 1 | stencil 1,1", "c64", 5, "frames", TURING_KIB, ["segment", "segment"]),
+        ("fft", "c64", 4096, "rows", AMPERE_KIB, ["segment"]),
+        ("fft", "c64", 4096, "rows", TURING_KIB, ["segment", "cuFFT", "segment"]),
+        ("map sin(x) | max", "f16", 100_000, "rows", HOPPER_KIB, ["segment", "long", "segment"]),
+    ],
+)
+def test_a_plan_is_cut_only_where_it_must_be_and_each_segment_compiles(chain, dtype, length, order, kib, stages):
+    command = BUILD / "compile-chain", chain, dtype, str(length), order, str(kib)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S, env=environment())
+    assert done.returncode == 0, done.stderr
+    assert [line.split()[0] for line in done.stdout.splitlines()] == stages
+
+
+@contextlib.contextmanager
+def tiles(**settings):
+    with Daemon("--device", "cuda", cuda_fused="no", **settings) as daemon, Connection(daemon.address) as pipe:
+        yield daemon, pipe
+
+
+@pytest.fixture(scope="module")
+def both():
+    with tiles(cuda_compile="never") as (_, interpreted), tiles(cuda_compile="first") as (_, compiled):
+        yield interpreted, compiled
+
+
+def assert_same_bits(interpreted, compiled):
+    """Any NaN stands for any other."""
+    a, b = (np.where(np.isnan(each), np.nan, each).tobytes() for each in (interpreted.data, compiled.data))
+    assert a == b
+
+
+@needs_gpu
+@pytest.mark.parametrize("seed", range(96))
+def test_a_compiled_kernel_gives_the_interpreters_bits(both, seed):
+    case = draw(seed, fixed_lengths=True)
+    assert_same_bits(*(case.check(pipe) for pipe in both))
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    ("chain", "dtype", "length"),
+    [
+        (LINE_JOB, "f4", 750),
+        (LINE_JOB, "f8", 128),
+        ("window hann | rfft | power | total mean", "f4", 4096),
+        ("detrend | fft | keep 0.2:0.3 | ifft | abs | peak", "u1", 2 * 7 * 11 * 13),
+        ("map 2*sin(x) + x^2/(1 + col) - atan2(row, exp(-x/100))^1.5", "f4", 33),
+        ("map " + " + ".join(f"{n}*x" for n in range(20)), "f4", 33),
+        (" | ".join(["add 1 | fftshift"] * 20), "f4", 100),
+    ],
+)
+def test_so_does_one_for_each_of_these(both, chain, dtype, length):
+    rows = fringes(300, length, dtype)
+    assert_same_bits(*(check(pipe, chain, rows) for pipe in both))
+
+
+@needs_gpu
+def test_a_busy_chain_is_compiled_in_the_background_and_keeps_its_bits():
+    with tiles() as (daemon, pipe):
+        rows = pipe.empty((1 << 15, 750), "f4")
+        rows[:] = fringes(128, 750).repeat(256, 0)
+        first = pipe.run(LINE_JOB, rows)
+        assert "compiled" not in daemon.log()
+        for _ in range(12):
+            assert_same_bits(first, pipe.run(LINE_JOB, rows))
+        daemon.wait_for_log("compiled a GPU kernel")
+        assert_same_bits(first, pipe.run(LINE_JOB, rows))
+
+
+@needs_gpu
+@pytest.mark.parametrize("kib", [48, TURING_KIB, AMPERE_KIB, HOPPER_KIB])
+def test_rows_on_either_side_of_what_a_tile_holds(kib):
+    with tiles(cuda_shared_memory=f"{kib}KiB") as (_, pipe):
+        for length in (2048, 3072, 4096, 6000, 8192, 12288, 16384, 24576, 32768):
+            for dtype in ("f4", "f8"):
+                rows = noise((3, length), dtype)
+                check(pipe, "dc | rfft | fftshift | abs | total mean", rows)
+                check(pipe, "fft | keep 0.1:0.3 | ifft | real | std", rows.T.copy(), 0)

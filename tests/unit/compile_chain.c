@@ -1,0 +1,84 @@
+/* Cuts a chain into the GPU's stages and compiles each segment with NVRTC, which needs no GPU.
+ *
+ *     compile-chain CHAIN TYPE LENGTH rows|frames SHARED_KIB [CUBIN]
+ *
+ * It prints a line for each stage. @row is a shared real operand, @chirp a complex one, and @each a streamed
+ * one.
+ */
+#include <err.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/chain/planner.h"
+#include "kernels/cuda/stages.h"
+
+enum { ROWS = 100000, ARCHITECTURE = 90, MULTIPROCESSORS = 132 };
+
+static struct rp_plan *plan_of(const char *chain, const char *type, uint64_t length)
+{
+    const struct rp_offer offers[] = {
+        {"row", RP_F32, {1, {length}}, .kept = true},
+        {"chirp", RP_C64, {1, {length}}, .kept = true},
+        {"each", RP_F64, {2, {ROWS, length}}},
+    };
+    struct rp_plan_request request = {.chain = chain,
+                                      .length = length,
+                                      .offers = offers,
+                                      .offer_count = strstr(chain, "@each") ? 3 : 2,
+                                      .shape = {2, {ROWS, length}},
+                                      .axis = 1};
+    struct rp_error error;
+    struct rp_plan *plan = rp_type_parse(type, &request.type, &error) ? rp_plan_make(&request, &error) : NULL;
+    if (!plan)
+        errx(2, "%s", error.message);
+    return plan;
+}
+
+static void compile(const struct rp_cuda_stage *stage, const struct rp_cuda_rows *rows, uint64_t inner,
+                    const char *path)
+{
+    const struct rp_cuda_ends ends = {
+        {stage->load.length, inner, 0, ROWS}, {stage->out.length, inner, 0, ROWS}, .count = ROWS};
+    struct rp_error error;
+    size_t bytes;
+    void *code = rp_cuda_compile_segment(stage, &ends, rows, ARCHITECTURE, &bytes, &error);
+    if (!code)
+        errx(1, "%s", error.message);
+    FILE *file = path ? fopen(path, "w") : NULL;
+    if (path && (!file || fwrite(code, bytes, 1, file) != 1 || fclose(file) != 0))
+        err(1, "%s", path);
+    printf("segment of %u, with %" PRIu64 " bytes of buffers\n", stage->count,
+           stage->buffer_bytes[0] + stage->buffer_bytes[1]);
+    free(code);
+}
+
+int main(int count, char **words)
+{
+    if (count < 6)
+        errx(2, "usage: compile-chain CHAIN TYPE LENGTH rows|frames SHARED_KIB [CUBIN]");
+    struct rp_plan *plan = plan_of(words[1], words[2], strtoull(words[3], NULL, 10));
+    const struct rp_cuda_gpu gpu = {strtoull(words[5], NULL, 10) * RP_KIB, MULTIPROCESSORS};
+    struct rp_cuda_step *steps = calloc(plan->step_count, sizeof *steps);
+    if (!steps)
+        err(1, "cannot plan");
+    struct rp_cuda_stages stages;
+    struct rp_error error;
+    if (!rp_cuda_stages_make(&stages, plan, steps, &gpu, &error))
+        errx(1, "%s", error.message);
+
+    static const char *const kinds[] = {[RP_CUDA_LONG_ROWS] = "long rows",
+                                        [RP_CUDA_CUFFT] = "cuFFT",
+                                        [RP_CUDA_OWN_LAUNCHES] = "own launches"};
+    const struct rp_cuda_rows rows = {.count = ROWS, .is_double = plan->is_double, .gpu = &gpu};
+    for (const struct rp_cuda_stage *stage = stages.each; stage < stages.each + stages.count; stage++) {
+        if (stage->kind == RP_CUDA_SEGMENT)
+            compile(stage, &rows, strcmp(words[4], "frames") ? 1 : ROWS, words[6]);
+        else
+            puts(kinds[stage->kind]);
+    }
+    rp_cuda_stages_free(&stages);
+    free(steps);
+    rp_plan_free(plan);
+}
