@@ -40,6 +40,8 @@ def test_a_crowd_leaves_descriptors_for_the_clients_in_hand(start_daemon, tmp_pa
             assert get(daemon, "/readyz") == (200, "ready\n")
     with greet(daemon.tcp_address) as newcomer:
         check_works(newcomer)
+    # This also empties libmicrohttpd's queue, which it frees at a stop in a way that ThreadSanitizer cannot follow.
+    assert get(daemon, "/readyz") == (200, "ready\n")
 
 
 def test_a_share_that_finds_no_descriptor_is_worth_a_retry(start_daemon):
