@@ -22,6 +22,7 @@ client_archive = static_library(
     'job/feed.c',
     'job/job.c',
     'job/lifecycle.c',
+    'job/read_ahead.c',
     'job/result.c',
     'job/ring.c',
     'job/session.c',

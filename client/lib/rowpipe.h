@@ -23,9 +23,9 @@
  *
  * Threads. A connection, with its jobs, belongs to one thread at a time: lock round every call,
  * rowpipe_cancel too, or use one for each thread. Results belong to no connection. The library keeps no
- * global state but a count of forks, and raises no signal. It starts threads only for "Striping": they block
- * every signal, never call back, and end in rowpipe_close. They stay behind in a fork, where the child should
- * close the connection and open its own.
+ * global state but a count of forks, and raises no signal. Its own threads block every signal. Those for
+ * "Striping" never call back, and end in rowpipe_close. They stay behind in a fork, where the child should
+ * close the connection and open its own. The only others are a stream's `read_threads`.
  *
  * Growth. A struct of options begins with its own size, and zero is the default of every other field. Write
  * `rowpipe_job_options options = {.size = sizeof options, ...}`, or pass NULL. A library that is older than a
@@ -400,16 +400,16 @@ rowpipe_interest rowpipe_connection_interest(const rowpipe_connection *connectio
  *
  * A stream passes an array of any size through a few chunks of memory, in pieces of whole rows, in order. A
  * striped one takes two chunks each way for each daemon, and still calls back in order, on the caller's
- * thread. A repeatable one of 16 MiB or more, to a single CPU daemon on a Unix socket, is not striped. Its
- * pieces lie in a shared buffer of at most 16 MiB, which the connection keeps for its next stream.
+ * thread. A repeatable one of 16 MiB or more, to a single daemon on a Unix socket, is not striped. Its
+ * pieces lie in a shared buffer of at most 64 MiB, which the connection keeps for its next stream.
  *
  * Seen as (outer, length, inner), with the axis in the middle and a Fortran array's axes reversed, row r lies
  * at outer index r / inner and inner index r % inner. A piece holds, for each outer index that it touches, a
  * block of (length, its rows) in C order. So where rows are contiguous, a piece is just those rows, one after
  * another.
  *
- * Each array's pieces follow one another and never repeat a row, even under a stencil, so a pipe can feed
- * them. Pieces of the input and of the result need not begin at the same rows.
+ * Without `read_threads`, each array's pieces follow one another and never repeat a row, even under
+ * a stencil, so a pipe can feed them. Pieces of the input and of the result need not begin at the same rows.
  *
  * A stream cannot gather. So a Fortran stream is refused, before `begin`, if row order matters to its chain
  * and two of its other axes are longer than 1. rowpipe_explain tells that beforehand.
@@ -442,6 +442,12 @@ typedef struct rowpipe_stream {
      * A job with no rows reads no operand. */
     bool (*read_operand)(void *context, size_t operand, uint64_t first_row, uint64_t rows, void *piece,
                          rowpipe_error *error);
+    /* Where the pieces lie in a shared buffer, the library may start so many threads, up to 64, to read them.
+     * `read` and `read_operand` are then called on several threads at once, for pieces in any order, and
+     * while `write` runs. Under a stencil those pieces overlap, and exceed chunk_rows by the halo. Of several
+     * failures, the job gets that of the earliest rows. `begin` and `write` still come in order on the
+     * caller's thread, and no call outlasts rowpipe_run_stream. */
+    size_t read_threads;
 } rowpipe_stream;
 
 /* As rowpipe_run, but neither the input nor the result has data: it all goes through the callbacks. An

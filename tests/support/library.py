@@ -278,6 +278,7 @@ class Connection:
         begin=None,
         repeatable=False,
         read_operand=None,
+        read_threads=0,
         **options,
     ):
         """read(first_row, rows, piece) fills a flat array, and write takes one, which lasts until it returns.
@@ -324,7 +325,7 @@ class Connection:
             read_operand(name, first, rows, piece_at(address, samples, DTYPES[array.type]))
 
         callbacks = c.Begin(guarded(on_begin)), c.MoveRows(guarded(on_read)), c.MoveRows(guarded(on_write))
-        stream = c.Stream(ctypes.sizeof(c.Stream), None, *callbacks, repeatable)
+        stream = c.Stream(ctypes.sizeof(c.Stream), None, *callbacks, repeatable, read_threads=read_threads)
         if read_operand:
             stream.read_operand = c.ReadOperand(guarded(on_read_operand))
         arguments = self.handle, chain.encode(), describe(shape, dtype, order), axis, stream, _options(**options)

@@ -13,6 +13,7 @@ struct decoder {
     bool (*prepare)(struct decoder *decoder, struct rp_error *error);
     /* May be NULL. Fails if a file that it reads, other than the reader's source, has changed. */
     bool (*check_other_files)(struct decoder *decoder, struct rp_error *error);
-    bool any_order; /* otherwise each read follows on from the last, and the array is read once */
-    bool swapped;   /* the samples are in the other byte order */
+    bool any_order;  /* otherwise each read follows on from the last, and the array is read once */
+    bool concurrent; /* if in any order, then also on several threads at once */
+    bool swapped;    /* the samples are in the other byte order */
 };

@@ -137,9 +137,11 @@ static bool prepare(struct reader *reader, const struct pieces *pieces, struct r
         return false;
     }
     reader->repeatable = flat->store.file || flat->store.decoder;
-    if (reversed && !reverse(reader, &shape, error))
+    if ((reversed && !reverse(reader, &shape, error)) ||
+        (pieces_need_transposing(pieces, flat->store.sample_size) && !transpose(reader, error)))
         return false;
-    return !pieces_need_transposing(pieces, flat->store.sample_size) || transpose(reader, error);
+    reader->concurrent = flat->store.file || (flat->store.decoder && flat->store.decoder->concurrent);
+    return true;
 }
 
 static bool read_piece(struct reader *reader, uint64_t first_row, uint64_t rows, void *piece,

@@ -32,6 +32,7 @@ struct reader {
     struct rp_notes notes; /* on a reading that may not be the one meant; each names the file */
     rowpipe_array array;   /* with no data */
     bool repeatable;       /* once prepared, it can start again from row 0 */
+    bool concurrent;       /* once prepared, several threads may read any rows at once */
     void *state;
     /* Does whatever is slow, such as spooling, before a job is open and the daemon is kept waiting. */
     bool (*prepare)(struct reader *reader, const struct pieces *pieces, struct rp_error *error);

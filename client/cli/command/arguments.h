@@ -49,7 +49,7 @@ enum flag {
                      VALUE_FLAG(FLAG_TOKEN_FILE, "token-file", "FILE", "holds the daemon's token (default: the token in $ROWPIPE_TOKEN)"), \
                      VALUE_FLAG(FLAG_CA_FILE, "ca-file", "FILE", "the authorities to trust over TLS (default: $ROWPIPE_CA_FILE, or the system's)")
 #define DEADLINE_FLAG VALUE_FLAG(FLAG_DEADLINE, "deadline", "SECONDS", "fail a job that takes longer, retries included")
-#define STRIPES_FLAG VALUE_FLAG(FLAG_STRIPES, "stripes", "N", "the most sockets to spread a large job over (default: half the cores, up to 8)")
+#define STRIPES_FLAG VALUE_FLAG(FLAG_STRIPES, "stripes", "N", "the most sockets or threads to spread a large job over (default: half the cores, up to 8)")
 #define PRECISION_FLAG VALUE_FLAG(FLAG_PRECISION, "precision", "f32|f64", "what to compute in (default: by the input's type)")
 #define LIMIT_FLAG VALUE_FLAG(FLAG_LIMIT, "limit", "SIZE", "the largest array that is compressed or must be read whole (default: 4GiB)")
 #define INPUT_FLAGS VALUE_FLAG(FLAG_SHAPE, "shape", "AxBx...", "the shape of raw input, in C order"), \

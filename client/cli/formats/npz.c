@@ -263,6 +263,7 @@ static bool begin_reading(struct reader *reader, const struct array_entry *entry
         .read = stored ? read_stored : read_compressed,
         .release = release,
         .any_order = stored,
+        .concurrent = true,
         .swapped = member->header.big_endian,
     };
     member->file = file;

@@ -2,25 +2,40 @@
 
 #include "client/cli/array/api_types.h"
 
+enum { MOST_READ_THREADS = 8 }; /* by default: together they keep up with a GPU's bus */
+
 static struct progress_counter *counter_of(const struct file_job *job)
 {
     return &job->run->progress.counter;
 }
 
-static bool pass_failure(const struct file_job *job, rowpipe_error *error)
+static bool pass_failure(const struct rp_error *failure, rowpipe_error *error)
 {
-    error->code = (rowpipe_code)job->failure.code;
-    snprintf(error->message, sizeof error->message, "%s", job->failure.message);
+    error->code = (rowpipe_code)failure->code;
+    snprintf(error->message, sizeof error->message, "%s", failure->message);
     return false;
+}
+
+/* Reading is timed for as long as any thread is at it. */
+static void count_readers(struct file_job *job, int change)
+{
+    pthread_mutex_lock(&job->reading.lock);
+    const uint64_t now = rp_now_ns();
+    if (job->reading.threads)
+        job->read_ns += now - job->reading.changed_ns;
+    job->reading.threads += change;
+    job->reading.changed_ns = now;
+    pthread_mutex_unlock(&job->reading.lock);
 }
 
 static bool read_from(struct file_job *job, struct reader *reader, uint64_t first_row, uint64_t rows,
                       void *piece, rowpipe_error *error)
 {
-    const uint64_t began = rp_now_ns();
-    const bool done = reader->read(reader, first_row, rows, piece, &job->failure);
-    job->read_ns += rp_now_ns() - began;
-    return done || pass_failure(job, error);
+    struct rp_error failure;
+    count_readers(job, 1);
+    const bool done = reader->read(reader, first_row, rows, piece, &failure);
+    count_readers(job, -1);
+    return done || pass_failure(&failure, error);
 }
 
 static bool read_piece(void *context, uint64_t first_row, uint64_t rows, void *piece, rowpipe_error *error)
@@ -43,11 +58,12 @@ static bool write_piece(void *context, uint64_t first_row, uint64_t rows, const 
 {
     struct file_job *job = context;
     const uint64_t began = rp_now_ns();
+    struct rp_error failure;
     values_add(&job->values, first_row, rows, piece);
-    const bool done = (!job->summary || summary_add(job->summary, first_row, rows, piece, &job->failure)) &&
-                      outputs_write(&job->outputs, job->plan, first_row, rows, piece, &job->failure);
+    const bool done = (!job->summary || summary_add(job->summary, first_row, rows, piece, &failure)) &&
+                      outputs_write(&job->outputs, job->plan, first_row, rows, piece, &failure);
     job->write_ns += rp_now_ns() - began;
-    return done || pass_failure(job, error);
+    return done || pass_failure(&failure, error);
 }
 
 static bool same_plan(const rowpipe_result *a, const rowpipe_result *b)
@@ -68,8 +84,7 @@ static bool check_plan(void *context, const rowpipe_result *result, rowpipe_erro
     struct file_job *job = context;
     if (same_plan(job->plan, result))
         return true;
-    rp_error_set(&job->failure, RP_UNAVAILABLE, "the daemon changed its plan for the job");
-    return pass_failure(job, error);
+    return pass_failure(&(struct rp_error){RP_UNAVAILABLE, "the daemon changed its plan for the job"}, error);
 }
 
 static bool open_input(struct file_job *job, struct rp_error *error)
@@ -213,6 +228,7 @@ static bool prepare_reader(struct file_job *job, struct reader *reader, uint64_t
     if (!reader->prepare(reader, &pieces, error))
         return false;
     job->repeatable &= reader->repeatable;
+    job->concurrent &= reader->concurrent;
     return true;
 }
 
@@ -230,12 +246,21 @@ static bool prepare_inputs(struct file_job *job, struct rp_error *error)
 {
     const uint64_t began = rp_now_ns();
     job->repeatable = !job->outputs.count || job->outputs.repeatable;
+    job->concurrent = true;
     for (size_t each = 0; each < job->run->operands.count; each++)
         if (!prepare_operand(job, each, error))
             return give_up(job);
     const bool prepared = prepare_reader(job, job->reader, job->input.shape[job->axis], error);
     job->read_ns += rp_now_ns() - began;
     return prepared;
+}
+
+/* By default half the cores, since a local daemon needs as many. */
+static size_t read_threads(const struct file_job *job)
+{
+    const uint64_t asked = job->run->arguments->stripes;
+    const uint64_t threads = asked ? asked : rp_min(rp_core_count() / 2, MOST_READ_THREADS);
+    return job->concurrent && threads > 1 ? threads : 0;
 }
 
 static bool stream_rows(struct file_job *job, struct rp_error *error)
@@ -248,6 +273,7 @@ static bool stream_rows(struct file_job *job, struct rp_error *error)
         .read_operand = read_operand,
         .write = write_piece,
         .repeatable = job->repeatable,
+        .read_threads = read_threads(job),
     };
     rowpipe_job_options options = operands_job_options(&job->run->operands, job->run->arguments);
     options.chunk_rows = job->plan->chunk_rows;
@@ -286,6 +312,7 @@ static bool compute(struct file_job *job, struct rp_error *error)
 bool job_compute(struct file_job *job, struct rp_error *error)
 {
     struct run_context *run = job->run;
+    pthread_mutex_init(&job->reading.lock, NULL);
     progress_show(&run->progress, "reading");
     const bool done = compute(job, error);
     progress_hide(&run->progress);

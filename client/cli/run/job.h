@@ -1,6 +1,8 @@
 /* One input's way through `rowpipe run`: from its file, through the chain, into files, a summary or both. */
 #pragma once
 
+#include <pthread.h>
+
 #include "client/cli/command/daemon.h"
 #include "client/cli/command/operands.h"
 #include "client/cli/command/outputs.h"
@@ -34,8 +36,13 @@ struct file_job {
     struct summary *summary; /* without -o, or with --json */
     struct values values;
     rowpipe_result *plan, *result;
-    bool repeatable;         /* every file can start again from row 0 */
-    struct rp_error failure; /* of a callback */
+    bool repeatable; /* every file can start again from row 0 */
+    bool concurrent; /* every input can be read on several threads */
+    struct {
+        pthread_mutex_t lock; /* of these and read_ns, while the job runs */
+        int threads;
+        uint64_t changed_ns;
+    } reading;
     uint64_t connect_ns, read_ns, write_ns, total_ns;
 };
 

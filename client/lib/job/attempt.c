@@ -288,7 +288,7 @@ static bool withdraw_guess(rowpipe_job *job, enum rp_code refusal)
 
 /* The plan is known, and now the rows go: through the ring or in parts if that pays, and otherwise on this
  * socket. */
-static void proceed(rowpipe_job *job, const char *devices)
+static void proceed(rowpipe_job *job)
 {
     if (job->attempt.misordered)
         rp_job_arrays_transpose(job);
@@ -297,7 +297,7 @@ static void proceed(rowpipe_job *job, const char *devices)
     rp_job_reset_attempt(job);
     if (job->cancelled)
         rp_error_set(&job->exchange.error, RP_CANCELLED, "the job was cancelled");
-    else if (rp_ring_begin(job, devices) || !job->splitter->take(job->splitter, job))
+    else if (rp_ring_begin(job) || !job->splitter->take(job->splitter, job))
         rp_exchange_start(&job->exchange);
 }
 
@@ -324,7 +324,7 @@ static void decide(rowpipe_job *job, const Rowpipe__Status *status)
         return;
     }
     if (status && error->code == RP_OK && job->plans_first && job->attempt.chunk_rows) {
-        proceed(job, status->device);
+        proceed(job);
         return;
     }
     if (status && error->code == RP_OK) {
@@ -362,6 +362,7 @@ static bool may_have_overwritten_region(const rowpipe_job *job, const Rowpipe__S
 static void concluded(struct rp_exchange *exchange, const Rowpipe__Status *status)
 {
     rowpipe_job *job = job_of(exchange);
+    rp_feed_end(job);
     job->spent |= may_have_overwritten_region(job, status);
     decide(job, status);
     rp_job_note_spent(job);

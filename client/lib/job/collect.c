@@ -59,7 +59,7 @@ static void finish_frame(rowpipe_job *job)
         rp_job_abandon(job);
     }
     if (job->ring)
-        rp_feed_continue(job);
+        rp_feed_free_slot(job);
 }
 
 void rp_collect_payload(rowpipe_job *job)

@@ -1,6 +1,8 @@
 #include "client/lib/job/feed.h"
 
+#include "client/lib/job/read_ahead.h"
 #include "client/lib/job/ring.h"
+#include "client/lib/transport/convert.h"
 
 /* Up to here a job sends its frame ahead of the acceptance. Past it a round trip hardly counts, and a frame
  * sent in vain would. */
@@ -20,17 +22,48 @@ static struct rp_client_array *array_of(rowpipe_job *job, size_t source)
     return source == THE_INPUT ? &job->input : &job->operands[source].array;
 }
 
+/* Of the frame that brings these rows, if none was read before. */
+static struct frame_window window_of(const rowpipe_job *job, uint64_t first, uint64_t count)
+{
+    const rowpipe_result *plan = &job->result->exported;
+    const uint64_t end = first + count;
+    struct frame_window window = {
+        .first = first - rp_min(plan->halo_before, first),
+        .end = end + rp_min(plan->halo_after, job->numbering.rows - end),
+    };
+    window.fresh = window.first;
+    window.again = end < job->end_row ? end - rp_min(plan->halo_before, end) : window.end;
+    return window;
+}
+
+static struct frame_window next_window(const rowpipe_job *job, uint64_t count)
+{
+    struct frame_window window = window_of(job, job->attempt.rows_sent, count);
+    window.fresh = rp_max(job->attempt.rows_read, window.first);
+    return window;
+}
+
+static uint64_t frame_rows(const rowpipe_job *job, uint64_t first)
+{
+    return rp_min(job->result->exported.chunk_rows, job->end_row - first);
+}
+
 /* ---- Rows that cannot be sent from where they lie ---- */
+
+static bool call_back(const rowpipe_stream *stream, size_t source, uint64_t first, uint64_t rows, void *piece,
+                      struct rp_error *error)
+{
+    rowpipe_error failure = {0};
+    if (source == THE_INPUT ? stream->read(stream->context, first, rows, piece, &failure)
+                            : stream->read_operand(stream->context, source, first, rows, piece, &failure))
+        return true;
+    rp_import_error(&failure, source == THE_INPUT ? "read" : "read_operand", error);
+    return false;
+}
 
 static bool ask_callback(rowpipe_job *job, size_t source, uint64_t first, uint64_t rows, void *piece)
 {
-    const rowpipe_stream *stream = &job->stream;
-    rowpipe_error error = {0};
-    if (source == THE_INPUT)
-        return stream->read(stream->context, first, rows, piece, &error) ||
-               rp_job_abandon_for_callback(job, "read", &error);
-    return stream->read_operand(stream->context, source, first, rows, piece, &error) ||
-           rp_job_abandon_for_callback(job, "read_operand", &error);
+    return call_back(&job->stream, source, first, rows, piece, &job->failure) || rp_job_abandon(job);
 }
 
 /* A piece is a stretch of the frame only if rows are contiguous, or if it is the whole frame. */
@@ -125,6 +158,62 @@ static bool needs_staging(rowpipe_job *job, size_t source)
            (source == THE_INPUT && job->in_place && job->result && job->result->exported.halo_before);
 }
 
+/* ---- A ring that threads fill ---- */
+
+static bool read_into_slot(const rowpipe_job *job, size_t source, uint64_t first_row, struct rp_error *error)
+{
+    const struct rp_client_array *array = source == THE_INPUT ? &job->input : &job->operands[source].array;
+    const struct frame_window window = window_of(job, first_row, frame_rows(job, first_row));
+    const uint64_t rows = window.end - window.first;
+    const struct rp_row_view frame =
+        rp_packed_view(job, array, rp_ring_address(job, array, first_row), window.first, rows);
+    if (!array->data)
+        return call_back(&job->stream, source, window.first, rows, frame.base, error);
+    rp_feed_copy(job, array, &frame, window.first, rows);
+    return true;
+}
+
+/* Each frame's halo is read afresh, so that no slot depends on another. */
+static bool fill_slot(const void *context, uint64_t piece, struct rp_error *error)
+{
+    const rowpipe_job *job = context;
+    const uint64_t first_row = piece * job->result->exported.chunk_rows;
+    bool filled = read_into_slot(job, THE_INPUT, first_row, error);
+    for (size_t i = 0; filled && i < job->operand_count; i++)
+        filled = !rp_operand_is_in_data_frames(job, i) || read_into_slot(job, i, first_row, error);
+    return filled;
+}
+
+/* The threads start only now, when the pieces' size is settled and the shared operands have been read. */
+static bool await_slot(rowpipe_job *job)
+{
+    struct rp_attempt *attempt = &job->attempt;
+    if (!attempt->read_ahead)
+        attempt->read_ahead = rp_read_ahead_start(&(struct rp_read_ahead_options){
+            .read = fill_slot,
+            .context = job,
+            .pieces = rp_divide_up(job->end_row, job->result->exported.chunk_rows),
+            .slots = job->slots,
+            .threads = rp_min(job->stream.read_threads, job->slots),
+        });
+    return (attempt->read_ahead ? rp_read_ahead_take(attempt->read_ahead, &job->failure)
+                                : rp_out_of_memory(&job->failure)) ||
+           rp_job_abandon(job);
+}
+
+void rp_feed_free_slot(rowpipe_job *job)
+{
+    if (job->attempt.read_ahead)
+        rp_read_ahead_release(job->attempt.read_ahead);
+    rp_feed_continue(job);
+}
+
+void rp_feed_end(rowpipe_job *job)
+{
+    rp_read_ahead_stop(job->attempt.read_ahead);
+    job->attempt.read_ahead = NULL;
+}
+
 /* ---- Frames ---- */
 
 static bool point_at_rows(rowpipe_job *job, size_t source, const struct frame_window *window,
@@ -156,7 +245,7 @@ static bool add_rows(rowpipe_job *job, size_t source, const struct frame_window 
     payload->offsets[payload->offset_count++] =
         rp_ring_offset(job, array_of(job, source), job->attempt.rows_sent);
     struct rp_row_view frame;
-    return stage(job, source, window, &frame);
+    return job->attempt.read_ahead || stage(job, source, window, &frame);
 }
 
 static void send_rows(rowpipe_job *job, uint64_t count, const struct frame_window *window)
@@ -185,23 +274,11 @@ static void send_rows(rowpipe_job *job, uint64_t count, const struct frame_windo
     job->attempt.rows_read = window->end;
 }
 
-/* Of the frame that brings this many rows next. */
-static struct frame_window next_window(const rowpipe_job *job, uint64_t count)
-{
-    const rowpipe_result *plan = &job->result->exported;
-    const uint64_t first = job->attempt.rows_sent, end = first + count;
-    struct frame_window window = {
-        .first = first - rp_min(plan->halo_before, first),
-        .end = end + rp_min(plan->halo_after, job->numbering.rows - end),
-    };
-    window.fresh = rp_max(job->attempt.rows_read, window.first);
-    window.again = end < job->end_row ? end - rp_min(plan->halo_before, end) : window.end;
-    return window;
-}
-
 static void send_chunk(rowpipe_job *job)
 {
-    const uint64_t count = rp_min(job->result->exported.chunk_rows, job->end_row - job->attempt.rows_sent);
+    if (job->ring && job->stream.read_threads && !await_slot(job))
+        return;
+    const uint64_t count = frame_rows(job, job->attempt.rows_sent);
     const struct frame_window window = next_window(job, count);
     send_rows(job, count, &window);
 }

@@ -25,3 +25,9 @@ void rp_feed_copy(const rowpipe_job *job, const struct rp_client_array *array, c
 /* Asks for a turn if a frame is due. */
 void rp_feed_continue(rowpipe_job *job);
 void rp_feed_next(rowpipe_job *job);
+
+/* The oldest slot of the ring has had its result collected. */
+void rp_feed_free_slot(rowpipe_job *job);
+
+/* At an attempt's end. Afterwards no thread calls back or writes to the ring. */
+void rp_feed_end(rowpipe_job *job);

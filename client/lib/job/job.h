@@ -61,6 +61,8 @@ struct rp_attempt {
     uint64_t rows_sent;  /* like the two that follow, counted from the array's first */
     uint64_t rows_read;  /* ahead of rows_sent by the halo */
 
+    struct rp_read_ahead *read_ahead; /* from its first data frame on, if threads fill the ring */
+
     uint64_t rows_received;
     bool total_received;
 
@@ -96,6 +98,7 @@ struct rowpipe_job {
     bool is_part;
     struct rp_client_region *ring; /* the session's, if its payloads lie there: see ring.h */
     uint64_t slot_bytes;
+    unsigned slots, most_sent; /* of the ring's slots, so many may be with the daemon */
 
     struct rp_attempt attempt;
     struct rp_client_result *result; /* from the first acceptance on */

@@ -1,15 +1,29 @@
 #include "client/lib/job/ring.h"
 
-#include <string.h>
+#include "client/lib/job/read_ahead.h"
 
 /* One is being read into, one computed, and one written out. */
-#define SLOTS 3
+#define FEWEST_SLOTS 3
+
+/* With threads, there is a slot for each to read into, and these: enough to keep a GPU's bus busy, and some
+ * so that one slow read does not stop the other threads. */
+#define SENT_SLOTS 4
+#define SPARE_SLOTS 4
 
 /* Small pieces stay in the cache between the callback and the device, and have few pages to fault in. */
 #define PIECE_BYTES RP_MIB
 #define SMALLEST_JOB_BYTES (16 * PIECE_BYTES)
-#define LARGEST_RING_BYTES (16 * RP_MIB) /* which only very long rows would need */
+#define LARGEST_RING_BYTES (64 * RP_MIB)
 #define ALIGNMENT (4 * RP_KIB)
+
+/* With threads, the limit is how many pieces the caller's thread can send and write, so a long stream has
+ * larger ones. */
+#define LARGE_PIECE_BYTES (2 * RP_MIB)
+#define LONG_STREAM_BYTES (512 * RP_MIB)
+
+/* Faulting in and pinning a byte costs about as much as reading twenty on eight threads, so slots beyond the
+ * fewest take at most this share of the input. */
+#define RING_SHARE 8
 
 /* Where rows are not contiguous, a callback moves one run for each sample of a row. */
 #define SHORTEST_RUN_BYTES (16 * RP_KIB)
@@ -31,6 +45,11 @@ static uint64_t halo_rows(const rowpipe_job *job)
     return rp_min(plan->halo_before, job->end_row) + rp_min(plan->halo_after, job->end_row);
 }
 
+static uint64_t piece_bytes(const rowpipe_job *job)
+{
+    return job->stream.read_threads && job->input.size >= LONG_STREAM_BYTES ? LARGE_PIECE_BYTES : PIECE_BYTES;
+}
+
 static uint64_t piece_rows(const rowpipe_job *job)
 {
     const rowpipe_result *plan = &job->result->exported;
@@ -38,7 +57,7 @@ static uint64_t piece_rows(const rowpipe_job *job)
         rp_max(rp_bytes_of_rows(&job->input, 1), rp_bytes_of_rows(&job->output, !plan->total));
     const uint64_t run_rows = job->numbering.inner > 1 ? SHORTEST_RUN_BYTES / job->input.sample_bytes : 1;
     const uint64_t fewest = rp_max(run_rows, HALO_SHARE * halo_rows(job));
-    return rp_min(rp_max(rp_divide_up(PIECE_BYTES, rp_max(row_bytes, 1)), fewest), plan->chunk_rows);
+    return rp_min(rp_max(rp_divide_up(piece_bytes(job), rp_max(row_bytes, 1)), fewest), plan->chunk_rows);
 }
 
 static void add_to_slot(rowpipe_job *job, struct rp_client_array *array, uint64_t rows)
@@ -67,14 +86,26 @@ static bool reserve(struct rp_session *session, size_t size)
     return (session->ring = rp_region_create(&session->regions, size, &ignored));
 }
 
-/* A GPU wants larger pieces, and pinning the ring would cost it more than a short stream gains. */
-bool rp_ring_begin(rowpipe_job *job, const char *devices)
+static void count_slots(rowpipe_job *job)
 {
-    if (!rp_ring_may_help(job) || strncmp(devices, "cpu", strlen("cpu")) != 0)
+    job->slots = job->most_sent = FEWEST_SLOTS;
+    if (!job->stream.read_threads)
+        return;
+    const uint64_t wanted = rp_min(job->stream.read_threads, RP_MOST_READ_THREADS) + SENT_SLOTS + SPARE_SLOTS;
+    const uint64_t affordable = rp_min(job->input.size / RING_SHARE, LARGEST_RING_BYTES) / job->slot_bytes;
+    job->slots = (unsigned)rp_max(rp_min(wanted, affordable), FEWEST_SLOTS);
+    job->most_sent = (unsigned)rp_min(SENT_SLOTS, job->slots - 1);
+}
+
+bool rp_ring_begin(rowpipe_job *job)
+{
+    if (!rp_ring_may_help(job))
         return false;
     const uint64_t rows = piece_rows(job);
     lay_out_slot(job, rows);
-    if (job->slot_bytes > LARGEST_RING_BYTES / SLOTS || !reserve(job->session, SLOTS * job->slot_bytes))
+    count_slots(job);
+    if (job->slot_bytes > LARGEST_RING_BYTES / FEWEST_SLOTS ||
+        !reserve(job->session, job->slots * job->slot_bytes))
         return false;
     job->ring = job->session->ring;
     job->result->exported.chunk_rows = rows;
@@ -83,12 +114,13 @@ bool rp_ring_begin(rowpipe_job *job, const char *devices)
 
 bool rp_ring_has_room(const rowpipe_job *job)
 {
-    return job->attempt.rows_sent - job->attempt.rows_received < SLOTS * job->result->exported.chunk_rows;
+    return job->attempt.rows_sent - job->attempt.rows_received <
+           job->most_sent * job->result->exported.chunk_rows;
 }
 
 uint64_t rp_ring_offset(const rowpipe_job *job, const struct rp_client_array *array, uint64_t first_row)
 {
-    return first_row / job->result->exported.chunk_rows % SLOTS * job->slot_bytes + array->slot_offset;
+    return first_row / job->result->exported.chunk_rows % job->slots * job->slot_bytes + array->slot_offset;
 }
 
 uint8_t *rp_ring_address(const rowpipe_job *job, const struct rp_client_array *array, uint64_t first_row)

@@ -2,7 +2,8 @@
  *
  * The stream is still one job on the wire, so it has one plan, and a daemon that is stopping finishes it. But
  * its data frames have no payload. Each names a slot of the ring, where its rows lie and their result goes.
- * The slot is free again once its result frame has come. */
+ * The slot is free again once its result frame has come. A stream with read_threads has more slots, which
+ * those fill ahead of their frames. */
 #pragma once
 
 #include "client/lib/job/job.h"
@@ -10,10 +11,10 @@
 /* Whether a job could use the ring, as far as is known without its plan, which it then asks for first. */
 bool rp_ring_may_help(const rowpipe_job *job);
 
-/* For a job that has its plan, from a daemon with these devices. False if sockets would be better. */
-bool rp_ring_begin(rowpipe_job *job, const char *devices);
+/* For a job that has its plan. False if sockets would be better. */
+bool rp_ring_begin(rowpipe_job *job);
 
-/* Whether a slot is free for the next data frame. */
+/* Whether the next data frame may be sent. */
 bool rp_ring_has_room(const rowpipe_job *job);
 
 /* Where the array's rows lie in the ring, for the frame that begins at this row. */

@@ -15,7 +15,7 @@ _Static_assert((int)ROWPIPE_TOTAL_MEAN == (int)ROWPIPE__TOTAL__TOTAL_MEAN, "tota
 #define ENDS_WITH(type, field) (offsetof(type, field) + sizeof((type){0}.field) == sizeof(type))
 _Static_assert(ENDS_WITH(rowpipe_connect_options, stop_context), "it must be able to grow");
 _Static_assert(ENDS_WITH(rowpipe_job_options, digest), "it must be able to grow");
-_Static_assert(ENDS_WITH(rowpipe_stream, read_operand), "it must be able to grow");
+_Static_assert(ENDS_WITH(rowpipe_stream, read_threads), "it must be able to grow");
 
 const char *rowpipe_get_release(void)
 {

@@ -165,6 +165,7 @@ class Stream(ctypes.Structure):
         *_fields(MoveRows, "read write"),
         ("repeatable", c_bool),
         ("read_operand", ReadOperand),
+        ("read_threads", c_size_t),
     )
 
 

@@ -1,21 +1,28 @@
-"""A large stream to a local CPU daemon, which goes through a ring in shared memory."""
+"""A large stream to a local daemon, which goes through a ring in shared memory."""
 
+import functools
 import itertools
 import os
 import signal
+import threading
 
 import numpy as np
 import pytest
 
 from support.fake_daemon import STENCIL, arm, failing, rows_of, stencil_of
 from support.library import Code, Connection, RowpipeError, describe
+from support.programs import TIMEOUT_S
 
 # Just over the 16 MiB at which the ring begins, and small whole numbers, so that every result is exact.
 CUBE = np.random.default_rng(4).integers(0, 4, (3, 11_003, 128)).astype("f4")
 ROWS = CUBE.reshape(-1, 128)
 
+SMALL_PIECE = 128  # rows: so few that the ring has room for a slot for each thread
 
-def stream(pipe, chain, array=ROWS, axis=1, on_read=lambda _: None, operands=None):
+with_and_without_threads = pytest.mark.parametrize("threads", [0, pytest.param(4, marks=pytest.mark.engine)])
+
+
+def stream(pipe, chain, array=ROWS, axis=1, on_read=lambda _: None, operands=None, threads=0, **options):
     """The result's rows, numbered in C order. An operand has the input's shape, and is read by callback."""
     inner, pieces = int(np.prod(array.shape[axis + 1 :])), {}
 
@@ -27,10 +34,12 @@ def stream(pipe, chain, array=ROWS, axis=1, on_read=lambda _: None, operands=Non
         piece[:] = np.concatenate([(rows[a:b] if inner == 1 else rows[a:b].T).ravel() for a, b in blocks(first, count)])
 
     def read(first, count, piece, rows=rows_of(array, axis)):  # noqa: B008
+        assert threads or threading.current_thread() is threading.main_thread()
         on_read(first)
         fill(rows, first, count, piece)
 
     def write(first, count, piece):
+        assert threading.current_thread() is threading.main_thread()
         length = len(piece) // count
         for a, b in blocks(first, count):
             block = piece[(a - first) * length : (b - first) * length]
@@ -46,25 +55,30 @@ def stream(pipe, chain, array=ROWS, axis=1, on_read=lambda _: None, operands=Non
         repeatable=True,
         operands={name: describe(each.shape, each.dtype) for name, each in (operands or {}).items()},
         read_operand=lambda name, *place: fill(rows_of(operands[name], axis), *place),
+        read_threads=threads,
+        **options,
     )
     return np.concatenate([pieces[first] for first in sorted(pieces)])
 
 
+@with_and_without_threads
 @pytest.mark.parametrize("axis", [0, 1, 2])
-def test_halos_operands_and_totals_go_through_it_as_one_job(start_daemon, axis):
+def test_halos_operands_and_totals_go_through_it_as_one_job(start_daemon, axis, threads):
     dark, rows = CUBE[::-1].astype("f8"), rows_of(CUBE, axis)
     with Connection(start_daemon(engine_chunk="2MiB").address, stripes=4) as pipe:
-        assert np.array_equal(stream(pipe, STENCIL, CUBE, axis), rows_of(stencil_of(CUBE, axis), axis))
-        assert np.array_equal(stream(pipe, "sub @d", CUBE, axis, operands={"d": dark}), rows - rows_of(dark, axis))
-        assert np.array_equal(stream(pipe, "total", CUBE, axis), [rows.sum(0, "f8")])
+        run = functools.partial(stream, pipe, array=CUBE, axis=axis, threads=threads)
+        assert np.array_equal(run(STENCIL), rows_of(stencil_of(CUBE, axis), axis))
+        assert np.array_equal(run("sub @d", operands={"d": dark}), rows - rows_of(dark, axis))
+        assert np.array_equal(run("total"), [rows.sum(0, "f8")])
         report = pipe.report()
         assert report.region_bytes and report.connections == 1 and report.jobs_done == 2 * 3  # each with its plan
 
 
-def test_a_daemon_that_refuses_it_gets_the_rows_by_socket(start_daemon):
+@with_and_without_threads
+def test_a_daemon_that_refuses_it_gets_the_rows_by_socket(start_daemon, threads):
     with Connection(start_daemon(limits_regions=1).address) as pipe:
         only = pipe.empty(1024, "f4")
-        assert np.array_equal(stream(pipe, "mul 2"), 2 * ROWS)
+        assert np.array_equal(stream(pipe, "mul 2", threads=threads), 2 * ROWS)
         assert pipe.report().region_bytes == only.nbytes
 
 
@@ -78,16 +92,18 @@ def test_a_failed_callback_ends_the_job_and_leaves_the_ring_fit_for_the_next(cpu
     assert np.array_equal(stream(cpu_pipe, "mul 2"), 2 * ROWS)
 
 
-def test_a_fault_is_hidden(start_daemon):
+@with_and_without_threads
+def test_a_fault_is_hidden(start_daemon, threads):
     daemon, firsts = start_daemon(faulty=True), []
 
     def on_read(first):
         firsts.append(first)
-        if len(firsts) == 5:
+        if first == 40 * SMALL_PIECE and firsts.count(first) == 1:
             arm(daemon, signal.SIGUSR1)
 
     with Connection(daemon.address) as pipe:
-        assert np.array_equal(stream(pipe, "mul 2", on_read=on_read), 2 * ROWS)
+        doubled = stream(pipe, "mul 2", on_read=on_read, threads=threads, chunk_rows=SMALL_PIECE)
+        assert np.array_equal(doubled, 2 * ROWS)
         assert firsts.count(0) == 2 and pipe.report().region_bytes
 
 
@@ -102,3 +118,31 @@ def test_a_daemon_that_is_stopping_finishes_it(start_daemon):
     with Connection(daemon.address, stripes=4) as pipe:
         assert np.array_equal(stream(pipe, "mul 2", on_read=stop), 2 * ROWS)
     daemon.process.wait()
+
+
+@pytest.mark.engine
+def test_threads_read_at_once(cpu_pipe):
+    together = threading.Barrier(4, timeout=TIMEOUT_S)
+
+    def meet(first):
+        if first < together.parties * SMALL_PIECE:
+            together.wait()
+
+    assert np.array_equal(stream(cpu_pipe, "mul 2", on_read=meet, threads=4, chunk_rows=SMALL_PIECE), 2 * ROWS)
+
+
+@pytest.mark.engine
+def test_of_failures_on_several_threads_that_of_the_earliest_rows_is_told(cpu_pipe):
+    later_has_failed, early = threading.Event(), 100 * SMALL_PIECE
+
+    def fail(first):
+        if first == early:
+            assert later_has_failed.wait(TIMEOUT_S)
+        elif first == early + 3 * SMALL_PIECE:
+            later_has_failed.set()
+        if first >= early:
+            raise RowpipeError(Code.FAILED, f"no row {first}")
+
+    with failing(Code.FAILED, f"no row {early}"):
+        stream(cpu_pipe, "mul 3", on_read=fail, threads=4, chunk_rows=SMALL_PIECE)
+    assert np.array_equal(stream(cpu_pipe, "mul 2", threads=4), 2 * ROWS)

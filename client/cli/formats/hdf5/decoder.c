@@ -14,10 +14,11 @@
 
 #define SMALL_BLOCK_BYTES RP_MIB /* stays in the cache */
 #define LARGE_BLOCK_BYTES (16 * RP_MIB)
+#define SPOOL_READ_BYTES (16 * RP_KIB) /* that a slab takes from each block */
 
 enum {
     MOST_CHUNKS = 4096,   /* in a block, as the library spends kilobytes on each */
-    SPOOLED_BLOCKS = 256, /* a slab takes 64 KiB from each of so many */
+    SPOOLED_BLOCKS = 256, /* unless they would be too small or too large */
 };
 
 struct dataset_box {
@@ -286,7 +287,9 @@ static bool plan_chunked(struct hdf5_decoder *self, const struct reader *reader,
     /* The library fills a small block faster, but more blocks mean shorter reads from the spool. */
     const uint64_t block_bytes = rp_min(rp_max(bytes / SPOOLED_BLOCKS, SMALL_BLOCK_BYTES), LARGE_BLOCK_BYTES);
     grow(self, chunk, rp_min(most, block_bytes), self->block);
-    grow(self, one_sample, LARGE_BLOCK_BYTES, self->slab);
+    /* Each block's run is scattered all over the slab, which is quicker the more of it stays in the cache. */
+    const uint64_t slab_bytes = rp_divide_up(bytes, box_bytes(self, self->block)) * SPOOL_READ_BYTES;
+    grow(self, one_sample, rp_min(rp_max(slab_bytes, SMALL_BLOCK_BYTES), LARGE_BLOCK_BYTES), self->slab);
     return true;
 }
 
@@ -309,7 +312,8 @@ static bool plan(struct hdf5_decoder *self, const struct reader *reader, struct 
         return rp_fail(error, RP_INVALID, "%s is damaged at %s: it holds %" PRIu64 " bytes, too few for %s",
                        self->file->name, self->name, held, array_text(&reader->array).text);
     if (contiguous && H5Tequal(stored, self->type) > 0)
-        self->decoder = (struct decoder){.read = read_in_place, .release = release, .any_order = true};
+        self->decoder = (struct decoder){
+            .read = read_in_place, .release = release, .any_order = true, .concurrent = true};
     grow(self, one_sample, SMALL_BLOCK_BYTES, self->slab);
     return true;
 }

@@ -202,6 +202,7 @@ static bool scan(struct reader *reader, struct stack *stack, struct rp_error *er
     tiff_close(&stack->current);
     reader->array = array_of(type_of(&stack->first.array), &shape);
     stack->decoder.swapped = stack->decoder.any_order && stack->first.swapped;
+    stack->decoder.concurrent = !is_folder(stack); /* whose files are opened and closed as it is read */
     const uint64_t bytes = rp_max(rowpipe_array_bytes(&reader->array), stack->largest_block);
     return !stack->compressed || reader_check_limit(reader, bytes, "compressed", error);
 }
