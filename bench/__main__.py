@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bench import hardware
 from bench.context import Context
-from bench.sections import FOR_TWO_CORES, GPU_ONLY, SECTIONS
+from bench.sections import FOR_A_GPU, FOR_TWO_CORES, GPU_ONLY, SECTIONS
 from bench.workload import FULL_ROWS
 from support.backends import why_no_gpu
 
@@ -32,7 +32,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = parse_arguments()
     no_gpu = "--no-gpu was given" if arguments.no_gpu else why_no_gpu()
-    unasked = [name for name in SECTIONS if name == "sizes" or (name in FOR_TWO_CORES and not no_gpu)]
+    unasked = [name for name in SECTIONS if name == "sizes" or name in (FOR_A_GPU if no_gpu else FOR_TWO_CORES)]
     wanted = arguments.sections or [name for name in SECTIONS if name not in unasked]
     skipped = [name for name in wanted if no_gpu and name in GPU_ONLY]
     print(

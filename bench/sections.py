@@ -8,6 +8,7 @@ from bench import (
     cpu,
     curl,
     files,
+    large_files,
     overlap,
     python,
     resident,
@@ -135,6 +136,7 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "cpu-chains": cpu.chains,
     "http": curl.section,
     "files": files.section,
+    "large-files": large_files.section,
     "crowd": service.crowd,
     "stalled": service.stalled,
     "fairness": service.fairness,
@@ -144,3 +146,4 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
 }
 GPU_ONLY = {"shared", "together", "resident", "kernel", "overlap", "chains", "fairness", "recovery"}
 FOR_TWO_CORES = {"cpu", "cpu-rfft", "cpu-chains", "files"}  # their targets are not for a GPU's host
+FOR_A_GPU = {"large-files"}  # it needs gigabytes of memory and disk, and has no target elsewhere
