@@ -13,7 +13,8 @@
 /* Small pieces stay in the cache between the callback and the device, and have few pages to fault in. */
 #define PIECE_BYTES RP_MIB
 #define SMALLEST_JOB_BYTES (16 * PIECE_BYTES)
-#define LARGEST_RING_BYTES (64 * RP_MIB)
+#define LARGEST_RING_BYTES (16 * RP_MIB) /* which only very long rows would need */
+#define LARGEST_THREADED_RING_BYTES (64 * RP_MIB)
 #define ALIGNMENT (4 * RP_KIB)
 
 /* With threads, the limit is how many pieces the caller's thread can send and write, so a long stream has
@@ -86,15 +87,17 @@ static bool reserve(struct rp_session *session, size_t size)
     return (session->ring = rp_region_create(&session->regions, size, &ignored));
 }
 
-static void count_slots(rowpipe_job *job)
+/* False if even the fewest would be too large. */
+static bool count_slots(rowpipe_job *job)
 {
     job->slots = job->most_sent = FEWEST_SLOTS;
     if (!job->stream.read_threads)
-        return;
+        return job->slot_bytes <= LARGEST_RING_BYTES / FEWEST_SLOTS;
     const uint64_t wanted = rp_min(job->stream.read_threads, RP_MOST_READ_THREADS) + SENT_SLOTS + SPARE_SLOTS;
-    const uint64_t affordable = rp_min(job->input.size / RING_SHARE, LARGEST_RING_BYTES) / job->slot_bytes;
-    job->slots = (unsigned)rp_max(rp_min(wanted, affordable), FEWEST_SLOTS);
+    const uint64_t room = rp_min(job->input.size / RING_SHARE, LARGEST_THREADED_RING_BYTES);
+    job->slots = (unsigned)rp_max(rp_min(wanted, room / job->slot_bytes), FEWEST_SLOTS);
     job->most_sent = (unsigned)rp_min(SENT_SLOTS, job->slots - 1);
+    return job->slot_bytes <= rp_max(room, LARGEST_RING_BYTES) / job->slots;
 }
 
 bool rp_ring_begin(rowpipe_job *job)
@@ -103,9 +106,7 @@ bool rp_ring_begin(rowpipe_job *job)
         return false;
     const uint64_t rows = piece_rows(job);
     lay_out_slot(job, rows);
-    count_slots(job);
-    if (job->slot_bytes > LARGEST_RING_BYTES / FEWEST_SLOTS ||
-        !reserve(job->session, job->slots * job->slot_bytes))
+    if (!count_slots(job) || !reserve(job->session, job->slots * job->slot_bytes))
         return false;
     job->ring = job->session->ring;
     job->result->exported.chunk_rows = rows;
