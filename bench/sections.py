@@ -18,6 +18,7 @@ from bench import (
     small,
     stripes,
     together,
+    turns,
 )
 from bench.chains import CHAINS, time_chains
 from bench.context import Context
@@ -140,6 +141,7 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "crowd": service.crowd,
     "stalled": service.stalled,
     "fairness": service.fairness,
+    "turns": turns.section,
     "recovery": service.recovery,
     "overload": service.overload,
     "sizes": sizes.section,

@@ -33,6 +33,7 @@ engine_dep = declare_dependency(
       'engine/scheduling/cost_model.c',
       'engine/scheduling/device_choice.c',
       'engine/scheduling/device_set.c',
+      'engine/scheduling/fair_queue.c',
       'engine/scheduling/scheduler.c',
     ),
     dependencies: [chain_dep, uv_dep, jansson_dep, dependency('inih')], # whose release 53 states no version

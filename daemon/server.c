@@ -134,11 +134,11 @@ static void signalled(uv_signal_t *handle, int number)
 static void check_for_hang(uv_timer_t *timer)
 {
     struct server *server = RP_CONTAINER(timer, struct server, watchdog);
-    const uint64_t run_ms = rp_scheduler_longest_run_ns(&server->engine.scheduler) / RP_NS_PER_MS;
-    if (run_ms > server->config.watchdog_ms)
-        rp_engine_fault(&server->engine, "a chunk has been on the device for longer than engine.watchdog");
-    else if (run_ms) /* look again just when that chunk is overdue */
-        uv_timer_start(timer, check_for_hang, server->config.watchdog_ms + 1 - run_ms,
+    const uint64_t stall_ms = rp_scheduler_longest_stall_ns(&server->engine.scheduler) / RP_NS_PER_MS;
+    if (stall_ms > server->config.watchdog_ms)
+        rp_engine_fault(&server->engine, "a chunk has made no progress for longer than engine.watchdog");
+    else if (stall_ms) /* look again just when that chunk is overdue */
+        uv_timer_start(timer, check_for_hang, server->config.watchdog_ms + 1 - stall_ms,
                        uv_timer_get_repeat(timer));
 }
 

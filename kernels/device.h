@@ -22,6 +22,16 @@ struct rp_view {
 /* When each stage began, and the last one ended. */
 enum rp_stamp { RP_STAMP_UPLOAD, RP_STAMP_COMPUTE, RP_STAMP_DOWNLOAD, RP_STAMP_END, RP_STAMP_COUNT };
 
+/* Chunks are sorted into tiers, and a device may have room for each apart. It then keeps a chunk from waiting
+ * behind those of a later tier. The first tier goes by bytes, and the others by estimated cost. */
+enum rp_tier { RP_TIER_SMALL, RP_TIER_LIGHT, RP_TIER_MEDIUM, RP_TIER_HEAVY, RP_TIER_HEAVIEST, RP_TIER_COUNT };
+
+/* The most that a chunk of each tier costs. The line job's is light, and one cut short for its cost is
+ * medium. */
+#define RP_LIGHT_NS 4e6
+#define RP_MEDIUM_NS 64e6
+#define RP_HEAVY_NS 512e6
+
 /* One of the plan's operands, as a chunk gets it. */
 struct rp_chunk_operand {
     /* If it is shared: its values in the working precision, real or complex as its type is. This is what the
@@ -55,7 +65,8 @@ struct rp_chunk {
      * or else each row's result lies exactly on that row's input. */
     struct rp_view result;
     const struct rp_chunk_operand *operands; /* one for each of the plan's */
-    bool small;                              /* it counts towards the device's small_depth, not its depth */
+    enum rp_tier tier;                       /* whose depth it counts towards */
+    bool cancelled;                          /* see rp_chunk_cancel */
     /* Called once, on a thread of the device, when it can no longer touch either view. The chunk has stopped
      * counting towards the device's depth, and the device holds no lock: `done` may submit the next. */
     void (*done)(struct rp_chunk *chunk);
@@ -65,21 +76,47 @@ struct rp_chunk {
     struct rp_error error;           /* RP_OK, or why the result is worthless */
     uint64_t stamps[RP_STAMP_COUNT]; /* on rp_now_ns's clock; a stage that the device lacks takes no time */
     unsigned track;                  /* the stream or thread that took it, for the trace */
+    uint64_t used_ns; /* its share of the device's time, or 0 if that is the span of its stamps */
 };
+
+/* Asks the device to end the chunk soon, with RP_CANCELLED and any part of its result written. A device may
+ * run a brief chunk to its end instead. These are builtins because C++ has no _Atomic. */
+static inline void rp_chunk_cancel(struct rp_chunk *chunk)
+{
+    __atomic_store_n(&chunk->cancelled, true, __ATOMIC_RELAXED);
+}
+
+static inline bool rp_chunk_is_cancelled(const struct rp_chunk *chunk)
+{
+    return __atomic_load_n(&chunk->cancelled, __ATOMIC_RELAXED);
+}
 
 #define RP_DEVICE_NAME_BYTES 128
 
 struct rp_device {
     const struct rp_device_ops *ops;
     char name[RP_DEVICE_NAME_BYTES]; /* "cuda:0 (NVIDIA H100 80GB HBM3)", "cpu (2 threads, avx2)" */
-    unsigned depth;                  /* chunks that it takes at once */
-    /* Small ones that it takes beside those, and keeps from waiting behind them. If 0, no chunk counts as
-     * small. */
-    unsigned small_depth;
+    /* How many chunks of each tier it takes at once. Where that is 0, they count towards the nearest lighter
+     * tier, and small ones as light. */
+    unsigned depths[RP_TIER_COUNT];
+    /* A chunk with fewer rows, or fewer samples at its widest step, leaves some of the device idle. */
+    uint64_t fewest_rows, fewest_samples;
     /* Behind a bus, fewer chunks are quicker: it has room for one that reads this much, and holds twice that.
      * 0 where longer chunks gain nothing. */
     uint64_t long_chunk_bytes;
+    uint64_t progress_ns; /* see rp_device_note_progress */
 };
+
+/* A device calls this all through a long chunk, so that the watchdog can tell it from one that has hung. */
+static inline void rp_device_note_progress(struct rp_device *device, uint64_t now_ns)
+{
+    __atomic_store_n(&device->progress_ns, now_ns, __ATOMIC_RELAXED);
+}
+
+static inline uint64_t rp_device_last_progress(const struct rp_device *device)
+{
+    return __atomic_load_n(&device->progress_ns, __ATOMIC_RELAXED);
+}
 
 struct rp_device_ops {
     /* May be slow, so it runs away from the event loops. No chunk will have more than `chunk_rows` rows of

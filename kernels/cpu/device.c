@@ -15,6 +15,8 @@
 #define GRAIN_HALOS 8
 /* A grain's total costs a few tiles' time to clear and to store. */
 #define TOTAL_TILES 64
+/* A grain that costs this much needs no more tiles, whatever their bytes. */
+#define GRAIN_NS 1e6
 /* A chunk within both of these runs on the caller's thread: the bytes of its tiles, and its estimated time.
  */
 #define BRIEF_BYTES (48 * RP_KIB)
@@ -69,6 +71,11 @@ static const struct rp_variant *choose_variant(const struct cpu *cpu, const stru
     return chosen;
 }
 
+static double tile_ns(const struct rp_plan *plan, const struct rp_variant *variant)
+{
+    return plan->row_cost * variant->lanes * COST_VECTOR_BYTES / variant->vector_bytes;
+}
+
 /* One thread takes all the rows where one grain's result would overwrite another's halo. Otherwise a power of
  * two, so that in frame-major data threads meet at the edges of cache lines. */
 static uint64_t grain_rows(const struct rp_chunk *chunk, const struct rp_variant *variant)
@@ -79,8 +86,12 @@ static uint64_t grain_rows(const struct rp_chunk *chunk, const struct rp_variant
     if (halo && rp_chunk_is_in_place(chunk))
         return chunk->count;
     const uint64_t bytes = chunk->input.span.inner > 1 ? FRAME_GRAIN_BYTES : GRAIN_BYTES;
-    uint64_t tiles = plan->total ? TOTAL_TILES : 1;
-    while (tiles * tile_bytes(program, variant) < bytes || tiles * variant->lanes < GRAIN_HALOS * halo)
+    const uint64_t fewest_tiles = plan->total ? TOTAL_TILES : 1;
+    uint64_t tiles = 1;
+    while ((tiles < fewest_tiles || tiles * tile_bytes(program, variant) < bytes) &&
+           (double)tiles * tile_ns(plan, variant) < GRAIN_NS)
+        tiles *= 2;
+    while (tiles * variant->lanes < GRAIN_HALOS * halo)
         tiles *= 2;
     return tiles * variant->lanes;
 }
@@ -109,8 +120,8 @@ static bool is_brief(const struct rp_cpu_work *work)
     const struct rp_plan *plan = program->base.plan;
     const struct rp_variant *variant = work->variant;
     const uint64_t tiles = rp_divide_up(rows + plan->halo.before + plan->halo.after, variant->lanes);
-    const double tile_ns = plan->row_cost * variant->lanes * COST_VECTOR_BYTES / variant->vector_bytes;
-    return tiles * tile_bytes(program, variant) <= BRIEF_BYTES && (double)tiles * tile_ns <= BRIEF_NS;
+    return tiles * tile_bytes(program, variant) <= BRIEF_BYTES &&
+           (double)tiles * tile_ns(plan, variant) <= BRIEF_NS;
 }
 
 static bool cpu_run_at_once(struct rp_device *device, struct rp_chunk *chunk)
@@ -166,15 +177,14 @@ struct rp_device *rp_cpu_open(const struct rp_cpu_options *options, struct rp_er
         return NULL;
     }
     const unsigned threads = options->threads ? options->threads : rp_core_count();
-    *cpu = (struct cpu){
-        /* A chunk of long rows is work for one thread alone, and the next should already be waiting. */
-        .base = {.ops = &cpu_ops, .depth = threads + 2},
-        .isa = isa,
-    };
+    *cpu = (struct cpu){.base = {.ops = &cpu_ops, .fewest_rows = isa->variants[false]->lanes}, .isa = isa};
+    /* A chunk of long rows is work for one thread alone, and the next should already be waiting. */
+    for (enum rp_tier tier = RP_TIER_LIGHT; tier < RP_TIER_COUNT; tier++)
+        cpu->base.depths[tier] = threads + 2;
     snprintf(cpu->base.name, sizeof cpu->base.name, "cpu (%u thread%s, %s)", threads, threads == 1 ? "" : "s",
              isa->name);
     rp_budget_init(&cpu->budget, "cpu.memory", options->memory ? options->memory : UINT64_MAX);
-    cpu->pool = rp_cpu_pool_open(threads, cpu->base.depth, &cpu->budget, error);
+    cpu->pool = rp_cpu_pool_open(&cpu->base, threads, &cpu->budget, error);
     if (!cpu->pool) {
         free(cpu);
         return NULL;

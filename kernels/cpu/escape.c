@@ -3,6 +3,8 @@
 /* One orbit is a chain of dependent products, so several columns are followed at once. */
 #define ORBITS ((size_t)3)
 #define STEPS_BETWEEN_LOOKS 8
+#define STEPS_BETWEEN_CHECKPOINTS 4096
+#define STEP_NS 4.0
 /* A lane's integer holds this many steps, and single precision any likely multiple of it. */
 #define STEPS_IN_A_COUNT (UINT64_C(1) << 24)
 
@@ -22,14 +24,20 @@ INLINE void advance(struct orbit *orbit, struct factor c)
 /* False once all have left. */
 INLINE bool follow(struct orbit orbits[ORBITS], struct factor c, uint64_t steps)
 {
-    for (uint64_t taken = 1; taken <= steps; taken++) {
-        mask inside = {0};
-        UNROLL
-        for (size_t each = 0; each < ORBITS; each++) {
-            advance(&orbits[each], c);
-            inside |= orbits[each].inside;
+    for (uint64_t taken = 0; taken < steps;) {
+        const uint64_t first = taken, end = rp_min(steps, taken + STEPS_BETWEEN_CHECKPOINTS);
+        bool is_inside = true;
+        while (is_inside && taken < end) {
+            mask inside = {0};
+            UNROLL
+            for (size_t each = 0; each < ORBITS; each++) {
+                advance(&orbits[each], c);
+                inside |= orbits[each].inside;
+            }
+            is_inside = ++taken % STEPS_BETWEEN_LOOKS || any(inside);
         }
-        if (taken % STEPS_BETWEEN_LOOKS == 0 && !any(inside))
+        rp_checkpoint(STEP_NS * (double)(taken - first));
+        if (!is_inside)
             return false;
     }
     return true;

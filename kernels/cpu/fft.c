@@ -198,6 +198,7 @@ static void run_blocks(const struct rp_fft_pass *pass, const struct rp_fft_pass 
     const size_t length = pass->radix * pass->stride;
     if (count == 1 || count * length * sizeof *data <= CACHED_BYTES || pass + 1 == end) {
         run_pass(pass, data, count * length);
+        rp_checkpoint((double)(count * length * pass->radix) / 4);
         run_blocks(pass + 1, end, data, count * pass->radix);
     } else {
         for (size_t block = 0; block < count; block++)
@@ -230,15 +231,15 @@ static void run_bluestein(const struct rp_fft *fft, cvec *data, cvec *spare)
 {
     const struct rp_fft *padded = suited(fft->padded);
     const size_t m = padded->length;
-    for (size_t j = 0; j < fft->length; j++)
+    EACH_POINT (j, 0, fft->length)
         data[j] = times(data[j], fft->chirp[j]);
     memset(data + fft->length, 0, (m - fft->length) * sizeof *data);
     rp_fft_run(padded, data, spare);
     /* The inverse transform is the forward one between two conjugations. */
-    for (size_t k = 0; k < m; k++)
+    EACH_POINT (k, 0, m)
         spare[k] = conjugate(times(data[padded->places[k]], fft->filter[k]));
     rp_fft_run(padded, spare, data);
-    for (size_t k = 0; k < fft->bins; k++)
+    EACH_POINT (k, 0, fft->bins)
         data[k] = times(conjugate(spare[padded->places[k]]), fft->chirp[k]);
 }
 
@@ -258,7 +259,7 @@ void rp_fft_run_real(const struct rp_fft *fft, vec *samples, cvec *data)
         run_real(fft, samples, data);
         return;
     }
-    for (size_t j = 0; j < fft->length; j++)
+    EACH_POINT (j, 0, fft->length)
         data[j] = (cvec){samples[j], splat(0)};
     rp_fft_run(fft, data, (cvec *)samples);
 }

@@ -7,6 +7,23 @@
 #define FFT_MOST_PASSES 32
 #define FFT_MIRRORED (UINT32_C(1) << 31)
 
+/* A loop from `first` up to `end`, with checkpoints. One pass over a very long row can take tens of
+ * milliseconds. */
+#define POINTS_BETWEEN_CHECKPOINTS 8192
+#define POINT_NS 4.0
+/* NOLINTBEGIN(bugprone-macro-parentheses): `index` is declared */
+#define EACH_POINT(index, first, end)                                                         \
+    for (size_t index = (first), stop; index < (end) && (stop = end_of_stretch(index, end));) \
+        for (; index < stop; index++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static inline size_t end_of_stretch(size_t first, size_t end)
+{
+    const size_t points = rp_min(end - first, POINTS_BETWEEN_CHECKPOINTS);
+    rp_checkpoint(POINT_NS * (double)points);
+    return first + points;
+}
+
 /* Turns each block of radix * stride points into `radix` blocks of `stride`, yet to be transformed. */
 struct rp_fft_pass {
     size_t radix, stride;

@@ -6,6 +6,8 @@
 #define PANEL_ROWS ((size_t)64)
 /* Sums in registers at once: enough to keep two multipliers busy. */
 #define SUMS ((size_t)8)
+/* To add one of a panel's rows to those sums. */
+#define PANEL_ROW_NS 2.0
 
 struct matrix_panel {
     struct rp_columns x;
@@ -51,10 +53,14 @@ INLINE void add_columns(const struct matrix_panel *panel, size_t first, size_t c
 static void add_panel(struct matrix_panel panel)
 {
     size_t k = 0;
-    for (; k + SUMS <= panel.width; k += SUMS)
+    for (; k + SUMS <= panel.width; k += SUMS) {
         add_columns(&panel, k, SUMS);
-    for (; k < panel.width; k++)
+        rp_checkpoint(PANEL_ROW_NS * PANEL_ROWS);
+    }
+    for (; k < panel.width; k++) {
         add_columns(&panel, k, 1);
+        rp_checkpoint(PANEL_ROW_NS * PANEL_ROWS);
+    }
 }
 
 static void matmul(const struct rp_stage *stage, struct rp_tile *tile)

@@ -62,7 +62,7 @@ cpu_dep = declare_dependency(
   dependencies: [chain_dep, vector_math_dep],
   link_with: static_library(
     'cpu',
-    files('device.c', 'isa.c', 'pool.c', 'program.c', 'subtotals.c'),
+    files('checkpoint.c', 'device.c', 'grain_queue.c', 'isa.c', 'pool.c', 'program.c', 'scratch.c', 'subtotals.c'),
     c_args: built,
     link_whole: variants,
     dependencies: chain_dep,

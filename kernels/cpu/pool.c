@@ -1,99 +1,109 @@
-/* Grains are numbered in the order that they were offered, from chunk to chunk, so the queue is two counters,
- * and a thread claims the oldest work by moving one of them. Only those who submit take a lock. */
+/* Each tier has a queue of grains, and a thread shares its time equally between those that have work. It
+ * turns to a lighter tier even in the middle of a grain, at a checkpoint. Only those who submit take a lock.
+ */
 #include "kernels/cpu/pool.h"
 
-#include <assert.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
+#include <unistd.h>
 
 #include "common/spin.h"
 #include "common/text.h"
-#include "kernels/cpu/subtotals.h"
+#include "kernels/cpu/checkpoint.h"
+#include "kernels/cpu/grain_queue.h"
+#include "kernels/cpu/scratch.h"
 
-/* A claim's first tile is not prefetched, so claims are long until the queue is nearly empty. */
-#define MOST_GRAINS 4
 /* Waking a thread stalls the waker, so each wakes only this many, and those wake the rest. */
 #define WAKES_EACH 4
-#define HUGE_PAGE (2 * RP_MIB)
-
-/* A chunk in flight. */
-struct task {
-    struct rp_cpu_work work;
-    struct rp_subtotals *subtotals; /* under `total`, if there are several grains */
-    uint64_t first_grain;
-    atomic_uint_fast64_t end_grain; /* the only field that may be read without a claim on the task */
-    atomic_uint_fast64_t unfinished;
-    atomic_bool is_taken, lacked_memory;
-};
-
-struct grain_claim {
-    struct task *task;
-    uint64_t first_grain, grains;
-};
+/* A tier that has been idle may run this long before a heavier one has its share again. */
+#define HEAD_START_NS (20 * RP_NS_PER_MS)
+/* The most scratch that a thread keeps for grains that interrupt another. */
+#define KEPT_INNER_BYTES (2 * RP_MIB)
+/* How often a thread that waits to borrow scratch looks for lighter work. */
+#define BORROWER_PAUSE_US 100
 
 struct pool_thread {
     struct rp_cpu_pool *pool;
     pthread_t thread;
     struct rp_spinner spinner;
-    void *scratch;
-    uint64_t scratch_bytes;
+    uint64_t used_ns[RP_TIER_COUNT];
+    unsigned open_turns;
+    struct rp_scratch scratch[RP_TIER_COUNT]; /* for each of those, the outermost first */
+};
+
+/* A thread's work on one claim. */
+struct turn {
+    struct pool_thread *worker;
+    enum rp_tier tier;
+    struct rp_grain_claim claim;
+    struct rp_scratch *scratch;
+    uint64_t resumed_ns, used_ns;
 };
 
 struct rp_cpu_pool {
-    struct task *tasks;
+    struct rp_device *device;
     struct pool_thread *workers;
     struct rp_budget *budget;
-    unsigned depth, threads, started;
-    pthread_mutex_t submitting;
+    unsigned threads, started;
+    pthread_mutex_t submitting, borrowing;
     sem_t wake;
-    struct pool_thread guest; /* for a caller that runs a chunk itself */
+    struct rp_scratch guest_scratch; /* for a caller that runs a chunk itself */
     atomic_bool has_guest;
 
-    atomic_uint_fast64_t offered, claimed; /* grains */
-    atomic_uint seeking;                   /* threads that have no claim, but are awake or being woken */
+    struct rp_grain_queue queues[RP_TIER_COUNT];
+    atomic_uint seeking; /* threads that have no claim, but are awake or being woken */
     atomic_uint sleeping;
     atomic_bool closing;
 };
 
 static uint64_t unclaimed(struct rp_cpu_pool *pool)
 {
-    const uint64_t claimed = pool->claimed; /* first, so that it cannot have passed the other */
-    return pool->offered - claimed;
+    uint64_t grains = 0;
+    for (enum rp_tier tier = RP_TIER_LIGHT; tier < RP_TIER_COUNT; tier++)
+        grains += rp_unclaimed_grains(&pool->queues[tier]);
+    return grains;
 }
 
-/* The task that ends first after this grain. Those that are being replaced end before it or after all others.
- */
-static struct task *task_of(struct rp_cpu_pool *pool, uint64_t grain, uint64_t *end)
+/* Claims grains of the tier that this thread has served least, among those before `end` that have had no more
+ * than `most_ns`. */
+static bool take_turn(struct pool_thread *worker, enum rp_tier end, uint64_t most_ns, struct turn *turn)
 {
-    struct task *found = NULL;
-    *end = UINT64_MAX;
-    for (struct task *task = pool->tasks; task < pool->tasks + pool->depth; task++) {
-        const uint64_t its_end = task->end_grain;
-        if (its_end > grain && its_end < *end) {
-            *end = its_end;
-            found = task;
-        }
-    }
-    return found;
-}
-
-/* If the exchange succeeds, the grain was unclaimed all along, and so its task was in place. */
-static bool take_claim(struct rp_cpu_pool *pool, struct grain_claim *claim)
-{
-    uint64_t first = pool->claimed;
-    for (uint64_t offered, end; (offered = pool->offered) > first;) {
-        claim->task = task_of(pool, first, &end);
-        const uint64_t share = rp_max(1, (offered - first) / (2 * (uint64_t)pool->threads));
-        claim->first_grain = first;
-        claim->grains = rp_min(rp_min(share, MOST_GRAINS), end - first);
-        if (atomic_compare_exchange_strong(&pool->claimed, &first, first + claim->grains))
+    struct rp_cpu_pool *pool = worker->pool;
+    for (;;) {
+        enum rp_tier chosen = end;
+        uint64_t least_ns = most_ns;
+        for (enum rp_tier tier = end; tier-- > RP_TIER_LIGHT;)
+            if (worker->used_ns[tier] <= least_ns && rp_unclaimed_grains(&pool->queues[tier])) {
+                chosen = tier;
+                least_ns = worker->used_ns[tier];
+            }
+        if (chosen == end)
+            return false;
+        *turn = (struct turn){.worker = worker, .tier = chosen};
+        if (rp_claim_grains(&pool->queues[chosen], pool->threads, &turn->claim))
             return true;
     }
-    return false;
+}
+
+static bool take_any_turn(struct pool_thread *worker, struct turn *turn)
+{
+    return take_turn(worker, RP_TIER_COUNT, UINT64_MAX, turn);
+}
+
+/* Counts the time since the turn last resumed. Other tiers save up no claim to it, but for their head start.
+ */
+static void charge(struct turn *turn, uint64_t now_ns)
+{
+    uint64_t *used_ns = turn->worker->used_ns;
+    for (enum rp_tier tier = RP_TIER_LIGHT; tier < RP_TIER_COUNT; tier++) {
+        const uint64_t head_start_ns = tier < turn->tier ? HEAD_START_NS : 0;
+        used_ns[tier] = rp_max(used_ns[tier] + head_start_ns, used_ns[turn->tier]) - head_start_ns;
+    }
+    used_ns[turn->tier] += now_ns - turn->resumed_ns;
+    turn->used_ns += now_ns - turn->resumed_ns;
+    turn->resumed_ns = now_ns;
 }
 
 static bool take_sleeper(struct rp_cpu_pool *pool)
@@ -128,42 +138,18 @@ static void sleep_until_recruited(struct rp_cpu_pool *pool)
 }
 
 /* False when the pool closes. */
-static bool wait_for_claim(struct pool_thread *worker, struct grain_claim *claim)
+static bool wait_for_turn(struct pool_thread *worker, struct turn *turn)
 {
     struct rp_cpu_pool *pool = worker->pool;
     pool->seeking++;
     rp_spin_from(&worker->spinner, rp_now_ns());
-    while (!take_claim(pool, claim)) {
+    while (!take_any_turn(worker, turn)) {
         if (pool->closing)
             return false;
         if (!rp_spin(&worker->spinner))
             sleep_until_recruited(pool);
     }
     pool->seeking--;
-    return true;
-}
-
-static void drop_scratch(struct pool_thread *worker)
-{
-    free(worker->scratch);
-    worker->scratch = NULL;
-    worker->scratch_bytes = 0;
-}
-
-/* A long transform strides over more small pages than the processor can remember. */
-static bool reserve_scratch(struct pool_thread *worker, uint64_t bytes)
-{
-    if (bytes <= worker->scratch_bytes)
-        return true;
-    drop_scratch(worker);
-    const uint64_t alignment = bytes < HUGE_PAGE ? RP_CPU_ALIGNMENT : HUGE_PAGE;
-    bytes = rp_round_up(bytes, alignment);
-    worker->scratch = aligned_alloc(alignment, bytes);
-    if (!worker->scratch)
-        return false;
-    if (alignment == HUGE_PAGE)
-        madvise(worker->scratch, bytes, MADV_HUGEPAGE);
-    worker->scratch_bytes = bytes;
     return true;
 }
 
@@ -178,85 +164,136 @@ static void stamp_end(struct rp_chunk *chunk)
     chunk->stamps[RP_STAMP_DOWNLOAD] = chunk->stamps[RP_STAMP_END] = rp_now_ns();
 }
 
-static void finish(struct task *task)
+static void finish(const struct rp_cpu_pool *pool, struct rp_task *task)
 {
     struct rp_chunk *chunk = task->work.chunk;
     if (task->lacked_memory)
         rp_error_set(&chunk->error, RP_FAILED, "out of memory: a thread needs %s to work on rows this long",
                      rp_bytes_text(task->work.scratch_bytes).text);
+    else if (task->was_abandoned)
+        rp_error_set(&chunk->error, RP_CANCELLED, "the chunk was cancelled");
     else if (task->subtotals)
         rp_subtotals_add(task->subtotals, chunk);
+    chunk->used_ns = rp_divide_up(task->thread_ns, pool->threads);
     free(task->subtotals);
     task->is_taken = false;
     stamp_end(chunk);
     chunk->done(chunk);
 }
 
-/* The program has reserved room for its loan, so at worst this waits for other threads' to return. */
-static bool borrow(struct rp_cpu_pool *pool, uint64_t bytes)
+static void run_turn(struct turn *turn);
+
+/* Runs lighter tiers' grains until they have had `most_ns`. */
+static void give_way(struct turn *turn, uint64_t most_ns)
 {
-    struct rp_error error;
-    return rp_budget_take(pool->budget, bytes, RP_LENT, &error);
+    for (struct turn lighter; take_turn(turn->worker, turn->tier, most_ns, &lighter);) {
+        run_turn(&lighter);
+        turn->resumed_ns = lighter.resumed_ns;
+    }
 }
 
-static void run_claim(struct pool_thread *worker, const struct grain_claim *claim)
+static bool at_checkpoint(void *context)
 {
-    struct task *task = claim->task;
-    const struct rp_cpu_work *work = &task->work;
-    struct rp_chunk *chunk = work->chunk;
-    const uint64_t first = (claim->first_grain - task->first_grain) * work->grain_rows,
-                   rows = rp_min(claim->grains * work->grain_rows, chunk->count - first);
-    if (first == 0)
-        stamp_start(chunk, (unsigned)(worker - worker->pool->workers));
-    const uint64_t loan = rp_cpu_scratch_loan(work->scratch_bytes);
-    const bool lent = !loan || borrow(worker->pool, loan);
-    if (task->lacked_memory || !lent || !reserve_scratch(worker, work->scratch_bytes))
-        task->lacked_memory = true;
-    else if (task->subtotals)
-        rp_subtotals_run(task->subtotals, work, first, rows, worker->scratch);
-    else
-        work->variant->run(chunk, first, rows, worker->scratch);
-    if (loan && lent) {
-        drop_scratch(worker);
-        rp_budget_give(worker->pool->budget, loan, RP_LENT);
+    struct turn *turn = context;
+    if (turn->tier > RP_TIER_LIGHT) {
+        charge(turn, rp_now_ns());
+        rp_device_note_progress(turn->worker->pool->device, turn->resumed_ns);
+        give_way(turn, turn->worker->used_ns[turn->tier]);
     }
-    if (atomic_fetch_sub(&task->unfinished, claim->grains) == claim->grains)
-        finish(task);
+    return !rp_chunk_is_cancelled(turn->claim.task->work.chunk);
+}
+
+/* The program has reserved room for its loan, so at worst this waits for other threads' to return. Only one
+ * thread waits in the budget, and the rest stay free for lighter work. */
+static bool borrow(struct turn *turn, uint64_t bytes)
+{
+    struct rp_cpu_pool *pool = turn->worker->pool;
+    while (pthread_mutex_trylock(&pool->borrowing) != 0) {
+        if (rp_chunk_is_cancelled(turn->claim.task->work.chunk))
+            return false;
+        give_way(turn, turn->worker->used_ns[turn->tier] + HEAD_START_NS);
+        usleep(BORROWER_PAUSE_US);
+    }
+    struct rp_error error;
+    const bool lent = rp_budget_take(pool->budget, bytes, RP_LENT, &error);
+    pthread_mutex_unlock(&pool->borrowing);
+    turn->resumed_ns = rp_now_ns();
+    return lent;
+}
+
+static void run_grains(void *context)
+{
+    const struct turn *turn = context;
+    const struct rp_task *task = turn->claim.task;
+    const struct rp_cpu_work *work = &task->work;
+    const uint64_t first = (turn->claim.first_grain - task->first_grain) * work->grain_rows,
+                   rows = rp_min(turn->claim.grains * work->grain_rows, work->chunk->count - first);
+    if (task->subtotals)
+        rp_subtotals_run(task->subtotals, work, first, rows, turn->scratch->data);
+    else
+        work->variant->run(work->chunk, first, rows, turn->scratch->data);
+}
+
+/* False if memory was short, or the chunk was cancelled. */
+static bool run_in_scratch(struct turn *turn)
+{
+    const struct rp_cpu_work *work = &turn->claim.task->work;
+    const uint64_t loan = rp_cpu_scratch_loan(work->scratch_bytes);
+    if (loan && !borrow(turn, loan))
+        return false;
+    const bool ran = rp_scratch_reserve(turn->scratch, work->scratch_bytes) &&
+                     rp_run_with_checkpoints(run_grains, at_checkpoint, turn);
+    if (loan) {
+        rp_scratch_drop(turn->scratch);
+        rp_budget_give(turn->worker->pool->budget, loan, RP_LENT);
+    }
+    return ran;
+}
+
+static void run_turn(struct turn *turn)
+{
+    struct pool_thread *worker = turn->worker;
+    struct rp_task *task = turn->claim.task;
+    struct rp_chunk *chunk = task->work.chunk;
+    recruit(worker->pool);
+    if (turn->claim.first_grain == task->first_grain)
+        stamp_start(chunk, (unsigned)(worker - worker->pool->workers));
+    turn->resumed_ns = rp_now_ns();
+    turn->scratch = &worker->scratch[worker->open_turns++];
+    if (task->lacked_memory || rp_chunk_is_cancelled(chunk) || !run_in_scratch(turn))
+        *(rp_chunk_is_cancelled(chunk) ? &task->was_abandoned : &task->lacked_memory) = true;
+    if (worker->scratch[worker->open_turns].bytes > KEPT_INNER_BYTES)
+        rp_scratch_drop(&worker->scratch[worker->open_turns]);
+    worker->open_turns--;
+    charge(turn, rp_now_ns());
+    task->thread_ns += turn->used_ns;
+    if (atomic_fetch_sub(&task->unfinished, turn->claim.grains) == turn->claim.grains)
+        finish(worker->pool, task);
 }
 
 static void *work(void *argument)
 {
     struct pool_thread *worker = argument;
-    struct rp_cpu_pool *pool = worker->pool;
     pthread_setname_np(pthread_self(), "rowpipe-cpu");
-    struct grain_claim claim = {0};
-    while (take_claim(pool, &claim) || wait_for_claim(worker, &claim)) {
-        recruit(pool);
-        run_claim(worker, &claim);
-    }
-    drop_scratch(worker);
+    for (struct turn turn; take_any_turn(worker, &turn) || wait_for_turn(worker, &turn);)
+        run_turn(&turn);
+    for (size_t each = 0; each < RP_COUNT(worker->scratch); each++)
+        rp_scratch_drop(&worker->scratch[each]);
     return NULL;
+}
+
+/* A thread that holds a loan must not wait for another. So chunks that borrow join the heaviest, which
+ * interrupt nothing. */
+static enum rp_tier queue_for(const struct rp_cpu_work *work)
+{
+    return rp_cpu_scratch_loan(work->scratch_bytes) ? RP_TIER_HEAVIEST
+                                                    : rp_max(work->chunk->tier, RP_TIER_LIGHT);
 }
 
 void rp_cpu_pool_submit(struct rp_cpu_pool *pool, const struct rp_cpu_work *work)
 {
-    const uint64_t grains = rp_divide_up(work->chunk->count, work->grain_rows);
-    const bool is_shared_total = grains > 1 && work->chunk->program->plan->total;
-    struct rp_subtotals *subtotals = is_shared_total ? rp_subtotals_make(work->chunk, grains) : NULL;
     pthread_mutex_lock(&pool->submitting);
-    struct task *task = pool->tasks;
-    while (task->is_taken) {
-        task++;
-        assert(task < pool->tasks + pool->depth && "more chunks than the device's depth");
-    }
-    task->work = *work;
-    task->first_grain = pool->offered;
-    task->unfinished = grains;
-    task->is_taken = true;
-    task->subtotals = subtotals;
-    task->lacked_memory = is_shared_total && !subtotals;
-    task->end_grain = task->first_grain + grains;
-    pool->offered += grains;
+    rp_offer_grains(&pool->queues[queue_for(work)], work);
     /* Under the lock, because once the chunk is done the pool may be closed. */
     recruit(pool);
     pthread_mutex_unlock(&pool->submitting);
@@ -267,10 +304,10 @@ bool rp_cpu_pool_run(struct rp_cpu_pool *pool, const struct rp_cpu_work *work)
     if (atomic_exchange(&pool->has_guest, true))
         return false;
     struct rp_chunk *chunk = work->chunk;
-    const bool has_scratch = reserve_scratch(&pool->guest, work->scratch_bytes);
+    const bool has_scratch = rp_scratch_reserve(&pool->guest_scratch, work->scratch_bytes);
     if (has_scratch) {
         stamp_start(chunk, pool->threads);
-        work->variant->run(chunk, 0, chunk->count, pool->guest.scratch);
+        work->variant->run(chunk, 0, chunk->count, pool->guest_scratch.data);
         stamp_end(chunk);
     }
     pool->has_guest = false;
@@ -286,19 +323,34 @@ void rp_cpu_pool_close(struct rp_cpu_pool *pool)
         sem_post(&pool->wake);
     for (unsigned each = 0; each < pool->started; each++)
         pthread_join(pool->workers[each].thread, NULL);
-    drop_scratch(&pool->guest);
+    rp_scratch_drop(&pool->guest_scratch);
     sem_destroy(&pool->wake);
     pthread_mutex_destroy(&pool->submitting);
+    pthread_mutex_destroy(&pool->borrowing);
     free(pool->workers);
-    free(pool->tasks);
+    for (enum rp_tier tier = RP_TIER_LIGHT; tier < RP_TIER_COUNT; tier++)
+        free(pool->queues[tier].tasks);
     free(pool);
+}
+
+static bool make_queues(struct rp_cpu_pool *pool, struct rp_error *error)
+{
+    unsigned all_depths = 0;
+    for (enum rp_tier tier = RP_TIER_LIGHT; tier < RP_TIER_COUNT; tier++) {
+        struct rp_grain_queue *queue = &pool->queues[tier];
+        all_depths += pool->device->depths[tier];
+        queue->depth = tier == RP_TIER_HEAVIEST ? all_depths : pool->device->depths[tier];
+        queue->tasks = calloc(queue->depth, sizeof *queue->tasks);
+        if (!queue->tasks)
+            return rp_out_of_memory(error);
+    }
+    return true;
 }
 
 static bool start_workers(struct rp_cpu_pool *pool, struct rp_error *error)
 {
-    pool->tasks = calloc(pool->depth, sizeof *pool->tasks);
     pool->workers = calloc(pool->threads, sizeof *pool->workers);
-    if (!pool->tasks || !pool->workers)
+    if (!pool->workers)
         return rp_out_of_memory(error);
     for (; pool->started < pool->threads; pool->started++) {
         struct pool_thread *worker = &pool->workers[pool->started];
@@ -312,7 +364,7 @@ static bool start_workers(struct rp_cpu_pool *pool, struct rp_error *error)
     return true;
 }
 
-struct rp_cpu_pool *rp_cpu_pool_open(unsigned threads, unsigned depth, struct rp_budget *budget,
+struct rp_cpu_pool *rp_cpu_pool_open(struct rp_device *device, unsigned threads, struct rp_budget *budget,
                                      struct rp_error *error)
 {
     struct rp_cpu_pool *pool = malloc(sizeof *pool);
@@ -322,12 +374,13 @@ struct rp_cpu_pool *rp_cpu_pool_open(unsigned threads, unsigned depth, struct rp
     }
     *pool = (struct rp_cpu_pool){
         .budget = budget,
-        .depth = depth,
+        .device = device,
         .threads = threads,
         .submitting = PTHREAD_MUTEX_INITIALIZER,
+        .borrowing = PTHREAD_MUTEX_INITIALIZER,
     };
     sem_init(&pool->wake, 0, 0);
-    if (start_workers(pool, error))
+    if (make_queues(pool, error) && start_workers(pool, error))
         return pool;
     rp_cpu_pool_close(pool);
     return NULL;

@@ -5,8 +5,8 @@
 
 struct rp_cpu_pool;
 
-/* For at most `depth` chunks at once. Long rows borrow their scratch from the budget. */
-struct rp_cpu_pool *rp_cpu_pool_open(unsigned threads, unsigned depth, struct rp_budget *budget,
+/* For as many chunks at once as the device's depths say. Long rows borrow their scratch from the budget. */
+struct rp_cpu_pool *rp_cpu_pool_open(struct rp_device *device, unsigned threads, struct rp_budget *budget,
                                      struct rp_error *error);
 /* As rp_device_ops.submit. */
 void rp_cpu_pool_submit(struct rp_cpu_pool *pool, const struct rp_cpu_work *work);

@@ -2,6 +2,7 @@
  * operation reads as if it worked on one row, and no row can touch another. */
 #pragma once
 
+#include "kernels/cpu/checkpoint.h"
 #include "kernels/cpu/lookahead.h"
 #include "kernels/cpu/program.h"
 #include "kernels/cpu/vector.h"
@@ -28,7 +29,8 @@ struct rp_cpu_kernel {
     /* Optional. Sets the stage's tables, and may raise the program's room. It is called twice: see
      * rp_cpu_program_keep. */
     void (*prepare)(struct rp_cpu_program *program, struct rp_stage *stage);
-    /* Turns the tile's data from the step's input into its output. */
+    /* Turns the tile's data from the step's input into its output. If that can take milliseconds, its outer
+     * loop calls rp_checkpoint. */
     void (*run)(const struct rp_stage *stage, struct rp_tile *tile);
     /* Optional, for a step across rows. How many vectors it keeps from tile to tile, in a run that wants so
      * many rows of its output. */

@@ -101,7 +101,7 @@ static void rfft_of_even(const struct real_transform *transform, struct rp_tile 
     bins[0] = (cvec){z[0].re + z[0].im, splat(0)};
     bins[half] = (cvec){z[0].re - z[0].im, splat(0)};
     const char *ahead = bytes_ahead(tile->ahead, pair_count(transform) * sizeof(cvec), bins);
-    for (size_t k = transform->first_pair; k <= last; k++) {
+    EACH_POINT (k, transform->first_pair, last + 1) {
         UNROLL
         for (size_t at = 0; at < sizeof(cvec); at += CACHE_LINE)
             prefetch(ahead + at);
@@ -120,7 +120,7 @@ static void rfft_of_odd(const struct rp_fft *fft, struct rp_tile *tile)
     cvec *z = (cvec *)tile->spare, *bins = (cvec *)tile->data;
     rp_fft_run_real(fft, tile->data, z);
     bins[0] = (cvec){z[0].re, splat(0)};
-    for (size_t k = 1; k < fft->bins; k++) {
+    EACH_POINT (k, 1, fft->bins) {
         const cvec bin = z[fft->places[k] & ~FFT_MIRRORED];
         bins[k] = (cvec){bin.re, bin.im * (real)(fft->places[k] & FFT_MIRRORED ? -1 : 1)};
     }
@@ -172,7 +172,7 @@ static void fft_of_complex(const struct rp_stage *stage, struct rp_tile *tile)
     const struct rp_fft *fft = suited(stage->tables);
     cvec *z = take_points(&stage->step->in, tile, fft->length), *bins = (cvec *)tile->spare;
     rp_fft_run(fft, z, bins);
-    for (size_t k = 0; k < fft->length; k++)
+    EACH_POINT (k, 0, fft->length)
         bins[k] = z[fft->places[k]];
     if (stage->step->transform.zero_dc)
         bins[0].re = bins[0].im = absolute(bins[0].re) * 0 + absolute(bins[0].im) * 0;
@@ -215,7 +215,7 @@ static void irfft_of_even(const struct real_transform *transform, cvec *z, cvec 
     }
     rp_fft_run(fft, z, samples);
     const vec scale = splat((real)(1 / (double)half));
-    for (size_t j = 0; j < half; j++)
+    EACH_POINT (j, 0, half)
         samples[j] = scaled(z[places[j]], scale);
 }
 
@@ -229,7 +229,7 @@ static void irfft_of_odd(const struct rp_fft *fft, cvec *z, vec *samples)
     }
     rp_fft_run(fft, z, (cvec *)samples);
     const real scale = (real)(1 / (double)n);
-    for (size_t j = 0; j < n; j++)
+    EACH_POINT (j, 0, n)
         samples[j] = z[fft->places[j]].re * scale;
 }
 

@@ -51,6 +51,7 @@ static void run_steps(const struct rp_cpu_program *program, struct rp_loader *lo
             kernel->run(&program->stages[each], tile);
         if (kernel && kernel->delays_rows)
             wanted = is_wanted(tile);
+        rp_checkpoint(plan->steps[each].cost * LANES);
     }
 }
 
@@ -85,6 +86,7 @@ static void run(const struct rp_chunk *chunk, uint64_t first, uint64_t rows, voi
         run_steps(program, &loader, &tile);
         if (row >= (int64_t)first && !program->base.plan->total)
             rp_tile_store(&tile, bypass_cache);
+        rp_checkpoint((double)program->room); /* for the load and the store */
     }
     if (bypass_cache)
         rp_store_finish();

@@ -164,7 +164,8 @@ static bool add_batch(struct rp_cuda_batcher *batcher, struct rp_error *error)
 {
     const struct rp_cuda_device *device = batcher->device;
     struct batch *batch = &batcher->batches[batcher->batch_count];
-    batch->stream = rp_cuda_stream_handle(device->streams[device->options.streams + batcher->batch_count]);
+    batch->stream =
+        rp_cuda_stream_handle(rp_cuda_streams_of(batcher->device, RP_TIER_SMALL)[batcher->batch_count]);
     batch->track = device->stream_count + batcher->batch_count;
     if (!rp_cuda_check(cudaEventCreateWithFlags(&batch->end, cudaEventDisableTiming), "create an event",
                        error))
@@ -175,7 +176,7 @@ static bool add_batch(struct rp_cuda_batcher *batcher, struct rp_error *error)
 
 static bool start(struct rp_cuda_batcher *batcher, struct rp_error *error)
 {
-    batcher->waiting = calloc(batcher->device->base.small_depth, sizeof(void *));
+    batcher->waiting = calloc(batcher->device->base.depths[RP_TIER_SMALL], sizeof(void *));
     if (!batcher->waiting)
         return rp_out_of_memory(error);
     while (batcher->batch_count < batcher->device->options.streams)

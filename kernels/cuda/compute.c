@@ -1,5 +1,7 @@
 #include "kernels/cuda/compute.h"
 
+#include "kernels/cuda/checkpoint.h"
+
 static bool lies_in_rows(const struct rp_span *span)
 {
     return span->inner == 1 || (span->packed && (span->count == 1 || span->length == 1));
@@ -122,7 +124,8 @@ bool rp_cuda_compute(const struct rp_cuda_program *program, struct rp_cuda_rows 
     if (program->is_fused)
         return rp_cuda_compute_fused(program, rows, 1, error);
     for (unsigned number = 0; number < program->stages.count; number++)
-        if (!run_stage(&program->stages, number, rows, samples, error))
+        if ((number > 0 && !rp_cuda_checkpoint(rows, error)) ||
+            !run_stage(&program->stages, number, rows, samples, error))
             return false;
     return true;
 }

@@ -20,8 +20,17 @@ struct rp_cuda_device {
     struct rp_cuda_batcher *batcher;
     pthread_mutex_t choosing; /* held while a chunk is given its stream */
     unsigned stream_count;
-    struct rp_cuda_stream *streams[]; /* options.streams for large chunks, then as many for small ones */
+    struct rp_cuda_stream *streams[]; /* options.streams in each group */
 };
+
+/* The tiers that have streams of their own are the light, the small and the heaviest. */
+#define RP_CUDA_STREAM_GROUPS 3
+
+static inline struct rp_cuda_stream **rp_cuda_streams_of(struct rp_cuda_device *device, enum rp_tier tier)
+{
+    const size_t group = tier == RP_TIER_HEAVIEST ? 2 : tier == RP_TIER_SMALL;
+    return device->streams + group * device->options.streams;
+}
 
 /* For calls that have no way to fail: the next chunk will meet the same failure, and report it. */
 static inline void rp_cuda_enter_regardless(const struct rp_cuda_device *device)

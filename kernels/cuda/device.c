@@ -17,6 +17,9 @@
 /* The same in long chunks, whose rows grow only twofold. */
 #define LONG_CHUNKS 6
 
+/* About the threads that a large GPU holds at once. It is fixed, so that chunks are alike on every card. */
+#define FEWEST_SAMPLES (1 << 18)
+
 /* Freed memory that stays with the daemon, so that the next job's operands need not wait for the driver. */
 #define SPARE_BYTES (64 * RP_MIB)
 
@@ -115,9 +118,9 @@ static bool runs_directly(const struct rp_device *base, const struct rp_plan *pl
 }
 
 /* The stream with the fewest chunks. Among equals the first, whose thread is the least soundly asleep. */
-static struct rp_cuda_stream *claim_stream(struct rp_cuda_device *device, bool small)
+static struct rp_cuda_stream *claim_stream(struct rp_cuda_device *device, enum rp_tier tier)
 {
-    struct rp_cuda_stream **streams = device->streams + (small ? device->options.streams : 0);
+    struct rp_cuda_stream **streams = rp_cuda_streams_of(device, tier);
     pthread_mutex_lock(&device->choosing);
     struct rp_cuda_stream *best = streams[0];
     unsigned least = RP_CUDA_SMALL_SLOTS;
@@ -139,7 +142,7 @@ static void submit(struct rp_device *base, struct rp_chunk *chunk)
     if (rp_cuda_may_batch(chunk))
         rp_cuda_batcher_submit(device->batcher, chunk);
     else
-        rp_cuda_stream_submit(claim_stream(device, chunk->small), chunk);
+        rp_cuda_stream_submit(claim_stream(device, chunk->tier), chunk);
 }
 
 /* A sticky error comes back from every later call, even one that asks for no work. */
@@ -253,6 +256,19 @@ static bool warm_kernels(struct rp_cuda_device *device, const struct cudaDeviceP
     return false;
 }
 
+static bool open_streams(struct rp_cuda_device *device, enum rp_tier tier, uint64_t workspace_bytes,
+                         struct rp_error *error)
+{
+    struct rp_cuda_stream **streams = rp_cuda_streams_of(device, tier);
+    for (unsigned i = 0; i < device->options.streams; i++) {
+        streams[i] = rp_cuda_stream_open(device, device->stream_count, tier, workspace_bytes, error);
+        if (!streams[i])
+            return false;
+        device->stream_count++;
+    }
+    return true;
+}
+
 static bool start(struct rp_cuda_device *device, struct rp_error *error)
 {
     const struct rp_cuda_options *options = &device->options;
@@ -269,7 +285,7 @@ static bool start(struct rp_cuda_device *device, struct rp_error *error)
              properties.name, device->memory.pooled ? "" : ", no memory pools");
     device->uuid = properties.uuid;
 
-    const unsigned count = 2 * options->streams;
+    const unsigned count = RP_CUDA_STREAM_GROUPS * options->streams;
     device->blas = rp_cuda_blas_make(&device->memory, count, device->tables);
     if (!device->blas)
         return rp_out_of_memory(error);
@@ -278,13 +294,10 @@ static bool start(struct rp_cuda_device *device, struct rp_error *error)
     const uint64_t workspace_bytes =
         rp_min(WORKSPACE_CHUNKS * options->chunk_bytes, options->memory / 2 / count);
     device->base.long_chunk_bytes = workspace_bytes / LONG_CHUNKS;
-    for (unsigned track = 0; track < count; track++) {
-        device->streams[track] =
-            rp_cuda_stream_open(device, track, track >= options->streams, workspace_bytes, error);
-        if (!device->streams[track])
-            return false;
-        device->stream_count++;
-    }
+    if (!open_streams(device, RP_TIER_LIGHT, workspace_bytes, error) ||
+        !open_streams(device, RP_TIER_SMALL, workspace_bytes, error) ||
+        !open_streams(device, RP_TIER_HEAVIEST, workspace_bytes, error))
+        return false;
     device->batcher = rp_cuda_batcher_open(device, error);
     return device->batcher && retain(device, count * workspace_bytes + SPARE_BYTES, error) &&
            warm_tables(device, error);
@@ -294,17 +307,21 @@ struct rp_device *rp_cuda_open(const struct rp_cuda_options *options, struct rp_
 {
     if (!find_gpu(options->index, error))
         return NULL;
-    struct rp_cuda_device *device = calloc(1, sizeof *device + 2 * sizeof(void *) * options->streams);
+    struct rp_cuda_device *device =
+        calloc(1, sizeof *device + RP_CUDA_STREAM_GROUPS * sizeof(void *) * options->streams);
     if (!device) {
         rp_out_of_memory(error);
         return NULL;
     }
     device->base.ops = &ops;
-    device->base.depth = options->streams * RP_CUDA_SLOTS;
-    device->base.small_depth = options->streams * RP_CUDA_SMALL_SLOTS;
+    device->base.depths[RP_TIER_LIGHT] = options->streams * RP_CUDA_SLOTS;
+    device->base.depths[RP_TIER_SMALL] = options->streams * RP_CUDA_SMALL_SLOTS;
+    device->base.depths[RP_TIER_HEAVIEST] = options->streams; /* a thread is busy launching all through one */
+    device->base.fewest_samples = FEWEST_SAMPLES;
     device->options = *options;
     pthread_mutex_init(&device->choosing, NULL);
     rp_cuda_memory_init(&device->memory, options->memory, has_memory_pools(options->index));
+    /* The heaviest chunks are rare, so their streams share the light ones' plans. */
     rp_cuda_transforms_init(&device->transforms, &device->memory, options->chunk_bytes, 2 * options->streams);
 
     if (!start(device, error)) {

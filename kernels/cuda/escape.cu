@@ -1,4 +1,6 @@
-/* escape, in launches too short for a display's watchdog to mind. */
+/* escape, in launches so short that other chunks pass between them, and a display's watchdog does not mind.
+ */
+#include "kernels/cuda/checkpoint.h"
 #include "kernels/cuda/launch.cuh"
 
 namespace
@@ -45,7 +47,7 @@ template <class Real> bool escape(const rp_step *step, rp_cuda_rows *rows, rp_er
                     saved[row][j] = orbit;
                 return Real(orbit.steps);
             });
-        if (!launched)
+        if (!launched || !rp_cuda_checkpoint(rows, error))
             return false;
     }
     return true;

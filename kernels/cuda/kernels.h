@@ -50,6 +50,7 @@ struct rp_cuda_rows {
     const struct rp_cuda_gpu *gpu;
     cudaStream_t stream;
     unsigned track;
+    struct rp_cuda_checkpoints *checkpoints; /* NULL unless the chunk is of the heaviest tier */
 };
 
 static inline void rp_cuda_swap(struct rp_cuda_rows *rows)

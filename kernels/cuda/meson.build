@@ -90,6 +90,7 @@ cuda_library = static_library(
     'attach.c',
     'batch.c',
     'blas.c',
+    'checkpoint.c',
     'compiled.c',
     'compute.c',
     'copy.c',

@@ -17,6 +17,11 @@ struct rp_cuda_program {
     struct rp_cuda_step steps[];  /* one for each of the plan's */
 };
 
+static inline bool rp_cuda_is_small(const struct rp_chunk *chunk)
+{
+    return chunk->tier == RP_TIER_SMALL;
+}
+
 static inline const struct rp_cuda_program *rp_cuda_program_of(const struct rp_chunk *chunk)
 {
     return RP_CONTAINER(chunk->program, const struct rp_cuda_program, base);
@@ -46,15 +51,15 @@ static inline bool rp_cuda_writes_directly(const struct rp_chunk *chunk)
         return rp_cuda_may_write_directly(program);
     const uint64_t bytes = chunk->count * chunk->result.span.length * sizeof(float);
     return program->is_fused && program->is_one_pass && chunk->result.pinned &&
-           (chunk->small || (program->fusion.fit && bytes <= RP_CUDA_MOST_WRITTEN_BYTES));
+           (rp_cuda_is_small(chunk) || (program->fusion.fit && bytes <= RP_CUDA_MOST_WRITTEN_BYTES));
 }
 
 /* A small chunk for the fused kernel, which has no copies and no workspace, and may share its launch. */
 static inline bool rp_cuda_may_batch(const struct rp_chunk *chunk)
 {
     const struct rp_cuda_program *program = rp_cuda_program_of(chunk);
-    return chunk->small && program->is_fused && program->is_one_pass && rp_cuda_writes_directly(chunk) &&
-           (chunk->input.resident || chunk->input.pinned);
+    return rp_cuda_is_small(chunk) && program->is_fused && program->is_one_pass &&
+           rp_cuda_writes_directly(chunk) && (chunk->input.resident || chunk->input.pinned);
 }
 
 /* The first kernel reads the input's view, so there is no upload of it. */

@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "kernels/cuda/checkpoint.h"
 #include "kernels/cuda/compute.h"
 #include "kernels/cuda/copy.h"
 #include "kernels/cuda/thread.h"
@@ -27,6 +28,7 @@ struct rp_cuda_stream {
     cudaStream_t handle;
     struct rp_cuda_buffer workspace; /* the slots share it, since their chunks run in order */
     atomic_uint load;
+    struct rp_cuda_checkpoints checkpoints;
 
     pthread_t thread;
     uint64_t last_end; /* the last stamp of the last chunk, or 0 if it failed; the thread's own */
@@ -85,7 +87,7 @@ static bool download(struct rp_cuda_stream *stream, struct slot *slot)
     struct rp_chunk *chunk = slot->chunk;
     return mark(stream, slot, RP_STAMP_DOWNLOAD) &&
            rp_cuda_download(&chunk->result, rp_chunk_result_type(chunk->program->plan), slot->rows.data,
-                            chunk->small, stream->handle, &chunk->error);
+                            rp_cuda_is_small(chunk), stream->handle, &chunk->error);
 }
 
 /* Queues all of a chunk's work that is not yet queued. */
@@ -95,6 +97,10 @@ static bool launch(struct rp_cuda_stream *stream, struct slot *slot)
     struct rp_error *error = &chunk->error;
     if (!slot->begun)
         begin(stream, slot);
+    if (chunk->tier == RP_TIER_HEAVIEST) {
+        stream->checkpoints.chunk = chunk;
+        slot->rows.checkpoints = &stream->checkpoints;
+    }
     return error->code == RP_OK && rp_cuda_compute(rp_cuda_program_of(chunk), &slot->rows, error) &&
            (rp_cuda_writes_directly(chunk) || download(stream, slot)) && mark(stream, slot, RP_STAMP_END);
 }
@@ -285,6 +291,7 @@ static void destroy(struct rp_cuda_stream *stream)
     for (struct slot *slot = stream->slots; slot < stream->slots + RING; slot++)
         for (int i = 0; i < RP_STAMP_COUNT && slot->events[i]; i++)
             cudaEventDestroy(slot->events[i]);
+    rp_cuda_checkpoints_destroy(&stream->checkpoints);
     if (stream->handle)
         cudaStreamDestroy(stream->handle);
     pthread_cond_destroy(&stream->changed);
@@ -292,7 +299,13 @@ static void destroy(struct rp_cuda_stream *stream)
     free(stream);
 }
 
-struct rp_cuda_stream *rp_cuda_stream_open(struct rp_cuda_device *device, unsigned track, bool urgent,
+/* Lower numbers go first, and 0 is the last. */
+static int priority_of(enum rp_tier tier)
+{
+    return tier == RP_TIER_HEAVIEST ? 0 : tier == RP_TIER_SMALL ? -2 : -1;
+}
+
+struct rp_cuda_stream *rp_cuda_stream_open(struct rp_cuda_device *device, unsigned track, enum rp_tier tier,
                                            uint64_t workspace_bytes, struct rp_error *error)
 {
     struct rp_cuda_stream *stream = calloc(1, sizeof *stream);
@@ -305,10 +318,11 @@ struct rp_cuda_stream *rp_cuda_stream_open(struct rp_cuda_device *device, unsign
     pthread_mutex_init(&stream->lock, NULL);
     pthread_cond_init(&stream->changed, NULL);
 
-    if (rp_cuda_check(cudaStreamCreateWithPriority(&stream->handle, cudaStreamNonBlocking, urgent ? -1 : 0),
+    if (rp_cuda_check(cudaStreamCreateWithPriority(&stream->handle, cudaStreamNonBlocking, priority_of(tier)),
                       "create a stream", error) &&
         rp_cuda_allocate(&device->memory, workspace_bytes, RP_FIXED, stream->handle, &stream->workspace,
                          error) &&
+        (tier != RP_TIER_HEAVIEST || rp_cuda_checkpoints_init(&stream->checkpoints, &device->base, error)) &&
         create_events(stream, error) && warm(stream, error) &&
         rp_cuda_start_thread(&stream->thread, serve, stream, error))
         return stream;

@@ -10,8 +10,8 @@
 /* Small chunks have more, so that enough can gather for a batch. Only RP_CUDA_SLOTS are launched at once. */
 #define RP_CUDA_SMALL_SLOTS 12
 
-/* An urgent stream's kernels go before the others'. */
-struct rp_cuda_stream *rp_cuda_stream_open(struct rp_cuda_device *device, unsigned track, bool urgent,
+/* Whenever a block ends, the GPU starts one from the stream of the lightest tier. */
+struct rp_cuda_stream *rp_cuda_stream_open(struct rp_cuda_device *device, unsigned track, enum rp_tier tier,
                                            uint64_t workspace_bytes, struct rp_error *error);
 void rp_cuda_stream_close(struct rp_cuda_stream *stream);
 

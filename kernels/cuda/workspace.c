@@ -149,14 +149,14 @@ bool rp_cuda_upload_chunk(const struct rp_chunk *chunk, const struct rp_cuda_row
     char *next = rows->data;
     for (size_t i = 0; i < RP_COUNT(parts) && !rp_cuda_reads_directly(chunk); i++) {
         if (parts[i]->span.count &&
-            !rp_cuda_upload(parts[i], plan->load.type, next, chunk->small, rows->stream, error))
+            !rp_cuda_upload(parts[i], plan->load.type, next, rp_cuda_is_small(chunk), rows->stream, error))
             return false;
         next += parts[i]->span.count * plan->load.length * rp_type_size(plan->load.type);
     }
     for (size_t i = 0; i < plan->operand_count; i++)
         if (uploads_operand(chunk, i) &&
             !rp_cuda_upload(&chunk->operands[i].streamed, plan->operands[i].type, rows->operands[i].arrived,
-                            chunk->small, rows->stream, error))
+                            rp_cuda_is_small(chunk), rows->stream, error))
             return false;
     return true;
 }

@@ -5,6 +5,7 @@ unit_tests = {
   'engine': [engine_dep],
   'scheduler': [engine_dep],
   'cpu': [cpu_dep, declare_dependency(link_args: '-Wl,--wrap=aligned_alloc')],
+  'checkpoints': [cpu_dep],
   'planner': [chain_dep],
   'frame': [proto_dep],
 }

@@ -313,7 +313,7 @@ static void gives_the_same_bits_in_a_crowd(void **state)
     struct rp_error error;
     struct rp_device *lone = rp_cpu_open(&(struct rp_cpu_options){1, "auto"}, &error);
     struct rp_device *crowded = rp_cpu_open(&(struct rp_cpu_options){16, "auto"}, &error);
-    assert_true(crowded->depth >= SUBMITTERS);
+    assert_true(crowded->depths[RP_TIER_LIGHT] >= SUBMITTERS);
     const struct rp_plan_request request = {"detrend | rfft n=62 | phase | unwrap", RP_F32, LENGTH,
                                             RP_BY_TYPE, 0};
     struct planned_job lone_job = start_job(lone, request), crowded_job = start_job(crowded, request);

@@ -97,8 +97,8 @@ static int open_with(void **state, unsigned device_count)
     *rig = (struct engine_rig){
         .a = {.rig = rig, .name = 'a'},
         .b = {.rig = rig, .name = 'b'},
-        .first = {{&ops, "first", DEPTH}, rig},
-        .second = {{&ops, "second", DEPTH}, rig},
+        .first = {{&ops, "first", {[RP_TIER_LIGHT] = DEPTH}}, rig},
+        .second = {{&ops, "second", {[RP_TIER_LIGHT] = DEPTH}}, rig},
     };
     rig->devices = (struct rp_devices){{&rig->first.device, &rig->second.device}, device_count};
     rp_list_init(&rig->results);
@@ -195,7 +195,7 @@ static void clients_take_turns_and_share_a_program(void **state)
 static void a_small_chunk_does_not_wait_for_room_behind_large_ones(void **state)
 {
     struct engine_rig *rig = *state;
-    rig->first.device.small_depth = 1;
+    rig->first.device.depths[RP_TIER_SMALL] = 1;
     rp_scheduler_init(&rig->engine.scheduler, &rig->devices);
     run_chain(&rig->a, "rfft n=100000", 3);
     run_job(&rig->b, 2);
@@ -210,7 +210,7 @@ static void a_streamed_operand_counts_towards_a_chunks_size(void **state)
 {
     enum { ROWS = 4096 }; /* 64 KiB of input, and twice that of operand */
     struct engine_rig *rig = *state;
-    rig->first.device.small_depth = 1;
+    rig->first.device.depths[RP_TIER_SMALL] = 1;
     rp_scheduler_init(&rig->engine.scheduler, &rig->devices);
     const struct rp_operand_request other = {.offer = {"other", RP_F64, {2, {ROWS, LENGTH}}}};
     const struct rp_job_request request = {.id = 1,
@@ -228,7 +228,7 @@ static void a_streamed_operand_counts_towards_a_chunks_size(void **state)
     }
     while (!rig->submitted_count)
         uv_run(&rig->loop, UV_RUN_ONCE);
-    const bool small = rig->submitted[0]->small;
+    const bool small = rig->submitted[0]->tier == RP_TIER_SMALL;
     end_chunk(rig, 0, RP_OK);
     assert_false(small);
 }

@@ -15,7 +15,7 @@ struct model {
     uint64_t waking_us; /* added if the previous chunk went to the other device */
     unsigned servers;
     uint64_t free_ns[MAX_SERVERS];
-    unsigned held, taken;
+    unsigned held[RP_TIER_COUNT], taken;
 };
 
 struct piece {
@@ -60,8 +60,9 @@ static void submit(struct rp_device *device, struct rp_chunk *chunk)
     piece->model = model;
     last_used = model;
     chunk->error.code = RP_OK;
+    chunk->used_ns = model->chunk_us * US * weight;
     model->taken++;
-    assert_in_range(++model->held, 1, chunk->small ? device->small_depth : device->depth);
+    assert_in_range(++model->held[chunk->tier], 1, device->depths[chunk->tier]);
 }
 
 static void ignore(struct rp_message *message)
@@ -73,8 +74,11 @@ static int open_rig(void **state)
     static const struct rp_device_ops ops = {.submit = submit};
     struct scheduler_rig *rig = *state = test_malloc(sizeof *rig);
     *rig = (struct scheduler_rig){
-        .gpu = {{&ops, "gpu", .depth = 6, .small_depth = 6}, .chunk_us = 100, .delay_us = 40, .servers = 1},
-        .cpu = {{&ops, "cpu", .depth = 18}, .chunk_us = 100, .delay_us = 10, .servers = 1},
+        .gpu = {{&ops, "gpu", .depths = {[RP_TIER_SMALL] = 6, [RP_TIER_LIGHT] = 6}},
+                .chunk_us = 100,
+                .delay_us = 40,
+                .servers = 1},
+        .cpu = {{&ops, "cpu", .depths[RP_TIER_LIGHT] = 18}, .chunk_us = 100, .delay_us = 10, .servers = 1},
         .devices = {{&rig->gpu.device, &rig->cpu.device}, 2},
         .plan.load = {.type = RP_F32, .length = 128},
         .programs = {&rig->program, &rig->program},
@@ -135,7 +139,7 @@ static uint64_t run_to_end(struct scheduler_rig *rig)
             break;
         }
         clock_ns = next->end_ns;
-        next->model->held--;
+        next->model->held[next->submission.chunk.tier]--;
         next->model = NULL;
         next->submission.chunk.done(&next->submission.chunk);
     }
@@ -277,8 +281,9 @@ static void a_chunk_that_waits_for_its_device_holds_up_no_other_client(void **st
     struct piece *other = open_job_on(rig, &either, 1, 1);
     assert_ptr_equal(other->model, &rig->cpu);
 
-    assert_true(rp_scheduler_withdraw(&rig->scheduler, &rig->queues[0], &last->submission));
-    assert_false(rp_scheduler_withdraw(&rig->scheduler, &rig->queues[1], &other->submission));
+    assert_true(rp_scheduler_withdraw(&rig->scheduler, &last->submission));
+    assert_false(rp_scheduler_withdraw(&rig->scheduler, &other->submission));
+    assert_true(rp_chunk_is_cancelled(&other->submission.chunk));
     rig->gpu.chunk_us = 0;
     rp_scheduler_submit(&rig->scheduler, &rig->queues[0], &last->submission, &last->finished);
     run_to_end(rig);
@@ -318,6 +323,89 @@ static void light_chunks_keep_their_turn_among_heavy_ones(void **state)
     }
 }
 
+/* A route to the GPU alone, whose chunks take `weight` times the usual. */
+static struct rp_route weighted(struct scheduler_rig *rig, struct rp_plan *plan, double weight)
+{
+    *plan = rig->plan;
+    plan->row_cost = weight;
+    return (struct rp_route){plan, rp_only_device(0), rig->programs};
+}
+
+static void clients_get_equal_time_whatever_their_chunks_take(void **state)
+{
+    enum { WEIGHT = 10, LIGHT_CHUNKS = 160, HEAVY_CHUNKS = 40 };
+    struct scheduler_rig *rig = *state;
+    struct rp_plan plans[2];
+    const struct rp_route light = weighted(rig, &plans[0], 1), heavy = weighted(rig, &plans[1], WEIGHT);
+    const struct piece *last_heavy = open_job_on(rig, &heavy, 0, HEAVY_CHUNKS);
+    const struct piece *last_light = open_job_on(rig, &light, 1, LIGHT_CHUNKS);
+    run_to_end(rig);
+    unsigned heavy_meanwhile = 0;
+    for (const struct piece *piece = rig->pieces; piece <= last_heavy; piece++)
+        heavy_meanwhile += piece->end_ns < last_light->end_ns;
+    const unsigned already_running = rig->gpu.device.depths[RP_TIER_LIGHT];
+    assert_in_range(heavy_meanwhile - already_running, LIGHT_CHUNKS / WEIGHT - 2, LIGHT_CHUNKS / WEIGHT + 2);
+}
+
+static void a_client_saves_up_no_time_while_it_is_idle(void **state)
+{
+    struct scheduler_rig *rig = *state;
+    struct rp_plan plan;
+    const struct rp_route route = weighted(rig, &plan, 4);
+    open_job_on(rig, &route, 0, 200);
+    run_to_end(rig);
+    const struct piece *of_busy = open_job_on(rig, &route, 0, 20),
+                       *of_idle = open_job_on(rig, &route, 1, 100);
+    run_to_end(rig);
+    assert_true(of_busy->end_ns < (of_idle - 50)->end_ns);
+}
+
+static void the_heaviest_chunks_take_no_room_from_others(void **state)
+{
+    struct scheduler_rig *rig = *state;
+    rig->gpu.device.depths[RP_TIER_HEAVIEST] = 2;
+    rp_scheduler_init(&rig->scheduler, &rig->devices);
+    rig->scheduler.now_ns = read_clock;
+    struct rp_plan plans[2];
+    const struct rp_route heavy = weighted(rig, &plans[0], RP_HEAVY_NS / ROWS),
+                          heaviest = weighted(rig, &plans[1], 2 * RP_HEAVY_NS / ROWS);
+    open_job_on(rig, &heaviest, 0, 10);
+    assert_int_equal(rig->gpu.held[RP_TIER_HEAVIEST], 2);
+    const struct piece *other = open_job_on(rig, &heavy, 1, 1);
+    assert_ptr_equal(other->model, &rig->gpu);
+    assert_int_equal(other->submission.chunk.tier, RP_TIER_LIGHT);
+    run_to_end(rig);
+}
+
+static void a_few_rows_count_as_those_that_would_fill_the_device(void **state)
+{
+    struct scheduler_rig *rig = *state;
+    rig->gpu.device.depths[RP_TIER_HEAVIEST] = 2;
+    rig->gpu.device.fewest_rows = 1 << 20;
+    rig->rows = 1;
+    rp_scheduler_init(&rig->scheduler, &rig->devices);
+    rig->scheduler.now_ns = read_clock;
+    struct rp_plan plans[2];
+    const struct rp_route cheap = weighted(rig, &plans[0], 100), costly = weighted(rig, &plans[1], 1000);
+    assert_int_equal(open_job_on(rig, &cheap, 0, 1)->submission.chunk.tier, RP_TIER_SMALL);
+    assert_int_equal(open_job_on(rig, &costly, 0, 1)->submission.chunk.tier, RP_TIER_HEAVIEST);
+    run_to_end(rig);
+}
+
+static void a_stall_counts_from_its_own_devices_last_progress(void **state)
+{
+    struct scheduler_rig *rig = *state;
+    rig->route.allowed = rp_only_device(0);
+    open_job(rig, 0, 1);
+    clock_ns += 1000;
+    rp_device_note_progress(&rig->cpu.device, clock_ns);
+    assert_int_equal(rp_scheduler_longest_stall_ns(&rig->scheduler), 1000);
+    rp_device_note_progress(&rig->gpu.device, clock_ns - 10);
+    assert_int_equal(rp_scheduler_longest_stall_ns(&rig->scheduler), 10);
+    run_to_end(rig);
+    assert_int_equal(rp_scheduler_longest_stall_ns(&rig->scheduler), 0);
+}
+
 #define RIG_TEST(name) cmocka_unit_test_setup_teardown(name, open_rig, close_rig)
 
 int main(void)
@@ -334,6 +422,11 @@ int main(void)
         RIG_TEST(a_chunk_that_waits_for_its_device_holds_up_no_other_client),
         RIG_TEST(a_short_job_passes_a_long_one),
         RIG_TEST(light_chunks_keep_their_turn_among_heavy_ones),
+        RIG_TEST(clients_get_equal_time_whatever_their_chunks_take),
+        RIG_TEST(a_client_saves_up_no_time_while_it_is_idle),
+        RIG_TEST(the_heaviest_chunks_take_no_room_from_others),
+        RIG_TEST(a_few_rows_count_as_those_that_would_fill_the_device),
+        RIG_TEST(a_stall_counts_from_its_own_devices_last_progress),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

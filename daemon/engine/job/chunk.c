@@ -264,7 +264,7 @@ void rp_chunk_abandon(struct rp_job_chunk *chunk)
             return;
         client->claimed_bytes -= chunk->slot.size;
     } else if (chunk->stage == RP_SCHEDULED) {
-        if (!rp_scheduler_withdraw(&client->engine->scheduler, &client->queue, &chunk->submission))
+        if (!rp_scheduler_withdraw(&client->engine->scheduler, &chunk->submission))
             return;
     }
     chunk->stage = RP_FINISHED;

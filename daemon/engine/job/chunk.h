@@ -64,7 +64,7 @@ void rp_chunk_release(struct rp_job_chunk *chunk);
 void rp_chunk_resubmit(struct rp_job_chunk *chunk);
 
 /* Finishes the chunk without a result. If another thread has it, it finishes when that thread's message
- * comes. */
+ * comes, which a device sends early. */
 void rp_chunk_abandon(struct rp_job_chunk *chunk);
 
 /* For a finished chunk that is in no job's list. */

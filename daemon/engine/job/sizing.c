@@ -12,7 +12,7 @@
 /* For rows that are already on the GPU: the most input in a chunk that needs no workspace, and the most
  * estimated cost of any. Either takes a GPU about half a millisecond, against 20 us to start a chunk. */
 #define DIRECT_CHUNK_BYTES (256 * RP_MIB)
-#define RESIDENT_CHUNK_NS 512e6
+#define RESIDENT_CHUNK_NS RP_HEAVY_NS
 
 /* A job with fewer chunks has them halved. Otherwise a slower device could not finish even one before the job
  * ended. */
@@ -67,9 +67,12 @@ uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *pla
 {
     const struct row_size row = row_of(plan);
     const double held = fmax(fmax(row.read, plan->total ? 0 : row.result), row.widest / MAX_WIDENING);
-    /* A heavy chain gets fewer rows, which keeps a launch short and lets other jobs have their turn. */
-    const double bytes = fmax(held, rp_row_cost_as_bytes(plan));
-    const double usual = (double)engine->chunk_bytes / bytes - row.halo;
+    /* A heavy chain gets fewer rows, so that other jobs have their turn sooner. They are a multiple of those
+     * that fill a device. */
+    const double fewest = (double)rp_fewest_rows(engine->devices, plan);
+    const double affordable =
+        fewest * fmax(floor((double)engine->chunk_bytes / rp_row_cost_as_bytes(plan) / fewest), 1);
+    const double usual = fmin((double)engine->chunk_bytes / held, affordable) - row.halo;
     /* A chunk that would be mostly halo is made larger, if the pool allows. */
     const double grown =
         fmin(row.halo, quarter_of_pool(engine) / (fmax(row.read, row.widest) + row.result) - row.halo);
@@ -80,7 +83,7 @@ uint64_t rp_chunk_window(const struct rp_engine *engine)
 {
     uint64_t depth = 0;
     for (unsigned number = 0; number < engine->devices->count; number++)
-        depth += engine->devices->each[number]->depth;
+        depth += engine->devices->each[number]->depths[RP_TIER_LIGHT];
     return 2 * depth + 2;
 }
 

@@ -63,7 +63,7 @@ bool rp_choose_device(struct rp_lanes *lanes, struct rp_submission *submission, 
     for (unsigned device = 0; device < lanes->device_count; device++) {
         if (!rp_set_has(able, device))
             continue;
-        const struct rp_lane *lane = rp_lane_for(lanes, device, submission->small);
+        const struct rp_lane *lane = rp_lane_for(lanes, device, submission->tier);
         const bool has_room = lane->count < lane->depth;
         submission->device = device;
         if (able == rp_only_device(device))

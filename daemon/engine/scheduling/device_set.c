@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "common/util.h"
+
 const char *rp_name_devices(const struct rp_devices *devices, rp_device_set set,
                             struct rp_device_names *names)
 {
@@ -21,4 +23,16 @@ struct rp_device *rp_pinning_device(const struct rp_devices *devices)
         if (devices->each[number]->ops->pin)
             return devices->each[number];
     return NULL;
+}
+
+uint64_t rp_fewest_rows(const struct rp_devices *devices, const struct rp_plan *plan)
+{
+    const uint64_t samples =
+        rp_max(plan->widest_bytes / (plan->is_double ? sizeof(double) : sizeof(float)), 1);
+    uint64_t rows = 1;
+    for (unsigned number = 0; number < devices->count; number++) {
+        const struct rp_device *device = devices->each[number];
+        rows = rp_max(rows, rp_max(device->fewest_rows, rp_divide_up(device->fewest_samples, samples)));
+    }
+    return rows;
 }

@@ -39,3 +39,6 @@ const char *rp_name_devices(const struct rp_devices *devices, rp_device_set set,
 
 /* The device that pins host memory on behalf of all. NULL if none needs pinned memory. */
 struct rp_device *rp_pinning_device(const struct rp_devices *devices);
+
+/* The rows that it takes to fill each device. A chunk of fewer may take just as long. */
+uint64_t rp_fewest_rows(const struct rp_devices *devices, const struct rp_plan *plan);

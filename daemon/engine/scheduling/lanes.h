@@ -1,5 +1,4 @@
-/* What is on each device now. A device has one lane, and a second for small chunks if it sets room aside for
- * them. */
+/* What is on each device now. A device has a lane for each tier that it sets room aside for. */
 #pragma once
 
 #include "daemon/engine/scheduling/device_set.h"
@@ -12,10 +11,18 @@ struct rp_lane {
 
 struct rp_lanes {
     unsigned device_count;
-    struct rp_lane each[RP_MAX_DEVICES][2]; /* by device, then by whether it is for small chunks */
+    struct rp_lane each[RP_MAX_DEVICES][RP_TIER_COUNT];
 };
 
-static inline struct rp_lane *rp_lane_for(struct rp_lanes *lanes, unsigned device, bool small)
+/* The tier whose lane on this device takes a chunk of that one. */
+static inline enum rp_tier rp_lane_tier(const struct rp_lanes *lanes, unsigned device, enum rp_tier tier)
 {
-    return &lanes->each[device][small && lanes->each[device][true].depth];
+    while (tier != RP_TIER_LIGHT && !lanes->each[device][tier].depth)
+        tier = tier == RP_TIER_SMALL ? RP_TIER_LIGHT : tier - 1;
+    return tier;
+}
+
+static inline struct rp_lane *rp_lane_for(struct rp_lanes *lanes, unsigned device, enum rp_tier tier)
+{
+    return &lanes->each[device][rp_lane_tier(lanes, device, tier)];
 }

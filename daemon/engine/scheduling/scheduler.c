@@ -1,10 +1,17 @@
 #include "daemon/engine/scheduling/scheduler.h"
 
+#include <math.h>
+
 #include "daemon/engine/scheduling/device_choice.h"
 
 /* The most that a small chunk reads with its streamed operands, holds at its widest step, or writes. It takes
  * a few microseconds on a GPU's bus. */
 #define SMALL_BYTES (128 * RP_KIB)
+
+/* A chunk is charged at most this many times its estimated cost, and the time to start it. Any more is a
+ * thread that was held up, which is not the client's doing. */
+#define MOST_CHARGED_COSTS 8
+#define START_NS 50e3
 
 void rp_scheduler_init(struct rp_scheduler *scheduler, const struct rp_devices *devices)
 {
@@ -12,31 +19,31 @@ void rp_scheduler_init(struct rp_scheduler *scheduler, const struct rp_devices *
                                        .lanes.device_count = devices->count,
                                        .now_ns = rp_now_ns,
                                        .lock = PTHREAD_MUTEX_INITIALIZER};
-    for (unsigned number = 0; number < devices->count; number++) {
-        const struct rp_device *device = devices->each[number];
-        scheduler->lanes.each[number][false].depth = device->depth;
-        scheduler->lanes.each[number][true].depth = device->small_depth;
-        scheduler->sorts_by_size |= device->small_depth > 0;
+    for (enum rp_tier tier = 0; tier < RP_TIER_COUNT; tier++) {
+        rp_fair_queue_init(&scheduler->waiting[tier]);
+        for (unsigned number = 0; number < devices->count; number++) {
+            scheduler->lanes.each[number][tier].depth = devices->each[number]->depths[tier];
+            scheduler->has_tier[tier] |= devices->each[number]->depths[tier] > 0;
+        }
     }
     rp_list_init(&scheduler->running);
-    for (size_t size = 0; size < RP_COUNT(scheduler->by_size); size++)
-        rp_list_init(&scheduler->by_size[size].turns);
 }
 
 void rp_queue_init(struct rp_queue *queue)
 {
-    for (size_t size = 0; size < RP_COUNT(queue->by_size); size++) {
-        rp_list_init(&queue->by_size[size].turn);
-        rp_list_init(&queue->by_size[size].submissions);
-        queue->by_size[size].count = 0;
-    }
+    for (enum rp_tier tier = 0; tier < RP_TIER_COUNT; tier++)
+        rp_backlog_init(&queue->backlogs[tier]);
+}
+
+static uint64_t rows_read(const struct rp_chunk *chunk)
+{
+    return chunk->before.span.count + chunk->input.span.count + chunk->after.span.count;
 }
 
 static bool is_small(const struct rp_submission *submission)
 {
-    const struct rp_chunk *chunk = &submission->chunk;
     const struct rp_plan *plan = submission->route->plan;
-    const uint64_t rows = chunk->before.span.count + chunk->input.span.count + chunk->after.span.count;
+    const uint64_t rows = rows_read(&submission->chunk);
     uint64_t read = plan->load.length * rp_type_size(plan->load.type);
     for (size_t i = 0; i < plan->operand_count; i++)
         read += plan->operands[i].streamed_length * rp_type_size(plan->operands[i].type);
@@ -44,32 +51,35 @@ static bool is_small(const struct rp_submission *submission)
            (double)rows * rp_row_cost_as_bytes(plan) <= SMALL_BYTES;
 }
 
-static void join_queue(struct rp_round_robin *round_robin, struct rp_backlog *backlog,
-                       struct rp_submission *submission)
+/* Tiers that no device tells apart share a queue, and so share the time fairly. */
+static enum rp_tier tier_of(const struct rp_scheduler *scheduler, const struct rp_submission *submission)
 {
-    rp_list_append(&backlog->submissions, &submission->link);
-    if (backlog->count++)
-        return;
-    rp_list_append(&round_robin->turns, &backlog->turn);
-    round_robin->count++;
+    const struct rp_plan *plan = submission->route->plan;
+    const uint64_t rows = rp_max(rows_read(&submission->chunk), rp_fewest_rows(scheduler->devices, plan));
+    const double cost = (double)rows * plan->row_cost;
+    if (scheduler->has_tier[RP_TIER_SMALL] && cost <= RP_HEAVY_NS && is_small(submission))
+        return RP_TIER_SMALL;
+    enum rp_tier tier = RP_TIER_LIGHT + (cost > RP_LIGHT_NS) + (cost > RP_MEDIUM_NS) + (cost > RP_HEAVY_NS);
+    while (!scheduler->has_tier[tier])
+        tier--;
+    return tier;
 }
 
-static void leave_queue(struct rp_round_robin *round_robin, struct rp_backlog *backlog,
-                        struct rp_submission *submission)
+static uint64_t charge_for(const struct rp_submission *submission)
 {
-    rp_list_remove(&submission->link);
-    if (--backlog->count)
-        return;
-    rp_list_remove(&backlog->turn);
-    round_robin->count--;
+    const struct rp_chunk *chunk = &submission->chunk;
+    const uint64_t used_ns =
+        chunk->used_ns ? chunk->used_ns : chunk->stamps[RP_STAMP_END] - chunk->stamps[RP_STAMP_UPLOAD];
+    const double cost = (double)rows_read(chunk) * submission->route->plan->row_cost;
+    return (uint64_t)fmin((double)used_ns, MOST_CHARGED_COSTS * cost + START_NS);
 }
 
 static void enter_lane(struct rp_scheduler *scheduler, struct rp_submission *submission, uint64_t now_ns)
 {
-    struct rp_lane *lane = rp_lane_for(&scheduler->lanes, submission->device, submission->small);
+    struct rp_lane *lane = rp_lane_for(&scheduler->lanes, submission->device, submission->tier);
     struct rp_cost_model *model =
         submission->route->cost_models ? &submission->route->cost_models[submission->device] : NULL;
-    submission->chunk.small = lane == &scheduler->lanes.each[submission->device][true];
+    submission->chunk.tier = rp_lane_tier(&scheduler->lanes, submission->device, submission->tier);
     submission->started_ns = now_ns;
     submission->expected_ns = model ? rp_rate_ns(&model->busy, submission->chunk.count) : 0;
     submission->measured.alone = !lane->count++;
@@ -85,7 +95,7 @@ static void enter_lane(struct rp_scheduler *scheduler, struct rp_submission *sub
 
 static void leave_lane(struct rp_scheduler *scheduler, struct rp_submission *submission, uint64_t now_ns)
 {
-    struct rp_lane *lane = rp_lane_for(&scheduler->lanes, submission->device, submission->small);
+    struct rp_lane *lane = rp_lane_for(&scheduler->lanes, submission->device, submission->tier);
     lane->count--;
     lane->expected_ns -= submission->expected_ns;
     submission->measured.ns = (double)(now_ns - submission->started_ns);
@@ -100,10 +110,10 @@ static void leave_lane(struct rp_scheduler *scheduler, struct rp_submission *sub
         rp_cost_update(cost_models, scheduler->devices->count, submission->device, &submission->measured);
 }
 
-static bool has_room(struct rp_scheduler *scheduler, bool small)
+static bool has_room(struct rp_scheduler *scheduler, enum rp_tier tier)
 {
     for (unsigned device = 0; device < scheduler->devices->count; device++) {
-        const struct rp_lane *lane = rp_lane_for(&scheduler->lanes, device, small);
+        const struct rp_lane *lane = rp_lane_for(&scheduler->lanes, device, tier);
         if (lane->count < lane->depth)
             return true;
     }
@@ -111,38 +121,42 @@ static bool has_room(struct rp_scheduler *scheduler, bool small)
 }
 
 /* A client whose chunk waits for a better device keeps its place, and the next is asked. */
-static struct rp_submission *take_turn(struct rp_scheduler *scheduler, bool small, uint64_t now_ns)
+static struct rp_submission *take_turn(struct rp_scheduler *scheduler, enum rp_tier tier, uint64_t now_ns)
 {
-    struct rp_round_robin *round_robin = &scheduler->by_size[small];
-    if (!round_robin->count || !has_room(scheduler, small))
+    struct rp_fair_queue *waiting = &scheduler->waiting[tier];
+    if (!waiting->count || !has_room(scheduler, tier))
         return NULL;
-    RP_LIST_EACH (turn, &round_robin->turns) {
+    RP_LIST_EACH (turn, &waiting->turns) {
         struct rp_backlog *backlog = RP_CONTAINER(turn, struct rp_backlog, turn);
-        struct rp_submission *submission =
-            RP_CONTAINER(backlog->submissions.next, struct rp_submission, link);
-        /* Many jobs of one chunk are like one of many, and each other client takes as many turns. */
-        const uint64_t demand =
-            (submission->ahead > 1 ? submission->ahead : backlog->count) * round_robin->count;
+        struct rp_submission *submission = RP_CONTAINER(backlog->chunks.next, struct rp_submission, link);
+        /* Many jobs of one chunk are like one of many, and each other client takes as much time. */
+        const uint64_t demand = (submission->ahead > 1 ? submission->ahead : backlog->count) * waiting->count;
         if (!rp_choose_device(&scheduler->lanes, submission, demand, now_ns))
             continue;
-        rp_list_remove(turn);
-        rp_list_append(&round_robin->turns, turn);
-        leave_queue(round_robin, backlog, submission);
+        submission->charged_ns = rp_fair_queue_serve(waiting, backlog);
         enter_lane(scheduler, submission, now_ns);
-        scheduler->small_first =
-            !small; /* alternate, since either size alone could keep a device's only lane full */
         return submission;
     }
     return NULL;
 }
 
+/* The tiers go in rotation, since one alone could keep a lane full that they share. */
+static struct rp_submission *next_to_start(struct rp_scheduler *scheduler, uint64_t now_ns)
+{
+    struct rp_submission *submission = NULL;
+    for (unsigned tried = 0; tried < RP_TIER_COUNT && !submission; tried++) {
+        scheduler->last_served = (scheduler->last_served + 1) % RP_TIER_COUNT;
+        submission = take_turn(scheduler, scheduler->last_served, now_ns);
+    }
+    return submission;
+}
+
 /* Starts all the chunks that have room. The caller's own may run on this thread, if it is the last of its job
- * and the device is idle. */
+ * and its lane is empty. */
 static void unlock_and_feed(struct rp_scheduler *scheduler, const struct rp_submission *own, uint64_t now_ns)
 {
     struct rp_submission *started, **last = &started;
-    while ((*last = take_turn(scheduler, scheduler->small_first, now_ns)) ||
-           (*last = take_turn(scheduler, !scheduler->small_first, now_ns)))
+    while ((*last = next_to_start(scheduler, now_ns)))
         last = &(*last)->started_with;
     pthread_mutex_unlock(&scheduler->lock);
 
@@ -169,6 +183,7 @@ static void chunk_done(struct rp_chunk *chunk)
     pthread_mutex_lock(&scheduler->lock);
     const uint64_t now_ns = scheduler->now_ns();
     leave_lane(scheduler, submission, now_ns);
+    rp_backlog_settle(submission->backlog, submission->charged_ns, charge_for(submission));
     unlock_and_feed(scheduler, NULL, now_ns);
     rp_post(submission->finished);
 }
@@ -177,36 +192,41 @@ void rp_scheduler_submit(struct rp_scheduler *scheduler, struct rp_queue *queue,
                          struct rp_submission *submission, struct rp_message *finished)
 {
     submission->chunk.done = chunk_done;
-    submission->small = scheduler->sorts_by_size && is_small(submission);
+    submission->tier = tier_of(scheduler, submission);
+    submission->backlog = &queue->backlogs[submission->tier];
     submission->scheduler = scheduler;
     submission->finished = finished;
     submission->started_ns = 0;
     submission->measured = (struct rp_measurement){.rows = submission->chunk.count};
 
     pthread_mutex_lock(&scheduler->lock);
-    join_queue(&scheduler->by_size[submission->small], &queue->by_size[submission->small], submission);
+    rp_fair_queue_add(&scheduler->waiting[submission->tier], submission->backlog, &submission->link);
     unlock_and_feed(scheduler, submission, scheduler->now_ns());
 }
 
-bool rp_scheduler_withdraw(struct rp_scheduler *scheduler, struct rp_queue *queue,
-                           struct rp_submission *submission)
+bool rp_scheduler_withdraw(struct rp_scheduler *scheduler, struct rp_submission *submission)
 {
     pthread_mutex_lock(&scheduler->lock);
     const bool queued = !submission->started_ns;
     if (queued)
-        leave_queue(&scheduler->by_size[submission->small], &queue->by_size[submission->small], submission);
+        rp_fair_queue_remove(&scheduler->waiting[submission->tier], submission->backlog, &submission->link);
+    else
+        rp_chunk_cancel(&submission->chunk);
     pthread_mutex_unlock(&scheduler->lock);
     return queued;
 }
 
-uint64_t rp_scheduler_longest_run_ns(struct rp_scheduler *scheduler)
+/* Any progress on a device counts for all its chunks, since they may be waiting for the one that makes it. */
+uint64_t rp_scheduler_longest_stall_ns(struct rp_scheduler *scheduler)
 {
     pthread_mutex_lock(&scheduler->lock);
-    const uint64_t longest =
-        rp_list_empty(&scheduler->running)
-            ? 0
-            : scheduler->now_ns() -
-                  RP_CONTAINER(scheduler->running.next, struct rp_submission, link)->started_ns;
+    const uint64_t now_ns = scheduler->now_ns();
+    uint64_t since_ns = now_ns;
+    RP_LIST_EACH (link, &scheduler->running) {
+        const struct rp_submission *submission = RP_CONTAINER(link, struct rp_submission, link);
+        const struct rp_device *device = scheduler->devices->each[submission->device];
+        since_ns = rp_min(since_ns, rp_max(submission->started_ns, rp_device_last_progress(device)));
+    }
     pthread_mutex_unlock(&scheduler->lock);
-    return longest;
+    return now_ns - since_ns;
 }

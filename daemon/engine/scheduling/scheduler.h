@@ -1,38 +1,24 @@
-/* Sends chunks to the devices. Each client has a queue, and the queues are served round robin, one chunk at a
- * time. It is thread-safe. */
+/* Sends chunks to the devices. Each tier of chunks is scheduled apart, and within one the client that has
+ * used the least time goes next. It is thread-safe. */
 #pragma once
 
 #include "daemon/engine/scheduling/lanes.h"
 #include "daemon/engine/scheduling/submission.h"
 
-/* Where a device sets room aside for small chunks, they are scheduled apart from large ones. Each `by_size`
- * array is indexed by whether it is for small chunks. */
-
-/* The clients that have chunks waiting. */
-struct rp_round_robin {
-    struct rp_link turns;
-    unsigned count;
-};
-
-/* One client's waiting chunks of one size. */
-struct rp_backlog {
-    struct rp_link turn, submissions;
-    unsigned count;
-};
-
 struct rp_scheduler {
     const struct rp_devices *devices;
     uint64_t (*now_ns)(void);
-    bool sorts_by_size;
+    bool has_tier[RP_TIER_COUNT]; /* some device has a lane for it */
     pthread_mutex_t lock;
     struct rp_link running; /* submissions, the oldest first */
-    struct rp_round_robin by_size[2];
-    bool small_first;
+    struct rp_fair_queue waiting[RP_TIER_COUNT];
+    enum rp_tier last_served;
     struct rp_lanes lanes;
 };
 
+/* One client's. It outlives its chunks. */
 struct rp_queue {
-    struct rp_backlog by_size[2];
+    struct rp_backlog backlogs[RP_TIER_COUNT];
 };
 
 void rp_scheduler_init(struct rp_scheduler *scheduler, const struct rp_devices *devices);
@@ -42,9 +28,9 @@ void rp_queue_init(struct rp_queue *queue);
 void rp_scheduler_submit(struct rp_scheduler *scheduler, struct rp_queue *queue,
                          struct rp_submission *submission, struct rp_message *finished);
 
-/* Takes the chunk out of its queue. False if it is too late: a device has it, and the message will come. */
-bool rp_scheduler_withdraw(struct rp_scheduler *scheduler, struct rp_queue *queue,
-                           struct rp_submission *submission);
+/* Takes the chunk out of its queue. False if a device has it: it is then cancelled there, and the message
+ * will come. */
+bool rp_scheduler_withdraw(struct rp_scheduler *scheduler, struct rp_submission *submission);
 
-/* How long the oldest chunk on any device has been there; 0 if there is none. */
-uint64_t rp_scheduler_longest_run_ns(struct rp_scheduler *scheduler);
+/* The longest that any chunk has been on a device while that showed no progress; 0 if there is none. */
+uint64_t rp_scheduler_longest_stall_ns(struct rp_scheduler *scheduler);

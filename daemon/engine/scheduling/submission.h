@@ -4,6 +4,7 @@
 #include "daemon/base/mailbox.h"
 #include "daemon/engine/scheduling/cost_model.h"
 #include "daemon/engine/scheduling/device_set.h"
+#include "daemon/engine/scheduling/fair_queue.h"
 
 /* Where a job's chunks may go. The arrays are indexed by a device's number. */
 struct rp_route {
@@ -27,7 +28,9 @@ struct rp_submission {
     struct rp_submission *started_with; /* the next of those that one thread is about to submit */
     struct rp_scheduler *scheduler;
     struct rp_message *finished;
-    bool small;
+    enum rp_tier tier;
+    struct rp_backlog *backlog;
+    uint64_t charged_ns;
     uint64_t started_ns; /* 0 while it is in its queue */
     unsigned device;
     double expected_ns;

@@ -1,0 +1,57 @@
+"""Rows that would take hours let other jobs pass, can be cancelled, and do not trip the watchdog."""
+
+import time
+
+import numpy as np
+import pytest
+
+from support.accuracy import Expected
+from support.cases import LINE_JOB
+from support.library import Code, Connection, RowpipeError
+from support.signals import fringes
+
+pytestmark = pytest.mark.engine
+
+ENDLESS = f"escape c=0 limit={2**31}"
+
+
+def start_endless(pipe, jobs):
+    """More jobs than a device has room for. Once the report has come, the daemon has them all."""
+    rows = pipe.empty((16, 128), "f4")
+    rows.fill(0)
+    running = [pipe.submit(ENDLESS, rows, out=pipe.empty(rows.shape, "f4")) for _ in range(jobs)]
+    assert not running[0].poll(50)
+    assert pipe.report().jobs_running == jobs
+    return running
+
+
+def cancel(jobs):
+    for job in jobs:
+        job.cancel()
+    for job in jobs:
+        with pytest.raises(RowpipeError) as failure:
+            job.wait()
+        assert failure.value.code == Code.CANCELLED
+
+
+def test_other_jobs_pass_them_and_give_the_bits_that_they_give_alone(start_daemon, device):
+    daemon = start_daemon("--device", device, cpu_threads=2, limits_escape=2**40)
+    rows = fringes(10_000, 128)
+    chains = [LINE_JOB, "rfft | power | total", "div 1000 | escape c=0.3j limit=2000", "map sin(x)^3 | rfft n=1009"]
+    with Connection(daemon.address) as heavy, Connection(daemon.address) as pipe:
+        alone = [pipe.run(chain, rows).data for chain in chains]
+        Expected(LINE_JOB, rows).check(alone[0])
+        endless = start_endless(heavy, 12)
+        for chain, expected in zip(chains, alone, strict=True):
+            assert pipe.run(chain, rows).data.tobytes() == expected.tobytes()
+        cancel(endless)
+        assert np.array_equal(heavy.run("escape c=0 limit=5000000", np.zeros((1, 2), "f4")).data, [[5e6, 5e6]])
+
+
+def test_they_outlast_the_watchdog_and_so_do_those_that_wait_behind_them(start_daemon, device):
+    daemon = start_daemon("--device", device, cpu_threads=1, limits_escape=2**40, engine_watchdog=1)
+    with Connection(daemon.address) as pipe:
+        endless = start_endless(pipe, 8)
+        time.sleep(1.6)
+        cancel(endless)
+    assert "watchdog" not in daemon.log()
