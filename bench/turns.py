@@ -167,7 +167,8 @@ def watchdog(context: Context) -> Figure:
 
 
 def section(context: Context) -> Iterator[Figure]:
-    with context.start_daemon() as daemon, Connection(daemon.address) as pipe:
+    # On a GPU the interpreter is the harder case, and a kernel that arrived midway would mix two speeds.
+    with context.start_daemon("--set", "cuda.compile=never") as daemon, Connection(daemon.address) as pipe:
         line, small = Job(pipe, context.line_job, shared=True), Job(pipe, line_job(SMALL_ROWS), shared=False)
         small()
         for heavy in heavy_clients(context):

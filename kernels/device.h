@@ -65,6 +65,7 @@ struct rp_chunk {
      * or else each row's result lies exactly on that row's input. */
     struct rp_view result;
     const struct rp_chunk_operand *operands; /* one for each of the plan's */
+    const void *client;                      /* only to tell one client's chunks from another's */
     enum rp_tier tier;                       /* whose depth it counts towards */
     bool cancelled;                          /* see rp_chunk_cancel */
     /* Called once, on a thread of the device, when it can no longer touch either view. The chunk has stopped

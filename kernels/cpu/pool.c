@@ -23,12 +23,19 @@
 #define KEPT_INNER_BYTES (2 * RP_MIB)
 /* How often a thread that waits to borrow scratch looks for lighter work. */
 #define BORROWER_PAUSE_US 100
+/* For this long after two clients' chunks have met, a busy thread offers its core at intervals. If another
+ * keeps it for long, the next offer is put off. */
+#define SHARED_NS (100 * RP_NS_PER_MS)
+#define OFFER_EVERY_NS 250000
+#define LONGEST_ABSENCE_NS RP_NS_PER_MS
+#define CROWDED_NS (50 * RP_NS_PER_MS)
 
 struct pool_thread {
     struct rp_cpu_pool *pool;
     pthread_t thread;
     struct rp_spinner spinner;
     uint64_t used_ns[RP_TIER_COUNT];
+    uint64_t next_offer_ns;
     unsigned open_turns;
     struct rp_scratch scratch[RP_TIER_COUNT]; /* for each of those, the outermost first */
 };
@@ -48,6 +55,8 @@ struct rp_cpu_pool {
     struct rp_budget *budget;
     unsigned threads, started;
     pthread_mutex_t submitting, borrowing;
+    const void *last_client; /* under `submitting` */
+    atomic_uint_fast64_t shared_until_ns;
     sem_t wake;
     struct rp_scratch guest_scratch; /* for a caller that runs a chunk itself */
     atomic_bool has_guest;
@@ -181,6 +190,19 @@ static void finish(const struct rp_cpu_pool *pool, struct rp_task *task)
     chunk->done(chunk);
 }
 
+/* With every core busy, the system would otherwise take this one at a tick of its clock, for milliseconds and
+ * in the middle of a light grain. Call it where the thread holds none. */
+static void offer_core(struct turn *turn)
+{
+    const uint64_t before_ns = turn->resumed_ns;
+    if (before_ns < turn->worker->next_offer_ns || before_ns > turn->worker->pool->shared_until_ns)
+        return;
+    sched_yield();
+    turn->resumed_ns = rp_now_ns();
+    turn->worker->next_offer_ns =
+        turn->resumed_ns + (turn->resumed_ns - before_ns > LONGEST_ABSENCE_NS ? CROWDED_NS : OFFER_EVERY_NS);
+}
+
 static void run_turn(struct turn *turn);
 
 /* Runs lighter tiers' grains until they have had `most_ns`. */
@@ -199,6 +221,7 @@ static bool at_checkpoint(void *context)
         charge(turn, rp_now_ns());
         rp_device_note_progress(turn->worker->pool->device, turn->resumed_ns);
         give_way(turn, turn->worker->used_ns[turn->tier]);
+        offer_core(turn);
     }
     return !rp_chunk_is_cancelled(turn->claim.task->work.chunk);
 }
@@ -275,8 +298,10 @@ static void *work(void *argument)
 {
     struct pool_thread *worker = argument;
     pthread_setname_np(pthread_self(), "rowpipe-cpu");
-    for (struct turn turn; take_any_turn(worker, &turn) || wait_for_turn(worker, &turn);)
+    for (struct turn turn; take_any_turn(worker, &turn) || wait_for_turn(worker, &turn);) {
         run_turn(&turn);
+        offer_core(&turn);
+    }
     for (size_t each = 0; each < RP_COUNT(worker->scratch); each++)
         rp_scratch_drop(&worker->scratch[each]);
     return NULL;
@@ -293,6 +318,9 @@ static enum rp_tier queue_for(const struct rp_cpu_work *work)
 void rp_cpu_pool_submit(struct rp_cpu_pool *pool, const struct rp_cpu_work *work)
 {
     pthread_mutex_lock(&pool->submitting);
+    if (work->chunk->client != pool->last_client && pool->seeking + pool->sleeping < pool->threads)
+        pool->shared_until_ns = rp_now_ns() + SHARED_NS;
+    pool->last_client = work->chunk->client;
     rp_offer_grains(&pool->queues[queue_for(work)], work);
     /* Under the lock, because once the chunk is done the pool may be closed. */
     recruit(pool);

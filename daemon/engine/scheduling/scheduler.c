@@ -192,6 +192,7 @@ void rp_scheduler_submit(struct rp_scheduler *scheduler, struct rp_queue *queue,
                          struct rp_submission *submission, struct rp_message *finished)
 {
     submission->chunk.done = chunk_done;
+    submission->chunk.client = queue;
     submission->tier = tier_of(scheduler, submission);
     submission->backlog = &queue->backlogs[submission->tier];
     submission->scheduler = scheduler;
