@@ -7,7 +7,7 @@
 
 void rp_offer_grains(struct rp_grain_queue *queue, const struct rp_cpu_work *work)
 {
-    struct rp_task *task = queue->tasks;
+    struct rp_cpu_task *task = queue->tasks;
     while (task->is_taken) {
         task++;
         assert(task < queue->tasks + queue->depth && "more chunks than the device's depth");
@@ -28,11 +28,11 @@ void rp_offer_grains(struct rp_grain_queue *queue, const struct rp_cpu_work *wor
 
 /* The task that ends first after this grain. Those that are being replaced end before it or after all others.
  */
-static struct rp_task *task_of(struct rp_grain_queue *queue, uint64_t grain, uint64_t *end)
+static struct rp_cpu_task *task_of(struct rp_grain_queue *queue, uint64_t grain, uint64_t *end)
 {
-    struct rp_task *found = NULL;
+    struct rp_cpu_task *found = NULL;
     *end = UINT64_MAX;
-    for (struct rp_task *task = queue->tasks; task < queue->tasks + queue->depth; task++) {
+    for (struct rp_cpu_task *task = queue->tasks; task < queue->tasks + queue->depth; task++) {
         const uint64_t its_end = task->end_grain;
         if (its_end > grain && its_end < *end) {
             *end = its_end;

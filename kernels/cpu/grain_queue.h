@@ -8,7 +8,7 @@
 #include "kernels/cpu/subtotals.h"
 
 /* A chunk in flight. */
-struct rp_task {
+struct rp_cpu_task {
     struct rp_cpu_work work;
     struct rp_subtotals *subtotals; /* under `total`, if there are several grains */
     uint64_t first_grain;
@@ -18,13 +18,13 @@ struct rp_task {
 };
 
 struct rp_grain_queue {
-    struct rp_task *tasks;
+    struct rp_cpu_task *tasks;
     unsigned depth;
     atomic_uint_fast64_t offered, claimed;
 };
 
 struct rp_grain_claim {
-    struct rp_task *task;
+    struct rp_cpu_task *task;
     uint64_t first_grain, grains;
 };
 

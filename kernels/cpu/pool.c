@@ -37,7 +37,7 @@ struct pool_thread {
     uint64_t used_ns[RP_TIER_COUNT];
     uint64_t next_offer_ns;
     unsigned open_turns;
-    struct rp_scratch scratch[RP_TIER_COUNT]; /* for each of those, the outermost first */
+    struct rp_cpu_scratch scratch[RP_TIER_COUNT]; /* for each of those, the outermost first */
 };
 
 /* A thread's work on one claim. */
@@ -45,7 +45,7 @@ struct turn {
     struct pool_thread *worker;
     enum rp_tier tier;
     struct rp_grain_claim claim;
-    struct rp_scratch *scratch;
+    struct rp_cpu_scratch *scratch;
     uint64_t resumed_ns, used_ns;
 };
 
@@ -58,7 +58,7 @@ struct rp_cpu_pool {
     const void *last_client; /* under `submitting` */
     atomic_uint_fast64_t shared_until_ns;
     sem_t wake;
-    struct rp_scratch guest_scratch; /* for a caller that runs a chunk itself */
+    struct rp_cpu_scratch guest_scratch; /* for a caller that runs a chunk itself */
     atomic_bool has_guest;
 
     struct rp_grain_queue queues[RP_TIER_COUNT];
@@ -173,7 +173,7 @@ static void stamp_end(struct rp_chunk *chunk)
     chunk->stamps[RP_STAMP_DOWNLOAD] = chunk->stamps[RP_STAMP_END] = rp_now_ns();
 }
 
-static void finish(const struct rp_cpu_pool *pool, struct rp_task *task)
+static void finish(const struct rp_cpu_pool *pool, struct rp_cpu_task *task)
 {
     struct rp_chunk *chunk = task->work.chunk;
     if (task->lacked_memory)
@@ -247,7 +247,7 @@ static bool borrow(struct turn *turn, uint64_t bytes)
 static void run_grains(void *context)
 {
     const struct turn *turn = context;
-    const struct rp_task *task = turn->claim.task;
+    const struct rp_cpu_task *task = turn->claim.task;
     const struct rp_cpu_work *work = &task->work;
     const uint64_t first = (turn->claim.first_grain - task->first_grain) * work->grain_rows,
                    rows = rp_min(turn->claim.grains * work->grain_rows, work->chunk->count - first);
@@ -264,10 +264,10 @@ static bool run_in_scratch(struct turn *turn)
     const uint64_t loan = rp_cpu_scratch_loan(work->scratch_bytes);
     if (loan && !borrow(turn, loan))
         return false;
-    const bool ran = rp_scratch_reserve(turn->scratch, work->scratch_bytes) &&
+    const bool ran = rp_cpu_scratch_reserve(turn->scratch, work->scratch_bytes) &&
                      rp_run_with_checkpoints(run_grains, at_checkpoint, turn);
     if (loan) {
-        rp_scratch_drop(turn->scratch);
+        rp_cpu_scratch_drop(turn->scratch);
         rp_budget_give(turn->worker->pool->budget, loan, RP_LENT);
     }
     return ran;
@@ -276,7 +276,7 @@ static bool run_in_scratch(struct turn *turn)
 static void run_turn(struct turn *turn)
 {
     struct pool_thread *worker = turn->worker;
-    struct rp_task *task = turn->claim.task;
+    struct rp_cpu_task *task = turn->claim.task;
     struct rp_chunk *chunk = task->work.chunk;
     recruit(worker->pool);
     if (turn->claim.first_grain == task->first_grain)
@@ -286,7 +286,7 @@ static void run_turn(struct turn *turn)
     if (task->lacked_memory || rp_chunk_is_cancelled(chunk) || !run_in_scratch(turn))
         *(rp_chunk_is_cancelled(chunk) ? &task->was_abandoned : &task->lacked_memory) = true;
     if (worker->scratch[worker->open_turns].bytes > KEPT_INNER_BYTES)
-        rp_scratch_drop(&worker->scratch[worker->open_turns]);
+        rp_cpu_scratch_drop(&worker->scratch[worker->open_turns]);
     worker->open_turns--;
     charge(turn, rp_now_ns());
     task->thread_ns += turn->used_ns;
@@ -303,7 +303,7 @@ static void *work(void *argument)
         offer_core(&turn);
     }
     for (size_t each = 0; each < RP_COUNT(worker->scratch); each++)
-        rp_scratch_drop(&worker->scratch[each]);
+        rp_cpu_scratch_drop(&worker->scratch[each]);
     return NULL;
 }
 
@@ -332,7 +332,7 @@ bool rp_cpu_pool_run(struct rp_cpu_pool *pool, const struct rp_cpu_work *work)
     if (atomic_exchange(&pool->has_guest, true))
         return false;
     struct rp_chunk *chunk = work->chunk;
-    const bool has_scratch = rp_scratch_reserve(&pool->guest_scratch, work->scratch_bytes);
+    const bool has_scratch = rp_cpu_scratch_reserve(&pool->guest_scratch, work->scratch_bytes);
     if (has_scratch) {
         stamp_start(chunk, pool->threads);
         work->variant->run(chunk, 0, chunk->count, pool->guest_scratch.data);
@@ -351,7 +351,7 @@ void rp_cpu_pool_close(struct rp_cpu_pool *pool)
         sem_post(&pool->wake);
     for (unsigned each = 0; each < pool->started; each++)
         pthread_join(pool->workers[each].thread, NULL);
-    rp_scratch_drop(&pool->guest_scratch);
+    rp_cpu_scratch_drop(&pool->guest_scratch);
     sem_destroy(&pool->wake);
     pthread_mutex_destroy(&pool->submitting);
     pthread_mutex_destroy(&pool->borrowing);

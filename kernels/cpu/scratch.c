@@ -8,11 +8,11 @@
 /* A long transform strides over more small pages than the processor can remember. */
 #define HUGE_PAGE (2 * RP_MIB)
 
-bool rp_scratch_reserve(struct rp_scratch *scratch, uint64_t bytes)
+bool rp_cpu_scratch_reserve(struct rp_cpu_scratch *scratch, uint64_t bytes)
 {
     if (bytes <= scratch->bytes)
         return true;
-    rp_scratch_drop(scratch);
+    rp_cpu_scratch_drop(scratch);
     const uint64_t alignment = bytes < HUGE_PAGE ? RP_CPU_ALIGNMENT : HUGE_PAGE;
     bytes = rp_round_up(bytes, alignment);
     scratch->data = aligned_alloc(alignment, bytes);
@@ -24,8 +24,8 @@ bool rp_scratch_reserve(struct rp_scratch *scratch, uint64_t bytes)
     return true;
 }
 
-void rp_scratch_drop(struct rp_scratch *scratch)
+void rp_cpu_scratch_drop(struct rp_cpu_scratch *scratch)
 {
     free(scratch->data);
-    *scratch = (struct rp_scratch){0};
+    *scratch = (struct rp_cpu_scratch){0};
 }

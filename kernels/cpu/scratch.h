@@ -4,11 +4,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct rp_scratch {
+struct rp_cpu_scratch {
     void *data;
     uint64_t bytes;
 };
 
 /* Makes it at least so large, and may lose what it held. False if memory is short. */
-bool rp_scratch_reserve(struct rp_scratch *scratch, uint64_t bytes);
-void rp_scratch_drop(struct rp_scratch *scratch);
+bool rp_cpu_scratch_reserve(struct rp_cpu_scratch *scratch, uint64_t bytes);
+void rp_cpu_scratch_drop(struct rp_cpu_scratch *scratch);

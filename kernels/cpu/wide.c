@@ -14,8 +14,9 @@ static void run_in_double(const struct rp_step *step, struct rp_tile *tile,
         .table = step->operand.source ? shared_values(tile, &step->operand) : NULL,
         .table_is_double = RP_DOUBLE_PRECISION,
     };
-    const double block_ns = step->cost * LANES * BLOCK_WIDES / WIDES_PER_COLUMN / (double)step->in.length;
-    for (; block.first_column < step->in.length; block.first_column += BLOCK_WIDES / WIDES_PER_COLUMN) {
+    const size_t block_columns = BLOCK_WIDES / WIDES_PER_COLUMN;
+    const double block_ns = step->cost * LANES * (double)block_columns / (double)step->in.length;
+    for (; block.first_column < step->in.length; block.first_column += block_columns) {
         vec *columns = tile->data + block.first_column;
         const size_t count = rp_min(BLOCK_WIDES, (step->in.length - block.first_column) * WIDES_PER_COLUMN);
         block.count = count;

@@ -1,5 +1,7 @@
 #include "kernels/cuda/compute.h"
 
+#include <stdatomic.h>
+
 #include "kernels/cuda/checkpoint.h"
 
 static bool lies_in_rows(const struct rp_span *span)
@@ -117,8 +119,8 @@ bool rp_cuda_compute_fused(const struct rp_cuda_program *program, struct rp_cuda
 bool rp_cuda_compute(const struct rp_cuda_program *program, struct rp_cuda_rows *rows, struct rp_error *error)
 {
     const struct rp_plan *plan = program->base.plan;
-    const uint64_t samples = ((struct rp_cuda_program *)program)->samples +=
-        rows->count * rp_max(plan->load.slice.count, plan->widest_bytes / sizeof(double));
+    const uint64_t added = rows->count * rp_max(plan->load.slice.count, plan->widest_bytes / sizeof(double));
+    const uint64_t samples = added + atomic_fetch_add(&((struct rp_cuda_program *)program)->samples, added);
     if (!load_operands(plan, rows, samples, error))
         return false;
     if (program->is_fused)
