@@ -27,7 +27,7 @@ from support.signals import fringes, noise
 
 BYTES = 819_200_000
 BLOCK_SAMPLES = 1 << 17  # the input repeats after about so many, so that checking all of it is quick
-COPY = "copy"
+COPY, INTERPRETED = "copy", "rowpipe, before it has compiled"
 
 Peer = Callable[..., Any]  # of the array module, the rows and the operands
 
@@ -217,7 +217,7 @@ def pass_ms(case: Case, copy_ms: float) -> float:
 
 def figure(case: Case, device: str, ours: float, one_pass: float, others: dict[str, float]) -> Figure:
     """A single step may take 1.3 times its quicker peer. A chain may take half, or 1.6 passes if that is longer."""
-    quicker = min(others, key=others.__getitem__)
+    quicker = min(others.keys() - {INTERPRETED}, key=others.__getitem__)
     limit, target = quicker, 1.3 if "|" not in case.chain else 0.5
     others = others | {"one pass": one_pass}
     if target * others[quicker] < 1.6 * one_pass and "|" in case.chain:
@@ -230,18 +230,21 @@ def section(context: Context) -> Iterator[Figure]:
         print("\nSkipped chains on the GPU's own arrays: CuPy is not installed")
         return
     command = sys.executable, "-m", "bench.one_pass"
-    ours = json_from(*command, "rowpipe", context.daemon.address)
+    with context.start_daemon("--set", "cuda.compile=first") as daemon:
+        ours = json_from(*command, "rowpipe", daemon.address)
+    with context.start_daemon("--set", "cuda.compile=never") as daemon:
+        interpreted = json_from(*command, "rowpipe", daemon.address)
     modules = {"CuPy": "cupy", "JAX": "jax"}
     theirs = {name: json_from(*command, way) for name, way in modules.items() if importlib.util.find_spec(way)}
     for name, case in CASES.items():
         times = {}
-        for way, answers in {"rowpipe": ours, **theirs}.items():
+        for way, answers in {"rowpipe": ours, INTERPRETED: interpreted, **theirs}.items():
             with context.attempt(f"{name} in {way}"):
                 if isinstance(answers[name], str):
                     raise RuntimeError(answers[name])
                 times[way] = answers[name]
-        if "rowpipe" in times and len(times) > 1:
-            yield figure(case, context.daemon.device, times.pop("rowpipe"), pass_ms(case, ours[COPY]), times)
+        if "rowpipe" in times and times.keys() & theirs:
+            yield figure(case, daemon.device, times.pop("rowpipe"), pass_ms(case, ours[COPY]), times)
 
 
 if __name__ == "__main__":

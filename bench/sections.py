@@ -9,6 +9,7 @@ from bench import (
     curl,
     files,
     large_files,
+    one_pass,
     overlap,
     python,
     resident,
@@ -127,6 +128,7 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "stripes": stripes.section,
     "python": python.section,
     "resident": resident.section,
+    "one-pass": one_pass.section,
     "kernel": kernel,
     "overlap": overlapping,
     "scaling": scaling,
@@ -146,6 +148,6 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "overload": service.overload,
     "sizes": sizes.section,
 }
-GPU_ONLY = {"shared", "together", "resident", "kernel", "overlap", "chains", "fairness", "recovery"}
+GPU_ONLY = {"shared", "together", "resident", "one-pass", "kernel", "overlap", "chains", "fairness", "recovery"}
 FOR_TWO_CORES = {"cpu", "cpu-rfft", "cpu-chains", "files"}  # their targets are not for a GPU's host
 FOR_A_GPU = {"large-files"}  # it needs gigabytes of memory and disk, and has no target elsewhere

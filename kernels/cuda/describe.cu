@@ -59,18 +59,17 @@ void describe_arguments(const rp_step &planned, const rp_cuda_rows &rows, Step &
 void describe_steps(const rp_cuda_stage &stage, const rp_cuda_rows &rows, Segment &segment, Opcodes &opcodes)
 {
     int run_begin = 0;
-    unsigned opcode_count = 0;
     for (unsigned i = 0; i < stage.count; i++) {
         Step &step = segment.steps[i] = describe(stage.instructions[i], rows);
         step.run_begin = rp_cuda_operation_of(step.code).scope == RP_CUDA_BY_ELEMENT ? -1 : run_begin;
         run_begin = step.run_begin < 0 ? run_begin : int(i) + 1;
 
         const rp_map *map = step.code == RP_KERNEL_MAP ? stage.instructions[i].ready->step->map : nullptr;
-        if (map && opcode_count + map->count <= RP_COUNT(opcodes.at)) {
-            step.map = {int(opcode_count), int(map->count)};
-            for (unsigned at = 0; at < map->count; at++)
-                opcodes.at[opcode_count++] = map->instructions[at].opcode;
-        }
+        if (map)
+            step.map = {opcodes.count, int(map->count)};
+        for (unsigned at = 0; map && at < map->count; at++, opcodes.count++)
+            if (opcodes.count < int(RP_COUNT(opcodes.at)))
+                opcodes.at[opcodes.count] = map->instructions[at].opcode;
     }
     Step &result = segment.steps[segment.layout.step_count = int(stage.count)];
     result.length = int(stage.out.length);
@@ -257,5 +256,9 @@ void *rp_cuda_compile_segment(const rp_cuda_stage *stage, const rp_cuda_ends *en
 {
     SegmentLaunch launch;
     describe(*stage, *ends, *rows, launch);
+    if (!launch.can_be_compiled()) {
+        rp_error_set(error, RP_LIMIT, "the segment's formulas are too long to compile");
+        return nullptr;
+    }
     return rp_cuda_compile(launch.words(), SegmentLaunch::WORDS, architecture, bytes, error);
 }

@@ -20,6 +20,11 @@ struct SegmentLaunch {
 
     static constexpr size_t WORDS = sizeof(Layout) / sizeof(int);
 
+    bool can_be_compiled() const
+    {
+        return layout.opcodes.count <= int(RP_COUNT(layout.opcodes.at));
+    }
+
     const int *words() const
     {
         return reinterpret_cast<const int *>(&layout);

@@ -40,7 +40,7 @@ struct StepLayout {
             int radix, span, reads_gaps, writes_gaps;
         } pass;
         struct {
-            int first, count; /* among the layout's opcodes; none if they do not fit there */
+            int first, count; /* among the layout's opcodes */
         } map;
     };
 };
@@ -65,8 +65,9 @@ struct SegmentLayout {
     int step_count;
 };
 
+/* A segment with more than these stays with the interpreter. */
 struct Opcodes {
-    int at[64];
+    int count, at[64];
 };
 
 struct Layout {
@@ -157,7 +158,19 @@ template <int AT> __device__ Constant<AT + 1> after(Constant<AT>)
     return {};
 }
 
-/* It spares the compiler the others. */
+/* Copying long functions into a kernel that has many would take the compiler a minute. */
+constexpr bool IS_SHORT = LAYOUT.segment.step_count <= 12 && LAYOUT.opcodes.count <= 16;
+
+/* These two spare the compiler the others. */
+__device__ constexpr bool may_use_opcode(rp_opcode opcode)
+{
+    constexpr Opcodes opcodes = LAYOUT.opcodes;
+    for (int at = 0; at < opcodes.count; at++)
+        if (opcodes.at[at] == opcode)
+            return true;
+    return false;
+}
+
 __device__ constexpr bool may_use_radix(int radix)
 {
     constexpr Layout layout = LAYOUT;
@@ -167,10 +180,10 @@ __device__ constexpr bool may_use_radix(int radix)
     return false;
 }
 
-__device__ __forceinline__ rp_opcode opcode_at(const Step &step, const rp_map *map, int at)
+__device__ __forceinline__ rp_opcode opcode_at(const Step &step, const rp_map *, int at)
 {
     constexpr Opcodes opcodes = LAYOUT.opcodes;
-    return step.map.count ? rp_opcode(opcodes.at[step.map.first + at]) : map->instructions[at].opcode;
+    return rp_opcode(opcodes.at[step.map.first + at]);
 }
 
 #else
@@ -198,6 +211,13 @@ template <class Visit> __device__ __forceinline__ void each_step(int begin, int 
 __device__ inline int after(int at)
 {
     return at + 1;
+}
+
+constexpr bool IS_SHORT = false;
+
+__device__ constexpr bool may_use_opcode(rp_opcode)
+{
+    return true;
 }
 
 __device__ constexpr bool may_use_radix(int)

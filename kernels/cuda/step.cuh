@@ -100,12 +100,19 @@ template <class RealType, bool IS_IN_TILE> struct Buffers {
 /* For a long lambda. A call would put the kernel's state, and a batch, in local memory. */
 #define INLINED __attribute__((always_inline))
 
-/* The interpreter calls it, rather than hold a copy for each sample of a batch. */
-#ifdef RP_LAYOUT
-#define LONG_FUNCTION __device__ __forceinline__
-#else
-#define LONG_FUNCTION __device__ __noinline__
-#endif
+template <auto FUNCTION, class... Arguments> __device__ __noinline__ auto call(Arguments... arguments)
+{
+    return FUNCTION(arguments...);
+}
+
+/* For a long function. Only a short compiled kernel holds a copy of it for each sample of a batch. */
+template <auto FUNCTION, class... Arguments> __device__ __forceinline__ auto call_long(Arguments... arguments)
+{
+    if constexpr (IS_SHORT)
+        return FUNCTION(arguments...);
+    else
+        return call<FUNCTION>(arguments...);
+}
 
 /* The build fails for a code that keeps this. */
 template <int CODE> struct Declared {

@@ -103,8 +103,9 @@ bool rp_cuda_run_segment(const rp_cuda_stage *stage, const rp_cuda_ends *ends, c
     SegmentLaunch launch;
     describe(*stage, *ends, *rows, launch);
     rp_cuda_compiled *compiled = rows->gpu->compiled;
-    void *kernel;
-    if (!rp_cuda_compiled_find(compiled, launch.words(), SegmentLaunch::WORDS, samples, &kernel, error))
+    void *kernel = nullptr;
+    if (launch.can_be_compiled() &&
+        !rp_cuda_compiled_find(compiled, launch.words(), SegmentLaunch::WORDS, samples, &kernel, error))
         return false;
     const bool launched =
         kernel ? rp_cuda_compiled_launch(compiled, kernel, launch.blocks, launch.threads, launch.shared_bytes,

@@ -197,7 +197,7 @@ template <class Real> class TileBlock
                 write(to, out.is_complex, batch);
         };
         if (!stores || rows() == 1 || tile + slot < segment.count) {
-#pragma unroll(IS_COMPILED ? 3 : 1)
+#pragma unroll(IS_SHORT ? 3 : 1)
             for (int start = first_column; start < batch.end; start += batch.SIZE * batch.stride) {
                 batch.first = start + lane;
                 if (batch.first < batch.end)

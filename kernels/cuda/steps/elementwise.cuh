@@ -48,24 +48,19 @@ BY_ELEMENT(RP_KERNEL_MULCONJ)
     combine(step, batch, [](auto x, auto y) { return x * conjugate(y); });
 }
 
-template <class Value> LONG_FUNCTION Value quotient(Value x, Value y)
+template <class Value> __device__ Value quotient(Value x, Value y)
 {
     return x / y;
 }
 
-template <class Real> LONG_FUNCTION Real called_phase(Complex<Real> z)
-{
-    return phase_of(z);
-}
-
-template <class Real> __device__ __noinline__ Real called_magnitude(Complex<Real> z)
+template <class Real> __device__ Real careful_magnitude(Complex<Real> z)
 {
     return magnitude_of(z);
 }
 
 BY_ELEMENT(RP_KERNEL_DIV)
 {
-    combine(step, batch, [](auto x, auto y) { return quotient(x, y); });
+    combine(step, batch, [](auto x, auto y) { return call_long<quotient<decltype(x)>>(x, y); });
 }
 
 BY_ELEMENT(RP_KERNEL_WINDOW)
@@ -82,7 +77,7 @@ BY_ELEMENT(RP_KERNEL_KEEP)
 
 BY_ELEMENT(RP_KERNEL_PHASE)
 {
-    batch.to_real([](Complex<Real> z) { return called_phase(z); });
+    batch.to_real([](Complex<Real> z) { return call_long<phase_of<Real>>(z); });
 }
 
 /* As sqrt, without its branches for the ends of the range. */
@@ -106,7 +101,8 @@ BY_ELEMENT(RP_KERNEL_ABS)
         return batch.to_real([](Complex<Real> z) { return fabs(z.re); });
     batch.to_real([](Complex<Real> z) {
         const Real power = power_of(z);
-        return power > Real(1e-30) && power < Real(1e30) ? ordinary_sqrt(power) : called_magnitude(z);
+        return power > Real(1e-30) && power < Real(1e30) ? ordinary_sqrt(power)
+                                                         : call<careful_magnitude<Real>>(z);
     });
 }
 

@@ -4,7 +4,8 @@
 
 #include "kernels/cuda/step.cuh"
 
-template <rp_opcode OPCODE> LONG_FUNCTION double called(double a, [[maybe_unused]] double b = 0)
+template <rp_opcode OPCODE>
+__device__ __forceinline__ double function_for(double a, [[maybe_unused]] double b)
 {
     switch (OPCODE) {
     case RP_MAP_SIN:
@@ -72,33 +73,37 @@ template <int SIZE> struct Stack {
 
     __device__ __forceinline__ void apply(rp_opcode opcode)
     {
-#define UNARY(OPCODE, expression) \
-    case OPCODE:                  \
-        return unary([](double a) { return expression; })
-#define BINARY(OPCODE, expression) \
-    case OPCODE:                   \
-        return binary([](double a, double b) { return expression; })
+#define UNARY(OPCODE, expression)                       \
+    case OPCODE:                                        \
+        if constexpr (may_use_opcode(OPCODE))           \
+            unary([](double a) { return expression; }); \
+        return
+#define BINARY(OPCODE, expression)                                 \
+    case OPCODE:                                                   \
+        if constexpr (may_use_opcode(OPCODE))                      \
+            binary([](double a, double b) { return expression; }); \
+        return
         switch (opcode) {
             UNARY(RP_MAP_NEGATE, -a);
             UNARY(RP_MAP_SQUARE, square(a));
-            UNARY(RP_MAP_SIN, called<RP_MAP_SIN>(a));
-            UNARY(RP_MAP_COS, called<RP_MAP_COS>(a));
-            UNARY(RP_MAP_TAN, called<RP_MAP_TAN>(a));
-            UNARY(RP_MAP_EXP, called<RP_MAP_EXP>(a));
-            UNARY(RP_MAP_LOG, called<RP_MAP_LOG>(a));
-            UNARY(RP_MAP_LOG10, called<RP_MAP_LOG10>(a));
-            UNARY(RP_MAP_SQRT, called<RP_MAP_SQRT>(a));
+            UNARY(RP_MAP_SIN, call_long<function_for<RP_MAP_SIN>>(a, 0.0));
+            UNARY(RP_MAP_COS, call_long<function_for<RP_MAP_COS>>(a, 0.0));
+            UNARY(RP_MAP_TAN, call_long<function_for<RP_MAP_TAN>>(a, 0.0));
+            UNARY(RP_MAP_EXP, call_long<function_for<RP_MAP_EXP>>(a, 0.0));
+            UNARY(RP_MAP_LOG, call_long<function_for<RP_MAP_LOG>>(a, 0.0));
+            UNARY(RP_MAP_LOG10, call_long<function_for<RP_MAP_LOG10>>(a, 0.0));
+            UNARY(RP_MAP_SQRT, call_long<function_for<RP_MAP_SQRT>>(a, 0.0));
             UNARY(RP_MAP_ABS, fabs(a));
             UNARY(RP_MAP_FLOOR, floor(a));
             BINARY(RP_MAP_ADD, a + b);
             BINARY(RP_MAP_SUBTRACT, a - b);
             BINARY(RP_MAP_MULTIPLY, (a * b));
-            BINARY(RP_MAP_DIVIDE, called<RP_MAP_DIVIDE>(a, b));
-            BINARY(RP_MAP_POWER, called<RP_MAP_POWER>(a, b));
+            BINARY(RP_MAP_DIVIDE, call_long<function_for<RP_MAP_DIVIDE>>(a, b));
+            BINARY(RP_MAP_POWER, call_long<function_for<RP_MAP_POWER>>(a, b));
             BINARY(RP_MAP_MIN, -larger(-a, -b));
             BINARY(RP_MAP_MAX, larger(a, b));
-            BINARY(RP_MAP_ATAN2, called<RP_MAP_ATAN2>(a, b));
-            BINARY(RP_MAP_HYPOT, called<RP_MAP_HYPOT>(a, b));
+            BINARY(RP_MAP_ATAN2, call_long<function_for<RP_MAP_ATAN2>>(a, b));
+            BINARY(RP_MAP_HYPOT, call_long<function_for<RP_MAP_HYPOT>>(a, b));
         default:
             return;
         }
@@ -128,15 +133,9 @@ BY_ELEMENT(RP_KERNEL_MAP)
             stack.push([&](int) { return value; });
         }
     };
-    if (IS_COMPILED && step.map.count) {
-#pragma unroll
-        for (int at = 0; at < step.map.count; at++)
-            execute(at);
-    } else {
-#pragma unroll 1
-        for (unsigned at = 0, count = __ldg(&map->count); at < count; at++)
-            execute(int(at));
-    }
+#pragma unroll(IS_COMPILED ? 64 : 1)
+    for (int at = 0; at < step.map.count; at++)
+        execute(at);
 #pragma unroll
     for (int i = 0; i < SIZE; i++)
         batch.at[i] = {Real(stack.top[i]), 0};
@@ -144,8 +143,8 @@ BY_ELEMENT(RP_KERNEL_MAP)
 
 /* np.interp, on knots that are rounded as np.linspace rounds them. */
 template <class Real>
-LONG_FUNCTION Real look_up(const Real *values, Coordinates knots, int last, double high,
-                           double knots_per_unit, double x)
+__device__ __forceinline__ Real look_up(const Real *values, Coordinates knots, int last, double high,
+                                        double knots_per_unit, double x)
 {
     const auto knot = [&](int k) { return k < last ? knots[k] : high; };
     if (isnan(x))
@@ -167,7 +166,8 @@ BY_ELEMENT(RP_KERNEL_LUT)
 {
     const auto &lut = step.lut;
     batch.to_real([&](Complex<Real> z) {
-        return look_up(static_cast<const Real *>(step.values), {lut.low, lut.spacing}, lut.last, lut.high,
-                       lut.knots_per_unit, z.re);
+        return call_long<look_up<Real>>(static_cast<const Real *>(step.values),
+                                        Coordinates{lut.low, lut.spacing}, lut.last, lut.high,
+                                        lut.knots_per_unit, z.re);
     });
 }
