@@ -13,6 +13,7 @@ chain_dep = declare_dependency(
       'planner.c',
       'preset.c',
       'preset_list.c',
+      'rules_burst.c',
       'rules_columns.c',
       'rules_elements.c',
       'rules_rows.c',

@@ -48,6 +48,7 @@ struct rp_operation {
     bool by_element;        /* it treats each column alone, so it may follow named columns or a reduction */
     bool across_rows;       /* it combines rows; its rule sets the step's halo, or the plan's total */
     bool may_lie_flat;      /* see rp_step, where its arguments may yet rule that out */
+    bool removes_mean;      /* before all else, so the load may take off an offset: see rp_load */
     bool needs_unshifted_bins; /* so it gets a note after fftshift */
     bool gives_positions;      /* so it gets a note where single precision cannot tell them apart */
     enum rp_fused_part fuses_as;

@@ -88,6 +88,23 @@ enum {
     RP_PHASEFIT_COLUMNS,
 };
 
+/* It also has a `transform`, of the row's length. */
+struct rp_burst {
+    uint64_t first_bin, last_bin; /* of the band; both are 0 if each row finds its own */
+    double width;                 /* of the gate, in samples; 0 if it follows the carrier */
+    double gap;
+};
+
+enum {
+    RP_BURST_POSITION,
+    RP_BURST_DELAY,
+    RP_BURST_PHASE,
+    RP_BURST_FREQ,
+    RP_BURST_AMPLITUDE,
+    RP_BURST_RMS,
+    RP_BURST_COLUMNS,
+};
+
 /* Output column j is input column columns[j]. */
 struct rp_pick {
     uint8_t columns[RP_MAX_COLUMNS];
@@ -156,7 +173,10 @@ struct rp_step {
         struct rp_slice slice;
         uint64_t shift; /* so many columns go from the end to the start */
         struct rp_window window;
-        struct rp_transform transform;
+        struct {
+            struct rp_transform transform;
+            struct rp_burst burst;
+        };
         struct rp_linfit linfit;
         struct rp_phasefit phasefit;
         struct rp_pick pick;

@@ -127,7 +127,8 @@ static void plan_load(struct rp_plan *plan)
             load->slice = rp_slice_within(load->slice, step->slice);
             step->kernel = RP_KERNEL_NONE;
         } else if (step->kernel != RP_KERNEL_NONE) {
-            load->rebase = step->out.centered && !plan->is_double && rp_type_info(load->type)->needs_double;
+            load->rebase =
+                step->operation->removes_mean && !plan->is_double && rp_type_info(load->type)->needs_double;
             return;
         }
     }

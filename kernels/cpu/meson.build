@@ -1,5 +1,6 @@
 tile_sources = files(
   'arithmetic.c',
+  'burst.c',
   'columns.c',
   'escape.c',
   'fft.c',

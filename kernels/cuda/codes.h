@@ -3,13 +3,17 @@
 
 #include "kernels/chain/plan.h"
 
-/* An instruction's code is its step's kernel, or one of these parts of a transform. */
+/* An instruction's code is its step's kernel, or one of these parts of a transform or of burst. */
 enum {
     RP_CUDA_PAD = RP_KERNEL_END, /* cuts or pads a row to the transform's length */
     RP_CUDA_JOIN,                /* turns a real row's bins into points to transform */
     RP_CUDA_PASS,                /* the butterflies of one radix, in a forward complex transform */
     RP_CUDA_SPLIT,               /* turns transformed points into a real row's bins */
     RP_CUDA_CLEAR_DC,
+    RP_CUDA_BURST_KEEP,
+    RP_CUDA_BURST_BAND,
+    RP_CUDA_BURST_GATE,
+    RP_CUDA_BURST_FIT,
     RP_CUDA_CODE_END,
 };
 
@@ -21,12 +25,15 @@ enum rp_cuda_scope {
     RP_CUDA_IN_TILE = 1 << 3,    /* the same, and only in shared memory */
     RP_CUDA_LOADS = 1 << 4,      /* neighbouring rows, so it begins a segment */
     RP_CUDA_STORES = 1 << 5,     /* all the rows, so it ends one */
-    RP_CUDA_IN_PARTS = 1 << 6,   /* a transform, which becomes several instructions */
+    RP_CUDA_IN_PARTS = 1 << 6,   /* it has transforms, and becomes several instructions */
     RP_CUDA_ALONE = 1 << 7,      /* a whole chunk, in launches of its own */
 };
 
 /* In one segment. They travel in the kernel's arguments, which may take 4 KiB. */
 #define RP_CUDA_MOST_INSTRUCTIONS 24
+
+/* The room that burst keeps for each row beside its samples, in real values. */
+#define RP_CUDA_KEPT_VALUES 8
 
 /* In double, a larger radix is only for a prime: the registers would not hold it. */
 #define RP_CUDA_LARGEST_RADIX 16

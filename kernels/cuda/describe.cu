@@ -33,6 +33,12 @@ void describe_transform(const rp_cuda_instruction &instruction, bool is_double, 
         step.table = static_cast<const char *>(step.table) + rp_cuda_shape_bytes(skipped, is_double);
 }
 
+void describe_burst(const rp_step &planned, const rp_cuda_rows &rows, Step &step)
+{
+    step.band = {int(planned.burst.first_bin), int(planned.burst.last_bin)};
+    step.burst = {rows.kept, planned.burst.width, planned.burst.gap, {planned.in.start, planned.in.step}};
+}
+
 void describe_arguments(const rp_step &planned, const rp_cuda_rows &rows, Step &step)
 {
     if (planned.kernel == RP_KERNEL_LINFIT) {
@@ -226,7 +232,9 @@ Step describe(const rp_cuda_instruction &instruction, const rp_cuda_rows &rows)
     step.operand = operand;
     step.values = operand.values;
     step.table = instruction.ready->table.data;
-    if (rp_cuda_is_transform(&planned))
+    if (planned.kernel == RP_KERNEL_BURST && step.code != RP_CUDA_PASS)
+        describe_burst(planned, rows, step);
+    else if (rp_cuda_is_transform(&planned))
         describe_transform(instruction, rows.is_double, step);
     else
         describe_arguments(planned, rows, step);

@@ -40,6 +40,7 @@ struct rp_cuda_rows {
     void *data;            /* where they are now */
     void *spare;           /* where the next kernel writes, after which the two are swapped */
     void *work;            /* for a step, or the library that it calls, while it runs */
+    void *kept;            /* what burst keeps of each row, from its first part to its last */
     uint64_t first, count; /* in the whole array, with the halo */
     struct rp_halo halo;
     bool is_double;

@@ -34,6 +34,9 @@ struct StepLayout {
             int first, stride, count;
         } slice;
         struct {
+            int first, last; /* as in rp_burst */
+        } band;
+        struct {
             int n, is_inverse, zero_dc;
         } transform;
         struct {
@@ -87,6 +90,11 @@ struct Step : StepLayout {
             const void *weights;
         } linfit;
         Phasefit phasefit;
+        struct {
+            void *kept;
+            double width, gap;
+            Coordinates coordinates;
+        } burst;
         struct {
             double low, high, spacing, knots_per_unit;
             int last;

@@ -58,7 +58,8 @@ bool rp_cuda_is_one_pass(const struct rp_cuda_device *device, const struct rp_pl
     struct rp_cuda_program *program = outline(device, plan, &(struct rp_error){0});
     if (!program)
         return false;
-    const bool is_one_pass = program->is_one_pass && rp_cuda_may_write_directly(program);
+    const bool is_one_pass = program->is_one_pass && rp_cuda_may_write_directly(program) &&
+                             !rp_cuda_needs_of(program, 1, false, false).kept;
     rp_cuda_stages_free(&program->stages);
     free(program);
     return is_one_pass;
@@ -68,7 +69,7 @@ bool rp_cuda_is_one_pass(const struct rp_cuda_device *device, const struct rp_pl
 static uint64_t least_workspace_bytes(const struct rp_cuda_program *program)
 {
     const struct rp_cuda_needs needs = rp_cuda_needs_of(program, 1, true, true);
-    return program->is_fused ? 0 : 2 * needs.rows + needs.work;
+    return program->is_fused ? 0 : 2 * needs.rows + needs.kept + needs.work;
 }
 
 static bool take_memory(struct rp_cuda_device *device, struct rp_cuda_program *program,

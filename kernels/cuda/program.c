@@ -35,6 +35,12 @@ struct rp_cuda_needs rp_cuda_needs_of(const struct rp_cuda_program *program, uin
             needs.rows = rp_max(needs.rows, count * rp_cuda_shape_bytes(stage->out, plan->is_double));
         add_work(program, stage, count, &needs);
     }
+    for (const struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        const struct rp_cuda_shape kept = {RP_CUDA_KEPT_VALUES + step->in.length, false};
+        if (step->kernel == RP_KERNEL_BURST)
+            needs.kept = rp_max(needs.kept, count * rp_cuda_shape_bytes(kept, plan->is_double));
+    }
+    needs.kept = rp_round_up(needs.kept, RP_CUDA_ALIGNMENT);
     needs.rows = rp_round_up(needs.rows, RP_CUDA_ALIGNMENT);
     return needs;
 }

@@ -68,9 +68,9 @@ static inline bool rp_cuda_reads_directly(const struct rp_chunk *chunk)
     return chunk->input.resident || rp_cuda_may_batch(chunk);
 }
 
-/* The bytes that `count` rows need: in each of their two buffers, and as a work area. */
+/* The bytes that `count` rows need: in each of their two buffers, for what steps keep, and as a work area. */
 struct rp_cuda_needs {
-    uint64_t rows, work;
+    uint64_t rows, kept, work;
 };
 
 struct rp_cuda_needs rp_cuda_needs_of(const struct rp_cuda_program *program, uint64_t count, bool holds_input,

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-/* A transform makes the most: its passes, and what comes before and after them. */
-#define MOST_PARTS (RP_CUDA_MOST_PASSES + 2)
+/* burst makes the most: the passes of three transforms, and what comes around them. */
+#define MOST_PARTS (3 * RP_CUDA_MOST_PASSES + 4)
 
 struct cutter {
     struct rp_cuda_stages *stages;
@@ -115,9 +115,13 @@ static void add_slice(struct cutter *cutter, struct rp_cuda_instruction instruct
     stage->out = instruction.out;
 }
 
+/* A forward complex transform: in a tile if it can be, and otherwise by cuFFT. */
 static void add_passes(struct cutter *cutter, const struct rp_cuda_step *ready, struct rp_cuda_shape before,
                        struct rp_cuda_shape after)
 {
+    if (!ready->radices.count)
+        add_between_segments(cutter, RP_CUDA_CUFFT,
+                             (struct rp_cuda_instruction){RP_CUDA_PASS, before, after, ready});
     const uint64_t points = rp_cuda_points(ready->step);
     for (unsigned pass = 0; pass < ready->radices.count; pass++) {
         const struct rp_cuda_shape between = {pass ? points : rp_cuda_padded_points(&ready->radices, points),
@@ -146,11 +150,7 @@ static void add_transform(struct cutter *cutter, const struct rp_cuda_step *read
              in.is_complex != before.is_complex)
         add_instruction(cutter, (struct rp_cuda_instruction){RP_CUDA_PAD, in, before, ready});
 
-    if (ready->radices.count)
-        add_passes(cutter, ready, before, after);
-    else
-        add_between_segments(cutter, RP_CUDA_CUFFT,
-                             (struct rp_cuda_instruction){RP_CUDA_PASS, before, after, ready});
+    add_passes(cutter, ready, before, after);
 
     if (step->kernel == RP_KERNEL_RFFT)
         add_instruction(cutter, (struct rp_cuda_instruction){RP_CUDA_SPLIT, after, out, ready});
@@ -158,6 +158,20 @@ static void add_transform(struct cutter *cutter, const struct rp_cuda_step *read
         add_instruction(cutter, (struct rp_cuda_instruction){RP_KERNEL_REAL, after, out, ready});
     else if (step->transform.zero_dc)
         add_instruction(cutter, (struct rp_cuda_instruction){RP_CUDA_CLEAR_DC, after, out, ready});
+}
+
+/* Its three transforms are alike: each is of as many complex points as the row has samples. */
+static void add_burst(struct cutter *cutter, const struct rp_cuda_step *ready)
+{
+    const struct rp_cuda_shape in = shape_of(&ready->step->in), out = shape_of(&ready->step->out);
+    const struct rp_cuda_shape points = {in.length, true};
+    add_instruction(cutter, (struct rp_cuda_instruction){RP_CUDA_BURST_KEEP, in, points, ready});
+    add_passes(cutter, ready, points, points);
+    add_instruction(cutter, (struct rp_cuda_instruction){RP_CUDA_BURST_BAND, points, points, ready});
+    add_passes(cutter, ready, points, points);
+    add_instruction(cutter, (struct rp_cuda_instruction){RP_CUDA_BURST_GATE, points, points, ready});
+    add_passes(cutter, ready, points, points);
+    add_instruction(cutter, (struct rp_cuda_instruction){RP_CUDA_BURST_FIT, points, out, ready});
 }
 
 static void add_step(struct cutter *cutter, const struct rp_cuda_step *ready)
@@ -180,7 +194,7 @@ static void add_step(struct cutter *cutter, const struct rp_cuda_step *ready)
         }
         break;
     case RP_CUDA_IN_PARTS:
-        add_transform(cutter, ready);
+        (step->kernel == RP_KERNEL_BURST ? add_burst : add_transform)(cutter, ready);
         break;
     case RP_CUDA_ALONE:
         add_between_segments(cutter, RP_CUDA_OWN_LAUNCHES, whole);

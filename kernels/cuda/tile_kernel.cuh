@@ -6,6 +6,7 @@
  * other. */
 #pragma once
 
+#include "kernels/cuda/steps/burst.cuh"
 #include "kernels/cuda/steps/center.cuh"
 #include "kernels/cuda/steps/columns.cuh"
 #include "kernels/cuda/steps/elementwise.cuh"

@@ -36,7 +36,7 @@ static struct rp_cuda_needs needs_of(const struct rp_chunk *chunk)
 uint64_t rp_cuda_workspace_bytes(const struct rp_chunk *chunk)
 {
     const struct rp_cuda_needs needs = needs_of(chunk);
-    uint64_t bytes = 2 * needs.rows + needs.work;
+    uint64_t bytes = 2 * needs.rows + needs.kept + needs.work;
     for (size_t i = 0; i < chunk->program->plan->operand_count; i++)
         bytes += operand_buffers(&chunk->program->plan->operands[i]) * operand_bytes(chunk, i);
     return bytes;
@@ -99,9 +99,10 @@ bool rp_cuda_lay_out(const struct rp_chunk *chunk, void *workspace, cudaStream_t
         .track = chunk->track,
     };
     char *next = workspace;
-    const uint64_t rows_bytes = needs_of(chunk).rows;
-    rows->data = rows->buffers[0] = take(&next, rows_bytes);
-    rows->buffers[1] = take(&next, rows_bytes);
+    const struct rp_cuda_needs needs = needs_of(chunk);
+    rows->data = rows->buffers[0] = take(&next, needs.rows);
+    rows->buffers[1] = take(&next, needs.rows);
+    rows->kept = take(&next, needs.kept);
     for (size_t i = 0; i < plan->operand_count; i++)
         if (!lay_out_operand(chunk, i, &next, &rows->operands[i], error))
             return false;

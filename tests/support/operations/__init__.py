@@ -3,7 +3,7 @@
 Where docs/chains.md differs from an entry's reference, the reference is right.
 """
 
-from support.operations import across, arithmetic, columns, fits, functions, parts, reductions, transforms
+from support.operations import across, arithmetic, burst, columns, fits, functions, parts, reductions, transforms
 
-FAMILIES = columns, transforms, parts, fits, arithmetic, reductions, functions, across
+FAMILIES = columns, transforms, parts, fits, burst, arithmetic, reductions, functions, across
 OPERATIONS = {operation.name: operation for family in FAMILIES for operation in family.OPERATIONS}
