@@ -61,6 +61,12 @@ static bool parse_positive_real(const char *text, double *number, struct rp_erro
            needs("a number from 1e-6 to 1e9", text, error);
 }
 
+static bool parse_part(const char *text, double *part, struct rp_error *error)
+{
+    return (rp_parse_real(text, part) && *part >= 0 && *part <= 1) ||
+           needs("a number from 0 to 1", text, error);
+}
+
 static bool parse_deadline(const char *text, unsigned *deadline_ms, struct rp_error *error)
 {
     double seconds;
@@ -199,6 +205,8 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
     case FLAG_DECIMAL:
         arguments->table.decimal = text[0];
         return !strcmp(text, ".") || !strcmp(text, ",") || needs("a point or a comma", text, error);
+    case FLAG_DRIFT:
+        return parse_part(text, &arguments->drift, error);
     case FLAG_DTYPE:
         return rp_type_parse(text, &arguments->type, error);
     case FLAG_EMPTY_ROWS:
@@ -220,6 +228,8 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
         return parse_precision(text, &arguments->precision, error);
     case FLAG_RATE:
         return parse_positive_real(text, &arguments->rate, error);
+    case FLAG_SECOND_BURST:
+        return parse_part(text, &arguments->second_burst, error);
     case FLAG_SECONDS:
         return parse_positive_real(text, &arguments->seconds, error);
     case FLAG_SEED:

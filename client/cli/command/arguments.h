@@ -18,6 +18,7 @@ enum flag {
     FLAG_DEADLINE,
     FLAG_DECIMAL,
     FLAG_DELAYS,
+    FLAG_DRIFT,
     FLAG_DTYPE,
     FLAG_EMPTY_ROWS,
     FLAG_HELP,
@@ -29,6 +30,7 @@ enum flag {
     FLAG_OUTPUT,
     FLAG_PRECISION,
     FLAG_RATE,
+    FLAG_SECOND_BURST,
     FLAG_SECONDS,
     FLAG_SEED,
     FLAG_SEPARATOR,
@@ -91,7 +93,7 @@ struct arguments {
     uint64_t connections, stripes, jobs, seed, limit, offset;
     rowpipe_array raw; /* from --shape and --dtype, if both were given */
     struct table_options table;
-    double rate, seconds;
+    double rate, seconds, drift, second_burst;
     unsigned deadline_ms;
     struct with with[ROWPIPE_MAX_OPERANDS];
     size_t with_count;

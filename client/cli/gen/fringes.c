@@ -19,7 +19,7 @@ static double full_scale_of(const struct rp_type_info *type)
 }
 
 bool fringes_init(struct fringes *fringes, const struct rp_shape *shape, unsigned axis, enum rp_type type,
-                  uint64_t seed, struct rp_error *error)
+                  uint64_t seed, struct fringes_flaws flaws, struct rp_error *error)
 {
     if (type == RP_BOOL || rp_type_is_complex(type))
         return rp_fail(error, RP_INVALID,
@@ -37,11 +37,16 @@ bool fringes_init(struct fringes *fringes, const struct rp_shape *shape, unsigne
     fringes->hill_y = 0.1 + 0.3 * (double)(place >> 32) * 0x1p-32;
     fringes->key = key;
 
+    /* The flaws take their room from the burst, so that no sample leaves its type's range. */
+    const double height = amplitude / (1 + flaws.drift + flaws.second_burst);
+    fringes->drift = 2 * height * flaws.drift / (double)rp_max(layout.length, 1);
+    fringes->second_burst = flaws.second_burst;
+
     const double spread = fmin(envelope, (double)rp_max(layout.length, 1) / 16); /* to fit a short row */
     for (size_t entry = 0; entry < RP_COUNT(fringes->burst); entry++) {
         const double distance = (double)entry / BURST_STEPS;
         fringes->burst[entry] =
-            amplitude * exp(-0.5 * pow(distance / spread, 2)) * cos(2 * M_PI * carrier * distance);
+            height * exp(-0.5 * pow(distance / spread, 2)) * cos(2 * M_PI * carrier * distance);
     }
     return true;
 }
@@ -85,14 +90,25 @@ static double unit_noise(uint64_t bits)
     return (sum - 2 * UINT16_MAX) * (sqrt(3) / 65536);
 }
 
-static double intensity(const struct fringes *fringes, double distance, uint64_t index)
+static double burst_at(const struct fringes *fringes, double distance)
 {
-    double value = offset + noise * unit_noise(random_bits(fringes->key, index));
     const double place = fabs(distance) * BURST_STEPS;
-    if (place < BURST_REACH * BURST_STEPS) {
-        const double *entry = &fringes->burst[(int)place];
-        value += entry[0] + (entry[1] - entry[0]) * (place - (int)place);
-    }
+    if (place >= BURST_REACH * BURST_STEPS)
+        return 0;
+    const double *entry = &fringes->burst[(int)place];
+    return entry[0] + (entry[1] - entry[0]) * (place - (int)place);
+}
+
+/* At a column that lies `distance` after its row's delay. */
+static double intensity(const struct fringes *fringes, uint64_t column, double distance, uint64_t index)
+{
+    const double length = (double)fringes->layout.length;
+    double value =
+        offset + noise * unit_noise(random_bits(fringes->key, index)) + burst_at(fringes, distance);
+    if (fringes->drift > 0)
+        value += fringes->drift * ((double)column - length / 2);
+    if (fringes->second_burst > 0)
+        value += fringes->second_burst * burst_at(fringes, distance - length / 4);
     return value * fringes->full_scale;
 }
 
@@ -108,7 +124,7 @@ void fringes_samples(const struct fringes *fringes, uint64_t first, size_t count
         const double first_delay = values[0];
         for (int each = 0; each < run; each++) {
             const double distance = (double)column - (along ? first_delay - each : values[each]);
-            values[each] = intensity(fringes, distance, first + each);
+            values[each] = intensity(fringes, along ? column + each : column, distance, first + each);
         }
         values += run;
         first += run;

@@ -137,9 +137,10 @@ static bool plan_fringes(const struct arguments *arguments, struct generator *ge
                          rowpipe_array *delays, struct rp_error *error)
 {
     struct rp_shape shape = arguments->shape;
+    const struct fringes_flaws flaws = {arguments->drift, arguments->second_burst};
     unsigned axis;
     if (!rp_shape_axis(&shape, arguments->axis, &axis, error) ||
-        !fringes_init(&generator->fringes, &shape, axis, arguments->type, arguments->seed, error))
+        !fringes_init(&generator->fringes, &shape, axis, arguments->type, arguments->seed, flaws, error))
         return false;
 
     shape.rank--;
@@ -163,6 +164,8 @@ static bool generate(const struct arguments *typed, struct rp_error *error)
                        rp_type_info(arguments.type)->name);
     if (make != make_fringes && (arguments.given[FLAG_AXIS] || arguments.given[FLAG_DELAYS]))
         return rp_fail(error, RP_INVALID, "--axis and --delays are for fringes alone");
+    if (make != make_fringes && (arguments.given[FLAG_DRIFT] || arguments.given[FLAG_SECOND_BURST]))
+        return rp_fail(error, RP_INVALID, "--drift and --second-burst are for fringes alone");
     if (!arguments.given[FLAG_OUTPUT])
         return rp_fail(error, RP_INVALID, "-o is missing; give a file, or - for standard output");
 
@@ -188,6 +191,9 @@ static const struct poptOption flags[] = {
     VALUE_FLAG(FLAG_SEED, "seed", "N", "the same seed gives the same data (default: 0)"),
     AXIS_FLAG,
     VALUE_FLAG(FLAG_DELAYS, "delays", "FILE", "also write the fringes' delays, in samples"),
+    VALUE_FLAG(FLAG_DRIFT, "drift", "PART", "tilt each row's offset, by 0 to 1 of the burst's height"),
+    VALUE_FLAG(FLAG_SECOND_BURST, "second-burst", "PART",
+               "add a later burst, of 0 to 1 of the first's height"),
     LAST_FLAGS,
 };
 
