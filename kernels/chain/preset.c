@@ -32,7 +32,7 @@ bool rp_presets_add(struct rp_presets *presets, const char *name, const char *ch
     const struct rp_preset *known = rp_preset_find(presets, name);
     const size_t index = known ? (size_t)(known - presets->each) : presets->count;
     if (index == RP_MAX_PRESETS)
-        return rp_fail(error, RP_INVALID, "there may be at most %d presets", RP_MAX_PRESETS);
+        return rp_fail(error, RP_INVALID, "there may be at most %d presets", RP_PRESET_LIMIT);
 
     char flat[MOST_CHAIN_BYTES] = "";
     struct rp_split *split =

@@ -1,10 +1,10 @@
-"""burst."""
+"""burst, the preset `height`, and the flawed fringes that `gen` makes for them."""
 
 import numpy as np
 import pytest
 
-from support.cases import check
-from support.library import RowpipeError
+from support.cases import BAND_JOB, check
+from support.library import Connection, RowpipeError
 from support.rows import TAU
 from support.signals import fringe_delays, fringes, noise
 
@@ -93,3 +93,35 @@ def test_a_row_with_no_signal_gives_nan_and_changes_no_other(pipe, length):
 def test_refusals(pipe, chain, cause):
     with pytest.raises(RowpipeError, match=cause):
         pipe.run(chain, fringes(2, 128))
+
+
+def test_height_holds_up_under_drift_and_a_second_burst(command, tmp_path):
+    flaws = "--drift", 0.5, "--second-burst", 0.6
+    command("gen", "fringes", "--shape", "128x30x30", "--axis", 0, *flaws, "-o", "in.npy", "--delays", "known.npy")
+    errors_nm = {}
+    for chain in ("height", f"{BAND_JOB} | pick delay"):
+        command("run", f"coords step=80 | {chain}", "in.npy", "--axis", 0, "-o", "found.npy")
+        errors_nm[chain] = np.abs(np.load(tmp_path / "found.npy") - 80 * np.load(tmp_path / "known.npy"))
+    by_burst, by_band = errors_nm.values()
+    assert by_burst.max() < 4 and np.median(by_band) > 10 * np.median(by_burst)
+
+
+def test_gen_adds_the_flaws_that_it_is_asked_for(command, tmp_path):
+    def made(*flags):
+        command("gen", "fringes", "--shape", "200x128", *flags, "-o", "in.npy", "--delays", "known.npy")
+        return np.load(tmp_path / "in.npy"), np.load(tmp_path / "known.npy")
+
+    (rows, delays), height = made("--drift", 1, "--second-burst", 0.5), 0.35 / 2.5
+    bursts = (clean_bursts(delays) + 0.5 * clean_bursts(delays + 32)) / 3
+    np.testing.assert_allclose(rows, 0.5 + height * (bursts + np.arange(128) / 64 - 1), rtol=0, atol=0.02)
+    assert np.array_equal(made("--drift", 0, "--second-burst", 0)[0], made()[0])
+    assert "from 0 to 1" in command("gen", "fringes", "--shape", 8, "--drift", 2, "-o", "in.npy", status=2).stderr
+    assert "fringes alone" in command("gen", "noise", "--shape", 8, "--drift", 1, "-o", "in.npy", status=2).stderr
+
+
+def test_a_users_presets_win_and_lose_no_room(start_daemon):
+    others = {f"presets_p{number}": "dc" for number in range(126)}
+    with Connection(start_daemon(**others).address) as pipe:
+        assert pipe.presets().keys() >= {"height", "p125"}
+    with Connection(start_daemon(presets_burst="max", presets_height="burst | mul 2").address) as pipe:
+        assert pipe.run("height", np.arange(8.0)).data == 14

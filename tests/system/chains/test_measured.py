@@ -36,6 +36,20 @@ def test_the_interferometers_pixels_match_the_reference(pipe, stack, ending):
     check(pipe, f"coords step=80 | dc | rfft | {ending}", stack[:, ::5, ::5], axis=0, route="shared")
 
 
+def roughness(heights, size=16):
+    """The rms of each square patch, less its own least-squares plane."""
+    patches = heights.astype(float).reshape(len(heights) // size, size, -1, size).swapaxes(1, 2).reshape(-1, size**2)
+    plane = np.linalg.qr(np.column_stack([np.ones(size**2), *np.indices((size, size)).reshape(2, -1)]))[0]
+    return (patches - patches @ plane @ plane.T).std(1)
+
+
+def test_the_interferometers_height_map_to_a_nanometre(pipe, stack, data_dir):
+    heights = pipe.run("coords step=80 | height", stack, 0).data
+    assert np.median(roughness(heights)) < 1.6
+    assert share_within_a_fringe(heights, data_dir) >= 0.997
+    check(pipe, "coords step=80 | burst", stack[:, ::5, ::5], axis=0, route="shared")
+
+
 @pytest.mark.parametrize("precision", ["f32", "f64"])
 def test_the_microstrips_delays(pipe, data_dir, precision):
     chain = "coords step=1e6 start=1e6 | band :5e9 | phasefit weights=none | pick delay"

@@ -243,6 +243,7 @@ def test_presets_stand_for_steps_and_hide_operations(start_daemon):
         assert connection.presets() == {
             "line": "window hann | rfft | power",
             "spectrum": "dc | rfft | abs",
+            "height": "burst | pick position",
             "before": "rfft | abs",
             "rfft": "window hann | rfft",
         }
