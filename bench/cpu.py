@@ -19,7 +19,7 @@ from bench.figure import Figure
 from bench.peers import TUNED_NUMPY
 from bench.shapes import same_bytes
 from bench.timing import medians_ms
-from bench.workload import LENGTH, Job, Workload, in_shared_memory
+from bench.workload import HEIGHT_JOB, LENGTH, Job, Workload, checked_ms, in_shared_memory, on_stack
 from support.cases import LINE_JOB
 from support.library import Connection
 from support.programs import BUILD, Daemon
@@ -69,6 +69,13 @@ def line(context: Context) -> Iterator[Figure]:
             yield Figure(
                 f"The line job on {size_of(workload)}, {count} cores", device, time, "ms", TUNED_NUMPY, limit, 1 / 8
             )
+
+
+def burst(context: Context) -> Iterator[Figure]:
+    count, stack = few_cores(), on_stack(HEIGHT_JOB, context.rows)
+    with hardware.confined_to(count), Daemon(cpu_threads=count) as daemon, Connection(daemon.address) as pipe:
+        time, limit = checked_ms(*(Job(pipe, workload, shared=True) for workload in (stack, context.line_job)))
+        yield Figure(f"burst on {stack.name}, {count} cores", daemon.device, time, "ms", "the line job", limit, 5.0)
 
 
 def threads(context: Context) -> Iterator[Figure]:

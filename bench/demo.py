@@ -1,4 +1,4 @@
-"""Makes noisy fringes whose delays are known, and finds those delays through a private daemon."""
+"""Makes noisy, drifting fringes with a second burst, and finds their known heights through a private daemon."""
 
 import argparse
 import shlex
@@ -12,9 +12,11 @@ from bench.timing import medians_ms, seconds
 from support.library import Connection
 from support.programs import Daemon, run_rowpipe
 
-CHAIN = "dc | rfft | slice 30:40 | phasefit | pick delay"
+STEP_NM = 80
+CHAIN = f"coords step={STEP_NM} | burst | pick position"
+FLAWS = "--drift", "0.5", "--second-burst", "0.5"
 ROWS, LENGTH = 160_000, 128
-MOST_RMS_ERROR = 0.5  # in samples; a guess would be off by dozens
+MOST_RMS_ERROR_NM = 1.6  # the next crest is 300 nm away
 
 
 def rowpipe(folder: Path, address: str, *arguments: str) -> None:
@@ -33,22 +35,21 @@ def main() -> int:
 
     with tempfile.TemporaryDirectory(prefix="rowpipe-demo-") as name, Daemon("--device", arguments.device) as daemon:
         folder, shape = Path(name), f"{arguments.rows}x{LENGTH}"
-        rowpipe(
-            folder, daemon.address, "gen", "fringes", "--shape", shape, "--delays", "delays.npy", "-o", "fringes.npy"
-        )
+        outputs = "--delays", "delays.npy", "-o", "fringes.npy"
+        rowpipe(folder, daemon.address, "gen", "fringes", "--shape", shape, *FLAWS, *outputs)
         file_s = seconds(lambda: rowpipe(folder, daemon.address, "run", CHAIN, "fringes.npy", "-o", "found.npy"))
         fringes, delays, from_file = (np.load(folder / f"{stem}.npy") for stem in ("fringes", "delays", "found"))
         with Connection(daemon.address) as pipe:
             rows, found = pipe.empty(fringes.shape, fringes.dtype), pipe.empty(from_file.shape, from_file.dtype)
             rows[:] = fringes
             (shared_ms,) = medians_ms(pipe.prepared(CHAIN, rows, out=found))
-            errors = np.abs([from_file - delays, found - delays])
+            errors = np.abs(np.array([from_file, found]) - STEP_NM * delays)
 
     rms = np.sqrt(np.mean(errors**2, axis=1)).max()
     print(f"\ndevice  {daemon.device}")
-    print(f"error   {rms:.3f} samples rms against the known delays, {errors.max():.3f} at worst")
-    if not rms <= MOST_RMS_ERROR:
-        sys.exit(f"the delays are wrong: the error should be at most {MOST_RMS_ERROR} samples rms")
+    print(f"error   {rms:.2f} nm rms against the known heights, {errors.max():.2f} at worst")
+    if not rms <= MOST_RMS_ERROR_NM:
+        sys.exit(f"the heights are wrong: the error should be at most {MOST_RMS_ERROR_NM} nm rms")
     print(f"time    {shared_ms:.2f} ms in shared memory ({fringes.nbytes / shared_ms / 1e6:.1f} GB/s)")
     print(f"        {1e3 * file_s:.0f} ms for the whole command, from file to file")
     return 0

@@ -26,7 +26,8 @@ from bench.context import Context
 from bench.figure import Figure
 from bench.peers import RESIDENT
 from bench.timing import medians_ms
-from bench.workload import Job, band_job, checked_ms, in_shared_memory, shared_ms
+from bench.workload import HEIGHT_JOB, Job, checked_ms, in_shared_memory, on_stack, shared_ms
+from support.cases import BAND_JOB
 from support.library import Connection
 from support.programs import Daemon
 
@@ -42,11 +43,12 @@ def shared(context: Context) -> Iterator[Figure]:
 
 
 def stack(context: Context) -> Iterator[Figure]:
-    workload = band_job(context.rows)
-    device, time = context.daemon.device, shared_ms(context.daemon, workload)
     limit = context.gpu_limits.get("pinned_copy_u8_ms") if context.device == "cuda" else None
-    name = f"The band job on {workload.name}, uint8 along axis 0"
-    yield Figure(name, device, time, "ms", "one pinned copy of its bytes", limit, 1.25 if limit else None)
+    for title, chain, target in (("The band job", BAND_JOB, 1.25), ("burst", HEIGHT_JOB, 2.0)):
+        workload = on_stack(chain, context.rows)
+        device, time = context.daemon.device, shared_ms(context.daemon, workload)
+        name = f"{title} on {workload.name}, uint8 along axis 0"
+        yield Figure(name, device, time, "ms", "one pinned copy of its bytes", limit, target if limit else None)
 
 
 def sockets(context: Context) -> Iterator[Figure]:
@@ -134,6 +136,7 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "scaling": scaling,
     "chains": chains,
     "cpu": cpu.line,
+    "cpu-burst": cpu.burst,
     "cpu-threads": cpu.threads,
     "cpu-rfft": cpu.transforms,
     "cpu-chains": cpu.chains,
@@ -149,5 +152,5 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "sizes": sizes.section,
 }
 GPU_ONLY = {"shared", "together", "resident", "one-pass", "kernel", "overlap", "chains", "fairness", "recovery"}
-FOR_TWO_CORES = {"cpu", "cpu-rfft", "cpu-chains", "files"}  # their targets are not for a GPU's host
+FOR_TWO_CORES = {"cpu", "cpu-burst", "cpu-rfft", "cpu-chains", "files"}  # their targets are not for a GPU's host
 FOR_A_GPU = {"large-files"}  # it needs gigabytes of memory and disk, and has no target elsewhere

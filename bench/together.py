@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from bench.context import Context
 from bench.figure import Figure
 from bench.shapes import same_bytes
-from bench.workload import band_job, shared_ms
-from support.cases import LINE_JOB
+from bench.workload import on_stack, shared_ms
+from support.cases import BAND_JOB, LINE_JOB
 from support.programs import Daemon
 
 
 def section(context: Context) -> Iterator[Figure]:
-    others = band_job(context.rows), same_bytes(LINE_JOB, context.rows, 750), context.line_job.times(10)
+    others = on_stack(BAND_JOB, context.rows), same_bytes(LINE_JOB, context.rows, 750), context.line_job.times(10)
     names = "the band job on the uint8 stack", "rows of 750", "ten times the rows"
     with Daemon("--device", "cuda,cpu") as both:
         time, limit = shared_ms(both, context.line_job), context.gpu_limits.get("pinned_copy_ms")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bench.timing import medians_ms
 from support.accuracy import Expected
-from support.cases import BAND_JOB, LINE_JOB
+from support.cases import LINE_JOB
 from support.library import Connection
 from support.programs import DATA, Daemon
 from support.signals import fringes
@@ -19,6 +19,7 @@ from support.signals import fringes
 Array = NDArray[Any]
 
 FULL_ROWS, LENGTH = 160_000, 128
+HEIGHT_JOB = "coords step=80 | burst | pick position"
 DISTINCT_ROWS = 10_000  # generated rows repeat after this many, so that checking all of them is quick
 
 
@@ -113,7 +114,7 @@ def line_job(rows: int) -> Workload:
     return repeated("the line job", LINE_JOB, rows, lambda count: fringes(count, LENGTH))
 
 
-def band_job(rows: int) -> Workload:
+def on_stack(chain: str, rows: int) -> Workload:
     """On a stack of uint8 frames: the interferometer's, where its size is asked for and its file is present."""
     measured = DATA / "interferometer/stack.npy.gz"
     if rows == FULL_ROWS and measured.exists():
@@ -121,4 +122,4 @@ def band_job(rows: int) -> Workload:
             name, block = "the interferometer's stack", np.load(file).reshape(LENGTH, rows)
     else:
         name, block = "a generated stack", fringes(math.gcd(rows, DISTINCT_ROWS), LENGTH, "u1").T.copy()
-    return Workload(name, block, Expected(BAND_JOB, block, axis=0), rows // block.shape[1])
+    return Workload(name, block, Expected(chain, block, axis=0), rows // block.shape[1])

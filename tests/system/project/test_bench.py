@@ -50,7 +50,7 @@ def test_the_benchmark_runs_and_its_charts_are_drawn(run_main, tmp_path):
 
 
 def test_the_demo_runs(run_main):
-    assert "samples rms against the known delays" in run_main(demo.main, "--rows", 1000, "--device", "cpu")
+    assert "nm rms against the known heights" in run_main(demo.main, "--rows", 1000, "--device", "cpu")
 
 
 def test_a_wrong_value_in_any_repeat_is_caught():

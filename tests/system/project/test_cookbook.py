@@ -186,6 +186,14 @@ def _(outcome):
     assert_near(outcome.printed, [0.02], 2e-5)
 
 
+@checks("A height map, with weak pixels masked")
+def _(outcome):
+    height, truth = outcome["height"], 80 * outcome["truth"]
+    assert np.isnan(height[:, :10]).all()
+    assert_near(height[:, 10:], truth[:, 10:], 4)
+    assert_near(outcome.printed, [np.abs(height - truth)[:, 10:].mean()], 1e-3)
+
+
 @checks("Finding the band, then a height map")
 def _(outcome):
     stack, truth = outcome["stack"], 80 * outcome["truth"]
