@@ -91,6 +91,19 @@ bool rp_budget_take(struct rp_budget *budget, uint64_t bytes, enum rp_lifetime l
     return taken;
 }
 
+bool rp_budget_try_loan(struct rp_budget *budget, uint64_t bytes)
+{
+    if (!bytes)
+        return true;
+    pthread_mutex_lock(&budget->lock);
+    const bool lent = budget->loans_asked == budget->loans_answered &&
+                      budget->taken[RP_LENT] + bytes <= room_to_lend(budget);
+    if (lent)
+        budget->taken[RP_LENT] += bytes;
+    pthread_mutex_unlock(&budget->lock);
+    return lent;
+}
+
 void rp_budget_give(struct rp_budget *budget, uint64_t bytes, enum rp_lifetime lifetime)
 {
     if (!bytes)

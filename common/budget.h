@@ -42,6 +42,8 @@ bool rp_budget_could_hold(struct rp_budget *budget, uint64_t bytes, struct rp_er
 /* Waits for loans to return if that would make room, so the caller must hold none. */
 bool rp_budget_take(struct rp_budget *budget, uint64_t bytes, enum rp_lifetime lifetime,
                     struct rp_error *error);
+/* Takes a loan only if that needs no wait, so the caller may hold others. */
+bool rp_budget_try_loan(struct rp_budget *budget, uint64_t bytes);
 void rp_budget_give(struct rp_budget *budget, uint64_t bytes, enum rp_lifetime lifetime);
 
 /* Neither waits. Withdrawing one that was not made is harmless. */

@@ -68,6 +68,7 @@ struct rp_chunk {
     const void *client;                      /* only to tell one client's chunks from another's */
     enum rp_tier tier;                       /* whose depth it counts towards */
     bool cancelled;                          /* see rp_chunk_cancel */
+    uint64_t progress_ns;                    /* see rp_chunk_note_progress */
     /* Called once, on a thread of the device, when it can no longer touch either view. The chunk has stopped
      * counting towards the device's depth, and the device holds no lock: `done` may submit the next. */
     void (*done)(struct rp_chunk *chunk);
@@ -92,6 +93,18 @@ static inline bool rp_chunk_is_cancelled(const struct rp_chunk *chunk)
     return __atomic_load_n(&chunk->cancelled, __ATOMIC_RELAXED);
 }
 
+/* A device calls this all the while that a chunk runs or waits its turn, if that may be long, so that the
+ * watchdog can tell it from one that has hung. */
+static inline void rp_chunk_note_progress(struct rp_chunk *chunk, uint64_t now_ns)
+{
+    __atomic_store_n(&chunk->progress_ns, now_ns, __ATOMIC_RELAXED);
+}
+
+static inline uint64_t rp_chunk_last_progress(const struct rp_chunk *chunk)
+{
+    return __atomic_load_n(&chunk->progress_ns, __ATOMIC_RELAXED);
+}
+
 #define RP_DEVICE_NAME_BYTES 128
 
 struct rp_device {
@@ -108,7 +121,7 @@ struct rp_device {
     uint64_t progress_ns; /* see rp_device_note_progress */
 };
 
-/* A device calls this all through a long chunk, so that the watchdog can tell it from one that has hung. */
+/* The same for all its chunks, on a device that cannot tell which of them wait for the one that runs. */
 static inline void rp_device_note_progress(struct rp_device *device, uint64_t now_ns)
 {
     __atomic_store_n(&device->progress_ns, now_ns, __ATOMIC_RELAXED);

@@ -16,42 +16,84 @@ void rp_offer_grains(struct rp_grain_queue *queue, const struct rp_cpu_work *wor
     const bool is_shared_total = grains > 1 && work->chunk->program->plan->total;
     task->work = *work;
     task->first_grain = queue->offered;
-    task->unfinished = grains;
+    task->loan = rp_cpu_scratch_loan(work->scratch_bytes);
     task->thread_ns = 0;
     task->is_taken = true;
     task->subtotals = is_shared_total ? rp_subtotals_make(work->chunk, grains) : NULL;
     task->lacked_memory = is_shared_total && !task->subtotals;
     task->was_abandoned = false;
-    task->end_grain = task->first_grain + grains;
     queue->offered += grains;
+    queue->unclaimed += grains;
+    /* In this order: the first lets the task be held, and the last lets it be claimed. */
+    task->unfinished = grains;
+    task->next_grain = task->first_grain;
+    task->end_grain = queue->offered;
 }
 
-/* The task that ends first after this grain. Those that are being replaced end before it or after all others.
- */
-static struct rp_cpu_task *task_of(struct rp_grain_queue *queue, uint64_t grain, uint64_t *end)
+/* If the counter has not moved by the time that `take` advances it, all this was read from one chunk. */
+static bool find_unclaimed(struct rp_cpu_task *task, struct rp_grain_claim *claim)
 {
-    struct rp_cpu_task *found = NULL;
-    *end = UINT64_MAX;
+    const uint64_t next = task->next_grain, end = task->end_grain;
+    if (next >= end)
+        return false;
+    *claim = (struct rp_grain_claim){task, next, end - next, task->loan};
+    return true;
+}
+
+static bool take(struct rp_grain_queue *queue, const struct rp_grain_claim *claim)
+{
+    uint64_t next = claim->first_grain;
+    if (!atomic_compare_exchange_strong(&claim->task->next_grain, &next, next + claim->grains))
+        return false;
+    queue->unclaimed -= claim->grains;
+    return true;
+}
+
+static bool find_oldest(struct rp_grain_queue *queue, bool may_borrow, struct rp_grain_claim *oldest)
+{
+    *oldest = (struct rp_grain_claim){.first_grain = UINT64_MAX};
     for (struct rp_cpu_task *task = queue->tasks; task < queue->tasks + queue->depth; task++) {
-        const uint64_t its_end = task->end_grain;
-        if (its_end > grain && its_end < *end) {
-            *end = its_end;
-            found = task;
-        }
+        struct rp_grain_claim claim;
+        if (find_unclaimed(task, &claim) && claim.first_grain < oldest->first_grain &&
+            (may_borrow || !claim.loan))
+            *oldest = claim;
     }
-    return found;
+    return oldest->task;
 }
 
-/* If the exchange succeeds, the grain was unclaimed all along, and so its task was in place. */
-bool rp_claim_grains(struct rp_grain_queue *queue, unsigned threads, struct rp_grain_claim *claim)
+bool rp_claim_grains(struct rp_grain_queue *queue, unsigned threads, struct rp_budget *budget,
+                     struct rp_grain_claim *claim)
 {
-    uint64_t first = queue->claimed;
-    for (uint64_t offered, end; (offered = queue->offered) > first;) {
-        claim->task = task_of(queue, first, &end);
-        const uint64_t share = rp_max(1, (offered - first) / (2 * (uint64_t)threads));
-        claim->first_grain = first;
-        claim->grains = rp_min(rp_min(share, MOST_GRAINS), end - first);
-        if (atomic_compare_exchange_strong(&queue->claimed, &first, first + claim->grains))
+    for (bool may_borrow = true; find_oldest(queue, may_borrow, claim);) {
+        if (!rp_budget_try_loan(budget, claim->loan)) {
+            may_borrow = false;
+            continue;
+        }
+        const uint64_t share = rp_max(1, queue->unclaimed / (2 * (uint64_t)threads));
+        claim->grains = rp_min(rp_min(share, MOST_GRAINS), claim->grains);
+        if (take(queue, claim))
+            return true;
+        rp_budget_give(budget, claim->loan, RP_LENT);
+    }
+    return false;
+}
+
+bool rp_hold_waiting_task(struct rp_cpu_task *task)
+{
+    struct rp_grain_claim waiting;
+    if (!find_unclaimed(task, &waiting))
+        return false;
+    for (uint64_t unfinished = task->unfinished; unfinished > 0;)
+        if (atomic_compare_exchange_weak(&task->unfinished, &unfinished, unfinished + 1))
+            return true;
+    return false;
+}
+
+bool rp_claim_rest(struct rp_grain_queue *queue, struct rp_cpu_task *task, struct rp_grain_claim *claim)
+{
+    while (find_unclaimed(task, claim)) {
+        claim->loan = 0;
+        if (take(queue, claim))
             return true;
     }
     return false;

@@ -1,6 +1,6 @@
-/* The grains of one tier's chunks, first in and first out. They are numbered in the order that they were
- * offered, from chunk to chunk, so the queue is two counters, and a thread claims the oldest by moving one of
- * them. */
+/* The grains of one tier's chunks, the oldest first. They are numbered in the order that they were offered,
+ * from chunk to chunk, and a thread claims some by advancing their chunk's counter. No number is used twice,
+ * so that fails if the chunk has been replaced meanwhile. */
 #pragma once
 
 #include <stdatomic.h>
@@ -12,30 +12,35 @@ struct rp_cpu_task {
     struct rp_cpu_work work;
     struct rp_subtotals *subtotals; /* under `total`, if there are several grains */
     uint64_t first_grain;
-    atomic_uint_fast64_t end_grain; /* the only field that may be read without a claim on the task */
-    atomic_uint_fast64_t unfinished, thread_ns;
+    atomic_uint_fast64_t next_grain, end_grain, loan; /* these may be read without a claim or a hold */
+    atomic_uint_fast64_t unfinished; /* grains and holds. Whoever takes it to 0 ends the chunk */
+    atomic_uint_fast64_t thread_ns;
     atomic_bool is_taken, lacked_memory, was_abandoned;
 };
 
 struct rp_grain_queue {
     struct rp_cpu_task *tasks;
     unsigned depth;
-    atomic_uint_fast64_t offered, claimed;
+    uint64_t offered;
+    atomic_uint_fast64_t unclaimed; /* may be too high for a moment, but never too low */
 };
 
 struct rp_grain_claim {
     struct rp_cpu_task *task;
     uint64_t first_grain, grains;
+    uint64_t loan; /* for their scratch. The claim's owner gives it back */
 };
-
-static inline uint64_t rp_unclaimed_grains(struct rp_grain_queue *queue)
-{
-    const uint64_t claimed = queue->claimed; /* first, so that it cannot have passed the other */
-    return queue->offered - claimed;
-}
 
 /* One thread at a time may call it. The chunk's task is free again once its is_taken is cleared. */
 void rp_offer_grains(struct rp_grain_queue *queue, const struct rp_cpu_work *work);
 
-/* Takes a few grains of one chunk, leaving some for each of so many threads. False if there are none. */
-bool rp_claim_grains(struct rp_grain_queue *queue, unsigned threads, struct rp_grain_claim *claim);
+/* Takes a few grains of one chunk, leaving some for each of so many threads. False if there are none. Chunks
+ * that borrow are passed over while the budget has no room for the oldest of them. */
+bool rp_claim_grains(struct rp_grain_queue *queue, unsigned threads, struct rp_budget *budget,
+                     struct rp_grain_claim *claim);
+
+/* If the task has unclaimed grains, keeps its chunk from ending, as one more unfinished grain would. */
+bool rp_hold_waiting_task(struct rp_cpu_task *task);
+
+/* Takes all of a held task's unclaimed grains, with no loan. False if there are none. */
+bool rp_claim_rest(struct rp_grain_queue *queue, struct rp_cpu_task *task, struct rp_grain_claim *claim);

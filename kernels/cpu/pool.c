@@ -21,8 +21,10 @@
 #define HEAD_START_NS (20 * RP_NS_PER_MS)
 /* The most scratch that a thread keeps for grains that interrupt another. */
 #define KEPT_INNER_BYTES (2 * RP_MIB)
-/* How often a thread that waits to borrow scratch looks for lighter work. */
+/* How often an idle thread tries again for grains that have no room to borrow their scratch. */
 #define BORROWER_PAUSE_US 100
+/* How often a busy thread notes progress, and looks for cancelled chunks that no thread has reached. */
+#define REVIEW_EVERY_NS (5 * RP_NS_PER_MS)
 /* For this long after two clients' chunks have met, a busy thread offers its core at intervals. If another
  * keeps it for long, the next offer is put off. */
 #define SHARED_NS (100 * RP_NS_PER_MS)
@@ -35,7 +37,7 @@ struct pool_thread {
     pthread_t thread;
     struct rp_spinner spinner;
     uint64_t used_ns[RP_TIER_COUNT];
-    uint64_t next_offer_ns;
+    uint64_t next_offer_ns, next_review_ns;
     unsigned open_turns;
     struct rp_cpu_scratch scratch[RP_TIER_COUNT]; /* for each of those, the outermost first */
 };
@@ -43,6 +45,7 @@ struct pool_thread {
 /* A thread's work on one claim. */
 struct turn {
     struct pool_thread *worker;
+    const struct turn *interrupted; /* by this one, or NULL */
     enum rp_tier tier;
     struct rp_grain_claim claim;
     struct rp_cpu_scratch *scratch;
@@ -50,11 +53,10 @@ struct turn {
 };
 
 struct rp_cpu_pool {
-    struct rp_device *device;
     struct pool_thread *workers;
     struct rp_budget *budget;
     unsigned threads, started;
-    pthread_mutex_t submitting, borrowing;
+    pthread_mutex_t submitting;
     const void *last_client; /* under `submitting` */
     atomic_uint_fast64_t shared_until_ns;
     sem_t wake;
@@ -71,7 +73,7 @@ static uint64_t unclaimed(struct rp_cpu_pool *pool)
 {
     uint64_t grains = 0;
     for (enum rp_tier tier = RP_TIER_LIGHT; tier < RP_TIER_COUNT; tier++)
-        grains += rp_unclaimed_grains(&pool->queues[tier]);
+        grains += pool->queues[tier].unclaimed;
     return grains;
 }
 
@@ -80,19 +82,20 @@ static uint64_t unclaimed(struct rp_cpu_pool *pool)
 static bool take_turn(struct pool_thread *worker, enum rp_tier end, uint64_t most_ns, struct turn *turn)
 {
     struct rp_cpu_pool *pool = worker->pool;
-    for (;;) {
+    for (bool tried[RP_TIER_COUNT] = {0};;) {
         enum rp_tier chosen = end;
         uint64_t least_ns = most_ns;
         for (enum rp_tier tier = end; tier-- > RP_TIER_LIGHT;)
-            if (worker->used_ns[tier] <= least_ns && rp_unclaimed_grains(&pool->queues[tier])) {
+            if (!tried[tier] && worker->used_ns[tier] <= least_ns && pool->queues[tier].unclaimed) {
                 chosen = tier;
                 least_ns = worker->used_ns[tier];
             }
         if (chosen == end)
             return false;
         *turn = (struct turn){.worker = worker, .tier = chosen};
-        if (rp_claim_grains(&pool->queues[chosen], pool->threads, &turn->claim))
+        if (rp_claim_grains(&pool->queues[chosen], pool->threads, pool->budget, &turn->claim))
             return true;
+        tried[chosen] = true;
     }
 }
 
@@ -155,7 +158,11 @@ static bool wait_for_turn(struct pool_thread *worker, struct turn *turn)
     while (!take_any_turn(worker, turn)) {
         if (pool->closing)
             return false;
-        if (!rp_spin(&worker->spinner))
+        if (rp_spin(&worker->spinner))
+            continue;
+        if (unclaimed(pool))
+            usleep(BORROWER_PAUSE_US);
+        else
             sleep_until_recruited(pool);
     }
     pool->seeking--;
@@ -190,6 +197,49 @@ static void finish(const struct rp_cpu_pool *pool, struct rp_cpu_task *task)
     chunk->done(chunk);
 }
 
+/* Ends so many of the task's grains, or a hold on it. */
+static void release(const struct rp_cpu_pool *pool, struct rp_cpu_task *task, uint64_t count)
+{
+    if (atomic_fetch_sub(&task->unfinished, count) == count)
+        finish(pool, task);
+}
+
+static void stamp_if_first(const struct pool_thread *worker, const struct rp_grain_claim *claim)
+{
+    if (claim->first_grain == claim->task->first_grain)
+        stamp_start(claim->task->work.chunk, (unsigned)(worker - worker->pool->workers));
+}
+
+/* A chunk may wait for hours behind another. It has not hung, and if it is cancelled it need wait no longer.
+ */
+static void review_queue(const struct pool_thread *worker, struct rp_grain_queue *queue, uint64_t now_ns)
+{
+    for (struct rp_cpu_task *task = queue->tasks; task < queue->tasks + queue->depth; task++) {
+        if (!rp_hold_waiting_task(task))
+            continue;
+        rp_chunk_note_progress(task->work.chunk, now_ns);
+        struct rp_grain_claim dropped;
+        if (rp_chunk_is_cancelled(task->work.chunk) && rp_claim_rest(queue, task, &dropped)) {
+            stamp_if_first(worker, &dropped);
+            task->was_abandoned = true;
+            task->unfinished -= dropped.grains;
+        }
+        release(worker->pool, task, 1);
+    }
+}
+
+/* `open` is the thread's innermost turn, or NULL between turns. */
+static void review_chunks(struct pool_thread *worker, const struct turn *open, uint64_t now_ns)
+{
+    if (now_ns < worker->next_review_ns)
+        return;
+    worker->next_review_ns = now_ns + REVIEW_EVERY_NS;
+    for (; open; open = open->interrupted)
+        rp_chunk_note_progress(open->claim.task->work.chunk, now_ns);
+    for (enum rp_tier tier = RP_TIER_LIGHT; tier < RP_TIER_COUNT; tier++)
+        review_queue(worker, &worker->pool->queues[tier], now_ns);
+}
+
 /* With every core busy, the system would otherwise take this one at a tick of its clock, for milliseconds and
  * in the middle of a light grain. Call it where the thread holds none. */
 static void offer_core(struct turn *turn)
@@ -205,10 +255,13 @@ static void offer_core(struct turn *turn)
 
 static void run_turn(struct turn *turn);
 
-/* Runs lighter tiers' grains until they have had `most_ns`. */
-static void give_way(struct turn *turn, uint64_t most_ns)
+/* Runs lighter tiers' grains until they have had as much time as this turn's. */
+static void give_way(struct turn *turn)
 {
-    for (struct turn lighter; take_turn(turn->worker, turn->tier, most_ns, &lighter);) {
+    struct pool_thread *worker = turn->worker;
+    const uint64_t most_ns = worker->used_ns[turn->tier];
+    for (struct turn lighter; take_turn(worker, turn->tier, most_ns, &lighter);) {
+        lighter.interrupted = turn;
         run_turn(&lighter);
         turn->resumed_ns = lighter.resumed_ns;
     }
@@ -219,29 +272,11 @@ static bool at_checkpoint(void *context)
     struct turn *turn = context;
     if (turn->tier > RP_TIER_LIGHT) {
         charge(turn, rp_now_ns());
-        rp_device_note_progress(turn->worker->pool->device, turn->resumed_ns);
-        give_way(turn, turn->worker->used_ns[turn->tier]);
+        review_chunks(turn->worker, turn, turn->resumed_ns);
+        give_way(turn);
         offer_core(turn);
     }
     return !rp_chunk_is_cancelled(turn->claim.task->work.chunk);
-}
-
-/* The program has reserved room for its loan, so at worst this waits for other threads' to return. Only one
- * thread waits in the budget, and the rest stay free for lighter work. */
-static bool borrow(struct turn *turn, uint64_t bytes)
-{
-    struct rp_cpu_pool *pool = turn->worker->pool;
-    while (pthread_mutex_trylock(&pool->borrowing) != 0) {
-        if (rp_chunk_is_cancelled(turn->claim.task->work.chunk))
-            return false;
-        give_way(turn, turn->worker->used_ns[turn->tier] + HEAD_START_NS);
-        usleep(BORROWER_PAUSE_US);
-    }
-    struct rp_error error;
-    const bool lent = rp_budget_take(pool->budget, bytes, RP_LENT, &error);
-    pthread_mutex_unlock(&pool->borrowing);
-    turn->resumed_ns = rp_now_ns();
-    return lent;
 }
 
 static void run_grains(void *context)
@@ -260,17 +295,8 @@ static void run_grains(void *context)
 /* False if memory was short, or the chunk was cancelled. */
 static bool run_in_scratch(struct turn *turn)
 {
-    const struct rp_cpu_work *work = &turn->claim.task->work;
-    const uint64_t loan = rp_cpu_scratch_loan(work->scratch_bytes);
-    if (loan && !borrow(turn, loan))
-        return false;
-    const bool ran = rp_cpu_scratch_reserve(turn->scratch, work->scratch_bytes) &&
-                     rp_run_with_checkpoints(run_grains, at_checkpoint, turn);
-    if (loan) {
-        rp_cpu_scratch_drop(turn->scratch);
-        rp_budget_give(turn->worker->pool->budget, loan, RP_LENT);
-    }
-    return ran;
+    return rp_cpu_scratch_reserve(turn->scratch, turn->claim.task->work.scratch_bytes) &&
+           rp_run_with_checkpoints(run_grains, at_checkpoint, turn);
 }
 
 static void run_turn(struct turn *turn)
@@ -279,19 +305,22 @@ static void run_turn(struct turn *turn)
     struct rp_cpu_task *task = turn->claim.task;
     struct rp_chunk *chunk = task->work.chunk;
     recruit(worker->pool);
-    if (turn->claim.first_grain == task->first_grain)
-        stamp_start(chunk, (unsigned)(worker - worker->pool->workers));
+    stamp_if_first(worker, &turn->claim);
     turn->resumed_ns = rp_now_ns();
     turn->scratch = &worker->scratch[worker->open_turns++];
     if (task->lacked_memory || rp_chunk_is_cancelled(chunk) || !run_in_scratch(turn))
         *(rp_chunk_is_cancelled(chunk) ? &task->was_abandoned : &task->lacked_memory) = true;
+    if (turn->claim.loan) {
+        rp_cpu_scratch_drop(turn->scratch);
+        rp_budget_give(worker->pool->budget, turn->claim.loan, RP_LENT);
+    }
     if (worker->scratch[worker->open_turns].bytes > KEPT_INNER_BYTES)
         rp_cpu_scratch_drop(&worker->scratch[worker->open_turns]);
     worker->open_turns--;
     charge(turn, rp_now_ns());
     task->thread_ns += turn->used_ns;
-    if (atomic_fetch_sub(&task->unfinished, turn->claim.grains) == turn->claim.grains)
-        finish(worker->pool, task);
+    release(worker->pool, task, turn->claim.grains);
+    review_chunks(worker, turn->interrupted, turn->resumed_ns);
 }
 
 static void *work(void *argument)
@@ -307,21 +336,13 @@ static void *work(void *argument)
     return NULL;
 }
 
-/* A thread that holds a loan must not wait for another. So chunks that borrow join the heaviest, which
- * interrupt nothing. */
-static enum rp_tier queue_for(const struct rp_cpu_work *work)
-{
-    return rp_cpu_scratch_loan(work->scratch_bytes) ? RP_TIER_HEAVIEST
-                                                    : rp_max(work->chunk->tier, RP_TIER_LIGHT);
-}
-
 void rp_cpu_pool_submit(struct rp_cpu_pool *pool, const struct rp_cpu_work *work)
 {
     pthread_mutex_lock(&pool->submitting);
     if (work->chunk->client != pool->last_client && pool->seeking + pool->sleeping < pool->threads)
         pool->shared_until_ns = rp_now_ns() + SHARED_NS;
     pool->last_client = work->chunk->client;
-    rp_offer_grains(&pool->queues[queue_for(work)], work);
+    rp_offer_grains(&pool->queues[rp_max(work->chunk->tier, RP_TIER_LIGHT)], work);
     /* Under the lock, because once the chunk is done the pool may be closed. */
     recruit(pool);
     pthread_mutex_unlock(&pool->submitting);
@@ -354,20 +375,17 @@ void rp_cpu_pool_close(struct rp_cpu_pool *pool)
     rp_cpu_scratch_drop(&pool->guest_scratch);
     sem_destroy(&pool->wake);
     pthread_mutex_destroy(&pool->submitting);
-    pthread_mutex_destroy(&pool->borrowing);
     free(pool->workers);
     for (enum rp_tier tier = RP_TIER_LIGHT; tier < RP_TIER_COUNT; tier++)
         free(pool->queues[tier].tasks);
     free(pool);
 }
 
-static bool make_queues(struct rp_cpu_pool *pool, struct rp_error *error)
+static bool make_queues(struct rp_cpu_pool *pool, const struct rp_device *device, struct rp_error *error)
 {
-    unsigned all_depths = 0;
     for (enum rp_tier tier = RP_TIER_LIGHT; tier < RP_TIER_COUNT; tier++) {
         struct rp_grain_queue *queue = &pool->queues[tier];
-        all_depths += pool->device->depths[tier];
-        queue->depth = tier == RP_TIER_HEAVIEST ? all_depths : pool->device->depths[tier];
+        queue->depth = device->depths[tier];
         queue->tasks = calloc(queue->depth, sizeof *queue->tasks);
         if (!queue->tasks)
             return rp_out_of_memory(error);
@@ -392,8 +410,8 @@ static bool start_workers(struct rp_cpu_pool *pool, struct rp_error *error)
     return true;
 }
 
-struct rp_cpu_pool *rp_cpu_pool_open(struct rp_device *device, unsigned threads, struct rp_budget *budget,
-                                     struct rp_error *error)
+struct rp_cpu_pool *rp_cpu_pool_open(const struct rp_device *device, unsigned threads,
+                                     struct rp_budget *budget, struct rp_error *error)
 {
     struct rp_cpu_pool *pool = malloc(sizeof *pool);
     if (!pool) {
@@ -402,13 +420,11 @@ struct rp_cpu_pool *rp_cpu_pool_open(struct rp_device *device, unsigned threads,
     }
     *pool = (struct rp_cpu_pool){
         .budget = budget,
-        .device = device,
         .threads = threads,
         .submitting = PTHREAD_MUTEX_INITIALIZER,
-        .borrowing = PTHREAD_MUTEX_INITIALIZER,
     };
     sem_init(&pool->wake, 0, 0);
-    if (make_queues(pool, error) && start_workers(pool, error))
+    if (make_queues(pool, device, error) && start_workers(pool, error))
         return pool;
     rp_cpu_pool_close(pool);
     return NULL;

@@ -10,7 +10,11 @@
 
 #define ENDLESS "escape c=0 limit=1000000000000"
 
-enum { MATRIX_SIDE = 1024 };
+#define ENDLESS_IF_LONG "escape c=0 limit=1000000"
+
+enum { MATRIX_SIDE = 1024, LONG = 5 << 20 };
+
+#define ROOM_FOR_ONE_LONG_ROW (64 * RP_MIB)
 
 /* A chunk of one row of zeros. */
 struct row {
@@ -86,9 +90,9 @@ static void cancel(struct row *row)
     free_row(row);
 }
 
-static void await_progress(const struct rp_device *device)
+static void await_progress(const struct row *row)
 {
-    for (const uint64_t now_ns = rp_now_ns(); rp_device_last_progress(device) <= now_ns;)
+    for (const uint64_t now_ns = rp_now_ns(); rp_chunk_last_progress(&row->chunk) <= now_ns;)
         usleep(100);
 }
 
@@ -106,7 +110,7 @@ static void one_thread_runs_each_tier_within_an_endless_row_of_the_next(void **s
     struct row *endless[RP_TIER_COUNT];
     for (enum rp_tier tier = RP_TIER_HEAVIEST; tier > RP_TIER_LIGHT; tier--) {
         endless[tier] = start(device, ENDLESS, 1, tier);
-        await_progress(device);
+        await_progress(endless[tier]);
         expect_result(start(device, "add 5", 1, tier - 1), 5);
     }
     for (enum rp_tier tier = RP_TIER_MEDIUM; tier < RP_TIER_COUNT; tier++)
@@ -125,19 +129,59 @@ static void an_interrupted_row_goes_on_where_it_was(void **state)
     device->ops->close(device);
 }
 
-static void threads_that_wait_to_borrow_scratch_can_be_cancelled(void **state)
+static void rows_with_no_room_to_borrow_hold_up_no_others_and_can_be_cancelled(void **state)
 {
-    enum { THREADS = 3, LONG = 5 << 20 }; /* whose scratch the budget has room for only once */
-    struct rp_device *device = open_device(THREADS, 64 * RP_MIB);
-    struct row *rows[THREADS];
-    for (size_t each = 0; each < THREADS; each++)
-        rows[each] = start(device, "escape c=0 limit=1000000", LONG, RP_TIER_MEDIUM);
-    await_progress(device);
-    expect_result(start(device, "add 5", 1, RP_TIER_LIGHT), 5);
-    for (size_t each = 0; each < THREADS; each++)
-        rp_chunk_cancel(&rows[each]->chunk);
-    for (size_t each = 0; each < THREADS; each++)
-        cancel(rows[each]);
+    for (unsigned threads = 1; threads <= 3; threads += 2) {
+        struct rp_device *device = open_device(threads, ROOM_FOR_ONE_LONG_ROW);
+        struct row *holder = start(device, ENDLESS_IF_LONG, LONG, RP_TIER_HEAVIEST);
+        await_progress(holder);
+        struct row *cancelled = start(device, "add 1 | mean", LONG, RP_TIER_MEDIUM),
+                   *patient = start(device, "add 2 | mean", LONG, RP_TIER_MEDIUM);
+        expect_result(start(device, "add 5", 1, RP_TIER_MEDIUM), 5);
+        await_progress(patient);
+        cancel(cancelled);
+        cancel(holder);
+        expect_result(patient, 2);
+        device->ops->close(device);
+    }
+}
+
+static void a_row_that_borrows_runs_within_an_endless_one_that_does_too(void **state)
+{
+    struct rp_device *device = open_device(1, 0);
+    struct row *endless = start(device, ENDLESS_IF_LONG, LONG, RP_TIER_HEAVIEST);
+    await_progress(endless);
+    expect_result(start(device, "add 5 | mean", LONG, RP_TIER_MEDIUM), 5);
+    cancel(endless);
+    device->ops->close(device);
+}
+
+static void a_cancelled_row_ends_wherever_it_waits(void **state)
+{
+    struct rp_device *device = open_device(1, 0);
+    struct row *endless = start(device, ENDLESS, 1, RP_TIER_HEAVY);
+    await_progress(endless);
+    for (enum rp_tier tier = RP_TIER_HEAVY; tier < RP_TIER_COUNT; tier++) {
+        struct row *ahead = start(device, ENDLESS, 1, tier);
+        cancel(start(device, ENDLESS, 1, tier));
+        cancel(ahead);
+    }
+    cancel(endless);
+    device->ops->close(device);
+}
+
+static void an_interrupted_row_shows_progress(void **state)
+{
+    struct rp_device *device = open_device(1, 0);
+    struct row *outer = start(device, ENDLESS, 1, RP_TIER_HEAVIEST);
+    await_progress(outer);
+    struct row *inner = start(device, ENDLESS, 1, RP_TIER_HEAVY);
+    for (unsigned round = 0; round < 3; round++) {
+        await_progress(inner);
+        await_progress(outer);
+    }
+    cancel(inner);
+    cancel(outer);
     device->ops->close(device);
 }
 
@@ -193,7 +237,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_thread_runs_each_tier_within_an_endless_row_of_the_next),
         cmocka_unit_test(an_interrupted_row_goes_on_where_it_was),
-        cmocka_unit_test(threads_that_wait_to_borrow_scratch_can_be_cancelled),
+        cmocka_unit_test(rows_with_no_room_to_borrow_hold_up_no_others_and_can_be_cancelled),
+        cmocka_unit_test(a_row_that_borrows_runs_within_an_endless_one_that_does_too),
+        cmocka_unit_test(a_cancelled_row_ends_wherever_it_waits),
+        cmocka_unit_test(an_interrupted_row_shows_progress),
         cmocka_unit_test(a_heavy_step_stops_often_within_one_row),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -406,6 +406,38 @@ static void a_stall_counts_from_its_own_devices_last_progress(void **state)
     assert_int_equal(rp_scheduler_longest_stall_ns(&rig->scheduler), 0);
 }
 
+static void one_chunks_progress_hides_no_others_stall(void **state)
+{
+    struct scheduler_rig *rig = *state;
+    rig->route.allowed = rp_only_device(1);
+    struct piece *first = open_job(rig, 0, 1), *second = open_job(rig, 1, 1);
+    clock_ns += 1000;
+    rp_chunk_note_progress(&first->submission.chunk, clock_ns);
+    assert_int_equal(rp_scheduler_longest_stall_ns(&rig->scheduler), 1000);
+    rp_chunk_note_progress(&second->submission.chunk, clock_ns - 10);
+    assert_int_equal(rp_scheduler_longest_stall_ns(&rig->scheduler), 10);
+    run_to_end(rig);
+}
+
+static void others_go_one_at_a_time_until_a_starved_chunk_makes_progress(void **state)
+{
+    struct scheduler_rig *rig = *state;
+    rig->gpu.device.depths[RP_TIER_HEAVIEST] = 2;
+    rp_scheduler_init(&rig->scheduler, &rig->devices);
+    rig->scheduler.now_ns = read_clock;
+    struct rp_plan plans[2];
+    const struct rp_route light = weighted(rig, &plans[0], 1),
+                          heaviest = weighted(rig, &plans[1], 2 * RP_HEAVY_NS / ROWS);
+    open_job_on(rig, &heaviest, 0, 1);
+    clock_ns += 1000 * RP_NS_PER_MS;
+    open_job_on(rig, &light, 1, 10);
+    assert_int_equal(rig->gpu.held[RP_TIER_LIGHT], 1);
+    rp_device_note_progress(&rig->gpu.device, clock_ns);
+    open_job_on(rig, &light, 1, 1);
+    assert_int_equal(rig->gpu.held[RP_TIER_LIGHT], rig->gpu.device.depths[RP_TIER_LIGHT]);
+    run_to_end(rig);
+}
+
 #define RIG_TEST(name) cmocka_unit_test_setup_teardown(name, open_rig, close_rig)
 
 int main(void)
@@ -427,6 +459,8 @@ int main(void)
         RIG_TEST(the_heaviest_chunks_take_no_room_from_others),
         RIG_TEST(a_few_rows_count_as_those_that_would_fill_the_device),
         RIG_TEST(a_stall_counts_from_its_own_devices_last_progress),
+        RIG_TEST(one_chunks_progress_hides_no_others_stall),
+        RIG_TEST(others_go_one_at_a_time_until_a_starved_chunk_makes_progress),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

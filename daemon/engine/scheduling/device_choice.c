@@ -30,7 +30,7 @@ static struct estimate estimate_for(const struct rp_submission *submission, unsi
      * may always have two chunks on a device, and a job's only chunk may always join. */
     const bool wants_more =
         queued <= QUEUED_LATENCIES * fmax(latency, cost) || model->running < 2 || submission->ahead == 1;
-    return (struct estimate){device, lane->count < lane->depth && wants_more, cost,
+    return (struct estimate){device, rp_lane_has_room(lane) && wants_more, cost,
                              lane->count ? fmax(latency, queued + cost) : latency};
 }
 
@@ -64,7 +64,7 @@ bool rp_choose_device(struct rp_lanes *lanes, struct rp_submission *submission, 
         if (!rp_set_has(able, device))
             continue;
         const struct rp_lane *lane = rp_lane_for(lanes, device, submission->tier);
-        const bool has_room = lane->count < lane->depth;
+        const bool has_room = rp_lane_has_room(lane);
         submission->device = device;
         if (able == rp_only_device(device))
             return has_room;

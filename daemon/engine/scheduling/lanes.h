@@ -7,7 +7,13 @@ struct rp_lane {
     unsigned depth, count; /* how many chunks it may have, and has */
     double expected_ns;    /* the sum of their estimated costs */
     uint64_t moved_ns;     /* when one last ended, or the first began */
+    bool gives_way;        /* to a starved chunk, by taking one of its own at a time */
 };
+
+static inline bool rp_lane_has_room(const struct rp_lane *lane)
+{
+    return lane->count < (lane->gives_way ? 1 : lane->depth);
+}
 
 struct rp_lanes {
     unsigned device_count;

@@ -13,6 +13,9 @@
 #define MOST_CHARGED_COSTS 8
 #define START_NS 50e3
 
+/* One of the heaviest chunks is starved once it has made no progress for this long. */
+#define STARVED_NS (100 * RP_NS_PER_MS)
+
 void rp_scheduler_init(struct rp_scheduler *scheduler, const struct rp_devices *devices)
 {
     *scheduler = (struct rp_scheduler){.devices = devices,
@@ -112,11 +115,9 @@ static void leave_lane(struct rp_scheduler *scheduler, struct rp_submission *sub
 
 static bool has_room(struct rp_scheduler *scheduler, enum rp_tier tier)
 {
-    for (unsigned device = 0; device < scheduler->devices->count; device++) {
-        const struct rp_lane *lane = rp_lane_for(&scheduler->lanes, device, tier);
-        if (lane->count < lane->depth)
+    for (unsigned device = 0; device < scheduler->devices->count; device++)
+        if (rp_lane_has_room(rp_lane_for(&scheduler->lanes, device, tier)))
             return true;
-    }
     return false;
 }
 
@@ -151,10 +152,39 @@ static struct rp_submission *next_to_start(struct rp_scheduler *scheduler, uint6
     return submission;
 }
 
+static uint64_t last_progress(const struct rp_scheduler *scheduler, const struct rp_submission *submission)
+{
+    const struct rp_device *device = scheduler->devices->each[submission->device];
+    return rp_max(submission->started_ns,
+                  rp_max(rp_chunk_last_progress(&submission->chunk), rp_device_last_progress(device)));
+}
+
+static bool is_starving(const struct rp_scheduler *scheduler, unsigned device, uint64_t now_ns)
+{
+    if (!scheduler->lanes.each[device][RP_TIER_HEAVIEST].count)
+        return false;
+    RP_LIST_EACH (link, &scheduler->running) {
+        const struct rp_submission *submission = RP_CONTAINER(link, struct rp_submission, link);
+        if (submission->device == device && submission->tier == RP_TIER_HEAVIEST &&
+            last_progress(scheduler, submission) + STARVED_NS < now_ns)
+            return true;
+    }
+    return false;
+}
+
+/* A GPU runs its heaviest chunks only in the gaps that others leave, and its light lane can leave none. With
+ * one chunk at a time there is a gap after each. */
+static void relieve_starved_chunks(struct rp_scheduler *scheduler, uint64_t now_ns)
+{
+    for (unsigned device = 0; device < scheduler->devices->count; device++)
+        scheduler->lanes.each[device][RP_TIER_LIGHT].gives_way = is_starving(scheduler, device, now_ns);
+}
+
 /* Starts all the chunks that have room. The caller's own may run on this thread, if it is the last of its job
  * and its lane is empty. */
 static void unlock_and_feed(struct rp_scheduler *scheduler, const struct rp_submission *own, uint64_t now_ns)
 {
+    relieve_starved_chunks(scheduler, now_ns);
     struct rp_submission *started, **last = &started;
     while ((*last = next_to_start(scheduler, now_ns)))
         last = &(*last)->started_with;
@@ -217,7 +247,6 @@ bool rp_scheduler_withdraw(struct rp_scheduler *scheduler, struct rp_submission 
     return queued;
 }
 
-/* Any progress on a device counts for all its chunks, since they may be waiting for the one that makes it. */
 uint64_t rp_scheduler_longest_stall_ns(struct rp_scheduler *scheduler)
 {
     pthread_mutex_lock(&scheduler->lock);
@@ -225,8 +254,7 @@ uint64_t rp_scheduler_longest_stall_ns(struct rp_scheduler *scheduler)
     uint64_t since_ns = now_ns;
     RP_LIST_EACH (link, &scheduler->running) {
         const struct rp_submission *submission = RP_CONTAINER(link, struct rp_submission, link);
-        const struct rp_device *device = scheduler->devices->each[submission->device];
-        since_ns = rp_min(since_ns, rp_max(submission->started_ns, rp_device_last_progress(device)));
+        since_ns = rp_min(since_ns, last_progress(scheduler, submission));
     }
     pthread_mutex_unlock(&scheduler->lock);
     return now_ns - since_ns;

@@ -32,5 +32,5 @@ void rp_scheduler_submit(struct rp_scheduler *scheduler, struct rp_queue *queue,
  * will come. */
 bool rp_scheduler_withdraw(struct rp_scheduler *scheduler, struct rp_submission *submission);
 
-/* The longest that any chunk has been on a device while that showed no progress; 0 if there is none. */
+/* The longest that any chunk has been on a device with no sign of progress; 0 if there is none. */
 uint64_t rp_scheduler_longest_stall_ns(struct rp_scheduler *scheduler);

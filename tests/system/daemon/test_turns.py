@@ -1,5 +1,6 @@
 """Rows that would take hours let other jobs pass, can be cancelled, and do not trip the watchdog."""
 
+import signal
 import time
 
 import numpy as np
@@ -7,8 +8,11 @@ import pytest
 
 from support.accuracy import Expected
 from support.cases import LINE_JOB
+from support.exchanges import ROWS, job, send_rows
+from support.fake_daemon import arm
 from support.library import Code, Connection, RowpipeError
 from support.signals import fringes
+from support.wire import greet
 
 pytestmark = pytest.mark.engine
 
@@ -26,11 +30,11 @@ def start_endless(pipe, jobs):
 
 
 def cancel(jobs):
-    for job in jobs:
-        job.cancel()
-    for job in jobs:
+    for each in jobs:
+        each.cancel()
+    for each in jobs:
         with pytest.raises(RowpipeError) as failure:
-            job.wait()
+            each.wait()
         assert failure.value.code == Code.CANCELLED
 
 
@@ -55,3 +59,17 @@ def test_they_outlast_the_watchdog_and_so_do_those_that_wait_behind_them(start_d
         time.sleep(1.6)
         cancel(endless)
     assert "watchdog" not in daemon.log()
+
+
+def test_they_hide_no_hang_from_the_watchdog(start_daemon):
+    daemon = start_daemon(faulty=True, cpu_threads=1, limits_escape=2**40, engine_watchdog=1)
+    with greet(daemon.address) as heavy, greet(daemon.address) as victim:
+        heavy.send(2, job=job(chain=ENDLESS))
+        send_rows(heavy, 2, 0, len(ROWS))
+        heavy.expect(2, "acceptance")
+        time.sleep(0.2)  # for its chunk to begin, so that the fault meets the other's
+        arm(daemon, signal.SIGUSR2)
+        victim.send(2, job=job())
+        send_rows(victim, 2, 0, len(ROWS))
+        daemon.wait_for_log("no progress for longer than engine.watchdog")
+    daemon.wait_for_log("ready on", 2)
