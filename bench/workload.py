@@ -35,10 +35,12 @@ class Workload:
 
     @property
     def _across(self) -> int:
-        return 1 if self.expected.axis == 0 else 0
+        return -1 if self.expected.axis == 0 else 0
 
     def _repeated(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        return tuple(extent * self.repeats if axis == self._across else extent for axis, extent in enumerate(shape))
+        extents = list(shape)
+        extents[self._across] *= self.repeats
+        return tuple(extents)
 
     @property
     def result_shape(self) -> tuple[int, ...]:
