@@ -42,6 +42,12 @@ double rp_escape_work(const struct rp_step *step)
     return (double)step->in.length * (double)step->escape.limit;
 }
 
+/* Rows that have their own positions cannot share a vector's work. */
+double rp_resample_work(const struct rp_step *step)
+{
+    return values_of(&step->out) * 2 * step->interpolation * (step->operand.source == RP_STREAMED ? 6 : 1);
+}
+
 double rp_stencil_work(const struct rp_step *step)
 {
     return values_of(&step->in) * (step->stencil.count + 2); /* and two copies, through its delay line */

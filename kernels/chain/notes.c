@@ -46,11 +46,11 @@ static void review_halo(const struct review *review, const struct rp_step *step)
 static void review_positions(const struct review *review, const struct rp_step *step)
 {
     if (step->operation->gives_positions && !review->plan->is_double &&
-        fabs(step->in.start) * FLT_EPSILON > step->in.step)
+        fabs(step->in.start) * FLT_EPSILON > fabs(step->in.step))
         rp_note(review->notes,
                 "%s gives positions near %g in single precision, which cannot tell columns %g apart; ask for "
                 "the precision f64, or count the coordinates from 0",
-                label(review, step).text, step->in.start, step->in.step);
+                label(review, step).text, step->in.start, fabs(step->in.step));
 }
 
 /* With as many rows as columns, a vector could lie along either. */
@@ -73,6 +73,21 @@ static void review_operand(const struct review *review, const struct rp_step *st
                 "%s reads @%s as one row for all, along axis 0, but it also fits as one value for each row; "
                 "for that, give it the shape (1, %" PRIu64 ")",
                 label(review, step).text, operand->name, length);
+}
+
+/* Later transforms inherit the direction, so one note is enough. */
+static void review_direction(const struct review *review)
+{
+    const struct rp_plan *plan = review->plan;
+    for (const struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        if (!step->operation->inverts_coordinates || step->in.step > 0)
+            continue;
+        rp_note(review->notes,
+                "%s gets falling coordinates, so those that it gives are negative; for positive ones, put "
+                "\"flip\" before it",
+                label(review, step).text);
+        return;
+    }
 }
 
 /* A MATLAB column vector, as a rule. */
@@ -105,6 +120,7 @@ void rp_plan_notes(const struct rp_plan *plan, const struct rp_shape *shape, uns
             review.longest_other_axis = other;
     }
     review_axis(&review);
+    review_direction(&review);
     for (const struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         review_frequencies(&review, step);
         review_halo(&review, step);

@@ -150,6 +150,26 @@ static bool misshapen_row(const struct rp_draft *draft, const struct rp_offer *o
     return false;
 }
 
+/* How many samples the offer has for a row, be that its own or one for all. 0 if it is neither. */
+static uint64_t row_length(const struct rp_plan_request *request, const struct rp_offer *offer)
+{
+    const uint64_t streamed = streamed_length(request, &offer->shape);
+    return streamed ? streamed : is_vector(&offer->shape) ? values_in(&offer->shape) : 0;
+}
+
+static bool note_row_use(struct rp_draft *draft, const struct rp_offer *offer, struct rp_use *use,
+                         struct rp_error *error)
+{
+    const bool streamed = streamed_length(draft->request, &offer->shape);
+    if (streamed && offer->kept)
+        return rp_fail(
+            error, RP_INVALID,
+            "cannot use the kept @%s of shape %s, which differs from row to row; send it with the job",
+            offer->name, rp_shape_text(&offer->shape).text);
+    return note_use(draft->plan, offer, streamed ? RP_STREAMED : RP_SHARED, row_length(draft->request, offer),
+                    use, error);
+}
+
 bool rp_use_row(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error)
 {
     if (*word != '@') {
@@ -161,16 +181,24 @@ bool rp_use_row(struct rp_draft *draft, const char *word, struct rp_use *use, st
     const struct rp_offer *offer = find_offer(draft->request, word, error);
     if (!offer)
         return false;
-    const uint64_t streamed = streamed_length(draft->request, &offer->shape);
-    const uint64_t length = streamed ? streamed : is_vector(&offer->shape) ? values_in(&offer->shape) : 0;
+    const uint64_t length = row_length(draft->request, offer);
     if (length != draft->step->in.length && length != 1)
         return misshapen_row(draft, offer, error);
-    if (streamed && offer->kept)
-        return rp_fail(
-            error, RP_INVALID,
-            "cannot use the kept @%s of shape %s, which differs from row to row; send it with the job",
-            offer->name, rp_shape_text(&offer->shape).text);
-    return note_use(draft->plan, offer, streamed ? RP_STREAMED : RP_SHARED, length, use, error);
+    return note_row_use(draft, offer, use, error);
+}
+
+bool rp_use_positions(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error)
+{
+    const struct rp_offer *offer = find_offer(draft->request, word, error);
+    if (!offer)
+        return false;
+    if (!row_length(draft->request, offer) || rp_type_is_complex(offer->type))
+        return rp_fail(error, RP_INVALID,
+                       "cannot use @%s of shape %s and type %s; positions are real, and either a vector or "
+                       "shaped like the input but for its axis %u",
+                       offer->name, rp_shape_text(&offer->shape).text, rp_type_info(offer->type)->name,
+                       draft->request->axis);
+    return note_row_use(draft, offer, use, error);
 }
 
 bool rp_use_table(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error)

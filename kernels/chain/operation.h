@@ -50,6 +50,7 @@ struct rp_operation {
     bool may_lie_flat;      /* see rp_step, where its arguments may yet rule that out */
     bool removes_mean;      /* before all else, so the load may take off an offset: see rp_load */
     bool needs_unshifted_bins; /* so it gets a note after fftshift */
+    bool inverts_coordinates;  /* as a transform does, so it gets a note where they fall */
     bool gives_positions;      /* so it gets a note where single precision cannot tell them apart */
     enum rp_fused_part fuses_as;
     struct rp_cost cost;

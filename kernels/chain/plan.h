@@ -48,6 +48,9 @@ static inline struct rp_slice rp_slice_within(struct rp_slice outer, struct rp_s
     return outer;
 }
 
+/* The values are how many samples it reads on each side of a position. */
+enum rp_interpolation { RP_LINEAR = 1, RP_CUBIC = 2, RP_LANCZOS = 4 };
+
 enum rp_window_kind { RP_HANN, RP_HAMMING, RP_BLACKMAN, RP_TUKEY };
 
 struct rp_window {
@@ -145,7 +148,8 @@ struct rp_use {
     bool is_complex;
     bool is_whole;  /* a table or a matrix, whose values do not go with the row's columns */
     bool in_double; /* it holds coordinates, which the plan's single precision would round */
-    /* Values for one row: the row's length, or 1 for all its columns. If it is whole, all its values. */
+    /* Values for one row: the row's length, or 1 for all its columns, or under resample the output's length.
+     * If it is whole, all its values. */
     uint64_t length;
     unsigned index; /* of an array, among the plan's operands */
     double re, im;  /* of a number */
@@ -172,6 +176,9 @@ struct rp_step {
     union {
         struct rp_slice slice;
         uint64_t shift; /* so many columns go from the end to the start */
+        uint64_t bin_size;
+        enum rp_interpolation interpolation;
+        bool refines; /* a peak, by a parabola */
         struct rp_window window;
         struct {
             struct rp_transform transform;

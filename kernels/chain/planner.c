@@ -55,7 +55,7 @@ static bool check_takes(const struct rp_draft *draft, const struct rp_operation 
 
 static bool check_coordinates(const struct rp_form *form, struct rp_error *error)
 {
-    return (form->step > 0 && isfinite(form->start + form->step * (double)(form->length - 1))) ||
+    return (form->step != 0 && isfinite(form->start + form->step * (double)(form->length - 1))) ||
            rp_fail(error, RP_INVALID, "gives coordinates beyond the range of a double");
 }
 

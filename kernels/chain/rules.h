@@ -5,16 +5,17 @@
 
 /* rules_columns.c */
 rp_rule rp_rule_coords, rp_rule_slice, rp_rule_band, rp_rule_keep, rp_rule_fftshift, rp_rule_ifftshift,
-    rp_rule_pick;
+    rp_rule_flip, rp_rule_pick;
 
 /* rules_rows.c */
 rp_rule rp_rule_center, rp_rule_window, rp_rule_rfft, rp_rule_fft, rp_rule_ifft, rp_rule_irfft;
+rp_rule rp_rule_hilbert, rp_rule_bin, rp_rule_resample;
 rp_rule rp_rule_linfit, rp_rule_phasefit, rp_rule_peak, rp_rule_reduce, rp_rule_dot, rp_rule_matmul;
 
 /* rules_burst.c */
 rp_rule rp_rule_burst;
 
 /* rules_elements.c */
-rp_rule rp_rule_to_real, rp_rule_real, rp_rule_conj, rp_rule_arithmetic, rp_rule_lut, rp_rule_map,
-    rp_rule_escape;
+rp_rule rp_rule_to_real, rp_rule_to_complex, rp_rule_real, rp_rule_conj, rp_rule_arithmetic, rp_rule_lut,
+    rp_rule_map, rp_rule_escape;
 rp_rule rp_rule_stencil, rp_rule_total;

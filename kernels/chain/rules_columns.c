@@ -15,13 +15,38 @@ static double coordinate(const struct rp_form *form, uint64_t column)
     return form->start + form->step * (double)column;
 }
 
+/* Leaves `value` as it is if the option is left out. */
+static bool parse_quotient(const struct rp_argument *option, double *value, struct rp_error *error)
+{
+    if (!option->text)
+        return true;
+    char *end;
+    double divisor = 1;
+    *value = strtod(option->text, &end);
+    return (end != option->text && (!*end || (*end == '/' && rp_parse_real(end + 1, &divisor))) &&
+            divisor != 0 && isfinite(*value /= divisor)) ||
+           rp_fail(error, RP_INVALID, "needs %s to be a finite number, not \"%.60s\"", option->key,
+                   option->text);
+}
+
 bool rp_rule_coords(struct rp_draft *draft, struct rp_error *error)
 {
+    struct rp_form *out = &draft->step->out;
+    out->step = 1;
+    out->start = 0;
+    out->centered = draft->step->in.centered;
+    return parse_quotient(rp_option(draft, "step"), &out->step, error) &&
+           parse_quotient(rp_option(draft, "start"), &out->start, error) &&
+           (out->step != 0 || rp_fail(error, RP_INVALID, "needs a step other than 0"));
+}
+
+bool rp_rule_flip(struct rp_draft *draft, struct rp_error *error)
+{
     struct rp_step *step = draft->step;
-    step->out.step = rp_option(draft, "step")->real;
-    step->out.start = rp_option(draft, "start")->real;
-    step->out.centered = step->in.centered;
-    return step->out.step > 0 || rp_fail(error, RP_INVALID, "needs step to be above 0");
+    step->out.start = coordinate(&step->in, step->in.length - 1);
+    step->out.step = -step->in.step;
+    step->out.bins = RP_NOT_FFT;
+    return true;
 }
 
 static void keep_columns(struct rp_step *step, uint64_t first, uint64_t end, uint64_t stride)
@@ -101,15 +126,20 @@ bool rp_rule_band(struct rp_draft *draft, struct rp_error *error)
         return rp_fail(error, RP_INVALID, "needs LOW:HIGH, each a number or left out");
 
     /* So that an end which names a column's coordinate takes that column, however both were rounded. */
-    const double slack = 1e-6 * step->in.step;
-    const uint64_t first = columns_below(&step->in, low - slack);
-    const uint64_t end = columns_below(&step->in, nextafter(high + slack, INFINITY));
+    const double slack = 1e-6 * fabs(step->in.step);
+    /* Falling coordinates are searched as their negatives, which rise. */
+    const bool falls = step->in.step < 0;
+    const struct rp_form rising = {.length = step->in.length,
+                                   .start = falls ? -step->in.start : step->in.start,
+                                   .step = fabs(step->in.step)};
+    const uint64_t first = columns_below(&rising, (falls ? -high : low) - slack);
+    const uint64_t end = columns_below(&rising, nextafter((falls ? -low : high) + slack, INFINITY));
     /* A filter that is open below is meant as a low-pass, which needs the negative frequencies. */
-    step->seeks_negative = low < 0 && (isfinite(low) || step->kernel == RP_KERNEL_KEEP);
+    step->seeks_negative = !falls && low < 0 && (isfinite(low) || step->kernel == RP_KERNEL_KEEP);
     if (first >= end)
         return rp_fail(error, RP_INVALID, "keeps no column: the coordinates run from %g to %g%s",
                        step->in.start, coordinate(&step->in, step->in.length - 1),
-                       high < 0 && step->in.bins == RP_BINS_FROM_ZERO
+                       !falls && high < 0 && step->in.bins == RP_BINS_FROM_ZERO
                            ? "; for negative frequencies, put \"fftshift\" before it"
                            : "");
     keep_columns(step, first, end, 1);

@@ -15,6 +15,12 @@ bool rp_rule_to_real(struct rp_draft *draft, struct rp_error *error)
     return true;
 }
 
+bool rp_rule_to_complex(struct rp_draft *draft, struct rp_error *error)
+{
+    draft->step->out.is_complex = true;
+    return true;
+}
+
 bool rp_rule_conj(struct rp_draft *draft, struct rp_error *error)
 {
     if (!draft->step->in.is_complex)

@@ -1,4 +1,6 @@
 /* Rules of the operations that compute on a row as a whole. */
+#include <inttypes.h>
+
 #include "common/text.h"
 #include "common/util.h"
 #include "kernels/chain/operand.h"
@@ -63,6 +65,24 @@ bool rp_rule_irfft(struct rp_draft *draft, struct rp_error *error)
     transform(draft, 2 * (step->in.length - 1));
     step->out.is_complex = false;
     return true;
+}
+
+bool rp_rule_hilbert(struct rp_draft *draft, struct rp_error *error)
+{
+    draft->step->transform.n = draft->step->in.length;
+    return rp_rule_to_complex(draft, error);
+}
+
+bool rp_rule_bin(struct rp_draft *draft, struct rp_error *error)
+{
+    struct rp_step *step = draft->step;
+    const uint64_t size = step->bin_size = draft->arguments[0].count;
+    step->out.length /= size;
+    step->out.start += (double)(size - 1) / 2 * step->in.step;
+    step->out.step *= (double)size;
+    return step->out.length ||
+           rp_fail(error, RP_INVALID, "has bins longer than the row, which has %" PRIu64 " columns",
+                   step->in.length);
 }
 
 /* The names must be static or come from rp_plan_alloc, and pass rp_check_name, since they go into headers and
@@ -140,6 +160,7 @@ bool rp_rule_peak(struct rp_draft *draft, struct rp_error *error)
 {
     static const char *const names[RP_PEAK_COLUMNS] = {"position", "value"};
     gives_named(draft->step, names, RP_COUNT(names));
+    draft->step->refines = rp_option(draft, "refine")->choice == 1;
     return true;
 }
 
@@ -162,6 +183,18 @@ bool rp_rule_dot(struct rp_draft *draft, struct rp_error *error)
 {
     return rp_use_row(draft, draft->arguments[0].text, &draft->step->operand, error) &&
            rp_rule_reduce(draft, error);
+}
+
+bool rp_rule_resample(struct rp_draft *draft, struct rp_error *error)
+{
+    static const enum rp_interpolation methods[] = {RP_CUBIC, RP_LINEAR, RP_LANCZOS};
+    struct rp_step *step = draft->step;
+    if (!rp_use_positions(draft, draft->arguments[0].text, &step->operand, error))
+        return false;
+    keep_precision(draft->plan, &step->operand);
+    step->interpolation = methods[rp_option(draft, "method")->choice];
+    gives_columns(step, step->operand.length, false);
+    return true;
 }
 
 bool rp_rule_matmul(struct rp_draft *draft, struct rp_error *error)

@@ -57,6 +57,19 @@ static void fftshift(const struct rp_stage *stage, struct rp_tile *tile)
     swap_buffers(tile);
 }
 
+static void flip(const struct rp_stage *stage, struct rp_tile *tile)
+{
+    const size_t parts = parts_of(&stage->step->in), last = stage->step->in.length - 1;
+    for (size_t part = 0; part < parts; part++) {
+        for (vec *low = tile->data + part, *high = low + last * parts; low < high;
+             low += parts, high -= parts) {
+            const vec first = *low;
+            *low = *high;
+            *high = first;
+        }
+    }
+}
+
 static void real_part(const struct rp_stage *stage, struct rp_tile *tile)
 {
     vec *x = tile->data;
@@ -83,6 +96,7 @@ const struct rp_cpu_kernel KERNEL(slice) = {prepare_slice, slice};
 const struct rp_cpu_kernel KERNEL(pick) = {.run = pick};
 const struct rp_cpu_kernel KERNEL(keep) = {.run = keep};
 const struct rp_cpu_kernel KERNEL(fftshift) = {.run = fftshift};
+const struct rp_cpu_kernel KERNEL(flip) = {.run = flip};
 const struct rp_cpu_kernel KERNEL(real) = {.run = real_part};
 const struct rp_cpu_kernel KERNEL(imag) = {.run = imaginary_part};
 const struct rp_cpu_kernel KERNEL(conj) = {.run = conjugates};

@@ -1,39 +1,7 @@
 /* Interprets map's program. Each instruction runs over a whole block, which pays for looking it up. */
 #include "kernels/cpu/polar.h"
+#include "kernels/cpu/vector_math.h"
 #include "kernels/cpu/wide.h"
-
-#if RP_LANES > 1 && defined(__x86_64__)
-/* glibc's libmvec, by the names that the vector ABI gives its functions. */
-#define ABI_PREFIX_2 "_ZGVbN2"
-#define ABI_PREFIX_4 "_ZGVdN4"
-#define ABI_PREFIX_8 "_ZGVeN8"
-#define UNARY(name) vec vector_##name(vec) __asm__(JOIN(ABI_PREFIX, _, RP_LANES) "v_" #name);
-#define BINARY(name) vec vector_##name(vec, vec) __asm__(JOIN(ABI_PREFIX, _, RP_LANES) "vv_" #name);
-#else
-#define UNARY(name)                                        \
-    static vec vector_##name(vec a)                        \
-    {                                                      \
-        for (size_t lane = 0; lane < LANES; lane++)        \
-            lanes_of(&a)[lane] = name(lanes_of(&a)[lane]); \
-        return a;                                          \
-    }
-#define BINARY(name)                                                           \
-    static vec vector_##name(vec a, vec b)                                     \
-    {                                                                          \
-        for (size_t lane = 0; lane < LANES; lane++)                            \
-            lanes_of(&a)[lane] = name(lanes_of(&a)[lane], lanes_of(&b)[lane]); \
-        return a;                                                              \
-    }
-#endif
-
-UNARY(sin)
-UNARY(cos)
-UNARY(tan)
-UNARY(exp)
-UNARY(log)
-UNARY(log10)
-BINARY(pow)
-BINARY(atan2)
 
 /* A value on the stack. A pitch of 0 makes one vector serve the whole block, so constants cost nothing. */
 struct stack_entry {

@@ -190,7 +190,9 @@ static void phasefit(const struct rp_stage *stage, struct rp_tile *tile)
     const vec freedom = choose(bins.used > 2, bins.used - 2, splat(NAN));
     const vec turns = fraction(anchor_ramp + line.y + line.slope * ((bins.anchor - bins.strongest) - line.x));
     vec *out = tile->data;
-    out[RP_PHASEFIT_DELAY] = delay_of(line.slope + rough_slope, period, step->phasefit.centered) + dead;
+    const real direction = period < 0 ? -1 : 1;
+    out[RP_PHASEFIT_DELAY] =
+        direction * delay_of(line.slope + rough_slope, direction * period, step->phasefit.centered) + dead;
     out[RP_PHASEFIT_ERROR] = line.rms / square_root(line.spread * freedom) * period + dead;
     out[RP_PHASEFIT_PHASE] = choose(turns == (real)-0.5, splat(PI), turns * TAU) + dead;
     out[RP_PHASEFIT_FREQ] = bins.frequency + dead;

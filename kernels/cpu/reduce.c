@@ -57,13 +57,32 @@ static void maximum(const struct rp_stage *stage, struct rp_tile *tile)
     tile->data[0] = extreme(tile->data, stage->step->in.length, larger);
 }
 
+/* Moves a peak to the top of the parabola through it and two neighbours, which lie so far below it. */
+static void refine_peak(real before, real after, double *column, real *value)
+{
+    const real shift = (before - after) / (2 * (before + after));
+    if (isfinite(shift)) {
+        *column += shift;
+        *value += shift * (before - after) / 4;
+    }
+}
+
 static void peak(const struct rp_stage *stage, struct rp_tile *tile)
 {
     const struct rp_form *in = &stage->step->in;
-    vec *x = tile->data, position = splat(NAN);
-    const vec value = extreme(x, in->length, larger);
+    vec *x = tile->data, value = extreme(x, in->length, larger), position = value, first = splat(0);
     for (size_t j = in->length; j-- > 0;)
-        position = choose(x[j] == value, splat((real)(in->start + in->step * (double)j)), position);
+        first = choose(x[j] == value, from_bits((mask){0} + (real_bits)j), first);
+    const mask columns = bits_of(first);
+    for (size_t lane = 0; lane < LANES; lane++) {
+        const size_t j = (size_t)LANE(columns, lane);
+        double column = (double)j;
+        real top = LANE(value, lane);
+        if (stage->step->refines && j > 0 && j + 1 < in->length)
+            refine_peak(top - LANE(x[j - 1], lane), top - LANE(x[j + 1], lane), &column, &top);
+        LANE(position, lane) = isnan(top) ? top : (real)(in->start + in->step * column);
+        LANE(value, lane) = top;
+    }
     x[RP_PEAK_POSITION] = position;
     x[RP_PEAK_VALUE] = value;
 }

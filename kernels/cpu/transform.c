@@ -37,13 +37,14 @@ struct points {
 
 static bool is_of_real(const struct rp_step *step)
 {
-    return step->kernel == RP_KERNEL_RFFT || step->kernel == RP_KERNEL_IRFFT || !step->in.is_complex;
+    return step->kernel == RP_KERNEL_RFFT || step->kernel == RP_KERNEL_IRFFT ||
+           (!step->in.is_complex && step->kernel != RP_KERNEL_HILBERT);
 }
 
 static struct points points_of(const struct rp_step *step)
 {
     if (step->kernel != RP_KERNEL_RFFT && step->kernel != RP_KERNEL_IRFFT && step->kernel != RP_KERNEL_FFT &&
-        step->kernel != RP_KERNEL_IFFT)
+        step->kernel != RP_KERNEL_IFFT && step->kernel != RP_KERNEL_HILBERT)
         return (struct points){0};
     const size_t n = step->transform.n;
     if (!is_of_real(step))
@@ -245,7 +246,26 @@ static void irfft(const struct rp_stage *stage, struct rp_tile *tile)
     swap_buffers(tile);
 }
 
+/* Positive frequencies are doubled and negative ones dropped. The bins go back in backwards, so that the
+ * forward transform inverts. */
+static void hilbert(const struct rp_stage *stage, struct rp_tile *tile)
+{
+    const struct rp_fft *fft = suited(stage->tables);
+    const size_t n = fft->length;
+    const vec scale = splat((real)(1 / (double)n));
+    cvec *z = take_points(&stage->step->in, tile, n), *bins = (cvec *)tile->spare;
+    rp_fft_run(fft, z, bins);
+    memset(bins, 0, (n - n / 2) * sizeof *bins);
+    bins[0] = scaled(z[fft->places[0]], scale);
+    EACH_POINT (k, 1, n / 2 + 1)
+        bins[n - k] = scaled(z[fft->places[k]], 2 * k == n ? scale : 2 * scale);
+    rp_fft_run(fft, bins, z);
+    EACH_POINT (j, 0, n)
+        z[j] = bins[fft->places[j]];
+}
+
 const struct rp_cpu_kernel KERNEL(rfft) = {prepare_real, rfft};
 const struct rp_cpu_kernel KERNEL(irfft) = {prepare_real, irfft};
 const struct rp_cpu_kernel KERNEL(fft) = {prepare_fft, forward};
 const struct rp_cpu_kernel KERNEL(ifft) = {prepare_fft, inverse};
+const struct rp_cpu_kernel KERNEL(hilbert) = {prepare_fft, hilbert};

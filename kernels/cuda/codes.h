@@ -9,6 +9,7 @@ enum {
     RP_CUDA_JOIN,                /* turns a real row's bins into points to transform */
     RP_CUDA_PASS,                /* the butterflies of one radix, in a forward complex transform */
     RP_CUDA_SPLIT,               /* turns transformed points into a real row's bins */
+    RP_CUDA_ONE_SIDE,            /* turns a row's bins into points whose transform is its analytic signal */
     RP_CUDA_CLEAR_DC,
     RP_CUDA_BURST_KEEP,
     RP_CUDA_BURST_BAND,

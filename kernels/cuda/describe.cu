@@ -55,6 +55,14 @@ void describe_arguments(const rp_step &planned, const rp_cuda_rows &rows, Step &
         step.slice = {int(planned.slice.first), int(planned.slice.stride), int(planned.slice.count)};
     } else if (planned.kernel == RP_KERNEL_FFTSHIFT) {
         step.shift = int(planned.shift);
+    } else if (planned.kernel == RP_KERNEL_BIN) {
+        step.bin_size = int(planned.bin_size);
+    } else if (planned.kernel == RP_KERNEL_RESAMPLE) {
+        step.interpolation = planned.interpolation;
+        step.coordinates = {planned.in.start, planned.in.step};
+    } else if (planned.kernel == RP_KERNEL_PEAK) {
+        step.refines = planned.refines;
+        step.coordinates = {planned.in.start, planned.in.step};
     } else if (planned.operand.source == RP_NUMBER) {
         step.number = {planned.operand.re, planned.operand.im};
     } else {

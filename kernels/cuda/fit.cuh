@@ -141,7 +141,8 @@ struct Phasefit {
     template <class Real> __device__ Real delay(double slope) const
     {
         const Real delay = Real((-slope - floor(-slope - lowest)) * period);
-        return delay >= Real((lowest + 1) * period) ? Real(lowest * period) : delay;
+        const Real open_end = Real((lowest + 1) * period);
+        return (period > 0 ? delay >= open_end : delay <= open_end) ? Real(lowest * period) : delay;
     }
 };
 

@@ -29,7 +29,7 @@ struct StepLayout {
     OperandLayout operand, weights;
     union {
         int words[4];
-        int shift;
+        int shift, bin_size, interpolation, refines;
         struct {
             int first, stride, count;
         } slice;

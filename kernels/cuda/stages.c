@@ -151,6 +151,10 @@ static void add_transform(struct cutter *cutter, const struct rp_cuda_step *read
         add_instruction(cutter, (struct rp_cuda_instruction){RP_CUDA_PAD, in, before, ready});
 
     add_passes(cutter, ready, before, after);
+    if (step->kernel == RP_KERNEL_HILBERT) {
+        add_instruction(cutter, (struct rp_cuda_instruction){RP_CUDA_ONE_SIDE, points, points, ready});
+        add_passes(cutter, ready, points, points);
+    }
 
     if (step->kernel == RP_KERNEL_RFFT)
         add_instruction(cutter, (struct rp_cuda_instruction){RP_CUDA_SPLIT, after, out, ready});

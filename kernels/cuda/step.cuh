@@ -74,6 +74,14 @@ template <class RealType, bool IS_IN_TILE> struct Buffers {
             each_column(team, min(count, end) - begin, [&](int j) { visit(begin + j); });
     }
 
+    /* The same for a long visit, of which the kernel should hold only one copy. */
+    template <class Visit> __device__ void each_rolled(int count, Visit visit) const
+    {
+#pragma unroll 1
+        for (int j = begin + team.lane; j < (IN_TILE ? count : min(count, end)); j += team.size())
+            visit(j);
+    }
+
     /* Sets each column of the output to make(j). */
     template <class Make> __device__ void fill(const Step &step, Make make) const
     {

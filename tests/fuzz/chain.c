@@ -29,7 +29,7 @@ static bool same_form(const struct rp_form *a, const struct rp_form *b)
 static void check_form(const struct rp_form *form)
 {
     REQUIRE(form->length >= 1 && (!form->scalar || form->length == 1));
-    REQUIRE(isfinite(form->start) && isfinite(form->step) && form->step > 0);
+    REQUIRE(isfinite(form->start) && isfinite(form->step) && form->step != 0);
     for (size_t column = 0; form->named && column < form->length; column++)
         REQUIRE(column < RP_MAX_COLUMNS && form->names[column]);
 }
@@ -62,6 +62,8 @@ static void check_use(const struct rp_plan *plan, const struct rp_step *step, co
             (use->source == RP_SHARED ? operand->rows * operand->columns : operand->streamed_length));
     if (step->kernel == RP_KERNEL_MATMUL)
         REQUIRE(operand->rows == step->in.length && operand->columns == step->out.length);
+    else if (step->kernel == RP_KERNEL_RESAMPLE)
+        REQUIRE(use->length == step->out.length && !use->is_complex);
     else if (step->kernel == RP_KERNEL_LUT)
         REQUIRE(use->length >= 2 && !use->is_complex && step->lut.low < step->lut.high);
     else
@@ -91,6 +93,9 @@ static void check_step(const struct rp_plan *plan, const struct rp_step *step)
         REQUIRE(step->transform.n >= 1);
         REQUIRE(step->out.length ==
                 (step->kernel == RP_KERNEL_RFFT ? step->transform.n / 2 + 1 : step->transform.n));
+        break;
+    case RP_KERNEL_BIN:
+        REQUIRE(step->out.length == step->in.length / step->bin_size);
         break;
     case RP_KERNEL_PICK:
         for (size_t column = 0; column < step->out.length; column++)

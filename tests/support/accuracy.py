@@ -32,7 +32,7 @@ class LastPlace:
     """Moves each step's input (rows, operands, `col` and `row`) by one unit in the last place, up or down at random.
 
     It spares the input of a leading dc or detrend, since they must not lose digits to an offset, and likewise
-    the coordinates that a fit is given as `x`.
+    the coordinates that a fit is given as `x`, or resample as its operand.
     """
 
     def __init__(self, real, seed):
@@ -58,7 +58,8 @@ class LastPlace:
         if spared:
             return rows, arguments, options
         options = {key: word if key == "x" else self.moved_word(word) for key, word in options.items()}
-        return replace(rows, data=self.moved(rows.data)), tuple(map(self.moved_word, arguments)), options
+        rows = replace(rows, data=self.moved(rows.data))
+        return rows, arguments if operation.takes_coordinates else tuple(map(self.moved_word, arguments)), options
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,7 @@ class Operation:
 
     # How it is judged
     moves_only: bool = False  # it computes nothing, so it may not round
+    takes_coordinates: bool = False  # as its operand, which may lose no digits to the working precision
     removes_offset: bool = False  # so as the first step it may lose no digits to one
     infinities: Infinities = Infinities.BLURRED
     divides: bool = False  # so it can make an infinity, and blur that

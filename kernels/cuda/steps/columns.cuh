@@ -20,6 +20,11 @@ BY_COLUMN(RP_KERNEL_PICK)
     gather(step, row, [&](int j) { return static_cast<const uint8_t *>(step.table)[j]; });
 }
 
+BY_COLUMN(RP_KERNEL_FLIP)
+{
+    gather(step, row, [&](int j) { return step.length - 1 - j; });
+}
+
 BY_COLUMN(RP_KERNEL_FFTSHIFT)
 {
     const int moved = step.shift;

@@ -80,6 +80,21 @@ BY_ELEMENT(RP_KERNEL_PHASE)
     batch.to_real([](Complex<Real> z) { return call_long<phase_of<Real>>(z); });
 }
 
+template <class Real> __device__ Complex<Real> phasor_of(Real angle)
+{
+    Complex<Real> z;
+    if constexpr (sizeof(Real) == sizeof(float))
+        sincosf(angle, &z.im, &z.re);
+    else
+        sincos(angle, &z.im, &z.re);
+    return z;
+}
+
+BY_ELEMENT(RP_KERNEL_PHASOR)
+{
+    batch.each([](Complex<Real> &z, unsigned) { z = call_long<phasor_of<Real>>(z.re); });
+}
+
 /* As sqrt, without its branches for the ends of the range. */
 __device__ inline float ordinary_sqrt(float x)
 {

@@ -1,4 +1,5 @@
-/* The parts of the four transforms: see add_transform in stages.c. An inverse is scaled on its way in. */
+/* The parts of the four transforms and of hilbert: see add_transform in stages.c. An inverse is scaled on its
+ * way in. */
 #pragma once
 
 #include "kernels/cuda/dft.cuh"
@@ -8,6 +9,7 @@ DECLARE(RP_KERNEL_RFFT, RP_CUDA_IN_PARTS);
 DECLARE(RP_KERNEL_FFT, RP_CUDA_IN_PARTS);
 DECLARE(RP_KERNEL_IFFT, RP_CUDA_IN_PARTS);
 DECLARE(RP_KERNEL_IRFFT, RP_CUDA_IN_PARTS);
+DECLARE(RP_KERNEL_HILBERT, RP_CUDA_IN_PARTS);
 
 /* The forward transform of points read in this order is their inverse transform. */
 __device__ inline int backwards(int j, int count)
@@ -77,6 +79,19 @@ BY_COLUMN(RP_CUDA_JOIN)
         const Complex<Real> even = low + high,
                             odd = (low - high) * conjugate(root_of<Real, IN_TILE>(step, k));
         return Complex<Real>{even.re - odd.im, even.im + odd.re};
+    });
+}
+
+/* Doubles the positive frequencies and drops the negative ones, read backwards. */
+BY_COLUMN(RP_CUDA_ONE_SIDE)
+{
+    const int n = step.length;
+    const Real scale = 1 / Real(n);
+    row.fill(step, [&](int j) {
+        const int k = backwards(j, n);
+        return k > n / 2
+                   ? Complex<Real>{}
+                   : row.template in<Complex<Real>>(step)[k] * (k == 0 || 2 * k == n ? scale : 2 * scale);
     });
 }
 

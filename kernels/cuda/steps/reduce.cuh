@@ -73,6 +73,17 @@ BY_ROW(RP_KERNEL_PEAK)
     int first = in.length;
     each_column(row.team, in.length, [&](int j) { first = in[j] == most ? min(first, j) : first; });
     first = row.team.reduce(first, [](int a, int b) { return min(a, b); });
-    row.put(isnan(most) ? most : Real(step.coordinates[first]), RP_PEAK_POSITION);
-    row.put(most, RP_PEAK_VALUE);
+    double position = step.coordinates[first];
+    Real value = most;
+    if (step.refines && first > 0 && first + 1 < in.length) {
+        /* To the top of the parabola through it and its neighbours, which lie so far below it. */
+        const Real before = most - in[first - 1], after = most - in[first + 1];
+        const Real shift = (before - after) / (2 * (before + after));
+        if (isfinite(shift)) {
+            position += shift * step.coordinates.step;
+            value += shift * (before - after) / 4;
+        }
+    }
+    row.put(isnan(most) ? most : Real(position), RP_PEAK_POSITION);
+    row.put(value, RP_PEAK_VALUE);
 }

@@ -3,7 +3,18 @@
 Where docs/chains.md differs from an entry's reference, the reference is right.
 """
 
-from support.operations import across, arithmetic, burst, columns, fits, functions, parts, reductions, transforms
+from support.operations import (
+    across,
+    arithmetic,
+    burst,
+    columns,
+    fits,
+    functions,
+    parts,
+    reductions,
+    resampling,
+    transforms,
+)
 
-FAMILIES = columns, transforms, parts, fits, burst, arithmetic, reductions, functions, across
+FAMILIES = columns, transforms, parts, fits, burst, arithmetic, reductions, resampling, functions, across
 OPERATIONS = {operation.name: operation for family in FAMILIES for operation in family.OPERATIONS}

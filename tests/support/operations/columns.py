@@ -9,8 +9,13 @@ from support.operation import Infinities, Operation, Takes
 from support.rows import Rows
 
 
+def quotient(text):
+    above, _, below = text.partition("/")
+    return float(above) / float(below or 1)
+
+
 def coords(r, step="1", start="0"):
-    return replace(r, start=float(start), step=float(step))
+    return replace(r, start=quotient(start), step=quotient(step))
 
 
 def judge_coords(allowance, step):
@@ -18,7 +23,7 @@ def judge_coords(allowance, step):
 
 
 def draw_coords(draft):
-    return draft.perhaps(f"step={draft.one_of(0.25, 80, 0.001, 0.3)}", f"start={draft.number()}")
+    return draft.perhaps(f"step={draft.one_of(0.25, 80, 0.001, 0.3, '1/48', -2, '-10/3')}", f"start={draft.number()}")
 
 
 def slice_(r, spec):
@@ -45,7 +50,7 @@ def draw_slice(draft):
 
 def within(r, spec):
     low, high = spec.split(":")
-    slack = 1e-6 * r.step
+    slack = 1e-6 * abs(r.step)
     return (r.coords >= float(low or "-inf") - slack) & (r.coords <= float(high or "inf") + slack)
 
 
@@ -55,7 +60,9 @@ def band(r, spec):
 
 
 def draw_band(draft):
-    low, high = draft.rows.coords[draw_ends(draft)] + draft.one_of(0, 0.4) * draft.rows.step * np.array([-1, 1])
+    low, high = np.sort(draft.rows.coords[draw_ends(draft)])
+    margin = draft.one_of(0, 0.4) * abs(draft.rows.step)
+    low, high = low - margin, high + margin
     return f"{draft.one_of('', low, low)}:{draft.one_of('', high, high)}"
 
 
@@ -66,6 +73,14 @@ def keep(r, spec):
 def judge_keep(allowance, step):
     cleared = step.redone(np.ones((1, step.before.width))) == 0
     return replace(judge_by_element(allowance, step), exact_zeros=allowance.exact_zeros | cleared)
+
+
+def flip(r):
+    return Rows(r.data[:, ::-1], r.coords[-1], -r.step)
+
+
+def judge_flip(allowance, step):
+    return columns(allowance, step.before, np.arange(step.before.width)[::-1])
 
 
 def pick(r, names):
@@ -86,5 +101,6 @@ OPERATIONS = [
     Operation("slice", slice_, judge_slice, draw_slice, moves_only=True, infinities=Infinities.KEPT),
     Operation("band", band, judge_slice, draw_band, moves_only=True, infinities=Infinities.KEPT),
     Operation("keep", keep, judge_keep, draw_band, infinities=Infinities.KEPT),
+    Operation("flip", flip, judge_flip, moves_only=True, infinities=Infinities.KEPT),
     Operation("pick", pick, judge_pick, draw_pick, Takes.NAMED, weight=6, moves_only=True, infinities=Infinities.KEPT),
 ]

@@ -52,7 +52,7 @@ def influence(x, weights, intercept=True):
 def delay_error(allowance, step):
     """In the record's own time. Input that came as a spectrum is taken as the whole transform of its record."""
     samples = max(allowance.precision.delay_samples, allowance.precision.delay_share * allowance.record)
-    return samples * allowance.stride / (allowance.record * step.before.step)
+    return samples * allowance.stride / (allowance.record * abs(step.before.step))
 
 
 def has_two_columns(rows):
@@ -80,7 +80,7 @@ def judge_linfit(allowance, step):
     whole = np.maximum(allowance.whole, allowance.precision.relative * norm(rows.data))
     slope = total(np.abs(on_slope) * each) + norm(on_slope) * whole
     if allowance.are_phases and x_step and step.options.get("intercept") != "no":
-        slope = np.full_like(whole, TAU * delay_error(allowance, step) * rows.step / x_step)
+        slope = np.full_like(whole, TAU * delay_error(allowance, step) * abs(rows.step / x_step))
     intercept = total(np.abs(on_intercept) * each) + np.maximum(norm(on_intercept), 1) * whole
     rms = np.sqrt(total(weights * each**2) / total(weights)) + whole
     return allowance.then(each=np.hstack([slope, intercept, rms]))
@@ -143,12 +143,12 @@ def judge_phasefit(allowance, step):
     on_slope, share, middle = influence(j, weights)
     rms_error = np.sqrt(total(share * moved**2)) + rms * power * total(share * bins)
     spread_error = power * total(share * bins * (1 + (j - middle) ** 2 / spread))
-    to_standard = 1 / (np.sqrt(spread * np.maximum(total(used) - 2, 1)) * TAU * rows.step)
+    to_standard = 1 / (np.sqrt(spread * np.maximum(total(used) - 2, 1)) * TAU * abs(rows.step))
     each = [
         np.full_like(delay, delay_error(allowance, step)),
-        rms_error * to_standard + standard_error * spread_error,
+        rms_error * to_standard + np.abs(standard_error) * spread_error,
         total(np.abs(share + on_slope * (anchor - middle)) * moved),
-        precision.relative * (np.abs(freq) + rows.step),
+        precision.relative * (np.abs(freq) + abs(rows.step)),
         error.max(1, keepdims=True),
         rms_error,
     ]
@@ -160,14 +160,18 @@ def judge_phasefit(allowance, step):
     if around:
         tied |= total(sizes + 2 * error >= sizes.max(1, keepdims=True)) > 1
 
-    record, inf = 1 / rows.step, np.inf
+    record, inf = 1 / abs(rows.step), np.inf
     lowest = -record / 2 if step.options.get("range") == "centered" else 0
+    low = min(lowest, float(precision.real(lowest)))
+    high = max(lowest + record, float(precision.real(lowest + record)))
+    if rows.step < 0:  # the range is mirrored, so its lower end is the open one
+        low, high = np.nextafter(-high, inf), np.nextafter(-low, inf)
     pi = precision.past_pi
     return allowance.then(
         each=np.hstack(each),
         period=np.array([record, inf, TAU, inf, inf, inf]),
-        low=np.array([min(lowest, float(precision.real(lowest))), -inf, -pi, -inf, -inf, -inf]),
-        high=np.array([max(lowest + record, float(precision.real(lowest + record))), inf, pi, inf, inf, inf]),
+        low=np.array([low, -inf, -pi, -inf, -inf, -inf]),
+        high=np.array([high, inf, pi, inf, inf, inf]),
         tied=allowance.tied | tied,
     )
 

@@ -1,6 +1,7 @@
 """Functions of each sample: a table, a formula and an iteration."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from support.allowance import (
     each_value,
     judge_by_element,
     movement,
+    narrowing,
+    with_rounding,
     with_wraps_tied,
 )
 from support.draft import REAL_DTYPES
@@ -60,6 +63,17 @@ def draw_map(draft):
     )
 
 
+def phasor(r):
+    return r.holding(np.exp(1j * r.data))
+
+
+def judge_phasor(allowance, step):
+    """An angle's error is its phasor's, however large the angle."""
+    each = allowance.each + narrowing(allowance, step.before)
+    after = allowance.then(each=each, whole=allowance.whole, pi_is_exact=False)
+    return with_rounding(replace(after, tied=with_wraps_tied(allowance, step.before).tied), step.after)
+
+
 def escape(r, c, limit="200"):
     z, count = r.data.astype(complex), np.zeros(r.data.shape)
     inside = np.ones(z.shape, bool)
@@ -101,5 +115,6 @@ OPERATIONS = [
         takes_formula=True,
         infinities=Infinities.KEPT_IF_REAL,
     ),
+    Operation("phasor", phasor, judge_phasor, takes=Takes.REAL, by_element=True),
     Operation("escape", escape, judge_escape, draw_escape, by_element=True, infinities=Infinities.KEPT_IF_REAL),
 ]

@@ -45,9 +45,21 @@ def judge_extreme(allowance, step):
     return with_rounding(with_wraps_tied(allowance, step.before).then(each=error), step.after)
 
 
-def peak(r):
+def neighbours(r):
+    """Each row's largest sample, between those on either side of it. Beyond the row they are NaN."""
+    padded = np.pad(r.data, ((0, 0), (1, 1)), constant_values=np.nan)
+    return np.take_along_axis(padded, r.data.argmax(1)[:, None] + np.arange(3), 1).T
+
+
+def peak(r, refine="no"):
     value = r.data.max(1)
-    return r.named(position=np.where(np.isnan(value), np.nan, r.coords[r.data.argmax(1)]), value=value)
+    position = np.where(np.isnan(value), np.nan, r.coords[r.data.argmax(1)])
+    if refine == "yes":
+        before, top, after = neighbours(r)
+        shift = np.nan_to_num((after - before) / (2 * (2 * top - before - after)), posinf=0, neginf=0)
+        position = position + shift * r.step
+        value = value + np.nan_to_num(shift * (after - before) / 4, posinf=0, neginf=0)
+    return r.named(position=position, value=value)
 
 
 def judge_peak(allowance, step):
@@ -56,11 +68,20 @@ def judge_peak(allowance, step):
     position, value = np.hsplit(step.after.data, 2)
     error = each_value(allowance, rows) + narrowing(allowance, rows)
     error = np.nan_to_num(error, posinf=0).max(1, keepdims=True)
-    tied = total(rows.data + 2 * error >= value) > 1
-    on_position = np.minimum(precision.relative * (np.abs(position) + abs(rows.start)), rows.step / 4)
+    tied = total(rows.data + 2 * error >= rows.data.max(1, keepdims=True)) > 1
+    on_position = np.minimum(precision.relative * (np.abs(position) + abs(rows.start)), abs(rows.step) / 4)
     on_position = np.maximum(on_position, np.finfo(precision.real).eps * np.abs(position))
+    if step.options.get("refine") == "yes":  # the flatter the top, the further an error moves it
+        before, top, after = neighbours(rows)[..., None]
+        bend = np.nan_to_num(2 * top - before - after, nan=np.inf, posinf=np.inf)
+        on_position = on_position + abs(rows.step) * (precision.relative + np.minimum(2 * error / bend, 1))
+        error = 2 * error + precision.relative * np.nan_to_num(np.abs(value - top))
     each = np.hstack([on_position, np.maximum(error, precision.relative * np.abs(value))])
     return allowance.then(each=each, tied=with_wraps_tied(allowance, rows).tied | tied)
+
+
+def draw_peak(draft):
+    return draft.one_of("", "refine=no", "refine=yes", "refine=yes")
 
 
 def dot(r, other):
@@ -87,7 +108,7 @@ OPERATIONS = [
     Operation("std", reduction(np.std), judge_by_norm, takes=Takes.REAL),
     Operation("min", reduction(np.min), judge_extreme, takes=Takes.REAL, infinities=Infinities.KEPT_IF_REAL),
     Operation("max", reduction(np.max), judge_extreme, takes=Takes.REAL, infinities=Infinities.KEPT_IF_REAL),
-    Operation("peak", peak, judge_peak, takes=Takes.REAL, infinities=Infinities.KEPT_IF_REAL),
+    Operation("peak", peak, judge_peak, draw_peak, Takes.REAL, weight=2, infinities=Infinities.KEPT_IF_REAL),
     Operation("dot", dot, judge_sum, draw_dot),
     Operation("matmul", matmul, judge_sum, draw_matmul, whole_operand=True),
 ]

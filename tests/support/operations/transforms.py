@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.signal import windows
+from scipy import signal
 
 from support.allowance import columns, judge_by_norm, norm
 from support.draft import FIXED_LENGTHS
@@ -29,7 +29,7 @@ def judge_detrend(allowance, step):
 
 def window(r, kind, alpha="0.5"):
     shape = ("tukey", float(alpha)) if kind == "tukey" else kind
-    return r.holding(r.data * windows.get_window(shape, r.width, fftbins=False))
+    return r.holding(r.data * signal.get_window(shape, r.width, fftbins=False))
 
 
 def draw_window(draft):
@@ -88,6 +88,14 @@ def draw_irfft(draft):
     return draw_length(draft, 2 * (draft.rows.width - 1))
 
 
+def hilbert(r):
+    return r.holding(signal.hilbert(r.data))
+
+
+def judge_hilbert(allowance, step):
+    return replace(judge_by_norm(allowance, step), pi_is_exact=False)
+
+
 def fftshift(r):
     return Rows(np.fft.fftshift(r.data, 1), r.start - r.width // 2 * r.step, r.step)
 
@@ -112,6 +120,7 @@ OPERATIONS = [
     Operation("fft", forward(np.fft.fft), judge_transform, draw_fft),
     Operation("irfft", irfft, judge_transform, draw_irfft, needs=lambda rows: rows.start == 0),
     Operation("ifft", ifft, judge_transform, draw_fft),
+    Operation("hilbert", hilbert, judge_hilbert, takes=Takes.REAL),
     Operation("fftshift", fftshift, judge_fftshift, moves_only=True, infinities=Infinities.KEPT),
     Operation("ifftshift", ifftshift, judge_ifftshift, moves_only=True, infinities=Infinities.KEPT),
 ]

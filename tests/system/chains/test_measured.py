@@ -84,6 +84,22 @@ def test_the_aluminium_blocks_thickness(pipe, data_dir):
     assert thickness_mm == pytest.approx(39.46, abs=0.005)
 
 
+@pytest.mark.parametrize("precision", ["f32", "f64"])
+def test_the_oct_mirror_is_sharp_once_it_is_calibrated(pipe, data_dir, precision):
+    scan = {path.stem: np.load(path) for path in (data_dir / "oct").glob("*.npy")}
+    fringe = scan["mirror1"] - scan["dark_ref"] - scan["dark_sample1"] + scan["dark_not"]
+    operands = {"k": scan["positions"], "d": check(pipe, "phasor", scan["dispersion"], precision=precision).data}
+    depths, padding = "window hann | fft n=32768 | slice :16384 | abs", 32
+
+    def width_in_bins(profile):
+        return np.sum(profile >= profile.max() / 2) / padding
+
+    sharp = check(pipe, f"resample @k | mulconj @d | {depths}", fringe, operands=operands, precision=precision).data
+    assert sharp.argmax() / padding == pytest.approx(48.41, abs=0.005)
+    assert width_in_bins(sharp) == pytest.approx(2.22, abs=0.005)
+    assert width_in_bins(check(pipe, depths, fringe, precision=precision).data) == pytest.approx(7.38, abs=0.006)
+
+
 def test_the_terahertz_pulses_delay(pipe, data_dir):
     with h5py.File(data_dir / "terahertz/PVDF_520um.thz") as file:
         sample, reference = (file[f"1:PVDF_T01/{name}"][()] for name in ("ds1", "ds2"))

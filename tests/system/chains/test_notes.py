@@ -37,6 +37,8 @@ def notes_on(pipe, chain, shape, axis=-1, **operands):
         ("fft | fftshift | keep -0.2:0.2 | mul 2 | ifft", (6, 16), -1, {}, ["step 5 (ifft)"]),
         ("fft | fftshift | fftshift | ifft", (6, 15), -1, {}, ["step 4 (ifft)"]),
         ("fft | fftshift | coords | irfft", (6, 16), -1, {}, ["step 4 (irfft)"]),
+        ("flip | rfft | keep -0.2:0 | irfft", (6, 16), -1, {}, ["step 2 (rfft)", "falling", '"flip"']),
+        ("coords step=-2 | fft | band -0.2:", (6, 16), -1, {}, ["step 2 (fft)", "falling"]),
         ("stencil 1,-1", (16,), -1, {}, ["step 1 (stencil 1,-1)", "single row"]),
         ("stencil 1,-1", (16, 1), 0, {}, ["single row"]),
         ("coords start=1.7e9 | peak", (6, 16), -1, {}, ["step 2 (peak)", "f64"]),
@@ -58,6 +60,8 @@ def test_a_likely_mistake_gets_one_note(pipe, chain, shape, axis, operands, word
     ("chain", "shape", "axis", "operands"),
     [
         ("line", (6, 16), -1, {}),
+        ("coords step=-2 | peak", (6, 16), -1, {}),
+        ("coords step=-2 | hilbert | flip | fft", (6, 16), -1, {}),
         ("fft | fftshift | band -0.2:0.2", (6, 16), -1, {}),
         ("fft | band :0.2", (6, 16), -1, {}),
         ("fft | keep 0.1:0.2 | ifft", (6, 16), -1, {}),

@@ -204,6 +204,17 @@ def _(outcome):
     assert_near(outcome.printed[-1], np.abs(outcome["height"] - truth).mean(), 1e-3)
 
 
+@checks("An OCT scan")
+def _(outcome):
+    scan, line = outcome["scan"], np.arange(0, 200, 2)
+    surface, below = 100 + line // 2, 160 + line // 2
+    assert_near(scan[line].argmax(1), surface, 0)
+    assert_near(scan[line, surface], np.full(100, 20 * np.log10(500 * 1024 / 4)), 0.3)  # the cubic droops
+    assert_near(scan[line, below] - scan[line, surface], np.full(100, 20 * np.log10(1 / 5)), 0.5)
+    assert (scan[line, surface + 3] < scan[line, surface] - 40).all()
+    assert_near(outcome.printed[2], 149.75, 0.01)
+
+
 @checks("A thickness from two echoes")
 def _(outcome):
     assert_near(outcome.printed, [10, 10.25, 10.5, 10.75, 11], 0.01)
