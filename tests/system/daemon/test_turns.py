@@ -64,8 +64,9 @@ def test_they_outlast_the_watchdog_and_so_do_those_that_wait_behind_them(start_d
 def test_they_hide_no_hang_from_the_watchdog(start_daemon):
     daemon = start_daemon(faulty=True, cpu_threads=1, limits_escape=2**40, engine_watchdog=1)
     with greet(daemon.address) as heavy, greet(daemon.address) as victim:
-        heavy.send(2, job=job(chain=ENDLESS))
-        send_rows(heavy, 2, 0, len(ROWS))
+        zeros = np.zeros((1, 128), "f4")
+        heavy.send(2, job=job(zeros.shape, ENDLESS))
+        send_rows(heavy, 2, 0, 1, zeros)
         heavy.expect(2, "acceptance")
         time.sleep(0.2)  # for its chunk to begin, so that the fault meets the other's
         arm(daemon, signal.SIGUSR2)
