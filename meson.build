@@ -65,6 +65,17 @@ if has_cuda
     install_rpath: ':'.join(toolkit['library']),
   )
   executable(
+    'rowpipe-nvrtc',
+    'kernels/cuda/nvrtc_main.c',
+    embedded_sources,
+    include_directories: root,
+    c_args: toolkit_includes,
+    build_rpath: ':'.join(toolkit['library']),
+    install: true,
+    install_dir: daemon_dir,
+    install_rpath: ':'.join(toolkit['library']),
+  )
+  executable(
     'gpu-limits',
     'bench/gpu_limits.c',
     custom_target(input: 'kernels/cuda/read_once.cu', output: 'read_once.o', depfile: 'read_once.d', command: nvcc_command),

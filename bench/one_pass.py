@@ -126,7 +126,8 @@ CASES = {
     ),
     "contrast": Case("dc | abs | max", 300, lambda xp, rows: xp.abs(centred(rows)).max(1)),
     "std": Case("std", 2000, lambda xp, rows: rows.std(1)),
-    "total": Case("total mean", 1024, lambda xp, rows: rows.mean(0)),
+    "total": Case("total mean", 1024, lambda xp, rows: rows.reshape(-1, 128, 1024).mean(1).mean(0)),
+    "long": Case("mean", 65_536, lambda xp, rows: rows.mean(1)),
 }
 
 

@@ -2,13 +2,16 @@
 
 #include <cuda.h>
 #include <dlfcn.h>
+#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 #include "common/util.h"
 #include "kernels/cuda/check.h"
-#include "kernels/cuda/nvrtc.h"
+#include "kernels/cuda/compiler.h"
 #include "kernels/cuda/thread.h"
 
 /* A few milliseconds of the interpreter's. A job that has had so many will likely have more. */
@@ -40,6 +43,7 @@ struct rp_cuda_compiled {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     bool closing;
+    int stop;                /* an eventfd, which ends a compilation that has begun */
     struct rp_error failure; /* the last; RP_OK if there has been none */
     unsigned asked, done;    /* they are compiled in order */
     struct kernel kernels[MOST_KERNELS];
@@ -55,7 +59,8 @@ static bool build(const struct rp_cuda_compiled *compiled, struct kernel *kernel
                   struct rp_error *error)
 {
     size_t bytes;
-    void *code = rp_cuda_compile(kernel->layout, kernel->count, compiled->architecture, &bytes, error);
+    void *code = rp_cuda_compile_until(compiled->stop, kernel->layout, kernel->count, compiled->architecture,
+                                       &bytes, error);
     const bool loaded = code && rp_cuda_enter(compiled->options.index, error) &&
                         check(compiled->load(&kernel->module, code), "load", error);
     free(code);
@@ -90,7 +95,7 @@ static void *serve(void *argument)
             compiled->failure = error;
         compiled->done++;
         pthread_cond_broadcast(&compiled->changed);
-        if (compiled->options.on_compiled)
+        if (compiled->options.on_compiled && !compiled->closing)
             compiled->options.on_compiled(took, built ? NULL : &error);
     }
     pthread_mutex_unlock(&compiled->lock);
@@ -177,8 +182,11 @@ struct rp_cuda_compiled *rp_cuda_compiled_open(const struct rp_cuda_options *opt
     compiled->shared_bytes = shared_bytes;
     pthread_mutex_init(&compiled->lock, NULL);
     pthread_cond_init(&compiled->changed, NULL);
-    if (find_driver(compiled, error) && rp_cuda_start_thread(&compiled->thread, serve, compiled, error))
+    compiled->stop = eventfd(0, EFD_CLOEXEC);
+    if ((compiled->stop >= 0 || rp_system_failure(error)) && find_driver(compiled, error) &&
+        rp_cuda_start_thread(&compiled->thread, serve, compiled, error))
         return compiled;
+    close(compiled->stop);
     free(compiled);
     return NULL;
 }
@@ -189,7 +197,9 @@ void rp_cuda_compiled_close(struct rp_cuda_compiled *compiled)
     compiled->closing = true;
     pthread_cond_broadcast(&compiled->changed);
     pthread_mutex_unlock(&compiled->lock);
+    eventfd_write(compiled->stop, 1);
     pthread_join(compiled->thread, NULL);
+    close(compiled->stop);
     for (struct kernel *kernel = compiled->kernels; kernel < compiled->kernels + compiled->asked; kernel++) {
         if (kernel->module)
             compiled->unload(kernel->module);

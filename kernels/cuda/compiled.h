@@ -11,7 +11,6 @@ struct rp_cuda_compiled;
 struct rp_cuda_compiled *rp_cuda_compiled_open(const struct rp_cuda_options *options, int architecture,
                                                int shared_bytes, struct rp_error *error);
 
-/* Waits for a compilation that has begun. */
 void rp_cuda_compiled_close(struct rp_cuda_compiled *compiled);
 
 /* Sets `kernel` if the layout has one, and otherwise to NULL. It asks for one once `samples`, all that the

@@ -2,8 +2,6 @@
 
 #include <stdatomic.h>
 
-#include <stdatomic.h>
-
 #include "kernels/cuda/checkpoint.h"
 
 static bool lies_in_rows(const struct rp_span *span)

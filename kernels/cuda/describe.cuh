@@ -7,7 +7,7 @@
 
 extern "C" {
 #include "kernels/cuda/compiled.h"
-#include "kernels/cuda/nvrtc.h"
+#include "kernels/cuda/compiler.h"
 }
 
 Step describe(const rp_cuda_instruction &instruction, const rp_cuda_rows &rows);

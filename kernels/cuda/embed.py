@@ -20,7 +20,7 @@ def main(root: str, output: str, depfile: str, *headers: str) -> None:
     for header in headers:
         gather(Path(root), header, found)
     Path(output).write_text(
-        '#include "kernels/cuda/nvrtc.h"\n'
+        '#include "kernels/cuda/embedded.h"\n'
         f"const int rp_cuda_source_count = {len(found)};\n"
         f"const char *const rp_cuda_source_names[] = {{{', '.join(map(json.dumps, found))}}};\n"
         f"const char *const rp_cuda_sources[] = {{{', '.join(map(json.dumps, found.values()))}}};\n"

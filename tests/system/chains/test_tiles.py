@@ -1,7 +1,11 @@
 """The GPU's tile kernel: where plans are cut, that NVRTC compiles them, and that its kernels keep the bits."""
 
 import contextlib
+import os
+import signal
 import subprocess
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -93,6 +97,28 @@ def test_a_busy_chain_is_compiled_in_the_background_and_keeps_its_bits():
             assert_same_bits(first, pipe.run(LINE_JOB, rows))
         daemon.wait_for_log("compiled a GPU kernel")
         assert_same_bits(first, pipe.run(LINE_JOB, rows))
+
+
+def compilers_of(daemon):
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            pid, name, _, parent = path.read_text().split()[:4]
+            if (name, parent) == ("(rowpipe-nvrtc)", str(daemon.pid)):
+                yield int(pid)
+
+
+@needs_gpu
+def test_a_daemon_stops_cleanly_while_it_compiles_and_ends_the_compiler():
+    with tiles() as (daemon, pipe):
+        rows = pipe.empty((1 << 15, 750), "f4")
+        rows[:] = 1
+        deadline = time.monotonic() + TIMEOUT_S
+        while not (compiler := next(compilers_of(daemon), None)):
+            assert time.monotonic() < deadline, daemon.log()
+            pipe.run(LINE_JOB, rows)
+        os.kill(compiler, signal.SIGSTOP)
+    assert not Path(f"/proc/{compiler}").exists()
+    assert "compil" not in daemon.log()
 
 
 @needs_gpu

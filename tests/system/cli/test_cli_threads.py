@@ -7,8 +7,10 @@ import subprocess
 import time
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
+import tifffile
 
 from support.fake_daemon import STENCIL, arm, stencil_of
 from support.library import Connection
@@ -21,7 +23,7 @@ STACK = np.random.default_rng(5).integers(0, 4096, (24, 601, 590), "u2")  # just
 
 
 def save_hdf5(path, array):
-    with pytest.importorskip("h5py").File(path, "w") as file:
+    with h5py.File(path, "w") as file:
         file["x"] = array
 
 
@@ -30,7 +32,7 @@ SAVERS = {
     "swapped.npy": lambda path, array: np.save(path, array.astype(">u2")),
     "in.npz": np.savez,
     "in.raw": lambda path, array: array.tofile(path),
-    "in.tif": lambda path, array: pytest.importorskip("tifffile").imwrite(path, array, photometric="minisblack"),
+    "in.tif": lambda path, array: tifffile.imwrite(path, array, photometric="minisblack"),
     "in.h5": save_hdf5,
 }
 

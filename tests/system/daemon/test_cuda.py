@@ -135,5 +135,5 @@ def test_an_idle_devices_threads_sleep():
         time.sleep(0.1)
         before = run_times(daemon.pid)
         time.sleep(0.3)
-        assert len(before) == 2 * 3 + 2  # the streams, the small chunks and the compiler
+        assert len(before) == 3 * 3 + 2  # the streams of each tier, the small chunks and the compiler
         assert run_times(daemon.pid) == before

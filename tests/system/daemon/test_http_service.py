@@ -185,6 +185,7 @@ def test_jobs_that_outlast_the_drain_are_worth_a_retry(start_daemon):
 @pytest.mark.parametrize("fault", [signal.SIGUSR1, signal.SIGUSR2], ids=["sticky", "hang"])
 def test_a_fault_is_worth_a_retry(start_daemon, fault):
     daemon = start_daemon(*HTTP, faulty=True, engine_watchdog=1 if fault == signal.SIGUSR2 else 120)
+    assert np.array_equal(post(daemon, ABS, BODY).array(), abs(ROWS))
     arm(daemon, fault)
     post(daemon, ABS, BODY).expect(503, "unavailable", "restarting")
     daemon.wait_for_log("ready on", times=2)

@@ -107,7 +107,7 @@ def test_with_no_other_device_the_job_fails_and_says_why(weak, weakness):
     [
         ("lut @table", (3, 2048), "f4", 10_000_000),
         ("dc | slice :2", (3, 6_000_000), "f4", 0),
-        ("dc | slice :2", (12_000, 1000), "u1", 0),
+        ("dc | rfft | slice :2", (12_000, 1009), "u1", 0),
     ],
     ids=["an operand", "a long row", "a chunk that swells"],
 )

@@ -48,7 +48,9 @@ def test_the_example_builds_with_pkg_config_alone(installed, daemon, tmp_path):
 def test_the_unit_names_the_installed_daemon_and_nothing_of_the_tests_comes_along(installed):
     program = re.search(r"(?m)^ExecStart=/(\S+)", only(installed, "rowpiped.service").read_text())[1]
     beside_it = {path.name for path in (installed / program).resolve().parent.iterdir()}
-    assert beside_it == {"rowpiped"} | {path.name for path in BUILD.glob("rowpipe-cuda.so")}
+    assert beside_it == {"rowpiped"} | {
+        name for name in ("rowpipe-cuda.so", "rowpipe-nvrtc") if (BUILD / name).exists()
+    }
     assert {path.name for path in (installed / program).parent.iterdir()} == {"rowpipe", "rowpiped"}
     assert only(installed, "rowpipe.proto").read_text() == (ROOT / "proto/rowpipe.proto").read_text()
     assert only(installed, "openapi.yaml").parent == only(installed, "rowpipe.proto").parent

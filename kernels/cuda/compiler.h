@@ -1,0 +1,22 @@
+/* Builds the tile kernel for one layout. That is a list of numbers from a checked plan: no text of a client's
+ * reaches the compiler. It needs no GPU.
+ *
+ * NVRTC runs in a process of its own, since it takes over SIGTERM and SIGINT while it works, and cannot be
+ * interrupted. */
+#pragma once
+
+#include "common/error.h"
+
+#define RP_CUDA_COMPILER "rowpipe-nvrtc"
+#define RP_CUDA_COMPILED_KERNEL "compiled_tile_kernel"
+
+/* Slow, but it gives up as soon as the descriptor `stop` is readable. `architecture` is 90 for an
+ * H100. Returns machine code for free(). */
+void *rp_cuda_compile_until(int stop, const int *layout, size_t count, int architecture, size_t *bytes,
+                            struct rp_error *error);
+
+static inline void *rp_cuda_compile(const int *layout, size_t count, int architecture, size_t *bytes,
+                                    struct rp_error *error)
+{
+    return rp_cuda_compile_until(-1, layout, count, architecture, bytes, error);
+}
