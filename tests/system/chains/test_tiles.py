@@ -31,6 +31,7 @@ TURING_KIB, AMPERE_KIB, HOPPER_KIB = 64, 99, 227
         ("stencil 1,2,1 | linfit x=@each | total", "u16", 300, "rows", TURING_KIB, ["segment"]),
         ("rfft | phasefit", "f64", 61, "rows", TURING_KIB, ["segment", "cuFFT", "segment"]),
         ("add 1 | stencil 1,1", "c64", 5, "frames", TURING_KIB, ["segment", "segment"]),
+        ("burst | pick position", "u8", 128, "frames", TURING_KIB, ["segment"]),
         ("fft", "c64", 4096, "rows", AMPERE_KIB, ["segment"]),
         ("fft", "c64", 4096, "rows", TURING_KIB, ["segment", "cuFFT", "segment"]),
         ("map sin(x) | max", "f16", 100_000, "rows", HOPPER_KIB, ["segment", "long", "segment"]),
@@ -74,6 +75,8 @@ def test_a_compiled_kernel_gives_the_interpreters_bits(both, seed):
     [
         (LINE_JOB, "f4", 750),
         (LINE_JOB, "f8", 128),
+        ("burst", "u1", 128),
+        ("burst band=0.2:0.35 width=12 gap=1", "f8", 750),
         ("window hann | rfft | power | total mean", "f4", 4096),
         ("detrend | fft | keep 0.2:0.3 | ifft | abs | peak", "u1", 2 * 7 * 11 * 13),
         ("map 2*sin(x) + x^2/(1 + col) - atan2(row, exp(-x/100))^1.5", "f4", 33),
