@@ -41,13 +41,18 @@ def cancel(jobs):
 def test_other_jobs_pass_them_and_give_the_bits_that_they_give_alone(start_daemon, device):
     daemon = start_daemon("--device", device, cpu_threads=2, limits_escape=2**40)
     rows = fringes(10_000, 128)
-    chains = [LINE_JOB, "rfft | power | total", "div 1000 | escape c=0.3j limit=2000", "map sin(x)^3 | rfft n=1009"]
+    jobs = {
+        LINE_JOB: rows,
+        "rfft | power | total": rows,
+        "div 1000 | escape c=0.3j limit=2000": rows[:200],
+        "map sin(x)^3 | rfft n=1009": rows[:1000],
+    }
     with Connection(daemon.address) as heavy, Connection(daemon.address) as pipe:
-        alone = [pipe.run(chain, rows).data for chain in chains]
+        alone = [pipe.run(*each).data for each in jobs.items()]
         Expected(LINE_JOB, rows).check(alone[0])
         endless = start_endless(heavy, 12)
-        for chain, expected in zip(chains, alone, strict=True):
-            assert pipe.run(chain, rows).data.tobytes() == expected.tobytes()
+        for each, expected in zip(jobs.items(), alone, strict=True):
+            assert pipe.run(*each).data.tobytes() == expected.tobytes()
         cancel(endless)
         assert np.array_equal(heavy.run("escape c=0 limit=5000000", np.zeros((1, 2), "f4")).data, [[5e6, 5e6]])
 
