@@ -34,6 +34,7 @@ TURING_KIB, AMPERE_KIB, HOPPER_KIB = 64, 99, 227
         ("burst | pick position", "u8", 128, "frames", TURING_KIB, ["segment"]),
         ("fft", "c64", 4096, "rows", AMPERE_KIB, ["segment"]),
         ("fft", "c64", 4096, "rows", TURING_KIB, ["segment", "cuFFT", "segment"]),
+        ("resample @row | hilbert | bin 2 | flip | cumsum", "u16", 128, "rows", TURING_KIB, ["segment"]),
         ("map sin(x) | max", "f16", 100_000, "rows", HOPPER_KIB, ["segment", "long", "segment"]),
     ],
 )
@@ -81,12 +82,21 @@ def test_a_compiled_kernel_gives_the_interpreters_bits(both, seed):
         ("detrend | fft | keep 0.2:0.3 | ifft | abs | peak", "u1", 2 * 7 * 11 * 13),
         ("map 2*sin(x) + x^2/(1 + col) - atan2(row, exp(-x/100))^1.5", "f4", 33),
         ("map " + " + ".join(f"{n}*x" for n in range(20)), "f4", 33),
+        ("hilbert | bin 3 | flip | abs | peak refine=yes", "f4", 750),
+        ("phasor | cumsum | bin 70", "f8", 1500),
         (" | ".join(["add 1 | fftshift"] * 20), "f4", 100),
     ],
 )
 def test_so_does_one_for_each_of_these(both, chain, dtype, length):
     rows = fringes(300, length, dtype)
     assert_same_bits(*(check(pipe, chain, rows) for pipe in both))
+
+
+@needs_gpu
+@pytest.mark.parametrize("method", ["linear", "cubic", "lanczos"])
+def test_so_does_one_that_resamples(both, method):
+    rows, operands = fringes(300, 500, "f4"), {"at": np.linspace(-2, 502, 333)}
+    assert_same_bits(*(check(pipe, f"resample @at method={method}", rows, operands=operands) for pipe in both))
 
 
 @needs_gpu
