@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from bench.timing import Median
+
 
 def amount(value: float, unit: str) -> str:
     return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
@@ -40,7 +42,8 @@ class Figure:
         return f"  {label:<36}{amount(value, self.unit):>10}   {remark}".rstrip()
 
     def __str__(self) -> str:
-        lines = [f"{self.name}, on {self.device}", self._line("rowpipe", self.value)]
+        spread = f"spread {self.value.spread:.1%}" if isinstance(self.value, Median) else ""
+        lines = [f"{self.name}, on {self.device}", self._line("rowpipe", self.value, spread)]
         if self.limit and self.ratio is not None:
             verdict = f"ratio {times(self.ratio)}"
             if self.target is not None:

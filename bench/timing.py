@@ -11,6 +11,19 @@ FEWEST_ROUNDS, MOST_ROUNDS = 5, 51
 ONCE = "ROWPIPE_BENCH_ONCE"  # in the environment, it shows that all works, and not how fast
 
 
+class Median(float):
+    """It remembers its spread: the range of the middle half of the times, as a fraction of itself."""
+
+    spread: float
+
+    @classmethod
+    def of(cls, times: list[float]) -> "Median":
+        low, middle, high = statistics.quantiles(times, method="inclusive")
+        median = cls(middle)
+        median.spread = (high - low) / middle
+        return median
+
+
 def seconds(call: Callable[[], object]) -> float:
     start = time.perf_counter()
     call()
@@ -29,5 +42,5 @@ def medians_ms(*calls: Callable[[], object]) -> list[float]:
     rounds: list[list[float]] = []
     deadline = time.perf_counter() + BUDGET_S
     while len(rounds) < FEWEST_ROUNDS or (len(rounds) < MOST_ROUNDS and time.perf_counter() < deadline):
-        rounds.append([seconds(call) for call in calls])
-    return [1e3 * statistics.median(times) for times in zip(*rounds, strict=True)]
+        rounds.append([1e3 * seconds(call) for call in calls])
+    return [Median.of(list(times)) for times in zip(*rounds, strict=True)]

@@ -10,6 +10,7 @@ from bench import demo, overlap, timing
 from bench.__main__ import main
 from bench.figure import Figure
 from bench.sections import GPU_ONLY, SECTIONS
+from bench.timing import Median
 from bench.workload import line_job
 from support import reference
 from support.cases import LINE_JOB
@@ -91,3 +92,7 @@ def test_overlap_counts_time_under_other_chunks_uploads_once():
         "compute  ...0000...",
         "download .........2",
     ]
+
+
+def test_a_median_is_printed_with_the_range_of_its_middle_half():
+    assert "4 ms   spread 50.0%" in str(Figure("A job", "a device", Median.of([90, 3, 4, 1, 5])))
