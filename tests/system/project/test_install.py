@@ -97,7 +97,7 @@ def test_the_manual_has_every_setting_and_keeps_chains_whole(installed):
         ("", "--help --version run info explain ops gen status load"),
         ("ex", "explain"),
         ("gen ", "noise zeros grid fringes"),
-        ("gen noise --s", "--shape --seed"),
+        ("gen noise --s", "--shape --seed --second-burst"),
         ("run dc in.npy --ou", "--output"),
         ("run dc ", ""),
         ("nonsense --", ""),
