@@ -1,5 +1,6 @@
 #include "daemon/http/connections.h"
 
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 
@@ -7,6 +8,9 @@
 
 /* Until then, a connection with no request may just be new. */
 #define GRACE_NS (1000 * RP_NS_PER_MS)
+
+/* libmicrohttpd drops a connection without a word if it has no memory to start it. */
+#define MOST_QUEUED_NS (5000 * RP_NS_PER_MS)
 
 struct tracked_socket {
     struct rp_link link;
@@ -40,6 +44,26 @@ bool rp_http_connections_make_room(struct rp_http_connections *connections)
     return false;
 }
 
+void rp_http_connections_add(struct rp_http_connections *connections, struct MHD_Daemon *mhd, int socket)
+{
+    struct sockaddr_storage peer = {0};
+    socklen_t size = sizeof peer;
+    getpeername(socket, (struct sockaddr *)&peer, &size);
+    connections->count++;
+    connections->queued++;
+    if (MHD_add_connection(mhd, socket, (struct sockaddr *)&peer, size) != MHD_YES) {
+        connections->queued--;
+        connections->count--;
+    }
+}
+
+void rp_http_connections_await_queued(const struct rp_http_connections *connections)
+{
+    const uint64_t deadline_ns = rp_now_ns() + MOST_QUEUED_NS;
+    while (connections->queued && rp_now_ns() < deadline_ns)
+        poll(NULL, 0, 1);
+}
+
 bool rp_http_connections_nearly_full(const struct rp_http_connections *connections)
 {
     return connections->count > connections->most - MAX_WITHOUT_JOB / 2;
@@ -68,6 +92,7 @@ void rp_http_connections_notify(void *context, struct MHD_Connection *connection
         if (entry)
             *entry = (struct tracked_socket){{&entry->link, &entry->link}, rp_socket_of(connection)};
         set_idle(connections, entry, true);
+        connections->queued--;
     } else {
         set_idle(connections, *state, false);
         free(*state);

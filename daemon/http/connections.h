@@ -12,7 +12,8 @@
 
 struct rp_http_connections {
     unsigned most;
-    _Atomic unsigned count; /* raise it before handing one to libmicrohttpd */
+    _Atomic unsigned count;
+    _Atomic unsigned queued; /* handed to libmicrohttpd, and not yet started by its thread */
     pthread_mutex_t lock;
     struct rp_link idle; /* silent, or slow with their headers; the earliest first */
 };
@@ -22,6 +23,13 @@ void rp_http_connections_init(struct rp_http_connections *connections, unsigned 
 
 /* Whether there is room for another now. If not, it closes those that it may. */
 bool rp_http_connections_make_room(struct rp_http_connections *connections);
+
+/* Takes the socket, and closes it if it cannot be served. */
+void rp_http_connections_add(struct rp_http_connections *connections, struct MHD_Daemon *mhd, int socket);
+
+/* Call it before MHD_stop_daemon, which frees queued connections on another thread without taking their lock.
+ */
+void rp_http_connections_await_queued(const struct rp_http_connections *connections);
 
 /* Room is short, so an answer should close its connection. */
 bool rp_http_connections_nearly_full(const struct rp_http_connections *connections);

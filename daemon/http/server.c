@@ -36,12 +36,7 @@ static bool has_room(void *context)
 static void take(void *context, int socket, enum rp_transport transport)
 {
     struct rp_http_server *server = context;
-    struct sockaddr_storage peer = {0};
-    socklen_t size = sizeof peer;
-    getpeername(socket, (struct sockaddr *)&peer, &size);
-    server->http->connections.count++;
-    if (MHD_add_connection(server->mhd, socket, (struct sockaddr *)&peer, size) != MHD_YES)
-        server->http->connections.count--; /* and it has closed the socket */
+    rp_http_connections_add(&server->http->connections, server->mhd, socket);
 }
 
 static bool listen_on(struct rp_http_server *server, const struct rp_endpoint *endpoint,
@@ -79,6 +74,7 @@ static void stop_accepting(struct rp_message *message)
         rp_listener_stop(listener);
         close(listener->socket);
     }
+    rp_http_connections_await_queued(&server->http->connections);
     if (server->mhd)
         MHD_stop_daemon(server->mhd);
     message->deliver = stop_lingering;
