@@ -187,6 +187,11 @@ def test_columns_are_counted_as_in_the_file(run, read):
         assert done.returncode == 2 and message in done.stderr
 
 
+def test_a_line_that_ends_in_a_space_before_its_chosen_column_is_refused(run):
+    done = run(COPY, "-", "--separator", "space", "--columns", "2", input=b"a 1\nb \nc 3")
+    assert done.returncode == 2 and b"line 2 has no column 2" in done.stderr
+
+
 def any_doubles(count):
     values = np.random.default_rng(1).integers(0, 2**64, count, "u8").view("f8")
     return values[np.isfinite(values)]

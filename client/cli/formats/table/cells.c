@@ -184,8 +184,10 @@ bool cells_next(struct cells *cells, struct cell *cell)
     if (!cells->at)
         return false;
     *cell = (struct cell){.start = skip_padding(cells, cells->at)};
-    if (dialect.separator == ' ' && cell->start == cells->end)
+    if (dialect.separator == ' ' && cell->start == cells->end) {
+        cells->at = NULL;
         return false;
+    }
 
     const char *end = cut_cell(cells, cell);
     if (dialect.decimal)
