@@ -59,8 +59,8 @@ static bool build(const struct rp_cuda_compiled *compiled, struct kernel *kernel
                   struct rp_error *error)
 {
     size_t bytes;
-    void *code = rp_cuda_compile_until(compiled->stop, kernel->layout, kernel->count, compiled->architecture,
-                                       &bytes, error);
+    void *code =
+        rp_cuda_compile(compiled->stop, kernel->layout, kernel->count, compiled->architecture, &bytes, error);
     const bool loaded = code && rp_cuda_enter(compiled->options.index, error) &&
                         check(compiled->load(&kernel->module, code), "load", error);
     free(code);

@@ -78,8 +78,8 @@ static bool copy_all(int from, int stop, FILE *to)
     }
 }
 
-void *rp_cuda_compile_until(int stop, const int *layout, size_t count, int architecture, size_t *bytes,
-                            struct rp_error *error)
+void *rp_cuda_compile(int stop, const int *layout, size_t count, int architecture, size_t *bytes,
+                      struct rp_error *error)
 {
     pid_t child = 0;
     const int output = start(layout, count, architecture, &child, error);

@@ -10,13 +10,7 @@
 #define RP_CUDA_COMPILER "rowpipe-nvrtc"
 #define RP_CUDA_COMPILED_KERNEL "compiled_tile_kernel"
 
-/* Slow, but it gives up as soon as the descriptor `stop` is readable. `architecture` is 90 for an
- * H100. Returns machine code for free(). */
-void *rp_cuda_compile_until(int stop, const int *layout, size_t count, int architecture, size_t *bytes,
-                            struct rp_error *error);
-
-static inline void *rp_cuda_compile(const int *layout, size_t count, int architecture, size_t *bytes,
-                                    struct rp_error *error)
-{
-    return rp_cuda_compile_until(-1, layout, count, architecture, bytes, error);
-}
+/* Slow, but it gives up as soon as the descriptor `stop`, unless that is -1, is readable. `architecture` is
+ * 90 for an H100. Returns machine code for free(). */
+void *rp_cuda_compile(int stop, const int *layout, size_t count, int architecture, size_t *bytes,
+                      struct rp_error *error);
