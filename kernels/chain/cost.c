@@ -34,7 +34,7 @@ double rp_matmul_work(const struct rp_step *step)
 
 double rp_map_work(const struct rp_step *step)
 {
-    return values_of(&step->in) * step->map->work;
+    return values_of(&step->out) * step->map->formula.work;
 }
 
 double rp_escape_work(const struct rp_step *step)

@@ -4,8 +4,8 @@ chain_dep = declare_dependency(
     'chain',
     files(
       'cost.c',
+      'formula.c',
       'fusion.c',
-      'map.c',
       'notes.c',
       'operand.c',
       'operation.c',
@@ -16,6 +16,7 @@ chain_dep = declare_dependency(
       'rules_burst.c',
       'rules_columns.c',
       'rules_elements.c',
+      'rules_map.c',
       'rules_rows.c',
       'split.c',
     ),

@@ -56,7 +56,7 @@ static void review_positions(const struct review *review, const struct rp_step *
 /* With as many rows as columns, a vector could lie along either. */
 static void review_operand(const struct review *review, const struct rp_step *step, const struct rp_use *use)
 {
-    const uint64_t length = step->in.length;
+    const uint64_t length = step->operation->by_element ? step->out.length : step->in.length;
     if (length < 2 || review->rows != length ||
         review->shape->extents[review->longest_other_axis] != length || use->is_whole)
         return;
@@ -125,7 +125,7 @@ void rp_plan_notes(const struct rp_plan *plan, const struct rp_shape *shape, uns
         review_frequencies(&review, step);
         review_halo(&review, step);
         review_positions(&review, step);
-        review_operand(&review, step, &step->operand);
-        review_operand(&review, step, &step->weights);
+        for (size_t at = 0; rp_step_use(step, at); at++)
+            review_operand(&review, step, rp_step_use(step, at));
     }
 }

@@ -134,16 +134,17 @@ static uint64_t streamed_length(const struct rp_plan_request *request, const str
     return same_shape(*shape, others);
 }
 
-static bool misshapen_row(const struct rp_draft *draft, const struct rp_offer *offer, struct rp_error *error)
+static bool misshapen_row(const struct rp_draft *draft, const struct rp_offer *offer, uint64_t columns,
+                          struct rp_error *error)
 {
     const struct rp_plan_request *request = draft->request;
     const struct rp_shape others = without_axis(&request->shape, request->axis);
     struct rp_shape rows = request->shape, values = request->shape;
-    rows.extents[request->axis] = draft->step->in.length;
+    rows.extents[request->axis] = columns;
     values.extents[request->axis] = 1;
 
     rp_error_set(error, RP_INVALID, "cannot use @%s of shape %s; these fit: (%" PRIu64 ") as one row for all",
-                 offer->name, rp_shape_text(&offer->shape).text, draft->step->in.length);
+                 offer->name, rp_shape_text(&offer->shape).text, columns);
     if (rows.rank > 1)
         rp_append(error->message, sizeof error->message, ", %s as one row for each, %s as one value for each",
                   rp_shape_text(&rows).text, rp_shape_text(others.rank > 1 ? &others : &values).text);
@@ -170,21 +171,26 @@ static bool note_row_use(struct rp_draft *draft, const struct rp_offer *offer, s
                     use, error);
 }
 
-bool rp_use_row(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error)
+bool rp_use_array(struct rp_draft *draft, const char *word, uint64_t columns, struct rp_use *use,
+                  struct rp_error *error)
 {
-    if (*word != '@') {
-        if (rp_use_number(word, use, error))
-            return true;
-        rp_append(error->message, sizeof error->message, "; an array is written as @NAME");
-        return false;
-    }
     const struct rp_offer *offer = find_offer(draft->request, word, error);
     if (!offer)
         return false;
     const uint64_t length = row_length(draft->request, offer);
-    if (length != draft->step->in.length && length != 1)
-        return misshapen_row(draft, offer, error);
+    if (length != columns && length != 1)
+        return misshapen_row(draft, offer, columns, error);
     return note_row_use(draft, offer, use, error);
+}
+
+bool rp_use_row(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error)
+{
+    if (*word == '@')
+        return rp_use_array(draft, word, draft->step->in.length, use, error);
+    if (rp_use_number(word, use, error))
+        return true;
+    rp_append(error->message, sizeof error->message, "; an array is written as @NAME");
+    return false;
 }
 
 bool rp_use_positions(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error)

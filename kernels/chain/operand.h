@@ -6,7 +6,11 @@
 /* As Python writes them: 5, -0.5j, 1+2j. */
 bool rp_use_number(const char *word, struct rp_use *use, struct rp_error *error);
 
-/* A number, or an array with one row for each input row, one value for each, or one row for all. */
+/* An array with one row of so many columns for each input row, one value for each, or one row for all. */
+bool rp_use_array(struct rp_draft *draft, const char *word, uint64_t columns, struct rp_use *use,
+                  struct rp_error *error);
+
+/* A number, or such an array with the columns of the step's input. */
 bool rp_use_row(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error);
 
 /* A real array of any length, with one row for each input row or one for all. */

@@ -33,6 +33,13 @@ void rp_plan_free(struct rp_plan *plan)
     free(plan);
 }
 
+const struct rp_use *rp_step_use(const struct rp_step *step, size_t at)
+{
+    if (step->kernel == RP_KERNEL_MAP)
+        return at < step->map->use_count ? &step->map->uses[at] : NULL;
+    return at == 0 ? &step->operand : at == 1 ? &step->weights : NULL;
+}
+
 size_t rp_plan_operand_index(const struct rp_plan *plan, const char *name)
 {
     size_t index = 0;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/array.h"
-#include "kernels/chain/map.h"
+#include "kernels/chain/formula.h"
 
 #define RP_MAX_TAPS 64
 /* A transform whose length has a larger prime factor goes through Bluestein's convolution. */
@@ -155,6 +155,14 @@ struct rp_use {
     double re, im;  /* of a number */
 };
 
+/* Devices run the formula in double, and round once: it may cancel, or overflow on its way, where a chain's
+ * steps would not. Each operand is real, with a value for each column of the step's output or one for all. */
+struct rp_map {
+    unsigned use_count;
+    struct rp_use uses[RP_MAX_OPERANDS];
+    struct rp_formula formula;
+};
+
 /* The rows on either side of a run that its result depends on. */
 struct rp_halo {
     uint64_t before, after;
@@ -169,7 +177,7 @@ struct rp_step {
     bool ignores_position;  /* each result depends on its own sample alone, in the same way at every row and
                                column */
     bool may_lie_flat;      /* the CPU can run it on rows that lie end to end, as docs/cpu.md describes */
-    bool reads_coordinates; /* its formula names `col` or `row` */
+    bool reads_coordinates; /* its formula names `col`, `row` or a column */
     bool seeks_negative;    /* it asks for coordinates below 0 */
     struct rp_form in, out;
     struct rp_use operand, weights; /* only linfit has weights */
@@ -236,6 +244,10 @@ struct rp_plan {
 /* Zeroed memory that lasts as long as the plan, for what a step cannot hold itself. */
 void *rp_plan_alloc(struct rp_plan *plan, size_t bytes, struct rp_error *error);
 void rp_plan_free(struct rp_plan *plan);
+
+/* Goes through all the ways in which a step reads operands, some of which may be absent. NULL past the last.
+ */
+const struct rp_use *rp_step_use(const struct rp_step *step, size_t at);
 
 /* The plan's count of operands if it has none of that name. */
 size_t rp_plan_operand_index(const struct rp_plan *plan, const char *name);

@@ -68,11 +68,13 @@ static bool is_same_for_every_sample(const struct rp_use *use)
 static void finish_step(struct rp_plan *plan, struct rp_step *step)
 {
     const struct rp_operation *operation = step->operation;
-    const bool has_value_for_each_row =
-        step->operand.source == RP_STREAMED && step->operand.length != step->in.length;
-    step->ignores_position = operation->by_element && !operation->across_rows && !step->reads_coordinates &&
-                             is_same_for_every_sample(&step->operand);
-    step->may_lie_flat = operation->may_lie_flat && !step->reads_coordinates && !has_value_for_each_row;
+    step->ignores_position = operation->by_element && !operation->across_rows && !step->reads_coordinates;
+    step->may_lie_flat = operation->may_lie_flat && !step->reads_coordinates;
+    const struct rp_use *use;
+    for (size_t at = 0; (use = rp_step_use(step, at)); at++) {
+        step->ignores_position &= is_same_for_every_sample(use);
+        step->may_lie_flat &= use->source != RP_STREAMED || use->length == step->in.length;
+    }
 
     plan->halo.before += step->halo.before;
     plan->halo.after += step->halo.after;

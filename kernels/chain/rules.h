@@ -15,7 +15,10 @@ rp_rule rp_rule_linfit, rp_rule_phasefit, rp_rule_peak, rp_rule_reduce, rp_rule_
 /* rules_burst.c */
 rp_rule rp_rule_burst;
 
+/* rules_map.c */
+rp_rule rp_rule_map;
+
 /* rules_elements.c */
 rp_rule rp_rule_to_real, rp_rule_to_complex, rp_rule_real, rp_rule_conj, rp_rule_arithmetic, rp_rule_lut,
-    rp_rule_map, rp_rule_escape;
+    rp_rule_escape;
 rp_rule rp_rule_stencil, rp_rule_total;

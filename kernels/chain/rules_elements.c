@@ -58,16 +58,6 @@ bool rp_rule_lut(struct rp_draft *draft, struct rp_error *error)
            rp_fail(error, RP_INVALID, "spaces its table beyond the range of a double");
 }
 
-bool rp_rule_map(struct rp_draft *draft, struct rp_error *error)
-{
-    struct rp_map *map = draft->step->map = rp_plan_alloc(draft->plan, sizeof *map, error);
-    if (!map || !rp_map_parse(draft->arguments[0].text, map, error))
-        return false;
-    draft->step->reads_coordinates = map->reads_row || map->reads_column;
-    draft->plan->row_order_matters |= map->reads_row;
-    return true;
-}
-
 bool rp_rule_escape(struct rp_draft *draft, struct rp_error *error)
 {
     struct rp_step *step = draft->step;

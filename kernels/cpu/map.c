@@ -15,17 +15,21 @@ static struct stack_entry push(const struct rp_instruction *instruction, const s
     const struct rp_form *in = &block->step->in;
     const size_t each = block->wides_per_column, count = block->count;
     switch (instruction->opcode) {
-    case RP_MAP_X:
+    case RP_FORMULA_X:
         return (struct stack_entry){block->values, 1};
-    case RP_MAP_COL:
+    case RP_FORMULA_COL:
         for (size_t i = 0, j = block->first_column; i < count; i += each, j++)
             to[i] = to[i + each - 1] = splat(in->start + in->step * (double)j);
         return (struct stack_entry){to, 1};
-    case RP_MAP_ROW:
+    case RP_FORMULA_ROW:
         for (size_t lane = 0; lane < each * LANES; lane++)
             lanes_of(to)[lane] = block->first_row + (double)lane;
         for (size_t i = each; i < count; i++)
             to[i] = to[i - each];
+        return (struct stack_entry){to, 1};
+    case RP_FORMULA_NAMED:
+    case RP_FORMULA_OPERAND:
+        block->fetch(block, instruction, to);
         return (struct stack_entry){to, 1};
     default:
         to[0] = splat(instruction->number);
@@ -33,11 +37,18 @@ static struct stack_entry push(const struct rp_instruction *instruction, const s
     }
 }
 
-/* A function of one argument ignores the second. `to` may be the first's, so a constant must be read before
- * it is overwritten: hence backwards. */
-static void apply(enum rp_opcode opcode, struct stack_entry first, struct stack_entry second, vec *to,
-                  size_t count)
+INLINE vec one_if(mask holds)
 {
+    return choose(holds, splat(1), splat(0));
+}
+
+/* `to` may be the first argument's, so a constant must be read before it is overwritten: hence backwards. */
+static void apply(enum rp_opcode opcode, const struct stack_entry *arguments, vec *to, size_t count)
+{
+    /* A function of fewer than three arguments ignores the rest. */
+    const size_t last = rp_opcode_arguments(opcode) - 1;
+    const struct stack_entry first = arguments[0], second = arguments[last > 0], third = arguments[last];
+
 #define CASE(opcode, expression)                                                              \
     case opcode:                                                                              \
         UNROLL_BY_FOUR                                                                        \
@@ -49,26 +60,36 @@ static void apply(enum rp_opcode opcode, struct stack_entry first, struct stack_
         break
 
     switch (opcode) {
-        CASE(RP_MAP_NEGATE, -a);
-        CASE(RP_MAP_SQUARE, a * a);
-        CASE(RP_MAP_SIN, vector_sin(a));
-        CASE(RP_MAP_COS, vector_cos(a));
-        CASE(RP_MAP_TAN, vector_tan(a));
-        CASE(RP_MAP_EXP, vector_exp(a));
-        CASE(RP_MAP_LOG, vector_log(a));
-        CASE(RP_MAP_LOG10, vector_log10(a));
-        CASE(RP_MAP_SQRT, square_root(a));
-        CASE(RP_MAP_ABS, absolute(a));
-        CASE(RP_MAP_FLOOR, rounded_down(a));
-        CASE(RP_MAP_ADD, a + b);
-        CASE(RP_MAP_SUBTRACT, a - b);
-        CASE(RP_MAP_MULTIPLY, a * b);
-        CASE(RP_MAP_DIVIDE, a / b);
-        CASE(RP_MAP_POWER, vector_pow(a, b));
-        CASE(RP_MAP_MIN, choose(is_nan(a), a, smaller(a, b)));
-        CASE(RP_MAP_MAX, choose(is_nan(a), a, larger(a, b)));
-        CASE(RP_MAP_ATAN2, vector_atan2(a, b));
-        CASE(RP_MAP_HYPOT, magnitude((cvec){a, b})); /* exact beside 0, unlike libmvec's */
+        CASE(RP_FORMULA_NEGATE, -a);
+        CASE(RP_FORMULA_SQUARE, a * a);
+        CASE(RP_FORMULA_SIN, vector_sin(a));
+        CASE(RP_FORMULA_COS, vector_cos(a));
+        CASE(RP_FORMULA_TAN, vector_tan(a));
+        CASE(RP_FORMULA_ATAN, vector_atan(a));
+        CASE(RP_FORMULA_TANH, vector_tanh(a));
+        CASE(RP_FORMULA_ERF, vector_erf(a));
+        CASE(RP_FORMULA_EXP, vector_exp(a));
+        CASE(RP_FORMULA_LOG, vector_log(a));
+        CASE(RP_FORMULA_LOG10, vector_log10(a));
+        CASE(RP_FORMULA_SQRT, square_root(a));
+        CASE(RP_FORMULA_ABS, absolute(a));
+        CASE(RP_FORMULA_FLOOR, rounded_down(a));
+        CASE(RP_FORMULA_ADD, a + b);
+        CASE(RP_FORMULA_SUBTRACT, a - b);
+        CASE(RP_FORMULA_MULTIPLY, a * b);
+        CASE(RP_FORMULA_DIVIDE, a / b);
+        CASE(RP_FORMULA_POWER, vector_pow(a, b));
+        CASE(RP_FORMULA_MIN, choose(is_nan(a), a, smaller(a, b)));
+        CASE(RP_FORMULA_MAX, choose(is_nan(a), a, larger(a, b)));
+        CASE(RP_FORMULA_ATAN2, vector_atan2(a, b));
+        CASE(RP_FORMULA_HYPOT, magnitude((cvec){a, b})); /* exact beside 0, unlike libmvec's */
+        CASE(RP_FORMULA_LESS, one_if(a < b));
+        CASE(RP_FORMULA_AT_MOST, one_if(a <= b));
+        CASE(RP_FORMULA_GREATER, one_if(a > b));
+        CASE(RP_FORMULA_AT_LEAST, one_if(a >= b));
+        CASE(RP_FORMULA_EQUAL, one_if(a == b));
+        CASE(RP_FORMULA_UNEQUAL, one_if(a != b));
+        CASE(RP_FORMULA_WHERE, choose(a != 0, b, third.values[i * third.pitch]));
     default:
         __builtin_unreachable();
     }
@@ -77,27 +98,26 @@ static void apply(enum rp_opcode opcode, struct stack_entry first, struct stack_
 
 void rp_map_block(const struct rp_wide_block *block)
 {
-    const struct rp_map *map = block->step->map;
-    vec storage[RP_MAP_MOST_DEPTH][BLOCK_WIDES];
-    struct stack_entry stack[RP_MAP_MOST_DEPTH];
+    const struct rp_formula *formula = &block->step->map->formula;
+    vec storage[RP_FORMULA_MOST_DEPTH][BLOCK_WIDES];
+    struct stack_entry stack[RP_FORMULA_MOST_DEPTH];
     size_t depth = 0;
-    for (size_t at = 0; at < map->count; at++) {
-        const enum rp_opcode opcode = map->instructions[at].opcode;
-        if (opcode < RP_MAP_FIRST_UNARY) {
-            stack[depth] = push(&map->instructions[at], block, storage[depth]);
-            depth++;
+    /* NOLINTBEGIN(clang-analyzer-core.*): the parser gives every function its arguments */
+    for (size_t at = 0; at < formula->count; at++, depth++) {
+        const struct rp_instruction *instruction = &formula->instructions[at];
+        if (instruction->opcode < RP_FORMULA_FIRST_UNARY) {
+            stack[depth] = push(instruction, block, storage[depth]);
             continue;
         }
-        /* NOLINTBEGIN(clang-analyzer-core.*): the parser gives every function its arguments */
-        const struct stack_entry second = stack[depth - 1];
-        depth -= opcode >= RP_MAP_FIRST_BINARY;
-        const struct stack_entry first = stack[depth - 1];
-        const bool is_last = at + 1 == map->count, varies = is_last || first.pitch || second.pitch;
-        vec *to = is_last ? block->values : storage[depth - 1];
-        apply(opcode, first, second, to, varies ? block->count : 1);
-        stack[depth - 1] = (struct stack_entry){to, varies};
+        const bool is_last = at + 1 == formula->count;
+        bool varies = is_last;
+        for (size_t taken = 0; taken < rp_opcode_arguments(instruction->opcode); taken++)
+            varies |= stack[--depth].pitch;
+        vec *to = is_last ? block->values : storage[depth];
+        apply(instruction->opcode, &stack[depth], to, varies ? block->count : 1);
+        stack[depth] = (struct stack_entry){to, varies};
     }
-    if (map->count == 1)
+    if (formula->count == 1)
         for (size_t i = 0; i < block->count; i++)
             block->values[i] = stack[0].values[i * stack[0].pitch];
     /* NOLINTEND(clang-analyzer-core.*) */

@@ -23,6 +23,8 @@ struct rp_wide_block {
     double first_row;  /* in the whole array */
     const void *table; /* lut's, in the plan's precision */
     bool table_is_double;
+    /* Widens the block's part of the operand or the named column that one of map's instructions pushes. */
+    void (*fetch)(const struct rp_wide_block *block, const struct rp_instruction *push, wide *to);
 };
 
 #define rp_map_block PER_ISA(rp_map_block)

@@ -15,6 +15,7 @@ enum {
     RP_CUDA_BURST_BAND,
     RP_CUDA_BURST_GATE,
     RP_CUDA_BURST_FIT,
+    RP_CUDA_MAP_NAMED, /* a map that makes one value of several named columns */
     RP_CUDA_CODE_END,
 };
 

@@ -70,6 +70,16 @@ void describe_arguments(const rp_step &planned, const rp_cuda_rows &rows, Step &
     }
 }
 
+void describe_map(const rp_map &map, const rp_cuda_rows &rows, Step &step, Segment &segment, Opcodes &opcodes)
+{
+    step.map = {opcodes.count, int(map.formula.count)};
+    for (unsigned at = 0; at < map.formula.count; at++, opcodes.count++)
+        if (opcodes.count < int(RP_COUNT(opcodes.at)))
+            opcodes.at[opcodes.count] = map.formula.instructions[at].opcode;
+    for (unsigned i = 0; i < map.use_count; i++)
+        segment.operands[map.uses[i].index] = operand_of(map.uses[i], rows).values;
+}
+
 void describe_steps(const rp_cuda_stage &stage, const rp_cuda_rows &rows, Segment &segment, Opcodes &opcodes)
 {
     int run_begin = 0;
@@ -78,12 +88,9 @@ void describe_steps(const rp_cuda_stage &stage, const rp_cuda_rows &rows, Segmen
         step.run_begin = rp_cuda_operation_of(step.code).scope == RP_CUDA_BY_ELEMENT ? -1 : run_begin;
         run_begin = step.run_begin < 0 ? run_begin : int(i) + 1;
 
-        const rp_map *map = step.code == RP_KERNEL_MAP ? stage.instructions[i].ready->step->map : nullptr;
-        if (map)
-            step.map = {opcodes.count, int(map->count)};
-        for (unsigned at = 0; map && at < map->count; at++, opcodes.count++)
-            if (opcodes.count < int(RP_COUNT(opcodes.at)))
-                opcodes.at[opcodes.count] = map->instructions[at].opcode;
+        const rp_step &planned = *stage.instructions[i].ready->step;
+        if (planned.kernel == RP_KERNEL_MAP)
+            describe_map(*planned.map, rows, step, segment, opcodes);
     }
     Step &result = segment.steps[segment.layout.step_count = int(stage.count)];
     result.length = int(stage.out.length);

@@ -111,6 +111,8 @@ struct Segment {
     SegmentLayout layout;
     char *source, *destination; /* under total, the latter has a row of sums for each run of tiles */
     const void *taps;
+    const void
+        *operands[RP_MAX_OPERANDS]; /* the values of those that its maps name, by their index in the plan */
     rp_span from, to;
     uint64_t rows_before;  /* of the halo, which lie end to end ahead of `from` */
     uint64_t rows;         /* all that there are */
@@ -235,7 +237,7 @@ __device__ constexpr bool may_use_radix(int)
 
 __device__ inline rp_opcode opcode_at(const Step &, const rp_map *map, int at)
 {
-    return map->instructions[at].opcode;
+    return map->formula.instructions[at].opcode;
 }
 
 #endif

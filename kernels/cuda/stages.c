@@ -178,10 +178,17 @@ static void add_burst(struct cutter *cutter, const struct rp_cuda_step *ready)
     add_instruction(cutter, (struct rp_cuda_instruction){RP_CUDA_BURST_FIT, points, out, ready});
 }
 
+static int code_of(const struct rp_step *step)
+{
+    const bool reads_named =
+        step->kernel == RP_KERNEL_MAP && rp_formula_has(&step->map->formula, RP_FORMULA_NAMED);
+    return reads_named ? RP_CUDA_MAP_NAMED : (int)step->kernel;
+}
+
 static void add_step(struct cutter *cutter, const struct rp_cuda_step *ready)
 {
     const struct rp_step *step = ready->step;
-    const struct rp_cuda_instruction whole = {(int)step->kernel, shape_of(&step->in), shape_of(&step->out),
+    const struct rp_cuda_instruction whole = {code_of(step), shape_of(&step->in), shape_of(&step->out),
                                               ready};
     struct rp_cuda_stage *stage = last_stage(cutter);
     switch (rp_cuda_operation_of(whole.code).scope) {

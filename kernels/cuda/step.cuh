@@ -10,7 +10,7 @@ template <class Real> struct Batch {
     Complex<Real> at[SIZE];
     int first, stride, end; /* its columns, as far as the row has them */
     uint64_t row;           /* in the chunk */
-    uint64_t chunk_first;   /* the chunk's first row, in the whole array */
+    const Segment *segment;
 
     /* Past the end this repeats the last, since a branch would hold up the next load. */
     __device__ unsigned column(int i) const
@@ -52,8 +52,9 @@ template <class RealType, bool IS_IN_TILE> struct Buffers {
 
     Team<> team;
     void *data, *spare;
-    uint64_t row;   /* in the chunk */
-    int begin, end; /* the columns that this team makes; a step by column shares a long row out */
+    uint64_t row;           /* in the chunk */
+    int begin, end;         /* the columns that this team makes; a step by column shares a long row out */
+    const Segment *segment; /* of a row in a tile */
 
     template <class Value> __device__ Row<Value> in(const Step &step) const
     {

@@ -122,8 +122,8 @@ static bool make_step(struct rp_cuda_device *device, const struct rp_cuda_progra
     const bool is_double = program->base.plan->is_double;
     if (step->kernel == RP_KERNEL_MAP)
         return upload(device, ready, step->map,
-                      offsetof(struct rp_map, instructions) +
-                          step->map->count * sizeof *step->map->instructions,
+                      offsetof(struct rp_map, formula.instructions) +
+                          step->map->formula.count * sizeof(struct rp_instruction),
                       error);
     if (step->kernel == RP_KERNEL_PICK && !program->is_fused)
         return upload(device, ready, step->pick.columns, step->out.length, error);

@@ -144,7 +144,8 @@ template <class Real> class TileBlock
             if (at == layout().step_count)
                 return;
             char *buffers = buffers_of(own_slot());
-            Buffers<Real, true> row = {team, buffers + data, buffers + spare, row_at(tile, own_slot()), 0, 0};
+            Buffers<Real, true> row = {team, buffers + data, buffers + spare, row_at(tile, own_slot()), 0,
+                                       0,    &segment};
             dispatch<RP_CUDA_BY_COLUMN | RP_CUDA_BY_ROW | RP_CUDA_IN_TILE>(STEP_FIELD(segment, at, code),
                                                                            step_at(segment, at), row);
             swap(data, spare);
@@ -174,7 +175,7 @@ template <class Real> class TileBlock
         batch.stride = team.size();
         batch.end = end_column(in);
         batch.row = row_at(tile, slot);
-        batch.chunk_first = segment.chunk_first;
+        batch.segment = &segment;
         char *buffers = buffers_of(slot);
         const Cursor from = loads ? source_row(segment, batch.row) : Cursor{};
         const Cursor to = stores && !layout().totals

@@ -34,21 +34,23 @@ static void check_form(const struct rp_form *form)
         REQUIRE(column < RP_MAX_COLUMNS && form->names[column]);
 }
 
-/* Devices run it with no check of their stack. */
-static void check_map(const struct rp_map *map)
+/* Devices run it with no check of their stack, or of an index. */
+static void check_map(const struct rp_step *step)
 {
+    const struct rp_map *map = step->map;
+    const struct rp_formula *formula = &map->formula;
     unsigned stacked = 0;
-    bool reads_row = false;
-    REQUIRE(map->count <= RP_MAP_MOST_INSTRUCTIONS && map->depth <= RP_MAP_MOST_DEPTH);
-    for (unsigned i = 0; i < map->count; i++) {
-        const enum rp_opcode opcode = map->instructions[i].opcode;
-        const unsigned taken = (opcode >= RP_MAP_FIRST_UNARY) + (opcode >= RP_MAP_FIRST_BINARY);
-        REQUIRE(opcode <= RP_MAP_HYPOT && stacked >= taken);
-        stacked = stacked - taken + 1;
-        REQUIRE(stacked <= map->depth);
-        reads_row |= opcode == RP_MAP_ROW;
+    REQUIRE(formula->count <= RP_FORMULA_MOST_INSTRUCTIONS && formula->depth <= RP_FORMULA_MOST_DEPTH);
+    for (unsigned i = 0; i < formula->count; i++) {
+        const struct rp_instruction each = formula->instructions[i];
+        REQUIRE(each.opcode <= RP_FORMULA_WHERE && stacked >= rp_opcode_arguments(each.opcode));
+        stacked = stacked - rp_opcode_arguments(each.opcode) + 1;
+        REQUIRE(stacked <= formula->depth);
+        REQUIRE(each.opcode != RP_FORMULA_OPERAND || each.index < map->use_count);
+        REQUIRE(each.opcode != RP_FORMULA_NAMED || (each.index < step->in.length && step->out.length == 1));
+        REQUIRE(each.opcode != RP_FORMULA_X || step->out.length == step->in.length);
     }
-    REQUIRE(stacked == 1 && map->reads_row == reads_row);
+    REQUIRE(stacked == 1);
 }
 
 static void check_use(const struct rp_plan *plan, const struct rp_step *step, const struct rp_use *use)
@@ -64,6 +66,8 @@ static void check_use(const struct rp_plan *plan, const struct rp_step *step, co
         REQUIRE(operand->rows == step->in.length && operand->columns == step->out.length);
     else if (step->kernel == RP_KERNEL_RESAMPLE)
         REQUIRE(use->length == step->out.length && !use->is_complex);
+    else if (step->kernel == RP_KERNEL_MAP)
+        REQUIRE((use->length == 1 || use->length == step->out.length) && !use->is_complex);
     else if (step->kernel == RP_KERNEL_LUT)
         REQUIRE(use->length >= 2 && !use->is_complex && step->lut.low < step->lut.high);
     else
@@ -76,8 +80,8 @@ static void check_step(const struct rp_plan *plan, const struct rp_step *step)
     REQUIRE(isfinite(plan->row_cost) && step->cost < plan->row_cost &&
             (step->cost > 0) == (step->kernel != RP_KERNEL_NONE));
     check_form(&step->out);
-    check_use(plan, step, &step->operand);
-    check_use(plan, step, &step->weights);
+    for (size_t at = 0; rp_step_use(step, at); at++)
+        check_use(plan, step, rp_step_use(step, at));
     if (step->kernel != RP_KERNEL_NONE)
         REQUIRE(plan->widest_bytes == UINT64_MAX ||
                 step->out.length <= plan->widest_bytes / rp_type_size(rp_form_type(plan, &step->out)));
@@ -110,8 +114,8 @@ static void check_step(const struct rp_plan *plan, const struct rp_step *step)
         REQUIRE(step->stencil.count - 1 - step->stencil.origin <= plan->halo.after);
         break;
     case RP_KERNEL_MAP:
-        check_map(step->map);
-        REQUIRE(plan->row_order_matters || !step->map->reads_row);
+        check_map(step);
+        REQUIRE(plan->row_order_matters || !rp_formula_has(&step->map->formula, RP_FORMULA_ROW));
         break;
     default:
         REQUIRE(step->kernel < RP_KERNEL_END);

@@ -40,11 +40,23 @@ static void arguments_narrow_an_operations_traits(void **state)
         const char *chain;
         bool ignores_position, may_lie_flat;
     } cases[] = {
-        {"abs", true, true},          {"add 2", true, true},         {"add @one", true, true},
-        {"lut @row", true, true},     {"map sin(x)", true, true},    {"escape c=0", true, true},
-        {"add @row", false, true},    {"add @each", false, true},    {"stencil 1,2", false, true},
-        {"add @value", false, false}, {"map x + col", false, false}, {"map row", false, false},
-        {"total", false, false},      {"dc", false, false},
+        {"abs", true, true},
+        {"add 2", true, true},
+        {"add @one", true, true},
+        {"lut @row", true, true},
+        {"map sin(x)", true, true},
+        {"escape c=0", true, true},
+        {"add @row", false, true},
+        {"add @each", false, true},
+        {"stencil 1,2", false, true},
+        {"add @value", false, false},
+        {"map x + col", false, false},
+        {"map row", false, false},
+        {"map x + @one", true, true},
+        {"map @one * @each", false, true},
+        {"map @row + @value", false, false},
+        {"total", false, false},
+        {"dc", false, false},
     };
     for (size_t i = 0; i < RP_COUNT(cases); i++) {
         struct rp_plan *plan = plan_of(cases[i].chain, LENGTH);

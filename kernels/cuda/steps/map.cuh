@@ -8,25 +8,31 @@ template <rp_opcode OPCODE>
 __device__ __forceinline__ double function_for(double a, [[maybe_unused]] double b)
 {
     switch (OPCODE) {
-    case RP_MAP_SIN:
+    case RP_FORMULA_SIN:
         return sin(a);
-    case RP_MAP_COS:
+    case RP_FORMULA_COS:
         return cos(a);
-    case RP_MAP_TAN:
+    case RP_FORMULA_TAN:
         return tan(a);
-    case RP_MAP_EXP:
+    case RP_FORMULA_ATAN:
+        return atan(a);
+    case RP_FORMULA_TANH:
+        return tanh(a);
+    case RP_FORMULA_ERF:
+        return erf(a);
+    case RP_FORMULA_EXP:
         return exp(a);
-    case RP_MAP_LOG:
+    case RP_FORMULA_LOG:
         return log(a);
-    case RP_MAP_LOG10:
+    case RP_FORMULA_LOG10:
         return log10(a);
-    case RP_MAP_SQRT:
+    case RP_FORMULA_SQRT:
         return sqrt(a);
-    case RP_MAP_DIVIDE:
+    case RP_FORMULA_DIVIDE:
         return a / b;
-    case RP_MAP_POWER:
+    case RP_FORMULA_POWER:
         return pow(a, b);
-    case RP_MAP_ATAN2:
+    case RP_FORMULA_ATAN2:
         return atan2(a, b);
     default:
         return hypot(a, b);
@@ -65,7 +71,21 @@ template <int SIZE> struct Stack {
 #pragma unroll
         for (int i = 0; i < SIZE; i++)
             top[i] = function(next[i], top[i]);
-        depth--;
+        drop(1);
+    }
+
+    __device__ __forceinline__ void where()
+    {
+#pragma unroll
+        for (int i = 0; i < SIZE; i++)
+            top[i] = deeper[depth - 3][i] != 0 ? next[i] : top[i];
+        drop(2);
+    }
+
+    /* Those just under the top. */
+    __device__ __forceinline__ void drop(int count)
+    {
+        depth -= count;
 #pragma unroll
         for (int i = 0; i < SIZE && depth >= 2; i++)
             next[i] = deeper[depth - 2][i];
@@ -84,26 +104,39 @@ template <int SIZE> struct Stack {
             binary([](double a, double b) { return expression; }); \
         return
         switch (opcode) {
-            UNARY(RP_MAP_NEGATE, -a);
-            UNARY(RP_MAP_SQUARE, square(a));
-            UNARY(RP_MAP_SIN, call_long<function_for<RP_MAP_SIN>>(a, 0.0));
-            UNARY(RP_MAP_COS, call_long<function_for<RP_MAP_COS>>(a, 0.0));
-            UNARY(RP_MAP_TAN, call_long<function_for<RP_MAP_TAN>>(a, 0.0));
-            UNARY(RP_MAP_EXP, call_long<function_for<RP_MAP_EXP>>(a, 0.0));
-            UNARY(RP_MAP_LOG, call_long<function_for<RP_MAP_LOG>>(a, 0.0));
-            UNARY(RP_MAP_LOG10, call_long<function_for<RP_MAP_LOG10>>(a, 0.0));
-            UNARY(RP_MAP_SQRT, call_long<function_for<RP_MAP_SQRT>>(a, 0.0));
-            UNARY(RP_MAP_ABS, fabs(a));
-            UNARY(RP_MAP_FLOOR, floor(a));
-            BINARY(RP_MAP_ADD, a + b);
-            BINARY(RP_MAP_SUBTRACT, a - b);
-            BINARY(RP_MAP_MULTIPLY, (a * b));
-            BINARY(RP_MAP_DIVIDE, call_long<function_for<RP_MAP_DIVIDE>>(a, b));
-            BINARY(RP_MAP_POWER, call_long<function_for<RP_MAP_POWER>>(a, b));
-            BINARY(RP_MAP_MIN, -larger(-a, -b));
-            BINARY(RP_MAP_MAX, larger(a, b));
-            BINARY(RP_MAP_ATAN2, call_long<function_for<RP_MAP_ATAN2>>(a, b));
-            BINARY(RP_MAP_HYPOT, call_long<function_for<RP_MAP_HYPOT>>(a, b));
+            UNARY(RP_FORMULA_NEGATE, -a);
+            UNARY(RP_FORMULA_SQUARE, square(a));
+            UNARY(RP_FORMULA_SIN, call_long<function_for<RP_FORMULA_SIN>>(a, 0.0));
+            UNARY(RP_FORMULA_COS, call_long<function_for<RP_FORMULA_COS>>(a, 0.0));
+            UNARY(RP_FORMULA_TAN, call_long<function_for<RP_FORMULA_TAN>>(a, 0.0));
+            UNARY(RP_FORMULA_ATAN, call_long<function_for<RP_FORMULA_ATAN>>(a, 0.0));
+            UNARY(RP_FORMULA_TANH, call_long<function_for<RP_FORMULA_TANH>>(a, 0.0));
+            UNARY(RP_FORMULA_ERF, call_long<function_for<RP_FORMULA_ERF>>(a, 0.0));
+            UNARY(RP_FORMULA_EXP, call_long<function_for<RP_FORMULA_EXP>>(a, 0.0));
+            UNARY(RP_FORMULA_LOG, call_long<function_for<RP_FORMULA_LOG>>(a, 0.0));
+            UNARY(RP_FORMULA_LOG10, call_long<function_for<RP_FORMULA_LOG10>>(a, 0.0));
+            UNARY(RP_FORMULA_SQRT, call_long<function_for<RP_FORMULA_SQRT>>(a, 0.0));
+            UNARY(RP_FORMULA_ABS, fabs(a));
+            UNARY(RP_FORMULA_FLOOR, floor(a));
+            BINARY(RP_FORMULA_ADD, a + b);
+            BINARY(RP_FORMULA_SUBTRACT, a - b);
+            BINARY(RP_FORMULA_MULTIPLY, (a * b));
+            BINARY(RP_FORMULA_DIVIDE, call_long<function_for<RP_FORMULA_DIVIDE>>(a, b));
+            BINARY(RP_FORMULA_POWER, call_long<function_for<RP_FORMULA_POWER>>(a, b));
+            BINARY(RP_FORMULA_MIN, -larger(-a, -b));
+            BINARY(RP_FORMULA_MAX, larger(a, b));
+            BINARY(RP_FORMULA_ATAN2, call_long<function_for<RP_FORMULA_ATAN2>>(a, b));
+            BINARY(RP_FORMULA_HYPOT, call_long<function_for<RP_FORMULA_HYPOT>>(a, b));
+            BINARY(RP_FORMULA_LESS, double(a < b));
+            BINARY(RP_FORMULA_AT_MOST, double(a <= b));
+            BINARY(RP_FORMULA_GREATER, double(a > b));
+            BINARY(RP_FORMULA_AT_LEAST, double(a >= b));
+            BINARY(RP_FORMULA_EQUAL, double(a == b));
+            BINARY(RP_FORMULA_UNEQUAL, double(a != b));
+        case RP_FORMULA_WHERE:
+            if constexpr (may_use_opcode(RP_FORMULA_WHERE))
+                where();
+            return;
         default:
             return;
         }
@@ -112,24 +145,34 @@ template <int SIZE> struct Stack {
     }
 };
 
-/* Every thread takes the same branches. */
-BY_ELEMENT(RP_KERNEL_MAP)
+/* The formula at SIZE columns of a row, of which the i-th is column(i). sample(i, instruction) is the value
+ * of `x`, or of a named column. Every thread takes the same branches. */
+template <class Real, int SIZE, class Column, class Sample>
+__device__ __forceinline__ void evaluate(const Step &step, const Segment &segment, uint64_t row,
+                                         Column column, Sample sample, Real (&results)[SIZE])
 {
-    constexpr int SIZE = Batch<Real>::SIZE;
     const rp_map *map = static_cast<const rp_map *>(step.table);
-    double deeper[RP_MAP_MOST_DEPTH - 2][SIZE];
+    double deeper[RP_FORMULA_MOST_DEPTH - 2][SIZE];
     Stack<SIZE> stack = {{}, {}, deeper};
     const auto execute = [&](int at) INLINED {
         const rp_opcode opcode = opcode_at(step, map, at);
-        if (opcode >= RP_MAP_FIRST_UNARY) {
+        const rp_instruction *instruction = &map->formula.instructions[at];
+        if (opcode >= RP_FORMULA_FIRST_UNARY) {
             stack.apply(opcode);
-        } else if (opcode == RP_MAP_X) {
-            stack.push([&](int i) { return double(batch.at[i].re); });
-        } else if (opcode == RP_MAP_COL) {
-            stack.push([&](int i) { return step.coordinates[int(batch.column(i))]; });
+        } else if (opcode == RP_FORMULA_X || opcode == RP_FORMULA_NAMED) {
+            stack.push([&](int i) { return double(sample(i, instruction)); });
+        } else if (opcode == RP_FORMULA_COL) {
+            stack.push([&](int i) { return step.coordinates[int(column(i))]; });
+        } else if (opcode == RP_FORMULA_OPERAND) {
+            const rp_use &use = map->uses[__ldg(&instruction->index)];
+            const unsigned length = unsigned(__ldg(&use.length)), pitch = length > 1;
+            const bool is_streamed = __ldg(reinterpret_cast<const int *>(&use.source)) == RP_STREAMED;
+            const Real *values = static_cast<const Real *>(segment.operands[__ldg(&use.index)]) +
+                                 row * (is_streamed ? length : 0);
+            stack.push([&](int i) { return double(__ldg(values + column(i) * pitch)); });
         } else {
-            const double value = opcode == RP_MAP_ROW ? double(batch.chunk_first + batch.row)
-                                                      : __ldg(&map->instructions[at].number);
+            const double value =
+                opcode == RP_FORMULA_ROW ? double(segment.chunk_first + row) : __ldg(&instruction->number);
             stack.push([&](int) { return value; });
         }
     };
@@ -138,7 +181,27 @@ BY_ELEMENT(RP_KERNEL_MAP)
         execute(at);
 #pragma unroll
     for (int i = 0; i < SIZE; i++)
-        batch.at[i] = {Real(stack.top[i]), 0};
+        results[i] = Real(stack.top[i]);
+}
+
+BY_ELEMENT(RP_KERNEL_MAP)
+{
+    Real results[Batch<Real>::SIZE], *result = results;
+    evaluate(
+        step, *batch.segment, batch.row, [&](int i) { return batch.column(i); },
+        [&](int i, const rp_instruction *) { return batch.at[i].re; }, results);
+    batch.to_real([&](Complex<Real>) { return *result++; });
+}
+
+/* Named columns are few, so they always fit in a tile. */
+ON_BUFFERS(RP_CUDA_MAP_NAMED, RP_CUDA_IN_TILE)
+{
+    const Real *columns = static_cast<const Real *>(row.data);
+    Real result[1];
+    evaluate(
+        step, *row.segment, row.row, [](int) { return 0u; },
+        [&](int, const rp_instruction *named) { return columns[__ldg(&named->index)]; }, result);
+    row.put(result[0]);
 }
 
 /* np.interp, on knots that are rounded as np.linspace rounds them. */

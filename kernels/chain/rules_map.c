@@ -1,0 +1,150 @@
+/* The rule of `map`: what the names in its formula mean. */
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/text.h"
+#include "common/util.h"
+#include "kernels/chain/operand.h"
+#include "kernels/chain/rules.h"
+
+static const struct variable {
+    const char *name;
+    enum rp_opcode opcode;
+} variables[] = {{"x", RP_FORMULA_X}, {"col", RP_FORMULA_COL}, {"row", RP_FORMULA_ROW}};
+
+/* Operands are only listed at first, since the shapes that fit depend on whether a column is named later. */
+struct map_names {
+    const struct rp_draft *draft;
+    const char *column; /* the last that was named, or NULL */
+    unsigned operand_count;
+    char operands[RP_MAX_OPERANDS][sizeof "@" + RP_MAX_NAME];
+};
+
+static size_t named_columns(const struct rp_form *form)
+{
+    return form->named ? form->length : 0;
+}
+
+static bool has_offer(const struct rp_plan_request *request, const char *name)
+{
+    for (size_t i = 0; i < request->offer_count; i++)
+        if (!strcmp(name, request->offers[i].name))
+            return true;
+    return false;
+}
+
+/* An operand's name may have a hyphen, where the parser ends it. */
+static bool check_not_cut(const struct rp_plan_request *request, const char *name, struct rp_error *error)
+{
+    const size_t length = strlen(name);
+    for (size_t i = 0; i < request->offer_count; i++) {
+        const char *offered = request->offers[i].name;
+        if (!strncmp(offered, name, length) && offered[length] == '-' && !has_offer(request, name))
+            return rp_fail(error, RP_INVALID, "cannot name @%s, since \"-\" subtracts; use \"_\" in its name",
+                           offered);
+    }
+    return true;
+}
+
+static bool resolve_operand(struct map_names *names, const char *word, struct rp_instruction *push,
+                            struct rp_error *error)
+{
+    if (!rp_check_name(word + 1, "an operand", error) ||
+        !check_not_cut(names->draft->request, word + 1, error))
+        return false;
+    unsigned index = 0;
+    while (index < names->operand_count && strcmp(word, names->operands[index]) != 0)
+        index++;
+    if (index == RP_MAX_OPERANDS)
+        return rp_fail(error, RP_LIMIT, "names more than %d operands", RP_MAX_OPERANDS);
+    if (index == names->operand_count)
+        snprintf(names->operands[names->operand_count++], sizeof *names->operands, "%s", word);
+    *push = (struct rp_instruction){RP_FORMULA_OPERAND, index};
+    return true;
+}
+
+static bool refuse_name(const struct rp_draft *draft, const char *word, struct rp_error *error)
+{
+    const struct rp_form *in = &draft->step->in;
+    struct rp_guess guess = {.word = word};
+    for (size_t column = 0; column < named_columns(in); column++)
+        rp_guess_offer(&guess, in->names[column]);
+    for (size_t i = 0; i < RP_COUNT(variables); i++)
+        rp_guess_offer(&guess, variables[i].name);
+    rp_formula_offer_names(&guess);
+
+    if (has_offer(draft->request, word))
+        return rp_fail(error, RP_INVALID, "does not know \"%s\"; did you mean \"@%s\"?", word, word);
+    if (guess.best)
+        return rp_fail(error, RP_INVALID, "does not know \"%s\"; did you mean \"%s\"?", word, guess.best);
+    if (!in->named)
+        return rp_fail(error, RP_INVALID, "does not know \"%s\"; \"rowpipe ops map\" lists its names", word);
+    rp_error_set(error, RP_INVALID, "does not know \"%s\"; its columns are", word);
+    for (size_t column = 0; column < in->length; column++)
+        rp_append(error->message, sizeof error->message, "%s %s", column ? "," : "", in->names[column]);
+    return false;
+}
+
+static bool resolve(void *context, const char *word, struct rp_instruction *push, struct rp_error *error)
+{
+    struct map_names *names = context;
+    const struct rp_form *in = &names->draft->step->in;
+    if (*word == '@')
+        return resolve_operand(names, word, push, error);
+    for (unsigned column = 0; column < named_columns(in); column++) {
+        if (!strcasecmp(word, in->names[column])) {
+            names->column = in->names[column];
+            *push = (struct rp_instruction){in->length == 1 ? RP_FORMULA_X : RP_FORMULA_NAMED, column};
+            return true;
+        }
+    }
+    for (size_t i = 0; i < RP_COUNT(variables); i++) {
+        if (!strcasecmp(word, variables[i].name)) {
+            *push = (struct rp_instruction){variables[i].opcode};
+            return true;
+        }
+    }
+    return refuse_name(names->draft, word, error);
+}
+
+static bool give_one_value(struct rp_step *step, const char *column, struct rp_error *error)
+{
+    const struct rp_formula *formula = &step->map->formula;
+    const bool has_x = rp_formula_has(formula, RP_FORMULA_X);
+    if (step->in.length > 1 && (has_x || rp_formula_has(formula, RP_FORMULA_COL)))
+        return rp_fail(
+            error, RP_INVALID,
+            "names the column %s, so it gives one value a row, but %s differs from column to column", column,
+            has_x ? "x" : "col");
+    step->out.length = 1;
+    step->out.scalar = true;
+    step->out.named = false;
+    step->out.names = NULL;
+    return true;
+}
+
+bool rp_rule_map(struct rp_draft *draft, struct rp_error *error)
+{
+    struct rp_step *step = draft->step;
+    struct rp_map *map = step->map = rp_plan_alloc(draft->plan, sizeof *map, error);
+    struct map_names names = {draft};
+    if (!map || !rp_formula_parse(draft->arguments[0].text, resolve, &names, &map->formula, error) ||
+        (names.column && !give_one_value(step, names.column, error)))
+        return false;
+
+    for (; map->use_count < names.operand_count; map->use_count++) {
+        const char *word = names.operands[map->use_count];
+        struct rp_use *use = &map->uses[map->use_count];
+        if (!rp_use_array(draft, word, step->out.length, use, error))
+            return false;
+        if (use->is_complex)
+            return rp_fail(error, RP_INVALID, "needs real operands, but %s is complex", word);
+    }
+
+    const bool reads_row = rp_formula_has(&map->formula, RP_FORMULA_ROW);
+    step->reads_coordinates = reads_row || rp_formula_has(&map->formula, RP_FORMULA_COL) ||
+                              rp_formula_has(&map->formula, RP_FORMULA_NAMED);
+    draft->plan->row_order_matters |= reads_row;
+    return true;
+}
