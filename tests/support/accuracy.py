@@ -49,7 +49,11 @@ class LastPlace:
 
     def moved_word(self, word):
         """An operand, or text."""
-        return self.moved(word) if isinstance(word, np.ndarray) else re.sub(r"\b(col|row)\b", self.moved_name, word)
+        return (
+            self.moved(word)
+            if isinstance(word, np.ndarray)
+            else re.sub(r"(?<![\w@])(col|row)\b", self.moved_name, word)
+        )
 
     def __call__(self, operation, rows, arguments, options):
         if operation.moves_only:

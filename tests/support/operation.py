@@ -38,7 +38,7 @@ class Operation:
     weight: int = 1  # in the draw; more for one that is seldom allowed
 
     # How its step is read
-    takes_formula: bool = False  # all its words are one argument
+    takes_formula: bool = False  # all its words are one argument, and each operand that they mention is another
     whole_operand: bool = False  # a table or a matrix, not values that go with the rows
     totals: bool = False  # it leaves one row for the whole job
 

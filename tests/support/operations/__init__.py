@@ -9,6 +9,7 @@ from support.operations import (
     burst,
     columns,
     fits,
+    formulas,
     functions,
     parts,
     reductions,
@@ -16,5 +17,5 @@ from support.operations import (
     transforms,
 )
 
-FAMILIES = columns, transforms, parts, fits, burst, arithmetic, reductions, resampling, functions, across
+FAMILIES = columns, transforms, parts, fits, burst, arithmetic, reductions, resampling, functions, formulas, across
 OPERATIONS = {operation.name: operation for family in FAMILIES for operation in family.OPERATIONS}

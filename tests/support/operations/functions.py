@@ -1,6 +1,5 @@
-"""Functions of each sample: a table, a formula and an iteration."""
+"""Functions of each sample: a table, a phasor and an iteration."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -28,39 +27,6 @@ def draw_lut(draft):
     low, high = np.quantile(finite, [0.1, 0.9]) if finite.size else (0, 1)
     ends = f"low={low:.4g} high={high + 0.1 * abs(low) + 0.01:.4g}" if draft.chance(0.8) else ""
     return f"{draft.offer((1 + draft.size(300),), REAL_DTYPES)} {ends}"
-
-
-def map_(r, expression):
-    names = {
-        name: getattr(np, name) for name in ["sin", "cos", "tan", "exp", "log", "log10", "sqrt", "abs", "floor", "pi"]
-    }
-    names.update(min=np.minimum, max=np.maximum, atan2=np.arctan2, hypot=np.hypot, number=np.float64)
-    names.update(x=r.data, col=r.coords, row=np.arange(len(r.data), dtype=float)[:, None])
-    expression = re.sub(
-        r"(?<![\w.])(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", r"number('\g<0>')", expression
-    )  # 1/0 is inf, as in IEEE 754
-    value = eval(expression.replace("^", "**"), {"__builtins__": {}}, names)  # test code: chains here are ours
-    return r.holding(np.broadcast_to(value, r.data.shape).astype(float))
-
-
-def draw_expression(draft, depth):
-    """It is continuous and finite for any x. The corners have cases of their own."""
-    if not depth:
-        return draft.one_of("x", "x", "x", "col", "row", "pi", draft.number(), "floor(row/3 + 0.1)")
-    forms = (
-        "{} + {}", "{} - {}", "{} * {}", "({}) * ({})", "{} / (2 + ({})^2)", "-({})", "({})^3", "sin({})",
-        "cos({})", "tan(sin({}))", "exp(cos({}))", "log(1 + abs({}))", "log10(2 + abs({}))", "sqrt(1 + abs({}))",
-        "min({}, {})", "max({}, {})", "hypot({}, {})", "atan2({}, 1 + abs({}))", "(1 + abs({}))^-cos({})^2",
-    )  # fmt: skip
-    return draft.one_of(*forms).format(*(draw_expression(draft, draft.between(0, depth - 1)) for _ in range(2)))
-
-
-def draw_map(draft):
-    return (
-        f"x {draft.one_of('+', '-', '*')} {draw_expression(draft, 3)}"
-        if draft.chance(0.7)
-        else draw_expression(draft, 2)
-    )
 
 
 def phasor(r):
@@ -103,16 +69,6 @@ OPERATIONS = [
         Takes.REAL,
         by_element=True,
         whole_operand=True,
-        infinities=Infinities.KEPT_IF_REAL,
-    ),
-    Operation(
-        "map",
-        map_,
-        judge_by_element,
-        draw_map,
-        Takes.REAL,
-        by_element=True,
-        takes_formula=True,
         infinities=Infinities.KEPT_IF_REAL,
     ),
     Operation("phasor", phasor, judge_phasor, takes=Takes.REAL, by_element=True),

@@ -129,6 +129,20 @@ ERRORS = {
     "map sin(x, 1)": "must give sin one argument",
     "map atan2(x)": "must give atan2 two arguments",
     "map max(x, 1, 2)": "must give max two arguments",
+    "map where(x, 1)": "must give where three arguments",
+    "map where(x = 1, 2, 3)": 'has a lone "="; compare with ==, <= or >=',
+    "map x =< 1": 'has a lone "="',
+    "map x <": "needs a value at its end",
+    "map x <> 1": 'needs a value before "> 1"',
+    "map x + @": 'needs a value before "@"',
+    "map x - @dark": "has no operand @dark; send one with the job",
+    "map @" + "a" * 64: "cannot name an operand",
+    "map amplitude": 'does not know "amplitude"; "rowpipe ops map" lists its names',
+    "burst | map amplitud": 'step 2 (map amplitud) does not know "amplitud"; did you mean "amplitude"?',
+    "peak | map height": 'does not know "height"; its columns are position, value',
+    "peak | map value | map value": 'step 3 (map value) does not know "value"',
+    "peak | map x / value": "names the column value, so it gives one value a row, but x differs from column to column",
+    "peak | map value + col": "but col differs",
     "line 5": "step 1 (line) is a preset, which takes no arguments",
     "lime": 'did you mean "line"?',
     "fft | line": "step 2 (rfft, in the preset line) needs real rows",
@@ -183,6 +197,8 @@ def test_a_bad_shape_or_axis_is_refused(planner, shape, axis, cause):
         (f"escape c=0 limit={2**25} | escape c=0", "limits.escape is 4294967296"),
         ("rfft n=300000 | stencil " + ",".join("1" * 64), "with its halo"),
         ("map " + "+".join("x" * 200), "more than 256 values and operations"),
+        ("map " + "<".join("x" * 100), "more than 256 values and operations"),
+        ("map " + "+".join(f"@a{n}" for n in range(17)), "more than 16 operands"),
         ("map " + "(" * 5000, "nested more than 64 deep"),
         ("map " + "-" * 5000, "nested more than 64 deep"),
         ("map " + "^".join("x" * 20), "more than 16 values waiting"),
@@ -343,7 +359,7 @@ def test_the_catalogue_and_the_tests_entries_agree(planner):
         entry, words = OPERATIONS[operation.name], operation.usage.split()[1:]
         assert TAKES[operation.takes] == (entry.takes, entry.by_element), operation.name
         options = [word.lstrip("[").split("=")[0] for word in words if "=" in word]
-        parameters = list(inspect.signature(entry.reference).parameters)[1:]
+        parameters = inspect.getfullargspec(entry.reference).args[1:]
         assert parameters[len(words) - len(options) :] == options, operation.name
 
 
