@@ -6,7 +6,6 @@ with --data-binary its reading of the file, which it does first. With -T it read
 
 import http.server
 import io
-import statistics
 import subprocess
 import threading
 from collections.abc import Iterator
@@ -17,7 +16,7 @@ import numpy as np
 
 from bench.context import Context
 from bench.figure import Figure
-from bench.timing import seconds
+from bench.timing import Median, seconds
 from bench.workload import FULL_ROWS, Job
 from support.library import Connection
 from support.programs import TIMEOUT_S, environment
@@ -55,7 +54,7 @@ def sink_ms(body: Path, rounds: int) -> float:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         times = [curl("--data-binary", f"@{body}", f"http://127.0.0.1:{server.server_port}")[0] for _ in range(rounds)]
         server.shutdown()
-    return 1e3 * statistics.median(times)
+    return Median.of(1e3 * time for time in times)
 
 
 def section(context: Context) -> Iterator[Figure]:
@@ -80,7 +79,9 @@ def section(context: Context) -> Iterator[Figure]:
         ]
         job.check()
     # The first of the two jobs only warms what curl has left cold.
-    whole, streamed, _, limit = (1e3 * statistics.median(each) for each in zip(*times[WARM_UP_ROUNDS:], strict=True))
+    whole, streamed, _, limit = (
+        Median.of(1e3 * time for time in each) for each in zip(*times[WARM_UP_ROUNDS:], strict=True)
+    )
     target = 1.5 if context.device == "cuda" else None
     notes = (
         f"That is time_total with --data-binary, which reads the file beforehand. With -T it is {streamed:.3g} ms.",

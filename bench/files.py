@@ -3,7 +3,6 @@
 import importlib
 import importlib.util
 import json
-import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,7 @@ from bench import hardware
 from bench.context import Context
 from bench.figure import Figure, amount
 from bench.peers import TUNED_NUMPY, fit_matrix, numpy_line_job
-from bench.timing import FEWEST_ROUNDS, medians_ms, seconds
+from bench.timing import FEWEST_ROUNDS, Median, medians_ms, seconds
 from bench.workload import DISTINCT_ROWS, LENGTH, Array
 from support.programs import Daemon, run_rowpipe
 from support.signals import fringes
@@ -197,8 +196,8 @@ def reading(context: Context, daemon: Daemon, form: Format) -> Figure:
 
     rounds = [(seconds(command), seconds(lambda: form.load(library, path))) for _ in range(FEWEST_ROUNDS)]
     assert np.array_equal(np.load(result), array.max(axis)), "the maxima are wrong"
-    whole, limit = (1e3 * statistics.median(times) for times in zip(*rounds, strict=True))
-    time = statistics.median(json.loads(report)["time_ms"]["read"] for report in reports)
+    whole, limit = (Median.of(1e3 * each for each in times) for times in zip(*rounds, strict=True))
+    time = Median.of(json.loads(report)["time_ms"]["read"] for report in reports)
 
     name = f"Reading {form.name}: {' x '.join(map(str, array.shape))} {array.dtype}, {path.stat().st_size / 1e6:.0f} MB"
     path.unlink()

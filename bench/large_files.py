@@ -4,7 +4,6 @@ import importlib
 import importlib.util
 import math
 import os
-import statistics
 import subprocess
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +15,7 @@ import numpy as np
 from bench.context import Context
 from bench.figure import Figure, amount
 from bench.files import save_hdf5
-from bench.timing import FEWEST_ROUNDS, ONCE, seconds
+from bench.timing import FEWEST_ROUNDS, ONCE, Median, seconds
 from bench.workload import DISTINCT_ROWS, LENGTH, Array, Workload
 from support.accuracy import Expected
 from support.cases import LINE_JOB
@@ -71,10 +70,10 @@ def rounds_ms(count: int, *calls: Callable[[], object], remove: Path | None = No
     def timed(call: Callable[[], object]) -> float:
         if remove:
             remove.unlink(missing_ok=True)
-        return seconds(call)
+        return 1e3 * seconds(call)
 
     rounds = [[timed(call) for call in calls] for _ in range(1 if ONCE in os.environ else count)]
-    return [1e3 * statistics.median(times) for times in zip(*rounds, strict=True)]
+    return [Median.of(times) for times in zip(*rounds, strict=True)]
 
 
 def figure(context: Context, name: str, path: Path, time: float, *limit: Any, **others: Any) -> Figure:

@@ -1,12 +1,11 @@
 """The Python package, beside the C client and beside libraries that run in the caller's own process."""
 
-import statistics
 from collections.abc import Callable, Iterator
 
 import rowpipe
 from bench.context import Context
 from bench.figure import Figure
-from bench.timing import medians_ms
+from bench.timing import Median, medians_ms
 from bench.workload import Job, Workload
 from support.cases import LINE_JOB
 from support.library import Connection
@@ -41,7 +40,7 @@ def section(context: Context) -> Iterator[Figure]:
         check(workload, from_shared)
         both = [medians_ms(from_shared, from_c) for _ in range(TURNS)]
         from_c.check()
-        shared_ms, c_ms = map(statistics.median, zip(*both, strict=True))
+        shared_ms, c_ms = map(Median.of, zip(*both, strict=True))
         (ordinary_ms,) = medians_ms(from_ordinary)
         check(workload, from_ordinary)
 

@@ -3,7 +3,7 @@
 import os
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 WARM_UP_S = 0.02  # clocks rise, pages are touched and plans are made
 BUDGET_S = 0.6
@@ -17,8 +17,12 @@ class Median(float):
     spread: float
 
     @classmethod
-    def of(cls, times: list[float]) -> "Median":
-        low, middle, high = statistics.quantiles(times, method="inclusive")
+    def of(cls, times: Iterable[float]) -> float:
+        """A single time has no spread, and stays as it is."""
+        first, *others = times
+        if not others:
+            return first
+        low, middle, high = statistics.quantiles([first, *others], method="inclusive")
         median = cls(middle)
         median.spread = (high - low) / middle
         return median
@@ -43,4 +47,4 @@ def medians_ms(*calls: Callable[[], object]) -> list[float]:
     deadline = time.perf_counter() + BUDGET_S
     while len(rounds) < FEWEST_ROUNDS or (len(rounds) < MOST_ROUNDS and time.perf_counter() < deadline):
         rounds.append([1e3 * seconds(call) for call in calls])
-    return [Median.of(list(times)) for times in zip(*rounds, strict=True)]
+    return [Median.of(times) for times in zip(*rounds, strict=True)]

@@ -1,7 +1,6 @@
 """Light jobs beside each kind of heavy client, how soon a heavy job is cancelled, and the watchdog."""
 
 import os
-import statistics
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ from bench import hardware
 from bench.context import Context
 from bench.figure import Figure, amount
 from bench.service import ALLOWED, SMALL_ROWS, repeating
-from bench.timing import ONCE, seconds
+from bench.timing import ONCE, Median, seconds
 from bench.workload import FULL_ROWS, LENGTH, Array, Job, Workload, checked_ms, line_job, repeated
 from support.library import Code, Connection, RowpipeError
 from support.programs import Daemon
@@ -147,8 +146,8 @@ def beside(context: Context, daemon: Daemon, heavy: Heavy, line: Job, small: Job
 
     device, where = daemon.device, f"beside {heavy.name}"
     note = f"The slowest of {len(line_ms)} took {amount(max(line_ms), 'ms')}"
-    yield Figure(f"The line job {where}", device, statistics.median(line_ms), "ms", "alone", alone_ms, 4, notes=(note,))
-    note = f"The median of {len(small_ms)} took {amount(statistics.median(small_ms), 'ms')}"
+    yield Figure(f"The line job {where}", device, Median.of(line_ms), "ms", "alone", alone_ms, 4, notes=(note,))
+    note = f"The median of {len(small_ms)} took {amount(Median.of(small_ms), 'ms')}"
     yield Figure(
         f"The slowest {SMALL_ROWS}-row job {where}", device, max(small_ms), "ms", ALLOWED, 20, 1, notes=(note,)
     )
