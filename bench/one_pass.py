@@ -20,13 +20,12 @@ from bench import peers
 from bench.context import Context, json_from
 from bench.figure import Figure
 from bench.timing import medians_ms
-from bench.workload import Array
+from bench.workload import BLOCK_SAMPLES, Array
 from support.accuracy import Expected
 from support.cases import LINE_JOB
 from support.signals import fringes, noise
 
 BYTES = 819_200_000
-BLOCK_SAMPLES = 1 << 17  # the input repeats after about so many, so that checking all of it is quick
 COPY, INTERPRETED = "copy", "rowpipe, before it has compiled"
 
 Peer = Callable[..., Any]  # of the array module, the rows and the operands

@@ -16,12 +16,11 @@ from bench.cpu import few_cores
 from bench.figure import Figure
 from bench.one_pass import counts
 from bench.timing import medians_ms
-from bench.workload import FULL_ROWS, LENGTH, Array, Job, Workload, repeated
+from bench.workload import BLOCK_SAMPLES, FULL_ROWS, LENGTH, Array, Job, Workload, repeated
 from support.library import Connection
 from support.programs import Daemon
 from support.signals import noise
 
-BLOCK_SAMPLES = 1 << 17  # the input repeats after about so many, so that checking all of it is quick
 COPIED_BYTES = FULL_ROWS * LENGTH * 4  # by gpu-limits
 
 

@@ -21,6 +21,7 @@ Array = NDArray[Any]
 FULL_ROWS, LENGTH = 160_000, 128
 HEIGHT_JOB = "coords step=80 | burst | pick position"
 DISTINCT_ROWS = 10_000  # generated rows repeat after this many, so that checking all of them is quick
+BLOCK_SAMPLES = 1 << 17  # where rows may be long, they repeat after about so many samples instead
 
 
 @dataclass(frozen=True)
