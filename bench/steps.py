@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import signal
+from scipy import signal, special
 
 from bench import hardware
 from bench.context import Context
@@ -43,6 +43,8 @@ class Case:
 
 OPERANDS: dict[str, Callable[[int], Array]] = {
     "at": lambda length: (length - 1) * np.linspace(0, 1, length) ** 1.1,
+    "dark": lambda length: noise((length,), seed=1),
+    "gain": lambda length: np.linspace(0.5, 2, length, dtype="f4"),
     "chirp": lambda length: np.exp(40j * np.linspace(-1, 1, length) ** 2).astype("c8"),
 }
 
@@ -66,6 +68,9 @@ CASES = [
     Case(OCT, None, (2048,), lambda rows, length: counts(rows, length, "u2"), copies=1.3),
     Case("resample @at", catmull_rom),
     Case("phasor", lambda rows: np.cos(rows) + 1j * np.sin(rows)),
+    Case("map (x - @dark) / @gain", lambda rows, dark, gain: (rows - dark) / gain),
+    Case("map where(x > 0.5, x, nan)", lambda rows: np.where(rows > 0.5, rows, np.nan)),
+    Case("map erf(x)", special.erf),
     Case("flip", lambda rows: rows[:, ::-1].copy()),
     Case("bin 4", lambda rows: rows.reshape(len(rows), -1, 4) @ np.full(4, 0.25, rows.dtype)),
     Case("cumsum", lambda rows: rows.cumsum(1)),
