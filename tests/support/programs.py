@@ -56,6 +56,17 @@ def run_rowpipe(*arguments: object, runtime_dir: str | Path, **options) -> subpr
     return subprocess.run([BUILD / "rowpipe", *map(str, arguments)], **defaults | options)
 
 
+def children_of(pid: int) -> dict[str, int]:
+    """The ids of a process's children, by their names."""
+    children = {}
+    for path in Path("/proc").glob("[0-9]*/status"):
+        with contextlib.suppress(OSError):  # it has ended meanwhile
+            status = path.read_text(errors="replace")
+            if f"\nPPid:\t{pid}\n" in status:
+                children[status.partition("\n")[0].removeprefix("Name:\t")] = int(path.parent.name)
+    return children
+
+
 class Daemon:
     """A private rowpiped, ready for jobs on a Unix socket and a loopback TCP port.
 

@@ -14,7 +14,7 @@ from support.backends import why_no_gpu
 from support.cases import LINE_JOB, check
 from support.draw import draw
 from support.library import Connection
-from support.programs import BUILD, TIMEOUT_S, Daemon, environment
+from support.programs import BUILD, TIMEOUT_S, Daemon, children_of, environment
 from support.signals import fringes, noise
 
 needs_gpu = pytest.mark.skipif(bool(why_no_gpu()), reason=str(why_no_gpu()))
@@ -112,21 +112,13 @@ def test_a_busy_chain_is_compiled_in_the_background_and_keeps_its_bits():
         assert_same_bits(first, pipe.run(LINE_JOB, rows))
 
 
-def compilers_of(daemon):
-    for path in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError):
-            pid, name, _, parent = path.read_text().split()[:4]
-            if (name, parent) == ("(rowpipe-nvrtc)", str(daemon.pid)):
-                yield int(pid)
-
-
 @needs_gpu
 def test_a_daemon_stops_cleanly_while_it_compiles_and_ends_the_compiler():
     with tiles() as (daemon, pipe):
         rows = pipe.empty((1 << 15, 750), "f4")
         rows[:] = 1
         deadline = time.monotonic() + TIMEOUT_S
-        while not (compiler := next(compilers_of(daemon), None)):
+        while not (compiler := children_of(daemon.pid).get("rowpipe-nvrtc")):
             assert time.monotonic() < deadline, daemon.log()
             pipe.run(LINE_JOB, rows)
         os.kill(compiler, signal.SIGSTOP)

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from support import reference
-from support.programs import BUILD, TIMEOUT_S, environment
+from support.programs import BUILD, TIMEOUT_S, children_of, environment
 
 FIT = "dc | rfft | slice 30:40 | phasefit"
 BAND_JOB = f"{FIT} | pick delay"
@@ -385,12 +385,6 @@ def test_a_private_daemon_outlives_a_ctrl_c_that_its_command_ignores(runtime_dir
 
 def test_the_death_of_a_private_daemon_is_named(runtime_dir):
     with private_job_in_progress(runtime_dir) as command:
-        children = subprocess.run(
-            ["grep", "-lsx", f"PPid:\t{command.pid}", *Path("/proc").glob("[0-9]*/status")],
-            capture_output=True,
-            text=True,
-            env=environment(),
-        )
-        os.kill(int(Path(children.stdout.strip()).parent.name), signal.SIGKILL)
+        os.kill(children_of(command.pid)["rowpiped"], signal.SIGKILL)
         errors = command.communicate(bytes(2_000_000), TIMEOUT_S)[1]
     assert command.returncode == 75 and b"the private daemon was lost: rowpiped died: Killed" in errors
