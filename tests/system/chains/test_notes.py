@@ -48,6 +48,7 @@ def notes_on(pipe, chain, shape, axis=-1, **operands):
         ("sub @a", (16, 16), -1, {"a": (16, 1)}, ["@a as one value for each row", "(16)"]),
         ("sub @a", (16, 16), 0, {"a": (1, 16)}, ["@a as one value for each row"]),
         ("sub @a", (16, 16), 0, {"a": (16,)}, ["@a as one row for all", "(1, 16)"]),
+        ("map x*@b - @a", (16, 16), -1, {"a": (16, 1), "b": (1,)}, ["@a as one value for each row"]),
         ("linfit weights=@a", (16, 16), -1, {"a": (16, 1)}, ["@a as one value for each row"]),
     ],
 )
@@ -60,6 +61,7 @@ def test_a_likely_mistake_gets_one_note(pipe, chain, shape, axis, operands, word
     ("chain", "shape", "axis", "operands"),
     [
         ("line", (6, 16), -1, {}),
+        ("peak | map value*@a", (2, 16), -1, {"a": (2, 1)}),
         ("coords step=-2 | peak", (6, 16), -1, {}),
         ("coords step=-2 | hilbert | flip | fft", (6, 16), -1, {}),
         ("fft | fftshift | band -0.2:0.2", (6, 16), -1, {}),

@@ -35,6 +35,7 @@ TURING_KIB, AMPERE_KIB, HOPPER_KIB = 64, 99, 227
         ("fft", "c64", 4096, "rows", AMPERE_KIB, ["segment"]),
         ("fft", "c64", 4096, "rows", TURING_KIB, ["segment", "cuFFT", "segment"]),
         ("resample @row | hilbert | bin 2 | flip | cumsum", "u16", 128, "rows", TURING_KIB, ["segment"]),
+        ("map where(x > @row, erf(x), @each) | peak | map value*row", "u16", 128, "rows", TURING_KIB, ["segment"]),
         ("map sin(x) | max", "f16", 100_000, "rows", HOPPER_KIB, ["segment", "long", "segment"]),
     ],
 )
@@ -82,6 +83,8 @@ def test_a_compiled_kernel_gives_the_interpreters_bits(both, seed):
         ("detrend | fft | keep 0.2:0.3 | ifft | abs | peak", "u1", 2 * 7 * 11 * 13),
         ("map 2*sin(x) + x^2/(1 + col) - atan2(row, exp(-x/100))^1.5", "f4", 33),
         ("map " + " + ".join(f"{n}*x" for n in range(20)), "f4", 33),
+        ("map where(0.2 < x <= col, erf(x), where(x != row, tanh(x), atan(x))) | linfit | map slope/rms", "f4", 33),
+        ("burst | map where(amplitude > 0.1, position, nan)", "f4", 128),
         ("hilbert | bin 3 | flip | abs | peak refine=yes", "f4", 750),
         ("phasor | cumsum | bin 70", "f8", 1500),
         (" | ".join(["add 1 | fftshift"] * 20), "f4", 100),
