@@ -11,6 +11,7 @@ import pytest
 
 from support.accuracy import Expected
 from support.sent import Sent
+from support.signals import noise
 
 LINE_JOB = "dc | rfft | slice 1:-1 | phase | unwrap | linfit"
 BAND_JOB = "dc | rfft | slice 30:40 | phasefit"
@@ -106,6 +107,12 @@ def check(
         assert (result.start, result.step) == pytest.approx((expected.rows.start, expected.rows.step), rel=1e-14, abs=0)
     result.excuses = expected.check(result.data)
     return result
+
+
+def check_stencil_in_place(pipe, rows):
+    """With a kept operand, and in chunks shorter than the halo, so that one run out of turn spoils its neighbours."""
+    operands = {"gain": Sent(noise(rows.shape[-1:], seed=2), "kept")}
+    check(pipe, "mul @gain | stencil 1,2,3,2,1", rows, operands=operands, route="shared", chunk_rows=3, in_place=True)
 
 
 def is_fused(pipe, chain, array, axis=-1, **options):

@@ -10,7 +10,7 @@ import pytest
 
 from support.accuracy import Expected
 from support.backends import why_no_gpu
-from support.cases import BAND_JOB, LINE_JOB
+from support.cases import BAND_JOB, LINE_JOB, check_stencil_in_place
 from support.exchanges import wait_until
 from support.fake_daemon import arm
 from support.library import Connection
@@ -76,17 +76,8 @@ def test_a_shared_job_is_right(pair, shared, chain, array, axis, operands):
 
 
 def test_a_stencil_in_place_with_a_kept_operand(pair):
-    chain, gain = "mul @gain | stencil 1,2,3,2,1", noise((64,), seed=2)
     with Connection(pair.address) as pipe:
-        pipe.keep("gain", gain)
-        rows = pipe.empty(ROWS.shape, ROWS.dtype)
-
-        def run():
-            rows[...] = ROWS
-            pipe.run(chain, rows, out=rows, chunk_rows=3)
-
-        run_on_both(pair, run)
-        Expected(chain, ROWS, gain=gain).check(rows)
+        run_on_both(pair, lambda: check_stencil_in_place(pipe, ROWS))
 
 
 def test_many_clients_with_new_plans_and_cancels(pair):

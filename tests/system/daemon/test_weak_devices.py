@@ -7,9 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from support.accuracy import Expected
 from support.backends import why_no_gpu
-from support.cases import check
+from support.cases import check, check_stencil_in_place
 from support.exchanges import wait_until
 from support.library import Code, Connection, RowpipeError
 from support.programs import TIMEOUT_S
@@ -79,17 +78,9 @@ def test_a_device_with_no_room_leaves_the_job_to_the_other(weak, weakness, route
 
 @pytest.mark.parametrize("weakness", ["operands", "chunks"])
 def test_a_stencil_in_place_with_a_kept_operand_survives_it(weak, weakness):
-    daemon, chain = weak(weakness, "cpu,cpu"), "mul @gain | stencil 1,2,3,2,1"
+    daemon = weak(weakness, "cpu,cpu")
     with Connection(daemon.address) as pipe:
-        pipe.keep("gain", GAIN)
-        rows = pipe.empty(ROWS.shape, ROWS.dtype)
-
-        def run():
-            rows[...] = ROWS
-            pipe.run(chain, rows, out=rows, chunk_rows=3)
-            Expected(chain, ROWS, gain=GAIN).check(rows)
-
-        run_past_a_refusal(daemon, run)
+        run_past_a_refusal(daemon, lambda: check_stencil_in_place(pipe, ROWS))
 
 
 @pytest.mark.parametrize("weakness", ["operands", "chunks"])
