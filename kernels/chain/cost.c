@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "kernels/chain/welch.h"
+
 #define STEP_NS 1.0  /* a row's share of starting a step on its tile */
 #define VALUE_NS 0.3 /* to load or to store one real value */
 
@@ -46,6 +48,22 @@ double rp_escape_work(const struct rp_step *step)
 double rp_resample_work(const struct rp_step *step)
 {
     return values_of(&step->out) * 2 * step->interpolation * (step->operand.source == RP_STREAMED ? 6 : 1);
+}
+
+double rp_detrend_work(const struct rp_step *step)
+{
+    return values_of(&step->in) * (step->detrend_order + 1);
+}
+
+/* Past a few hundred samples, a window is kept in heaps, whose time hardly grows. */
+double rp_medfilt_work(const struct rp_step *step)
+{
+    return values_of(&step->in) * (8 + fmin((double)step->median_size, 500));
+}
+
+double rp_welch_work(const struct rp_step *step)
+{
+    return rp_transform_work(step) * (double)rp_welch_transforms(step);
 }
 
 double rp_stencil_work(const struct rp_step *step)

@@ -17,6 +17,9 @@ rp_work rp_matmul_work;    /* real products */
 rp_work rp_map_work;       /* additions, or their worth in other instructions */
 rp_work rp_escape_work;    /* iterations, if no sample escapes */
 rp_work rp_resample_work;  /* real products */
+rp_work rp_detrend_work;   /* values, for each term of the polynomial */
+rp_work rp_medfilt_work;   /* comparisons */
+rp_work rp_welch_work;     /* that of all its transforms */
 rp_work rp_stencil_work;   /* real products */
 
 double rp_step_cost(const struct rp_plan *plan, const struct rp_step *step, struct rp_cost cost);

@@ -63,8 +63,9 @@ double rp_window_at(const struct rp_window *window, uint64_t length, uint64_t j)
 {
     if (length == 1)
         return 1;
+    const uint64_t last = window->is_periodic ? length : length - 1;
     /* From 0 at either end to 1 in the middle, which makes the window symmetric to the bit. */
-    const double rise = 2 * (double)rp_min(j, length - 1 - j) / (double)(length - 1);
+    const double rise = 2 * (double)rp_min(j, last - j) / (double)last;
     switch (window->kind) {
     case RP_HANN:
         return 0.5 - 0.5 * cos(M_PI * rise);
@@ -72,8 +73,18 @@ double rp_window_at(const struct rp_window *window, uint64_t length, uint64_t j)
         return 0.54 - 0.46 * cos(M_PI * rise);
     case RP_BLACKMAN:
         return 0.42 - 0.5 * cos(M_PI * rise) + 0.08 * cos(2 * M_PI * rise);
+    case RP_BOXCAR:
+        return 1;
     case RP_TUKEY:
         break;
     }
     return rise < window->alpha ? 0.5 - 0.5 * cos(M_PI * rise / window->alpha) : 1;
+}
+
+double rp_window_energy(const struct rp_window *window, uint64_t length)
+{
+    long double energy = 0;
+    for (uint64_t j = 0; j < length; j++)
+        energy += pow(rp_window_at(window, length, j), 2);
+    return (double)energy;
 }

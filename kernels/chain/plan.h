@@ -51,11 +51,18 @@ static inline struct rp_slice rp_slice_within(struct rp_slice outer, struct rp_s
 /* The values are how many samples it reads on each side of a position. */
 enum rp_interpolation { RP_LINEAR = 1, RP_CUBIC = 2, RP_LANCZOS = 4 };
 
-enum rp_window_kind { RP_HANN, RP_HAMMING, RP_BLACKMAN, RP_TUKEY };
+enum rp_window_kind { RP_HANN, RP_HAMMING, RP_BLACKMAN, RP_TUKEY, RP_BOXCAR };
 
 struct rp_window {
     enum rp_window_kind kind;
     double alpha;
+    bool is_periodic; /* it is the symmetric window of one more column, less its last */
+};
+
+/* It also has a `transform`, of a window's length. */
+struct rp_welch {
+    uint64_t hop, windows;
+    struct rp_window window;
 };
 
 struct rp_transform {
@@ -185,12 +192,15 @@ struct rp_step {
         struct rp_slice slice;
         uint64_t shift; /* so many columns go from the end to the start */
         uint64_t bin_size;
+        uint64_t median_size; /* of medfilt's window */
+        int detrend_order;    /* below the row's length; 0 for dc */
         enum rp_interpolation interpolation;
         bool refines; /* a peak, by a parabola */
         struct rp_window window;
         struct {
             struct rp_transform transform;
             struct rp_burst burst;
+            struct rp_welch welch;
         };
         struct rp_linfit linfit;
         struct rp_phasefit phasefit;
@@ -282,5 +292,7 @@ static inline enum rp_type rp_chunk_result_type(const struct rp_plan *plan)
     return rp_working_type(plan->result.is_complex, plan->is_double || plan->total);
 }
 
-/* The symmetric window's value at column j of `length`. */
+/* The window's value at column j of `length`. */
 double rp_window_at(const struct rp_window *window, uint64_t length, uint64_t j);
+/* The sum of its squares. It visits every column, so it is for a device's tables, not for the planner. */
+double rp_window_energy(const struct rp_window *window, uint64_t length);

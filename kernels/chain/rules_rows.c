@@ -1,9 +1,11 @@
 /* Rules of the operations that compute on a row as a whole. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "common/text.h"
 #include "common/util.h"
 #include "kernels/chain/operand.h"
+#include "kernels/chain/polynomial.h"
 #include "kernels/chain/rules.h"
 
 bool rp_rule_center(struct rp_draft *draft, struct rp_error *error)
@@ -12,11 +14,65 @@ bool rp_rule_center(struct rp_draft *draft, struct rp_error *error)
     return true;
 }
 
+bool rp_rule_detrend(struct rp_draft *draft, struct rp_error *error)
+{
+    struct rp_step *step = draft->step;
+    const char *text = rp_option(draft, "order")->text;
+    uint64_t order = 1;
+    if (text && (!rp_parse_count(text, &order) || order > RP_MAX_DETREND_ORDER))
+        return rp_fail(error, RP_INVALID, "needs order to be a whole number from 0 to %d, not \"%.60s\"",
+                       RP_MAX_DETREND_ORDER, text);
+    if (order == 0)
+        step->kernel = RP_KERNEL_DC;
+    step->detrend_order = (int)rp_min(order, step->in.length - 1); /* which passes through every sample */
+    return rp_rule_center(draft, error);
+}
+
+static bool check_alpha(const struct rp_window *window, struct rp_error *error)
+{
+    return (window->alpha >= 0 && window->alpha <= 1) ||
+           rp_fail(error, RP_INVALID, "needs alpha to lie from 0 to 1");
+}
+
 bool rp_rule_window(struct rp_draft *draft, struct rp_error *error)
 {
-    const double alpha = rp_option(draft, "alpha")->real;
-    draft->step->window = (struct rp_window){.kind = draft->arguments[0].choice, .alpha = alpha};
-    return (alpha >= 0 && alpha <= 1) || rp_fail(error, RP_INVALID, "needs alpha to lie from 0 to 1");
+    draft->step->window = (struct rp_window){draft->arguments[0].choice, rp_option(draft, "alpha")->real};
+    return check_alpha(&draft->step->window, error);
+}
+
+static bool check_window_fits(const struct rp_step *step, uint64_t size, struct rp_error *error)
+{
+    return size <= step->in.length ||
+           rp_fail(error, RP_INVALID, "has a window longer than the row, which has %" PRIu64 " columns",
+                   step->in.length);
+}
+
+bool rp_rule_medfilt(struct rp_draft *draft, struct rp_error *error)
+{
+    const uint64_t size = draft->step->median_size = draft->arguments[0].count;
+    if (size % 2 == 0)
+        return rp_fail(error, RP_INVALID, "needs an odd N, so that its window has a middle");
+    return check_window_fits(draft->step, size, error);
+}
+
+bool rp_rule_welch(struct rp_draft *draft, struct rp_error *error)
+{
+    struct rp_step *step = draft->step;
+    const uint64_t n = step->transform.n = draft->arguments[0].count, asked = rp_option(draft, "hop")->count;
+    if (!check_window_fits(step, n, error))
+        return false;
+    const uint64_t hop = rp_min(asked ? asked : n - n / 2, step->in.length);
+    step->welch = (struct rp_welch){
+        .hop = hop,
+        .windows = (step->in.length - n) / hop + 1,
+        .window = {rp_option(draft, "window")->choice, rp_option(draft, "alpha")->real, .is_periodic = true},
+    };
+    step->out = (struct rp_form){
+        .length = step->in.is_complex ? n : n / 2 + 1,
+        .step = 1 / ((double)n * fabs(step->in.step)),
+        .bins = step->in.is_complex ? RP_BINS_FROM_ZERO : RP_NOT_FFT,
+    };
+    return check_alpha(&step->welch.window, error);
 }
 
 /* Sets up a transform with complex output of n columns, and returns n. */

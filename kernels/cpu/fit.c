@@ -1,6 +1,6 @@
 /* Means and least-squares lines: dc, detrend and linfit. */
+#include "kernels/cpu/center.h"
 #include "kernels/cpu/points.h"
-#include "kernels/cpu/sum.h"
 
 /* The columns, counted from the point that a fitted line turns about. */
 struct ramp {
@@ -33,15 +33,6 @@ INLINE vec fit_slope(const struct ramp *ramp, const vec *y, size_t pitch, size_t
     return SUM_OVER(j, length, (y[j * pitch] - level) * ramp->at[j]) * ramp->inverse_energy;
 }
 
-/* Under a large offset the mean's rounding rivals the signal, so the mean of what is left goes too. */
-INLINE void take_off_mean(vec *x, size_t pitch, size_t length)
-{
-    const vec rough = SUM_OVER(j, length, x[j * pitch]) / (real)length;
-    const vec rest = SUM_OVER(j, length, x[j * pitch] - rough) / (real)length;
-    for (size_t j = 0; j < length; j++)
-        x[j * pitch] = (x[j * pitch] - rough) - rest;
-}
-
 static void dc(const struct rp_stage *stage, struct rp_tile *tile)
 {
     const struct rp_form *in = &stage->step->in;
@@ -68,6 +59,8 @@ static void detrend(const struct rp_stage *stage, struct rp_tile *tile)
         const vec slope = fit_slope(ramp, y, parts, length, splat(0));
         for (size_t j = 0; j < length; j++)
             y[j * parts] -= slope * ramp->at[j];
+        if (stage->step->detrend_order > 1)
+            rp_take_off_curves(y, parts, length, stage->step->detrend_order);
     }
 }
 

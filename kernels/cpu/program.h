@@ -48,8 +48,10 @@ struct rp_variant {
     /* Runs `rows` of the chunk's own rows. The scratch is aligned, and holds a strip, two tile buffers, and
      * what is carried. */
     void (*run)(const struct rp_chunk *chunk, uint64_t first, uint64_t rows, void *scratch);
-    /* Lends its lanes to the variant that has one, for a long transform. NULL in that variant. */
+    /* These lend its lanes to a narrower variant: for a long transform, and for the windows of a long row.
+     * They are NULL in the variant that has one lane. */
     void (*run_grid)(const struct rp_fft_grid *grid, void *row, void *spare);
+    void (*welch_of_row)(const struct rp_stage *stage, void *row, size_t pitch, void *spare);
 };
 
 /* How a chunk is to be run. A grain is the fewest rows that a thread takes at a time. */

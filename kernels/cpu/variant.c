@@ -2,6 +2,7 @@
 #include "kernels/cpu/fft.h"
 #include "kernels/cpu/load.h"
 #include "kernels/cpu/store.h"
+#include "kernels/cpu/welch.h"
 
 #define OPERATION(name, ...) extern const struct rp_cpu_kernel KERNEL(name);
 #define BORROWER(...)
@@ -93,8 +94,8 @@ static void run(const struct rp_chunk *chunk, uint64_t first, uint64_t rows, voi
 }
 
 const struct rp_variant PER_VARIANT(rp_variant) = {
-    LANES,           VECTOR_BYTES, prepare, carried_bytes, run,
+    LANES,           VECTOR_BYTES,    prepare, carried_bytes, run,
 #if RP_LANES > 1
-    rp_fft_run_grid,
+    rp_fft_run_grid, rp_welch_of_row,
 #endif
 };

@@ -16,6 +16,7 @@ enum {
     RP_CUDA_BURST_GATE,
     RP_CUDA_BURST_FIT,
     RP_CUDA_MAP_NAMED, /* a map that makes one value of several named columns */
+    RP_CUDA_WIDE_MEDFILT,
     RP_CUDA_CODE_END,
 };
 
@@ -36,6 +37,9 @@ enum rp_cuda_scope {
 
 /* The room that burst keeps for each row beside its samples, in real values. */
 #define RP_CUDA_KEPT_VALUES 8
+
+/* Up to this size, a window is quicker to scan in a tile than to send through medfilt.cu. */
+#define RP_CUDA_WIDEST_SCANNED 127
 
 /* In double, a larger radix is only for a prime: the registers would not hold it. */
 #define RP_CUDA_LARGEST_RADIX 16

@@ -57,6 +57,10 @@ void describe_arguments(const rp_step &planned, const rp_cuda_rows &rows, Step &
         step.shift = int(planned.shift);
     } else if (planned.kernel == RP_KERNEL_BIN) {
         step.bin_size = int(planned.bin_size);
+    } else if (planned.kernel == RP_KERNEL_MEDFILT) {
+        step.median_size = int(planned.median_size);
+    } else if (planned.kernel == RP_KERNEL_DETREND) {
+        step.detrend_order = planned.detrend_order;
     } else if (planned.kernel == RP_KERNEL_RESAMPLE) {
         step.interpolation = planned.interpolation;
         step.coordinates = {planned.in.start, planned.in.step};

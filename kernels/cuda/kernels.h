@@ -74,12 +74,12 @@ struct rp_cuda_step {
 typedef bool rp_cuda_step_function(const struct rp_cuda_step *ready, struct rp_cuda_rows *rows,
                                    struct rp_error *error);
 
-rp_cuda_step_function rp_cuda_matmul, rp_cuda_escape;
+rp_cuda_step_function rp_cuda_matmul, rp_cuda_escape, rp_cuda_welch, rp_cuda_wide_medfilt;
 
 /* The bytes of rp_cuda_rows.work that a step needs for `count` rows. */
 typedef uint64_t rp_cuda_work_function(const struct rp_cuda_step *ready, uint64_t count, bool is_double);
 
-rp_cuda_work_function rp_cuda_matmul_work, rp_cuda_escape_work;
+rp_cuda_work_function rp_cuda_matmul_work, rp_cuda_escape_work, rp_cuda_welch_work, rp_cuda_wide_medfilt_work;
 
 /* Slow: makes cuBLAS ready for chunks of `count` rows. */
 bool rp_cuda_matmul_warm(const struct rp_cuda_step *ready, uint64_t count, bool is_double,

@@ -29,7 +29,7 @@ struct StepLayout {
     OperandLayout operand, weights;
     union {
         int words[4];
-        int shift, bin_size, interpolation, refines;
+        int shift, bin_size, median_size, detrend_order, interpolation, refines;
         struct {
             int first, stride, count;
         } slice;

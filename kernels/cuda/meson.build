@@ -61,7 +61,7 @@ endforeach
 nvcc_command += ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
 
 cuda_objects = []
-foreach stem : ['tile', 'fused', 'describe', 'copy_kernel', 'escape', 'matmul']
+foreach stem : ['tile', 'fused', 'describe', 'copy_kernel', 'escape', 'matmul', 'medfilt', 'welch']
   cuda_objects += custom_target(
     input: stem + '.cu',
     output: stem + '.o',

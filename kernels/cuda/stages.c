@@ -180,9 +180,11 @@ static void add_burst(struct cutter *cutter, const struct rp_cuda_step *ready)
 
 static int code_of(const struct rp_step *step)
 {
-    const bool reads_named =
-        step->kernel == RP_KERNEL_MAP && rp_formula_has(&step->map->formula, RP_FORMULA_NAMED);
-    return reads_named ? RP_CUDA_MAP_NAMED : (int)step->kernel;
+    if (step->kernel == RP_KERNEL_MAP && rp_formula_has(&step->map->formula, RP_FORMULA_NAMED))
+        return RP_CUDA_MAP_NAMED;
+    if (step->kernel == RP_KERNEL_MEDFILT && step->median_size > RP_CUDA_WIDEST_SCANNED)
+        return RP_CUDA_WIDE_MEDFILT;
+    return (int)step->kernel;
 }
 
 static void add_step(struct cutter *cutter, const struct rp_cuda_step *ready)

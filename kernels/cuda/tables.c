@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/chain/welch.h"
+
 /* A tile's transforms have at most this many points, and longer ones work out the roots that they need. */
 #define MOST_TABLED_POINTS 32768
 
@@ -13,6 +15,15 @@ static uint64_t fill_window(const struct rp_cuda_program *program, const struct 
     for (uint64_t j = 0; table && j < step->in.length; j++)
         table[j] = rp_window_at(&step->window, step->in.length, j);
     return program->is_fused ? program->fusion.rfft->transform.n : step->in.length;
+}
+
+/* The window, times the root of the density's scale. */
+static uint64_t fill_welch(const struct rp_step *step, double *table)
+{
+    const double root = table ? sqrt(rp_welch_scale(step)) : 0;
+    for (uint64_t j = 0; table && j < step->transform.n; j++)
+        table[j] = root * rp_window_at(&step->welch.window, step->transform.n, j);
+    return step->transform.n;
 }
 
 static uint64_t fill_taps(const struct rp_step *step, double *table)
@@ -43,6 +54,8 @@ static uint64_t fill_values(const struct rp_cuda_program *program, const struct 
 {
     if (ready->step->kernel == RP_KERNEL_WINDOW)
         return fill_window(program, ready->step, table);
+    if (ready->step->kernel == RP_KERNEL_WELCH)
+        return fill_welch(ready->step, table);
     if (ready->step->kernel == RP_KERNEL_STENCIL)
         return fill_taps(ready->step, table);
     return transforms(program, ready->step) ? fill_transform(ready, table) : 0;
@@ -55,7 +68,8 @@ static uint64_t value_bytes(const struct rp_cuda_program *program, uint64_t coun
 
 static bool needs_cufft(const struct rp_cuda_program *program, const struct rp_cuda_step *ready)
 {
-    return transforms(program, ready->step) && !ready->radices.count;
+    return ready->step->kernel == RP_KERNEL_WELCH ||
+           (transforms(program, ready->step) && !ready->radices.count);
 }
 
 static bool repeats_cufft(const struct rp_cuda_program *program, const struct rp_cuda_step *ready)

@@ -12,6 +12,8 @@
 
 RUNS_ALONE(RP_KERNEL_MATMUL, matmul);
 RUNS_ALONE(RP_KERNEL_ESCAPE, escape);
+RUNS_ALONE(RP_KERNEL_WELCH, welch);
+RUNS_ALONE(RP_CUDA_WIDE_MEDFILT, wide_medfilt);
 
 namespace
 {

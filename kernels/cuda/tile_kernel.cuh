@@ -13,6 +13,7 @@
 #include "kernels/cuda/steps/fft.cuh"
 #include "kernels/cuda/steps/fit.cuh"
 #include "kernels/cuda/steps/map.cuh"
+#include "kernels/cuda/steps/median.cuh"
 #include "kernels/cuda/steps/partial_sums.cuh"
 #include "kernels/cuda/steps/reduce.cuh"
 #include "kernels/cuda/steps/resample.cuh"

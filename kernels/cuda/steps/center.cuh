@@ -1,7 +1,48 @@
 /* dc and detrend. */
 #pragma once
 
+#include "kernels/chain/polynomial.h"
 #include "kernels/cuda/step.cuh"
+
+/* Subtracts the least-squares polynomial's terms from the second order up to `order`. */
+template <class Sum, class Real>
+__device__ __forceinline__ void take_off_curves(Team<> team, Row<Real> y, int order)
+{
+    Sum ratios[RP_MAX_DETREND_ORDER + 1] = {}, coefficients[RP_MAX_DETREND_ORDER + 1] = {};
+#pragma unroll
+    for (int k = 1; k <= RP_MAX_DETREND_ORDER; k++)
+        if (k <= order)
+            ratios[k] = Sum(rp_gram_ratio(k, y.length));
+
+    /* Calls visit(k, p[k]) for a column. */
+    const Sum scale = 1 / Sum(y.length);
+    const auto each_term = [&](int j, auto visit) INLINED {
+        const Sum x = Sum(2 * j + 1 - y.length) * scale;
+        Sum before = 1, last = x;
+#pragma unroll
+        for (int k = 2; k <= RP_MAX_DETREND_ORDER; k++) {
+            before = fma(x, last, -ratios[k - 1] * before);
+            swap(before, last);
+            if (k <= order)
+                visit(k, last);
+        }
+    };
+
+#pragma unroll 1
+    for (int j = team.lane; j < y.length; j += team.size())
+        each_term(j, [&](int k, Sum p) { coefficients[k] = fma(Sum(y[j]), p, coefficients[k]); });
+    Sum energy = Sum(y.length) * ratios[1];
+#pragma unroll
+    for (int k = 2; k <= RP_MAX_DETREND_ORDER; k++)
+        if (k <= order)
+            coefficients[k] = team.sum(coefficients[k]) / (energy *= ratios[k]);
+#pragma unroll 1
+    for (int j = team.lane; j < y.length; j += team.size()) {
+        Sum rest = y[j];
+        each_term(j, [&](int k, Sum p) { rest = fma(-coefficients[k], p, rest); });
+        y[j] = Real(rest);
+    }
+}
 
 /* Two passes: under a large offset, the first mean's rounding rivals the signal. A complex row is two real
  * ones, interleaved. */
@@ -20,6 +61,8 @@ template <bool DETRENDS, class Buffers> __device__ void center(const Step &step,
             each_column(row.team, length, [&](int j) { line.add(j, in[j] - rough); });
             line.settle(row.team);
             each_column(row.team, length, [&](int j) { out[j] = Real(line.residual(j, in[j] - rough)); });
+            if (step.detrend_order > 1)
+                take_off_curves<Sum>(row.team, out, step.detrend_order);
         } else {
             const Sum rest =
                 sum_columns(row.team, length, [&](int j) { return in[j] - rough; }) / Sum(length);

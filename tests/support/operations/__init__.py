@@ -11,11 +11,25 @@ from support.operations import (
     fits,
     formulas,
     functions,
+    medians,
     parts,
     reductions,
     resampling,
     transforms,
 )
 
-FAMILIES = columns, transforms, parts, fits, burst, arithmetic, reductions, resampling, functions, formulas, across
+FAMILIES = (
+    columns,
+    transforms,
+    parts,
+    fits,
+    burst,
+    arithmetic,
+    reductions,
+    medians,
+    resampling,
+    functions,
+    formulas,
+    across,
+)
 OPERATIONS = {operation.name: operation for family in FAMILIES for operation in family.OPERATIONS}

@@ -16,10 +16,14 @@ def dc(r):
     return r.holding(rough - rough.mean(1, keepdims=True), centered=True)
 
 
-def detrend(r):
-    j = np.arange(r.width) - (r.width - 1) / 2
+def detrend(r, order="1"):
+    basis = np.linalg.qr(np.polynomial.legendre.legvander(np.linspace(-1, 1, r.width), int(order)))[0][:, 1:]
     y = dc(r).data
-    return r.holding(y - (y @ j / (j @ j or 1))[:, None] * j, centered=True)
+    return r.holding(y - y @ basis @ basis.T, centered=True)
+
+
+def draw_detrend(draft):
+    return draft.perhaps(f"order={draft.between(0, 1 if draft.fusing else 8)}")
 
 
 def judge_detrend(allowance, step):
@@ -27,9 +31,12 @@ def judge_detrend(allowance, step):
     return judge_by_norm(allowance, step, norm(step.before.data - step.before.data.mean(1, keepdims=True)))
 
 
+def weights_of(kind, alpha, length, *, periodic):
+    return signal.get_window(("tukey", float(alpha)) if kind == "tukey" else kind, length, fftbins=periodic)
+
+
 def window(r, kind, alpha="0.5"):
-    shape = ("tukey", float(alpha)) if kind == "tukey" else kind
-    return r.holding(r.data * signal.get_window(shape, r.width, fftbins=False))
+    return r.holding(r.data * weights_of(kind, alpha, r.width, periodic=False))
 
 
 def draw_window(draft):
@@ -96,6 +103,31 @@ def judge_hilbert(allowance, step):
     return replace(judge_by_norm(allowance, step), pi_is_exact=False)
 
 
+def welch(r, size, hop=None, window="hann", alpha="0.5"):
+    """As SciPy's, which would lose digits to a large offset."""
+    n, is_real = int(size), np.isrealobj(r.data)
+    windows = np.lib.stride_tricks.sliding_window_view(r.data, n, 1)[:, :: int(hop or n - n // 2)]
+    weights = weights_of(window, alpha, n, periodic=True)
+    centered = dc(Rows(windows.reshape(-1, n))).data.reshape(windows.shape)
+    density = (np.abs(np.fft.fft(centered * weights)) ** 2).mean(1) * abs(r.step) / (weights @ weights)
+    if is_real:
+        density = density[:, : n // 2 + 1]
+        density[:, 1 : (n + 1) // 2] *= 2
+    return Rows(density, step=1 / (n * abs(r.step)))
+
+
+def judge_welch(allowance, step):
+    return replace(judge_by_norm(allowance, step), record=int(step.arguments[0]), stride=1)
+
+
+def draw_welch(draft):
+    most = draft.size(draft.rows.width)
+    n = max(n for n in FIXED_LENGTHS if n <= most) if draft.fixed_lengths else most
+    return f"{n} " + draft.perhaps(
+        f"hop={draft.between(1 + n // 8, 2 * n)}", f"window={draft.one_of('boxcar', draw_window(draft))}"
+    )
+
+
 def fftshift(r):
     return Rows(np.fft.fftshift(r.data, 1), r.start - r.width // 2 * r.step, r.step)
 
@@ -114,13 +146,14 @@ def judge_ifftshift(allowance, step):
 
 OPERATIONS = [
     Operation("dc", dc, judge_by_norm, removes_offset=True),
-    Operation("detrend", detrend, judge_detrend, removes_offset=True),
+    Operation("detrend", detrend, judge_detrend, draw_detrend, removes_offset=True),
     Operation("window", window, judge_by_norm, draw_window, infinities=Infinities.KEPT),
     Operation("rfft", forward(np.fft.rfft), judge_transform, draw_fft, Takes.REAL, weight=2),
     Operation("fft", forward(np.fft.fft), judge_transform, draw_fft),
     Operation("irfft", irfft, judge_transform, draw_irfft, needs=lambda rows: rows.start == 0),
     Operation("ifft", ifft, judge_transform, draw_fft),
     Operation("hilbert", hilbert, judge_hilbert, takes=Takes.REAL),
+    Operation("welch", welch, judge_welch, draw_welch, removes_offset=True),
     Operation("fftshift", fftshift, judge_fftshift, moves_only=True, infinities=Infinities.KEPT),
     Operation("ifftshift", ifftshift, judge_ifftshift, moves_only=True, infinities=Infinities.KEPT),
 ]

@@ -14,6 +14,25 @@ def test_sloping_rows(pipe, operation, dtype, length):
     check(pipe, operation, (noise((19, length), dtype) + np.linspace(2, 7, length)).astype(dtype))
 
 
+@pytest.mark.parametrize("dtype", ["f4", "c16"])
+@pytest.mark.parametrize(
+    ("order", "length"), [(0, 40), (2, 1), (2, 2), (2, 33), (5, 128), (8, 5), (8, 10), (8, 70_001)]
+)
+def test_polynomials(pipe, order, length, dtype):
+    curve = 60000 + 5 * np.cos(np.linspace(0, 7, length))
+    check(pipe, f"detrend order={order}", (noise((3, length), dtype) + curve).astype(dtype))
+
+
+def test_a_polynomial_goes_with_its_own_order_and_no_lower(pipe):
+    row = np.polynomial.Chebyshev.basis(8)(np.linspace(-1, 1, 100)) + np.linspace(0, 3, 100) ** 3
+    assert np.abs(pipe.run("detrend order=8", row).data).max() < 1e-13
+    assert np.abs(pipe.run("detrend order=7", row).data).max() > 0.5
+
+
+def test_a_curve_goes_before_a_transform_that_could_be_fused(pipe):
+    check(pipe, "detrend order=2 | rfft", noise((19, 128)) + np.linspace(0, 3, 128, dtype="f4") ** 2)
+
+
 @pytest.mark.parametrize("chain", ["dc", "detrend", "slice 1: | dc", "dc | rfft", "detrend | window hann | rfft | abs"])
 @pytest.mark.parametrize("length", [128, 750, 1024])
 @pytest.mark.parametrize("dtype", ["u2", "f4"])

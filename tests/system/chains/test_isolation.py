@@ -48,6 +48,10 @@ def test_bad_rows_stay_alone_in_the_other_operations(pipe, length, dtype, bad):
         "std",
         "min",
         "peak",
+        "median",
+        "medfilt 5",
+        "welch 32",
+        "detrend order=3",
         "map 1/x",
         "escape c=0",
     ):
