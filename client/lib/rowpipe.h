@@ -297,7 +297,7 @@ typedef struct rowpipe_timings {
 /* One step of a chain, and the array after it. */
 typedef struct rowpipe_step {
     const char *text;
-    rowpipe_array array; /* with no data */
+    rowpipe_array array; /* with no data, except from rowpipe_inspect */
     double start, step;
     const char *const *columns;
     size_t column_count;
@@ -455,6 +455,36 @@ typedef struct rowpipe_stream {
 rowpipe_result *rowpipe_run_stream(rowpipe_connection *connection, const char *chain,
                                    const rowpipe_array *input, int axis, const rowpipe_stream *stream,
                                    const rowpipe_job_options *options, rowpipe_error *error);
+
+/* ---- One row, step by step ---- */
+
+typedef struct rowpipe_inspection {
+    uint64_t row[ROWPIPE_MAX_RANK]; /* its index on each of the other axes */
+    size_t index_count;
+    /* The input's row, and then that row after each of the plan's steps. Each array has data, and one axis,
+     * or none where the step drops it. */
+    const rowpipe_step *const *steps;
+    size_t step_count;
+    size_t total_count; /* so many steps at the end are a total or follow one, and stand for all rows */
+    const rowpipe_result *plan; /* as from rowpipe_explain */
+} rowpipe_inspection;
+
+/* Shows what each step does to one row, whose values are those that it has in a job on the whole array. Only
+ * that row and its halo are sent, except for a total, and for each step after one.
+ *
+ * `row` has an index for each of the other axes, where -1 is the last. If it is NULL, the row with the
+ * strongest signal is taken: docs/cli.md says how that is found.
+ *
+ * `stream` may be NULL if the input and the operands have data. Otherwise its `read` and `read_operand` are
+ * asked for any rows, in any order and more than once. A deadline counts for each step. Nothing may lie on a
+ * GPU. */
+rowpipe_inspection *rowpipe_inspect(rowpipe_connection *connection, const char *chain,
+                                    const rowpipe_array *input, int axis, const int64_t *row,
+                                    size_t index_count, const rowpipe_stream *stream,
+                                    const rowpipe_job_options *options, rowpipe_error *error);
+
+/* NULL is harmless. */
+void rowpipe_inspection_free(rowpipe_inspection *inspection);
 
 /* ---- About the daemon ---- */
 

@@ -1,7 +1,8 @@
 /* The public calls that start, wait for and cancel jobs. */
+#include "client/lib/submit.h"
+
 #include "client/lib/connection.h"
 #include "client/lib/job/deadline.h"
-#include "client/lib/job/lifecycle.h"
 #include "client/lib/job/ring.h"
 #include "client/lib/striping/partition.h"
 #include "client/lib/transport/convert.h"
@@ -28,7 +29,8 @@ static rowpipe_job *submit(rowpipe_connection *connection, const struct rp_job_a
     if (!job)
         return rp_export_error(&failure, error);
     job->splitter = &connection->striping.splitter;
-    job->plans_first = rp_ring_may_help(job) || rp_partition_may_help(job, connection->striping.stripes);
+    job->plans_first = !arguments->only_row &&
+                       (rp_ring_may_help(job) || rp_partition_may_help(job, connection->striping.stripes));
     rp_deadline_start(job);
     expect_end(job);
     rp_exchange_start(&job->exchange);
@@ -36,7 +38,7 @@ static rowpipe_job *submit(rowpipe_connection *connection, const struct rp_job_a
     return job;
 }
 
-static rowpipe_result *run(rowpipe_connection *connection, const struct rp_job_arguments *arguments,
+rowpipe_result *rp_run_job(rowpipe_connection *connection, const struct rp_job_arguments *arguments,
                            rowpipe_error *error)
 {
     rowpipe_job *job = submit(connection, arguments, error);
@@ -53,23 +55,23 @@ rowpipe_job *rowpipe_submit(rowpipe_connection *connection, const char *chain, c
 rowpipe_result *rowpipe_run(rowpipe_connection *connection, const char *chain, const rowpipe_array *input,
                             int axis, const rowpipe_job_options *options, rowpipe_error *error)
 {
-    return run(connection, &(struct rp_job_arguments){RP_JOB_IN_MEMORY, chain, input, axis, options, NULL},
-               error);
+    return rp_run_job(connection,
+                      &(struct rp_job_arguments){RP_JOB_IN_MEMORY, chain, input, axis, options, NULL}, error);
 }
 
 rowpipe_result *rowpipe_explain(rowpipe_connection *connection, const char *chain, const rowpipe_array *input,
                                 int axis, const rowpipe_job_options *options, rowpipe_error *error)
 {
-    return run(connection, &(struct rp_job_arguments){RP_JOB_EXPLAIN, chain, input, axis, options, NULL},
-               error);
+    return rp_run_job(connection,
+                      &(struct rp_job_arguments){RP_JOB_EXPLAIN, chain, input, axis, options, NULL}, error);
 }
 
 rowpipe_result *rowpipe_run_stream(rowpipe_connection *connection, const char *chain,
                                    const rowpipe_array *input, int axis, const rowpipe_stream *stream,
                                    const rowpipe_job_options *options, rowpipe_error *error)
 {
-    return run(connection, &(struct rp_job_arguments){RP_JOB_STREAM, chain, input, axis, options, stream},
-               error);
+    return rp_run_job(connection,
+                      &(struct rp_job_arguments){RP_JOB_STREAM, chain, input, axis, options, stream}, error);
 }
 
 bool rowpipe_poll(rowpipe_job *job, int timeout_ms)

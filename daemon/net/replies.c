@@ -57,8 +57,17 @@ static Rowpipe__Form *describe_form(struct form_message *out, const struct rp_jo
 struct step_message {
     Rowpipe__Step step;
     struct form_message form;
-    char text[256];
 };
+
+/* Whole, since a client may send it back as a chain. */
+static char *escaped_copy(const char *text)
+{
+    const size_t size = (strlen(text) + 1) * sizeof "\\xNN";
+    char *copy = malloc(size);
+    if (copy)
+        rp_escape(copy, size, text);
+    return copy;
+}
 
 static void send_explained(struct rp_outbox *outbox, const struct rp_job *job,
                            Rowpipe__Acceptance *acceptance)
@@ -68,19 +77,20 @@ static void send_explained(struct rp_outbox *outbox, const struct rp_job *job,
     const bool fused = rp_fusion_of(plan, &fusion);
     struct step_message *steps = calloc(plan->step_count, sizeof *steps);
     acceptance->steps = calloc(plan->step_count, sizeof(Rowpipe__Step *));
-    if (steps && acceptance->steps) {
-        for (size_t i = 0; i < plan->step_count; i++) {
-            rowpipe__step__init(&steps[i].step);
-            rp_escape(steps[i].text, sizeof steps[i].text, plan->steps[i].text);
-            steps[i].step.text = steps[i].text;
-            steps[i].step.form = describe_form(&steps[i].form, job, &plan->steps[i].out);
-            steps[i].step.fused = fused;
-            acceptance->steps[acceptance->n_steps++] = &steps[i].step;
-        }
-        SEND(outbox, job->id, ACCEPTANCE, acceptance, acceptance, NULL);
-    } else {
-        outbox->broken = true;
+    for (size_t i = 0; steps && acceptance->steps && i < plan->step_count; i++) {
+        rowpipe__step__init(&steps[i].step);
+        if (!(steps[i].step.text = escaped_copy(plan->steps[i].text)))
+            break;
+        steps[i].step.form = describe_form(&steps[i].form, job, &plan->steps[i].out);
+        steps[i].step.fused = fused;
+        acceptance->steps[acceptance->n_steps++] = &steps[i].step;
     }
+    if (acceptance->n_steps == plan->step_count)
+        SEND(outbox, job->id, ACCEPTANCE, acceptance, acceptance, NULL);
+    else
+        outbox->broken = true;
+    for (size_t i = 0; i < acceptance->n_steps; i++)
+        free(acceptance->steps[i]->text);
     free(acceptance->steps);
     free(steps);
 }

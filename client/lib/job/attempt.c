@@ -144,7 +144,7 @@ static void send_job(rowpipe_job *job)
     message.chunk_rows = job->options.chunk_rows;
     message.deadline_ms = left_ms;
     message.explain = rp_job_only_plans(job);
-    message.rows = job->is_part ? &rows : NULL;
+    message.rows = job->is_part || rows.count < job->numbering.rows ? &rows : NULL;
     message.partial = job->is_part && job->result->exported.total;
     message.n_operands = job->operand_count;
     message.operands = list_operands(job, &operands);

@@ -40,7 +40,8 @@ static bool describe(rowpipe_job *job, const struct rp_job_arguments *arguments,
     job->type = (enum rp_type)arguments->input->type;
     job->fortran = arguments->input->fortran;
     rp_numbering_set_order(numbering, job->fortran);
-    job->end_row = numbering->rows;
+    job->first_row = arguments->only_row ? *arguments->only_row : 0;
+    job->end_row = arguments->only_row ? job->first_row + 1 : numbering->rows;
     job->input.length = numbering->shape.extents[numbering->axis];
     job->input.sample_bytes = rp_type_size(job->type);
     return true;

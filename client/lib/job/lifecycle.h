@@ -11,6 +11,7 @@ struct rp_job_arguments {
     int axis;
     const rowpipe_job_options *options;
     const rowpipe_stream *stream;
+    const uint64_t *only_row; /* if not NULL, a stream covers this row alone */
 };
 
 /* Checks the arguments. The job is idle until its exchange is started. */

@@ -17,6 +17,7 @@ from .errors import (
     ProtocolError,
     UnavailableError,
 )
+from .inspection import Inspection, RowStep
 from .notes import NoteWarning
 from .pipe import Pipe, connect
 from .reports import Operation, Plan, Role, Status, Step, Timings
@@ -31,6 +32,7 @@ __all__ = [
     "Error",
     "ExpiredError",
     "FailedError",
+    "Inspection",
     "InvalidError",
     "LimitError",
     "NoteWarning",
@@ -40,6 +42,7 @@ __all__ = [
     "ProtocolError",
     "Result",
     "Role",
+    "RowStep",
     "Status",
     "Step",
     "Timings",

@@ -148,6 +148,16 @@ class Result(ctypes.Structure):
     )
 
 
+class Inspection(ctypes.Structure):
+    _fields_ = (
+        ("row", c_uint64 * MAX_RANK),
+        ("index_count", c_size_t),
+        ("steps", POINTER(POINTER(Step))),
+        *_fields(c_size_t, "step_count total_count"),
+        ("plan", POINTER(Result)),
+    )
+
+
 class Interest(ctypes.Structure):
     _fields_ = (("descriptor", c_int), ("events", c_short), ("timeout_ms", c_int))
 
@@ -224,6 +234,9 @@ forget = declare("forget", c_bool, c_void_p, c_char_p, _error)
 explain = declare("explain", _result, *_job, POINTER(JobOptions), _error)
 submit = declare("submit", c_void_p, *_job, POINTER(JobOptions), _error)
 run_stream = declare("run_stream", _result, *_job, POINTER(Stream), POINTER(JobOptions), _error)
+_row = (POINTER(ctypes.c_int64), c_size_t)
+inspect = declare("inspect", POINTER(Inspection), *_job, *_row, POINTER(Stream), POINTER(JobOptions), _error)
+inspection_free = declare("inspection_free", None, POINTER(Inspection))
 poll = declare("poll", c_bool, c_void_p, c_int)
 has_ended = declare("has_ended", c_bool, c_void_p, brief=True)
 cancel = declare("cancel", None, c_void_p)

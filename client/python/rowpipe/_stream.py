@@ -5,19 +5,21 @@ A stream holds its connection from start to end, so it gets one of its own, and 
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import math
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from . import _library
-from ._arrays import Array, address_of, describe, native
+from ._arrays import Array, address_of, describe, native, on_host
 from ._connection import Connection, Job
 from ._request import Request
 from .errors import CancelledError, Error
+from .inspection import Inspection, read_inspection
 from .reports import Plan
 
 Box = tuple[slice, ...]
@@ -67,21 +69,17 @@ def kept_operand(name: str, array: Array) -> _library.Operand:
     return _library.Operand(_library.encode(name, "an operand's name"), described)
 
 
-class Pieces:
-    """A stream's callbacks. They run beside the main thread, which may stop them at any moment."""
+class Reading:
+    """A stream's callbacks that read. They run beside the main thread, which may stop them at any moment."""
 
-    def __init__(self, job: Job, plan: Plan, array: Array, axis: int, operands: list[Array], target: Array) -> None:
-        self._job, self._plan = job, plan
-        self._array, self._axis, self._operands, self._target = array, axis, operands, target
+    def __init__(self, job: Job, array: Array, axis: int, operands: list[Array]) -> None:
+        self._job, self._array, self._axis, self._operands = job, array, axis, operands
         self._moving = threading.Lock()
         self._stopped = False
-        self._in_place = np.may_share_memory(array, target)
         self.failure: BaseException | None = None
         self.stream = _library.Stream(
             size=ctypes.sizeof(_library.Stream),
             read=_library.MoveRows(self._guard(self._read)),
-            write=_library.MoveRows(self._guard(self._write)),
-            repeatable=not self._in_place,
             read_operand=_library.ReadOperand(self._guard(self._read_operand)),
         )
 
@@ -106,12 +104,6 @@ class Pieces:
         for block, part in pair_up(self._array, self._axis, first_row, rows, piece):
             block[...] = part
 
-    def _write(self, first_row: int, rows: int, piece: int) -> None:
-        self._job.spent = self._in_place
-        rank, axis = (1, 0) if self._plan.total else (self._array.ndim, self._axis)
-        for block, part in pair_up(with_axis(self._target, rank, axis), axis, first_row, rows, piece):
-            part[...] = block
-
     def _read_operand(self, index: int, first_row: int, rows: int, piece: int) -> None:
         operand = self._operands[index]
         if rows == _library.WHOLE:
@@ -120,6 +112,42 @@ class Pieces:
             pairs = pair_up(with_axis(operand, self._array.ndim, self._axis), self._axis, first_row, rows, piece)
         for block, part in pairs:
             block[...] = part
+
+
+class Pieces(Reading):
+    """And the one that writes."""
+
+    def __init__(self, job: Job, plan: Plan, array: Array, axis: int, operands: list[Array], target: Array) -> None:
+        super().__init__(job, array, axis, operands)
+        self._plan, self._target = plan, target
+        self._in_place = np.may_share_memory(array, target)
+        self.stream.write = _library.MoveRows(self._guard(self._write))
+        self.stream.repeatable = not self._in_place
+
+    def _write(self, first_row: int, rows: int, piece: int) -> None:
+        self._job.spent = self._in_place
+        rank, axis = (1, 0) if self._plan.total else (self._array.ndim, self._axis)
+        for block, part in pair_up(with_axis(self._target, rank, axis), axis, first_row, rows, piece):
+            part[...] = block
+
+
+@contextlib.contextmanager
+def own_connection(
+    address: _library.ConnectOptions, kept: Mapping[str, Array], job: Job, callbacks: Reading
+) -> Iterator[Connection]:
+    """Once this is left, no array is touched again."""
+    connection = Connection(address, {job})
+    try:
+        for name, operand in kept.items():
+            connection.call(_library.keep, kept_operand(name, operand), then=bool)
+        yield connection
+    except Exception as error:
+        if job.spent and isinstance(error, Error):
+            error.args = (f"{error}; the job ran in place, so its data is spent",)
+        raise (callbacks.failure or error) from None
+    finally:
+        callbacks.stop()
+        connection.close()
 
 
 def run(
@@ -133,23 +161,32 @@ def run(
     operands: Mapping[str, Array],
     target: Array,
 ) -> _library.Result:
-    """Once this has returned or raised, no array is touched again."""
     pieces = Pieces(job, plan, array, axis, list(operands.values()), target)
-    connection = Connection(address, {job})
-    try:
-        for name, operand in kept.items():
-            connection.call(_library.keep, kept_operand(name, operand), then=bool)
+    with own_connection(address, kept, job, pieces) as connection:
         options = request.options({name: describe(each, name) for name, each in operands.items()})
         described = describe(array, "the input")
         connection.call(
             _library.run_stream, request.chain, described, axis, pieces.stream, options, then=job.outcome.append
         )
-    except Exception as error:
-        if job.spent and isinstance(error, Error):
-            error.args = (f"{error}; the job ran in place, so its data is spent",)
-        raise (pieces.failure or error) from None
-    finally:
-        pieces.stop()
-        connection.close()
     answer: _library.Result = job.outcome[0].contents
     return answer
+
+
+def inspect(
+    address: _library.ConnectOptions, kept: Mapping[str, Array], request: Request, row: Sequence[int] | None
+) -> Inspection:
+    def read(answer: Any) -> Inspection:
+        try:
+            return read_inspection(answer.contents)
+        finally:
+            _library.inspection_free(answer)
+
+    array = on_host(request.array, "the input")
+    operands = {name: on_host(each, f"the operand {name!r}") for name, each in request.operands.items()}
+    options = request.options({name: describe(each, f"the operand {name!r}") for name, each in operands.items()})
+    index = (None, 0) if row is None else ((ctypes.c_int64 * len(row))(*row), len(row))
+    job = Job()
+    reading = Reading(job, array, request.axis % max(array.ndim, 1), list(operands.values()))
+    with own_connection(address, kept, job, reading) as connection:
+        arguments = request.chain, describe(array, "the input"), request.axis, *index, reading.stream, options
+        return connection.call(_library.inspect, *arguments, then=read)

@@ -16,7 +16,7 @@ from typing import Any, Literal, NamedTuple, NoReturn, SupportsIndex, TypeVar, o
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from . import _library
+from . import _library, _stream
 from ._arrays import Shaped, describe, native, on_host, shape_alone
 from ._connection import Job
 from ._future import Background
@@ -24,6 +24,7 @@ from ._prepared import key_of
 from ._request import Precision, Request, milliseconds
 from ._session import Session
 from .errors import InvalidError
+from .inspection import Inspection
 from .reports import Operation, Plan, Status, read_operation, read_status
 from .result import Result
 
@@ -75,6 +76,10 @@ def _join(addresses: list[str]) -> str:
         if not re.match(TRANSPORT, address):
             raise InvalidError(f"bad address {address!r}: it must be unix:PATH, tcp:HOST:PORT or tls:HOST:PORT")
     return ",".join(addresses)
+
+
+def _integers(given: SupportsIndex | Iterable[SupportsIndex]) -> tuple[int, ...]:
+    return tuple(map(operator.index, given if isinstance(given, Iterable) else [given]))
 
 
 class _Running(NamedTuple):
@@ -232,6 +237,31 @@ class Pipe:
         shapes = {name: shape_alone(each, f"the operand {name!r}") for name, each in request.operands.items()}
         return self._start().session.explain(request, shape_alone(request.array, "the input"), shapes).plan
 
+    def inspect(
+        self,
+        chain: str,
+        array: ArrayLike,
+        /,
+        axis: int = -1,
+        *,
+        row: SupportsIndex | Iterable[SupportsIndex] | None = None,
+        precision: Precision | None = None,
+        operands: Operands | None = None,
+        **named: ArrayLike,
+    ) -> Inspection:
+        """One row after every step, with the values that it has in a job on the whole array.
+
+        `row` is its index on each of the other axes. By default it is the row with the strongest signal.
+        """
+        index = None if row is None else _integers(row)
+        if index and max(map(abs, index)) >= 2**63:
+            raise InvalidError(f"there is no row at {index}")
+        session = self._start().session
+        request = Request(chain, array, axis, None, precision, None, operands, named)
+        if request.gpu_stream:
+            raise InvalidError("inspect takes arrays on the host; copy them there")
+        return _stream.inspect(session.options, session.kept, request, index)
+
     # ---- Memory ----
 
     def empty(
@@ -244,7 +274,7 @@ class Pipe:
 
         It takes milliseconds to make, so keep it for many jobs. It lasts as long as any view of it.
         """
-        extents = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
+        extents = _integers(shape)
         outline = _Outline(extents, np.dtype(dtype))
         describe(outline, "the array")
         if order not in ("C", "F"):

@@ -8,6 +8,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
+from ._notebook import as_html
 from .reports import Plan, Timings, read_timings
 
 
@@ -51,6 +52,12 @@ class Result(np.ndarray[Any, np.dtype[Any]]):
         if origin.axis is None:
             return plain
         return np.moveaxis(plain, origin.axis, 0)[origin.plan.columns.index(name), ...]
+
+    def _repr_html_(self) -> str | None:
+        """For notebooks, which show a view or a copy as any other array."""
+        if not (origin := self._true_origin()):
+            return None
+        return as_html(np.asarray(self), origin.plan, origin.axis, {name: self.column(name) for name in self.columns})
 
     def _true_origin(self) -> Origin | None:
         origin = self._origin  # an array's shape and type can be assigned to

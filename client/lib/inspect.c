@@ -1,0 +1,299 @@
+/* One row after every step. Each step's values are the result of a job of its own, whose chain ends there.
+ * That job has the whole array's shape but covers one row, so the row keeps its number, its halo and its
+ * operands. */
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/lib/inspection/row_choice.h"
+#include "client/lib/submit.h"
+#include "client/lib/transport/convert.h"
+
+#define SEPARATOR "|"
+
+struct inspection {
+    rowpipe_inspection exported;
+    rowpipe_result *plan; /* holds the texts and the columns' names */
+    const rowpipe_step **step_list;
+    rowpipe_step steps[];
+};
+
+struct inspector {
+    rowpipe_connection *connection;
+    struct rp_row_source source;
+    rowpipe_job_options options;
+    uint64_t row; /* in the source's numbering */
+    char *chain;  /* the plan's steps, written out */
+};
+
+/* The job for the chain's first few steps. */
+struct prefix_job {
+    const struct inspector *inspector;
+    rowpipe_array input;
+    rowpipe_job_options options;
+    rowpipe_operand operands[ROWPIPE_MAX_OPERANDS];
+    size_t callers_index[ROWPIPE_MAX_OPERANDS]; /* of each of those operands */
+    rowpipe_step *step;                         /* takes the result */
+};
+
+static void *fail_for_memory(rowpipe_error *error)
+{
+    struct rp_error failure;
+    rp_out_of_memory(&failure);
+    return rp_export_error(&failure, error);
+}
+
+/* ---- The job of one step ---- */
+
+/* The operand whose name the text begins with. A name may hold a dash, as a formula may, so the longest wins.
+ */
+static const rowpipe_operand *operand_at(const char *text, const rowpipe_job_options *options)
+{
+    const rowpipe_operand *found = NULL;
+    for (const rowpipe_operand *each = options->operands; each < options->operands + options->operand_count;
+         each++) {
+        const size_t length = strlen(each->name);
+        if (!strncmp(text, each->name, length) && !isalnum((unsigned char)text[length]) &&
+            text[length] != '_' && (!found || length > strlen(found->name)))
+            found = each;
+    }
+    return found;
+}
+
+static bool names_operand(const struct inspector *inspector, const rowpipe_operand *operand)
+{
+    for (const char *at = inspector->chain; (at = strchr(at, '@')); at++)
+        if (operand_at(at + 1, &inspector->options) == operand)
+            return true;
+    return false;
+}
+
+/* A daemon refuses an operand that no step names. */
+static void prepare_job(struct prefix_job *job, const struct inspector *inspector)
+{
+    const rowpipe_job_options *options = &inspector->options;
+    *job = (struct prefix_job){inspector, *inspector->source.input, *options};
+    job->input.fortran = inspector->source.numbering.fortran;
+    job->options.digest = 0;
+    job->options.operands = job->operands;
+    job->options.operand_count = 0;
+    for (size_t each = 0; each < options->operand_count; each++) {
+        if (!names_operand(inspector, &options->operands[each]))
+            continue;
+        job->callers_index[job->options.operand_count] = each;
+        job->operands[job->options.operand_count++] = options->operands[each];
+    }
+}
+
+static bool read_input(void *context, uint64_t first_row, uint64_t rows, void *piece, rowpipe_error *error)
+{
+    const struct prefix_job *job = context;
+    struct rp_error failure;
+    return rp_row_source_read(&job->inspector->source, first_row, rows, piece, &failure) ||
+           rp_export_error(&failure, error);
+}
+
+static bool read_operand(void *context, size_t operand, uint64_t first_row, uint64_t rows, void *piece,
+                         rowpipe_error *error)
+{
+    const struct prefix_job *job = context;
+    const rowpipe_stream *stream = &job->inspector->source.stream;
+    return stream->read_operand(stream->context, job->callers_index[operand], first_row, rows, piece, error);
+}
+
+static bool make_room(void *context, const rowpipe_result *result, rowpipe_error *error)
+{
+    rowpipe_array *values = &((struct prefix_job *)context)->step->array;
+    *values = (rowpipe_array){.type = result->array.type, .rank = 1, .shape = {result->row_length}};
+    return (values->data = malloc(rowpipe_array_bytes(values))) || fail_for_memory(error);
+}
+
+static bool keep_values(void *context, uint64_t first_row, uint64_t rows, const void *piece,
+                        rowpipe_error *error)
+{
+    const rowpipe_array *values = &((struct prefix_job *)context)->step->array;
+    memcpy(values->data, piece, rowpipe_array_bytes(values));
+    return true;
+}
+
+static rowpipe_result *explain(const struct prefix_job *job, rowpipe_error *error)
+{
+    const struct inspector *inspector = job->inspector;
+    return rowpipe_explain(inspector->connection, inspector->chain, &job->input,
+                           (int)inspector->source.numbering.axis, &job->options, error);
+}
+
+/* Runs the inspector's chain as it now stands, which ends with this step. */
+static bool compute_step(const struct inspector *inspector, rowpipe_step *step, bool *is_total,
+                         rowpipe_error *error)
+{
+    struct prefix_job job;
+    prepare_job(&job, inspector);
+    job.step = step;
+    rowpipe_result *plan = explain(&job, error);
+    if (!plan)
+        return false;
+    *is_total = plan->total;
+    const bool keeps_axis = plan->array.rank == (plan->total ? 1 : job.input.rank);
+    job.options.digest = plan->digest;
+    rowpipe_result_free(plan);
+
+    const rowpipe_stream *callers = &inspector->source.stream;
+    const rowpipe_stream stream = {
+        .size = sizeof stream,
+        .context = &job,
+        .begin = make_room,
+        .read = read_input,
+        .write = keep_values,
+        .repeatable = true,
+        .read_operand = callers->read_operand ? read_operand : NULL,
+        .read_threads = callers->read_threads,
+    };
+    const struct rp_job_arguments arguments = {
+        .kind = RP_JOB_STREAM,
+        .chain = inspector->chain,
+        .input = &job.input,
+        .axis = (int)inspector->source.numbering.axis,
+        .options = &job.options,
+        .stream = &stream,
+        .only_row = *is_total ? NULL : &inspector->row,
+    };
+    rowpipe_result *result = rp_run_job(inspector->connection, &arguments, error);
+    const bool done = result != NULL;
+    rowpipe_result_free(result);
+    step->array.rank = keeps_axis;
+    return done;
+}
+
+/* ---- All steps ---- */
+
+static void write_out(char *chain, const rowpipe_result *plan, size_t steps)
+{
+    for (size_t each = 0; each < steps; each++)
+        chain = stpcpy(stpcpy(chain, each ? SEPARATOR : ""), plan->steps[each]->text);
+}
+
+/* Written out, the steps must still mean the same. They do not if a preset hides an operation that one of
+ * them names, or if a daemon of the first release has cut a long one short. */
+static bool write_out_all(struct inspector *inspector, const rowpipe_result *plan, rowpipe_error *error)
+{
+    size_t size = 1;
+    for (size_t each = 0; each < plan->step_count; each++)
+        size += strlen(plan->steps[each]->text) + strlen(SEPARATOR);
+    if (!(inspector->chain = calloc(1, size)))
+        return fail_for_memory(error);
+    write_out(inspector->chain, plan, plan->step_count);
+
+    struct prefix_job job;
+    prepare_job(&job, inspector);
+    rowpipe_error cause;
+    rowpipe_result *again = explain(&job, &cause);
+    const bool same = again && again->digest == plan->digest;
+    struct rp_error failure = {RP_INVALID,
+                               "the chain's steps cannot be run one by one: a preset has the name "
+                               "of an operation among them, or the daemon is too old"};
+    if (!again && cause.code != ROWPIPE_INVALID)
+        rp_import_error(&cause, "explain", &failure);
+    rowpipe_result_free(again);
+    return same || rp_export_error(&failure, error);
+}
+
+static bool read_row(struct inspector *inspector, struct inspection *inspection, const int64_t *given,
+                     size_t index_count, struct rp_error *error)
+{
+    const struct rp_row_source *source = &inspector->source;
+    struct rp_row_index index = {0};
+    if (given ? !rp_row_index_import(source, given, index_count, &index, error)
+              : !rp_choose_row(source, &index, error))
+        return false;
+    memcpy(inspection->exported.row, index.along, sizeof index.along);
+    inspection->exported.index_count = source->numbering.shape.rank - 1;
+    inspector->row = rp_row_number_of(source, index, source->numbering.fortran);
+
+    rowpipe_step *input = &inspection->steps[0];
+    *input = (rowpipe_step){
+        "input", {.type = source->input->type, .rank = 1, .shape = {source->length}}, .step = 1};
+    if (!(input->array.data = malloc(rowpipe_array_bytes(&input->array))))
+        return rp_out_of_memory(error);
+    return rp_row_source_read(source, inspector->row, 1, input->array.data, error);
+}
+
+static bool compute_steps(struct inspector *inspector, struct inspection *inspection, rowpipe_error *error)
+{
+    for (size_t steps = 1; steps <= inspection->plan->step_count; steps++) {
+        bool is_total;
+        inspection->steps[steps] = *inspection->plan->steps[steps - 1];
+        write_out(inspector->chain, inspection->plan, steps);
+        if (!compute_step(inspector, &inspection->steps[steps], &is_total, error))
+            return false;
+        inspection->exported.total_count += is_total;
+    }
+    return true;
+}
+
+/* Takes the plan, even if it fails. */
+static struct inspection *create(rowpipe_result *plan)
+{
+    const size_t count = 1 + plan->step_count;
+    struct inspection *inspection = calloc(1, sizeof *inspection + count * sizeof *inspection->steps);
+    const rowpipe_step **list = calloc(count, sizeof(const rowpipe_step *));
+    if (!inspection || !list) {
+        free(inspection);
+        free(list);
+        rowpipe_result_free(plan);
+        return NULL;
+    }
+    for (size_t each = 0; each < count; each++)
+        list[each] = &inspection->steps[each];
+    inspection->plan = plan;
+    inspection->step_list = list;
+    inspection->exported = (rowpipe_inspection){.plan = plan, .steps = list, .step_count = count};
+    return inspection;
+}
+
+rowpipe_inspection *rowpipe_inspect(rowpipe_connection *connection, const char *chain,
+                                    const rowpipe_array *input, int axis, const int64_t *row,
+                                    size_t index_count, const rowpipe_stream *stream,
+                                    const rowpipe_job_options *options, rowpipe_error *error)
+{
+    struct inspector inspector = {.connection = connection};
+    struct rp_error failure;
+    if (!rp_import_options(options, &inspector.options, sizeof inspector.options, "rowpipe_job_options",
+                           &failure) ||
+        !rp_row_source_init(&inspector.source, input, axis, stream, &failure))
+        return rp_export_error(&failure, error);
+    inspector.options.size = sizeof inspector.options;
+    if (inspector.options.gpu || inspector.options.result) {
+        rp_error_set(&failure, RP_INVALID,
+                     "an inspection takes neither arrays on a GPU nor a result's memory");
+        return rp_export_error(&failure, error);
+    }
+
+    rowpipe_result *plan = rowpipe_explain(connection, chain, input, axis, options, error);
+    if (!plan)
+        return NULL;
+    struct inspection *inspection = create(plan);
+    if (!inspection)
+        return fail_for_memory(error);
+    const bool done =
+        write_out_all(&inspector, plan, error) &&
+        (read_row(&inspector, inspection, row, index_count, &failure) || rp_export_error(&failure, error)) &&
+        compute_steps(&inspector, inspection, error);
+    free(inspector.chain);
+    if (done)
+        return &inspection->exported;
+    rowpipe_inspection_free(&inspection->exported);
+    return NULL;
+}
+
+void rowpipe_inspection_free(rowpipe_inspection *inspection)
+{
+    if (!inspection)
+        return;
+    struct inspection *whole = RP_CONTAINER(inspection, struct inspection, exported);
+    for (size_t each = 0; each < inspection->step_count; each++)
+        free(whole->steps[each].array.data);
+    rowpipe_result_free(whole->plan);
+    free(whole->step_list);
+    free(whole);
+}

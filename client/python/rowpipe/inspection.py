@@ -1,0 +1,50 @@
+"""One row after every step of a chain."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _library
+from ._library import decode
+
+
+@dataclass(frozen=True, eq=False)
+class RowStep:
+    """A row as one step left it."""
+
+    text: str
+    values: NDArray[Any]  # with no axis, where the step leaves a single value
+    coordinates: NDArray[np.float64] | None  # of each value, unless they have names or there is no axis
+    columns: tuple[str, ...]  # their names, if they have any
+    is_total: bool  # the values are those of all rows together
+
+
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    row: tuple[int, ...]  # its index on each of the other axes
+    steps: tuple[RowStep, ...]  # the input's row, and then one for each step, with presets expanded
+    notes: tuple[str, ...]
+
+
+def _read_step(told: _library.Step, is_total: bool) -> RowStep:
+    shape, dtype = tuple(told.array.shape[: told.array.rank]), _library.DTYPES[told.array.type]
+    samples = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(told.array.data)
+    values = np.frombuffer(samples, dtype).reshape(shape).copy()
+    columns = tuple(map(decode, told.columns[: told.column_count]))
+    coordinates = told.start + told.step * np.arange(values.size, dtype=np.float64) if shape and not columns else None
+    return RowStep(decode(told.text), values, coordinates, columns, is_total)
+
+
+def read_inspection(told: _library.Inspection) -> Inspection:
+    first_total, plan = told.step_count - told.total_count, told.plan.contents
+    return Inspection(
+        row=tuple(told.row[: told.index_count]),
+        steps=tuple(_read_step(told.steps[each].contents, each >= first_total) for each in range(told.step_count)),
+        notes=tuple(map(decode, plan.notes[: plan.note_count])),
+    )
