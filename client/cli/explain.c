@@ -1,29 +1,13 @@
-/* rowpipe explain: what a chain would do to an array, step by step. */
+/* rowpipe explain: what a chain would do to an array, step by step, and a picture of what it does to one row.
+ */
 #include <inttypes.h>
 
 #include "client/cli/array/api_types.h"
-#include "client/cli/command/arguments.h"
-#include "client/cli/command/daemon.h"
-#include "client/cli/command/operands.h"
-#include "client/cli/command/print.h"
+#include "client/cli/formats/registry.h"
+#include "client/cli/picture/steps.h"
+#include "client/cli/run/job.h"
+#include "common/text.h"
 #include "common/util.h"
-
-static bool describe_input(const struct arguments *arguments, rowpipe_array *input, struct rp_notes *notes,
-                           struct rp_error *error)
-{
-    if (!arguments->words[1] && !arguments->given[FLAG_SHAPE])
-        return rp_fail(error, RP_INVALID, "explain needs an INPUT, or a --shape in its place");
-    if (!arguments->words[1])
-        return arguments_array(arguments, input, error);
-    const struct input_spec file = arguments_input(arguments, arguments->words[1]);
-    struct reader *reader = arguments_check_raw(arguments, error) ? reader_open(&file, error) : NULL;
-    if (!reader)
-        return false;
-    *input = reader->array;
-    *notes = reader->notes;
-    reader_close(reader);
-    return true;
-}
 
 static json_t *operands_json(const struct operands *operands, const rowpipe_result *plan)
 {
@@ -105,53 +89,121 @@ static void print_plan(const rowpipe_array *input, const struct operands *operan
                plan->halo_before, plan->halo_after);
 }
 
-static bool ask(rowpipe_connection *connection, const struct arguments *arguments, const rowpipe_array *input,
-                const struct operands *operands, struct rp_notes *notes, struct rp_error *error)
+/* ---- The picture ---- */
+
+struct row_text {
+    char text[RP_MAX_DIMENSIONS * 21 + 8];
+};
+
+/* "row 120,45", as --row takes it. */
+static struct row_text row_text(const rowpipe_inspection *inspection)
 {
-    const rowpipe_job_options options = operands_job_options(operands, arguments);
-    rowpipe_error cause;
-    rowpipe_result *plan =
-        rowpipe_explain(connection, arguments->words[0], input, arguments->axis, &options, &cause);
-    if (!plan)
-        return fail_as(error, &cause);
-    operands_add_notes(operands, plan, notes);
-    print_notes(notes);
-    bool printed = true;
-    if (arguments->given[FLAG_JSON])
-        printed = print_json(stdout, json_merge(plan_json(input, operands, plan), json_notes(notes)), error);
-    else
-        print_plan(input, operands, plan);
-    rowpipe_result_free(plan);
-    return printed;
+    struct row_text out = {""};
+    for (size_t each = 0; each < inspection->index_count; each++)
+        rp_append(out.text, sizeof out.text, "%s%" PRIu64, each ? "," : "row ", inspection->row[each]);
+    return *out.text ? out : (struct row_text){"the row"};
+}
+
+static json_t *row_json(const rowpipe_inspection *inspection)
+{
+    json_t *index = json_array();
+    for (size_t each = 0; each < inspection->index_count; each++)
+        json_array_append_new(index, json_integer((json_int_t)inspection->row[each]));
+    return json_pack("{so}", "row", index);
+}
+
+static bool draw(struct file_job *job, struct writer *picture, struct rp_error *error)
+{
+    const struct arguments *arguments = job->run->arguments;
+    struct sink *sink = &picture->sink;
+    if (!sink_open(sink, arguments->outputs[0], false, error) || !job_inspect(job, error))
+        return false;
+    const struct row_text row = row_text(job->inspection);
+    char caption[512];
+    snprintf(caption, sizeof caption, "%s of %s", row.text, basename(job->reader->source.file.name));
+    if (!steps_draw(job->inspection, job_chain(job), caption, &arguments->picture, sink, error) ||
+        !sink_finish(sink, error) || !writers_commit(&picture, 1, error))
+        return false;
+    const bool was_chosen = !arguments->given[FLAG_ROW] && job->inspection->index_count;
+    print_line(stderr, "rowpipe: drew %s in %s%s", row.text, sink->output.name,
+               was_chosen ? ", as the strongest signal found; --row picks another" : "");
+    return true;
+}
+
+/* ---- The command ---- */
+
+static bool check_flags(const struct arguments *arguments, struct rp_error *error)
+{
+    const char *input = arguments->words[1], *output = arguments->outputs[0];
+    if (!input && !arguments->given[FLAG_SHAPE])
+        return rp_fail(error, RP_INVALID, "explain needs an INPUT, or a --shape in its place");
+    if (!input && (output || arguments->given[FLAG_COORDS]))
+        return rp_fail(error, RP_INVALID, "%s needs an INPUT, not just its shape",
+                       output ? "-o" : "--coords");
+    if (!output && arguments->given[FLAG_ROW])
+        return rp_fail(error, RP_INVALID, "--row is for a picture; add -o FILE.png");
+    if (output && (arguments->output_count > 1 || format_to_write(output, error) != &png_format))
+        return rp_fail(error, RP_INVALID, "explain writes one picture, as in -o steps.png");
+    return !input || arguments_check_raw(arguments, error);
+}
+
+static bool report(const struct file_job *job, bool only_notes, struct rp_error *error)
+{
+    const struct operands *operands = &job->run->operands;
+    const struct rp_notes notes = job_notes(job);
+    print_notes(&notes);
+    if (only_notes)
+        return true;
+    if (!job->run->arguments->given[FLAG_JSON]) {
+        print_plan(&job->input, operands, job->plan);
+        return true;
+    }
+    json_t *json = json_merge(plan_json(&job->input, operands, job->plan), json_notes(&notes));
+    return print_json(stdout, job->inspection ? json_merge(json, row_json(job->inspection)) : json, error);
 }
 
 static bool explain(const struct arguments *arguments, struct rp_error *error)
 {
-    rowpipe_array input;
-    struct operands operands = {0};
-    struct daemon daemon = {0};
-    struct rp_notes notes = {0};
-    const bool done = describe_input(arguments, &input, &notes, error) &&
-                      operands_open(&operands, arguments, error) &&
-                      daemon_find_or_start(&daemon, arguments, error) &&
-                      ask(daemon.connection, arguments, &input, &operands, &notes, error);
-    operands_close(&operands);
-    daemon_close(&daemon);
+    struct run_context run = {.arguments = arguments, .chain = arguments->words[0], .input_count = 1};
+    struct file_job job = {.run = &run, .path = arguments->words[1]};
+    struct writer picture = {0};
+    bool done = check_flags(arguments, error) &&
+                (job.path || arguments_array(arguments, &job.input, error)) && job_plan(&job, error);
+    if (done && arguments->output_count) {
+        done = draw(&job, &picture, error);
+        sink_close(&picture.sink);
+    }
+    done = done && report(&job, picture.sink.standard_output, error);
+    job_close(&job);
+    operands_close(&run.operands);
+    daemon_close(&run.daemon);
     return done;
 }
 
 static const struct poptOption flags[] = {
-    WITH_FLAG, AXIS_FLAG, PRECISION_FLAG, INPUT_FLAGS, JSON_FLAG, DAEMON_FLAGS, LAST_FLAGS,
+    {"output", 'o', POPT_ARG_STRING, NULL, FLAG_OUTPUT, "draw one row after every step", "FILE.png"},
+    VALUE_FLAG(FLAG_ROW, "row", "I,J,...",
+               "that row's index on each other axis (default: the strongest signal's)"),
+    PICTURE_FLAGS,
+    WITH_FLAG,
+    AXIS_FLAG,
+    COORDS_FLAG,
+    PRECISION_FLAG,
+    INPUT_FLAGS,
+    JSON_FLAG,
+    DAEMON_FLAGS,
+    LAST_FLAGS,
 };
 
 const struct command explain_command = {
     .name = "explain",
-    .usage = "CHAIN INPUT [FLAG]...",
-    .summary = "Show each step's shape and type, and which steps fuse",
-    .help = "No data moves. With --shape, INPUT may be left out.\n\n"
+    .usage = "CHAIN INPUT [-o FILE.png] [FLAG]...",
+    .summary = "Show each step's shape and type, or draw a row after each",
+    .help = "Without -o no data moves, and with --shape, INPUT may be left out.\n\n"
             "Example:\n"
             "  rowpipe explain 'dc | rfft | slice 30:40 | phasefit' --shape 160000x128\n"
-            "  rowpipe explain 'rfft | abs' 'scan.mat#exp_data.time_data' --axis 0\n",
+            "  rowpipe explain 'rfft | abs' 'scan.mat#exp_data.time_data' --axis 0\n"
+            "  rowpipe explain 'dc | rfft | abs | peak' stack.npy --axis 0 -o steps.png\n",
     .least_words = 1,
     .most_words = 2,
     .flags = flags,

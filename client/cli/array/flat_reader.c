@@ -133,7 +133,7 @@ static bool prepare(struct reader *reader, const struct pieces *pieces, struct r
     } else if (!flat->decoder && source->seekable) {
         flat->store.file = &source->file;
         flat->store.start = source->start + flat->header_size;
-    } else if ((reversed || !pieces_are_in_order(pieces)) && !spool(reader, error)) {
+    } else if ((reversed || pieces->scattered || !pieces_are_in_order(pieces)) && !spool(reader, error)) {
         return false;
     }
     reader->repeatable = flat->store.file || flat->store.decoder;

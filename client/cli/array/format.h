@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/cli/array/contents.h"
+#include "client/cli/array/picture_options.h"
 #include "client/cli/array/table_options.h"
 #include "client/cli/io/sink.h"
 #include "client/cli/io/source.h"
@@ -14,9 +15,18 @@
 struct pieces {
     struct rp_layout layout;
     uint64_t rows;
-    bool uneven;   /* pieces may begin at any row, as they do around a halo */
+    bool uneven;    /* pieces may begin at any row, as they do around a halo */
+    bool scattered; /* for a reader: pieces come in any order, and more than once */
+    bool sparse;    /* and then only a few dozen rows are read */
     bool reversed; /* for a reader: the layout is in C order and the file in Fortran's, or the other way round
                     */
+};
+
+/* What a file says of where its samples lie. Zero is nothing. */
+struct file_coordinates {
+    unsigned axes; /* a bit for each axis that they may belong to */
+    double start, step;
+    const char *listed_in; /* in place of those: the name of an array in the file that may hold them all */
 };
 
 struct reader {
@@ -31,8 +41,9 @@ struct reader {
     struct contents contents;
     struct rp_notes notes; /* on a reading that may not be the one meant; each names the file */
     rowpipe_array array;   /* with no data */
-    bool repeatable;       /* once prepared, it can start again from row 0 */
-    bool concurrent;       /* once prepared, several threads may read any rows at once */
+    struct file_coordinates coordinates;
+    bool repeatable; /* once prepared, it can start again from row 0 */
+    bool concurrent; /* once prepared, several threads may read any rows at once */
     void *state;
     /* Does whatever is slow, such as spooling, before a job is open and the daemon is kept waiting. */
     bool (*prepare)(struct reader *reader, const struct pieces *pieces, struct rp_error *error);
@@ -53,6 +64,7 @@ struct output {
     const char *chain;            /* NULL for generated data */
     int axis; /* along which the result's rows run; -1 if they have no axis of their own */
     struct progress_counter *counter; /* for slow work in `finish`; may be NULL */
+    struct picture_options picture;
 };
 
 struct writer {

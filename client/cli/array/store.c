@@ -12,6 +12,7 @@
 enum {
     SHORT_RUN_BYTES = 1024, /* a system call costs about as much as transposing this many */
     FEW_RUNS = 64,          /* in a piece, they cost less than the piece's trip to the daemon */
+    SPARSE_ROWS = 64,
 };
 
 enum direction { READ, WRITE };
@@ -43,7 +44,10 @@ bool pieces_are_in_order(const struct pieces *pieces)
 
 bool pieces_need_transposing(const struct pieces *pieces, unsigned sample_size)
 {
-    return !pieces_are_in_order(pieces) && pieces->rows * sample_size < SHORT_RUN_BYTES &&
+    /* Transposing moves every row, so each one that is read bears the cost of many. */
+    const uint64_t share = pieces->layout.outer * pieces->layout.inner / SPARSE_ROWS;
+    const uint64_t rows = pieces->sparse ? rp_max(share, pieces->rows) : pieces->rows;
+    return !pieces_are_in_order(pieces) && rows * sample_size < SHORT_RUN_BYTES &&
            pieces->layout.length > FEW_RUNS;
 }
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "client/cli/array/api_types.h"
+#include "client/cli/formats/registry.h"
 #include "common/address.h"
 #include "common/text.h"
 
@@ -118,6 +119,39 @@ static bool parse_lines(const char *text, enum flag flag, struct table_options *
     return rp_parse_count(text, &table->skip_lines) || needs("a whole number from 0 up", text, error);
 }
 
+static bool parse_limit(const char *text, size_t length, const char *extreme, struct value_limit *limit)
+{
+    char word[64];
+    snprintf(word, sizeof word, "%.*s", (int)length, text);
+    limit->kind = !length ? LIMIT_AUTOMATIC : !strcmp(word, extreme) ? LIMIT_EXTREME : LIMIT_GIVEN;
+    return limit->kind != LIMIT_GIVEN || (length < sizeof word && rp_parse_real(word, &limit->value));
+}
+
+static bool parse_limits(const char *text, struct picture_options *picture, struct rp_error *error)
+{
+    const char *colon = strchr(text, ':');
+    if (!colon || !parse_limit(text, (size_t)(colon - text), "min", &picture->low) ||
+        !parse_limit(colon + 1, strlen(colon + 1), "max", &picture->high))
+        return needs("LOW:HIGH, such as -40:0, 5: or min:max", text, error);
+    return picture->low.kind != LIMIT_GIVEN || picture->high.kind != LIMIT_GIVEN ||
+           picture->low.value < picture->high.value || needs("LOW to be less than HIGH", text, error);
+}
+
+static bool parse_row(const char *text, struct arguments *arguments, struct rp_error *error)
+{
+    for (const char *at = text;; at++) {
+        char digits[24];
+        const size_t length = strcspn(at, ",");
+        snprintf(digits, sizeof digits, "%.*s", (int)length, at);
+        if (arguments->row_index_count == RP_MAX_DIMENSIONS || length >= sizeof digits ||
+            !rp_parse_integer(digits, &arguments->row[arguments->row_index_count++]))
+            return needs("an index for each of the other axes, such as 120,45", text, error);
+        at += length;
+        if (!*at)
+            return true;
+    }
+}
+
 static bool parse_raw(char *text, rowpipe_array *raw, struct rp_error *error)
 {
     const char *type_name = strsep(&text, ":");
@@ -217,6 +251,8 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
     case FLAG_LIMIT:
         return (rp_parse_bytes(text, &arguments->limit) && arguments->limit > 0) ||
                needs("a size such as 512MiB or 16GiB", text, error);
+    case FLAG_LIMITS:
+        return parse_limits(text, &arguments->picture, error);
     case FLAG_LINES:
     case FLAG_SKIP_LINES:
         return parse_lines(text, flag, &arguments->table, error);
@@ -228,6 +264,8 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
         return parse_precision(text, &arguments->precision, error);
     case FLAG_RATE:
         return parse_positive_real(text, &arguments->rate, error);
+    case FLAG_ROW:
+        return parse_row(text, arguments, error);
     case FLAG_SECOND_BURST:
         return parse_part(text, &arguments->second_burst, error);
     case FLAG_SECONDS:
@@ -303,6 +341,29 @@ static bool check_standard_input(const struct arguments *arguments, struct rp_er
            rp_fail(error, RP_INVALID, "only one of the input and the operands may be -, standard input");
 }
 
+static bool has_picture(const struct arguments *arguments)
+{
+    for (size_t each = 0; each < arguments->output_count; each++)
+        if (format_to_write(arguments->outputs[each], &(struct rp_error){0}) == &png_format)
+            return true;
+    return false;
+}
+
+static bool settle_picture(struct arguments *arguments, struct rp_error *error)
+{
+    struct picture_options *picture = &arguments->picture;
+    const bool *given = arguments->given;
+    picture->log = given[FLAG_LOG];
+    picture->grey = given[FLAG_GREY];
+    const char *flag = given[FLAG_LIMITS] ? "limits" : picture->log ? "log" : picture->grey ? "grey" : NULL;
+    if (flag && !has_picture(arguments))
+        return rp_fail(error, RP_INVALID, "--%s is for a picture; add -o FILE.png", flag);
+    if (picture->log && ((picture->low.kind == LIMIT_GIVEN && picture->low.value <= 0) ||
+                         (picture->high.kind == LIMIT_GIVEN && picture->high.value <= 0)))
+        return rp_fail(error, RP_INVALID, "with --log, --limits are still values, so they must be above 0");
+    return true;
+}
+
 bool arguments_parse(struct arguments *arguments, const struct command *command, int argc, const char **argv,
                      struct rp_error *error)
 {
@@ -333,7 +394,7 @@ bool arguments_parse(struct arguments *arguments, const struct command *command,
     arguments->word_count = count;
     if (arguments->given[FLAG_SHAPE] && arguments->given[FLAG_DTYPE])
         arguments->raw = array_of(arguments->type, &arguments->shape);
-    return check_standard_input(arguments, error);
+    return settle_picture(arguments, error) && check_standard_input(arguments, error);
 }
 
 void arguments_free(struct arguments *arguments)

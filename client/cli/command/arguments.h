@@ -15,21 +15,26 @@ enum flag {
     FLAG_COLUMNS,
     FLAG_CONNECT,
     FLAG_CONNECTIONS,
+    FLAG_COORDS,
     FLAG_DEADLINE,
     FLAG_DECIMAL,
     FLAG_DELAYS,
     FLAG_DRIFT,
     FLAG_DTYPE,
     FLAG_EMPTY_ROWS,
+    FLAG_GREY,
     FLAG_HELP,
     FLAG_JOBS,
     FLAG_JSON,
     FLAG_LIMIT,
+    FLAG_LIMITS,
     FLAG_LINES,
+    FLAG_LOG,
     FLAG_OFFSET,
     FLAG_OUTPUT,
     FLAG_PRECISION,
     FLAG_RATE,
+    FLAG_ROW,
     FLAG_SECOND_BURST,
     FLAG_SECONDS,
     FLAG_SEED,
@@ -46,6 +51,7 @@ enum flag {
 /* Rows for a command's table of flags. */
 /* clang-format off */
 #define VALUE_FLAG(flag, name, value, help) {name, '\0', POPT_ARG_STRING, NULL, flag, help, value}
+#define SWITCH_FLAG(flag, name, help) {name, '\0', POPT_ARG_NONE, NULL, flag, help, NULL}
 #define AXIS_FLAG VALUE_FLAG(FLAG_AXIS, "axis", "N", "the axis that rows run along (default: -1, the last)")
 #define DAEMON_FLAGS VALUE_FLAG(FLAG_CONNECT, "connect", "ADDRESS", "unix:PATH, tcp:HOST:PORT or tls:HOST:PORT; may be repeated (default: $ROWPIPE_ADDRESS)"), \
                      VALUE_FLAG(FLAG_TOKEN_FILE, "token-file", "FILE", "holds the daemon's token (default: the token in $ROWPIPE_TOKEN)"), \
@@ -66,7 +72,11 @@ enum flag {
                     LIMIT_FLAG
 #define WITH_FLAG VALUE_FLAG(FLAG_WITH, "with", "NAME=FILE", "an operand, which the chain names as @NAME; may be repeated")
 #define OUTPUT_FLAG {"output", 'o', POPT_ARG_STRING, NULL, FLAG_OUTPUT, "a file to write, in its extension's format; - is standard output; may be repeated", "FILE"}
-#define JSON_FLAG {"json", '\0', POPT_ARG_NONE, NULL, FLAG_JSON, "print JSON", NULL}
+#define PICTURE_FLAGS VALUE_FLAG(FLAG_LIMITS, "limits", "LOW:HIGH", "the values at the ends of a picture's scale: numbers, min and max, or left out"), \
+                      SWITCH_FLAG(FLAG_LOG, "log", "draw on a logarithmic scale"), \
+                      SWITCH_FLAG(FLAG_GREY, "grey", "draw in greys")
+#define COORDS_FLAG SWITCH_FLAG(FLAG_COORDS, "coords", "take a row's coordinates from the input: a WAV, or rowpipe's own .mat or .h5")
+#define JSON_FLAG SWITCH_FLAG(FLAG_JSON, "json", "print JSON")
 #define LAST_FLAGS {"help", 'h', POPT_ARG_NONE, NULL, FLAG_HELP, "show this help", NULL}, POPT_TABLEEND
 /* clang-format on */
 
@@ -93,6 +103,9 @@ struct arguments {
     uint64_t connections, stripes, jobs, seed, limit, offset;
     rowpipe_array raw; /* from --shape and --dtype, if both were given */
     struct table_options table;
+    struct picture_options picture;
+    int64_t row[RP_MAX_DIMENSIONS];
+    size_t row_index_count;
     double rate, seconds, drift, second_burst;
     unsigned deadline_ms;
     struct with with[ROWPIPE_MAX_OPERANDS];

@@ -6,8 +6,8 @@
 #include "common/text.h"
 #include "common/util.h"
 
-extern const struct format csv_format, hdf5_format, mat_format, npy_format, npz_format, png_format,
-    text_format, tiff_format, wav_format;
+extern const struct format csv_format, hdf5_format, mat_format, npy_format, npz_format, text_format,
+    tiff_format, wav_format;
 
 /* The first that recognises a file reads it, so the surer signatures come first. */
 static const struct format *const formats[] = {

@@ -148,6 +148,7 @@ static bool begin_reading(struct reader *reader, const struct array_entry *entry
                                     .rank = 2,
                                     .shape = {(uint64_t)info.channels, (uint64_t)info.frames},
                                     .fortran = true};
+    reader->coordinates = (struct file_coordinates){.axes = 1 << 1, .step = 1.0 / info.samplerate};
     if (encoding->size == rp_type_size(encoding->type))
         return source_skip(&reader->source, found.start, error) &&
                flat_begin_reading(reader, (struct flat_options){.swapped = found.big_endian}, error);

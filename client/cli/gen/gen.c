@@ -96,13 +96,14 @@ static bool fill(const struct outputs *outputs, const struct product *product,
 }
 
 static bool write_all(const struct product *products, size_t count, const struct generator *generator,
-                      struct rp_error *error)
+                      const struct picture_options *picture, struct rp_error *error)
 {
     struct outputs outputs = {0};
     struct progress progress = {0};
     bool done = true;
     for (const struct product *product = products; product < products + count; product++) {
-        const struct output output = {.result = &product->result, .axis = -1, .counter = &progress.counter};
+        const struct output output = {
+            .result = &product->result, .axis = -1, .counter = &progress.counter, .picture = *picture};
         const struct pieces pieces = pieces_of(&product->result.array);
         for (size_t each = 0; done && each < product->path_count; each++)
             done = outputs_add(&outputs, product->paths[each], &output, &pieces, error);
@@ -181,7 +182,7 @@ static bool generate(const struct arguments *typed, struct rp_error *error)
     };
     if (make == make_fringes && !plan_fringes(&arguments, &generator, &products[1].result.array, error))
         return false;
-    return write_all(products, arguments.given[FLAG_DELAYS] ? 2 : 1, &generator, error);
+    return write_all(products, arguments.given[FLAG_DELAYS] ? 2 : 1, &generator, &arguments.picture, error);
 }
 
 static const struct poptOption flags[] = {
@@ -194,6 +195,7 @@ static const struct poptOption flags[] = {
     VALUE_FLAG(FLAG_DRIFT, "drift", "PART", "tilt each row's offset, by 0 to 1 of the burst's height"),
     VALUE_FLAG(FLAG_SECOND_BURST, "second-burst", "PART",
                "add a later burst, of 0 to 1 of the first's height"),
+    PICTURE_FLAGS,
     LAST_FLAGS,
 };
 

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "client/cli/picture/colour.h"
 
@@ -12,7 +13,14 @@ void canvas_colour(cairo_t *cairo, uint32_t colour)
     cairo_set_source_rgb(cairo, (colour >> 16) / 255.0, (colour >> 8 & 255) / 255.0, (colour & 255) / 255.0);
 }
 
-static double text_width(cairo_t *cairo, const char *text)
+void canvas_fill(cairo_t *cairo, struct rectangle box, uint32_t colour)
+{
+    canvas_colour(cairo, colour);
+    cairo_rectangle(cairo, box.x, box.y, box.width, box.height);
+    cairo_fill(cairo);
+}
+
+double canvas_text_width(cairo_t *cairo, const char *text)
 {
     cairo_text_extents_t extents;
     cairo_text_extents(cairo, text, &extents);
@@ -24,9 +32,27 @@ void canvas_text(cairo_t *cairo, double x, double y, double anchor, const char *
     cairo_text_extents_t digit;
     cairo_text_extents(cairo, "0", &digit);
     canvas_colour(cairo, COLOUR_INK);
-    cairo_move_to(cairo, round(x - anchor * text_width(cairo, text)), round(y + digit.height / 2));
+    cairo_move_to(cairo, round(x - anchor * canvas_text_width(cairo, text)), round(y + digit.height / 2));
     cairo_show_text(cairo, text);
     cairo_new_path(cairo);
+}
+
+void canvas_fitted_text(cairo_t *cairo, double x, double y, double room, const char *text)
+{
+    char fitted[256];
+    snprintf(fitted, sizeof fitted, "%.250s", text);
+    for (size_t length = strlen(fitted); length > 0 && canvas_text_width(cairo, fitted) > room;)
+        strcpy(fitted + --length, "…");
+    canvas_text(cairo, x, y, 0, fitted);
+}
+
+struct number_text number_text(double value, enum rp_type type)
+{
+    struct number_text out = {"NaN"};
+    if (!isnan(value))
+        snprintf(out.text, sizeof out.text, "%s%.*g", value < 0 ? "−" : "",
+                 rp_type_info(type)->needs_double ? 16 : 7, fabs(value));
+    return out;
 }
 
 static void upright_text(cairo_t *cairo, double x, double y, const char *text)
@@ -49,7 +75,7 @@ void canvas_heading(cairo_t *cairo, struct rectangle box, const char *name)
 {
     cairo_save(cairo);
     cairo_select_font_face(cairo, "sans-serif", CAIRO_FONT_SLANT_NORMAL, CAIRO_FONT_WEIGHT_BOLD);
-    canvas_text(cairo, box.x, box.y - TEXT_SIZE, 0, name);
+    canvas_fitted_text(cairo, box.x, box.y - TEXT_SIZE, box.width, name);
     cairo_restore(cairo);
 }
 
@@ -75,7 +101,7 @@ void canvas_ruler(cairo_t *cairo, struct rectangle box, enum side side, const st
     double widest = 0;
     for (const struct tick *tick = ticks->all; tick < ticks->all + ticks->count; tick++) {
         draw_tick(cairo, box, side, tick);
-        widest = fmax(widest, text_width(cairo, tick->label));
+        widest = fmax(widest, canvas_text_width(cairo, tick->label));
     }
     char text[256];
     snprintf(text, sizeof text, *label && *ticks->note ? "%s  (%s)" : "%s%s", label, ticks->note);

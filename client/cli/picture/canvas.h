@@ -27,16 +27,31 @@ struct plot {
                  const struct figure_panel *panel, struct rp_error *error);
 };
 
+extern const struct plot map_plot, line_plot, number_plot;
+
 void canvas_colour(cairo_t *cairo, uint32_t colour);
+void canvas_fill(cairo_t *cairo, struct rectangle box, uint32_t colour);
+
+double canvas_text_width(cairo_t *cairo, const char *text);
 
 /* The text's middle is at the height `y`. `anchor` is the part of it that lies left of `x`. */
 void canvas_text(cairo_t *cairo, double x, double y, double anchor, const char *text);
 
+/* ASCII text from `x` on, cut short with an ellipsis if it is wider than `room`. */
+void canvas_fitted_text(cairo_t *cairo, double x, double y, double room, const char *text);
+
 /* Outlines the box from outside, so that no data is hidden. */
 void canvas_frame(cairo_t *cairo, struct rectangle box);
 
-/* The panel's name, above the box. */
+/* The panel's name, above the box and no wider. */
 void canvas_heading(cairo_t *cairo, struct rectangle box, const char *name);
+
+struct number_text {
+    char text[64];
+};
+
+/* With the digits that the type holds. The text lasts to the end of the full expression. */
+struct number_text number_text(double value, enum rp_type type);
 
 enum side { SIDE_BOTTOM, SIDE_LEFT, SIDE_RIGHT };
 

@@ -33,15 +33,24 @@ static uint32_t circling_colour(double place)
     return colour_of(0.66 - 0.2 * cos(2 * M_PI * place), 0.105, 280 + 360 * place);
 }
 
-void colour_scale_init(struct colour_scale *scale, bool for_angles)
+/* Even in sRGB's own numbers, as image viewers show greys. That is nearly even in lightness too. */
+static uint32_t grey_colour(double place)
 {
+    return 0x010101 * (uint32_t)lround(255 * place);
+}
+
+void colour_scale_init(struct colour_scale *scale, enum palette palette)
+{
+    static uint32_t (*const paths[])(double) = {
+        [PALETTE_RISING] = rising_colour, [PALETTE_CIRCLING] = circling_colour, [PALETTE_GREY] = grey_colour};
     for (int level = 0; level < SCALE_LEVELS; level++)
-        scale->levels[level] = (for_angles ? circling_colour : rising_colour)(level / (SCALE_LEVELS - 1.0));
+        scale->levels[level] = paths[palette](level / (SCALE_LEVELS - 1.0));
+    scale->nan = palette == PALETTE_GREY ? COLOUR_NAN_AMONG_GREYS : COLOUR_NAN;
 }
 
 uint32_t colour_at(const struct colour_scale *scale, double place)
 {
     if (isnan(place))
-        return COLOUR_NAN;
+        return scale->nan;
     return scale->levels[lround(fmin(fmax(place, 0), 1) * (SCALE_LEVELS - 1))];
 }

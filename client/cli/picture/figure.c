@@ -39,7 +39,9 @@ static void add_panel(struct figure *figure, uint64_t first, enum part part, con
 {
     static const char *const part_names[] = {"value", "magnitude", "phase (rad)"};
     struct figure_panel *panel = &figure->panels[figure->panel_count++];
-    *panel = (struct figure_panel){.first = first, .part = part};
+    *panel = (struct figure_panel){.first = first, .part = part, .options = figure->options};
+    if (part == PART_PHASE) /* the scale that was asked for is the magnitude's */
+        panel->options = (struct picture_options){.grey = figure->options.grey};
     rp_escape(panel->name, RP_MAX_NAME, name);
     if (!*name || part != PART_REAL)
         rp_append(panel->name, sizeof panel->name, "%s%s", *name ? ", " : "", part_names[part]);
@@ -69,7 +71,8 @@ bool figure_plan(struct figure *figure, const struct output *output, struct rp_e
 {
     const rowpipe_result *result = output->result;
     const rowpipe_array *array = &result->array;
-    *figure = (struct figure){.type = type_of(array), .across.count = 1, .down.count = 1};
+    *figure = (struct figure){
+        .type = type_of(array), .across.count = 1, .down.count = 1, .options = output->picture};
     figure->sample_count = rowpipe_array_bytes(array) / rp_type_size(figure->type);
     if (figure->sample_count == 0)
         return rp_fail(error, RP_INVALID, "%s is empty, so there is nothing to draw", array_text(array).text);
@@ -133,7 +136,10 @@ static bool move_window(struct sample_window *window, const struct figure *figur
     const unsigned size = rp_type_size(figure->type);
     window->first = first;
     window->count = rp_min(WINDOW_BYTES / size, figure->sample_count - first);
-    return file_read_at(figure->samples, first * size, window->bytes, window->count * size, error);
+    if (figure->samples)
+        return file_read_at(figure->samples, first * size, window->bytes, window->count * size, error);
+    memcpy(window->bytes, (const char *)figure->memory + first * size, window->count * size);
+    return true;
 }
 
 static double value_at(const struct sample_window *window, size_t at, enum rp_type type, enum part part)

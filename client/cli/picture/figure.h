@@ -18,6 +18,7 @@ struct figure_panel {
     uint64_t first; /* its first sample's place in the result */
     enum part part;
     char name[96];
+    struct picture_options options;
 };
 
 struct figure {
@@ -27,7 +28,12 @@ struct figure {
     struct axis across, down;
     struct figure_panel panels[MOST_PANELS];
     unsigned panel_count;
-    const struct file *samples; /* the whole result, once there is one */
+    struct picture_options options;
+
+    /* The caller sets the rest. */
+    const struct file *samples; /* the whole result */
+    const void *memory;         /* the same, if there is no such file */
+    const char *heading;        /* may be NULL; it stands over each line, whose name then goes beside it */
 };
 
 /* Fails, with advice, for a result that no picture can show. */

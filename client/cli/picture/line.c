@@ -5,6 +5,7 @@
 
 #include "client/cli/picture/canvas.h"
 #include "client/cli/picture/colour.h"
+#include "client/cli/picture/scale.h"
 #include "common/text.h"
 #include "common/util.h"
 
@@ -30,7 +31,8 @@ struct line_point {
 struct polyline {
     struct line_point points[WIDTH];
     unsigned count;
-    uint64_t nans, infinities;
+    const struct picture_options *options;
+    uint64_t nans, infinities, not_positive; /* left out */
     double least, most;
 };
 
@@ -40,6 +42,10 @@ static void add_value(void *context, size_t number, double value)
     struct line_point *point = &line->points[number];
     if (!isfinite(value)) {
         ++*(isnan(value) ? &line->nans : &line->infinities);
+        return;
+    }
+    if (isinf(value = scale_apply(line->options, value))) {
+        line->not_positive++;
         return;
     }
     if (!point->present)
@@ -70,9 +76,11 @@ static void draw_grid(cairo_t *cairo, struct rectangle box, const struct ticks *
     cairo_fill(cairo);
 }
 
+/* A value may lie any way beyond the limits, but cairo's numbers have only 24 bits. */
 static double height_of(struct rectangle box, struct range range, double value)
 {
-    return box.y + box.height * (1 - range_place(range, value));
+    const double farthest = 1000;
+    return box.y + box.height * (1 - fmin(fmax(range_place(range, value), -farthest), farthest));
 }
 
 /* Each piece is stroked alone: one path that crosses itself a thousand times is slow to fill. */
@@ -84,11 +92,14 @@ static void stroke_piece(cairo_t *cairo, double from_x, double from_y, double to
     cairo_stroke(cairo);
 }
 
-static void draw_points(cairo_t *cairo, struct rectangle box, struct range range, const struct polyline *line)
+static void draw_points(cairo_t *cairo, struct rectangle box, struct range range, const struct polyline *line,
+                        uint32_t colour)
 {
     const double pitch = (box.width - 2.0 * INSET) / (line->count - 1), thickness = 2, dot = 7;
     cairo_save(cairo);
-    canvas_colour(cairo, COLOUR_LINE);
+    cairo_rectangle(cairo, box.x, box.y, box.width, box.height);
+    cairo_clip(cairo);
+    canvas_colour(cairo, colour);
     cairo_set_line_cap(cairo, CAIRO_LINE_CAP_ROUND);
     for (unsigned each = 0; each < line->count; each++) {
         const struct line_point *point = &line->points[each];
@@ -106,41 +117,60 @@ static void draw_points(cairo_t *cairo, struct rectangle box, struct range range
     cairo_restore(cairo);
 }
 
-static void draw_gap_legend(cairo_t *cairo, struct rectangle box, const struct polyline *line)
+/* Returns the width that it takes. */
+static int draw_gap_legend(cairo_t *cairo, struct rectangle box, const struct polyline *line)
 {
-    char text[96] = "";
-    if (line->nans)
-        rp_append(text, sizeof text, "%" PRIu64 " NaN ", line->nans);
-    if (line->infinities)
-        rp_append(text, sizeof text, "%s%" PRIu64 " infinite ", line->nans ? "and " : "", line->infinities);
+    const uint64_t counts[] = {line->nans, line->infinities, line->not_positive};
+    static const char *const kinds[] = {"NaN", "infinite", "at or below 0"};
+    char text[128] = "";
+    for (size_t each = 0; each < RP_COUNT(counts); each++)
+        if (counts[each])
+            rp_append(text, sizeof text, "%s%" PRIu64 " %s ", *text ? "and " : "", counts[each], kinds[each]);
+    if (!*text)
+        return 0;
     rp_append(text, sizeof text, "left out");
     canvas_text(cairo, box.x + box.width, box.y - TEXT_SIZE, 1, text);
+    return (int)canvas_text_width(cairo, text) + TEXT_SIZE;
+}
+
+/* The inset keeps a line off the frame. Where the user has set an end, the frame is that end. */
+static struct range range_of_values(const struct polyline *line, int height)
+{
+    const struct range values =
+        isnan(line->least) ? range_between(0, 0) : range_between(line->least, line->most);
+    const struct range limited = scale_range(line->options, values, values),
+                       inset = with_inset(limited, height);
+    return (struct range){line->options->low.kind == LIMIT_GIVEN ? limited.from : inset.from,
+                          line->options->high.kind == LIMIT_GIVEN ? limited.to : inset.to};
 }
 
 static bool draw_line(cairo_t *cairo, struct rectangle box, const struct figure *figure,
                       const struct figure_panel *panel, struct rp_error *error)
 {
     const struct axis *axis = &figure->across;
-    struct polyline line = {.count = rp_min(axis->count, box.width - 2 * INSET), .least = NAN, .most = NAN};
+    struct polyline line = {.count = rp_min(axis->count, box.width - 2 * INSET),
+                            .options = &panel->options,
+                            .least = NAN,
+                            .most = NAN};
     if (!figure_scan(figure, panel, line.count, 1, add_value, &line, error))
         return false;
 
-    const struct range values =
-        isnan(line.least) ? range_between(0, 0) : range_between(line.least, line.most);
-    const struct range range = with_inset(values, box.height);
-    const struct ticks up = ticks_along(range, canvas_tick_room(box, SIDE_LEFT) + (box.height < 300),
-                                        figure_is_of_integers(figure));
+    const struct range range = range_of_values(&line, box.height);
+    const struct ticks up =
+        scale_ticks(line.options, range, canvas_tick_room(box, SIDE_LEFT) + (box.height < 300),
+                    figure_is_of_integers(figure));
     const struct ticks across = ticks_along(with_inset(range_of_axis(axis, 0), box.width),
                                             canvas_tick_room(box, SIDE_BOTTOM), axis->is_index);
     draw_grid(cairo, box, &across, &up);
-    draw_points(cairo, box, range, &line);
+    const uint32_t colour = panel->part == PART_PHASE ? COLOUR_PHASE_LINE : COLOUR_LINE;
+    draw_points(cairo, box, range, &line, panel->options.grey ? COLOUR_INK : colour);
     canvas_frame(cairo, box);
     canvas_ruler(cairo, box, SIDE_BOTTOM, &across, axis->label);
-    canvas_ruler(cairo, box, SIDE_LEFT, &up, figure->panel_count > 1 ? "" : panel->name);
-    if (figure->panel_count > 1)
-        canvas_heading(cairo, box, panel->name);
-    if (line.nans || line.infinities)
-        draw_gap_legend(cairo, box, &line);
+    const bool name_is_heading = !figure->heading && figure->panel_count > 1;
+    canvas_ruler(cairo, box, SIDE_LEFT, &up, name_is_heading ? "" : panel->name);
+    box.width -= draw_gap_legend(cairo, box, &line);
+    if (name_is_heading || figure->heading)
+        canvas_heading(cairo, box, name_is_heading ? panel->name : figure->heading);
     return true;
 }
 
@@ -163,14 +193,12 @@ static bool draw_number(cairo_t *cairo, struct rectangle box, const struct figur
     double value = NAN;
     if (!figure_scan(figure, panel, 1, 1, keep_value, &value, error))
         return false;
-    char text[32] = "NaN";
-    if (!isnan(value))
-        snprintf(text, sizeof text, "%.*g", rp_type_info(figure->type)->needs_double ? 16 : 7, value);
     canvas_heading(cairo, box, panel->name);
     canvas_frame(cairo, box);
     cairo_save(cairo);
     cairo_set_font_size(cairo, 1.4 * TEXT_SIZE);
-    canvas_text(cairo, box.x + box.width / 2.0, box.y + box.height / 2.0, 0.5, text);
+    canvas_text(cairo, box.x + box.width / 2.0, box.y + box.height / 2.0, 0.5,
+                number_text(value, figure->type).text);
     cairo_restore(cairo);
     return true;
 }

@@ -6,6 +6,7 @@
 
 #include "client/cli/picture/canvas.h"
 #include "client/cli/picture/colour.h"
+#include "client/cli/picture/scale.h"
 #include "common/util.h"
 
 enum {
@@ -49,8 +50,10 @@ struct map_cell {
 struct map {
     unsigned width, height; /* in cells */
     struct map_cell *cells;
+    const struct picture_options *options;
     bool of_angles;
     uint64_t nans;
+    double least, most; /* of the samples */
     struct range range;
     bool reaches_below, reaches_above;
     struct colour_scale colours;
@@ -61,6 +64,8 @@ static void add_value(void *context, size_t number, double value)
     struct map *map = context;
     struct map_cell *cell = &map->cells[number];
     map->nans += isnan(value) != 0;
+    map->least = value < map->least ? value : map->least;
+    map->most = value > map->most ? value : map->most;
     if (map->of_angles && (cell->finite || cell->nans))
         return; /* one angle stands for all, since the mean of those either side of pi would be 0 */
     if (isnan(value)) {
@@ -74,14 +79,18 @@ static void add_value(void *context, size_t number, double value)
 }
 
 /* A cell shows whichever kind of value most of its samples have. */
-static double value_of(const struct map *map, size_t number)
+static double mean_of(const struct map_cell *cell)
 {
-    const struct map_cell *cell = &map->cells[number];
     if (cell->nans > cell->finite + cell->above + cell->below)
         return NAN;
     if (cell->above + cell->below > cell->finite)
         return cell->above >= cell->below ? INFINITY : -INFINITY;
     return (double)(cell->sum / cell->finite);
+}
+
+static double value_of(const struct map *map, size_t number)
+{
+    return scale_apply(map->options, mean_of(&map->cells[number]));
 }
 
 static int compare_values(const void *a, const void *b)
@@ -101,6 +110,16 @@ static struct range robust_range(const double *sorted, size_t count)
     return range_between(least >= low - slack ? least : low, most <= high + slack ? most : high);
 }
 
+/* A logarithm has room for the largest values, and they are what it is asked for: a radar's few targets. */
+static struct range choose_range(const struct picture_options *options, const double *sorted, size_t count)
+{
+    const struct range extremes = count ? range_between(sorted[0], sorted[count - 1]) : range_between(0, 0);
+    struct range automatic = count ? robust_range(sorted, count) : extremes;
+    if (options->log)
+        automatic.to = extremes.to;
+    return scale_range(options, automatic, extremes);
+}
+
 static bool find_range(struct map *map, struct rp_error *error)
 {
     const size_t cell_count = (size_t)map->width * map->height;
@@ -117,7 +136,7 @@ static bool find_range(struct map *map, struct rp_error *error)
             finite[count++] = value;
     }
     qsort(finite, count, sizeof *finite, compare_values);
-    map->range = count ? robust_range(finite, count) : range_between(0, 0);
+    map->range = choose_range(map->options, finite, count);
     map->reaches_below = least < map->range.from;
     map->reaches_above = most > map->range.to;
     free(finite);
@@ -140,8 +159,8 @@ static void paint_cells(cairo_t *cairo, struct rectangle box, const struct map *
     cairo_surface_mark_dirty(surface);
 }
 
-/* A pointed end says that values lie beyond it. */
-static void draw_tip(cairo_t *cairo, struct rectangle bar, bool at_top, uint32_t colour)
+/* A pointed end says that values lie beyond it, and how far. */
+static void draw_tip(cairo_t *cairo, struct rectangle bar, bool at_top, uint32_t colour, double extreme)
 {
     const double base = at_top ? bar.y - 0.5 : bar.y + bar.height + 0.5;
     cairo_move_to(cairo, bar.x - 0.5, base);
@@ -151,13 +170,13 @@ static void draw_tip(cairo_t *cairo, struct rectangle bar, bool at_top, uint32_t
     cairo_fill_preserve(cairo);
     canvas_colour(cairo, COLOUR_INK);
     cairo_stroke(cairo);
-}
 
-static void fill_box(cairo_t *cairo, struct rectangle box, uint32_t colour)
-{
-    canvas_colour(cairo, colour);
-    cairo_rectangle(cairo, box.x, box.y, box.width, box.height);
-    cairo_fill(cairo);
+    char text[32];
+    snprintf(text, sizeof text, "%s %s%.4g", at_top ? "max" : "min", extreme < 0 ? "−" : "", fabs(extreme));
+    cairo_save(cairo);
+    cairo_set_font_size(cairo, 0.8 * TEXT_SIZE);
+    canvas_text(cairo, bar.x + bar.width, base + (at_top ? -1.3 : 1.3) * BAR_TIP, 0, text);
+    cairo_restore(cairo);
 }
 
 static void draw_bar(cairo_t *cairo, struct rectangle box, const struct map *map, bool whole,
@@ -167,26 +186,26 @@ static void draw_bar(cairo_t *cairo, struct rectangle box, const struct map *map
     const struct rectangle bar = {box.x + box.width + BAR_GAP, box.y + top, BAR_WIDTH,
                                   box.height - top - bottom};
     for (int y = 0; y < bar.height; y++)
-        fill_box(cairo, (struct rectangle){bar.x, bar.y + y, bar.width, 1},
-                 colour_at(&map->colours, 1 - (y + 0.5) / bar.height));
+        canvas_fill(cairo, (struct rectangle){bar.x, bar.y + y, bar.width, 1},
+                    colour_at(&map->colours, 1 - (y + 0.5) / bar.height));
     if (map->reaches_above)
-        draw_tip(cairo, bar, true, colour_at(&map->colours, 1));
+        draw_tip(cairo, bar, true, colour_at(&map->colours, 1), map->most);
     if (map->reaches_below)
-        draw_tip(cairo, bar, false, colour_at(&map->colours, 0));
+        draw_tip(cairo, bar, false, colour_at(&map->colours, 0), map->least);
     canvas_frame(cairo, bar);
-    const struct ticks ticks = map->of_angles
-                                   ? ticks_of_angles()
-                                   : ticks_along(map->range, canvas_tick_room(bar, SIDE_RIGHT), whole);
+    const struct ticks ticks =
+        map->of_angles ? ticks_of_angles()
+                       : scale_ticks(map->options, map->range, canvas_tick_room(bar, SIDE_RIGHT), whole);
     canvas_ruler(cairo, bar, SIDE_RIGHT, &ticks, label);
 }
 
-static void draw_nan_legend(cairo_t *cairo, struct rectangle box, uint64_t nans)
+static void draw_nan_legend(cairo_t *cairo, struct rectangle box, uint64_t nans, uint32_t colour)
 {
     const struct rectangle swatch = {box.x + box.width + BAR_GAP, box.y + box.height + 38, BAR_WIDTH,
                                      BAR_WIDTH};
     char text[32];
     snprintf(text, sizeof text, nans < 1000000 ? "%" PRIu64 " NaN" : "NaN", nans);
-    fill_box(cairo, swatch, COLOUR_NAN);
+    canvas_fill(cairo, swatch, colour);
     canvas_frame(cairo, swatch);
     canvas_text(cairo, swatch.x + BAR_WIDTH + 10, swatch.y + BAR_WIDTH / 2.0, 0, text);
 }
@@ -205,7 +224,10 @@ static bool draw(cairo_t *cairo, struct rectangle box, const struct figure *figu
     struct map map = {
         .width = rp_min(figure->across.count, box.width),
         .height = rp_min(figure->down.count, box.height),
+        .options = &panel->options,
         .of_angles = panel->part == PART_PHASE,
+        .least = INFINITY,
+        .most = -INFINITY,
         .range = {-M_PI, M_PI},
     };
     if (!(map.cells = calloc((size_t)map.width * map.height, sizeof *map.cells)))
@@ -213,7 +235,9 @@ static bool draw(cairo_t *cairo, struct rectangle box, const struct figure *figu
     const bool ready = figure_scan(figure, panel, map.width, map.height, add_value, &map, error) &&
                        (map.of_angles || find_range(&map, error));
     if (ready) {
-        colour_scale_init(&map.colours, map.of_angles);
+        colour_scale_init(&map.colours, panel->options.grey ? PALETTE_GREY
+                                        : map.of_angles     ? PALETTE_CIRCLING
+                                                            : PALETTE_RISING);
         paint_cells(cairo, box, &map);
         canvas_frame(cairo, box);
         draw_axis(cairo, box, SIDE_BOTTOM, &figure->across);
@@ -223,7 +247,7 @@ static bool draw(cairo_t *cairo, struct rectangle box, const struct figure *figu
         if (map.nans < figure->across.count * figure->down.count)
             draw_bar(cairo, box, &map, figure_is_of_integers(figure), panel->name);
         if (map.nans)
-            draw_nan_legend(cairo, box, map.nans);
+            draw_nan_legend(cairo, box, map.nans, map.colours.nan);
     }
     free(map.cells);
     return ready;

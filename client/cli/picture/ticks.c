@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "common/text.h"
+#include "common/util.h"
 
 struct range range_between(double low, double high)
 {
@@ -26,16 +27,20 @@ static long double round_step(long double rough)
     return unit * (ratio < 1.42L ? 1 : ratio < 3.17L ? 2 : ratio < 7.08L ? 5 : 10);
 }
 
-static void write_note(struct ticks *ticks, int exponent, long double offset)
+static void append_power(char *text, size_t size, const char *before, int exponent)
 {
     static const char *const raised[] = {"⁰", "¹", "²", "³", "⁴", "⁵", "⁶", "⁷", "⁸", "⁹"};
-    if (exponent) {
-        char digits[16];
-        snprintf(digits, sizeof digits, "%d", exponent);
-        rp_append(ticks->note, sizeof ticks->note, "×10");
-        for (const char *digit = digits; *digit; digit++)
-            rp_append(ticks->note, sizeof ticks->note, "%s", *digit == '-' ? "⁻" : raised[*digit - '0']);
-    }
+    char digits[16];
+    snprintf(digits, sizeof digits, "%d", exponent);
+    rp_append(text, size, "%s10", before);
+    for (const char *digit = digits; *digit; digit++)
+        rp_append(text, size, "%s", *digit == '-' ? "⁻" : raised[*digit - '0']);
+}
+
+static void write_note(struct ticks *ticks, int exponent, long double offset)
+{
+    if (exponent)
+        append_power(ticks->note, sizeof ticks->note, "×", exponent);
     if (offset != 0)
         rp_append(ticks->note, sizeof ticks->note, "%s%s %.17Lg", exponent ? " " : "", offset < 0 ? "−" : "+",
                   fabsl(offset));
@@ -69,6 +74,50 @@ struct ticks ticks_along(struct range range, unsigned wanted, bool whole)
                   fabsl(value) / powl(10, exponent));
     }
     write_note(&ticks, exponent, offset);
+    return ticks;
+}
+
+/* Round values, at their logarithms' places. */
+static struct ticks ticks_within_decade(struct range range, unsigned wanted)
+{
+    const struct range values = {powl(10, range.from), powl(10, range.to)};
+    struct ticks ticks = ticks_along(values, wanted, false);
+    for (struct tick *tick = ticks.all; tick < ticks.all + ticks.count; tick++)
+        tick->place = range_place(range, log10l(values.from + tick->place * (values.to - values.from)));
+    return ticks;
+}
+
+/* 1, 2 and 5 times each power of ten. */
+static struct ticks ticks_of_few_decades(struct range range)
+{
+    static const int multiples[] = {1, 2, 5};
+    const int middle = (int)roundl((range.from + range.to) / 2);
+    const int exponent = middle >= -1 && middle <= 3 ? 0 : middle;
+    struct ticks ticks = {0};
+    for (int decade = (int)floorl(range.from); decade <= range.to + 1e-9L; decade++) {
+        for (size_t each = 0; each < RP_COUNT(multiples); each++) {
+            struct tick *tick = &ticks.all[ticks.count];
+            tick->place = range_place(range, decade + log10l(multiples[each]));
+            snprintf(tick->label, sizeof tick->label, "%g", multiples[each] * pow(10, decade - exponent));
+            ticks.count += tick->place > -1e-9 && tick->place < 1 + 1e-9;
+        }
+    }
+    write_note(&ticks, exponent, 0);
+    return ticks;
+}
+
+struct ticks ticks_of_logarithms(struct range range, unsigned wanted)
+{
+    const long double decades = range.to - range.from;
+    if (decades < 0.8L)
+        return ticks_within_decade(range, wanted);
+    if (decades < 2.2L)
+        return ticks_of_few_decades(range);
+    struct ticks ticks = ticks_along(range, wanted, true);
+    for (struct tick *tick = ticks.all; tick < ticks.all + ticks.count; tick++) {
+        *tick->label = '\0';
+        append_power(tick->label, sizeof tick->label, "", (int)roundl(range.from + tick->place * decades));
+    }
     return ticks;
 }
 

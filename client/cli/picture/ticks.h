@@ -32,5 +32,8 @@ struct ticks {
 /* Gives about `wanted` ticks, from 3 to 8. With `whole`, they fall on integers. */
 struct ticks ticks_along(struct range range, unsigned wanted, bool whole);
 
+/* The same for a rising range of logarithms to base 10. The labels are the values themselves. */
+struct ticks ticks_of_logarithms(struct range range, unsigned wanted);
+
 /* For the range from -pi to pi. */
 struct ticks ticks_of_angles(void);

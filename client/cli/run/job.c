@@ -1,6 +1,10 @@
 #include "client/cli/run/job.h"
 
+#include <stdlib.h>
+
 #include "client/cli/array/api_types.h"
+#include "client/cli/run/coordinates.h"
+#include "common/text.h"
 
 enum { MOST_READ_THREADS = 8 }; /* by default: together they keep up with a GPU's bus */
 
@@ -87,20 +91,34 @@ static bool check_plan(void *context, const rowpipe_result *result, rowpipe_erro
     return pass_failure(&(struct rp_error){RP_UNAVAILABLE, "the daemon changed its plan for the job"}, error);
 }
 
+static bool find_axis(struct file_job *job, struct rp_error *error)
+{
+    const struct rp_shape shape = shape_of(&job->input);
+    return rp_shape_axis(&shape, job->run->arguments->axis, &job->axis, error);
+}
+
 static bool open_input(struct file_job *job, struct rp_error *error)
 {
     const uint64_t began = rp_now_ns();
-    struct input_spec input = arguments_input(job->run->arguments, job->path);
+    const struct run_context *run = job->run;
+    struct input_spec input = arguments_input(run->arguments, job->path);
     input.counter = counter_of(job);
     if (!(job->reader = reader_open(&input, error)))
         return false;
     job->read_ns += rp_now_ns() - began;
     job->input = job->reader->array;
-    const struct rp_shape shape = shape_of(&job->input);
-    if (rp_shape_axis(&shape, job->run->arguments->axis, &job->axis, error))
-        return true;
-    rp_error_prefix(error, "%s: ", job->reader->source.file.name);
-    return false;
+    if (!find_axis(job, error)) {
+        rp_error_prefix(error, "%s: ", job->reader->source.file.name);
+        return false;
+    }
+    return !run->arguments->given[FLAG_COORDS] ||
+           coordinates_prepend(job->reader, job->axis, run->chain, &job->chain_with_coords,
+                               &job->reader->notes, error);
+}
+
+const char *job_chain(const struct file_job *job)
+{
+    return job->chain_with_coords ? job->chain_with_coords : job->run->chain;
 }
 
 static bool give_up(const struct file_job *job)
@@ -129,11 +147,11 @@ static bool get_ready(struct file_job *job, struct rp_error *error)
     return true;
 }
 
-static rowpipe_result *explain(const struct run_context *run, const rowpipe_array *input, int axis,
-                               rowpipe_error *cause)
+static rowpipe_result *explain(const struct run_context *run, const char *chain, const rowpipe_array *input,
+                               int axis, rowpipe_error *cause)
 {
     const rowpipe_job_options options = operands_job_options(&run->operands, run->arguments);
-    return rowpipe_explain(run->daemon.connection, run->chain, input, axis, &options, cause);
+    return rowpipe_explain(run->daemon.connection, chain, input, axis, &options, cause);
 }
 
 /* The chain itself is at fault if two very different arrays are refused with the same message. */
@@ -146,7 +164,7 @@ static bool is_fault_of_chain(const struct run_context *run, const rowpipe_error
     bool same = refusal->code == ROWPIPE_INVALID;
     for (size_t each = 0; same && each < RP_COUNT(probes); each++) {
         rowpipe_error cause;
-        rowpipe_result *plan = explain(run, &probes[each], -1, &cause);
+        rowpipe_result *plan = explain(run, run->chain, &probes[each], -1, &cause);
         same = !plan && !strcmp(cause.message, refusal->message);
         rowpipe_result_free(plan);
     }
@@ -158,16 +176,38 @@ static bool ask_for_plan(struct file_job *job, struct rp_error *error)
     struct run_context *run = job->run;
     rowpipe_error cause;
     rowpipe_result_free(job->plan);
-    if ((job->plan = explain(run, &job->input, (int)job->axis, &cause)))
+    if ((job->plan = explain(run, job_chain(job), &job->input, (int)job->axis, &cause)))
         return true;
     run->failed_for_all = run->input_count > 1 && is_fault_of_chain(run, &cause);
-    return fail_as(error, &cause);
+    fail_as(error, &cause);
+    if (job->chain_with_coords && cause.code == ROWPIPE_INVALID)
+        rp_append(error->message, sizeof error->message, " (step 1 is \"%.*s\", from --coords)",
+                  (int)strcspn(job->chain_with_coords, "|") - 1, job->chain_with_coords);
+    return false;
+}
+
+static bool note_unused_coordinates(struct file_job *job, struct rp_error *error)
+{
+    const struct run_context *run = job->run;
+    char *chain = NULL;
+    if (job->reader && !run->arguments->given[FLAG_COORDS] && coordinates_first_position(job->plan) &&
+        !coordinates_prepend(job->reader, job->axis, run->chain, &chain, NULL, error))
+        return false;
+    if (chain) {
+        rowpipe_result *prepended = explain(run, chain, &job->input, (int)job->axis, NULL);
+        coordinates_note_unused(job->reader, job->plan, prepended, &job->reader->notes);
+        rowpipe_result_free(prepended);
+    }
+    free(chain);
+    return true;
 }
 
 /* Where Fortran order would give a chain its rows under the wrong numbers, the job is in C order. */
 static bool plan(struct file_job *job, struct rp_error *error)
 {
-    if (!ask_for_plan(job, error))
+    pthread_mutex_init(&job->reading.lock, NULL);
+    if (!(job->path ? open_input : find_axis)(job, error) || !get_ready(job, error) ||
+        !ask_for_plan(job, error) || !note_unused_coordinates(job, error))
         return false;
     const struct rp_shape shape = shape_of(&job->input);
     if (!job->input.fortran || !job->plan->row_order_matters || !rp_orders_differ(&shape, job->axis))
@@ -185,6 +225,8 @@ static struct pieces pieces_of(const struct file_job *job, uint64_t length)
         .layout = {input.outer, length, input.inner},
         .rows = job->plan->chunk_rows,
         .uneven = job->plan->halo_before || job->plan->halo_after,
+        .scattered = job->scattered,
+        .sparse = job->scattered && !job->plan->total,
     };
 }
 
@@ -202,7 +244,8 @@ static bool open_outputs(struct file_job *job, struct rp_error *error)
     const rowpipe_result *plan = job->plan;
     const struct pieces one_row = {.layout = {1, plan->row_length, 1}, .rows = 1};
     const struct pieces pieces = plan->total ? one_row : pieces_of(job, plan->row_length);
-    const struct output output = {plan, run->chain, result_axis(job), counter_of(job)};
+    const struct output output = {plan, job_chain(job), result_axis(job), counter_of(job),
+                                  run->arguments->picture};
     for (size_t each = 0; each < run->arguments->output_count; each++) {
         if (run->destinations.derived[each] && !make_folders_for(job->output_paths[each], error))
             return give_up(job);
@@ -263,10 +306,10 @@ static size_t read_threads(const struct file_job *job)
     return job->concurrent && threads > 1 ? threads : 0;
 }
 
-static bool stream_rows(struct file_job *job, struct rp_error *error)
+static rowpipe_stream stream_of(struct file_job *job)
 {
-    const rowpipe_stream stream = {
-        .size = sizeof stream,
+    return (rowpipe_stream){
+        .size = sizeof(rowpipe_stream),
         .context = job,
         .begin = check_plan,
         .read = read_piece,
@@ -275,29 +318,65 @@ static bool stream_rows(struct file_job *job, struct rp_error *error)
         .repeatable = job->repeatable,
         .read_threads = read_threads(job),
     };
+}
+
+static rowpipe_job_options options_of(const struct file_job *job)
+{
     rowpipe_job_options options = operands_job_options(&job->run->operands, job->run->arguments);
     options.chunk_rows = job->plan->chunk_rows;
+    return options;
+}
+
+static bool stream_rows(struct file_job *job, struct rp_error *error)
+{
+    const rowpipe_stream stream = stream_of(job);
+    const rowpipe_job_options options = options_of(job);
     counter_start(counter_of(job), "running", rowpipe_array_bytes(&job->input));
     rowpipe_error cause;
-    job->result = rowpipe_run_stream(job->run->daemon.connection, job->run->chain, &job->input,
-                                     (int)job->axis, &stream, &options, &cause);
+    job->result = rowpipe_run_stream(job->run->daemon.connection, job_chain(job), &job->input, (int)job->axis,
+                                     &stream, &options, &cause);
     return job->result || fail_as(error, &cause);
 }
+
+static bool inspect_row(struct file_job *job, struct rp_error *error)
+{
+    const struct arguments *arguments = job->run->arguments;
+    const rowpipe_stream stream = stream_of(job);
+    rowpipe_job_options options = options_of(job);
+    options.digest = job->plan->digest;
+    counter_start(counter_of(job), "running", job->plan->total ? rowpipe_array_bytes(&job->input) : 0);
+    rowpipe_error cause;
+    job->inspection = rowpipe_inspect(job->run->daemon.connection, job_chain(job), &job->input,
+                                      (int)job->axis, arguments->given[FLAG_ROW] ? arguments->row : NULL,
+                                      arguments->row_index_count, &stream, &options, &cause);
+    return job->inspection || fail_as(error, &cause);
+}
+
+typedef bool job_stage(struct file_job *job, struct rp_error *error);
 
 static bool check_inputs(const struct file_job *job, struct rp_error *error)
 {
     return reader_check_unchanged(job->reader, error) && operands_check_streamed(&job->run->operands, error);
 }
 
+static bool read_inputs(struct file_job *job, job_stage *consume, struct rp_error *error)
+{
+    const bool consumed = prepare_inputs(job, error) && consume(job, error);
+    /* A file that has changed is also the true cause of any damage that a format has found in it. */
+    return (consumed || error->code == RP_INVALID) && check_inputs(job, error) && consumed;
+}
+
+static bool inspect(struct file_job *job, struct rp_error *error)
+{
+    job->scattered = true;
+    return read_inputs(job, inspect_row, error);
+}
+
 static bool compute(struct file_job *job, struct rp_error *error)
 {
     const uint64_t began = rp_now_ns();
     /* Everything that can be refused is refused before an input is spooled, which may take long. */
-    if (!open_input(job, error) || !get_ready(job, error) || !plan(job, error) || !open_outputs(job, error))
-        return false;
-    const bool streamed = prepare_inputs(job, error) && stream_rows(job, error);
-    /* A file that has changed is also the true cause of any damage that a format has found in it. */
-    if (((streamed || error->code == RP_INVALID) && !check_inputs(job, error)) || !streamed)
+    if (!plan(job, error) || !open_outputs(job, error) || !read_inputs(job, stream_rows, error))
         return false;
 
     const uint64_t computed = rp_now_ns();
@@ -309,12 +388,11 @@ static bool compute(struct file_job *job, struct rp_error *error)
     return true;
 }
 
-bool job_compute(struct file_job *job, struct rp_error *error)
+static bool show_progress_of(struct file_job *job, job_stage *stage, struct rp_error *error)
 {
     struct run_context *run = job->run;
-    pthread_mutex_init(&job->reading.lock, NULL);
     progress_show(&run->progress, "reading");
-    const bool done = compute(job, error);
+    const bool done = stage(job, error);
     progress_hide(&run->progress);
     if (!done) {
         daemon_explain_loss(&run->daemon, error);
@@ -324,8 +402,32 @@ bool job_compute(struct file_job *job, struct rp_error *error)
     return done;
 }
 
+bool job_compute(struct file_job *job, struct rp_error *error)
+{
+    return show_progress_of(job, compute, error);
+}
+
+bool job_plan(struct file_job *job, struct rp_error *error)
+{
+    return show_progress_of(job, plan, error);
+}
+
+bool job_inspect(struct file_job *job, struct rp_error *error)
+{
+    return show_progress_of(job, inspect, error);
+}
+
+struct rp_notes job_notes(const struct file_job *job)
+{
+    struct rp_notes notes = job->reader ? job->reader->notes : (struct rp_notes){0};
+    operands_add_notes(&job->run->operands, job->plan, &notes);
+    return notes;
+}
+
 void job_close(struct file_job *job)
 {
+    free(job->chain_with_coords);
+    rowpipe_inspection_free(job->inspection);
     summary_free(job->summary);
     outputs_close(&job->outputs);
     reader_close(job->reader);

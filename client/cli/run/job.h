@@ -26,16 +26,19 @@ struct run_context {
 struct file_job {
     /* Set these, and leave the rest zero. */
     struct run_context *run;
-    const char *path;
+    const char *path;          /* NULL where `input` is set instead, which only job_plan takes */
     char *const *output_paths; /* one for each -o */
 
     struct reader *reader;
     rowpipe_array input; /* as the daemon sees it, which may not be in the file's order */
     unsigned axis;
+    char *chain_with_coords; /* NULL unless --coords found some */
     struct outputs outputs;
     struct summary *summary; /* without -o, or with --json */
     struct values values;
     rowpipe_result *plan, *result;
+    rowpipe_inspection *inspection;
+    bool scattered;  /* rows are read in any order */
     bool repeatable; /* every file can start again from row 0 */
     bool concurrent; /* every input can be read on several threads */
     struct {
@@ -46,6 +49,17 @@ struct file_job {
     uint64_t connect_ns, read_ns, write_ns, total_ns;
 };
 
-/* Close the job even if this fails. */
+/* Begin with one of these, and close the job even if it fails. The second stops once it has the plan. */
 bool job_compute(struct file_job *job, struct rp_error *error);
+bool job_plan(struct file_job *job, struct rp_error *error);
+
+/* After job_plan: the row that --row names, or one with a signal, after every step. */
+bool job_inspect(struct file_job *job, struct rp_error *error);
+
+/* As the daemon gets it. */
+const char *job_chain(const struct file_job *job);
+
+/* On its files and its plan. */
+struct rp_notes job_notes(const struct file_job *job);
+
 void job_close(struct file_job *job);

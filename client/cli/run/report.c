@@ -59,8 +59,7 @@ bool report_job(const struct file_job *job, struct rp_error *error)
     snprintf(remark, sizeof remark, " in %.1f ms, on %s", ms(job->total_ns), job->result->device);
     outputs_announce(&job->outputs, remark);
 
-    struct rp_notes notes = job->reader->notes;
-    operands_add_notes(&job->run->operands, job->plan, &notes);
+    const struct rp_notes notes = job_notes(job);
     const bool json = job->run->arguments->given[FLAG_JSON];
     FILE *json_stream = job->outputs.use_standard_output ? stderr : stdout;
     if (!json || json_stream != stderr) /* a line would spoil the JSON there */

@@ -53,8 +53,8 @@ static bool run_chain(const struct arguments *arguments, struct rp_error *error)
 }
 
 static const struct poptOption flags[] = {
-    OUTPUT_FLAG,   WITH_FLAG, AXIS_FLAG,    PRECISION_FLAG, INPUT_FLAGS,
-    DEADLINE_FLAG, JSON_FLAG, DAEMON_FLAGS, STRIPES_FLAG,   LAST_FLAGS,
+    OUTPUT_FLAG, PICTURE_FLAGS, WITH_FLAG, AXIS_FLAG,    COORDS_FLAG,  PRECISION_FLAG,
+    INPUT_FLAGS, DEADLINE_FLAG, JSON_FLAG, DAEMON_FLAGS, STRIPES_FLAG, LAST_FLAGS,
 };
 
 const struct command run_command = {
@@ -72,7 +72,7 @@ const struct command run_command = {
             "      stack.tif --axis 0 -o delays.npy -o delays.png\n"
             "  rowpipe run 'rfft | abs' 'scan.mat#exp_data.time_data' --axis 0 -o spectra.h5\n"
             "  rowpipe run 'sub @dark' day/*.tif --axis 0 --with dark=dark.npy -o clean/\n"
-            "  rowpipe run spectrum *.wav -o 'out/{}.csv' -o 'out/{}.png'\n",
+            "  rowpipe run spectrum *.wav --coords -o 'out/{}.csv' -o 'out/{}.png' --log\n",
     .least_words = 2,
     .most_words = UINT_MAX,
     .flags = flags,

@@ -2,57 +2,12 @@
 
 import numpy as np
 import pytest
-from PIL import Image
+from scipy.interpolate import CubicSpline
 
 from support.files import COPY
+from support.pictures import INK, NAN_GREY, bars, frames, lightness, panels, pixels_of, places, trace, where
 
-INK, NAN_GREY, LINE_BLUE = (0x22, 0x22, 0x22), (0xBD, 0xBD, 0xBD), (0x1D, 0x5F, 0xA8)
 RAMP = np.linspace(0, 1, 200 * 200).reshape(200, 200)
-
-
-def where(pixels, colour):
-    return (pixels == colour).all(axis=-1)
-
-
-def frames(picture):
-    """What each outlined rectangle holds, in reading order."""
-    ink = where(picture, INK)
-    corners = ink[:-12, :-12] & ~ink[1:-11, 1:-11]
-    for step in range(1, 12):
-        corners &= ink[step : step - 12, :-12] & ink[:-12, step : step - 12]
-    found = []
-    for y, x in np.argwhere(corners) + 1:
-        height, width = ink[y:, x].argmax(), ink[y, x:].argmax()
-        if min(height, width) >= 20 and ink[y + height, x : x + width].all():
-            found.append(picture[y : y + height, x : x + width])
-    return found
-
-
-def panels(picture):
-    return [frame for frame in frames(picture) if frame.shape[1] > 100]
-
-
-def bars(picture):
-    return [frame[::-1, 0] for frame in frames(picture) if frame.shape[1] < 100 < frame.shape[0]]
-
-
-def places(picture):
-    """Where on its colour bar, from 0 to 1, the middle column of a lone map lies."""
-    (panel,), (bar,) = panels(picture), bars(picture)
-    column = panel[:, panel.shape[1] // 2]
-    return np.abs(column[:, None] - bar).sum(axis=-1).argmin(axis=1) / (len(bar) - 1)
-
-
-def lightness(pixels):
-    """CIE L*, which owes nothing to the colour space that the scale was made in."""
-    encoded = pixels / 255
-    light = np.where(encoded <= 0.04045, encoded / 12.92, ((encoded + 0.055) / 1.055) ** 2.4)
-    return 116 * np.cbrt(light @ [0.2126, 0.7152, 0.0722]) - 16
-
-
-def trace(panel):
-    """The pixels of a line, which are bluer than the paper and the grid."""
-    return panel[..., 2] - panel[..., 0] > (LINE_BLUE[2] - LINE_BLUE[0]) / 2
 
 
 @pytest.fixture
@@ -68,8 +23,7 @@ def run(rowpipe, daemon, tmp_path):
 def look(tmp_path):
     def look(done):
         assert done.returncode == 0, done.stderr
-        with Image.open(tmp_path / "out.png") as image:
-            return np.asarray(image.convert("RGB")).astype("i2")
+        return pixels_of(tmp_path / "out.png")
 
     return look
 
@@ -216,3 +170,110 @@ def test_what_cannot_be_drawn_is_refused_and_the_old_picture_stays(run, tmp_path
     done = run(np.zeros(shape), chain)
     assert done.returncode == 2 and "out.png" in done.stderr and words in done.stderr
     assert (tmp_path / "out.png").read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    ("limits", "low", "high"), [("0.25:0.5", 0.25, 0.5), ("-1:", -1, 1), (":2", 0, 2), ("5:", 5, 5.5)]
+)
+def test_limits_set_the_ends_of_a_maps_scale(draw, limits, low, high):
+    found = places(draw(RAMP, COPY, "--limits", limits))
+    expected = np.clip((np.linspace(0, 1, len(found)) - low) / (high - low), 0, 1)
+    assert np.abs(found - expected).max() < 0.03
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ([], [1, 1]),
+        (["--log"], [0.5, 1]),
+        (["--limits", "min:max"], [0.001, 1]),
+        (["--log", "--limits", "1e2:1e7"], [0.2, 0.8]),
+    ],
+)
+def test_a_radars_few_targets_stand_apart_if_asked(draw, flags, expected):
+    power = 1 + RAMP / 10
+    power[50, 100], power[150, 100] = 1e3, 1e6
+    assert places(draw(power, COPY, *flags))[[201, 601]] == pytest.approx(expected, abs=0.015)
+
+
+def test_what_has_no_logarithm_takes_the_lowest_colour(draw):
+    picture = draw(RAMP - 0.5, COPY, "--log")
+    assert (panels(picture)[0][:390] == bars(picture)[0][0]).all()
+
+
+def test_grey_runs_from_black_to_white_and_leaves_nan_the_only_colour(draw):
+    values = np.array([[0.25, 0, 0.6], [1, np.nan, 0.8]])
+    (panel,) = panels(draw(values, COPY, "--grey"))
+    cells = panel[:: len(panel) // 2, :: len(panel) // 2]
+    np.testing.assert_array_equal(np.ptp(cells, axis=-1) > 0, np.isnan(values))
+    assert np.nanmax(np.abs(cells[..., 0] - 255 * values)) <= 0.51
+
+
+def test_a_phase_keeps_its_own_scale(draw):
+    values = np.linspace(1, 100, 50)[:, None] * np.exp(1j * np.linspace(-3, 3, 50))
+    plain, scaled = panels(draw(values)), panels(draw(values, COPY, "--log", "--limits", "2:3"))
+    assert (plain[0] != scaled[0]).any() and (plain[1] == scaled[1]).all()
+
+
+@pytest.mark.parametrize(("decades", "first_tick"), [(5, 10), (1.5, 2), (0.3, 1.2)])
+def test_a_decay_is_straight_on_a_logarithmic_line_whose_ticks_are_round(draw, decades, first_tick):
+    (panel,) = panels(draw(np.logspace(0, decades, 400), COPY, "--log"))
+    y, x = np.nonzero(trace(panel))
+    assert np.abs((y.max() - y) / np.ptp(y) - (x - x.min()) / np.ptp(x)).max() < 0.015
+    grid = np.flatnonzero(panel[:, 2, 0] < 255)
+    height = y.max() - np.ptp(y) * np.log10(first_tick) / decades
+    assert np.abs(grid - height).min() <= 2
+
+
+def test_a_line_is_cut_off_at_its_limits(draw):
+    values = np.linspace(0, 1, 500)
+    values[-1] = 1e300
+    picture = draw(values, COPY, "--limits", "0.25:0.5")
+    (panel,) = panels(picture)
+    x = np.flatnonzero(trace(panel).any(axis=0))
+    assert (x[[0, -1]] - 14) / (panel.shape[1] - 28) == pytest.approx([0.25, 0.5], abs=0.005)
+    assert trace(picture).sum() == trace(panel).sum()
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--limits 5", "needs LOW:HIGH"),
+        ("--limits nan:1", "needs LOW:HIGH"),
+        ("--limits max:min", "needs LOW:HIGH"),
+        ("--limits 2:2", "less than HIGH"),
+        ("--limits -3:0 --log", "above 0"),
+        ("--gray", "did you mean --grey?"),
+    ],
+)
+def test_a_bad_scale_is_refused(run, flags, words):
+    done = run(RAMP, COPY, *flags.split())
+    assert done.returncode == 2 and words in done.stderr
+
+
+def test_a_scale_needs_a_picture(command):
+    assert "--log is for a picture" in command("gen", "zeros", "--shape", "4", "-o", "a.npy", "--log", status=2).stderr
+
+
+def test_the_real_oct_scan_is_a_picture_of_its_depths(command, data_dir, tmp_path):
+    folder = data_dir / "oct"
+    scan, pixels, glass = (np.load(folder / f"{name}.npy") for name in ("bscan050", "positions", "dispersion"))
+    command("run", "total mean", folder / "bscan050.npy", "-o", "background.npy")
+    command("run", "phasor", folder / "dispersion.npy", "-o", "glass.npy")
+    chain = "sub @background | resample @k | mulconj @glass | window hann | fft | slice :512 | abs"
+    operands = [
+        "--with",
+        "background=background.npy",
+        "--with",
+        f"k={folder}/positions.npy",
+        "--with",
+        "glass=glass.npy",
+    ]
+    command("run", chain, folder / "bscan050.npy", *operands, "-o", "scan.png", "--log", "--grey")
+
+    even = CubicSpline(np.arange(1024), scan - scan.mean(axis=0), axis=1)(np.clip(pixels, 0, 1023))
+    depths = np.abs(np.fft.fft(even * np.exp(-1j * glass) * np.hanning(1024)))[:, :512]
+    (panel,) = panels(pixels_of(tmp_path / "scan.png"))
+    drawn = panel[:: len(panel) // len(scan), :: panel.shape[1] // 512, 0]
+    assert np.corrcoef(drawn[:, :256].ravel(), np.log(depths[:, :256]).ravel())[0, 1] > 0.98
+    assert np.mean(np.abs(drawn.argmax(axis=1) - depths.argmax(axis=1)) <= 1) > 0.9

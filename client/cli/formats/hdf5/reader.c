@@ -265,6 +265,23 @@ bool hdf5_find(struct reader *reader, const char *name, enum hdf5_dialect dialec
     return searched;
 }
 
+static bool read_number(hid_t dataset, const char *name, double *value)
+{
+    SCOPED_HID attribute = H5Aopen(dataset, name, H5P_DEFAULT);
+    SCOPED_HID space = H5Aget_space(attribute);
+    return H5Sget_simple_extent_npoints(space) == 1 && H5Aread(attribute, H5T_NATIVE_DOUBLE, value) >= 0;
+}
+
+/* Only from a result of ours, since another program may mean anything by these names. */
+static struct file_coordinates coordinates_of(hid_t dataset, unsigned rank)
+{
+    double axis, start, step;
+    if (H5Aexists(dataset, "chain") > 0 && read_number(dataset, "axis", &axis) && axis >= 0 && axis < rank &&
+        read_number(dataset, "start", &start) && read_number(dataset, "step", &step))
+        return (struct file_coordinates){1u << (unsigned)axis, start, step};
+    return (struct file_coordinates){0};
+}
+
 bool hdf5_begin_reading(struct reader *reader, const struct array_entry *entry, enum hdf5_dialect dialect,
                         struct rp_error *error)
 {
@@ -281,6 +298,8 @@ bool hdf5_begin_reading(struct reader *reader, const struct array_entry *entry, 
     if (dataset < 0)
         return hdf5_damaged(reader->source.file.name, entry->name, error);
     reader->array = entry->array;
+    if (dialect == HDF5_PLAIN)
+        reader->coordinates = coordinates_of(dataset, reader->array.rank);
     SCOPED_HID type = hdf5_memory_type(dataset, type_of(&reader->array));
     return hdf5_begin_decoding(reader, entry->name, dataset, type, error);
 }

@@ -134,15 +134,18 @@ static bool list_with_matio(struct reader *reader, struct rp_error *error)
     return listed;
 }
 
+static bool is_own(const struct source *source)
+{
+    return memmem(source->head, rp_min(source->head_size, MAT_VERSION_AT), MAT_CREATOR, strlen(MAT_CREATOR));
+}
+
 static bool list(struct reader *reader, struct rp_error *error)
 {
     const struct source *source = &reader->source;
-    const bool is_own =
-        memmem(source->head, rp_min(source->head_size, MAT_VERSION_AT), MAT_CREATOR, strlen(MAT_CREATOR));
     if (mat_version(source) == MAT_FT_MAT73 ? !hdf5_list(reader, HDF5_MATLAB, error)
                                             : !list_with_matio(reader, error))
         return false;
-    for (size_t each = 0; is_own && each < reader->contents.count; each++) {
+    for (size_t each = 0; is_own(source) && each < reader->contents.count; each++) {
         struct array_entry *entry = &reader->contents.entries[each];
         entry->is_auxiliary |= !strcmp(entry->name, MAT_COORDINATES);
     }
@@ -231,6 +234,8 @@ static void release(struct decoder *decoder)
 
 static bool begin_reading(struct reader *reader, const struct array_entry *entry, struct rp_error *error)
 {
+    if (is_own(&reader->source) && strcmp(entry->name, MAT_COORDINATES) != 0)
+        reader->coordinates.listed_in = MAT_COORDINATES;
     if (mat_version(&reader->source) == MAT_FT_MAT73)
         return hdf5_begin_reading(reader, entry, HDF5_MATLAB, error);
     const enum rp_type type = type_of(&entry->array);

@@ -1,0 +1,172 @@
+#include "client/cli/picture/steps.h"
+
+#include <math.h>
+
+#include "client/cli/array/api_types.h"
+#include "client/cli/picture/colour.h"
+#include "client/cli/picture/paper.h"
+#include "common/text.h"
+#include "common/util.h"
+#include "common/value.h"
+
+enum {
+    BOX_WIDTH = 560,
+    BOX_HEIGHT = 220,
+    CELL_WIDTH = MARGIN_LEFT + BOX_WIDTH + 24,
+    CELL_HEIGHT = MARGIN_TOP + BOX_HEIGHT + MARGIN_BOTTOM,
+    PAPER_MARGIN = 24,
+    TABLE_LINES = 7, /* in one cell */
+    TABLE_LEADING = 29,
+    TABLE_INSET = 24,
+};
+
+/* The paper is a grid of cells. A step takes one for each panel, or for each part of its table. */
+struct sheet {
+    struct paper paper;
+    const struct picture_options *options;
+    unsigned per_row, cells_used;
+};
+
+static uint64_t value_count(const rowpipe_step *step)
+{
+    return rowpipe_array_bytes(&step->array) / rp_type_size(type_of(&step->array));
+}
+
+static bool is_table(const rowpipe_step *step)
+{
+    return step->column_count || value_count(step) == 1;
+}
+
+static unsigned cell_count(const rowpipe_step *step)
+{
+    if (is_table(step))
+        return (unsigned)rp_divide_up(value_count(step), TABLE_LINES);
+    return rp_type_is_complex(type_of(&step->array)) ? 2 : 1;
+}
+
+static struct rectangle next_box(struct sheet *sheet)
+{
+    const unsigned cell = sheet->cells_used++;
+    return (struct rectangle){(int)(cell % sheet->per_row) * CELL_WIDTH + MARGIN_LEFT,
+                              sheet->paper.top + (int)(cell / sheet->per_row) * CELL_HEIGHT + MARGIN_TOP,
+                              BOX_WIDTH, BOX_HEIGHT};
+}
+
+/* ---- Named columns, and single values ---- */
+
+static struct number_text value_text(const rowpipe_step *step, uint64_t column)
+{
+    const enum rp_type type = type_of(&step->array);
+    const void *values = step->array.data;
+    if (!rp_type_is_complex(type))
+        return number_text(rp_value_at(values, type, column), type);
+    const double imaginary = rp_value_at(values, type, 2 * column + 1);
+    struct number_text out = number_text(rp_value_at(values, type, 2 * column), RP_F32);
+    rp_append(out.text, sizeof out.text, " %s %sj", imaginary < 0 ? "−" : "+",
+              number_text(fabs(imaginary), RP_F32).text);
+    return out;
+}
+
+static void draw_entry(cairo_t *cairo, struct rectangle box, double y, const rowpipe_step *step,
+                       uint64_t column)
+{
+    char name[RP_MAX_NAME + 1] = "value";
+    if (step->column_count)
+        rp_escape(name, sizeof name, step->columns[column]);
+    const struct number_text value = value_text(step, column);
+    const double room = box.width - 3 * TABLE_INSET - canvas_text_width(cairo, value.text);
+    canvas_fitted_text(cairo, box.x + TABLE_INSET, y, room, name);
+    canvas_text(cairo, box.x + box.width - TABLE_INSET, y, 1, value.text);
+}
+
+static void draw_table(struct sheet *sheet, const rowpipe_step *step, const char *heading)
+{
+    cairo_t *cairo = sheet->paper.cairo;
+    for (uint64_t first = 0; first < value_count(step); first += TABLE_LINES) {
+        const int lines = (int)rp_min(value_count(step) - first, TABLE_LINES);
+        const int padding = (BOX_HEIGHT - TABLE_LINES * TABLE_LEADING) / 2;
+        struct rectangle box = next_box(sheet);
+        box.height = lines * TABLE_LEADING + 2 * padding;
+        for (int line = 0; line < lines; line++) {
+            const int top = box.y + padding + line * TABLE_LEADING;
+            if (line)
+                canvas_fill(cairo,
+                            (struct rectangle){box.x + TABLE_INSET, top, box.width - 2 * TABLE_INSET, 1},
+                            COLOUR_GRID);
+            draw_entry(cairo, box, top + TABLE_LEADING / 2.0, step, first + line);
+        }
+        canvas_frame(cairo, box);
+        canvas_heading(cairo, box, heading);
+    }
+}
+
+/* ---- Rows of samples ---- */
+
+static bool has_negative_values(const rowpipe_step *step)
+{
+    const enum rp_type type = type_of(&step->array);
+    const uint64_t count = rp_type_is_complex(type) ? 0 : value_count(step);
+    for (uint64_t each = 0; each < count; each++)
+        if (rp_value_at(step->array.data, type, each) < 0)
+            return true;
+    return false;
+}
+
+static bool draw_row(struct sheet *sheet, const rowpipe_step *step, const char *heading,
+                     struct rp_error *error)
+{
+    const rowpipe_result result = {.array = step->array, .start = step->start, .step = step->step};
+    struct output output = {.result = &result, .picture = *sheet->options};
+    /* One flag serves all the steps, and a logarithm would hide half of a wave. */
+    output.picture.log &= !has_negative_values(step);
+    struct figure figure;
+    if (!figure_plan(&figure, &output, error))
+        return false;
+    figure.memory = step->array.data;
+    figure.heading = heading;
+    if (figure.across.is_index)
+        strcpy(figure.across.label, "index");
+    for (unsigned each = 0; each < figure.panel_count; each++)
+        if (!line_plot.draw(sheet->paper.cairo, next_box(sheet), &figure, &figure.panels[each], error))
+            return false;
+    return true;
+}
+
+/* ---- The paper ---- */
+
+static bool draw_step(struct sheet *sheet, const rowpipe_inspection *inspection, size_t number,
+                      struct rp_error *error)
+{
+    const rowpipe_step *step = inspection->steps[number];
+    char text[128], heading[192] = "";
+    rp_escape(text, sizeof text, step->text);
+    if (number)
+        rp_append(heading, sizeof heading, "%zu   ", number);
+    rp_append(heading, sizeof heading, "%s%s", text,
+              number + inspection->total_count >= inspection->step_count ? "   (all rows)" : "");
+    if (!is_table(step))
+        return draw_row(sheet, step, heading, error);
+    draw_table(sheet, step, heading);
+    return true;
+}
+
+bool steps_draw(const rowpipe_inspection *inspection, const char *chain, const char *caption,
+                const struct picture_options *options, const struct sink *sink, struct rp_error *error)
+{
+    unsigned cells = 0;
+    for (size_t each = 0; each < inspection->step_count; each++)
+        cells += cell_count(inspection->steps[each]);
+    struct sheet sheet = {.options = options, .per_row = cells == 3 || cells > 8 ? 3 : 2};
+    const struct paper_layout layout = {
+        .title = chain,
+        .caption = caption,
+        .width = (int)sheet.per_row * CELL_WIDTH + PAPER_MARGIN,
+        .height = (int)rp_divide_up(cells, sheet.per_row) * CELL_HEIGHT,
+    };
+    bool drawn = paper_begin(&sheet.paper, &layout, sink, error);
+    for (size_t each = 0; drawn && each < inspection->step_count; each++)
+        drawn = draw_step(&sheet, inspection, each, error);
+    drawn = drawn && paper_save(&sheet.paper, error);
+    paper_close(&sheet.paper);
+    return drawn;
+}
