@@ -12,6 +12,7 @@ import tifffile
 from scipy import fft
 from scipy.io import loadmat
 
+from support.pictures import panels, pixels_of
 from support.programs import BUILD, ROOT, TIMEOUT_S, environment
 
 PAGE = (ROOT / "docs/cookbook.md").read_text()
@@ -213,6 +214,8 @@ def _(outcome):
     assert_near(scan[line, below] - scan[line, surface], np.full(100, 20 * np.log10(1 / 5)), 0.5)
     assert (scan[line, surface + 3] < scan[line, surface] - 40).all()
     assert_near(outcome.printed[2], 149.75, 0.01)
+    (drawn,) = panels(pixels_of(outcome.folder / "scan.png"))
+    assert_near(drawn[:: len(drawn) // 100, :: drawn.shape[1] // 512, 0].argmax(1), surface, 0)
 
 
 @checks("A thickness from two echoes")

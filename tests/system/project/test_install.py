@@ -99,6 +99,8 @@ def test_the_manual_has_every_setting_and_keeps_chains_whole(installed):
         ("gen ", "noise zeros grid fringes"),
         ("gen noise --s", "--shape --seed --second-burst"),
         ("run dc in.npy --ou", "--output"),
+        ("explain dc in.npy --lim", "--limits --limit"),
+        ("explain dc in.npy --ro", "--row"),
         ("run dc ", ""),
         ("nonsense --", ""),
     ],
