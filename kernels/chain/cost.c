@@ -66,6 +66,25 @@ double rp_welch_work(const struct rp_step *step)
     return rp_transform_work(step) * (double)rp_welch_transforms(step);
 }
 
+double rp_filter_work(const struct rp_step *step)
+{
+    return values_of(&step->in) * (step->filter.count + 1) * (step->filter.padding ? 2 : 1);
+}
+
+double rp_convolve_work(const struct rp_step *step)
+{
+    const double taps = (double)step->convolution.count;
+    if (step->transform.n)
+        return (values_of(&step->out) + taps) * 8 * log2(taps);
+    return values_of(&step->out) * (taps + 4) *
+           (step->operand.is_complex || step->operand.source == RP_STREAMED ? 4 : 1);
+}
+
+double rp_smooth_work(const struct rp_step *step)
+{
+    return values_of(&step->in) * (step->smoothing.size + 4);
+}
+
 double rp_stencil_work(const struct rp_step *step)
 {
     return values_of(&step->in) * (step->stencil.count + 2); /* and two copies, through its delay line */

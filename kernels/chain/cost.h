@@ -20,6 +20,9 @@ rp_work rp_resample_work;  /* real products */
 rp_work rp_detrend_work;   /* values, for each term of the polynomial */
 rp_work rp_medfilt_work;   /* comparisons */
 rp_work rp_welch_work;     /* that of all its transforms */
+rp_work rp_filter_work;    /* values that go through a section */
+rp_work rp_convolve_work;  /* real products, or their worth in transforms */
+rp_work rp_smooth_work;    /* real products */
 rp_work rp_stencil_work;   /* real products */
 
 double rp_step_cost(const struct rp_plan *plan, const struct rp_step *step, struct rp_cost cost);

@@ -3,6 +3,7 @@ chain_dep = declare_dependency(
   link_with: static_library(
     'chain',
     files(
+      'butterworth.c',
       'cost.c',
       'formula.c',
       'fusion.c',
@@ -16,8 +17,10 @@ chain_dep = declare_dependency(
       'rules_burst.c',
       'rules_columns.c',
       'rules_elements.c',
+      'rules_filters.c',
       'rules_map.c',
       'rules_rows.c',
+      'savitzky_golay.c',
       'split.c',
     ),
     dependencies: common_dep,

@@ -207,6 +207,19 @@ bool rp_use_positions(struct rp_draft *draft, const char *word, struct rp_use *u
     return note_row_use(draft, offer, use, error);
 }
 
+bool rp_use_taps(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error)
+{
+    const struct rp_offer *offer = find_offer(draft->request, word, error);
+    if (!offer)
+        return false;
+    if (!row_length(draft->request, offer))
+        return rp_fail(
+            error, RP_INVALID,
+            "cannot use @%s of shape %s; taps are a vector, or shaped like the input but for its axis %u",
+            offer->name, rp_shape_text(&offer->shape).text, draft->request->axis);
+    return note_row_use(draft, offer, use, error);
+}
+
 bool rp_use_table(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error)
 {
     const struct rp_offer *offer = find_offer(draft->request, word, error);

@@ -16,6 +16,9 @@ bool rp_use_row(struct rp_draft *draft, const char *word, struct rp_use *use, st
 /* A real array of any length, with one row for each input row or one for all. */
 bool rp_use_positions(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error);
 
+/* The same, but it may be complex. */
+bool rp_use_taps(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error);
+
 /* A vector of any length, and a matrix with one row for each of the step's columns. */
 bool rp_use_table(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error);
 bool rp_use_matrix(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error);

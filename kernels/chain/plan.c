@@ -59,6 +59,20 @@ bool rp_plans_agree(const struct rp_plan *a, const struct rp_plan *b)
     return true;
 }
 
+uint64_t rp_quick_transform_length(uint64_t least)
+{
+    uint64_t best = UINT64_MAX;
+    for (uint64_t fives = 1; fives <= 25; fives *= 5) {
+        for (uint64_t threes = 1; threes <= 9; threes *= 3) {
+            uint64_t length = fives * threes;
+            while (length < least && length <= UINT64_MAX / 2)
+                length *= 2;
+            best = rp_min(best, length);
+        }
+    }
+    return best;
+}
+
 double rp_window_at(const struct rp_window *window, uint64_t length, uint64_t j)
 {
     if (length == 1)

@@ -3,9 +3,13 @@
 #pragma once
 
 #include "common/array.h"
+#include "kernels/chain/butterworth.h"
 #include "kernels/chain/formula.h"
+#include "kernels/chain/savitzky_golay.h"
 
 #define RP_MAX_TAPS 64
+/* With more taps than these, convolve goes by FFT. */
+#define RP_MOST_DIRECT_TAPS 64
 /* A transform whose length has a larger prime factor goes through Bluestein's convolution. */
 #define RP_LARGEST_RADIX 113
 
@@ -68,6 +72,12 @@ struct rp_welch {
 struct rp_transform {
     uint64_t n;   /* the length in time; the input is cut or padded with zeros to suit */
     bool zero_dc; /* multiply bin 0 by 0, so that it is exactly 0, or stays NaN */
+};
+
+/* Column j becomes the sum of tap t times column j + (count - 1) / 2 - t. */
+struct rp_convolution {
+    uint64_t count;
+    const double *taps; /* NULL if they are the step's operand */
 };
 
 /* Fits y against x_start + j * x_step, or against the step's operand if it has one. */
@@ -155,8 +165,8 @@ struct rp_use {
     bool is_complex;
     bool is_whole;  /* a table or a matrix, whose values do not go with the row's columns */
     bool in_double; /* it holds coordinates, which the plan's single precision would round */
-    /* Values for one row: the row's length, or 1 for all its columns, or under resample the output's length.
-     * If it is whole, all its values. */
+    /* Values for one row: the row's length, or 1 for all its columns, or under resample the output's length,
+     * or under convolve the taps. If it is whole, all its values. */
     uint64_t length;
     unsigned index; /* of an array, among the plan's operands */
     double re, im;  /* of a number */
@@ -200,8 +210,11 @@ struct rp_step {
         struct {
             struct rp_transform transform;
             struct rp_burst burst;
+            struct rp_convolution convolution;
             struct rp_welch welch;
         };
+        struct rp_filter filter;
+        struct rp_smoothing smoothing;
         struct rp_linfit linfit;
         struct rp_phasefit phasefit;
         struct rp_pick pick;
@@ -291,6 +304,9 @@ static inline enum rp_type rp_chunk_result_type(const struct rp_plan *plan)
 {
     return rp_working_type(plan->result.is_complex, plan->is_double || plan->total);
 }
+
+/* The first length from `least` on that every device transforms quickly. */
+uint64_t rp_quick_transform_length(uint64_t least);
 
 /* The window's value at column j of `length`. */
 double rp_window_at(const struct rp_window *window, uint64_t length, uint64_t j);

@@ -12,6 +12,9 @@ rp_rule rp_rule_center, rp_rule_window, rp_rule_rfft, rp_rule_fft, rp_rule_ifft,
 rp_rule rp_rule_detrend, rp_rule_medfilt, rp_rule_welch, rp_rule_hilbert, rp_rule_bin, rp_rule_resample;
 rp_rule rp_rule_linfit, rp_rule_phasefit, rp_rule_peak, rp_rule_reduce, rp_rule_dot, rp_rule_matmul;
 
+/* rules_filters.c */
+rp_rule rp_rule_filter, rp_rule_convolve, rp_rule_smooth;
+
 /* rules_burst.c */
 rp_rule rp_rule_burst;
 

@@ -86,21 +86,6 @@ static void mirror_places(const struct rp_fft *fft, uint32_t *places)
     }
 }
 
-/* The first length from `least` on that the quickest butterflies cover. */
-static size_t smooth_length(size_t least)
-{
-    size_t best = SIZE_MAX;
-    for (size_t fives = 1; fives <= 25; fives *= 5) {
-        for (size_t threes = 1; threes <= 9; threes *= 3) {
-            size_t length = fives * threes;
-            while (length < least)
-                length *= 2;
-            best = rp_min(best, length);
-        }
-    }
-    return best;
-}
-
 static void make_passes(struct rp_cpu_program *program, struct rp_fft *fft)
 {
     for (size_t each = 0; each < fft->pass_count; each++)
@@ -136,7 +121,7 @@ static size_t grid_height(const struct rp_cpu_program *program, size_t length)
 /* As jk = (j^2 + k^2 - (k - j)^2) / 2, a transform is a convolution between two products with a chirp. */
 static void make_bluestein(struct rp_cpu_program *program, struct rp_fft *fft)
 {
-    const size_t n = fft->length, m = smooth_length(n + fft->bins - 1);
+    const size_t n = fft->length, m = rp_quick_transform_length(n + fft->bins - 1);
     fft->padded = rp_fft_make(program, m, false);
     /* A grid leaves its bins in order too, so its places serve. */
     const bool has_grid = grid_height(program, m);

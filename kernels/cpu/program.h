@@ -48,6 +48,9 @@ struct rp_variant {
     /* Runs `rows` of the chunk's own rows. The scratch is aligned, and holds a strip, two tile buffers, and
      * what is carried. */
     void (*run)(const struct rp_chunk *chunk, uint64_t first, uint64_t rows, void *scratch);
+    /* See convolve.h. */
+    void (*apply_taps)(const void *taps, size_t tap_count, const void *in, size_t pitch, void *out,
+                       size_t values);
     /* These lend its lanes to a narrower variant: for a long transform, and for the windows of a long row.
      * They are NULL in the variant that has one lane. */
     void (*run_grid)(const struct rp_fft_grid *grid, void *row, void *spare);

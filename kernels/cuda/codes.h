@@ -3,7 +3,8 @@
 
 #include "kernels/chain/plan.h"
 
-/* An instruction's code is its step's kernel, or one of these parts of a transform or of burst. */
+/* An instruction's code is its step's kernel, or one of these parts of a transform, of burst or of convolve.
+ */
 enum {
     RP_CUDA_PAD = RP_KERNEL_END, /* cuts or pads a row to the transform's length */
     RP_CUDA_JOIN,                /* turns a real row's bins into points to transform */
@@ -17,6 +18,9 @@ enum {
     RP_CUDA_BURST_FIT,
     RP_CUDA_MAP_NAMED, /* a map that makes one value of several named columns */
     RP_CUDA_WIDE_MEDFILT,
+    RP_CUDA_CONVOLVE_TAPS,
+    RP_CUDA_CONVOLVE_PRODUCT,
+    RP_CUDA_CONVOLVE_CUT,
     RP_CUDA_CODE_END,
 };
 
@@ -30,6 +34,7 @@ enum rp_cuda_scope {
     RP_CUDA_STORES = 1 << 5,     /* all the rows, so it ends one */
     RP_CUDA_IN_PARTS = 1 << 6,   /* it has transforms, and becomes several instructions */
     RP_CUDA_ALONE = 1 << 7,      /* a whole chunk, in launches of its own */
+    RP_CUDA_RECURRENCE = 1 << 8, /* a piece of a row, and the state that earlier pieces leave */
 };
 
 /* In one segment. They travel in the kernel's arguments, which may take 4 KiB. */

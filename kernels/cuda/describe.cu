@@ -33,10 +33,25 @@ void describe_transform(const rp_cuda_instruction &instruction, bool is_double, 
         step.table = static_cast<const char *>(step.table) + rp_cuda_shape_bytes(skipped, is_double);
 }
 
-void describe_burst(const rp_step &planned, const rp_cuda_rows &rows, Step &step)
+void *kept_of(const rp_cuda_step &ready, const rp_cuda_rows &rows)
+{
+    return static_cast<char *>(rows.kept) + rows.count * ready.kept_offset;
+}
+
+void describe_burst(const rp_step &planned, void *kept, Step &step)
 {
     step.band = {int(planned.burst.first_bin), int(planned.burst.last_bin)};
-    step.burst = {rows.kept, planned.burst.width, planned.burst.gap, {planned.in.start, planned.in.step}};
+    step.burst = {kept, planned.burst.width, planned.burst.gap, {planned.in.start, planned.in.step}};
+}
+
+void describe_convolve(const rp_cuda_instruction &instruction, const rp_cuda_rows &rows, Step &step)
+{
+    const rp_step &planned = *instruction.ready->step;
+    if (planned.transform.n)
+        describe_transform(instruction, rows.is_double, step);
+    if (step.code != RP_CUDA_PAD && step.code != RP_CUDA_PASS)
+        step.convolution = {int(planned.in.length), int(planned.convolution.count)};
+    step.kept = kept_of(*instruction.ready, rows);
 }
 
 void describe_arguments(const rp_step &planned, const rp_cuda_rows &rows, Step &step)
@@ -61,6 +76,8 @@ void describe_arguments(const rp_step &planned, const rp_cuda_rows &rows, Step &
         step.median_size = int(planned.median_size);
     } else if (planned.kernel == RP_KERNEL_DETREND) {
         step.detrend_order = planned.detrend_order;
+    } else if (planned.kernel == RP_KERNEL_SMOOTH) {
+        step.smoothing = {int(planned.smoothing.size), int(planned.smoothing.order)};
     } else if (planned.kernel == RP_KERNEL_RESAMPLE) {
         step.interpolation = planned.interpolation;
         step.coordinates = {planned.in.start, planned.in.step};
@@ -252,7 +269,11 @@ Step describe(const rp_cuda_instruction &instruction, const rp_cuda_rows &rows)
     step.values = operand.values;
     step.table = instruction.ready->table.data;
     if (planned.kernel == RP_KERNEL_BURST && step.code != RP_CUDA_PASS)
-        describe_burst(planned, rows, step);
+        describe_burst(planned, kept_of(*instruction.ready, rows), step);
+    else if (planned.kernel == RP_KERNEL_CONVOLVE)
+        describe_convolve(instruction, rows, step);
+    else if (planned.kernel == RP_KERNEL_FILTER)
+        step.filter = {int(planned.filter.count), int(planned.filter.padding), int(instruction.pass)};
     else if (rp_cuda_is_transform(&planned))
         describe_transform(instruction, rows.is_double, step);
     else

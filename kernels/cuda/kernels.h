@@ -40,7 +40,7 @@ struct rp_cuda_rows {
     void *data;            /* where they are now */
     void *spare;           /* where the next kernel writes, after which the two are swapped */
     void *work;            /* for a step, or the library that it calls, while it runs */
-    void *kept;            /* what burst keeps of each row, from its first part to its last */
+    void *kept;            /* what steps keep of each row, from their first part to their last */
     uint64_t first, count; /* in the whole array, with the halo */
     struct rp_halo halo;
     bool is_double;
@@ -68,6 +68,7 @@ struct rp_cuda_step {
     struct rp_cuda_radices radices;      /* of a transform in a tile */
     struct rp_cuda_transform *transform; /* of one that cuFFT does */
     struct rp_cuda_blas *blas;
+    uint64_t kept_offset, kept_bytes; /* its own share of what is kept for one row */
 };
 
 /* Of a step with launches of its own. It leaves its output at rows->data. */

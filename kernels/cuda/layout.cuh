@@ -9,6 +9,7 @@
 extern "C" {
 #include "common/span.h"
 #include "kernels/cuda/codes.h"
+#include "kernels/cuda/recurrence.h"
 }
 
 #include "kernels/cuda/fit.cuh"
@@ -42,6 +43,15 @@ struct StepLayout {
         struct {
             int radix, span, reads_gaps, writes_gaps;
         } pass;
+        struct {
+            int sections, padding, is_backward;
+        } filter;
+        struct {
+            int samples, taps;
+        } convolution;
+        struct {
+            int size, order;
+        } smoothing;
         struct {
             int first, count; /* among the layout's opcodes */
         } map;
@@ -89,6 +99,7 @@ struct Step : StepLayout {
             rp_linfit line;
             const void *weights;
         } linfit;
+        void *kept; /* of convolve */
         Phasefit phasefit;
         struct {
             void *kept;

@@ -100,6 +100,7 @@ cuda_library = static_library(
     'prepare.c',
     'program.c',
     'radices.c',
+    'recurrence.c',
     'stages.c',
     'stream.c',
     'tables.c',

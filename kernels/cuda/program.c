@@ -14,6 +14,8 @@ static void add_work(const struct rp_cuda_program *program, const struct rp_cuda
         const struct rp_cuda_instruction *only = stage->instructions;
         needs->work =
             rp_max(needs->work, rp_cuda_operation_of(only->code).work(only->ready, count, is_double));
+    } else if (stage->kind == RP_CUDA_LONG_ROWS) {
+        needs->work = rp_max(needs->work, rp_cuda_long_rows_work(stage, count));
     } else if (stage->totals) {
         needs->work = rp_max(needs->work, rp_cuda_total_work(stage, program->gpu, count));
     }
@@ -35,11 +37,8 @@ struct rp_cuda_needs rp_cuda_needs_of(const struct rp_cuda_program *program, uin
             needs.rows = rp_max(needs.rows, count * rp_cuda_shape_bytes(stage->out, plan->is_double));
         add_work(program, stage, count, &needs);
     }
-    for (const struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        const struct rp_cuda_shape kept = {RP_CUDA_KEPT_VALUES + step->in.length, false};
-        if (step->kernel == RP_KERNEL_BURST)
-            needs.kept = rp_max(needs.kept, count * rp_cuda_shape_bytes(kept, plan->is_double));
-    }
+    for (size_t i = 0; i < plan->step_count; i++)
+        needs.kept += count * program->steps[i].kept_bytes;
     needs.kept = rp_round_up(needs.kept, RP_CUDA_ALIGNMENT);
     needs.rows = rp_round_up(needs.rows, RP_CUDA_ALIGNMENT);
     return needs;

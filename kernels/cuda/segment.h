@@ -21,6 +21,8 @@ struct rp_cuda_operation rp_cuda_operation_of(int code);
 
 static inline bool rp_cuda_is_transform(const struct rp_step *step)
 {
+    if (step->kernel == RP_KERNEL_CONVOLVE)
+        return step->transform.n;
     return step->kernel != RP_KERNEL_NONE &&
            rp_cuda_operation_of((int)step->kernel).scope == RP_CUDA_IN_PARTS;
 }
@@ -39,7 +41,7 @@ struct rp_cuda_instruction {
     int code;
     struct rp_cuda_shape in, out;
     const struct rp_cuda_step *ready;
-    unsigned pass; /* of a transform */
+    unsigned pass; /* of a transform or a filter */
 };
 
 enum rp_cuda_stage_kind {
@@ -84,6 +86,9 @@ bool rp_cuda_run_segment(const struct rp_cuda_stage *stage, const struct rp_cuda
                          const struct rp_cuda_rows *rows, uint64_t samples, struct rp_error *error);
 bool rp_cuda_run_on_long_rows(const struct rp_cuda_stage *stage, const struct rp_cuda_rows *rows,
                               struct rp_error *error);
+
+/* The work area that a stage of long rows needs for `count` of them. */
+uint64_t rp_cuda_long_rows_work(const struct rp_cuda_stage *stage, uint64_t count);
 
 /* The work area that a segment needs to total `count` rows. */
 uint64_t rp_cuda_total_work(const struct rp_cuda_stage *stage, const struct rp_cuda_gpu *gpu, uint64_t count);

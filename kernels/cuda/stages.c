@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* burst makes the most: the passes of three transforms, and what comes around them. */
+/* burst and convolve make the most: the passes of three transforms, and what comes around them. */
 #define MOST_PARTS (3 * RP_CUDA_MOST_PASSES + 4)
 
 struct cutter {
@@ -187,12 +187,41 @@ static int code_of(const struct rp_step *step)
     return (int)step->kernel;
 }
 
+/* Three transforms: of the row, of the taps, and of their product read backwards. */
+static void add_convolution(struct cutter *cutter, const struct rp_cuda_step *ready)
+{
+    const struct rp_cuda_shape in = shape_of(&ready->step->in), out = shape_of(&ready->step->out);
+    const struct rp_cuda_shape points = {ready->step->transform.n, true};
+    add_instruction(cutter, (struct rp_cuda_instruction){RP_CUDA_PAD, in, points, ready});
+    add_passes(cutter, ready, points, points);
+    add_instruction(cutter, (struct rp_cuda_instruction){RP_CUDA_CONVOLVE_TAPS, points, points, ready});
+    add_passes(cutter, ready, points, points);
+    add_instruction(cutter, (struct rp_cuda_instruction){RP_CUDA_CONVOLVE_PRODUCT, points, points, ready});
+    add_passes(cutter, ready, points, points);
+    add_instruction(cutter, (struct rp_cuda_instruction){RP_CUDA_CONVOLVE_CUT, points, out, ready});
+}
+
+/* Between its two passes, the row has the padding at its end. */
+static void add_filter(struct cutter *cutter, const struct rp_cuda_step *ready)
+{
+    const unsigned padding = ready->step->filter.padding;
+    const struct rp_cuda_shape row = shape_of(&ready->step->in),
+                               padded = {row.length + padding, row.is_complex};
+    add_instruction(cutter, (struct rp_cuda_instruction){RP_KERNEL_FILTER, row, padded, ready, 0});
+    if (padding)
+        add_instruction(cutter, (struct rp_cuda_instruction){RP_KERNEL_FILTER, padded, row, ready, 1});
+}
+
 static void add_step(struct cutter *cutter, const struct rp_cuda_step *ready)
 {
     const struct rp_step *step = ready->step;
     const struct rp_cuda_instruction whole = {code_of(step), shape_of(&step->in), shape_of(&step->out),
                                               ready};
     struct rp_cuda_stage *stage = last_stage(cutter);
+    if (step->kernel == RP_KERNEL_FILTER || (step->kernel == RP_KERNEL_CONVOLVE && step->transform.n)) {
+        (step->kernel == RP_KERNEL_FILTER ? add_filter : add_convolution)(cutter, ready);
+        return;
+    }
     switch (rp_cuda_operation_of(whole.code).scope) {
     case RP_CUDA_LOADS:
         if (stage->count || stage->stencil)
@@ -232,6 +261,14 @@ static struct rp_cuda_radices tile_radices(const struct rp_step *step, bool is_d
                : (struct rp_cuda_radices){0};
 }
 
+/* What a step keeps of a row while its transforms take both buffers. */
+static struct rp_cuda_shape kept_shape(const struct rp_step *step)
+{
+    if (step->kernel == RP_KERNEL_BURST)
+        return (struct rp_cuda_shape){RP_CUDA_KEPT_VALUES + step->in.length, false};
+    return (struct rp_cuda_shape){step->kernel == RP_KERNEL_CONVOLVE ? step->transform.n : 0, true};
+}
+
 bool rp_cuda_stages_make(struct rp_cuda_stages *stages, const struct rp_plan *plan,
                          struct rp_cuda_step *steps, const struct rp_cuda_gpu *gpu, struct rp_error *error)
 {
@@ -246,6 +283,8 @@ bool rp_cuda_stages_make(struct rp_cuda_stages *stages, const struct rp_plan *pl
     add_stage(&cutter, RP_CUDA_SEGMENT, loaded)->load = plan->load;
     for (size_t i = 0; i < plan->step_count; i++) {
         const struct rp_step *step = steps[i].step = &plan->steps[i];
+        steps[i].kept_offset = i ? steps[i - 1].kept_offset + steps[i - 1].kept_bytes : 0;
+        steps[i].kept_bytes = rp_cuda_shape_bytes(kept_shape(step), plan->is_double);
         if (rp_cuda_is_transform(step))
             steps[i].radices = tile_radices(step, plan->is_double, gpu);
         if (step->kernel != RP_KERNEL_NONE)

@@ -56,6 +56,16 @@ template <class RealType, bool IS_IN_TILE> struct Buffers {
     int begin, end;         /* the columns that this team makes; a step by column shares a long row out */
     const Segment *segment; /* of a row in a tile */
 
+    /* A recurrence takes a long row's pieces twice. First it only surveys the state that each leaves from
+     * rest. Then it makes their columns, from the state that the earlier ones leave together. */
+    rp_cuda_piece_states *survey = nullptr;
+    Row<rp_cuda_piece_states> earlier_pieces = {};
+
+    __device__ bool ends_row(const Step &step) const
+    {
+        return IN_TILE || end >= step.out_length;
+    }
+
     template <class Value> __device__ Row<Value> in(const Step &step) const
     {
         return {static_cast<Value *>(data), step.length};
@@ -146,3 +156,4 @@ template <int CODE> struct Declared {
 
 #define BY_COLUMN(code) ON_BUFFERS(code, RP_CUDA_BY_COLUMN)
 #define BY_ROW(code) ON_BUFFERS(code, RP_CUDA_BY_ROW)
+#define RECURRENCE(code) ON_BUFFERS(code, RP_CUDA_RECURRENCE)

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/cuda/recurrence.h"
+
 #include "kernels/chain/welch.h"
 
 /* A tile's transforms have at most this many points, and longer ones work out the roots that they need. */
@@ -44,6 +46,24 @@ static uint64_t fill_transform(const struct rp_cuda_step *ready, double *table)
     return 2 * (twiddles + roots);
 }
 
+/* The twiddles if it has a transform, and then the taps that the chain lists. */
+static uint64_t fill_convolve(const struct rp_cuda_step *ready, double *table)
+{
+    const struct rp_convolution *convolution = &ready->step->convolution;
+    const uint64_t first = ready->step->transform.n ? fill_transform(ready, table) : 0;
+    const uint64_t listed = convolution->taps ? convolution->count : 0;
+    if (table && listed)
+        memcpy(table + first, convolution->taps, listed * sizeof *table);
+    return first + listed;
+}
+
+static uint64_t fill_smooth(struct rp_smoothing smoothing, double *table)
+{
+    for (unsigned j = 0; table && j < smoothing.size; j++)
+        rp_smoothing_column(smoothing, j, table + j, smoothing.size);
+    return rp_smoothing_table_length(smoothing);
+}
+
 static bool transforms(const struct rp_cuda_program *program, const struct rp_step *step)
 {
     return !program->is_fused && rp_cuda_is_transform(step);
@@ -58,6 +78,10 @@ static uint64_t fill_values(const struct rp_cuda_program *program, const struct 
         return fill_welch(ready->step, table);
     if (ready->step->kernel == RP_KERNEL_STENCIL)
         return fill_taps(ready->step, table);
+    if (ready->step->kernel == RP_KERNEL_CONVOLVE)
+        return fill_convolve(ready, table);
+    if (ready->step->kernel == RP_KERNEL_SMOOTH)
+        return fill_smooth(ready->step->smoothing, table);
     return transforms(program, ready->step) ? fill_transform(ready, table) : 0;
 }
 
@@ -87,6 +111,8 @@ uint64_t rp_cuda_table_bytes(const struct rp_cuda_device *device, const struct r
     for (const struct rp_cuda_step *ready = program->steps; ready < program->steps + plan->step_count;
          ready++) {
         bytes += value_bytes(program, fill_values(program, ready, NULL));
+        if (ready->step->kernel == RP_KERNEL_FILTER)
+            bytes += sizeof(struct rp_cuda_filter);
         if (needs_cufft(program, ready) && !repeats_cufft(program, ready))
             bytes += rp_cuda_transform_table_bytes(&device->transforms, rp_cuda_points(ready->step),
                                                    plan->is_double);
@@ -141,6 +167,11 @@ static bool make_step(struct rp_cuda_device *device, const struct rp_cuda_progra
                       error);
     if (step->kernel == RP_KERNEL_PICK && !program->is_fused)
         return upload(device, ready, step->pick.columns, step->out.length, error);
+    if (step->kernel == RP_KERNEL_FILTER) {
+        struct rp_cuda_filter table = {0};
+        rp_cuda_fill_filter(step, &table);
+        return upload(device, ready, &table, sizeof table, error);
+    }
     if (step->kernel == RP_KERNEL_MATMUL) {
         ready->blas = device->blas;
         return rp_cuda_matmul_warm(ready, program->chunk_rows, is_double, error);

@@ -97,6 +97,36 @@ template <int SIZE = ANY_SIZE> class Team
         return value + (lane < WARP ? start : before);
     }
 
+    /* The same for any linear recurrence: the state before this thread's run of columns. `own` is the state
+     * that its run leaves from rest, and advance(state, n) takes a state past n runs of zeros. */
+    template <class State, class Advance>
+    __device__ State state_before(State own, State &carry, Advance advance) const
+    {
+        const auto scan = [&](State state, int lanes, int runs_each) {
+#pragma unroll(IS_COMPILED ? 5 : 1)
+            for (int distance = 1; distance < lanes; distance *= 2) {
+                const State before =
+                    state.map([&](auto x) { return __shfl_up_sync(WHOLE_WARP, x, distance, lanes); });
+                if ((lane & (lanes - 1)) >= distance)
+                    state = state + advance(before, distance * runs_each);
+            }
+            return state;
+        };
+        const int in_warp = lane & (width() - 1);
+        State start = carry, ends = scan(own, width(), 1);
+        const State before = ends.map([&](auto x) { return __shfl_up_sync(WHOLE_WARP, x, 1, width()); });
+        if (size() > WARP) {
+            ends = scan(ends.map([&](auto x) { return from_each_warp(x)[lane & (warps() - 1)]; }), warps(),
+                        WARP);
+            const State earlier =
+                ends.map([&](auto x) { return __shfl_sync(WHOLE_WARP, x, lane / WARP - 1, warps()); });
+            if (lane >= WARP)
+                start = earlier + advance(carry, lane - in_warp);
+        }
+        carry = ends.map([&](auto x) { return from_last_lane(x); }) + advance(carry, size());
+        return in_warp ? before + advance(start, in_warp) : start;
+    }
+
   private:
     __device__ int width() const
     {

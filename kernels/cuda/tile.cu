@@ -74,13 +74,36 @@ bool interpret(const SegmentLaunch &launch, const rp_cuda_rows &rows, rp_error *
     return rp_cuda_launched(error);
 }
 
-template <class Real> bool run_on_long_rows(const Step &step, const rp_cuda_rows *rows, rp_error *error)
+bool is_recurrence(const rp_cuda_instruction &instruction)
 {
-    const int piece =
-        rp_cuda_operation_of(step.code).scope == RP_CUDA_BY_COLUMN ? LONG_ROW_PIECE : step.out_length;
-    long_row_kernel<<<rows->count * rp_divide_up(step.out_length, piece), LARGEST_BLOCK, 0, rows->stream>>>(
-        step, static_cast<Real *>(rows->data), static_cast<Real *>(rows->spare), piece);
-    return rp_cuda_launched(error);
+    return rp_cuda_operation_of(instruction.code).scope == RP_CUDA_RECURRENCE;
+}
+
+uint64_t long_row_piece(const rp_cuda_instruction &instruction)
+{
+    static_assert(RP_CUDA_MOST_RUNS == LARGEST_BLOCK, "a filter's piece must end with a round of its block");
+    if (is_recurrence(instruction))
+        return rp_cuda_recurrence_piece(instruction.ready->step);
+    return rp_cuda_operation_of(instruction.code).scope == RP_CUDA_BY_COLUMN ? LONG_ROW_PIECE
+                                                                             : instruction.out.length;
+}
+
+uint64_t long_row_blocks(const rp_cuda_instruction &instruction, uint64_t count)
+{
+    return count * rp_divide_up(instruction.out.length, long_row_piece(instruction));
+}
+
+template <class Real>
+bool run_on_long_rows(const rp_cuda_instruction &instruction, const rp_cuda_rows *rows, rp_error *error)
+{
+    const Step step = describe(instruction, *rows);
+    const auto launch = [&](bool surveys) {
+        long_row_kernel<<<long_row_blocks(instruction, rows->count), LARGEST_BLOCK, 0, rows->stream>>>(
+            step, static_cast<Real *>(rows->data), static_cast<Real *>(rows->spare),
+            int(long_row_piece(instruction)), static_cast<rp_cuda_piece_states *>(rows->work), surveys);
+        return rp_cuda_launched(error);
+    };
+    return (!is_recurrence(instruction) || launch(true)) && launch(false);
 }
 
 template <class Real> bool load_kernels(int shared_bytes, rp_error *error)
@@ -118,7 +141,13 @@ bool rp_cuda_run_segment(const rp_cuda_stage *stage, const rp_cuda_ends *ends, c
 
 bool rp_cuda_run_on_long_rows(const rp_cuda_stage *stage, const rp_cuda_rows *rows, rp_error *error)
 {
-    return BY_PRECISION(rows, run_on_long_rows, describe(*stage->instructions, *rows), rows, error);
+    return BY_PRECISION(rows, run_on_long_rows, *stage->instructions, rows, error);
+}
+
+uint64_t rp_cuda_long_rows_work(const rp_cuda_stage *stage, uint64_t count)
+{
+    const rp_cuda_instruction &only = *stage->instructions;
+    return is_recurrence(only) ? long_row_blocks(only, count) * sizeof(rp_cuda_piece_states) : 0;
 }
 
 bool rp_cuda_tiles_start(const rp_cuda_options *options, const cudaDeviceProp *properties, rp_cuda_gpu *gpu,

@@ -9,8 +9,10 @@
 #include "kernels/cuda/steps/burst.cuh"
 #include "kernels/cuda/steps/center.cuh"
 #include "kernels/cuda/steps/columns.cuh"
+#include "kernels/cuda/steps/convolve.cuh"
 #include "kernels/cuda/steps/elementwise.cuh"
 #include "kernels/cuda/steps/fft.cuh"
+#include "kernels/cuda/steps/filter.cuh"
 #include "kernels/cuda/steps/fit.cuh"
 #include "kernels/cuda/steps/map.cuh"
 #include "kernels/cuda/steps/median.cuh"
@@ -147,8 +149,8 @@ template <class Real> class TileBlock
             char *buffers = buffers_of(own_slot());
             Buffers<Real, true> row = {team, buffers + data, buffers + spare, row_at(tile, own_slot()), 0,
                                        0,    &segment};
-            dispatch<RP_CUDA_BY_COLUMN | RP_CUDA_BY_ROW | RP_CUDA_IN_TILE>(STEP_FIELD(segment, at, code),
-                                                                           step_at(segment, at), row);
+            dispatch<RP_CUDA_BY_COLUMN | RP_CUDA_BY_ROW | RP_CUDA_IN_TILE | RP_CUDA_RECURRENCE>(
+                STEP_FIELD(segment, at, code), step_at(segment, at), row);
             swap(data, spare);
             team.sync();
         });
@@ -275,7 +277,8 @@ __global__ __launch_bounds__(sizeof(Real) == sizeof(float) ? 768 : LARGEST_BLOCK
 /* One step, on rows that stay in the GPU's memory. A block takes one piece of a row. */
 template <class Real>
 __global__ __launch_bounds__(LARGEST_BLOCK) void long_row_kernel(const __grid_constant__ Step step, Real *in,
-                                                                 Real *out, int piece)
+                                                                 Real *out, int piece,
+                                                                 rp_cuda_piece_states *states, bool surveys)
 {
     const unsigned pieces = (step.out_length - 1) / piece + 1;
     const uint64_t index = blockIdx.x / pieces;
@@ -286,7 +289,11 @@ __global__ __launch_bounds__(LARGEST_BLOCK) void long_row_kernel(const __grid_co
                                 index,
                                 begin,
                                 begin + piece};
-    dispatch<RP_CUDA_BY_COLUMN | RP_CUDA_BY_ROW>(step.code, step, row);
+    if (surveys)
+        row.survey = states + blockIdx.x;
+    else
+        row.earlier_pieces = {states + index * pieces, int(blockIdx.x % pieces)};
+    dispatch<RP_CUDA_BY_COLUMN | RP_CUDA_BY_ROW | RP_CUDA_RECURRENCE>(step.code, step, row);
 }
 
 #endif

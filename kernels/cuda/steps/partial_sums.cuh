@@ -26,25 +26,30 @@ BY_COLUMN(RP_KERNEL_BIN)
 }
 
 /* As in unwrap, a thread takes a run of neighbouring columns, so the team adds up only once for each run. */
-BY_ROW(RP_KERNEL_CUMSUM)
+RECURRENCE(RP_KERNEL_CUMSUM)
 {
     constexpr int LONGEST_RUN = 33;
-    const int length = step.length, parts = step.is_complex ? 2 : 1;
-    const int threads = row.team.size(), run = min(((length - 1) / threads + 1) | 1, LONGEST_RUN);
+    const int length = row.ends_row(step) ? step.length : row.end, parts = step.is_complex ? 2 : 1;
+    const int threads = row.team.size(), run = min(((length - row.begin - 1) / threads + 1) | 1, LONGEST_RUN);
 #pragma unroll 1
     for (int part = 0; part < parts; part++) {
         const Row<Real> in = {static_cast<Real *>(row.data) + part, length, parts};
         const Row<Real> out = {static_cast<Real *>(row.spare) + part, length, parts};
-        double carry = 0, last = 0;
+        double carry = 0;
+        for (int piece = 0; piece < row.earlier_pieces.length; piece++)
+            carry += row.earlier_pieces[piece].parts[part][0];
+        double last = carry;
 #pragma unroll 1
-        for (int start = 0; start < length; start += run * threads) {
+        for (int start = row.begin; start < length; start += run * threads) {
             const int begin = start + row.team.lane * run, end = min(begin + run, length);
             double own = 0;
             for (int j = begin; j < end; j++)
                 own += in[j];
             double sum = row.team.previous(row.team.running_sum(own, carry), last);
-            for (int j = begin; j < end; j++)
+            for (int j = begin; j < end && !row.survey; j++)
                 out[j] = Real(sum += in[j]);
         }
+        if (row.survey && row.team.lane == 0)
+            row.survey->parts[part][0] = carry;
     }
 }
