@@ -285,6 +285,14 @@ typedef struct rowpipe_job_options {
     /* An earlier result's digest. The job is refused as ROWPIPE_INVALID if the chain now stands for other
      * steps, as after a preset was reloaded. Give it if the job was arranged by what rowpipe_explain told. */
     uint64_t digest;
+    /* These two are for a caller that spreads one total over several jobs. A partial job stops at the chain's
+     * `total`, and its result is the sums in double, undivided even for a mean. */
+    bool partial;
+    /* With an origin, the input is the finished total of that array along this axis, and only the steps after
+     * `total` run. Give the whole job's chain, precision and operands. The origin needs no data, and nor does
+     * an operand that those steps do not read. */
+    int origin_axis;
+    const rowpipe_array *origin;
 } rowpipe_job_options;
 
 /* The daemon's own times. Stages are summed over chunks, which overlap, so they may exceed the total. That of
@@ -337,6 +345,10 @@ typedef struct rowpipe_result {
 
     /* Of the chain's steps, with presets expanded. All of one job's rows come from the same steps. */
     uint64_t digest;
+
+    /* If steps follow the total, the row that they start from: in double, with one axis and no data.
+     * Otherwise its rank is 0. */
+    rowpipe_array total_row;
 } rowpipe_result;
 
 /* Frees the result, and its data if the library allocated that. NULL is harmless. */

@@ -9,7 +9,7 @@
 bool rp_result_begin(struct rp_result *result, const struct rp_job *job, bool fortran, uint64_t most,
                      struct rp_error *error)
 {
-    const struct rp_plan *plan = rp_job_plan(job);
+    const struct rp_plan *plan = rp_job_last_plan(job);
     const struct rp_form *form = &plan->result;
     const struct rp_npy_header header = {plan->result_type, rp_job_shape(job, form), fortran};
     uint64_t bytes;
@@ -40,7 +40,7 @@ void rp_result_add(struct rp_result *result, const struct rp_job *job, const str
     const struct rp_span span =
         plan->total ? (struct rp_span){job->result.length, 1, 0, 1}
                     : (struct rp_span){job->result.length, job->inner, chunk->first_row, chunk->rows};
-    const unsigned size = rp_type_size(plan->result_type);
+    const unsigned size = rp_type_size(rp_job_last_plan(job)->result_type);
     const uint8_t *from = chunk->slot.data + chunk->result_offset;
     uint8_t *samples = result->file.data + result->header_bytes;
     struct rp_block blocks[RP_SPAN_MAX_BLOCKS];

@@ -73,19 +73,19 @@ static void send_explained(struct rp_outbox *outbox, const struct rp_job *job,
                            Rowpipe__Acceptance *acceptance)
 {
     const struct rp_plan *plan = rp_job_plan(job);
+    const size_t count = plan->step_count + (job->rest ? plan->rest->step_count : 0);
     struct rp_fusion fusion;
-    const bool fused = rp_fusion_of(plan, &fusion);
-    struct step_message *steps = calloc(plan->step_count, sizeof *steps);
-    acceptance->steps = calloc(plan->step_count, sizeof(Rowpipe__Step *));
-    for (size_t i = 0; steps && acceptance->steps && i < plan->step_count; i++) {
+    struct step_message *steps = calloc(count, sizeof *steps);
+    acceptance->steps = calloc(count, sizeof(Rowpipe__Step *));
+    for (size_t i = 0; steps && acceptance->steps && i < count; i++) {
         rowpipe__step__init(&steps[i].step);
         if (!(steps[i].step.text = escaped_copy(plan->steps[i].text)))
             break;
         steps[i].step.form = describe_form(&steps[i].form, job, &plan->steps[i].out);
-        steps[i].step.fused = fused;
+        steps[i].step.fused = rp_fusion_of(i < plan->step_count ? plan : plan->rest, &fusion);
         acceptance->steps[acceptance->n_steps++] = &steps[i].step;
     }
-    if (acceptance->n_steps == plan->step_count)
+    if (acceptance->n_steps == count)
         SEND(outbox, job->id, ACCEPTANCE, acceptance, acceptance, NULL);
     else
         outbox->broken = true;
@@ -114,16 +114,22 @@ void rp_reply_acceptance(struct rp_outbox *outbox, const struct rp_job *job, uns
     const struct rp_plan *plan = rp_job_plan(job);
     struct form_message result;
     Rowpipe__Acceptance acceptance = ROWPIPE__ACCEPTANCE__INIT;
-    acceptance.result = describe_form(&result, job, &plan->result);
+    acceptance.result = describe_form(&result, job, &rp_job_last_plan(job)->result);
     acceptance.chunk_rows = job->chunk_rows;
     acceptance.halo_before = plan->halo.before;
     acceptance.halo_after = plan->halo.after;
-    acceptance.row_order_matters = plan->row_order_matters;
+    acceptance.row_order_matters = job->row_order_matters;
     acceptance.total = (Rowpipe__Total)plan->total;
     acceptance.digest = rp_plan_digest(plan);
     struct note_messages notes;
     if (version >= 2)
         add_notes(&acceptance, &notes, job);
+    Rowpipe__Array total_row = ROWPIPE__ARRAY__INIT;
+    uint64_t total_length = plan->result.length;
+    total_row.type = (Rowpipe__Type)rp_chunk_result_type(plan);
+    total_row.n_shape = 1;
+    total_row.shape = &total_length;
+    acceptance.total_row = version >= 2 && job->rest ? &total_row : NULL;
 
     Rowpipe__Role roles[RP_MAX_OPERANDS], *listed[RP_MAX_OPERANDS];
     acceptance.roles = listed;

@@ -59,8 +59,16 @@ static bool read_operand(const struct rp_client *client, const Rowpipe__Operand 
     return read_array(client, operand->array, "operand", &request->offer.type, &request->offer.shape, error);
 }
 
-static bool open_job(struct rp_client *client, uint64_t id, const Rowpipe__Job *job, struct rp_error *error)
+static bool read_origin(const struct rp_client *client, const Rowpipe__Origin *given,
+                        struct rp_origin *origin, struct rp_error *error)
 {
+    *origin = (struct rp_origin){.given = true, .axis = given->axis};
+    return read_array(client, given->input, "origin", &origin->type, &origin->shape, error);
+}
+
+static bool open_job(struct rp_peer *peer, uint64_t id, const Rowpipe__Job *job, struct rp_error *error)
+{
+    struct rp_client *client = &peer->client;
     struct rp_operand_request operands[RP_MAX_OPERANDS];
     if (job->n_operands > RP_MAX_OPERANDS)
         return rp_fail(error, RP_LIMIT, "the job has %zu operands; the most is %d", job->n_operands,
@@ -87,9 +95,11 @@ static bool open_job(struct rp_client *client, uint64_t id, const Rowpipe__Job *
         .chunk_rows = job->chunk_rows,
         .explain = job->explain,
         .partial = job->partial,
+        .assumes_total_is_last = peer->version < 2,
         .deadline_ms = job->deadline_ms,
     };
     return read_array(client, job->input, "input", &request.type, &request.shape, error) &&
+           (!job->origin || read_origin(client, job->origin, &request.origin, error)) &&
            rp_job_open(client, &request, error);
 }
 
@@ -153,7 +163,7 @@ static bool open_exchange(struct rp_peer *peer, const Rowpipe__Request *request,
 {
     switch (request->kind_case) {
     case ROWPIPE__REQUEST__KIND_JOB:
-        return open_job(&peer->client, request->id, request->job, error);
+        return open_job(peer, request->id, request->job, error);
     case ROWPIPE__REQUEST__KIND_SHARE:
         return request->share->allocation ? share_allocation(peer, request->id, request->share, error)
                                           : share_file(peer, request->id, request->share->number, error);

@@ -17,7 +17,8 @@ struct review {
 
 static struct rp_step_label label(const struct review *review, const struct rp_step *step)
 {
-    return rp_written_label(&review->plan->text->steps[step - review->plan->steps]);
+    const struct rp_plan *plan = review->plan;
+    return rp_written_label(&plan->text->steps[plan->earlier_steps + (size_t)(step - plan->steps)]);
 }
 
 static void review_frequencies(const struct review *review, const struct rp_step *step)
@@ -36,7 +37,13 @@ static void review_frequencies(const struct review *review, const struct rp_step
 
 static void review_halo(const struct review *review, const struct rp_step *step)
 {
-    if ((step->halo.before || step->halo.after) && review->rows == 1)
+    if (!step->halo.before && !step->halo.after)
+        return;
+    if (step->in.totalled)
+        rp_note(review->notes,
+                "%s combines neighbouring rows, but total has left only one; put it before total",
+                label(review, step).text);
+    else if (review->rows == 1)
         rp_note(review->notes,
                 "%s combines neighbouring rows, not samples, and this array is a single row; to combine its "
                 "samples, give them as a column",

@@ -148,6 +148,9 @@ static bool misshapen_row(const struct rp_draft *draft, const struct rp_offer *o
     if (rows.rank > 1)
         rp_append(error->message, sizeof error->message, ", %s as one row for each, %s as one value for each",
                   rp_shape_text(&rows).text, rp_shape_text(others.rank > 1 ? &others : &values).text);
+    if (draft->step->in.totalled)
+        rp_append(error->message, sizeof error->message,
+                  "; total has left one row, so use an operand that differs from row to row before it");
     return false;
 }
 

@@ -23,14 +23,21 @@ void *rp_plan_alloc(struct rp_plan *plan, size_t bytes, struct rp_error *error)
     return block->data;
 }
 
-void rp_plan_free(struct rp_plan *plan)
+static void free_part(struct rp_plan *plan)
 {
     for (struct rp_plan_block *block = plan->blocks, *next; block; block = next) {
         next = block->next;
         free(block);
     }
-    free(plan->text);
     free(plan);
+}
+
+void rp_plan_free(struct rp_plan *plan)
+{
+    if (plan->rest)
+        free_part(plan->rest);
+    free(plan->text);
+    free_part(plan);
 }
 
 const struct rp_use *rp_step_use(const struct rp_step *step, size_t at)

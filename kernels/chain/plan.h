@@ -1,5 +1,8 @@
 /* A plan: a chain checked against one type and row length, with every argument resolved. Devices read plans
- * and never see chain text. docs/chains.md says what each step means. */
+ * and never see chain text. docs/chains.md says what each step means.
+ *
+ * A plan ends at the step that gathers the job's rows, which is `total`. Any later steps are its rest: a plan
+ * of its own, whose input is what was gathered. A device runs either without knowing of the other. */
 #pragma once
 
 #include "common/array.h"
@@ -260,12 +263,16 @@ struct rp_plan {
     struct rp_plan_operand operands[RP_MAX_OPERANDS];
     size_t step_count;
     struct rp_step *steps;
-    struct rp_split *text;        /* what the steps' text points into */
+    size_t earlier_steps; /* in a rest, so many of the chain's lie before `steps`; otherwise 0 */
+    /* Or NULL. It numbers the operands alike, and those that it shares count as shared here too. */
+    struct rp_plan *rest;
+    struct rp_split *text;        /* the whole chain, which the steps' text points into */
     struct rp_plan_block *blocks; /* see rp_plan_alloc */
 };
 
 /* Zeroed memory that lasts as long as the plan, for what a step cannot hold itself. */
 void *rp_plan_alloc(struct rp_plan *plan, size_t bytes, struct rp_error *error);
+/* Frees its rest too. */
 void rp_plan_free(struct rp_plan *plan);
 
 /* Goes through all the ways in which a step reads operands, some of which may be absent. NULL past the last.

@@ -20,7 +20,8 @@ static bool is_results(const struct rp_form *form)
 /* The last step that changed this about the rows: the one to name in an error. */
 static const char *source_of(const struct rp_draft *draft, bool (*property)(const struct rp_form *))
 {
-    for (const struct rp_step *step = draft->step; step > draft->plan->steps; step--)
+    const struct rp_step *first = draft->plan->steps - draft->plan->earlier_steps;
+    for (const struct rp_step *step = draft->step; step > first; step--)
         if (property(&step[-1].in) != property(&step[-1].out))
             return step[-1].operation->name;
     return "the input";
@@ -38,8 +39,6 @@ static bool check_takes(const struct rp_draft *draft, const struct rp_operation 
                         struct rp_error *error)
 {
     const struct rp_form *in = &draft->step->in;
-    if (in->totalled)
-        return rp_fail(error, RP_INVALID, "comes after total, which must be the last step");
     if (operation->takes == RP_TAKES_NAMED)
         return in->named ||
                rp_fail(error, RP_INVALID, "needs named columns; put a fit or \"peak\" before it");
@@ -79,13 +78,14 @@ static void finish_step(struct rp_plan *plan, struct rp_step *step)
     plan->halo.before += step->halo.before;
     plan->halo.after += step->halo.after;
     plan->row_order_matters |= step->halo.before || step->halo.after;
+    step->out.totalled |= step->in.totalled; /* a rule may have made the form afresh */
     plan->result = step->out;
 }
 
 static bool plan_step(const struct rp_plan_request *request, struct rp_plan *plan, size_t index,
                       struct rp_error *error)
 {
-    const struct rp_written *written = &plan->text->steps[index];
+    const struct rp_written *written = &plan->text->steps[plan->earlier_steps + index];
     struct rp_call *call = rp_written_parse(written, request->presets, error);
     if (!call)
         return false;
@@ -109,13 +109,64 @@ static bool plan_step(const struct rp_plan_request *request, struct rp_plan *pla
     return planned;
 }
 
+/* Its input is the total as the engine holds it, in double, and it goes on from the total's form. */
+static bool begin_rest(struct rp_plan *plan, struct rp_error *error)
+{
+    struct rp_plan *rest = plan->rest = malloc(sizeof *rest);
+    if (!rest)
+        return rp_out_of_memory(error);
+    *rest = (struct rp_plan){
+        .is_double = plan->is_double,
+        .load = {.type = rp_chunk_result_type(plan), .length = plan->result.length},
+        .result = plan->result,
+        .escape_steps = plan->escape_steps,
+        .operand_count = plan->operand_count,
+        .steps = plan->steps + plan->step_count,
+        .earlier_steps = plan->step_count,
+        .text = plan->text,
+    };
+    for (size_t i = 0; i < plan->operand_count; i++) {
+        struct rp_plan_operand *operand = &rest->operands[i];
+        *operand = plan->operands[i];
+        operand->rows = operand->columns = operand->streamed_length = 0;
+    }
+    return true;
+}
+
+/* A job receives each operand once, for both parts. */
+static void adopt_operands(struct rp_plan *plan, const struct rp_plan *rest)
+{
+    for (size_t i = 0; i < rest->operand_count; i++) {
+        const uint64_t streamed_length = plan->operands[i].streamed_length;
+        if (rest->operands[i].columns)
+            plan->operands[i] = rest->operands[i];
+        plan->operands[i].streamed_length = streamed_length;
+    }
+    plan->operand_count = rest->operand_count;
+}
+
+/* Plans the chain's next steps, up to one that gathers the rows. */
+static bool plan_part(const struct rp_plan_request *request, struct rp_plan *part, struct rp_error *error)
+{
+    while (!part->total && part->earlier_steps + part->step_count < part->text->count)
+        if (!plan_step(request, part, part->step_count++, error))
+            return false;
+    return true;
+}
+
 static bool plan_steps(struct rp_plan *plan, struct rp_plan_request request, struct rp_error *error)
 {
     request.max_taps = request.max_taps ? rp_min(request.max_taps, RP_MAX_TAPS) : RP_MAX_TAPS;
     request.max_escape = request.max_escape ? request.max_escape : UINT64_MAX;
-    for (size_t i = 0; i < plan->step_count; i++)
-        if (!plan_step(&request, plan, i, error))
+    if (!plan_part(&request, plan, error))
+        return false;
+    if (plan->step_count < plan->text->count) {
+        request.shape = (struct rp_shape){1, {plan->result.length}};
+        request.axis = 0;
+        if (!begin_rest(plan, error) || !plan_part(&request, plan->rest, error))
             return false;
+        adopt_operands(plan, plan->rest);
+    }
     return rp_check_all_used(&request, plan, error);
 }
 
@@ -152,6 +203,16 @@ static uint64_t widest_bytes(const struct rp_plan *plan)
     return widest;
 }
 
+static void finish_part(struct rp_plan *plan)
+{
+    plan_load(plan);
+    plan->result_type = rp_form_type(plan, &plan->result);
+    plan->widest_bytes = widest_bytes(plan);
+    for (struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        step->cost = rp_step_cost(plan, step, step->operation->cost);
+    plan->row_cost = rp_plan_cost(plan);
+}
+
 struct rp_plan *rp_plan_make(const struct rp_plan_request *request, struct rp_error *error)
 {
     if (!request->length) {
@@ -172,7 +233,6 @@ struct rp_plan *rp_plan_make(const struct rp_plan_request *request, struct rp_er
                                                       : request->precision == RP_DOUBLE,
         .load = {.type = request->type, .length = request->length},
         .result = {.length = request->length, .is_complex = rp_type_is_complex(request->type), .step = 1},
-        .step_count = text->count,
         .steps = (struct rp_step *)(plan + 1),
         .text = text,
     };
@@ -180,11 +240,7 @@ struct rp_plan *rp_plan_make(const struct rp_plan_request *request, struct rp_er
         rp_plan_free(plan);
         return NULL;
     }
-    plan_load(plan);
-    plan->result_type = rp_form_type(plan, &plan->result);
-    plan->widest_bytes = widest_bytes(plan);
-    for (struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
-        step->cost = rp_step_cost(plan, step, step->operation->cost);
-    plan->row_cost = rp_plan_cost(plan);
+    for (struct rp_plan *part = plan; part; part = part->rest)
+        finish_part(part);
     return plan;
 }

@@ -95,7 +95,10 @@ bool rp_rule_stencil(struct rp_draft *draft, struct rp_error *error)
 
 bool rp_rule_total(struct rp_draft *draft, struct rp_error *error)
 {
-    draft->plan->total = draft->arguments[0].choice == 1 ? RP_TOTAL_MEAN : RP_TOTAL_SUM;
+    if (draft->step->in.totalled)
+        draft->step->kernel = RP_KERNEL_NONE; /* one row is its own total */
+    else
+        draft->plan->total = draft->arguments[0].choice == 1 ? RP_TOTAL_MEAN : RP_TOTAL_SUM;
     draft->step->out.totalled = true;
     return true;
 }

@@ -25,7 +25,7 @@ class Draft:
         self.fusing = self.chance(0.12)
         self.precision = "f32" if self.fusing else self.one_of(None, None, "f32", "f64")
         self.array, self.axis = self.draw_array()
-        self.operands = {}
+        self.operands, self.totalled = {}, False
         self.rows = Rows(as_rows(widen(self.array), self.axis))  # as the steps so far leave them
 
     def chance(self, probability):
@@ -89,7 +89,7 @@ class Draft:
     def row_operand(self, dtypes=DTYPES, *, length=None, positive=False):
         length = length or (self.rows.width if self.chance(0.75) else 1)
         shape, others = list(self.array.shape), tuple(np.delete(self.array.shape, self.axis))
-        if others and self.chance(0.2 if self.fusing else 0.5):
+        if others and not self.totalled and self.chance(0.2 if self.fusing else 0.5):
             shape[self.axis] = length
             as_frame = length == 1 and len(others) > 1 and self.chance(0.7)
             return self.offer(others if as_frame else shape, dtypes, streamed=True, positive=positive)

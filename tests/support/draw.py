@@ -56,7 +56,7 @@ class Case:
 class ChainDraft(Draft):
     def __init__(self, seed, fixed_lengths):
         super().__init__(seed, fixed_lengths)
-        self.steps, self.expected, self.totalled, self.redrawn = [], None, False, 0
+        self.steps, self.expected, self.redrawn = [], None, 0
 
     def attempt(self, name):
         """Adds a step of this operation, if the one drawn leaves a result that can be judged."""
@@ -69,7 +69,7 @@ class ChainDraft(Draft):
             self.operands, self.redrawn = before, self.redrawn + 1
             return False
         self.steps, self.expected, self.rows = steps, expected, expected.rows
-        self.totalled = OPERATIONS[name].totals
+        self.totalled |= OPERATIONS[name].totals
         return True
 
     def fusing_operations(self):
@@ -84,7 +84,7 @@ class ChainDraft(Draft):
                 self.attempt(name)
         wanted = self.between(1, 6) if not self.fusing else 1
         for _ in range(wanted + ATTEMPTS):
-            if len(self.steps) >= wanted or self.totalled:
+            if len(self.steps) >= wanted:
                 break
             self.attempt(self.one_of(*(each.name for each in WEIGHTED if each.may_follow(self.rows))))
         if not self.steps:

@@ -90,9 +90,9 @@ class Peer:
         return getattr(message, kind)
 
 
-def greet(address, token=""):
+def greet(address, token="", version=1):
     """A client whose hello has been answered."""
     client = Peer(dial(address))
-    client.send(1, hello={"version": 1, "token": token})
+    client.send(1, hello={"version": version, "token": token})
     client.expect(1, "welcome")
     return client

@@ -65,6 +65,12 @@ static bool find_region(rowpipe_job *job, struct rp_client_array *array, const c
     return true;
 }
 
+static void leave_region(struct rp_client_array *array)
+{
+    if (!rp_array_is_on_gpu(array))
+        array->region = NULL;
+}
+
 static bool overlap(const struct rp_client_array *a, const struct rp_client_array *b)
 {
     const uintptr_t at_a = (uintptr_t)a->data, at_b = (uintptr_t)b->data;
@@ -90,6 +96,8 @@ static bool attach_memory(rowpipe_job *job, void *input, struct rp_error *error)
     /* Only the side that both reads and writes the rows can save a halo in time. */
     if (job->in_place && !rp_array_is_on_gpu(&job->output))
         job->output.region = job->input.region;
+    if (job->options.partial)
+        leave_region(&job->output); /* its sums come in a frame */
     return true;
 }
 
@@ -125,7 +133,8 @@ static void orient(struct rp_client_operand *operand, const struct rp_numbering 
 static bool attach_operand_memory(rowpipe_job *job, struct rp_client_array *array, struct rp_error *error)
 {
     if (!array->data && array->size) {
-        return job->stream.read_operand ||
+        /* With an origin, only the acceptance tells whether it is needed. */
+        return job->stream.read_operand || job->origin.shape.rank ||
                rp_fail(error, RP_INVALID, "its data is NULL%s",
                        job->kind == RP_JOB_STREAM ? ", and the stream has no read_operand callback" : "");
     }
@@ -178,7 +187,8 @@ bool rp_job_arrays_check_roles(const rowpipe_job *job, const Rowpipe__Acceptance
         return rp_bad_reply(error, "%zu roles for %zu operands", acceptance->n_roles, job->operand_count);
     for (size_t i = 0; i < job->operand_count; i++) {
         const Rowpipe__Role *role = acceptance->roles[i];
-        if (role->streamed_length ? role->streamed_length != job->operands[i].array.length : !role->shared)
+        if (role->streamed_length ? role->streamed_length != job->operands[i].array.length
+                                  : !role->shared && !job->origin.shape.rank)
             return rp_bad_reply(error, "a role that does not fit the operand \"%s\"", job->operands[i].name);
     }
     return true;
@@ -205,7 +215,8 @@ static struct rp_client_array borrow(const struct rp_client_array *array)
 
 bool rp_job_arrays_borrow(rowpipe_job *part, const rowpipe_job *whole, struct rp_error *error)
 {
-    part->input = borrow(&whole->input);
+    if (part->is_part) /* a rest has the total for its input */
+        part->input = borrow(&whole->input);
     part->output = borrow(&whole->output);
     if (whole->operand_count && !(part->operands = calloc(whole->operand_count, sizeof *part->operands)))
         return rp_out_of_memory(error);
@@ -219,12 +230,6 @@ bool rp_job_arrays_borrow(rowpipe_job *part, const rowpipe_job *whole, struct rp
         memcpy(to->name, from->name, sizeof to->name);
     }
     return true;
-}
-
-static void leave_region(struct rp_client_array *array)
-{
-    if (!rp_array_is_on_gpu(array))
-        array->region = NULL;
 }
 
 void rp_job_arrays_leave_regions(rowpipe_job *job)

@@ -116,6 +116,22 @@ static Rowpipe__Place *place_of_ring(rowpipe_job *job, Rowpipe__Place *place)
     return place;
 }
 
+/* Room for the messages that describe a job's origin. */
+struct origin_messages {
+    Rowpipe__Origin origin;
+    Rowpipe__Array array;
+};
+
+static Rowpipe__Origin *describe_origin(struct rp_client_origin *origin, struct origin_messages *room)
+{
+    if (!origin->shape.rank)
+        return NULL;
+    *room = (struct origin_messages){ROWPIPE__ORIGIN__INIT, rp_array_message(origin->type, &origin->shape)};
+    room->origin.input = &room->array;
+    room->origin.axis = (int32_t)origin->axis;
+    return &room->origin;
+}
+
 static void send_job(rowpipe_job *job)
 {
     struct rp_error error;
@@ -128,6 +144,7 @@ static void send_job(rowpipe_job *job)
     Rowpipe__Array input = rp_array_message(job->type, &job->numbering.shape);
     Rowpipe__Place input_place, result_place, ring;
     struct operand_messages operands;
+    struct origin_messages origin;
     Rowpipe__Rows rows = ROWPIPE__ROWS__INIT;
     rows.first = job->first_row;
     rows.count = job->end_row - job->first_row;
@@ -145,7 +162,8 @@ static void send_job(rowpipe_job *job)
     message.deadline_ms = left_ms;
     message.explain = rp_job_only_plans(job);
     message.rows = job->is_part || rows.count < job->numbering.rows ? &rows : NULL;
-    message.partial = job->is_part && job->result->exported.total;
+    message.partial = job->options.partial || (job->is_part && job->result->exported.total);
+    message.origin = describe_origin(&job->origin, &origin);
     message.n_operands = job->operand_count;
     message.operands = list_operands(job, &operands);
 
@@ -207,6 +225,8 @@ static bool take_first_acceptance(rowpipe_job *job)
 {
     Rowpipe__Reply *reply = rp_channel_keep_reply(&job->session->channel);
     job->result = rp_result_create(reply, job->fortran, &job->failure);
+    if (job->result && job->options.partial && job->result->exported.total)
+        rp_result_widen(job->result);
     if (!job->result || !check_digest(job) || !rp_job_arrays_attach_result(job, &job->failure))
         return rp_job_abandon(job);
     if (job->plans_first) {

@@ -13,7 +13,7 @@ void rp_deadline_start(rowpipe_job *job)
 {
     if (!job->options.deadline_ms)
         return;
-    if (!job->is_part)
+    if (!job->deadline_ns) /* a part and a rest have that of the whole */
         job->deadline_ns = rp_now_ns() + job->options.deadline_ms * RP_NS_PER_MS;
     watch(job->session, job->deadline_ns);
 }

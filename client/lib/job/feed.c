@@ -289,6 +289,10 @@ static bool read_shared(rowpipe_job *job, size_t index)
     struct rp_client_array *array = &operand->array;
     if (array->data || !array->size)
         return true;
+    if (!job->stream.read_operand) {
+        rp_error_set(&job->failure, RP_INVALID, "the operand \"%s\": its data is NULL", operand->name);
+        return rp_job_abandon(job);
+    }
     if (!rp_job_reserve(job, &operand->whole, array->size) ||
         !ask_callback(job, index, 0, ROWPIPE_WHOLE, operand->whole.data))
         return false;
@@ -394,9 +398,12 @@ bool rp_feed_has_data_frames(const rowpipe_job *job)
 
 void rp_feed_continue(rowpipe_job *job)
 {
-    if (!rp_job_only_plans(job) && job->attempt.rows_sent < job->end_row &&
-        (!job->ring || rp_ring_has_room(job)) &&
-        (rp_feed_has_data_frames(job) || operand_due(job) < job->operand_count))
+    if (rp_job_only_plans(job) || (job->ring && !rp_ring_has_room(job)))
+        return;
+    /* Steps after a total read their operands even if there are no rows. */
+    const bool has_rows = job->attempt.rows_sent < job->end_row;
+    if (operand_due(job) < job->operand_count ? has_rows || rp_job_has_rest(job)
+                                              : has_rows && rp_feed_has_data_frames(job))
         rp_exchange_want_turn(&job->exchange);
 }
 

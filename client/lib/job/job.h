@@ -49,6 +49,13 @@ struct rp_client_operand {
     struct rp_scratch whole; /* its data, if a stream's callback gave all of it */
 };
 
+/* The array whose total a job's input is. */
+struct rp_client_origin {
+    enum rp_type type;
+    struct rp_shape shape; /* of rank 0 if the job has none */
+    unsigned axis;
+};
+
 /* All that starts afresh when a job is retried. */
 struct rp_attempt {
     uint64_t chunk_rows; /* 0 until it is accepted */
@@ -83,6 +90,7 @@ struct rowpipe_job {
     struct rp_numbering numbering;
     uint64_t first_row, end_row; /* all rows, unless it is a part */
     rowpipe_job_options options;
+    struct rp_client_origin origin;
     rowpipe_stream stream;
 
     struct rp_client_array input, output;
@@ -118,6 +126,11 @@ struct rowpipe_job {
 static inline bool rp_job_only_plans(const rowpipe_job *job)
 {
     return job->kind == RP_JOB_EXPLAIN || job->plans_first;
+}
+
+static inline bool rp_job_has_rest(const rowpipe_job *job)
+{
+    return job->result->exported.total_row.rank && !job->is_part;
 }
 
 static inline void rp_job_reset_attempt(rowpipe_job *job)

@@ -25,6 +25,20 @@ void rp_jobs_destroy(struct rp_session *session)
         rp_job_destroy(RP_CONTAINER(link, rowpipe_job, link));
 }
 
+static bool describe_origin(rowpipe_job *job, struct rp_error *error)
+{
+    struct rp_client_origin *origin = &job->origin;
+    uint64_t bytes;
+    if (!job->options.origin)
+        return true;
+    origin->type = (enum rp_type)job->options.origin->type;
+    if (rp_import_array(job->options.origin, &origin->shape, &bytes, error) &&
+        rp_shape_axis(&origin->shape, job->options.origin_axis, &origin->axis, error))
+        return true;
+    rp_error_prefix(error, "the origin: ");
+    return false;
+}
+
 static bool describe(rowpipe_job *job, const struct rp_job_arguments *arguments, struct rp_error *error)
 {
     struct rp_numbering *numbering = &job->numbering;
@@ -44,7 +58,7 @@ static bool describe(rowpipe_job *job, const struct rp_job_arguments *arguments,
     job->end_row = arguments->only_row ? job->first_row + 1 : numbering->rows;
     job->input.length = numbering->shape.extents[numbering->axis];
     job->input.sample_bytes = rp_type_size(job->type);
-    return true;
+    return describe_origin(job, error);
 }
 
 static bool attach_stream(rowpipe_job *job, const rowpipe_stream *stream, struct rp_error *error)
@@ -114,6 +128,23 @@ rowpipe_job *rp_job_create_part(const rowpipe_job *whole, struct rp_session *ses
         return part;
     rp_job_destroy(part);
     return NULL;
+}
+
+rowpipe_job *rp_job_create_rest(const rowpipe_job *whole, double *total, struct rp_error *error)
+{
+    rowpipe_job *rest = allocate(whole->session, whole->chain, whole->kept, error);
+    if (!rest)
+        return NULL;
+    const struct rp_job_arguments arguments = {.input = &whole->result->exported.total_row};
+    if (!describe(rest, &arguments, error) || !rp_job_arrays_borrow(rest, whole, error)) {
+        rp_job_destroy(rest);
+        return NULL;
+    }
+    rest->input.data = (uint8_t *)total;
+    rest->origin = (struct rp_client_origin){whole->type, whole->numbering.shape, whole->numbering.axis};
+    rest->options = whole->options;
+    rest->deadline_ns = whole->deadline_ns;
+    return rest;
 }
 
 void rp_job_cancel(rowpipe_job *job)

@@ -22,6 +22,10 @@ rowpipe_job *rp_job_create(struct rp_session *session, const struct rp_job_argum
 rowpipe_job *rp_job_create_part(const rowpipe_job *whole, struct rp_session *session, uint64_t first_row,
                                 uint64_t end_row, struct rp_error *error);
 
+/* A job for the steps after the total of one that ran in parts. It writes to that job's result, or if that is
+ * a stream's, to memory of its own. */
+rowpipe_job *rp_job_create_rest(const rowpipe_job *whole, double *total, struct rp_error *error);
+
 /* As rowpipe_cancel, but it sends nothing yet. */
 void rp_job_cancel(rowpipe_job *job);
 

@@ -13,9 +13,8 @@
 #define HUGE_PAGE (2 * RP_MIB)
 
 /* With too many dimensions it is no valid array, as rp_import_array will find. */
-static rowpipe_array array_of(const Rowpipe__Form *form, bool fortran)
+static rowpipe_array array_of(const Rowpipe__Array *given, bool fortran)
 {
-    const Rowpipe__Array *given = form->array;
     rowpipe_array array = {.type = (rowpipe_type)given->type, .rank = given->n_shape, .fortran = fortran};
     for (size_t axis = 0; axis < rp_min(given->n_shape, ROWPIPE_MAX_RANK); axis++)
         array.shape[axis] = given->shape[axis];
@@ -26,7 +25,7 @@ static bool check_form(const Rowpipe__Form *form, uint64_t *samples, struct rp_e
 {
     if (!form || !form->array)
         return rp_bad_reply(error, "an acceptance that lacks an array");
-    const rowpipe_array array = array_of(form, false);
+    const rowpipe_array array = array_of(form->array, false);
     struct rp_shape shape;
     struct rp_error cause;
     uint64_t bytes;
@@ -35,6 +34,17 @@ static bool check_form(const Rowpipe__Form *form, uint64_t *samples, struct rp_e
     *samples = bytes / rp_type_size((enum rp_type)array.type);
     return !form->n_columns || form->n_columns == form->length ||
            rp_bad_reply(error, "%zu names for %" PRIu64 " columns", form->n_columns, form->length);
+}
+
+static bool check_total_row(const Rowpipe__Acceptance *acceptance, struct rp_error *error)
+{
+    const rowpipe_array row = array_of(acceptance->total_row, false);
+    struct rp_shape shape;
+    struct rp_error cause;
+    uint64_t bytes;
+    return (acceptance->total && row.rank == 1 && (row.type == ROWPIPE_F64 || row.type == ROWPIPE_C128) &&
+            rp_import_array(&row, &shape, &bytes, &cause)) ||
+           rp_bad_reply(error, "a total's row that is no row of doubles");
 }
 
 bool rp_acceptance_check(const Rowpipe__Acceptance *acceptance, uint64_t rows, struct rp_error *error)
@@ -48,6 +58,8 @@ bool rp_acceptance_check(const Rowpipe__Acceptance *acceptance, uint64_t rows, s
         return false;
     if ((unsigned)acceptance->total > ROWPIPE__TOTAL__TOTAL_MEAN)
         return rp_bad_reply(error, "an unknown kind of total");
+    if (acceptance->total_row && !check_total_row(acceptance, error))
+        return false;
     if (acceptance->total)
         rows = 1;
     if (__builtin_mul_overflow(rows, acceptance->result->length, &expected) || samples != expected)
@@ -69,7 +81,7 @@ static bool list_steps(struct rp_client_result *result, struct rp_error *error)
         const Rowpipe__Step *step = acceptance->steps[i];
         result->steps[i] = (rowpipe_step){
             .text = step->text,
-            .array = array_of(step->form, result->exported.array.fortran),
+            .array = array_of(step->form->array, result->exported.array.fortran),
             .start = step->form->start,
             .step = step->form->step,
             .columns = (const char *const *)step->form->columns,
@@ -114,7 +126,7 @@ struct rp_client_result *rp_result_create(Rowpipe__Reply *acceptance, bool fortr
     const Rowpipe__Form *form = given->result;
     *result = (struct rp_client_result){.acceptance = acceptance};
     result->exported = (rowpipe_result){
-        .array = array_of(form, fortran),
+        .array = array_of(form->array, fortran),
         .row_length = form->length,
         .start = form->start,
         .step = form->step,
@@ -129,6 +141,7 @@ struct rp_client_result *rp_result_create(Rowpipe__Reply *acceptance, bool fortr
         .notes = (const char *const *)given->notes,
         .note_count = given->n_notes,
         .digest = given->digest,
+        .total_row = given->total_row ? array_of(given->total_row, false) : (rowpipe_array){0},
     };
     if (list_steps(result, error) && list_roles(result, error))
         return result;
@@ -163,12 +176,44 @@ static bool reads_alike(const Rowpipe__Acceptance *a, const Rowpipe__Acceptance 
     return alike;
 }
 
+static rowpipe_type in_double(rowpipe_type type)
+{
+    return (rowpipe_type)rp_working_type(rp_type_is_complex((enum rp_type)type), true);
+}
+
+/* The row that a partial job of this plan gives. */
+static rowpipe_array sums_of(const Rowpipe__Acceptance *acceptance)
+{
+    const Rowpipe__Form *form = acceptance->result;
+    return acceptance->total_row ? array_of(acceptance->total_row, false)
+                                 : (rowpipe_array){.type = in_double((rowpipe_type)form->array->type),
+                                                   .rank = 1,
+                                                   .shape = {form->length}};
+}
+
+rowpipe_array rp_result_sums(const struct rp_client_result *result)
+{
+    return sums_of(result->acceptance->acceptance);
+}
+
+void rp_result_widen(struct rp_client_result *result)
+{
+    result->exported.array.type = in_double(result->exported.array.type);
+}
+
+static bool same_array(rowpipe_array a, rowpipe_array b)
+{
+    return a.type == b.type && a.rank == b.rank && !memcmp(a.shape, b.shape, sizeof a.shape);
+}
+
 bool rp_result_matches(const struct rp_client_result *result, const Rowpipe__Acceptance *acceptance)
 {
-    const rowpipe_array *ours = &result->exported.array, theirs = array_of(acceptance->result, false);
-    return ours->type == theirs.type && ours->rank == theirs.rank &&
-           !memcmp(ours->shape, theirs.shape, sizeof theirs.shape) &&
-           reads_alike(result->acceptance->acceptance, acceptance);
+    const Rowpipe__Acceptance *first = result->acceptance->acceptance;
+    const bool stops_short =
+        result->is_borrowed && first->total_row; /* a part runs no steps after the total */
+    return reads_alike(first, acceptance) && same_array(sums_of(first), sums_of(acceptance)) &&
+           (stops_short ||
+            same_array(array_of(first->result->array, false), array_of(acceptance->result->array, false)));
 }
 
 bool rp_result_allocate(struct rp_client_result *result, struct rp_error *error)

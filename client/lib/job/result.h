@@ -26,6 +26,12 @@ struct rp_client_result *rp_result_create(Rowpipe__Reply *acceptance, bool fortr
 /* A copy for a part of the job, which must not outlive the original. */
 struct rp_client_result *rp_result_borrow(const struct rp_client_result *result, struct rp_error *error);
 
+/* Under a total: the row of doubles that the job's parts give, and add up to. */
+rowpipe_array rp_result_sums(const struct rp_client_result *result);
+
+/* For a partial job, whose result comes in double whatever the acceptance says. */
+void rp_result_widen(struct rp_client_result *result);
+
 /* Whether a later attempt was promised the same array, by the same steps, from the same frames. */
 bool rp_result_matches(const struct rp_client_result *result, const Rowpipe__Acceptance *acceptance);
 

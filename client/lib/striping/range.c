@@ -18,7 +18,8 @@ static bool is_single(const rowpipe_job *job)
 
 uint64_t rp_range_sums_bytes(const rowpipe_job *job)
 {
-    return plan_of(job)->total ? rp_bytes_of_rows(&job->output, is_single(job) ? 2 : 1) : 0;
+    const rowpipe_array sums = rp_result_sums(job->result);
+    return plan_of(job)->total ? rowpipe_array_bytes(&sums) : 0;
 }
 
 static struct rp_client_array *source_of(rowpipe_job *job, size_t source)
@@ -80,7 +81,9 @@ static bool lend_result(struct rp_range *range, rowpipe_job *part, const rowpipe
         if (!rp_scratch_reserve(&range->result, rp_range_sums_bytes(job), error))
             return false;
         output->data = range->result.data;
-        output->sample_bytes *= is_single(job) ? 2 : 1;
+        const rowpipe_array sums = rp_result_sums(job->result);
+        output->length = sums.shape[0];
+        output->sample_bytes = rp_type_size((enum rp_type)sums.type);
     } else if (job->kind == RP_JOB_STREAM) {
         if (!rp_scratch_reserve(&range->result, rp_bytes_of_rows(output, rows), error))
             return false;
@@ -124,20 +127,32 @@ bool rp_range_retire(struct rp_range *range, rowpipe_job *job, double *sums)
     if (!plan_of(job)->total)
         return job->kind != RP_JOB_STREAM ||
                write_piece(job, range->first, range->end - range->first, range->result.data);
-    for (uint64_t j = 0; j < rp_range_sums_bytes(job) / sizeof *sums; j++)
+    for (uint64_t j = 0, count = rp_range_sums_bytes(job) / sizeof *sums; j < count; j++)
         sums[j] += ((const double *)range->result.data)[j];
     free(range->result.data);
     range->result = (struct rp_scratch){0};
     return true;
 }
 
+void rp_range_finish_total(const rowpipe_job *job, double *sums)
+{
+    if (plan_of(job)->total != ROWPIPE_TOTAL_MEAN || job->options.partial)
+        return;
+    for (uint64_t j = 0, count = rp_range_sums_bytes(job) / sizeof *sums; j < count; j++)
+        sums[j] /= (double)job->end_row;
+}
+
+bool rp_range_deliver_rest(rowpipe_job *job, const rowpipe_job *rest)
+{
+    return job->kind != RP_JOB_STREAM || write_piece(job, 0, 1, rest->output.data);
+}
+
 bool rp_range_deliver_total(rowpipe_job *job, double *sums)
 {
-    const double divisor = plan_of(job)->total == ROWPIPE_TOTAL_MEAN ? (double)job->end_row : 1;
     /* A stream's is rounded where it lies. */
     uint8_t *to = job->kind == RP_JOB_STREAM ? (uint8_t *)sums : job->output.data;
-    for (uint64_t j = 0; j < rp_range_sums_bytes(job) / sizeof *sums; j++) {
-        const double value = sums[j] / divisor;
+    for (uint64_t j = 0, count = rp_range_sums_bytes(job) / sizeof *sums; j < count; j++) {
+        const double value = sums[j];
         if (is_single(job))
             memcpy(to + j * sizeof(float), &(float){(float)value}, sizeof(float));
         else

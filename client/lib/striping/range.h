@@ -29,8 +29,12 @@ uint64_t rp_range_sums_bytes(const rowpipe_job *job);
 bool rp_range_fill(struct rp_range *range, rowpipe_job *job);
 bool rp_range_retire(struct rp_range *range, rowpipe_job *job, double *sums);
 
-/* Makes the job's result of all the ranges' sums. */
+/* Turns all the ranges' sums into the job's total. */
+void rp_range_finish_total(const rowpipe_job *job, double *sums);
+
+/* Make the job's result: of its total, or of the job that has run its rest on that. */
 bool rp_range_deliver_total(rowpipe_job *job, double *sums);
+bool rp_range_deliver_rest(rowpipe_job *job, const rowpipe_job *rest);
 
 /* On a stripe's thread. */
 rowpipe_job *rp_range_create_part(struct rp_range *range, const rowpipe_job *job, struct rp_session *session,

@@ -136,12 +136,7 @@ static void take_success(struct rp_stripe *stripe, const struct rp_stripe_part *
 {
     struct rp_striped_job *striped = part->striped;
     const rowpipe_result *result = &part->job->result->exported;
-    striped->timings.queue_ns += result->timings.queue_ns;
-    striped->timings.upload_ns += result->timings.upload_ns;
-    striped->timings.compute_ns += result->timings.compute_ns;
-    striped->timings.download_ns += result->timings.download_ns;
-    striped->timings.chunks += result->timings.chunks;
-    striped->ended_ns = rp_now_ns();
+    rp_striped_job_add_timings(striped, &result->timings);
     striped->slowest_part_ns = rp_max(striped->slowest_part_ns, striped->ended_ns - stripe->waiting_since_ns);
     stripe->waiting_since_ns = striped->ended_ns;
     stripe->backoffs = 0;

@@ -29,6 +29,16 @@ struct rp_striped_job *rp_striped_job_create(rowpipe_job *job, struct rp_partiti
     return NULL;
 }
 
+void rp_striped_job_add_timings(struct rp_striped_job *striped, const rowpipe_timings *timings)
+{
+    striped->timings.queue_ns += timings->queue_ns;
+    striped->timings.upload_ns += timings->upload_ns;
+    striped->timings.compute_ns += timings->compute_ns;
+    striped->timings.download_ns += timings->download_ns;
+    striped->timings.chunks += timings->chunks;
+    striped->ended_ns = rp_now_ns();
+}
+
 void rp_striped_job_destroy(struct rp_striped_job *striped)
 {
     for (uint64_t i = 0; striped->ranges && i < striped->ring_size; i++)

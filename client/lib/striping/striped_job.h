@@ -16,6 +16,7 @@ struct rp_striped_job {
     struct rp_link link;
     uint64_t filled, retired;
     double *sums;
+    rowpipe_job *rest; /* runs the steps after the total, once all ranges are retired */
     uint64_t began_ns;
 
     /* Under the pool's lock, as are the ranges' links, failures and is_done. */
@@ -32,4 +33,6 @@ struct rp_striped_job {
 
 /* NULL if memory is short. */
 struct rp_striped_job *rp_striped_job_create(rowpipe_job *job, struct rp_partition partition);
+/* Of one of its parts, or of its rest, which has just ended. */
+void rp_striped_job_add_timings(struct rp_striped_job *striped, const rowpipe_timings *timings);
 void rp_striped_job_destroy(struct rp_striped_job *striped);

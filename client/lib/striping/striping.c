@@ -3,7 +3,9 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "client/lib/job/deadline.h"
 #include "client/lib/job/feed.h"
+#include "client/lib/job/lifecycle.h"
 #include "client/lib/striping/stripe.h"
 #include "client/lib/striping/workers.h"
 
@@ -59,6 +61,14 @@ static void offer(struct rp_stripe_pool *pool, struct rp_striped_job *striped, u
     pthread_mutex_unlock(&pool->lock);
 }
 
+static bool deliver(const struct rp_striped_job *striped)
+{
+    rowpipe_job *job = striped->job;
+    if (striped->rest)
+        return rp_range_deliver_rest(job, striped->rest);
+    return !job->result->exported.total || rp_range_deliver_total(job, striped->sums);
+}
+
 static void finish(struct rp_striped_job *striped)
 {
     rowpipe_job *job = striped->job;
@@ -67,7 +77,7 @@ static void finish(struct rp_striped_job *striped)
     job->spent |= striped->spent;
     if (striped->is_stopped) {
         job->exchange.error = striped->error;
-    } else if (result->exported.total && !rp_range_deliver_total(job, striped->sums)) {
+    } else if (!deliver(striped)) {
         job->exchange.error = job->failure;
     } else {
         result->exported.timings = striped->timings;
@@ -78,13 +88,55 @@ static void finish(struct rp_striped_job *striped)
     rp_job_note_spent(job);
     job->exchange.phase = RP_IDLE;
     rp_list_remove(&striped->link);
+    if (striped->rest)
+        rp_job_destroy(striped->rest);
     rp_striped_job_destroy(striped);
 }
+
+/* ---- The steps after a total ---- */
+
+/* They are one more job, on the connection's own socket and with the usual retries. */
+static void begin_rest(struct rp_stripe_pool *pool, struct rp_striped_job *striped)
+{
+    struct rp_error error;
+    if (!(striped->rest = rp_job_create_rest(striped->job, striped->sums, &error))) {
+        fail(pool, striped, &error);
+        return;
+    }
+    striped->rest->options.digest = striped->job->result->exported.digest;
+    rp_deadline_start(striped->rest);
+    rp_exchange_start(&striped->rest->exchange);
+    rp_stripe_wake(&pool->fallback);
+}
+
+static void advance_rest(struct rp_stripe_pool *pool, struct rp_striped_job *striped)
+{
+    rowpipe_job *rest = striped->rest;
+    if (striped->job->cancelled && !rest->cancelled) {
+        rp_job_cancel(rest);
+        rp_stripe_wake(&pool->fallback);
+    }
+    if (rest->exchange.phase != RP_IDLE)
+        return;
+    if (rest->exchange.error.code != RP_OK)
+        fail(pool, striped, &rest->exchange.error);
+    else if (rp_bytes_of_rows(&rest->output, 1) != rp_bytes_of_rows(&striped->job->output, 1))
+        fail(pool, striped, &(struct rp_error){RP_PROTOCOL, "the daemons disagree on the result's size"});
+    else
+        rp_striped_job_add_timings(striped, &rest->result->exported.timings);
+    finish(striped);
+}
+
+/* ---- A whole job ---- */
 
 /* A stream reads one range at a time and wakes its own thread for the next, so that the connection's other
  * jobs move too. */
 static void advance_job(struct rp_stripe_pool *pool, struct rp_striped_job *striped)
 {
+    if (striped->rest) {
+        advance_rest(pool, striped);
+        return;
+    }
     pthread_mutex_lock(&pool->lock);
     const bool is_stopped = striped->is_stopped, is_drained = !striped->running;
     uint64_t done_end = striped->retired;
@@ -104,7 +156,11 @@ static void advance_job(struct rp_stripe_pool *pool, struct rp_striped_job *stri
         }
     }
     if (striped->retired == striped->range_count) {
-        finish(striped);
+        rp_range_finish_total(striped->job, striped->sums);
+        if (rp_job_has_rest(striped->job))
+            begin_rest(pool, striped);
+        else
+            finish(striped);
     } else if (striped->filled < rp_min(striped->range_count, striped->retired + striped->ring_size)) {
         offer(pool, striped, 1);
         rp_stripe_wake(&pool->fallback);

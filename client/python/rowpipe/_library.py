@@ -107,6 +107,9 @@ class JobOptions(ctypes.Structure):
         ("gpu", c_bool),
         ("gpu_stream", c_void_p),
         ("digest", c_uint64),
+        ("partial", c_bool),
+        ("origin_axis", c_int),
+        ("origin", POINTER(Array)),
     )
 
 
@@ -145,6 +148,7 @@ class Result(ctypes.Structure):
         ("notes", POINTER(c_char_p)),
         ("note_count", c_size_t),
         ("digest", c_uint64),
+        ("total_row", Array),
     )
 
 

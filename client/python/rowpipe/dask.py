@@ -6,22 +6,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._request import Precision
+from . import _totals
+from ._request import Precision, Request
 from .errors import InvalidError, ProtocolError
 from .notes import warn_of, without_notes
 from .pipe import Pipe, connect
-from .reports import Plan
+from .reports import Plan, Row
 
 try:
     import dask
@@ -58,7 +60,8 @@ def run(
     axes = tuple(range(array.ndim))
     others = axes[:axis] + axes[axis + 1 :]
 
-    row_bytes = array.shape[axis] * array.itemsize + plan.row_length * plan.dtype.itemsize
+    row = _row_of_a_block(plan)
+    row_bytes = array.shape[axis] * array.itemsize + row.length * row.dtype.itemsize
     row_bytes += sum(plan.roles[name].streamed_length * operand.itemsize for name, operand in given.items())
     array = array.rechunk(_whole_rows(array, axis, row_bytes))
 
@@ -73,22 +76,27 @@ def run(
         else:
             arguments += [operand.rechunk(_replaced(array.chunks, axis, -1)), _replaced(axes, axis, next(unused))]
 
-    job = _BlockJob(chain, axis, precision, plan, rows=math.prod(array.shape[each] for each in others))
-    dtype = np.promote_types(plan.dtype, np.float64) if plan.total else plan.dtype
+    job = _BlockJob(chain, axis, precision, plan)
     result: da.Array = da.blockwise(
         job,
         axes,
         *arguments,
-        new_axes={axis: plan.row_length},
+        new_axes={axis: row.length},
         adjust_chunks=dict.fromkeys(others, 1) if plan.total else None,
         concatenate=True,
         align_arrays=False,
-        meta=np.empty((0,) * array.ndim, dtype),
+        meta=np.empty((0,) * array.ndim, row.dtype),
         token="rowpipe",
     )
-    if plan.total:
-        result, axis = result.sum(others).astype(plan.dtype), 0
-    return result if result.ndim == len(plan.shape) else result.squeeze(axis)
+    if not plan.total:
+        return result if result.ndim == len(plan.shape) else result.squeeze(axis)
+
+    streamed = {name: _outline(each, name) for name, each in given.items() if plan.roles[name].streamed_length}
+    shared = {name: each for name, each in given.items() if plan.total_row and name not in streamed}
+    finish = functools.partial(job.finish_total, _outline(array, "the input"), streamed)
+    last = delayed(finish, pure=True)(result.sum(others), shared)
+    result = da.from_delayed(last, plan.shape, meta=np.empty((0,) * len(plan.shape), plan.dtype))
+    return result
 
 
 def explain(
@@ -132,6 +140,11 @@ def _outline(array: da.Array, what: str) -> _Outline:
     if any(map(math.isnan, array.shape)):
         raise InvalidError(f"{what} has unknown chunk sizes, and a plan needs its shape: call compute_chunk_sizes()")
     return _Outline(tuple(map(int, array.shape)), array.dtype)
+
+
+def _row_of_a_block(plan: Plan) -> Row:
+    """What a block's job leaves along the axis. Under a total, that is its sums."""
+    return plan.total_row or Row(plan.row_length, np.promote_types(plan.dtype, "f8") if plan.total else plan.dtype)
 
 
 def _refuse_what_blocks_would_change(plan: Plan) -> None:
@@ -178,15 +191,30 @@ def _explain(
     return _pipe().explain(chain, array, axis, precision=precision, operands=operands)
 
 
+_OTHER_STEPS = (
+    "the chain means something else to this worker's daemon than when the graph was built; "
+    "compare the daemons' releases and presets"
+)
+
+
+@contextlib.contextmanager
+def _checking_the_digest() -> Iterator[None]:
+    try:
+        yield
+    except InvalidError as error:
+        if "digest" in str(error):
+            raise ProtocolError(_OTHER_STEPS) from error
+        raise
+
+
 @dataclass(frozen=True)
 class _BlockJob:
-    """Gives a block's result with all the input's axes. Under a total, that is its share of the whole, in double."""
+    """Gives a block's result with all the input's axes. Under a total, that is its sums, in double."""
 
     chain: str
     axis: int
     precision: Precision | None
     plan: Plan
-    rows: int  # of the whole array
 
     def __call__(self, block: NDArray[Any], *operands: NDArray[Any]) -> NDArray[Any]:
         padding = (np.newaxis,) * (_LEAST_RANK - block.ndim)
@@ -196,21 +224,36 @@ class _BlockJob:
                 named[name] = operand if operand.ndim == 2 else operand.ravel()  # only a matrix needs its shape
             else:
                 named[name] = operand[padding]
-        axis = self.axis + len(padding)
+        axis, row = self.axis + len(padding), _row_of_a_block(self.plan)
+        shape = [1] * block.ndim if self.plan.total else list(block.shape)
+        shape[self.axis] = row.length
+        if self.plan.total:
+            with _checking_the_digest():
+                request = self._request(block[padding], axis, named)
+                return _totals.sums_of(_pipe()._start().session, request, *row).reshape(shape)
+
         with without_notes():  # a block's shape is not the user's choice
             labelled = _pipe().run(self.chain, block[padding], axis, precision=self.precision, operands=named)
         if not labelled._origin or labelled._origin.plan.digest != self.plan.digest:
-            raise ProtocolError(
-                "the chain means something else to this worker's daemon than when the graph was built; "
-                "compare the daemons' releases and presets"
-            )
+            raise ProtocolError(_OTHER_STEPS)
+        return np.asarray(labelled).reshape(shape)
 
-        shape = [1] * block.ndim if self.plan.total else list(block.shape)
-        shape[self.axis] = self.plan.row_length
-        result = np.asarray(labelled).reshape(shape)
-        if self.plan.total:
-            result = result.astype(np.promote_types(result.dtype, np.float64), order="C")
-        if self.plan.total == "mean" and self.rows:
-            parts = result.view(np.float64)  # a complex product would turn an infinity into NaN
-            parts *= block.size // block.shape[self.axis] / self.rows
-        return result
+    def finish_total(
+        self, array: _Outline, streamed: dict[str, _Outline], sums: NDArray[Any], shared: dict[str, NDArray[Any]]
+    ) -> NDArray[Any]:
+        """Makes the result of all the blocks' sums."""
+        total = np.array(sums)
+        if self.plan.total == "mean":
+            parts = total.view(np.float64)  # a complex quotient would turn an infinity into NaN
+            with np.errstate(invalid="ignore"):
+                parts /= math.prod(array.shape) // array.shape[self.axis]
+        if not self.plan.total_row:
+            return total.astype(self.plan.dtype).reshape(self.plan.shape)
+        with _checking_the_digest():
+            request, result = self._request(total, self.axis, shared), np.empty(self.plan.shape, self.plan.dtype)
+            return _totals.run_rest(_pipe()._start().session, request, array, streamed, result)
+
+    def _request(self, array: NDArray[Any], axis: int, operands: dict[str, NDArray[Any]]) -> Request:
+        request = Request(self.chain, array, axis, None, self.precision, None, None, operands)
+        request.digest = self.plan.digest
+        return request

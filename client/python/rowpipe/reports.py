@@ -37,6 +37,11 @@ class Role:
     streamed_length: int  # its samples for each input row; 0 if it is not streamed
 
 
+class Row(NamedTuple):
+    length: int
+    dtype: np.dtype[Any]
+
+
 @dataclass(frozen=True)
 class Plan:
     """What a chain makes of an array, and how it reads it."""
@@ -55,6 +60,7 @@ class Plan:
     roles: Mapping[str, Role]
     notes: tuple[str, ...] = ()  # where the job is valid, but probably a mistake
     digest: int = 0  # of the steps, with presets expanded
+    total_row: Row | None = None  # what any steps after the total start from
 
     @property
     def coordinates(self) -> NDArray[np.float64]:
@@ -127,6 +133,7 @@ def read_plan(told: _library.Result, operands: Iterable[str]) -> Plan:
         roles={name: Role(role.shared, role.streamed_length) for name, role in zip(operands, roles, strict=True)},
         notes=tuple(map(decode, told.notes[: told.note_count])),
         digest=told.digest,
+        total_row=Row(told.total_row.shape[0], _library.DTYPES[told.total_row.type]) if told.total_row.rank else None,
     )
 
 

@@ -62,6 +62,42 @@ static bool list_offers(struct admission *admission, struct rp_offer *offers, si
     return true;
 }
 
+/* A rest is planned with the whole chain, as for the array that the total came from. */
+static bool plan_as_origin(const struct rp_origin *origin, struct rp_plan_request *wanted,
+                           struct rp_error *error)
+{
+    uint64_t bytes;
+    if (!rp_shape_bytes(&origin->shape, origin->type, &bytes, error) ||
+        !rp_shape_axis(&origin->shape, origin->axis, &wanted->axis, error))
+        return false;
+    wanted->type = origin->type;
+    wanted->shape = origin->shape;
+    wanted->length = origin->shape.extents[wanted->axis];
+    return true;
+}
+
+static bool check_is_total(const struct rp_job *job, enum rp_type type, struct rp_error *error)
+{
+    const struct rp_load *load = &rp_job_plan(job)->load;
+    return (type == load->type && job->shape.rank == 1 && job->shape.extents[0] == load->length) ||
+           rp_fail(error, RP_INVALID,
+                   "the total of the job's origin is %s (%" PRIu64 "), but its input is %s %s",
+                   rp_type_info(load->type)->name, load->length, rp_type_info(type)->name,
+                   rp_shape_text(&job->shape).text);
+}
+
+/* Under the presets' lock, so that both parts are of one chain. */
+static bool get_parts(struct admission *admission, const struct rp_plan_request *wanted)
+{
+    struct rp_job *job = admission->job;
+    struct rp_cache *cache = &job->client->engine->cache;
+    const struct rp_job_request *request = admission->request;
+    job->cached =
+        rp_cache_get(cache, wanted, request->origin.given ? RP_PART_REST : RP_PART_FIRST, admission->error);
+    return job->cached && (!rp_job_plan(job)->rest || request->partial ||
+                           (job->rest = rp_cache_get(cache, wanted, RP_PART_REST, admission->error)));
+}
+
 static bool resolve_plan(struct admission *admission)
 {
     struct rp_job *job = admission->job;
@@ -80,12 +116,16 @@ static bool resolve_plan(struct admission *admission)
         .shape = job->shape,
         .axis = job->axis,
     };
-    if (!list_offers(admission, offers, &wanted.offer_count))
+    const struct rp_origin *origin = &admission->request->origin;
+    if (!list_offers(admission, offers, &wanted.offer_count) ||
+        (origin->given && !plan_as_origin(origin, &wanted, admission->error)))
         return false;
     pthread_rwlock_rdlock(&engine->presets_lock);
-    job->cached = rp_cache_get(&engine->cache, &wanted, admission->error);
+    const bool planned = get_parts(admission, &wanted);
     pthread_rwlock_unlock(&engine->presets_lock);
-    return job->cached && rp_check_row_fits(engine, rp_job_plan(job), admission->error);
+    return planned && rp_check_row_fits(engine, rp_job_plan(job), admission->error) &&
+           (!job->rest || rp_check_row_fits(engine, job->rest->plan, admission->error)) &&
+           (!origin->given || check_is_total(job, admission->request->type, admission->error));
 }
 
 static bool check_digest(const struct rp_job *job, uint64_t digest, struct rp_error *error)
@@ -109,6 +149,30 @@ static bool resolve_rows(struct rp_job *job, const struct rp_job_request *reques
     job->inner = layout.inner;
     job->next_row = job->first_row = request->ranged ? request->first_row : 0;
     job->end_row = job->first_row + (request->explain ? 0 : request->ranged ? request->row_count : rows);
+    return true;
+}
+
+/* A client of the wire's first version adds up the results of any jobs that have a total, which would be
+ * wrong after further steps. So its ranges are refused, and it is told that row order matters, which keeps it
+ * from cutting the array into blocks. It also sends no operands with a job that has no rows. */
+static bool allow_for_old_client(struct rp_job *job, const struct rp_job_request *request,
+                                 struct rp_error *error)
+{
+    const struct rp_plan *plan = rp_job_plan(job);
+    job->row_order_matters = plan->row_order_matters;
+    if (!plan->rest || !request->assumes_total_is_last)
+        return true;
+    job->row_order_matters = true;
+    if (request->partial || (request->ranged && request->row_count < job->array_rows))
+        return rp_fail(error, RP_INVALID,
+                       "steps follow total, and this client is too old to run those after a job in ranges; "
+                       "upgrade it, or connect with stripes set to 1");
+    for (size_t i = 0; i < request->operand_count && !job->array_rows; i++)
+        if (!request->operands[i].place.given)
+            return rp_fail(
+                error, RP_INVALID,
+                "steps follow total, and this client is too old to send operands for an array with "
+                "no rows; upgrade it");
     return true;
 }
 
@@ -168,7 +232,7 @@ static void add_source(struct rp_job *job, uint64_t length, enum rp_type type, c
 
 static bool resolve_result(struct admission *admission)
 {
-    const struct rp_plan *plan = rp_job_plan(admission->job);
+    const struct rp_plan *plan = rp_job_last_plan(admission->job);
     const struct rp_shape shape = rp_job_shape(admission->job, &plan->result);
     if (!rp_shape_bytes(&shape, plan->result_type, &admission->result.bytes, admission->error) ||
         !find_extent(admission, "result", &admission->request->result, plan->result_type, &admission->result))
@@ -266,7 +330,7 @@ static bool resolve_own_operand(struct admission *admission, size_t number)
         return true;
     if (!check_weight(admission, operand->index, offer, extent.bytes))
         return false;
-    if (job->first_row == job->end_row)
+    if (job->explain || (job->first_row == job->end_row && !job->rest))
         return true;
     operand->shared = rp_operand_make(job->client, request, extent.bytes, extent.region, admission->error);
     operand->frame_due = !extent.region;
@@ -351,7 +415,8 @@ bool rp_job_admit(struct rp_job *job, const struct rp_job_request *request, stru
            rp_shape_bytes(&job->shape, request->type, &input_bytes, error) &&
            rp_shape_axis(&job->shape, request->axis, &job->axis, error) && resolve_plan(&admission) &&
            check_digest(job, request->digest, error) && resolve_rows(job, request, error) &&
-           resolve_ring(&admission) && resolve_result(&admission) && resolve_input(&admission, input_bytes) &&
+           allow_for_old_client(job, request, error) && resolve_ring(&admission) &&
+           resolve_result(&admission) && resolve_input(&admission, input_bytes) &&
            resolve_operands(&admission) && resolve_carry(job, error) &&
            resolve_route(job, request->chunk_rows, error);
 }
@@ -368,4 +433,6 @@ void rp_job_release(struct rp_job *job)
     rp_region_drop(job->ring.region);
     if (job->cached)
         rp_cache_put(job->cached);
+    if (job->rest)
+        rp_cache_put(job->rest);
 }

@@ -33,6 +33,11 @@ static struct rp_view array_view(const struct rp_job_chunk *chunk, const struct 
                                    : slot_view(chunk, offset, span);
 }
 
+static struct rp_span one_row(uint64_t length)
+{
+    return (struct rp_span){length, 1, 0, 1, true};
+}
+
 static bool saves_halo(const struct rp_job_chunk *chunk)
 {
     return chunk->job->in_place && rp_chunk_rows_read(chunk) > chunk->rows;
@@ -48,7 +53,7 @@ static void describe(struct rp_job_chunk *chunk, struct rp_chunk *work)
         .count = chunk->rows,
         .input = array_view(chunk, input, chunk->offsets[0], saves_halo(chunk) ? none : halo),
         .result = rp_job_plan(job)->total
-                      ? slot_view(chunk, chunk->result_offset, (struct rp_span){job->result.length, 1, 0, 1})
+                      ? slot_view(chunk, chunk->result_offset, one_row(rp_job_plan(job)->result.length))
                       : array_view(chunk, &job->result, chunk->result_offset, none),
         .operands = chunk->operands,
     };
@@ -65,6 +70,26 @@ static void describe(struct rp_job_chunk *chunk, struct rp_chunk *work)
             chunk->operands[operand->index].streamed =
                 array_view(chunk, &job->sources[operand->source], chunk->offsets[operand->source], halo);
     }
+}
+
+/* The rest reads the job's total, and writes its result. */
+static void describe_rest(struct rp_job_chunk *chunk, struct rp_chunk *work)
+{
+    const struct rp_job *job = chunk->job;
+    const struct rp_region *region = job->result.region;
+    const struct rp_span result = one_row(job->result.length);
+    *work = (struct rp_chunk){
+        .count = 1,
+        .input = {job->carry, one_row(job->rest->plan->load.length)},
+        .result = region ? (struct rp_view){job->result.data, result, region->pinned, region->device != NULL}
+                         : slot_view(chunk, chunk->result_offset, result),
+        .operands = chunk->operands,
+    };
+    for (size_t i = 0; i < job->operand_count; i++)
+        chunk->operands[i] = (struct rp_chunk_operand){0};
+    chunk->result_bytes = region ? 0 : job->result.row_bytes;
+    chunk->submission.ahead = 1;
+    chunk->submission.early = true;
 }
 
 static void bind_operands(struct rp_submission *submission)
@@ -96,7 +121,7 @@ static void run(struct rp_job_chunk *chunk)
     struct rp_client *client = chunk->client;
     chunk->stage = RP_SCHEDULED;
     chunk->scheduled_ns = rp_now_ns();
-    if (!chunk->rows) {
+    if (!chunk->rows && !chunk->job->in_rest) {
         chunk->submission.chunk.error.code = RP_OK;
         chunk->submission.started_ns = chunk->scheduled_ns; /* so it cannot be withdrawn */
         rp_post(&chunk->message);
@@ -105,9 +130,13 @@ static void run(struct rp_job_chunk *chunk)
     if (chunk->job->in_place)
         rp_save_halo(chunk->job, chunk->first_row, chunk->rows, &chunk->slot);
     chunk->job->spent = chunk->job->in_place;
-    describe(chunk, &chunk->submission.chunk);
+    if (chunk->job->in_rest) {
+        describe_rest(chunk, &chunk->submission.chunk);
+    } else {
+        describe(chunk, &chunk->submission.chunk);
+        look_ahead(chunk);
+    }
     chunk->submission.route = &chunk->job->route;
-    look_ahead(chunk);
     chunk->submission.device_chosen = chunk->job->operand_count ? bind_operands : NULL;
     rp_scheduler_submit(&client->engine->scheduler, &client->queue, &chunk->submission, &chunk->message);
 }
@@ -170,6 +199,14 @@ static void claim_within_share(struct rp_client *client)
     }
 }
 
+/* A chunk's sums. In the last one, the job's result then takes their place. */
+static uint64_t room_under_total(const struct rp_job_chunk *chunk)
+{
+    const struct rp_job *job = chunk->job;
+    const bool holds_result = chunk->first_row + chunk->rows == job->end_row && !job->result.region;
+    return rp_max(job->carry_bytes, holds_result ? job->result.row_bytes : 0);
+}
+
 static void lay_out_slot(struct rp_job_chunk *chunk)
 {
     const struct rp_job *job = chunk->job;
@@ -183,7 +220,7 @@ static void lay_out_slot(struct rp_job_chunk *chunk)
     }
     chunk->result_offset = used;
     if (rp_job_plan(job)->total)
-        chunk->result_bytes = job->carry_bytes;
+        chunk->result_bytes = room_under_total(chunk);
     else if (!job->result.region)
         chunk->result_bytes = chunk->rows * job->result.row_bytes;
     chunk->slot.size = rp_slot_size(used + chunk->result_bytes);
@@ -197,7 +234,7 @@ static void lay_out_in_ring(struct rp_job_chunk *chunk, const uint64_t *offsets)
         if (!job->sources[source].region)
             chunk->offsets[source] = *offsets++;
     if (rp_job_plan(job)->total)
-        chunk->result_bytes = job->carry_bytes;
+        chunk->result_bytes = room_under_total(chunk);
     else
         chunk->result_offset = *offsets;
     chunk->slot.size = rp_slot_size(chunk->result_bytes);

@@ -1,5 +1,7 @@
 #include "daemon/engine/job/job.h"
 
+#include "kernels/chain/split.h"
+
 struct rp_shape rp_job_shape(const struct rp_job *job, const struct rp_form *form)
 {
     struct rp_shape shape = {0};
@@ -13,8 +15,8 @@ struct rp_shape rp_job_shape(const struct rp_job *job, const struct rp_form *for
 uint64_t rp_plan_digest(const struct rp_plan *plan)
 {
     uint64_t digest = UINT64_C(0xcbf29ce484222325);
-    for (size_t i = 0; i < plan->step_count; i++) {
-        const char *at = plan->steps[i].text;
+    for (size_t i = 0; i < plan->text->count; i++) {
+        const char *at = plan->text->steps[i].text;
         do
             digest = (digest ^ (uint8_t)*at) * UINT64_C(0x100000001b3);
         while (*at++);

@@ -3,6 +3,14 @@
 
 #include "daemon/engine/client/operand.h"
 
+/* The array whose total a job's input is. Such a job runs only its plan's rest. */
+struct rp_origin {
+    bool given;
+    enum rp_type type;
+    struct rp_shape shape;
+    int64_t axis;
+};
+
 struct rp_job_request {
     uint64_t id;
     const char *chain;
@@ -20,8 +28,10 @@ struct rp_job_request {
     size_t operand_count; /* at most RP_MAX_OPERANDS */
     uint64_t chunk_rows;  /* 0 for no limit of the client's own */
     bool explain;
-    bool partial;         /* its total leaves as sums in double */
-    uint32_t deadline_ms; /* 0 for none */
+    bool partial; /* it stops at its total, which leaves as sums in double */
+    struct rp_origin origin;
+    bool assumes_total_is_last; /* its client may add up the results of several jobs */
+    uint32_t deadline_ms;       /* 0 for none */
     bool in_flight; /* its front end accepted it before a drain began, so the drain does not refuse it */
 };
 
@@ -64,6 +74,7 @@ struct rp_job {
 
     /* Set by admission.c. */
     struct rp_cached_plan *cached;
+    struct rp_cached_plan *rest; /* that it runs on its total, or NULL */
     struct rp_shape shape;
     unsigned axis;
     uint64_t inner, array_rows;
@@ -76,15 +87,17 @@ struct rp_job {
     uint64_t chunk_rows; /* the most in a chunk */
     uint64_t tail_rows;  /* about the least that its last chunks shrink to */
     struct rp_route route;
-    bool explain, partial;
+    bool explain, partial, row_order_matters;
     bool framed; /* some source comes in data frames */
     bool in_place;
     uint8_t *carry; /* passed from chunk to chunk: a halo (halo.h) or a running total (total.h) */
     uint64_t carry_bytes;
 
-    uint64_t next_row;     /* the first that is in no chunk yet */
-    bool wants_input;      /* some frame has yet to arrive */
-    struct rp_link chunks; /* in row order */
+    uint64_t next_row;      /* the first that is in no chunk yet */
+    bool wants_input;       /* some frame has yet to arrive */
+    bool needs_empty_chunk; /* to carry the total of no rows */
+    bool in_rest;           /* its total is complete, and its last chunk now runs the rest */
+    struct rp_link chunks;  /* in row order */
     uint64_t chunk_count;
     unsigned
         awaited; /* messages still due: for its program and operands, which chunks wait for, or its total */
@@ -104,6 +117,12 @@ static inline const struct rp_plan *rp_job_plan(const struct rp_job *job)
     return job->cached->plan;
 }
 
+/* The part of the plan that gives the job's result. */
+static inline const struct rp_plan *rp_job_last_plan(const struct rp_job *job)
+{
+    return (job->rest ? job->rest : job->cached)->plan;
+}
+
 static inline bool rp_job_failed(const struct rp_job *job)
 {
     return job->error.code != RP_OK;
@@ -114,7 +133,7 @@ struct rp_job *rp_job_find(struct rp_client *client, uint64_t id);
 /* The shape of the whole array once its rows have this form. */
 struct rp_shape rp_job_shape(const struct rp_job *job, const struct rp_form *form);
 
-/* A hash of the plan's steps, with presets expanded. */
+/* A hash of the whole chain's steps, with presets expanded. A plan and its rest have the same. */
 uint64_t rp_plan_digest(const struct rp_plan *plan);
 
 /* The first of its operands whose frame has yet to come, or NULL. */

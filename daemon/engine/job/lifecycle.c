@@ -11,6 +11,7 @@
 #include "daemon/engine/job/total.h"
 
 static void store_total(struct rp_job *job);
+static void begin_rest(struct rp_job *job, struct rp_job_chunk *last);
 
 /* Call it only between frames. */
 static void update_wants_input(struct rp_job *job)
@@ -53,6 +54,10 @@ static void cut_ahead(struct rp_job *job)
     const uint64_t window = rp_chunk_window(job->client->engine);
     while (!job->framed && !job->wants_input && job->next_row < job->end_row && job->chunk_count < window)
         cut(job, rp_next_chunk_rows(job));
+    if (job->needs_empty_chunk && !job->wants_input && !rp_job_failed(job)) {
+        job->needs_empty_chunk = false;
+        cut(job, 0);
+    }
 }
 
 /* A chunk with nothing to send frees its slot at once. So a job that has run in place holds no slot, and
@@ -73,10 +78,16 @@ static void retire_chunks(struct rp_job *job)
         struct rp_job_chunk *chunk = RP_CONTAINER(link, struct rp_job_chunk, link);
         if (chunk->stage != RP_FINISHED)
             return;
+        if (!rp_job_failed(job) && rp_job_plan(job)->total && !job->in_rest && rp_add_to_total(chunk)) {
+            if (job->rest) {
+                begin_rest(job, chunk);
+                return;
+            }
+            if (rp_place_total(chunk))
+                store_total(job);
+        }
         rp_list_remove(link);
         job->chunk_count--;
-        if (!rp_job_failed(job) && rp_job_plan(job)->total && rp_add_to_total(chunk))
-            store_total(job);
         if (!rp_job_failed(job) && (!job->result.region || (job->framed && chunk->rows)))
             deliver_result(job, chunk);
         else
@@ -118,7 +129,7 @@ static void advance(struct rp_job *job)
     cut_ahead(job);
     if (rp_job_failed(job))
         retire_chunks(job);
-    if (job->next_row == job->end_row && !job->chunk_count && !job->awaited)
+    if (job->next_row == job->end_row && !job->chunk_count && !job->awaited && !job->wants_input)
         end(job);
 }
 
@@ -149,7 +160,7 @@ static void record_run(struct rp_job *job, const struct rp_job_chunk *chunk)
     job->timings.devices |= rp_only_device(device);
     engine->counters.chunks_by_device[device]++;
     engine->counters.chunks++;
-    engine->counters.input_bytes += chunk->rows * job->sources[0].row_bytes;
+    engine->counters.input_bytes += job->in_rest ? 0 : chunk->rows * job->sources[0].row_bytes;
     engine->counters.result_bytes += chunk->submission.chunk.result.span.count * job->result.row_bytes;
     engine->last_ran_ns[device] = stamps[RP_STAMP_END];
     if (engine->trace)
@@ -171,9 +182,9 @@ static void exclude(struct rp_job *job, rp_device_set devices, const struct rp_e
 
 static void await_program(struct rp_job *job)
 {
+    struct rp_cached_plan *part = job->in_rest ? job->rest : job->cached;
     job->prepared.devices = usable_devices(job);
-    job->awaited +=
-        !rp_cache_prepare(job->cached, rp_chunk_rows(job->client->engine, rp_job_plan(job)), &job->prepared);
+    job->awaited += !rp_cache_prepare(part, rp_chunk_rows(job->client->engine, part->plan), &job->prepared);
 }
 
 /* Submits the waiting chunks, unless the job still awaits something. The only program so far may be an
@@ -192,6 +203,16 @@ static void resume(struct rp_job *job)
         else if (chunk->stage == RP_HELD)
             rp_chunk_release(chunk);
     }
+}
+
+/* The job's other chunks are gone, so its route may change. The last one runs again, and keeps its slot. */
+static void begin_rest(struct rp_job *job, struct rp_job_chunk *last)
+{
+    job->in_rest = true;
+    job->route = rp_cache_route(job->rest, usable_devices(job), 1, false);
+    last->stage = RP_HELD;
+    await_program(job);
+    resume(job);
 }
 
 static void find_another_device(struct rp_job *job, struct rp_job_chunk *chunk)
@@ -214,7 +235,7 @@ static void chunk_finished(struct rp_job *job, struct rp_job_chunk *chunk)
         find_another_device(job, chunk);
     else if (code != RP_OK)
         abandon(job, &chunk->submission.chunk.error);
-    else if (chunk->rows)
+    else if (chunk->submission.chunk.count)
         record_run(job, chunk);
     advance(job);
 }
@@ -340,10 +361,11 @@ bool rp_job_open(struct rp_client *client, const struct rp_job_request *request,
 
     /* The acceptance has `row_order_matters`, which tells the client to send this job again in C order. */
     const bool misordered =
-        request->fortran && rp_job_plan(job)->row_order_matters && rp_orders_differ(&job->shape, job->axis);
+        request->fortran && job->row_order_matters && rp_orders_differ(&job->shape, job->axis);
     if (job->next_row == job->end_row) {
-        if (rp_job_plan(job)->total && !job->explain)
-            cut(job, 0);
+        job->needs_empty_chunk = rp_job_plan(job)->total && !job->explain;
+        if (job->needs_empty_chunk && job->rest)
+            start(job);
     } else if (misordered) {
         abandon(job,
                 &(struct rp_error){RP_INVALID,

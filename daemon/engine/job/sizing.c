@@ -65,6 +65,8 @@ static uint64_t rounded(uint64_t rows)
 
 uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *plan)
 {
+    if (plan->steps->in.totalled)
+        return 1;
     const struct row_size row = row_of(plan);
     const double held = fmax(fmax(row.read, plan->total ? 0 : row.result), row.widest / MAX_WIDENING);
     /* A heavy chain gets fewer rows, so that other jobs have their turn sooner. They are a multiple of those

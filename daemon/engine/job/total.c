@@ -11,21 +11,27 @@ bool rp_add_to_total(struct rp_job_chunk *chunk)
     const struct rp_plan *plan = rp_job_plan(job);
     const uint64_t values = job->carry_bytes / sizeof(double);
     double *total = (double *)job->carry;
-    void *result = chunk->slot.data + chunk->result_offset;
+    const double *sums = (const double *)(chunk->slot.data + chunk->result_offset);
     for (uint64_t j = 0; j < values; j++)
-        total[j] =
-            (chunk->first_row == job->first_row ? 0 : total[j]) + (chunk->rows ? ((double *)result)[j] : 0);
+        total[j] = (chunk->first_row == job->first_row ? 0 : total[j]) + (chunk->rows ? sums[j] : 0);
 
     chunk->result_bytes = 0;
     if (chunk->first_row + chunk->rows < job->end_row)
         return false;
+    for (uint64_t j = 0; j < values && plan->total == RP_TOTAL_MEAN && !job->partial; j++)
+        total[j] /= (double)(job->end_row - job->first_row);
+    return true;
+}
+
+bool rp_place_total(struct rp_job_chunk *chunk)
+{
+    const struct rp_job *job = chunk->job;
+    void *result = chunk->slot.data + chunk->result_offset;
     if (job->partial) {
-        memcpy(result, total, chunk->result_bytes = job->carry_bytes);
+        memcpy(result, job->carry, chunk->result_bytes = job->carry_bytes);
         return false;
     }
-    for (uint64_t j = 0; j < values && plan->total == RP_TOTAL_MEAN; j++)
-        total[j] /= (double)(job->end_row - job->first_row);
-    rp_convert(result, plan->is_double, total, RP_F64, 1, values);
+    rp_convert(result, rp_job_plan(job)->is_double, job->carry, RP_F64, 1, job->carry_bytes / sizeof(double));
     if (!job->result.region) {
         chunk->result_bytes = job->result.row_bytes;
     } else if (!job->result.region->device) {

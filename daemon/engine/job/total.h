@@ -3,9 +3,10 @@
 
 #include "daemon/engine/job/chunk.h"
 
-/* Adds a chunk's sums to the job's carry. Call it in row order, so that a job always gives the same bits. The
- * last chunk gets the total as its result, and the others are left with none.
- *
- * True if the finished total belongs in a device's memory: the caller must then copy it there from the
- * carry. */
+/* Adds a chunk's sums to the job's carry, and leaves the chunk with no result. Call it in row order, so that
+ * a job always gives the same bits. True once the carry holds the total. */
 bool rp_add_to_total(struct rp_job_chunk *chunk);
+
+/* Makes the total the job's result, through its last chunk. True if that belongs in a device's memory: the
+ * caller must then copy it there from the carry. */
+bool rp_place_total(struct rp_job_chunk *chunk);

@@ -26,7 +26,7 @@ static void free_entry(struct rp_cached_plan *entry)
     for (unsigned number = 0; number < devices->count; number++)
         if (entry->programs[number])
             devices->each[number]->ops->release(devices->each[number], entry->programs[number]);
-    rp_plan_free(entry->plan);
+    rp_plan_free(entry->whole);
     free(entry->cost_models);
     free(entry);
 }
@@ -43,24 +43,29 @@ void rp_cache_destroy(struct rp_cache *cache)
     free_entries(&cache->entries);
 }
 
+static const struct rp_plan *part_of(const struct rp_plan *plan, enum rp_plan_part part)
+{
+    return part == RP_PART_REST ? plan->rest : plan;
+}
+
 static bool same_request(const struct rp_cached_plan *entry, const struct rp_plan_request *request)
 {
-    return entry->plan->load.length == request->length && entry->plan->load.type == request->type &&
+    return entry->whole->load.length == request->length && entry->whole->load.type == request->type &&
            entry->precision == request->precision && entry->edition == request->presets->edition &&
            !strcmp(entry->chain, request->chain);
 }
 
 /* With no plan to compare, it finds only one that has no operands. */
 static struct rp_cached_plan *find(struct rp_cache *cache, const struct rp_plan_request *request,
-                                   const struct rp_plan *plan)
+                                   enum rp_plan_part part, const struct rp_plan *plan)
 {
     struct rp_cached_plan *found = NULL;
     pthread_mutex_lock(&cache->lock);
     for (struct rp_link *link = cache->entries.previous; link != &cache->entries && !found;
          link = link->previous) {
         struct rp_cached_plan *entry = RP_CONTAINER(link, struct rp_cached_plan, link);
-        if (same_request(entry, request) &&
-            (plan ? rp_plans_agree(plan, entry->plan) : !entry->plan->operand_count))
+        if (same_request(entry, request) && entry->plan == part_of(entry->whole, part) &&
+            (plan ? rp_plans_agree(plan, entry->whole) : !entry->whole->operand_count))
             found = entry;
     }
     if (found) {
@@ -74,8 +79,12 @@ static struct rp_cached_plan *find(struct rp_cache *cache, const struct rp_plan_
 
 /* It joins the cache only if it comes to be prepared, so refused and explained jobs displace nothing. */
 static struct rp_cached_plan *make_entry(struct rp_cache *cache, const struct rp_plan_request *request,
-                                         struct rp_plan *plan, struct rp_error *error)
+                                         enum rp_plan_part part, struct rp_plan *plan, struct rp_error *error)
 {
+    if (!part_of(plan, part)) {
+        rp_error_set(error, RP_INVALID, "the job has an origin, but no step of its chain follows a total");
+        return NULL;
+    }
     const size_t chain_size = strlen(request->chain) + 1;
     struct rp_cached_plan *entry = malloc(sizeof *entry + chain_size);
     const unsigned count = cache->devices->count;
@@ -86,7 +95,8 @@ static struct rp_cached_plan *make_entry(struct rp_cache *cache, const struct rp
         (void)rp_out_of_memory(error);
         return NULL;
     }
-    *entry = (struct rp_cached_plan){.plan = plan,
+    *entry = (struct rp_cached_plan){.whole = plan,
+                                     .plan = part_of(plan, part),
                                      .cost_models = cost_models,
                                      .cache = cache,
                                      .holders = 1,
@@ -99,17 +109,17 @@ static struct rp_cached_plan *make_entry(struct rp_cache *cache, const struct rp
 }
 
 struct rp_cached_plan *rp_cache_get(struct rp_cache *cache, const struct rp_plan_request *request,
-                                    struct rp_error *error)
+                                    enum rp_plan_part part, struct rp_error *error)
 {
     /* Only the planner can tell what operands' shapes mean, so a job that has any is always planned
      * afresh. */
-    struct rp_cached_plan *entry = request->offer_count ? NULL : find(cache, request, NULL);
+    struct rp_cached_plan *entry = request->offer_count ? NULL : find(cache, request, part, NULL);
     struct rp_plan *plan = entry ? NULL : rp_plan_make(request, error);
     if (!plan)
         return entry;
-    if (!(entry = find(cache, request, plan)))
-        entry = make_entry(cache, request, plan, error);
-    if (!entry || entry->plan != plan)
+    if (!(entry = find(cache, request, part, plan)))
+        entry = make_entry(cache, request, part, plan, error);
+    if (!entry || entry->whole != plan)
         rp_plan_free(plan);
     return entry;
 }

@@ -72,6 +72,13 @@ OPERATIONS = [
         "stencil", stencil, judge_stencil, draw_stencil, by_element=True, weight=2, infinities=Infinities.KEPT_IF_REAL
     ),
     Operation(
-        "total", total, judge_total, draw_total, by_element=True, totals=True, infinities=Infinities.KEPT_IF_REAL
+        "total",
+        total,
+        judge_total,
+        draw_total,
+        by_element=True,
+        totals=True,
+        weight=2,
+        infinities=Infinities.KEPT_IF_REAL,
     ),
 ]

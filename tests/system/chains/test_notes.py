@@ -41,6 +41,8 @@ def notes_on(pipe, chain, shape, axis=-1, **operands):
         ("coords step=-2 | fft | band -0.2:", (6, 16), -1, {}, ["step 2 (fft)", "falling"]),
         ("stencil 1,-1", (16,), -1, {}, ["step 1 (stencil 1,-1)", "single row"]),
         ("stencil 1,-1", (16, 1), 0, {}, ["single row"]),
+        ("total | stencil 1,-1", (6, 16), -1, {}, ["step 2 (stencil 1,-1)", "before total"]),
+        ("coords start=1.7e9 | total | peak", (6, 16), -1, {}, ["step 3 (peak)", "f64"]),
         ("coords start=1.7e9 | peak", (6, 16), -1, {}, ["step 2 (peak)", "f64"]),
         ("dc", (16, 1), -1, {}, ["step 1 (dc)", "(16, 1)", "--axis 0"]),
         ("coords step=2 | mul 2 | mean", (1, 1, 16), 0, {}, ["step 3 (mean)", "--axis 2"]),

@@ -61,7 +61,7 @@ def run_on_both(daemon, run):
         (LINE_JOB, fringes(1000, 128), -1, {}),
         (BAND_JOB, fringes(1000, 128, "u1").T.copy(), 0, {}),
         ("add @other | matmul @matrix", ROWS, -1, {"other": ROWS[::-1].copy(), "matrix": noise((64, 5), seed=1)}),
-        ("abs | total", ROWS, -1, {}),
+        ("abs | total | mul @gain | rfft", ROWS, -1, {"gain": ROWS[0]}),
     ],
     ids=["line", "stack", "operands", "total"],
 )

@@ -57,7 +57,9 @@ def test_curl_sends_operands_as_a_form(server, tmp_path):
     assert np.array_equal(np.load(io.BytesIO(done.stdout)), STACK - STACK[0])
 
 
-@pytest.mark.parametrize("chain", ["rfft", "max", "stencil 1,2,3,4,5 origin=3", "map x+row", "total mean"])
+@pytest.mark.parametrize(
+    "chain", ["rfft", "max", "stencil 1,2,3,4,5 origin=3", "map x+row", "total mean", "total | fft n=64"]
+)
 def test_any_order_byte_order_and_axis_on_one_connection(server, chain):
     with closing(connect(server)) as connection:
         connection.connect()
@@ -84,6 +86,8 @@ def test_types(server, dtype):
 def test_arrays_with_no_rows_or_one(server):
     assert post(server, target("rfft"), npy(ROWS[:0])).array().shape == (0, 9)
     assert np.array_equal(post(server, target("total"), npy(ROWS[:0])).array(), np.zeros(16))
+    with_operand = form(("b", ROWS[0]), ("input", ROWS[:0]))
+    assert np.array_equal(post(server, target("total | add @b"), with_operand, FORM).array(), ROWS[0])
     assert post(server, target("abs", axis=0), npy(STACK[:, :0])).array().shape == (8, 0, 13)
     assert post(server, target("max"), npy(ROWS[0])).array() == ROWS[0].max()
 

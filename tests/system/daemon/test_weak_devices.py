@@ -65,7 +65,7 @@ def test_slow_plans_hold_up_no_operand_region_or_other_plan(weak, device):
 
 @pytest.mark.parametrize("weakness", ["operands", "chunks"])
 @pytest.mark.parametrize("route", ["socket", "shared"])
-@pytest.mark.parametrize("chain", ["mul @gain", "mul @gain | abs | total"])
+@pytest.mark.parametrize("chain", ["mul @gain", "mul @gain | abs | total | mul @gain"])
 def test_a_device_with_no_room_leaves_the_job_to_the_other(weak, weakness, route, chain):
     daemon = weak(weakness, "cpu,cpu")
     with Connection(daemon.address) as pipe:

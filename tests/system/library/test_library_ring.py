@@ -70,8 +70,9 @@ def test_halos_operands_and_totals_go_through_it_as_one_job(start_daemon, axis, 
         assert np.array_equal(run(STENCIL), rows_of(stencil_of(CUBE, axis), axis))
         assert np.array_equal(run("sub @d", operands={"d": dark}), rows - rows_of(dark, axis))
         assert np.array_equal(run("total"), [rows.sum(0, "f8")])
+        assert np.array_equal(run("total | slice 1:3"), [rows.sum(0, "f8")[1:3]])
         report = pipe.report()
-        assert report.region_bytes and report.connections == 1 and report.jobs_done == 2 * 3  # each with its plan
+        assert report.region_bytes and report.connections == 1 and report.jobs_done == 2 * 4  # each with its plan
 
 
 @with_and_without_threads

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from support.accuracy import Expected
 from support.certificates import TOKEN
 from support.fake_daemon import failing, frozen, until
 from support.library import Code, Connection, RowpipeError, describe
@@ -170,6 +171,37 @@ def test_a_total_is_added_in_double_and_repeats(striped, kind):
     np.testing.assert_allclose(stream(striped, f"total {kind}", array, 1)[0], exact, rtol=1e-7)
     pairs = array.view(np.complex64)
     np.testing.assert_allclose(striped.run(f"total {kind}", pairs, precision="f64").data, exact.view(complex))
+
+
+@pytest.mark.parametrize(
+    "chain",
+    [
+        "add @each | mul @all | total mean | sub @all | mul @kept | rfft n=1000",
+        "add @each | coords start=3 step=0.5 | peak | total mean | pick position | lut @all low=0 high=70",
+    ],
+)
+def test_steps_follow_a_total(both, chain):
+    operands = {"each": ROWS[::-1].copy(), "all": ROWS[0]}
+    both.keep("kept", ROWS[1])
+    expected = Expected(chain, ROWS, kept=ROWS[1], **operands)
+    result = both.run(chain, ROWS, operands=operands)
+    expected.check(result.data)
+    expected.check(stream(both, chain, ROWS, 1, operands).reshape(expected.shape))
+    assert workers() and both.retries() == 0
+
+
+def test_the_steps_after_a_total_can_be_cancelled_or_expire(striped, daemon):
+    endless = "total | mul 0 | escape c=0 limit=30000000"
+    with failing(Code.EXPIRED):
+        striped.run(endless, ROWS, deadline_ms=300)
+    before = report(daemon).jobs_done
+    job = striped.submit(endless, ROWS)
+    ranges = -(-ROWS.nbytes // 2**20)
+    until(lambda: not job.poll(1) and report(daemon).jobs_done > before + ranges and report(daemon).jobs_running)
+    job.cancel()
+    with failing(Code.CANCELLED):
+        job.wait()
+    assert doubles(striped)
 
 
 @pytest.mark.parametrize("axis", [2, 1])

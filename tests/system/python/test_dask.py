@@ -62,6 +62,19 @@ def test_types_and_precision():
     check("dc", CUBE)
 
 
+@pytest.mark.parametrize("axis", [0, -1])
+@pytest.mark.parametrize("chain", ["total | rfft", "coords step=2 | peak | total mean | pick position"])
+def test_steps_follow_a_total(chain, axis):
+    check(chain, da.from_array(CUBE, UNEVEN), axis)
+
+
+def test_steps_after_a_total_keep_the_operands_and_the_precision():
+    operands = {"each": da.from_array(CUBE[::-1], 6), "gain": da.from_array(noise((7,), "f4", 1), 4)}
+    for precision in (None, "f64"):
+        check("add @each | total mean | mul @gain", da.from_array(CUBE, UNEVEN), 1, precision, **operands)
+    check("total | add @gain", da.zeros((0, 7), dtype="f4"), gain=operands["gain"])
+
+
 def test_totals_combine_in_double_and_keep_infinities():
     rows = np.array([[2**24], [1], [1], [1], [1], [-(2**24)]], np.float32)
     assert run("total", da.from_array(rows, 1)).compute().tolist() == [4]

@@ -78,12 +78,13 @@ def doubles(pipe, rows, out):
         ("dc | rfft | abs", noise((90, 75), "f8"), -1),
         ("stencil 1,2,3 origin=1", noise((40, 9000)), 0),
         ("abs | total mean", noise((9000, 130)), -1),
+        ("abs | total mean | rfft n=400", noise((9000, 130)), -1),
         ("add 1", noise((7, 5, 300), "u1"), 1),
         ("coords step=2", noise((50, 3)), -1),
         ("rfft | abs", noise((61, 200)), 0),
         ("dc | rfft | abs", noise((2, 200_000)), -1),
     ],
-    ids=["line", "stack", "middle", "fortran", "tile", "stencil", "total", "flat", "copy", "cufft", "long"],
+    ids=["line", "stack", "middle", "fortran", "tile", "stencil", "total", "rest", "flat", "copy", "cufft", "long"],
 )
 def test_each_side_may_lie_on_the_gpu_or_the_host(gpu, pipe, chain, host, axis):
     expected, order = Expected(chain, host, axis), "C" if host.flags.c_contiguous else "F"

@@ -156,3 +156,10 @@ def test_a_notebook_shows_coordinates_and_magnitudes(pipe):
     assert "at 0 to 1 in steps of 0.0625 on axis 1" in spectra._repr_html_()
     assert table_of(spectra) == {"|all|": pytest.approx([0, 16 / 17, 16, 0], abs=1e-6)}
     assert np.isnan(table_of(pipe.run("dc", np.zeros((0, 4))))["all"][:3]).all()
+
+
+def test_steps_after_a_total_stand_for_all_rows(pipe):
+    rows = np.arange(12.0).reshape(3, 4)
+    seen = pipe.inspect("total mean | mul @a | max", rows, row=(1,), a=[1, 5, 1, 1])
+    assert [step.is_total for step in seen.steps] == [False, True, True, True]
+    assert [step.values.tolist() for step in seen.steps[1:]] == [[4, 5, 6, 7], [4, 25, 6, 7], 25]
