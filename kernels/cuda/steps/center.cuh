@@ -62,7 +62,7 @@ template <bool DETRENDS, class Buffers> __device__ void center(const Step &step,
             line.settle(row.team);
             each_column(row.team, length, [&](int j) { out[j] = Real(line.residual(j, in[j] - rough)); });
             if (step.detrend_order > 1)
-                take_off_curves<Sum>(row.team, out, step.detrend_order);
+                call_long<take_off_curves<Sum, Real>>(row.team, out, step.detrend_order);
         } else {
             const Sum rest =
                 sum_columns(row.team, length, [&](int j) { return in[j] - rough; }) / Sum(length);
