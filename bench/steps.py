@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import signal, special
+from scipy import ndimage, signal, special
 
 from bench import hardware
 from bench.context import Context
@@ -62,6 +62,18 @@ def refined_peak(rows: Array) -> Array:
     return np.stack([at + shift, top + shift * (after - before) / 4], 1, dtype=rows.dtype)
 
 
+def without_polynomial(rows: Array, order: int) -> Array:
+    powers = np.polynomial.legendre.legvander(np.linspace(-1, 1, rows.shape[1]), order)
+    basis = np.linalg.qr(powers)[0].astype(rows.dtype)
+    return np.asarray(rows - rows @ basis @ basis.T)
+
+
+def running_median(rows: Array, size: int) -> Array:
+    """SciPy is several times quicker on one dimension, so the rows go end to end, each held at its own."""
+    padded = np.pad(rows, ((0, 0), (size // 2, size // 2)), "edge")
+    return np.asarray(ndimage.median_filter(padded.ravel(), size)).reshape(padded.shape)[:, size // 2 : -(size // 2)]
+
+
 OCT = "dc | resample @at | mulconj @chirp | window hann | fft | slice :1024 | power | map 10*log10(x)"
 
 CASES = [
@@ -76,6 +88,13 @@ CASES = [
     Case("cumsum", lambda rows: rows.cumsum(1)),
     Case("hilbert", signal.hilbert),
     Case("peak refine=yes", refined_peak),
+    Case("median", lambda rows: np.median(rows, 1)),
+    Case("medfilt 5", lambda rows: running_median(rows, 5)),
+    Case("medfilt 31", lambda rows: running_median(rows, 31)),
+    Case("welch 64", lambda rows: signal.welch(rows, nperseg=64)[1], (LENGTH,)),
+    Case("welch 256", lambda rows: signal.welch(rows, nperseg=256)[1], (4096,)),
+    Case("detrend order=3", lambda rows: without_polynomial(rows, 3)),
+    Case("detrend order=8", lambda rows: without_polynomial(rows, 8)),
 ]
 ADD = Case("add 5", None)
 

@@ -101,6 +101,14 @@ static void check_step(const struct rp_plan *plan, const struct rp_step *step)
     case RP_KERNEL_BIN:
         REQUIRE(step->out.length == step->in.length / step->bin_size);
         break;
+    case RP_KERNEL_MEDFILT:
+        REQUIRE(step->median_size % 2 && step->median_size <= step->in.length);
+        break;
+    case RP_KERNEL_WELCH:
+        REQUIRE(step->transform.n >= 1 && step->transform.n <= step->in.length);
+        REQUIRE(lies_within((struct rp_slice){0, step->welch.hop, step->welch.windows},
+                            step->in.length - step->transform.n + 1));
+        break;
     case RP_KERNEL_PICK:
         for (size_t column = 0; column < step->out.length; column++)
             REQUIRE(step->pick.columns[column] < step->in.length);

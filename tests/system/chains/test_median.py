@@ -58,3 +58,8 @@ def test_a_window_as_long_as_a_long_row(pipe):
     """Work that grew with the window would take hours."""
     row = np.arange(1_000_001, dtype="f4")
     np.testing.assert_array_equal(pipe.run("medfilt 1000001", row).data, row)
+
+
+@pytest.mark.large
+def test_a_wide_window_on_more_rows_than_one_launch_takes(pipe):
+    check(pipe, "medfilt 129", noise((4000, 130)), chunk_rows=4000)

@@ -177,6 +177,16 @@ def _(outcome):
     assert_near(outcome.printed, [np.abs(position - outcome["truth"]).mean()], 1e-5)
 
 
+@checks("A spectrum with its spikes removed")
+def _(outcome):
+    raw, clean, shift = outcome["raw"], outcome["clean"], np.arange(1000, 2000)
+    line = 100 * np.exp(-(((shift - 1600) / 15) ** 2))
+    assert (raw > 5000).sum() > 10
+    line_less_its_fit = line - np.polynomial.Polynomial.fit(shift, line, 2)(shift)
+    assert_near(clean[:, 2:-2], np.tile(line_less_its_fit[2:-2], (20, 1)), 8)
+    assert_near(outcome.printed[-2:], [1600, line_less_its_fit.max()], 1.5)
+
+
 @checks("The ramp filter of CT projections")
 def _(outcome):
     fan_angle, lag = np.arctan((np.arange(256) - 127.5) / 500), np.arange(-255, 256)
