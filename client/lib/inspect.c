@@ -14,6 +14,7 @@
 struct inspection {
     rowpipe_inspection exported;
     rowpipe_result *plan; /* holds the texts and the columns' names */
+    char *chain;          /* room to write out its steps */
     const rowpipe_step **step_list;
     rowpipe_step steps[];
 };
@@ -22,8 +23,9 @@ struct inspector {
     rowpipe_connection *connection;
     struct rp_row_source source;
     rowpipe_job_options options;
-    uint64_t row; /* in the source's numbering */
-    char *chain;  /* the plan's steps, written out */
+    uint64_t row;        /* in the source's numbering */
+    const char *chain;   /* the steps up to the one in hand */
+    rowpipe_array total; /* if steps follow one, the row that they start from; with data once it is known */
 };
 
 /* The job for the chain's first few steps. */
@@ -33,7 +35,7 @@ struct prefix_job {
     rowpipe_job_options options;
     rowpipe_operand operands[ROWPIPE_MAX_OPERANDS];
     size_t callers_index[ROWPIPE_MAX_OPERANDS]; /* of each of those operands */
-    rowpipe_step *step;                         /* takes the result */
+    rowpipe_array *values;                      /* takes the result */
 };
 
 static void *fail_for_memory(rowpipe_error *error)
@@ -89,6 +91,8 @@ static bool read_input(void *context, uint64_t first_row, uint64_t rows, void *p
 {
     const struct prefix_job *job = context;
     struct rp_error failure;
+    if (job->options.origin)
+        return memcpy(piece, job->input.data, rowpipe_array_bytes(&job->input));
     return rp_row_source_read(&job->inspector->source, first_row, rows, piece, &failure) ||
            rp_export_error(&failure, error);
 }
@@ -103,7 +107,7 @@ static bool read_operand(void *context, size_t operand, uint64_t first_row, uint
 
 static bool make_room(void *context, const rowpipe_result *result, rowpipe_error *error)
 {
-    rowpipe_array *values = &((struct prefix_job *)context)->step->array;
+    rowpipe_array *values = ((struct prefix_job *)context)->values;
     *values = (rowpipe_array){.type = result->array.type, .rank = 1, .shape = {result->row_length}};
     return (values->data = malloc(rowpipe_array_bytes(values))) || fail_for_memory(error);
 }
@@ -111,7 +115,7 @@ static bool make_room(void *context, const rowpipe_result *result, rowpipe_error
 static bool keep_values(void *context, uint64_t first_row, uint64_t rows, const void *piece,
                         rowpipe_error *error)
 {
-    const rowpipe_array *values = &((struct prefix_job *)context)->step->array;
+    const rowpipe_array *values = ((struct prefix_job *)context)->values;
     memcpy(values->data, piece, rowpipe_array_bytes(values));
     return true;
 }
@@ -123,25 +127,14 @@ static rowpipe_result *explain(const struct prefix_job *job, rowpipe_error *erro
                            (int)inspector->source.numbering.axis, &job->options, error);
 }
 
-/* Runs the inspector's chain as it now stands, which ends with this step. */
-static bool compute_step(const struct inspector *inspector, rowpipe_step *step, bool *is_total,
-                         rowpipe_error *error)
+/* Over all rows, unless `only_row` is given. */
+static bool run(struct prefix_job *job, const uint64_t *only_row, rowpipe_array *values, rowpipe_error *error)
 {
-    struct prefix_job job;
-    prepare_job(&job, inspector);
-    job.step = step;
-    rowpipe_result *plan = explain(&job, error);
-    if (!plan)
-        return false;
-    *is_total = plan->total;
-    const bool keeps_axis = plan->array.rank == (plan->total ? 1 : job.input.rank);
-    job.options.digest = plan->digest;
-    rowpipe_result_free(plan);
-
+    const struct inspector *inspector = job->inspector;
     const rowpipe_stream *callers = &inspector->source.stream;
     const rowpipe_stream stream = {
         .size = sizeof stream,
-        .context = &job,
+        .context = job,
         .begin = make_room,
         .read = read_input,
         .write = keep_values,
@@ -152,16 +145,69 @@ static bool compute_step(const struct inspector *inspector, rowpipe_step *step, 
     const struct rp_job_arguments arguments = {
         .kind = RP_JOB_STREAM,
         .chain = inspector->chain,
-        .input = &job.input,
-        .axis = (int)inspector->source.numbering.axis,
-        .options = &job.options,
+        .input = &job->input,
+        .axis = job->options.origin ? 0 : (int)inspector->source.numbering.axis,
+        .options = &job->options,
         .stream = &stream,
-        .only_row = *is_total ? NULL : &inspector->row,
+        .only_row = only_row,
     };
+    job->values = values;
     rowpipe_result *result = rp_run_job(inspector->connection, &arguments, error);
     const bool done = result != NULL;
     rowpipe_result_free(result);
-    step->array.rank = keeps_axis;
+    return done;
+}
+
+/* Keeps the total in double for the steps after it, so that the array is sent only once. */
+static bool run_total(struct inspector *inspector, struct prefix_job *job, bool is_mean,
+                      rowpipe_array *values, rowpipe_error *error)
+{
+    job->options.partial = true;
+    if (!run(job, NULL, &inspector->total, error))
+        return false;
+    *values = (rowpipe_array){.type = values->type, .rank = 1, .shape = {inspector->total.shape[0]}};
+    if (!(values->data = malloc(rowpipe_array_bytes(values))))
+        return fail_for_memory(error);
+    double *total = inspector->total.data;
+    for (uint64_t j = 0; j < rowpipe_array_bytes(&inspector->total) / sizeof *total; j++) {
+        total[j] /= is_mean ? (double)inspector->source.numbering.rows : 1;
+        if (values->type == inspector->total.type)
+            ((double *)values->data)[j] = total[j];
+        else
+            ((float *)values->data)[j] = (float)total[j];
+    }
+    return true;
+}
+
+static bool run_after_total(struct prefix_job *job, rowpipe_array *values, rowpipe_error *error)
+{
+    const struct inspector *inspector = job->inspector;
+    job->options.origin = inspector->source.input;
+    job->options.origin_axis = (int)inspector->source.numbering.axis;
+    job->input = inspector->total;
+    return run(job, NULL, values, error);
+}
+
+/* Runs the inspector's chain as it now stands, which ends with this step. */
+static bool compute_step(struct inspector *inspector, rowpipe_array *values, bool *is_total,
+                         rowpipe_error *error)
+{
+    struct prefix_job job;
+    prepare_job(&job, inspector);
+    rowpipe_result *plan = explain(&job, error);
+    if (!plan)
+        return false;
+    *is_total = plan->total;
+    job.options.digest = plan->digest;
+    bool done;
+    if (inspector->total.data)
+        done = run_after_total(&job, values, error);
+    else if (plan->total && inspector->total.rank)
+        done = run_total(inspector, &job, plan->total == ROWPIPE_TOTAL_MEAN, values, error);
+    else
+        done = run(&job, plan->total ? NULL : &inspector->row, values, error);
+    values->rank = plan->array.rank == (plan->total ? 1 : inspector->source.input->rank);
+    rowpipe_result_free(plan);
     return done;
 }
 
@@ -175,15 +221,11 @@ static void write_out(char *chain, const rowpipe_result *plan, size_t steps)
 
 /* Written out, the steps must still mean the same. They do not if a preset hides an operation that one of
  * them names, or if a daemon of the first release has cut a long one short. */
-static bool write_out_all(struct inspector *inspector, const rowpipe_result *plan, rowpipe_error *error)
+static bool check_written_out(const struct inspector *inspector, const struct inspection *inspection,
+                              rowpipe_error *error)
 {
-    size_t size = 1;
-    for (size_t each = 0; each < plan->step_count; each++)
-        size += strlen(plan->steps[each]->text) + strlen(SEPARATOR);
-    if (!(inspector->chain = calloc(1, size)))
-        return fail_for_memory(error);
-    write_out(inspector->chain, plan, plan->step_count);
-
+    const rowpipe_result *plan = inspection->plan;
+    write_out(inspection->chain, plan, plan->step_count);
     struct prefix_job job;
     prepare_job(&job, inspector);
     rowpipe_error cause;
@@ -223,8 +265,8 @@ static bool compute_steps(struct inspector *inspector, struct inspection *inspec
     for (size_t steps = 1; steps <= inspection->plan->step_count; steps++) {
         bool is_total;
         inspection->steps[steps] = *inspection->plan->steps[steps - 1];
-        write_out(inspector->chain, inspection->plan, steps);
-        if (!compute_step(inspector, &inspection->steps[steps], &is_total, error))
+        write_out(inspection->chain, inspection->plan, steps);
+        if (!compute_step(inspector, &inspection->steps[steps].array, &is_total, error))
             return false;
         inspection->exported.total_count += is_total;
     }
@@ -237,7 +279,12 @@ static struct inspection *create(rowpipe_result *plan)
     const size_t count = 1 + plan->step_count;
     struct inspection *inspection = calloc(1, sizeof *inspection + count * sizeof *inspection->steps);
     const rowpipe_step **list = calloc(count, sizeof(const rowpipe_step *));
-    if (!inspection || !list) {
+    size_t chain_size = 1;
+    for (size_t each = 0; each < plan->step_count; each++)
+        chain_size += strlen(plan->steps[each]->text) + strlen(SEPARATOR);
+    char *chain = calloc(1, chain_size);
+    if (!inspection || !list || !chain) {
+        free(chain);
         free(inspection);
         free(list);
         rowpipe_result_free(plan);
@@ -246,6 +293,7 @@ static struct inspection *create(rowpipe_result *plan)
     for (size_t each = 0; each < count; each++)
         list[each] = &inspection->steps[each];
     inspection->plan = plan;
+    inspection->chain = chain;
     inspection->step_list = list;
     inspection->exported = (rowpipe_inspection){.plan = plan, .steps = list, .step_count = count};
     return inspection;
@@ -263,9 +311,10 @@ rowpipe_inspection *rowpipe_inspect(rowpipe_connection *connection, const char *
         !rp_row_source_init(&inspector.source, input, axis, stream, &failure))
         return rp_export_error(&failure, error);
     inspector.options.size = sizeof inspector.options;
-    if (inspector.options.gpu || inspector.options.result) {
+    if (inspector.options.gpu || inspector.options.result || inspector.options.partial ||
+        inspector.options.origin) {
         rp_error_set(&failure, RP_INVALID,
-                     "an inspection takes neither arrays on a GPU nor a result's memory");
+                     "rowpipe_inspect takes none of the options gpu, result, partial and origin");
         return rp_export_error(&failure, error);
     }
 
@@ -275,11 +324,13 @@ rowpipe_inspection *rowpipe_inspect(rowpipe_connection *connection, const char *
     struct inspection *inspection = create(plan);
     if (!inspection)
         return fail_for_memory(error);
+    inspector.chain = inspection->chain;
+    inspector.total = plan->total_row;
     const bool done =
-        write_out_all(&inspector, plan, error) &&
+        check_written_out(&inspector, inspection, error) &&
         (read_row(&inspector, inspection, row, index_count, &failure) || rp_export_error(&failure, error)) &&
         compute_steps(&inspector, inspection, error);
-    free(inspector.chain);
+    free(inspector.total.data);
     if (done)
         return &inspection->exported;
     rowpipe_inspection_free(&inspection->exported);
@@ -294,6 +345,7 @@ void rowpipe_inspection_free(rowpipe_inspection *inspection)
     for (size_t each = 0; each < inspection->step_count; each++)
         free(whole->steps[each].array.data);
     rowpipe_result_free(whole->plan);
+    free(whole->chain);
     free(whole->step_list);
     free(whole);
 }

@@ -482,7 +482,7 @@ typedef struct rowpipe_inspection {
 } rowpipe_inspection;
 
 /* Shows what each step does to one row, whose values are those that it has in a job on the whole array. Only
- * that row and its halo are sent, except for a total, and for each step after one.
+ * that row and its halo are sent, and for a total the whole array, once.
  *
  * `row` has an index for each of the other axes, where -1 is the last. If it is NULL, the row with the
  * strongest signal is taken: docs/cli.md says how that is found.

@@ -42,7 +42,7 @@ void canvas_fitted_text(cairo_t *cairo, double x, double y, double room, const c
     char fitted[256];
     snprintf(fitted, sizeof fitted, "%.250s", text);
     for (size_t length = strlen(fitted); length > 0 && canvas_text_width(cairo, fitted) > room;)
-        strcpy(fitted + --length, "…");
+        memcpy(fitted + --length, "…", sizeof "…");
     canvas_text(cairo, x, y, 0, fitted);
 }
 

@@ -44,6 +44,13 @@ static unsigned cell_count(const rowpipe_step *step)
     return rp_type_is_complex(type_of(&step->array)) ? 2 : 1;
 }
 
+/* Of the step's cell of this number. */
+static int box_height(const rowpipe_step *step, unsigned cell)
+{
+    const uint64_t lines = is_table(step) ? value_count(step) - (uint64_t)cell * TABLE_LINES : TABLE_LINES;
+    return BOX_HEIGHT - (TABLE_LINES - (int)rp_min(lines, TABLE_LINES)) * TABLE_LEADING;
+}
+
 static struct rectangle next_box(struct sheet *sheet)
 {
     const unsigned cell = sheet->cells_used++;
@@ -86,7 +93,7 @@ static void draw_table(struct sheet *sheet, const rowpipe_step *step, const char
         const int lines = (int)rp_min(value_count(step) - first, TABLE_LINES);
         const int padding = (BOX_HEIGHT - TABLE_LINES * TABLE_LEADING) / 2;
         struct rectangle box = next_box(sheet);
-        box.height = lines * TABLE_LEADING + 2 * padding;
+        box.height = box_height(step, (unsigned)(first / TABLE_LINES));
         for (int line = 0; line < lines; line++) {
             const int top = box.y + padding + line * TABLE_LEADING;
             if (line)
@@ -150,6 +157,21 @@ static bool draw_step(struct sheet *sheet, const rowpipe_inspection *inspection,
     return true;
 }
 
+/* The last row of cells may hold only short tables. */
+static int grid_height(const rowpipe_inspection *inspection, unsigned per_row)
+{
+    int height = 0;
+    for (unsigned number = 0, cells = 0; number < inspection->step_count; number++) {
+        const rowpipe_step *step = inspection->steps[number];
+        for (unsigned cell = 0; cell < cell_count(step); cell++) {
+            const int top = (int)(cells++ / per_row) * CELL_HEIGHT + MARGIN_TOP;
+            height = (int)rp_max(height, top + box_height(step, cell) +
+                                             (is_table(step) ? PAPER_MARGIN : MARGIN_BOTTOM));
+        }
+    }
+    return height;
+}
+
 bool steps_draw(const rowpipe_inspection *inspection, const char *chain, const char *caption,
                 const struct picture_options *options, const struct sink *sink, struct rp_error *error)
 {
@@ -161,7 +183,7 @@ bool steps_draw(const rowpipe_inspection *inspection, const char *chain, const c
         .title = chain,
         .caption = caption,
         .width = (int)sheet.per_row * CELL_WIDTH + PAPER_MARGIN,
-        .height = (int)rp_divide_up(cells, sheet.per_row) * CELL_HEIGHT,
+        .height = grid_height(inspection, sheet.per_row),
     };
     bool drawn = paper_begin(&sheet.paper, &layout, sink, error);
     for (size_t each = 0; drawn && each < inspection->step_count; each++)

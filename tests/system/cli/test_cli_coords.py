@@ -61,6 +61,16 @@ def test_so_do_those_of_the_first_release(report, tmp_path, name):
     assert stored["step"] != 1 and [found["start"], found["step"]] == pytest.approx([stored["start"], stored["step"]])
 
 
+def test_so_does_the_version_of_matlab_that_a_large_result_gets(report, tmp_path):
+    with h5py.File(tmp_path / "a.mat", "w", userblock_size=512) as file:
+        for name, values in {"result": np.ones((50, 3)), "coordinates": 1 + np.arange(50.0)[:, None] / 4}.items():
+            file.create_dataset(name, data=values).attrs["MATLAB_class"] = np.bytes_("double")
+    with open(tmp_path / "a.mat", "r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file, Created by: rowpipe".ljust(124) + b"\0\2IM")
+    found = report(COPY, "a.mat", "--coords")
+    assert (found["start"], found["step"]) == (1, 0.25)
+
+
 def test_a_gzipped_file_on_standard_input_has_them_too(save, command, tmp_path):
     save("a.mat", "step=0.25")
     done = command("run", COPY, "-", "--coords", "--json", input=gzip.compress((tmp_path / "a.mat").read_bytes()))

@@ -67,6 +67,20 @@ def test_a_row_keeps_its_number_its_neighbours_and_its_operands(pipe, order, row
     assert [step.is_total for step in seen.steps] == [False] * 6 + [True]
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("total", ["total", "total mean"])
+def test_the_steps_after_a_total_are_those_of_the_whole_job(pipe, dtype, total):
+    steps = ["mul @each", "coords step=2", "rfft", total, "abs", "mul @gain", "peak", "pick position"]
+    rows, operands = NOISE.astype(dtype), {"each": NOISE[::-1], "gain": np.arange(17)}
+    seen = pipe.inspect(" | ".join(steps), rows, axis=1, operands=operands)
+    assert [step.is_total for step in seen.steps] == [False] * 4 + [True] * 5
+    for count in range(4, 9):
+        chain = " | ".join(steps[:count])
+        used = {name: each for name, each in operands.items() if name in chain}
+        whole = np.asarray(pipe.run(chain, rows, axis=1, operands=used))
+        np.testing.assert_array_equal(seen.steps[count].values, whole, strict=True)
+
+
 def test_presets_are_expanded_and_kept_operands_serve(pipe):
     pipe.keep("gain", NOISE[0, :, 0])
     seen = pipe.inspect("mul @gain | line", NOISE[1, :, 1])
