@@ -92,7 +92,7 @@ void rp_sections_transition(const struct rp_section *sections, unsigned count, u
             struct rp_section_state state = {column == row, column == row + 1};
             matrix[row * size + column] = state.band;
             matrix[(row + 1) * size + column] = state.low;
-            RP_SECTION_ADVANCE(RP_MULTIPLY_ADD, sections[row / 2], state, x);
+            RP_SECTION_ADVANCE(double, RP_MULTIPLY_ADD, sections[row / 2], state, x);
             power[row * size + column] = state.band;
             power[(row + 1) * size + column] = state.low;
         }

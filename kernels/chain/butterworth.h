@@ -19,11 +19,11 @@ struct rp_section {
     double of_input, of_band, dc_gain;
 };
 
-/* Takes a section one sample on, and replaces the sample x by its output. The values may be vectors.
+/* Takes a section one sample on, and replaces the sample x by its output. A Value is a double, or a vector.
  * FMA(a, b, c) is a * b + c. */
-#define RP_SECTION_ADVANCE(FMA, section, state, x)                                                     \
+#define RP_SECTION_ADVANCE(Value, FMA, section, state, x)                                              \
     do {                                                                                               \
-        const __typeof__(+(x)) rest_ = (x) - (state).low, band_ = (state).band, low_ = (state).low;    \
+        const Value rest_ = (x) - (state).low, band_ = (state).band, low_ = (state).low;               \
         (x) = FMA((section).of_input, rest_, FMA((section).of_band, band_, (section).dc_gain * low_)); \
         (state).band = FMA((section).coupling, rest_, (section).band_kept * band_);                    \
         (state).low = FMA((section).low_taken, rest_, FMA((section).coupling, band_, low_));           \

@@ -45,8 +45,8 @@ INLINE void run_sections(const struct rp_section *restrict sections, struct wide
     for (size_t j = 0; j < columns; j++) {
         wide x = values[j];
         if (count == 2)
-            RP_SECTION_ADVANCE(RP_MULTIPLY_ADD, sections[0], first, x);
-        RP_SECTION_ADVANCE(RP_MULTIPLY_ADD, sections[count - 1], last, x);
+            RP_SECTION_ADVANCE(wide, RP_MULTIPLY_ADD, sections[0], first, x);
+        RP_SECTION_ADVANCE(wide, RP_MULTIPLY_ADD, sections[count - 1], last, x);
         values[j] = x;
     }
     states[0] = (struct wide_state){unless_negligible(first.band), unless_negligible(first.low)};

@@ -28,7 +28,7 @@ __device__ __forceinline__ void filter_run(Team<> team, const rp_cuda_section &t
     SectionState state = {};
 #pragma unroll
     for (double x : run)
-        RP_SECTION_ADVANCE(fma, section, state, x);
+        RP_SECTION_ADVANCE(double, fma, section, state, x);
     state = team.state_before(state, carry, [&](SectionState from, int runs) {
         const double *matrix = table.transitions[RP_CUDA_TRANSITION(runs)];
         return SectionState{{fma(matrix[0], from.band, matrix[1] * from.low),
@@ -36,7 +36,7 @@ __device__ __forceinline__ void filter_run(Team<> team, const rp_cuda_section &t
     });
 #pragma unroll
     for (double &x : run)
-        RP_SECTION_ADVANCE(fma, section, state, x);
+        RP_SECTION_ADVANCE(double, fma, section, state, x);
 }
 
 /* Each lane of a warp takes one of the cascade's states through the earlier pieces of a long row. */
