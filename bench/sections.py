@@ -137,6 +137,7 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "scaling": scaling,
     "chains": chains,
     "steps": steps.section,
+    "long-row": steps.long_row,
     "cpu": cpu.line,
     "cpu-burst": cpu.burst,
     "cpu-threads": cpu.threads,

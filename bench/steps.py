@@ -1,7 +1,8 @@
 """Single steps along a row, from call to result in shared memory, on short rows and on long ones.
 
 On a GPU a step is judged by the copies of its input and result. On two cores it may take half of NumPy's or SciPy's
-time, or 1.3 times that of `add 5`, whichever is longer.
+time, or 1.3 times that of `add 5`, whichever is longer. On one very long row, a filter may take as long as SciPy, on
+either device.
 """
 
 from collections.abc import Callable, Iterator
@@ -21,6 +22,7 @@ from support.library import Connection
 from support.programs import Daemon
 from support.signals import noise
 
+LONG_ROW = 8_000_000
 COPIED_BYTES = FULL_ROWS * LENGTH * 4  # by gpu-limits
 
 
@@ -37,11 +39,13 @@ class Case:
         rows = max(1, samples // length)
         name = f"{self.chain}, on {rows:,} x {length:,}"
         return repeated(
-            name, self.chain, rows, lambda count: self.make(count, length), BLOCK_SAMPLES // length, **operands
+            name, self.chain, rows, lambda count: self.make(count, length), max(1, BLOCK_SAMPLES // length), **operands
         )
 
 
 OPERANDS: dict[str, Callable[[int], Array]] = {
+    "few": lambda length: np.hanning(33)[1:-1].astype("f4") / 16,
+    "many": lambda length: noise((min(length - 1, 1001),), seed=1),
     "at": lambda length: (length - 1) * np.linspace(0, 1, length) ** 1.1,
     "dark": lambda length: noise((length,), seed=1),
     "gain": lambda length: np.linspace(0.5, 2, length, dtype="f4"),
@@ -74,6 +78,26 @@ def running_median(rows: Array, size: int) -> Array:
     return np.asarray(ndimage.median_filter(padded.ravel(), size)).reshape(padded.shape)[:, size // 2 : -(size // 2)]
 
 
+def convolved(rows: Array, taps: Array) -> Array:
+    """By SciPy's quickest way."""
+    if len(taps) < 64:
+        return (
+            np.convolve(rows[0], taps, "same")[None]
+            if len(rows) == 1
+            else ndimage.convolve1d(rows, taps, mode="constant")
+        )
+    return np.asarray(signal.oaconvolve(rows, taps[None], "same", 1))
+
+
+BAND = signal.butter(4, [0.1, 0.2], "bandpass", fs=1, output="sos").astype("f4")
+FILTERS = [
+    Case("filter 0.1:0.2", lambda rows: signal.sosfiltfilt(BAND, rows)),
+    Case("filter 0.1:0.2 causal=yes", lambda rows: signal.sosfilt(BAND, rows)),
+    Case("convolve @few", convolved),
+    Case("convolve @many", convolved),
+    Case("cumsum", lambda rows: rows.cumsum(1)),
+]
+
 OCT = "dc | resample @at | mulconj @chirp | window hann | fft | slice :1024 | power | map 10*log10(x)"
 
 CASES = [
@@ -85,7 +109,8 @@ CASES = [
     Case("map erf(x)", special.erf),
     Case("flip", lambda rows: rows[:, ::-1].copy()),
     Case("bin 4", lambda rows: rows.reshape(len(rows), -1, 4) @ np.full(4, 0.25, rows.dtype)),
-    Case("cumsum", lambda rows: rows.cumsum(1)),
+    *FILTERS,
+    Case("smooth 11 order=2", lambda rows: signal.savgol_filter(rows, 11, 2)),
     Case("hilbert", signal.hilbert),
     Case("peak refine=yes", refined_peak),
     Case("median", lambda rows: np.median(rows, 1)),
@@ -121,6 +146,16 @@ def beside_peer(context: Context, pipe: Connection, case: Case, length: int) -> 
     return Figure(job.workload.name, "", time, "ms", name, limit, target, {other: other_ms})
 
 
+def on_a_long_row(context: Context, pipe: Connection, case: Case, length: int) -> Figure:
+    job = Job(pipe, case.workload(length, length), shared=True)
+    row, operands, peer = job.input.copy(), job.workload.operands.values(), case.peer
+    assert peer
+    time, peer_ms = medians_ms(job, lambda: peer(row, *operands))
+    job.check()
+    job.workload.check(peer(row, *operands))
+    return Figure(job.workload.name, "", time, "ms", "NumPy or SciPy", peer_ms, 1)
+
+
 def figures(context: Context, daemon: Daemon, cases: list[Case], judge: Callable[..., Figure]) -> Iterator[Figure]:
     with daemon:
         for case in cases:
@@ -136,3 +171,8 @@ def section(context: Context) -> Iterator[Figure]:
     count = few_cores()
     with hardware.confined_to(count):
         yield from figures(context, Daemon(cpu_threads=count), [case for case in CASES if case.peer], beside_peer)
+
+
+def long_row(context: Context) -> Iterator[Figure]:
+    cases = [replace(case, lengths=(max(LENGTH, LONG_ROW * context.rows // FULL_ROWS),)) for case in FILTERS]
+    yield from figures(context, context.start_daemon(), cases, on_a_long_row)

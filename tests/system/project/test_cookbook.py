@@ -170,6 +170,13 @@ def _(outcome):
     assert_near(outcome.printed, [noisy.std(1).mean(), tone.std(1).mean()], 1e-5)
 
 
+@checks("Mains hum taken out of a recording")
+def _(outcome):
+    tone = np.sin(2 * np.pi * 440 / 48000 * np.arange(192_000)) / 10
+    assert_near(outcome["clean"][48_000:144_000], tone[48_000:144_000], 2e-4)
+    assert_near(outcome.printed, [outcome["recording"].std(), tone.std()], 1e-5)
+
+
 @checks("An envelope's peak")
 def _(outcome):
     position = outcome["positions"]
