@@ -76,7 +76,7 @@ static void check_use(const struct rp_plan *plan, const struct rp_step *step, co
 
 static void check_step(const struct rp_plan *plan, const struct rp_step *step)
 {
-    REQUIRE(!step->in.totalled);
+    REQUIRE(step->in.totalled == (plan->earlier_steps > 0));
     REQUIRE(isfinite(plan->row_cost) && step->cost < plan->row_cost &&
             (step->cost > 0) == (step->kernel != RP_KERNEL_NONE));
     check_form(&step->out);
@@ -140,7 +140,7 @@ static void check_plan(const struct rp_plan *plan)
         REQUIRE(same_form(&plan->steps[i].out,
                           i + 1 < plan->step_count ? &plan->steps[i + 1].in : &plan->result));
     }
-    REQUIRE(plan->result.totalled == (plan->total != RP_NO_TOTAL));
+    REQUIRE(plan->result.totalled == (plan->total || plan->earlier_steps));
 
     struct rp_fusion fusion;
     if (rp_fusion_of(plan, &fusion)) {
@@ -152,6 +152,28 @@ static void check_plan(const struct rp_plan *plan)
     }
 }
 
+/* The rest goes on from the total, and the engine gets the operands of both parts by the first one's table.
+ */
+static void check_rest(const struct rp_plan *plan, const struct rp_plan *rest)
+{
+    check_plan(rest);
+    REQUIRE(plan->total && !rest->total && !rest->rest && rest->is_double == plan->is_double);
+    REQUIRE(rest->earlier_steps == plan->step_count && rest->steps == plan->steps + plan->step_count);
+    REQUIRE(same_form(&plan->result, &rest->steps[0].in) && rest->load.type == rp_chunk_result_type(plan));
+    REQUIRE(rest->operand_count == plan->operand_count);
+    for (size_t i = 0; i < rest->operand_count; i++) {
+        const struct rp_plan_operand *first = &plan->operands[i], *later = &rest->operands[i];
+        REQUIRE(!strcmp(first->name, later->name) && first->type == later->type && !later->streamed_length);
+        REQUIRE(first->also_in_double == later->also_in_double);
+        REQUIRE(!later->columns || (first->rows == later->rows && first->columns == later->columns));
+    }
+}
+
+static size_t steps_in_all(const struct rp_plan *plan)
+{
+    return plan->step_count + (plan->rest ? plan->rest->step_count : 0);
+}
+
 /* What `explain` shows, with the presets written out, is the same chain. */
 static void check_written_out(const struct rp_plan *plan, struct rp_plan_request request)
 {
@@ -159,7 +181,7 @@ static void check_written_out(const struct rp_plan *plan, struct rp_plan_request
     size_t size;
     FILE *out = open_memstream(&chain, &size);
     REQUIRE(out);
-    for (size_t i = 0; i < plan->step_count; i++)
+    for (size_t i = 0; i < steps_in_all(plan); i++)
         fprintf(out, "%s%s", i ? " | " : "", plan->steps[i].text);
     REQUIRE(fclose(out) == 0);
 
@@ -168,8 +190,8 @@ static void check_written_out(const struct rp_plan *plan, struct rp_plan_request
     request.presets = NULL;
     struct rp_plan *again = rp_plan_make(&request, &error);
     REQUIRE(again && again->step_count == plan->step_count && again->operand_count == plan->operand_count);
-    REQUIRE(rp_plans_agree(plan, again));
-    for (size_t i = 0; i < plan->step_count; i++) {
+    REQUIRE(rp_plans_agree(plan, again) && steps_in_all(again) == steps_in_all(plan));
+    for (size_t i = 0; i < steps_in_all(plan); i++) {
         const struct rp_step *a = &plan->steps[i], *b = &again->steps[i];
         REQUIRE(a->kernel == b->kernel && !strcmp(a->text, b->text) && same_form(&a->out, &b->out));
     }
@@ -204,6 +226,8 @@ static void try_chain(struct rp_plan_request request)
         return;
     }
     check_plan(plan);
+    if (plan->rest)
+        check_rest(plan, plan->rest);
     check_written_out(plan, request);
     rp_plan_free(plan);
 }

@@ -66,6 +66,10 @@ LIES = {
     "a role for no operand": lambda client, job: client.accept(job, plan={"roles": [{"shared": True}]}),
     "an unknown total": lambda client, job: client.accept(job, plan={"total": 7}, array=array([4])),
     "a total of many rows": lambda client, job: client.accept(job, plan={"total": "TOTAL_SUM"}),
+    "a total's row with no total": lambda client, job: client.accept(job, plan={"total_row": array([4], "TYPE_F64")}),
+    "a total's row of floats": lambda client, job: client.accept(
+        job, plan={"total": "TOTAL_SUM", "total_row": array([4])}, array=array([4])
+    ),
     "a total too soon": total((0, 3, ROW_BYTES), (3, 3, ROW_BYTES)),
     "an empty total": total((0, 3, 0), (3, 3, 0)),
     "a long total": total((0, 3, 0), (3, 3, 3 * ROW_BYTES)),

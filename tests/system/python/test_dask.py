@@ -75,6 +75,12 @@ def test_steps_after_a_total_keep_the_operands_and_the_precision():
     check("total | add @gain", da.zeros((0, 7), dtype="f4"), gain=operands["gain"])
 
 
+def test_a_block_that_is_striped_still_gives_undivided_sums(daemon, monkeypatch):
+    monkeypatch.setenv("ROWPIPE_ADDRESS", f"{daemon.address},{daemon.tcp_address}")
+    rows = noise((18_000, 128)) + 1
+    check("total mean | max", da.from_array(rows, ((17_000, 1000), 128)))
+
+
 def test_totals_combine_in_double_and_keep_infinities():
     rows = np.array([[2**24], [1], [1], [1], [1], [-(2**24)]], np.float32)
     assert run("total", da.from_array(rows, 1)).compute().tolist() == [4]
