@@ -14,8 +14,7 @@ INLINE void take_off_mean(vec *x, size_t pitch, size_t length)
         x[j * pitch] = (x[j * pitch] - rough) - rest;
 }
 
-#define rp_take_off_curves PER_VARIANT(rp_take_off_curves)
+#define rp_take_off_polynomial PER_VARIANT(rp_take_off_polynomial)
 
-/* Subtracts the least-squares polynomial's terms from the second order up to `order`, which is below
- * `length`. */
-void rp_take_off_curves(vec *y, size_t pitch, size_t length, int order);
+/* The least-squares one. Its order is below `length`. */
+void rp_take_off_polynomial(vec *y, size_t pitch, size_t length, int order);

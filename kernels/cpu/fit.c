@@ -46,10 +46,11 @@ static void dc(const struct rp_stage *stage, struct rp_tile *tile)
 
 static void prepare_detrend(struct rp_cpu_program *program, struct rp_stage *stage)
 {
-    prepare_ramp(program, stage, middle_column(stage->step));
+    if (stage->step->detrend_order <= 1)
+        prepare_ramp(program, stage, middle_column(stage->step));
 }
 
-static void detrend(const struct rp_stage *stage, struct rp_tile *tile)
+static void take_off_line(const struct rp_stage *stage, struct rp_tile *tile)
 {
     const struct ramp *ramp = stage->tables;
     const size_t length = stage->step->in.length, parts = parts_of(&stage->step->in);
@@ -59,9 +60,18 @@ static void detrend(const struct rp_stage *stage, struct rp_tile *tile)
         const vec slope = fit_slope(ramp, y, parts, length, splat(0));
         for (size_t j = 0; j < length; j++)
             y[j * parts] -= slope * ramp->at[j];
-        if (stage->step->detrend_order > 1)
-            rp_take_off_curves(y, parts, length, stage->step->detrend_order);
     }
+}
+
+static void detrend(const struct rp_stage *stage, struct rp_tile *tile)
+{
+    const struct rp_step *step = stage->step;
+    const size_t parts = parts_of(&step->in);
+    if (step->detrend_order <= 1)
+        take_off_line(stage, tile);
+    else
+        for (size_t part = 0; part < parts; part++)
+            rp_take_off_polynomial(tile->data + part, parts, step->in.length, step->detrend_order);
 }
 
 /* The column at which x is 0. */

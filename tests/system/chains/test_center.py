@@ -58,14 +58,14 @@ def test_a_complex_offset(pipe, operation, dtype, offset, precision):
     check(pipe, operation, (noise((35, 100), dtype) + offset * (1 - 2j)).astype(dtype), precision=precision)
 
 
-@pytest.mark.parametrize("chain", ["dc", "detrend", "dc | rfft"])
+@pytest.mark.parametrize("chain", ["dc", "detrend", "detrend order=3", "dc | rfft"])
 def test_a_first_sample_far_from_the_rest(pipe, chain):
     rows = noise((35, 1024)).copy()
     rows[:, 0] = 1e6
     check(pipe, chain, rows)
 
 
-@pytest.mark.parametrize("operation", ["dc", "detrend"])
+@pytest.mark.parametrize("operation", ["dc", "detrend", "detrend order=4"])
 @pytest.mark.parametrize("value", [1, 0.1, 60000.7])
 def test_a_constant_row_becomes_zeros(pipe, operation, value):
     assert not pipe.run(operation, np.full((3, 750), value, "f4")).data.any()
