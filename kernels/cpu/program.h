@@ -51,10 +51,12 @@ struct rp_variant {
     /* See convolve.h. */
     void (*apply_taps)(const void *taps, size_t tap_count, const void *in, size_t pitch, void *out,
                        size_t values);
-    /* These lend its lanes to a narrower variant: for a long transform, and for the windows of a long row.
-     * They are NULL in the variant that has one lane. */
+    /* These lend its lanes to a narrower variant: for a long transform, and for a long row's windows or
+     * pieces. They are NULL in the variant that has one lane. */
     void (*run_grid)(const struct rp_fft_grid *grid, void *row, void *spare);
     void (*welch_of_row)(const struct rp_stage *stage, void *row, size_t pitch, void *spare);
+    size_t (*filter_in_pieces)(const struct rp_stage *stage, void *states, void *first, ptrdiff_t pitch,
+                               size_t length);
 };
 
 /* How a chunk is to be run. A grain is the fewest rows that a thread takes at a time. */

@@ -1,6 +1,7 @@
 /* Runs a chain on tiles. meson builds this file and the operations once for each variant. */
 #include "kernels/cpu/convolve.h"
 #include "kernels/cpu/fft.h"
+#include "kernels/cpu/filter.h"
 #include "kernels/cpu/load.h"
 #include "kernels/cpu/store.h"
 #include "kernels/cpu/welch.h"
@@ -95,8 +96,15 @@ static void run(const struct rp_chunk *chunk, uint64_t first, uint64_t rows, voi
 }
 
 const struct rp_variant PER_VARIANT(rp_variant) = {
-    LANES,           VECTOR_BYTES,    prepare, carried_bytes, run, rp_apply_taps,
+    LANES,
+    VECTOR_BYTES,
+    prepare,
+    carried_bytes,
+    run,
+    rp_apply_taps,
 #if RP_LANES > 1
-    rp_fft_run_grid, rp_welch_of_row,
+    rp_fft_run_grid,
+    rp_welch_of_row,
+    rp_filter_in_pieces,
 #endif
 };

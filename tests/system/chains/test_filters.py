@@ -37,14 +37,15 @@ def test_long_rows_are_filtered_in_pieces_that_join(pipe):
     rows = noise((2, 41_472 + 3), "c16")
     for chain in ("filter 0.001:0.002 order=16", "filter :0.001 order=3 causal=yes", "cumsum"):
         check(pipe, chain, rows)
+    check(pipe, "filter 0.01:0.4 order=5 stop=yes", rows[:1])
 
 
 @pytest.mark.parametrize("length", [200, 40_000])
 def test_a_causal_filter_keeps_what_comes_before_a_nan(pipe, length):
     rows = noise((3, length)).copy()
-    rows[1, length - 70] = np.nan
-    found = check(pipe, "filter :0.1 causal=yes", rows).data
-    assert np.isnan(found).sum(1).tolist() == [0, 70, 0]
+    rows[1, length // 2] = np.nan
+    found = check(pipe, "filter :0.1 causal=yes", rows, chunk_rows=1).data
+    assert np.isnan(found).sum(1).tolist() == [0, length // 2, 0]
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 64, 65, 150, 701])
