@@ -9,11 +9,12 @@ rp_rule rp_rule_coords, rp_rule_slice, rp_rule_band, rp_rule_keep, rp_rule_fftsh
 
 /* rules_rows.c */
 rp_rule rp_rule_center, rp_rule_window, rp_rule_rfft, rp_rule_fft, rp_rule_ifft, rp_rule_irfft;
-rp_rule rp_rule_detrend, rp_rule_medfilt, rp_rule_welch, rp_rule_hilbert, rp_rule_bin, rp_rule_resample;
+rp_rule rp_rule_detrend, rp_rule_welch, rp_rule_hilbert, rp_rule_bin, rp_rule_resample;
 rp_rule rp_rule_linfit, rp_rule_phasefit, rp_rule_peak, rp_rule_reduce, rp_rule_dot, rp_rule_matmul;
+bool rp_check_window_fits(const struct rp_step *step, uint64_t size, struct rp_error *error);
 
 /* rules_filters.c */
-rp_rule rp_rule_filter, rp_rule_convolve, rp_rule_smooth;
+rp_rule rp_rule_filter, rp_rule_convolve, rp_rule_smooth, rp_rule_medfilt;
 
 /* rules_burst.c */
 rp_rule rp_rule_burst;

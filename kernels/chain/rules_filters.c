@@ -104,17 +104,27 @@ bool rp_rule_convolve(struct rp_draft *draft, struct rp_error *error)
     return true;
 }
 
+static bool check_centred_window(const struct rp_step *step, uint64_t size, struct rp_error *error)
+{
+    if (size % 2 == 0)
+        return rp_fail(error, RP_INVALID, "needs an odd N, so that its window has a middle");
+    return rp_check_window_fits(step, size, error);
+}
+
+bool rp_rule_medfilt(struct rp_draft *draft, struct rp_error *error)
+{
+    draft->step->median_size = draft->arguments[0].count;
+    return check_centred_window(draft->step, draft->step->median_size, error);
+}
+
 bool rp_rule_smooth(struct rp_draft *draft, struct rp_error *error)
 {
     struct rp_step *step = draft->step;
     const uint64_t size = draft->arguments[0].count;
     const char *order_text = rp_option(draft, "order")->text;
     uint64_t order = 0;
-    if (size % 2 == 0)
-        return rp_fail(error, RP_INVALID, "needs an odd N, so that its window has a middle");
-    if (size > step->in.length)
-        return rp_fail(error, RP_INVALID, "has a window longer than the row, which has %" PRIu64 " columns",
-                       step->in.length);
+    if (!check_centred_window(step, size, error))
+        return false;
     if (size > RP_LONGEST_SMOOTHING)
         return rp_fail(error, RP_LIMIT, "may have a window of at most %d samples; put \"bin\" before it",
                        RP_LONGEST_SMOOTHING);

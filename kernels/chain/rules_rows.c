@@ -40,26 +40,18 @@ bool rp_rule_window(struct rp_draft *draft, struct rp_error *error)
     return check_alpha(&draft->step->window, error);
 }
 
-static bool check_window_fits(const struct rp_step *step, uint64_t size, struct rp_error *error)
+bool rp_check_window_fits(const struct rp_step *step, uint64_t size, struct rp_error *error)
 {
     return size <= step->in.length ||
            rp_fail(error, RP_INVALID, "has a window longer than the row, which has %" PRIu64 " columns",
                    step->in.length);
 }
 
-bool rp_rule_medfilt(struct rp_draft *draft, struct rp_error *error)
-{
-    const uint64_t size = draft->step->median_size = draft->arguments[0].count;
-    if (size % 2 == 0)
-        return rp_fail(error, RP_INVALID, "needs an odd N, so that its window has a middle");
-    return check_window_fits(draft->step, size, error);
-}
-
 bool rp_rule_welch(struct rp_draft *draft, struct rp_error *error)
 {
     struct rp_step *step = draft->step;
     const uint64_t n = step->transform.n = draft->arguments[0].count, asked = rp_option(draft, "hop")->count;
-    if (!check_window_fits(step, n, error))
+    if (!rp_check_window_fits(step, n, error))
         return false;
     const uint64_t hop = rp_min(asked ? asked : n - n / 2, step->in.length);
     step->welch = (struct rp_welch){

@@ -37,6 +37,7 @@ TURING_KIB, AMPERE_KIB, HOPPER_KIB = 64, 99, 227
         ("resample @row | hilbert | bin 2 | flip | cumsum", "u16", 128, "rows", TURING_KIB, ["segment"]),
         ("map where(x > @row, erf(x), @each) | peak | map value*row", "u16", 128, "rows", TURING_KIB, ["segment"]),
         ("filter :0.1 | smooth 9 | convolve 1,2 | convolve @row", "f32", 128, "rows", TURING_KIB, ["segment"]),
+        ("medfilt 5 | detrend order=3 | median", "f32", 128, "rows", TURING_KIB, ["segment"]),
         ("map sin(x) | max", "f16", 100_000, "rows", HOPPER_KIB, ["segment", "long", "segment"]),
     ],
 )
@@ -88,6 +89,8 @@ def test_a_compiled_kernel_gives_the_interpreters_bits(both, seed):
         ("burst | map where(amplitude > 0.1, position, nan)", "f4", 128),
         ("hilbert | bin 3 | flip | abs | peak refine=yes", "f4", 750),
         ("phasor | cumsum | bin 70", "f8", 1500),
+        ("medfilt 31 | detrend order=8", "f4", 750),
+        ("median", "f8", 128),
         ("filter 0.1:0.2 | smooth 71 order=2 | convolve 1,-2,3", "f4", 4096),
         ("filter :0.1 causal=yes | convolve " + ",".join("123" * 30), "f8", 128),
         (" | ".join(["add 1 | fftshift"] * 20), "f4", 100),
