@@ -30,8 +30,8 @@
  * Growth. A struct of options begins with its own size, and zero is the default of every other field. Write
  * `rowpipe_job_options options = {.size = sizeof options, ...}`, or pass NULL. A library that is older than a
  * field refuses any other value there. Structs that the library allocates may gain fields at their end, and
- * enums may gain values. These never change: rowpipe_error, rowpipe_array, rowpipe_operand, rowpipe_timings
- * and rowpipe_interest. */
+ * enums may gain values. These never change: rowpipe_error, rowpipe_array, rowpipe_operand, rowpipe_axes,
+ * rowpipe_timings and rowpipe_interest. */
 #ifndef ROWPIPE_H
 #define ROWPIPE_H
 
@@ -251,7 +251,19 @@ bool rowpipe_forget(rowpipe_connection *connection, const char *name, rowpipe_er
  * In place. The result's memory may be the input's own, if each row's result lies exactly on that row: as
  * many bytes in a row, as many samples too unless rows are contiguous, and no `total`. Any other overlap of
  * the result with the input or an operand is refused before anything is overwritten. Once such a job has
- * begun it is never retried, and if it fails, its error says that the data is spent. */
+ * begun it is never retried, and if it fails, its error says that the data is spent.
+ *
+ * Planes. With `planes` in its options, a job's items are planes, whose rows run along `axis` and follow one
+ * another along `down_axis`. A chain that needs planes, such as "fft2", takes an `axis` of -1 to mean the
+ * last two. Wherever this header counts rows, such a job counts planes: each is one long row, with its
+ * samples in the order in which they lie in the array. So is each plane of a result, as of "frames 256".
+ * Planes whose axes are not neighbours are gathered, and their results scattered, which is slower. */
+
+/* The axes along which an array's items lie: two for planes, one for rows, and none for single values. With
+ * fewer than two, `down` is `across`. */
+typedef struct rowpipe_axes {
+    unsigned count, down, across;
+} rowpipe_axes;
 
 typedef enum rowpipe_precision {
     ROWPIPE_PRECISION_BY_TYPE, /* double for f64, c128 and integers of 32 bits or more; otherwise single */
@@ -293,6 +305,9 @@ typedef struct rowpipe_job_options {
      * an operand that those steps do not read. */
     int origin_axis;
     const rowpipe_array *origin;
+    /* The items are planes: see "Planes". With an origin, these two describe that. */
+    bool planes;
+    int down_axis;
 } rowpipe_job_options;
 
 /* The daemon's own times. Stages are summed over chunks, which overlap, so they may exceed the total. That of
@@ -309,7 +324,10 @@ typedef struct rowpipe_step {
     double start, step;
     const char *const *columns;
     size_t column_count;
-    bool fused; /* a GPU runs it inside the fused kernel */
+    bool fused;      /* a GPU runs it inside the fused kernel */
+    uint64_t height; /* this and the rest are as in a result */
+    double down_start, down_step;
+    rowpipe_axes axes;
 } rowpipe_step;
 
 typedef enum rowpipe_total {
@@ -319,10 +337,10 @@ typedef enum rowpipe_total {
 } rowpipe_total;
 
 typedef struct rowpipe_result {
-    /* In the input's order. The result's axis stands where the input's did, unless the chain drops it. A
-     * total drops all the others. */
+    /* In the input's order. The result's axes take the places of the input's. Where their number changes,
+     * they stand at the first one's place. A total drops all the others. */
     rowpipe_array array;
-    uint64_t row_length;        /* samples in one row of the result; 1 where the axis is dropped */
+    uint64_t row_length;        /* samples in one row or whole plane of it; 1 for a single value */
     double start, step;         /* column j lies at the coordinate start + j * step */
     const char *const *columns; /* their names, if they have any */
     size_t column_count;
@@ -349,6 +367,12 @@ typedef struct rowpipe_result {
     /* If steps follow the total, the row that they start from: in double, with one axis and no data.
      * Otherwise its rank is 0. */
     rowpipe_array total_row;
+
+    /* The rows in each of the result's planes, which are row_length / height wide; 0 if it has no planes. */
+    uint64_t height;
+    double down_start, down_step; /* row i of a plane lies at the coordinate down_start + i * down_step */
+    rowpipe_axes axes;            /* of `array` */
+    rowpipe_axes input_axes;      /* which tell whether the default axis meant planes */
 } rowpipe_result;
 
 /* Frees the result, and its data if the library allocated that. NULL is harmless. */
@@ -418,7 +442,9 @@ rowpipe_interest rowpipe_connection_interest(const rowpipe_connection *connectio
  * Seen as (outer, length, inner), with the axis in the middle and a Fortran array's axes reversed, row r lies
  * at outer index r / inner and inner index r % inner. A piece holds, for each outer index that it touches, a
  * block of (length, its rows) in C order. So where rows are contiguous, a piece is just those rows, one after
- * another.
+ * another. Two neighbouring axes of planes count as one. Planes whose axes are not neighbours lie in a piece
+ * whole, one after another, and so do their results. A stream of planes must say so in its options, since
+ * its callbacks must know: it is refused if only its chain does.
  *
  * Without `read_threads`, each array's pieces follow one another and never repeat a row, even under
  * a stencil, so a pipe can feed them. Pieces of the input and of the result need not begin at the same rows.
@@ -474,7 +500,7 @@ typedef struct rowpipe_inspection {
     uint64_t row[ROWPIPE_MAX_RANK]; /* its index on each of the other axes */
     size_t index_count;
     /* The input's row, and then that row after each of the plan's steps. Each array has data, and one axis,
-     * or none where the step drops it. */
+     * or none where the step drops it. A plane has two, down and across, in C order. */
     const rowpipe_step *const *steps;
     size_t step_count;
     size_t total_count; /* so many steps at the end are a total or follow one, and stand for all rows */

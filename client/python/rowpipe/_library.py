@@ -110,7 +110,16 @@ class JobOptions(ctypes.Structure):
         ("partial", c_bool),
         ("origin_axis", c_int),
         ("origin", POINTER(Array)),
+        ("planes", c_bool),
+        ("down_axis", c_int),
     )
+
+
+class Axes(ctypes.Structure):
+    _fields_ = _fields(c_uint, "count down across")
+
+
+_PLANE_FIELDS = (("height", c_uint64), *_fields(c_double, "down_start down_step"), ("axes", Axes))
 
 
 class Timings(ctypes.Structure):
@@ -125,6 +134,7 @@ class Step(ctypes.Structure):
         ("columns", POINTER(c_char_p)),
         ("column_count", c_size_t),
         ("fused", c_bool),
+        *_PLANE_FIELDS,
     )
 
 
@@ -149,6 +159,8 @@ class Result(ctypes.Structure):
         ("note_count", c_size_t),
         ("digest", c_uint64),
         ("total_row", Array),
+        *_PLANE_FIELDS,
+        ("input_axes", Axes),
     )
 
 
