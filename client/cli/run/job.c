@@ -171,6 +171,29 @@ static bool is_fault_of_chain(const struct run_context *run, const rowpipe_error
     return same;
 }
 
+/* A refused job prints no notes, so its error says what part the file's coordinates had in it. */
+static void mention_coordinates(const struct file_job *job, struct rp_error *error)
+{
+    const struct run_context *run = job->run;
+    if (job->chain_with_coords) {
+        rp_append(error->message, sizeof error->message, " (step 1 is \"%.*s\", from --coords)",
+                  (int)strcspn(job->chain_with_coords, "|") - 1, job->chain_with_coords);
+        return;
+    }
+    struct rp_notes doubts = {0};
+    char *chain;
+    if (!coordinates_prepend(job->reader, job->axis, run->chain, &chain, &doubts, &(struct rp_error){0}))
+        return;
+    rowpipe_result *prepended = chain ? explain(run, chain, &job->input, (int)job->axis, NULL) : NULL;
+    if (prepended)
+        rp_append(error->message, sizeof error->message,
+                  " (it would run on the coordinates in %s; add --coords)", job->reader->source.file.name);
+    else if (doubts.count && run->arguments->given[FLAG_COORDS])
+        rp_append(error->message, sizeof error->message, " (%s)", doubts.lines[0]);
+    rowpipe_result_free(prepended);
+    free(chain);
+}
+
 static bool ask_for_plan(struct file_job *job, struct rp_error *error)
 {
     struct run_context *run = job->run;
@@ -178,11 +201,12 @@ static bool ask_for_plan(struct file_job *job, struct rp_error *error)
     rowpipe_result_free(job->plan);
     if ((job->plan = explain(run, job_chain(job), &job->input, (int)job->axis, &cause)))
         return true;
-    run->failed_for_all = run->input_count > 1 && is_fault_of_chain(run, &cause);
+    /* With --coords, another input may bring what this one lacks. */
+    run->failed_for_all =
+        run->input_count > 1 && !run->arguments->given[FLAG_COORDS] && is_fault_of_chain(run, &cause);
     fail_as(error, &cause);
-    if (job->chain_with_coords && cause.code == ROWPIPE_INVALID)
-        rp_append(error->message, sizeof error->message, " (step 1 is \"%.*s\", from --coords)",
-                  (int)strcspn(job->chain_with_coords, "|") - 1, job->chain_with_coords);
+    if (job->reader && cause.code == ROWPIPE_INVALID)
+        mention_coordinates(job, error);
     return false;
 }
 

@@ -116,3 +116,23 @@ def test_the_step_that_it_adds_is_shown(command, tmp_path):
     assert " 1  coords step=1/8000 " in command("explain", "dc", "a.wav", "--coords").stdout
     refusal = command("run", "rfft | unwrap", "a.wav", "--coords", status=2).stderr
     assert "step 3 (unwrap)" in refusal and 'step 1 is "coords step=1/8000", from --coords' in refusal
+
+
+@pytest.mark.parametrize(
+    ("chain", "flags", "ending"),
+    [
+        ("filter :900", [], "(it would run on the coordinates in a.wav; add --coords)"),
+        ("filter :900", ["--coords", "--axis", 0], "did you mean --axis 1?)"),
+        ("filter :4000", [], '"coords step=1/48000"'),
+    ],
+)
+def test_a_refusal_says_if_the_coordinates_would_have_helped(command, tmp_path, chain, flags, ending):
+    wavfile.write(tmp_path / "a.wav", 8000, np.ones((100, 2), "f4"))
+    assert command("run", chain, "a.wav", *flags, status=2).stderr.endswith(f"{ending}\n")
+
+
+def test_an_input_that_has_none_does_not_stop_the_others(command, tmp_path):
+    np.save(tmp_path / "a.npy", np.ones(100))
+    record_tone(tmp_path / "b.wav", 8000)
+    done = command("run", "filter :3000 | std", "a.npy", "b.wav", "--coords", status=2)
+    assert "a.npy has no coordinates" in done.stderr and "0.707" in done.stdout
