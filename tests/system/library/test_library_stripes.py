@@ -26,6 +26,7 @@ STRIPES = 3
 NOISE = np.random.default_rng(6).standard_normal((70, 251, 128), np.float32)  # 9 MB: just enough to stripe
 NOISE.flags.writeable = False
 ROWS = NOISE.reshape(-1, 128)
+RANGES = -(-ROWS.nbytes // 2**20)
 STENCIL = "stencil 1,2,3,4 origin=1"
 ABSENT = "unix:/nonexistent/rowpipe.sock"
 
@@ -196,8 +197,7 @@ def test_the_steps_after_a_total_can_be_cancelled_or_expire(striped, daemon):
         striped.run(endless, ROWS, deadline_ms=300)
     before = report(daemon).jobs_done
     job = striped.submit(endless, ROWS)
-    ranges = -(-ROWS.nbytes // 2**20)
-    until(lambda: not job.poll(1) and report(daemon).jobs_done > before + ranges and report(daemon).jobs_running)
+    until(lambda: not job.poll(1) and report(daemon).jobs_done > before + RANGES and report(daemon).jobs_running)
     job.cancel()
     with failing(Code.CANCELLED):
         job.wait()
@@ -344,6 +344,40 @@ def test_a_pipe_outlasts_the_daemon_that_planned_it(daemon, start_daemon):
     with Connection([doomed.address, daemon.address], stripes=2) as pipe:
         result = stream(pipe, "mul 2", ROWS, 1, between=lambda: next(reads) == 8 and doomed.kill(), chunk_rows=1000)
         assert np.array_equal(result, 2 * ROWS) and not doomed.running
+
+
+def lose_daemon_after_total(pipe, doomed, chain, **options):
+    """Gives a job whose ranges are done. Its daemon has been killed, with the steps after the total still unread."""
+    until(lambda: not workers())
+    done = report(doomed).jobs_done + 1 + RANGES  # with its plan
+    job = pipe.submit(chain, ROWS, **options)
+    until(lambda: job.poll() or workers())
+    until(lambda: report(doomed).jobs_done >= done)  # the workers need no polling, but the later steps do
+    with frozen(doomed):
+        until(lambda: job.poll(1) or unread_bytes(doomed))
+        doomed.kill()
+    return job
+
+
+def test_a_restarted_daemon_finishes_a_total_without_the_rows(start_daemon, runtime_dir):
+    address, chain = f"unix:{runtime_dir}/restarted", "total mean | sub @all | mul @kept"
+    doomed = start_daemon("--listen", address)
+    with Connection(address, stripes=STRIPES) as pipe:
+        pipe.keep("kept", ROWS[1])
+        job = lose_daemon_after_total(pipe, doomed, chain, operands={"all": ROWS[0]})
+        successor = start_daemon("--listen", address)
+        Expected(chain, ROWS, all=ROWS[0], kept=ROWS[1]).check(job.wait().data)
+        assert pipe.retries() > 0 and report(successor).jobs_done == 1
+
+
+def test_a_restarted_daemon_with_other_presets_does_not_finish_a_total(start_daemon, runtime_dir):
+    address = f"unix:{runtime_dir}/restarted"
+    doomed = start_daemon("--listen", address, presets_gain="mul 2")
+    with Connection(address, stripes=STRIPES) as pipe:
+        job = lose_daemon_after_total(pipe, doomed, "gain | total | add 1")
+        start_daemon("--listen", address, presets_gain="mul 3")
+        with failing(Code.INVALID, "a preset has changed"):
+            job.wait()
 
 
 def test_a_job_fails_when_no_daemon_is_left(start_daemon):
