@@ -5,6 +5,7 @@ import pytest
 from scipy import signal
 
 from support import reference
+from support.accuracy import Expected
 from support.cases import Sent, check
 from support.library import RowpipeError
 from support.signals import noise
@@ -31,6 +32,14 @@ def test_cut_offs_are_in_the_rows_units_whichever_way_they_run(pipe):
 def test_a_narrow_filter_keeps_its_digits_in_single_precision(pipe, step):
     hum = np.sin(2 * np.pi * 50 / 48000 * np.arange(100_000))
     check(pipe, f"{AUDIO} | {step}", (noise((1, 100_000)) / 10 + hum + 1).astype("f4"))
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [("f4", 1e-30), ("f4", 1e30), ("f8", 1e-270), ("f8", 1e300)])
+def test_a_filter_holds_at_the_ends_of_its_range(pipe, dtype, scale):
+    """The result is scaled back, since the norm of such a row is beyond a double."""
+    for shape in (11, 300), (1, 5000):
+        rows = noise(shape, dtype)
+        Expected("filter 0.1:0.2", rows).check(pipe.run("filter 0.1:0.2", rows * scale).data / scale)
 
 
 def test_long_rows_are_filtered_in_pieces_that_join(pipe):
