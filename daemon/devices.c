@@ -95,10 +95,10 @@ static unsigned default_threads(const struct rp_config *config)
     return (unsigned)rp_max((cores - rp_min(spared, cores)) / rp_max(config->devices.count - gpus, 1), 1);
 }
 
-/* The pool sets how long a row may be, and this has room for a few transforms of the longest. */
+/* Room for a few transforms of the longest row in the pool's arena, and for one in its overflow. */
 static uint64_t default_memory(const struct rp_config *config)
 {
-    return rp_max(8 * config->pool, 2 * RP_GIB);
+    return rp_max(rp_max(8 * config->pool, 2 * rp_config_overflow_bytes(config)), 2 * RP_GIB);
 }
 
 static struct rp_device *open_one(const struct rp_config *config, const struct rp_device_choice *choice,

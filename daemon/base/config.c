@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <uv.h>
 
 #include "common/array.h"
 #include "common/text.h"
@@ -133,18 +134,19 @@ static const struct config_key keys[] = {
      .choices = "no|yes"},
     {"tls.certificate", FIELD(certificate), parse_text},
     {"tls.key", FIELD(key), parse_text},
-    {"http.body", FIELD(http_body), parse_bytes, "1GiB", RP_KIB, TIB},
-    {"http.result", FIELD(http_result), parse_bytes, "1GiB", RP_KIB, TIB},
+    {"http.body", FIELD(http_body), parse_bytes, "2GiB", RP_KIB, TIB},
+    {"http.result", FIELD(http_result), parse_bytes, "2GiB", RP_KIB, TIB},
     {"http.spool", FIELD(http_spool), parse_bytes, "4GiB", RP_KIB, TIB},
     {"http.jobs", FIELD(http_jobs), parse_count, "128", 1, 4096},
     {"engine.pool", FIELD(pool), parse_bytes, "256MiB", RP_MIB, TIB},
+    {"engine.overflow", FIELD(overflow), parse_bytes, "0", 0, TIB},
     {"engine.chunk", FIELD(chunk), parse_bytes, "4MiB", 1, RP_GIB},
     {"engine.watchdog", FIELD(watchdog_ms), parse_seconds, "120", 0, 1000000},
     {"cpu.threads", FIELD(cpu_threads), parse_count, "0", 0, 1024},
     {"cpu.memory", FIELD(cpu_memory), parse_bytes, "0", 0, 1024 * TIB},
     {"cpu.isa", FIELD(cpu_isa), parse_isa, "auto", .choices = "auto|avx512|avx2|baseline|scalar"},
     {"cuda.streams", FIELD(cuda_streams), parse_count, "3", 1, 16},
-    {"cuda.memory", FIELD(cuda_memory), parse_bytes, "2GiB", RP_MIB, TIB},
+    {"cuda.memory", FIELD(cuda_memory), parse_bytes, "0", 0, TIB},
     {"cuda.shared_memory", FIELD(cuda_shared_memory), parse_bytes, "1MiB", 48 * RP_KIB, RP_MIB},
     {"cuda.compile", FIELD(cuda_compile), parse_choice, "busy", .choices = "never|busy|first"},
     {"cuda.fused", FIELD(cuda_fused), parse_choice, "yes", .choices = "no|yes"},
@@ -279,4 +281,11 @@ void rp_config_destroy(struct rp_config *config)
 uint64_t rp_config_chunk_bytes(const struct rp_config *config)
 {
     return rp_min(config->chunk, config->pool / 8);
+}
+
+uint64_t rp_config_overflow_bytes(const struct rp_config *config)
+{
+    const uint64_t total = uv_get_total_memory(), allowed = uv_get_constrained_memory();
+    return config->overflow ? config->overflow
+                            : rp_min(4 * RP_GIB, rp_min(total, allowed ? allowed : total) / 4);
 }

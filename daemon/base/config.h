@@ -51,7 +51,7 @@ struct rp_config {
 
     uint64_t http_body, http_result, http_spool, http_jobs;
 
-    uint64_t pool, chunk, watchdog_ms;
+    uint64_t pool, overflow, chunk, watchdog_ms;
 
     uint64_t cpu_threads, cpu_memory;
     const char *cpu_isa;
@@ -80,3 +80,6 @@ bool rp_config_read(struct rp_config *config, const char *path, struct rp_error 
 
 /* The most bytes of input, and of result, in a chunk. A slot holds both, within a quarter of the pool. */
 uint64_t rp_config_chunk_bytes(const struct rp_config *config);
+
+/* engine.overflow, or its default on this machine. */
+uint64_t rp_config_overflow_bytes(const struct rp_config *config);

@@ -104,6 +104,10 @@ void rp_write_metrics(FILE *out, struct rp_engine *engine, uint64_t restarts, ui
     single(out, "pool_bytes", "gauge", engine->pool.size, "The size of the pool.");
     single(out, "pool_used_bytes", "gauge", rp_pool_used(&engine->pool),
            "The part of the pool that is in slots.");
+    single(out, "overflow_bytes", "gauge", engine->pool.overflow.size,
+           "The most memory for rows that are too large for the pool.");
+    single(out, "overflow_used_bytes", "gauge", rp_pool_overflow_used(&engine->pool),
+           "The part of it in use.");
     single(out, "region_bytes", "gauge", counters->region_bytes, "Memory that clients have shared.");
     single(out, "pinned_region_bytes", "gauge", counters->pinned_region_bytes,
            "The part of it that is pinned.");

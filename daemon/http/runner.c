@@ -51,6 +51,7 @@ struct rp_runner {
      * it. */
     uint8_t *room;
     size_t room_bytes, room_filled;
+    uint64_t unnoted_bytes; /* that it has put in slots since the last review */
 };
 
 /* On the I/O thread. */
@@ -206,10 +207,20 @@ static void report_stalled_slot(struct rp_runner *runner)
     runner->stall = (struct rp_stalled_slot){
         .since_ns = chunk->peer_since_ns,
         .message = {.mailbox = runner->client.mailbox, .deliver = eviction_requested},
-        .zone = rp_zone_has(&pool->reserve, &chunk->slot) ? &pool->reserve : &pool->general,
+        .zone = chunk->slot.zone,
     };
     runner->stall_reported = true;
     rp_pool_report_stall(pool, &runner->stall);
+}
+
+static void note_moved(struct rp_runner *runner)
+{
+    pthread_mutex_lock(&runner->lock);
+    const uint64_t bytes = runner->unnoted_bytes;
+    runner->unnoted_bytes = 0;
+    pthread_mutex_unlock(&runner->lock);
+    if (filling(runner))
+        rp_chunk_note_moved(runner->client.intake.chunk, bytes);
 }
 
 static void review(uv_timer_t *timer)
@@ -219,6 +230,7 @@ static void review(uv_timer_t *timer)
         fail(runner, rp_engine_refusal(runner->client.engine));
     else if (poll(&(struct pollfd){.fd = runner->socket, .events = POLLRDHUP}, 1, 0) > 0)
         fail(runner, &hung_up);
+    note_moved(runner);
     report_stalled_slot(runner);
     service(&runner->client);
 }
@@ -364,6 +376,7 @@ static size_t fill_room(struct rp_runner *runner, const uint8_t *data, size_t si
     if (size)
         memcpy(runner->room + runner->room_filled, data, size);
     runner->room_filled += size;
+    runner->unnoted_bytes += size;
     pthread_mutex_unlock(&runner->lock);
     return size;
 }

@@ -148,6 +148,8 @@ static bool receive(struct rp_connection *connection)
     if (size > 0) {
         rp_decoder_filled(&connection->peer.decoder, (size_t)size);
         connection->moved = true;
+        if (connection->peer.client.intake.chunk)
+            rp_chunk_note_moved(connection->peer.client.intake.chunk, (uint64_t)size);
     } else if (size == RP_CHANNEL_ENDED) {
         end_reading(connection);
     } else if (size == RP_CHANNEL_LOST) {

@@ -10,7 +10,7 @@ static const struct rp_job_chunk *oldest_stalled(const struct rp_zone_watch *wat
     const struct rp_peer *peer = watch->peer;
     const struct rp_job_chunk *in = peer->client.intake.chunk,
                               *out = rp_outbox_oldest_slot(&peer->outbox, watch->stall.zone);
-    if (!in || in->stage != RP_FILLING || !rp_zone_has(watch->stall.zone, &in->slot))
+    if (!in || in->stage != RP_FILLING || in->slot.zone != watch->stall.zone)
         return out;
     return out && out->peer_since_ns < in->peer_since_ns ? out : in;
 }
@@ -74,18 +74,26 @@ static uint64_t review_watch(struct rp_zone_watch *watch, uint64_t now)
 
 void rp_eviction_init(struct rp_eviction *eviction, struct rp_peer *peer)
 {
-    init_watch(&eviction->general, peer, &peer->client.engine->pool.general);
-    init_watch(&eviction->reserve, peer, &peer->client.engine->pool.reserve);
+    struct rp_pool *pool = &peer->client.engine->pool;
+    struct rp_zone *zones[RP_COUNT(eviction->zones)] = {&pool->general, &pool->reserve, &pool->overflow};
+    for (size_t i = 0; i < RP_COUNT(zones); i++)
+        init_watch(&eviction->zones[i], peer, zones[i]);
 }
 
 uint64_t rp_eviction_review(struct rp_eviction *eviction, uint64_t now_ns)
 {
-    return rp_min(review_watch(&eviction->general, now_ns), review_watch(&eviction->reserve, now_ns));
+    uint64_t due_ns = UINT64_MAX;
+    for (size_t i = 0; i < RP_COUNT(eviction->zones); i++)
+        due_ns = rp_min(due_ns, review_watch(&eviction->zones[i], now_ns));
+    return due_ns;
 }
 
 bool rp_eviction_stop(struct rp_eviction *eviction)
 {
-    withdraw(&eviction->general);
-    withdraw(&eviction->reserve);
-    return !eviction->general.reported && !eviction->reserve.reported;
+    bool stopped = true;
+    for (size_t i = 0; i < RP_COUNT(eviction->zones); i++) {
+        withdraw(&eviction->zones[i]);
+        stopped &= !eviction->zones[i].reported;
+    }
+    return stopped;
 }

@@ -13,7 +13,7 @@ struct rp_zone_watch {
 };
 
 struct rp_eviction {
-    struct rp_zone_watch general, reserve;
+    struct rp_zone_watch zones[3];
 };
 
 void rp_eviction_init(struct rp_eviction *eviction, struct rp_peer *peer);

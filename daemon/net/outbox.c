@@ -96,8 +96,22 @@ static void gather(struct rp_outbox *outbox, struct write_batch *batch)
     }
 }
 
+/* While the peer keeps reading one large result, those behind it are not stalled either. */
+static void note_moved(struct rp_outbox *outbox, uint64_t bytes)
+{
+    struct rp_job_chunk *first = RP_CONTAINER(outbox->frames.next, struct frame, link)->chunk;
+    if (!first || !rp_chunk_note_moved(first, bytes))
+        return;
+    RP_LIST_EACH (link, &outbox->frames) {
+        struct rp_job_chunk *chunk = RP_CONTAINER(link, struct frame, link)->chunk;
+        if (chunk && chunk->slot.overflows)
+            chunk->peer_since_ns = first->peer_since_ns;
+    }
+}
+
 static void consume(struct rp_outbox *outbox, uint64_t bytes)
 {
+    note_moved(outbox, bytes);
     outbox->sent += bytes;
     while (!rp_outbox_empty(outbox)) {
         const struct frame *frame = RP_CONTAINER(outbox->frames.next, struct frame, link);
@@ -137,7 +151,7 @@ const struct rp_job_chunk *rp_outbox_oldest_slot(const struct rp_outbox *outbox,
 {
     for (const struct rp_link *link = outbox->frames.next; link != &outbox->frames; link = link->next) {
         const struct frame *frame = RP_CONTAINER(link, const struct frame, link);
-        if (frame->chunk && rp_zone_has(zone, &frame->chunk->slot))
+        if (frame->chunk && frame->chunk->slot.zone == zone)
             return frame->chunk;
     }
     return NULL;

@@ -20,6 +20,10 @@
 /* About the threads that a large GPU holds at once. It is fixed, so that chunks are alike on every card. */
 #define FEWEST_SAMPLES (1 << 18)
 
+/* The least that the budget is by default. A larger GPU's default adds only room for loans and tables, so an
+ * idle daemon takes the same on every card. */
+#define LEAST_DEFAULT_MEMORY (2 * RP_GIB)
+
 /* Freed memory that stays with the daemon, so that the next job's operands need not wait for the driver. */
 #define SPARE_BYTES (64 * RP_MIB)
 
@@ -269,7 +273,7 @@ static bool open_streams(struct rp_cuda_device *device, enum rp_tier tier, uint6
     return true;
 }
 
-static bool start(struct rp_cuda_device *device, struct rp_error *error)
+static bool start(struct rp_cuda_device *device, bool is_default_memory, struct rp_error *error)
 {
     const struct rp_cuda_options *options = &device->options;
     struct cudaDeviceProp properties;
@@ -293,6 +297,8 @@ static bool start(struct rp_cuda_device *device, struct rp_error *error)
     /* At least half of the budget is left for tables, operands and long rows. */
     const uint64_t workspace_bytes =
         rp_min(WORKSPACE_CHUNKS * options->chunk_bytes, options->memory / 2 / count);
+    if (is_default_memory)
+        device->memory.budget.limit = rp_max(options->memory, properties.totalGlobalMem / 2);
     device->base.long_chunk_bytes = workspace_bytes / LONG_CHUNKS;
     if (!open_streams(device, RP_TIER_LIGHT, workspace_bytes, error) ||
         !open_streams(device, RP_TIER_SMALL, workspace_bytes, error) ||
@@ -319,12 +325,13 @@ struct rp_device *rp_cuda_open(const struct rp_cuda_options *options, struct rp_
     device->base.depths[RP_TIER_HEAVIEST] = options->streams; /* a thread is busy launching all through one */
     device->base.fewest_samples = FEWEST_SAMPLES;
     device->options = *options;
+    device->options.memory = options->memory ? options->memory : LEAST_DEFAULT_MEMORY;
     pthread_mutex_init(&device->choosing, NULL);
-    rp_cuda_memory_init(&device->memory, options->memory, has_memory_pools(options->index));
+    rp_cuda_memory_init(&device->memory, device->options.memory, has_memory_pools(options->index));
     /* The heaviest chunks are rare, so their streams share the light ones' plans. */
     rp_cuda_transforms_init(&device->transforms, &device->memory, options->chunk_bytes, 2 * options->streams);
 
-    if (!start(device, error)) {
+    if (!start(device, !options->memory, error)) {
         close_device(&device->base);
         return NULL;
     }

@@ -8,8 +8,10 @@
 
 #define LONG_ROW_BYTES RP_MIB
 
-/* Transforms that no program uses are kept up to this number, and up to this fraction of the budget. */
+/* Transforms that no program uses are kept up to this number, these bytes, and this fraction of the budget.
+ */
 #define MOST_IDLE 64
+#define MOST_IDLE_BYTES (256 * RP_MIB)
 #define IDLE_SHARE 8
 
 /* Planning shares the driver with the chunks that are running, so few threads plan at once. */
@@ -232,7 +234,7 @@ void rp_cuda_transform_release(struct rp_cuda_transforms *cache, struct rp_cuda_
     rp_list_remove(&transform->link);
     rp_list_append(&cache->all, &transform->link);
     pthread_mutex_unlock(&cache->lock);
-    trim(cache, cache->memory->budget.limit / IDLE_SHARE);
+    trim(cache, rp_min(cache->memory->budget.limit / IDLE_SHARE, MOST_IDLE_BYTES));
 }
 
 uint64_t rp_cuda_transform_bytes(const struct rp_cuda_transform *transform, uint64_t rows)

@@ -8,7 +8,8 @@ void rp_client_init(struct rp_client *client, struct rp_engine *engine, struct r
     rp_list_init(&client->jobs);
     rp_list_init(&client->regions);
     rp_list_init(&client->kept);
-    rp_list_init(&client->over_share);
+    rp_list_init(&client->arena_share.waiting);
+    rp_list_init(&client->overflow_share.waiting);
     rp_queue_init(&client->queue);
 }
 

@@ -40,6 +40,12 @@ struct rp_intake {
     uint64_t request_id;
 };
 
+/* A client's part of the pool's arena, or of its overflow. */
+struct rp_share {
+    uint64_t claimed_bytes; /* held or waited for */
+    struct rp_link waiting; /* chunks that wait for the client's own slots to come back */
+};
+
 struct rp_client {
     struct rp_engine *engine;
     struct rp_mailbox *mailbox;
@@ -51,8 +57,7 @@ struct rp_client {
     uint64_t next_deadline_ns; /* no job's is earlier; UINT64_MAX for none */
     struct rp_queue queue;
 
-    uint64_t claimed_bytes;    /* of the pool, held or waited for */
-    struct rp_link over_share; /* chunks that wait for the client's own slots to come back */
+    struct rp_share arena_share, overflow_share; /* apart, so that its large rows do not hold up its others */
     struct rp_intake intake;
 };
 

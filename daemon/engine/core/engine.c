@@ -18,7 +18,7 @@ bool rp_engine_init(struct rp_engine *engine, const struct rp_config *config,
         .trace = trace,
         .started_ns = rp_now_ns(),
     };
-    if (!rp_pool_init(&engine->pool, config->pool, error))
+    if (!rp_pool_init(&engine->pool, config->pool, rp_config_overflow_bytes(config), error))
         return false;
     if (!rp_cache_init(&engine->cache, devices, error)) {
         rp_pool_destroy(&engine->pool);

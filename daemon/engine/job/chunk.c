@@ -5,7 +5,7 @@
 #include "daemon/engine/client/region.h"
 #include "daemon/engine/job/sizing.h"
 
-/* A client's slots may take 1 / SHARES of the pool, or else one slot of any size. */
+/* A client's slots may take 1 / SHARES of the arena and of the overflow, or else one slot of any size. */
 #define SHARES 8
 
 #define PART_ALIGNMENT 256
@@ -13,7 +13,8 @@
 static struct rp_view slot_view(const struct rp_job_chunk *chunk, uint64_t offset, struct rp_span span)
 {
     span.packed = true;
-    return (struct rp_view){chunk->slot.data + offset, span, chunk->client->engine->pool_pinned};
+    return (struct rp_view){chunk->slot.data + offset, span,
+                            chunk->client->engine->pool_pinned && !chunk->slot.overflows};
 }
 
 static struct rp_view ring_view(const struct rp_ring *ring, uint64_t offset, struct rp_span span)
@@ -102,6 +103,17 @@ static void bind_operands(struct rp_submission *submission)
             chunk->operands[operand->index].shared = operand->wait.values[submission->device];
 }
 
+static struct rp_share *share_of(const struct rp_job_chunk *chunk)
+{
+    return chunk->slot.overflows ? &chunk->client->overflow_share : &chunk->client->arena_share;
+}
+
+static uint64_t share_bytes(const struct rp_job_chunk *chunk)
+{
+    const struct rp_pool *pool = &chunk->client->engine->pool;
+    return (chunk->slot.overflows ? pool->overflow.size : pool->size) / SHARES;
+}
+
 /* Tells the scheduler how many chunks could overlap this one. Results leave in row order, so a slow chunk
  * blocks the rest once they fill the job's window or its client's share of the pool. Half of that is allowed
  * for earlier chunks. */
@@ -110,10 +122,18 @@ static void look_ahead(struct rp_job_chunk *chunk)
     const struct rp_engine *engine = chunk->client->engine;
     uint64_t in_flight = rp_chunk_window(engine);
     if (chunk->slot.size)
-        in_flight = rp_min(in_flight, engine->pool.size / SHARES / chunk->slot.size);
+        in_flight = rp_min(in_flight, share_bytes(chunk) / chunk->slot.size);
     const uint64_t left = (chunk->job->end_row - chunk->first_row + chunk->rows / 2) / chunk->rows;
     chunk->submission.ahead = rp_min(left, in_flight / 2 + 1);
     chunk->submission.early = chunk->first_row == chunk->job->first_row || left > chunk->submission.ahead;
+}
+
+/* It comes back as if from a device, with the error that it has. */
+static void skip_device(struct rp_job_chunk *chunk)
+{
+    chunk->stage = RP_SCHEDULED;
+    chunk->submission.started_ns = rp_now_ns(); /* so it cannot be withdrawn */
+    rp_post(&chunk->message);
 }
 
 static void run(struct rp_job_chunk *chunk)
@@ -123,8 +143,7 @@ static void run(struct rp_job_chunk *chunk)
     chunk->scheduled_ns = rp_now_ns();
     if (!chunk->rows && !chunk->job->in_rest) {
         chunk->submission.chunk.error.code = RP_OK;
-        chunk->submission.started_ns = chunk->scheduled_ns; /* so it cannot be withdrawn */
-        rp_post(&chunk->message);
+        skip_device(chunk);
         return;
     }
     if (chunk->job->in_place)
@@ -168,10 +187,21 @@ static void use_slot(struct rp_job_chunk *chunk)
 {
     chunk->has_slot = true;
     chunk->peer_since_ns = rp_now_ns();
-    if (chunk->job->framed && !chunk->job->ring.region && chunk->rows)
+    if (!rp_slot_map(&chunk->slot, &chunk->submission.chunk.error))
+        skip_device(chunk);
+    else if (chunk->job->framed && !chunk->job->ring.region && chunk->rows)
         chunk->stage = RP_FILLING;
     else
         rp_chunk_release(chunk);
+}
+
+bool rp_chunk_note_moved(struct rp_job_chunk *chunk, uint64_t bytes)
+{
+    if (!chunk->slot.overflows || (chunk->moved_bytes += bytes) < RP_STALL_PROGRESS_BYTES)
+        return false;
+    chunk->moved_bytes = 0;
+    chunk->peer_since_ns = rp_now_ns();
+    return true;
 }
 
 void rp_chunk_resume(struct rp_job_chunk *chunk)
@@ -184,17 +214,16 @@ void rp_chunk_resume(struct rp_job_chunk *chunk)
     chunk->stage = RP_FINISHED;
 }
 
-static void claim_within_share(struct rp_client *client)
+static void claim_within_share(struct rp_share *share)
 {
-    struct rp_pool *pool = &client->engine->pool;
-    RP_LIST_EACH (link, &client->over_share) {
+    RP_LIST_EACH (link, &share->waiting) {
         struct rp_job_chunk *chunk = RP_CONTAINER(link, struct rp_job_chunk, share_link);
-        if (client->claimed_bytes && client->claimed_bytes + chunk->slot.size > pool->size / SHARES)
+        if (share->claimed_bytes && share->claimed_bytes + chunk->slot.size > share_bytes(chunk))
             return;
         rp_list_remove(link);
-        client->claimed_bytes += chunk->slot.size;
+        share->claimed_bytes += chunk->slot.size;
         chunk->stage = RP_CLAIMING;
-        if (rp_pool_take(pool, &chunk->slot, &chunk->message))
+        if (rp_pool_take(&chunk->client->engine->pool, &chunk->slot, &chunk->message))
             use_slot(chunk);
     }
 }
@@ -267,10 +296,10 @@ static struct rp_job_chunk *create(struct rp_job *job, uint64_t rows, struct rp_
 /* It claims room for its input and its result at once, so it never waits for memory while holding some. */
 static void claim_slot(struct rp_job_chunk *chunk)
 {
-    struct rp_client *client = chunk->client;
     if (chunk->slot.size) {
-        rp_list_append(&client->over_share, &chunk->share_link);
-        claim_within_share(client);
+        chunk->slot.overflows = rp_job_overflows(chunk->job);
+        rp_list_append(&share_of(chunk)->waiting, &chunk->share_link);
+        claim_within_share(share_of(chunk));
     } else {
         rp_chunk_release(chunk);
     }
@@ -299,7 +328,7 @@ void rp_chunk_abandon(struct rp_job_chunk *chunk)
     } else if (chunk->stage == RP_CLAIMING) {
         if (!rp_pool_withdraw(&client->engine->pool, &chunk->slot))
             return;
-        client->claimed_bytes -= chunk->slot.size;
+        share_of(chunk)->claimed_bytes -= chunk->slot.size;
     } else if (chunk->stage == RP_SCHEDULED) {
         if (!rp_scheduler_withdraw(&client->engine->scheduler, &chunk->submission))
             return;
@@ -310,11 +339,12 @@ void rp_chunk_abandon(struct rp_job_chunk *chunk)
 void rp_chunk_free(struct rp_job_chunk *chunk)
 {
     struct rp_client *client = chunk->client;
+    struct rp_share *share = share_of(chunk);
     if (chunk->has_slot) {
         rp_pool_give(&client->engine->pool, &chunk->slot);
-        client->claimed_bytes -= chunk->slot.size;
+        share->claimed_bytes -= chunk->slot.size;
     }
     free(chunk);
     client->chunk_count--;
-    claim_within_share(client);
+    claim_within_share(share);
 }

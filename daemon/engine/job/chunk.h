@@ -19,6 +19,7 @@ struct rp_job_chunk {
     struct rp_job *job; /* invalid once the chunk is the front end's, since the job may have ended */
     uint64_t job_id;
     uint64_t peer_since_ns; /* since when the front end has been filling it, or sending its result */
+    uint64_t moved_bytes;   /* since then */
     struct rp_link link, share_link;
     enum rp_chunk_stage stage;
     uint64_t first_row, rows;
@@ -52,6 +53,9 @@ static inline uint64_t rp_chunk_rows_read(const struct rp_job_chunk *chunk)
  * rp_chunk_resume. */
 struct rp_job_chunk *rp_chunk_cut(struct rp_job *job, uint64_t rows, const uint64_t *ring_offsets,
                                   void (*on_message)(struct rp_message *message), struct rp_error *error);
+
+/* Counts bytes of its slot that the peer has sent or read. True if they start its wait afresh. */
+bool rp_chunk_note_moved(struct rp_job_chunk *chunk, uint64_t bytes);
 
 /* Moves the chunk to the stage after its wait, which may be RP_FINISHED. */
 void rp_chunk_resume(struct rp_job_chunk *chunk);

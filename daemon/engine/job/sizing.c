@@ -50,12 +50,25 @@ bool rp_check_row_fits(const struct rp_engine *engine, const struct rp_plan *pla
 {
     const struct row_size row = row_of(plan);
     const double bytes = (1 + row.halo) * fmax(row.read, row.widest) + row.result;
-    return bytes <= quarter_of_pool(engine) || rp_fail(error, RP_LIMIT,
-                                                       "one row at its widest step, with its halo, operands "
-                                                       "and result, takes %s; the limit is %s, a quarter of "
-                                                       "engine.pool",
-                                                       rp_bytes_text((uint64_t)fmin(bytes, 0x1p63)).text,
-                                                       rp_bytes_text(engine->pool.size / 4).text);
+    const uint64_t most = engine->pool.overflow.size;
+    return bytes <= (double)most ||
+           rp_fail(error, RP_LIMIT,
+                   "one row or plane at its widest step, with its halo, operands and result, takes %s; "
+                   "engine.overflow allows %s",
+                   rp_bytes_text((uint64_t)fmin(bytes, 0x1p63)).text, rp_bytes_text(most).text);
+}
+
+bool rp_job_overflows(const struct rp_job *job)
+{
+    const struct rp_plan *plan = rp_job_plan(job);
+    const uint64_t halo = plan->halo.before + plan->halo.after;
+    uint64_t bytes =
+        rp_max(plan->total ? job->carry_bytes : 0, job->result.region ? 0 : job->result.row_bytes);
+    if (job->in_place)
+        bytes += halo * job->sources[0].row_bytes;
+    for (size_t source = 0; source < job->source_count && !job->ring.region; source++)
+        bytes += job->sources[source].region ? 0 : (1 + halo) * job->sources[source].row_bytes;
+    return (double)bytes > quarter_of_pool(job->client->engine);
 }
 
 static uint64_t rounded(uint64_t rows)

@@ -6,6 +6,10 @@
 /* Refuses a plan whose single row is too large. The functions below need a plan that has passed. */
 bool rp_check_row_fits(const struct rp_engine *engine, const struct rp_plan *plan, struct rp_error *error);
 
+/* Whether its slots lie in the pool's overflow. All of a job's do or none, since a chunk that holds room in
+ * one part of the pool may be waiting for the chunks before it. */
+bool rp_job_overflows(const struct rp_job *job);
+
 /* Without its halo, and unless a job asks for fewer. */
 uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *plan);
 

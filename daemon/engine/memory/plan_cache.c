@@ -124,16 +124,6 @@ struct rp_cached_plan *rp_cache_get(struct rp_cache *cache, const struct rp_plan
     return entry;
 }
 
-void rp_cache_put(struct rp_cached_plan *entry)
-{
-    struct rp_cache *cache = entry->cache;
-    pthread_mutex_lock(&cache->lock);
-    const bool forgotten = --entry->holders == 0 && rp_list_empty(&entry->link);
-    pthread_mutex_unlock(&cache->lock);
-    if (forgotten)
-        free_entry(entry);
-}
-
 static uint64_t bytes_kept(const struct rp_cached_plan *entry)
 {
     uint64_t bytes = 0;
@@ -165,6 +155,30 @@ static void evict(struct rp_cache *cache, rp_device_set short_of_room)
     pthread_mutex_unlock(&cache->lock);
     free_entries(&evicted);
     pthread_mutex_unlock(&cache->evicting);
+}
+
+static void trim(struct rp_task *task)
+{
+    struct rp_cache *cache = RP_CONTAINER(task, struct rp_cache, trimming);
+    pthread_mutex_lock(&cache->lock);
+    cache->trimming_queued = false;
+    pthread_mutex_unlock(&cache->lock);
+    evict(cache, 0);
+}
+
+void rp_cache_put(struct rp_cached_plan *entry)
+{
+    struct rp_cache *cache = entry->cache;
+    pthread_mutex_lock(&cache->lock);
+    const bool idle = --entry->holders == 0, forgotten = idle && rp_list_empty(&entry->link);
+    if (idle && !forgotten && !cache->trimming_queued && bytes_kept(entry) > MAX_IDLE_BYTES) {
+        cache->trimming_queued = true;
+        cache->trimming.run = trim;
+        rp_workers_submit(&cache->workers, &cache->trimming);
+    }
+    pthread_mutex_unlock(&cache->lock);
+    if (forgotten)
+        free_entry(entry);
 }
 
 void rp_cache_make_room(struct rp_cache *cache, unsigned device)

@@ -12,6 +12,8 @@ struct rp_cache {
     struct rp_link entries;   /* the least recently used first */
     pthread_mutex_t evicting; /* held until the evicted programs have been released */
     struct rp_workers workers;
+    struct rp_task trimming; /* evicts a plan whose tables are too large to keep idle */
+    bool trimming_queued;
 };
 
 struct rp_cached_plan {

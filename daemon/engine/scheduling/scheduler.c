@@ -8,6 +8,10 @@
  * a few microseconds on a GPU's bus. */
 #define SMALL_BYTES (128 * RP_KIB)
 
+/* Just to move a larger row takes a GPU's stream for milliseconds, and it may first have to wait for a
+ * workspace. So it is among the heaviest, whatever its steps cost. */
+#define LARGE_ROW_BYTES (64 * RP_MIB)
+
 /* A chunk is charged at most this many times its estimated cost, and the time to start it. Any more is a
  * thread that was held up, which is not the client's doing. */
 #define MOST_CHARGED_COSTS 8
@@ -63,6 +67,8 @@ static enum rp_tier tier_of(const struct rp_scheduler *scheduler, const struct r
     if (scheduler->has_tier[RP_TIER_SMALL] && cost <= RP_HEAVY_NS && is_small(submission))
         return RP_TIER_SMALL;
     enum rp_tier tier = RP_TIER_LIGHT + (cost > RP_LIGHT_NS) + (cost > RP_MEDIUM_NS) + (cost > RP_HEAVY_NS);
+    if (plan->widest_bytes > LARGE_ROW_BYTES)
+        tier = RP_TIER_HEAVIEST;
     while (!scheduler->has_tier[tier])
         tier--;
     return tier;

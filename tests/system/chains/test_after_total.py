@@ -90,6 +90,6 @@ def test_explain_goes_on_past_the_total(pipe):
 
 
 @pytest.mark.engine
-def test_a_row_that_outgrows_the_pool_is_refused(pipe):
-    with failing(Code.LIMIT, "engine.pool"):
+def test_a_row_that_outgrows_the_overflow_is_refused(pipe):
+    with failing(Code.LIMIT, "engine.overflow"):
         pipe.explain("total | fft n=1000000000", ROWS)

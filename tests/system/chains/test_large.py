@@ -79,7 +79,7 @@ def test_5_gb_in_a_region(big_pipe):
 
 def test_20_million_samples_in_single_precision(backend_choice):
     ones = np.ones(20_000_000, "f4")
-    with backend_choice.start(engine_pool="1GiB") as daemon, Connection(daemon.address) as pipe:
+    with backend_choice.start() as daemon, Connection(daemon.address) as pipe:
         for operation in ("dc", "detrend"):
             assert not pipe.run(f"{operation} | slice ::1000", ones).data.any()
         slope, intercept, rms = pipe.run("linfit", ones).data
@@ -92,7 +92,7 @@ def test_20_million_samples_in_single_precision(backend_choice):
 def test_the_mean_of_20_million_ones(backend_choice):
     """One float that adds them up stops at 2^24, for a mean of 0.84."""
     ones = np.ones(20_000_000, "f4")
-    with backend_choice.start(engine_pool="1GiB") as daemon, Connection(daemon.address) as pipe:
+    with backend_choice.start() as daemon, Connection(daemon.address) as pipe:
         assert pipe.run("mean", ones).data == pytest.approx(1, rel=1e-5)
         assert pipe.run("sum", ones).data == pytest.approx(len(ones), rel=1e-5)
         assert pipe.run("dot @ones", ones, operands={"ones": ones}).data == pytest.approx(len(ones), rel=1e-5)

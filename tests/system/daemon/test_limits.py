@@ -30,8 +30,8 @@ def table(size):
 @pytest.mark.parametrize(
     ("request_", "limit"),
     [
-        (job((2**20, 2**30)), "a quarter of engine.pool"),
-        (job(chain=f"rfft n={2**40}"), "a quarter of engine.pool"),
+        (job((2**20, 2**30)), "engine.overflow allows"),
+        (job(chain=f"rfft n={2**40}"), "engine.overflow allows"),
         (job((2,) * 9), "limits.dimensions is 8"),
         (job(chain="dc|" * 5000 + "dc"), "limits.steps is 64"),
         (job(chain="dc" + " " * 60000), "limits.chain is 16384"),

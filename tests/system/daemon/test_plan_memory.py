@@ -29,8 +29,8 @@ def refusal_of(pipe, chain):
     return refusal.value
 
 
-def test_tables_past_the_default_are_refused_before_they_are_made(start_daemon, device):
-    daemon = start_daemon("--device", device)
+def test_tables_past_the_limit_are_refused_before_they_are_made(start_daemon, device):
+    daemon = start_daemon("--device", device, cpu_memory="2GiB", cuda_memory="2GiB")
     with Connection(daemon.address) as pipe:
         before = daemon.memory_bytes("VmHWM")
         refusal = refusal_of(pipe, transforms(range(4_000_037, 4_000_069, 2)))
@@ -109,7 +109,7 @@ def test_long_rows_take_turns_at_the_scratch(start_daemon):
 
 
 @pytest.mark.large
-def test_the_longest_rows_fit_the_default(start_daemon, device):
+def test_a_long_row_of_prime_length_fits_the_default(start_daemon, device):
     """The row takes 64 MiB, and its length is a prime."""
     length = 16_777_199
     with Connection(start_daemon("--device", device).address) as pipe:

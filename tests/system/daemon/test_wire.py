@@ -154,7 +154,7 @@ class TestMistakesThatCostAJob:
             (job((2**40, 2**40)), "LIMIT", "63 bits"),
             (job((0, 2**40, 2**40, 4)), "LIMIT", "63 bits"),
             (job((2**58, 2), "rfft n=64"), "LIMIT", "63 bits"),
-            (job((1, 2**60)), "LIMIT", "a quarter of engine.pool"),
+            (job((1, 2**60)), "LIMIT", "engine.overflow allows"),
             (job(rows={"first": 39, "count": 2}), "INVALID", "pass the array's 40 rows"),
             (job(rows={"first": 2, "count": 2**64 - 1}), "INVALID", "pass the array's 40 rows"),
             (job(input_place=place(0)), "INVALID", "region 7 is not shared"),

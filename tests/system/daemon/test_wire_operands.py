@@ -152,7 +152,7 @@ def described(name, *shape):
         ("add @a", [described(f"a{i}", 16) for i in range(17)], "LIMIT", "the most is 16"),
         ("lut @a", [described("a", 2**26 + 1)], "LIMIT", "limits.operands is 256 MiB"),
         ("lut @a", [described("a", 2**62)], "LIMIT", "limits.operands is 256 MiB"),
-        ("matmul @a", [described("a", 16, 2**58)], "LIMIT", "a quarter of engine.pool"),
+        ("matmul @a", [described("a", 16, 2**58)], "LIMIT", "engine.overflow allows"),
     ],
 )
 def test_a_bad_operand_is_refused_before_it_is_sent(client, chain, operands, code, cause):
