@@ -46,6 +46,11 @@ struct rp_axis_choice {
     int64_t down; /* only for planes */
 };
 
+static inline struct rp_axis_choice rp_choice_of(struct rp_axes axes)
+{
+    return (struct rp_axis_choice){axes.across, axes.count == 2, axes.count == 2 ? axes.down : 0};
+}
+
 bool rp_axes_resolve(const struct rp_shape *shape, struct rp_axis_choice choice, struct rp_axes *axes,
                      struct rp_error *error);
 

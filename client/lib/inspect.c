@@ -45,6 +45,43 @@ static void *fail_for_memory(rowpipe_error *error)
     return rp_export_error(&failure, error);
 }
 
+/* ---- One item's values ---- */
+
+static bool allocate_values(rowpipe_array *values, rowpipe_type type, struct rp_item item)
+{
+    *values = (rowpipe_array){.type = type, .rank = item.rank, .shape = {item.width}};
+    if (item.rank == 2)
+        *values = (rowpipe_array){.type = type, .rank = 2, .shape = {item.height, item.width}};
+    return (values->data = malloc(rowpipe_array_bytes(values)));
+}
+
+static struct rp_item item_of(const rowpipe_result *result)
+{
+    const uint64_t height = rp_max(result->height, 1);
+    return (struct rp_item){result->axes.count, height, result->row_length / height};
+}
+
+/* Puts a plane that came column by column into C order. */
+static bool straighten(rowpipe_array *values, rowpipe_axes axes, bool fortran)
+{
+    if (!rp_axes_are_transposed((struct rp_axes){axes.count, axes.down, axes.across}, fortran))
+        return true;
+    const struct rp_scattered columns = {
+        .shape = {2, {values->shape[0], values->shape[1]}},
+        .axes = rp_last_two_axes(2),
+        .sample_bytes = rp_type_size((enum rp_type)values->type),
+        .fortran = true,
+    };
+    uint8_t *rows = malloc(rowpipe_array_bytes(values));
+    if (!rows)
+        return false;
+    rp_gather_items(rows, &(struct rp_span){values->shape[0] * values->shape[1], 1, 0, 1}, values->data,
+                    &columns, 0, 1);
+    free(values->data);
+    values->data = rows;
+    return true;
+}
+
 /* ---- The job of one step ---- */
 
 /* The operand whose name the text begins with. A name may hold a dash, as a formula may, so the longest wins.
@@ -77,6 +114,8 @@ static void prepare_job(struct prefix_job *job, const struct inspector *inspecto
     *job = (struct prefix_job){inspector, *inspector->source.input, *options};
     job->input.fortran = inspector->source.numbering.fortran;
     job->options.digest = 0;
+    job->options.planes = inspector->source.numbering.axes.count == 2;
+    job->options.down_axis = (int)inspector->source.numbering.axes.down;
     job->options.operands = job->operands;
     job->options.operand_count = 0;
     for (size_t each = 0; each < options->operand_count; each++) {
@@ -108,8 +147,7 @@ static bool read_operand(void *context, size_t operand, uint64_t first_row, uint
 static bool make_room(void *context, const rowpipe_result *result, rowpipe_error *error)
 {
     rowpipe_array *values = ((struct prefix_job *)context)->values;
-    *values = (rowpipe_array){.type = result->array.type, .rank = 1, .shape = {result->row_length}};
-    return (values->data = malloc(rowpipe_array_bytes(values))) || fail_for_memory(error);
+    return allocate_values(values, result->array.type, item_of(result)) || fail_for_memory(error);
 }
 
 static bool keep_values(void *context, uint64_t first_row, uint64_t rows, const void *piece,
@@ -124,7 +162,7 @@ static rowpipe_result *explain(const struct prefix_job *job, rowpipe_error *erro
 {
     const struct inspector *inspector = job->inspector;
     return rowpipe_explain(inspector->connection, inspector->chain, &job->input,
-                           (int)inspector->source.numbering.axis, &job->options, error);
+                           (int)inspector->source.numbering.axes.across, &job->options, error);
 }
 
 /* Over all rows, unless `only_row` is given. */
@@ -146,31 +184,33 @@ static bool run(struct prefix_job *job, const uint64_t *only_row, rowpipe_array 
         .kind = RP_JOB_STREAM,
         .chain = inspector->chain,
         .input = &job->input,
-        .axis = job->options.origin ? 0 : (int)inspector->source.numbering.axis,
+        .axis = job->options.origin ? 0 : (int)inspector->source.numbering.axes.across,
         .options = &job->options,
         .stream = &stream,
         .only_row = only_row,
     };
     job->values = values;
     rowpipe_result *result = rp_run_job(inspector->connection, &arguments, error);
-    const bool done = result != NULL;
+    const bool done =
+        result && (straighten(values, result->axes, result->array.fortran) || fail_for_memory(error));
     rowpipe_result_free(result);
     return done;
 }
 
 /* Keeps the total in double for the steps after it, so that the array is sent only once. */
-static bool run_total(struct inspector *inspector, struct prefix_job *job, bool is_mean,
+static bool run_total(struct inspector *inspector, struct prefix_job *job, const rowpipe_result *plan,
                       rowpipe_array *values, rowpipe_error *error)
 {
     job->options.partial = true;
     if (!run(job, NULL, &inspector->total, error))
         return false;
-    *values = (rowpipe_array){.type = values->type, .rank = 1, .shape = {inspector->total.shape[0]}};
-    if (!(values->data = malloc(rowpipe_array_bytes(values))))
+    inspector->total.rank = 1;
+    inspector->total.shape[0] = plan->row_length;
+    if (!allocate_values(values, plan->array.type, item_of(plan)))
         return fail_for_memory(error);
     double *total = inspector->total.data;
     for (uint64_t j = 0; j < rowpipe_array_bytes(&inspector->total) / sizeof *total; j++) {
-        total[j] /= is_mean ? (double)inspector->source.numbering.rows : 1;
+        total[j] /= plan->total == ROWPIPE_TOTAL_MEAN ? (double)inspector->source.numbering.rows : 1;
         if (values->type == inspector->total.type)
             ((double *)values->data)[j] = total[j];
         else
@@ -183,7 +223,7 @@ static bool run_after_total(struct prefix_job *job, rowpipe_array *values, rowpi
 {
     const struct inspector *inspector = job->inspector;
     job->options.origin = inspector->source.input;
-    job->options.origin_axis = (int)inspector->source.numbering.axis;
+    job->options.origin_axis = (int)inspector->source.numbering.axes.across;
     job->input = inspector->total;
     return run(job, NULL, values, error);
 }
@@ -203,10 +243,9 @@ static bool compute_step(struct inspector *inspector, rowpipe_array *values, boo
     if (inspector->total.data)
         done = run_after_total(&job, values, error);
     else if (plan->total && inspector->total.rank)
-        done = run_total(inspector, &job, plan->total == ROWPIPE_TOTAL_MEAN, values, error);
+        done = run_total(inspector, &job, plan, values, error);
     else
         done = run(&job, plan->total ? NULL : &inspector->row, values, error);
-    values->rank = plan->array.rank == (plan->total ? 1 : inspector->source.input->rank);
     rowpipe_result_free(plan);
     return done;
 }
@@ -249,15 +288,20 @@ static bool read_row(struct inspector *inspector, struct inspection *inspection,
               : !rp_choose_row(source, &index, error))
         return false;
     memcpy(inspection->exported.row, index.along, sizeof index.along);
-    inspection->exported.index_count = source->numbering.shape.rank - 1;
+    inspection->exported.index_count = source->numbering.shape.rank - source->numbering.axes.count;
     inspector->row = rp_row_number_of(source, index, source->numbering.fortran);
 
     rowpipe_step *input = &inspection->steps[0];
-    *input = (rowpipe_step){
-        "input", {.type = source->input->type, .rank = 1, .shape = {source->length}}, .step = 1};
-    if (!(input->array.data = malloc(rowpipe_array_bytes(&input->array))))
+    const struct rp_item item = rp_item_of(&source->numbering.shape, source->numbering.axes);
+    *input = (rowpipe_step){"input", .step = 1, .axes = inspection->plan->input_axes};
+    if (item.rank == 2) {
+        input->height = item.height;
+        input->down_step = 1;
+    }
+    if (!allocate_values(&input->array, source->input->type, item))
         return rp_out_of_memory(error);
-    return rp_row_source_read(source, inspector->row, 1, input->array.data, error);
+    return rp_row_source_read(source, inspector->row, 1, input->array.data, error) &&
+           (straighten(&input->array, input->axes, source->numbering.fortran) || rp_out_of_memory(error));
 }
 
 static bool compute_steps(struct inspector *inspector, struct inspection *inspection, rowpipe_error *error)
@@ -307,8 +351,7 @@ rowpipe_inspection *rowpipe_inspect(rowpipe_connection *connection, const char *
     struct inspector inspector = {.connection = connection};
     struct rp_error failure;
     if (!rp_import_options(options, &inspector.options, sizeof inspector.options, "rowpipe_job_options",
-                           &failure) ||
-        !rp_row_source_init(&inspector.source, input, axis, stream, &failure))
+                           &failure))
         return rp_export_error(&failure, error);
     inspector.options.size = sizeof inspector.options;
     if (inspector.options.gpu || inspector.options.result || inspector.options.partial ||
@@ -327,6 +370,8 @@ rowpipe_inspection *rowpipe_inspect(rowpipe_connection *connection, const char *
     inspector.chain = inspection->chain;
     inspector.total = plan->total_row;
     const bool done =
+        (rp_row_source_init(&inspector.source, input, plan->input_axes, stream, &failure) ||
+         rp_export_error(&failure, error)) &&
         check_written_out(&inspector, inspection, error) &&
         (read_row(&inspector, inspection, row, index_count, &failure) || rp_export_error(&failure, error)) &&
         compute_steps(&inspector, inspection, error);

@@ -338,7 +338,8 @@ typedef enum rowpipe_total {
 
 typedef struct rowpipe_result {
     /* In the input's order. The result's axes take the places of the input's. Where their number changes,
-     * they stand at the first one's place. A total drops all the others. */
+     * they stand at the first one's place. A total drops all the others, and if it is a plane, is always in C
+     * order. */
     rowpipe_array array;
     uint64_t row_length;        /* samples in one row or whole plane of it; 1 for a single value */
     double start, step;         /* column j lies at the coordinate start + j * step */

@@ -4,20 +4,19 @@
 
 #include "client/lib/transport/convert.h"
 
-bool rp_row_source_init(struct rp_row_source *source, const rowpipe_array *input, int axis,
+bool rp_row_source_init(struct rp_row_source *source, const rowpipe_array *input, rowpipe_axes axes,
                         const rowpipe_stream *stream, struct rp_error *error)
 {
-    *source = (struct rp_row_source){.input = input};
+    *source = (struct rp_row_source){.input = input, .numbering.axes = {axes.count, axes.down, axes.across}};
     struct rp_numbering *numbering = &source->numbering;
     uint64_t bytes;
     if (!rp_import_options(stream, &source->stream, sizeof source->stream, "rowpipe_stream", error) ||
-        !rp_import_array(input, &numbering->shape, &bytes, error) ||
-        !rp_shape_axis(&numbering->shape, axis, &numbering->axis, error))
+        !rp_import_array(input, &numbering->shape, &bytes, error))
         return false;
     /* From memory, rows can be gathered in C order, which suits every chain. */
     rp_numbering_set_order(numbering, input->fortran && !input->data);
     source->type = (enum rp_type)input->type;
-    source->length = numbering->shape.extents[numbering->axis];
+    source->length = rp_item_samples(rp_item_of(&numbering->shape, numbering->axes));
     if (!numbering->rows)
         return rp_fail(error, RP_INVALID, "an array of the shape %s has no row to look at",
                        rp_shape_text(&numbering->shape).text);
@@ -41,8 +40,10 @@ bool rp_row_source_read(const struct rp_row_source *source, uint64_t first_row, 
     struct rp_row_view whole = to;
     whole.base = input->data;
     whole.span.packed = false;
-    if (input->fortran)
-        rp_gather_rows(&to, input->data, &source->numbering, first_row, rows);
+    const struct rp_scattered scattered = {source->numbering.shape, source->numbering.axes, to.sample_bytes,
+                                           input->fortran};
+    if (input->fortran || rp_axes_lie_apart(scattered.axes))
+        rp_gather_items(piece, &to.span, input->data, &scattered, first_row, rows);
     else
         rp_copy_rows(&to, &whole, first_row, rows);
     return true;
@@ -50,12 +51,14 @@ bool rp_row_source_read(const struct rp_row_source *source, uint64_t first_row, 
 
 static unsigned other_axes(const struct rp_row_source *source)
 {
-    return source->numbering.shape.rank - 1;
+    return source->numbering.shape.rank - source->numbering.axes.count;
 }
 
 static unsigned other_axis(const struct rp_row_source *source, unsigned place)
 {
-    return place + (place >= source->numbering.axis);
+    for (unsigned axis = 0; axis <= place; axis++)
+        place += rp_axes_include(source->numbering.axes, axis);
+    return place;
 }
 
 static uint64_t extent_at(const struct rp_row_source *source, unsigned place)
@@ -88,10 +91,15 @@ bool rp_row_index_import(const struct rp_row_source *source, const int64_t *give
                          struct rp_row_index *index, struct rp_error *error)
 {
     const struct rp_numbering *numbering = &source->numbering;
+    const char *indices = other_axes(source) == 1 ? "index" : "indices";
+    if (count != other_axes(source) && numbering->axes.count == 2)
+        return rp_fail(error, RP_INVALID, "a plane on axes %u,%u of the shape %s has %u %s, not %zu",
+                       numbering->axes.down, numbering->axes.across, rp_shape_text(&numbering->shape).text,
+                       other_axes(source), indices, count);
     if (count != other_axes(source))
         return rp_fail(error, RP_INVALID, "a row along axis %u of the shape %s has %u %s, not %zu",
-                       numbering->axis, rp_shape_text(&numbering->shape).text, other_axes(source),
-                       other_axes(source) == 1 ? "index" : "indices", count);
+                       numbering->axes.across, rp_shape_text(&numbering->shape).text, other_axes(source),
+                       indices, count);
     for (unsigned place = 0; place < count; place++) {
         const uint64_t extent = extent_at(source, place);
         index->along[place] = (uint64_t)given[place] + (given[place] < 0 ? extent : 0);

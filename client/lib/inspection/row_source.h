@@ -9,10 +9,10 @@ struct rp_row_source {
     rowpipe_stream stream; /* the caller's; all zero if there is none */
     struct rp_numbering numbering;
     enum rp_type type;
-    uint64_t length; /* of a row */
+    uint64_t length; /* of a row, or of a whole plane */
 };
 
-bool rp_row_source_init(struct rp_row_source *source, const rowpipe_array *input, int axis,
+bool rp_row_source_init(struct rp_row_source *source, const rowpipe_array *input, rowpipe_axes axes,
                         const rowpipe_stream *stream, struct rp_error *error);
 
 /* As a stream's `read`. */

@@ -98,36 +98,63 @@ static bool attach_memory(rowpipe_job *job, void *input, struct rp_error *error)
         job->output.region = job->input.region;
     if (job->options.partial)
         leave_region(&job->output); /* its sums come in a frame */
+    if (rp_axes_lie_apart(job->numbering.axes)) {
+        job->input.scattered = job->output.scattered = true;
+        leave_region(&job->output); /* also if it turns out to be a total */
+    }
     return true;
 }
 
 /* ---- Operands ---- */
 
-/* An operand can be streamed if it has the input's shape but for the axis, which it may lack. */
-static uint64_t streamable_length(const struct rp_shape *shape, const struct rp_numbering *numbering)
+static void set_item(struct rp_client_array *array, struct rp_item item)
 {
-    const struct rp_shape *input = &numbering->shape;
-    const bool lacks_axis = shape->rank + 1 == input->rank;
-    if (shape->rank != input->rank && !lacks_axis)
-        return 0;
-    for (unsigned axis = 0; axis < input->rank; axis++) {
-        const unsigned own = axis - (lacks_axis && axis > numbering->axis);
-        if (axis != numbering->axis && shape->extents[own] != input->extents[axis])
-            return 0;
-    }
-    return lacks_axis ? 1 : shape->extents[numbering->axis];
+    array->item = item;
+    array->length = rp_item_samples(item);
+}
+
+/* An operand can be streamed if it has the input's shape but for the items' axes, which it may lack. The item
+ * of any other is empty. */
+static struct rp_item streamable_item(const struct rp_shape *shape, const struct rp_shape *input,
+                                      struct rp_axes axes)
+{
+    const struct rp_item item = rp_item_of(shape, shape->rank == input->rank ? axes : (struct rp_axes){0});
+    const struct rp_shape fitting = rp_result_shape(input, axes, item, false);
+    const bool fits = fitting.rank == shape->rank &&
+                      !memcmp(fitting.extents, shape->extents, shape->rank * sizeof *shape->extents);
+    return fits ? item : (struct rp_item){0};
 }
 
 static bool lies_alike_in_both_orders(const struct rp_shape *shape)
 {
-    return !rp_orders_differ(shape, RP_MAX_DIMENSIONS); /* no axis is left out */
+    return !rp_item_orders_differ(shape, (struct rp_axes){0}); /* no axis is left out */
 }
 
 static void orient(struct rp_client_operand *operand, const struct rp_numbering *numbering)
 {
+    struct rp_client_array *array = &operand->array;
+    set_item(array, streamable_item(&operand->shape, &numbering->shape, numbering->axes));
     if (lies_alike_in_both_orders(&operand->shape))
-        operand->fortran = numbering->fortran;
-    operand->array.transposed = operand->array.length && operand->fortran != numbering->fortran;
+        array->fortran = numbering->fortran;
+    array->scattered =
+        array->length && (array->fortran != numbering->fortran || rp_axes_lie_apart(numbering->axes));
+}
+
+static void orient_operands(rowpipe_job *job)
+{
+    for (size_t i = 0; i < job->operand_count; i++)
+        orient(&job->operands[i], &job->numbering);
+}
+
+/* Whether it is to be gathered depends on what the default axis means, but its place must be named before
+ * that is known. */
+static bool depends_on_default_axis(const rowpipe_job *job, const struct rp_client_operand *operand)
+{
+    const struct rp_shape *input = &job->numbering.shape;
+    if (!job->has_default_axis || input->rank < 2 || operand->array.fortran == job->numbering.fortran)
+        return false;
+    const struct rp_item of_planes = streamable_item(&operand->shape, input, rp_last_two_axes(input->rank));
+    return operand->array.length || rp_item_samples(of_planes);
 }
 
 static bool attach_operand_memory(rowpipe_job *job, struct rp_client_array *array, struct rp_error *error)
@@ -150,13 +177,15 @@ static bool attach_operand(rowpipe_job *job, const rowpipe_operand *given, struc
     if (!rp_import_operand(given, operand->name, &operand->shape, &array->size, error))
         return false;
     operand->type = (enum rp_type)given->array.type;
-    operand->fortran = given->array.fortran;
+    array->fortran = given->array.fortran;
     array->data = given->array.data;
-    array->length = streamable_length(&operand->shape, &job->numbering);
     array->sample_bytes = rp_type_size(operand->type);
     orient(operand, &job->numbering);
-    if (job->kind == RP_JOB_EXPLAIN || attach_operand_memory(job, array, error))
+    if (job->kind == RP_JOB_EXPLAIN || attach_operand_memory(job, array, error)) {
+        if (depends_on_default_axis(job, operand))
+            leave_region(array);
         return true;
+    }
     rp_error_prefix(error, "the operand \"%s\": ", operand->name);
     return false;
 }
@@ -196,6 +225,15 @@ bool rp_job_arrays_check_roles(const rowpipe_job *job, const Rowpipe__Acceptance
 
 /* ---- The whole job ---- */
 
+void rp_job_arrays_set_axes(rowpipe_job *job, struct rp_axes axes)
+{
+    job->numbering.axes = axes;
+    rp_numbering_set_order(&job->numbering, job->input.fortran);
+    job->end_row = job->numbering.rows;
+    set_item(&job->input, rp_item_of(&job->numbering.shape, axes));
+    orient_operands(job);
+}
+
 bool rp_job_arrays_attach(rowpipe_job *job, void *input, struct rp_error *error)
 {
     return (job->kind != RP_JOB_IN_MEMORY || attach_memory(job, input, error)) && attach_operands(job, error);
@@ -207,9 +245,11 @@ static struct rp_client_array borrow(const struct rp_client_array *array)
     return (struct rp_client_array){
         .data = array->data,
         .size = array->size,
+        .item = array->item,
         .length = array->length,
         .sample_bytes = array->sample_bytes,
-        .transposed = array->transposed,
+        .fortran = array->fortran,
+        .scattered = array->scattered,
     };
 }
 
@@ -223,10 +263,8 @@ bool rp_job_arrays_borrow(rowpipe_job *part, const rowpipe_job *whole, struct rp
     for (; part->operand_count < whole->operand_count; part->operand_count++) {
         const struct rp_client_operand *from = &whole->operands[part->operand_count];
         struct rp_client_operand *to = &part->operands[part->operand_count];
-        *to = (struct rp_client_operand){.type = from->type,
-                                         .shape = from->shape,
-                                         .fortran = from->fortran,
-                                         .array = borrow(&from->array)};
+        *to = (struct rp_client_operand){
+            .type = from->type, .shape = from->shape, .array = borrow(&from->array)};
         memcpy(to->name, from->name, sizeof to->name);
     }
     return true;
@@ -242,15 +280,21 @@ void rp_job_arrays_leave_regions(rowpipe_job *job)
 
 static bool lies_row_on_row(const rowpipe_job *job)
 {
-    return !job->result->exported.total &&
-           rp_bytes_of_rows(&job->output, 1) == rp_bytes_of_rows(&job->input, 1) &&
-           (job->numbering.inner == 1 || job->output.length == job->input.length);
+    const struct rp_item in = job->input.item, out = job->output.item;
+    if (job->result->exported.total || rp_bytes_of_rows(&job->output, 1) != rp_bytes_of_rows(&job->input, 1))
+        return false;
+    if (rp_axes_lie_apart(job->numbering.axes))
+        return out.rank == in.rank && out.height == in.height && out.width == in.width;
+    return job->numbering.inner == 1 || job->output.length == job->input.length;
 }
 
 bool rp_job_arrays_attach_result(rowpipe_job *job, struct rp_error *error)
 {
     rowpipe_result *result = &job->result->exported;
-    job->output.length = result->row_length;
+    const uint64_t height = rp_max(result->height, 1);
+    set_item(&job->output, (struct rp_item){result->axes.count, height, result->row_length / height});
+    job->output.fortran = result->array.fortran;
+    job->output.scattered &= !result->total;
     job->output.sample_bytes = rp_type_size((enum rp_type)result->array.type);
     if (job->kind != RP_JOB_IN_MEMORY)
         return true;
@@ -276,10 +320,9 @@ bool rp_job_arrays_attach_result(rowpipe_job *job, struct rp_error *error)
 void rp_job_arrays_transpose(rowpipe_job *job)
 {
     rp_numbering_set_order(&job->numbering, false);
-    job->input.transposed = true;
-    job->output.transposed = !job->result->exported.total;
-    for (size_t i = 0; i < job->operand_count; i++)
-        orient(&job->operands[i], &job->numbering);
+    job->input.scattered = true;
+    job->output.scattered = !job->result->exported.total;
+    orient_operands(job);
 }
 
 static void destroy_array(struct rp_client_array *array)

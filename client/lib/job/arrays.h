@@ -3,6 +3,9 @@
 
 #include "client/lib/job/job.h"
 
+/* Lays out all the rows of a job whose input is described, in the order in which they lie. */
+void rp_job_arrays_set_axes(rowpipe_job *job, struct rp_axes axes);
+
 /* Takes the options' operands, and the memory of all the arrays. */
 bool rp_job_arrays_attach(rowpipe_job *job, void *input, struct rp_error *error);
 

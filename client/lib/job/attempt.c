@@ -52,15 +52,17 @@ static bool uses_region(struct rp_exchange *exchange, uint64_t number)
 
 static bool check_shared(const struct rp_client_array *array, struct rp_error *error)
 {
-    if (array->transposed && rp_array_is_on_gpu(array))
+    if (array->scattered && rp_array_is_on_gpu(array))
         return rp_fail(error, RP_INVALID,
                        "an array on a GPU cannot be gathered into the order that this job needs; put all its "
-                       "arrays in C order");
+                       "arrays in C order, with a plane's axes next to each other");
     return !rp_array_region(array) || rp_region_check_shared(array->region, error);
 }
 
 static bool check_daemon_has_all(rowpipe_job *job, struct rp_error *error)
 {
+    if (job->session->channel.wire_version < 2 && (job->numbering.axes.count == 2 || job->origin.axis.planes))
+        return rp_fail(error, RP_INVALID, "the daemon is too old for a job on planes; upgrade it");
     for (size_t i = 0; i < job->operand_count; i++)
         if (!check_shared(&job->operands[i].array, error))
             return false;
@@ -95,7 +97,7 @@ static Rowpipe__Operand **list_operands(rowpipe_job *job, struct operand_message
         room->arrays[i] = rp_array_message(operand->type, &operand->shape);
         message->name = operand->name;
         message->array = &room->arrays[i];
-        message->fortran = operand->fortran;
+        message->fortran = operand->array.fortran;
         message->place = place_of(&operand->array, &room->places[i]);
     }
     return room->list;
@@ -128,7 +130,9 @@ static Rowpipe__Origin *describe_origin(struct rp_client_origin *origin, struct 
         return NULL;
     *room = (struct origin_messages){ROWPIPE__ORIGIN__INIT, rp_array_message(origin->type, &origin->shape)};
     room->origin.input = &room->array;
-    room->origin.axis = (int32_t)origin->axis;
+    room->origin.axis = (int32_t)origin->axis.across;
+    room->origin.planes = origin->axis.planes;
+    room->origin.down_axis = origin->axis.planes ? (int32_t)origin->axis.down : 0;
     return &room->origin;
 }
 
@@ -142,6 +146,7 @@ static void send_job(rowpipe_job *job)
     }
 
     Rowpipe__Array input = rp_array_message(job->type, &job->numbering.shape);
+    const struct rp_axis_choice axis = rp_choice_of(job->numbering.axes);
     Rowpipe__Place input_place, result_place, ring;
     struct operand_messages operands;
     struct origin_messages origin;
@@ -151,7 +156,9 @@ static void send_job(rowpipe_job *job)
     Rowpipe__Job message = ROWPIPE__JOB__INIT;
     message.chain = job->chain;
     message.input = &input;
-    message.axis = (int32_t)job->numbering.axis;
+    message.axis = job->has_default_axis ? -1 : (int32_t)axis.across;
+    message.planes = axis.planes;
+    message.down_axis = (int32_t)axis.down;
     message.fortran = job->numbering.fortran;
     message.precision = (Rowpipe__Precision)job->options.precision;
     message.input_place = place_of(&job->input, &input_place);
@@ -198,8 +205,29 @@ static void take_turn(struct rp_exchange *exchange)
 
 /* ---- The acceptance ---- */
 
+/* The daemon takes a frame that was sent ahead, with all the rows, for all the planes. */
+static bool settle_axes(rowpipe_job *job, const Rowpipe__Acceptance *acceptance, struct rp_error *error)
+{
+    const struct rp_numbering *numbering = &job->numbering;
+    if (acceptance->planes == (numbering->axes.count == 2))
+        return true;
+    if (!acceptance->planes || !job->has_default_axis || numbering->shape.rank < 2 || job->result)
+        return rp_bad_reply(error, "an acceptance of other axes than the job's");
+    rp_job_arrays_set_axes(job, rp_last_two_axes(numbering->shape.rank));
+    if (job->attempt.rows_ahead)
+        job->attempt.rows_ahead = job->attempt.rows_sent = job->attempt.rows_read = numbering->rows;
+    return true;
+}
+
 static bool begin_stream(rowpipe_job *job)
 {
+    if (job->numbering.axes.count == 2 && !job->options.planes) {
+        rp_error_set(
+            &job->failure, RP_INVALID,
+            "this chain needs planes, so a stream's pieces would hold planes, not rows; set planes and "
+            "down_axis in its options");
+        return rp_job_abandon(job);
+    }
     if (job->attempt.misordered) {
         rp_error_set(
             &job->failure, RP_INVALID,
@@ -224,7 +252,7 @@ static bool check_digest(rowpipe_job *job)
 static bool take_first_acceptance(rowpipe_job *job)
 {
     Rowpipe__Reply *reply = rp_channel_keep_reply(&job->session->channel);
-    job->result = rp_result_create(reply, job->fortran, &job->failure);
+    job->result = rp_result_create(reply, &job->numbering, job->input.fortran, &job->failure);
     if (job->result && job->options.partial && job->result->exported.total)
         rp_result_widen(job->result);
     if (!job->result || !check_digest(job) || !rp_job_arrays_attach_result(job, &job->failure))
@@ -243,7 +271,7 @@ static bool receive_acceptance(rowpipe_job *job, const Rowpipe__Acceptance *acce
     const struct rp_numbering *numbering = &job->numbering;
     if (attempt->chunk_rows)
         return rp_bad_reply(error, "a second acceptance");
-    if (!rp_acceptance_check(acceptance, numbering->rows, error) ||
+    if (!settle_axes(job, acceptance, error) || !rp_acceptance_check(acceptance, numbering, error) ||
         !rp_job_arrays_check_roles(job, acceptance, error))
         return false;
     if (job->result && !rp_result_matches(job->result, acceptance))
@@ -254,7 +282,7 @@ static bool receive_acceptance(rowpipe_job *job, const Rowpipe__Acceptance *acce
     attempt->chunk_rows = acceptance->chunk_rows;
     attempt->sent_too_many = attempt->rows_ahead > attempt->chunk_rows;
     attempt->misordered = acceptance->row_order_matters && numbering->fortran && numbering->rows &&
-                          rp_orders_differ(&numbering->shape, numbering->axis);
+                          rp_item_orders_differ(&numbering->shape, numbering->axes);
 
     if (job->result) {
         /* A stream's pieces never outgrow what it was told at first. */

@@ -30,7 +30,7 @@ static bool expects_frames(const rowpipe_job *job)
 static bool is_staged(const rowpipe_job *job, uint64_t rows)
 {
     const struct rp_row_view *held = job->output.held;
-    return job->kind == RP_JOB_STREAM || job->output.transposed || (held->base && rows < held->span.count);
+    return job->kind == RP_JOB_STREAM || job->output.scattered || (held->base && rows < held->span.count);
 }
 
 static bool write_piece(const rowpipe_job *job, uint64_t first, uint64_t rows, struct rp_error *error)
@@ -51,8 +51,9 @@ static void finish_frame(rowpipe_job *job)
     attempt->rows_received += rows;
     if (is_total(job)) {
         attempt->total_received = attempt->rows_received == job->end_row;
-    } else if (job->output.transposed) {
-        rp_scatter_rows(job->output.data, &frame, &job->numbering);
+    } else if (job->output.scattered) {
+        const struct rp_scattered whole = rp_array_scattered(job, &job->output);
+        rp_scatter_items(job->output.data, &whole, frame.base, &frame.span, first, rows);
     } else if (job->output.held->base && is_staged(job, rows)) {
         rp_copy_rows(job->output.held, &frame, first, rows);
     } else if (job->kind == RP_JOB_STREAM && !write_piece(job, first, rows, &job->failure)) {

@@ -87,11 +87,13 @@ static bool read_piece(rowpipe_job *job, size_t source, const struct rp_row_view
 void rp_feed_copy(const rowpipe_job *job, const struct rp_client_array *array, const struct rp_row_view *to,
                   uint64_t first, uint64_t count)
 {
-    const struct rp_row_view whole = rp_array_view(job, array, first, count);
-    if (array->transposed)
-        rp_gather_rows(to, array->data, &job->numbering, first, count);
-    else
+    if (array->scattered) {
+        const struct rp_scattered whole = rp_array_scattered(job, array);
+        rp_gather_items(to->base, &to->span, array->data, &whole, first, count);
+    } else {
+        const struct rp_row_view whole = rp_array_view(job, array, first, count);
         rp_copy_rows(to, &whole, first, count);
+    }
 }
 
 /* Fills the frame from row `first` to its end. */
@@ -154,7 +156,7 @@ static bool needs_staging(rowpipe_job *job, size_t source)
     if (array->held[0].base || array->held[1].base || (job->kind == RP_JOB_STREAM && !array->data))
         return true;
     /* A frame sent ahead has all the rows, and so no halo. */
-    return array->transposed ||
+    return array->scattered ||
            (source == THE_INPUT && job->in_place && job->result && job->result->exported.halo_before);
 }
 

@@ -30,10 +30,12 @@ struct rp_client_array {
     uint8_t *data;                   /* the whole array; NULL if it goes through a stream's callback */
     uint64_t size;                   /* bytes from there on */
     struct rp_client_region *region; /* that it lies in, where a device can use it */
-    uint64_t length;                 /* of a row; 0 for an operand whose shape cannot be streamed */
+    struct rp_item item;
+    uint64_t length; /* of that item; 0 for an operand whose shape cannot be streamed */
     unsigned sample_bytes;
+    bool fortran;               /* how it lies */
     struct rp_row_view held[2]; /* a part's rows that lie outside the array: a saved halo, or a stream's */
-    bool transposed; /* it lies in the other order than the wire's, so its rows are gathered or scattered */
+    bool scattered; /* its items fit no span of the wire's order, so they are gathered or scattered */
 
     uint64_t slot_offset;      /* of its rows in each slot of the job's ring */
     struct rp_scratch frame;   /* rows that cannot go straight between the socket and the array */
@@ -44,7 +46,6 @@ struct rp_client_operand {
     char name[RP_MAX_NAME + 1];
     enum rp_type type;
     struct rp_shape shape;
-    bool fortran;
     struct rp_client_array array;
     struct rp_scratch whole; /* its data, if a stream's callback gave all of it */
 };
@@ -53,7 +54,7 @@ struct rp_client_operand {
 struct rp_client_origin {
     enum rp_type type;
     struct rp_shape shape; /* of rank 0 if the job has none */
-    unsigned axis;
+    struct rp_axis_choice axis;
 };
 
 /* All that starts afresh when a job is retried. */
@@ -86,8 +87,8 @@ struct rowpipe_job {
 
     enum rp_job_kind kind;
     enum rp_type type;
-    bool fortran; /* the order of the input and the result */
     struct rp_numbering numbering;
+    bool has_default_axis;       /* so its items are taken to be rows, until the acceptance tells */
     uint64_t first_row, end_row; /* all rows, unless it is a part */
     rowpipe_job_options options;
     struct rp_client_origin origin;
@@ -141,7 +142,7 @@ static inline void rp_job_reset_attempt(rowpipe_job *job)
 /* NULL if its rows travel in frames. */
 static inline struct rp_client_region *rp_array_region(const struct rp_client_array *array)
 {
-    return array->transposed ? NULL : array->region;
+    return array->scattered ? NULL : array->region;
 }
 
 static inline bool rp_array_is_on_gpu(const struct rp_client_array *array)
@@ -172,6 +173,12 @@ static inline struct rp_row_view rp_packed_view(const rowpipe_job *job, const st
 {
     return (struct rp_row_view){
         base, {array->length, job->numbering.inner, first, count, true}, array->sample_bytes};
+}
+
+static inline struct rp_scattered rp_array_scattered(const rowpipe_job *job,
+                                                     const struct rp_client_array *array)
+{
+    return rp_numbering_scattered(&job->numbering, array->item, array->sample_bytes, array->fortran);
 }
 
 /* Both give up on the job, and return false. The first needs `failure` filled. The job still ends by the

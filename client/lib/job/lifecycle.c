@@ -27,13 +27,16 @@ void rp_jobs_destroy(struct rp_session *session)
 
 static bool describe_origin(rowpipe_job *job, struct rp_error *error)
 {
+    const rowpipe_job_options *options = &job->options;
     struct rp_client_origin *origin = &job->origin;
+    struct rp_axes axes;
     uint64_t bytes;
-    if (!job->options.origin)
+    if (!options->origin)
         return true;
-    origin->type = (enum rp_type)job->options.origin->type;
-    if (rp_import_array(job->options.origin, &origin->shape, &bytes, error) &&
-        rp_shape_axis(&origin->shape, job->options.origin_axis, &origin->axis, error))
+    origin->type = (enum rp_type)options->origin->type;
+    origin->axis = (struct rp_axis_choice){options->origin_axis, options->planes, options->down_axis};
+    if (rp_import_array(options->origin, &origin->shape, &bytes, error) &&
+        rp_axes_resolve(&origin->shape, origin->axis, &axes, error))
         return true;
     rp_error_prefix(error, "the origin: ");
     return false;
@@ -41,23 +44,29 @@ static bool describe_origin(rowpipe_job *job, struct rp_error *error)
 
 static bool describe(rowpipe_job *job, const struct rp_job_arguments *arguments, struct rp_error *error)
 {
-    struct rp_numbering *numbering = &job->numbering;
+    const rowpipe_job_options *options = &job->options;
     if (!rp_import_options(arguments->options, &job->options, sizeof job->options, "rowpipe_job_options",
                            error) ||
-        !rp_import_array(arguments->input, &numbering->shape, &job->input.size, error) ||
-        !rp_shape_axis(&numbering->shape, arguments->axis, &numbering->axis, error))
+        !rp_import_array(arguments->input, &job->numbering.shape, &job->input.size, error))
         return false;
-    if ((unsigned)job->options.precision > ROWPIPE_PRECISION_F64)
+    const struct rp_axis_choice axis = {arguments->axis, options->planes && !options->origin,
+                                        options->down_axis};
+    struct rp_axes axes;
+    if (!rp_axes_resolve(&job->numbering.shape, axis, &axes, error))
+        return false;
+    if ((unsigned)options->precision > ROWPIPE_PRECISION_F64)
         return rp_fail(error, RP_INVALID, "the precision, %d, is no rowpipe_precision",
-                       (int)job->options.precision);
+                       (int)options->precision);
 
     job->type = (enum rp_type)arguments->input->type;
-    job->fortran = arguments->input->fortran;
-    rp_numbering_set_order(numbering, job->fortran);
-    job->first_row = arguments->only_row ? *arguments->only_row : 0;
-    job->end_row = arguments->only_row ? job->first_row + 1 : numbering->rows;
-    job->input.length = numbering->shape.extents[numbering->axis];
+    job->input.fortran = arguments->input->fortran;
     job->input.sample_bytes = rp_type_size(job->type);
+    job->has_default_axis = axis.across == -1 && !axis.planes;
+    rp_job_arrays_set_axes(job, axes);
+    if (arguments->only_row) {
+        job->first_row = *arguments->only_row;
+        job->end_row = job->first_row + 1;
+    }
     return describe_origin(job, error);
 }
 
@@ -116,7 +125,6 @@ rowpipe_job *rp_job_create_part(const rowpipe_job *whole, struct rp_session *ses
         return NULL;
     part->is_part = true;
     part->type = whole->type;
-    part->fortran = whole->fortran;
     part->numbering = whole->numbering;
     part->first_row = first_row;
     part->end_row = end_row;
@@ -141,7 +149,8 @@ rowpipe_job *rp_job_create_rest(const rowpipe_job *whole, double *total, struct 
         return NULL;
     }
     rest->input.data = (uint8_t *)total;
-    rest->origin = (struct rp_client_origin){whole->type, whole->numbering.shape, whole->numbering.axis};
+    rest->origin =
+        (struct rp_client_origin){whole->type, whole->numbering.shape, rp_choice_of(whole->numbering.axes)};
     rest->options = whole->options;
     rest->deadline_ns = whole->deadline_ns;
     return rest;

@@ -21,6 +21,29 @@ static rowpipe_array array_of(const Rowpipe__Array *given, bool fortran)
     return array;
 }
 
+/* Only a total drops the input's other axes. */
+static unsigned item_rank_of(const Rowpipe__Form *form, const struct rp_numbering *input, bool totalled)
+{
+    const unsigned others = totalled ? 0 : input->shape.rank - input->axes.count;
+    return form->height ? 2 : form->array->n_shape > others;
+}
+
+static rowpipe_axes export_axes(struct rp_axes axes)
+{
+    return (rowpipe_axes){axes.count, axes.down, axes.across};
+}
+
+static rowpipe_axes axes_of(const Rowpipe__Form *form, const struct rp_numbering *input, bool totalled)
+{
+    return export_axes(rp_result_axes(input->axes, item_rank_of(form, input, totalled), totalled));
+}
+
+/* A total that is a plane always comes in C order. */
+static rowpipe_array array_of_form(const Rowpipe__Form *form, bool fortran, bool totalled)
+{
+    return array_of(form->array, fortran && !(totalled && form->height));
+}
+
 static bool check_form(const Rowpipe__Form *form, uint64_t *samples, struct rp_error *error)
 {
     if (!form || !form->array)
@@ -32,8 +55,12 @@ static bool check_form(const Rowpipe__Form *form, uint64_t *samples, struct rp_e
     if (!rp_import_array(&array, &shape, &bytes, &cause))
         return rp_bad_reply(error, "a bad acceptance: %s", cause.message);
     *samples = bytes / rp_type_size((enum rp_type)array.type);
-    return !form->n_columns || form->n_columns == form->length ||
-           rp_bad_reply(error, "%zu names for %" PRIu64 " columns", form->n_columns, form->length);
+    const uint64_t height = rp_max(form->height, 1), width = form->length / height;
+    if (form->length % height)
+        return rp_bad_reply(error, "a plane of %" PRIu64 " samples in %" PRIu64 " rows", form->length,
+                            height);
+    return !form->n_columns || form->n_columns == width ||
+           rp_bad_reply(error, "%zu names for %" PRIu64 " columns", form->n_columns, width);
 }
 
 static bool check_total_row(const Rowpipe__Acceptance *acceptance, struct rp_error *error)
@@ -47,7 +74,8 @@ static bool check_total_row(const Rowpipe__Acceptance *acceptance, struct rp_err
            rp_bad_reply(error, "a total's row that is no row of doubles");
 }
 
-bool rp_acceptance_check(const Rowpipe__Acceptance *acceptance, uint64_t rows, struct rp_error *error)
+bool rp_acceptance_check(const Rowpipe__Acceptance *acceptance, const struct rp_numbering *input,
+                         struct rp_error *error)
 {
     uint64_t samples, expected;
     for (size_t i = 0; i < acceptance->n_steps; i++) {
@@ -60,15 +88,19 @@ bool rp_acceptance_check(const Rowpipe__Acceptance *acceptance, uint64_t rows, s
         return rp_bad_reply(error, "an unknown kind of total");
     if (acceptance->total_row && !check_total_row(acceptance, error))
         return false;
-    if (acceptance->total)
-        rows = 1;
+    const uint64_t rows = acceptance->total ? 1 : input->rows;
     if (__builtin_mul_overflow(rows, acceptance->result->length, &expected) || samples != expected)
         return rp_bad_reply(error, "a result of %" PRIu64 " samples for %" PRIu64 " rows of %" PRIu64,
                             samples, rows, acceptance->result->length);
+    const unsigned item_rank = item_rank_of(acceptance->result, input, acceptance->total);
+    if (!acceptance->total && (input->shape.rank - input->axes.count + item_rank > RP_MAX_DIMENSIONS ||
+                               (!item_rank && acceptance->result->length != 1)))
+        return rp_bad_reply(error, "a result whose axes do not fit the input's");
     return acceptance->chunk_rows || rp_bad_reply(error, "an acceptance that allows no row in a chunk");
 }
 
-static bool list_steps(struct rp_client_result *result, struct rp_error *error)
+static bool list_steps(struct rp_client_result *result, const struct rp_numbering *input, bool fortran,
+                       struct rp_error *error)
 {
     const Rowpipe__Acceptance *acceptance = result->acceptance->acceptance;
     if (!acceptance->n_steps)
@@ -79,14 +111,20 @@ static bool list_steps(struct rp_client_result *result, struct rp_error *error)
         return rp_out_of_memory(error);
     for (size_t i = 0; i < acceptance->n_steps; i++) {
         const Rowpipe__Step *step = acceptance->steps[i];
+        /* A daemon of the wire's first version does not say so, but its total is the last step. */
+        const bool totalled = step->totalled || (acceptance->total && i + 1 == acceptance->n_steps);
         result->steps[i] = (rowpipe_step){
             .text = step->text,
-            .array = array_of(step->form->array, result->exported.array.fortran),
+            .array = array_of_form(step->form, fortran, totalled),
             .start = step->form->start,
             .step = step->form->step,
             .columns = (const char *const *)step->form->columns,
             .column_count = step->form->n_columns,
             .fused = step->fused,
+            .height = step->form->height,
+            .down_start = step->form->down_start,
+            .down_step = step->form->down_step,
+            .axes = axes_of(step->form, input, totalled),
         };
         result->step_list[i] = &result->steps[i];
     }
@@ -114,7 +152,8 @@ static bool list_roles(struct rp_client_result *result, struct rp_error *error)
     return true;
 }
 
-struct rp_client_result *rp_result_create(Rowpipe__Reply *acceptance, bool fortran, struct rp_error *error)
+struct rp_client_result *rp_result_create(Rowpipe__Reply *acceptance, const struct rp_numbering *input,
+                                          bool fortran, struct rp_error *error)
 {
     struct rp_client_result *result = malloc(sizeof *result);
     if (!result) {
@@ -126,7 +165,7 @@ struct rp_client_result *rp_result_create(Rowpipe__Reply *acceptance, bool fortr
     const Rowpipe__Form *form = given->result;
     *result = (struct rp_client_result){.acceptance = acceptance};
     result->exported = (rowpipe_result){
-        .array = array_of(form->array, fortran),
+        .array = array_of_form(form, fortran, given->total),
         .row_length = form->length,
         .start = form->start,
         .step = form->step,
@@ -142,8 +181,13 @@ struct rp_client_result *rp_result_create(Rowpipe__Reply *acceptance, bool fortr
         .note_count = given->n_notes,
         .digest = given->digest,
         .total_row = given->total_row ? array_of(given->total_row, false) : (rowpipe_array){0},
+        .height = form->height,
+        .down_start = form->down_start,
+        .down_step = form->down_step,
+        .axes = axes_of(form, input, given->total),
+        .input_axes = export_axes(input->axes),
     };
-    if (list_steps(result, error) && list_roles(result, error))
+    if (list_steps(result, input, fortran, error) && list_roles(result, error))
         return result;
     rowpipe_result_free(&result->exported);
     return NULL;

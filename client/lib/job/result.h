@@ -1,6 +1,7 @@
 /* The rowpipe_result of a job, built from the daemon's acceptance. */
 #pragma once
 
+#include "client/lib/job/copy.h"
 #include "client/lib/rowpipe.h"
 #include "proto/frame.h"
 
@@ -16,12 +17,14 @@ struct rp_client_result {
     void *allocation; /* the data, unless the caller gave room for it */
 };
 
-/* Checks that the forms are arrays, and that the result has `rows` rows, or a total's one. Only then is it
- * safe to use. */
-bool rp_acceptance_check(const Rowpipe__Acceptance *acceptance, uint64_t rows, struct rp_error *error);
+/* Checks that the forms are arrays, and that the result has an item for each of the input's, or a total's
+ * one. Only then is it safe to use. */
+bool rp_acceptance_check(const Rowpipe__Acceptance *acceptance, const struct rp_numbering *input,
+                         struct rp_error *error);
 
 /* Takes the reply, even if it fails. */
-struct rp_client_result *rp_result_create(Rowpipe__Reply *acceptance, bool fortran, struct rp_error *error);
+struct rp_client_result *rp_result_create(Rowpipe__Reply *acceptance, const struct rp_numbering *input,
+                                          bool fortran, struct rp_error *error);
 
 /* A copy for a part of the job, which must not outlive the original. */
 struct rp_client_result *rp_result_borrow(const struct rp_client_result *result, struct rp_error *error);
