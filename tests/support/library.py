@@ -15,6 +15,7 @@ import support.programs  # noqa: F401 (it tells the package which library to loa
 
 # isort: split
 from rowpipe import _library as c
+from rowpipe._axes import read_axes
 from rowpipe._library import DTYPES, MAX_RANK, TYPES, WHOLE
 
 TOTALS = None, "sum", "mean"
@@ -98,6 +99,10 @@ def _form(struct):
         "start": struct.start,
         "step": struct.step,
         "columns": _texts(struct.columns, struct.column_count),
+        "height": struct.height,
+        "down_start": struct.down_start,
+        "down_step": struct.down_step,
+        "axes": read_axes(struct.axes),
     }
 
 
@@ -110,6 +115,10 @@ class Step:
     start: float
     step: float
     columns: list
+    height: int
+    down_start: float
+    down_step: float
+    axes: tuple
 
 
 @dataclass
@@ -135,6 +144,11 @@ class Result:
     halo: tuple  # rows before, and after
     total: str | None  # "sum" or "mean"
     roles: list  # in the order of the operands
+    height: int
+    down_start: float
+    down_step: float
+    axes: tuple
+    input_axes: tuple
 
 
 def _read_result(result):
@@ -149,6 +163,7 @@ def _read_result(result):
         timings=c.Timings.from_buffer_copy(result.timings),
         row_order_matters=result.row_order_matters,
         halo=(result.halo_before, result.halo_after),
+        input_axes=read_axes(result.input_axes),
         total=TOTALS[result.total],
         roles=[Role(role.contents.shared, role.contents.streamed_length) for role in result.roles[: result.role_count]],
     )
@@ -167,10 +182,16 @@ def _take_result(pointer, out=None):
     return result
 
 
-def _options(precision=None, out=None, chunk_rows=0, operands=None, deadline_ms=0):
+def _across(axis):
+    return axis[1] if isinstance(axis, tuple) else axis
+
+
+def _options(axis=-1, precision=None, out=None, chunk_rows=0, operands=None, deadline_ms=0):
     options = c.JobOptions(
         ctypes.sizeof(c.JobOptions), c.PRECISIONS[precision], chunk_rows=chunk_rows, deadline_ms=deadline_ms
     )
+    if isinstance(axis, tuple):
+        options.planes, options.down_axis = True, axis[0]
     if out is not None:
         _order(out)
         options.result, options.result_size = out.ctypes.data, out.nbytes
@@ -225,12 +246,12 @@ class Connection:
     def _arguments(self, chain, array, axis, **options):
         described = describe(array.shape, array.dtype, _order(array), array.ctypes.data)
         text = chain if isinstance(chain, bytes) else chain.encode()
-        return self.handle, text, byref(described), axis, byref(_options(**options))
+        return self.handle, text, byref(described), _across(axis), byref(_options(axis, **options))
 
     def run(self, chain, array, axis=-1, *, out=None, **options):
         """Options: precision (None, "f32" or "f64"), chunk_rows, deadline_ms, and operands, a dict of arrays by name.
 
-        With the input as `out`, it runs in place.
+        `axis` may be a pair, for planes. With the input as `out`, it runs in place.
         """
         return _take_result(call(run, *self._arguments(chain, array, axis, out=out, **options)), out)
 
@@ -313,7 +334,7 @@ class Connection:
                 begin(coming[0])
 
         def on_read(first, rows, address):
-            read(first, rows, piece_at(address, rows * shape[axis], dtype))
+            read(first, rows, piece_at(address, rows * math.prod(shape[each] for each in coming[0].input_axes), dtype))
 
         def on_write(first, rows, address):
             write(first, rows, piece_at(address, rows * coming[0].row_length, coming[0].dtype))
@@ -328,7 +349,14 @@ class Connection:
         stream = c.Stream(ctypes.sizeof(c.Stream), None, *callbacks, repeatable, read_threads=read_threads)
         if read_operand:
             stream.read_operand = c.ReadOperand(guarded(on_read_operand))
-        arguments = self.handle, chain.encode(), describe(shape, dtype, order), axis, stream, _options(**options)
+        arguments = (
+            self.handle,
+            chain.encode(),
+            describe(shape, dtype, order),
+            _across(axis),
+            stream,
+            _options(axis, **options),
+        )
         try:
             return _take_result(call(c.run_stream, *arguments))
         except RowpipeError:

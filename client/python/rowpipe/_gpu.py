@@ -82,16 +82,17 @@ def run(connection: Connection, memory: Memory, planner: Planner, request: Reque
     brought = operands and {
         name: describe_source(memory, each, f"the operand {name!r}", held) for name, each in operands.items()
     }
+    fortran = described.fortran and not plan.total  # a total is always in C order
     if request.out is None:
-        target, address = allocate(memory, array, plan, described.fortran)
+        target, address = allocate(memory, array, plan, fortran)
     else:
-        target, address = request.given_out, check_out(request.out, plan, described.fortran)
+        target, address = request.given_out, check_out(request.out, plan, fortran)
     borrowed = request.out is None and not isinstance(array, View)
     options = request.options(brought, address, room_in(target) if borrowed else plan.nbytes)
     options.gpu, options.gpu_stream = True, stream
 
     try:
-        answer = connection.run(job, request.chain, described, request.axis, options)
+        answer = connection.run(job, request.chain, described, request.axes[-1], options)
     except BaseException:
         if b"may still write" in job.error.message:
             abandoned.append(target)

@@ -52,13 +52,18 @@ def summary(columns: Mapping[str, NDArray[Any]]) -> str:
     return table(["", "min", "mean", "max", "NaN"], rows)
 
 
+def extent(start: float, step: float, count: int, axis: int) -> str:
+    return f"at {start:.7g} to {start + step * (count - 1):.7g} in steps of {step:.7g} on axis {axis}"
+
+
 def as_html(array: NDArray[Any], plan: Plan, axis: int | None, columns: Mapping[str, NDArray[Any]]) -> str:
     facts = f"{array.shape} {array.dtype}"
+    if plan.height:
+        facts += f", {extent(plan.down_start, plan.down_step, plan.height, plan.axes[0])}"
     if axis is not None and columns:
         facts += f", with named columns on axis {axis}"
     elif axis is not None:
-        last = plan.start + plan.step * (plan.row_length - 1)
-        facts += f", at {plan.start:.7g} to {last:.7g} in steps of {plan.step:.7g} on axis {axis}"
+        facts += f", {extent(plan.start, plan.step, plan.shape[axis], axis)}"
     shows_values = 1 < array.size <= FEW_VALUES and array.size != len(columns)
     values = f"<pre>{html.escape(np.array2string(array))}</pre>" if shows_values else ""
     return f"<div><p><b>rowpipe.Result</b> {facts}</p>{summary(columns or {'all': array})}{values}</div>"

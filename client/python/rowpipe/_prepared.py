@@ -28,12 +28,12 @@ class PreparedCall(NamedTuple):
     described: _library.Array
     axis: int
     options: _library.JobOptions
-    fortran: bool
+    fortran: bool  # the result's order
 
 
 def key_of(chain: Any, array: Any, axis: Any, out: Any, precision: Any) -> Key | None:
     """All that the choices depend on, for a job with no operand or deadline. None unless it is plainly on the host."""
-    if type(array) is not np.ndarray or type(chain) is not str or type(axis) is not int:
+    if type(array) is not np.ndarray or type(chain) is not str or type(axis) not in (int, tuple):
         return None
     key = chain, axis, precision, address_of(array), array.shape, array.strides, array.dtype
     if out is None:

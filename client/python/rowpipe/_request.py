@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import math
-import operator
 import time
 from collections.abc import Mapping
 from typing import Any, Literal
 
 from . import _library
 from ._arrays import describe_operands
+from ._axes import Axes, Axis, checked_axes
 from ._gpu_arrays import View, choose_stream, viewed
 from .errors import ExpiredError, InvalidError
 
@@ -29,7 +29,7 @@ class Request:
 
     __slots__ = (
         "array",
-        "axis",
+        "axes",
         "chain",
         "digest",
         "expiry",
@@ -44,7 +44,7 @@ class Request:
         self,
         chain: str,
         array: Any,
-        axis: int,
+        axis: Axis | Axes,
         out: Any,
         precision: Precision | None,
         deadline: float | None,
@@ -57,9 +57,7 @@ class Request:
             raise InvalidError("the deadline is NaN")
         if operands and (twice := operands.keys() & by_keyword.keys()):
             raise InvalidError(f"the operand {min(twice)!r} is given twice")
-        self.axis = operator.index(axis)
-        if abs(self.axis) > _library.MAX_RANK:
-            raise InvalidError(f"there is no axis {axis}: an array has at most {_library.MAX_RANK} dimensions")
+        self.axes = checked_axes(axis)
         self.chain = _library.encode(chain, "the chain")
         self.digest = 0  # of the plan that the job is arranged for, once it has one
         self.array, self.out, self.given_out = viewed(array), viewed(out), out
@@ -73,10 +71,13 @@ class Request:
         self.gpu_stream = choose_stream(views) if views else None
 
     def options(
-        self, operands: Mapping[str, _library.Array], result: int | None = None, result_size: int = 0
+        self, operands: Mapping[str, _library.Array], result: int | None = None, result_size: int = 0, axes: Axes = ()
     ) -> _library.JobOptions:
+        """`axes` replace the request's own. The last of them is the library's `axis`, which is no option."""
         options = _library.JobOptions(OPTIONS_SIZE, self.precision, result, result_size)
         options.bounded_cancel, options.digest = True, self.digest
+        if len(axes := axes or self.axes) == 2:
+            options.planes, options.down_axis = True, axes[0]
         if operands:
             options.operands, options.operand_count = describe_operands(operands), len(operands)
         if self.expiry is not None:

@@ -19,6 +19,7 @@ from ._arrays import (
     native,
     on_host,
 )
+from ._axes import Axes, in_result
 from ._connection import Connection, Job
 from ._memory import Memory, room_in
 from ._prepared import CachedPlan, Key, PreparedCall
@@ -71,20 +72,17 @@ class Session:
         def read(answer: Any) -> CachedPlan:
             try:
                 plan = read_plan(answer.contents, operands)
-                rank = len(array.shape)
-                whole_row = 0 if plan.shape else None
-                axis = whole_row if plan.total else request.axis % rank if len(plan.shape) == rank else None
-                return CachedPlan(plan, axis)
+                return CachedPlan(plan, plan.axes[-1] if plan.axes else None)
             finally:
                 _library.result_free(answer)
 
         options = request.options({name: describe(each, f"the operand {name!r}") for name, each in operands.items()})
         described = describe(array, "the input")
-        return self.connection.call(_library.explain, request.chain, described, request.axis, options, then=read)
+        return self.connection.call(_library.explain, request.chain, described, request.axes[-1], options, then=read)
 
     def plan(self, request: Request, array: Shaped, operands: Mapping[str, Shaped]) -> CachedPlan:
         """As explain, but the daemon is asked only the first time."""
-        key: Key = request.chain, request.axis, request.precision, array.shape, array.dtype
+        key: Key = request.chain, request.axes, request.precision, array.shape, array.dtype
         if operands:
             key += tuple((name, each.shape, each.dtype) for name, each in operands.items())
         plans = self._plans
@@ -165,37 +163,38 @@ class Session:
         plan = cached.plan
         out = None if request.out is None else check_out(request.out, plan)
 
-        axis, result_axes = request.axis % array.ndim, None
+        axes, result_axes = plan.input_axes, None
         if not array.flags.forc and may_transpose(plan):
-            axes = axes_by_stride(array)
-            result_axes = None if plan.total else axes if cached.axis is not None else without(axes, axis)
-            array, axis = array.transpose(axes), axes.index(axis)
+            order = axes_by_stride(array)
+            array, axes = array.transpose(order), tuple(map(order.index, axes))
+            result_axes = None if plan.total else transposition_of_result(plan, order, axes)
         shape = plan.shape
         if result_axes:
             shape = tuple(shape[each] for each in result_axes)
             out = None if out is None else out.transpose(result_axes)
 
         fortran = is_fortran(array)
+        result_fortran = fortran and not plan.total  # a total is always in C order
         target = None if out is None or clashes(out, array, operands, plan) else out
-        if must_stream(array, fortran) or (target is not None and must_stream(target, fortran)):
+        if must_stream(array, fortran) or (target is not None and must_stream(target, result_fortran)):
             if target is None:
                 target = np.empty(shape, plan.dtype)
-            answer = _stream.run(self.options, self.kept, request, job, plan, array, axis, operands, target)
+            answer = _stream.run(self.options, self.kept, request, job, plan, array, axes, operands, target)
         else:
             as_it_lies = self.memory.takes_as_it_lies(array, fortran)
             array = array if as_it_lies else self.memory.stage(array, fortran)
-            if target is None or not self.memory.takes_as_it_lies(target, fortran):
-                target = self.memory.borrow(shape, plan.dtype, fortran)
+            if target is None or not self.memory.takes_as_it_lies(target, result_fortran):
+                target = self.memory.borrow(shape, plan.dtype, result_fortran)
             room = plan.nbytes if target is out else room_in(target)
             staged = operands and {name: self.memory.stage(each, is_fortran(each)) for name, each in operands.items()}
-            options = request.options(describe_each(staged), address_of(target), room)
+            options = request.options(describe_each(staged), address_of(target), room, axes)
             described = describe(array, "the input", address_of(array), fortran)
-            answer = self.connection.run(job, request.chain, described, axis, options)
+            answer = self.connection.run(job, request.chain, described, axes[-1], options)
             untouched = as_it_lies and array is request.array and (out is None or target is request.out)
             if key and untouched and not plan.notes:
                 if len(prepared_calls) >= PLANS_REMEMBERED:
                     prepared_calls.clear()
-                prepared_calls[key] = PreparedCall(cached, request.chain, described, axis, options, fortran)
+                prepared_calls[key] = PreparedCall(cached, request.chain, described, axes[-1], options, result_fortran)
 
         if out is not None:
             if target is not out:
@@ -232,8 +231,10 @@ def may_transpose(plan: Plan) -> bool:
     return not plan.row_order_matters and not any(role.streamed_length for role in plan.roles.values())
 
 
-def without(axes: tuple[int, ...], dropped: int) -> tuple[int, ...]:
-    return tuple(axis - (axis > dropped) for axis in axes if axis != dropped)
+def transposition_of_result(plan: Plan, order: Axes, axes: Axes) -> Axes:
+    """How the result is transposed, if the input is by `order`, which moves its items to `axes`."""
+    own = range(-len(plan.axes), 0)
+    return tuple(map(in_result(sorted(order), plan.input_axes, own).index, in_result(order, axes, own)))
 
 
 def must_stream(array: Array, fortran: bool) -> bool:

@@ -10,12 +10,13 @@ import ctypes
 import math
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _library
 from ._arrays import Array, address_of, describe, native, on_host
+from ._axes import Axes, lie_apart
 from ._connection import Connection, Job
 from ._request import Request
 from .errors import CancelledError, Error
@@ -42,26 +43,46 @@ def boxes(shape: tuple[int, ...], first: int, end: int) -> Iterator[Box]:
             first += stop - offset
 
 
-def pair_up(array: Array, axis: int, first_row: int, rows: int, piece: int) -> Iterator[tuple[Array, Array]]:
+class Items(NamedTuple):
+    """An array with its axes in the order of a stream's pieces. Those from `first` to `end` are an item's."""
+
+    array: Array
+    first: int
+    end: int
+
+
+def items_of(array: Array, rank: int, axes: Axes) -> Items:
+    """For an array that has an item of this rank for each of the input's, which lie on `axes`."""
+    first = min(axes)
+    if not rank:
+        array, rank = np.expand_dims(array, first), 1
+    if not lie_apart(axes):
+        return Items(array, first, first + rank)
+    own = sorted(axes) if rank == 2 else [first]
+    return Items(np.moveaxis(array, own, range(-rank, 0)), array.ndim - rank, array.ndim)
+
+
+def as_one_item(array: Array) -> Items:
+    return Items(array[np.newaxis], 0, array.ndim + 1)
+
+
+def pair_up(items: Items, first_row: int, rows: int, piece: int) -> Iterator[tuple[Array, Array]]:
     """Each part of a piece in rowpipe.h's layout, beside the part of the array that it stands for."""
-    outer_shape, length, inner_shape = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
+    array, first, end = items
+    outer_shape, length, inner_shape = array.shape[:first], math.prod(array.shape[first:end]), array.shape[end:]
     inner = math.prod(inner_shape)
     samples = np.frombuffer((ctypes.c_char * (rows * length * array.itemsize)).from_address(piece), native(array.dtype))
     for outer, within in boxes((math.prod(outer_shape), inner), first_row, first_row + rows):
         left, right, _ = within.indices(inner)
         for outer_box in boxes(outer_shape, outer.start, outer.stop):
             slab = array[outer_box]
-            size = math.prod(slab.shape[: axis + 1]) * (right - left)
-            block, samples = samples[:size].reshape(*slab.shape[: axis + 1], right - left), samples[size:]
+            size = math.prod(slab.shape[:end]) * (right - left)
+            block, samples = samples[:size].reshape(*slab.shape[:end], right - left), samples[size:]
             for inner_box in boxes(inner_shape, left, right):
-                part = slab[(slice(None),) * (axis + 1) + inner_box]
-                width = math.prod(part.shape[axis + 1 :])
+                part = slab[(slice(None),) * end + inner_box]
+                width = math.prod(part.shape[end:])
                 yield block[..., :width].reshape(part.shape), part
                 block = block[..., width:]
-
-
-def with_axis(array: Array, rank: int, axis: int) -> Array:
-    return array if array.ndim == rank else np.expand_dims(array, axis)
 
 
 def kept_operand(name: str, array: Array) -> _library.Operand:
@@ -72,8 +93,8 @@ def kept_operand(name: str, array: Array) -> _library.Operand:
 class Reading:
     """A stream's callbacks that read. They run beside the main thread, which may stop them at any moment."""
 
-    def __init__(self, job: Job, array: Array, axis: int, operands: list[Array]) -> None:
-        self._job, self._array, self._axis, self._operands = job, array, axis, operands
+    def __init__(self, job: Job, array: Array, axes: Axes, operands: list[Array]) -> None:
+        self._job, self._array, self._axes, self._operands = job, array, axes, operands
         self._moving = threading.Lock()
         self._stopped = False
         self.failure: BaseException | None = None
@@ -101,15 +122,16 @@ class Reading:
         return guarded
 
     def _read(self, first_row: int, rows: int, piece: int) -> None:
-        for block, part in pair_up(self._array, self._axis, first_row, rows, piece):
+        for block, part in pair_up(items_of(self._array, len(self._axes), self._axes), first_row, rows, piece):
             block[...] = part
 
     def _read_operand(self, index: int, first_row: int, rows: int, piece: int) -> None:
         operand = self._operands[index]
         if rows == _library.WHOLE:
-            pairs = pair_up(operand[np.newaxis], 0, 0, operand.size, piece)
+            pairs = pair_up(as_one_item(operand), 0, 1, piece)
         else:
-            pairs = pair_up(with_axis(operand, self._array.ndim, self._axis), self._axis, first_row, rows, piece)
+            rank = len(self._axes) if operand.ndim == self._array.ndim else 0
+            pairs = pair_up(items_of(operand, rank, self._axes), first_row, rows, piece)
         for block, part in pairs:
             block[...] = part
 
@@ -117,17 +139,16 @@ class Reading:
 class Pieces(Reading):
     """And the one that writes."""
 
-    def __init__(self, job: Job, plan: Plan, array: Array, axis: int, operands: list[Array], target: Array) -> None:
-        super().__init__(job, array, axis, operands)
-        self._plan, self._target = plan, target
+    def __init__(self, job: Job, plan: Plan, array: Array, axes: Axes, operands: list[Array], target: Array) -> None:
+        super().__init__(job, array, axes, operands)
+        self._target = as_one_item(target) if plan.total else items_of(target, len(plan.axes), axes)
         self._in_place = np.may_share_memory(array, target)
         self.stream.write = _library.MoveRows(self._guard(self._write))
         self.stream.repeatable = not self._in_place
 
     def _write(self, first_row: int, rows: int, piece: int) -> None:
         self._job.spent = self._in_place
-        rank, axis = (1, 0) if self._plan.total else (self._array.ndim, self._axis)
-        for block, part in pair_up(with_axis(self._target, rank, axis), axis, first_row, rows, piece):
+        for block, part in pair_up(self._target, first_row, rows, piece):
             part[...] = block
 
 
@@ -157,23 +178,23 @@ def run(
     job: Job,
     plan: Plan,
     array: Array,
-    axis: int,
+    axes: Axes,
     operands: Mapping[str, Array],
     target: Array,
 ) -> _library.Result:
-    pieces = Pieces(job, plan, array, axis, list(operands.values()), target)
+    pieces = Pieces(job, plan, array, axes, list(operands.values()), target)
     with own_connection(address, kept, job, pieces) as connection:
-        options = request.options({name: describe(each, name) for name, each in operands.items()})
+        options = request.options({name: describe(each, name) for name, each in operands.items()}, axes=axes)
         described = describe(array, "the input")
         connection.call(
-            _library.run_stream, request.chain, described, axis, pieces.stream, options, then=job.outcome.append
+            _library.run_stream, request.chain, described, axes[-1], pieces.stream, options, then=job.outcome.append
         )
     answer: _library.Result = job.outcome[0].contents
     return answer
 
 
 def inspect(
-    address: _library.ConnectOptions, kept: Mapping[str, Array], request: Request, row: Sequence[int] | None
+    address: _library.ConnectOptions, kept: Mapping[str, Array], request: Request, axes: Axes, row: Sequence[int] | None
 ) -> Inspection:
     def read(answer: Any) -> Inspection:
         try:
@@ -186,7 +207,7 @@ def inspect(
     options = request.options({name: describe(each, f"the operand {name!r}") for name, each in operands.items()})
     index = (None, 0) if row is None else ((ctypes.c_int64 * len(row))(*row), len(row))
     job = Job()
-    reading = Reading(job, array, request.axis % max(array.ndim, 1), list(operands.values()))
+    reading = Reading(job, array, axes, list(operands.values()))
     with own_connection(address, kept, job, reading) as connection:
-        arguments = request.chain, describe(array, "the input"), request.axis, *index, reading.stream, options
+        arguments = request.chain, describe(array, "the input"), request.axes[-1], *index, reading.stream, options
         return connection.call(_library.inspect, *arguments, then=read)

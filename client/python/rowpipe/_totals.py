@@ -16,19 +16,20 @@ from ._session import Session, describe_each
 
 def sums_of(session: Session, request: Request, length: int, dtype: np.dtype[Any]) -> Array:
     """Stops at the total. The sums are in double, and undivided even for a mean."""
-    return _run(session, request, np.empty(length, dtype), {}, partial=True)
+    return _run(session, request, request.axes[-1], np.empty(length, dtype), {}, partial=True)
 
 
 def run_rest(
     session: Session, request: Request, origin: Shaped, streamed: Mapping[str, Shaped], result: Array
 ) -> Array:
-    """The request has the origin's total for its array, and the origin's axis. Streamed operands are not read."""
+    """The request has the origin's total for its array, and the origin's axes. Streamed operands are not read."""
     described = ctypes.pointer(describe(origin, "the input"))
-    axis, request.axis = request.axis, 0
-    return _run(session, request, result, streamed, origin=described, origin_axis=axis)
+    return _run(session, request, 0, result, streamed, origin=described, origin_axis=request.axes[-1])
 
 
-def _run(session: Session, request: Request, result: Array, unread: Mapping[str, Shaped], **fields: Any) -> Array:
+def _run(
+    session: Session, request: Request, axis: int, result: Array, unread: Mapping[str, Shaped], **fields: Any
+) -> Array:
     def staged(given: Any) -> Array:
         array = np.asarray(given)
         return session.memory.stage(array, is_fortran(array))
@@ -41,7 +42,7 @@ def _run(session: Session, request: Request, result: Array, unread: Mapping[str,
     job = Job()
     try:
         described = describe(array, "the input", address_of(array), is_fortran(array))
-        session.connection.run(job, request.chain, described, request.axis, options)
+        session.connection.run(job, request.chain, described, axis, options)
     finally:
         job.free_result()
     return result

@@ -19,6 +19,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _totals
+from ._axes import Axes, Axis, in_result
+from ._connection import Job
 from ._request import Precision, Request
 from .errors import InvalidError, ProtocolError
 from .notes import warn_of, without_notes
@@ -34,15 +36,15 @@ except ImportError as missing:
     raise ImportError("rowpipe.dask needs Dask: install rowpipe with its extra, as rowpipe[dask]") from missing
 
 # The daemon tells a streamed operand by its shape, so a block of n rows would take a shared (n, 1) for one. Nothing of
-# two axes can follow the rows of an array of four.
-_LEAST_RANK = 4
+# two axes can follow items that lie over three.
+_LEAST_OTHER_AXES = 3
 
 
 def run(
     chain: str,
     array: Any,
     /,
-    axis: int = -1,
+    axis: Axis = -1,
     *,
     precision: Precision | None = None,
     operands: Mapping[str, Any] | None = None,
@@ -56,45 +58,49 @@ def run(
     plan = explain(chain, array, axis, precision=precision, operands=given)
     _refuse_what_blocks_would_change(plan)
     warn_of(plan.notes)
-    axis %= array.ndim
-    axes = tuple(range(array.ndim))
-    others = axes[:axis] + axes[axis + 1 :]
+    axes, labels = plan.input_axes, tuple(range(array.ndim))
+    others = tuple(axis for axis in labels if axis not in axes)
 
     row = _row_of_a_block(plan)
-    row_bytes = array.shape[axis] * array.itemsize + row.length * row.dtype.itemsize
+    row_bytes = math.prod(array.shape[axis] for axis in axes) * array.itemsize + row.length * row.dtype.itemsize
     row_bytes += sum(plan.roles[name].streamed_length * operand.itemsize for name, operand in given.items())
-    array = array.rechunk(_whole_rows(array, axis, row_bytes))
+    array = array.rechunk(_whole_items(array, axes, row_bytes))
 
     # blockwise pairs blocks by the labels of their axes. An axis whose label the result lacks arrives whole.
     unused = itertools.count(array.ndim)
-    arguments: list[Any] = [array, _replaced(axes, axis, next(unused))]
+    arguments: list[Any] = [array, labels]
     for name, operand in given.items():
         if plan.roles[name].shared:
             arguments += [operand.rechunk(-1), tuple(itertools.islice(unused, operand.ndim))]
-        elif operand.ndim < array.ndim:  # one value for each row
+        elif operand.ndim < array.ndim:  # one value for each item
             arguments += [operand.rechunk(tuple(array.chunks[each] for each in others)), others]
         else:
-            arguments += [operand.rechunk(_replaced(array.chunks, axis, -1)), _replaced(axes, axis, next(unused))]
+            chunks = in_result(array.chunks, axes, [-1] * len(axes))
+            arguments += [operand.rechunk(chunks), in_result(labels, axes, [next(unused) for _ in axes])]
 
-    job = _BlockJob(chain, axis, precision, plan)
+    own = {
+        next(unused): extent for extent in ([row.length] if plan.total else [plan.shape[each] for each in plan.axes])
+    }
+    result_labels = (*others, *own) if plan.total else in_result(labels, axes, list(own))
+    job = _BlockJob(chain, precision, plan)
     result: da.Array = da.blockwise(
         job,
-        axes,
+        result_labels,
         *arguments,
-        new_axes={axis: row.length},
+        new_axes=own,
         adjust_chunks=dict.fromkeys(others, 1) if plan.total else None,
         concatenate=True,
         align_arrays=False,
-        meta=np.empty((0,) * array.ndim, row.dtype),
+        meta=np.empty((0,) * len(result_labels), row.dtype),
         token="rowpipe",
     )
     if not plan.total:
-        return result if result.ndim == len(plan.shape) else result.squeeze(axis)
+        return result
 
     streamed = {name: _outline(each, name) for name, each in given.items() if plan.roles[name].streamed_length}
     shared = {name: each for name, each in given.items() if plan.total_row and name not in streamed}
     finish = functools.partial(job.finish_total, _outline(array, "the input"), streamed)
-    last = delayed(finish, pure=True)(result.sum(others), shared)
+    last = delayed(finish, pure=True)(result.sum(tuple(range(len(others)))), shared)
     result = da.from_delayed(last, plan.shape, meta=np.empty((0,) * len(plan.shape), plan.dtype))
     return result
 
@@ -103,7 +109,7 @@ def explain(
     chain: str,
     array: Any,
     /,
-    axis: int = -1,
+    axis: Axis = -1,
     *,
     precision: Precision | None = None,
     operands: Mapping[str, Any] | None = None,
@@ -126,10 +132,6 @@ class _Outline:
     dtype: np.dtype[Any]
 
 
-def _replaced(items: tuple[Any, ...], axis: int, item: int) -> tuple[Any, ...]:
-    return (*items[:axis], item, *items[axis + 1 :])
-
-
 def _lazy(array: Any, operands: Mapping[str, Any] | None, named: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     if twice := named.keys() & (operands or {}):
         raise InvalidError(f"the operand {min(twice)!r} is given twice")
@@ -143,7 +145,7 @@ def _outline(array: da.Array, what: str) -> _Outline:
 
 
 def _row_of_a_block(plan: Plan) -> Row:
-    """What a block's job leaves along the axis. Under a total, that is its sums."""
+    """What a block's job leaves of an item. Under a total, that is its sums."""
     return plan.total_row or Row(plan.row_length, np.promote_types(plan.dtype, "f8") if plan.total else plan.dtype)
 
 
@@ -158,17 +160,17 @@ def _refuse_what_blocks_would_change(plan: Plan) -> None:
             raise InvalidError(f"one step reads all of @{name}, and another only its block's rows: give it two names")
 
 
-def _whole_rows(array: Any, axis: int, row_bytes: int) -> tuple[tuple[int, ...], ...]:
-    """Joins the chunks along the axis, and splits the others until a task holds no more than a block may."""
+def _whole_items(array: Any, axes: Axes, row_bytes: int) -> tuple[tuple[int, ...], ...]:
+    """Joins the chunks along the items' axes, and splits the others until a task holds no more than a block may."""
     room = max(parse_bytes(dask.config.get("array.chunk-size")), math.prod(array.chunksize) * array.itemsize)
-    most = [1 if each == axis else max(size, 1) for each, size in enumerate(array.chunksize)]
+    most = [1 if each in axes else max(size, 1) for each, size in enumerate(array.chunksize)]
     while math.prod(most) * row_bytes > room and (longest := max(most)) > 1:
         most[most.index(longest)] = (longest + 1) // 2
 
     def split(sizes: tuple[int, ...], limit: int) -> tuple[int, ...]:
         return tuple(min(limit, size - done) for size in sizes for done in range(0, size, limit)) or (0,)
 
-    return tuple((sum(sizes),) if each == axis else split(sizes, most[each]) for each, sizes in enumerate(array.chunks))
+    return tuple((sum(sizes),) if each in axes else split(sizes, most[each]) for each, sizes in enumerate(array.chunks))
 
 
 # ---- On a worker ----
@@ -186,7 +188,7 @@ def _pipe() -> Pipe:
 
 
 def _explain(
-    chain: str, array: _Outline, axis: int, precision: Precision | None, operands: dict[str, _Outline]
+    chain: str, array: _Outline, axis: Axis, precision: Precision | None, operands: dict[str, _Outline]
 ) -> Plan:
     return _pipe().explain(chain, array, axis, precision=precision, operands=operands)
 
@@ -209,34 +211,34 @@ def _checking_the_digest() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class _BlockJob:
-    """Gives a block's result with all the input's axes. Under a total, that is its sums, in double."""
+    """Gives a block's result. Under a total, that is its sums, in double, after an axis of 1 for each of the others."""
 
     chain: str
-    axis: int
     precision: Precision | None
     plan: Plan
 
     def __call__(self, block: NDArray[Any], *operands: NDArray[Any]) -> NDArray[Any]:
-        padding = (np.newaxis,) * (_LEAST_RANK - block.ndim)
+        other_axes = block.ndim - len(self.plan.input_axes)
+        padding = (np.newaxis,) * (_LEAST_OTHER_AXES - other_axes)
         named = {}
         for (name, role), operand in zip(self.plan.roles.items(), operands, strict=True):
             if role.shared:
                 named[name] = operand if operand.ndim == 2 else operand.ravel()  # only a matrix needs its shape
             else:
                 named[name] = operand[padding]
-        axis, row = self.axis + len(padding), _row_of_a_block(self.plan)
-        shape = [1] * block.ndim if self.plan.total else list(block.shape)
-        shape[self.axis] = row.length
+        axes = tuple(axis + len(padding) for axis in self.plan.input_axes)
         if self.plan.total:
             with _checking_the_digest():
-                request = self._request(block[padding], axis, named)
-                return _totals.sums_of(_pipe()._start().session, request, *row).reshape(shape)
+                request = self._request(block[padding], axes, named)
+                sums = _totals.sums_of(_pipe()._start().session, request, *_row_of_a_block(self.plan))
+                return sums[(np.newaxis,) * other_axes]
 
         with without_notes():  # a block's shape is not the user's choice
-            labelled = _pipe().run(self.chain, block[padding], axis, precision=self.precision, operands=named)
+            request = Request(self.chain, block[padding], axes, None, self.precision, None, None, named)
+            labelled = _pipe()._start().session.run(request, Job())
         if not labelled._origin or labelled._origin.plan.digest != self.plan.digest:
             raise ProtocolError(_OTHER_STEPS)
-        return np.asarray(labelled).reshape(shape)
+        return np.asarray(labelled).reshape(labelled.shape[len(padding) :])
 
     def finish_total(
         self, array: _Outline, streamed: dict[str, _Outline], sums: NDArray[Any], shared: dict[str, NDArray[Any]]
@@ -246,14 +248,15 @@ class _BlockJob:
         if self.plan.total == "mean":
             parts = total.view(np.float64)  # a complex quotient would turn an infinity into NaN
             with np.errstate(invalid="ignore"):
-                parts /= math.prod(array.shape) // array.shape[self.axis]
+                parts /= math.prod(array.shape) // math.prod(array.shape[axis] for axis in self.plan.input_axes)
         if not self.plan.total_row:
             return total.astype(self.plan.dtype).reshape(self.plan.shape)
         with _checking_the_digest():
-            request, result = self._request(total, self.axis, shared), np.empty(self.plan.shape, self.plan.dtype)
+            request = self._request(total, self.plan.input_axes, shared)
+            result = np.empty(self.plan.shape, self.plan.dtype)
             return _totals.run_rest(_pipe()._start().session, request, array, streamed, result)
 
-    def _request(self, array: NDArray[Any], axis: int, operands: dict[str, NDArray[Any]]) -> Request:
-        request = Request(self.chain, array, axis, None, self.precision, None, None, operands)
+    def _request(self, array: NDArray[Any], axes: Axes, operands: dict[str, NDArray[Any]]) -> Request:
+        request = Request(self.chain, array, axes, None, self.precision, None, None, operands)
         request.digest = self.plan.digest
         return request

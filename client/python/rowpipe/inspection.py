@@ -16,13 +16,14 @@ from ._library import decode
 
 @dataclass(frozen=True, eq=False)
 class RowStep:
-    """A row as one step left it."""
+    """A row or a plane as one step left it."""
 
     text: str
-    values: NDArray[Any]  # with no axis, where the step leaves a single value
-    coordinates: NDArray[np.float64] | None  # of each value, unless they have names or there is no axis
+    values: NDArray[Any]  # with no axis for a single value, and for a plane two: down and across
+    coordinates: NDArray[np.float64] | None  # of each column, unless they have names or there is no axis
     columns: tuple[str, ...]  # their names, if they have any
     is_total: bool  # the values are those of all rows together
+    down_coordinates: NDArray[np.float64] | None = None  # of each row of a plane
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +38,9 @@ def _read_step(told: _library.Step, is_total: bool) -> RowStep:
     samples = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(told.array.data)
     values = np.frombuffer(samples, dtype).reshape(shape).copy()
     columns = tuple(map(decode, told.columns[: told.column_count]))
-    coordinates = told.start + told.step * np.arange(values.size, dtype=np.float64) if shape and not columns else None
-    return RowStep(decode(told.text), values, coordinates, columns, is_total)
+    coordinates = told.start + told.step * np.arange(shape[-1], dtype=np.float64) if shape and not columns else None
+    down = told.down_start + told.down_step * np.arange(told.height, dtype=np.float64) if told.height else None
+    return RowStep(decode(told.text), values, coordinates, columns, is_total, down)
 
 
 def read_inspection(told: _library.Inspection) -> Inspection:

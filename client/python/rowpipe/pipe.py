@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _library, _stream
 from ._arrays import Shaped, describe, native, on_host, shape_alone
+from ._axes import Axis
 from ._connection import Job
 from ._future import Background
 from ._prepared import key_of
@@ -138,7 +139,7 @@ class Pipe:
         chain: str,
         array: ArrayLike,
         /,
-        axis: int = -1,
+        axis: Axis = -1,
         *,
         out: None = None,
         precision: Precision | None = None,
@@ -153,7 +154,7 @@ class Pipe:
         chain: str,
         array: Any,
         /,
-        axis: int = -1,
+        axis: Axis = -1,
         *,
         out: Out,
         precision: Precision | None = None,
@@ -167,7 +168,7 @@ class Pipe:
         chain: str,
         array: Any,
         /,
-        axis: int = -1,
+        axis: Axis = -1,
         *,
         out: Any = None,
         precision: Precision | None = None,
@@ -176,6 +177,8 @@ class Pipe:
         **named: ArrayLike,
     ) -> Any:
         """Runs the chain on every row of the array, and waits. A row runs along `axis`.
+
+        With two axes, down and across, it runs on planes. A chain that needs planes takes -1 to mean the last two.
 
         The chain's `@dark` is passed as `dark=`, or in `operands`, which takes any name. `out` must have the result's
         shape and type, and is what is returned; it may be the input. `deadline` is in seconds from now.
@@ -191,7 +194,7 @@ class Pipe:
         chain: str,
         array: ArrayLike,
         /,
-        axis: int = -1,
+        axis: Axis = -1,
         *,
         out: Shaped | None = None,
         precision: Precision | None = None,
@@ -208,7 +211,7 @@ class Pipe:
         chain: str,
         array: ArrayLike,
         /,
-        axis: int = -1,
+        axis: Axis = -1,
         *,
         out: Shaped | None = None,
         precision: Precision | None = None,
@@ -226,7 +229,7 @@ class Pipe:
         chain: str,
         array: ArrayLike | Shaped,
         /,
-        axis: int = -1,
+        axis: Axis = -1,
         *,
         precision: Precision | None = None,
         operands: Mapping[str, ArrayLike | Shaped] | None = None,
@@ -234,6 +237,9 @@ class Pipe:
     ) -> Plan:
         """Checks the chain and describes its result. Of an array it needs only `shape` and `dtype`."""
         request = Request(chain, array, axis, None, precision, None, operands, named)
+        return self._explain(request)
+
+    def _explain(self, request: Request) -> Plan:
         shapes = {name: shape_alone(each, f"the operand {name!r}") for name, each in request.operands.items()}
         return self._start().session.explain(request, shape_alone(request.array, "the input"), shapes).plan
 
@@ -242,14 +248,14 @@ class Pipe:
         chain: str,
         array: ArrayLike,
         /,
-        axis: int = -1,
+        axis: Axis = -1,
         *,
         row: SupportsIndex | Iterable[SupportsIndex] | None = None,
         precision: Precision | None = None,
         operands: Operands | None = None,
         **named: ArrayLike,
     ) -> Inspection:
-        """One row after every step, with the values that it has in a job on the whole array.
+        """One row or plane after every step, with the values that it has in a job on the whole array.
 
         `row` is its index on each of the other axes. By default it is the row with the strongest signal.
         """
@@ -260,7 +266,7 @@ class Pipe:
         request = Request(chain, array, axis, None, precision, None, operands, named)
         if request.gpu_stream:
             raise InvalidError("inspect takes arrays on the host; copy them there")
-        return _stream.inspect(session.options, session.kept, request, index)
+        return _stream.inspect(session.options, session.kept, request, self._explain(request).input_axes, index)
 
     # ---- Memory ----
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _library
+from ._axes import read_axes
 from ._library import decode
 
 
@@ -27,6 +28,10 @@ class Step:
     start: float
     step: float
     fused: bool  # a GPU runs it inside the fused kernel
+    height: int = 0  # this and the rest are as in a plan
+    down_start: float = 0
+    down_step: float = 0
+    axes: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ class Plan:
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    row_length: int  # 1 where the axis is dropped
+    row_length: int  # the samples in a row or a whole plane; 1 for a single value
     columns: tuple[str, ...]  # their names, if they have any
     start: float  # column j lies at the coordinate start + j * step
     step: float
@@ -61,10 +66,19 @@ class Plan:
     notes: tuple[str, ...] = ()  # where the job is valid, but probably a mistake
     digest: int = 0  # of the steps, with presets expanded
     total_row: Row | None = None  # what any steps after the total start from
+    height: int = 0  # the rows in each plane; 0 if there are no planes
+    down_start: float = 0  # row i of a plane lies at the coordinate down_start + i * down_step
+    down_step: float = 0
+    axes: tuple[int, ...] = ()  # where its items lie: (down, across) for planes, one for rows, none for single values
+    input_axes: tuple[int, ...] = ()  # which tell whether the default axis meant planes
 
     @property
     def coordinates(self) -> NDArray[np.float64]:
-        return self.start + self.step * np.arange(self.row_length, dtype=np.float64)
+        return self.start + self.step * np.arange(self.row_length // max(self.height, 1), dtype=np.float64)
+
+    @property
+    def down_coordinates(self) -> NDArray[np.float64] | None:
+        return self.down_start + self.down_step * np.arange(self.height, dtype=np.float64) if self.height else None
 
     @functools.cached_property
     def nbytes(self) -> int:
@@ -115,6 +129,10 @@ def _row_fields(told: _library.Step | _library.Result) -> dict[str, Any]:
         "columns": tuple(map(decode, told.columns[: told.column_count])),
         "start": told.start,
         "step": told.step,
+        "height": told.height,
+        "down_start": told.down_start,
+        "down_step": told.down_step,
+        "axes": read_axes(told.axes),
     }
 
 
@@ -133,6 +151,7 @@ def read_plan(told: _library.Result, operands: Iterable[str]) -> Plan:
         roles={name: Role(role.shared, role.streamed_length) for name, role in zip(operands, roles, strict=True)},
         notes=tuple(map(decode, told.notes[: told.note_count])),
         digest=told.digest,
+        input_axes=read_axes(told.input_axes),
         total_row=Row(told.total_row.shape[0], _library.DTYPES[told.total_row.type]) if told.total_row.rank else None,
     )
 

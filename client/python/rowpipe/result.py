@@ -40,6 +40,12 @@ class Result(np.ndarray[Any, np.dtype[Any]]):
         return origin.plan.coordinates if origin else None
 
     @property
+    def down_coordinates(self) -> NDArray[np.float64] | None:
+        """Where each row of a plane lies, such as a spectrogram's times. None if the result has no planes."""
+        origin = self._true_origin()
+        return origin.plan.down_coordinates if origin else None
+
+    @property
     def timings(self) -> Timings | None:
         return read_timings(self._origin.timings) if self._origin else None
 
