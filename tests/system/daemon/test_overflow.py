@@ -33,7 +33,7 @@ def wait_for_overflow(daemon, used):
         time.sleep(0.005)
 
 
-def begin_row(client, sent_bytes=len(ROW_FRAME)):
+def begin_row(client, sent_bytes):
     client.send(2, job=job(ROW.shape))
     client.socket.sendall(ROW_FRAME[:sent_bytes])
     client.expect(2, "acceptance")
@@ -46,7 +46,7 @@ def begin_row(client, sent_bytes=len(ROW_FRAME)):
         ("max", lambda rows: rows.max(1)),
         ("total", lambda rows: rows.sum(0)),
         ("total | flip", lambda rows: rows.sum(0)[::-1]),
-        ("stencil 1,1,1", lambda rows: rows[[0, 0, 1, 2, 3]] + rows + rows[[1, 2, 3, 4, 4]]),
+        ("stencil 1,1,1 origin=1 edge=nearest", lambda rows: rows[[0, 0, 1, 2, 3]] + rows + rows[[1, 2, 3, 4, 4]]),
     ],
 )
 def test_every_way_in(start_daemon, run, tmp_path, device, chain, expected):
