@@ -13,7 +13,7 @@
 /* In double, since a row that will be refused as too long may have more than 64 bits can count. */
 static double values_of(const struct rp_form *form)
 {
-    return (double)form->length * (form->is_complex ? 2 : 1);
+    return (double)form->length * fmax((double)form->height, 1) * (form->is_complex ? 2 : 1);
 }
 
 /* A prime factor p costs each point about p / 4 butterflies, and no less than the log2(p) of a power of two.

@@ -24,6 +24,7 @@ struct rp_draft {
     struct rp_step *step;          /* its output starts as a copy of its input */
     struct rp_argument *arguments; /* one for each of the operation's parameters, in their order */
     size_t argument_count;
+    const struct rp_form *plane; /* the plane that the step takes, or whose rows it takes; or NULL */
 };
 
 /* Checks the arguments, and fills the step's own fields and its output. An error continues the sentence

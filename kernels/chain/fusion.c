@@ -58,7 +58,8 @@ bool rp_fusion_of(const struct rp_plan *plan, struct rp_fusion *fusion)
     *fusion = (struct rp_fusion){.center = take(&cursor, RP_FUSED_CENTER)};
     fusion->window = take(&cursor, RP_FUSED_WINDOW);
     fusion->rfft = take(&cursor, RP_FUSED_TRANSFORM);
-    if (plan->is_double || !fusion->rfft || (fusion->center && fusion->center->detrend_order > 1))
+    if (plan->pass_count || plan->is_double || !fusion->rfft ||
+        (fusion->center && fusion->center->detrend_order > 1))
         return false;
 
     const uint64_t n = fusion->rfft->transform.n;

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "common/text.h"
+#include "common/util.h"
 
 /* A real number, or one with a j after it. "j" alone is 1j. Returns what follows, or NULL. */
 static const char *parse_term(const char *text, double *value, bool *imaginary)
@@ -109,11 +110,12 @@ static bool note_whole_use(struct rp_plan *plan, const struct rp_offer *offer, s
     return true;
 }
 
-static struct rp_shape without_axis(const struct rp_shape *shape, unsigned axis)
+/* The axes over which the items lie, if the shape has the input's. */
+static struct rp_shape other_axes(const struct rp_plan_request *request, const struct rp_shape *shape)
 {
     struct rp_shape others = {0};
     for (unsigned each = 0; each < shape->rank; each++)
-        if (each != axis)
+        if (each != request->axis && !(request->planes && each == request->down_axis))
             others.extents[others.rank++] = shape->extents[each];
     return others;
 }
@@ -123,22 +125,67 @@ static bool same_shape(struct rp_shape a, struct rp_shape b)
     return a.rank == b.rank && !memcmp(a.extents, b.extents, a.rank * sizeof *a.extents);
 }
 
-/* How many samples the shape has for each of the input's rows, or 0 if it does not follow them. */
-static uint64_t streamed_length(const struct rp_plan_request *request, const struct rp_shape *shape)
+/* What an array has for one item, be that its own or the same for all. */
+struct reading {
+    uint64_t height, length; /* 0 if it is neither */
+    bool is_streamed, is_transposed;
+};
+
+static struct reading reading_of(const struct rp_draft *draft, const struct rp_shape *shape)
 {
-    const struct rp_shape others = without_axis(&request->shape, request->axis);
-    if (shape->rank < 2 || values_in(&others) == 1)
-        return 0; /* a lone row's operand is as well shared, and can then be kept */
-    if (shape->rank == request->shape.rank && same_shape(without_axis(shape, request->axis), others))
-        return shape->extents[request->axis];
-    return same_shape(*shape, others);
+    const struct rp_plan_request *request = draft->request;
+    const struct rp_shape others = other_axes(request, &request->shape);
+    const bool is_streamed =
+        values_in(&others) != 1; /* a lone item's is as well shared, and can then be kept */
+    if (shape->rank >= 2 && shape->rank == request->shape.rank &&
+        same_shape(other_axes(request, shape), others))
+        return (struct reading){
+            request->planes ? shape->extents[request->down_axis] : 1,
+            shape->extents[request->axis],
+            is_streamed,
+            request->planes && (is_streamed ? request->input_transposed : request->down_axis > request->axis),
+        };
+    if (draft->plane && shape->rank == 2)
+        return (struct reading){shape->extents[0], shape->extents[1]};
+    if (shape->rank >= 2 && is_streamed && same_shape(*shape, others))
+        return (struct reading){1, 1, true};
+    return (struct reading){1, is_vector(shape) ? values_in(shape) : 0};
+}
+
+/* The samples that it has for each of the step's rows, or 0 if it does not follow them. */
+static uint64_t row_length(const struct rp_draft *draft, const struct rp_offer *offer)
+{
+    const struct reading reading = reading_of(draft, &offer->shape);
+    return reading.height == 1 || (draft->plane && reading.height == draft->plane->height) ? reading.length
+                                                                                           : 0;
+}
+
+static bool misshapen_plane(const struct rp_draft *draft, const struct rp_offer *offer, uint64_t columns,
+                            struct rp_error *error)
+{
+    const struct rp_plan_request *request = draft->request;
+    const uint64_t height = draft->plane ? draft->plane->height : 1;
+    struct rp_shape each = request->shape;
+    each.extents[request->axis] = columns;
+    if (request->planes)
+        each.extents[request->down_axis] = height;
+
+    rp_error_set(error, RP_INVALID, "cannot use @%s of shape %s; these fit: (%" PRIu64 ") as one row for all",
+                 offer->name, rp_shape_text(&offer->shape).text, columns);
+    if (draft->plane && !(request->planes && each.rank == 2))
+        rp_append(error->message, sizeof error->message, ", (%" PRIu64 ", %" PRIu64 ") as one plane for all",
+                  height, columns);
+    if (each.rank > 1)
+        rp_append(error->message, sizeof error->message, ", %s as one %s for each", rp_shape_text(&each).text,
+                  request->planes && draft->plane ? "plane" : "row");
+    return false;
 }
 
 static bool misshapen_row(const struct rp_draft *draft, const struct rp_offer *offer, uint64_t columns,
                           struct rp_error *error)
 {
     const struct rp_plan_request *request = draft->request;
-    const struct rp_shape others = without_axis(&request->shape, request->axis);
+    const struct rp_shape others = other_axes(request, &request->shape);
     struct rp_shape rows = request->shape, values = request->shape;
     rows.extents[request->axis] = columns;
     values.extents[request->axis] = 1;
@@ -154,24 +201,26 @@ static bool misshapen_row(const struct rp_draft *draft, const struct rp_offer *o
     return false;
 }
 
-/* How many samples the offer has for a row, be that its own or one for all. 0 if it is neither. */
-static uint64_t row_length(const struct rp_plan_request *request, const struct rp_offer *offer)
-{
-    const uint64_t streamed = streamed_length(request, &offer->shape);
-    return streamed ? streamed : is_vector(&offer->shape) ? values_in(&offer->shape) : 0;
-}
-
 static bool note_row_use(struct rp_draft *draft, const struct rp_offer *offer, struct rp_use *use,
                          struct rp_error *error)
 {
-    const bool streamed = streamed_length(draft->request, &offer->shape);
-    if (streamed && offer->kept)
-        return rp_fail(
-            error, RP_INVALID,
-            "cannot use the kept @%s of shape %s, which differs from row to row; send it with the job",
-            offer->name, rp_shape_text(&offer->shape).text);
-    return note_use(draft->plan, offer, streamed ? RP_STREAMED : RP_SHARED, row_length(draft->request, offer),
-                    use, error);
+    const struct reading reading = reading_of(draft, &offer->shape);
+    if (reading.is_streamed && offer->kept)
+        return rp_fail(error, RP_INVALID,
+                       "cannot use the kept @%s of shape %s, which differs from %s; send it with the job",
+                       offer->name, rp_shape_text(&offer->shape).text,
+                       draft->request->planes ? "plane to plane" : "row to row");
+    if (!note_use(draft->plan, offer, reading.is_streamed ? RP_STREAMED : RP_SHARED,
+                  reading.height * reading.length, use, error))
+        return false;
+    use->length = reading.length;
+    use->height = reading.height;
+    use->down_pitch = reading.height == 1 ? 0 : reading.is_transposed ? 1 : reading.length;
+    use->across_pitch = reading.length == 1 ? 0 : reading.is_transposed ? reading.height : 1;
+    struct rp_plan_operand *operand = &draft->plan->operands[use->index];
+    operand->height = rp_max(operand->height, reading.height);
+    operand->is_transposed |= reading.is_transposed;
+    return true;
 }
 
 bool rp_use_array(struct rp_draft *draft, const char *word, uint64_t columns, struct rp_use *use,
@@ -180,10 +229,11 @@ bool rp_use_array(struct rp_draft *draft, const char *word, uint64_t columns, st
     const struct rp_offer *offer = find_offer(draft->request, word, error);
     if (!offer)
         return false;
-    const uint64_t length = row_length(draft->request, offer);
-    if (length != columns && length != 1)
-        return misshapen_row(draft, offer, columns, error);
-    return note_row_use(draft, offer, use, error);
+    const uint64_t length = row_length(draft, offer);
+    if (length == columns || length == 1)
+        return note_row_use(draft, offer, use, error);
+    return (draft->plane || draft->request->planes ? misshapen_plane : misshapen_row)(draft, offer, columns,
+                                                                                      error);
 }
 
 bool rp_use_row(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error)
@@ -201,7 +251,7 @@ bool rp_use_positions(struct rp_draft *draft, const char *word, struct rp_use *u
     const struct rp_offer *offer = find_offer(draft->request, word, error);
     if (!offer)
         return false;
-    if (!row_length(draft->request, offer) || rp_type_is_complex(offer->type))
+    if (!row_length(draft, offer) || rp_type_is_complex(offer->type))
         return rp_fail(error, RP_INVALID,
                        "cannot use @%s of shape %s and type %s; positions are real, and either a vector or "
                        "shaped like the input but for its axis %u",
@@ -215,7 +265,7 @@ bool rp_use_taps(struct rp_draft *draft, const char *word, struct rp_use *use, s
     const struct rp_offer *offer = find_offer(draft->request, word, error);
     if (!offer)
         return false;
-    if (!row_length(draft->request, offer))
+    if (!row_length(draft, offer))
         return rp_fail(
             error, RP_INVALID,
             "cannot use @%s of shape %s; taps are a vector, or shaped like the input but for its axis %u",

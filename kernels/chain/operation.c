@@ -16,6 +16,7 @@
 
 const struct rp_operation rp_operations[] = {
 #define OPERATION(word, kind, ...) {.name = #word, .kernel = RP_KERNEL_##kind, __VA_ARGS__},
+#define PLANE_OPERATION(word, kind, ...) OPERATION(word, kind, .scope = RP_WHOLE_PLANES, __VA_ARGS__)
 #define BORROWER OPERATION
 #include "kernels/chain/operations.def"
 };
@@ -43,6 +44,8 @@ const struct rp_operation *rp_operation_find(const char *name, const struct rp_p
 
 const char *rp_takes_text(const struct rp_operation *operation)
 {
+    if (operation->scope >= RP_BOTH_WAYS)
+        return operation->takes == RP_TAKES_REAL ? "real planes" : "real or complex planes";
     switch (operation->takes) {
     case RP_TAKES_REAL:
         return operation->by_element ? "real rows or named columns" : "real rows";
@@ -129,8 +132,22 @@ static bool bind_positional(const struct rp_operation *operation, char *word, st
                    rp_operation_usage(operation).text);
 }
 
-static bool bind_words(const struct rp_operation *operation, char *words, struct rp_argument *arguments,
-                       struct rp_error *error)
+/* Leaves one side of an argument that is a pair. */
+static bool take_side(struct rp_argument *argument, bool down, struct rp_error *error)
+{
+    char *comma = argument->text ? strchr(argument->text, ',') : NULL;
+    if (!comma)
+        return true;
+    if (comma == argument->text || !comma[1] || strchr(comma + 1, ','))
+        return rp_fail(error, RP_INVALID, "needs a pair as DOWN,ACROSS, with no spaces, not \"%.60s\"",
+                       argument->text);
+    *comma = '\0';
+    argument->text = down ? argument->text : comma + 1;
+    return true;
+}
+
+static bool bind_words(const struct rp_operation *operation, char *words, bool down,
+                       struct rp_argument *arguments, struct rp_error *error)
 {
     if (operation->parameters && operation->parameters[0].kind == RP_REST)
         arguments[0].text = strsep(&words, "");
@@ -147,14 +164,15 @@ static bool bind_words(const struct rp_operation *operation, char *words, struct
         if (is_required(parameter) && !arguments[i].text)
             return rp_fail(error, RP_INVALID, "lacks an argument; write it as: %s",
                            rp_operation_usage(operation).text);
-        if (!parse_argument(parameter, &arguments[i], error))
+        if ((operation->takes_pairs && !take_side(&arguments[i], down, error)) ||
+            !parse_argument(parameter, &arguments[i], error))
             return false;
     }
     return true;
 }
 
-struct rp_call *rp_operation_bind(const struct rp_operation *operation, const char *words,
-                                  struct rp_error *error)
+static struct rp_call *bind_side(const struct rp_operation *operation, const char *words, bool down,
+                                 struct rp_error *error)
 {
     const size_t count = parameter_count(operation), text_bytes = words ? strlen(words) + 1 : 0;
     struct rp_call *call = calloc(1, sizeof *call + count * sizeof *call->arguments + text_bytes);
@@ -162,10 +180,28 @@ struct rp_call *rp_operation_bind(const struct rp_operation *operation, const ch
         (void)rp_out_of_memory(error);
         return NULL;
     }
-    *call = (struct rp_call){operation, count};
+    *call = (struct rp_call){operation, .argument_count = count};
     char *copy = words ? memcpy(call->arguments + count, words, text_bytes) : NULL;
-    if (bind_words(operation, copy, call->arguments, error))
+    if (bind_words(operation, copy, down, call->arguments, error))
         return call;
     free(call);
     return NULL;
+}
+
+struct rp_call *rp_operation_bind(const struct rp_operation *operation, const char *words,
+                                  struct rp_error *error)
+{
+    const bool both_ways =
+        operation->scope == RP_BOTH_WAYS || (operation->takes_pairs && words && strchr(words, ','));
+    struct rp_call *call = bind_side(operation, words, false, error);
+    if (!call || !both_ways || (call->down = bind_side(operation, words, true, error)))
+        return call;
+    free(call);
+    return NULL;
+}
+
+void rp_call_free(struct rp_call *call)
+{
+    free(call->down);
+    free(call);
 }

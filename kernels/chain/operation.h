@@ -23,6 +23,15 @@ struct rp_parameter {
 
 enum rp_takes { RP_TAKES_EITHER, RP_TAKES_REAL, RP_TAKES_COMPLEX, RP_TAKES_NAMED };
 
+enum rp_scope {
+    RP_ALONG_ROWS, /* it takes a row, or each row of a plane */
+    RP_CUTS_WINDOWS,
+    /* These need planes. */
+    RP_BOTH_WAYS, /* its rule plans a step across, and then one down */
+    RP_SWAPS_AXES,
+    RP_WHOLE_PLANES,
+};
+
 /* An operation's place in the GPU's fused kernel. fusion.c says in which order they may come. */
 enum rp_fused_part {
     RP_NOT_FUSED,
@@ -44,6 +53,10 @@ struct rp_operation {
     enum rp_kernel kernel;
     const struct rp_parameter *parameters; /* any number, and then one of no kind; or NULL */
     enum rp_takes takes;
+    enum rp_scope scope;
+    bool takes_pairs;  /* an argument may be DOWN,ACROSS, and then it works both ways */
+    bool is_separable; /* it is linear and the same for every row, so it commutes with such steps down a plane
+                        */
     const char *if_complex; /* advice for complex rows where it takes real ones; NULL for the usual */
     bool by_element;        /* it treats each column alone, so it may follow named columns or a reduction */
     bool across_rows;       /* it combines rows; its rule sets the step's halo, or the plan's total */
@@ -78,11 +91,18 @@ struct rp_usage rp_operation_usage(const struct rp_operation *operation);
 /* An operation with the arguments of one step. */
 struct rp_call {
     const struct rp_operation *operation;
+    struct rp_call *down; /* if the step works both ways, its arguments down the plane; otherwise NULL */
     size_t argument_count;
     struct rp_argument arguments[];
 };
 
 /* Matches the words after a step's name, or NULL, with the operation's parameters. The call holds a copy of
- * them, in one block for free(). */
+ * them. */
 struct rp_call *rp_operation_bind(const struct rp_operation *operation, const char *words,
                                   struct rp_error *error);
+void rp_call_free(struct rp_call *call);
+
+static inline bool rp_call_needs_planes(const struct rp_call *call)
+{
+    return call->down || call->operation->scope >= RP_BOTH_WAYS;
+}

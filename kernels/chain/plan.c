@@ -60,10 +60,27 @@ bool rp_plans_agree(const struct rp_plan *a, const struct rp_plan *b)
     for (size_t i = 0; i < a->operand_count; i++) {
         const struct rp_plan_operand *x = &a->operands[i], *y = &b->operands[i];
         if (x->type != y->type || x->rows != y->rows || x->columns != y->columns ||
-            x->streamed_length != y->streamed_length)
+            x->streamed_length != y->streamed_length || x->height != y->height ||
+            x->is_transposed != y->is_transposed)
             return false;
     }
     return true;
+}
+
+struct rp_form rp_form_transposed(const struct rp_form *form)
+{
+    return (struct rp_form){
+        .length = form->height,
+        .is_complex = form->is_complex,
+        .start = form->down_start,
+        .step = form->down_step,
+        .totalled = form->totalled,
+        .bins = form->down_bins,
+        .height = form->length,
+        .down_start = form->start,
+        .down_step = form->step,
+        .down_bins = form->bins,
+    };
 }
 
 uint64_t rp_quick_transform_length(uint64_t least)

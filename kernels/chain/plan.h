@@ -2,7 +2,10 @@
  * and never see chain text. docs/chains.md says what each step means.
  *
  * A plan ends at the step that gathers the job's rows, which is `total`. Any later steps are its rest: a plan
- * of its own, whose input is what was gathered. A device runs either without knowing of the other. */
+ * of its own, whose input is what was gathered. A device runs either without knowing of the other.
+ *
+ * A job's item is a row or a plane. Above the devices a plane is one long row, so "row" there means either. A
+ * device runs a plan that has a plane anywhere in it by its passes, which pass.h describes. */
 #pragma once
 
 #include "common/array.h"
@@ -19,7 +22,7 @@
 /* Where frequency 0 lies, in what `fft` gave. */
 enum rp_bins { RP_NOT_FFT, RP_BINS_FROM_ZERO, RP_BINS_SHIFTED };
 
-/* What a row looks like between two steps. */
+/* What an item looks like between two steps. Of a plane, all but the last four fields describe its rows. */
 struct rp_form {
     uint64_t length;
     bool is_complex;
@@ -30,12 +33,16 @@ struct rp_form {
     bool centered;            /* the mean was just taken off */
     bool totalled;            /* one row for the whole job: the result drops the other axes */
     enum rp_bins bins;
+    uint64_t height; /* a plane's rows; 0 if the item is a row */
+    double down_start, down_step;
+    enum rp_bins down_bins;
 };
 
 /* What a device must do for a step. Several operations may share one: `band` is a slice. */
 enum rp_kernel {
     RP_KERNEL_NONE, /* the step changes coordinates alone, or is part of the load */
 #define OPERATION(name, kernel, ...) RP_KERNEL_##kernel,
+#define PLANE_OPERATION OPERATION
 #define BORROWER(...)
 #include "kernels/chain/operations.def"
     RP_KERNEL_END,
@@ -134,6 +141,7 @@ struct rp_pick {
 };
 
 enum { RP_PEAK_POSITION, RP_PEAK_VALUE, RP_PEAK_COLUMNS };
+enum { RP_PEAK2_Y, RP_PEAK2_X, RP_PEAK2_VALUE, RP_PEAK2_COLUMNS };
 
 /* The operand's values lie evenly from low to high. */
 struct rp_lut {
@@ -171,6 +179,9 @@ struct rp_use {
     /* Values for one row: the row's length, or 1 for all its columns, or under resample the output's length,
      * or under convolve the taps. If it is whole, all its values. */
     uint64_t length;
+    /* An array has so many such rows for an item: a plane's height, or 1 for all its rows. Its value for row
+     * i and column j is number i * down_pitch + j * across_pitch of those for the item. */
+    uint64_t height, down_pitch, across_pitch;
     unsigned index; /* of an array, among the plan's operands */
     double re, im;  /* of a number */
 };
@@ -181,6 +192,10 @@ struct rp_map {
     unsigned use_count;
     struct rp_use uses[RP_MAX_OPERANDS];
     struct rp_formula formula;
+    /* On planes of this height, `row` is down_start + (r % height) * down_step for row r. Otherwise it is 0.
+     */
+    uint64_t height;
+    double down_start, down_step;
 };
 
 /* The rows on either side of a run that its result depends on. */
@@ -200,8 +215,12 @@ struct rp_step {
     bool reads_coordinates; /* its formula names `col`, `row` or a column */
     bool seeks_negative;    /* it asks for coordinates below 0 */
     struct rp_form in, out;
-    struct rp_use operand, weights; /* only linfit has weights */
+    struct rp_use operand, weights;
+    /* A step along rows that is given a plane is these, with the forms of rows. It has `down` only if it
+     * works both ways, or was given pairs. Both are NULL in any other step, and in a pass. */
+    const struct rp_step *across, *down;
     union {
+        uint64_t hop; /* from the start of one of frames' windows to the next */
         struct rp_slice slice;
         uint64_t shift; /* so many columns go from the end to the start */
         uint64_t bin_size;
@@ -231,7 +250,7 @@ struct rp_step {
 /* How samples become a row in the working precision. */
 struct rp_load {
     enum rp_type type;
-    uint64_t length;       /* of the input's rows */
+    uint64_t length;       /* of the input's rows, or all the samples of its planes */
     struct rp_slice slice; /* the chain's leading slices: load these columns alone */
     /* The type is wider than the working precision and the first arithmetic takes off the mean. Subtract the
      * first loaded sample in double before narrowing, or a large offset would cost the signal its digits. */
@@ -245,13 +264,15 @@ struct rp_plan_operand {
     /* Shared, it is a matrix of this shape; any other rank makes one row. Both are 0 if it is not shared. */
     uint64_t rows, columns;
     uint64_t streamed_length; /* its samples for each row; 0 if it is not streamed */
+    uint64_t height;          /* the most of its uses' */
+    bool is_transposed;       /* some use has it lie as (across, down) */
     bool also_in_double;      /* some use of it is in_double */
 };
 
 struct rp_plan {
     bool is_double;
     struct rp_load load;
-    struct rp_form result;
+    struct rp_form input, result;
     enum rp_type result_type;
     uint64_t widest_bytes; /* of one row in the working precision, at the step where it is widest */
     uint64_t escape_steps; /* the most that one row may take, which limits.escape bounds */
@@ -263,6 +284,9 @@ struct rp_plan {
     struct rp_plan_operand operands[RP_MAX_OPERANDS];
     size_t step_count;
     struct rp_step *steps;
+    bool input_transposed, result_transposed; /* as they were requested */
+    size_t pass_count;                        /* 0 unless it has planes */
+    struct rp_pass *passes;
     size_t earlier_steps; /* in a rest, so many of the chain's lie before `steps`; otherwise 0 */
     /* Or NULL. It numbers the operands alike, and those that it shares count as shared here too. */
     struct rp_plan *rest;
@@ -285,11 +309,20 @@ size_t rp_plan_operand_index(const struct rp_plan *plan, const char *name);
 /* Whether two plans of one chain, type, length and precision read their operands alike, and so are equal. */
 bool rp_plans_agree(const struct rp_plan *a, const struct rp_plan *b);
 
-/* How many real values make a row of this form. */
+/* How many samples make an item of this form. */
+static inline uint64_t rp_form_samples(const struct rp_form *form)
+{
+    return form->length * (form->height ? form->height : 1);
+}
+
+/* And how many real values. */
 static inline uint64_t rp_form_values(const struct rp_form *form)
 {
-    return form->length * (form->is_complex ? 2 : 1);
+    return rp_form_samples(form) * (form->is_complex ? 2 : 1);
 }
+
+/* Of a plane. */
+struct rp_form rp_form_transposed(const struct rp_form *form);
 
 /* Chunks are sized in bytes, so a row's cost counts as bytes too, at this rate. Ordinary chains take a few
  * nanoseconds for each byte, so their real bytes decide. A heavy one's chunk of 4 MiB takes about 50 ms. */

@@ -1,11 +1,23 @@
 #include "kernels/chain/planner.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
+#include "common/text.h"
 #include "common/util.h"
+#include "kernels/chain/lowering.h"
 #include "kernels/chain/operand.h"
+#include "kernels/chain/row_plan.h"
 #include "kernels/chain/split.h"
+
+/* So that a plane's bytes fit in 64 bits. */
+#define MOST_PLANE_SAMPLES (UINT64_C(1) << 59)
+
+static bool is_plane(const struct rp_form *form)
+{
+    return form->height;
+}
 
 static bool is_complex(const struct rp_form *form)
 {
@@ -42,7 +54,7 @@ static bool check_takes(const struct rp_draft *draft, const struct rp_operation 
     if (operation->takes == RP_TAKES_NAMED)
         return in->named ||
                rp_fail(error, RP_INVALID, "needs named columns; put a fit or \"peak\" before it");
-    if (is_results(in) && !operation->by_element)
+    if (is_results(in) && !operation->by_element && operation->scope != RP_SWAPS_AXES)
         return rp_fail(error, RP_INVALID, "needs rows of samples, but %s gives %s",
                        source_of(draft, is_results), in->named ? "named columns" : "one value a row");
     if (operation->takes == RP_TAKES_COMPLEX && !in->is_complex)
@@ -52,34 +64,104 @@ static bool check_takes(const struct rp_draft *draft, const struct rp_operation 
     return operation->takes != RP_TAKES_REAL || check_real(draft, error);
 }
 
-static bool check_coordinates(const struct rp_form *form, struct rp_error *error)
+/* A plane that is given to a step which takes none, or a row that is given to one which does. */
+static bool check_scope(const struct rp_draft *draft, const struct rp_call *call, struct rp_error *error)
 {
-    return (form->step != 0 && isfinite(form->start + form->step * (double)(form->length - 1))) ||
+    const char *source = source_of(draft, is_plane);
+    if (draft->plane)
+        return call->operation->scope != RP_CUTS_WINDOWS ||
+               rp_fail(error, RP_INVALID, "needs rows, but %s gives planes", source);
+    if (!rp_call_needs_planes(call))
+        return true;
+    if (draft->request->planes || strcmp(source, "the input") != 0)
+        return rp_fail(error, RP_INVALID, "needs planes, but %s gives rows", source);
+    return rp_fail(error, RP_INVALID, "needs planes, but the input gives rows; %s",
+                   draft->request->shape.rank > 1 ? "name two axes, as in --axis 0,1 (axis=(0, 1))"
+                                                  : "\"frames\" cuts a row into a plane");
+}
+
+static bool has_finite_coordinates(double start, double step, uint64_t count)
+{
+    return step != 0 && isfinite(start + step * (double)(count - 1));
+}
+
+static bool check_form(const struct rp_form *form, struct rp_error *error)
+{
+    if (form->height && form->length > MOST_PLANE_SAMPLES / form->height)
+        return rp_fail(error, RP_LIMIT, "gives planes of %" PRIu64 " x %" PRIu64 ", which no memory can hold",
+                       form->height, form->length);
+    return (has_finite_coordinates(form->start, form->step, form->length) &&
+            (!form->height || has_finite_coordinates(form->down_start, form->down_step, form->height))) ||
            rp_fail(error, RP_INVALID, "gives coordinates beyond the range of a double");
 }
 
-static bool is_same_for_every_sample(const struct rp_use *use)
+static bool apply_rule(struct rp_draft draft, struct rp_call *call, struct rp_error *error)
 {
-    return use->source != RP_STREAMED && (use->length <= 1 || use->is_whole);
+    draft.arguments = call->arguments;
+    draft.argument_count = call->argument_count;
+    draft.step->out = draft.step->in;
+    draft.step->out.centered = false;
+    return (!call->operation->rule || call->operation->rule(&draft, error)) &&
+           check_form(&draft.step->out, error);
 }
 
-/* Narrows the operation's traits by the step's arguments, and adds the step to the plan's sums. */
-static void finish_step(struct rp_plan *plan, struct rp_step *step)
+/* The form of a plane's rows, once a step has worked on each. */
+static struct rp_form stacked(struct rp_form row, const struct rp_form *plane)
 {
-    const struct rp_operation *operation = step->operation;
-    step->ignores_position = operation->by_element && !operation->across_rows && !step->reads_coordinates;
-    step->may_lie_flat = operation->may_lie_flat && !step->reads_coordinates;
-    const struct rp_use *use;
-    for (size_t at = 0; (use = rp_step_use(step, at)); at++) {
-        step->ignores_position &= is_same_for_every_sample(use);
-        step->may_lie_flat &= use->source != RP_STREAMED || use->length == step->in.length;
-    }
+    if (row.scalar)
+        return (struct rp_form){.length = plane->height,
+                                .is_complex = row.is_complex,
+                                .start = plane->down_start,
+                                .step = plane->down_step,
+                                .totalled = row.totalled,
+                                .bins = plane->down_bins};
+    row.height = plane->height;
+    row.down_start = plane->down_start;
+    row.down_step = plane->down_step;
+    row.down_bins = plane->down_bins;
+    return row;
+}
 
-    plan->halo.before += step->halo.before;
-    plan->halo.after += step->halo.after;
-    plan->row_order_matters |= step->halo.before || step->halo.after;
-    step->out.totalled |= step->in.totalled; /* a rule may have made the form afresh */
-    plan->result = step->out;
+/* Plans the call for the rows of a plane, and makes `plane` what it leaves. */
+static struct rp_step *plan_on_rows(struct rp_draft draft, struct rp_call *call, struct rp_form *plane,
+                                    struct rp_error *error)
+{
+    struct rp_step *part = rp_plan_alloc(draft.plan, sizeof *part, error);
+    if (!part)
+        return NULL;
+    *part = *draft.step;
+    part->in = *plane;
+    part->in.height = 0;
+    draft.step = part;
+    draft.plane = plane;
+    if (!apply_rule(draft, call, error))
+        return NULL;
+    *plane = stacked(part->out, plane);
+    return check_form(plane, error) ? part : NULL;
+}
+
+static bool plan_on_plane(struct rp_draft draft, struct rp_call *call, struct rp_error *error)
+{
+    struct rp_step *step = draft.step;
+    const struct rp_form in = step->in;
+    struct rp_form plane = in;
+    const struct rp_step *across = plan_on_rows(draft, call, &plane, error), *down = NULL;
+    if (!across)
+        return false;
+    if (call->down) {
+        plane = rp_form_transposed(&plane);
+        if (!(down = plan_on_rows(draft, call->down, &plane, error))) {
+            rp_append(error->message, sizeof error->message, " (down the plane)");
+            return false;
+        }
+        plane = rp_form_transposed(&plane);
+    }
+    *step = *across;
+    step->in = in;
+    step->out = plane;
+    step->across = across;
+    step->down = down;
+    return true;
 }
 
 static bool plan_step(const struct rp_plan_request *request, struct rp_plan *plan, size_t index,
@@ -94,16 +176,15 @@ static bool plan_step(const struct rp_plan_request *request, struct rp_plan *pla
     step->operation = operation;
     step->text = written->text;
     step->kernel = operation->kernel;
-    step->in = step->out = plan->result;
-    step->out.centered = false;
+    step->in = plan->result;
 
-    struct rp_draft draft = {request, plan, step, call->arguments, call->argument_count};
-    const bool planned = check_takes(&draft, operation, error) &&
-                         (!operation->rule || operation->rule(&draft, error)) &&
-                         check_coordinates(&step->out, error);
-    free(call);
+    const struct rp_draft draft = {request, plan, step, .plane = step->in.height ? &step->in : NULL};
+    const bool on_rows = draft.plane && (operation->scope == RP_ALONG_ROWS || call->down);
+    const bool planned = check_scope(&draft, call, error) && check_takes(&draft, operation, error) &&
+                         (on_rows ? plan_on_plane : apply_rule)(draft, call, error);
+    rp_call_free(call);
     if (planned)
-        finish_step(plan, step);
+        rp_row_plan_add(plan, step);
     else
         rp_written_blame(written, error);
     return planned;
@@ -117,7 +198,8 @@ static bool begin_rest(struct rp_plan *plan, struct rp_error *error)
         return rp_out_of_memory(error);
     *rest = (struct rp_plan){
         .is_double = plan->is_double,
-        .load = {.type = rp_chunk_result_type(plan), .length = plan->result.length},
+        .load = {.type = rp_chunk_result_type(plan), .length = rp_form_samples(&plan->result)},
+        .input = plan->result,
         .result = plan->result,
         .escape_steps = plan->escape_steps,
         .operand_count = plan->operand_count,
@@ -154,6 +236,16 @@ static bool plan_part(const struct rp_plan_request *request, struct rp_plan *par
     return true;
 }
 
+/* What a total leaves. A lone plane keeps its axes, by which its operands are read. */
+static void leave_one_item(struct rp_plan_request *request, const struct rp_form *total)
+{
+    if (request->planes && request->shape.rank == 2)
+        return;
+    request->shape = (struct rp_shape){1, {total->length}};
+    request->axis = 0;
+    request->planes = false;
+}
+
 static bool plan_steps(struct rp_plan *plan, struct rp_plan_request request, struct rp_error *error)
 {
     request.max_taps = request.max_taps ? rp_min(request.max_taps, RP_MAX_TAPS) : RP_MAX_TAPS;
@@ -161,8 +253,7 @@ static bool plan_steps(struct rp_plan *plan, struct rp_plan_request request, str
     if (!plan_part(&request, plan, error))
         return false;
     if (plan->step_count < plan->text->count) {
-        request.shape = (struct rp_shape){1, {plan->result.length}};
-        request.axis = 0;
+        leave_one_item(&request, &plan->result);
         if (!begin_rest(plan, error) || !plan_part(&request, plan->rest, error))
             return false;
         adopt_operands(plan, plan->rest);
@@ -170,53 +261,45 @@ static bool plan_steps(struct rp_plan *plan, struct rp_plan_request request, str
     return rp_check_all_used(&request, plan, error);
 }
 
-/* Leading slices cost nothing if the device never loads what they drop. */
-static void plan_load(struct rp_plan *plan)
+static bool has_planes(const struct rp_plan *part)
 {
-    struct rp_load *load = &plan->load;
-    load->slice = (struct rp_slice){0, 1, load->length};
-    for (struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        if (step->kernel == RP_KERNEL_SLICE) {
-            load->slice = rp_slice_within(load->slice, step->slice);
-            step->kernel = RP_KERNEL_NONE;
-        } else if (step->kernel != RP_KERNEL_NONE) {
-            load->rebase =
-                step->operation->removes_mean && !plan->is_double && rp_type_info(load->type)->needs_double;
-            return;
-        }
+    bool found = is_plane(&part->input);
+    for (size_t i = 0; i < part->step_count; i++)
+        found |= is_plane(&part->steps[i].out);
+    return found;
+}
+
+static bool finish_part(struct rp_plan *part, const struct rp_plan_request *request, struct rp_error *error)
+{
+    if (!has_planes(part)) {
+        rp_row_plan_finish(part);
+        return true;
     }
-}
-
-static uint64_t row_bytes(const struct rp_plan *plan, const struct rp_form *form)
-{
-    uint64_t bytes;
-    return __builtin_mul_overflow(form->length, rp_type_size(rp_form_type(plan, form)), &bytes) ? UINT64_MAX
-                                                                                                : bytes;
-}
-
-static uint64_t widest_bytes(const struct rp_plan *plan)
-{
-    uint64_t widest = row_bytes(plan, &plan->result);
-    for (const struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
-        if (step->kernel != RP_KERNEL_NONE)
-            widest = rp_max(widest, rp_max(row_bytes(plan, &step->in), row_bytes(plan, &step->out)));
-    return widest;
-}
-
-static void finish_part(struct rp_plan *plan)
-{
-    plan_load(plan);
-    plan->result_type = rp_form_type(plan, &plan->result);
-    plan->widest_bytes = widest_bytes(plan);
-    for (struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
-        step->cost = rp_step_cost(plan, step, step->operation->cost);
-    plan->row_cost = rp_plan_cost(plan);
+    part->load.slice = (struct rp_slice){0, 1, part->load.length};
+    part->result_type = rp_form_type(part, &part->result);
+    for (struct rp_step *step = part->steps; step < part->steps + part->step_count; step++)
+        if (step->operation->scope == RP_WHOLE_PLANES)
+            step->cost = rp_step_cost(part, step, step->operation->cost);
+    return rp_lower_to_passes(part, request->input_transposed && !part->earlier_steps,
+                              request->result_transposed && !part->result.totalled, error);
 }
 
 struct rp_plan *rp_plan_make(const struct rp_plan_request *request, struct rp_error *error)
 {
-    if (!request->length) {
-        rp_error_set(error, RP_INVALID, "a row has no samples: the array's axis has length 0");
+    const struct rp_form input = {
+        .length = request->length,
+        .is_complex = rp_type_is_complex(request->type),
+        .step = 1,
+        .height = rp_request_height(request),
+        .down_step = request->planes ? 1 : 0,
+    };
+    if (!input.length || (request->planes && !input.height)) {
+        rp_error_set(error, RP_INVALID, "a %s has no samples: the array's axis has length 0",
+                     request->planes ? "plane" : "row");
+        return NULL;
+    }
+    if (!check_form(&input, error)) {
+        rp_error_prefix(error, "the input ");
         return NULL;
     }
     struct rp_split *text = rp_split(request->chain, request->presets, request->max_steps, error);
@@ -231,16 +314,34 @@ struct rp_plan *rp_plan_make(const struct rp_plan_request *request, struct rp_er
     *plan = (struct rp_plan){
         .is_double = request->precision == RP_BY_TYPE ? rp_type_info(request->type)->needs_double
                                                       : request->precision == RP_DOUBLE,
-        .load = {.type = request->type, .length = request->length},
-        .result = {.length = request->length, .is_complex = rp_type_is_complex(request->type), .step = 1},
+        .load = {.type = request->type, .length = rp_form_samples(&input)},
+        .input = input,
+        .result = input,
+        .input_transposed = request->input_transposed,
+        .result_transposed = request->result_transposed,
         .steps = (struct rp_step *)(plan + 1),
         .text = text,
     };
-    if (!plan_steps(plan, *request, error)) {
-        rp_plan_free(plan);
-        return NULL;
+    if (plan_steps(plan, *request, error) && finish_part(plan, request, error) &&
+        (!plan->rest || finish_part(plan->rest, request, error)))
+        return plan;
+    rp_plan_free(plan);
+    return NULL;
+}
+
+bool rp_chain_needs_planes(const char *chain, const struct rp_presets *presets)
+{
+    struct rp_error ignored;
+    struct rp_split *text = rp_split(chain, presets, 0, &ignored);
+    bool needs = false, is_settled = !text;
+    for (size_t i = 0; !is_settled && i < text->count; i++) {
+        struct rp_call *call = rp_written_parse(&text->steps[i], presets, &ignored);
+        if (!call)
+            break;
+        needs = rp_call_needs_planes(call);
+        is_settled = needs || call->operation->scope == RP_CUTS_WINDOWS;
+        rp_call_free(call);
     }
-    for (struct rp_plan *part = plan; part; part = part->rest)
-        finish_part(part);
-    return plan;
+    free(text);
+    return needs;
 }

@@ -7,3 +7,7 @@
 
 /* Free it with rp_plan_free. */
 struct rp_plan *rp_plan_make(const struct rp_plan_request *request, struct rp_error *error);
+
+/* Whether the chain must be given planes: a step takes them before `frames` has made any. False if it does
+ * not parse. The presets may be NULL. */
+bool rp_chain_needs_planes(const char *chain, const struct rp_presets *presets);

@@ -21,7 +21,7 @@ static bool flatten(const struct rp_split *split, const struct rp_presets *prese
         struct rp_call *call = rp_written_parse(step, presets, error);
         if (!call)
             return false;
-        free(call);
+        rp_call_free(call);
         rp_append(chain, MOST_CHAIN_BYTES, "%s%s", *chain ? " | " : "", step->text);
     }
     return true;

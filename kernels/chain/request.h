@@ -17,7 +17,7 @@ struct rp_offer {
 struct rp_plan_request {
     const char *chain;
     enum rp_type type;
-    uint64_t length;
+    uint64_t length; /* of a row, or across a plane */
     enum rp_precision precision;
     size_t max_steps, max_taps;       /* 0 for the most that a plan can hold, as is the next */
     uint64_t max_escape;              /* steps for one row */
@@ -29,4 +29,17 @@ struct rp_plan_request {
     size_t offer_count;
     struct rp_shape shape;
     unsigned axis;
+
+    /* The items are planes, as high as the shape's `down_axis`. Their rows run along `axis`. */
+    bool planes;
+    unsigned down_axis;
+    /* A plane of the input and its streamed operands, or of the chain's result, lies as (across, down).
+     * Nothing does from a total on. Neither means anything for a row. */
+    bool input_transposed, result_transposed;
 };
+
+/* 0 if the items are rows. */
+static inline uint64_t rp_request_height(const struct rp_plan_request *request)
+{
+    return request->planes ? request->shape.extents[request->down_axis] : 0;
+}

@@ -19,6 +19,9 @@ rp_rule rp_rule_filter, rp_rule_convolve, rp_rule_smooth, rp_rule_medfilt;
 /* rules_burst.c */
 rp_rule rp_rule_burst;
 
+/* rules_planes.c */
+rp_rule rp_rule_frames, rp_rule_transpose, rp_rule_peak2;
+
 /* rules_map.c */
 rp_rule rp_rule_map;
 

@@ -145,6 +145,11 @@ bool rp_rule_map(struct rp_draft *draft, struct rp_error *error)
     const bool reads_row = rp_formula_has(&map->formula, RP_FORMULA_ROW);
     step->reads_coordinates = reads_row || rp_formula_has(&map->formula, RP_FORMULA_COL) ||
                               rp_formula_has(&map->formula, RP_FORMULA_NAMED);
-    draft->plan->row_order_matters |= reads_row;
+    draft->plan->row_order_matters |= reads_row && !draft->plane;
+    if (draft->plane) {
+        map->height = draft->plane->height;
+        map->down_start = draft->plane->down_start;
+        map->down_step = draft->plane->down_step;
+    }
     return true;
 }

@@ -7,12 +7,14 @@
 #include "kernels/cpu/welch.h"
 
 #define OPERATION(name, ...) extern const struct rp_cpu_kernel KERNEL(name);
+#define PLANE_OPERATION(...)
 #define BORROWER(...)
 #include "kernels/chain/operations.def"
 
 /* RP_KERNEL_NONE has NULL. */
 static const struct rp_cpu_kernel *const kernels[RP_KERNEL_END] = {
 #define OPERATION(name, kernel, ...) [RP_KERNEL_##kernel] = &KERNEL(name),
+#define PLANE_OPERATION(...)
 #define BORROWER(...)
 #include "kernels/chain/operations.def"
 };

@@ -25,6 +25,10 @@ static bool streams_an_operand(const struct rp_plan *plan)
 static struct rp_cuda_program *outline(const struct rp_cuda_device *device, const struct rp_plan *plan,
                                        struct rp_error *error)
 {
+    if (plan->pass_count) {
+        rp_error_set(error, RP_LIMIT, "the GPU does not run planes");
+        return NULL;
+    }
     if (longest_row(plan) > RP_CUDA_LONGEST_ROW) {
         rp_error_set(error, RP_LIMIT, "a row or a table on the GPU may have at most 2^30 samples and 4 GiB");
         return NULL;

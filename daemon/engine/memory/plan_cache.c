@@ -50,7 +50,11 @@ static const struct rp_plan *part_of(const struct rp_plan *plan, enum rp_plan_pa
 
 static bool same_request(const struct rp_cached_plan *entry, const struct rp_plan_request *request)
 {
-    return entry->whole->load.length == request->length && entry->whole->load.type == request->type &&
+    const struct rp_plan *plan = entry->whole;
+    return plan->input.length == request->length && plan->input.height == rp_request_height(request) &&
+           (plan->input.height > 0) == request->planes &&
+           plan->input_transposed == request->input_transposed &&
+           plan->result_transposed == request->result_transposed && plan->load.type == request->type &&
            entry->precision == request->precision && entry->edition == request->presets->edition &&
            !strcmp(entry->chain, request->chain);
 }
