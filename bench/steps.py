@@ -108,6 +108,7 @@ CASES = [
     Case("map where(x > 0.5, x, nan)", lambda rows: np.where(rows > 0.5, rows, np.nan)),
     Case("map erf(x)", special.erf),
     Case("flip", lambda rows: rows[:, ::-1].copy()),
+    Case("ifftshift", lambda rows: np.fft.ifftshift(rows, 1)),
     Case("bin 4", lambda rows: rows.reshape(len(rows), -1, 4) @ np.full(4, 0.25, rows.dtype)),
     *FILTERS,
     Case("smooth 11 order=2", lambda rows: signal.savgol_filter(rows, 11, 2)),
