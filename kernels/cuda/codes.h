@@ -35,6 +35,7 @@ enum rp_cuda_scope {
     RP_CUDA_IN_PARTS = 1 << 6,   /* it has transforms, and becomes several instructions */
     RP_CUDA_ALONE = 1 << 7,      /* a whole chunk, in launches of its own */
     RP_CUDA_RECURRENCE = 1 << 8, /* a piece of a row, and the state that earlier pieces leave */
+    RP_CUDA_REDUCTION = 1 << 9,  /* any share of a row's columns, and sums or extremes of them all */
 };
 
 /* In one segment. They travel in the kernel's arguments, which may take 4 KiB. */

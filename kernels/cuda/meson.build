@@ -61,13 +61,14 @@ endforeach
 nvcc_command += ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
 
 cuda_objects = []
-foreach stem : ['tile', 'fused', 'describe', 'copy_kernel', 'escape', 'matmul', 'medfilt', 'welch']
+foreach stem : ['tile', 'long_rows', 'fused', 'describe', 'copy_kernel', 'escape', 'matmul', 'medfilt', 'welch']
   cuda_objects += custom_target(
     input: stem + '.cu',
     output: stem + '.o',
     depfile: stem + '.d',
-    # The compiler's choice of which products to fuse could differ between the tile kernel's two builds.
-    command: nvcc_command + (stem == 'tile' ? ['-fmad=false'] : []),
+    # The compiler's choice of which products to fuse could differ between the tile kernel's two builds, or between
+    # a step's sweeps.
+    command: nvcc_command + (stem in ['tile', 'long_rows'] ? ['-fmad=false'] : []),
   )
 endforeach
 

@@ -98,7 +98,10 @@ void *rp_cuda_compile_segment(const struct rp_cuda_stage *stage, const struct rp
                               const struct rp_cuda_rows *rows, int architecture, size_t *bytes,
                               struct rp_error *error);
 
-/* Loads the interpreter, and fills in `gpu`. */
+/* Loads the kernels for long rows. */
+bool rp_cuda_long_rows_start(struct rp_error *error);
+
+/* Loads those and the interpreter, and fills in `gpu`. */
 bool rp_cuda_tiles_start(const struct rp_cuda_options *options, const struct cudaDeviceProp *properties,
                          struct rp_cuda_gpu *gpu, struct rp_error *error);
 

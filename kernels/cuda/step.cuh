@@ -44,13 +44,13 @@ template <class Real> struct Batch {
 
 /* A row, and where its step's output goes: in a tile, or for a long row in the GPU's memory. A step may
  * overwrite its input. */
-template <class RealType, bool IS_IN_TILE> struct Buffers {
+template <class RealType, bool IS_IN_TILE, class TeamType = Team<>> struct Buffers {
     using Real = RealType;
     static constexpr bool IN_TILE = IS_IN_TILE;
     /* A tile's rows are short enough to add up in their own precision, which most GPUs do far quicker. */
     using Sum = std::conditional_t<IN_TILE, Real, double>;
 
-    Team<> team;
+    TeamType team;
     void *data, *spare;
     uint64_t row;           /* in the chunk */
     int begin, end;         /* the columns that this team makes; a step by column shares a long row out */
@@ -116,6 +116,20 @@ template <class RealType, bool IS_IN_TILE> struct Buffers {
     }
 };
 
+/* A mean that was added up in the row's own precision is rough, and what is left of it takes a second sweep.
+ */
+template <class Real> constexpr bool HAS_ROUGH_LONG_MEAN = sizeof(Real) == sizeof(double);
+
+/* That rest, which is otherwise 0. */
+template <class Buffers, class Real, class Sum>
+__device__ Sum rest_of_mean(const Buffers &row, Row<Real> x, Sum rough)
+{
+    if constexpr (Buffers::IN_TILE || HAS_ROUGH_LONG_MEAN<Real>)
+        return sum_columns(row.team, x.length, [&](int j) { return x[j] - rough; }) / Sum(x.length);
+    else
+        return 0;
+}
+
 /* For a long lambda. A call would put the kernel's state, and a batch, in local memory. */
 #define INLINED __attribute__((always_inline))
 
@@ -157,3 +171,18 @@ template <int CODE> struct Declared {
 #define BY_COLUMN(code) ON_BUFFERS(code, RP_CUDA_BY_COLUMN)
 #define BY_ROW(code) ON_BUFFERS(code, RP_CUDA_BY_ROW)
 #define RECURRENCE(code) ON_BUFFERS(code, RP_CUDA_RECURRENCE)
+
+/* A step that a SplitTeam can run. It leaves its input alone, and reaches the columns only in sweeps: calls
+ * of each_column or each_column_rolled, of which it makes `sweep_count` on a long row. It reduces only what
+ * the last sweep found. */
+#define REDUCTION(code, sweep_count)                                                                   \
+    template <> struct Declared<code> {                                                                \
+        static constexpr int SCOPE = RP_CUDA_REDUCTION;                                                \
+        template <class Real> __host__ __device__ static int sweeps([[maybe_unused]] const Step &step) \
+        {                                                                                              \
+            return sweep_count;                                                                        \
+        }                                                                                              \
+    };                                                                                                 \
+    template <class Real, bool IN_TILE, class TeamType>                                                \
+    __device__ __forceinline__ void run(Constant<code>, const Step &step,                              \
+                                        Buffers<Real, IN_TILE, TeamType> &row)

@@ -188,6 +188,15 @@ template <class Team, class Visit> __device__ void each_column(Team team, int le
     }
 }
 
+/* The same for a long visit, of which the kernel should hold only one copy. */
+template <class Team, class Visit>
+__device__ __forceinline__ void each_column_rolled(Team team, int length, Visit visit)
+{
+#pragma unroll 1
+    for (int j = team.lane; j < length; j += team.size())
+        visit(j);
+}
+
 /* The sum of term(j) over the row. */
 template <class Team, class Term> __device__ auto sum_columns(Team team, int length, Term term)
 {

@@ -18,9 +18,6 @@ RUNS_ALONE(RP_CUDA_WIDE_MEDFILT, wide_medfilt);
 namespace
 {
 
-/* Of a long row, for one block, where a step can share it out. */
-constexpr int LONG_ROW_PIECE = 8 * LARGEST_BLOCK;
-
 /* The kernels' static shared memory, for sums across warps. */
 constexpr int FOR_TEAMS = 1024;
 
@@ -74,45 +71,11 @@ bool interpret(const SegmentLaunch &launch, const rp_cuda_rows &rows, rp_error *
     return rp_cuda_launched(error);
 }
 
-bool is_recurrence(const rp_cuda_instruction &instruction)
+template <class Real> bool load_kernel(int shared_bytes, rp_error *error)
 {
-    return rp_cuda_operation_of(instruction.code).scope == RP_CUDA_RECURRENCE;
-}
-
-uint64_t long_row_piece(const rp_cuda_instruction &instruction)
-{
-    static_assert(RP_CUDA_MOST_RUNS == LARGEST_BLOCK, "a filter's piece must end with a round of its block");
-    if (is_recurrence(instruction))
-        return rp_cuda_recurrence_piece(instruction.ready->step);
-    return rp_cuda_operation_of(instruction.code).scope == RP_CUDA_BY_COLUMN ? LONG_ROW_PIECE
-                                                                             : instruction.out.length;
-}
-
-uint64_t long_row_blocks(const rp_cuda_instruction &instruction, uint64_t count)
-{
-    return count * rp_divide_up(instruction.out.length, long_row_piece(instruction));
-}
-
-template <class Real>
-bool run_on_long_rows(const rp_cuda_instruction &instruction, const rp_cuda_rows *rows, rp_error *error)
-{
-    const Step step = describe(instruction, *rows);
-    const auto launch = [&](bool surveys) {
-        long_row_kernel<<<long_row_blocks(instruction, rows->count), LARGEST_BLOCK, 0, rows->stream>>>(
-            step, static_cast<Real *>(rows->data), static_cast<Real *>(rows->spare),
-            int(long_row_piece(instruction)), static_cast<rp_cuda_piece_states *>(rows->work), surveys);
-        return rp_cuda_launched(error);
-    };
-    return (!is_recurrence(instruction) || launch(true)) && launch(false);
-}
-
-template <class Real> bool load_kernels(int shared_bytes, rp_error *error)
-{
-    cudaFuncAttributes unused;
-    return rp_cuda_check(cudaFuncSetAttribute(tile_kernel<Real>, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                              shared_bytes),
-                         "load a kernel", error) &&
-           rp_cuda_check(cudaFuncGetAttributes(&unused, long_row_kernel<Real>), "load a kernel", error);
+    return rp_cuda_check(
+        cudaFuncSetAttribute(tile_kernel<Real>, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
+        "load a kernel", error);
 }
 
 } // namespace
@@ -139,24 +102,14 @@ bool rp_cuda_run_segment(const rp_cuda_stage *stage, const rp_cuda_ends *ends, c
     return launched && (!stage->totals || finish_total(*stage, launch.runs, *rows, error));
 }
 
-bool rp_cuda_run_on_long_rows(const rp_cuda_stage *stage, const rp_cuda_rows *rows, rp_error *error)
-{
-    return BY_PRECISION(rows, run_on_long_rows, *stage->instructions, rows, error);
-}
-
-uint64_t rp_cuda_long_rows_work(const rp_cuda_stage *stage, uint64_t count)
-{
-    const rp_cuda_instruction &only = *stage->instructions;
-    return is_recurrence(only) ? long_row_blocks(only, count) * sizeof(rp_cuda_piece_states) : 0;
-}
-
 bool rp_cuda_tiles_start(const rp_cuda_options *options, const cudaDeviceProp *properties, rp_cuda_gpu *gpu,
                          rp_error *error)
 {
     const int most = int(properties->sharedMemPerBlockOptin) - FOR_TEAMS;
     gpu->shared_bytes = rp_min(most, options->shared_memory - FOR_TEAMS);
     gpu->multiprocessors = properties->multiProcessorCount;
-    return load_kernels<float>(most, error) && load_kernels<double>(most, error) &&
+    return load_kernel<float>(most, error) && load_kernel<double>(most, error) &&
+           rp_cuda_long_rows_start(error) &&
            (gpu->compiled =
                 rp_cuda_compiled_open(options, 10 * properties->major + properties->minor, most, error));
 }

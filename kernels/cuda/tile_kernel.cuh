@@ -6,20 +6,7 @@
  * other. */
 #pragma once
 
-#include "kernels/cuda/steps/burst.cuh"
-#include "kernels/cuda/steps/center.cuh"
-#include "kernels/cuda/steps/columns.cuh"
-#include "kernels/cuda/steps/convolve.cuh"
-#include "kernels/cuda/steps/elementwise.cuh"
-#include "kernels/cuda/steps/fft.cuh"
-#include "kernels/cuda/steps/filter.cuh"
-#include "kernels/cuda/steps/fit.cuh"
-#include "kernels/cuda/steps/map.cuh"
-#include "kernels/cuda/steps/median.cuh"
-#include "kernels/cuda/steps/partial_sums.cuh"
-#include "kernels/cuda/steps/reduce.cuh"
-#include "kernels/cuda/steps/resample.cuh"
-#include "kernels/cuda/steps/unwrap.cuh"
+#include "kernels/cuda/steps/all.cuh"
 #include "kernels/cuda/sweep.cuh"
 
 DECLARE(RP_KERNEL_STENCIL, RP_CUDA_LOADS);
@@ -149,8 +136,8 @@ template <class Real> class TileBlock
             char *buffers = buffers_of(own_slot());
             Buffers<Real, true> row = {team, buffers + data, buffers + spare, row_at(tile, own_slot()), 0,
                                        0,    &segment};
-            dispatch<RP_CUDA_BY_COLUMN | RP_CUDA_BY_ROW | RP_CUDA_IN_TILE | RP_CUDA_RECURRENCE>(
-                STEP_FIELD(segment, at, code), step_at(segment, at), row);
+            dispatch<RP_CUDA_BY_COLUMN | RP_CUDA_BY_ROW | RP_CUDA_IN_TILE | RP_CUDA_RECURRENCE |
+                     RP_CUDA_REDUCTION>(STEP_FIELD(segment, at, code), step_at(segment, at), row);
             swap(data, spare);
             team.sync();
         });
@@ -272,28 +259,6 @@ __global__ __launch_bounds__(sizeof(Real) == sizeof(float) ? 768 : LARGEST_BLOCK
                              1) void tile_kernel(const __grid_constant__ Segment segment)
 {
     TileBlock<Real>(segment, reinterpret_cast<char *>(tile_memory)).run();
-}
-
-/* One step, on rows that stay in the GPU's memory. A block takes one piece of a row. */
-template <class Real>
-__global__ __launch_bounds__(LARGEST_BLOCK) void long_row_kernel(const __grid_constant__ Step step, Real *in,
-                                                                 Real *out, int piece,
-                                                                 rp_cuda_piece_states *states, bool surveys)
-{
-    const unsigned pieces = (step.out_length - 1) / piece + 1;
-    const uint64_t index = blockIdx.x / pieces;
-    const int begin = blockIdx.x % pieces * piece;
-    Buffers<Real, false> row = {Team<>(LARGEST_BLOCK),
-                                in + index * step.length * (step.is_complex ? 2 : 1),
-                                out + index * step.out_length * (step.out_complex ? 2 : 1),
-                                index,
-                                begin,
-                                begin + piece};
-    if (surveys)
-        row.survey = states + blockIdx.x;
-    else
-        row.earlier_pieces = {states + index * pieces, int(blockIdx.x % pieces)};
-    dispatch<RP_CUDA_BY_COLUMN | RP_CUDA_BY_ROW | RP_CUDA_RECURRENCE>(step.code, step, row);
 }
 
 #endif

@@ -5,8 +5,8 @@
 #include "kernels/cuda/step.cuh"
 
 /* Subtracts the least-squares polynomial's terms from the second order up to `order`. */
-template <class Sum, class Real>
-__device__ __forceinline__ void take_off_curves(Team<> team, Row<Real> y, int order)
+template <class Sum, class Real, class Team>
+__device__ __forceinline__ void take_off_curves(Team team, Row<Real> y, int order)
 {
     Sum ratios[RP_MAX_DETREND_ORDER + 1] = {}, coefficients[RP_MAX_DETREND_ORDER + 1] = {};
 #pragma unroll
@@ -28,20 +28,19 @@ __device__ __forceinline__ void take_off_curves(Team<> team, Row<Real> y, int or
         }
     };
 
-#pragma unroll 1
-    for (int j = team.lane; j < y.length; j += team.size())
+    each_column_rolled(team, y.length, [&](int j) INLINED {
         each_term(j, [&](int k, Sum p) { coefficients[k] = fma(Sum(y[j]), p, coefficients[k]); });
+    });
     Sum energy = Sum(y.length) * ratios[1];
 #pragma unroll
     for (int k = 2; k <= RP_MAX_DETREND_ORDER; k++)
         if (k <= order)
             coefficients[k] = team.sum(coefficients[k]) / (energy *= ratios[k]);
-#pragma unroll 1
-    for (int j = team.lane; j < y.length; j += team.size()) {
+    each_column_rolled(team, y.length, [&](int j) INLINED {
         Sum rest = y[j];
         each_term(j, [&](int k, Sum p) { rest = fma(-coefficients[k], p, rest); });
         y[j] = Real(rest);
-    }
+    });
 }
 
 /* Two passes: under a large offset, the first mean's rounding rivals the signal. A complex row is two real
@@ -62,21 +61,20 @@ template <bool DETRENDS, class Buffers> __device__ void center(const Step &step,
             line.settle(row.team);
             each_column(row.team, length, [&](int j) { out[j] = Real(line.residual(j, in[j] - rough)); });
             if (step.detrend_order > 1)
-                call_long<take_off_curves<Sum, Real>>(row.team, out, step.detrend_order);
+                call_long<take_off_curves<Sum, Real, decltype(row.team)>>(row.team, out, step.detrend_order);
         } else {
-            const Sum rest =
-                sum_columns(row.team, length, [&](int j) { return in[j] - rough; }) / Sum(length);
+            const Sum rest = rest_of_mean(row, in, rough);
             each_column(row.team, length, [&](int j) { out[j] = Real(in[j] - rough - rest); });
         }
     }
 }
 
-BY_ROW(RP_KERNEL_DC)
+REDUCTION(RP_KERNEL_DC, (step.is_complex ? 2 : 1) * (2 + HAS_ROUGH_LONG_MEAN<Real>))
 {
     center<false>(step, row);
 }
 
-BY_ROW(RP_KERNEL_DETREND)
+REDUCTION(RP_KERNEL_DETREND, (step.is_complex ? 2 : 1) * (step.detrend_order > 1 ? 5 : 3))
 {
     center<true>(step, row);
 }

@@ -14,20 +14,19 @@ __device__ void put_columns(const Step &step, const Buffers &row, Columns<Real> 
 
 /* The line through any points, with any weights. The means are taken off first, since sums of raw squares
  * would cancel. */
-template <class Real>
-__device__ Columns<Real> fit_points(Team<> team, Row<Real> y, const Step &step, uint64_t row)
+template <class Team, class Real>
+__device__ Columns<Real> fit_points(Team team, Row<Real> y, const Step &step, uint64_t row)
 {
     const Operand xs = step.the_operand(), weights = {step.weights, step.linfit.weights, {}};
     const Coordinates coordinates = {step.linfit.line.x_start, step.linfit.line.x_step};
     /* Calls add(x, y, weight) for this thread's points. */
     const auto each_point = [&](auto add) {
-#pragma unroll 1
-        for (int j = team.lane; j < y.length; j += team.size()) {
+        each_column_rolled(team, y.length, [&](int j) INLINED {
             const double x = !xs.is_array   ? coordinates[j]
                              : xs.in_double ? xs.at<double>(row, j)
                                             : xs.at<Real>(row, j);
             add(x, y[j], weights.is_array ? weights.at<Real>(row, j) : 1);
-        }
+        });
     };
 
     double whole = 0, x_sum = 0, y_sum = 0;
@@ -57,7 +56,7 @@ __device__ Columns<Real> fit_points(Team<> team, Row<Real> y, const Step &step, 
     return columns;
 }
 
-BY_ROW(RP_KERNEL_LINFIT)
+REDUCTION(RP_KERNEL_LINFIT, step.operand.is_array || step.weights.is_array ? 3 : 2)
 {
     const Row<Real> y = row.template in<Real>(step);
     if (step.operand.is_array || step.weights.is_array)

@@ -5,7 +5,7 @@
 #include "kernels/cuda/step.cuh"
 
 /* A bound rises, a bit at a time from the top, while at most half the samples lie below it. */
-BY_ROW(RP_KERNEL_MEDIAN)
+REDUCTION(RP_KERNEL_MEDIAN, 8 * sizeof(Real) + 1)
 {
     using Key = decltype(sort_key(Real()));
     const Row<Real> x = row.template in<Real>(step);

@@ -12,17 +12,17 @@ template <class Buffers> __device__ void add_up(const Step &step, const Buffers 
     });
 }
 
-BY_ROW(RP_KERNEL_SUM)
+REDUCTION(RP_KERNEL_SUM, 1)
 {
     add_up(step, row, 1);
 }
 
-BY_ROW(RP_KERNEL_MEAN)
+REDUCTION(RP_KERNEL_MEAN, 1)
 {
     add_up(step, row, step.length);
 }
 
-BY_ROW(RP_KERNEL_DOT)
+REDUCTION(RP_KERNEL_DOT, 1)
 {
     using Sum = typename Buffers<Real, IN_TILE>::Sum;
     const auto dot = [&](auto x) {
@@ -37,36 +37,36 @@ BY_ROW(RP_KERNEL_DOT)
 }
 
 /* As in dc, the mean is taken off twice. The squares are in double, so that they cannot overflow. */
-BY_ROW(RP_KERNEL_STD)
+REDUCTION(RP_KERNEL_STD, 2 + HAS_ROUGH_LONG_MEAN<Real>)
 {
     using Sum = typename Buffers<Real, IN_TILE>::Sum;
     const Row<Real> x = row.template in<Real>(step);
     const Sum rough = sum_columns(row.team, x.length, [&](int j) { return Sum(x[j]); }) / Sum(x.length);
-    const Sum rest = sum_columns(row.team, x.length, [&](int j) { return x[j] - rough; }) / Sum(x.length);
+    const Sum rest = rest_of_mean(row, x, rough);
     const double squares =
         sum_columns(row.team, x.length, [&](int j) { return square(double(x[j] - rough - rest)); });
     row.put(Real(sqrt(squares / x.length)));
 }
 
 /* The largest of the samples times `sign`, or NaN if there is one. */
-template <class Real> __device__ Real largest(Team<> team, Row<Real> row, Real sign)
+template <class Team, class Real> __device__ Real largest(Team team, Row<Real> row, Real sign)
 {
     Real most = -INFINITY;
     each_column(team, row.length, [&](int j) { most = larger(most, sign * row[j]); });
     return team.reduce(most, [](Real a, Real b) { return larger(a, b); });
 }
 
-BY_ROW(RP_KERNEL_MIN)
+REDUCTION(RP_KERNEL_MIN, 1)
 {
     row.put(-largest(row.team, row.template in<Real>(step), Real(-1)));
 }
 
-BY_ROW(RP_KERNEL_MAX)
+REDUCTION(RP_KERNEL_MAX, 1)
 {
     row.put(largest(row.team, row.template in<Real>(step), Real(1)));
 }
 
-BY_ROW(RP_KERNEL_PEAK)
+REDUCTION(RP_KERNEL_PEAK, 2)
 {
     const Row<Real> in = row.template in<Real>(step);
     const Real most = largest(row.team, in, Real(1));

@@ -14,13 +14,17 @@ template <class Real> __device__ double turns_between(Real before, Real after)
  * neighbouring columns, so the team adds up only once for each run. An odd length spreads runs over the
  * banks.
  */
-BY_ROW(RP_KERNEL_UNWRAP)
+RECURRENCE(RP_KERNEL_UNWRAP)
 {
     constexpr int LONGEST_RUN = 33;
     const Row<Real> in = row.template in<Real>(step);
-    const int threads = row.team.size(), run = min(((in.length - 1) / threads + 1) | 1, LONGEST_RUN);
-    double carry = 0, last = 0;
-    for (int start = 0; start < in.length; start += run * threads) {
+    const int end = row.ends_row(step) ? in.length : row.end;
+    const int threads = row.team.size(), run = min(((end - row.begin - 1) / threads + 1) | 1, LONGEST_RUN);
+    double carry = 0;
+    for (int piece = 0; piece < row.earlier_pieces.length; piece++)
+        carry += row.earlier_pieces[piece].parts[0][0];
+    double last = carry;
+    for (int start = row.begin; start < end; start += run * threads) {
         const int begin = start + row.team.lane * run;
         /* Calls visit(j, turns) for the run's columns, with the turns that each adds. */
         const auto each_of_run = [&](auto visit) {
@@ -28,7 +32,7 @@ BY_ROW(RP_KERNEL_UNWRAP)
             for (int i = 0; i < run; i++) {
                 const int j = min(begin + i, in.length - 1);
                 const double turns = turns_between(in[max(j - 1, 0)], in[j]);
-                visit(begin + i, j && begin + i < in.length ? turns : 0);
+                visit(begin + i, j && begin + i < end ? turns : 0);
             }
         };
         double own = 0;
@@ -36,8 +40,10 @@ BY_ROW(RP_KERNEL_UNWRAP)
         double whole = row.team.previous(row.team.running_sum(own, carry), last);
         each_of_run([&](int j, double turns) {
             whole += turns;
-            if (j < in.length)
+            if (j < end && !row.survey)
                 row.template out<Real>()[j] = Real(fma(-TAU, whole, double(in[j])));
         });
     }
+    if (row.survey && row.team.lane == 0)
+        row.survey->parts[0][0] = carry;
 }
