@@ -53,9 +53,9 @@ static void describe(struct rp_job_chunk *chunk, struct rp_chunk *work)
         .first = chunk->first_row,
         .count = chunk->rows,
         .input = array_view(chunk, input, chunk->offsets[0], saves_halo(chunk) ? none : halo),
-        .result = rp_job_plan(job)->total
-                      ? slot_view(chunk, chunk->result_offset, one_row(rp_job_plan(job)->result.length))
-                      : array_view(chunk, &job->result, chunk->result_offset, none),
+        .result = rp_job_plan(job)->total ? slot_view(chunk, chunk->result_offset,
+                                                      one_row(rp_form_samples(&rp_job_plan(job)->result)))
+                                          : array_view(chunk, &job->result, chunk->result_offset, none),
         .operands = chunk->operands,
     };
     if (saves_halo(chunk)) {

@@ -32,7 +32,7 @@ static struct row_size row_of(const struct rp_plan *plan)
     struct row_size row = {
         .read = (double)plan->load.length * rp_type_size(plan->load.type),
         .widest = (double)plan->widest_bytes,
-        .result = (double)plan->result.length * rp_type_size(rp_chunk_result_type(plan)),
+        .result = (double)rp_form_samples(&plan->result) * rp_type_size(rp_chunk_result_type(plan)),
         .halo = (double)(plan->halo.before + plan->halo.after),
     };
     for (const struct rp_plan_operand *operand = plan->operands;
