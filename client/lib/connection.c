@@ -12,6 +12,16 @@ void rp_connection_advance(rowpipe_connection *connection)
     rp_striping_advance(&connection->striping);
 }
 
+static bool await_and_handle(rowpipe_connection *connection, int wakeup, uint64_t deadline_ns)
+{
+    const int events = rp_session_await(&connection->session, wakeup, deadline_ns);
+    if (events < 0)
+        return false;
+    rp_session_handle(&connection->session, events);
+    rp_striping_advance(&connection->striping);
+    return true;
+}
+
 bool rp_connection_run_once(rowpipe_connection *connection, uint64_t deadline_ns)
 {
     struct rp_striping *striping = &connection->striping;
@@ -20,12 +30,15 @@ bool rp_connection_run_once(rowpipe_connection *connection, uint64_t deadline_ns
     /* A fork has ended the striped jobs, and there may be nothing left to wait for. */
     if (had_pool && !striping->pool)
         deadline_ns = 0;
-    const int events = rp_session_await(&connection->session, wakeup, deadline_ns);
-    if (events < 0)
-        return false;
-    rp_session_handle(&connection->session, events);
-    rp_striping_advance(striping);
-    return true;
+    return await_and_handle(connection, wakeup, deadline_ns);
+}
+
+/* A wait has one wakeup, so striped jobs, which have their own, are looked in on. */
+bool rp_connection_run_until_woken(rowpipe_connection *connection, int wakeup, uint64_t deadline_ns)
+{
+    if (rp_striping_wakeup(&connection->striping) >= 0)
+        deadline_ns = rp_min(deadline_ns, rp_now_ns() + RP_NS_PER_MS);
+    return await_and_handle(connection, wakeup, deadline_ns);
 }
 
 bool rp_connection_poll(rowpipe_connection *connection, struct rp_exchange *exchange, int timeout_ms)

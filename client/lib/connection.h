@@ -19,6 +19,9 @@ void rp_connection_advance(rowpipe_connection *connection);
 /* Waits for one event, and handles it. False if a signal was caught. */
 bool rp_connection_run_once(rowpipe_connection *connection, uint64_t deadline_ns);
 
+/* The same, where the eventfd `wakeup` is an event too. */
+bool rp_connection_run_until_woken(rowpipe_connection *connection, int wakeup, uint64_t deadline_ns);
+
 /* The same with no deadline. Fails if the daemon is silent and the caller's should_stop says to give up. */
 bool rp_connection_run_or_give_up(rowpipe_connection *connection, struct rp_error *error);
 

@@ -187,7 +187,7 @@ static bool run(struct prefix_job *job, const uint64_t *only_row, rowpipe_array 
         .axis = job->options.origin ? 0 : (int)inspector->source.numbering.axes.across,
         .options = &job->options,
         .stream = &stream,
-        .only_row = only_row,
+        .rows = only_row ? &(struct rp_row_range){*only_row, 1} : NULL,
     };
     job->values = values;
     rowpipe_result *result = rp_run_job(inspector->connection, &arguments, error);

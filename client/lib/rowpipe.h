@@ -31,7 +31,7 @@
  * `rowpipe_job_options options = {.size = sizeof options, ...}`, or pass NULL. A library that is older than a
  * field refuses any other value there. Structs that the library allocates may gain fields at their end, and
  * enums may gain values. These never change: rowpipe_error, rowpipe_array, rowpipe_operand, rowpipe_axes,
- * rowpipe_timings and rowpipe_interest. */
+ * rowpipe_timings, rowpipe_interest and rowpipe_piece. */
 #ifndef ROWPIPE_H
 #define ROWPIPE_H
 
@@ -374,6 +374,13 @@ typedef struct rowpipe_result {
     double down_start, down_step; /* row i of a plane lies at the coordinate down_start + i * down_step */
     rowpipe_axes axes;            /* of `array` */
     rowpipe_axes input_axes;      /* which tell whether the default axis meant planes */
+
+    /* If the chain starts with `frames` or `welch`, after any `coords`, the row is a recording, which is cut
+     * into windows of so many samples, `hop` apart. Otherwise both are 0. rowpipe_explain describes a
+     * recording of any length. One that is too long for a job runs as live input. */
+    uint64_t window, hop;
+    bool waits_for_end; /* from rowpipe_live_result alone: it all comes as one piece, when the input has ended
+                         */
 } rowpipe_result;
 
 /* Frees the result, and its data if the library allocated that. NULL is harmless. */
@@ -494,6 +501,90 @@ typedef struct rowpipe_stream {
 rowpipe_result *rowpipe_run_stream(rowpipe_connection *connection, const char *chain,
                                    const rowpipe_array *input, int axis, const rowpipe_stream *stream,
                                    const rowpipe_job_options *options, rowpipe_error *error);
+
+/* ---- Live input ----
+ *
+ * A live input is an array in C order that arrives over time, item by item along its first axis, and may
+ * never end. A producer puts its bytes in, and a consumer takes the results out, in order, each as soon as
+ * the items that it needs have come. Joined along their first axis, the pieces are the result of one job on
+ * the whole array, so `stencil`, `total` and `row` in `map` carry on across items.
+ *
+ *     rowpipe_array frames = {.type = ROWPIPE_U16, .rank = 3, .shape = {ROWPIPE_UNKNOWN, 480, 640}};
+ *     rowpipe_live *live = rowpipe_live_open(connection, "fft2 | abs | peak2", &frames, -1, NULL, &error);
+ *
+ *     while (grab(frame))                                     // on the producer's thread
+ *         rowpipe_live_put(live, frame, sizeof frame, -1);
+ *     rowpipe_live_end(live);
+ *
+ *     rowpipe_piece piece;                                    // on the connection's
+ *     while (rowpipe_live_next(live, &piece, -1, &error) == ROWPIPE_LIVE_PIECE)
+ *         show(piece.array.data, piece.array.shape[0]);
+ *
+ * Recordings. The job's axis may be the first, if its chain starts with `frames` or `welch`, after any
+ * `coords`. An item is then one sample of each channel, and there is a result for each window. A later step
+ * that needs all the windows at once, such as `transpose`, waits for the end, and what it is given must fit
+ * in one job.
+ *
+ * Threads. The producer's four calls touch no socket, and may be made from one other thread. Jobs move only
+ * within rowpipe_live_next. So one thread can do both parts, if it gives the producer's calls a timeout of 0
+ * and takes results whenever they find no room.
+ *
+ * Each batch of items is an ordinary job, so no pause is too long. The library holds about 24 MiB of them, or
+ * three if they are larger. Past that the producer waits for the consumer, and nothing is dropped. A batch
+ * whose daemon is gone is tried again for as long as the connection's timeout_ms, so a restart loses and
+ * repeats nothing. */
+
+#define ROWPIPE_UNKNOWN UINT64_MAX
+
+typedef struct rowpipe_live rowpipe_live;
+
+/* Checks the chain, and waits for that. The input has no data, and its first extent is ROWPIPE_UNKNOWN, or
+ * the count that is expected. The operands are copied, and all rows must share them. A deadline counts for
+ * each batch. The options `result`, `gpu`, `partial` and `origin` are refused. */
+rowpipe_live *rowpipe_live_open(rowpipe_connection *connection, const char *chain, const rowpipe_array *input,
+                                int axis, const rowpipe_job_options *options, rowpipe_error *error);
+
+/* Cancels what is in flight. Call it before rowpipe_close, and after the producer's last call. NULL is
+ * harmless. */
+void rowpipe_live_close(rowpipe_live *live);
+
+/* Copies any number of bytes in, whether or not they are whole items. Returns how many it took, which is
+ * fewer only if there was no room for `timeout_ms`, or the input has ended or failed. A timeout of -1 never
+ * expires. */
+size_t rowpipe_live_put(rowpipe_live *live, const void *data, size_t size, int timeout_ms);
+
+/* The same with no copy: write up to `*room` bytes where the first says, and tell the second how many. The
+ * room ends where an item does. It is NULL where rowpipe_live_put would take nothing. */
+void *rowpipe_live_reserve(rowpipe_live *live, size_t *room, int timeout_ms);
+void rowpipe_live_commit(rowpipe_live *live, size_t size);
+
+/* Nothing more will come, and a last item that is not whole is left out. The consumer may call this too, to
+ * turn the producer away. */
+void rowpipe_live_end(rowpipe_live *live);
+
+/* The results from index `first` on, along the first axis. Their data lasts until the next piece is asked
+ * for. */
+typedef struct rowpipe_piece {
+    rowpipe_array array;
+    uint64_t first;
+} rowpipe_piece;
+
+typedef enum rowpipe_live_event {
+    ROWPIPE_LIVE_FAILED, /* for good; the pieces so far are right */
+    ROWPIPE_LIVE_PIECE,
+    ROWPIPE_LIVE_WAITING, /* the time is up, or a signal was caught */
+    ROWPIPE_LIVE_ENDED,   /* and every piece has been given */
+} rowpipe_live_event;
+
+/* Moves the connection's jobs along until there is a piece. The timeout is as rowpipe_poll's, but does not
+ * cut short a chain's steps that wait for the end. */
+rowpipe_live_event rowpipe_live_next(rowpipe_live *live, rowpipe_piece *piece, int timeout_ms,
+                                     rowpipe_error *error);
+
+/* Describes the whole result, as rowpipe_explain does, with the timings so far. If the count is unknown, it
+ * is as long as the pieces so far; or if it waits for the end, its shape is settled only then. It is the
+ * library's, and lasts until the next piece is asked for. */
+const rowpipe_result *rowpipe_live_result(rowpipe_live *live);
 
 /* ---- One row, step by step ---- */
 

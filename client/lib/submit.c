@@ -21,15 +21,15 @@ static void expect_end(rowpipe_job *job)
     rp_spin_from(&job->session->channel.spinner, job->submitted_ns + connection->last_job_ns - lead_ns);
 }
 
-static rowpipe_job *submit(rowpipe_connection *connection, const struct rp_job_arguments *arguments,
-                           rowpipe_error *error)
+rowpipe_job *rp_submit_job(rowpipe_connection *connection, const struct rp_job_arguments *arguments,
+                           struct rp_kept_set *kept, rowpipe_error *error)
 {
     struct rp_error failure;
-    rowpipe_job *job = rp_job_create(&connection->session, arguments, connection->kept, &failure);
+    rowpipe_job *job = rp_job_create(&connection->session, arguments, kept, &failure);
     if (!job)
         return rp_export_error(&failure, error);
     job->splitter = &connection->striping.splitter;
-    job->plans_first = !arguments->only_row &&
+    job->plans_first = !arguments->rows &&
                        (rp_ring_may_help(job) || rp_partition_may_help(job, connection->striping.stripes));
     rp_deadline_start(job);
     expect_end(job);
@@ -41,15 +41,16 @@ static rowpipe_job *submit(rowpipe_connection *connection, const struct rp_job_a
 rowpipe_result *rp_run_job(rowpipe_connection *connection, const struct rp_job_arguments *arguments,
                            rowpipe_error *error)
 {
-    rowpipe_job *job = submit(connection, arguments, error);
+    rowpipe_job *job = rp_submit_job(connection, arguments, connection->kept, error);
     return job ? rowpipe_wait(job, error) : NULL;
 }
 
 rowpipe_job *rowpipe_submit(rowpipe_connection *connection, const char *chain, const rowpipe_array *input,
                             int axis, const rowpipe_job_options *options, rowpipe_error *error)
 {
-    return submit(connection, &(struct rp_job_arguments){RP_JOB_IN_MEMORY, chain, input, axis, options, NULL},
-                  error);
+    return rp_submit_job(connection,
+                         &(struct rp_job_arguments){RP_JOB_IN_MEMORY, chain, input, axis, options, NULL},
+                         connection->kept, error);
 }
 
 rowpipe_result *rowpipe_run(rowpipe_connection *connection, const char *chain, const rowpipe_array *input,

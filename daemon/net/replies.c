@@ -8,6 +8,7 @@
 #include "daemon/engine/job/notes.h"
 #include "kernels/chain/fusion.h"
 #include "kernels/chain/operation.h"
+#include "kernels/chain/recording.h"
 
 /* protobuf-c only reads a message that it packs, but its strings are not const. */
 #define TEXT(string) ((char *)(string))
@@ -109,6 +110,22 @@ static void add_notes(Rowpipe__Acceptance *acceptance, struct note_messages *out
     acceptance->n_notes = notes.count;
 }
 
+static void describe_batching(Rowpipe__Acceptance *acceptance, Rowpipe__Recording *out,
+                              const struct rp_plan *plan)
+{
+    struct rp_recording recording;
+    acceptance->reads_row_number = rp_plan_reads_row_number(plan);
+    if (!rp_recording_of(plan, &recording))
+        return;
+    rowpipe__recording__init(acceptance->recording = out);
+    out->window = recording.window;
+    out->hop = recording.hop;
+    out->window_step = (uint32_t)recording.window_step;
+    out->later_step = (uint32_t)recording.later_step;
+    out->averages = recording.averages;
+    out->reads_position = recording.reads_position;
+}
+
 void rp_reply_acceptance(struct rp_outbox *outbox, const struct rp_job *job, unsigned version)
 {
     const struct rp_plan *plan = rp_job_plan(job);
@@ -122,8 +139,11 @@ void rp_reply_acceptance(struct rp_outbox *outbox, const struct rp_job *job, uns
     acceptance.total = (Rowpipe__Total)plan->total;
     acceptance.digest = rp_plan_digest(plan);
     struct note_messages notes;
-    if (version >= 2)
+    Rowpipe__Recording recording;
+    if (version >= 2) {
         add_notes(&acceptance, &notes, job);
+        describe_batching(&acceptance, &recording, plan);
+    }
     Rowpipe__Array total_row = ROWPIPE__ARRAY__INIT;
     uint64_t total_length = plan->result.length;
     total_row.type = (Rowpipe__Type)rp_chunk_result_type(plan);

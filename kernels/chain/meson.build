@@ -15,6 +15,7 @@ chain_dep = declare_dependency(
       'planner.c',
       'preset.c',
       'preset_list.c',
+      'recording.c',
       'row_plan.c',
       'rules_burst.c',
       'rules_columns.c',

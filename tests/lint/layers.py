@@ -23,7 +23,7 @@ ORDERS = (
     " daemon/engine/core daemon/engine/client daemon/engine/job daemon/net daemon/http daemon tests",
     "common proto daemon/net daemon/http daemon tests",
     "common proto client/lib/transport client/lib/memory client/lib/job client/lib/striping"
-    " client/lib/inspection client/lib",
+    " client/lib/inspection client/lib client/lib/live",
     "common client/cli/io client/cli/array client/cli/picture client/cli/formats client/cli/command client/cli/gen"
     " client/cli/load client/cli/run client/cli tests",
     "common kernels/chain kernels kernels/cuda bench",

@@ -168,6 +168,7 @@ static void send_job(rowpipe_job *job)
     message.chunk_rows = job->options.chunk_rows;
     message.deadline_ms = left_ms;
     message.explain = rp_job_only_plans(job);
+    message.may_batch = job->kind == RP_JOB_EXPLAIN && job->session->channel.wire_version >= 2;
     message.rows = job->is_part || rows.count < job->numbering.rows ? &rows : NULL;
     message.partial = job->options.partial || (job->is_part && job->result->exported.total);
     message.origin = describe_origin(&job->origin, &origin);

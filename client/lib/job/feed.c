@@ -368,7 +368,8 @@ static void send_part_ahead(rowpipe_job *job)
 static void send_whole_ahead(rowpipe_job *job)
 {
     const uint64_t rows = job->numbering.rows;
-    if (job->kind != RP_JOB_IN_MEMORY || !rows || rp_array_region(&job->input) ||
+    if (job->kind != RP_JOB_IN_MEMORY || !rows || job->end_row - job->first_row < rows ||
+        rp_array_region(&job->input) ||
         job->input.size > rp_min(SMALL_JOB_BYTES, job->session->channel.chunk_bytes) ||
         (job->options.chunk_rows && rows > job->options.chunk_rows))
         return;

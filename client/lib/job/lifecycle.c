@@ -63,9 +63,9 @@ static bool describe(rowpipe_job *job, const struct rp_job_arguments *arguments,
     job->input.sample_bytes = rp_type_size(job->type);
     job->has_default_axis = axis.across == -1 && !axis.planes;
     rp_job_arrays_set_axes(job, axes);
-    if (arguments->only_row) {
-        job->first_row = *arguments->only_row;
-        job->end_row = job->first_row + 1;
+    if (arguments->rows) {
+        job->first_row = arguments->rows->first;
+        job->end_row = job->first_row + arguments->rows->count;
     }
     return describe_origin(job, error);
 }

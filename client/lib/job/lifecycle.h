@@ -3,6 +3,10 @@
 
 #include "client/lib/job/job.h"
 
+struct rp_row_range {
+    uint64_t first, count;
+};
+
 /* The arguments that every way to start a job shares. */
 struct rp_job_arguments {
     enum rp_job_kind kind;
@@ -11,7 +15,7 @@ struct rp_job_arguments {
     int axis;
     const rowpipe_job_options *options;
     const rowpipe_stream *stream;
-    const uint64_t *only_row; /* if not NULL, a stream covers this row alone */
+    const struct rp_row_range *rows; /* if not NULL, the job covers these alone */
 };
 
 /* Checks the arguments. The job is idle until its exchange is started. */

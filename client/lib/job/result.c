@@ -186,6 +186,8 @@ struct rp_client_result *rp_result_create(Rowpipe__Reply *acceptance, const stru
         .down_step = form->down_step,
         .axes = axes_of(form, input, given->total),
         .input_axes = export_axes(input->axes),
+        .window = given->recording ? given->recording->window : 0,
+        .hop = given->recording ? given->recording->hop : 0,
     };
     if (list_steps(result, input, fortran, error) && list_roles(result, error))
         return result;
@@ -288,6 +290,15 @@ bool rp_result_finish(struct rp_client_result *result, const Rowpipe__Status *st
     }
     result->exported.device = result->device = strdup(status->device);
     return result->device || rp_out_of_memory(error);
+}
+
+void rp_timings_add(rowpipe_timings *sum, const rowpipe_timings *part)
+{
+    sum->queue_ns += part->queue_ns;
+    sum->upload_ns += part->upload_ns;
+    sum->compute_ns += part->compute_ns;
+    sum->download_ns += part->download_ns;
+    sum->chunks += part->chunks;
 }
 
 void rowpipe_result_free(rowpipe_result *result)

@@ -40,3 +40,6 @@ bool rp_result_matches(const struct rp_client_result *result, const Rowpipe__Acc
 
 bool rp_result_allocate(struct rp_client_result *result, struct rp_error *error);
 bool rp_result_finish(struct rp_client_result *result, const Rowpipe__Status *status, struct rp_error *error);
+
+/* For a result that several jobs make. It leaves the total time alone, since they overlap. */
+void rp_timings_add(rowpipe_timings *sum, const rowpipe_timings *part);

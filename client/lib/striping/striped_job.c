@@ -31,11 +31,7 @@ struct rp_striped_job *rp_striped_job_create(rowpipe_job *job, struct rp_partiti
 
 void rp_striped_job_add_timings(struct rp_striped_job *striped, const rowpipe_timings *timings)
 {
-    striped->timings.queue_ns += timings->queue_ns;
-    striped->timings.upload_ns += timings->upload_ns;
-    striped->timings.compute_ns += timings->compute_ns;
-    striped->timings.download_ns += timings->download_ns;
-    striped->timings.chunks += timings->chunks;
+    rp_timings_add(&striped->timings, timings);
     striped->ended_ns = rp_now_ns();
 }
 

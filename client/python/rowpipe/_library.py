@@ -13,7 +13,8 @@ import numpy as np
 from . import errors
 
 MAX_RANK = 8
-WHOLE = 2**64 - 1
+WHOLE = UNKNOWN = 2**64 - 1
+LIVE_FAILED, LIVE_PIECE, LIVE_WAITING, LIVE_ENDED = range(4)
 
 # Each in the order of its enum.
 TYPES: dict[np.dtype[Any], int] = {
@@ -161,6 +162,8 @@ class Result(ctypes.Structure):
         ("total_row", Array),
         *_PLANE_FIELDS,
         ("input_axes", Axes),
+        *_fields(c_uint64, "window hop"),
+        ("waits_for_end", c_bool),
     )
 
 
@@ -193,6 +196,10 @@ class Stream(ctypes.Structure):
         ("read_operand", ReadOperand),
         ("read_threads", c_size_t),
     )
+
+
+class Piece(ctypes.Structure):
+    _fields_ = (("array", Array), ("first", c_uint64))
 
 
 class Report(ctypes.Structure):
@@ -253,6 +260,12 @@ run_stream = declare("run_stream", _result, *_job, POINTER(Stream), POINTER(JobO
 _row = (POINTER(ctypes.c_int64), c_size_t)
 inspect = declare("inspect", POINTER(Inspection), *_job, *_row, POINTER(Stream), POINTER(JobOptions), _error)
 inspection_free = declare("inspection_free", None, POINTER(Inspection))
+live_open = declare("live_open", c_void_p, *_job, POINTER(JobOptions), _error)
+live_close = declare("live_close", None, c_void_p)
+live_put = declare("live_put", c_size_t, c_void_p, c_void_p, c_size_t, c_int)
+live_end = declare("live_end", None, c_void_p, brief=True)
+live_next = declare("live_next", c_int, c_void_p, POINTER(Piece), c_int, _error)
+live_result = declare("live_result", _result, c_void_p, brief=True)
 poll = declare("poll", c_bool, c_void_p, c_int)
 has_ended = declare("has_ended", c_bool, c_void_p, brief=True)
 cancel = declare("cancel", None, c_void_p)

@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "daemon/engine/client/region.h"
 #include "daemon/engine/job/sizing.h"
+#include "kernels/chain/recording.h"
 
 /* Where a whole array lies in a region. */
 struct extent {
@@ -98,6 +99,17 @@ static bool get_parts(struct admission *admission, const struct rp_plan_request 
                            (job->rest = rp_cache_get(cache, wanted, RP_PART_REST, admission->error)));
 }
 
+static bool check_fits(const struct admission *admission)
+{
+    const struct rp_job *job = admission->job;
+    const struct rp_engine *engine = job->client->engine;
+    struct rp_recording recording;
+    if (job->explain && admission->request->may_batch && rp_recording_of(rp_job_plan(job), &recording))
+        return true;
+    return rp_check_row_fits(engine, rp_job_plan(job), admission->error) &&
+           (!job->rest || rp_check_row_fits(engine, job->rest->plan, admission->error));
+}
+
 static bool resolve_plan(struct admission *admission)
 {
     struct rp_job *job = admission->job;
@@ -123,8 +135,7 @@ static bool resolve_plan(struct admission *admission)
     pthread_rwlock_rdlock(&engine->presets_lock);
     const bool planned = get_parts(admission, &wanted);
     pthread_rwlock_unlock(&engine->presets_lock);
-    return planned && rp_check_row_fits(engine, rp_job_plan(job), admission->error) &&
-           (!job->rest || rp_check_row_fits(engine, job->rest->plan, admission->error)) &&
+    return planned && check_fits(admission) &&
            (!origin->given || check_is_total(job, admission->request->type, admission->error));
 }
 

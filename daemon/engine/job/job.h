@@ -28,7 +28,8 @@ struct rp_job_request {
     size_t operand_count; /* at most RP_MAX_OPERANDS */
     uint64_t chunk_rows;  /* 0 for no limit of the client's own */
     bool explain;
-    bool partial; /* it stops at its total, which leaves as sums in double */
+    bool may_batch; /* its client can run a recording that is too long for one job */
+    bool partial;   /* it stops at its total, which leaves as sums in double */
     struct rp_origin origin;
     bool assumes_total_is_last; /* its client may add up the results of several jobs */
     uint32_t deadline_ms;       /* 0 for none */
