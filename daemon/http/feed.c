@@ -10,7 +10,8 @@ bool rp_feed_begin(struct rp_feed *feed, const struct rp_job *job, struct rp_err
 {
     const struct rp_part *input = &feed->parts->input;
     const struct rp_halo halo = rp_job_plan(job)->halo;
-    feed->streams = !input->samples && job->inner == 1 && feed->fortran == input->header.fortran;
+    feed->streams = !input->samples && job->inner == 1 && !rp_axes_lie_apart(job->axes) &&
+                    feed->fortran == input->header.fortran;
     if (!feed->streams || halo.before + halo.after == 0)
         return true;
     feed->overlap = malloc((halo.before + halo.after) * job->sources[0].row_bytes);
@@ -83,7 +84,9 @@ static void fill_from_part(const struct rp_feed *feed, const struct rp_job *job,
                 part = &feed->parts->operands[i];
         const struct rp_span span = {job->sources[intake->source].length, job->inner,
                                      chunk->first_row - chunk->halo.before, rp_chunk_rows_read(chunk)};
-        rp_part_gather(part, feed->fortran, &span, room);
+        /* An operand with one value for each item lacks the items' axes. */
+        const bool has_axes = part->header.shape.rank == job->shape.rank;
+        rp_part_gather(part, has_axes ? job->axes : (struct rp_axes){0}, feed->fortran, &span, room);
     } else {
         part = part_of(feed, job, rp_job_operand_due(job));
         memcpy(room, part->samples, bytes);

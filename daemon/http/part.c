@@ -65,38 +65,20 @@ void rp_part_swap(const struct rp_part *part, void *samples, uint64_t bytes)
         rp_swap_bytes(samples, bytes, part->header.type);
 }
 
-/* Copies `count` samples, from number `first` on, as the order that is not the part's numbers them. */
-static uint8_t *copy_transposed(const struct rp_part *part, uint64_t first, uint64_t count, uint8_t *to)
+void rp_part_gather(const struct rp_part *part, struct rp_axes axes, bool fortran, const struct rp_span *span,
+                    uint8_t *to)
 {
-    const struct rp_shape *shape = &part->header.shape;
     const unsigned size = rp_type_size(part->header.type);
-    const uint64_t fastest = shape->extents[part->header.fortran ? shape->rank - 1 : 0];
-    const uint64_t stride = part->sample_bytes / fastest;
-    for (const uint64_t end = first + count; first < end;) {
-        /* The index that varies fastest in one order varies slowest in the other. */
-        uint64_t offset = 0, rest = first;
-        for (unsigned nth = 0; nth < shape->rank; nth++) {
-            const uint64_t extent = shape->extents[part->header.fortran ? shape->rank - 1 - nth : nth];
-            offset = offset * extent + rest % extent;
-            rest /= extent;
-        }
-        const uint64_t run = rp_min(end - first, fastest - first % fastest);
-        for (uint64_t i = 0; i < run; i++)
-            to = mempcpy(to, part->samples + offset * size + i * stride, size);
-        first += run;
+    if (fortran != part->header.fortran || rp_axes_lie_apart(axes)) {
+        const struct rp_scattered array = {part->header.shape, axes, size, part->header.fortran, fortran};
+        struct rp_span packed = *span;
+        packed.packed = true;
+        rp_gather_items(to, &packed, part->samples, &array, span->first, span->count);
+        return;
     }
-    return to;
-}
-
-void rp_part_gather(const struct rp_part *part, bool fortran, const struct rp_span *span, uint8_t *to)
-{
-    const unsigned size = rp_type_size(part->header.type);
-    const bool transposed = fortran != part->header.fortran && part->header.shape.rank > 1;
     struct rp_block blocks[RP_SPAN_MAX_BLOCKS];
     const unsigned count = rp_span_blocks(span, blocks);
-    for (const struct rp_block *block = blocks; block < blocks + count; block++) {
+    for (const struct rp_block *block = blocks; block < blocks + count; block++)
         for (uint64_t run = 0, at = block->offset; run < block->runs; run++, at += block->pitch)
-            to = transposed ? copy_transposed(part, at, block->run_length, to)
-                            : mempcpy(to, part->samples + at * size, block->run_length * size);
-    }
+            to = mempcpy(to, part->samples + at * size, block->run_length * size);
 }

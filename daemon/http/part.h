@@ -1,8 +1,8 @@
 /* An array that a request brings: its whole body, or one part of its form. */
 #pragma once
 
+#include "common/items.h"
 #include "common/npy.h"
-#include "common/span.h"
 
 struct rp_part {
     char name[RP_MAX_NAME + 1]; /* empty for the input */
@@ -24,4 +24,5 @@ void rp_part_swap(const struct rp_part *part, void *samples, uint64_t bytes);
 
 /* Packs rows as a slot holds them. The span is of the array in the order given, which need not be the
  * part's. */
-void rp_part_gather(const struct rp_part *part, bool fortran, const struct rp_span *span, uint8_t *to);
+void rp_part_gather(const struct rp_part *part, struct rp_axes axes, bool fortran, const struct rp_span *span,
+                    uint8_t *to);

@@ -37,8 +37,9 @@ static bool take_value(struct rp_query *query, enum query_key key, const char *v
         return true;
     }
     if (key == AXIS)
-        return rp_parse_integer(value, &query->axis) ||
-               rp_fail(error, RP_INVALID, "axis must be a whole number, not \"%.40s\"", value);
+        return rp_axis_choice_parse(value, &query->axis) ||
+               rp_fail(error, RP_INVALID,
+                       "axis must be a whole number, or two with a comma between, not \"%.40s\"", value);
     unsigned is_double;
     if (!rp_parse_choice(value, "f32|f64", &is_double))
         return rp_fail(error, RP_INVALID, "precision must be f32 or f64, not \"%.40s\"", value);
@@ -49,7 +50,7 @@ static bool take_value(struct rp_query *query, enum query_key key, const char *v
 bool rp_query_parse(char *text, struct rp_query *query, struct rp_error *error)
 {
     bool seen[PRECISION + 1] = {false};
-    *query = (struct rp_query){.axis = -1};
+    *query = (struct rp_query){.axis.across = -1};
     for (char *rest, *value = strtok_r(text, "&", &rest); value; value = strtok_r(NULL, "&", &rest)) {
         const char *name = strsep(&value, "=");
         unsigned key;

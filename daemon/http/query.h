@@ -1,11 +1,12 @@
 /* The parameters of /v1/run. */
 #pragma once
 
+#include "common/items.h"
 #include "kernels/chain/planner.h"
 
 struct rp_query {
     const char *chain;
-    int64_t axis;
+    struct rp_axis_choice axis;
     enum rp_precision precision;
 };
 

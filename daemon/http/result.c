@@ -11,7 +11,9 @@ bool rp_result_begin(struct rp_result *result, const struct rp_job *job, bool fo
 {
     const struct rp_plan *plan = rp_job_last_plan(job);
     const struct rp_form *form = &plan->result;
-    const struct rp_npy_header header = {plan->result_type, rp_job_shape(job, form), fortran};
+    result->has_planes = form->height;
+    result->fortran = fortran && !(form->totalled && form->height); /* such a total is always in C order */
+    const struct rp_npy_header header = {plan->result_type, rp_job_shape(job, form), result->fortran};
     uint64_t bytes;
     if (!rp_shape_bytes(&header.shape, header.type, &bytes, error))
         return false;
@@ -24,6 +26,8 @@ bool rp_result_begin(struct rp_result *result, const struct rp_job *job, bool fo
     result->header_bytes = rp_npy_format(&header, text);
     result->start = form->start;
     result->step = form->step;
+    result->down_start = form->down_start;
+    result->down_step = form->down_step;
     for (uint64_t column = 0; form->named && column < form->length; column++)
         rp_append(result->columns, sizeof result->columns, column ? ", %s" : "%s", form->names[column]);
     rp_job_notes(job, &result->notes);
@@ -43,6 +47,13 @@ void rp_result_add(struct rp_result *result, const struct rp_job *job, const str
     const unsigned size = rp_type_size(rp_job_last_plan(job)->result_type);
     const uint8_t *from = chunk->slot.data + chunk->result_offset;
     uint8_t *samples = result->file.data + result->header_bytes;
+    if (rp_axes_lie_apart(job->axes) && !plan->total) {
+        const struct rp_scattered array = {rp_job_shape(job, &plan->result), rp_job_axes(job, &plan->result),
+                                           size, result->fortran, result->fortran};
+        const struct rp_span packed = {span.length, 1, span.first, span.count, true};
+        rp_scatter_items(samples, &array, from, &packed, span.first, span.count);
+        return;
+    }
     struct rp_block blocks[RP_SPAN_MAX_BLOCKS];
     const unsigned count = rp_span_blocks(&span, blocks);
     for (const struct rp_block *block = blocks; block < blocks + count; block++)
@@ -86,6 +97,10 @@ struct MHD_Response *rp_result_response(const struct rp_result *result, const ch
     } else {
         add_real(response, "Rowpipe-Start", result->start);
         add_real(response, "Rowpipe-Step", result->step);
+    }
+    if (result->has_planes) {
+        add_real(response, "Rowpipe-Down-Start", result->down_start);
+        add_real(response, "Rowpipe-Down-Step", result->down_step);
     }
     add_text(response, "Rowpipe-Device", device);
     for (size_t i = 0; i < result->notes.count; i++)

@@ -11,7 +11,8 @@ struct rp_result {
     struct rp_spool file;
     uint64_t header_bytes;
     char columns[RP_COLUMN_LIST_BYTES];
-    double start, step;
+    bool fortran, has_planes;
+    double start, step, down_start, down_step;
     struct rp_notes notes;
     struct rp_timings timings;
 };

@@ -93,7 +93,8 @@ static void job_accepted(struct rp_client *client, const struct rp_job *job)
     struct rp_runner *runner = runner_of(client);
     struct rp_feed *feed = &runner->feed;
     runner->job = rp_job_find(client, job->id);
-    runner->misordered = feed->fortran && job->row_order_matters && rp_orders_differ(&job->shape, job->axis);
+    runner->misordered =
+        feed->fortran && job->row_order_matters && rp_item_orders_differ(&job->shape, job->axes);
     if (!runner->misordered && rp_feed_begin(feed, job, &runner->outcome))
         rp_result_begin(runner->result, job, feed->fortran, runner->http->config->http_result,
                         &runner->outcome);

@@ -49,7 +49,12 @@ static Rowpipe__Form *describe_form(struct form_message *out, const struct rp_jo
     out->form.array = &out->array;
     out->form.start = form->start;
     out->form.step = form->step;
-    out->form.length = form->length;
+    out->form.length = rp_form_samples(form);
+    if (form->height) {
+        out->form.height = form->height;
+        out->form.down_start = form->down_start;
+        out->form.down_step = form->down_step;
+    }
     out->form.n_columns = form->named ? form->length : 0;
     out->form.columns = (char **)form->names;
     return &out->form;
@@ -71,7 +76,7 @@ static char *escaped_copy(const char *text)
 }
 
 static void send_explained(struct rp_outbox *outbox, const struct rp_job *job,
-                           Rowpipe__Acceptance *acceptance)
+                           Rowpipe__Acceptance *acceptance, unsigned version)
 {
     const struct rp_plan *plan = rp_job_plan(job);
     const size_t count = plan->step_count + (job->rest ? plan->rest->step_count : 0);
@@ -84,6 +89,7 @@ static void send_explained(struct rp_outbox *outbox, const struct rp_job *job,
             break;
         steps[i].step.form = describe_form(&steps[i].form, job, &plan->steps[i].out);
         steps[i].step.fused = rp_fusion_of(i < plan->step_count ? plan : plan->rest, &fusion);
+        steps[i].step.totalled = version >= 2 && plan->steps[i].out.totalled;
         acceptance->steps[acceptance->n_steps++] = &steps[i].step;
     }
     if (acceptance->n_steps == count)
@@ -137,6 +143,7 @@ void rp_reply_acceptance(struct rp_outbox *outbox, const struct rp_job *job, uns
     acceptance.halo_after = plan->halo.after;
     acceptance.row_order_matters = job->row_order_matters;
     acceptance.total = (Rowpipe__Total)plan->total;
+    acceptance.planes = job->axes.count == 2;
     acceptance.digest = rp_plan_digest(plan);
     struct note_messages notes;
     Rowpipe__Recording recording;
@@ -145,7 +152,7 @@ void rp_reply_acceptance(struct rp_outbox *outbox, const struct rp_job *job, uns
         describe_batching(&acceptance, &recording, plan);
     }
     Rowpipe__Array total_row = ROWPIPE__ARRAY__INIT;
-    uint64_t total_length = plan->result.length;
+    uint64_t total_length = rp_form_samples(&plan->result);
     total_row.type = (Rowpipe__Type)rp_chunk_result_type(plan);
     total_row.n_shape = 1;
     total_row.shape = &total_length;
@@ -161,7 +168,7 @@ void rp_reply_acceptance(struct rp_outbox *outbox, const struct rp_job *job, uns
         roles[i].streamed_length = operand->streamed_length;
     }
     if (job->explain)
-        send_explained(outbox, job, &acceptance);
+        send_explained(outbox, job, &acceptance, version);
     else
         SEND(outbox, job->id, ACCEPTANCE, acceptance, &acceptance, NULL);
 }

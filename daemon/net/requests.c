@@ -62,7 +62,7 @@ static bool read_operand(const struct rp_client *client, const Rowpipe__Operand 
 static bool read_origin(const struct rp_client *client, const Rowpipe__Origin *given,
                         struct rp_origin *origin, struct rp_error *error)
 {
-    *origin = (struct rp_origin){.given = true, .axis = given->axis};
+    *origin = (struct rp_origin){.given = true, .axis = {given->axis, given->planes, given->down_axis}};
     return read_array(client, given->input, "origin", &origin->type, &origin->shape, error);
 }
 
@@ -80,7 +80,7 @@ static bool open_job(struct rp_peer *peer, uint64_t id, const Rowpipe__Job *job,
     struct rp_job_request request = {
         .id = id,
         .chain = job->chain,
-        .axis = job->axis,
+        .axis = {job->axis, job->planes, job->down_axis},
         .fortran = job->fortran,
         .precision = (enum rp_precision)job->precision,
         .ranged = job->rows != NULL,
@@ -96,7 +96,7 @@ static bool open_job(struct rp_peer *peer, uint64_t id, const Rowpipe__Job *job,
         .explain = job->explain,
         .may_batch = job->may_batch,
         .partial = job->partial,
-        .assumes_total_is_last = peer->version < 2,
+        .is_from_old_client = peer->version < 2,
         .deadline_ms = job->deadline_ms,
     };
     return read_array(client, job->input, "input", &request.type, &request.shape, error) &&

@@ -144,7 +144,7 @@ static int close_rig(void **state)
 static void run_chain(struct test_client *owner, const char *chain, uint64_t rows)
 {
     const struct rp_job_request request = {
-        .id = 1, .chain = chain, .type = RP_F32, .shape = {2, {rows, LENGTH}}, .axis = -1};
+        .id = 1, .chain = chain, .type = RP_F32, .shape = {2, {rows, LENGTH}}, .axis.across = -1};
     struct rp_error error;
     assert_true(rp_job_open(&owner->client, &request, &error));
     for (uint64_t row = 0; row < rows; row++) {
@@ -217,7 +217,7 @@ static void a_streamed_operand_counts_towards_a_chunks_size(void **state)
                                            .chain = "add @other",
                                            .type = RP_F32,
                                            .shape = other.offer.shape,
-                                           .axis = -1,
+                                           .axis.across = -1,
                                            .operands = &other,
                                            .operand_count = 1};
     assert_true(rp_job_open(&rig->a.client, &request, &(struct rp_error){0}));

@@ -114,12 +114,15 @@ static void convert(const struct rp_operand_copy *copy, const void *data, void *
 {
     const struct rp_operand *operand = copy->operand;
     const uint64_t count = operand->bytes / rp_type_size(operand->type);
-    const uint64_t transposed_rows =
-        operand->fortran && operand->shape.rank == 2 ? operand->shape.extents[0] : 1;
+    /* A shared operand is a matrix or a plane, whatever axes of 1 lie round its two. */
+    uint64_t transposed_rows = 1;
+    for (unsigned axis = 0; operand->fortran && transposed_rows == 1 && axis < operand->shape.rank; axis++)
+        transposed_rows = operand->shape.extents[axis];
     rp_convert(values, copy == &operand->copies[RP_COPY_DOUBLE], data, operand->type, transposed_rows,
                count / transposed_rows);
     if (copy == &operand->copies[RP_COPY_BOTH])
-        rp_convert((char *)values + rp_doubles_offset(count), true, data, operand->type, 1, count);
+        rp_convert((char *)values + rp_doubles_offset(count), true, data, operand->type, transposed_rows,
+                   count / transposed_rows);
 }
 
 static bool fetch_and_convert(struct rp_operand_copy *copy, void *values)

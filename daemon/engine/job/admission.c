@@ -63,18 +63,20 @@ static bool list_offers(struct admission *admission, struct rp_offer *offers, si
     return true;
 }
 
-/* A rest is planned with the whole chain, as for the array that the total came from. */
-static bool plan_as_origin(const struct rp_origin *origin, struct rp_plan_request *wanted,
-                           struct rp_error *error)
+static void set_axes(struct rp_plan_request *wanted, struct rp_axes axes, bool fortran)
 {
-    uint64_t bytes;
-    if (!rp_shape_bytes(&origin->shape, origin->type, &bytes, error) ||
-        !rp_shape_axis(&origin->shape, origin->axis, &wanted->axis, error))
-        return false;
-    wanted->type = origin->type;
-    wanted->shape = origin->shape;
-    wanted->length = origin->shape.extents[wanted->axis];
-    return true;
+    wanted->planes = axes.count == 2;
+    wanted->axis = axes.across;
+    wanted->down_axis = axes.down;
+    wanted->length = wanted->shape.extents[axes.across];
+    wanted->input_transposed = rp_axes_are_transposed(axes, fortran);
+    wanted->result_transposed = rp_axes_are_transposed(rp_result_axes(axes, 2, false), fortran);
+}
+
+static bool refuse_old_client(struct rp_error *error)
+{
+    return rp_fail(error, RP_INVALID,
+                   "this chain works on planes, and this client is too old for those; upgrade it");
 }
 
 static bool check_is_total(const struct rp_job *job, enum rp_type type, struct rp_error *error)
@@ -110,33 +112,82 @@ static bool check_fits(const struct admission *admission)
            (!job->rest || rp_check_row_fits(engine, job->rest->plan, admission->error));
 }
 
+/* A chain that needs planes cannot be planned for rows. So that is tried first, and a job on rows whose plan
+ * is cached never has its chain read. */
+static bool plan_for_axes(struct admission *admission, struct rp_plan_request *wanted,
+                          struct rp_axis_choice axis)
+{
+    const struct rp_job_request *request = admission->request;
+    struct rp_job *job = admission->job;
+    struct rp_axes axes;
+    if (!rp_axes_resolve(&wanted->shape, axis, &axes, admission->error))
+        return false;
+    set_axes(wanted, axes, request->fortran);
+    if (get_parts(admission, wanted))
+        return true;
+    if (job->cached || axis.planes || !rp_chain_needs_planes(wanted->chain, wanted->presets))
+        return false;
+    if (request->is_from_old_client)
+        return refuse_old_client(admission->error);
+    if (axis.across != -1 || wanted->shape.rank < 2)
+        return false;
+
+    axes = rp_last_two_axes(wanted->shape.rank);
+    set_axes(wanted, axes, request->fortran);
+    if (!request->origin.given) {
+        job->axes = axes;
+        job->planes_by_default = true;
+    }
+    return get_parts(admission, wanted);
+}
+
 static bool resolve_plan(struct admission *admission)
 {
     struct rp_job *job = admission->job;
     struct rp_engine *engine = job->client->engine;
     struct rp_offer offers[RP_MAX_OPERANDS + RP_MAX_KEPT];
+    /* A rest is planned with the whole chain, as for the array that the total came from. */
+    const struct rp_origin *origin = &admission->request->origin;
     struct rp_plan_request wanted = {
         .chain = admission->request->chain,
-        .type = admission->request->type,
-        .length = job->shape.extents[job->axis],
+        .type = origin->given ? origin->type : admission->request->type,
         .precision = admission->request->precision,
         .max_steps = engine->limits.steps,
         .max_taps = engine->limits.taps,
         .max_escape = engine->limits.escape,
         .presets = engine->presets,
         .offers = offers,
-        .shape = job->shape,
-        .axis = job->axis,
+        .shape = origin->given ? origin->shape : job->shape,
     };
-    const struct rp_origin *origin = &admission->request->origin;
+    uint64_t bytes;
     if (!list_offers(admission, offers, &wanted.offer_count) ||
-        (origin->given && !plan_as_origin(origin, &wanted, admission->error)))
+        (origin->given && !rp_shape_bytes(&origin->shape, origin->type, &bytes, admission->error)))
         return false;
     pthread_rwlock_rdlock(&engine->presets_lock);
-    const bool planned = get_parts(admission, &wanted);
+    const bool planned =
+        plan_for_axes(admission, &wanted, origin->given ? origin->axis : admission->request->axis);
     pthread_rwlock_unlock(&engine->presets_lock);
     return planned && check_fits(admission) &&
            (!origin->given || check_is_total(job, admission->request->type, admission->error));
+}
+
+/* The steps after a total are looked at too, which lie behind the plan's own. */
+static bool check_planes(const struct rp_job *job, const struct rp_job_request *request,
+                         struct rp_error *error)
+{
+    const struct rp_plan *plan = rp_job_plan(job);
+    const size_t count = plan->step_count + (plan->rest ? plan->rest->step_count : 0);
+    const bool has_all_axes = job->axes.count == 1 && job->shape.rank == RP_MAX_DIMENSIONS;
+    for (size_t i = 0; (request->is_from_old_client || has_all_axes) && i < count; i++) {
+        const struct rp_step *step = &plan->steps[i];
+        if (request->is_from_old_client && (step->in.height || step->out.height))
+            return refuse_old_client(error);
+        if (step->out.height && !step->out.totalled)
+            return rp_fail(error, RP_LIMIT,
+                           "%s adds an axis, but the array has %d already, which is the most", step->text,
+                           RP_MAX_DIMENSIONS);
+    }
+    return true;
 }
 
 static bool check_digest(const struct rp_job *job, uint64_t digest, struct rp_error *error)
@@ -148,7 +199,7 @@ static bool check_digest(const struct rp_job *job, uint64_t digest, struct rp_er
 
 static bool resolve_rows(struct rp_job *job, const struct rp_job_request *request, struct rp_error *error)
 {
-    const struct rp_layout layout = rp_layout_of(&job->shape, job->axis, request->fortran);
+    const struct rp_layout layout = rp_item_layout(&job->shape, job->axes, request->fortran);
     const uint64_t rows = job->array_rows = layout.outer * layout.inner;
     if (request->ranged && (request->first_row > rows || request->row_count > rows - request->first_row))
         return rp_fail(error, RP_INVALID,
@@ -171,7 +222,7 @@ static bool allow_for_old_client(struct rp_job *job, const struct rp_job_request
 {
     const struct rp_plan *plan = rp_job_plan(job);
     job->row_order_matters = plan->row_order_matters;
-    if (!plan->rest || !request->assumes_total_is_last)
+    if (!plan->rest || !request->is_from_old_client)
         return true;
     job->row_order_matters = true;
     if (request->partial || (request->ranged && request->row_count < job->array_rows))
@@ -228,6 +279,16 @@ static bool overlap(const struct extent *a, const struct extent *b)
            start_of(a) < start_of(b) + b->bytes && start_of(b) < start_of(a) + a->bytes;
 }
 
+/* For an array that has something for each item. */
+static bool check_may_have_place(const struct admission *admission, const char *name,
+                                 const struct rp_place *place)
+{
+    return !place->given || !rp_axes_lie_apart(admission->job->axes) ||
+           rp_fail(admission->error, RP_INVALID,
+                   "the planes' axes are not neighbours, so the %s travels in frames, and takes no place",
+                   name);
+}
+
 static struct rp_job_array hold_array(uint64_t length, enum rp_type type, const struct extent *extent)
 {
     rp_region_hold(extent->region);
@@ -246,9 +307,11 @@ static bool resolve_result(struct admission *admission)
     const struct rp_plan *plan = rp_job_last_plan(admission->job);
     const struct rp_shape shape = rp_job_shape(admission->job, &plan->result);
     if (!rp_shape_bytes(&shape, plan->result_type, &admission->result.bytes, admission->error) ||
+        !check_may_have_place(admission, "result", &admission->request->result) ||
         !find_extent(admission, "result", &admission->request->result, plan->result_type, &admission->result))
         return false;
-    admission->job->result = hold_array(plan->result.length, plan->result_type, &admission->result);
+    admission->job->result =
+        hold_array(rp_form_samples(&plan->result), plan->result_type, &admission->result);
     return true;
 }
 
@@ -257,7 +320,8 @@ static bool resolve_input(struct admission *admission, uint64_t bytes)
     struct rp_job *job = admission->job;
     const struct rp_plan *plan = rp_job_plan(job);
     struct extent input = {.bytes = bytes};
-    if (!find_extent(admission, "input", &admission->request->input, plan->load.type, &input))
+    if (!check_may_have_place(admission, "input", &admission->request->input) ||
+        !find_extent(admission, "input", &admission->request->input, plan->load.type, &input))
         return false;
     add_source(job, plan->load.length, plan->load.type, &input);
     if (!overlap(&input, &admission->result))
@@ -330,6 +394,8 @@ static bool resolve_own_operand(struct admission *admission, size_t number)
                        offer->name);
 
     if (role->streamed_length) {
+        if (!check_may_have_place(admission, "streamed operand", &request->place))
+            return false;
         if (extent.region && request->fortran != admission->request->fortran)
             return rp_fail(admission->error, RP_INVALID,
                            "the operand \"%s\" is streamed, so its place must lie in the job's order",
@@ -405,7 +471,7 @@ static uint64_t carry_bytes(const struct rp_job *job)
 {
     const struct rp_plan *plan = rp_job_plan(job);
     if (plan->total)
-        return plan->result.length * rp_type_size(rp_chunk_result_type(plan));
+        return rp_form_samples(&plan->result) * rp_type_size(rp_chunk_result_type(plan));
     return job->in_place ? plan->halo.before * job->sources[0].row_bytes : 0;
 }
 
@@ -424,10 +490,10 @@ bool rp_job_admit(struct rp_job *job, const struct rp_job_request *request, stru
     job->explain = request->explain;
     return check_limits(job->client, request, error) &&
            rp_shape_bytes(&job->shape, request->type, &input_bytes, error) &&
-           rp_shape_axis(&job->shape, request->axis, &job->axis, error) && resolve_plan(&admission) &&
-           check_digest(job, request->digest, error) && resolve_rows(job, request, error) &&
-           allow_for_old_client(job, request, error) && resolve_ring(&admission) &&
-           resolve_result(&admission) && resolve_input(&admission, input_bytes) &&
+           rp_axes_resolve(&job->shape, request->axis, &job->axes, error) && resolve_plan(&admission) &&
+           check_planes(job, request, error) && check_digest(job, request->digest, error) &&
+           resolve_rows(job, request, error) && allow_for_old_client(job, request, error) &&
+           resolve_ring(&admission) && resolve_result(&admission) && resolve_input(&admission, input_bytes) &&
            resolve_operands(&admission) && resolve_carry(job, error) &&
            resolve_route(job, request->chunk_rows, error);
 }

@@ -51,9 +51,19 @@ static bool check_payload(const struct rp_job *job, uint64_t first_row, uint64_t
                    halo.before + rows + halo.after, wanted);
 }
 
+/* A frame that did not wait for the acceptance may count rows where the chain needs planes. If it holds the
+ * whole array, its bytes are the same either way. */
+static uint64_t items_in_frame(const struct rp_job *job, uint64_t rows)
+{
+    const bool has_all_rows =
+        job->planes_by_default && rows == job->array_rows * job->shape.extents[job->axes.down];
+    return has_all_rows ? job->array_rows : rows;
+}
+
 void rp_intake_rows(struct rp_job *job, uint64_t first_row, uint64_t rows, uint64_t bytes)
 {
     struct rp_error error;
+    rows = items_in_frame(job, rows);
     struct rp_job_chunk *chunk =
         check_rows(job, first_row, rows, &error) && check_payload(job, first_row, rows, bytes, &error)
             ? rp_job_add_chunk(job, rows, NULL, &error)

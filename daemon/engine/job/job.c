@@ -2,13 +2,19 @@
 
 #include "kernels/chain/split.h"
 
+static struct rp_item item_of(const struct rp_form *form)
+{
+    return (struct rp_item){form->height ? 2 : !form->scalar, rp_max(form->height, 1), form->length};
+}
+
 struct rp_shape rp_job_shape(const struct rp_job *job, const struct rp_form *form)
 {
-    struct rp_shape shape = {0};
-    for (unsigned axis = 0; axis < job->shape.rank; axis++)
-        if (axis == job->axis ? !form->scalar : !form->totalled)
-            shape.extents[shape.rank++] = axis == job->axis ? form->length : job->shape.extents[axis];
-    return shape;
+    return rp_result_shape(&job->shape, job->axes, item_of(form), form->totalled);
+}
+
+struct rp_axes rp_job_axes(const struct rp_job *job, const struct rp_form *form)
+{
+    return rp_result_axes(job->axes, item_of(form).rank, form->totalled);
 }
 
 /* FNV-1a over the steps' texts, each with its terminator. */

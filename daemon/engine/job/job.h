@@ -1,6 +1,7 @@
 /* A job's request and its state. admission.c fills that in, and lifecycle.c drives it. */
 #pragma once
 
+#include "common/items.h"
 #include "daemon/engine/client/operand.h"
 
 /* The array whose total a job's input is. Such a job runs only its plan's rest. */
@@ -8,7 +9,7 @@ struct rp_origin {
     bool given;
     enum rp_type type;
     struct rp_shape shape;
-    int64_t axis;
+    struct rp_axis_choice axis;
 };
 
 struct rp_job_request {
@@ -16,7 +17,7 @@ struct rp_job_request {
     const char *chain;
     enum rp_type type;
     struct rp_shape shape;
-    int64_t axis;
+    struct rp_axis_choice axis;
     bool fortran;
     enum rp_precision precision;
     bool ranged; /* it covers only these rows */
@@ -31,8 +32,8 @@ struct rp_job_request {
     bool may_batch; /* its client can run a recording that is too long for one job */
     bool partial;   /* it stops at its total, which leaves as sums in double */
     struct rp_origin origin;
-    bool assumes_total_is_last; /* its client may add up the results of several jobs */
-    uint32_t deadline_ms;       /* 0 for none */
+    bool is_from_old_client; /* which knows no planes, and may add up the results of several jobs */
+    uint32_t deadline_ms;    /* 0 for none */
     bool in_flight; /* its front end accepted it before a drain began, so the drain does not refuse it */
 };
 
@@ -77,7 +78,8 @@ struct rp_job {
     struct rp_cached_plan *cached;
     struct rp_cached_plan *rest; /* that it runs on its total, or NULL */
     struct rp_shape shape;
-    unsigned axis;
+    struct rp_axes axes;
+    bool planes_by_default; /* its chain, and not its request, made its items planes */
     uint64_t inner, array_rows;
     uint64_t first_row, end_row;
     struct rp_job_array sources[RP_MAX_SOURCES], result; /* the input is the first source */
@@ -131,8 +133,9 @@ static inline bool rp_job_failed(const struct rp_job *job)
 
 struct rp_job *rp_job_find(struct rp_client *client, uint64_t id);
 
-/* The shape of the whole array once its rows have this form. */
+/* The shape of the whole array once its items have this form, and their axes in it. */
 struct rp_shape rp_job_shape(const struct rp_job *job, const struct rp_form *form);
+struct rp_axes rp_job_axes(const struct rp_job *job, const struct rp_form *form);
 
 /* A hash of the whole chain's steps, with presets expanded. A plan and its rest have the same. */
 uint64_t rp_plan_digest(const struct rp_plan *plan);

@@ -361,7 +361,7 @@ bool rp_job_open(struct rp_client *client, const struct rp_job_request *request,
 
     /* The acceptance has `row_order_matters`, which tells the client to send this job again in C order. */
     const bool misordered =
-        request->fortran && job->row_order_matters && rp_orders_differ(&job->shape, job->axis);
+        request->fortran && job->row_order_matters && rp_item_orders_differ(&job->shape, job->axes);
     if (job->next_row == job->end_row) {
         job->needs_empty_chunk = rp_job_plan(job)->total && !job->explain;
         if (job->needs_empty_chunk && job->rest)
