@@ -28,8 +28,15 @@ paths:
           example: dc | rfft | abs
         - name: axis
           in: query
-          description: The axis that rows lie along, as in NumPy.
-          schema: {type: integer, default: -1}
+          description: >-
+            The axis that rows lie along, as in NumPy, or for planes two, down and across, as in 1,2. A chain that
+            needs planes takes -1 to mean the last two.
+          explode: false
+          schema:
+            default: -1
+            oneOf:
+              - {type: integer}
+              - {type: array, items: {type: integer}, minItems: 2, maxItems: 2}
         - name: precision
           in: query
           description: By default it follows the input's type.
@@ -61,6 +68,12 @@ paths:
               schema: {type: number}
             Rowpipe-Step:
               description: Comes with Rowpipe-Start.
+              schema: {type: number}
+            Rowpipe-Down-Start:
+              description: If the result has planes, row i of each lies at down-start + i * down-step.
+              schema: {type: number}
+            Rowpipe-Down-Step:
+              description: Comes with Rowpipe-Down-Start.
               schema: {type: number}
             Rowpipe-Note:
               description: A line that begins with "note:", for each way in which the job is probably a mistake.
