@@ -32,11 +32,34 @@ struct map_inputs {
     struct rp_wide_block block;
     const vec *named;
     struct rp_columns operands[RP_MAX_OPERANDS];
+    const real *repeated[RP_MAX_OPERANDS]; /* in place of those, one row for all the rows of a flat tile */
 };
+
+/* Goes round the row, which stays in the cache where a tile full of its copies would not. */
+static void fetch_repeated(const struct rp_wide_block *block, const real *row, wide *to)
+{
+    const size_t length = block->step->out.length;
+    size_t j = block->first_column * LANES % length;
+    for (const wide *end = to + block->count; to < end; to++) {
+        vec piece;
+        if (j + WIDE_LANES < length) {
+            memcpy(&piece, row + j, sizeof(narrow));
+            j += WIDE_LANES;
+        } else {
+            for (size_t lane = 0; lane < WIDE_LANES; lane++, j = j + 1 < length ? j + 1 : 0)
+                lanes_of(&piece)[lane] = row[j];
+        }
+        *to = load_wide(&piece, 0);
+    }
+}
 
 static void fetch_input(const struct rp_wide_block *block, const struct rp_instruction *push, wide *to)
 {
     const struct map_inputs *inputs = RP_CONTAINER(block, const struct map_inputs, block);
+    if (push->opcode == RP_FORMULA_OPERAND && inputs->repeated[push->index]) {
+        fetch_repeated(block, inputs->repeated[push->index], to);
+        return;
+    }
     const struct rp_columns from = push->opcode == RP_FORMULA_NAMED
                                        ? (struct rp_columns){inputs->named + push->index}
                                        : inputs->operands[push->index];
@@ -66,8 +89,12 @@ static void map(const struct rp_stage *stage, struct rp_tile *tile)
     inputs.named = tile->data;
     vec *spare = tile->spare;
     for (size_t i = 0; i < planned->use_count; i++) {
-        inputs.operands[i] = rp_operand_columns(tile, &planned->uses[i], spare);
-        spare += planned->uses[i].length;
+        const struct rp_use *use = &planned->uses[i];
+        const bool is_repeated = tile->is_flat && use->source == RP_SHARED && use->length > 1;
+        inputs.repeated[i] = is_repeated ? shared_values(tile, use) : NULL;
+        if (!is_repeated)
+            inputs.operands[i] = rp_operand_columns(tile, use, spare);
+        spare += use->length;
     }
     run_in_double(&inputs.block, tile, rp_map_block);
 }

@@ -112,6 +112,13 @@ def test_operands_of_every_kind_in_one_formula(pipe, dtype, axis, order):
         check(pipe, chain, stack, axis, operands=used, order=order, chunk_rows=11)
 
 
+@pytest.mark.parametrize("dtype", PRECISIONS)
+def test_a_row_for_all_may_end_anywhere_in_a_vector(pipe, dtype):
+    for length in 2, 3, 7, 8, 9, 16, 601:
+        operands = {"dark": noise((length,), seed=1), "gain": noise((length,), seed=2)}
+        check(pipe, "map (x - @dark) / @gain", noise((37, length), dtype), operands=operands)
+
+
 def test_as_many_operands_as_a_job_may_have(pipe):
     operands = {f"a{n}": noise((19, 37) if n % 2 else (37,), seed=n) for n in range(16)}
     formula = " + ".join(f"{n + 1}*@a{n}" for n in reversed(range(16)))
