@@ -162,8 +162,8 @@ struct rp_device_ops {
                  struct rp_error *error);
 
     /* Whether a chunk whose input and result are resident goes straight from one to the other, and so needs
-     * no room however large it is. NULL if none does. */
-    bool (*runs_directly)(const struct rp_device *device, const struct rp_plan *plan);
+     * next to no room however large it is. `in_rows`: its input's rows lie end to end. NULL if none does. */
+    bool (*runs_directly)(const struct rp_device *device, const struct rp_plan *plan, bool in_rows);
 
     /* Returns at once, and never calls `done` itself. A failure arrives through the chunk. */
     void (*submit)(struct rp_device *device, struct rp_chunk *chunk);
@@ -196,7 +196,7 @@ struct rp_cuda_options {
     unsigned index;
     unsigned streams;
     uint64_t chunk_bytes; /* the usual most of a chunk's input, and of its result; one long row may be more */
-    uint64_t memory;      /* the most GPU memory to allocate */
+    uint64_t memory;      /* the most GPU memory to allocate; 0 for half of what it has */
     uint64_t shared_memory; /* the most for one block, if the GPU has so much */
     bool fused;             /* false gives every plan to the tile kernel */
     enum rp_compile compile;

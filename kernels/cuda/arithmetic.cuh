@@ -192,10 +192,10 @@ template <class Real> __device__ Real fraction_of_product(Real a, Real b)
     return fma(a, b, -rint(a * b));
 }
 
-/* Unlike fmax, this keeps a NaN. */
+/* Unlike fmax, this keeps a NaN. With || it would branch, and loads would wait for each other. */
 template <class Real> __device__ Real larger(Real a, Real b)
 {
-    return a > b || isnan(a) ? a : b;
+    return (a > b) | bool(isnan(a)) ? a : b;
 }
 
 /* Evenly spaced values. The product is rounded before it is added, so they are NumPy's to the bit. */

@@ -17,10 +17,7 @@ static struct rp_span end_to_end(uint64_t length, uint64_t count)
 /* True if it would only copy its rows. */
 static bool is_idle(const struct rp_cuda_stage *stage, const struct rp_cuda_ends *ends, bool is_double)
 {
-    return !stage->count && !stage->stencil && !stage->totals &&
-           stage->load.slice.count == stage->load.length &&
-           stage->load.type == rp_working_type(stage->out.is_complex, is_double) &&
-           lies_in_rows(&ends->from) && lies_in_rows(&ends->to);
+    return rp_cuda_only_moves(stage, is_double) && lies_in_rows(&ends->from) && lies_in_rows(&ends->to);
 }
 
 /* Lays a streamed operand's rows end to end in `to`, unless they are so already, and says where they are. */
@@ -125,8 +122,9 @@ bool rp_cuda_compute(const struct rp_cuda_program *program, struct rp_cuda_rows 
         return false;
     if (program->is_fused)
         return rp_cuda_compute_fused(program, rows, 1, error);
-    for (unsigned number = 0; number < program->stages.count; number++)
-        if ((number > 0 && !rp_cuda_checkpoint(rows, error)) ||
+    const unsigned first = rp_cuda_skips_load(program, rows->input.inner == 1);
+    for (unsigned number = first; number < program->stages.count; number++)
+        if ((number > first && !rp_cuda_checkpoint(rows, error)) ||
             !run_stage(&program->stages, number, rows, samples, error))
             return false;
     return true;

@@ -116,9 +116,9 @@ static bool copy(struct rp_device *base, void *to, const void *from, uint64_t by
            rp_cuda_check(cudaStreamSynchronize(device->tables), "copy values", error);
 }
 
-static bool runs_directly(const struct rp_device *base, const struct rp_plan *plan)
+static bool runs_directly(const struct rp_device *base, const struct rp_plan *plan, bool in_rows)
 {
-    return rp_cuda_is_one_pass(RP_CONTAINER(base, const struct rp_cuda_device, base), plan);
+    return rp_cuda_runs_directly(RP_CONTAINER(base, const struct rp_cuda_device, base), plan, in_rows);
 }
 
 /* The stream with the fewest chunks. Among equals the first, whose thread is the least soundly asleep. */

@@ -4,6 +4,9 @@
 
 #include "kernels/cuda/tables.h"
 
+/* A workspace of this share of a chunk's input does not limit the chunk. */
+#define LITTLE_SHARE 32
+
 static uint64_t longest_row(const struct rp_plan *plan)
 {
     uint64_t longest = rp_max(plan->load.length, plan->widest_bytes / sizeof(float));
@@ -54,7 +57,18 @@ static struct rp_cuda_program *outline(const struct rp_cuda_device *device, cons
     return program;
 }
 
-bool rp_cuda_is_one_pass(const struct rp_cuda_device *device, const struct rp_plan *plan)
+/* As when long rows are reduced where they lie. */
+static bool needs_little_workspace(const struct rp_cuda_program *program, bool in_rows)
+{
+    const struct rp_plan *plan = program->base.plan;
+    if (!rp_cuda_skips_load(program, in_rows) || streams_an_operand(plan))
+        return false;
+    const struct rp_cuda_needs needs = rp_cuda_needs_of(program, 1, &(struct rp_span){.inner = 1}, false);
+    return LITTLE_SHARE * (2 * needs.rows + needs.kept + needs.work) <=
+           plan->load.length * rp_type_size(plan->load.type);
+}
+
+bool rp_cuda_runs_directly(const struct rp_cuda_device *device, const struct rp_plan *plan, bool in_rows)
 {
     struct rp_fusion fusion;
     if (device->options.fused && rp_fusion_of(plan, &fusion))
@@ -63,16 +77,17 @@ bool rp_cuda_is_one_pass(const struct rp_cuda_device *device, const struct rp_pl
     if (!program)
         return false;
     const bool is_one_pass = program->is_one_pass && rp_cuda_may_write_directly(program) &&
-                             !rp_cuda_needs_of(program, 1, false, false).kept;
+                             !rp_cuda_needs_of(program, 1, NULL, false).kept;
+    const bool runs_directly = is_one_pass || needs_little_workspace(program, in_rows);
     rp_cuda_stages_free(&program->stages);
     free(program);
-    return is_one_pass;
+    return runs_directly;
 }
 
 /* No chunk needs less than one row does. The fused kernel may need no workspace at all. */
 static uint64_t least_workspace_bytes(const struct rp_cuda_program *program)
 {
-    const struct rp_cuda_needs needs = rp_cuda_needs_of(program, 1, true, true);
+    const struct rp_cuda_needs needs = rp_cuda_needs_of(program, 1, NULL, true);
     return program->is_fused ? 0 : 2 * needs.rows + needs.kept + needs.work;
 }
 

@@ -3,8 +3,8 @@
 
 #include "kernels/cuda/program.h"
 
-/* Whether rows in the GPU's memory go straight to a result there. */
-bool rp_cuda_is_one_pass(const struct rp_cuda_device *device, const struct rp_plan *plan);
+/* As rp_device_ops.runs_directly. */
+bool rp_cuda_runs_directly(const struct rp_cuda_device *device, const struct rp_plan *plan, bool in_rows);
 
 struct rp_cuda_program *rp_cuda_program_make(struct rp_cuda_device *device, const struct rp_plan *plan,
                                              uint64_t chunk_rows, struct rp_error *error);

@@ -1,5 +1,14 @@
 #include "kernels/cuda/program.h"
 
+bool rp_cuda_skips_load(const struct rp_cuda_program *program, bool in_rows)
+{
+    const struct rp_cuda_stage *first = program->stages.each;
+    if (!in_rows || program->stages.count < 2 || first[1].kind != RP_CUDA_LONG_ROWS)
+        return false;
+    const bool overwrites_input = rp_cuda_operation_of(first[1].instructions->code).scope == RP_CUDA_BY_ROW;
+    return !overwrites_input && rp_cuda_only_moves(first, program->base.plan->is_double);
+}
+
 /* Raises the needs to what a stage takes beside its rows. */
 static void add_work(const struct rp_cuda_program *program, const struct rp_cuda_stage *stage, uint64_t count,
                      struct rp_cuda_needs *needs)
@@ -21,17 +30,18 @@ static void add_work(const struct rp_cuda_program *program, const struct rp_cuda
     }
 }
 
-struct rp_cuda_needs rp_cuda_needs_of(const struct rp_cuda_program *program, uint64_t count, bool holds_input,
-                                      bool holds_result)
+struct rp_cuda_needs rp_cuda_needs_of(const struct rp_cuda_program *program, uint64_t count,
+                                      const struct rp_span *direct_input, bool holds_result)
 {
     const struct rp_plan *plan = program->base.plan;
     struct rp_cuda_needs needs = {0};
-    if (holds_input)
+    if (!direct_input)
         needs.rows = count * plan->load.length * rp_type_size(plan->load.type);
     if (holds_result)
         needs.rows = rp_max(needs.rows, (plan->total ? 1 : count) * plan->result.length *
                                             rp_type_size(rp_chunk_result_type(plan)));
-    for (unsigned number = 0; number < program->stages.count; number++) {
+    const bool skips_load = rp_cuda_skips_load(program, direct_input && direct_input->inner == 1);
+    for (unsigned number = skips_load; number < program->stages.count; number++) {
         const struct rp_cuda_stage *stage = &program->stages.each[number];
         if (number + 1 < program->stages.count)
             needs.rows = rp_max(needs.rows, count * rp_cuda_shape_bytes(stage->out, plan->is_double));

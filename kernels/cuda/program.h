@@ -68,10 +68,23 @@ static inline bool rp_cuda_reads_directly(const struct rp_chunk *chunk)
     return chunk->input.resident || rp_cuda_may_batch(chunk);
 }
 
+/* True of a segment that at most changes how its rows lie. */
+static inline bool rp_cuda_only_moves(const struct rp_cuda_stage *stage, bool is_double)
+{
+    return !stage->count && !stage->stencil && !stage->totals &&
+           stage->load.slice.count == stage->load.length &&
+           stage->load.type == rp_working_type(stage->out.is_complex, is_double);
+}
+
+/* True when the first segment would only copy rows that lie end to end, for a step on long rows that can as
+ * well read them where they are. */
+bool rp_cuda_skips_load(const struct rp_cuda_program *program, bool in_rows);
+
 /* The bytes that `count` rows need: in each of their two buffers, for what steps keep, and as a work area. */
 struct rp_cuda_needs {
     uint64_t rows, kept, work;
 };
 
-struct rp_cuda_needs rp_cuda_needs_of(const struct rp_cuda_program *program, uint64_t count, bool holds_input,
-                                      bool holds_result);
+/* `direct_input` is how the input lies if the first kernel reads it there, and NULL if it is uploaded. */
+struct rp_cuda_needs rp_cuda_needs_of(const struct rp_cuda_program *program, uint64_t count,
+                                      const struct rp_span *direct_input, bool holds_result);

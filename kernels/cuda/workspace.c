@@ -29,7 +29,8 @@ static uint64_t operand_bytes(const struct rp_chunk *chunk, size_t index)
 
 static struct rp_cuda_needs needs_of(const struct rp_chunk *chunk)
 {
-    return rp_cuda_needs_of(rp_cuda_program_of(chunk), rows_read(chunk), !rp_cuda_reads_directly(chunk),
+    return rp_cuda_needs_of(rp_cuda_program_of(chunk), rows_read(chunk),
+                            rp_cuda_reads_directly(chunk) ? &chunk->input.span : NULL,
                             !rp_cuda_writes_directly(chunk));
 }
 

@@ -115,10 +115,10 @@ static const struct rp_device *home_of(const struct rp_job *job)
 }
 
 /* No bus limits such a job, so its chunks are as long as their room and their cost allow. */
-static uint64_t resident_rows(const struct rp_device *device, const struct rp_plan *plan)
+static uint64_t resident_rows(const struct rp_device *device, const struct rp_plan *plan, bool in_rows)
 {
     const struct row_size row = row_of(plan);
-    const double fitting = device->ops->runs_directly && device->ops->runs_directly(device, plan)
+    const double fitting = device->ops->runs_directly && device->ops->runs_directly(device, plan, in_rows)
                                ? (double)DIRECT_CHUNK_BYTES / row.read
                                : (double)device->long_chunk_bytes / fmax(row.read, row.widest / 2);
     return rounded((uint64_t)fmax(fmin(fitting, RESIDENT_CHUNK_NS / plan->row_cost) - row.halo, 1));
@@ -151,10 +151,11 @@ void rp_size_chunks(struct rp_job *job, rp_device_set allowed, uint64_t most_row
     job->chunk_rows = job->tail_rows = rp_chunk_rows(engine, plan);
 
     if (home_of(job)) {
-        job->chunk_rows = job->tail_rows = rp_max(job->chunk_rows, resident_rows(home_of(job), plan));
+        job->chunk_rows = job->tail_rows =
+            rp_max(job->chunk_rows, resident_rows(home_of(job), plan, job->inner == 1));
     } else if (engine->devices->count == 1 && device->long_chunk_bytes && !most_rows &&
                is_bound_by_upload(job)) {
-        const double held = device->ops->runs_directly(device, plan) ? 0 : row.widest / 2;
+        const double held = device->ops->runs_directly(device, plan, false) ? 0 : row.widest / 2;
         job->chunk_rows = rp_max(job->chunk_rows, rows_in(device->long_chunk_bytes, fmax(row.read, held)));
         job->tail_rows = rp_min(job->tail_rows, rows_in(engine->chunk_bytes / 2, row.read));
     }
