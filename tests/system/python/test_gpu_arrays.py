@@ -95,6 +95,15 @@ def test_each_side_may_lie_on_the_gpu_or_the_host(gpu, pipe, chain, host, axis):
     assert np.array_equal(rows.get(), host)
 
 
+@pytest.mark.parametrize("chain", ["mean", "std | add 1", "dc", "flip", "cumsum"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_long_rows_are_read_where_they_lie_and_left_alone(gpu, pipe, chain, axis):
+    host = noise((3, 70_001) if axis else (70_001, 3))
+    expected, rows = Expected(chain, host, axis), gpu.put(host)
+    expected.check(pipe.run(chain, rows, axis, out=gpu.room_for(expected)).get())
+    assert np.array_equal(rows.get(), host)
+
+
 @pytest.mark.parametrize("chain", [LINE_JOB, "dc"])
 def test_pieces_of_one_allocation_share_a_region_and_keep_to_their_bounds(gpu, pipe, chain):
     host = fringes(101, 128)
