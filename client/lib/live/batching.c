@@ -10,6 +10,7 @@
 
 /* An input of unknown length is planned as this long: more than any window or filter needs. */
 #define ENDLESS_ITEMS (UINT64_C(1) << 31)
+#define FEW_ITEMS 1024
 
 /* ---- Jobs ---- */
 
@@ -123,6 +124,35 @@ static bool take_arguments(struct rp_batching *batching, const struct rp_job_arg
     return (batching->chain = strdup(arguments->chain)) || rp_out_of_memory(error);
 }
 
+static bool runs_along_items(const rowpipe_result *plan)
+{
+    return !plan->input_axes.down || !plan->input_axes.across;
+}
+
+static bool refuse_axis(const rowpipe_result *plan, struct rp_error *error)
+{
+    return rp_fail(error, RP_INVALID,
+                   "the job's %s along axis 0, which is the one that grows; only a chain that starts with "
+                   "\"frames\" or \"welch\" can take a row that has no end",
+                   plan->input_axes.count == 2 ? "planes lie" : "rows run");
+}
+
+/* A row along the axis that has no end is past any limit, which is not the cause to name. */
+static bool fail_to_plan(const struct rp_batching *batching, const rowpipe_error *failure,
+                         struct rp_error *error)
+{
+    rp_import_error(failure, "explain", error);
+    if (error->code != RP_LIMIT || batching->input.shape[0] != ENDLESS_ITEMS)
+        return false;
+    const rowpipe_array few = rp_with_length(batching->input, FEW_ITEMS, NULL);
+    rowpipe_result *plan = rowpipe_explain(batching->connection, batching->chain, &few, batching->axis,
+                                           &batching->options, NULL);
+    if (plan && runs_along_items(plan))
+        refuse_axis(plan, error);
+    rowpipe_result_free(plan);
+    return false;
+}
+
 /* From here on the options have the plan's axes and digest, and no operands. */
 static bool make_plan(struct rp_batching *batching, struct rp_error *error)
 {
@@ -130,10 +160,8 @@ static bool make_plan(struct rp_batching *batching, struct rp_error *error)
     rowpipe_error failure;
     const rowpipe_result *plan = batching->plan = rowpipe_explain(
         batching->connection, batching->chain, &batching->input, batching->axis, options, &failure);
-    if (!plan) {
-        rp_import_error(&failure, "explain", error);
-        return false;
-    }
+    if (!plan)
+        return fail_to_plan(batching, &failure, error);
     for (size_t i = 0; i < options->operand_count; i++) {
         if (plan->roles[i]->streamed_length)
             return rp_fail(error, RP_INVALID,
@@ -179,10 +207,7 @@ static bool cut_into_windows(struct rp_batching *batching, const Rowpipe__Accept
     const rowpipe_result *plan = batching->plan;
     const Rowpipe__Recording *recording = acceptance->recording;
     if (!recording)
-        return rp_fail(error, RP_INVALID,
-                       "%s along axis 0, which is the one that grows; only a chain that starts with "
-                       "\"frames\" or \"welch\" can take a row that has no end",
-                       batching->options.planes ? "the job's planes lie" : "the job's rows run");
+        return refuse_axis(plan, error);
     if (!recording->window || recording->window > batching->input.shape[0] || !recording->hop ||
         recording->hop > batching->input.shape[0] || recording->window_step >= recording->later_step ||
         recording->later_step > plan->step_count || !plan->steps[recording->later_step - 1]->array.rank)
@@ -211,10 +236,9 @@ bool rp_batching_init(struct rp_batching *batching, rowpipe_connection *connecti
     if (!(batching->item_bytes = rowpipe_array_bytes(&item)))
         return rp_fail(error, RP_INVALID, "an item of live input has no samples");
 
-    const rowpipe_axes axes = batching->plan->input_axes;
     const Rowpipe__Acceptance *acceptance =
         RP_CONTAINER(batching->plan, struct rp_client_result, exported)->acceptance->acceptance;
-    if (!axes.down || !axes.across)
+    if (runs_along_items(batching->plan))
         return cut_into_windows(batching, acceptance, error);
     cut_into_items(batching, acceptance);
     return true;

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 
-from . import _gpu, _library, _stream
+from . import _gpu, _library, _live, _stream
 from ._arrays import (
     Array,
     Shaped,
@@ -27,7 +28,7 @@ from ._request import Request
 from .errors import CancelledError, Error, ExpiredError, InvalidError, UnavailableError
 from .notes import warn_of
 from .reports import Plan, read_plan
-from .result import Origin, label
+from .result import Origin, Result, label
 
 # An array that the library cannot take as it lies is copied whole up to this size, and streamed beyond it.
 LARGEST_COPY = 128 << 20
@@ -124,6 +125,30 @@ class Session:
             self._running.discard(job)
             job.free_result()
 
+    def stream(self, request: Request, items: Iterator[Any]) -> Generator[Result, None, None]:
+        job = Job()
+        try:
+            self._running.add(job)
+            with closing(_live.Live(self.options, self.kept, request, job)) as live:
+                yield from _live.stream(live, items, request.axes)
+        finally:
+            self._running.discard(job)
+
+    def _run_recording(
+        self, request: Request, job: Job, cached: CachedPlan, array: Array, out: Array | None
+    ) -> Array | None:
+        apart = None if out is None or np.may_share_memory(out, array) else out
+        with closing(_live.Live(self.options, self.kept, request, job)) as live:
+            if not (outcome := _live.run_recording(live, cached.plan, array, apart)):
+                return None
+        target, timings = outcome
+        if out is None:
+            return label(target, Origin(cached.plan, cached.axis, timings))
+        if target is not out:
+            self.memory.copier.copy(out, target)
+        whole: Array = request.out
+        return whole
+
     def _recover(self, error: Error) -> None:
         self._forget_plans()  # a daemon that has restarted may have other presets
         if "may still write" in str(error):
@@ -162,6 +187,11 @@ class Session:
         cached = self.plan(request, array, operands)
         plan = cached.plan
         out = None if request.out is None else check_out(request.out, plan)
+        if (
+            _live.is_long_recording(plan, array)
+            and (result := self._run_recording(request, job, cached, array, out)) is not None
+        ):
+            return result
 
         axes, result_axes = plan.input_axes, None
         if not array.flags.forc and may_transpose(plan):

@@ -8,7 +8,7 @@ import os
 import re
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from types import TracebackType
 from typing import Any, Literal, NamedTuple, NoReturn, SupportsIndex, TypeVar, overload
@@ -223,6 +223,28 @@ class Pipe:
         request = Request(chain, array, axis, out, precision, deadline, operands, named)
         result: Result = await self._start().background.submit(request).outcome()
         return result
+
+    def stream(
+        self,
+        chain: str,
+        items: Iterable[ArrayLike],
+        /,
+        axis: Axis = -1,
+        *,
+        precision: Precision | None = None,
+        operands: Operands | None = None,
+        **named: ArrayLike,
+    ) -> Generator[Result, None, None]:
+        """Runs the chain on each array as it comes, and yields the results in order. `axis` is of one item.
+
+        The items count as one array, stacked along a new first axis, so `stencil` carries on across them, and `total`
+        yields once, at the end. If the chain starts with `frames` or `welch`, they are the blocks of one recording,
+        joined along `axis`, and each yields the windows that it completes.
+
+        Another thread draws all but the first item, and copies each before it asks for the next.
+        """
+        request = Request(chain, None, axis, None, precision, None, operands, named)
+        return self._start().session.stream(request, iter(items))
 
     def explain(
         self,

@@ -71,6 +71,8 @@ class Plan:
     down_step: float = 0
     axes: tuple[int, ...] = ()  # where its items lie: (down, across) for planes, one for rows, none for single values
     input_axes: tuple[int, ...] = ()  # which tell whether the default axis meant planes
+    window: int = 0  # if the chain starts by cutting a recording into windows, their length, and
+    hop: int = 0  # how far apart they are
 
     @property
     def coordinates(self) -> NDArray[np.float64]:
@@ -151,6 +153,8 @@ def read_plan(told: _library.Result, operands: Iterable[str]) -> Plan:
         roles={name: Role(role.shared, role.streamed_length) for name, role in zip(operands, roles, strict=True)},
         notes=tuple(map(decode, told.notes[: told.note_count])),
         digest=told.digest,
+        window=told.window,
+        hop=told.hop,
         input_axes=read_axes(told.input_axes),
         total_row=Row(told.total_row.shape[0], _library.DTYPES[told.total_row.type]) if told.total_row.rank else None,
     )
