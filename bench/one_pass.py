@@ -45,12 +45,16 @@ class Case:
     def title(self) -> str:
         return f"{self.chain}, on {np.dtype(self.dtype)} rows of {self.length:,}"
 
+    @property
+    def block_rows(self) -> int:
+        return max(BLOCK_SAMPLES // self.length, 1)
+
     def block(self) -> Array:
-        return self.make(BLOCK_SAMPLES // self.length, self.length, self.dtype)
+        return self.make(self.block_rows, self.length, self.dtype)
 
     @property
     def repeats(self) -> int:
-        return BYTES // (BLOCK_SAMPLES // self.length * self.length * np.dtype(self.dtype).itemsize)
+        return BYTES // (self.block_rows * self.length * np.dtype(self.dtype).itemsize)
 
 
 def line_job(length: int, dtype: str) -> Case:
@@ -127,6 +131,9 @@ CASES = {
     "std": Case("std", 2000, lambda xp, rows: rows.std(1)),
     "total": Case("total mean", 1024, lambda xp, rows: rows.reshape(-1, 128, 1024).mean(1).mean(0)),
     "long": Case("mean", 65_536, lambda xp, rows: rows.mean(1)),
+    "long-std": Case("std", 65_536, lambda xp, rows: rows.std(1)),
+    "long-peak": Case("peak", 65_536, peak),
+    "longest": Case("mean", 25_600_000, lambda xp, rows: rows.mean(1)),
 }
 
 
