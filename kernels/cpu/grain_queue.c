@@ -5,6 +5,26 @@
 /* A claim's first tile is not prefetched, so claims are long until the queue is nearly empty. */
 #define MOST_GRAINS 4
 
+static uint64_t grains_of(const struct rp_cpu_work *work)
+{
+    return rp_divide_up(work->units, work->grain_units);
+}
+
+void rp_offer_round(struct rp_grain_queue *queue, struct rp_cpu_task *task)
+{
+    const struct rp_cpu_work *work = &task->work;
+    const uint64_t grains = grains_of(work);
+    task->first_grain = queue->offered;
+    task->loan =
+        work->mode == RP_BORROWING ? work->workspace_bytes : rp_cpu_scratch_loan(work->scratch_bytes);
+    queue->offered += grains;
+    queue->unclaimed += grains;
+    /* In this order: the first lets the task be held, and the last lets it be claimed. */
+    task->unfinished = grains;
+    task->next_grain = task->first_grain;
+    task->end_grain = queue->offered;
+}
+
 void rp_offer_grains(struct rp_grain_queue *queue, const struct rp_cpu_work *work)
 {
     struct rp_cpu_task *task = queue->tasks;
@@ -12,22 +32,16 @@ void rp_offer_grains(struct rp_grain_queue *queue, const struct rp_cpu_work *wor
         task++;
         assert(task < queue->tasks + queue->depth && "more chunks than the device's depth");
     }
-    const uint64_t grains = rp_divide_up(work->chunk->count, work->grain_rows);
-    const bool is_shared_total = grains > 1 && work->chunk->program->plan->total;
+    const bool is_shared_total =
+        work->mode == RP_BY_ROWS && grains_of(work) > 1 && work->chunk->program->plan->total;
     task->work = *work;
-    task->first_grain = queue->offered;
-    task->loan = rp_cpu_scratch_loan(work->scratch_bytes);
+    task->opening_grain = queue->offered;
     task->thread_ns = 0;
     task->is_taken = true;
-    task->subtotals = is_shared_total ? rp_subtotals_make(work->chunk, grains) : NULL;
+    task->subtotals = is_shared_total ? rp_subtotals_make(work->chunk, grains_of(work)) : NULL;
     task->lacked_memory = is_shared_total && !task->subtotals;
     task->was_abandoned = false;
-    queue->offered += grains;
-    queue->unclaimed += grains;
-    /* In this order: the first lets the task be held, and the last lets it be claimed. */
-    task->unfinished = grains;
-    task->next_grain = task->first_grain;
-    task->end_grain = queue->offered;
+    rp_offer_round(queue, task);
 }
 
 /* If the counter has not moved by the time that `take` advances it, all this was read from one chunk. */
@@ -51,12 +65,14 @@ static bool take(struct rp_grain_queue *queue, const struct rp_grain_claim *clai
 
 static bool find_oldest(struct rp_grain_queue *queue, bool may_borrow, struct rp_grain_claim *oldest)
 {
-    *oldest = (struct rp_grain_claim){.first_grain = UINT64_MAX};
+    *oldest = (struct rp_grain_claim){0};
+    uint64_t earliest = UINT64_MAX;
     for (struct rp_cpu_task *task = queue->tasks; task < queue->tasks + queue->depth; task++) {
         struct rp_grain_claim claim;
-        if (find_unclaimed(task, &claim) && claim.first_grain < oldest->first_grain &&
-            (may_borrow || !claim.loan))
+        if (find_unclaimed(task, &claim) && task->opening_grain < earliest && (may_borrow || !claim.loan)) {
             *oldest = claim;
+            earliest = task->opening_grain;
+        }
     }
     return oldest->task;
 }

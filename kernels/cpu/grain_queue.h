@@ -5,15 +5,19 @@
 
 #include <stdatomic.h>
 
+#include "kernels/cpu/scratch.h"
 #include "kernels/cpu/subtotals.h"
 
 /* A chunk in flight. */
 struct rp_cpu_task {
     struct rp_cpu_work work;
-    struct rp_subtotals *subtotals; /* under `total`, if there are several grains */
-    uint64_t first_grain;
-    atomic_uint_fast64_t next_grain, end_grain, loan; /* these may be read without a claim or a hold */
-    atomic_uint_fast64_t unfinished; /* grains and holds. Whoever takes it to 0 ends the chunk */
+    struct rp_subtotals *subtotals;  /* under `total`, if there are several grains */
+    struct rp_cpu_scratch workspace; /* of a chunk that goes by passes */
+    uint64_t workspace_loan;
+    uint64_t first_grain; /* of this round */
+    /* These may be read without a claim or a hold. `opening_grain` was the first of its first round. */
+    atomic_uint_fast64_t opening_grain, next_grain, end_grain, loan;
+    atomic_uint_fast64_t unfinished; /* grains and holds. Whoever takes it to 0 ends the round */
     atomic_uint_fast64_t thread_ns;
     atomic_bool is_taken, lacked_memory, was_abandoned;
 };
@@ -33,6 +37,8 @@ struct rp_grain_claim {
 
 /* One thread at a time may call it. The chunk's task is free again once its is_taken is cleared. */
 void rp_offer_grains(struct rp_grain_queue *queue, const struct rp_cpu_work *work);
+/* The same, once a task's work has become its next round. It keeps its place in the queue. */
+void rp_offer_round(struct rp_grain_queue *queue, struct rp_cpu_task *task);
 
 /* Takes a few grains of one chunk, leaving some for each of so many threads. False if there are none. Chunks
  * that borrow are passed over while the budget has no room for the oldest of them. */

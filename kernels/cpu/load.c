@@ -138,7 +138,7 @@ static void load_frames(struct rp_loader *loader, uint64_t first, struct rp_row_
 static void ask_for_next_rows(struct rp_loader *loader, uint64_t first, const char *start)
 {
     const size_t bytes = loader->slice->count * loader->sample_size,
-                 pitch = loader->view->span.length * loader->sample_size;
+                 pitch = row_pitch(&loader->view->span, loader->lines) * loader->sample_size;
     if (first + 2 * LANES > loader->end || LANES * bytes > MOST_AHEAD_BYTES)
         return;
     const char *next = start + LANES * pitch;
@@ -159,7 +159,7 @@ static void load_rows(struct rp_loader *loader, uint64_t first, size_t rows, str
                       vec *data)
 {
     const size_t values = loader->slice->count * loader->parts,
-                 pitch = loader->view->span.length * loader->sample_size;
+                 pitch = row_pitch(&loader->view->span, loader->lines) * loader->sample_size;
     const size_t size = loader->value_size;
     const char *start =
         (const char *)loader->view->data + (place.offset + loader->slice->first) * loader->sample_size;
@@ -187,31 +187,51 @@ static void load_rows(struct rp_loader *loader, uint64_t first, size_t rows, str
     ask_for_next_rows(loader, first, start);
 }
 
+void rp_load_values(enum rp_type type, const void *from, size_t stride, size_t count, real *to)
+{
+    const size_t size = rp_type_size(type);
+    if (stride == 1 && type == NATIVE_TYPE) {
+        memcpy(to, from, count * size);
+        return;
+    }
+    size_t done = stride == 1 ? count - count % LANES : 0;
+    convert(type, from, LANES * size, to, 1, done / LANES);
+    for (; done < count; done += LANES) {
+        const size_t some = rp_min(LANES, count - done);
+        char packed[LANES * sizeof(double)] = {0};
+        vec values = {0};
+        for (size_t j = 0; j < some; j++)
+            memcpy(packed + j * size, (const char *)from + (done + j) * stride * size, size);
+        convert(type, packed, 0, &values, 0, 1);
+        memcpy(to + done, &values, some * sizeof(real));
+    }
+}
+
+static bool holds_any(const struct rp_loader *loader, const struct rp_view *view, int64_t first)
+{
+    return view->span.count &&
+           overlaps((struct rp_rows){0, (int64_t)rows_in(view, loader->lines)}, first, RP_LANES);
+}
+
 /* For a flat tile: converts those of its rows that lie in a view. `first` counts the view's rows. */
 static void load_flat(struct rp_loader *loader, const struct rp_view *view, int64_t first, vec *data)
 {
-    if (!view->span.count || !overlaps((struct rp_rows){0, (int64_t)view->span.count}, first, RP_LANES))
+    if (!holds_any(loader, view, first))
         return;
-    const size_t skipped = first < 0 ? (size_t)-first : 0, size = loader->value_size;
-    const uint64_t row = (uint64_t)first + skipped;
-    const size_t count = rp_min(LANES - skipped, view->span.count - row) * view->span.length,
-                 rest = count % LANES;
-    const char *from = (const char *)view->data + rp_span_locate(&view->span, row).offset * size;
-    real *to = lanes_of(data) + skipped * view->span.length;
-    if (loader->value_type == NATIVE_TYPE) {
-        memcpy(to, from, count * size);
-    } else {
-        convert(loader->value_type, from, LANES * size, to, 1, count / LANES);
-        if (rest) {
-            char padded[LANES * sizeof(double)] = {0};
-            vec last = {0};
-            memcpy(padded, from + (count - rest) * size, rest * size);
-            convert(loader->value_type, padded, 0, &last, 0, 1);
-            memcpy(to + count - rest, &last, rest * sizeof(real));
-        }
+    const size_t skipped = first < 0 ? (size_t)-first : 0, length = loader->slice->count;
+    const uint64_t start = (uint64_t)first + skipped,
+                   rows = rp_min(LANES - skipped, rows_in(view, loader->lines) - start);
+    const bool is_one_run = is_row_major(&view->span, loader->lines) &&
+                            row_pitch(&view->span, loader->lines) == length &&
+                            are_evenly_spaced(&view->span, loader->lines, start, rows);
+    for (uint64_t row = 0, run = is_one_run ? rows : 1; row < rows; row += run) {
+        const struct rp_row_place place = locate_row(&view->span, loader->lines, start + row);
+        const char *from = (const char *)view->data + place.offset * loader->value_size;
+        rp_load_values(loader->value_type, from, place.stride, run * length,
+                       lanes_of(data) + (skipped + row) * length);
+        if (row == 0 && view == loader->view)
+            ask_for_next_rows(loader, start, from);
     }
-    if (view == loader->view)
-        ask_for_next_rows(loader, row, from);
 }
 
 /* One value of every lane's row, and how far the next column's is. */
@@ -224,12 +244,13 @@ struct cursors {
 static void aim(struct cursors *cursors, const struct rp_loader *loader, const struct rp_view *view,
                 int64_t first)
 {
-    if (!view->span.count || !overlaps((struct rp_rows){0, (int64_t)view->span.count}, first, RP_LANES))
+    if (!holds_any(loader, view, first))
         return;
     const size_t skipped = first < 0 ? (size_t)-first : 0;
     const uint64_t row = (uint64_t)first + skipped;
     struct rp_row_place places[LANES];
-    locate_lanes(&view->span, row, rp_min(LANES - skipped, view->span.count - row), places);
+    locate_lanes(&view->span, loader->lines, row, rp_min(LANES - skipped, rows_in(view, loader->lines) - row),
+                 places);
     for (size_t lane = cursors->at[0] ? skipped : 0; lane < LANES; lane++) {
         const struct rp_row_place place = places[lane > skipped ? lane - skipped : 0];
         const uint64_t offset = place.offset + loader->slice->first * place.stride;
@@ -241,9 +262,9 @@ static void aim(struct cursors *cursors, const struct rp_loader *loader, const s
 static struct cursors cursors_of(const struct rp_loader *loader, int64_t first)
 {
     struct cursors cursors = {0};
-    aim(&cursors, loader, loader->before, first + (int64_t)loader->before->span.count);
+    aim(&cursors, loader, loader->before, first + (int64_t)rows_in(loader->before, loader->lines));
     aim(&cursors, loader, loader->view, first);
-    aim(&cursors, loader, loader->after, first - (int64_t)loader->view->span.count);
+    aim(&cursors, loader, loader->after, first - (int64_t)rows_in(loader->view, loader->lines));
     assert(cursors.at[0] && "the tile has no row that is held");
     return cursors;
 }
@@ -334,10 +355,14 @@ struct rp_loader rp_loader_of(const struct rp_tile *tile, void *strip)
     struct rp_loader loader = plain_loader(&chunk->input, plan->load.type, &plan->load.slice);
     loader.before = &chunk->before;
     loader.after = &chunk->after;
-    loader.view_first = tile->held.begin + (int64_t)chunk->before.span.count;
+    const struct rp_pass_chunk *in_pass = rp_pass_chunk_of(chunk);
+    loader.lines = in_pass ? &rp_cpu_program_of(chunk)->pass->from : NULL;
+    loader.view_first = (in_pass ? (int64_t)in_pass->input_first : tile->held.begin) +
+                        (int64_t)rows_in(&chunk->before, loader.lines);
     loader.rebase = plan->load.rebase;
     loader.is_flat = tile->is_flat;
-    loader.end = rp_min((uint64_t)(tile->wanted.end - loader.view_first), chunk->input.span.count);
+    loader.end =
+        rp_min((uint64_t)(tile->wanted.end - loader.view_first), rows_in(&chunk->input, loader.lines));
     loader.steps = rp_max(plan->step_count, 1);
     loader.prefetched_lines = rp_cpu_program_of(chunk)->prefetched * sizeof(vec) / CACHE_LINE;
     loader.strip = strip;
@@ -348,13 +373,16 @@ struct rp_loader rp_loader_of(const struct rp_tile *tile, void *strip)
 static bool load_quickly(struct rp_loader *loader, uint64_t first, vec *to)
 {
     const struct rp_span *span = &loader->view->span;
-    if (loader->rebase || (first + LANES > span->count && loader->after->span.count))
+    const uint64_t held = rows_in(loader->view, loader->lines);
+    if (loader->rebase || (first + LANES > held && loader->after->span.count))
         return false;
-    const struct rp_row_place place = rp_span_locate(span, first);
+    const size_t rows = rp_min(LANES, held - first);
+    const struct rp_row_place place = locate_row(span, loader->lines, first);
     if (place.neighbours >= LANES)
         load_frames(loader, first, place, to);
-    else if (span->inner == 1 && loader->slice->stride == 1 && loader->slice->count * loader->parts >= LANES)
-        load_rows(loader, first, rp_min(LANES, span->count - first), place, to);
+    else if (is_row_major(span, loader->lines) && are_evenly_spaced(span, loader->lines, first, rows) &&
+             loader->slice->stride == 1 && loader->slice->count * loader->parts >= LANES)
+        load_rows(loader, first, rows, place, to);
     else
         return false;
     return true;
@@ -364,9 +392,9 @@ void rp_loader_fill(struct rp_loader *loader, int64_t first, vec *to)
 {
     first -= loader->view_first;
     if (loader->is_flat) {
-        load_flat(loader, loader->before, first + (int64_t)loader->before->span.count, to);
+        load_flat(loader, loader->before, first + (int64_t)rows_in(loader->before, loader->lines), to);
         load_flat(loader, loader->view, first, to);
-        load_flat(loader, loader->after, first - (int64_t)loader->view->span.count, to);
+        load_flat(loader, loader->after, first - (int64_t)rows_in(loader->view, loader->lines), to);
         return;
     }
     if (first >= 0 && load_quickly(loader, (uint64_t)first, to))
@@ -385,6 +413,8 @@ static struct rp_loader operand_loader(const struct rp_tile *tile, const struct 
     const struct rp_chunk *chunk = tile->chunk;
     struct rp_loader loader = plain_loader(&chunk->operands[use->index].streamed,
                                            chunk->program->plan->operands[use->index].type, whole);
+    const struct rp_pass *pass = rp_cpu_program_of(chunk)->pass;
+    loader.lines = pass ? &pass->operands[use->index].lines : NULL;
     loader.view_first = tile->held.begin;
     loader.is_flat = tile->is_flat;
     return loader;

@@ -7,6 +7,7 @@
 struct rp_loader {
     const struct rp_view *before, *view, *after; /* the outer two are empty unless the halo is a copy */
     int64_t view_first;                          /* the middle one's first row, as tiles count */
+    const struct rp_lines *lines;                /* see lines.h */
     const struct rp_slice *slice;
     bool rebase, is_flat;
     enum rp_type value_type;
@@ -23,6 +24,7 @@ struct rp_loader {
 
 #define rp_loader_of PER_VARIANT(rp_loader_of)
 #define rp_loader_fill PER_VARIANT(rp_loader_fill)
+#define rp_load_values PER_VARIANT(rp_load_values)
 #define rp_load_streamed PER_VARIANT(rp_load_streamed)
 #define rp_load_streamed_doubles PER_VARIANT(rp_load_streamed_doubles)
 
@@ -30,6 +32,8 @@ struct rp_loader {
 struct rp_loader rp_loader_of(const struct rp_tile *tile, void *strip);
 /* Some lane's row must be held. The others get values of no meaning. */
 void rp_loader_fill(struct rp_loader *loader, int64_t first, vec *to);
+/* Converts real values that lie `stride` apart. */
+void rp_load_values(enum rp_type type, const void *from, size_t stride, size_t count, real *to);
 /* The operand's rows that go with the tile's. */
 void rp_load_streamed(const struct rp_tile *tile, const struct rp_use *use, vec *to);
 /* The same for a use that is in_double, as `columns` runs of LANES doubles. */

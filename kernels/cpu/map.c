@@ -9,6 +9,11 @@ struct stack_entry {
     size_t pitch;
 };
 
+static double row_coordinate(const struct rp_map *map, double row)
+{
+    return map->height ? map->down_start + (double)((uint64_t)row % map->height) * map->down_step : row;
+}
+
 static struct stack_entry push(const struct rp_instruction *instruction, const struct rp_wide_block *block,
                                vec *to)
 {
@@ -23,7 +28,7 @@ static struct stack_entry push(const struct rp_instruction *instruction, const s
         return (struct stack_entry){to, 1};
     case RP_FORMULA_ROW:
         for (size_t lane = 0; lane < each * LANES; lane++)
-            lanes_of(to)[lane] = block->first_row + (double)lane;
+            lanes_of(to)[lane] = row_coordinate(block->step->map, block->first_row + (double)lane);
         for (size_t i = each; i < count; i++)
             to[i] = to[i - each];
         return (struct stack_entry){to, 1};

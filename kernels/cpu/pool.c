@@ -13,7 +13,7 @@
 #include "common/text.h"
 #include "kernels/cpu/checkpoint.h"
 #include "kernels/cpu/grain_queue.h"
-#include "kernels/cpu/scratch.h"
+#include "kernels/cpu/passes.h"
 
 /* Waking a thread stalls the waker, so each wakes only this many, and those wake the rest. */
 #define WAKES_EACH 4
@@ -62,6 +62,7 @@ struct rp_cpu_pool {
     sem_t wake;
     struct rp_cpu_scratch guest_scratch; /* for a caller that runs a chunk itself */
     atomic_bool has_guest;
+    struct rp_cpu_spares spares;
 
     struct rp_grain_queue queues[RP_TIER_COUNT];
     atomic_uint seeking; /* threads that have no claim, but are awake or being woken */
@@ -180,12 +181,17 @@ static void stamp_end(struct rp_chunk *chunk)
     chunk->stamps[RP_STAMP_DOWNLOAD] = chunk->stamps[RP_STAMP_END] = rp_now_ns();
 }
 
-static void finish(const struct rp_cpu_pool *pool, struct rp_cpu_task *task)
+static void finish(struct rp_cpu_pool *pool, struct rp_cpu_task *task)
 {
     struct rp_chunk *chunk = task->work.chunk;
+    if (task->workspace_loan) {
+        rp_cpu_spares_give(&pool->spares, &task->workspace);
+        rp_budget_give(pool->budget, task->workspace_loan, RP_LENT);
+        task->workspace_loan = 0;
+    }
     if (task->lacked_memory)
         rp_error_set(&chunk->error, RP_FAILED, "out of memory: a thread needs %s to work on rows this long",
-                     rp_bytes_text(task->work.scratch_bytes).text);
+                     rp_bytes_text(task->work.scratch_bytes + task->work.workspace_bytes).text);
     else if (task->was_abandoned)
         rp_error_set(&chunk->error, RP_CANCELLED, "the chunk was cancelled");
     else if (task->subtotals)
@@ -197,16 +203,29 @@ static void finish(const struct rp_cpu_pool *pool, struct rp_cpu_task *task)
     chunk->done(chunk);
 }
 
-/* Ends so many of the task's grains, or a hold on it. */
-static void release(const struct rp_cpu_pool *pool, struct rp_cpu_task *task, uint64_t count)
+static struct rp_grain_queue *queue_of(struct rp_cpu_pool *pool, const struct rp_chunk *chunk)
 {
-    if (atomic_fetch_sub(&task->unfinished, count) == count)
+    return &pool->queues[rp_max(chunk->tier, RP_TIER_LIGHT)];
+}
+
+/* Ends so many of the task's grains, or a hold on it. */
+static void release(struct rp_cpu_pool *pool, struct rp_cpu_task *task, uint64_t count)
+{
+    if (atomic_fetch_sub(&task->unfinished, count) != count)
+        return;
+    if (task->lacked_memory || task->was_abandoned || !rp_cpu_next_round(&task->work)) {
         finish(pool, task);
+        return;
+    }
+    pthread_mutex_lock(&pool->submitting);
+    rp_offer_round(queue_of(pool, task->work.chunk), task);
+    recruit(pool);
+    pthread_mutex_unlock(&pool->submitting);
 }
 
 static void stamp_if_first(const struct pool_thread *worker, const struct rp_grain_claim *claim)
 {
-    if (claim->first_grain == claim->task->first_grain)
+    if (claim->first_grain == claim->task->opening_grain)
         stamp_start(claim->task->work.chunk, (unsigned)(worker - worker->pool->workers));
 }
 
@@ -284,17 +303,35 @@ static void run_grains(void *context)
     const struct turn *turn = context;
     const struct rp_cpu_task *task = turn->claim.task;
     const struct rp_cpu_work *work = &task->work;
-    const uint64_t first = (turn->claim.first_grain - task->first_grain) * work->grain_rows,
-                   rows = rp_min(turn->claim.grains * work->grain_rows, work->chunk->count - first);
-    if (task->subtotals)
-        rp_subtotals_run(task->subtotals, work, first, rows, turn->scratch->data);
+    const uint64_t first = (turn->claim.first_grain - task->first_grain) * work->grain_units,
+                   units = rp_min(turn->claim.grains * work->grain_units, work->units - first);
+    if (work->mode != RP_BY_ROWS)
+        rp_cpu_run_round(work, first, units, turn->scratch->data);
+    else if (task->subtotals)
+        rp_subtotals_run(task->subtotals, work, first, units, turn->scratch->data);
     else
-        work->variant->run(work->chunk, first, rows, turn->scratch->data);
+        work->variant->run(work->chunk, first, units, turn->scratch->data);
+}
+
+/* The claim's loan becomes the task's, until its chunk ends. */
+static bool take_workspace(struct turn *turn)
+{
+    struct rp_cpu_task *task = turn->claim.task;
+    if (!turn->claim.loan)
+        return true;
+    task->workspace_loan = turn->claim.loan;
+    turn->claim.loan = 0;
+    task->workspace = rp_cpu_spares_take(&turn->worker->pool->spares);
+    const bool has_room = rp_cpu_scratch_reserve(&task->workspace, task->workspace_loan);
+    task->work.workspace = task->workspace.data;
+    return has_room;
 }
 
 /* False if memory was short, or the chunk was cancelled. */
 static bool run_in_scratch(struct turn *turn)
 {
+    if (turn->claim.task->work.mode == RP_BORROWING)
+        return take_workspace(turn);
     return rp_cpu_scratch_reserve(turn->scratch, turn->claim.task->work.scratch_bytes) &&
            rp_run_with_checkpoints(run_grains, at_checkpoint, turn);
 }
@@ -342,7 +379,7 @@ void rp_cpu_pool_submit(struct rp_cpu_pool *pool, const struct rp_cpu_work *work
     if (work->chunk->client != pool->last_client && pool->seeking + pool->sleeping < pool->threads)
         pool->shared_until_ns = rp_now_ns() + SHARED_NS;
     pool->last_client = work->chunk->client;
-    rp_offer_grains(&pool->queues[rp_max(work->chunk->tier, RP_TIER_LIGHT)], work);
+    rp_offer_grains(queue_of(pool, work->chunk), work);
     /* Under the lock, because once the chunk is done the pool may be closed. */
     recruit(pool);
     pthread_mutex_unlock(&pool->submitting);
@@ -373,6 +410,7 @@ void rp_cpu_pool_close(struct rp_cpu_pool *pool)
     for (unsigned each = 0; each < pool->started; each++)
         pthread_join(pool->workers[each].thread, NULL);
     rp_cpu_scratch_drop(&pool->guest_scratch);
+    rp_cpu_spares_destroy(&pool->spares);
     sem_destroy(&pool->wake);
     pthread_mutex_destroy(&pool->submitting);
     free(pool->workers);
@@ -422,6 +460,7 @@ struct rp_cpu_pool *rp_cpu_pool_open(const struct rp_device *device, unsigned th
         .budget = budget,
         .threads = threads,
         .submitting = PTHREAD_MUTEX_INITIALIZER,
+        .spares.lock = PTHREAD_MUTEX_INITIALIZER,
     };
     sem_init(&pool->wake, 0, 0);
     if (make_queues(pool, device, error) && start_workers(pool, error))

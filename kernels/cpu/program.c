@@ -47,13 +47,9 @@ static void prepare_steps(struct rp_cpu_program *program)
 struct rp_cpu_program *rp_cpu_program_measure(const struct rp_plan *plan, const struct rp_variant *widest,
                                               struct rp_error *error)
 {
-    if (plan->pass_count) {
-        rp_error_set(error, RP_LIMIT, "the CPU does not run planes");
-        return NULL;
-    }
     if (widest_values(plan) > MOST_VALUES) {
         rp_error_set(error, RP_LIMIT,
-                     "a row of %" PRIu64 " values is past the CPU device's limit of %" PRIu64,
+                     "a row or a plane of %" PRIu64 " values is past the CPU device's limit of %" PRIu64,
                      widest_values(plan), MOST_VALUES);
         return NULL;
     }

@@ -4,6 +4,7 @@
 
 #include "common/budget.h"
 #include "common/util.h"
+#include "kernels/chain/pass.h"
 #include "kernels/device.h"
 
 #define RP_CPU_ALIGNMENT 64
@@ -20,6 +21,7 @@ struct rp_stage {
 
 struct rp_cpu_program {
     struct rp_program base;
+    const struct rp_pass *pass;      /* that it runs, or NULL if it runs a whole plan */
     const struct rp_variant *widest; /* of those that may run it */
     uint64_t room;                   /* the most real values that a row holds on its way down the chain */
     uint64_t slack;      /* room, included in that, for steps that drop columns by skipping them */
@@ -36,6 +38,20 @@ struct rp_cpu_program {
     struct rp_stage stages[];   /* one for each step */
 };
 
+/* Some of the work of a kernel on whole planes: see planes.h. */
+struct rp_plane_part {
+    const struct rp_stage *stage;
+    unsigned phase;
+    uint64_t index;
+    /* One plane in C order, and its result. They are aligned only to a sample, and never overlap. */
+    const void *in;
+    void *out;
+    void *work; /* the kernel's work_bytes, which the plane's parts share. It is aligned, and not cleared */
+    uint64_t planes_before, planes_after; /* for a step across planes: so many lie end to end around `in` */
+    const struct rp_chunk *chunk;
+    uint64_t item; /* among those that the chunk holds */
+};
+
 struct rp_fft_grid;
 
 struct rp_variant {
@@ -48,6 +64,10 @@ struct rp_variant {
     /* Runs `rows` of the chunk's own rows. The scratch is aligned, and holds a strip, two tile buffers, and
      * what is carried. */
     void (*run)(const struct rp_chunk *chunk, uint64_t first, uint64_t rows, void *scratch);
+    /* Those of the step's kernel on whole planes. */
+    uint64_t (*plane_work_bytes)(const struct rp_step *step);
+    uint64_t (*plane_parts)(const struct rp_step *step, unsigned phase);
+    void (*run_part)(const struct rp_plane_part *part);
     /* See convolve.h. */
     void (*apply_taps)(const void *taps, size_t tap_count, const void *in, size_t pitch, void *out,
                        size_t values);
@@ -57,13 +77,6 @@ struct rp_variant {
     void (*welch_of_row)(const struct rp_stage *stage, void *row, size_t pitch, void *spare);
     size_t (*filter_in_pieces)(const struct rp_stage *stage, void *states, void *first, ptrdiff_t pitch,
                                size_t length);
-};
-
-/* How a chunk is to be run. A grain is the fewest rows that a thread takes at a time. */
-struct rp_cpu_work {
-    struct rp_chunk *chunk;
-    const struct rp_variant *variant;
-    uint64_t grain_rows, scratch_bytes;
 };
 
 /* Works out a program's room and the size of its tables, and makes none. It can be freed, but not yet run. */

@@ -1,5 +1,6 @@
 /* The operations that leave one value of a row, and peak. */
 #include "kernels/cpu/operand.h"
+#include "kernels/cpu/parabola.h"
 #include "kernels/cpu/sum.h"
 
 static vec sum_of(const vec *x, size_t pitch, size_t length)
@@ -55,16 +56,6 @@ static void minimum(const struct rp_stage *stage, struct rp_tile *tile)
 static void maximum(const struct rp_stage *stage, struct rp_tile *tile)
 {
     tile->data[0] = extreme(tile->data, stage->step->in.length, larger);
-}
-
-/* Moves a peak to the top of the parabola through it and two neighbours, which lie so far below it. */
-static void refine_peak(real before, real after, double *column, real *value)
-{
-    const real shift = (before - after) / (2 * (before + after));
-    if (isfinite(shift)) {
-        *column += shift;
-        *value += shift * (before - after) / 4;
-    }
 }
 
 static void peak(const struct rp_stage *stage, struct rp_tile *tile)

@@ -7,6 +7,7 @@
 
 /* A long transform strides over more small pages than the processor can remember. */
 #define HUGE_PAGE (2 * RP_MIB)
+#define LARGEST_SPARE (64 * RP_MIB)
 
 bool rp_cpu_scratch_reserve(struct rp_cpu_scratch *scratch, uint64_t bytes)
 {
@@ -28,4 +29,34 @@ void rp_cpu_scratch_drop(struct rp_cpu_scratch *scratch)
 {
     free(scratch->data);
     *scratch = (struct rp_cpu_scratch){0};
+}
+
+struct rp_cpu_scratch rp_cpu_spares_take(struct rp_cpu_spares *spares)
+{
+    pthread_mutex_lock(&spares->lock);
+    struct rp_cpu_scratch *largest = &spares->each[spares->each[1].bytes > spares->each[0].bytes],
+                          taken = *largest;
+    *largest = (struct rp_cpu_scratch){0};
+    pthread_mutex_unlock(&spares->lock);
+    return taken;
+}
+
+void rp_cpu_spares_give(struct rp_cpu_spares *spares, struct rp_cpu_scratch *scratch)
+{
+    pthread_mutex_lock(&spares->lock);
+    struct rp_cpu_scratch *smallest = &spares->each[spares->each[1].bytes < spares->each[0].bytes],
+                          other = *smallest;
+    if (scratch->bytes <= LARGEST_SPARE && scratch->bytes > other.bytes) {
+        *smallest = *scratch;
+        *scratch = other;
+    }
+    pthread_mutex_unlock(&spares->lock);
+    rp_cpu_scratch_drop(scratch);
+}
+
+void rp_cpu_spares_destroy(struct rp_cpu_spares *spares)
+{
+    for (size_t i = 0; i < RP_COUNT(spares->each); i++)
+        rp_cpu_scratch_drop(&spares->each[i]);
+    pthread_mutex_destroy(&spares->lock);
 }

@@ -1,7 +1,7 @@
 /* A stencil is a delay line. A row's result is known once the last row under its taps has come, so the tile
  * that leaves holds earlier rows than the one that came in. No row is read twice, which makes it right in
  * place. */
-#include "kernels/cpu/tile.h"
+#include "kernels/cpu/planes.h"
 
 #if RP_LANES > 1
 
@@ -172,5 +172,36 @@ static void stencil(const struct rp_stage *stage, struct rp_tile *tile)
     tile->carried += stencil_carried(step, (uint64_t)(wanted.end - wanted.begin));
 }
 
-const struct rp_cpu_kernel KERNEL(stencil) = {
-    .run = stencil, .carried = stencil_carried, .delays_rows = true};
+/* Planes lie whole in memory, so they need no delay line. */
+static void stencil_of_planes(const struct rp_plane_part *part)
+{
+    const struct rp_stencil *stencil = &part->stage->step->stencil;
+    const int64_t pitch = (int64_t)rp_form_values(&part->stage->step->in);
+    const int64_t lowest = -(int64_t)part->planes_before, highest = (int64_t)part->planes_after;
+    const real *in = (const real *)part->in + part->index * PART_VALUES, *sources[RP_MAX_TAPS];
+    real *out = (real *)part->out + part->index * PART_VALUES, taps[RP_MAX_TAPS];
+    size_t count = 0;
+    for (unsigned t = 0; t < stencil->count; t++) {
+        const int64_t plane = (int64_t)t - stencil->origin, nearest_plane = plane < lowest    ? lowest
+                                                                            : plane > highest ? highest
+                                                                                              : plane;
+        sources[count] = in + nearest_plane * pitch;
+        taps[count] = (real)stencil->taps[t];
+        count += stencil->nearest || plane == nearest_plane;
+    }
+    for (size_t j = 0, values = values_in_part(part); j < values; j += LANES) {
+        vec sum = splat(0);
+        for (size_t t = 0; t < count; t++)
+            sum += load_some(sources[t] + j, values - j) * taps[t];
+        if (values - j >= LANES)
+            store_unaligned(out + j, sum);
+        else
+            memcpy(out + j, &sum, (values - j) * sizeof(real));
+    }
+}
+
+const struct rp_cpu_kernel KERNEL(stencil) = {.run = stencil,
+                                              .carried = stencil_carried,
+                                              .delays_rows = true,
+                                              .parts = parts_by_values,
+                                              .run_part = stencil_of_planes};

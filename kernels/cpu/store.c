@@ -12,9 +12,10 @@
 bool rp_store_bypasses_cache(const struct rp_chunk *chunk)
 {
     const uint64_t values = rp_form_values(&chunk->program->plan->result), tile_bytes = values * sizeof(vec);
+    const struct rp_pass_chunk *in_pass = rp_pass_chunk_of(chunk);
     return tile_bytes >= LEAST_BYPASSING_TILE && tile_bytes <= MOST_BYPASSING_TILE &&
            chunk->count * values * sizeof(real) >= LEAST_BYPASSING_CHUNK && !chunk->result.span.packed &&
-           !rp_chunk_is_in_place(chunk);
+           (in_pass ? in_pass->may_bypass_cache : !rp_chunk_is_in_place(chunk));
 }
 
 static void copy_past_cache(real *to, const real *from, size_t count)
@@ -84,10 +85,10 @@ static void store_short_rows(const struct rp_tile *tile, size_t values, real *to
 }
 
 static void store_scattered(const struct rp_tile *tile, const struct rp_form *form,
-                            const struct rp_view *view)
+                            const struct rp_view *view, const struct rp_lines *lines, uint64_t first)
 {
     struct rp_row_place places[LANES];
-    locate_lanes(&view->span, tile->first, tile->rows, places);
+    locate_lanes(&view->span, lines, first, tile->rows, places);
     const size_t parts = parts_of(form);
     for (size_t value = 0; value < form->length * parts; value++) {
         const size_t j = parts == 2 ? value / 2 : value;
@@ -102,18 +103,22 @@ void rp_tile_store(const struct rp_tile *tile, bool bypass_cache)
 {
     const struct rp_form *form = &tile->chunk->program->plan->result;
     const struct rp_view *view = &tile->chunk->result;
-    const struct rp_row_place place = rp_span_locate(&view->span, tile->first);
+    const struct rp_pass_chunk *in_pass = rp_pass_chunk_of(tile->chunk);
+    const struct rp_lines *lines = in_pass ? &rp_cpu_program_of(tile->chunk)->pass->to : NULL;
+    const uint64_t first = (uint64_t)tile->first - (in_pass ? in_pass->result_first : 0);
+    const struct rp_row_place place = locate_row(&view->span, lines, first);
+    const bool is_end_to_end = is_row_major(&view->span, lines);
     const size_t values = rp_form_values(form);
     real *to = (real *)view->data + place.offset * parts_of(form);
-    const bool is_flat = tile->is_flat || (LANES == 1 && view->span.inner == 1);
+    const bool is_flat = tile->is_flat || (LANES == 1 && is_end_to_end);
     if (is_flat && bypass_cache) {
         copy_past_cache(to, lanes_of(tile->data), tile->rows * values);
     } else if (is_flat) {
         memcpy(to, tile->data, tile->rows * values * sizeof(real));
-    } else if (place.neighbours >= LANES) {
+    } else if (place.neighbours >= LANES && tile->rows == LANES) {
         store_frames(tile, form, view->data, place);
-    } else if (view->span.inner > 1) {
-        store_scattered(tile, form, view);
+    } else if (!is_end_to_end) {
+        store_scattered(tile, form, view, lines, first);
     } else if (values < LANES) {
         store_short_rows(tile, values, to);
     } else {

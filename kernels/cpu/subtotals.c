@@ -30,9 +30,9 @@ void rp_subtotals_run(struct rp_subtotals *subtotals, const struct rp_cpu_work *
         .result.span = {.length = whole->program->plan->result.length, .inner = 1, .count = 1},
         .operands = whole->operands,
     };
-    for (uint64_t row = first; row < first + rows; row += work->grain_rows) {
-        part.result.data = subtotals->sums + row / work->grain_rows * subtotals->values;
-        work->variant->run(&part, row, rp_min(work->grain_rows, first + rows - row), scratch);
+    for (uint64_t row = first; row < first + rows; row += work->grain_units) {
+        part.result.data = subtotals->sums + row / work->grain_units * subtotals->values;
+        work->variant->run(&part, row, rp_min(work->grain_units, first + rows - row), scratch);
     }
 }
 

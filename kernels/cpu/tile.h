@@ -3,8 +3,8 @@
 #pragma once
 
 #include "kernels/cpu/checkpoint.h"
+#include "kernels/cpu/lines.h"
 #include "kernels/cpu/lookahead.h"
-#include "kernels/cpu/program.h"
 #include "kernels/cpu/vector.h"
 
 /* Rows count from the chunk's own first, so those of the halo before it are negative. */
@@ -36,6 +36,11 @@ struct rp_cpu_kernel {
      * many rows of its output. */
     uint64_t (*carried)(const struct rp_step *step, uint64_t rows);
     bool delays_rows; /* so it sees every tile, even one that holds no wanted row */
+
+    /* On whole planes, in place of `run`: see planes.h. The first is optional, and is for one plane. */
+    uint64_t (*work_bytes)(const struct rp_step *step);
+    uint64_t (*parts)(const struct rp_step *step, unsigned phase); /* 0 past the last phase */
+    void (*run_part)(const struct rp_plane_part *part);
 };
 
 /* Names the kernel of an OPERATION in operations.def, where variant.c will look for it. */
@@ -73,16 +78,19 @@ static inline void make_complex(vec *data, const struct rp_form *form, size_t co
 }
 
 /* Where `rows` of the span's rows lie, from `first` on. Lanes past them repeat the last. */
-static inline void locate_lanes(const struct rp_span *span, uint64_t first, size_t rows,
-                                struct rp_row_place places[LANES])
+static inline void locate_lanes(const struct rp_span *span, const struct rp_lines *lines, uint64_t first,
+                                size_t rows, struct rp_row_place places[LANES])
 {
-    struct rp_row_place place = rp_span_locate(span, first);
+    const bool is_even = are_evenly_spaced(span, lines, first, rows);
+    struct rp_row_place place = locate_row(span, lines, first);
     places[0] = place;
     for (size_t lane = 1; lane < LANES; lane++) {
-        if (lane < rows && span->inner == 1)
-            place.offset += span->length;
+        if (lane < rows && is_even)
+            place.offset += row_pitch(span, lines);
+        else if (lane < rows && place.neighbours > 1)
+            place = (struct rp_row_place){place.offset + 1, place.stride, place.neighbours - 1};
         else if (lane < rows)
-            place = rp_span_locate(span, first + lane);
+            place = locate_row(span, lines, first + lane);
         places[lane] = place;
     }
 }

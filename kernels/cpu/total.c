@@ -1,4 +1,5 @@
 /* Adds up a run: each lane by itself in double, and at the end the lanes in order. */
+#include "kernels/cpu/planes.h"
 #include "kernels/cpu/sum.h"
 #include "kernels/cpu/wide.h"
 
@@ -55,4 +56,23 @@ static void total(const struct rp_stage *stage, struct rp_tile *tile)
         store_total(tallies, &stage->step->in, &tile->chunk->result);
 }
 
-const struct rp_cpu_kernel KERNEL(total) = {.run = total, .carried = total_carried};
+/* Here the lanes are neighbouring values, and a few vectors of them go through all the planes. */
+static void total_of_planes(const struct rp_plane_part *part)
+{
+    enum { VECTORS = 64 };
+    const size_t pitch = rp_form_values(&part->stage->step->in), start = part->index * PART_VALUES;
+    for (size_t first = start, end = start + values_in_part(part); first < end; first += VECTORS * LANES) {
+        const size_t values = rp_min(VECTORS * LANES, end - first);
+        struct lane_sums tallies[VECTORS] = {0};
+        for (size_t plane = 0; plane <= part->planes_after; plane++)
+            for (size_t j = 0; j < values; j += LANES)
+                add_to(&tallies[j / LANES],
+                       load_some((const real *)part->in + plane * pitch + first + j, values - j));
+        for (size_t j = 0; j < values; j += LANES)
+            memcpy((double *)part->out + first + j, tallies[j / LANES].sums,
+                   rp_min(LANES, values - j) * sizeof(double));
+    }
+}
+
+const struct rp_cpu_kernel KERNEL(total) = {
+    .run = total, .carried = total_carried, .parts = parts_by_values, .run_part = total_of_planes};

@@ -7,14 +7,14 @@
 #include "kernels/cpu/welch.h"
 
 #define OPERATION(name, ...) extern const struct rp_cpu_kernel KERNEL(name);
-#define PLANE_OPERATION(...)
+#define PLANE_OPERATION OPERATION
 #define BORROWER(...)
 #include "kernels/chain/operations.def"
 
 /* RP_KERNEL_NONE has NULL. */
 static const struct rp_cpu_kernel *const kernels[RP_KERNEL_END] = {
 #define OPERATION(name, kernel, ...) [RP_KERNEL_##kernel] = &KERNEL(name),
-#define PLANE_OPERATION(...)
+#define PLANE_OPERATION OPERATION
 #define BORROWER(...)
 #include "kernels/chain/operations.def"
 };
@@ -60,18 +60,28 @@ static void run_steps(const struct rp_cpu_program *program, struct rp_loader *lo
     }
 }
 
+static bool lies_flat(const struct rp_chunk *chunk)
+{
+    const struct rp_cpu_program *program = rp_cpu_program_of(chunk);
+    const struct rp_pass *pass = program->pass;
+    return program->may_lie_flat && is_row_major(&chunk->input.span, pass ? &pass->from : NULL) &&
+           (!pass || is_row_major(&chunk->result.span, &pass->to));
+}
+
 static void run(const struct rp_chunk *chunk, uint64_t first, uint64_t rows, void *scratch)
 {
     const struct rp_cpu_program *program = rp_cpu_program_of(chunk);
     const struct rp_halo halo = program->base.plan->halo;
     const int64_t lead = (int64_t)rp_min(halo.before, chunk->first), end = (int64_t)(first + rows);
-    const uint64_t held = chunk->before.span.count + chunk->input.span.count + chunk->after.span.count;
+    const uint64_t held = program->pass
+                              ? first + rows
+                              : chunk->before.span.count + chunk->input.span.count + chunk->after.span.count;
     vec *buffers = (vec *)((char *)scratch + RP_CPU_STRIP_BYTES);
     const struct rp_tile fresh = {
         .data = buffers,
         .spare = buffers + program->room,
         .chunk = chunk,
-        .is_flat = program->may_lie_flat && chunk->input.span.inner == 1,
+        .is_flat = lies_flat(chunk),
         .held = {-lead, (int64_t)held - lead},
         .wanted = {(int64_t)(first - halo.before), end + (int64_t)halo.after},
         .carried = buffers + 2 * program->room,
@@ -97,12 +107,30 @@ static void run(const struct rp_chunk *chunk, uint64_t first, uint64_t rows, voi
         rp_store_finish();
 }
 
+static uint64_t plane_work_bytes(const struct rp_step *step)
+{
+    return kernels[step->kernel]->work_bytes ? kernels[step->kernel]->work_bytes(step) : 0;
+}
+
+static uint64_t plane_parts(const struct rp_step *step, unsigned phase)
+{
+    return kernels[step->kernel]->parts(step, phase);
+}
+
+static void run_part(const struct rp_plane_part *part)
+{
+    kernels[part->stage->step->kernel]->run_part(part);
+}
+
 const struct rp_variant PER_VARIANT(rp_variant) = {
     LANES,
     VECTOR_BYTES,
     prepare,
     carried_bytes,
     run,
+    plane_work_bytes,
+    plane_parts,
+    run_part,
     rp_apply_taps,
 #if RP_LANES > 1
     rp_fft_run_grid,

@@ -1,0 +1,279 @@
+#include "kernels/cpu/passes.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "kernels/cpu/batch.h"
+
+/* An item within both of these is never shared between threads: the bytes that its passes leave, and its
+ * cost. */
+#define SMALL_ITEM_BYTES (256 * RP_KIB)
+#define SMALL_ITEM_NS 200e3
+/* Nor is one of up to so many bytes, if its chunk has one for each thread. */
+#define MIDDLING_ITEM_BYTES (4 * RP_MIB)
+/* A grain of items or parts costs about this much, and one of items fills every lane of a pass if it can. */
+#define GRAIN_NS 50e3
+
+struct pass_programs {
+    struct rp_program base;
+    const struct rp_isa *isa;
+    unsigned threads;
+    uint64_t buffer_bytes[2], work_bytes; /* for one item */
+    struct rp_reservation workspace;
+    struct pass_program {
+        struct rp_cpu_program *program;
+        struct rp_plan lone_step; /* the program's plan, unless the pass is of lines */
+    } each[];
+};
+
+static const struct pass_programs *programs_of(const struct rp_chunk *chunk)
+{
+    return RP_CONTAINER(chunk->program, const struct pass_programs, base);
+}
+
+static uint64_t aligned(uint64_t bytes)
+{
+    return rp_round_up(bytes, RP_CPU_ALIGNMENT);
+}
+
+static uint64_t buffers_bytes(const struct pass_programs *programs, uint64_t items)
+{
+    return aligned(items * programs->buffer_bytes[0]) + aligned(items * programs->buffer_bytes[1]);
+}
+
+/* Returns what follows the buffers. */
+static char *place_buffers(const struct pass_programs *programs, struct rp_batch *batch, uint64_t items,
+                           char *room)
+{
+    batch->buffers[0] = room;
+    batch->buffers[1] = room + aligned(items * programs->buffer_bytes[0]);
+    return room + buffers_bytes(programs, items);
+}
+
+static const struct rp_variant *variant_for(const struct pass_programs *programs, size_t pass, uint64_t items)
+{
+    const struct rp_cpu_program *program = programs->each[pass].program;
+    return rp_cpu_choose_variant(programs->isa, program, items * program->pass->from.count);
+}
+
+/* The most that any pass of lines takes, for so many items. */
+static uint64_t lines_scratch_bytes(const struct pass_programs *programs, uint64_t items)
+{
+    uint64_t bytes = 0;
+    for (size_t pass = 0; pass < programs->base.plan->pass_count; pass++)
+        if (programs->base.plan->passes[pass].kind == RP_PASS_LINES)
+            bytes = rp_max(bytes, rp_cpu_scratch_bytes(programs->each[pass].program,
+                                                       variant_for(programs, pass, items), 1));
+    return bytes;
+}
+
+static uint64_t item_bytes(const struct pass_programs *programs)
+{
+    return programs->buffer_bytes[0] + programs->buffer_bytes[1] + programs->work_bytes;
+}
+
+static uint64_t items_in_grain(const struct pass_programs *programs)
+{
+    const struct rp_plan *plan = programs->base.plan;
+    uint64_t items = (uint64_t)ceil(GRAIN_NS / plan->row_cost);
+    const unsigned lanes = programs->isa->variants[plan->is_double]->lanes;
+    const uint64_t cached = rp_max(SMALL_ITEM_BYTES / rp_max(item_bytes(programs), 1), 1);
+    if (items > 1)
+        items = rp_round_up(items, lanes);
+    return rp_min(items, cached > lanes ? cached - cached % lanes : cached);
+}
+
+static uint64_t scratch_by_items(const struct pass_programs *programs)
+{
+    const uint64_t items = items_in_grain(programs);
+    return buffers_bytes(programs, items) + programs->work_bytes + lines_scratch_bytes(programs, items);
+}
+
+static bool goes_by_items(const struct pass_programs *programs, uint64_t items)
+{
+    const struct rp_plan *plan = programs->base.plan;
+    if (plan->pass_count == 1 || plan->total || plan->halo.before || plan->halo.after ||
+        scratch_by_items(programs) > RP_CPU_SCRATCH_BYTES)
+        return false;
+    return (item_bytes(programs) <= SMALL_ITEM_BYTES && plan->row_cost <= SMALL_ITEM_NS) ||
+           (item_bytes(programs) <= MIDDLING_ITEM_BYTES && items >= programs->threads);
+}
+
+/* It includes the scratch of lines that are too long for a thread's own. A second loan might never come. */
+static uint64_t workspace_bytes(const struct pass_programs *programs, uint64_t items)
+{
+    return buffers_bytes(programs, items) + items * programs->work_bytes +
+           rp_cpu_scratch_loan(lines_scratch_bytes(programs, items));
+}
+
+static bool measure_pass(struct pass_programs *programs, size_t number, struct rp_error *error)
+{
+    const struct rp_plan *plan = programs->base.plan;
+    const struct rp_pass *pass = &plan->passes[number];
+    const struct rp_variant *widest = programs->isa->variants[plan->is_double];
+    struct pass_program *own = &programs->each[number];
+    own->lone_step = (struct rp_plan){.is_double = plan->is_double,
+                                      .load.type = pass->from_type,
+                                      .step_count = 1,
+                                      .steps = (struct rp_step *)pass->step};
+    own->program = rp_cpu_program_measure(pass->step ? &own->lone_step : pass->rows, widest, error);
+    if (!own->program)
+        return false;
+    own->program->pass = pass;
+    programs->base.bytes += own->program->base.bytes;
+    if (pass->step)
+        programs->work_bytes = rp_max(programs->work_bytes, aligned(widest->plane_work_bytes(pass->step)));
+    uint64_t *buffer = &programs->buffer_bytes[number % 2];
+    if (number + 1 < plan->pass_count)
+        *buffer = rp_max(*buffer, pass->to.item_samples * rp_type_size(pass->to_type));
+    return true;
+}
+
+static bool make_programs(struct pass_programs *programs, uint64_t chunk_rows, struct rp_budget *budget,
+                          struct rp_error *error)
+{
+    const struct rp_plan *plan = programs->base.plan;
+    for (size_t pass = 0; pass < plan->pass_count; pass++)
+        if (!measure_pass(programs, pass, error))
+            return false;
+    const uint64_t held = chunk_rows + plan->halo.before + plan->halo.after;
+    const uint64_t workspace = goes_by_items(programs, 1) ? 0 : workspace_bytes(programs, held);
+    if (!rp_budget_could_hold(budget, programs->base.bytes + workspace, error) ||
+        !rp_budget_reserve(budget, &programs->workspace, workspace, error))
+        return false;
+    for (size_t pass = 0; pass < plan->pass_count; pass++)
+        if (!rp_cpu_program_fill(programs->each[pass].program, 0, budget, error))
+            return false;
+    return true;
+}
+
+struct rp_program *rp_cpu_passes_prepare(const struct rp_plan *plan, uint64_t chunk_rows,
+                                         const struct rp_isa *isa, unsigned threads, struct rp_budget *budget,
+                                         struct rp_error *error)
+{
+    const size_t bytes = sizeof(struct pass_programs) + plan->pass_count * sizeof(struct pass_program);
+    struct pass_programs *programs = calloc(1, bytes);
+    if (!programs) {
+        (void)rp_out_of_memory(error);
+        return NULL;
+    }
+    *programs = (struct pass_programs){{plan, bytes}, isa, threads};
+    if (make_programs(programs, chunk_rows, budget, error))
+        return &programs->base;
+    rp_cpu_passes_release(&programs->base, budget);
+    return NULL;
+}
+
+void rp_cpu_passes_release(struct rp_program *program, struct rp_budget *budget)
+{
+    struct pass_programs *programs = RP_CONTAINER(program, struct pass_programs, base);
+    for (size_t pass = 0; pass < program->plan->pass_count && programs->each[pass].program; pass++)
+        rp_cpu_program_free(programs->each[pass].program, budget);
+    rp_budget_withdraw(budget, &programs->workspace);
+    free(programs);
+}
+
+/* Makes the work that of its pass and phase. False if the pass has no such phase. */
+static bool begin_round(struct rp_cpu_work *work, const struct rp_batch *batch)
+{
+    const struct pass_programs *programs = programs_of(work->chunk);
+    const struct rp_cpu_program *program = programs->each[work->pass].program;
+    const struct rp_pass *pass = program->pass;
+    const uint64_t items = rp_batch_items(batch, work->pass).count;
+    if (pass->kind != RP_PASS_LINES) {
+        const uint64_t parts = program->widest->plane_parts(pass->step, work->phase);
+        work->units = parts * (pass->step->kernel == RP_KERNEL_TOTAL ? 1 : items);
+        work->grain_units = (uint64_t)ceil(GRAIN_NS * (double)work->units / (pass->cost * (double)items));
+        work->scratch_bytes = 0;
+        return parts;
+    }
+    work->variant = variant_for(programs, work->pass, items);
+    work->units = items * pass->from.count;
+    const uint64_t scratch = rp_cpu_scratch_bytes(program, work->variant, 1);
+    const bool is_in_workspace = rp_cpu_scratch_loan(scratch), is_frame_major = pass->from.stride > 1;
+    work->grain_units =
+        is_in_workspace ? work->units : rp_cpu_grain_rows(program, work->variant, is_frame_major);
+    work->scratch_bytes = is_in_workspace ? 0 : scratch;
+    return work->phase == 0;
+}
+
+struct rp_cpu_work rp_cpu_first_round(struct rp_chunk *chunk)
+{
+    const struct pass_programs *programs = programs_of(chunk);
+    if (goes_by_items(programs, chunk->count))
+        return (struct rp_cpu_work){
+            chunk, NULL, chunk->count, items_in_grain(programs), scratch_by_items(programs), RP_BY_ITEMS};
+    const struct rp_batch batch = rp_batch_of(chunk);
+    return (struct rp_cpu_work){chunk,
+                                NULL,
+                                1,
+                                1,
+                                0,
+                                RP_BORROWING,
+                                .workspace_bytes =
+                                    workspace_bytes(programs, rp_batch_items(&batch, 0).count)};
+}
+
+bool rp_cpu_next_round(struct rp_cpu_work *work)
+{
+    if (work->mode != RP_BORROWING && work->mode != RP_BY_PASSES)
+        return false;
+    const struct rp_batch batch = rp_batch_of(work->chunk);
+    if (work->mode == RP_BORROWING)
+        work->pass = batch.first_pass;
+    else
+        work->phase++;
+    work->mode = RP_BY_PASSES;
+    for (; work->pass <= batch.last_pass; work->pass++, work->phase = 0)
+        if (begin_round(work, &batch))
+            return true;
+    return false;
+}
+
+static void run_plane_by_plane(const struct rp_batch *batch, const struct rp_cpu_program *program)
+{
+    for (uint64_t item = 0, parts; item < batch->own.count; item++)
+        for (unsigned phase = 0; (parts = program->widest->plane_parts(program->pass->step, phase)); phase++)
+            rp_batch_run_parts(batch, program, phase, item * parts, parts, 0);
+}
+
+static void run_items(const struct rp_cpu_work *work, uint64_t first, uint64_t items, char *scratch)
+{
+    const struct pass_programs *programs = programs_of(work->chunk);
+    struct rp_batch batch = rp_batch_of(work->chunk);
+    batch.work = place_buffers(programs, &batch, work->grain_units, scratch);
+    for (uint64_t item = first; item < first + items; item += work->grain_units) {
+        batch.own = (struct rp_items){item, rp_min(work->grain_units, first + items - item)};
+        for (size_t pass = batch.first_pass; pass <= batch.last_pass; pass++) {
+            const struct rp_cpu_program *program = programs->each[pass].program;
+            if (program->pass->kind == RP_PASS_LINES)
+                rp_batch_run_lines(&batch, program, variant_for(programs, pass, work->grain_units), 0,
+                                   batch.own.count * program->pass->from.count,
+                                   batch.work + programs->work_bytes);
+            else
+                run_plane_by_plane(&batch, program);
+        }
+    }
+}
+
+static void run_pass(const struct rp_cpu_work *work, uint64_t first, uint64_t units, void *scratch)
+{
+    const struct pass_programs *programs = programs_of(work->chunk);
+    const struct rp_cpu_program *program = programs->each[work->pass].program;
+    struct rp_batch batch = rp_batch_of(work->chunk);
+    const uint64_t held = rp_batch_items(&batch, 0).count;
+    batch.work = place_buffers(programs, &batch, held, work->workspace);
+    if (program->pass->kind == RP_PASS_LINES)
+        rp_batch_run_lines(&batch, program, work->variant, first, units,
+                           work->scratch_bytes ? scratch : batch.work + held * programs->work_bytes);
+    else
+        rp_batch_run_parts(&batch, program, work->phase, first, units, programs->work_bytes);
+}
+
+void rp_cpu_run_round(const struct rp_cpu_work *work, uint64_t first, uint64_t units, void *scratch)
+{
+    if (work->mode == RP_BY_ITEMS)
+        run_items(work, first, units, scratch);
+    else
+        run_pass(work, first, units, scratch);
+}
