@@ -1,10 +1,10 @@
 #include "daemon/http/feed.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "daemon/engine/job/chunk.h"
 #include "daemon/engine/job/intake.h"
+#include "daemon/engine/job/lifecycle.h"
 
 bool rp_feed_begin(struct rp_feed *feed, const struct rp_job *job, struct rp_error *error)
 {
@@ -14,13 +14,14 @@ bool rp_feed_begin(struct rp_feed *feed, const struct rp_job *job, struct rp_err
                     feed->fortran == input->header.fortran;
     if (!feed->streams || halo.before + halo.after == 0)
         return true;
-    feed->overlap = malloc((halo.before + halo.after) * job->sources[0].row_bytes);
-    return feed->overlap || rp_out_of_memory(error);
+    feed->engine = job->client->engine;
+    feed->overlap_room = (halo.before + halo.after) * job->sources[0].row_bytes;
+    return (feed->overlap = rp_engine_allocate(feed->engine, feed->overlap_room, error));
 }
 
 void rp_feed_destroy(struct rp_feed *feed)
 {
-    free(feed->overlap);
+    rp_engine_free(feed->engine, feed->overlap, feed->overlap_room);
 }
 
 static const struct rp_part *part_of(const struct rp_feed *feed, const struct rp_job *job,
@@ -72,26 +73,46 @@ static bool fill_from_piece(struct rp_feed *feed, const struct rp_job *job, uint
     return true;
 }
 
-static void fill_from_part(const struct rp_feed *feed, const struct rp_job *job, uint8_t *room,
-                           uint64_t bytes)
+static void gather(struct rp_job_work *work)
+{
+    const struct rp_feed *feed = RP_CONTAINER(work, struct rp_feed, gathering);
+    const struct rp_job_chunk *chunk = work->chunk;
+    const struct rp_job *job = chunk->job;
+    const size_t source = feed->gathered_source;
+    const struct rp_part *part = &feed->parts->input;
+    for (size_t i = 0; source && i < job->own_operand_count; i++)
+        if (job->operands[i].source == source)
+            part = &feed->parts->operands[i];
+    const struct rp_span span = {job->sources[source].length, job->inner,
+                                 chunk->first_row - chunk->halo.before, rp_chunk_rows_read(chunk)};
+    /* An operand with one value for each item lacks the items' axes. */
+    const bool has_axes = part->header.shape.rank == job->shape.rank;
+    uint8_t *room = chunk->slot.data + chunk->offsets[source];
+    rp_part_gather(part, has_axes ? job->axes : (struct rp_axes){0}, feed->fortran, &span, room);
+    rp_part_swap(part, room, span.count * job->sources[source].row_bytes);
+}
+
+static void gathered(struct rp_job_work *work)
+{
+    RP_CONTAINER(work, struct rp_feed, gathering)->is_gathering = false;
+    rp_intake_filled(work->chunk->client);
+}
+
+/* False if a worker has begun on it. */
+static bool fill_from_part(struct rp_feed *feed, const struct rp_job *job, uint8_t *room, uint64_t bytes)
 {
     const struct rp_intake *intake = &job->client->intake;
-    const struct rp_job_chunk *chunk = intake->chunk;
-    const struct rp_part *part = &feed->parts->input;
-    if (chunk) {
-        for (size_t i = 0; intake->source && i < job->own_operand_count; i++)
-            if (job->operands[i].source == intake->source)
-                part = &feed->parts->operands[i];
-        const struct rp_span span = {job->sources[intake->source].length, job->inner,
-                                     chunk->first_row - chunk->halo.before, rp_chunk_rows_read(chunk)};
-        /* An operand with one value for each item lacks the items' axes. */
-        const bool has_axes = part->header.shape.rank == job->shape.rank;
-        rp_part_gather(part, has_axes ? job->axes : (struct rp_axes){0}, feed->fortran, &span, room);
-    } else {
-        part = part_of(feed, job, rp_job_operand_due(job));
+    if (!intake->chunk) {
+        const struct rp_part *part = part_of(feed, job, rp_job_operand_due(job));
         memcpy(room, part->samples, bytes);
+        rp_part_swap(part, room, bytes);
+        return true;
     }
-    rp_part_swap(part, room, bytes);
+    feed->gathering = (struct rp_job_work){.run = gather, .finish = gathered, .chunk = intake->chunk};
+    feed->gathered_source = intake->source;
+    feed->is_gathering = intake->chunk->slot.overflows;
+    (feed->is_gathering ? rp_job_start_work : gather)(&feed->gathering);
+    return !feed->is_gathering;
 }
 
 bool rp_feed_advance(struct rp_feed *feed, struct rp_job *job)
@@ -105,10 +126,9 @@ bool rp_feed_advance(struct rp_feed *feed, struct rp_job *job)
     }
     uint64_t bytes;
     uint8_t *room = rp_intake_part(client, &bytes);
-    if (!room || (feed->streams && !fill_from_piece(feed, job, room, bytes)))
+    if (!room || feed->is_gathering ||
+        !(feed->streams ? fill_from_piece : fill_from_part)(feed, job, room, bytes))
         return false;
-    if (!feed->streams)
-        fill_from_part(feed, job, room, bytes);
     rp_intake_filled(client);
     return true;
 }

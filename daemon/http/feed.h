@@ -1,4 +1,4 @@
-/* Fills a job's slots from a request's parts, on the job's own thread. */
+/* Fills a job's slots from a request's parts, on the job's own thread unless a slot is very large. */
 #pragma once
 
 #include "daemon/engine/job/job.h"
@@ -14,7 +14,12 @@ struct rp_feed {
     uint64_t filled; /* of the slot at the intake */
     /* The halo rows that two neighbouring chunks both need, saved because the body has them only once. */
     uint8_t *overlap;
-    uint64_t overlap_bytes;
+    uint64_t overlap_bytes, overlap_room;
+    struct rp_engine *engine; /* which gave that room */
+
+    struct rp_job_work gathering; /* fills one source of a slot from its part */
+    size_t gathered_source;
+    bool is_gathering;
 };
 
 /* Decides whether the input can be streamed. */

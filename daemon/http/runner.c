@@ -103,10 +103,13 @@ static void job_accepted(struct rp_client *client, const struct rp_job *job)
 static void job_result(struct rp_client *client, const struct rp_job *job, struct rp_job_chunk *chunk)
 {
     struct rp_runner *runner = runner_of(client);
-    if (!chunk->result_bytes)
-        return;
-    rp_result_add(runner->result, job, chunk);
-    rp_list_append(&runner->spooled, &chunk->link);
+    if (chunk->result_bytes)
+        rp_list_append(&runner->spooled, &chunk->link);
+}
+
+static void copy_result(struct rp_client *client, const struct rp_job_chunk *chunk)
+{
+    rp_result_add(runner_of(client)->result, chunk->job, chunk);
 }
 
 static void job_ended(struct rp_client *client, const struct rp_job *job)
@@ -132,7 +135,7 @@ static void fail(struct rp_runner *runner, const struct rp_error *cause)
 static const struct rp_job_chunk *filling(const struct rp_runner *runner)
 {
     const struct rp_job_chunk *chunk = runner->client.intake.chunk;
-    return chunk && chunk->stage == RP_FILLING ? chunk : NULL;
+    return chunk && chunk->stage == RP_FILLING && !runner->feed.is_gathering ? chunk : NULL;
 }
 
 static bool still_stalled(const struct rp_runner *runner)
@@ -183,6 +186,7 @@ static const struct rp_frontend frontend = {
     .ended = job_ended,
     .wake = service,
     .intake_closed = intake_closed,
+    .copy_result = copy_result,
 };
 
 static void eviction_requested(struct rp_message *message)

@@ -24,6 +24,8 @@ struct rp_frontend {
     /* Optional. The job that was being filled has failed. Once this returns, nothing may write to its
      * slot. */
     void (*intake_closed)(struct rp_client *client);
+    /* Optional. Copies a chunk's result out of its slot, before `result`. It may run on a worker thread. */
+    void (*copy_result)(struct rp_client *client, const struct rp_job_chunk *chunk);
 };
 
 struct rp_place {

@@ -28,7 +28,7 @@ struct rp_job_chunk {
     /* The slot holds its sources, then its result, except those that lie in a region. If all do, it has no
      * slot. In a job with a ring, offsets count from the ring's start, except that of a total's sums. */
     struct rp_slot slot;
-    bool has_slot;
+    bool has_slot, collected;
     uint64_t offsets[RP_MAX_SOURCES];
     uint64_t result_offset, result_bytes;
 

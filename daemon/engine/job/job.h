@@ -66,6 +66,15 @@ struct rp_timings {
     rp_device_set devices; /* that ran them */
 };
 
+/* Work on a chunk's bytes that would hold up an I/O thread. See rp_job_start_work. */
+struct rp_job_work {
+    void (*run)(struct rp_job_work *work);    /* on a worker thread; it may set the error */
+    void (*finish)(struct rp_job_work *work); /* optional; on the job's thread, unless the job has failed */
+    struct rp_job_chunk *chunk;
+    struct rp_error error;
+    uv_work_t request;
+};
+
 #define RP_MAX_SOURCES (1 + RP_MAX_OPERANDS)
 
 struct rp_job {
@@ -102,12 +111,12 @@ struct rp_job {
     bool in_rest;           /* its total is complete, and its last chunk now runs the rest */
     struct rp_link chunks;  /* in row order */
     uint64_t chunk_count;
-    unsigned
-        awaited; /* messages still due: for its program and operands, which chunks wait for, or its total */
+    unsigned awaited; /* messages still due: for its program and operands, which chunks wait for, or for its
+                         works */
     struct rp_program_wait prepared;
     rp_device_set excluded; /* those that turned out to have no room for an operand or a chunk */
-    uv_work_t storing;      /* a total, in a device's memory */
-    struct rp_error storing_error;
+    unsigned works_running; /* no chunk is retired meanwhile */
+    struct rp_job_work collecting;
     bool spent; /* it has begun to overwrite its input */
 
     struct rp_error error; /* RP_OK until it fails */

@@ -10,7 +10,6 @@
 #include "daemon/engine/job/sizing.h"
 #include "daemon/engine/job/total.h"
 
-static void store_total(struct rp_job *job);
 static void begin_rest(struct rp_job *job, struct rp_job_chunk *last);
 
 /* Call it only between frames. */
@@ -71,20 +70,50 @@ static void deliver_result(struct rp_job *job, struct rp_job_chunk *chunk)
         rp_chunk_free(chunk);
 }
 
+static bool ends_total(const struct rp_job_chunk *chunk)
+{
+    const struct rp_job *job = chunk->job;
+    return rp_job_plan(job)->total && !job->in_rest && chunk->first_row + chunk->rows == job->end_row;
+}
+
+/* Takes a finished chunk's bytes to the job's total, and to the front end. */
+static void collect(struct rp_job_work *work)
+{
+    struct rp_job_chunk *chunk = work->chunk;
+    const struct rp_job *job = chunk->job;
+    if (rp_job_plan(job)->total && !job->in_rest)
+        rp_add_to_total(chunk);
+    if (ends_total(chunk) && !job->rest)
+        rp_place_total(chunk, &work->error);
+    if (chunk->result_bytes && job->client->frontend->copy_result)
+        job->client->frontend->copy_result(job->client, chunk);
+}
+
+/* False if that is slow, and has only begun. */
+static bool collect_at_once(struct rp_job *job, struct rp_job_chunk *chunk)
+{
+    const bool copies = rp_job_plan(job)->total || job->client->frontend->copy_result;
+    const bool is_slow = (copies && chunk->slot.overflows) ||
+                         (ends_total(chunk) && !job->rest && rp_region_device(job->result.region));
+    chunk->collected = true;
+    job->collecting.run = collect;
+    job->collecting.chunk = chunk;
+    (is_slow ? rp_job_start_work : collect)(&job->collecting);
+    return !is_slow;
+}
+
 /* Chunks finish in any order, and leave in row order. */
 static void retire_chunks(struct rp_job *job)
 {
     RP_LIST_EACH (link, &job->chunks) {
         struct rp_job_chunk *chunk = RP_CONTAINER(link, struct rp_job_chunk, link);
-        if (chunk->stage != RP_FINISHED)
+        if (chunk->stage != RP_FINISHED || job->works_running)
             return;
-        if (!rp_job_failed(job) && rp_job_plan(job)->total && !job->in_rest && rp_add_to_total(chunk)) {
-            if (job->rest) {
-                begin_rest(job, chunk);
-                return;
-            }
-            if (rp_place_total(chunk))
-                store_total(job);
+        if (!rp_job_failed(job) && !chunk->collected && !collect_at_once(job, chunk))
+            return;
+        if (!rp_job_failed(job) && job->rest && ends_total(chunk)) {
+            begin_rest(job, chunk);
+            return;
         }
         rp_list_remove(link);
         job->chunk_count--;
@@ -211,6 +240,7 @@ static void begin_rest(struct rp_job *job, struct rp_job_chunk *last)
     job->in_rest = true;
     job->route = rp_cache_route(job->rest, usable_devices(job), 1, false);
     last->stage = RP_HELD;
+    last->collected = false;
     await_program(job);
     resume(job);
 }
@@ -256,7 +286,7 @@ struct rp_job_chunk *rp_job_add_chunk(struct rp_job *job, uint64_t rows, const u
     return rp_chunk_cut(job, rows, ring_offsets, on_chunk_message, error);
 }
 
-/* A program, an operand or the stored total is ready, or else `failure` tells why not. */
+/* A program, an operand or a work is ready, or else `failure` tells why not. */
 static void arrived(struct rp_job *job, const struct rp_error *failure)
 {
     struct rp_client *client = job->client;
@@ -281,25 +311,29 @@ static void operand_copied(struct rp_message *message)
     arrived(operand->job, NULL);
 }
 
-static void copy_total(uv_work_t *work)
+static void run_work(uv_work_t *request)
 {
-    struct rp_job *job = RP_CONTAINER(work, struct rp_job, storing);
-    struct rp_device *device = job->result.region->device;
-    if (device->ops->copy(device, job->result.data, job->carry, job->result.row_bytes, &job->storing_error))
-        job->storing_error.code = RP_OK;
+    struct rp_job_work *work = RP_CONTAINER(request, struct rp_job_work, request);
+    work->run(work);
 }
 
-static void total_stored(uv_work_t *work, int status)
+static void work_done(uv_work_t *request, int status)
 {
-    struct rp_job *job = RP_CONTAINER(work, struct rp_job, storing);
-    arrived(job, job->storing_error.code == RP_OK ? NULL : &job->storing_error);
+    struct rp_job_work *work = RP_CONTAINER(request, struct rp_job_work, request);
+    struct rp_job *job = work->chunk->job;
+    job->works_running--;
+    if (work->finish && !rp_job_failed(job))
+        work->finish(work);
+    arrived(job, work->error.code == RP_OK ? NULL : &work->error);
 }
 
-/* Copies the total from the job's carry to its place in a device's memory, on a worker thread. */
-static void store_total(struct rp_job *job)
+void rp_job_start_work(struct rp_job_work *work)
 {
+    struct rp_job *job = work->chunk->job;
     job->awaited++;
-    uv_queue_work(job->client->mailbox->async.loop, &job->storing, copy_total, total_stored);
+    job->works_running++;
+    work->error.code = RP_OK;
+    uv_queue_work(job->client->mailbox->async.loop, &work->request, run_work, work_done);
 }
 
 static void await_operand(struct rp_job_operand *operand)

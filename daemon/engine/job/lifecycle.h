@@ -19,3 +19,7 @@ struct rp_job_chunk *rp_job_add_chunk(struct rp_job *job, uint64_t rows, const u
 /* For the intake, once a frame's whole payload has arrived. */
 void rp_job_operand_came(struct rp_job_operand *operand);
 void rp_job_rows_came(struct rp_job_chunk *chunk);
+
+/* Runs the work on a worker thread. The job and all its chunks last until it has finished, even if the job
+ * fails. */
+void rp_job_start_work(struct rp_job_work *work);

@@ -5,7 +5,7 @@
 #include "daemon/engine/client/region.h"
 #include "daemon/engine/memory/convert.h"
 
-bool rp_add_to_total(struct rp_job_chunk *chunk)
+void rp_add_to_total(struct rp_job_chunk *chunk)
 {
     const struct rp_job *job = chunk->job;
     const struct rp_plan *plan = rp_job_plan(job);
@@ -17,19 +17,18 @@ bool rp_add_to_total(struct rp_job_chunk *chunk)
 
     chunk->result_bytes = 0;
     if (chunk->first_row + chunk->rows < job->end_row)
-        return false;
+        return;
     for (uint64_t j = 0; j < values && plan->total == RP_TOTAL_MEAN && !job->partial; j++)
         total[j] /= (double)(job->end_row - job->first_row);
-    return true;
 }
 
-bool rp_place_total(struct rp_job_chunk *chunk)
+void rp_place_total(struct rp_job_chunk *chunk, struct rp_error *error)
 {
     const struct rp_job *job = chunk->job;
     void *result = chunk->slot.data + chunk->result_offset;
     if (job->partial) {
         memcpy(result, job->carry, chunk->result_bytes = job->carry_bytes);
-        return false;
+        return;
     }
     rp_convert(result, rp_job_plan(job)->is_double, job->carry, RP_F64, 1, job->carry_bytes / sizeof(double));
     if (!job->result.region) {
@@ -37,8 +36,8 @@ bool rp_place_total(struct rp_job_chunk *chunk)
     } else if (!job->result.region->device) {
         memcpy(job->result.data, result, job->result.row_bytes);
     } else {
-        memcpy(job->carry, result, job->result.row_bytes);
-        return true;
+        struct rp_device *device = job->result.region->device;
+        if (device->ops->copy(device, job->result.data, result, job->result.row_bytes, error))
+            error->code = RP_OK;
     }
-    return false;
 }
