@@ -3,73 +3,30 @@
 #include <stdatomic.h>
 
 #include "kernels/cuda/checkpoint.h"
-
-static bool lies_in_rows(const struct rp_span *span)
-{
-    return span->inner == 1 || (span->packed && (span->count == 1 || span->length == 1));
-}
-
-static struct rp_span end_to_end(uint64_t length, uint64_t count)
-{
-    return (struct rp_span){length, 1, 0, count, true};
-}
-
-/* True if it would only copy its rows. */
-static bool is_idle(const struct rp_cuda_stage *stage, const struct rp_cuda_ends *ends, bool is_double)
-{
-    return rp_cuda_only_moves(stage, is_double) && lies_in_rows(&ends->from) && lies_in_rows(&ends->to);
-}
-
-/* Lays a streamed operand's rows end to end in `to`, unless they are so already, and says where they are. */
-static bool load_operand(const struct rp_plan_operand *planned, const struct rp_cuda_operand *operand,
-                         bool is_double, struct rp_cuda_rows rows, uint64_t samples, void **to,
-                         struct rp_error *error)
-{
-    const uint64_t length = planned->streamed_length;
-    const struct rp_cuda_stage stage = {.load = {planned->type, length, {0, 1, length}},
-                                        .out = {length, rp_type_is_complex(planned->type)}};
-    const struct rp_cuda_ends ends = {operand->span, end_to_end(length, rows.count), .count = rows.count};
-    rows.data = operand->arrived;
-    rows.spare = *to;
-    rows.is_double = is_double;
-    if (!is_idle(&stage, &ends, is_double))
-        return rp_cuda_run_segment(&stage, &ends, &rows, samples, error);
-    *to = operand->arrived;
-    return true;
-}
-
-static bool load_operands(const struct rp_plan *plan, struct rp_cuda_rows *rows, uint64_t samples,
-                          struct rp_error *error)
-{
-    for (size_t i = 0; i < plan->operand_count; i++) {
-        const struct rp_plan_operand *planned = &plan->operands[i];
-        struct rp_cuda_operand *operand = &rows->operands[i];
-        if (planned->streamed_length &&
-            (!load_operand(planned, operand, plan->is_double, *rows, samples, &operand->data, error) ||
-             (planned->also_in_double &&
-              !load_operand(planned, operand, true, *rows, samples, &operand->doubles, error))))
-            return false;
-    }
-    return true;
-}
+#include "kernels/cuda/operands.h"
 
 /* The steps run on the halo too, since a later stencil may need it. The last segment leaves it out. */
 static bool run_segment(const struct rp_cuda_stage *stage, bool is_first, bool is_last,
                         struct rp_cuda_rows *rows, uint64_t samples, struct rp_error *error)
 {
     const uint64_t skipped = is_last ? rows->halo.before : 0;
-    const uint64_t count = rows->count - skipped - (is_last ? rows->halo.after : 0);
+    const uint64_t count = rows->count - skipped - (is_last ? rows->halo.after : 0), lines = stage->lines;
+    const struct rp_lines from =
+        stage->begins ? stage->begins->from : rp_cuda_dense_lines(lines, stage->load.length);
+    const struct rp_lines to = stage->ends ? stage->ends->to : rp_cuda_dense_lines(lines, stage->out.length);
     const struct rp_cuda_ends ends = {
-        .from = is_first ? rows->input : end_to_end(stage->load.length, rows->count),
-        .to = is_last ? rows->result : end_to_end(stage->out.length, count),
-        .rows_before = is_first ? rows->input.first - rows->first : 0,
+        .from = rp_cuda_place_of(
+            is_first ? rows->input : rp_cuda_end_to_end(from.item_samples, rows->count / lines), from),
+        .to =
+            rp_cuda_place_of(is_last ? rows->result : rp_cuda_end_to_end(to.item_samples, count / lines), to),
+        .items_before = is_first ? rows->input.first - rows->first / lines : 0,
         .first = skipped,
         .count = count,
     };
     /* Later stages may overwrite their input, so they must not get the client's own. */
     const bool touches_client =
         (is_first && rows->data != rows->buffers[0]) || (is_last && rows->destination);
-    if (!touches_client && is_idle(stage, &ends, rows->is_double)) {
+    if (!touches_client && rp_cuda_is_idle(stage, &ends, rows->is_double)) {
         rows->data = (char *)rows->data + skipped * rp_cuda_shape_bytes(stage->out, rows->is_double);
         return true;
     }
@@ -102,6 +59,40 @@ static bool run_stage(const struct rp_cuda_stages *stages, unsigned number, stru
     }
 }
 
+/* Makes the stage's lines the rows, and leaves them where they are. */
+static bool begin_pass(const struct rp_plan *plan, const struct rp_cuda_stage *stage,
+                       const struct rp_cuda_rows *items, struct rp_cuda_rows *rows, uint64_t samples,
+                       struct rp_error *error)
+{
+    void *data = rows->data;
+    *rows = *items;
+    rows->data = data;
+    if (!rp_cuda_load_operands(plan, stage->begins, rows, samples, error))
+        return false;
+    rows->first *= stage->lines;
+    rows->count *= stage->lines;
+    rows->halo.before *= stage->lines;
+    rows->halo.after *= stage->lines;
+    return true;
+}
+
+static bool run_stages(const struct rp_cuda_program *program, struct rp_cuda_rows *items, uint64_t samples,
+                       struct rp_error *error)
+{
+    struct rp_cuda_rows rows = *items;
+    const unsigned first = rp_cuda_skips_load(program, items->input.inner == 1);
+    for (unsigned number = 0; number < program->stages.count; number++) {
+        const struct rp_cuda_stage *stage = &program->stages.each[number];
+        if ((number > first && !rp_cuda_checkpoint(&rows, error)) ||
+            ((number == 0 || stage->begins) &&
+             !begin_pass(program->base.plan, stage, items, &rows, samples, error)) ||
+            (number >= first && !run_stage(&program->stages, number, &rows, samples, error)))
+            return false;
+    }
+    items->data = rows.data;
+    return true;
+}
+
 bool rp_cuda_compute_fused(const struct rp_cuda_program *program, struct rp_cuda_rows *rows, unsigned count,
                            struct rp_error *error)
 {
@@ -118,14 +109,8 @@ bool rp_cuda_compute(const struct rp_cuda_program *program, struct rp_cuda_rows 
     const struct rp_plan *plan = program->base.plan;
     const uint64_t added = rows->count * rp_max(plan->load.slice.count, plan->widest_bytes / sizeof(double));
     const uint64_t samples = added + atomic_fetch_add(&((struct rp_cuda_program *)program)->samples, added);
-    if (!load_operands(plan, rows, samples, error))
-        return false;
-    if (program->is_fused)
-        return rp_cuda_compute_fused(program, rows, 1, error);
-    const unsigned first = rp_cuda_skips_load(program, rows->input.inner == 1);
-    for (unsigned number = first; number < program->stages.count; number++)
-        if ((number > first && !rp_cuda_checkpoint(rows, error)) ||
-            !run_stage(&program->stages, number, rows, samples, error))
-            return false;
-    return true;
+    if (!program->is_fused)
+        return run_stages(program, rows, samples, error);
+    return rp_cuda_load_operands(plan, NULL, rows, samples, error) &&
+           rp_cuda_compute_fused(program, rows, 1, error);
 }

@@ -84,6 +84,10 @@ void describe_arguments(const rp_step &planned, const rp_cuda_rows &rows, Step &
     } else if (planned.kernel == RP_KERNEL_PEAK) {
         step.refines = planned.refines;
         step.coordinates = {planned.in.start, planned.in.step};
+    } else if (planned.kernel == RP_KERNEL_MAP) {
+        const rp_map &map = *planned.map;
+        step.axes = {
+            {planned.in.start, planned.in.step}, {map.down_start, map.down_step}, unsigned(map.height)};
     } else if (planned.operand.source == RP_NUMBER) {
         step.number = {planned.operand.re, planned.operand.im};
     } else {
@@ -119,6 +123,20 @@ void describe_steps(const rp_cuda_stage &stage, const rp_cuda_rows &rows, Segmen
     result.run_begin = run_begin;
 }
 
+Place place_of(const rp_cuda_place &place)
+{
+    const rp_lines &lines = place.lines;
+    return lines.count
+               ? Place{place.items, unsigned(lines.count), unsigned(lines.pitch), unsigned(lines.stride)}
+               : Place{place.items, 1, 0, 1};
+}
+
+/* As frames have them, and the columns of a plane. */
+bool lie_side_by_side(const rp_cuda_place &place)
+{
+    return place.lines.count > 1 ? place.lines.pitch == 1 && place.lines.stride > 1 : place.items.inner != 1;
+}
+
 void describe_ends(const rp_cuda_stage &stage, const rp_cuda_ends &ends, const rp_cuda_rows &rows,
                    Segment &segment)
 {
@@ -138,16 +156,16 @@ void describe_ends(const rp_cuda_stage &stage, const rp_cuda_ends &ends, const r
         segment.taps = stage.stencil->table.data;
     }
     layout.totals = stage.totals;
-    layout.from_frames = ends.from.inner != 1;
-    layout.to_frames = ends.to.inner != 1 && !stage.totals;
-    layout.loads_across = layout.from_frames && ends.count > 1;
-    layout.stores_across = layout.to_frames && ends.count > 1;
+    layout.from_frames = ends.from.items.inner != 1 || ends.from.lines.count;
+    layout.to_frames = (ends.to.items.inner != 1 || ends.to.lines.count) && !stage.totals;
+    layout.loads_across = lie_side_by_side(ends.from) && ends.count > 1;
+    layout.stores_across = lie_side_by_side(ends.to) && ends.count > 1 && !stage.totals;
 
     segment.source = static_cast<char *>(rows.data);
     segment.destination = static_cast<char *>(stage.totals ? rows.work : rows.spare);
-    segment.from = ends.from;
-    segment.to = ends.to;
-    segment.rows_before = ends.rows_before;
+    segment.from = place_of(ends.from);
+    segment.to = place_of(ends.to);
+    segment.items_before = ends.items_before;
     segment.rows = rows.count;
     segment.first = ends.first;
     segment.count = ends.count;
@@ -159,8 +177,9 @@ void describe_ends(const rp_cuda_stage &stage, const rp_cuda_ends &ends, const r
 void flatten(const rp_cuda_stage &stage, const rp_cuda_ends &ends, Segment &segment)
 {
     const uint64_t samples = ends.count * stage.load.length;
-    const bool lie_alike =
-        ends.from.inner == ends.to.inner && (ends.from.inner == 1 || (ends.from.packed && ends.to.packed));
+    const rp_span &from = ends.from.items, &to = ends.to.items;
+    const bool lie_alike = !ends.from.lines.count && !ends.to.lines.count && from.inner == to.inner &&
+                           (from.inner == 1 || (from.packed && to.packed));
     if (stage.buffer_bytes[0] || stage.stencil || stage.totals || !lie_alike || ends.count != segment.rows ||
         stage.load.slice.count != stage.load.length || stage.load.rebase || samples > RP_CUDA_LONGEST_ROW)
         return;

@@ -27,6 +27,10 @@
 /* Freed memory that stays with the daemon, so that the next job's operands need not wait for the driver. */
 #define SPARE_BYTES (64 * RP_MIB)
 
+/* Or this share of the budget, if that is more. Large planes borrow a workspace for every chunk, and the
+ * driver takes longer to map one than the chunk takes to run. */
+#define SPARE_SHARE 16
+
 static struct rp_cuda_device *device_of(struct rp_device *base)
 {
     return RP_CONTAINER(base, struct rp_cuda_device, base);
@@ -227,13 +231,14 @@ static bool has_memory_pools(unsigned index)
     return supported && !(wish && !strcmp(wish, "no"));
 }
 
-static bool retain(const struct rp_cuda_device *device, uint64_t bytes, struct rp_error *error)
+static bool retain(const struct rp_cuda_device *device, uint64_t workspace_bytes, struct rp_error *error)
 {
     if (!device->memory.pooled)
         return true;
     const struct rp_cuda_options *options = &device->options;
     cudaMemPool_t pool;
-    bytes = rp_min(bytes, options->memory);
+    const uint64_t limit = device->memory.budget.limit;
+    uint64_t bytes = rp_min(workspace_bytes + rp_max(SPARE_BYTES, limit / SPARE_SHARE), limit);
     return rp_cuda_check(cudaDeviceGetDefaultMemPool(&pool, (int)options->index), "start", error) &&
            rp_cuda_check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &bytes), "start",
                          error);
@@ -305,8 +310,7 @@ static bool start(struct rp_cuda_device *device, bool is_default_memory, struct 
         !open_streams(device, RP_TIER_HEAVIEST, workspace_bytes, error))
         return false;
     device->batcher = rp_cuda_batcher_open(device, error);
-    return device->batcher && retain(device, count * workspace_bytes + SPARE_BYTES, error) &&
-           warm_tables(device, error);
+    return device->batcher && retain(device, count * workspace_bytes, error) && warm_tables(device, error);
 }
 
 struct rp_device *rp_cuda_open(const struct rp_cuda_options *options, struct rp_error *error)

@@ -21,7 +21,7 @@ extern "C" {
 struct rp_cuda_operand {
     const void *shared;
     void *arrived;       /* if it is streamed: as it came, in its own type */
-    void *data;          /* the same, end to end in the working precision */
+    void *data;          /* the rows that steps read, end to end in the working precision: see operands.h */
     void *doubles;       /* the same in double, if it is also_in_double */
     struct rp_span span; /* how it arrives */
 };
@@ -33,7 +33,7 @@ struct rp_cuda_gpu {
     struct rp_cuda_compiled *compiled;
 };
 
-/* A chunk's rows on the GPU. */
+/* A chunk's rows on the GPU. During a pass over planes, they are the lines of all its items. */
 struct rp_cuda_rows {
     void *buffers[2];      /* in the workspace; an upload goes to the first */
     void *destination;     /* the result's view, if the last kernel writes there */
@@ -75,12 +75,13 @@ struct rp_cuda_step {
 typedef bool rp_cuda_step_function(const struct rp_cuda_step *ready, struct rp_cuda_rows *rows,
                                    struct rp_error *error);
 
-rp_cuda_step_function rp_cuda_matmul, rp_cuda_escape, rp_cuda_welch, rp_cuda_wide_medfilt;
+rp_cuda_step_function rp_cuda_matmul, rp_cuda_escape, rp_cuda_welch, rp_cuda_wide_medfilt, rp_cuda_peak2;
 
 /* The bytes of rp_cuda_rows.work that a step needs for `count` rows. */
 typedef uint64_t rp_cuda_work_function(const struct rp_cuda_step *ready, uint64_t count, bool is_double);
 
-rp_cuda_work_function rp_cuda_matmul_work, rp_cuda_escape_work, rp_cuda_welch_work, rp_cuda_wide_medfilt_work;
+rp_cuda_work_function rp_cuda_matmul_work, rp_cuda_escape_work, rp_cuda_welch_work, rp_cuda_wide_medfilt_work,
+    rp_cuda_peak2_work;
 
 /* Slow: makes cuBLAS ready for chunks of `count` rows. */
 bool rp_cuda_matmul_warm(const struct rp_cuda_step *ready, uint64_t count, bool is_double,

@@ -16,18 +16,19 @@
      : (rows)->is_double ? function<Complex<double>>(__VA_ARGS__)    \
                          : function<Complex<float>>(__VA_ARGS__))
 
+/* To a step on whole planes, a plane of it is one row. */
 inline Operand operand_of(const rp_use &use, const rp_cuda_rows &rows)
 {
     const rp_cuda_operand &given = rows.operands[use.index];
     const bool is_streamed = use.source == RP_STREAMED, is_array = is_streamed || use.source == RP_SHARED;
-    Operand operand = {
-        {is_array, use.is_complex, use.in_double, is_streamed ? int(use.length) : 0, use.length > 1},
-        nullptr,
-        {use.re, use.im}};
+    const uint64_t samples = use.length * rp_max(use.height, 1);
+    Operand operand = {{is_array, use.is_complex, use.in_double, is_streamed ? int(samples) : 0, samples > 1},
+                       nullptr,
+                       {use.re, use.im}};
     if (is_streamed)
         operand.values = use.in_double ? given.doubles : given.data;
     else if (is_array)
-        operand.values = use.in_double ? rp_shared_doubles(given.shared, use.length) : given.shared;
+        operand.values = use.in_double ? rp_shared_doubles(given.shared, samples) : given.shared;
     return operand;
 }
 

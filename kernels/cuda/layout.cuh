@@ -99,7 +99,11 @@ struct Step : StepLayout {
             rp_linfit line;
             const void *weights;
         } linfit;
-        void *kept; /* of convolve */
+        struct {
+            Coordinates across, down;
+            unsigned height; /* 0 unless its rows are a plane's */
+        } axes;              /* of map */
+        void *kept;          /* of convolve */
         Phasefit phasefit;
         struct {
             void *kept;
@@ -118,14 +122,20 @@ struct Step : StepLayout {
     }
 };
 
+/* As rp_cuda_place. */
+struct Place {
+    rp_span items;
+    unsigned lines, pitch, stride;
+};
+
 struct Segment {
     SegmentLayout layout;
     char *source, *destination; /* under total, the latter has a row of sums for each run of tiles */
     const void *taps;
     const void
         *operands[RP_MAX_OPERANDS]; /* the values of those that its maps name, by their index in the plan */
-    rp_span from, to;
-    uint64_t rows_before;  /* of the halo, which lie end to end ahead of `from` */
+    Place from, to;
+    uint64_t items_before; /* of the halo, which lie end to end ahead of `from` */
     uint64_t rows;         /* all that there are */
     uint64_t first, count; /* those to compute */
     uint64_t chunk_first;  /* in the whole array */

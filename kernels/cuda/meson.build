@@ -61,7 +61,7 @@ endforeach
 nvcc_command += ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
 
 cuda_objects = []
-foreach stem : ['tile', 'long_rows', 'fused', 'describe', 'copy_kernel', 'escape', 'matmul', 'medfilt', 'welch']
+foreach stem : ['tile', 'long_rows', 'fused', 'describe', 'copy_kernel', 'escape', 'matmul', 'medfilt', 'peak2', 'welch']
   cuda_objects += custom_target(
     input: stem + '.cu',
     output: stem + '.o',
@@ -98,6 +98,7 @@ cuda_library = static_library(
     'copy.c',
     'device.c',
     'memory.c',
+    'operands.c',
     'prepare.c',
     'program.c',
     'radices.c',

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "kernels/cuda/operands.h"
 #include "kernels/cuda/tables.h"
 
 /* A workspace of this share of a chunk's input does not limit the chunk. */
@@ -10,33 +11,27 @@
 static uint64_t longest_row(const struct rp_plan *plan)
 {
     uint64_t longest = rp_max(plan->load.length, plan->widest_bytes / sizeof(float));
-    for (size_t i = 0; i < plan->step_count; i++)
-        if (plan->steps[i].kernel == RP_KERNEL_LUT)
-            longest = rp_max(longest, plan->steps[i].operand.length);
+    for (size_t i = 0; i < plan->operand_count; i++)
+        longest = rp_max(longest, plan->operands[i].rows * plan->operands[i].columns);
     return longest;
 }
 
-static bool streams_an_operand(const struct rp_plan *plan)
+static bool lays_out_an_operand(const struct rp_plan *plan)
 {
-    for (size_t i = 0; i < plan->operand_count; i++)
-        if (plan->operands[i].streamed_length)
-            return true;
-    return false;
+    return rp_cuda_operand_bytes(plan, 1) > 0;
 }
 
 /* Decides how the plan will run. It is quick, and takes nothing from the GPU. */
 static struct rp_cuda_program *outline(const struct rp_cuda_device *device, const struct rp_plan *plan,
                                        struct rp_error *error)
 {
-    if (plan->pass_count) {
-        rp_error_set(error, RP_LIMIT, "the GPU does not run planes");
-        return NULL;
-    }
     if (longest_row(plan) > RP_CUDA_LONGEST_ROW) {
-        rp_error_set(error, RP_LIMIT, "a row or a table on the GPU may have at most 2^30 samples and 4 GiB");
+        rp_error_set(error, RP_LIMIT,
+                     "a row, a plane or a table on the GPU may have at most 2^30 samples and 4 GiB");
         return NULL;
     }
-    const size_t bytes = sizeof(struct rp_cuda_program) + plan->step_count * sizeof(struct rp_cuda_step);
+    const size_t step_count = rp_cuda_step_count(plan);
+    const size_t bytes = sizeof(struct rp_cuda_program) + step_count * sizeof(struct rp_cuda_step);
     struct rp_cuda_program *program = calloc(1, bytes);
     if (!program) {
         rp_out_of_memory(error);
@@ -45,7 +40,8 @@ static struct rp_cuda_program *outline(const struct rp_cuda_device *device, cons
     program->base = (struct rp_program){.plan = plan, .bytes = bytes};
     program->gpu = &device->gpu;
     program->is_fused = device->options.fused && rp_fusion_of(plan, &program->fusion);
-    for (size_t i = 0; i < plan->step_count; i++)
+    program->step_count = step_count;
+    for (size_t i = 0; i < step_count && program->is_fused; i++)
         program->steps[i].step = &plan->steps[i];
     if (!program->is_fused &&
         !rp_cuda_stages_make(&program->stages, plan, program->steps, &device->gpu, error)) {
@@ -53,7 +49,7 @@ static struct rp_cuda_program *outline(const struct rp_cuda_device *device, cons
         free(program);
         return NULL;
     }
-    program->is_one_pass = program->stages.count <= 1 && !streams_an_operand(plan);
+    program->is_one_pass = program->stages.count <= 1 && !lays_out_an_operand(plan);
     return program;
 }
 
@@ -61,18 +57,17 @@ static struct rp_cuda_program *outline(const struct rp_cuda_device *device, cons
 static bool needs_little_workspace(const struct rp_cuda_program *program, bool in_rows)
 {
     const struct rp_plan *plan = program->base.plan;
-    if (!rp_cuda_skips_load(program, in_rows) || streams_an_operand(plan))
+    if (!rp_cuda_skips_load(program, in_rows) || lays_out_an_operand(plan))
         return false;
     const struct rp_cuda_needs needs = rp_cuda_needs_of(program, 1, &(struct rp_span){.inner = 1}, false);
-    return LITTLE_SHARE * (2 * needs.rows + needs.kept + needs.work) <=
-           plan->load.length * rp_type_size(plan->load.type);
+    return LITTLE_SHARE * rp_cuda_needed_bytes(needs) <= plan->load.length * rp_type_size(plan->load.type);
 }
 
 bool rp_cuda_runs_directly(const struct rp_cuda_device *device, const struct rp_plan *plan, bool in_rows)
 {
     struct rp_fusion fusion;
     if (device->options.fused && rp_fusion_of(plan, &fusion))
-        return !streams_an_operand(plan);
+        return !lays_out_an_operand(plan);
     struct rp_cuda_program *program = outline(device, plan, &(struct rp_error){0});
     if (!program)
         return false;
@@ -87,8 +82,7 @@ bool rp_cuda_runs_directly(const struct rp_cuda_device *device, const struct rp_
 /* No chunk needs less than one row does. The fused kernel may need no workspace at all. */
 static uint64_t least_workspace_bytes(const struct rp_cuda_program *program)
 {
-    const struct rp_cuda_needs needs = rp_cuda_needs_of(program, 1, NULL, true);
-    return program->is_fused ? 0 : 2 * needs.rows + needs.kept + needs.work;
+    return program->is_fused ? 0 : rp_cuda_needed_bytes(rp_cuda_needs_of(program, 1, NULL, true));
 }
 
 static bool take_memory(struct rp_cuda_device *device, struct rp_cuda_program *program,

@@ -11,10 +11,11 @@ struct rp_cuda_program {
     struct rp_reservation workspace; /* for one row */
     _Atomic uint64_t samples;        /* that it has run so far; all else stays as it was made */
     bool is_fused;
-    bool is_one_pass; /* fused or one segment, with no streamed operand to load first */
+    bool is_one_pass; /* fused or one segment, with no operand to lay out first */
     struct rp_fusion fusion;
     struct rp_cuda_stages stages; /* none if it is fused */
-    struct rp_cuda_step steps[];  /* one for each of the plan's */
+    size_t step_count;
+    struct rp_cuda_step steps[]; /* the plan's, or those of its passes */
 };
 
 static inline bool rp_cuda_is_small(const struct rp_chunk *chunk)
@@ -33,9 +34,9 @@ static inline bool rp_cuda_may_write_directly(const struct rp_cuda_program *prog
 {
     const struct rp_plan *plan = program->base.plan;
     const struct rp_cuda_stage *only = program->stages.count == 1 ? program->stages.each : NULL;
-    return !only || only->buffer_bytes[0] || only->load.slice.count == plan->load.length ||
+    return !only || only->buffer_bytes[0] || only->load.slice.count == only->load.length ||
            plan->load.length * rp_type_size(plan->load.type) !=
-               plan->result.length * rp_type_size(plan->result_type);
+               rp_form_samples(&plan->result) * rp_type_size(plan->result_type);
 }
 
 /* A kernel's writes to the host slow the uploads more than a copy engine's do. Up to this size, that costs
@@ -68,22 +69,20 @@ static inline bool rp_cuda_reads_directly(const struct rp_chunk *chunk)
     return chunk->input.resident || rp_cuda_may_batch(chunk);
 }
 
-/* True of a segment that at most changes how its rows lie. */
-static inline bool rp_cuda_only_moves(const struct rp_cuda_stage *stage, bool is_double)
-{
-    return !stage->count && !stage->stencil && !stage->totals &&
-           stage->load.slice.count == stage->load.length &&
-           stage->load.type == rp_working_type(stage->out.is_complex, is_double);
-}
-
 /* True when the first segment would only copy rows that lie end to end, for a step on long rows that can as
  * well read them where they are. */
 bool rp_cuda_skips_load(const struct rp_cuda_program *program, bool in_rows);
 
-/* The bytes that `count` rows need: in each of their two buffers, for what steps keep, and as a work area. */
+/* The bytes that `count` items need: in each of their two buffers, for what steps keep, for operands, and as
+ * a work area. */
 struct rp_cuda_needs {
-    uint64_t rows, kept, work;
+    uint64_t rows, kept, operands, work;
 };
+
+static inline uint64_t rp_cuda_needed_bytes(struct rp_cuda_needs needs)
+{
+    return 2 * needs.rows + needs.kept + needs.operands + needs.work;
+}
 
 /* `direct_input` is how the input lies if the first kernel reads it there, and NULL if it is uploaded. */
 struct rp_cuda_needs rp_cuda_needs_of(const struct rp_cuda_program *program, uint64_t count,

@@ -9,6 +9,7 @@ extern "C" {
 #endif
 
 #include "kernels/cuda/codes.h"
+#include "kernels/cuda/place.h"
 
 struct rp_cuda_operation {
     enum rp_cuda_scope scope;
@@ -58,6 +59,10 @@ struct rp_cuda_stage {
     unsigned count;
     struct rp_cuda_shape out;
 
+    uint64_t lines; /* its rows in each of the chunk's items: 1 unless they are a plane's */
+    /* The pass whose first stage it is, and the one whose last; or NULL. */
+    const struct rp_pass *begins, *ends;
+
     /* Of a segment. */
     struct rp_load load;
     const struct rp_cuda_step *stencil;
@@ -76,10 +81,26 @@ static inline uint64_t rp_cuda_tile_row_bytes(const uint64_t buffer_bytes[2], ui
 
 /* Where a segment's rows come from and go to. The kernel reads and writes any layout. */
 struct rp_cuda_ends {
-    struct rp_span from, to;
-    uint64_t rows_before;  /* of the halo, which lie end to end ahead of `from` */
+    struct rp_cuda_place from, to;
+    uint64_t items_before; /* of the halo, which lie end to end ahead of `from` */
     uint64_t first, count; /* the rows to compute, of all that there are */
 };
+
+/* True of a segment that at most changes how its rows lie. */
+static inline bool rp_cuda_only_moves(const struct rp_cuda_stage *stage, bool is_double)
+{
+    return !stage->count && !stage->stencil && !stage->totals &&
+           stage->load.slice.count == stage->load.length &&
+           stage->load.type == rp_working_type(stage->out.is_complex, is_double);
+}
+
+/* True if it would only copy them. */
+static inline bool rp_cuda_is_idle(const struct rp_cuda_stage *stage, const struct rp_cuda_ends *ends,
+                                   bool is_double)
+{
+    return rp_cuda_only_moves(stage, is_double) && rp_cuda_lies_in_rows(&ends->from) &&
+           rp_cuda_lies_in_rows(&ends->to);
+}
 
 /* Each reads rows->data and writes rows->spare. `samples` is all that the program has had so far. */
 bool rp_cuda_run_segment(const struct rp_cuda_stage *stage, const struct rp_cuda_ends *ends,

@@ -10,11 +10,13 @@ struct cutter {
     unsigned instruction_count;
     bool is_double;
     const struct rp_cuda_gpu *gpu;
+    struct rp_cuda_step *next_step;
+    uint64_t lines; /* of the pass that is being cut */
 };
 
 static struct rp_cuda_shape shape_of(const struct rp_form *form)
 {
-    return (struct rp_cuda_shape){form->length, form->is_complex};
+    return (struct rp_cuda_shape){rp_form_samples(form), form->is_complex};
 }
 
 static struct rp_cuda_stage *last_stage(const struct cutter *cutter)
@@ -29,6 +31,7 @@ static struct rp_cuda_stage *add_stage(struct cutter *cutter, enum rp_cuda_stage
         .kind = kind,
         .instructions = &cutter->stages->instructions[cutter->instruction_count],
         .out = in,
+        .lines = cutter->lines,
         .load = {rp_working_type(in.is_complex, cutter->is_double), in.length, {0, 1, in.length}},
     };
     return last_stage(cutter);
@@ -269,27 +272,67 @@ static struct rp_cuda_shape kept_shape(const struct rp_step *step)
     return (struct rp_cuda_shape){step->kernel == RP_KERNEL_CONVOLVE ? step->transform.n : 0, true};
 }
 
+static void add_row_plan(struct cutter *cutter, const struct rp_plan *plan)
+{
+    const struct rp_cuda_shape loaded = {plan->load.slice.count, rp_type_is_complex(plan->load.type)};
+    add_stage(cutter, RP_CUDA_SEGMENT, loaded)->load = plan->load;
+    uint64_t kept = 0;
+    for (const struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        struct rp_cuda_step *ready = cutter->next_step++;
+        ready->step = step;
+        ready->kept_offset = kept;
+        kept += ready->kept_bytes = rp_cuda_shape_bytes(kept_shape(step), plan->is_double);
+        if (rp_cuda_is_transform(step))
+            ready->radices = tile_radices(step, plan->is_double, cutter->gpu);
+        if (step->kernel != RP_KERNEL_NONE)
+            add_step(cutter, ready);
+    }
+}
+
+/* To the stages, each of its planes is one row. */
+static void add_plane_step(struct cutter *cutter, const struct rp_step *step)
+{
+    struct rp_cuda_step *ready = cutter->next_step++;
+    ready->step = step;
+    const struct rp_cuda_instruction whole = {(int)step->kernel, shape_of(&step->in), shape_of(&step->out),
+                                              ready};
+    add_stage(cutter, RP_CUDA_OWN_LAUNCHES, whole.in);
+    try_to_append(cutter, whole);
+}
+
+static void add_pass(struct cutter *cutter, const struct rp_pass *pass)
+{
+    const unsigned first = cutter->stages->count;
+    cutter->lines = pass->from.count;
+    if (pass->rows)
+        add_row_plan(cutter, pass->rows);
+    else
+        add_plane_step(cutter, pass->step);
+    cutter->stages->each[first].begins = last_stage(cutter)->ends = pass;
+}
+
+size_t rp_cuda_step_count(const struct rp_plan *plan)
+{
+    size_t count = plan->pass_count ? 0 : plan->step_count;
+    for (size_t i = 0; i < plan->pass_count; i++)
+        count += plan->passes[i].rows ? plan->passes[i].rows->step_count : 1;
+    return count;
+}
+
 bool rp_cuda_stages_make(struct rp_cuda_stages *stages, const struct rp_plan *plan,
                          struct rp_cuda_step *steps, const struct rp_cuda_gpu *gpu, struct rp_error *error)
 {
-    const size_t most = MOST_PARTS * plan->step_count;
-    *stages = (struct rp_cuda_stages){.each = calloc(2 * most + 1, sizeof *stages->each),
+    const size_t most = MOST_PARTS * rp_cuda_step_count(plan) + 1;
+    *stages = (struct rp_cuda_stages){.each = calloc(2 * most + plan->pass_count, sizeof *stages->each),
                                       .instructions = calloc(most, sizeof *stages->instructions)};
     if (!stages->each || !stages->instructions)
         return rp_out_of_memory(error);
 
-    struct cutter cutter = {stages, .is_double = plan->is_double, .gpu = gpu};
-    const struct rp_cuda_shape loaded = {plan->load.slice.count, rp_type_is_complex(plan->load.type)};
-    add_stage(&cutter, RP_CUDA_SEGMENT, loaded)->load = plan->load;
-    for (size_t i = 0; i < plan->step_count; i++) {
-        const struct rp_step *step = steps[i].step = &plan->steps[i];
-        steps[i].kept_offset = i ? steps[i - 1].kept_offset + steps[i - 1].kept_bytes : 0;
-        steps[i].kept_bytes = rp_cuda_shape_bytes(kept_shape(step), plan->is_double);
-        if (rp_cuda_is_transform(step))
-            steps[i].radices = tile_radices(step, plan->is_double, gpu);
-        if (step->kernel != RP_KERNEL_NONE)
-            add_step(&cutter, &steps[i]);
-    }
+    struct cutter cutter = {stages, .is_double = plan->is_double, .gpu = gpu, .next_step = steps, .lines = 1};
+    if (!plan->pass_count)
+        add_row_plan(&cutter, plan);
+    for (size_t i = 0; i < plan->pass_count; i++)
+        add_pass(&cutter, &plan->passes[i]);
     return true;
 }
 

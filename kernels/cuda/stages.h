@@ -1,5 +1,5 @@
 /* Cuts a plan into stages. A segment ends only where it must: at a transform for cuFFT, a step that runs
- * alone, a stencil, or a row too long for a tile. */
+ * alone, a stencil, a row too long for a tile, or the end of a pass over planes. */
 #pragma once
 
 #include "kernels/cuda/segment.h"
@@ -11,7 +11,10 @@ struct rp_cuda_stages {
     struct rp_cuda_instruction *instructions;
 };
 
-/* `steps` has room for the plan's. This fills in their radices, and their tables may come later. */
+/* The steps that the GPU runs: a plan's own, or those of its passes. */
+size_t rp_cuda_step_count(const struct rp_plan *plan);
+
+/* `steps` has room for those. This fills in their radices, and their tables may come later. */
 bool rp_cuda_stages_make(struct rp_cuda_stages *stages, const struct rp_plan *plan,
                          struct rp_cuda_step *steps, const struct rp_cuda_gpu *gpu, struct rp_error *error);
 void rp_cuda_stages_free(struct rp_cuda_stages *stages);

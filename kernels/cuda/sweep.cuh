@@ -19,20 +19,24 @@ struct Cursor {
     }
 };
 
-/* Called, so that the kernel holds one copy of its long division. */
-__device__ __noinline__ rp_row_place called_locate(rp_span span, uint64_t row)
+/* Called, so that the kernel holds one copy of its long divisions. */
+__device__ __noinline__ rp_row_place called_locate(Place place, uint64_t items_before, uint64_t row)
 {
-    return rp_span_locate(&span, row);
+    const uint64_t item = place.lines == 1 ? row : row / place.lines;
+    rp_row_place found = {item * place.items.length, 1, 1};
+    if (place.items.inner != 1 && item - items_before < place.items.count) {
+        found = rp_span_locate(&place.items, item - items_before);
+        found.offset += items_before * place.items.length;
+    }
+    const unsigned line = unsigned(row - item * place.lines);
+    return {found.offset + line * place.pitch * found.stride, place.stride * found.stride, 1};
 }
 
 __device__ __forceinline__ Cursor source_row(const Segment &segment, uint64_t row)
 {
     const SegmentLayout &layout = layout_of(segment);
-    rp_row_place place = {row * unsigned(layout.source_length), 1, 1};
-    if (layout.from_frames && row - segment.rows_before < segment.from.count) {
-        place = called_locate(segment.from, row - segment.rows_before);
-        place.offset += segment.rows_before * unsigned(layout.source_length);
-    }
+    const rp_row_place place = layout.from_frames ? called_locate(segment.from, segment.items_before, row)
+                                                  : rp_row_place{row * unsigned(layout.source_length), 1, 1};
     return {segment.source +
                 (place.offset + unsigned(layout.slice_first) * place.stride) * unsigned(layout.sample_bytes),
             unsigned(layout.slice_stride) * place.stride * unsigned(layout.sample_bytes)};
@@ -42,7 +46,7 @@ __device__ __forceinline__ Cursor result_row(const Segment &segment, uint64_t ro
                                              unsigned sample_bytes)
 {
     const rp_row_place place =
-        layout_of(segment).to_frames ? called_locate(segment.to, row) : rp_row_place{row * length, 1, 1};
+        layout_of(segment).to_frames ? called_locate(segment.to, 0, row) : rp_row_place{row * length, 1, 1};
     return {segment.destination + place.offset * sample_bytes, place.stride * sample_bytes};
 }
 

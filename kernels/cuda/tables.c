@@ -108,7 +108,7 @@ uint64_t rp_cuda_table_bytes(const struct rp_cuda_device *device, const struct r
 {
     const struct rp_plan *plan = program->base.plan;
     uint64_t bytes = 0;
-    for (const struct rp_cuda_step *ready = program->steps; ready < program->steps + plan->step_count;
+    for (const struct rp_cuda_step *ready = program->steps; ready < program->steps + program->step_count;
          ready++) {
         bytes += value_bytes(program, fill_values(program, ready, NULL));
         if (ready->step->kernel == RP_KERNEL_FILTER)
@@ -185,7 +185,7 @@ static bool make_step(struct rp_cuda_device *device, const struct rp_cuda_progra
 bool rp_cuda_tables_make(struct rp_cuda_device *device, struct rp_cuda_program *program,
                          struct rp_error *error)
 {
-    for (size_t i = 0; i < program->base.plan->step_count; i++)
+    for (size_t i = 0; i < program->step_count; i++)
         if (!make_step(device, program, &program->steps[i], error))
             return false;
     return true;
@@ -193,7 +193,7 @@ bool rp_cuda_tables_make(struct rp_cuda_device *device, struct rp_cuda_program *
 
 void rp_cuda_tables_free(struct rp_cuda_device *device, struct rp_cuda_program *program)
 {
-    for (size_t i = 0; i < program->base.plan->step_count; i++) {
+    for (size_t i = 0; i < program->step_count; i++) {
         rp_cuda_free(&device->memory, device->tables, &program->steps[i].table);
         if (program->steps[i].transform)
             rp_cuda_transform_release(&device->transforms, program->steps[i].transform);

@@ -1,30 +1,12 @@
-/* A workspace is two buffers for the rows, two or three for each streamed operand, and the steps' work area.
- */
+/* A workspace is two buffers for the rows, up to three for each operand, and the steps' work area. */
 #include "kernels/cuda/workspace.h"
 
 #include "kernels/cuda/copy.h"
+#include "kernels/cuda/operands.h"
 
 static uint64_t rows_read(const struct rp_chunk *chunk)
 {
     return chunk->before.span.count + chunk->input.span.count + chunk->after.span.count;
-}
-
-/* A streamed operand has one for its own type, one for the working precision, and may need one for doubles.
- */
-static uint64_t operand_buffers(const struct rp_plan_operand *operand)
-{
-    return operand->also_in_double ? 3 : 2;
-}
-
-/* Of each of them. */
-static uint64_t operand_bytes(const struct rp_chunk *chunk, size_t index)
-{
-    const struct rp_plan *plan = chunk->program->plan;
-    const struct rp_plan_operand *operand = &plan->operands[index];
-    const enum rp_type working =
-        rp_working_type(rp_type_is_complex(operand->type), plan->is_double || operand->also_in_double);
-    const uint64_t size = rp_max(rp_type_size(operand->type), rp_type_size(working));
-    return rp_round_up(rows_read(chunk) * operand->streamed_length * size, RP_CUDA_ALIGNMENT);
 }
 
 static struct rp_cuda_needs needs_of(const struct rp_chunk *chunk)
@@ -36,11 +18,7 @@ static struct rp_cuda_needs needs_of(const struct rp_chunk *chunk)
 
 uint64_t rp_cuda_workspace_bytes(const struct rp_chunk *chunk)
 {
-    const struct rp_cuda_needs needs = needs_of(chunk);
-    uint64_t bytes = 2 * needs.rows + needs.kept + needs.work;
-    for (size_t i = 0; i < chunk->program->plan->operand_count; i++)
-        bytes += operand_buffers(&chunk->program->plan->operands[i]) * operand_bytes(chunk, i);
-    return bytes;
+    return rp_cuda_needed_bytes(needs_of(chunk));
 }
 
 static struct rp_span packed(struct rp_span span)
@@ -74,12 +52,13 @@ static bool lay_out_operand(const struct rp_chunk *chunk, size_t index, char **n
     const struct rp_plan_operand *planned = &chunk->program->plan->operands[index];
     const struct rp_cuda_buffer *uploaded = chunk->operands[index].shared;
     const struct rp_view *view = &chunk->operands[index].streamed;
-    const uint64_t bytes = operand_bytes(chunk, index);
+    const struct rp_cuda_operand_needs needs =
+        rp_cuda_operand_needs_of(chunk->program->plan, index, rows_read(chunk));
     operand->shared = planned->rows ? uploaded->data : NULL;
     operand->span = packed(view->span);
-    operand->arrived = take(next, bytes);
-    operand->data = take(next, bytes);
-    operand->doubles = planned->also_in_double ? take(next, bytes) : NULL;
+    operand->arrived = take(next, needs.arrived);
+    operand->data = take(next, needs.data);
+    operand->doubles = take(next, needs.doubles);
     return !view->resident || use_view(view, planned->type, &operand->arrived, &operand->span, error);
 }
 

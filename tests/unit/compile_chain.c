@@ -40,7 +40,7 @@ static void compile(const struct rp_cuda_stage *stage, const struct rp_cuda_rows
                     const char *path)
 {
     const struct rp_cuda_ends ends = {
-        {stage->load.length, inner, 0, ROWS}, {stage->out.length, inner, 0, ROWS}, .count = ROWS};
+        {{stage->load.length, inner, 0, ROWS}}, {{stage->out.length, inner, 0, ROWS}}, .count = ROWS};
     struct rp_error error;
     size_t bytes;
     void *code = rp_cuda_compile_segment(stage, &ends, rows, ARCHITECTURE, &bytes, &error);
@@ -60,7 +60,7 @@ int main(int count, char **words)
         errx(2, "usage: compile-chain CHAIN TYPE LENGTH rows|frames SHARED_KIB [CUBIN]");
     struct rp_plan *plan = plan_of(words[1], words[2], strtoull(words[3], NULL, 10));
     const struct rp_cuda_gpu gpu = {strtoull(words[5], NULL, 10) * RP_KIB, MULTIPROCESSORS};
-    struct rp_cuda_step *steps = calloc(plan->step_count, sizeof *steps);
+    struct rp_cuda_step *steps = calloc(rp_cuda_step_count(plan) + 1, sizeof *steps);
     if (!steps)
         err(1, "cannot plan");
     struct rp_cuda_stages stages;

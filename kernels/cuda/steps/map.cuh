@@ -145,6 +145,12 @@ template <int SIZE> struct Stack {
     }
 };
 
+/* The value of `row`: in a plane the coordinate down it, and otherwise the row's number. */
+__device__ inline double row_coordinate(const Step &step, uint64_t row)
+{
+    return step.axes.height ? step.axes.down[int(row % step.axes.height)] : double(row);
+}
+
 /* The formula at SIZE columns of a row, of which the i-th is column(i). sample(i, instruction) is the value
  * of `x`, or of a named column. Every thread takes the same branches. */
 template <class Real, int SIZE, class Column, class Sample>
@@ -162,7 +168,7 @@ __device__ __forceinline__ void evaluate(const Step &step, const Segment &segmen
         } else if (opcode == RP_FORMULA_X || opcode == RP_FORMULA_NAMED) {
             stack.push([&](int i) { return double(sample(i, instruction)); });
         } else if (opcode == RP_FORMULA_COL) {
-            stack.push([&](int i) { return step.coordinates[int(column(i))]; });
+            stack.push([&](int i) { return step.axes.across[int(column(i))]; });
         } else if (opcode == RP_FORMULA_OPERAND) {
             const rp_use &use = map->uses[__ldg(&instruction->index)];
             const unsigned length = unsigned(__ldg(&use.length)), pitch = length > 1;
@@ -171,8 +177,8 @@ __device__ __forceinline__ void evaluate(const Step &step, const Segment &segmen
                                  row * (is_streamed ? length : 0);
             stack.push([&](int i) { return double(__ldg(values + column(i) * pitch)); });
         } else {
-            const double value =
-                opcode == RP_FORMULA_ROW ? double(segment.chunk_first + row) : __ldg(&instruction->number);
+            const double value = opcode == RP_FORMULA_ROW ? row_coordinate(step, segment.chunk_first + row)
+                                                          : __ldg(&instruction->number);
             stack.push([&](int) { return value; });
         }
     };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/step.cuh"
+#include "kernels/cuda/vertex.cuh"
 
 template <class Buffers> __device__ void add_up(const Step &step, const Buffers &row, int divisor)
 {
@@ -76,13 +77,9 @@ REDUCTION(RP_KERNEL_PEAK, 2)
     double position = step.coordinates[first];
     Real value = most;
     if (step.refines && first > 0 && first + 1 < in.length) {
-        /* To the top of the parabola through it and its neighbours, which lie so far below it. */
-        const Real before = most - in[first - 1], after = most - in[first + 1];
-        const Real shift = (before - after) / (2 * (before + after));
-        if (isfinite(shift)) {
-            position += shift * step.coordinates.step;
-            value += shift * (before - after) / 4;
-        }
+        const Vertex<Real> vertex = vertex_of(in[first - 1], most, in[first + 1]);
+        position += vertex.shift * step.coordinates.step;
+        value += vertex.rise;
     }
     row.put(isnan(most) ? most : Real(position), RP_PEAK_POSITION);
     row.put(value, RP_PEAK_VALUE);
