@@ -22,7 +22,7 @@ UNMAPPING_S = 0.1
 
 def own_mib(daemon: Daemon) -> float:
     time.sleep(0.005)
-    return daemon.memory_bytes("RssAnon") / 2**20
+    return float(daemon.memory_bytes("RssAnon") / 2**20)
 
 
 def section(context: Context) -> Iterator[Figure]:

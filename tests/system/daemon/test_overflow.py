@@ -189,3 +189,20 @@ def test_ten_minutes_of_sound(start_daemon, device, run, tmp_path):
     done = run("mean", "sound.npy", "--axis", "0", "-o", "out.npy", on=start_daemon("--device", device))
     assert done.returncode == 0, done.stderr
     np.testing.assert_allclose(np.load(tmp_path / "out.npy"), sound.mean(0), rtol=1e-5)
+
+
+@pytest.mark.large
+def test_a_frame_of_5000_by_5000_goes_through_fft2(start_daemon, device):
+    """One bright pixel has a spectrum that is known at every bin."""
+    daemon = start_daemon(*web.HTTP, "--device", device)
+    picture = np.zeros((5000, 5000), "f4")
+    picture[1234, 77] = 1
+    down, across = (np.exp(-2j * np.pi * place * np.arange(5000) / 5000).astype("c8") for place in (1234, 77))
+    wanted = np.outer(down, across)
+    with Connection(daemon.address) as local, Connection(daemon.tcp_address) as remote:
+        shared = local.empty(picture.shape, "f4")
+        shared[:] = picture
+        assert np.abs(local.run("fft2", shared).data - wanted).max() < 1e-5
+        assert np.abs(remote.run("fft2", picture).data - wanted).max() < 1e-5
+    assert np.abs(web.post(daemon, web.target("fft2"), npy(picture)).array() - wanted).max() < 1e-5
+    wait_for_overflow(daemon, 0)
