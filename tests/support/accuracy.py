@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from support.allowance import DOUBLE, SINGLE, allowance_of, any_of, norm
-from support.reference import trace
+from support.reference import axes_of, result_axes, trace
 from support.rows import TAU, as_rows, widen
 
 ROWS_FOR_A_TIE = 2000
@@ -84,7 +84,8 @@ class Expected:
         self.rows, self.allowance = steps[-1].after, allowance_of(steps, self.precision)
         self.shape = result.shape
         self.dtype = np.dtype(self.precision.complex if np.iscomplexobj(result) else self.precision.real)
-        self._keeps_axis = result.ndim == array.ndim and not self.rows.scalar
+        self.totalled = any(step.operation.totals for step in steps)
+        self._result_axes = result_axes(axes_of(chain, array, axis), steps)
         self._moves = []
         self.tie_budget = max(
             math.ceil(len(self.rows.data) / ROWS_FOR_A_TIE),
@@ -98,7 +99,7 @@ class Expected:
         )
         if not data.size:
             return Excuses()
-        rows = widen(as_rows(data, self.axis) if self._keeps_axis else data)
+        rows = widen(as_rows(data, self._result_axes) if self._result_axes else data)
         with np.errstate(all="ignore"):
             return self._check_rows(rows.reshape(self.rows.data.shape))
 

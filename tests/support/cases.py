@@ -82,6 +82,7 @@ def check(
 
         source = holding(array, order, shared_in)
         order = "C" if source.array.flags.c_contiguous else "F"  # an array that is both is sent as C
+        order = "C" if expected.totalled else order
         target = source if in_place else guarded(expected, order, shared_out, POISON)
         out = np.ndarray(expected.shape, expected.dtype, target.buffer, target.first, order=order)
         read_only, sent = [] if in_place else [(source, array)], {}
@@ -105,6 +106,10 @@ def check(
     assert tuple(result.columns) == expected.rows.names
     if not expected.rows.names:
         assert (result.start, result.step) == pytest.approx((expected.rows.start, expected.rows.step), rel=1e-14, abs=0)
+    assert result.height == expected.rows.height
+    if result.height:
+        down = expected.rows.down_start, expected.rows.down_step
+        assert (result.down_start, result.down_step) == pytest.approx(down, rel=1e-14, abs=0)
     result.excuses = expected.check(result.data)
     return result
 

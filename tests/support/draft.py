@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from support.rows import Rows, as_rows, widen
+from support.rows import Rows, item_axes
 from support.sent import Sent
 from support.signals import DTYPES
 
@@ -20,13 +20,15 @@ FLOAT_DTYPES = tuple(dtype for dtype in DTYPES if dtype.kind == "f")
 
 
 class Draft:
-    def __init__(self, seed, fixed_lengths):
+    def __init__(self, seed, fixed_lengths, planes=False):
         self.random, self.fixed_lengths = np.random.default_rng(seed), fixed_lengths
-        self.fusing = self.chance(0.12)
+        self.with_planes = planes  # in the input, or made by `frames`
+        self.fusing = not planes and self.chance(0.12)
         self.precision = "f32" if self.fusing else self.one_of(None, None, "f32", "f64")
-        self.array, self.axis = self.draw_array()
+        self.array, self.axis = self.draw_planes() if planes and self.chance(0.8) else self.draw_array()
+        self.axes = item_axes(self.array, self.axis)
         self.operands, self.totalled = {}, False
-        self.rows = Rows(as_rows(widen(self.array), self.axis))  # as the steps so far leave them
+        self.rows = Rows.of(self.array, self.axes)  # as the steps so far leave them
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -46,6 +48,13 @@ class Draft:
 
     def number(self):
         return f"{self.random.uniform(0.2, 3) * self.one_of(1, -1):.3g}"
+
+    def both_ways(self, draw):
+        """What `draw` gives for the plane's columns, and for its rows."""
+        rows = self.rows
+        self.rows = Rows(rows.planes.swapaxes(1, 2).reshape(-1, rows.height), rows.down_start, rows.down_step)
+        down, self.rows = draw(self), rows
+        return down, draw(self)
 
     # ---- Arrays ----
 
@@ -77,6 +86,20 @@ class Draft:
             array.flat[self.between(0, array.size - 1)] = np.nan
         return array, axis - self.one_of(0, array.ndim)
 
+    def draw_planes(self):
+        height, width = (self.one_of(*FIXED_LENGTHS[:28]) if self.chance(0.5) else self.size(130) for _ in range(2))
+        others = []
+        for _ in range(self.one_of(0, 1, 1, 1, 2, 2, 3)):
+            others.append(self.size(min(70, MOST_SAMPLES // (height * width * math.prod(others)))))
+        if others and self.chance(0.02):
+            others[0] = 0
+        rank = len(others) + 2
+        axes = (rank - 2, rank - 1) if self.chance(0.4) else tuple(map(int, self.random.permutation(rank)[:2]))
+        array = self.values((*others, height, width), self.one_of(*DTYPES, *FLOAT_DTYPES))
+        if array.dtype.kind in "fc" and array.size > height * width and self.chance(0.1):
+            array.flat[self.between(0, array.size - 1)] = np.nan
+        return np.moveaxis(array, (-2, -1), axes).copy(), axes
+
     # ---- Operands ----
 
     def offer(self, shape, dtypes=DTYPES, *, streamed=False, positive=False):
@@ -88,6 +111,8 @@ class Draft:
 
     def row_operand(self, dtypes=DTYPES, *, length=None, positive=False):
         length = length or (self.rows.width if self.chance(0.75) else 1)
+        if self.rows.height or len(self.axes) == 2:
+            return self.plane_operand(dtypes, length, positive)
         shape, others = list(self.array.shape), tuple(np.delete(self.array.shape, self.axis))
         if others and not self.totalled and self.chance(0.2 if self.fusing else 0.5):
             shape[self.axis] = length
@@ -98,3 +123,14 @@ class Draft:
             len(shape) == self.array.ndim and np.delete(shape, self.axis).tolist() == [*others]
         )
         return self.offer((length,) if follows_rows else shape, dtypes, positive=positive)
+
+    def plane_operand(self, dtypes, length, positive):
+        """Where the input or the step's rows are planes."""
+        height = self.one_of(1, *[self.rows.height or 1] * 3)
+        shape = list(self.array.shape)
+        shape[self.axes[0]], shape[self.axes[-1]] = height, length
+        has_inputs_axes = len(shape) == 2 == len(self.axes)
+        if len(shape) > 1 and (has_inputs_axes or not self.totalled) and self.chance(0.6):
+            return self.offer(shape, dtypes, streamed=True, positive=positive)
+        is_plain = len(shape) != 2 and self.rows.height  # or two axes could be taken for the input's
+        return self.offer((height, length) if is_plain and self.chance(0.7) else (length,), dtypes, positive=positive)

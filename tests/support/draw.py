@@ -6,6 +6,7 @@ next to nothing of its result: where rows rest on ties, or on rounding alone, or
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,14 +55,22 @@ class Case:
 
 
 class ChainDraft(Draft):
-    def __init__(self, seed, fixed_lengths):
-        super().__init__(seed, fixed_lengths)
+    def __init__(self, seed, fixed_lengths, planes):
+        super().__init__(seed, fixed_lengths, planes)
         self.steps, self.expected, self.redrawn = [], None, 0
+
+    def words_of(self, operation):
+        if not (operation.takes_pairs and self.rows.height and self.chance(0.7)):
+            return operation.draw(self)
+        down, across = (words.split() for words in self.both_ways(operation.draw))
+        if [word.rpartition("=")[0] for word in down] != [word.rpartition("=")[0] for word in across]:
+            return " ".join(across)
+        return " ".join(f"{one},{other.rpartition('=')[2]}" for one, other in zip(down, across, strict=True))
 
     def attempt(self, name):
         """Adds a step of this operation, if the one drawn leaves a result that can be judged."""
         before = dict(self.operands)
-        words = OPERATIONS[name].draw(self)
+        words = self.words_of(OPERATIONS[name])
         steps = [*self.steps, " ".join([name, *words.split()])]
         arrays = {key: each.array for key, each in self.operands.items()}
         expected = Expected(" | ".join(steps), self.array, self.axis, self.precision, **arrays)
@@ -83,10 +92,16 @@ class ChainDraft(Draft):
             if OPERATIONS[name].may_follow(self.rows):
                 self.attempt(name)
         wanted = self.between(1, 6) if not self.fusing else 1
+        offered = [each for each in WEIGHTED if self.with_planes or each.name != "frames"]
+        if self.with_planes and not self.rows.height:
+            self.attempt(self.one_of("coords", "dc", "slice", "mul", "frames"))
+        if self.with_planes and not self.rows.height:
+            self.attempt("frames")
+        wanted += len(self.steps) * self.with_planes
         for _ in range(wanted + ATTEMPTS):
             if len(self.steps) >= wanted:
                 break
-            self.attempt(self.one_of(*(each.name for each in WEIGHTED if each.may_follow(self.rows))))
+            self.attempt(self.one_of(*(each.name for each in offered if each.may_follow(self.rows))))
         if not self.steps:
             self.attempt("coords")
 
@@ -94,7 +109,7 @@ class ChainDraft(Draft):
         self.draw_chain()
         array, expected = self.array, self.expected
         fits_in_place = (expected.shape, expected.dtype.itemsize) == (array.shape, array.dtype.itemsize)
-        rows = array.size // array.shape[self.axis]
+        rows = math.prod(np.delete(array.shape, self.axes).tolist())
         options = {
             "operands": self.operands,
             "precision": self.precision,
@@ -117,5 +132,5 @@ def can_be_judged(expected):
     )
 
 
-def draw(seed, *, fixed_lengths=False):
-    return ChainDraft(seed, fixed_lengths).case()
+def draw(seed, *, fixed_lengths=False, planes=False):
+    return ChainDraft(seed, fixed_lengths, planes).case()

@@ -34,12 +34,15 @@ class Operation:
     # Where a drawn chain may have it
     takes: Takes = Takes.EITHER
     by_element: bool = False  # so it may follow named columns or a reduction
+    needs_planes: bool = False
     needs: Callable[[Rows], bool] = lambda rows: True  # any further condition on its input
     weight: int = 1  # in the draw; more for one that is seldom allowed
 
     # How its step is read
     takes_formula: bool = False  # all its words are one argument, and each operand that they mention is another
     whole_operand: bool = False  # a table or a matrix, not values that go with the rows
+    takes_pairs: bool = False  # as DOWN,ACROSS
+    both_ways: str = ""  # it is this operation, across a plane and down, and has no reference or judge of its own
     totals: bool = False  # it leaves one row for the whole job
 
     # How it is judged
@@ -50,6 +53,8 @@ class Operation:
     divides: bool = False  # so it can make an infinity, and blur that
 
     def may_follow(self, rows: Rows) -> bool:
+        if self.needs_planes and not rows.height:
+            return False
         if self.takes is Takes.NAMED:
             return bool(rows.names)
         if (rows.names or rows.scalar) and not self.by_element:

@@ -14,6 +14,7 @@ from support.operations import (
     functions,
     medians,
     parts,
+    planes,
     reductions,
     resampling,
     transforms,
@@ -33,5 +34,6 @@ FAMILIES = (
     functions,
     formulas,
     across,
+    planes,
 )
 OPERATIONS = {operation.name: operation for family in FAMILIES for operation in family.OPERATIONS}

@@ -1,4 +1,4 @@
-"""Operations that combine rows."""
+"""Operations that combine rows, or planes."""
 
 from dataclasses import replace
 
@@ -24,15 +24,16 @@ def stencil(r, taps, origin="0", edge="zero"):
     if not len(r.data):
         return r
     taps, before = [float(t) for t in taps.split(",")], int(origin)
-    padded = np.pad(r.data, ((before, len(taps) - 1 - before), (0, 0)), {"zero": "constant", "nearest": "edge"}[edge])
-    return r.holding(sum(tap * padded[t : t + len(r.data)] for t, tap in enumerate(taps)))
+    widths = (before, len(taps) - 1 - before), (0, 0), (0, 0)
+    padded = np.pad(r.planes, widths, {"zero": "constant", "nearest": "edge"}[edge])
+    return r.holding(sum(tap * padded[t : t + len(r.planes)] for t, tap in enumerate(taps)).reshape(r.data.shape))
 
 
 def judge_stencil(allowance, step):
     sizes = ",".join(str(abs(float(tap)) or 1e-300) for tap in step.arguments[0].split(","))  # 0 passes a NaN on
 
     def gather(values):
-        return stencil(Rows(values), sizes, **step.options).data
+        return stencil(Rows(values, height=step.before.height), sizes, **step.options).data
 
     allowance = across_rows(allowance, step.before, gather)
     whole = inherited(allowance.whole, gather(norm(step.before.data)), norm(step.after.data), allowance.whole)
@@ -47,14 +48,14 @@ def draw_stencil(draft):
 
 
 def total(r, how="sum"):
-    return r.holding(r.data.sum(0, keepdims=True) / {"sum": 1, "mean": len(r.data)}[how])
+    return r.holding(r.planes.sum(0) / {"sum": 1, "mean": len(r.planes)}[how])
 
 
 def judge_total(allowance, step):
-    divisor = max(len(step.before.data), 1) if step.arguments == ("mean",) else 1
+    divisor = max(len(step.before.planes), 1) if step.arguments == ("mean",) else 1
 
     def gather(values):
-        return values.sum(0, keepdims=True) / divisor
+        return Rows(values, height=step.before.height).planes.sum(0) / divisor
 
     allowance = across_rows(allowance, step.before, gather)
     if np.any(allowance.whole):  # which is already a share of the terms' magnitudes

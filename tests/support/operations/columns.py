@@ -97,10 +97,12 @@ def draw_pick(draft):
 
 
 OPERATIONS = [
-    Operation("coords", coords, judge_coords, draw_coords, moves_only=True, infinities=Infinities.KEPT),
-    Operation("slice", slice_, judge_slice, draw_slice, moves_only=True, infinities=Infinities.KEPT),
-    Operation("band", band, judge_slice, draw_band, moves_only=True, infinities=Infinities.KEPT),
-    Operation("keep", keep, judge_keep, draw_band, infinities=Infinities.KEPT),
+    Operation(
+        "coords", coords, judge_coords, draw_coords, takes_pairs=True, moves_only=True, infinities=Infinities.KEPT
+    ),
+    Operation("slice", slice_, judge_slice, draw_slice, takes_pairs=True, moves_only=True, infinities=Infinities.KEPT),
+    Operation("band", band, judge_slice, draw_band, takes_pairs=True, moves_only=True, infinities=Infinities.KEPT),
+    Operation("keep", keep, judge_keep, draw_band, takes_pairs=True, infinities=Infinities.KEPT),
     Operation("flip", flip, judge_flip, moves_only=True, infinities=Infinities.KEPT),
     Operation("pick", pick, judge_pick, draw_pick, Takes.NAMED, weight=6, moves_only=True, infinities=Infinities.KEPT),
 ]

@@ -27,7 +27,7 @@ def columns_named(r, expression):
 
 
 def computed(r, expression, *operands):
-    names = {"x": r.data, "col": r.coords, "row": np.arange(len(r.data), dtype=float)[:, None]}
+    names = {"x": r.data, "col": r.coords, "row": r.row_coords[:, None]}
     return evaluate(
         expression, operands, names | {name: r.data[:, [j]] for name, j in columns_named(r, expression).items()}
     )

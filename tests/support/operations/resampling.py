@@ -95,6 +95,6 @@ def judge_cumsum(allowance, step):
 
 OPERATIONS = [
     Operation("resample", resample, judge_resample, draw_resample, takes_coordinates=True),
-    Operation("bin", bin_, judge_bin, lambda draft: str(draft.size(draft.rows.width))),
+    Operation("bin", bin_, judge_bin, lambda draft: str(draft.size(draft.rows.width)), takes_pairs=True),
     Operation("cumsum", cumsum, judge_cumsum),
 ]

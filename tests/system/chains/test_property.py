@@ -13,6 +13,8 @@ import os
 import time
 from collections import Counter
 
+import pytest
+
 from support.accuracy import ROWS_FOR_A_TIE
 from support.backends import BACKENDS
 from support.cases import check
@@ -25,17 +27,18 @@ from support.reference import trace
 from support.signals import noise
 
 USUAL_CASES = {"cpu": 300, "cuda": 150}
+USUAL_PLANE_CASES = 150
 MOST_FAILURES = 25
 RUNS_FOR_ILL_CONDITIONING = 50
 ROWS_FOR_ILL_CONDITIONING = 500
 STEPS_FOR_A_REDRAWING = 10
 
-drawn = functools.lru_cache(USUAL_CASES["cpu"])(draw)
+drawn = functools.lru_cache(USUAL_CASES["cpu"] + USUAL_PLANE_CASES)(draw)
 
 
-def seeds(device):
+def seeds(usual):
     first, seconds = int(os.environ.get("ROWPIPE_SEED", 0)), float(os.environ.get("ROWPIPE_SECONDS", math.inf))
-    count = os.environ.get("ROWPIPE_CASES", USUAL_CASES[device] if seconds == math.inf else math.inf)
+    count = os.environ.get("ROWPIPE_CASES", usual if seconds == math.inf else math.inf)
     deadline = time.monotonic() + seconds
     return itertools.takewhile(
         lambda seed: seed < first + float(count) and time.monotonic() < deadline, itertools.count(first)
@@ -57,7 +60,8 @@ def run_case(case, pipes, tally):
         )
 
 
-def test_drawn_jobs(device, capsys):
+@pytest.mark.parametrize("planes", [False, True], ids=["rows", "planes"])
+def test_drawn_jobs(device, planes, capsys):
     tally, failures = Counter(), []
     with contextlib.ExitStack() as started:
         pipes = {
@@ -65,8 +69,8 @@ def test_drawn_jobs(device, capsys):
             for backend in BACKENDS
             if backend.device == device and not backend.why_missing()
         }
-        for seed in seeds(device):
-            case = drawn(seed, fixed_lengths=device == "cuda")
+        for seed in seeds(USUAL_PLANE_CASES if planes else USUAL_CASES[device]):
+            case = drawn(seed, fixed_lengths=device == "cuda", planes=planes)
             tally.update(cases=1, steps=len(case.operations), redrawn_steps=case.redrawn)
             if complaints := list(run_case(case, pipes, tally)):
                 failures.append(seed)
@@ -79,7 +83,7 @@ def test_drawn_jobs(device, capsys):
             print(f"\nOn {', '.join(pipes)}: {counts}, {len(failures)} failed", flush=True)
 
     assert not failures, "run one again with ROWPIPE_SEED and ROWPIPE_CASES=1"
-    if tally["cases"] >= USUAL_CASES["cpu"]:  # a few cases have no rates
+    if tally["cases"] >= (USUAL_PLANE_CASES if planes else USUAL_CASES["cpu"]):  # a few cases have no rates
         assert tally["redrawn_steps"] <= tally["steps"] / STEPS_FOR_A_REDRAWING
         assert tally["tied_rows"] <= tally["rows"] / ROWS_FOR_A_TIE
         assert tally["ill_conditioned_runs"] <= tally["runs"] / RUNS_FOR_ILL_CONDITIONING
@@ -92,8 +96,9 @@ def test_values_beside_a_doubtful_phase_may_still_be_rounded(pipe):
 
 
 def test_the_usual_cases_cover_everything():
-    cases = [drawn(seed, fixed_lengths=False) for seed in range(USUAL_CASES["cpu"])]
-    assert {name for case in cases for name in case.operations} == set(OPERATIONS)
+    cases = [drawn(seed, fixed_lengths=False, planes=False) for seed in range(USUAL_CASES["cpu"])]
+    on_planes = [drawn(seed, fixed_lengths=False, planes=True) for seed in range(USUAL_PLANE_CASES)]
+    assert {name for case in cases + on_planes for name in case.operations} == set(OPERATIONS)
     assert len({case.array.dtype for case in cases}) == 14
     assert {each.via for case in cases for each in case.options["operands"].values()} == {"socket", "region", "kept"}
     assert any(case.options["in_place"] and "stencil" in case.operations for case in cases)
