@@ -22,7 +22,7 @@ UNMAPPING_S = 0.1
 
 def own_mib(daemon: Daemon) -> float:
     time.sleep(0.005)
-    return float(daemon.memory_bytes("RssAnon") / 2**20)
+    return daemon.memory_bytes("RssAnon") / 2**20
 
 
 def section(context: Context) -> Iterator[Figure]:
@@ -56,7 +56,7 @@ def section(context: Context) -> Iterator[Figure]:
                 with repeating(lambda: own_mib(daemon)) as sizes:
                     for _ in range(2):
                         list(threads.map(send, range(senders)))
-                return max(idle_mib, *sizes)
+                return float(max(idle_mib, *sizes))
 
             few_mib, many_mib = peak_mib(ROWS_AT_ONCE), peak_mib(SENDERS)
         with repeating(lambda: send(0)):

@@ -61,6 +61,12 @@ class SplitTeam
         return value;
     }
 
+    template <class T> __device__ bool may_hold(T extreme) const
+    {
+        return state.reached < state.wanted &&
+               reinterpret_cast<T *>(state.shares - blocks)[block_number] == extreme;
+    }
+
     template <class T> __device__ T sum(T value) const
     {
         return reduce(value, [](T a, T b) { return a + b; });

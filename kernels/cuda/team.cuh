@@ -65,6 +65,12 @@ template <int SIZE = ANY_SIZE> class Team
         return {sum(value.re), sum(value.im)};
     }
 
+    /* False if none of this block's columns gave the extreme that was last reduced. */
+    template <class T> __device__ bool may_hold(T) const
+    {
+        return true;
+    }
+
     /* The value of the column before this thread's. `carry` hands it from one round of columns to the next.
      */
     template <class T> __device__ T previous(T value, T &carry) const

@@ -37,16 +37,35 @@ REDUCTION(RP_KERNEL_DOT, 1)
         dot([&](int j) { return row.template in<Real>(step)[j]; });
 }
 
+/* In one sweep. The first sample is at most sqrt(length) deviations from the mean, so the sums cancel no more
+ * digits than double has to spare. */
+template <class Team> __device__ float deviation_in_double(Team team, Row<float> x)
+{
+    const double origin = x[0];
+    double sum = 0, squares = 0;
+    each_column(team, x.length, [&](int j) {
+        const double distance = x[j] - origin;
+        sum += distance;
+        squares = fma(distance, distance, squares);
+    });
+    const double mean = team.sum(sum) / x.length, variance = team.sum(squares) / x.length - square(mean);
+    return float(sqrt(larger(variance, 0.0)));
+}
+
 /* As in dc, the mean is taken off twice. The squares are in double, so that they cannot overflow. */
-REDUCTION(RP_KERNEL_STD, 2 + HAS_ROUGH_LONG_MEAN<Real>)
+REDUCTION(RP_KERNEL_STD, HAS_ROUGH_LONG_MEAN<Real> ? 3 : 1)
 {
     using Sum = typename Buffers<Real, IN_TILE>::Sum;
     const Row<Real> x = row.template in<Real>(step);
-    const Sum rough = sum_columns(row.team, x.length, [&](int j) { return Sum(x[j]); }) / Sum(x.length);
-    const Sum rest = rest_of_mean(row, x, rough);
-    const double squares =
-        sum_columns(row.team, x.length, [&](int j) { return square(double(x[j] - rough - rest)); });
-    row.put(Real(sqrt(squares / x.length)));
+    if constexpr (IN_TILE || HAS_ROUGH_LONG_MEAN<Real>) {
+        const Sum rough = sum_columns(row.team, x.length, [&](int j) { return Sum(x[j]); }) / Sum(x.length);
+        const Sum rest = rest_of_mean(row, x, rough);
+        const double squares =
+            sum_columns(row.team, x.length, [&](int j) { return square(double(x[j] - rough - rest)); });
+        row.put(Real(sqrt(squares / x.length)));
+    } else {
+        row.put(deviation_in_double(row.team, x));
+    }
 }
 
 /* The largest of the samples times `sign`, or NaN if there is one. */
@@ -72,7 +91,8 @@ REDUCTION(RP_KERNEL_PEAK, 2)
     const Row<Real> in = row.template in<Real>(step);
     const Real most = largest(row.team, in, Real(1));
     int first = in.length;
-    each_column(row.team, in.length, [&](int j) { first = in[j] == most ? min(first, j) : first; });
+    const int searched = row.team.may_hold(most) ? in.length : 0;
+    each_column(row.team, searched, [&](int j) { first = in[j] == most ? min(first, j) : first; });
     first = row.team.reduce(first, [](int a, int b) { return min(a, b); });
     double position = step.coordinates[first];
     Real value = most;

@@ -43,6 +43,12 @@ def test_a_nan_spoils_its_own_row_alone(pipe, chain):
     assert np.isnan(pipe.run(chain, rows).data).ravel().tolist() == [False, True, False]
 
 
+def test_std_under_an_offset_and_after_an_outlier(pipe):
+    rows = np.stack([np.full(LENGTH, 0.1), 1e6 + noise((LENGTH,)), noise((LENGTH,))]).astype("f4")
+    rows[2, 0] = 1e30
+    np.testing.assert_allclose(pipe.run("std", rows).data, rows.astype("f8").std(1), rtol=1e-4, atol=1e-12)
+
+
 def test_turns_add_up_across_pieces(pipe):
     ramps = np.arange(LENGTH) * np.array([[2.5], [-1.0]])
     np.testing.assert_allclose(pipe.run("unwrap", np.angle(np.exp(1j * ramps))).data, ramps, atol=1e-6)
