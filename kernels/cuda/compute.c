@@ -11,14 +11,14 @@ static bool run_segment(const struct rp_cuda_stage *stage, bool is_first, bool i
 {
     const uint64_t skipped = is_last ? rows->halo.before : 0;
     const uint64_t count = rows->count - skipped - (is_last ? rows->halo.after : 0), lines = stage->lines;
-    const struct rp_lines from =
-        stage->begins ? stage->begins->from : rp_cuda_dense_lines(lines, stage->load.length);
-    const struct rp_lines to = stage->ends ? stage->ends->to : rp_cuda_dense_lines(lines, stage->out.length);
+    const struct rp_lines from = rp_cuda_lines_read(stage), to = rp_cuda_lines_written(stage);
+    const struct rp_span read =
+        is_first ? rows->input : rp_cuda_end_to_end(from.item_samples, rows->count / lines);
+    const struct rp_span written =
+        is_last ? rows->result : rp_cuda_end_to_end(to.item_samples, count / lines);
     const struct rp_cuda_ends ends = {
-        .from = rp_cuda_place_of(
-            is_first ? rows->input : rp_cuda_end_to_end(from.item_samples, rows->count / lines), from),
-        .to =
-            rp_cuda_place_of(is_last ? rows->result : rp_cuda_end_to_end(to.item_samples, count / lines), to),
+        .from = rp_cuda_place_of(read, from),
+        .to = rp_cuda_place_of(written, to),
         .items_before = is_first ? rows->input.first - rows->first / lines : 0,
         .first = skipped,
         .count = count,

@@ -71,6 +71,17 @@ struct rp_cuda_stage {
     uint64_t buffer_bytes[2];
 };
 
+/* How a segment's rows lie in each item, before it and after it. */
+static inline struct rp_lines rp_cuda_lines_read(const struct rp_cuda_stage *stage)
+{
+    return stage->begins ? stage->begins->from : rp_cuda_dense_lines(stage->lines, stage->load.length);
+}
+
+static inline struct rp_lines rp_cuda_lines_written(const struct rp_cuda_stage *stage)
+{
+    return stage->ends ? stage->ends->to : rp_cuda_dense_lines(stage->lines, stage->out.length);
+}
+
 /* A row's share of a tile, with room to spread rows over the banks. */
 static inline uint64_t rp_cuda_tile_row_bytes(const uint64_t buffer_bytes[2], uint64_t sums_bytes)
 {

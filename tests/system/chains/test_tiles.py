@@ -39,6 +39,16 @@ TURING_KIB, AMPERE_KIB, HOPPER_KIB = 64, 99, 227
         ("filter :0.1 | smooth 9 | convolve 1,2 | convolve @row", "f32", 128, "rows", TURING_KIB, ["segment"]),
         ("medfilt 5 | detrend order=3 | median", "f32", 128, "rows", TURING_KIB, ["segment"]),
         ("map sin(x) | max", "f16", 100_000, "rows", HOPPER_KIB, ["segment", "long", "segment"]),
+        ("frames 256 hop=64 | window hann | rfft | power", "i16", 5000, "frames", TURING_KIB, ["segment"]),
+        ("fft2 | abs | map x * row | peak2", "u16", "48x64", "rows", TURING_KIB, ["segment"] * 3 + ["own", "segment"]),
+        (
+            "fft2 | fftshift2 | keep :0,: | ifftshift2 | ifft2 | mul @each",
+            "f32",
+            "7x8",
+            "rows",
+            TURING_KIB,
+            ["segment"] * 2,
+        ),
     ],
 )
 def test_a_plan_is_cut_only_where_it_must_be_and_each_segment_compiles(chain, dtype, length, order, kib, stages):
@@ -109,6 +119,23 @@ def test_so_does_one_that_resamples(both, method):
 
 
 @needs_gpu
+@pytest.mark.parametrize("axes", [(1, 2), (1, 0)])
+@pytest.mark.parametrize(
+    "chain", ["fft2 | sub @flat | abs | map x * row | peak2 refine=yes", "transpose | dc | stencil 1,2"]
+)
+def test_so_do_those_of_passes_over_planes(both, chain, axes):
+    planes = noise((12, 96, 60))
+    operands = {"flat": noise(tuple(planes.shape[axis] for axis in axes), seed=1)} if "@" in chain else {}
+    assert_same_bits(*(check(pipe, chain, planes, axes, operands=operands) for pipe in both))
+
+
+@needs_gpu
+def test_so_does_one_that_reads_overlapping_windows(both):
+    recording = noise((5000, 3), "i2")
+    assert_same_bits(*(check(pipe, "frames 128 hop=40 | window hann | rfft | power", recording, 0) for pipe in both))
+
+
+@needs_gpu
 def test_a_busy_chain_is_compiled_in_the_background_and_keeps_its_bits():
     with tiles() as (daemon, pipe):
         rows = pipe.empty((1 << 15, 750), "f4")
@@ -144,3 +171,32 @@ def test_rows_on_either_side_of_what_a_tile_holds(kib):
                 rows = noise((3, length), dtype)
                 check(pipe, "dc | rfft | fftshift | abs | total mean", rows)
                 check(pipe, "fft | keep 0.1:0.3 | ifft | real | std", rows.T.copy(), 0)
+
+
+@needs_gpu
+@pytest.mark.parametrize("shape", [(2, 5, 8192), (2, 8192, 5), (3, 34, 61), (20_000, 7, 7)])
+def test_planes_whose_lines_no_tile_holds_and_many_that_share_one(shape):
+    with tiles(cuda_shared_memory=f"{TURING_KIB}KiB") as (_, pipe):
+        planes, operands = noise(shape), {"gain": noise(shape[1:], seed=1)}
+        check(pipe, "fft2 | mul @gain | fftshift2 | abs", planes, (1, 2), operands=operands)
+        check(pipe, "transpose | dc | mul 3 | transpose | peak2", planes, (1, 2))
+
+
+@needs_gpu
+def test_the_first_of_equal_peaks_counts_and_a_nan_spoils_its_plane_whichever_blocks_find_them():
+    planes = np.zeros((4, 150, 201), "f4")
+    planes[0, [149, 90, 90], [200, 7, 150]] = 1
+    planes[1, -1, -1] = 2
+    planes[2, 0, 0], planes[2, 100, 3] = np.inf, np.nan
+    planes[3] = -np.inf
+    with tiles() as (_, pipe):
+        peaks = pipe.run("peak2", planes).data
+    np.testing.assert_array_equal(peaks, [[90, 7, 1], [149, 200, 2], [np.nan] * 3, [0, 0, -np.inf]])
+
+
+@needs_gpu
+def test_planes_that_outgrow_a_streams_workspace_take_turns_to_borrow_one():
+    with tiles(cuda_memory="24MiB") as (_, pipe):
+        planes = noise((9, 512, 512))
+        operands = {"each": noise(planes.shape, seed=1)}
+        check(pipe, "fft2 | mulconj @each | abs | max", planes, (1, 2), operands=operands, chunk_rows=1)

@@ -95,6 +95,19 @@ def test_each_side_may_lie_on_the_gpu_or_the_host(gpu, pipe, chain, host, axis):
     assert np.array_equal(rows.get(), host)
 
 
+@pytest.mark.parametrize(
+    ("chain", "host", "axis"),
+    [
+        ("fft2 | abs | peak2", noise((9, 20, 33), "c8"), (1, 2)),
+        ("transpose | dc", noise((20, 33, 9)), (1, 0)),
+        ("frames 32 hop=5 | rfft", noise((400, 3)), 0),
+    ],
+    ids=["passes", "interleaved", "windows"],
+)
+def test_so_may_planes(gpu, pipe, chain, host, axis):
+    test_each_side_may_lie_on_the_gpu_or_the_host(gpu, pipe, chain, host, axis)
+
+
 @pytest.mark.parametrize("chain", ["mean", "std | add 1", "dc", "flip", "cumsum"])
 @pytest.mark.parametrize("axis", [0, 1])
 def test_long_rows_are_read_where_they_lie_and_left_alone(gpu, pipe, chain, axis):
