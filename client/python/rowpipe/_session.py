@@ -20,7 +20,7 @@ from ._arrays import (
     native,
     on_host,
 )
-from ._axes import Axes, in_result
+from ._axes import Axes, in_result, lie_apart
 from ._connection import Connection, Job
 from ._memory import Memory, room_in
 from ._prepared import CachedPlan, Key, PreparedCall
@@ -194,8 +194,7 @@ class Session:
             return result
 
         axes, result_axes = plan.input_axes, None
-        if not array.flags.forc and may_transpose(plan):
-            order = axes_by_stride(array)
+        if order := better_order(array, plan, operands, self.kept):
             array, axes = array.transpose(order), tuple(map(order.index, axes))
             result_axes = None if plan.total else transposition_of_result(plan, order, axes)
         shape = plan.shape
@@ -259,6 +258,20 @@ def check_out(out: Any, plan: Plan) -> Array:
 
 def may_transpose(plan: Plan) -> bool:
     return not plan.row_order_matters and not any(role.streamed_length for role in plan.roles.values())
+
+
+def better_order(array: Array, plan: Plan, operands: Mapping[str, Array], kept: Mapping[str, Array]) -> Axes | None:
+    """A transposition of the input that is quicker to run."""
+    axes = plan.input_axes
+    # The copy to shared memory then brings the planes' axes together, and they need not cross the socket.
+    joins = lie_apart(axes) and max(array.nbytes, plan.nbytes) <= LARGEST_COPY
+    if (array.flags.forc and not joins) or not may_transpose(plan):
+        return None
+    # A shared plane may have the input's axes, which would have to move with them.
+    has_planes = len(axes) == 2 or any(step.height for step in plan.steps)
+    if has_planes and any(operand.ndim == array.ndim for operand in (*operands.values(), *kept.values())):
+        return None
+    return tuple(sorted(axes_by_stride(array), key=lambda axis: joins and axis in axes))
 
 
 def transposition_of_result(plan: Plan, order: Axes, axes: Axes) -> Axes:

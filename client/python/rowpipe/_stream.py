@@ -71,7 +71,8 @@ def pair_up(items: Items, first_row: int, rows: int, piece: int) -> Iterator[tup
     array, first, end = items
     outer_shape, length, inner_shape = array.shape[:first], math.prod(array.shape[first:end]), array.shape[end:]
     inner = math.prod(inner_shape)
-    samples = np.frombuffer((ctypes.c_char * (rows * length * array.itemsize)).from_address(piece), native(array.dtype))
+    memory = (ctypes.c_char * (rows * length * array.itemsize)).from_address(piece)
+    samples = np.frombuffer(memoryview(memory), native(array.dtype))
     for outer, within in boxes((math.prod(outer_shape), inner), first_row, first_row + rows):
         left, right, _ = within.indices(inner)
         for outer_box in boxes(outer_shape, outer.start, outer.stop):

@@ -82,7 +82,7 @@ def run(
         next(unused): extent for extent in ([row.length] if plan.total else [plan.shape[each] for each in plan.axes])
     }
     result_labels = (*others, *own) if plan.total else in_result(labels, axes, list(own))
-    job = _BlockJob(chain, precision, plan)
+    job = _BlockJob(chain, precision, plan, is_lone=all(array.shape[axis] == 1 for axis in others))
     result: da.Array = da.blockwise(
         job,
         result_labels,
@@ -216,13 +216,14 @@ class _BlockJob:
     chain: str
     precision: Precision | None
     plan: Plan
+    is_lone: bool  # the array is one item, so its shared operands may have its axes
 
     def __call__(self, block: NDArray[Any], *operands: NDArray[Any]) -> NDArray[Any]:
         other_axes = block.ndim - len(self.plan.input_axes)
-        padding = (np.newaxis,) * (_LEAST_OTHER_AXES - other_axes)
+        padding = (np.newaxis,) * (0 if self.is_lone else _LEAST_OTHER_AXES - other_axes)
         named = {}
         for (name, role), operand in zip(self.plan.roles.items(), operands, strict=True):
-            if role.shared:
+            if role.shared and not self.is_lone:
                 named[name] = operand if operand.ndim == 2 else operand.ravel()  # only a matrix needs its shape
             else:
                 named[name] = operand[padding]

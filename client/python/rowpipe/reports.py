@@ -31,7 +31,7 @@ class Step:
     height: int = 0  # this and the rest are as in a plan
     down_start: float = 0
     down_step: float = 0
-    axes: tuple[int, ...] = ()
+    axes: tuple[int, ...] = dataclasses.field(default=(), compare=False)
 
 
 @dataclass(frozen=True)

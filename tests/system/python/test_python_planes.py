@@ -55,6 +55,18 @@ def test_arrays_too_large_to_copy(pipe, monkeypatch, axes):
     assert np.array_equal(pipe.run("frames 2 hop=1", strided, axes[0]), frames_of(ARRAY, axes[0], 2, 1))
 
 
+@pytest.mark.parametrize("axes", [(0, 1), (1, 0)])
+def test_the_operand_of_a_lone_plane_keeps_the_inputs_axes(daemon, monkeypatch, pipe, axes):
+    import rowpipe.dask
+
+    monkeypatch.setenv("ROWPIPE_ADDRESS", daemon.address)
+    image, dark = whole_numbers((10, 5), "F")[::2], whole_numbers((5, 5), seed=1)
+    assert np.array_equal(pipe.run("sub @dark", image, axes, dark=dark), image - dark)
+    assert np.array_equal(rowpipe.dask.run("sub @dark", image, axes, dark=dark).compute(), image - dark)
+    pipe.keep("dark", dark)
+    assert np.array_equal(pipe.run("sub @dark", image, axes), image - dark)
+
+
 def test_rows_of_any_layout_become_planes(pipe):
     for array in layouts_of(ARRAY):
         for axis in range(4):
