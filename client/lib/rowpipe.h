@@ -530,9 +530,9 @@ rowpipe_result *rowpipe_run_stream(rowpipe_connection *connection, const char *c
  * and takes results whenever they find no room.
  *
  * Each batch of items is an ordinary job, so no pause is too long. The library holds about 24 MiB of them, or
- * three if they are larger. Past that the producer waits for the consumer, and nothing is dropped. A batch
- * whose daemon is gone is tried again for as long as the connection's timeout_ms, so a restart loses and
- * repeats nothing. */
+ * three if they are larger. Past that the producer waits for the consumer, and nothing is dropped. A batch is
+ * retried as any job is, and if the count is unknown, for as long as the connection's timeout_ms. So a
+ * daemon's restart loses and repeats nothing. */
 
 #define ROWPIPE_UNKNOWN UINT64_MAX
 

@@ -188,6 +188,7 @@ static bool begin(struct reader *reader, struct flat_options options, struct dec
     reader->state = flat;
     reader->prepare = prepare;
     reader->read = read_piece;
+    reader->follows_source = !decoder;
     reader->check_other_files = check_other_files;
     reader->release = release;
 

@@ -29,6 +29,9 @@ struct file_coordinates {
     const char *listed_in; /* in place of those: the name of an array in the file that may hold them all */
 };
 
+/* Stands for the length of an axis that is known only when the input ends. */
+#define ENDLESS_LENGTH (UINT64_C(1) << 31)
+
 struct reader {
     /* Set before a format is called. */
     struct source source;
@@ -42,14 +45,19 @@ struct reader {
     struct rp_notes notes; /* on a reading that may not be the one meant; each names the file */
     rowpipe_array array;   /* with no data */
     struct file_coordinates coordinates;
-    bool repeatable; /* once prepared, it can start again from row 0 */
-    bool concurrent; /* once prepared, several threads may read any rows at once */
+    bool repeatable;     /* once prepared, it can start again from row 0 */
+    bool concurrent;     /* once prepared, several threads may read any rows at once */
+    bool follows_source; /* pieces in order are just the source's next bytes */
     void *state;
     /* Does whatever is slow, such as spooling, before a job is open and the daemon is kept waiting. */
     bool (*prepare)(struct reader *reader, const struct pieces *pieces, struct rp_error *error);
     /* Gives samples in the machine's byte order. Damage anywhere is found by the time of the last piece. */
     bool (*read)(struct reader *reader, uint64_t first_row, uint64_t rows, void *piece,
                  struct rp_error *error);
+    /* Only where `endless_axis`, which lies outermost, has ENDLESS_LENGTH, and then in place of those two. It
+     * gives whatever bytes of samples have come, and none only at the end. */
+    bool (*read_some)(struct reader *reader, void *data, size_t size, size_t *got, struct rp_error *error);
+    unsigned endless_axis;
     /* May be NULL. Fails if a file that it reads, other than the source, has changed. */
     bool (*check_other_files)(const struct reader *reader, struct rp_error *error);
     void (*release)(void *state);
@@ -65,6 +73,8 @@ struct output {
     int axis; /* along which the result's rows run; -1 if they have no axis of their own */
     struct progress_counter *counter; /* for slow work in `finish`; may be NULL */
     struct picture_options picture;
+    bool grows; /* it comes in C order, a little at a time, along this axis: */
+    unsigned growing_axis;
 };
 
 struct writer {
@@ -73,6 +83,7 @@ struct writer {
     const struct format *format;
     struct output output;
     struct pieces pieces;
+    bool appends; /* it takes the format's `append`, and nothing below */
 
     /* The format fills in the rest. */
     bool repeatable;
@@ -101,5 +112,11 @@ struct format {
     /* Sets the reader's array and functions. `entry` is the one chosen, or NULL if the format has no `list`.
      * Samples are left to `prepare` and `read`, where the format allows, so that `explain` is quick. */
     bool (*begin_reading)(struct reader *reader, const struct array_entry *entry, struct rp_error *error);
+    /* May be NULL. Begins an endless reading of a pipe from its head alone, and tells whether it could. */
+    bool (*begin_endless)(struct reader *reader);
     bool (*begin_writing)(struct writer *writer, struct rp_error *error);
+
+    /* For a file that is whole after each piece of a result that grows. The first call has no samples. */
+    bool (*append)(const struct writer *writer, const void *samples, uint64_t count, struct rp_error *error);
+    bool (*cannot_append)(const struct output *output); /* may be NULL */
 };

@@ -104,7 +104,7 @@ static inline __attribute__((always_inline)) void transpose_sized(char *to, cons
 }
 
 /* With a constant size, each memcpy is one move. */
-static void transpose(char *to, const char *from, struct plane plane, unsigned sample_size)
+static void transpose(char *to, const char *from, struct plane plane, size_t sample_size)
 {
     if (sample_size == 1)
         transpose_sized(to, from, plane, 1);
@@ -114,8 +114,15 @@ static void transpose(char *to, const char *from, struct plane plane, unsigned s
         transpose_sized(to, from, plane, 4);
     else if (sample_size == 8)
         transpose_sized(to, from, plane, 8);
-    else
+    else if (sample_size == 16)
         transpose_sized(to, from, plane, 16);
+    else
+        transpose_sized(to, from, plane, sample_size);
+}
+
+void transpose_matrix(void *to, const void *from, size_t height, size_t width, size_t element_size)
+{
+    transpose(to, from, dense(height, width), element_size);
 }
 
 static bool move_strided(const struct store *store, enum direction direction, const struct rp_span *span,

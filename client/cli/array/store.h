@@ -35,6 +35,9 @@ bool store_read(const struct store *store, uint64_t first_row, uint64_t rows, vo
 bool store_write(const struct store *store, uint64_t first_row, uint64_t rows, const void *piece,
                  struct rp_error *error);
 
+/* In memory. An element may have any size. */
+void transpose_matrix(void *to, const void *from, size_t height, size_t width, size_t element_size);
+
 /* Copies an array between two stores, of which one is transposed. */
 bool store_transpose(const struct store *from, const struct store *to, struct rp_error *error);
 

@@ -32,6 +32,22 @@ static bool parse_shape(const char *text, struct rp_shape *shape, struct rp_erro
     }
 }
 
+/* A first length of N is the unknown count of live input. */
+static bool parse_input_shape(const char *text, struct arguments *arguments, struct rp_error *error)
+{
+    struct rp_shape *shape = &arguments->shape, item = {0};
+    arguments->is_endless = strcspn(text, "xX,") == 1 && strchr("Nn", *text);
+    if (!arguments->is_endless)
+        return parse_shape(text, shape, error);
+    if (text[1] && !parse_shape(text + 2, &item, error))
+        return false;
+    if (item.rank == RP_MAX_DIMENSIONS)
+        return rp_fail(error, RP_LIMIT, "has more dimensions than the limit of %d", RP_MAX_DIMENSIONS);
+    *shape = (struct rp_shape){item.rank + 1, {ENDLESS_LENGTH}};
+    memcpy(shape->extents + 1, item.extents, item.rank * sizeof *item.extents);
+    return true;
+}
+
 static bool parse_precision(const char *text, rowpipe_precision *precision, struct rp_error *error)
 {
     enum rp_type type;
@@ -275,7 +291,7 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
     case FLAG_SEPARATOR:
         return parse_separator(text, &arguments->table.separator, error);
     case FLAG_SHAPE:
-        return parse_shape(text, &arguments->shape, error);
+        return parse_input_shape(text, arguments, error);
     case FLAG_STRIPES:
         return parse_stripes(text, &arguments->stripes, error);
     case FLAG_TRANSPORT:
@@ -392,6 +408,8 @@ bool arguments_parse(struct arguments *arguments, const struct command *command,
         return rp_fail(error, RP_INVALID, "too few arguments; usage: rowpipe %s %s", command->name,
                        command->usage);
     arguments->word_count = count;
+    if (arguments->is_endless && (!command->takes_live_input || count > command->least_words))
+        return rp_fail(error, RP_INVALID, "--shape may begin with N only in rowpipe run, with one input");
     if (arguments->given[FLAG_SHAPE] && arguments->given[FLAG_DTYPE])
         arguments->raw = array_of(arguments->type, &arguments->shape);
     return settle_picture(arguments, error) && check_standard_input(arguments, error);
@@ -445,6 +463,7 @@ struct input_spec arguments_input(const struct arguments *arguments, const char 
     return (struct input_spec){
         .path = path,
         .raw = arguments->raw.type ? &arguments->raw : NULL,
+        .raw_is_endless = arguments->is_endless,
         .offset = arguments->offset,
         .raw_words = "--shape and --dtype",
         .limit = arguments->limit,

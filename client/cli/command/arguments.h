@@ -97,6 +97,7 @@ struct arguments {
     /* The values, or their defaults. */
     int axis;
     struct rp_shape shape;
+    bool is_endless; /* the shape begins with N */
     enum rp_type type;
     rowpipe_precision precision;
     bool shared_memory;
@@ -120,6 +121,7 @@ struct command {
     const char *help; /* follows the flags, and ends with an example */
     unsigned least_words, most_words;
     const struct poptOption *flags;
+    bool takes_live_input;
     bool (*run)(const struct arguments *arguments, struct rp_error *error);
 };
 

@@ -201,6 +201,13 @@ bool daemon_find_or_start(struct daemon *daemon, const struct arguments *argumen
     return false;
 }
 
+bool daemon_has_exited(const struct daemon *daemon)
+{
+    siginfo_t info = {0};
+    return daemon->child && waitid(P_PID, (id_t)daemon->child, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+           info.si_pid;
+}
+
 void daemon_explain_loss(struct daemon *daemon, struct rp_error *error)
 {
     if (!daemon->child || error->code != RP_UNAVAILABLE)

@@ -30,6 +30,9 @@ bool daemon_find_or_start(struct daemon *daemon, const struct arguments *argumen
 /* One more connection, for the caller to close. */
 rowpipe_connection *daemon_connect(const struct daemon *daemon, struct rp_error *error);
 
+/* Whether a private one has, which nothing starts again. */
+bool daemon_has_exited(const struct daemon *daemon);
+
 /* If a job failed for want of the private daemon, says how that ended: its address means nothing to a user.
  */
 void daemon_explain_loss(struct daemon *daemon, struct rp_error *error);

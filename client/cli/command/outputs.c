@@ -36,7 +36,43 @@ bool outputs_write(const struct outputs *outputs, const rowpipe_result *result, 
 {
     for (size_t each = 0; each < outputs->count; each++) {
         struct writer *writer = outputs->writers[each];
-        if (writer->output.result == result && !writer->write(writer, first_row, rows, piece, error))
+        if (writer->output.result == result && !writer->appends &&
+            !writer->write(writer, first_row, rows, piece, error))
+            return false;
+    }
+    return true;
+}
+
+bool outputs_are_waiting(const struct outputs *outputs)
+{
+    for (size_t each = 0; each < outputs->count; each++)
+        if (!outputs->writers[each]->appends)
+            return true;
+    return false;
+}
+
+bool outputs_begin(const struct outputs *outputs, const struct pieces *pieces, struct rp_error *error)
+{
+    for (size_t each = 0; each < outputs->count; each++)
+        if (!writer_begin(outputs->writers[each], pieces, error))
+            return false;
+    return true;
+}
+
+bool outputs_publish(const struct outputs *outputs, struct rp_error *error)
+{
+    for (size_t each = 0; each < outputs->count; each++)
+        if (outputs->writers[each]->appends && !sink_publish(&outputs->writers[each]->sink, error))
+            return false;
+    return outputs_append(outputs, NULL, 0, error);
+}
+
+bool outputs_append(const struct outputs *outputs, const void *samples, uint64_t count,
+                    struct rp_error *error)
+{
+    for (size_t each = 0; each < outputs->count; each++) {
+        const struct writer *writer = outputs->writers[each];
+        if (writer->appends && !writer->format->append(writer, samples, count, error))
             return false;
     }
     return true;

@@ -18,6 +18,15 @@ bool outputs_add(struct outputs *outputs, const char *path, const struct output 
 bool outputs_write(const struct outputs *outputs, const rowpipe_result *result, uint64_t first_row,
                    uint64_t rows, const void *piece, struct rp_error *error);
 
+/* For outputs that were added with no pieces: whether some cannot append, and the call that begins those. */
+bool outputs_are_waiting(const struct outputs *outputs);
+bool outputs_begin(const struct outputs *outputs, const struct pieces *pieces, struct rp_error *error);
+
+/* For those that append, which outputs_write passes over. The first replaces their older files. */
+bool outputs_publish(const struct outputs *outputs, struct rp_error *error);
+bool outputs_append(const struct outputs *outputs, const void *samples, uint64_t count,
+                    struct rp_error *error);
+
 /* Finishes them all, and only then gives each its name. */
 bool outputs_commit(const struct outputs *outputs, struct rp_error *error);
 

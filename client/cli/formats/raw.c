@@ -1,5 +1,6 @@
 /* Bare samples, always in C order. Nothing recognises them: reading needs --shape and --dtype, and starts in
  * reader.c. */
+#include "client/cli/array/api_types.h"
 #include "client/cli/array/flat.h"
 #include "client/cli/array/reorder.h"
 
@@ -23,8 +24,15 @@ static bool begin_writing(struct writer *writer, struct rp_error *error)
            flat_begin_encoding(writer, write_in_c_order, error);
 }
 
+static bool append(const struct writer *writer, const void *samples, uint64_t count, struct rp_error *error)
+{
+    const unsigned sample_size = rp_type_size(type_of(&writer->output.result->array));
+    return file_write(&writer->sink.file, samples, count * sample_size, error);
+}
+
 const struct format raw_format = {
     .name = "raw",
     .extensions = {".raw", ".bin"},
     .begin_writing = begin_writing,
+    .append = append,
 };

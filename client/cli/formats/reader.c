@@ -29,7 +29,8 @@ static bool open_source(struct reader *reader, const struct input_spec *input, c
                         struct rp_error *error)
 {
     struct source *source = &reader->source;
-    if (!source_open(source, input->copy ? file_path(input->copy).text : path, &reader->notes, error))
+    if (!(input->raw_is_endless ? source_open_unread : source_open)(
+            source, input->copy ? file_path(input->copy).text : path, &reader->notes, error))
         return false;
     if (input->copy)
         memcpy(source->file.name, input->copy->name, sizeof source->file.name);
@@ -59,7 +60,14 @@ static bool find_format(struct reader *reader, const struct input_spec *input, s
                        source->file.name, input->raw_words);
     reader->format = format;
     source->fingerprint.keeps_ends = format->is_text || source->gunzip;
+    if (input->may_be_endless && source->is_pipe && format->begin_endless && format->begin_endless(reader))
+        return true;
     return !format->needs_seeking || source_make_seekable(source, reader->limit, error);
+}
+
+static bool read_some_raw(struct reader *reader, void *data, size_t size, size_t *got, struct rp_error *error)
+{
+    return source_read_some(&reader->source, data, size, got, error);
 }
 
 static bool begin_raw(struct reader *reader, const struct input_spec *input, struct rp_error *error)
@@ -71,7 +79,8 @@ static bool begin_raw(struct reader *reader, const struct input_spec *input, str
     if (source->position < input->offset)
         return rp_fail(error, RP_INVALID, "%s ends after %" PRIu64 " bytes, before the --offset of %" PRIu64,
                        source->file.name, source->position, input->offset);
-    return flat_begin_reading(reader, (struct flat_options){.whole_file = true}, error);
+    reader->read_some = input->raw_is_endless ? read_some_raw : NULL;
+    return reader->read_some || flat_begin_reading(reader, (struct flat_options){.whole_file = true}, error);
 }
 
 static bool begin_reading(struct reader *reader, const struct input_spec *input, const char *name,
@@ -90,7 +99,8 @@ static bool begin_reading(struct reader *reader, const struct input_spec *input,
     }
     if (name)
         return rp_fail(error, RP_INVALID, "%s holds one array, with no name; leave out #%s", file_name, name);
-    return format ? format->begin_reading(reader, NULL, error) : begin_raw(reader, input, error);
+    return format ? reader->read_some || format->begin_reading(reader, NULL, error)
+                  : begin_raw(reader, input, error);
 }
 
 /* What gzip holds cannot be told from the file's size, so a header's claim is held to the limit instead. */
@@ -98,7 +108,7 @@ static bool begin_array(struct reader *reader, const struct input_spec *input, c
                         struct rp_error *error)
 {
     return begin_reading(reader, input, name, error) &&
-           (input->raw || !reader->source.gunzip ||
+           (input->raw || reader->read_some || !reader->source.gunzip ||
             reader_check_limit(reader, rowpipe_array_bytes(&reader->array), "compressed", error));
 }
 
@@ -143,6 +153,15 @@ static struct reader *open_reader(const struct input_spec *input, opener *go_on,
 struct reader *reader_open(const struct input_spec *input, struct rp_error *error)
 {
     return open_reader(input, begin_array, error);
+}
+
+bool reader_spool(struct reader *reader, struct rp_error *error)
+{
+    reader->release(reader->state);
+    reader->state = NULL;
+    reader->read_some = NULL;
+    return source_make_seekable(&reader->source, reader->limit, error) &&
+           reader->format->begin_reading(reader, NULL, error);
 }
 
 struct reader *reader_list(const struct input_spec *input, struct rp_error *error)

@@ -6,6 +6,8 @@
 struct input_spec {
     const char *path;         /* FILE, FILE#NAME, a folder of frames, or "-" */
     const rowpipe_array *raw; /* describes a file of bare samples; if NULL, the content tells the format */
+    bool raw_is_endless;      /* its first axis has ENDLESS_LENGTH */
+    bool may_be_endless;      /* so a format may leave a pipe unspooled, until reader_spool */
     uint64_t offset;          /* of the first bare sample */
     const char *raw_words;    /* what a user would type to give `raw`, for messages */
     uint64_t limit;           /* the most bytes of an array that is read whole or is compressed */
@@ -20,6 +22,9 @@ const char *input_split(char *path);
 #define DEFAULT_INPUT_LIMIT (UINT64_C(4) << 30)
 
 struct reader *reader_open(const struct input_spec *input, struct rp_error *error);
+
+/* Makes an endless reader of a format an ordinary one, by reading all of its pipe. */
+bool reader_spool(struct reader *reader, struct rp_error *error);
 
 /* Opens a file only as far as its contents, with one nameless entry where the format holds one array. */
 struct reader *reader_list(const struct input_spec *input, struct rp_error *error);

@@ -5,6 +5,7 @@
 #include <sndfile.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "client/cli/array/flat.h"
@@ -39,23 +40,29 @@ static bool recognise(const struct source *source)
            (begins_with(source, "RIFF") || begins_with(source, "RIFX") || begins_with(source, "RF64"));
 }
 
+enum { BATCH = 16384 }; /* of 24-bit samples */
+
+/* Each sample is loaded with the byte after it, which there must be room for. */
+static void widen_24_bits(void *data, uint8_t *packed, size_t count, bool big_endian)
+{
+    packed[3 * count] = 0;
+    for (size_t each = 0; each < count; each++) {
+        uint32_t word;
+        memcpy(&word, packed + 3 * each, sizeof word);
+        const int32_t sample = (int32_t)(big_endian ? be32toh(word) : word << 8) >> 8;
+        memcpy((char *)data + 4 * each, &sample, sizeof sample);
+    }
+}
+
 static bool read_24_bits(struct decoder *decoder, uint64_t offset, void *data, size_t size,
                          struct rp_error *error)
 {
-    enum { BATCH = 16384 };
     const struct wav *wav = RP_CONTAINER(decoder, struct wav, decoder);
-    const bool big_endian = wav->big_endian;
-    uint8_t packed[3 * BATCH + 1]; /* each sample is loaded with the byte after it */
+    uint8_t packed[3 * BATCH + 1];
     for (size_t done = 0, count; (count = rp_min(BATCH, size / 4 - done)); done += count) {
         if (!file_read_at(wav->file, wav->start + 3 * (offset / 4 + done), packed, 3 * count, error))
             return false;
-        packed[3 * count] = 0;
-        for (size_t each = 0; each < count; each++) {
-            uint32_t word;
-            memcpy(&word, packed + 3 * each, sizeof word);
-            const int32_t sample = (int32_t)(big_endian ? be32toh(word) : word << 8) >> 8;
-            memcpy((char *)data + 4 * (done + each), &sample, sizeof sample);
-        }
+        widen_24_bits((char *)data + 4 * done, packed, count, wav->big_endian);
     }
     return true;
 }
@@ -94,11 +101,28 @@ static const struct encoding *find_encoding(const SF_INFO *info, const char *nam
     return NULL;
 }
 
+static bool fail_cut_off(const char *name, uint64_t held, uint64_t claimed, struct rp_error *error)
+{
+    return rp_fail(error, RP_INVALID,
+                   "%s is cut off: it holds %" PRIu64 " bytes of samples, but its header claims %" PRIu64,
+                   name, held, claimed);
+}
+
+static bool fail_wrong_header(const char *name, uint64_t held, uint64_t claimed, uint64_t start,
+                              struct rp_error *error)
+{
+    return rp_fail(error, RP_INVALID,
+                   "%s has a wrong header: it claims %" PRIu64 " bytes of samples, but %" PRIu64
+                   " follow; read them as raw data, with --offset %" PRIu64,
+                   name, claimed, held, start);
+}
+
+enum { RF64_LENGTH_AT = 28 };
+
 /* libsndfile makes do with whatever part of the samples is there, so the header's own count is fetched. */
 static bool check_length(const struct source *source, const struct wav *wav, uint64_t found,
                          struct rp_error *error)
 {
-    enum { RF64_LENGTH_AT = 28 };
     const char *name = source->file.name;
     const uint64_t held = source->size - rp_min(wav->start, source->size);
     struct {
@@ -117,19 +141,24 @@ static bool check_length(const struct source *source, const struct wav *wav, uin
         claimed = held;
 
     if (claimed > held)
-        return rp_fail(error, RP_INVALID,
-                       "%s is cut off: it holds %" PRIu64 " bytes of samples, but its header claims %" PRIu64,
-                       name, held, claimed);
+        return fail_cut_off(name, held, claimed, error);
     /* A recorder that was stopped leaves a count of 0, and one that passes 4 GiB wraps round. */
     if ((claimed == 0 && held > 0) || held - claimed > UINT32_MAX)
-        return rp_fail(error, RP_INVALID,
-                       "%s has a wrong header: it claims %" PRIu64 " bytes of samples, but %" PRIu64
-                       " follow; read them as raw data, with --offset %" PRIu64,
-                       name, claimed, held, wav->start);
+        return fail_wrong_header(name, held, claimed, wav->start, error);
     return claimed == found ||
            rp_fail(error, RP_INVALID,
                    "%s is damaged: its %" PRIu64 " bytes of samples do not fill every channel", name,
                    claimed);
+}
+
+static void describe(struct reader *reader, const SF_INFO *info, const struct encoding *encoding,
+                     uint64_t frames)
+{
+    reader->array = (rowpipe_array){.type = (rowpipe_type)encoding->type,
+                                    .rank = 2,
+                                    .shape = {(uint64_t)info->channels, frames},
+                                    .fortran = true};
+    reader->coordinates = (struct file_coordinates){.axes = 1 << 1, .step = 1.0 / info->samplerate};
 }
 
 static bool begin_reading(struct reader *reader, const struct array_entry *entry, struct rp_error *error)
@@ -144,11 +173,7 @@ static bool begin_reading(struct reader *reader, const struct array_entry *entry
         !check_length(source, &found, (uint64_t)info.frames * info.channels * encoding->size, error))
         return false;
 
-    reader->array = (rowpipe_array){.type = (rowpipe_type)encoding->type,
-                                    .rank = 2,
-                                    .shape = {(uint64_t)info.channels, (uint64_t)info.frames},
-                                    .fortran = true};
-    reader->coordinates = (struct file_coordinates){.axes = 1 << 1, .step = 1.0 / info.samplerate};
+    describe(reader, &info, encoding, (uint64_t)info.frames);
     if (encoding->size == rp_type_size(encoding->type))
         return source_skip(&reader->source, found.start, error) &&
                flat_begin_reading(reader, (struct flat_options){.swapped = found.big_endian}, error);
@@ -161,9 +186,100 @@ static bool begin_reading(struct reader *reader, const struct array_entry *entry
     return flat_begin_decoding(reader, &wav->decoder, error);
 }
 
+/* ---- From a pipe, as it comes ---- */
+
+struct piped_wav {
+    uint64_t start;
+    uint64_t claimed; /* bytes of samples; UINT64_MAX if its writer could not know */
+    bool has_24_bits;
+};
+
+static bool check_piped_end(struct source *source, const struct piped_wav *wav, struct rp_error *error)
+{
+    if (wav->claimed == UINT64_MAX)
+        return true;
+    if (!source_skip(source, UINT64_C(1) << 32, error))
+        return false;
+    const uint64_t held = source->position - wav->start;
+    if (held < wav->claimed)
+        return fail_cut_off(source->file.name, held, wav->claimed, error);
+    return held - wav->claimed <= UINT32_MAX ||
+           fail_wrong_header(source->file.name, held, wav->claimed, wav->start, error);
+}
+
+static bool read_some_24_bits(struct source *source, void *data, size_t most, size_t *got,
+                              struct rp_error *error)
+{
+    uint8_t packed[3 * BATCH + 1];
+    size_t some, rest;
+    if (!source_read_some(source, packed, rp_min(most, sizeof packed - 1), &some, error) ||
+        !source_read(source, packed + some, rp_round_up(some, 3) - some, &rest, error))
+        return false;
+    widen_24_bits(data, packed, (some + rest) / 3, false);
+    *got = (some + rest) / 3 * 4;
+    return true;
+}
+
+static bool read_some(struct reader *reader, void *data, size_t size, size_t *got, struct rp_error *error)
+{
+    const struct piped_wav *wav = reader->state;
+    struct source *source = &reader->source;
+    if (!source->position && !source_skip(source, wav->start, error))
+        return false;
+    const uint64_t left = wav->claimed - (source->position - wav->start);
+    if (wav->has_24_bits ? !read_some_24_bits(source, data, rp_min(left, size / 4 * 3), got, error)
+                         : !source_read_some(source, data, rp_min(left, size), got, error))
+        return false;
+    return *got || check_piped_end(source, wav, error);
+}
+
+/* A program that writes to a pipe puts the most that it believes a header can hold: about 2 GiB, or 4. */
+static uint64_t claimed_by_head(const struct source *source, uint64_t start)
+{
+    enum { SLACK = 4096 };
+    uint32_t length;
+    uint64_t claimed;
+    memcpy(&length, source->head + start - sizeof length, sizeof length);
+    memcpy(&claimed, source->head + RF64_LENGTH_AT, sizeof claimed);
+    if (begins_with(source, "RF64"))
+        return claimed ? claimed : UINT64_MAX;
+    const bool is_guess = length == UINT32_MAX || (length >= 2 * RP_GIB - 2 * SLACK && length <= 2 * RP_GIB);
+    return is_guess ? UINT64_MAX : length;
+}
+
+/* libsndfile seeks, so it gets the head as a file. Whatever is amiss is left for begin_reading to tell. */
+static bool begin_endless(struct reader *reader)
+{
+    enum { CHUNK_HEADER_BYTES = 8 };
+    const struct source *source = &reader->source;
+    struct rp_error ignored;
+    struct file head = {.descriptor = memfd_create("head", MFD_CLOEXEC)};
+    struct wav found = {.file = &head};
+    SF_INFO info = {0};
+    const bool has_header = !begins_with(source, "RIFX") && head.descriptor >= 0 &&
+                            file_write(&head, source->head, source->head_size, &ignored) &&
+                            read_header(&found, &info, &ignored) && found.start >= CHUNK_HEADER_BYTES &&
+                            found.start <= source->head_size &&
+                            !memcmp(source->head + found.start - CHUNK_HEADER_BYTES, "data", 4);
+    file_close(&head);
+    const struct encoding *encoding = has_header ? find_encoding(&info, "", &ignored) : NULL;
+    const uint64_t claimed = encoding ? claimed_by_head(source, found.start) : 0;
+    struct piped_wav *wav = claimed ? malloc(sizeof *wav) : NULL;
+    if (!wav)
+        return false;
+    *wav = (struct piped_wav){found.start, claimed, encoding->size == 3};
+    describe(reader, &info, encoding, ENDLESS_LENGTH);
+    reader->state = wav;
+    reader->release = free;
+    reader->read_some = read_some;
+    reader->endless_axis = 1;
+    return true;
+}
+
 const struct format wav_format = {
     .name = "WAV",
     .needs_seeking = true,
     .recognise = recognise,
     .begin_reading = begin_reading,
+    .begin_endless = begin_endless,
 };

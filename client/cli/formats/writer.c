@@ -4,6 +4,11 @@
 
 #include "client/cli/formats/registry.h"
 
+static bool can_append(const struct format *format, const struct output *output)
+{
+    return output->grows && format->append && !(format->cannot_append && format->cannot_append(output));
+}
+
 struct writer *writer_open(const char *path, const struct output *output, const struct pieces *pieces,
                            struct rp_error *error)
 {
@@ -17,17 +22,25 @@ struct writer *writer_open(const char *path, const struct output *output, const 
     }
     writer->format = format;
     writer->output = *output;
-    writer->pieces = *pieces;
-    if (sink_open(&writer->sink, path, format->is_text, error) && format->begin_writing(writer, error))
-        return writer;
+    if (sink_open(&writer->sink, path, format->is_text, error)) {
+        writer->appends = can_append(format, output) && (!pieces || writer->sink.kind == SINK_STREAM);
+        if (!pieces || writer_begin(writer, pieces, error))
+            return writer;
+    }
     writer_close(writer);
     return NULL;
+}
+
+bool writer_begin(struct writer *writer, const struct pieces *pieces, struct rp_error *error)
+{
+    writer->pieces = *pieces;
+    return writer->appends || writer->format->begin_writing(writer, error);
 }
 
 bool writer_finish(struct writer *writer, struct rp_error *error)
 {
     counter_start(writer->output.counter, "writing", 0);
-    return writer->finish(writer, error) && sink_finish(&writer->sink, error);
+    return writer->appends || (writer->finish(writer, error) && sink_finish(&writer->sink, error));
 }
 
 bool writers_commit(struct writer *const *writers, size_t count, struct rp_error *error)

@@ -216,6 +216,20 @@ void sink_unstage(struct sink *sink)
     *sink->staged = '\0';
 }
 
+/* The older file is replaced and not truncated, since it may be the input. */
+bool sink_publish(struct sink *sink, struct rp_error *error)
+{
+    if (sink->kind == SINK_STREAM)
+        return true;
+    const sigset_t signals = hold_signals();
+    const bool committed = sink_finish(sink, error) && sink_stage(sink, error) && sink_commit(sink, error);
+    sink_unstage(sink);
+    release_signals(&signals);
+    file_close(&sink->file);
+    sink->file = sink->output;
+    return committed && open_stream(sink, true, error);
+}
+
 void sink_close(struct sink *sink)
 {
     file_close(&sink->file);

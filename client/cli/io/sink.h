@@ -43,4 +43,7 @@ bool sink_stage(struct sink *sink, struct rp_error *error);
 bool sink_commit(struct sink *sink, struct rp_error *error);
 void sink_unstage(struct sink *sink);
 
+/* Gives a file its name now, empty, and makes it a stream, so that others can watch it grow. */
+bool sink_publish(struct sink *sink, struct rp_error *error);
+
 void sink_close(struct sink *sink);

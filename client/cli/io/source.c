@@ -16,7 +16,13 @@ struct gunzip {
     uint8_t input[128 * RP_KIB];
 };
 
-bool source_open(struct source *source, const char *path, struct rp_notes *notes, struct rp_error *error)
+static bool read_head(struct source *source, struct rp_error *error)
+{
+    return file_read(&source->file, source->head, sizeof source->head, &source->head_size, error);
+}
+
+bool source_open_unread(struct source *source, const char *path, struct rp_notes *notes,
+                        struct rp_error *error)
 {
     const bool standard = !strcmp(path, "-");
     *source = (struct source){.file = file_named(standard ? "standard input" : path)};
@@ -35,8 +41,14 @@ bool source_open(struct source *source, const char *path, struct rp_notes *notes
         source->start = rp_min((uint64_t)lseek(file->descriptor, 0, SEEK_CUR), (uint64_t)status.st_size);
         source->size = (uint64_t)status.st_size - source->start;
     }
+    source->is_pipe = !source->seekable;
     return fingerprint_take(&source->fingerprint, file, notes, error) &&
-           file_read(file, source->head, sizeof source->head, &source->head_size, error);
+           (source->is_pipe || read_head(source, error));
+}
+
+bool source_open(struct source *source, const char *path, struct rp_notes *notes, struct rp_error *error)
+{
+    return source_open_unread(source, path, notes, error) && (!source->is_pipe || read_head(source, error));
 }
 
 void source_close(struct source *source)
@@ -119,6 +131,19 @@ bool source_read(struct source *source, void *data, size_t size, size_t *got, st
     return true;
 }
 
+bool source_read_some(struct source *source, void *data, size_t size, size_t *got, struct rp_error *error)
+{
+    if (source->position < source->head_size)
+        return source_read(source, data, rp_min(size, source->head_size - source->position), got, error);
+    if (!source->is_pipe || source->gunzip)
+        return source_read(source, data, size, got, error);
+    const ssize_t moved = read(source->file.descriptor, data, size);
+    if (moved < 0)
+        return file_fail(&source->file, "read", error);
+    source->position += *got = (size_t)moved;
+    return true;
+}
+
 bool source_skip(struct source *source, uint64_t size, struct rp_error *error)
 {
     if (source->seekable) {
@@ -160,6 +185,7 @@ bool source_move_to_spool(struct source *source, const struct file *spool, uint6
     source->file.descriptor = spool->descriptor;
     source->fingerprint.taken = false;
     source->seekable = true;
+    source->is_pipe = false;
     source->size = size;
     source->start = source->position = 0;
     return unchanged;

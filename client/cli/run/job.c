@@ -103,6 +103,7 @@ static bool open_input(struct file_job *job, struct rp_error *error)
     const struct run_context *run = job->run;
     struct input_spec input = arguments_input(run->arguments, job->path);
     input.counter = counter_of(job);
+    input.may_be_endless = job->may_run_live;
     if (!(job->reader = reader_open(&input, error)))
         return false;
     job->read_ns += rp_now_ns() - began;
@@ -194,6 +195,26 @@ static void mention_coordinates(const struct file_job *job, struct rp_error *err
     free(chain);
 }
 
+/* The stand-in for N is past any limit if the job runs along it. The library has better words for that. */
+static void explain_endless_refusal(const struct file_job *job, struct rp_error *error)
+{
+    const struct run_context *run = job->run;
+    const rowpipe_job_options options = operands_job_options(&run->operands, run->arguments);
+    rowpipe_array items = job->input;
+    items.shape[0] = ROWPIPE_UNKNOWN;
+    rowpipe_error cause;
+    rowpipe_live *live =
+        rowpipe_live_open(run->daemon.connection, run->chain, &items, run->arguments->axis, &options, &cause);
+    if (!live)
+        fail_as(error, &cause);
+    rowpipe_live_close(live);
+
+    rowpipe_result *along_items = job->axis ? explain(run, run->chain, &job->input, 0, NULL) : NULL;
+    if (along_items && along_items->window)
+        rp_append(error->message, sizeof error->message, " (for interleaved channels, add --axis 0)");
+    rowpipe_result_free(along_items);
+}
+
 static bool ask_for_plan(struct file_job *job, struct rp_error *error)
 {
     struct run_context *run = job->run;
@@ -205,7 +226,9 @@ static bool ask_for_plan(struct file_job *job, struct rp_error *error)
     run->failed_for_all =
         run->input_count > 1 && !run->arguments->given[FLAG_COORDS] && is_fault_of_chain(run, &cause);
     fail_as(error, &cause);
-    if (job->reader && cause.code == ROWPIPE_INVALID)
+    if (run->arguments->is_endless)
+        explain_endless_refusal(job, error);
+    else if (job->reader && cause.code == ROWPIPE_INVALID)
         mention_coordinates(job, error);
     return false;
 }
@@ -226,12 +249,26 @@ static bool note_unused_coordinates(struct file_job *job, struct rp_error *error
     return true;
 }
 
+/* A piped recording is read as it comes only if the chain allows. Otherwise its length must be known. */
+static bool settle_length(struct file_job *job, struct rp_error *error)
+{
+    struct reader *reader = job->reader;
+    if (!reader || !reader->read_some || !reader->format)
+        return true;
+    rowpipe_result *endless = explain(job->run, job_chain(job), &job->input, (int)job->axis, NULL);
+    const bool settled =
+        (endless && live_job_suits(reader, endless, &job->run->daemon)) || reader_spool(reader, error);
+    rowpipe_result_free(endless);
+    job->input = reader->array;
+    return settled;
+}
+
 /* Where Fortran order would give a chain its rows under the wrong numbers, the job is in C order. */
 static bool plan(struct file_job *job, struct rp_error *error)
 {
     pthread_mutex_init(&job->reading.lock, NULL);
     if (!(job->path ? open_input : find_axis)(job, error) || !get_ready(job, error) ||
-        !ask_for_plan(job, error) || !note_unused_coordinates(job, error))
+        !settle_length(job, error) || !ask_for_plan(job, error) || !note_unused_coordinates(job, error))
         return false;
     const struct rp_shape shape = shape_of(&job->input);
     if (!job->input.fortran || !job->plan->row_order_matters || !rp_orders_differ(&shape, job->axis))
@@ -254,36 +291,32 @@ static struct pieces pieces_of(const struct file_job *job, uint64_t length)
     };
 }
 
-static int result_axis(const struct file_job *job)
+static struct output output_of(const struct file_job *job, const rowpipe_result *result)
 {
-    const rowpipe_result *plan = job->plan;
-    if (plan->total)
-        return plan->array.rank == 1 ? 0 : -1;
-    return plan->array.rank == job->input.rank ? (int)job->axis : -1;
+    return (struct output){result, job_chain(job), result->axes.count ? (int)result->axes.across : -1,
+                           counter_of(job), job->run->arguments->picture};
 }
 
-static bool open_outputs(struct file_job *job, struct rp_error *error)
+/* `columns` is the layout of the pieces that a summary would get. */
+static bool open_outputs(struct file_job *job, const struct output *output, const struct pieces *pieces,
+                         const struct rp_layout *columns, struct rp_error *error)
 {
     struct run_context *run = job->run;
-    const rowpipe_result *plan = job->plan;
-    const struct pieces one_row = {.layout = {1, plan->row_length, 1}, .rows = 1};
-    const struct pieces pieces = plan->total ? one_row : pieces_of(job, plan->row_length);
-    const struct output output = {plan, job_chain(job), result_axis(job), counter_of(job),
-                                  run->arguments->picture};
     for (size_t each = 0; each < run->arguments->output_count; each++) {
         if (run->destinations.derived[each] && !make_folders_for(job->output_paths[each], error))
             return give_up(job);
-        if (!outputs_add(&job->outputs, job->output_paths[each], &output, &pieces, error))
+        if (!outputs_add(&job->outputs, job->output_paths[each], output, pieces, error))
             return false;
     }
     if (job->outputs.use_terminal)
         progress_hide(&run->progress);
 
-    values_init(&job->values, plan, &pieces.layout);
+    if (pieces)
+        values_init(&job->values, output->result, &pieces->layout);
     if (job->outputs.count && !run->arguments->given[FLAG_JSON])
         return true;
     /* Medians would cost a job that has outputs a second copy of its result. */
-    return (job->summary = summary_new(plan, &pieces.layout, job->outputs.count == 0, error));
+    return (job->summary = summary_new(output->result, columns, job->outputs.count == 0, error));
 }
 
 static bool prepare_reader(struct file_job *job, struct reader *reader, uint64_t length,
@@ -357,8 +390,8 @@ static bool stream_rows(struct file_job *job, struct rp_error *error)
     const rowpipe_job_options options = options_of(job);
     counter_start(counter_of(job), "running", rowpipe_array_bytes(&job->input));
     rowpipe_error cause;
-    job->result = rowpipe_run_stream(job->run->daemon.connection, job_chain(job), &job->input, (int)job->axis,
-                                     &stream, &options, &cause);
+    job->result = job->streamed = rowpipe_run_stream(job->run->daemon.connection, job_chain(job), &job->input,
+                                                     (int)job->axis, &stream, &options, &cause);
     return job->result || fail_as(error, &cause);
 }
 
@@ -396,11 +429,63 @@ static bool inspect(struct file_job *job, struct rp_error *error)
     return read_inputs(job, inspect_row, error);
 }
 
+static bool compute_as_one_job(struct file_job *job, struct rp_error *error)
+{
+    const rowpipe_result *plan = job->plan;
+    const struct pieces one_row = {.layout = {1, plan->row_length, 1}, .rows = 1};
+    const struct pieces pieces = plan->total ? one_row : pieces_of(job, plan->row_length);
+    const struct output output = output_of(job, plan);
+    return open_outputs(job, &output, &pieces, &pieces.layout, error) && read_inputs(job, stream_rows, error);
+}
+
+static bool open_live_job(struct file_job *job, struct rp_error *error)
+{
+    struct run_context *run = job->run;
+    for (size_t each = 0; each < run->operands.count; each++)
+        if (job->plan->roles[each]->shared && !operands_load(&run->operands, each, error))
+            return give_up(job);
+    return live_job_open(&job->live, &run->daemon, job_chain(job), job->reader, job->plan,
+                         operands_job_options(&run->operands, run->arguments), error);
+}
+
+static bool compute_live(struct file_job *job, struct rp_error *error)
+{
+    struct live_results *results = &job->live.results;
+    const struct pieces pieces = live_results_pieces(results);
+    struct output output = output_of(job, job->result = &results->whole);
+    output.grows = live_results_grow(results);
+    output.growing_axis = results->axis;
+    if (!open_outputs(job, &output, results->knows_length ? &pieces : NULL, &results->columns, error) ||
+        !outputs_publish(&job->outputs, error))
+        return false;
+    if (!results->knows_length) /* the bar has no end to show, and its Ctrl-C would lose the results */
+        progress_hide(&job->run->progress);
+    results->outputs = &job->outputs;
+    results->summary = job->summary;
+    results->values = &job->values;
+    const bool done = live_job_run(&job->live, counter_of(job), error);
+    job->read_ns += job->live.feed.read_ns;
+    job->write_ns += results->write_ns;
+    return (done || error->code == RP_INVALID) && check_inputs(job, error) && done;
+}
+
+/* An input of known length that cannot run in batches may still fit in one job. */
+static bool compute_results(struct file_job *job, struct rp_error *error)
+{
+    if (!live_job_suits(job->reader, job->plan, &job->run->daemon))
+        return compute_as_one_job(job, error);
+    if (open_live_job(job, error))
+        return compute_live(job, error);
+    return error->code == RP_INVALID && !job->reader->read_some && !job->run->failed_for_all &&
+           compute_as_one_job(job, error);
+}
+
 static bool compute(struct file_job *job, struct rp_error *error)
 {
     const uint64_t began = rp_now_ns();
     /* Everything that can be refused is refused before an input is spooled, which may take long. */
-    if (!plan(job, error) || !open_outputs(job, error) || !read_inputs(job, stream_rows, error))
+    job->may_run_live = true;
+    if (!plan(job, error) || !compute_results(job, error))
         return false;
 
     const uint64_t computed = rp_now_ns();
@@ -431,6 +516,15 @@ bool job_compute(struct file_job *job, struct rp_error *error)
     return show_progress_of(job, compute, error);
 }
 
+bool job_check_complete(struct file_job *job, struct rp_error *error)
+{
+    if (!job->live.shortfall.code)
+        return true;
+    *error = job->live.shortfall;
+    daemon_explain_loss(&job->run->daemon, error);
+    return false;
+}
+
 bool job_plan(struct file_job *job, struct rp_error *error)
 {
     return show_progress_of(job, plan, error);
@@ -454,7 +548,8 @@ void job_close(struct file_job *job)
     rowpipe_inspection_free(job->inspection);
     summary_free(job->summary);
     outputs_close(&job->outputs);
+    live_job_close(&job->live);
     reader_close(job->reader);
-    rowpipe_result_free(job->result);
+    rowpipe_result_free(job->streamed);
     rowpipe_result_free(job->plan);
 }

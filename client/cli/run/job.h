@@ -8,8 +8,7 @@
 #include "client/cli/command/outputs.h"
 #include "client/cli/command/progress.h"
 #include "client/cli/run/destinations.h"
-#include "client/cli/run/summary.h"
-#include "client/cli/run/values.h"
+#include "client/cli/run/live_job.h"
 
 /* What the jobs of one command share. The first to get so far opens the operands and finds the daemon. */
 struct run_context {
@@ -36,7 +35,10 @@ struct file_job {
     struct outputs outputs;
     struct summary *summary; /* without -o, or with --json */
     struct values values;
-    rowpipe_result *plan, *result;
+    rowpipe_result *plan, *streamed;
+    struct live_job live;
+    const rowpipe_result *result; /* the streamed one, or the live job's */
+    bool may_run_live;
     rowpipe_inspection *inspection;
     bool scattered;  /* rows are read in any order */
     bool repeatable; /* every file can start again from row 0 */
@@ -52,6 +54,9 @@ struct file_job {
 /* Begin with one of these, and close the job even if it fails. The second stops once it has the plan. */
 bool job_compute(struct file_job *job, struct rp_error *error);
 bool job_plan(struct file_job *job, struct rp_error *error);
+
+/* After job_compute: fails if a live input stopped short, though what was done has been kept. */
+bool job_check_complete(struct file_job *job, struct rp_error *error);
 
 /* After job_plan: the row that --row names, or one with a signal, after every step. */
 bool job_inspect(struct file_job *job, struct rp_error *error);

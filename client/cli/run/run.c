@@ -17,7 +17,7 @@ static bool run_input(struct run_context *run, size_t index, struct failures *fa
     bool done = job_compute(&job, error);
     if (done || run->failed_for_all)
         failures_flush(failures);
-    done = done && report_job(&job, error);
+    done = done && report_job(&job, error) && job_check_complete(&job, error);
     job_close(&job);
     if (!done && !run->failed_for_all)
         failures_add(failures, job.path, error);
@@ -63,7 +63,9 @@ const struct command run_command = {
     .summary = "Run a chain on every row of each file",
     .help = "An INPUT is .npy, .npz, MATLAB, HDF5, TIFF, a folder of TIFF frames, WAV, a text\n"
             "table or raw data, gzipped or not. FILE#NAME picks one of several arrays, and -\n"
-            "is standard input. So is an operand; a raw one is --with NAME:TYPE:SHAPE=FILE.\n\n"
+            "is standard input. So is an operand; a raw one is --with NAME:TYPE:SHAPE=FILE.\n"
+            "With N first in --shape, as in Nx480x640, items are taken as they come, until\n"
+            "the input ends or Ctrl-C is pressed, and .raw and .csv outputs grow meanwhile.\n\n"
             "An output is .npy, .mat, .h5, .tif, .csv, .raw, or a picture as .png; -.csv is\n"
             "CSV on standard output. In its path, {} is the input's name, and FOLDER/ means\n"
             "FOLDER/{}.npy. Without -o, a small result is printed, and a large one summarised.\n\n"
@@ -76,5 +78,6 @@ const struct command run_command = {
     .least_words = 2,
     .most_words = UINT_MAX,
     .flags = flags,
+    .takes_live_input = true,
     .run = run_chain,
 };

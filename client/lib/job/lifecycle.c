@@ -66,6 +66,7 @@ static bool describe(rowpipe_job *job, const struct rp_job_arguments *arguments,
     if (arguments->rows) {
         job->first_row = arguments->rows->first;
         job->end_row = job->first_row + arguments->rows->count;
+        rp_job_reset_attempt(job);
     }
     return describe_origin(job, error);
 }

@@ -20,7 +20,7 @@ bool rp_batching_should_retry(const struct rp_batching *batching, const rowpipe_
     const rowpipe_connection *connection = batching->connection;
     if (!*since_ns)
         *since_ns = rp_now_ns();
-    return rp_code_is_retryable((enum rp_code)failure->code) &&
+    return !batching->knows_length && rp_code_is_retryable((enum rp_code)failure->code) &&
            rp_now_ns() - *since_ns < connection->session.channel.handshake_ms * RP_NS_PER_MS &&
            !(connection->should_stop && connection->should_stop(connection->stop_context));
 }
@@ -117,9 +117,9 @@ static bool take_arguments(struct rp_batching *batching, const struct rp_job_arg
                        "live input takes none of the options result, gpu, partial and origin");
     if (!input->rank || input->fortran)
         return rp_fail(error, RP_INVALID, "live input lies in C order, with its items along a first axis");
+    batching->knows_length = input->shape[0] != ROWPIPE_UNKNOWN;
     batching->options.size = sizeof *options;
-    batching->input =
-        rp_with_length(*input, input->shape[0] == ROWPIPE_UNKNOWN ? ENDLESS_ITEMS : input->shape[0], NULL);
+    batching->input = rp_with_length(*input, batching->knows_length ? input->shape[0] : ENDLESS_ITEMS, NULL);
     batching->axis = arguments->axis;
     return (batching->chain = strdup(arguments->chain)) || rp_out_of_memory(error);
 }
@@ -142,7 +142,7 @@ static bool fail_to_plan(const struct rp_batching *batching, const rowpipe_error
                          struct rp_error *error)
 {
     rp_import_error(failure, "explain", error);
-    if (error->code != RP_LIMIT || batching->input.shape[0] != ENDLESS_ITEMS)
+    if (error->code != RP_LIMIT || batching->knows_length)
         return false;
     const rowpipe_array few = rp_with_length(batching->input, FEW_ITEMS, NULL);
     rowpipe_result *plan = rowpipe_explain(batching->connection, batching->chain, &few, batching->axis,

@@ -20,6 +20,7 @@ struct rp_batching {
     struct rp_kept_set *kept; /* with the operands, which every batch would otherwise send */
     char *chain;
     rowpipe_array input; /* with the length that it was planned for */
+    bool knows_length;
     int axis;
     rowpipe_job_options options;
     rowpipe_result *plan;
@@ -78,7 +79,9 @@ char *rp_batching_later_chain(const struct rp_batching *batching, struct rp_erro
 rowpipe_result *rp_batching_run(const struct rp_batching *batching, const struct rp_job_arguments *arguments,
                                 struct rp_error *error);
 
-/* Whether a job that failed so is to be submitted again. `since_ns` is 0 before its first failure. */
+/* Whether a job that failed so, after its own retries, is to be submitted again. Only an input of unknown
+ * length waits so for a daemon, since it cannot be had a second time. `since_ns` is 0 before its first
+ * failure. */
 bool rp_batching_should_retry(const struct rp_batching *batching, const rowpipe_error *failure,
                               uint64_t *since_ns);
 

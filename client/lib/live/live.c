@@ -24,7 +24,6 @@
 
 struct rowpipe_live {
     struct rp_batching batching;
-    bool knows_length;
     struct rp_segments segments;
     uint64_t segment_units, results_offset; /* each segment's results follow its input */
 
@@ -88,7 +87,7 @@ static bool check_later_steps(const rowpipe_live *live, struct rp_error *error)
 {
     const struct rp_batching *batching = &live->batching;
     return rp_combination_check(batching, rp_units_in(batching, batching->input.shape[0]), error) ||
-           (error->code == RP_LIMIT && !live->knows_length && batching->combining == RP_GATHERED);
+           (error->code == RP_LIMIT && !live->batching.knows_length && batching->combining == RP_GATHERED);
 }
 
 rowpipe_live *rowpipe_live_open(rowpipe_connection *connection, const char *chain, const rowpipe_array *input,
@@ -101,7 +100,6 @@ rowpipe_live *rowpipe_live_open(rowpipe_connection *connection, const char *chai
         return rp_export_error(&failure, error);
     }
     const struct rp_job_arguments arguments = {RP_JOB_EXPLAIN, chain, input, axis, options};
-    live->knows_length = input && input->shape[0] != ROWPIPE_UNKNOWN;
     live->began_ns = rp_now_ns();
     if (rp_segments_init(&live->segments, &failure) &&
         rp_batching_init(&live->batching, connection, &arguments, &failure) &&
@@ -339,7 +337,7 @@ const rowpipe_result *rowpipe_live_result(rowpipe_live *live)
 {
     rowpipe_result *result = live->batching.plan;
     result->waits_for_end = live->batching.combining != RP_PASSED_ON;
-    if (!result->waits_for_end && (live->has_ended || !live->knows_length))
+    if (!result->waits_for_end && (live->has_ended || !live->batching.knows_length))
         set_length(result, live->units_done);
     if (live->device)
         result->device = live->device;

@@ -160,5 +160,5 @@ def test_a_daemon_killed_after_half_of_a_pipe_leaves_75_and_no_file(launch, star
     command.stdin.write(whole.getvalue()[:half])  # far more than a pipe holds, so the job is well under way
     daemon.kill()
     _, errors = command.communicate(whole.getvalue()[half:], TIMEOUT_S)
-    assert command.returncode == 75 and b"lost the connection" in errors
+    assert command.returncode == 75 and b"cannot reach a daemon" in errors
     assert not os.listdir(target.parent)

@@ -10,6 +10,7 @@
 #include "client/cli/array/reorder.h"
 #include "client/cli/array/store.h"
 #include "client/cli/formats/table/number.h"
+#include "common/span.h"
 #include "common/util.h"
 #include "common/value.h"
 
@@ -80,6 +81,14 @@ static char *print_heading(char *out, const struct output *output, uint64_t colu
     return across < 0 ? out : out + snprintf(out, NUMBER_TEXT_SIZE, "_%" PRIu64, column);
 }
 
+static bool print_header(struct csv_buffer *buffer, const struct output *output, struct rp_error *error)
+{
+    for (uint64_t column = 0; column < buffer->columns; column++)
+        if (!end_cell(buffer, print_heading(buffer->end, output, column), error))
+            return false;
+    return true;
+}
+
 /* A narrow type is written as the double that equals it, since that is how tables are read. */
 static char *print_sample(char *out, const char *sample, enum rp_type sample_type)
 {
@@ -105,9 +114,8 @@ static bool print_table(struct writer *writer, const struct store *cells, struct
     const enum rp_type type = type_of(&writer->output.result->array);
     struct csv_buffer buffer = {.file = &writer->sink.file, .columns = cells->layout.length};
     buffer.end = buffer.text;
-    for (uint64_t column = 0; column < buffer.columns; column++)
-        if (!end_cell(&buffer, print_heading(buffer.end, &writer->output, column), error))
-            return false;
+    if (!print_header(&buffer, &writer->output, error))
+        return false;
 
     _Alignas(double) char samples[BATCH_BYTES];
     const uint64_t bytes = store_bytes(cells);
@@ -159,9 +167,42 @@ static bool begin_writing(struct writer *writer, struct rp_error *error)
     return flat_begin_encoding(writer, encode, error);
 }
 
+static bool cannot_append(const struct output *output)
+{
+    return axis_across(output) == (int)output->growing_axis;
+}
+
+static bool append(const struct writer *writer, const void *samples, uint64_t count, struct rp_error *error)
+{
+    const rowpipe_array *array = &writer->output.result->array;
+    const struct rp_shape shape = shape_of(array);
+    const int across = axis_across(&writer->output);
+    const struct rp_layout layout =
+        across < 0 ? (struct rp_layout){1, 1, 1} : rp_layout_of(&shape, (unsigned)across, false);
+    const struct rp_span lines = {layout.length, layout.inner, 0, count / layout.length, false};
+    struct csv_buffer buffer = {.file = &writer->sink.file, .columns = layout.length};
+    buffer.end = buffer.text;
+    if (!count && !print_header(&buffer, &writer->output, error))
+        return false;
+
+    const enum rp_type type = type_of(array);
+    for (uint64_t line = 0; line < lines.count; line++) {
+        const struct rp_row_place place = rp_span_locate(&lines, line);
+        for (uint64_t column = 0; column < layout.length; column++) {
+            const char *sample =
+                (const char *)samples + (place.offset + column * place.stride) * rp_type_size(type);
+            if (!end_cell(&buffer, print_sample(buffer.end, sample, type), error))
+                return false;
+        }
+    }
+    return flush(&buffer, error);
+}
+
 const struct format csv_format = {
     .name = "CSV",
     .extensions = {".csv"},
     .is_text = true,
     .begin_writing = begin_writing,
+    .append = append,
+    .cannot_append = cannot_append,
 };

@@ -1,0 +1,108 @@
+#include "client/cli/run/live_feed.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+
+#include "client/cli/array/api_types.h"
+#include "client/cli/array/store.h"
+#include "common/util.h"
+
+/* The most that anyone may ask for by default. The usual 64 KiB would cost two wake-ups for each. */
+#define PIPE_BYTES RP_MIB
+
+static unsigned sample_size(const struct live_feed *feed)
+{
+    return rp_type_size(type_of(&feed->reader->array));
+}
+
+/* Only a wait on a pipe can be cancelled, since the readers of other inputs may hold a library's locks. */
+static void allow_cancel(const struct live_feed *feed, bool allowed)
+{
+    const bool cancels = allowed && feed->reader->source.is_pipe;
+    pthread_setcancelstate(cancels ? PTHREAD_CANCEL_ENABLE : PTHREAD_CANCEL_DISABLE, NULL);
+}
+
+/* From a pipe, those that have come, so that no item waits for the next. */
+static uint64_t items_to_read(const struct live_feed *feed, uint64_t item_bytes, size_t room)
+{
+    const struct source *source = &feed->reader->source;
+    int waiting;
+    if (source->is_pipe && !source->gunzip && ioctl(source->file.descriptor, FIONREAD, &waiting) == 0)
+        room = rp_min(room, rp_max((uint64_t)waiting, item_bytes));
+    return rp_min(room / item_bytes, feed->layout.length - feed->bytes / item_bytes);
+}
+
+/* Channels that lie one after another are interleaved on the way. */
+static bool read_items(struct live_feed *feed, void *place, size_t room, size_t *got)
+{
+    const struct rp_layout *layout = &feed->layout;
+    const uint64_t run_bytes = layout->inner * sample_size(feed), item_bytes = layout->outer * run_bytes;
+    const uint64_t first = feed->bytes / item_bytes, count = items_to_read(feed, item_bytes, room);
+    *got = count * item_bytes;
+    if (!count)
+        return true;
+    if (layout->outer == 1)
+        return feed->reader->read(feed->reader, first * layout->inner, count * layout->inner, place,
+                                  &feed->failure);
+    void *scratch = realloc(feed->scratch, *got);
+    if (!scratch)
+        return rp_out_of_memory(&feed->failure);
+    feed->scratch = scratch;
+    if (!feed->reader->read(feed->reader, first * layout->inner, count * layout->inner, scratch,
+                            &feed->failure))
+        return false;
+    transpose_matrix(place, scratch, layout->outer, count, run_bytes);
+    return true;
+}
+
+static void *read_all(void *context)
+{
+    struct live_feed *feed = context;
+    size_t room, got = 1;
+    allow_cancel(feed, false);
+    for (void *place; got && (place = rowpipe_live_reserve(feed->live, &room, -1));) {
+        const uint64_t began = rp_now_ns();
+        allow_cancel(feed, true);
+        const bool done = feed->reader->read_some
+                              ? feed->reader->read_some(feed->reader, place, room, &got, &feed->failure)
+                              : read_items(feed, place, room, &got);
+        allow_cancel(feed, false);
+        feed->read_ns += rp_now_ns() - began;
+        if (!done)
+            break;
+        rowpipe_live_commit(feed->live, got);
+        feed->counter->done = feed->bytes += got;
+    }
+    rowpipe_live_end(feed->live);
+    return NULL;
+}
+
+bool live_feed_start(struct live_feed *feed, struct rp_error *error)
+{
+    struct reader *reader = feed->reader;
+    const uint64_t run = feed->layout.length * feed->layout.inner;
+    const struct pieces pieces = {.layout = {1, feed->layout.outer, run}, .rows = RP_MIB, .uneven = true};
+    if (!reader->read_some && !reader->prepare(reader, &pieces, error))
+        return false;
+    counter_start(feed->counter, "running", reader->read_some ? 0 : rowpipe_array_bytes(&reader->array));
+    if (reader->source.is_pipe)
+        fcntl(reader->source.file.descriptor, F_SETPIPE_SZ, (int)PIPE_BYTES);
+
+    const sigset_t signals = hold_signals(); /* they are for the main thread */
+    const int failure = pthread_create(&feed->thread, NULL, read_all, feed);
+    release_signals(&signals);
+    feed->is_running = !failure;
+    return !failure || rp_fail(error, RP_FAILED, "cannot start a thread: %s", strerror(failure));
+}
+
+void live_feed_stop(struct live_feed *feed)
+{
+    if (!feed->is_running)
+        return;
+    rowpipe_live_end(feed->live);
+    pthread_cancel(feed->thread);
+    pthread_join(feed->thread, NULL);
+    feed->is_running = false;
+    free(feed->scratch);
+}
