@@ -12,6 +12,9 @@
 /* A batch has a window of every channel, so with fewer windows than these it is better to go row by row. */
 #define FEWEST_WINDOWS 16
 
+/* From this size on, the library spreads a job over several daemons. */
+#define SPREAD_BYTES (8 * RP_MIB)
+
 /* How often the wait for results looks at Ctrl-C, the deadline and the private daemon. */
 #define WATCH_MS 100
 
@@ -70,7 +73,8 @@ static bool runs_as_piped_items(const struct reader *reader, const rowpipe_resul
                                 const struct daemon *daemon)
 {
     const rowpipe_array *array = &reader->array;
-    if (!reader->source.is_pipe || !reader->follows_source || daemon->has_peers || array->fortran ||
+    const bool is_spread = daemon->has_peers && rowpipe_array_bytes(array) >= SPREAD_BYTES;
+    if (!reader->source.is_pipe || !reader->follows_source || is_spread || array->fortran ||
         !first_axis(plan) || !rowpipe_array_bytes(array))
         return false;
     const struct rp_shape shape = shape_of(array);

@@ -7,12 +7,12 @@
 #include "common/items.h"
 
 /* The items before its own, whose results it leaves alone. */
-static uint64_t halo_items(const struct rp_batch *batch)
+static uint64_t halo_items(const struct rp_live_batch *batch)
 {
     return batch->first * batch->batching->hop - batch->first_item;
 }
 
-rowpipe_array rp_batch_results(const struct rp_batch *batch)
+rowpipe_array rp_batch_results(const struct rp_live_batch *batch)
 {
     const rowpipe_array *unit = &batch->batching->result;
     if (rp_adds_batches(batch->batching))
@@ -21,7 +21,8 @@ rowpipe_array rp_batch_results(const struct rp_batch *batch)
                           batch->results + halo_items(batch) * rowpipe_array_bytes(unit));
 }
 
-static bool submit(struct rp_batch *batch, const struct rp_job_arguments *arguments, struct rp_error *error)
+static bool submit(struct rp_live_batch *batch, const struct rp_job_arguments *arguments,
+                   struct rp_error *error)
 {
     rowpipe_error failure;
     if (!(batch->job =
@@ -30,7 +31,7 @@ static bool submit(struct rp_batch *batch, const struct rp_job_arguments *argume
     return batch->job != NULL;
 }
 
-static rowpipe_job_options options_for(const struct rp_batch *batch, uint64_t units)
+static rowpipe_job_options options_for(const struct rp_live_batch *batch, uint64_t units)
 {
     rowpipe_job_options options = batch->batching->options;
     options.partial = batch->batching->combining == RP_SUMMED;
@@ -41,7 +42,7 @@ static rowpipe_job_options options_for(const struct rp_batch *batch, uint64_t un
     return options;
 }
 
-static bool submit_windows(struct rp_batch *batch, struct rp_error *error)
+static bool submit_windows(struct rp_live_batch *batch, struct rp_error *error)
 {
     const rowpipe_array input = rp_with_length(batch->batching->input, batch->items, batch->input);
     rowpipe_job_options options = options_for(batch, batch->count);
@@ -55,7 +56,7 @@ static bool submit_windows(struct rp_batch *batch, struct rp_error *error)
 }
 
 /* The job's array is the batch's items, and its range leaves out the halo. */
-static bool submit_items(struct rp_batch *batch, struct rp_error *error)
+static bool submit_items(struct rp_live_batch *batch, struct rp_error *error)
 {
     const struct rp_batching *batching = batch->batching;
     const rowpipe_array input = rp_with_length(batching->input, batch->items, batch->input);
@@ -77,7 +78,7 @@ struct rows_in_batch {
     struct rp_span piece;
 };
 
-static struct rows_in_batch locate(const struct rp_batch *batch, const rowpipe_array *array,
+static struct rows_in_batch locate(const struct rp_live_batch *batch, const rowpipe_array *array,
                                    rowpipe_axes axes, uint64_t first_row, uint64_t rows)
 {
     struct rp_scattered part = {.shape.rank = array->rank,
@@ -98,7 +99,7 @@ static struct rows_in_batch locate(const struct rp_batch *batch, const rowpipe_a
 
 static bool read_rows(void *context, uint64_t first_row, uint64_t rows, void *piece, rowpipe_error *error)
 {
-    const struct rp_batch *batch = context;
+    const struct rp_live_batch *batch = context;
     const struct rp_batching *batching = batch->batching;
     const struct rows_in_batch at =
         locate(batch, &batching->input, batching->plan->input_axes, first_row, rows);
@@ -109,7 +110,7 @@ static bool read_rows(void *context, uint64_t first_row, uint64_t rows, void *pi
 static bool write_rows(void *context, uint64_t first_row, uint64_t rows, const void *piece,
                        rowpipe_error *error)
 {
-    const struct rp_batch *batch = context;
+    const struct rp_live_batch *batch = context;
     const struct rp_batching *batching = batch->batching;
     if (batching->combining == RP_SUMMED) {
         memcpy(batch->results, piece, rowpipe_array_bytes(&batching->result));
@@ -120,7 +121,7 @@ static bool write_rows(void *context, uint64_t first_row, uint64_t rows, const v
     return true;
 }
 
-static bool submit_numbered_items(struct rp_batch *batch, struct rp_error *error)
+static bool submit_numbered_items(struct rp_live_batch *batch, struct rp_error *error)
 {
     const struct rp_batching *batching = batch->batching;
     const rowpipe_array input = rp_with_length(batching->input, batch->first_item + batch->items, NULL);
@@ -136,7 +137,7 @@ static bool submit_numbered_items(struct rp_batch *batch, struct rp_error *error
                   error);
 }
 
-bool rp_batch_submit(struct rp_batch *batch, struct rp_error *error)
+bool rp_batch_submit(struct rp_live_batch *batch, struct rp_error *error)
 {
     if (rp_is_recording(batch->batching))
         return submit_windows(batch, error);

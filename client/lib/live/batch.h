@@ -3,7 +3,7 @@
 
 #include "client/lib/live/batching.h"
 
-struct rp_batch {
+struct rp_live_batch {
     const struct rp_batching *batching;
     uint64_t first, count;      /* its units */
     uint64_t first_item, items; /* those that it reads, halo included */
@@ -12,7 +12,7 @@ struct rp_batch {
     uint64_t failing_since_ns;
 };
 
-bool rp_batch_submit(struct rp_batch *batch, struct rp_error *error);
+bool rp_batch_submit(struct rp_live_batch *batch, struct rp_error *error);
 
 /* Those of its own units, or its sums. */
-rowpipe_array rp_batch_results(const struct rp_batch *batch);
+rowpipe_array rp_batch_results(const struct rp_live_batch *batch);

@@ -27,7 +27,7 @@ struct rowpipe_live {
     struct rp_segments segments;
     uint64_t segment_units, results_offset; /* each segment's results follow its input */
 
-    struct rp_batch batches[MOST_BATCHES];
+    struct rp_live_batch batches[MOST_BATCHES];
     uint64_t batches_sent, batches_done;
     uint64_t units_sent, units_done;
     struct rp_arrivals arrivals;
@@ -111,10 +111,10 @@ rowpipe_live *rowpipe_live_open(rowpipe_connection *connection, const char *chai
 
 static void cancel_batches(rowpipe_live *live)
 {
-    for (struct rp_batch *batch = live->batches; batch < live->batches + MOST_BATCHES; batch++)
+    for (struct rp_live_batch *batch = live->batches; batch < live->batches + MOST_BATCHES; batch++)
         if (batch->job)
             rowpipe_cancel(batch->job);
-    for (struct rp_batch *batch = live->batches; batch < live->batches + MOST_BATCHES; batch++)
+    for (struct rp_live_batch *batch = live->batches; batch < live->batches + MOST_BATCHES; batch++)
         if (batch->job)
             rowpipe_result_free(rowpipe_wait(batch->job, NULL));
 }
@@ -188,7 +188,7 @@ static uint64_t units_due(rowpipe_live *live)
     return rp_is_recording(batching) && !rp_adds_batches(batching) ? power_of_two_within(units) : units;
 }
 
-static struct rp_batch next_batch(const rowpipe_live *live, uint64_t units)
+static struct rp_live_batch next_batch(const rowpipe_live *live, uint64_t units)
 {
     const struct rp_batching *batching = &live->batching;
     const struct rp_segments *segments = &live->segments;
@@ -196,7 +196,7 @@ static struct rp_batch next_batch(const rowpipe_live *live, uint64_t units)
     const uint64_t halo = rp_min(batching->before, first), first_item = first * batching->hop - halo;
     const uint64_t place =
         rp_adds_batches(batching) ? 0 : first % live->segment_units + batching->before - halo;
-    return (struct rp_batch){
+    return (struct rp_live_batch){
         .batching = batching,
         .first = first,
         .count = units,
@@ -213,7 +213,7 @@ static bool send_batches(rowpipe_live *live)
     for (uint64_t units; live->batches_sent - live->batches_done < MOST_BATCHES &&
                          (units = units_due(live)) &&
                          rp_segments_begin(&live->segments, live->units_sent / live->segment_units);) {
-        struct rp_batch *batch = &live->batches[live->batches_sent++ % MOST_BATCHES];
+        struct rp_live_batch *batch = &live->batches[live->batches_sent++ % MOST_BATCHES];
         *batch = next_batch(live, units);
         live->units_sent += units;
         if (!rp_batch_submit(batch, &live->failure))
@@ -241,7 +241,7 @@ static bool oldest_has_ended(const rowpipe_live *live)
  * daemon is sent again, since its input is still in its segment. */
 static uint64_t take_batch(rowpipe_live *live, rowpipe_piece *piece)
 {
-    struct rp_batch *batch = &live->batches[live->batches_done % MOST_BATCHES];
+    struct rp_live_batch *batch = &live->batches[live->batches_done % MOST_BATCHES];
     if (!oldest_has_ended(live))
         return 0;
     rowpipe_error failure;
