@@ -71,6 +71,8 @@ static bool check_known(const ProtobufCMessage *message, struct rp_error *error)
 
     for (unsigned each = 0; each < type->n_fields; each++) {
         const ProtobufCFieldDescriptor *field = &type->fields[each];
+        if (field->type != PROTOBUF_C_TYPE_MESSAGE && field->type != PROTOBUF_C_TYPE_ENUM)
+            continue;
         const void *values = (const char *)message + field->offset;
         const void *quantifier = (const char *)message + field->quantifier_offset;
         size_t count = 1;
