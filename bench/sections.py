@@ -10,6 +10,7 @@ from bench import (
     files,
     large_files,
     large_rows,
+    live,
     one_pass,
     overlap,
     planes,
@@ -150,6 +151,8 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "files": files.section,
     "large-files": large_files.section,
     "large-rows": large_rows.section,
+    "live": live.section,
+    "recording": live.recording,
     "crowd": service.crowd,
     "stalled": service.stalled,
     "fairness": service.fairness,
@@ -159,5 +162,12 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "sizes": sizes.section,
 }
 GPU_ONLY = {"shared", "together", "resident", "one-pass", "kernel", "overlap", "chains", "fairness", "recovery"}
-FOR_TWO_CORES = {"cpu", "cpu-burst", "cpu-rfft", "cpu-chains", "files"}  # their targets are not for a GPU's host
+FOR_TWO_CORES = {
+    "cpu",
+    "cpu-burst",
+    "cpu-rfft",
+    "cpu-chains",
+    "files",
+    "recording",
+}  # their targets are not for a GPU's host
 FOR_A_GPU = {"large-files"}  # it needs gigabytes of memory and disk, and has no target elsewhere
