@@ -5,6 +5,24 @@
 #include "kernels/cuda/checkpoint.h"
 #include "kernels/cuda/operands.h"
 
+/* Of one launch on an item's lines. Windows that overlap can hold far more samples than any chunk does. */
+#define MOST_LAUNCH_SAMPLES (1 << 28)
+
+static bool launch_segment(const struct rp_cuda_stage *stage, struct rp_cuda_ends ends,
+                           const struct rp_cuda_rows *rows, uint64_t samples, struct rp_error *error)
+{
+    const uint64_t end = ends.first + ends.count;
+    const uint64_t most =
+        stage->lines > 1 ? rp_divide_up(MOST_LAUNCH_SAMPLES, stage->load.length) : ends.count;
+    for (; ends.first < end; ends.first += most) {
+        ends.count = rp_min(most, end - ends.first);
+        if ((ends.first > ends.skipped && !rp_cuda_checkpoint(rows, error)) ||
+            !rp_cuda_run_segment(stage, &ends, rows, samples, error))
+            return false;
+    }
+    return true;
+}
+
 /* The steps run on the halo too, since a later stencil may need it. The last segment leaves it out. */
 static bool run_segment(const struct rp_cuda_stage *stage, bool is_first, bool is_last,
                         struct rp_cuda_rows *rows, uint64_t samples, struct rp_error *error)
@@ -22,6 +40,7 @@ static bool run_segment(const struct rp_cuda_stage *stage, bool is_first, bool i
         .items_before = is_first ? rows->input.first - rows->first / lines : 0,
         .first = skipped,
         .count = count,
+        .skipped = skipped,
     };
     /* Later stages may overwrite their input, so they must not get the client's own. */
     const bool touches_client =
@@ -32,7 +51,7 @@ static bool run_segment(const struct rp_cuda_stage *stage, bool is_first, bool i
     }
     if (is_last && rows->destination)
         rows->spare = rows->destination;
-    const bool launched = rp_cuda_run_segment(stage, &ends, rows, samples, error);
+    const bool launched = launch_segment(stage, ends, rows, samples, error);
     rp_cuda_swap(rows);
     return launched;
 }

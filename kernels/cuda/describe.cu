@@ -169,6 +169,7 @@ void describe_ends(const rp_cuda_stage &stage, const rp_cuda_ends &ends, const r
     segment.rows = rows.count;
     segment.first = ends.first;
     segment.count = ends.count;
+    segment.skipped = ends.skipped;
     segment.chunk_first = rows.first;
 }
 

@@ -138,6 +138,7 @@ struct Segment {
     uint64_t items_before; /* of the halo, which lie end to end ahead of `from` */
     uint64_t rows;         /* all that there are */
     uint64_t first, count; /* those to compute */
+    uint64_t skipped;      /* those at the start that have no place in `to` */
     uint64_t chunk_first;  /* in the whole array */
     int tiles_each, flat_length;
     Step steps[RP_CUDA_MOST_INSTRUCTIONS +

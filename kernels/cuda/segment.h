@@ -95,6 +95,7 @@ struct rp_cuda_ends {
     struct rp_cuda_place from, to;
     uint64_t items_before; /* of the halo, which lie end to end ahead of `from` */
     uint64_t first, count; /* the rows to compute, of all that there are */
+    uint64_t skipped;      /* rows at the start, which have no place in `to` */
 };
 
 /* True of a segment that at most changes how its rows lie. */

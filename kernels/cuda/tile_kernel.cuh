@@ -169,7 +169,7 @@ template <class Real> class TileBlock
         char *buffers = buffers_of(slot);
         const Cursor from = loads ? source_row(segment, batch.row) : Cursor{};
         const Cursor to = stores && !layout().totals
-                              ? result_row(segment, batch.row - segment.first, out.length,
+                              ? result_row(segment, batch.row - segment.skipped, out.length,
                                            sizeof(Real) * (out.is_complex ? 2 : 1))
                               : Cursor{};
 

@@ -195,6 +195,13 @@ def test_the_first_of_equal_peaks_counts_and_a_nan_spoils_its_plane_whichever_bl
 
 
 @needs_gpu
+def test_windows_of_more_samples_than_one_launch_takes():
+    with tiles() as (_, pipe):
+        highest = pipe.run("frames 4096 hop=1 | max", np.arange(80_000, dtype="f4").reshape(2, -1)).data
+    np.testing.assert_array_equal(highest, np.arange(80_000).reshape(2, -1)[:, 4095:])
+
+
+@needs_gpu
 def test_planes_that_outgrow_a_streams_workspace_take_turns_to_borrow_one():
     with tiles(cuda_memory="24MiB") as (_, pipe):
         planes = noise((9, 512, 512))
