@@ -1,4 +1,5 @@
-/* rowpipe explain: what a chain would do to an array, step by step, and a picture of what it does to one row.
+/* rowpipe explain: what a chain would do to an array, step by step, and a picture of what it does to one
+ * item.
  */
 #include <inttypes.h>
 
@@ -30,12 +31,14 @@ static json_t *plan_json(const rowpipe_array *input, const struct operands *oper
         json_t *more = json_pack("{so so so so sb}", "text", json_text(step->text), "start",
                                  json_number(step->start), "step", json_number(step->step), "columns",
                                  json_texts(step->columns, step->column_count), "fused", step->fused);
+        more = json_merge(more, json_planes(step->axes, step->down_start, step->down_step));
         json_array_append_new(steps, json_merge(json_describe(&step->array), more));
     }
     json_t *halo =
         json_pack("{sI sI}", "before", (json_int_t)plan->halo_before, "after", (json_int_t)plan->halo_after);
     static const char *const totals[] = {[ROWPIPE_TOTAL_SUM] = "sum", [ROWPIPE_TOTAL_MEAN] = "mean"};
-    return json_pack("{so so so so sb ss? sI}", "input", json_describe(input), "operands",
+    return json_pack("{so so so so sb ss? sI}", "input",
+                     json_merge(json_describe(input), json_planes(plan->input_axes, 0, 1)), "operands",
                      operands_json(operands, plan), "steps", steps, "halo", halo, "row_order_matters",
                      plan->row_order_matters, "total", totals[plan->total], "chunk_rows",
                      (json_int_t)plan->chunk_rows);
@@ -43,16 +46,34 @@ static json_t *plan_json(const rowpipe_array *input, const struct operands *oper
 
 static void describe_columns(const rowpipe_step *step, char *text, size_t size)
 {
-    snprintf(text, size, "start %.6g, step %.6g", step->start, step->step);
-    for (size_t each = 0, used = 0; each < step->column_count && used < size; each++)
-        used += (size_t)snprintf(text + used, size - used, "%s%s", each ? ", " : "", step->columns[each]);
+    *text = '\0';
+    if (step->height)
+        rp_append(text, size, "down: start %.6g, step %.6g; across: ", step->down_start, step->down_step);
+    if (!step->column_count)
+        rp_append(text, size, "start %.6g, step %.6g", step->start, step->step);
+    for (size_t each = 0; each < step->column_count; each++)
+        rp_append(text, size, "%s%s", each ? ", " : "", step->columns[each]);
 }
 
-static const char *role_text(const rowpipe_role *role)
+static void describe_role(const rowpipe_role *role, const char *noun, char *text, size_t size)
 {
     if (role->shared)
-        return role->streamed_length ? "shared by all rows, and also streamed" : "shared by all rows";
-    return role->streamed_length == 1 ? "streamed, one value for each row" : "streamed, one row for each row";
+        snprintf(text, size, "shared by all %ss%s", noun, role->streamed_length ? ", and also streamed" : "");
+    else
+        snprintf(text, size, "streamed, one %s for each %s", role->streamed_length == 1 ? "value" : noun,
+                 noun);
+}
+
+static const char *gpu_text(const rowpipe_result *plan)
+{
+    bool has_planes = plan->input_axes.count == 2, any_fused = false;
+    for (size_t each = 0; each < plan->step_count; each++) {
+        has_planes |= plan->steps[each]->height > 0;
+        any_fused |= plan->steps[each]->fused;
+    }
+    if (has_planes)
+        return "this chain in passes over each plane";
+    return any_fused ? "the fused steps in one kernel" : "this chain in its tile kernel";
 }
 
 static void print_plan(const rowpipe_array *input, const struct operands *operands,
@@ -67,25 +88,29 @@ static void print_plan(const rowpipe_array *input, const struct operands *operan
         text_width = (int)rp_max(text_width, strlen("@") + strlen(operands->list[each].name));
         array_width = (int)rp_max(array_width, strlen(array_text(&operands->list[each].array).text));
     }
-    print_line(stdout, "    %-*s  %s", text_width, "input", array_text(input).text);
-    for (size_t each = 0; each < operands->count; each++)
+    const char *noun = item_noun(plan);
+    if (plan->input_axes.count == 2)
+        print_line(stdout, "    %-*s  %-*s  %-5s  planes: down axis %u, across axis %u", text_width, "input",
+                   array_width, array_text(input).text, "", plan->input_axes.down, plan->input_axes.across);
+    else
+        print_line(stdout, "    %-*s  %s", text_width, "input", array_text(input).text);
+    for (size_t each = 0; each < operands->count; each++) {
+        char role[64];
+        describe_role(plan->roles[each], noun, role, sizeof role);
         print_line(stdout, "    @%-*s  %-*s  %-5s  %s", text_width - 1, operands->list[each].name,
-                   array_width, array_text(&operands->list[each].array).text, "",
-                   role_text(plan->roles[each]));
-    bool any_fused = false;
+                   array_width, array_text(&operands->list[each].array).text, "", role);
+    }
     for (size_t each = 0; each < plan->step_count; each++) {
         const rowpipe_step *step = plan->steps[each];
         char columns[RP_COLUMN_LIST_BYTES];
         describe_columns(step, columns, sizeof columns);
         print_line(stdout, "%2zu  %-*s  %-*s  %-5s  %s", each + 1, text_width, step->text, array_width,
                    array_text(&step->array).text, step->fused ? "fused" : "", columns);
-        any_fused |= step->fused;
     }
-    printf("\nA chunk holds up to %" PRIu64 " row%s. A GPU runs %s.\n", plan->chunk_rows,
-           plan->chunk_rows == 1 ? "" : "s",
-           any_fused ? "the fused steps in one kernel" : "this chain in its tile kernel");
+    printf("\nA chunk holds up to %" PRIu64 " %s%s. A GPU runs %s.\n", plan->chunk_rows, noun,
+           plan->chunk_rows == 1 ? "" : "s", gpu_text(plan));
     if (plan->halo_before || plan->halo_after)
-        printf("Each chunk travels with a halo of rows: %" PRIu64 " before it and %" PRIu64 " after.\n",
+        printf("Each chunk travels with a halo of %ss: %" PRIu64 " before it and %" PRIu64 " after.\n", noun,
                plan->halo_before, plan->halo_after);
 }
 
@@ -95,13 +120,15 @@ struct row_text {
     char text[RP_MAX_DIMENSIONS * 21 + 8];
 };
 
-/* "row 120,45", as --row takes it. */
+/* "row 120,45" or "plane 3", as --row takes it. */
 static struct row_text row_text(const rowpipe_inspection *inspection)
 {
-    struct row_text out = {""};
+    struct row_text out;
+    snprintf(out.text, sizeof out.text, inspection->index_count ? "%s " : "the %s",
+             item_noun(inspection->plan));
     for (size_t each = 0; each < inspection->index_count; each++)
-        rp_append(out.text, sizeof out.text, "%s%" PRIu64, each ? "," : "row ", inspection->row[each]);
-    return *out.text ? out : (struct row_text){"the row"};
+        rp_append(out.text, sizeof out.text, "%s%" PRIu64, each ? "," : "", inspection->row[each]);
+    return out;
 }
 
 static json_t *row_json(const rowpipe_inspection *inspection)
@@ -181,9 +208,8 @@ static bool explain(const struct arguments *arguments, struct rp_error *error)
 }
 
 static const struct poptOption flags[] = {
-    {"output", 'o', POPT_ARG_STRING, NULL, FLAG_OUTPUT, "draw one row after every step", "FILE.png"},
-    VALUE_FLAG(FLAG_ROW, "row", "I,J,...",
-               "that row's index on each other axis (default: the strongest signal's)"),
+    {"output", 'o', POPT_ARG_STRING, NULL, FLAG_OUTPUT, "draw one row or plane after every step", "FILE.png"},
+    VALUE_FLAG(FLAG_ROW, "row", "I,J,...", "its index on each other axis (default: the strongest signal's)"),
     PICTURE_FLAGS,
     WITH_FLAG,
     AXIS_FLAG,
@@ -203,7 +229,8 @@ const struct command explain_command = {
             "Example:\n"
             "  rowpipe explain 'dc | rfft | slice 30:40 | phasefit' --shape 160000x128\n"
             "  rowpipe explain 'rfft | abs' 'scan.mat#exp_data.time_data' --axis 0\n"
-            "  rowpipe explain 'dc | rfft | abs | peak' stack.npy --axis 0 -o steps.png\n",
+            "  rowpipe explain 'dc | rfft | abs | peak' stack.npy --axis 0 -o steps.png\n"
+            "  rowpipe explain 'fft2 | fftshift2 | abs' frames.tif -o steps.png --log\n",
     .least_words = 1,
     .most_words = 2,
     .flags = flags,

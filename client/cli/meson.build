@@ -1,9 +1,11 @@
 cli_sources = files(
+  'array/apart.c',
   'array/contents.c',
   'array/flat_reader.c',
   'array/flat_writer.c',
   'array/format.c',
   'array/reorder.c',
+  'array/runs.c',
   'array/store.c',
   'command/arguments.c',
   'command/daemon.c',

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "client/lib/rowpipe.h"
+#include "common/items.h"
 #include "common/npy.h"
 
 static inline bool fail_as(struct rp_error *error, const rowpipe_error *cause)
@@ -36,6 +37,25 @@ static inline rowpipe_array array_of_npy(const struct rp_npy_header *header)
     rowpipe_array array = array_of(header->type, &header->shape);
     array.fortran = header->fortran;
     return array;
+}
+
+static inline struct rp_axes axes_of(rowpipe_axes axes)
+{
+    return (struct rp_axes){axes.count, axes.down, axes.across};
+}
+
+/* Whether the names of a result's columns lie along its axis across. A single column has dropped that axis.
+ */
+static inline bool has_named_axis(const rowpipe_result *result)
+{
+    return result->axes.count && result->column_count &&
+           result->column_count == result->array.shape[result->axes.across];
+}
+
+/* What the job's input is made of. */
+static inline const char *item_noun(const rowpipe_result *plan)
+{
+    return plan->input_axes.count == 2 ? "plane" : "row";
 }
 
 struct array_text {

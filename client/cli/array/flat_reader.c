@@ -98,7 +98,12 @@ static bool transpose(struct reader *reader, struct rp_error *error)
 {
     struct flat_reader *flat = reader->state;
     struct file spool;
-    const struct store after = {&spool, 0, flat->store.sample_size, flat->store.layout, .transposed = true};
+    const struct store after = {&spool,
+                                0,
+                                flat->store.sample_size,
+                                flat->store.layout,
+                                .transposed = true,
+                                .apart = flat->store.apart};
     const bool done =
         open_spool(reader, &spool, "transposing", error) && store_transpose(&flat->store, &after, error);
     move_to(flat, &spool, &after);
@@ -109,7 +114,8 @@ static bool reverse(struct reader *reader, const struct rp_shape *shape, struct 
 {
     struct flat_reader *flat = reader->state;
     struct file spool;
-    const struct store after = {&spool, 0, flat->store.sample_size, flat->store.layout, .transposed = false};
+    const struct store after = {&spool, 0, flat->store.sample_size, flat->store.layout,
+                                .apart = flat->store.apart};
     const bool done =
         open_spool(reader, &spool, "reordering", error) && store_reverse(&flat->store, &after, shape, error);
     move_to(flat, &spool, &after);
@@ -121,6 +127,7 @@ static bool prepare(struct reader *reader, const struct pieces *pieces, struct r
     struct flat_reader *flat = reader->state;
     const struct source *source = &reader->source;
     flat->store.layout = pieces->layout;
+    flat->store.apart = pieces->apart;
     if (flat->bytes == 0)
         return check_end(reader, error);
     if (flat->decoder && flat->decoder->prepare && !flat->decoder->prepare(flat->decoder, error))

@@ -39,13 +39,13 @@ static bool finish(struct writer *writer, struct rp_error *error)
         return write_out(writer, &flat->spool, error);
     flat->spool.counter = counter_start(writer->output.counter, "transposing", store_bytes(store));
     if (!flat->encode && writer->sink.kind != SINK_STREAM) {
-        const struct store target = {&writer->sink.file, flat->header_size, store->sample_size,
-                                     store->layout};
+        const struct store target = {&writer->sink.file, flat->header_size, store->sample_size, store->layout,
+                                     .apart = store->apart};
         return store_transpose(store, &target, error);
     }
 
     struct file spool;
-    const struct store target = {&spool, 0, store->sample_size, store->layout};
+    const struct store target = {&spool, 0, store->sample_size, store->layout, .apart = store->apart};
     const bool sent = file_open_spool(&spool, store_bytes(store), error) &&
                       store_transpose(store, &target, error) && write_out(writer, &spool, error);
     file_close(&spool);
@@ -68,7 +68,8 @@ static bool begin(struct writer *writer, size_t header_size, flat_encoder *encod
     *flat = (struct flat_writer){
         .header_size = header_size,
         .store = {.sample_size = rp_type_size(type_of(&writer->output.result->array)),
-                  .layout = pieces->layout},
+                  .layout = pieces->layout,
+                  .apart = pieces->apart},
         .spool.descriptor = -1,
         .encode = encode,
     };

@@ -20,6 +20,8 @@ struct pieces {
     bool sparse;    /* and then only a few dozen rows are read */
     bool reversed; /* for a reader: the layout is in C order and the file in Fortran's, or the other way round
                     */
+    struct rp_shape
+        apart; /* if it has a rank, the items lie as apart.h describes, and only travel as `layout` */
 };
 
 /* What a file says of where its samples lie. Zero is nothing. */
@@ -44,8 +46,8 @@ struct reader {
     struct contents contents;
     struct rp_notes notes; /* on a reading that may not be the one meant; each names the file */
     rowpipe_array array;   /* with no data */
-    struct file_coordinates coordinates;
-    bool repeatable;     /* once prepared, it can start again from row 0 */
+    struct file_coordinates coordinates, down_coordinates; /* the second only for planes */
+    bool repeatable;                                       /* once prepared, it can start again from row 0 */
     bool concurrent;     /* once prepared, several threads may read any rows at once */
     bool follows_source; /* pieces in order are just the source's next bytes */
     void *state;
@@ -68,9 +70,8 @@ bool reader_check_limit(const struct reader *reader, uint64_t bytes, const char 
 
 /* A result, and where it came from. It lasts as long as its writer. */
 struct output {
-    const rowpipe_result *result; /* with no data */
-    const char *chain;            /* NULL for generated data */
-    int axis; /* along which the result's rows run; -1 if they have no axis of their own */
+    const rowpipe_result *result;     /* with no data */
+    const char *chain;                /* NULL for generated data */
     struct progress_counter *counter; /* for slow work in `finish`; may be NULL */
     struct picture_options picture;
     bool grows; /* it comes in C order, a little at a time, along this axis: */

@@ -4,18 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/cli/array/apart.h"
 #include "common/span.h"
 #include "common/util.h"
 
-#define TILE_BYTES (4 * RP_MIB)
-
-enum {
-    SHORT_RUN_BYTES = 1024, /* a system call costs about as much as transposing this many */
-    FEW_RUNS = 64,          /* in a piece, they cost less than the piece's trip to the daemon */
-    SPARSE_ROWS = 64,
-};
-
-enum direction { READ, WRITE };
+enum { SPARSE_ROWS = 64 };
 
 uint64_t store_bytes(const struct store *store)
 {
@@ -36,6 +29,8 @@ struct rp_shape stored_shape(const rowpipe_array *array)
 bool pieces_are_in_order(const struct pieces *pieces)
 {
     const struct rp_layout *layout = &pieces->layout;
+    if (pieces->apart.rank)
+        return false;
     if (layout->length == 1 || layout->inner == 1 || layout->outer * layout->inner == 0)
         return true;
     return !pieces->uneven &&
@@ -47,31 +42,10 @@ bool pieces_need_transposing(const struct pieces *pieces, unsigned sample_size)
     /* Transposing moves every row, so each one that is read bears the cost of many. */
     const uint64_t share = pieces->layout.outer * pieces->layout.inner / SPARSE_ROWS;
     const uint64_t rows = pieces->sparse ? rp_max(share, pieces->rows) : pieces->rows;
+    if (pieces->apart.rank)
+        return apart_needs_transposing(pieces, rows, sample_size);
     return !pieces_are_in_order(pieces) && rows * sample_size < SHORT_RUN_BYTES &&
            pieces->layout.length > FEW_RUNS;
-}
-
-static bool read_run(const struct store *store, uint64_t offset, void *data, size_t size,
-                     struct rp_error *error)
-{
-    return store->file ? file_read_at(store->file, offset, data, size, error)
-                       : store->decoder->read(store->decoder, offset, data, size, error);
-}
-
-/* In memory, the block's runs lie end to end. */
-static bool move_block(const struct store *store, enum direction direction, struct rp_block block,
-                       char *memory, struct rp_error *error)
-{
-    const bool contiguous = block.run_length == block.pitch;
-    const uint64_t runs = contiguous ? 1 : block.runs;
-    const size_t size = (contiguous ? block.runs : 1) * block.run_length * store->sample_size;
-    for (uint64_t run = 0; run < runs; run++, memory += size) {
-        const uint64_t offset = store->start + (block.offset + run * block.pitch) * store->sample_size;
-        if (direction == READ ? !read_run(store, offset, memory, size, error)
-                              : !file_write_at(store->file, offset, memory, size, error))
-            return false;
-    }
-    return true;
 }
 
 /* A matrix, and the samples from one line to the next before it is transposed and after. */
@@ -131,7 +105,7 @@ static bool move_strided(const struct store *store, enum direction direction, co
     struct rp_block blocks[RP_SPAN_MAX_BLOCKS];
     const unsigned count = rp_span_blocks(span, blocks);
     for (unsigned each = 0; each < count; each++) {
-        if (!move_block(store, direction, blocks[each], piece, error))
+        if (!store_move_block(store, direction, blocks[each], piece, error))
             return false;
         piece += blocks[each].runs * blocks[each].run_length * store->sample_size;
     }
@@ -144,12 +118,12 @@ static bool move_transposed(const struct store *store, enum direction direction,
     const size_t row_bytes = span->length * store->sample_size;
     const struct rp_block block = {span->first * span->length, span->count, span->length, span->length};
     if (span->count == 1) /* one row lies the same either way */
-        return move_block(store, direction, block, piece, error);
+        return store_move_block(store, direction, block, piece, error);
     char *rows = malloc(span->count * row_bytes);
     if (!rows)
         return rp_out_of_memory(error);
 
-    bool moved = direction == WRITE || move_block(store, READ, block, rows, error);
+    bool moved = direction == WRITE || store_move_block(store, READ, block, rows, error);
     for (uint64_t row = 0, count; moved && row < span->count; row += count) {
         const size_t at = row * row_bytes;
         count = rp_span_locate(span, row).neighbours;
@@ -159,7 +133,7 @@ static bool move_transposed(const struct store *store, enum direction direction,
             transpose(rows + at, piece + at, dense(span->length, count), store->sample_size);
     }
     if (direction == WRITE)
-        moved = move_block(store, WRITE, block, rows, error);
+        moved = store_move_block(store, WRITE, block, rows, error);
     free(rows);
     return moved;
 }
@@ -168,6 +142,9 @@ static bool move_piece(const struct store *store, enum direction direction, uint
                        char *piece, struct rp_error *error)
 {
     const struct rp_span span = {store->layout.length, store->layout.inner, first_row, rows, false};
+    if (store->apart.rank)
+        return store->transposed ? move_strided(store, direction, &span, piece, error)
+                                 : apart_move(store, direction, first_row, rows, piece, error);
     return (store->transposed ? move_transposed : move_strided)(store, direction, &span, piece, error);
 }
 
@@ -185,6 +162,8 @@ bool store_write(const struct store *store, uint64_t first_row, uint64_t rows, c
 
 bool store_transpose(const struct store *from, const struct store *to, struct rp_error *error)
 {
+    if (from->apart.rank)
+        return apart_transpose(from, to, error);
     const struct rp_layout *layout = &from->layout;
     const uint64_t height = from->transposed ? layout->inner : layout->length;
     const uint64_t width = from->transposed ? layout->length : layout->inner;
@@ -205,39 +184,16 @@ bool store_transpose(const struct store *from, const struct store *to, struct rp
                 const uint64_t high = rp_min(tile_height, height - y), wide = rp_min(tile_width, width - x);
                 const struct rp_block before = {matrix + y * width + x, high, wide, width};
                 const struct rp_block after = {matrix + x * height + y, wide, high, height};
-                moved = move_block(from, READ, before, tile, error);
+                moved = store_move_block(from, READ, before, tile, error);
                 if (moved) {
                     transpose(transposed_tile, tile, dense(high, wide), from->sample_size);
-                    moved = move_block(to, WRITE, after, transposed_tile, error);
+                    moved = store_move_block(to, WRITE, after, transposed_tile, error);
                 }
             }
         }
     }
     free(tile);
     return moved;
-}
-
-/* Part of an array in C order. */
-struct subarray {
-    struct rp_shape array;
-    uint64_t corner[RP_MAX_DIMENSIONS], sides[RP_MAX_DIMENSIONS];
-};
-
-static uint64_t product(const uint64_t *factors, unsigned first, unsigned end)
-{
-    uint64_t result = 1;
-    while (first < end)
-        result *= factors[first++];
-    return result;
-}
-
-/* Steps the index along axes [first, end), in C order. Returns false once it is back at 0. */
-static bool next_index(uint64_t *index, const uint64_t *extents, unsigned first, unsigned end)
-{
-    for (unsigned axis = end; axis-- > first; index[axis] = 0)
-        if (++index[axis] < extents[axis])
-            return true;
-    return false;
 }
 
 /* The same samples, in the array with its axes reversed. */
@@ -252,32 +208,11 @@ static struct subarray mirror(const struct subarray *box)
     return image;
 }
 
-/* In memory, the box is an array of its own. */
-static bool move_box(const struct store *store, enum direction direction, const struct subarray *box,
-                     char *memory, struct rp_error *error)
-{
-    const unsigned rank = box->array.rank;
-    unsigned run_axis = rank - 1; /* a run spans this axis and those after it, which are whole */
-    while (run_axis > 0 && box->sides[run_axis] == box->array.extents[run_axis])
-        run_axis--;
-    const uint64_t length = product(box->sides, run_axis, rank);
-    uint64_t index[RP_MAX_DIMENSIONS] = {0};
-    do {
-        uint64_t offset = 0;
-        for (unsigned axis = 0; axis < rank; axis++)
-            offset = offset * box->array.extents[axis] + box->corner[axis] + index[axis];
-        if (!move_block(store, direction, (struct rp_block){offset, 1, length, length}, memory, error))
-            return false;
-        memory += length * store->sample_size;
-    } while (next_index(index, box->sides, 0, run_axis));
-    return true;
-}
-
 /* The first and last axes change places by a transposition, one for each index of those between. */
 static void reverse_box(char *to, const char *from, const struct subarray *box, unsigned sample_size)
 {
     const unsigned last = box->array.rank - 1;
-    const size_t height = box->sides[0], width = box->sides[last], planes = product(box->sides, 1, last);
+    const size_t height = box->sides[0], width = box->sides[last], planes = product_over(box->sides, 1, last);
     const struct plane plane = {height, width, planes * width, planes * height};
     uint64_t index[RP_MAX_DIMENSIONS] = {0};
     do {
@@ -309,29 +244,23 @@ bool store_reverse(const struct store *from, const struct store *to, const struc
                    struct rp_error *error)
 {
     const uint64_t area = TILE_BYTES / from->sample_size;
-    uint64_t tile[RP_MAX_DIMENSIONS] = {0}, tiles[RP_MAX_DIMENSIONS] = {0}, index[RP_MAX_DIMENSIONS] = {0};
+    uint64_t tile[RP_MAX_DIMENSIONS] = {0};
     choose_tile(shape, (uint64_t)sqrt((double)area), tile);
-    for (unsigned axis = 0; axis < shape->rank; axis++)
-        tiles[axis] = rp_divide_up(shape->extents[axis], tile[axis]);
     char *before = malloc(2 * TILE_BYTES);
     if (!before)
         return rp_out_of_memory(error);
     char *after = before + TILE_BYTES;
 
-    struct subarray box = {.array = *shape};
+    struct subarray box = subarray_first(shape, tile);
     bool moved;
     do {
-        for (unsigned axis = 0; axis < shape->rank; axis++) {
-            box.corner[axis] = index[axis] * tile[axis];
-            box.sides[axis] = rp_min(tile[axis], shape->extents[axis] - box.corner[axis]);
-        }
         const struct subarray image = mirror(&box);
-        moved = move_box(from, READ, &box, before, error);
+        moved = store_move_box(from, READ, &box, before, error);
         if (moved) {
             reverse_box(after, before, &box, from->sample_size);
-            moved = move_box(to, WRITE, &image, after, error);
+            moved = store_move_box(to, WRITE, &image, after, error);
         }
-    } while (moved && next_index(index, tiles, 0, shape->rank));
+    } while (moved && subarray_next(&box, tile));
     free(before);
     return moved;
 }

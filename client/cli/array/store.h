@@ -7,17 +7,8 @@
  */
 #pragma once
 
-#include "client/cli/array/decoder.h"
 #include "client/cli/array/format.h"
-
-struct store {
-    const struct file *file;
-    uint64_t start; /* the offset of the first sample */
-    unsigned sample_size;
-    struct rp_layout layout;
-    bool transposed;         /* the file holds (outer, inner, length); the layout of a piece is unchanged */
-    struct decoder *decoder; /* if it has no file, this is read instead */
-};
+#include "client/cli/array/runs.h"
 
 uint64_t store_bytes(const struct store *store);
 

@@ -57,13 +57,15 @@ static bool parse_precision(const char *text, rowpipe_precision *precision, stru
     return true;
 }
 
-static bool parse_axis(const char *text, int *axis, struct rp_error *error)
+static bool fits_int(int64_t value)
 {
-    int64_t value;
-    if (!rp_parse_integer(text, &value) || value < INT_MIN || value > INT_MAX)
-        return needs("the number of an axis", text, error);
-    *axis = (int)value;
-    return true;
+    return value >= INT_MIN && value <= INT_MAX;
+}
+
+static bool parse_axis(const char *text, struct rp_axis_choice *axis, struct rp_error *error)
+{
+    return (rp_axis_choice_parse(text, axis) && fits_int(axis->across) && fits_int(axis->down)) ||
+           needs("the number of an axis, or two for planes, such as 1,2", text, error);
 }
 
 static bool parse_positive_count(const char *text, uint64_t *count, struct rp_error *error)
@@ -383,7 +385,8 @@ static bool settle_picture(struct arguments *arguments, struct rp_error *error)
 bool arguments_parse(struct arguments *arguments, const struct command *command, int argc, const char **argv,
                      struct rp_error *error)
 {
-    *arguments = (struct arguments){.axis = -1, .type = RP_F32, .shared_memory = true, .connections = 1};
+    *arguments =
+        (struct arguments){.axis.across = -1, .type = RP_F32, .shared_memory = true, .connections = 1};
     /* Told that there is no program's name, popt leaves all of the usage line to us. */
     poptContext context = poptGetContext(NULL, argc - 1, argv + 1, command->flags, POPT_CONTEXT_KEEP_FIRST);
     arguments->words = calloc((size_t)argc + 1, sizeof *arguments->words);

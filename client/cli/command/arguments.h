@@ -5,7 +5,7 @@
 
 #include "client/cli/formats/reader.h"
 #include "client/lib/rowpipe.h"
-#include "common/array.h"
+#include "common/items.h"
 
 enum { MOST_OUTPUTS = 16 };
 
@@ -52,7 +52,7 @@ enum flag {
 /* clang-format off */
 #define VALUE_FLAG(flag, name, value, help) {name, '\0', POPT_ARG_STRING, NULL, flag, help, value}
 #define SWITCH_FLAG(flag, name, help) {name, '\0', POPT_ARG_NONE, NULL, flag, help, NULL}
-#define AXIS_FLAG VALUE_FLAG(FLAG_AXIS, "axis", "N", "the axis that rows run along (default: -1, the last)")
+#define AXIS_FLAG VALUE_FLAG(FLAG_AXIS, "axis", "[DOWN,]ACROSS", "the axis that rows run along, or the two of planes (default: -1, the last, or the last two if the chain needs planes)")
 #define DAEMON_FLAGS VALUE_FLAG(FLAG_CONNECT, "connect", "ADDRESS", "unix:PATH, tcp:HOST:PORT or tls:HOST:PORT; may be repeated (default: $ROWPIPE_ADDRESS)"), \
                      VALUE_FLAG(FLAG_TOKEN_FILE, "token-file", "FILE", "holds the daemon's token (default: the token in $ROWPIPE_TOKEN)"), \
                      VALUE_FLAG(FLAG_CA_FILE, "ca-file", "FILE", "the authorities to trust over TLS (default: $ROWPIPE_CA_FILE, or the system's)")
@@ -75,7 +75,7 @@ enum flag {
 #define PICTURE_FLAGS VALUE_FLAG(FLAG_LIMITS, "limits", "LOW:HIGH", "the values at the ends of a picture's scale: numbers, min and max, or left out"), \
                       SWITCH_FLAG(FLAG_LOG, "log", "draw on a logarithmic scale"), \
                       SWITCH_FLAG(FLAG_GREY, "grey", "draw in greys")
-#define COORDS_FLAG SWITCH_FLAG(FLAG_COORDS, "coords", "take a row's coordinates from the input: a WAV, or rowpipe's own .mat or .h5")
+#define COORDS_FLAG SWITCH_FLAG(FLAG_COORDS, "coords", "take coordinates from the input: a WAV, or rowpipe's own .mat or .h5")
 #define JSON_FLAG SWITCH_FLAG(FLAG_JSON, "json", "print JSON")
 #define LAST_FLAGS {"help", 'h', POPT_ARG_NONE, NULL, FLAG_HELP, "show this help", NULL}, POPT_TABLEEND
 /* clang-format on */
@@ -95,7 +95,7 @@ struct arguments {
     char *text[FLAG_END]; /* as typed */
 
     /* The values, or their defaults. */
-    int axis;
+    struct rp_axis_choice axis;
     struct rp_shape shape;
     bool is_endless; /* the shape begins with N */
     enum rp_type type;

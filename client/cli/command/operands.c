@@ -114,6 +114,8 @@ rowpipe_job_options operands_job_options(const struct operands *operands, const 
         .operands = operands->list,
         .operand_count = operands->count,
         .deadline_ms = arguments->deadline_ms,
+        .planes = arguments->axis.planes,
+        .down_axis = (int)arguments->axis.down,
     };
 }
 

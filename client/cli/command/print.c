@@ -146,6 +146,14 @@ json_t *json_describe(const rowpipe_array *array)
     return json_pack("{so ss}", "shape", shape, "dtype", rp_type_info(type_of(array))->name);
 }
 
+json_t *json_planes(rowpipe_axes axes, double down_start, double down_step)
+{
+    if (axes.count < 2)
+        return json_object();
+    return json_pack("{s[ii] so so}", "axes", (int)axes.down, (int)axes.across, "down_start",
+                     json_number(down_start), "down_step", json_number(down_step));
+}
+
 json_t *json_merge(json_t *object, json_t *more)
 {
     if (json_object_update_new(object, more) == 0)

@@ -33,5 +33,8 @@ json_t *json_number(double number);
 /* An object with "shape" and "dtype", for the caller to add to. */
 json_t *json_describe(const rowpipe_array *array);
 
+/* An object with "axes", "down_start" and "down_step", which is empty unless the axes are those of planes. */
+json_t *json_planes(rowpipe_axes axes, double down_start, double down_step);
+
 /* Moves the keys of `more` to the end of `object`. Returns that, or NULL if either is NULL. */
 json_t *json_merge(json_t *object, json_t *more);

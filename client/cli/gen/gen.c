@@ -103,7 +103,7 @@ static bool write_all(const struct product *products, size_t count, const struct
     bool done = true;
     for (const struct product *product = products; product < products + count; product++) {
         const struct output output = {
-            .result = &product->result, .axis = -1, .counter = &progress.counter, .picture = *picture};
+            .result = &product->result, .counter = &progress.counter, .picture = *picture};
         const struct pieces pieces = pieces_of(&product->result.array);
         for (size_t each = 0; done && each < product->path_count; each++)
             done = outputs_add(&outputs, product->paths[each], &output, &pieces, error);
@@ -140,7 +140,9 @@ static bool plan_fringes(const struct arguments *arguments, struct generator *ge
     struct rp_shape shape = arguments->shape;
     const struct fringes_flaws flaws = {arguments->drift, arguments->second_burst};
     unsigned axis;
-    if (!rp_shape_axis(&shape, arguments->axis, &axis, error) ||
+    if (arguments->axis.planes)
+        return rp_fail(error, RP_INVALID, "fringes run along one axis, not two");
+    if (!rp_shape_axis(&shape, arguments->axis.across, &axis, error) ||
         !fringes_init(&generator->fringes, &shape, axis, arguments->type, arguments->seed, flaws, error))
         return false;
 
@@ -190,7 +192,7 @@ static const struct poptOption flags[] = {
     VALUE_FLAG(FLAG_SHAPE, "shape", "AxBx...", "the array's shape"),
     VALUE_FLAG(FLAG_DTYPE, "dtype", "TYPE", "its type (default: f32, or c64 for a grid)"),
     VALUE_FLAG(FLAG_SEED, "seed", "N", "the same seed gives the same data (default: 0)"),
-    AXIS_FLAG,
+    VALUE_FLAG(FLAG_AXIS, "axis", "N", "the axis that fringes run along (default: -1, the last)"),
     VALUE_FLAG(FLAG_DELAYS, "delays", "FILE", "also write the fringes' delays, in samples"),
     VALUE_FLAG(FLAG_DRIFT, "drift", "PART", "tilt each row's offset, by 0 to 1 of the burst's height"),
     VALUE_FLAG(FLAG_SECOND_BURST, "second-burst", "PART",

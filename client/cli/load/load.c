@@ -108,7 +108,7 @@ static bool plan(struct load *load, struct rp_error *error)
     const rowpipe_job_options options = patient_options(load);
     rowpipe_error cause;
     load->planned = rowpipe_explain(load->daemon.connection, arguments->words[0], &load->input,
-                                    arguments->axis, &options, &cause);
+                                    (int)arguments->axis.across, &options, &cause);
     if (!load->planned)
         return fail_as(error, &cause);
     load->input_size = rowpipe_array_bytes(&load->input);
@@ -153,14 +153,10 @@ static bool copy_operands(const struct load *load, struct caller *caller, struct
 
 static bool allow_rounding(const struct load *load, struct caller *caller, struct rp_error *error)
 {
-    const struct rp_shape shape = shape_of(&load->input);
-    unsigned axis;
-    if (!rp_shape_axis(&shape, load->traffic.axis, &axis, error))
-        return false;
-    struct rp_layout layout = rp_layout_of(&shape, axis, load->input.fortran);
-    layout.length = load->planned->row_length;
-    if (load->planned->total)
-        layout.outer = layout.inner = 1;
+    const rowpipe_result *planned = load->planned;
+    const struct rp_shape shape = shape_of(&planned->array);
+    const struct rp_axes rows = planned->axes.count ? rp_row_axes(planned->axes.across) : (struct rp_axes){0};
+    const struct rp_layout layout = rp_item_layout(&shape, rows, planned->array.fortran);
     return (caller->comparison = malloc(sizeof *caller->comparison))
                ? comparison_init(caller->comparison, caller->expected, type_of(&load->planned->array), layout,
                                  error)
@@ -261,7 +257,7 @@ static bool measure(struct load *load, struct rp_error *error)
     *traffic = (struct traffic_plan){
         .name = "warm-up",
         .chain = arguments->words[0],
-        .axis = arguments->axis,
+        .axis = (int)arguments->axis.across,
         .callers = calloc(arguments->connections, sizeof *traffic->callers),
         .jobs = WARM_UP_JOBS * arguments->connections,
         .duration_ns = UINT64_MAX,

@@ -11,6 +11,8 @@
 enum {
     FEW_ROWS = 4, /* so few rows, if they are long, read better as lines than as stripes */
     LONG_ROW = 64,
+    MOST_ASPECT = 3,
+    FEW_PLANES = 8, /* so few get a map each, as the channels of a spectrogram do */
     WINDOW_BYTES = 64 * 1024,
 };
 
@@ -24,13 +26,17 @@ static struct axis axis_of(const struct output *output, unsigned number)
             axis.stride *= array->shape[other];
     snprintf(axis.label, sizeof axis.label, "index on axis %u", number);
 
-    const double end = result->start + result->step * (double)axis.count;
-    const bool has_coordinates = (int)number == output->axis && (result->start != 0 || result->step != 1);
-    if (has_coordinates && isfinite(end) && end != result->start) {
-        axis.start = result->start;
-        axis.step = result->step;
+    const bool is_down = result->height && number == result->axes.down;
+    const double start = is_down ? result->down_start : result->start;
+    const double step = is_down ? result->down_step : result->step;
+    const double end = start + step * (double)axis.count;
+    const bool has_coordinates = rp_axes_include(axes_of(result->axes), number) && (start != 0 || step != 1);
+    if (has_coordinates && isfinite(end) && end != start) {
+        axis.start = start;
+        axis.step = step;
         axis.is_index = false;
-        strcpy(axis.label, "coordinate");
+        snprintf(axis.label, sizeof axis.label, result->height ? "coordinate on axis %u" : "coordinate",
+                 number);
     }
     return axis;
 }
@@ -59,12 +65,43 @@ static bool refuse_axes(const struct output *output, struct rp_error *error)
 {
     const rowpipe_result *result = output->result;
     const char *advice = "write it as data, or give it fewer";
-    if (output->chain && output->axis >= 0 && !result->column_count && result->row_length > 1)
+    if (output->chain && result->height)
+        advice = "end the chain with total mean, or reduce each plane as with mean or peak2";
+    else if (output->chain && result->axes.count && !result->column_count && result->row_length > 1)
         advice = "keep one column with slice, reduce each row as with mean or peak, or end with total mean";
     else if (output->chain)
         advice = "end the chain with total mean, or write the result as data";
     return rp_fail(error, RP_INVALID, "a picture has two axes, and %s has more; %s",
                    array_text(&result->array).text, advice);
+}
+
+/* A panel, or two, for each index along the axis. */
+static void add_panels_along(struct figure *figure, struct axis axis, const char *noun)
+{
+    for (uint64_t each = 0; each < axis.count; each++) {
+        char name[32];
+        snprintf(name, sizeof name, "%s %" PRIu64, noun, each);
+        add_panels(figure, each * axis.stride, name);
+    }
+}
+
+/* For a result with three long axes. Returns whether it is a few planes. */
+static bool plan_few_planes(struct figure *figure, const struct output *output)
+{
+    const rowpipe_result *result = output->result;
+    if (!result->height || result->column_count)
+        return false;
+    struct axis planes = {0};
+    for (unsigned number = 0; number < result->array.rank; number++)
+        if (!rp_axes_include(axes_of(result->axes), number) && result->array.shape[number] > 1)
+            planes = axis_of(output, number);
+    if (planes.count > FEW_PLANES || planes.count * result->row_length != figure->sample_count)
+        return false;
+    figure->kind = FIGURE_MAP;
+    figure->down = axis_of(output, rp_min(result->axes.down, result->axes.across));
+    figure->across = axis_of(output, rp_max(result->axes.down, result->axes.across));
+    add_panels_along(figure, planes, "plane");
+    return true;
 }
 
 bool figure_plan(struct figure *figure, const struct output *output, struct rp_error *error)
@@ -85,8 +122,8 @@ bool figure_plan(struct figure *figure, const struct output *output, struct rp_e
     bool rows_run_across = false, rows_run_down = false;
     for (unsigned number = 0; number < array->rank; number++) {
         const struct axis axis = axis_of(output, number);
-        const bool is_row_axis = (int)number == output->axis;
-        if (is_row_axis && result->column_count) {
+        const bool is_row_axis = result->axes.count && number == result->axes.across;
+        if (is_row_axis && has_named_axis(result)) {
             column_stride = axis.stride;
         } else if (axis.count > 1) {
             figure->down = figure->across;
@@ -97,21 +134,17 @@ bool figure_plan(struct figure *figure, const struct output *output, struct rp_e
         }
     }
     if (axis_count > 2)
-        return refuse_axes(output, error);
+        return plan_few_planes(figure, output) || refuse_axes(output, error);
     figure->kind = axis_count;
 
     const struct axis along = rows_run_down ? figure->down : figure->across;
     const struct axis rows = rows_run_down ? figure->across : figure->down;
-    if ((rows_run_across || rows_run_down) && rows.count > 1 && rows.count <= FEW_ROWS &&
+    if (!result->height && (rows_run_across || rows_run_down) && rows.count > 1 && rows.count <= FEW_ROWS &&
         along.count >= LONG_ROW) {
         figure->kind = FIGURE_LINE;
         figure->across = along;
         figure->down = (struct axis){.count = 1};
-        for (uint64_t row = 0; row < rows.count; row++) {
-            char name[32];
-            snprintf(name, sizeof name, "row %" PRIu64, row);
-            add_panels(figure, row * rows.stride, name);
-        }
+        add_panels_along(figure, rows, "row");
         return true;
     }
     for (size_t column = 0; column < rp_max(result->column_count, 1); column++)
@@ -122,6 +155,12 @@ bool figure_plan(struct figure *figure, const struct output *output, struct rp_e
 bool figure_is_of_integers(const struct figure *figure)
 {
     return !strchr("fc", rp_type_info(figure->type)->kind);
+}
+
+bool figure_has_square_samples(const struct figure *figure)
+{
+    const uint64_t width = figure->across.count, height = figure->down.count;
+    return rp_max(width, height) <= MOST_ASPECT * rp_min(width, height);
 }
 
 /* The part of the result that is in memory. */

@@ -33,13 +33,16 @@ struct figure {
     /* The caller sets the rest. */
     const struct file *samples; /* the whole result */
     const void *memory;         /* the same, if there is no such file */
-    const char *heading;        /* may be NULL; it stands over each line, whose name then goes beside it */
+    const char *heading;        /* may be NULL; it stands over each panel, whose name then goes beside it */
 };
 
 /* Fails, with advice, for a result that no picture can show. */
 bool figure_plan(struct figure *figure, const struct output *output, struct rp_error *error);
 
 bool figure_is_of_integers(const struct figure *figure);
+
+/* Of a map. One that is much longer than it is wide is stretched instead. */
+bool figure_has_square_samples(const struct figure *figure);
 
 /* Cuts a panel into `width` by `height` cells, numbered along each line from the top, and calls `visit` with
  * every value and its cell. A cell's top left value comes first. */

@@ -12,7 +12,6 @@
 enum {
     LONE_SIDE = 800, /* about the longer side of a map that stands alone */
     SHARED_SIDE = 440,
-    MOST_ASPECT = 3, /* past this, samples are no longer drawn square */
     BAR_GAP = 24,
     BAR_WIDTH = 24,
     BAR_TIP = 18,
@@ -35,7 +34,7 @@ static struct rectangle measure(const struct figure *figure, unsigned *per_row)
 
     const uint64_t width = figure->across.count, height = figure->down.count;
     const double side = panels == 1 ? LONE_SIDE : SHARED_SIDE;
-    const bool square = rp_max(width, height) <= MOST_ASPECT * rp_min(width, height);
+    const bool square = figure_has_square_samples(figure);
     const double across = pixels_per_sample(square ? rp_max(width, height) : width, side);
     const double down = square ? across : pixels_per_sample(height, 0.75 * side);
     return (struct rectangle){0, 0, (int)lround(across * (double)width), (int)lround(down * (double)height)};
@@ -242,7 +241,7 @@ static bool draw(cairo_t *cairo, struct rectangle box, const struct figure *figu
         canvas_frame(cairo, box);
         draw_axis(cairo, box, SIDE_BOTTOM, &figure->across);
         draw_axis(cairo, box, SIDE_LEFT, &figure->down);
-        if (figure->panel_count > 1)
+        if (figure->panel_count > 1 && !figure->heading)
             canvas_heading(cairo, box, panel->name);
         if (map.nans < figure->across.count * figure->down.count)
             draw_bar(cairo, box, &map, figure_is_of_integers(figure), panel->name);

@@ -13,7 +13,7 @@ enum {
     BOX_WIDTH = 560,
     BOX_HEIGHT = 220,
     CELL_WIDTH = MARGIN_LEFT + BOX_WIDTH + 24,
-    CELL_HEIGHT = MARGIN_TOP + BOX_HEIGHT + MARGIN_BOTTOM,
+    MAP_SIDE = 400, /* the most, which leaves the rest of a cell's width to the colour bar */
     PAPER_MARGIN = 24,
     TABLE_LINES = 7, /* in one cell */
     TABLE_LEADING = 29,
@@ -25,6 +25,7 @@ struct sheet {
     struct paper paper;
     const struct picture_options *options;
     unsigned per_row, cells_used;
+    int room; /* the height of the tallest box that a cell may hold */
 };
 
 static uint64_t value_count(const rowpipe_step *step)
@@ -34,19 +35,31 @@ static uint64_t value_count(const rowpipe_step *step)
 
 static bool is_table(const rowpipe_step *step)
 {
-    return step->column_count || value_count(step) == 1;
+    return value_count(step) == rp_max(step->column_count, 1);
 }
 
 static unsigned cell_count(const rowpipe_step *step)
 {
     if (is_table(step))
         return (unsigned)rp_divide_up(value_count(step), TABLE_LINES);
-    return rp_type_is_complex(type_of(&step->array)) ? 2 : 1;
+    return (unsigned)rp_max(step->column_count, 1) * (rp_type_is_complex(type_of(&step->array)) ? 2 : 1);
+}
+
+static bool is_map(const rowpipe_step *step)
+{
+    return step->height > 1 && value_count(step) > step->height && !step->column_count;
+}
+
+static int cell_top(const struct sheet *sheet, unsigned cell)
+{
+    return (int)(cell / sheet->per_row) * (MARGIN_TOP + sheet->room + MARGIN_BOTTOM) + MARGIN_TOP;
 }
 
 /* Of the step's cell of this number. */
 static int box_height(const rowpipe_step *step, unsigned cell)
 {
+    if (is_map(step))
+        return MAP_SIDE;
     const uint64_t lines = is_table(step) ? value_count(step) - (uint64_t)cell * TABLE_LINES : TABLE_LINES;
     return BOX_HEIGHT - (TABLE_LINES - (int)rp_min(lines, TABLE_LINES)) * TABLE_LEADING;
 }
@@ -55,8 +68,7 @@ static struct rectangle next_box(struct sheet *sheet)
 {
     const unsigned cell = sheet->cells_used++;
     return (struct rectangle){(int)(cell % sheet->per_row) * CELL_WIDTH + MARGIN_LEFT,
-                              sheet->paper.top + (int)(cell / sheet->per_row) * CELL_HEIGHT + MARGIN_TOP,
-                              BOX_WIDTH, BOX_HEIGHT};
+                              sheet->paper.top + cell_top(sheet, cell), BOX_WIDTH, BOX_HEIGHT};
 }
 
 /* ---- Named columns, and single values ---- */
@@ -107,7 +119,7 @@ static void draw_table(struct sheet *sheet, const rowpipe_step *step, const char
     }
 }
 
-/* ---- Rows of samples ---- */
+/* ---- Rows and planes of samples ---- */
 
 static bool has_negative_values(const rowpipe_step *step)
 {
@@ -119,10 +131,46 @@ static bool has_negative_values(const rowpipe_step *step)
     return false;
 }
 
-static bool draw_row(struct sheet *sheet, const rowpipe_step *step, const char *heading,
+static bool draw_map(struct sheet *sheet, const struct figure *figure, const struct figure_panel *panel,
                      struct rp_error *error)
 {
-    const rowpipe_result result = {.array = step->array, .start = step->start, .step = step->step};
+    struct rectangle box = next_box(sheet);
+    canvas_heading(sheet->paper.cairo, box, figure->heading);
+    box.width = box.height = MAP_SIDE;
+    if (figure_has_square_samples(figure)) {
+        const uint64_t longer = rp_max(figure->across.count, figure->down.count);
+        box.width = (int)(MAP_SIDE * figure->across.count / longer);
+        box.height = (int)(MAP_SIDE * figure->down.count / longer);
+    }
+    return map_plot.draw(sheet->paper.cairo, box, figure, panel, error);
+}
+
+static bool draw_line(struct sheet *sheet, const struct figure *figure, const struct figure_panel *panel,
+                      struct rp_error *error)
+{
+    return line_plot.draw(sheet->paper.cairo, next_box(sheet), figure, panel, error);
+}
+
+/* The item's axes are not the array's, so they go unnumbered. */
+static void relabel(struct axis *axis)
+{
+    strcpy(axis->label, axis->is_index ? "index" : "coordinate");
+}
+
+static bool draw_samples(struct sheet *sheet, const rowpipe_step *step, const char *heading,
+                         struct rp_error *error)
+{
+    const rowpipe_result result = {
+        .array = step->array,
+        .start = step->start,
+        .step = step->step,
+        .columns = step->columns,
+        .column_count = step->column_count,
+        .height = step->height,
+        .down_start = step->down_start,
+        .down_step = step->down_step,
+        .axes = {step->array.rank, 0, step->array.rank - 1},
+    };
     struct output output = {.result = &result, .picture = *sheet->options};
     /* One flag serves all the steps, and a logarithm would hide half of a wave. */
     output.picture.log &= !has_negative_values(step);
@@ -131,10 +179,10 @@ static bool draw_row(struct sheet *sheet, const rowpipe_step *step, const char *
         return false;
     figure.memory = step->array.data;
     figure.heading = heading;
-    if (figure.across.is_index)
-        strcpy(figure.across.label, "index");
+    relabel(&figure.across);
+    relabel(&figure.down);
     for (unsigned each = 0; each < figure.panel_count; each++)
-        if (!line_plot.draw(sheet->paper.cairo, next_box(sheet), &figure, &figure.panels[each], error))
+        if (!(is_map(step) ? draw_map : draw_line)(sheet, &figure, &figure.panels[each], error))
             return false;
     return true;
 }
@@ -149,22 +197,23 @@ static bool draw_step(struct sheet *sheet, const rowpipe_inspection *inspection,
     rp_escape(text, sizeof text, step->text);
     if (number)
         rp_append(heading, sizeof heading, "%zu   ", number);
-    rp_append(heading, sizeof heading, "%s%s", text,
-              number + inspection->total_count >= inspection->step_count ? "   (all rows)" : "");
+    rp_append(heading, sizeof heading, "%s", text);
+    if (number + inspection->total_count >= inspection->step_count)
+        rp_append(heading, sizeof heading, "   (all %ss)", item_noun(inspection->plan));
     if (!is_table(step))
-        return draw_row(sheet, step, heading, error);
+        return draw_samples(sheet, step, heading, error);
     draw_table(sheet, step, heading);
     return true;
 }
 
 /* The last row of cells may hold only short tables. */
-static int grid_height(const rowpipe_inspection *inspection, unsigned per_row)
+static int grid_height(const struct sheet *sheet, const rowpipe_inspection *inspection)
 {
     int height = 0;
     for (unsigned number = 0, cells = 0; number < inspection->step_count; number++) {
         const rowpipe_step *step = inspection->steps[number];
         for (unsigned cell = 0; cell < cell_count(step); cell++) {
-            const int top = (int)(cells++ / per_row) * CELL_HEIGHT + MARGIN_TOP;
+            const int top = cell_top(sheet, cells++);
             height = (int)rp_max(height, top + box_height(step, cell) +
                                              (is_table(step) ? PAPER_MARGIN : MARGIN_BOTTOM));
         }
@@ -176,14 +225,17 @@ bool steps_draw(const rowpipe_inspection *inspection, const char *chain, const c
                 const struct picture_options *options, const struct sink *sink, struct rp_error *error)
 {
     unsigned cells = 0;
-    for (size_t each = 0; each < inspection->step_count; each++)
+    int room = BOX_HEIGHT;
+    for (size_t each = 0; each < inspection->step_count; each++) {
         cells += cell_count(inspection->steps[each]);
-    struct sheet sheet = {.options = options, .per_row = cells == 3 || cells > 8 ? 3 : 2};
+        room = (int)rp_max(room, box_height(inspection->steps[each], 0));
+    }
+    struct sheet sheet = {.options = options, .per_row = cells == 3 || cells > 8 ? 3 : 2, .room = room};
     const struct paper_layout layout = {
         .title = chain,
         .caption = caption,
         .width = (int)sheet.per_row * CELL_WIDTH + PAPER_MARGIN,
-        .height = grid_height(inspection, sheet.per_row),
+        .height = grid_height(&sheet, inspection),
     };
     bool drawn = paper_begin(&sheet.paper, &layout, sink, error);
     for (size_t each = 0; drawn && each < inspection->step_count; each++)

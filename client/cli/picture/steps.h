@@ -1,4 +1,4 @@
-/* The picture of `explain`: one row after every step, in reading order. */
+/* The picture of `explain`: one row or plane after every step, in reading order. */
 #pragma once
 
 #include "client/cli/array/format.h"

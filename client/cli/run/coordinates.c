@@ -4,9 +4,24 @@
 #include <stdlib.h>
 
 #include "client/cli/array/api_types.h"
+#include "common/text.h"
+#include "common/util.h"
+
+/* The axes that a list of coordinates may belong to. Those of a plane are shaped to tell which; those of a
+ * row have only their length. */
+static unsigned axes_of_list(const rowpipe_array *list, uint64_t count, const rowpipe_array *array,
+                             bool is_shaped)
+{
+    unsigned axes = 0;
+    for (unsigned axis = 0; axis < array->rank; axis++)
+        if (array->shape[axis] == count && (!is_shaped || (axis < list->rank && list->shape[axis] == count)))
+            axes |= 1u << axis;
+    return axes;
+}
 
 /* From the array beside the reader's, which lists them all. Leaves them alone if there is no such array. */
-static bool read_listed(const struct reader *reader, struct file_coordinates *found, struct rp_error *error)
+static bool read_listed(const struct reader *reader, bool is_shaped, struct file_coordinates *found,
+                        struct rp_error *error)
 {
     char path[RP_MAX_NAME + sizeof "-#"];
     snprintf(path, sizeof path, "-#%s", found->listed_in);
@@ -20,6 +35,8 @@ static bool read_listed(const struct reader *reader, struct file_coordinates *fo
         !count ||
         (list->prepare(list, &singly, error) && list->read(list, 0, 1, &first, error) &&
          list->read(list, count > 1, 1, &second, error) && list->read(list, count - 1, 1, &last, error));
+    if (count)
+        found->axes = axes_of_list(&list->array, count, &reader->array, is_shaped);
     reader_close(list);
     if (!done || !count)
         return done;
@@ -29,8 +46,16 @@ static bool read_listed(const struct reader *reader, struct file_coordinates *fo
     /* Far from 0, neighbours have too few digits of the step between them. */
     if (first + (double)(count - 1) * found->step != last)
         found->step = (last - first) / (double)(count - 1);
-    for (unsigned axis = 0; axis < reader->array.rank; axis++)
-        found->axes |= (unsigned)(reader->array.shape[axis] == count) << axis;
+    return true;
+}
+
+static bool complete(const struct reader *reader, bool is_shaped, struct file_coordinates *found,
+                     struct rp_error *error)
+{
+    if (found->listed_in && !read_listed(reader, is_shaped, found, error))
+        return false;
+    if (!isfinite(found->start) || !isfinite(found->step) || found->step == 0)
+        found->axes = 0;
     return true;
 }
 
@@ -55,41 +80,89 @@ static struct exact_text exact_text(double value)
     return out;
 }
 
-static void note_doubts(const struct reader *reader, unsigned axis, unsigned axes, struct rp_notes *notes)
+/* What the file has for one of the job's axes. Each of its own serves only once. */
+static struct file_coordinates take(struct file_coordinates found[2], unsigned axis)
 {
-    const char *name = reader->source.file.name;
+    for (struct file_coordinates *each = found; each < found + 2; each++) {
+        if (each->axes >> axis & 1) {
+            const struct file_coordinates taken = *each;
+            each->axes = 0;
+            return taken;
+        }
+    }
+    return (struct file_coordinates){.step = 1};
+}
+
+static void note_absence(const char *name, struct rp_axes job, unsigned axes, struct rp_notes *notes)
+{
     if (!axes)
         rp_note(notes, "%s has no coordinates for --coords to take, so they are 0, 1, 2, ...", name);
-    else if (!(axes >> axis & 1))
+    else if (job.count == 2)
+        rp_note(notes, "%s has coordinates along axis %d, but planes lie along axes %u and %u", name,
+                __builtin_ctz(axes), job.down, job.across);
+    else
         rp_note(notes,
                 "%s has coordinates along axis %d, but rows run along axis %u; did you mean --axis %d?", name,
-                __builtin_ctz(axes), axis, __builtin_ctz(axes));
-    else if (axes != 1u << axis)
+                __builtin_ctz(axes), job.across, __builtin_ctz(axes));
+}
+
+static void note_ambiguity(const char *name, unsigned axis, unsigned axes, struct rp_notes *notes)
+{
+    if (axes & ~(1u << axis))
         rp_note(notes,
                 "%s does not say which of its axes of equal length has the coordinates; they were taken for "
                 "axis %u",
                 name, axis);
 }
 
-bool coordinates_prepend(const struct reader *reader, unsigned axis, const char *chain, char **prepended,
-                         struct rp_notes *notes, struct rp_error *error)
+/* Adds " NAME=ACROSS", or for planes " NAME=DOWN,ACROSS". */
+static void append_setting(char *text, size_t size, const char *name, struct rp_axes axes, double down,
+                           double across)
 {
-    struct file_coordinates found = reader->coordinates;
+    rp_append(text, size, " %s=", name);
+    if (axes.count == 2)
+        rp_append(text, size, "%s,", exact_text(down).text);
+    rp_append(text, size, "%s", exact_text(across).text);
+}
+
+bool coordinates_prepend(const struct reader *reader, struct rp_axes axes, const char *chain,
+                         char **prepended, struct rp_notes *notes, struct rp_error *error)
+{
+    struct file_coordinates found[2] = {reader->coordinates, reader->down_coordinates};
     *prepended = NULL;
-    if (found.listed_in && !read_listed(reader, &found, error))
+    if (!complete(reader, true, &found[1], error) || !complete(reader, found[1].axes, &found[0], error))
         return false;
-    if (!isfinite(found.start) || !isfinite(found.step) || found.step == 0)
-        found.axes = 0;
-    if (notes)
-        note_doubts(reader, axis, found.axes, notes);
-    if (!(found.axes >> axis & 1) || (found.start == 0 && found.step == 1))
+    const struct file_coordinates across = take(found, axes.across);
+    const struct file_coordinates down =
+        axes.count == 2 ? take(found, axes.down) : (struct file_coordinates){.step = 1};
+    if (notes) {
+        const char *name = reader->source.file.name;
+        if (!across.axes && !down.axes)
+            note_absence(name, axes, found[0].axes | found[1].axes, notes);
+        note_ambiguity(name, axes.down, down.axes, notes);
+        note_ambiguity(name, axes.across, across.axes, notes);
+    }
+
+    const bool has_start = across.start != 0 || down.start != 0;
+    if (!has_start && across.step == 1 && down.step == 1)
         return true;
-    if (asprintf(prepended, "coords step=%s%s%s | %s", exact_text(found.step).text,
-                 found.start != 0 ? " start=" : "", found.start != 0 ? exact_text(found.start).text : "",
-                 chain) >= 0)
+    char step[5 * sizeof(struct exact_text)] = "coords";
+    append_setting(step, sizeof step, "step", axes, down.step, across.step);
+    if (has_start)
+        append_setting(step, sizeof step, "start", axes, down.start, across.start);
+    if (asprintf(prepended, "%s | %s", step, chain) >= 0)
         return true;
     *prepended = NULL;
     return rp_out_of_memory(error);
+}
+
+static bool is_position(const char *column)
+{
+    static const char *const names[] = {"position", "delay", "x", "y"};
+    for (size_t each = 0; each < RP_COUNT(names); each++)
+        if (!strcmp(column, names[each]))
+            return true;
+    return false;
 }
 
 size_t coordinates_first_position(const rowpipe_result *plan)
@@ -97,7 +170,7 @@ size_t coordinates_first_position(const rowpipe_result *plan)
     for (size_t each = 0; each < plan->step_count; each++) {
         const rowpipe_step *step = plan->steps[each];
         for (size_t column = 0; column < step->column_count; column++)
-            if (!strcmp(step->columns[column], "position") || !strcmp(step->columns[column], "delay"))
+            if (is_position(step->columns[column]))
                 return each + 1;
     }
     return 0;
@@ -110,7 +183,8 @@ void coordinates_note_unused(const struct reader *reader, const rowpipe_result *
     /* A chain that sets its own coordinates gives that step the same ones either way. */
     if (number > 1 && prepended && prepended->step_count > number) {
         const rowpipe_step *without = plan->steps[number - 2], *with = prepended->steps[number - 1];
-        if (without->start == with->start && without->step == with->step)
+        if (without->start == with->start && without->step == with->step &&
+            without->down_start == with->down_start && without->down_step == with->down_step)
             return;
     }
     rp_note(notes, "\"%.60s\" gives positions that ignore the coordinates in %s; to use those, add --coords",

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "client/cli/array/apart.h"
 #include "client/cli/array/api_types.h"
 #include "client/cli/run/coordinates.h"
 #include "common/text.h"
@@ -42,10 +43,16 @@ static bool read_from(struct file_job *job, struct reader *reader, uint64_t firs
     return done || pass_failure(&failure, error);
 }
 
+static struct rp_layout input_layout(const struct file_job *job)
+{
+    const struct rp_shape shape = shape_of(&job->input);
+    return rp_item_layout(&shape, job->axes, job->input.fortran);
+}
+
 static bool read_piece(void *context, uint64_t first_row, uint64_t rows, void *piece, rowpipe_error *error)
 {
     struct file_job *job = context;
-    counter_of(job)->done = first_row * job->input.shape[job->axis] * rp_type_size(type_of(&job->input));
+    counter_of(job)->done = first_row * input_layout(job).length * rp_type_size(type_of(&job->input));
     return read_from(job, job->reader, first_row, rows, piece, error);
 }
 
@@ -74,7 +81,7 @@ static bool same_plan(const rowpipe_result *a, const rowpipe_result *b)
 {
     bool same = a->digest == b->digest && a->chunk_rows == b->chunk_rows && a->row_length == b->row_length &&
                 a->array.type == b->array.type && a->array.rank == b->array.rank && a->total == b->total &&
-                a->halo_before == b->halo_before && a->halo_after == b->halo_after;
+                a->height == b->height && a->halo_before == b->halo_before && a->halo_after == b->halo_after;
     for (size_t each = 0; same && each < a->role_count; each++)
         same = a->roles[each]->shared == b->roles[each]->shared &&
                a->roles[each]->streamed_length == b->roles[each]->streamed_length;
@@ -94,7 +101,8 @@ static bool check_plan(void *context, const rowpipe_result *result, rowpipe_erro
 static bool find_axis(struct file_job *job, struct rp_error *error)
 {
     const struct rp_shape shape = shape_of(&job->input);
-    return rp_shape_axis(&shape, job->run->arguments->axis, &job->axis, error);
+    job->axis = job->run->arguments->axis;
+    return rp_axes_resolve(&shape, job->axis, &job->axes, error);
 }
 
 static bool open_input(struct file_job *job, struct rp_error *error)
@@ -108,13 +116,21 @@ static bool open_input(struct file_job *job, struct rp_error *error)
         return false;
     job->read_ns += rp_now_ns() - began;
     job->input = job->reader->array;
-    if (!find_axis(job, error)) {
-        rp_error_prefix(error, "%s: ", job->reader->source.file.name);
-        return false;
-    }
+    if (find_axis(job, error))
+        return true;
+    rp_error_prefix(error, "%s: ", job->reader->source.file.name);
+    return false;
+}
+
+static bool take_coordinates(struct file_job *job, struct rp_error *error)
+{
+    const struct run_context *run = job->run;
+    free(job->chain_with_coords);
+    job->chain_with_coords = NULL;
+    job->coordinate_notes = (struct rp_notes){0};
     return !run->arguments->given[FLAG_COORDS] ||
-           coordinates_prepend(job->reader, job->axis, run->chain, &job->chain_with_coords,
-                               &job->reader->notes, error);
+           coordinates_prepend(job->reader, job->axes, run->chain, &job->chain_with_coords,
+                               &job->coordinate_notes, error);
 }
 
 const char *job_chain(const struct file_job *job)
@@ -148,11 +164,19 @@ static bool get_ready(struct file_job *job, struct rp_error *error)
     return true;
 }
 
-static rowpipe_result *explain(const struct run_context *run, const char *chain, const rowpipe_array *input,
-                               int axis, rowpipe_error *cause)
+static rowpipe_job_options options_along(const struct run_context *run, struct rp_axis_choice axis)
 {
-    const rowpipe_job_options options = operands_job_options(&run->operands, run->arguments);
-    return rowpipe_explain(run->daemon.connection, chain, input, axis, &options, cause);
+    rowpipe_job_options options = operands_job_options(&run->operands, run->arguments);
+    options.planes = axis.planes;
+    options.down_axis = (int)axis.down;
+    return options;
+}
+
+static rowpipe_result *explain(const struct run_context *run, const char *chain, const rowpipe_array *input,
+                               struct rp_axis_choice axis, rowpipe_error *cause)
+{
+    const rowpipe_job_options options = options_along(run, axis);
+    return rowpipe_explain(run->daemon.connection, chain, input, (int)axis.across, &options, cause);
 }
 
 /* The chain itself is at fault if two very different arrays are refused with the same message. */
@@ -165,7 +189,7 @@ static bool is_fault_of_chain(const struct run_context *run, const rowpipe_error
     bool same = refusal->code == ROWPIPE_INVALID;
     for (size_t each = 0; same && each < RP_COUNT(probes); each++) {
         rowpipe_error cause;
-        rowpipe_result *plan = explain(run, run->chain, &probes[each], -1, &cause);
+        rowpipe_result *plan = explain(run, run->chain, &probes[each], (struct rp_axis_choice){-1}, &cause);
         same = !plan && !strcmp(cause.message, refusal->message);
         rowpipe_result_free(plan);
     }
@@ -183,9 +207,9 @@ static void mention_coordinates(const struct file_job *job, struct rp_error *err
     }
     struct rp_notes doubts = {0};
     char *chain;
-    if (!coordinates_prepend(job->reader, job->axis, run->chain, &chain, &doubts, &(struct rp_error){0}))
+    if (!coordinates_prepend(job->reader, job->axes, run->chain, &chain, &doubts, &(struct rp_error){0}))
         return;
-    rowpipe_result *prepended = chain ? explain(run, chain, &job->input, (int)job->axis, NULL) : NULL;
+    rowpipe_result *prepended = chain ? explain(run, chain, &job->input, job->axis, NULL) : NULL;
     if (prepended)
         rp_append(error->message, sizeof error->message,
                   " (it would run on the coordinates in %s; add --coords)", job->reader->source.file.name);
@@ -203,16 +227,33 @@ static void explain_endless_refusal(const struct file_job *job, struct rp_error 
     rowpipe_array items = job->input;
     items.shape[0] = ROWPIPE_UNKNOWN;
     rowpipe_error cause;
-    rowpipe_live *live =
-        rowpipe_live_open(run->daemon.connection, run->chain, &items, run->arguments->axis, &options, &cause);
+    rowpipe_live *live = rowpipe_live_open(run->daemon.connection, run->chain, &items,
+                                           (int)run->arguments->axis.across, &options, &cause);
     if (!live)
         fail_as(error, &cause);
     rowpipe_live_close(live);
 
-    rowpipe_result *along_items = job->axis ? explain(run, run->chain, &job->input, 0, NULL) : NULL;
+    rowpipe_result *along_items =
+        job->axes.across ? explain(run, run->chain, &job->input, (struct rp_axis_choice){0}, NULL) : NULL;
     if (along_items && along_items->window)
         rp_append(error->message, sizeof error->message, " (for interleaved channels, add --axis 0)");
     rowpipe_result_free(along_items);
+}
+
+/* Only the daemon knows whether the chain makes the default axis mean planes. If it refused the chain, as it
+ * may for want of the coordinates down a plane, then that shows in refusing it otherwise for rows. */
+static bool default_meant_planes(const struct file_job *job, const rowpipe_error *refusal)
+{
+    if (job->axis.planes || job->axis.across != -1 || job->input.rank < 2)
+        return false;
+    if (job->plan || refusal->code != ROWPIPE_INVALID)
+        return job->plan && job->plan->input_axes.count == 2;
+    rowpipe_error cause;
+    rowpipe_result *of_rows = explain(job->run, job_chain(job), &job->input, rp_choice_of(job->axes), &cause);
+    const bool differs =
+        !of_rows && cause.code == ROWPIPE_INVALID && strcmp(cause.message, refusal->message) != 0;
+    rowpipe_result_free(of_rows);
+    return differs;
 }
 
 static bool ask_for_plan(struct file_job *job, struct rp_error *error)
@@ -220,8 +261,19 @@ static bool ask_for_plan(struct file_job *job, struct rp_error *error)
     struct run_context *run = job->run;
     rowpipe_error cause;
     rowpipe_result_free(job->plan);
-    if ((job->plan = explain(run, job_chain(job), &job->input, (int)job->axis, &cause)))
+    job->plan = explain(run, job_chain(job), &job->input, job->axis, &cause);
+    if (default_meant_planes(job, &cause)) {
+        job->axes = rp_last_two_axes(job->input.rank);
+        job->axis = rp_choice_of(job->axes);
+        if (!take_coordinates(job, error))
+            return false;
+        rowpipe_result_free(job->plan);
+        job->plan = explain(run, job_chain(job), &job->input, job->axis, &cause);
+    }
+    if (job->plan) {
+        job->axis = rp_choice_of(job->axes);
         return true;
+    }
     /* With --coords, another input may bring what this one lacks. */
     run->failed_for_all =
         run->input_count > 1 && !run->arguments->given[FLAG_COORDS] && is_fault_of_chain(run, &cause);
@@ -238,10 +290,10 @@ static bool note_unused_coordinates(struct file_job *job, struct rp_error *error
     const struct run_context *run = job->run;
     char *chain = NULL;
     if (job->reader && !run->arguments->given[FLAG_COORDS] && coordinates_first_position(job->plan) &&
-        !coordinates_prepend(job->reader, job->axis, run->chain, &chain, NULL, error))
+        !coordinates_prepend(job->reader, job->axes, run->chain, &chain, NULL, error))
         return false;
     if (chain) {
-        rowpipe_result *prepended = explain(run, chain, &job->input, (int)job->axis, NULL);
+        rowpipe_result *prepended = explain(run, chain, &job->input, job->axis, NULL);
         coordinates_note_unused(job->reader, job->plan, prepended, &job->reader->notes);
         rowpipe_result_free(prepended);
     }
@@ -255,7 +307,7 @@ static bool settle_length(struct file_job *job, struct rp_error *error)
     struct reader *reader = job->reader;
     if (!reader || !reader->read_some || !reader->format)
         return true;
-    rowpipe_result *endless = explain(job->run, job_chain(job), &job->input, (int)job->axis, NULL);
+    rowpipe_result *endless = explain(job->run, job_chain(job), &job->input, job->axis, NULL);
     const bool settled =
         (endless && live_job_suits(reader, endless, &job->run->daemon)) || reader_spool(reader, error);
     rowpipe_result_free(endless);
@@ -267,23 +319,26 @@ static bool settle_length(struct file_job *job, struct rp_error *error)
 static bool plan(struct file_job *job, struct rp_error *error)
 {
     pthread_mutex_init(&job->reading.lock, NULL);
-    if (!(job->path ? open_input : find_axis)(job, error) || !get_ready(job, error) ||
-        !settle_length(job, error) || !ask_for_plan(job, error) || !note_unused_coordinates(job, error))
+    if (!(job->path ? open_input : find_axis)(job, error) || !take_coordinates(job, error) ||
+        !get_ready(job, error) || !settle_length(job, error) || !ask_for_plan(job, error) ||
+        !note_unused_coordinates(job, error))
         return false;
     const struct rp_shape shape = shape_of(&job->input);
-    if (!job->input.fortran || !job->plan->row_order_matters || !rp_orders_differ(&shape, job->axis))
+    if (!job->input.fortran || !job->plan->row_order_matters || !rp_item_orders_differ(&shape, job->axes))
         return true;
     job->input.fortran = false;
     return ask_for_plan(job, error);
 }
 
-/* Of an array with `length` samples for each of the input's rows. */
-static struct pieces pieces_of(const struct file_job *job, uint64_t length)
+/* Of an array that has an item along these axes for each of the input's. */
+static struct pieces pieces_of(const struct file_job *job, const rowpipe_array *array, struct rp_axes axes)
 {
-    const struct rp_shape shape = shape_of(&job->input);
-    const struct rp_layout input = rp_layout_of(&shape, job->axis, job->input.fortran);
+    const struct rp_shape shape = shape_of(array);
+    const struct rp_layout input = input_layout(job);
     return (struct pieces){
-        .layout = {input.outer, length, input.inner},
+        .layout = {input.outer, rp_item_samples(rp_item_of(&shape, axes)), input.inner},
+        .apart = rp_axes_lie_apart(job->axes) ? apart_shape(&shape, axes, job->input.fortran)
+                                              : (struct rp_shape){0},
         .rows = job->plan->chunk_rows,
         .uneven = job->plan->halo_before || job->plan->halo_after,
         .scattered = job->scattered,
@@ -293,8 +348,7 @@ static struct pieces pieces_of(const struct file_job *job, uint64_t length)
 
 static struct output output_of(const struct file_job *job, const rowpipe_result *result)
 {
-    return (struct output){result, job_chain(job), result->axes.count ? (int)result->axes.across : -1,
-                           counter_of(job), job->run->arguments->picture};
+    return (struct output){result, job_chain(job), counter_of(job), job->run->arguments->picture};
 }
 
 /* `columns` is the layout of the pieces that a summary would get. */
@@ -312,17 +366,18 @@ static bool open_outputs(struct file_job *job, const struct output *output, cons
         progress_hide(&run->progress);
 
     if (pieces)
-        values_init(&job->values, output->result, &pieces->layout);
+        values_init(&job->values, output->result, pieces);
     if (job->outputs.count && !run->arguments->given[FLAG_JSON])
         return true;
     /* Medians would cost a job that has outputs a second copy of its result. */
     return (job->summary = summary_new(output->result, columns, job->outputs.count == 0, error));
 }
 
-static bool prepare_reader(struct file_job *job, struct reader *reader, uint64_t length,
-                           struct rp_error *error)
+static bool prepare_reader(struct file_job *job, struct reader *reader, struct rp_error *error)
 {
-    struct pieces pieces = pieces_of(job, length);
+    /* An operand with fewer axes has one value for each item. */
+    const struct rp_axes axes = reader->array.rank == job->input.rank ? job->axes : (struct rp_axes){0};
+    struct pieces pieces = pieces_of(job, &reader->array, axes);
     pieces.reversed = reader->array.fortran != job->input.fortran;
     counter_start(counter_of(job), "reading", 0);
     if (!reader->prepare(reader, &pieces, error))
@@ -339,7 +394,7 @@ static bool prepare_operand(struct file_job *job, size_t index, struct rp_error 
     if (role->shared)
         return operands_load(operands, index, error);
     struct reader *reader = operands_stream(operands, index, error);
-    return reader && prepare_reader(job, reader, role->streamed_length, error);
+    return reader && prepare_reader(job, reader, error);
 }
 
 static bool prepare_inputs(struct file_job *job, struct rp_error *error)
@@ -350,7 +405,7 @@ static bool prepare_inputs(struct file_job *job, struct rp_error *error)
     for (size_t each = 0; each < job->run->operands.count; each++)
         if (!prepare_operand(job, each, error))
             return give_up(job);
-    const bool prepared = prepare_reader(job, job->reader, job->input.shape[job->axis], error);
+    const bool prepared = prepare_reader(job, job->reader, error);
     job->read_ns += rp_now_ns() - began;
     return prepared;
 }
@@ -379,7 +434,7 @@ static rowpipe_stream stream_of(struct file_job *job)
 
 static rowpipe_job_options options_of(const struct file_job *job)
 {
-    rowpipe_job_options options = operands_job_options(&job->run->operands, job->run->arguments);
+    rowpipe_job_options options = options_along(job->run, job->axis);
     options.chunk_rows = job->plan->chunk_rows;
     return options;
 }
@@ -391,7 +446,7 @@ static bool stream_rows(struct file_job *job, struct rp_error *error)
     counter_start(counter_of(job), "running", rowpipe_array_bytes(&job->input));
     rowpipe_error cause;
     job->result = job->streamed = rowpipe_run_stream(job->run->daemon.connection, job_chain(job), &job->input,
-                                                     (int)job->axis, &stream, &options, &cause);
+                                                     (int)job->axis.across, &stream, &options, &cause);
     return job->result || fail_as(error, &cause);
 }
 
@@ -403,9 +458,10 @@ static bool inspect_row(struct file_job *job, struct rp_error *error)
     options.digest = job->plan->digest;
     counter_start(counter_of(job), "running", job->plan->total ? rowpipe_array_bytes(&job->input) : 0);
     rowpipe_error cause;
-    job->inspection = rowpipe_inspect(job->run->daemon.connection, job_chain(job), &job->input,
-                                      (int)job->axis, arguments->given[FLAG_ROW] ? arguments->row : NULL,
-                                      arguments->row_index_count, &stream, &options, &cause);
+    job->inspection =
+        rowpipe_inspect(job->run->daemon.connection, job_chain(job), &job->input, (int)job->axis.across,
+                        arguments->given[FLAG_ROW] ? arguments->row : NULL, arguments->row_index_count,
+                        &stream, &options, &cause);
     return job->inspection || fail_as(error, &cause);
 }
 
@@ -433,7 +489,7 @@ static bool compute_as_one_job(struct file_job *job, struct rp_error *error)
 {
     const rowpipe_result *plan = job->plan;
     const struct pieces one_row = {.layout = {1, plan->row_length, 1}, .rows = 1};
-    const struct pieces pieces = plan->total ? one_row : pieces_of(job, plan->row_length);
+    const struct pieces pieces = plan->total ? one_row : pieces_of(job, &plan->array, axes_of(plan->axes));
     const struct output output = output_of(job, plan);
     return open_outputs(job, &output, &pieces, &pieces.layout, error) && read_inputs(job, stream_rows, error);
 }
@@ -538,6 +594,7 @@ bool job_inspect(struct file_job *job, struct rp_error *error)
 struct rp_notes job_notes(const struct file_job *job)
 {
     struct rp_notes notes = job->reader ? job->reader->notes : (struct rp_notes){0};
+    rp_notes_merge(&notes, &job->coordinate_notes);
     operands_add_notes(&job->run->operands, job->plan, &notes);
     return notes;
 }

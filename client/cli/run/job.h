@@ -30,8 +30,11 @@ struct file_job {
 
     struct reader *reader;
     rowpipe_array input; /* as the daemon sees it, which may not be in the file's order */
-    unsigned axis;
+    struct rp_axes axes;
+    struct rp_axis_choice
+        axis;                /* what the library is told: as typed, until the plan has settled the default */
     char *chain_with_coords; /* NULL unless --coords found some */
+    struct rp_notes coordinate_notes;
     struct outputs outputs;
     struct summary *summary; /* without -o, or with --json */
     struct values values;

@@ -20,11 +20,6 @@
 
 /* ---- Which inputs ---- */
 
-static struct rp_axes input_axes(const rowpipe_result *plan)
-{
-    return (struct rp_axes){plan->input_axes.count, plan->input_axes.down, plan->input_axes.across};
-}
-
 static bool has_only_shared_operands(const rowpipe_result *plan)
 {
     for (size_t each = 0; each < plan->role_count; each++)
@@ -79,7 +74,7 @@ static bool runs_as_piped_items(const struct reader *reader, const rowpipe_resul
         return false;
     const struct rp_shape shape = shape_of(array);
     const uint64_t item_bytes = rowpipe_array_bytes(array) / as_items(array, first_axis(plan)).shape[0];
-    return item_bytes <= LONG_BYTES || rp_item_layout(&shape, input_axes(plan), false).inner == 1;
+    return item_bytes <= LONG_BYTES || rp_item_layout(&shape, axes_of(plan->input_axes), false).inner == 1;
 }
 
 bool live_job_suits(const struct reader *reader, const rowpipe_result *plan, const struct daemon *daemon)

@@ -107,7 +107,7 @@ static bool begin_outputs(struct live_results *results, struct rp_error *error)
     describe_whole(results);
     results->knows_length = true;
     const struct pieces pieces = live_results_pieces(results);
-    values_init(results->values, &results->whole, &pieces.layout);
+    values_init(results->values, &results->whole, &pieces);
     return outputs_begin(results->outputs, &pieces, error);
 }
 

@@ -23,6 +23,7 @@ static json_t *report_json(const struct file_job *job)
         json_pack("{sI so so so so}", "row_length", (json_int_t)result->row_length, "start",
                   json_number(result->start), "step", json_number(result->step), "columns",
                   json_texts(result->columns, result->column_count), "summary", summary_json(job->summary));
+    data = json_merge(data, json_planes(result->axes, result->down_start, result->down_step));
     if (job->values.count)
         data = json_merge(data, json_pack("{so}", "values", values_json(&job->values)));
     json_t *facts = json_pack("{so so so so sI so}", "input", json_text(job->path), "output",
@@ -39,7 +40,13 @@ static void print_summary(const struct file_job *job)
     const struct rp_shape shape = shape_of(&result->array);
     print_line(stdout, "shape        %s", rp_shape_text(&shape).text);
     print_line(stdout, "type         %s", rp_type_info(type_of(&result->array))->name);
-    if (!result->column_count)
+    if (result->height)
+        print_line(stdout, "down         axis %u: start %.9g, step %.9g", result->axes.down,
+                   result->down_start, result->down_step);
+    if (result->height && !result->column_count)
+        print_line(stdout, "across       axis %u: start %.9g, step %.9g", result->axes.across, result->start,
+                   result->step);
+    else if (!result->column_count)
         print_line(stdout, "coordinates  start %.9g, step %.9g", result->start, result->step);
     print_line(stdout, "device       %s", result->device);
     print_line(stdout, "time         %.1f ms: connect %.1f, read %.1f, summarise %.1f", ms(job->total_ns),
@@ -73,7 +80,7 @@ bool report_job(const struct file_job *job, struct rp_error *error)
     if (among_others)
         print_line(stdout, "%s:", job->path);
     if (job->values.count)
-        values_print(&job->values, job->axis, stdout);
+        values_print(&job->values, stdout);
     else
         print_summary(job);
     if (among_others)

@@ -60,7 +60,7 @@ static const struct poptOption flags[] = {
 const struct command run_command = {
     .name = "run",
     .usage = "CHAIN INPUT... [-o FILE]... [FLAG]...",
-    .summary = "Run a chain on every row of each file",
+    .summary = "Run a chain on every row or plane of each file",
     .help = "An INPUT is .npy, .npz, MATLAB, HDF5, TIFF, a folder of TIFF frames, WAV, a text\n"
             "table or raw data, gzipped or not. FILE#NAME picks one of several arrays, and -\n"
             "is standard input. So is an operand; a raw one is --with NAME:TYPE:SHAPE=FILE.\n"
@@ -73,6 +73,7 @@ const struct command run_command = {
             "  rowpipe run 'dc | rfft | slice 30:40 | phasefit | pick delay' \\\n"
             "      stack.tif --axis 0 -o delays.npy -o delays.png\n"
             "  rowpipe run 'rfft | abs' 'scan.mat#exp_data.time_data' --axis 0 -o spectra.h5\n"
+            "  rowpipe run 'fft2 | abs | peak2' frames.mat --axis 0,1\n"
             "  rowpipe run 'sub @dark' day/*.tif --axis 0 --with dark=dark.npy -o clean/\n"
             "  rowpipe run spectrum *.wav --coords -o 'out/{}.csv' -o 'out/{}.png' --log\n",
     .least_words = 2,

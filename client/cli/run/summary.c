@@ -38,8 +38,9 @@ static void clear(struct summary *summary)
 struct summary *summary_new(const rowpipe_result *result, const struct rp_layout *layout, bool with_medians,
                             struct rp_error *error)
 {
-    const bool few = layout->length > 1 && layout->length <= FEW_COLUMNS && layout->outer * layout->inner > 1;
-    const size_t count = result->column_count || few ? layout->length : 1;
+    const bool few = !result->height && layout->length > 1 && layout->length <= FEW_COLUMNS &&
+                     layout->outer * layout->inner > 1;
+    const size_t count = result->column_count ? result->column_count : few ? layout->length : 1;
     struct summary *summary = calloc(1, sizeof *summary + count * sizeof summary->tallies[0]);
     bool made = summary != NULL;
     if (made)
@@ -104,6 +105,14 @@ static bool add_run(struct statistics *total, const void *piece, enum rp_type ty
     return true;
 }
 
+/* How many of an item's samples, one after another, belong to one column. */
+static uint64_t column_run(const struct summary *summary)
+{
+    const rowpipe_result *result = summary->result;
+    const bool transposed = rp_axes_are_transposed(axes_of(result->axes), result->array.fortran);
+    return transposed ? summary->layout.length / summary->tally_count : 1;
+}
+
 bool summary_add(struct summary *summary, uint64_t first_row, uint64_t rows, const void *piece,
                  struct rp_error *error)
 {
@@ -116,12 +125,13 @@ bool summary_add(struct summary *summary, uint64_t first_row, uint64_t rows, con
 
     /* A column's samples lie a row apart if rows are contiguous, and otherwise side by side, in runs. */
     const bool contiguous = span.inner == 1;
+    const uint64_t run = column_run(summary);
     for (uint64_t row = 0, count; row < rows; row += count) {
         const struct rp_row_place place = rp_span_locate(&span, row);
         count = contiguous ? rows : place.neighbours;
-        for (size_t column = 0; column < span.length; column++)
-            if (!add_run(&summary->tallies[column], piece, type, place.offset + column * place.stride, count,
-                         contiguous ? span.length : 1, error))
+        for (size_t sample = 0; sample < span.length; sample++)
+            if (!add_run(&summary->tallies[sample / run % summary->tally_count], piece, type,
+                         place.offset + sample * place.stride, count, contiguous ? span.length : 1, error))
                 return false;
     }
     return true;

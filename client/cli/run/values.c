@@ -2,10 +2,12 @@
 
 #include <math.h>
 
+#include "client/cli/array/apart.h"
 #include "client/cli/array/api_types.h"
 #include "common/span.h"
 #include "common/text.h"
 #include "common/util.h"
+#include "common/value.h"
 
 enum { CELL_SIZE = 64 };
 
@@ -19,31 +21,33 @@ static bool is_double(const struct values *values)
     return rp_type_info(type_of(&values->result->array))->needs_double;
 }
 
-void values_init(struct values *values, const rowpipe_result *result, const struct rp_layout *layout)
+void values_init(struct values *values, const rowpipe_result *result, const struct pieces *pieces)
 {
+    const struct rp_layout *layout = &pieces->layout;
     const uint64_t count = layout->outer * layout->length * layout->inner;
-    *values = (struct values){.result = result, .layout = *layout, .count = count <= FEW_VALUES ? count : 0};
+    *values = (struct values){.result = result, .pieces = *pieces, .count = count <= FEW_VALUES ? count : 0};
 }
 
 void values_add(struct values *values, uint64_t first_row, uint64_t rows, const void *piece)
 {
-    const struct rp_span packed = {values->layout.length, values->layout.inner, first_row, rows, true};
-    const struct rp_span whole = {values->layout.length, values->layout.inner, first_row, rows, false};
-    const size_t parts = is_complex(values) ? 2 : 1;
-    for (uint64_t row = 0; values->count && row < rows; row++) {
-        const struct rp_row_place from = rp_span_locate(&packed, row), to = rp_span_locate(&whole, row);
-        for (size_t column = 0; column < packed.length; column++) {
-            for (size_t part = 0; part < parts; part++) {
-                const size_t at = (from.offset + column * from.stride) * parts + part;
-                values->all[to.offset + column * to.stride][part] =
-                    is_double(values) ? ((const double *)piece)[at] : ((const float *)piece)[at];
-            }
-        }
-    }
+    if (!values->count)
+        return;
+    const struct rp_layout *layout = &values->pieces.layout;
+    const struct rp_span packed = {layout->length, layout->inner, first_row, rows, true};
+    const unsigned size = rp_type_size(type_of(&values->result->array));
+    const struct rp_scattered in_rows = {
+        {3, {layout->outer, layout->length, layout->inner}}, rp_row_axes(1), size};
+    const struct rp_scattered apart = {values->pieces.apart, {2, APART_LINES, APART_ALONG}, size};
+    rp_scatter_items((uint8_t *)values->all, apart.shape.rank ? &apart : &in_rows, piece, &packed, first_row,
+                     rows);
 }
 
+struct value {
+    double real, imaginary;
+};
+
 /* Counts the values in C order, but with the axis `across` moved to the end. */
-static const double *value_at(const struct values *values, unsigned across, size_t number)
+static struct value value_at(const struct values *values, unsigned across, size_t number)
 {
     const rowpipe_array *array = &values->result->array;
     uint64_t index[ROWPIPE_MAX_RANK], offset = 0;
@@ -61,7 +65,11 @@ static const double *value_at(const struct values *values, unsigned across, size
         const unsigned axis = array->fortran ? array->rank - 1 - each : each;
         offset = offset * array->shape[axis] + index[axis];
     }
-    return values->all[offset];
+    const enum rp_type type = type_of(array);
+    if (!is_complex(values))
+        return (struct value){rp_value_at(values->all, type, offset)};
+    return (struct value){rp_value_at(values->all, type, 2 * offset),
+                          rp_value_at(values->all, type, 2 * offset + 1)};
 }
 
 static unsigned last_axis(const rowpipe_array *array)
@@ -75,19 +83,19 @@ static double plain(double number)
     return isnan(number) ? NAN : number;
 }
 
-static void write_cell(const struct values *values, const double *value, char cell[CELL_SIZE])
+static void write_cell(const struct values *values, struct value value, char cell[CELL_SIZE])
 {
     const int digits = is_double(values) ? 16 : 7;
-    snprintf(cell, CELL_SIZE, "%.*g", digits, plain(value[0]));
+    snprintf(cell, CELL_SIZE, "%.*g", digits, plain(value.real));
     if (is_complex(values))
-        rp_append(cell, CELL_SIZE, "%+.*gj", digits, plain(value[1]));
+        rp_append(cell, CELL_SIZE, "%+.*gj", digits, plain(value.imaginary));
 }
 
-void values_print(const struct values *values, unsigned axis, FILE *stream)
+void values_print(const struct values *values, FILE *stream)
 {
     const rowpipe_result *result = values->result;
     const bool named = result->column_count > 1; /* a single column has dropped the axis */
-    const unsigned across = named && !result->total ? axis : last_axis(&result->array);
+    const unsigned across = named ? result->axes.across : last_axis(&result->array);
     const size_t columns = result->array.rank ? result->array.shape[across] : 1;
     const size_t headings = named ? columns : 0, cell_count = headings + values->count;
 
@@ -115,10 +123,10 @@ json_t *values_json(const struct values *values)
 {
     json_t *list = json_array();
     for (size_t each = 0; each < values->count; each++) {
-        const double *value = value_at(values, last_axis(&values->result->array), each);
-        json_t *real = json_number(value[0]);
-        json_array_append_new(list,
-                              is_complex(values) ? json_pack("[oo]", real, json_number(value[1])) : real);
+        const struct value value = value_at(values, last_axis(&values->result->array), each);
+        json_t *real = json_number(value.real);
+        json_array_append_new(list, is_complex(values) ? json_pack("[oo]", real, json_number(value.imaginary))
+                                                       : real);
     }
     return list;
 }

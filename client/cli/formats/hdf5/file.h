@@ -52,7 +52,8 @@ bool hdf5_begin_decoding(struct reader *reader, const char *name, hid_t dataset,
 
 /* ---- Writing ---- */
 
-enum { HDF5_MOST_DATASETS = RP_MAX_COLUMNS + 1 }; /* a MATLAB file has one for each, and the chain */
+/* A MATLAB file has one for each column, the coordinates and the chain. */
+enum { HDF5_MOST_DATASETS = RP_MAX_COLUMNS + 2 };
 
 /* The library cannot write to a pipe, nor close a file whose disk has filled. So it lays out only the
  * headers, in memory, with contiguous datasets at the end. The samples are then written like any others. */

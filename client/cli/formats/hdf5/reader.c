@@ -265,19 +265,22 @@ bool hdf5_find(struct reader *reader, const char *name, enum hdf5_dialect dialec
     return searched;
 }
 
-static bool read_number(hid_t dataset, const char *name, double *value)
+static bool read_number(hid_t dataset, const char *prefix, const char *word, double *value)
 {
+    char name[16];
+    snprintf(name, sizeof name, "%s%s", prefix, word);
     SCOPED_HID attribute = H5Aopen(dataset, name, H5P_DEFAULT);
     SCOPED_HID space = H5Aget_space(attribute);
     return H5Sget_simple_extent_npoints(space) == 1 && H5Aread(attribute, H5T_NATIVE_DOUBLE, value) >= 0;
 }
 
 /* Only from a result of ours, since another program may mean anything by these names. */
-static struct file_coordinates coordinates_of(hid_t dataset, unsigned rank)
+static struct file_coordinates coordinates_of(hid_t dataset, const char *prefix, unsigned rank)
 {
     double axis, start, step;
-    if (H5Aexists(dataset, "chain") > 0 && read_number(dataset, "axis", &axis) && axis >= 0 && axis < rank &&
-        read_number(dataset, "start", &start) && read_number(dataset, "step", &step))
+    if (H5Aexists(dataset, "chain") > 0 && read_number(dataset, prefix, "axis", &axis) && axis >= 0 &&
+        axis < rank && read_number(dataset, prefix, "start", &start) &&
+        read_number(dataset, prefix, "step", &step))
         return (struct file_coordinates){1u << (unsigned)axis, start, step};
     return (struct file_coordinates){0};
 }
@@ -298,8 +301,10 @@ bool hdf5_begin_reading(struct reader *reader, const struct array_entry *entry, 
     if (dataset < 0)
         return hdf5_damaged(reader->source.file.name, entry->name, error);
     reader->array = entry->array;
-    if (dialect == HDF5_PLAIN)
-        reader->coordinates = coordinates_of(dataset, reader->array.rank);
+    if (dialect == HDF5_PLAIN) {
+        reader->coordinates = coordinates_of(dataset, "", reader->array.rank);
+        reader->down_coordinates = coordinates_of(dataset, "down_", reader->array.rank);
+    }
     SCOPED_HID type = hdf5_memory_type(dataset, type_of(&reader->array));
     return hdf5_begin_decoding(reader, entry->name, dataset, type, error);
 }

@@ -113,9 +113,14 @@ static void add_attributes(struct hdf5_draft *draft, const struct output *output
     hdf5_draft_attribute(draft, "chain", text, 0, &output->chain);
     if (result->column_count)
         hdf5_draft_attribute(draft, "columns", text, result->column_count, result->columns);
-    if (output->axis >= 0)
-        hdf5_draft_attribute(draft, "axis", H5T_NATIVE_INT, 0, &output->axis);
-    if (output->axis >= 0 && !result->column_count) {
+    if (result->height) {
+        hdf5_draft_attribute(draft, "down_axis", H5T_NATIVE_INT, 0, &(int){(int)result->axes.down});
+        hdf5_draft_attribute(draft, "down_start", H5T_NATIVE_DOUBLE, 0, &result->down_start);
+        hdf5_draft_attribute(draft, "down_step", H5T_NATIVE_DOUBLE, 0, &result->down_step);
+    }
+    if (result->axes.count)
+        hdf5_draft_attribute(draft, "axis", H5T_NATIVE_INT, 0, &(int){(int)result->axes.across});
+    if (result->axes.count && !has_named_axis(result)) {
         hdf5_draft_attribute(draft, "start", H5T_NATIVE_DOUBLE, 0, &result->start);
         hdf5_draft_attribute(draft, "step", H5T_NATIVE_DOUBLE, 0, &result->step);
     }

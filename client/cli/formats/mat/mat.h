@@ -11,6 +11,7 @@ enum { MAT_HEADER_SIZE = 128, MAT_VERSION_AT = 124, MAT_TAG_SIZE = 8 };
 
 #define MAT_CREATOR "Created by: rowpipe"
 #define MAT_COORDINATES "coordinates"
+#define MAT_DOWN_COORDINATES "down_coordinates"
 
 struct mat_class {
     const char *name; /* NULL if MATLAB has no class for the type */

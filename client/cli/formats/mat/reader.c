@@ -139,6 +139,11 @@ static bool is_own(const struct source *source)
     return memmem(source->head, rp_min(source->head_size, MAT_VERSION_AT), MAT_CREATOR, strlen(MAT_CREATOR));
 }
 
+static bool lists_coordinates(const struct array_entry *entry)
+{
+    return !strcmp(entry->name, MAT_COORDINATES) || !strcmp(entry->name, MAT_DOWN_COORDINATES);
+}
+
 static bool list(struct reader *reader, struct rp_error *error)
 {
     const struct source *source = &reader->source;
@@ -147,7 +152,7 @@ static bool list(struct reader *reader, struct rp_error *error)
         return false;
     for (size_t each = 0; is_own(source) && each < reader->contents.count; each++) {
         struct array_entry *entry = &reader->contents.entries[each];
-        entry->is_auxiliary |= !strcmp(entry->name, MAT_COORDINATES);
+        entry->is_auxiliary |= lists_coordinates(entry);
     }
     return true;
 }
@@ -234,8 +239,10 @@ static void release(struct decoder *decoder)
 
 static bool begin_reading(struct reader *reader, const struct array_entry *entry, struct rp_error *error)
 {
-    if (is_own(&reader->source) && strcmp(entry->name, MAT_COORDINATES) != 0)
+    if (is_own(&reader->source) && !lists_coordinates(entry)) {
         reader->coordinates.listed_in = MAT_COORDINATES;
+        reader->down_coordinates.listed_in = MAT_DOWN_COORDINATES;
+    }
     if (mat_version(&reader->source) == MAT_FT_MAT73)
         return hdf5_begin_reading(reader, entry, HDF5_MATLAB, error);
     const enum rp_type type = type_of(&entry->array);

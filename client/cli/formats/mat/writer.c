@@ -21,6 +21,7 @@ struct variable {
     struct rp_shape shape; /* of two axes or more */
     uint64_t count;
     uint64_t column;
+    double start, step; /* of coordinates */
 };
 
 struct mat_writer {
@@ -45,18 +46,54 @@ static void add(struct mat_writer *self, struct variable variable)
     self->variables[self->count++] = variable;
 }
 
+static void add_coordinates(struct mat_writer *self, const char *name, struct rp_shape shape, double start,
+                            double step)
+{
+    add(self, (struct variable){name, COORDINATES, RP_F64, shape, .start = start, .step = step});
+}
+
+/* As long as the array on one axis, and 1 on the others. MATLAB expands that, and it tells which axis is
+ * meant. */
+static struct rp_shape shape_along(const rowpipe_array *array, unsigned axis)
+{
+    struct rp_shape shape = {array->rank};
+    for (unsigned each = 0; each < array->rank; each++)
+        shape.extents[each] = each == axis ? array->shape[each] : 1;
+    return shape;
+}
+
+/* Named columns are variables of their own, in which a plane's down axis is the only one with coordinates. */
+static void choose_coordinates(struct mat_writer *self, bool named)
+{
+    const rowpipe_result *result = self->output->result;
+    const bool across = !named && result->axes.count && (result->start != 0 || result->step != 1);
+    const bool down = result->height && (result->down_start != 0 || result->down_step != 1);
+    if (named && down) {
+        add_coordinates(self, MAT_COORDINATES, (struct rp_shape){1, {result->height}}, result->down_start,
+                        result->down_step);
+    } else if (result->height && (across || down)) {
+        add_coordinates(self, MAT_COORDINATES, shape_along(&result->array, result->axes.across),
+                        result->start, result->step);
+        add_coordinates(self, MAT_DOWN_COORDINATES, shape_along(&result->array, result->axes.down),
+                        result->down_start, result->down_step);
+    } else if (across) {
+        add_coordinates(self, MAT_COORDINATES, (struct rp_shape){1, {result->row_length}}, result->start,
+                        result->step);
+    }
+}
+
 static void choose_variables(struct mat_writer *self)
 {
     const struct output *output = self->output;
     const rowpipe_result *result = output->result;
-    const bool named = result->column_count > 0 && result->column_count < MOST_VARIABLES;
+    const bool named = result->column_count > 0 && result->column_count <= RP_MAX_COLUMNS;
     struct rp_shape shape = shape_of(&result->array);
     const enum rp_type type = type_of(&result->array);
     self->columns = (struct rp_layout){1, 1, rowpipe_array_bytes(&result->array) / rp_type_size(type)};
-    if (named && output->axis >= 0) {
-        self->columns = rp_layout_of(&shape, (unsigned)output->axis, true);
+    if (has_named_axis(result) && named) {
+        self->columns = rp_layout_of(&shape, result->axes.across, true);
         shape.rank--;
-        for (unsigned axis = (unsigned)output->axis; axis < shape.rank; axis++)
+        for (unsigned axis = result->axes.across; axis < shape.rank; axis++)
             shape.extents[axis] = shape.extents[axis + 1];
     }
     for (uint64_t column = 0; column < self->columns.length; column++)
@@ -64,8 +101,7 @@ static void choose_variables(struct mat_writer *self)
                                     .column = column});
     if (!output->chain)
         return;
-    if (!named && output->axis >= 0 && (result->start != 0 || result->step != 1))
-        add(self, (struct variable){MAT_COORDINATES, COORDINATES, RP_F64, {1, {result->row_length}}});
+    choose_coordinates(self, named);
     add(self, (struct variable){"chain", CHAIN, RP_U16, {1, {strlen(output->chain)}}});
 }
 
@@ -98,10 +134,9 @@ static bool fill_batch(struct mat_writer *self, const struct variable *variable,
 {
     if (variable->content == SAMPLES)
         return gather(self, variable, first, count, error);
-    const rowpipe_result *result = self->output->result;
     for (uint64_t each = 0; each < count; each++) {
         if (variable->content == COORDINATES) {
-            self->batch[each] = result->start + (double)(first + each) * result->step;
+            self->batch[each] = variable->start + (double)(first + each) * variable->step;
         } else {
             const char letter =
                 self->output->chain[first + each]; /* only a comment can be other than ASCII */

@@ -41,18 +41,12 @@ static bool end_cell(struct csv_buffer *buffer, char *end, struct rp_error *erro
     return buffer->end < buffer->text + BATCH_BYTES || flush(buffer, error);
 }
 
-static bool has_named_columns(const struct output *output)
-{
-    const rowpipe_result *result = output->result;
-    return output->axis >= 0 && result->column_count > 0 &&
-           result->column_count == result->array.shape[output->axis];
-}
-
 /* The axis that runs across the page, or -1 for a table of one column. */
 static int axis_across(const struct output *output)
 {
-    const unsigned rank = output->result->array.rank;
-    return has_named_columns(output) ? output->axis : rank > 1 ? (int)rank - 1 : -1;
+    const rowpipe_result *result = output->result;
+    const unsigned rank = result->array.rank;
+    return has_named_axis(result) ? (int)result->axes.across : rank > 1 ? (int)rank - 1 : -1;
 }
 
 /* A name must stay one cell of text, even in a spreadsheet, which takes =, +, - and @ to begin a formula. */
@@ -72,10 +66,13 @@ static char *print_heading(char *out, const struct output *output, uint64_t colu
 {
     const rowpipe_result *result = output->result;
     const int across = axis_across(output);
-    if (has_named_columns(output))
+    if (has_named_axis(result))
         return print_name(out, result->columns[column]);
-    if (across >= 0 && across == output->axis)
+    if (result->axes.count && across == (int)result->axes.across)
         return out + snprintf(out, LONGEST_CELL, "x=%.15g", result->start + (double)column * result->step);
+    if (result->height && across == (int)result->axes.down)
+        return out + snprintf(out, LONGEST_CELL, "y=%.15g",
+                              result->down_start + (double)column * result->down_step);
     const char *name = result->column_count == 1 ? result->columns[0] : "value";
     out = print_name(out, name);
     return across < 0 ? out : out + snprintf(out, NUMBER_TEXT_SIZE, "_%" PRIu64, column);
