@@ -6,11 +6,13 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import tifffile
 from scipy import fft
 from scipy.io import loadmat
+from scipy.signal import get_window
 
 from support.pictures import panels, pixels_of
 from support.programs import BUILD, ROOT, TIMEOUT_S, environment
@@ -238,3 +240,19 @@ def _(outcome):
 @checks("A thickness from two echoes")
 def _(outcome):
     assert_near(outcome.printed, [10, 10.25, 10.5, 10.75, 11], 0.01)
+
+
+@checks("A range-Doppler map")
+def _(outcome):
+    ranges = fft.rfft(outcome["chirps"] * get_window("hann", 256, fftbins=False))
+    moving = (ranges - ranges.mean(0)) * get_window("hann", 64, fftbins=False)[:, None, None]
+    expected = (np.abs(fft.fftshift(fft.fft(moving, axis=0), 0)) ** 2).sum(1)
+    with h5py.File(outcome.folder / "map.h5") as file:
+        assert_near(file["result"][()], expected, 1e-4 * expected.max())
+    assert outcome.printed == ["y", "x", 3, 12]
+
+
+@checks("The shift between two frames")
+def _(outcome):
+    down, across = map(int, outcome.printed[2:])
+    assert_near(np.roll(outcome["before"], (down, across), (0, 1))[20:-20, 20:-20], outcome["after"][20:-20, 20:-20], 0)
