@@ -8,6 +8,9 @@
 #include "kernels/chain/operation.h"
 #include "kernels/chain/row_plan.h"
 
+/* So that a tile of whole planes stays in the cache. */
+#define MOST_JOINED_SAMPLES 1024
+
 struct lowering {
     struct rp_plan *plan;
     struct rp_error *error;
@@ -89,6 +92,24 @@ static bool begin_row_plan(struct lowering *state, struct rp_pass *pass)
     return true;
 }
 
+/* Where it does not matter which sample is which, a small plane is quicker as one line than as many short
+ * ones. */
+static void join_short_lines(struct rp_pass *pass)
+{
+    struct rp_plan *rows = pass->rows;
+    const uint64_t samples = pass->from.item_samples;
+    bool may_join =
+        samples <= MOST_JOINED_SAMPLES && same_lines(&pass->from, &pass->to) && pass->from.count > 1;
+    for (size_t i = 0; i < rows->step_count; i++)
+        may_join &= rows->steps[i].ignores_position;
+    if (!may_join)
+        return;
+    pass->from = pass->to = whole_items(samples);
+    rows->load.length = rows->input.length = rows->result.length = samples;
+    for (size_t i = 0; i < rows->step_count; i++)
+        rows->steps[i].in.length = rows->steps[i].out.length = samples;
+}
+
 /* Its lines are written so that the samples of the `inner` axis lie side by side. */
 static void close_pass(struct lowering *state, unsigned inner)
 {
@@ -98,6 +119,7 @@ static void close_pass(struct lowering *state, unsigned inner)
     pass->to_type = state->type = working_type(state);
     pass->only_copies =
         !pass->rows->step_count && pass->from_type == pass->to_type && same_lines(&pass->from, &pass->to);
+    join_short_lines(pass);
     rp_row_plan_finish(pass->rows);
     pass->cost = pass->rows->row_cost * (double)pass->from.count;
     state->open = NULL;

@@ -3,7 +3,7 @@
 #include "kernels/cpu/checkpoint.h"
 #include "kernels/cpu/lines.h"
 
-static const struct rp_plan *plan_of(const struct rp_batch *batch)
+static const struct rp_plan *plan_of(const struct rp_cpu_batch *batch)
 {
     return batch->chunk->program->plan;
 }
@@ -19,11 +19,12 @@ static uint64_t items_before(const struct rp_chunk *chunk)
 }
 
 /* A kernel on whole planes never gets the client's memory, which may change while it works. */
-struct rp_batch rp_batch_of(const struct rp_chunk *chunk)
+struct rp_cpu_batch rp_cpu_batch_of(const struct rp_chunk *chunk)
 {
     const struct rp_plan *plan = chunk->program->plan;
     const struct rp_pass *first = plan->passes, *last = first + plan->pass_count - 1;
-    struct rp_batch batch = {chunk, {items_before(chunk), chunk->count}, 0, plan->pass_count - 1};
+    struct rp_cpu_batch batch = {
+        chunk, chunk->input, chunk->result, {items_before(chunk), chunk->count}, 0, plan->pass_count - 1};
     if (first == last || rp_chunk_is_in_place(chunk))
         return batch;
     if (first->only_copies && first[1].kind == RP_PASS_ACROSS && chunk->input.span.inner == 1)
@@ -34,7 +35,7 @@ struct rp_batch rp_batch_of(const struct rp_chunk *chunk)
     return batch;
 }
 
-struct rp_items rp_batch_items(const struct rp_batch *batch, size_t pass)
+struct rp_items rp_cpu_batch_items(const struct rp_cpu_batch *batch, size_t pass)
 {
     const struct rp_halo halo = plan_of(batch)->passes[pass].halo;
     const uint64_t first = batch->own.first - rp_min(halo.before, batch->own.first);
@@ -48,18 +49,18 @@ struct place {
     uint64_t first;
 };
 
-static struct place written_by(const struct rp_batch *batch, size_t pass)
+static struct place written_by(const struct rp_cpu_batch *batch, size_t pass)
 {
     if (pass == batch->last_pass)
-        return (struct place){batch->chunk->result, items_before(batch->chunk)};
-    const struct rp_items items = rp_batch_items(batch, pass);
+        return (struct place){batch->result, items_before(batch->chunk)};
+    const struct rp_items items = rp_cpu_batch_items(batch, pass);
     const struct rp_span span = {plan_of(batch)->passes[pass].to.item_samples, 1, 0, items.count};
     return (struct place){{batch->buffers[pass % 2], span}, items.first};
 }
 
-static struct place read_by(const struct rp_batch *batch, size_t pass)
+static struct place read_by(const struct rp_cpu_batch *batch, size_t pass)
 {
-    return pass == batch->first_pass ? (struct place){batch->chunk->input, 0} : written_by(batch, pass - 1);
+    return pass == batch->first_pass ? (struct place){batch->input, 0} : written_by(batch, pass - 1);
 }
 
 /* A shared operand is the same item over and over. */
@@ -71,8 +72,8 @@ static struct rp_view repeated(const struct rp_chunk *chunk, size_t index, const
     return (struct rp_view){(void *)values, {.inner = 1, .count = items_held(chunk)}};
 }
 
-void rp_batch_run_lines(const struct rp_batch *batch, const struct rp_cpu_program *program,
-                        const struct rp_variant *variant, uint64_t first, uint64_t lines, void *scratch)
+void rp_cpu_batch_run_lines(const struct rp_cpu_batch *batch, const struct rp_cpu_program *program,
+                            const struct rp_variant *variant, uint64_t first, uint64_t lines, void *scratch)
 {
     const struct rp_chunk *whole = batch->chunk;
     const struct rp_pass *pass = program->pass;
@@ -85,7 +86,7 @@ void rp_batch_run_lines(const struct rp_batch *batch, const struct rp_cpu_progra
     }
 
     const uint64_t each = pass->from.count;
-    const struct rp_items items = rp_batch_items(batch, number);
+    const struct rp_items items = rp_cpu_batch_items(batch, number);
     const struct place from = read_by(batch, number), to = written_by(batch, number);
     struct rp_pass_chunk chunk = {
         {.program = &program->base,
@@ -96,7 +97,7 @@ void rp_batch_run_lines(const struct rp_batch *batch, const struct rp_cpu_progra
          .operands = operands},
         from.first * each,
         to.first * each,
-        number == batch->last_pass && !rp_chunk_is_in_place(whole),
+        to.view.data == whole->result.data && !rp_chunk_is_in_place(whole),
     };
     if (number == 0) {
         chunk.base.before = whole->before;
@@ -111,13 +112,13 @@ static char *address_of_item(const struct place *place, uint64_t item, enum rp_t
            rp_span_locate(&place->view.span, item - place->first).offset * rp_type_size(type);
 }
 
-void rp_batch_run_parts(const struct rp_batch *batch, const struct rp_cpu_program *program, unsigned phase,
-                        uint64_t first, uint64_t parts, uint64_t work_pitch)
+void rp_cpu_batch_run_parts(const struct rp_cpu_batch *batch, const struct rp_cpu_program *program,
+                            unsigned phase, uint64_t first, uint64_t parts, uint64_t work_pitch)
 {
     const struct rp_pass *pass = program->pass;
     const size_t number = (size_t)(pass - plan_of(batch)->passes);
     const uint64_t each = program->widest->plane_parts(pass->step, phase);
-    const struct rp_items items = rp_batch_items(batch, number);
+    const struct rp_items items = rp_cpu_batch_items(batch, number);
     const struct place from = read_by(batch, number), to = written_by(batch, number);
     const bool is_total = pass->step->kernel == RP_KERNEL_TOTAL;
     const uint64_t end = is_total ? items.first + items.count : from.first + from.view.span.count;

@@ -9,8 +9,9 @@ struct rp_items {
 };
 
 /* Items that go through the passes together. */
-struct rp_batch {
+struct rp_cpu_batch {
     const struct rp_chunk *chunk;
+    struct rp_view input, result; /* the chunk's, or copies that stand for them */
     struct rp_items own;
     size_t first_pass, last_pass; /* the others only copy, and are left out */
     char *buffers[2];             /* an even pass writes to the first, and an odd one to the second */
@@ -18,13 +19,13 @@ struct rp_batch {
 };
 
 /* Of all its own items. It has no buffers yet. */
-struct rp_batch rp_batch_of(const struct rp_chunk *chunk);
+struct rp_cpu_batch rp_cpu_batch_of(const struct rp_chunk *chunk);
 /* Those whose results later passes need of this one. */
-struct rp_items rp_batch_items(const struct rp_batch *batch, size_t pass);
+struct rp_items rp_cpu_batch_items(const struct rp_cpu_batch *batch, size_t pass);
 
 /* Both take a pass's program. Lines and parts count from those of the pass's first item. */
-void rp_batch_run_lines(const struct rp_batch *batch, const struct rp_cpu_program *program,
-                        const struct rp_variant *variant, uint64_t first, uint64_t lines, void *scratch);
+void rp_cpu_batch_run_lines(const struct rp_cpu_batch *batch, const struct rp_cpu_program *program,
+                            const struct rp_variant *variant, uint64_t first, uint64_t lines, void *scratch);
 /* The planes have `work_pitch` bytes of work each, or share theirs if that is 0. */
-void rp_batch_run_parts(const struct rp_batch *batch, const struct rp_cpu_program *program, unsigned phase,
-                        uint64_t first, uint64_t parts, uint64_t work_pitch);
+void rp_cpu_batch_run_parts(const struct rp_cpu_batch *batch, const struct rp_cpu_program *program,
+                            unsigned phase, uint64_t first, uint64_t parts, uint64_t work_pitch);

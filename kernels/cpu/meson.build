@@ -79,6 +79,7 @@ cpu_dep = declare_dependency(
       'checkpoint.c',
       'device.c',
       'grain_queue.c',
+      'interleaved.c',
       'isa.c',
       'passes.c',
       'pool.c',

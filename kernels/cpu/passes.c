@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "kernels/cpu/batch.h"
+#include "kernels/cpu/interleaved.h"
 
 /* An item within both of these is never shared between threads: the bytes that its passes leave, and its
  * cost. */
@@ -13,6 +14,8 @@
 #define MIDDLING_ITEM_BYTES (4 * RP_MIB)
 /* A grain of items or parts costs about this much, and one of items fills every lane of a pass if it can. */
 #define GRAIN_NS 50e3
+/* A grain of copying has about so many samples, of all the items together. */
+#define COPY_GRAIN_SAMPLES 65536
 
 struct pass_programs {
     struct rp_program base;
@@ -42,7 +45,7 @@ static uint64_t buffers_bytes(const struct pass_programs *programs, uint64_t ite
 }
 
 /* Returns what follows the buffers. */
-static char *place_buffers(const struct pass_programs *programs, struct rp_batch *batch, uint64_t items,
+static char *place_buffers(const struct pass_programs *programs, struct rp_cpu_batch *batch, uint64_t items,
                            char *room)
 {
     batch->buffers[0] = room;
@@ -99,11 +102,36 @@ static bool goes_by_items(const struct pass_programs *programs, uint64_t items)
            (item_bytes(programs) <= MIDDLING_ITEM_BYTES && items >= programs->threads);
 }
 
-/* It includes the scratch of lines that are too long for a thread's own. A second loan might never come. */
+/* It includes the scratch of lines that are too long for a thread's own. A second loan might never come. It
+ * is never empty. */
 static uint64_t workspace_bytes(const struct pass_programs *programs, uint64_t items)
 {
-    return buffers_bytes(programs, items) + items * programs->work_bytes +
+    return rp_max(buffers_bytes(programs, items) + items * programs->work_bytes, RP_CPU_ALIGNMENT) +
            rp_cpu_scratch_loan(lines_scratch_bytes(programs, items));
+}
+
+/* The room for a view's items end to end, or 0 if the passes take them as they lie. A lone line is quick as
+ * it is. */
+static uint64_t copy_bytes(const struct rp_lines *lines, enum rp_type type, uint64_t inner, uint64_t items)
+{
+    return lines->count > 1 && rp_are_interleaved(inner, items, lines->item_samples)
+               ? aligned(items * lines->item_samples * rp_type_size(type))
+               : 0;
+}
+
+static uint64_t input_copy_bytes(const struct rp_plan *plan, struct rp_span span)
+{
+    return copy_bytes(&plan->passes->from, plan->load.type, span.inner, span.count);
+}
+
+static uint64_t result_copy_bytes(const struct rp_plan *plan, struct rp_span span)
+{
+    return copy_bytes(&plan->passes[plan->pass_count - 1].to, plan->result_type, span.inner, span.count);
+}
+
+static uint64_t copies_bytes(const struct rp_plan *plan, struct rp_span input, struct rp_span result)
+{
+    return input_copy_bytes(plan, input) + result_copy_bytes(plan, result);
 }
 
 static bool measure_pass(struct pass_programs *programs, size_t number, struct rp_error *error)
@@ -137,7 +165,10 @@ static bool make_programs(struct pass_programs *programs, uint64_t chunk_rows, s
         if (!measure_pass(programs, pass, error))
             return false;
     const uint64_t held = chunk_rows + plan->halo.before + plan->halo.after;
-    const uint64_t workspace = goes_by_items(programs, 1) ? 0 : workspace_bytes(programs, held);
+    const struct rp_span worst = {.inner = held, .count = held};
+    const uint64_t copies = copies_bytes(plan, worst, worst);
+    const uint64_t workspace =
+        !copies && goes_by_items(programs, 1) ? 0 : copies + workspace_bytes(programs, held);
     if (!rp_budget_could_hold(budget, programs->base.bytes + workspace, error) ||
         !rp_budget_reserve(budget, &programs->workspace, workspace, error))
         return false;
@@ -174,12 +205,12 @@ void rp_cpu_passes_release(struct rp_program *program, struct rp_budget *budget)
 }
 
 /* Makes the work that of its pass and phase. False if the pass has no such phase. */
-static bool begin_round(struct rp_cpu_work *work, const struct rp_batch *batch)
+static bool begin_round(struct rp_cpu_work *work, const struct rp_cpu_batch *batch)
 {
     const struct pass_programs *programs = programs_of(work->chunk);
     const struct rp_cpu_program *program = programs->each[work->pass].program;
     const struct rp_pass *pass = program->pass;
-    const uint64_t items = rp_batch_items(batch, work->pass).count;
+    const uint64_t items = rp_cpu_batch_items(batch, work->pass).count;
     if (pass->kind != RP_PASS_LINES) {
         const uint64_t parts = program->widest->plane_parts(pass->step, work->phase);
         work->units = parts * (pass->step->kernel == RP_KERNEL_TOTAL ? 1 : items);
@@ -200,56 +231,84 @@ static bool begin_round(struct rp_cpu_work *work, const struct rp_batch *batch)
 struct rp_cpu_work rp_cpu_first_round(struct rp_chunk *chunk)
 {
     const struct pass_programs *programs = programs_of(chunk);
-    if (goes_by_items(programs, chunk->count))
+    const uint64_t copies = copies_bytes(programs->base.plan, chunk->input.span, chunk->result.span);
+    if (!copies && goes_by_items(programs, chunk->count))
         return (struct rp_cpu_work){
             chunk, NULL, chunk->count, items_in_grain(programs), scratch_by_items(programs), RP_BY_ITEMS};
-    const struct rp_batch batch = rp_batch_of(chunk);
-    return (struct rp_cpu_work){chunk,
-                                NULL,
-                                1,
-                                1,
-                                0,
-                                RP_BORROWING,
-                                .workspace_bytes =
-                                    workspace_bytes(programs, rp_batch_items(&batch, 0).count)};
+    const struct rp_cpu_batch batch = rp_cpu_batch_of(chunk);
+    const uint64_t bytes = copies + workspace_bytes(programs, rp_cpu_batch_items(&batch, 0).count);
+    return (struct rp_cpu_work){chunk, NULL, 1, 1, 0, RP_BORROWING, .workspace_bytes = bytes};
+}
+
+/* Makes the view that of a copy, if it has one. Returns what follows that. */
+static char *place_copy(struct rp_view *view, uint64_t bytes, char *room)
+{
+    if (bytes)
+        *view = (struct rp_view){room, {view->span.length, 1, 0, view->span.count}};
+    return room + bytes;
+}
+
+static struct rp_cpu_batch batch_in_workspace(const struct rp_cpu_work *work)
+{
+    const struct pass_programs *programs = programs_of(work->chunk);
+    const struct rp_plan *plan = programs->base.plan;
+    struct rp_cpu_batch batch = rp_cpu_batch_of(work->chunk);
+    char *room = place_copy(&batch.input, input_copy_bytes(plan, batch.input.span), work->workspace);
+    room = place_copy(&batch.result, result_copy_bytes(plan, batch.result.span), room);
+    batch.work = place_buffers(programs, &batch, rp_cpu_batch_items(&batch, 0).count, room);
+    return batch;
+}
+
+/* Its units are the samples of an item. */
+static bool begin_copying(struct rp_cpu_work *work, const struct rp_view *view, const struct rp_view *copy)
+{
+    work->units = view->span.length;
+    work->grain_units = rp_round_up(rp_divide_up(COPY_GRAIN_SAMPLES, view->span.count), RP_CPU_ALIGNMENT);
+    work->scratch_bytes = 0;
+    return copy->data != view->data;
 }
 
 bool rp_cpu_next_round(struct rp_cpu_work *work)
 {
-    if (work->mode != RP_BORROWING && work->mode != RP_BY_PASSES)
+    if (work->mode == RP_BY_ROWS || work->mode == RP_BY_ITEMS || work->mode == RP_INTERLEAVING)
         return false;
-    const struct rp_batch batch = rp_batch_of(work->chunk);
-    if (work->mode == RP_BORROWING)
-        work->pass = batch.first_pass;
-    else
+    const struct rp_cpu_batch batch = batch_in_workspace(work);
+    if (work->mode == RP_BORROWING && begin_copying(work, &work->chunk->input, &batch.input)) {
+        work->mode = RP_DEINTERLEAVING;
+        return true;
+    }
+    if (work->mode == RP_BY_PASSES)
         work->phase++;
+    else
+        work->pass = batch.first_pass;
     work->mode = RP_BY_PASSES;
     for (; work->pass <= batch.last_pass; work->pass++, work->phase = 0)
         if (begin_round(work, &batch))
             return true;
-    return false;
+    work->mode = RP_INTERLEAVING;
+    return begin_copying(work, &work->chunk->result, &batch.result);
 }
 
-static void run_plane_by_plane(const struct rp_batch *batch, const struct rp_cpu_program *program)
+static void run_plane_by_plane(const struct rp_cpu_batch *batch, const struct rp_cpu_program *program)
 {
     for (uint64_t item = 0, parts; item < batch->own.count; item++)
         for (unsigned phase = 0; (parts = program->widest->plane_parts(program->pass->step, phase)); phase++)
-            rp_batch_run_parts(batch, program, phase, item * parts, parts, 0);
+            rp_cpu_batch_run_parts(batch, program, phase, item * parts, parts, 0);
 }
 
 static void run_items(const struct rp_cpu_work *work, uint64_t first, uint64_t items, char *scratch)
 {
     const struct pass_programs *programs = programs_of(work->chunk);
-    struct rp_batch batch = rp_batch_of(work->chunk);
+    struct rp_cpu_batch batch = rp_cpu_batch_of(work->chunk);
     batch.work = place_buffers(programs, &batch, work->grain_units, scratch);
     for (uint64_t item = first; item < first + items; item += work->grain_units) {
         batch.own = (struct rp_items){item, rp_min(work->grain_units, first + items - item)};
         for (size_t pass = batch.first_pass; pass <= batch.last_pass; pass++) {
             const struct rp_cpu_program *program = programs->each[pass].program;
             if (program->pass->kind == RP_PASS_LINES)
-                rp_batch_run_lines(&batch, program, variant_for(programs, pass, work->grain_units), 0,
-                                   batch.own.count * program->pass->from.count,
-                                   batch.work + programs->work_bytes);
+                rp_cpu_batch_run_lines(&batch, program, variant_for(programs, pass, work->grain_units), 0,
+                                       batch.own.count * program->pass->from.count,
+                                       batch.work + programs->work_bytes);
             else
                 run_plane_by_plane(&batch, program);
         }
@@ -260,20 +319,25 @@ static void run_pass(const struct rp_cpu_work *work, uint64_t first, uint64_t un
 {
     const struct pass_programs *programs = programs_of(work->chunk);
     const struct rp_cpu_program *program = programs->each[work->pass].program;
-    struct rp_batch batch = rp_batch_of(work->chunk);
-    const uint64_t held = rp_batch_items(&batch, 0).count;
-    batch.work = place_buffers(programs, &batch, held, work->workspace);
+    const struct rp_cpu_batch batch = batch_in_workspace(work);
+    const uint64_t held = rp_cpu_batch_items(&batch, 0).count;
     if (program->pass->kind == RP_PASS_LINES)
-        rp_batch_run_lines(&batch, program, work->variant, first, units,
-                           work->scratch_bytes ? scratch : batch.work + held * programs->work_bytes);
+        rp_cpu_batch_run_lines(&batch, program, work->variant, first, units,
+                               work->scratch_bytes ? scratch : batch.work + held * programs->work_bytes);
     else
-        rp_batch_run_parts(&batch, program, work->phase, first, units, programs->work_bytes);
+        rp_cpu_batch_run_parts(&batch, program, work->phase, first, units, programs->work_bytes);
 }
 
 void rp_cpu_run_round(const struct rp_cpu_work *work, uint64_t first, uint64_t units, void *scratch)
 {
+    const struct rp_chunk *chunk = work->chunk;
+    const struct rp_plan *plan = chunk->program->plan;
     if (work->mode == RP_BY_ITEMS)
         run_items(work, first, units, scratch);
+    else if (work->mode == RP_DEINTERLEAVING)
+        rp_deinterleave(&chunk->input, plan->load.type, first, units, batch_in_workspace(work).input.data);
+    else if (work->mode == RP_INTERLEAVING)
+        rp_interleave(&chunk->result, plan->result_type, first, units, batch_in_workspace(work).result.data);
     else
         run_pass(work, first, units, scratch);
 }

@@ -317,11 +317,9 @@ static void run_grains(void *context)
 static bool take_workspace(struct turn *turn)
 {
     struct rp_cpu_task *task = turn->claim.task;
-    if (!turn->claim.loan)
-        return true;
     task->workspace_loan = turn->claim.loan;
     turn->claim.loan = 0;
-    task->workspace = rp_cpu_spares_take(&turn->worker->pool->spares);
+    task->workspace = rp_cpu_spares_take(&turn->worker->pool->spares, task->workspace_loan);
     const bool has_room = rp_cpu_scratch_reserve(&task->workspace, task->workspace_loan);
     task->work.workspace = task->workspace.data;
     return has_room;

@@ -31,24 +31,28 @@ void rp_cpu_scratch_drop(struct rp_cpu_scratch *scratch)
     *scratch = (struct rp_cpu_scratch){0};
 }
 
-struct rp_cpu_scratch rp_cpu_spares_take(struct rp_cpu_spares *spares)
+struct rp_cpu_scratch rp_cpu_spares_take(struct rp_cpu_spares *spares, uint64_t bytes)
 {
+    struct rp_cpu_scratch taken = {0};
     pthread_mutex_lock(&spares->lock);
-    struct rp_cpu_scratch *largest = &spares->each[spares->each[1].bytes > spares->each[0].bytes],
-                          taken = *largest;
-    *largest = (struct rp_cpu_scratch){0};
+    for (size_t i = 0; i < RP_COUNT(spares->each) && !taken.data; i++) {
+        if (spares->each[i].bytes >= bytes && spares->each[i].bytes <= 2 * bytes + HUGE_PAGE) {
+            taken = spares->each[i];
+            spares->each[i] = (struct rp_cpu_scratch){0};
+        }
+    }
     pthread_mutex_unlock(&spares->lock);
     return taken;
 }
 
+/* The newest come first. */
 void rp_cpu_spares_give(struct rp_cpu_spares *spares, struct rp_cpu_scratch *scratch)
 {
     pthread_mutex_lock(&spares->lock);
-    struct rp_cpu_scratch *smallest = &spares->each[spares->each[1].bytes < spares->each[0].bytes],
-                          other = *smallest;
-    if (scratch->bytes <= LARGEST_SPARE && scratch->bytes > other.bytes) {
-        *smallest = *scratch;
-        *scratch = other;
+    for (size_t i = 0; i < RP_COUNT(spares->each) && scratch->data && scratch->bytes <= LARGEST_SPARE; i++) {
+        const struct rp_cpu_scratch older = spares->each[i];
+        spares->each[i] = *scratch;
+        *scratch = older;
     }
     pthread_mutex_unlock(&spares->lock);
     rp_cpu_scratch_drop(scratch);

@@ -21,8 +21,8 @@ struct rp_cpu_spares {
     struct rp_cpu_scratch each[2];
 };
 
-/* The largest, which may be empty. */
-struct rp_cpu_scratch rp_cpu_spares_take(struct rp_cpu_spares *spares);
+/* One that has about so many bytes, or an empty one. */
+struct rp_cpu_scratch rp_cpu_spares_take(struct rp_cpu_spares *spares, uint64_t bytes);
 /* Keeps it or drops it, and leaves it empty. */
 void rp_cpu_spares_give(struct rp_cpu_spares *spares, struct rp_cpu_scratch *scratch);
 void rp_cpu_spares_destroy(struct rp_cpu_spares *spares);
