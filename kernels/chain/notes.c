@@ -10,7 +10,7 @@ struct review {
     const struct rp_plan *plan;
     const struct rp_shape *shape;
     unsigned axis;
-    uint64_t rows;
+    uint64_t rows; /* or planes */
     unsigned longest_other_axis;
     struct rp_notes *notes;
 };
@@ -21,18 +21,40 @@ static struct rp_step_label label(const struct review *review, const struct rp_s
     return rp_written_label(&plan->text->steps[plan->earlier_steps + (size_t)(step - plan->steps)]);
 }
 
+/* Along the rows, or down the plane. */
+static bool any_part(const struct rp_step *step, bool (*holds)(const struct rp_step *))
+{
+    return holds(step) || (step->down && holds(step->down));
+}
+
+static bool misses_negative_bins(const struct rp_step *part)
+{
+    return part->seeks_negative && part->in.bins == RP_BINS_FROM_ZERO && part->in.start >= 0;
+}
+
+static bool gets_shifted_bins(const struct rp_step *part)
+{
+    return part->operation->needs_unshifted_bins && part->in.bins == RP_BINS_SHIFTED;
+}
+
+static bool inverts_falling_coordinates(const struct rp_step *part)
+{
+    return part->operation->inverts_coordinates && part->in.step < 0;
+}
+
 static void review_frequencies(const struct review *review, const struct rp_step *step)
 {
-    if (step->seeks_negative && step->in.bins == RP_BINS_FROM_ZERO && step->in.start >= 0)
+    const char *both_ways = step->down ? "2" : "";
+    if (any_part(step, misses_negative_bins))
         rp_note(review->notes,
-                "%s finds no negative frequencies, since fft counts its bins up from 0; put \"fftshift\" "
+                "%s finds no negative frequencies, since fft counts its bins up from 0; put \"fftshift%s\" "
                 "before it",
-                label(review, step).text);
-    if (step->operation->needs_unshifted_bins && step->in.bins == RP_BINS_SHIFTED)
+                label(review, step).text, both_ways);
+    if (any_part(step, gets_shifted_bins))
         rp_note(review->notes,
                 "%s takes the first column for frequency 0, but fftshift has moved that to the middle; put "
-                "\"ifftshift\" before it",
-                label(review, step).text);
+                "\"ifftshift%s\" before it",
+                label(review, step).text, both_ways);
 }
 
 static void review_halo(const struct review *review, const struct rp_step *step)
@@ -43,6 +65,11 @@ static void review_halo(const struct review *review, const struct rp_step *step)
         rp_note(review->notes,
                 "%s combines neighbouring rows, but total has left only one; put it before total",
                 label(review, step).text);
+    else if (review->rows == 1 && step->in.height)
+        rp_note(review->notes,
+                "%s combines neighbouring planes, not rows, and there is only one; to combine its rows, use "
+                "\"transpose | convolve\"",
+                label(review, step).text);
     else if (review->rows == 1)
         rp_note(review->notes,
                 "%s combines neighbouring rows, not samples, and this array is a single row; to combine its "
@@ -50,14 +77,15 @@ static void review_halo(const struct review *review, const struct rp_step *step)
                 label(review, step).text);
 }
 
-static void review_positions(const struct review *review, const struct rp_step *step)
+static void review_positions(const struct review *review, const struct rp_step *step, double start,
+                             double spacing)
 {
     if (step->operation->gives_positions && !review->plan->is_double &&
-        fabs(step->in.start) * FLT_EPSILON > fabs(step->in.step))
+        fabs(start) * FLT_EPSILON > fabs(spacing))
         rp_note(review->notes,
                 "%s gives positions near %g in single precision, which cannot tell columns %g apart; ask for "
                 "the precision f64, or count the coordinates from 0",
-                label(review, step).text, step->in.start, fabs(step->in.step));
+                label(review, step).text, start, fabs(spacing));
 }
 
 /* With as many rows as columns, a vector could lie along either. */
@@ -87,7 +115,7 @@ static void review_direction(const struct review *review)
 {
     const struct rp_plan *plan = review->plan;
     for (const struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        if (!step->operation->inverts_coordinates || step->in.step > 0)
+        if (!any_part(step, inverts_falling_coordinates))
             continue;
         rp_note(review->notes,
                 "%s gets falling coordinates, so those that it gives are negative; for positive ones, put "
@@ -126,13 +154,18 @@ void rp_plan_notes(const struct rp_plan *plan, const struct rp_shape *shape, uns
             shape->extents[other] > shape->extents[review.longest_other_axis])
             review.longest_other_axis = other;
     }
-    review_axis(&review);
+    if (plan->input.height)
+        review.rows /= plan->input.height;
+    else
+        review_axis(&review);
     review_direction(&review);
     for (const struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         review_frequencies(&review, step);
         review_halo(&review, step);
-        review_positions(&review, step);
-        for (size_t at = 0; rp_step_use(step, at); at++)
+        review_positions(&review, step, step->in.start, step->in.step);
+        if (step->operation->scope == RP_WHOLE_PLANES)
+            review_positions(&review, step, step->in.down_start, step->in.down_step);
+        for (size_t at = 0; !plan->pass_count && rp_step_use(step, at); at++)
             review_operand(&review, step, rp_step_use(step, at));
     }
 }
