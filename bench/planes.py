@@ -30,7 +30,7 @@ def on_frames(chain: str, frame: Array, count: int) -> Workload:
 
 def strongest_bin(context: Context) -> Iterator[Figure]:
     """The frames have stripes at the highest frequency, since any other peak of a real frame has a twin."""
-    frame = noise((2048, 2048)) + np.resize(np.float32([1, -1]), (2048, 1))
+    frame = noise((2048, 2048)) + np.resize(np.array([1, -1], "f4"), (2048, 1))
     with context.start_daemon() as daemon, Connection(daemon.address) as pipe:
         job = Job(pipe, on_frames(STRONGEST_BIN, frame, 32), shared=True)
         (time,) = medians_ms(job)

@@ -1,13 +1,14 @@
 /* A chain is refused with a reason, or becomes a plan that a device can trust and that its own steps' text
  * makes again. The input is three parts, ended by semicolons:
  *
- *     TYPE PRECISION LENGTH; the chain of the preset "mine"; the chain
+ *     TYPE PRECISION LENGTH [HEIGHT [TRANSPOSED]]; the chain of the preset "mine"; the chain
  */
 #include <math.h>
 
 #include "common/text.h"
 #include "common/util.h"
 #include "kernels/chain/fusion.h"
+#include "kernels/chain/pass.h"
 #include "kernels/chain/planner.h"
 #include "kernels/chain/preset.h"
 #include "tests/fuzz/fuzz.h"
@@ -22,14 +23,16 @@ static bool lies_within(struct rp_slice slice, uint64_t length)
 
 static bool same_form(const struct rp_form *a, const struct rp_form *b)
 {
-    return a->length == b->length && a->is_complex == b->is_complex && a->start == b->start &&
-           a->step == b->step && a->named == b->named && a->scalar == b->scalar && a->totalled == b->totalled;
+    return a->length == b->length && a->height == b->height && a->is_complex == b->is_complex &&
+           a->start == b->start && a->step == b->step && a->named == b->named && a->scalar == b->scalar &&
+           a->totalled == b->totalled;
 }
 
 static void check_form(const struct rp_form *form)
 {
     REQUIRE(form->length >= 1 && (!form->scalar || form->length == 1));
     REQUIRE(isfinite(form->start) && isfinite(form->step) && form->step != 0);
+    REQUIRE(!form->height || (!form->scalar && isfinite(form->down_start) && form->down_step != 0));
     for (size_t column = 0; form->named && column < form->length; column++)
         REQUIRE(column < RP_MAX_COLUMNS && form->names[column]);
 }
@@ -76,10 +79,8 @@ static void check_use(const struct rp_plan *plan, const struct rp_step *step, co
 
 static void check_step(const struct rp_plan *plan, const struct rp_step *step)
 {
-    REQUIRE(step->in.totalled == (plan->earlier_steps > 0));
     REQUIRE(isfinite(plan->row_cost) && step->cost < plan->row_cost &&
             (step->cost > 0) == (step->kernel != RP_KERNEL_NONE));
-    check_form(&step->out);
     for (size_t at = 0; rp_step_use(step, at); at++)
         check_use(plan, step, rp_step_use(step, at));
     if (step->kernel != RP_KERNEL_NONE)
@@ -123,20 +124,78 @@ static void check_step(const struct rp_plan *plan, const struct rp_step *step)
         break;
     case RP_KERNEL_MAP:
         check_map(step);
-        REQUIRE(plan->row_order_matters || !rp_formula_has(&step->map->formula, RP_FORMULA_ROW));
+        REQUIRE(!plan->text || plan->row_order_matters ||
+                !rp_formula_has(&step->map->formula, RP_FORMULA_ROW));
         break;
     default:
         REQUIRE(step->kernel < RP_KERNEL_END);
     }
 }
 
+static void check_lines(const struct rp_lines *lines)
+{
+    REQUIRE(lines->count && lines->length &&
+            (lines->count - 1) * lines->pitch + (lines->length - 1) * lines->stride < lines->item_samples);
+}
+
+/* Each step must get what the one before it left, though some have changed places or axes. */
+static void check_pass_of_lines(const struct rp_plan *plan, const struct rp_pass *pass)
+{
+    const struct rp_plan *rows = pass->rows;
+    struct rp_form form = {pass->from.length, rp_type_is_complex(pass->from_type)};
+    REQUIRE(rows->load.length == form.length && lies_within(rows->load.slice, form.length));
+    for (const struct rp_step *step = rows->steps; step < rows->steps + rows->step_count; step++) {
+        REQUIRE(step->in.length == form.length && step->in.is_complex == form.is_complex && !step->in.height);
+        check_step(rows, step);
+        form = step->out;
+    }
+    REQUIRE(pass->to.length == form.length && pass->to.count == pass->from.count &&
+            rp_type_is_complex(pass->to_type) == form.is_complex);
+    for (size_t i = 0; i < plan->operand_count; i++) {
+        const struct rp_lines *lines = &pass->operands[i].lines;
+        const struct rp_plan_operand *whole = &plan->operands[i];
+        REQUIRE(rows->operands[i].streamed_length == lines->length);
+        if (!pass->operands[i].source)
+            continue;
+        check_lines(lines);
+        REQUIRE(lines->count == pass->from.count &&
+                lines->item_samples == (pass->operands[i].source == RP_SHARED ? whole->rows * whole->columns
+                                                                              : whole->streamed_length));
+    }
+}
+
+static void check_passes(const struct rp_plan *plan)
+{
+    uint64_t samples = plan->load.length;
+    enum rp_type type = plan->load.type;
+    const struct rp_pass *last = plan->passes + plan->pass_count - 1;
+    REQUIRE(plan->passes->kind == RP_PASS_LINES &&
+            last->kind == (plan->total ? RP_PASS_ACROSS : RP_PASS_LINES));
+    REQUIRE(plan->passes->halo.before == plan->halo.before && plan->passes->halo.after == plan->halo.after);
+    for (const struct rp_pass *pass = plan->passes; pass <= last; pass++) {
+        REQUIRE(pass->from.item_samples == samples && pass->from_type == type && pass->cost > 0);
+        check_lines(&pass->from);
+        REQUIRE(rp_lines_are_rows(&pass->to) || rp_lines_are_columns(&pass->to));
+        if (pass->kind != RP_PASS_PLANES)
+            check_pass_of_lines(plan, pass);
+        samples = pass->to.item_samples;
+        type = pass->to_type;
+    }
+    REQUIRE(samples == rp_form_samples(&plan->result) && type == rp_chunk_result_type(plan));
+}
+
 static void check_plan(const struct rp_plan *plan)
 {
     REQUIRE(plan->step_count >= 1 && plan->step_count <= MOST_STEPS);
-    REQUIRE(plan->steps[0].in.length == plan->load.length &&
+    REQUIRE(rp_form_samples(&plan->steps[0].in) == plan->load.length &&
             lies_within(plan->load.slice, plan->load.length));
+    if (plan->pass_count)
+        check_passes(plan);
     for (size_t i = 0; i < plan->step_count; i++) {
-        check_step(plan, &plan->steps[i]);
+        REQUIRE(plan->steps[i].in.totalled == (plan->earlier_steps > 0));
+        check_form(&plan->steps[i].out);
+        if (!plan->pass_count)
+            check_step(plan, &plan->steps[i]);
         REQUIRE(same_form(&plan->steps[i].out,
                           i + 1 < plan->step_count ? &plan->steps[i + 1].in : &plan->result));
     }
@@ -201,7 +260,7 @@ static void check_written_out(const struct rp_plan *plan, struct rp_plan_request
 
 static void try_chain(struct rp_plan_request request)
 {
-    const uint64_t length = request.length;
+    const uint64_t length = request.length, height = rp_max(rp_request_height(&request), 1);
     const struct rp_offer operands[] = {
         {"row", RP_F32, {1, {length}}, true},
         {"bins", RP_C64, {1, {length / 2 + 1}}, true},
@@ -209,6 +268,8 @@ static void try_chain(struct rp_plan_request request)
         {"matrix", RP_F64, {2, {length, 3}}, true},
         {"one", RP_I16, {0, {0}}, true},
         {"empty", RP_F32, {2, {length, 0}}, true},
+        {"plane", RP_F64, {2, {height, length}}, true},
+        {"planes", RP_U8, {3, {ROWS, height, length}}, false},
         {"each", RP_F32, {2, {ROWS, length}}, false},
         {"value", RP_C128, {2, {ROWS, 1}}, false},
     };
@@ -259,6 +320,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     request.precision = (enum rp_precision)(strtoull(at, &at, 10) % (RP_DOUBLE + 1));
     request.length = strtoull(at, &at, 10) % (UINT64_C(1) << 56); /* so that every array's size fits */
     request.shape = (struct rp_shape){2, {ROWS, request.length}};
+    const uint64_t height = strtoull(at, &at, 10) % (UINT64_C(1) << 24), transposed = strtoull(at, &at, 10);
+    if (height) {
+        request.length %= UINT64_C(1) << 32;
+        request.shape = (struct rp_shape){3, {ROWS, height, request.length}};
+        request.planes = true;
+        request.down_axis = request.axis++;
+        request.input_transposed = transposed & 1;
+        request.result_transposed = transposed & 2;
+    }
     try_chain(request);
 
     rp_presets_clear(&presets);

@@ -37,7 +37,7 @@ ERRORS = {
     "band 9:5": "keeps no column",
     "band 5": "needs LOW:HIGH",
     "band nan:": "needs LOW:HIGH",
-    "band 1,5:2": "needs LOW:HIGH",
+    "band 1,5:9": "needs LOW:HIGH",
     "slice 200:": "step 1 (slice 200:) keeps no column: the columns run from 0 to 127",
     "slice 5:5": "keeps no column",
     "slice 5": "needs A:B or A:B:C",
@@ -358,6 +358,8 @@ TAKES = {
     "real rows or named columns": (Takes.REAL, True),
     "complex rows": (Takes.COMPLEX, False),
     "named columns": (Takes.NAMED, False),
+    "real planes": (Takes.REAL, False),
+    "real or complex planes": (Takes.EITHER, False),
 }
 
 
@@ -367,8 +369,9 @@ def test_the_catalogue_and_the_tests_entries_agree(planner):
     for operation in catalogue:
         entry, words = OPERATIONS[operation.name], operation.usage.split()[1:]
         assert TAKES[operation.takes] == (entry.takes, entry.by_element), operation.name
+        assert entry.needs_planes == operation.takes.endswith("planes"), operation.name
         options = [word.lstrip("[").split("=")[0] for word in words if "=" in word]
-        parameters = inspect.getfullargspec(entry.reference).args[1:]
+        parameters = inspect.getfullargspec(OPERATIONS[entry.both_ways or entry.name].reference).args[1:]
         assert parameters[len(words) - len(options) :] == options, operation.name
 
 
