@@ -130,6 +130,21 @@ def stacks(context: Context, result: Path) -> Iterator[Figure]:
         path.unlink(missing_ok=True)
 
 
+def planes(context: Context, result: Path) -> Iterator[Figure]:
+    """A radar's (frames, chirps, antennas, samples): the same maxima, by rows and by planes."""
+    path = context.folder / "chirps.npy"
+    frame = fringes(128 * 8, LENGTH, "f4").reshape(128, 8, LENGTH)
+    frames = max(4 * context.rows // (128 * 8), 1)
+    np.save(path, np.broadcast_to(frame, (frames, *frame.shape)))
+    by_rows = rowpipe(context, "max", path, "-o", result)
+    for axes, title in ("2,3", "neighbours"), ("1,3", "apart"):
+        by_planes = rowpipe(context, "max", path, "--axis", axes, "-o", result)
+        limit, time = rounds_ms(FEWEST_ROUNDS, by_rows, by_planes, remove=result)
+        assert np.array_equal(np.load(result), np.broadcast_to(frame.max(-1), (frames, 128, 8))), "wrong maxima"
+        yield figure(context, f"max on planes whose axes are {title}", path, time, "the same by rows", limit, None)
+    path.unlink()
+
+
 def section(context: Context) -> Iterator[Figure]:
     matrix, result = context.folder / "matrix.npy", context.folder / "result.npy"
     with context.attempt("the whole command"):
@@ -143,4 +158,6 @@ def section(context: Context) -> Iterator[Figure]:
         yield beside_copying(context, large.block, matrix, result)
     matrix.unlink(missing_ok=True)
     yield from stacks(context, result)
+    with context.attempt("planes"):
+        yield from planes(context, result)
     result.unlink(missing_ok=True)

@@ -224,7 +224,7 @@ static const struct poptOption flags[] = {
 const struct command explain_command = {
     .name = "explain",
     .usage = "CHAIN INPUT [-o FILE.png] [FLAG]...",
-    .summary = "Show each step's shape and type, or draw a row after each",
+    .summary = "Show each step's shape and type, or draw an item after each",
     .help = "Without -o no data moves, and with --shape, INPUT may be left out.\n\n"
             "Example:\n"
             "  rowpipe explain 'dc | rfft | slice 30:40 | phasefit' --shape 160000x128\n"

@@ -25,7 +25,7 @@ struct sheet {
     struct paper paper;
     const struct picture_options *options;
     unsigned per_row, cells_used;
-    int room; /* the height of the tallest box that a cell may hold */
+    int top, next_top; /* of the present row of cells, and of the next */
 };
 
 static uint64_t value_count(const rowpipe_step *step)
@@ -50,25 +50,42 @@ static bool is_map(const rowpipe_step *step)
     return step->height > 1 && value_count(step) > step->height && !step->column_count;
 }
 
-static int cell_top(const struct sheet *sheet, unsigned cell)
+static struct rectangle map_box(const rowpipe_step *step)
 {
-    return (int)(cell / sheet->per_row) * (MARGIN_TOP + sheet->room + MARGIN_BOTTOM) + MARGIN_TOP;
+    const struct figure figure = {.across.count = step->array.shape[1], .down.count = step->height};
+    const uint64_t longer = rp_max(figure.across.count, figure.down.count);
+    if (!figure_has_square_samples(&figure))
+        return (struct rectangle){0, 0, MAP_SIDE, BOX_HEIGHT};
+    return (struct rectangle){0, 0, (int)(MAP_SIDE * figure.across.count / longer),
+                              (int)(MAP_SIDE * figure.down.count / longer)};
 }
 
 /* Of the step's cell of this number. */
 static int box_height(const rowpipe_step *step, unsigned cell)
 {
     if (is_map(step))
-        return MAP_SIDE;
+        return map_box(step).height;
     const uint64_t lines = is_table(step) ? value_count(step) - (uint64_t)cell * TABLE_LINES : TABLE_LINES;
     return BOX_HEIGHT - (TABLE_LINES - (int)rp_min(lines, TABLE_LINES)) * TABLE_LEADING;
 }
 
-static struct rectangle next_box(struct sheet *sheet)
+/* A row of cells is as tall as its tallest box. `y` counts from the top of the grid. */
+static struct rectangle place_box(struct sheet *sheet, int height)
 {
-    const unsigned cell = sheet->cells_used++;
-    return (struct rectangle){(int)(cell % sheet->per_row) * CELL_WIDTH + MARGIN_LEFT,
-                              sheet->paper.top + cell_top(sheet, cell), BOX_WIDTH, BOX_HEIGHT};
+    const unsigned column = sheet->cells_used++ % sheet->per_row;
+    if (column == 0)
+        sheet->top = sheet->next_top;
+    sheet->next_top =
+        (int)rp_max(sheet->next_top, sheet->top + MARGIN_TOP + rp_max(height, BOX_HEIGHT) + MARGIN_BOTTOM);
+    return (struct rectangle){(int)column * CELL_WIDTH + MARGIN_LEFT, sheet->top + MARGIN_TOP, BOX_WIDTH,
+                              height};
+}
+
+static struct rectangle next_box(struct sheet *sheet, const rowpipe_step *step, unsigned cell)
+{
+    struct rectangle box = place_box(sheet, box_height(step, cell));
+    box.y += sheet->paper.top;
+    return box;
 }
 
 /* ---- Named columns, and single values ---- */
@@ -104,8 +121,7 @@ static void draw_table(struct sheet *sheet, const rowpipe_step *step, const char
     for (uint64_t first = 0; first < value_count(step); first += TABLE_LINES) {
         const int lines = (int)rp_min(value_count(step) - first, TABLE_LINES);
         const int padding = (BOX_HEIGHT - TABLE_LINES * TABLE_LEADING) / 2;
-        struct rectangle box = next_box(sheet);
-        box.height = box_height(step, (unsigned)(first / TABLE_LINES));
+        const struct rectangle box = next_box(sheet, step, (unsigned)(first / TABLE_LINES));
         for (int line = 0; line < lines; line++) {
             const int top = box.y + padding + line * TABLE_LEADING;
             if (line)
@@ -131,24 +147,16 @@ static bool has_negative_values(const rowpipe_step *step)
     return false;
 }
 
-static bool draw_map(struct sheet *sheet, const struct figure *figure, const struct figure_panel *panel,
-                     struct rp_error *error)
+static bool draw_panel(struct sheet *sheet, const rowpipe_step *step, const struct figure *figure,
+                       unsigned number, struct rp_error *error)
 {
-    struct rectangle box = next_box(sheet);
-    canvas_heading(sheet->paper.cairo, box, figure->heading);
-    box.width = box.height = MAP_SIDE;
-    if (figure_has_square_samples(figure)) {
-        const uint64_t longer = rp_max(figure->across.count, figure->down.count);
-        box.width = (int)(MAP_SIDE * figure->across.count / longer);
-        box.height = (int)(MAP_SIDE * figure->down.count / longer);
-    }
-    return map_plot.draw(sheet->paper.cairo, box, figure, panel, error);
-}
-
-static bool draw_line(struct sheet *sheet, const struct figure *figure, const struct figure_panel *panel,
-                      struct rp_error *error)
-{
-    return line_plot.draw(sheet->paper.cairo, next_box(sheet), figure, panel, error);
+    cairo_t *cairo = sheet->paper.cairo;
+    struct rectangle box = next_box(sheet, step, number);
+    if (!is_map(step))
+        return line_plot.draw(cairo, box, figure, &figure->panels[number], error);
+    canvas_heading(cairo, box, figure->heading);
+    box.width = map_box(step).width;
+    return map_plot.draw(cairo, box, figure, &figure->panels[number], error);
 }
 
 /* The item's axes are not the array's, so they go unnumbered. */
@@ -182,7 +190,7 @@ static bool draw_samples(struct sheet *sheet, const rowpipe_step *step, const ch
     relabel(&figure.across);
     relabel(&figure.down);
     for (unsigned each = 0; each < figure.panel_count; each++)
-        if (!(is_map(step) ? draw_map : draw_line)(sheet, &figure, &figure.panels[each], error))
+        if (!draw_panel(sheet, step, &figure, each, error))
             return false;
     return true;
 }
@@ -207,15 +215,16 @@ static bool draw_step(struct sheet *sheet, const rowpipe_inspection *inspection,
 }
 
 /* The last row of cells may hold only short tables. */
-static int grid_height(const struct sheet *sheet, const rowpipe_inspection *inspection)
+static int grid_height(const rowpipe_inspection *inspection, unsigned per_row)
 {
+    struct sheet sheet = {.per_row = per_row};
     int height = 0;
-    for (unsigned number = 0, cells = 0; number < inspection->step_count; number++) {
+    for (unsigned number = 0; number < inspection->step_count; number++) {
         const rowpipe_step *step = inspection->steps[number];
         for (unsigned cell = 0; cell < cell_count(step); cell++) {
-            const int top = cell_top(sheet, cells++);
-            height = (int)rp_max(height, top + box_height(step, cell) +
-                                             (is_table(step) ? PAPER_MARGIN : MARGIN_BOTTOM));
+            const struct rectangle box = place_box(&sheet, box_height(step, cell));
+            height =
+                (int)rp_max(height, box.y + box.height + (is_table(step) ? PAPER_MARGIN : MARGIN_BOTTOM));
         }
     }
     return height;
@@ -225,17 +234,14 @@ bool steps_draw(const rowpipe_inspection *inspection, const char *chain, const c
                 const struct picture_options *options, const struct sink *sink, struct rp_error *error)
 {
     unsigned cells = 0;
-    int room = BOX_HEIGHT;
-    for (size_t each = 0; each < inspection->step_count; each++) {
+    for (size_t each = 0; each < inspection->step_count; each++)
         cells += cell_count(inspection->steps[each]);
-        room = (int)rp_max(room, box_height(inspection->steps[each], 0));
-    }
-    struct sheet sheet = {.options = options, .per_row = cells == 3 || cells > 8 ? 3 : 2, .room = room};
+    struct sheet sheet = {.options = options, .per_row = cells == 3 || cells > 8 ? 3 : 2};
     const struct paper_layout layout = {
         .title = chain,
         .caption = caption,
         .width = (int)sheet.per_row * CELL_WIDTH + PAPER_MARGIN,
-        .height = grid_height(&sheet, inspection),
+        .height = grid_height(inspection, sheet.per_row),
     };
     bool drawn = paper_begin(&sheet.paper, &layout, sink, error);
     for (size_t each = 0; drawn && each < inspection->step_count; each++)

@@ -27,6 +27,13 @@ static long double round_step(long double rough)
     return unit * (ratio < 1.42L ? 1 : ratio < 3.17L ? 2 : ratio < 7.08L ? 5 : 10);
 }
 
+/* Rounding up may leave one tick in the range, which gives no scale. */
+static long double step_between(long double low, long double high, unsigned wanted)
+{
+    const long double step = round_step((high - low) / wanted);
+    return floorl(high / step) > ceill(low / step) ? step : round_step(step / 2);
+}
+
 static void append_power(char *text, size_t size, const char *before, int exponent)
 {
     static const char *const raised[] = {"⁰", "¹", "²", "³", "⁴", "⁵", "⁶", "⁷", "⁸", "⁹"};
@@ -49,7 +56,7 @@ static void write_note(struct ticks *ticks, int exponent, long double offset)
 struct ticks ticks_along(struct range range, unsigned wanted, bool whole)
 {
     const long double low = fminl(range.from, range.to), high = fmaxl(range.from, range.to);
-    const long double step = fmaxl(round_step((high - low) / wanted), whole);
+    const long double step = fmaxl(step_between(low, high, wanted), whole);
 
     /* Leading digits that all the labels would share go in the note, and so do long runs of zeros. */
     long double offset = 0;

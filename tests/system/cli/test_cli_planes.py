@@ -12,7 +12,7 @@ import scipy.io
 import tifffile
 
 from support.files import COPY, assert_same, npy, numbered
-from support.pictures import panels, pixels_of
+from support.pictures import INK, panels, pixels_of, where
 
 PAIRS = list(itertools.permutations(range(4), 2))
 COORDS = "coords step=0.5,4 start=-3,100"
@@ -119,6 +119,27 @@ def test_operands_for_all_planes_or_for_each(result, tmp_path, axes, orders):
     flags = [f"--with={name}={name}.npy" for name in operands]
     expected = on_planes(lambda planes: planes * operands["row"] - operands["plane"], array, axes) + operands["each"]
     assert_same(result("mul @row | sub @plane | add @each", "in.npy", flag(axes), *flags), expected)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("axes", [(1, 2), (3, 1)], ids=str)
+def test_an_operand_with_a_value_or_a_row_for_each_plane(result, tmp_path, axes, order):
+    np.save(tmp_path / "in.npy", array := numbered((3, 4, 5, 6)))
+    operands = {"value": array.max(axes, keepdims=True), "row": array.min(axes[0], keepdims=True)}
+    for name, operand in operands.items():
+        np.save(tmp_path / f"{name}.npy", operand.copy(order))
+    found = result("sub @value | mul @row", "in.npy", flag(axes), "--with=value=value.npy", "--with=row=row.npy")
+    assert_same(found, (array - operands["value"]) * operands["row"])
+
+
+@pytest.mark.parametrize("axes", [(2, 3), (2, 1), (3, 1)], ids=str)
+def test_live_items_hold_planes(report, tmp_path, axes):
+    array = np.random.default_rng(1).normal(size=(3, 4, 5, 6))
+    words = "-", "--shape=Nx4x5x6", "--dtype=f64", flag(axes), "-o", "out.npy"
+    found = report("peak refine=no", *words, input=array.tobytes())
+    expected = on_planes(lambda planes: np.stack([planes.argmax(-1), planes.max(-1)], -1), array, axes)
+    assert_same(np.load(tmp_path / "out.npy"), expected)
+    assert [column["max"] for column in found["summary"]] == [array.shape[axes[1]] - 1, array.max()]
 
 
 def test_a_chain_that_needs_planes_takes_the_last_two_axes(result, tmp_path):
@@ -237,6 +258,15 @@ def test_a_picture_marks_both_axes(command, tmp_path):
     np.save(tmp_path / "in.npy", numbered((40, 40)))
     left, bottom = zip(margins("step=2,2"), margins("step=7,2"), margins("step=2,7"), strict=True)
     assert left[0] == left[2] != left[1] and bottom[0] == bottom[1] != bottom[2]
+
+
+def test_an_axis_has_at_least_two_ticks(command, tmp_path):
+    """Only 0.5 of the halves lies between 0.016 and 0.984."""
+    np.save(tmp_path / "in.npy", numbered((2, 129, 122)))
+    command("run", "coords step=1,0.008 start=0,0.016", "in.npy", "-o", "a.png")
+    ink = where(pixels_of(tmp_path / "a.png"), INK)
+    bottom = np.flatnonzero(ink[:, 140:480].all(axis=1))[-1]
+    assert ink[bottom + 3, 140:500].sum() >= 2
 
 
 def test_a_few_planes_get_a_map_each(command, tmp_path):
