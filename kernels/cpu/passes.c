@@ -78,12 +78,10 @@ static uint64_t item_bytes(const struct pass_programs *programs)
 static uint64_t items_in_grain(const struct pass_programs *programs)
 {
     const struct rp_plan *plan = programs->base.plan;
-    uint64_t items = (uint64_t)ceil(GRAIN_NS / plan->row_cost);
+    const uint64_t items = (uint64_t)ceil(GRAIN_NS / plan->row_cost);
     const unsigned lanes = programs->isa->variants[plan->is_double]->lanes;
     const uint64_t cached = rp_max(SMALL_ITEM_BYTES / rp_max(item_bytes(programs), 1), 1);
-    if (items > 1)
-        items = rp_round_up(items, lanes);
-    return rp_min(items, cached > lanes ? cached - cached % lanes : cached);
+    return rp_min(items > 1 ? rp_round_up(items, lanes) : 1, cached);
 }
 
 static uint64_t scratch_by_items(const struct pass_programs *programs)

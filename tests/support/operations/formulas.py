@@ -79,7 +79,7 @@ def draw_expression(draft, depth, samples, width):
 
 
 def draw_map(draft):
-    by_name = draft.rows.names and draft.chance(0.7)
+    by_name = draft.rows.names and (draft.chance(0.7) or "x" in draft.rows.names)
     samples, width = (draft.rows.names, 1) if by_name else (("x", "x", "x", "col"), draft.rows.width)
     if not by_name and draft.chance(0.3):
         return draw_expression(draft, 2, samples, width)
