@@ -73,24 +73,6 @@ struct rp_shape_text rp_shape_text(const struct rp_shape *shape)
     return out;
 }
 
-struct rp_layout rp_layout_of(const struct rp_shape *shape, unsigned axis, bool fortran)
-{
-    uint64_t before = 1, after = 1;
-    for (unsigned each = 0; each < axis; each++)
-        before *= shape->extents[each];
-    for (unsigned each = axis + 1; each < shape->rank; each++)
-        after *= shape->extents[each];
-    return (struct rp_layout){fortran ? after : before, shape->extents[axis], fortran ? before : after};
-}
-
-bool rp_orders_differ(const struct rp_shape *shape, unsigned axis)
-{
-    unsigned long_axes = 0;
-    for (unsigned each = 0; each < shape->rank; each++)
-        long_axes += each != axis && shape->extents[each] > 1;
-    return long_axes > 1;
-}
-
 static inline void reverse_words(uint8_t *data, size_t size, size_t word_size)
 {
     for (size_t at = 0; at < size; at += word_size) {

@@ -81,15 +81,3 @@ struct rp_shape_text {
 
 /* "(128, 400, 400)". The text lasts to the end of the full expression. */
 struct rp_shape_text rp_shape_text(const struct rp_shape *shape);
-
-/* Any array is (outer, length, inner) in C order, with the rows' axis in the middle. Row r lies at outer
- * index r / inner and inner index r % inner. Fortran order is the same with the axes reversed. */
-struct rp_layout {
-    uint64_t outer, length, inner;
-};
-
-struct rp_layout rp_layout_of(const struct rp_shape *shape, unsigned axis, bool fortran);
-
-/* Whether C and Fortran order number the rows differently, as they do once two other axes are longer than
- * 1. */
-bool rp_orders_differ(const struct rp_shape *shape, unsigned axis);

@@ -79,10 +79,17 @@ struct rp_axes rp_result_axes(struct rp_axes input, unsigned item_rank, bool tot
 struct rp_shape rp_result_shape(const struct rp_shape *input, struct rp_axes axes, struct rp_item item,
                                 bool totalled);
 
-/* As rp_layout_of. Planes whose axes lie apart are described as they travel, with an `inner` of 1. */
+/* Any array is (outer, length, inner) in C order, with the items' axes in the middle. Item r lies at outer
+ * index r / inner and inner index r % inner. Fortran order is the same with the axes reversed. Planes whose
+ * axes lie apart are described as they travel, with an `inner` of 1. */
+struct rp_layout {
+    uint64_t outer, length, inner;
+};
+
 struct rp_layout rp_item_layout(const struct rp_shape *shape, struct rp_axes axes, bool fortran);
 
-/* As rp_orders_differ. */
+/* Whether C and Fortran order number the items differently, as they do once two other axes are longer than
+ * 1. */
 bool rp_item_orders_differ(const struct rp_shape *shape, struct rp_axes axes);
 
 /* An array whose items fit no span: its planes' axes lie apart, or it has another order than its job. */

@@ -7,7 +7,7 @@
 #include "client/cli/io/sink.h"
 #include "client/cli/io/source.h"
 #include "client/lib/rowpipe.h"
-#include "common/array.h"
+#include "common/items.h"
 #include "common/notes.h"
 
 /* How an array will be read or written: in order, in pieces of `rows` rows, laid out as rowpipe.h describes.

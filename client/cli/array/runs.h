@@ -3,7 +3,7 @@
 
 #include "client/cli/array/decoder.h"
 #include "client/cli/io/file.h"
-#include "common/array.h"
+#include "common/items.h"
 #include "common/span.h"
 #include "common/util.h"
 

@@ -25,7 +25,7 @@ bool fringes_init(struct fringes *fringes, const struct rp_shape *shape, unsigne
         return rp_fail(error, RP_INVALID,
                        "fringes are intensities, so they need an integer or real type, not %s",
                        rp_type_info(type)->name);
-    const struct rp_layout layout = rp_layout_of(shape, axis, false);
+    const struct rp_layout layout = rp_item_layout(shape, rp_row_axes(axis), false);
     const uint64_t rows = layout.outer * layout.inner;
     const unsigned other_axes = shape->rank - 1;
     const uint64_t key = random_bits(0, seed), place = random_bits(key, UINT64_MAX);

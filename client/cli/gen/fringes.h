@@ -2,7 +2,7 @@
  * The burst is a carrier under a Gaussian envelope, centred on the row's delay. */
 #pragma once
 
-#include "common/array.h"
+#include "common/items.h"
 
 enum {
     FRINGES_BATCH = 2048, /* the most values that one call makes */

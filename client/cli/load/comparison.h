@@ -1,7 +1,7 @@
 /* Whether a result is near enough to another, where devices that round differently share the rows. */
 #pragma once
 
-#include "common/array.h"
+#include "common/items.h"
 
 struct comparison {
     const void *expected;

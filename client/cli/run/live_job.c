@@ -35,8 +35,8 @@ static bool runs_as_recording(const struct reader *reader, const rowpipe_result 
     if (!plan->window || reader->read_some)
         return plan->window && axis == reader->endless_axis;
     const struct rp_shape shape = shape_of(array);
-    const struct rp_layout layout = rp_layout_of(&shape, axis, array->fortran);
-    if (!rowpipe_array_bytes(array) || (array->fortran && rp_orders_differ(&shape, axis)))
+    const struct rp_layout layout = rp_item_layout(&shape, rp_row_axes(axis), array->fortran);
+    if (!rowpipe_array_bytes(array) || (array->fortran && rp_item_orders_differ(&shape, rp_row_axes(axis))))
         return false;
     if (layout.length * rp_type_size(type_of(array)) > LONG_BYTES)
         return true;
@@ -93,7 +93,7 @@ static rowpipe_array arrange_recording(struct live_feed *feed, unsigned axis)
 {
     const rowpipe_array *array = &feed->reader->array;
     const struct rp_shape shape = shape_of(array);
-    feed->layout = rp_layout_of(&shape, axis, array->fortran);
+    feed->layout = rp_item_layout(&shape, rp_row_axes(axis), array->fortran);
     rowpipe_array items = {.type = array->type, .rank = 1, .shape = {array->shape[axis]}};
     for (unsigned each = 0; each < array->rank; each++)
         if (each != axis)
@@ -105,7 +105,7 @@ static rowpipe_array arrange_items(struct live_feed *feed, unsigned merged_axes)
 {
     const rowpipe_array items = as_items(&feed->reader->array, merged_axes);
     const struct rp_shape shape = shape_of(&items);
-    feed->layout = rp_layout_of(&shape, 0, false);
+    feed->layout = rp_item_layout(&shape, rp_row_axes(0), false);
     return items;
 }
 

@@ -91,7 +91,7 @@ static void choose_variables(struct mat_writer *self)
     const enum rp_type type = type_of(&result->array);
     self->columns = (struct rp_layout){1, 1, rowpipe_array_bytes(&result->array) / rp_type_size(type)};
     if (has_named_axis(result) && named) {
-        self->columns = rp_layout_of(&shape, result->axes.across, true);
+        self->columns = rp_item_layout(&shape, rp_row_axes(result->axes.across), true);
         shape.rank--;
         for (unsigned axis = result->axes.across; axis < shape.rank; axis++)
             shape.extents[axis] = shape.extents[axis + 1];

@@ -138,7 +138,7 @@ static bool encode(struct writer *writer, const struct file *samples, struct rp_
     const uint64_t bytes = rowpipe_array_bytes(array);
     const int across = axis_across(&writer->output);
     const struct rp_layout layout = across < 0 ? (struct rp_layout){bytes / sample_size, 1, 1}
-                                               : rp_layout_of(&shape, (unsigned)across, false);
+                                               : rp_item_layout(&shape, rp_row_axes((unsigned)across), false);
 
     struct file reversed = {.descriptor = -1}, transposed = {.descriptor = -1};
     struct store store = {.file = samples, .sample_size = sample_size, .layout = layout}, next = store;
@@ -174,8 +174,8 @@ static bool append(const struct writer *writer, const void *samples, uint64_t co
     const rowpipe_array *array = &writer->output.result->array;
     const struct rp_shape shape = shape_of(array);
     const int across = axis_across(&writer->output);
-    const struct rp_layout layout =
-        across < 0 ? (struct rp_layout){1, 1, 1} : rp_layout_of(&shape, (unsigned)across, false);
+    const struct rp_layout layout = across < 0 ? (struct rp_layout){1, 1, 1}
+                                               : rp_item_layout(&shape, rp_row_axes((unsigned)across), false);
     const struct rp_span lines = {layout.length, layout.inner, 0, count / layout.length, false};
     struct csv_buffer buffer = {.file = &writer->sink.file, .columns = layout.length};
     buffer.end = buffer.text;
