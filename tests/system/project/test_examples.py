@@ -163,6 +163,12 @@ CALLS = {
     "integer": ("dc", "counts", 1, [], (7, 4)),
     "logical": ("sum", "mask", 2, [], (7, 1)),
     "empty": ("rfft | abs", "none", 2, [], (0, 3)),
+    "planes": ("sub @dark | slice 1:,2:", "frames", [1, 2], ["dark"], (5, 8, 128)),
+    "planes_apart": ("fft2", "waves", [3, 1], [], (16, 5, 3)),
+    "means_of_planes": ("mean | mean", "frames", [1, 2], [], (1, 1, 128)),
+    "rows_of_planes": ("mean", "frames", [3, 2], [], (6, 128)),
+    "total_of_planes": ("total", "frames", [2, 1], [], (10, 6)),
+    "windows": ("frames 4 hop=2", "waves", 1, [], (7, 4, 5, 3)),
 }
 
 HOSTILE = """x';touch "$TMPDIR/escaped";'$(touch "$TMPDIR/escaped")%s\\n"""
@@ -183,6 +189,7 @@ SCRIPT = f"""
 fit = rowpipe('{BAND_JOB}', rows, 2);
 repeated = rowpipe('linfit | pick rms,slope,rms', counts, 2);
 [spectra, frequencies] = rowpipe('coords step=0.5 | rfft', counts, 2, 'precision', 'f64');
+[~, across, down] = rowpipe('coords step=2,3', counts, [2 1]);
 """
 
 
@@ -211,7 +218,8 @@ def octave(daemon, tmp_path_factory):
 @pytest.mark.parametrize("name", CALLS)
 def test_matlab_gives_the_result_in_matlabs_shape(octave, name):
     chain, array, dim, operands, size = CALLS[name]
-    expected = Expected(chain, ARRAYS[array], dim - 1, **{operand: ARRAYS[operand] for operand in operands})
+    axis = tuple(each - 1 for each in dim) if isinstance(dim, list) else dim - 1
+    expected = Expected(chain, ARRAYS[array], axis, **{operand: ARRAYS[operand] for operand in operands})
     assert octave[f"call_{name}"].shape == size
     expected.check(octave[f"call_{name}"].reshape(expected.shape))
 
@@ -224,6 +232,7 @@ def test_matlab_has_column_names_coordinates_and_flags(octave):
     Expected("linfit | pick rms,slope", ARRAYS["counts"]).check(np.hstack(list(octave["repeated"][0, 0])))
     Expected("rfft", ARRAYS["counts"], precision="f64").check(octave["spectra"])
     assert octave["frequencies"].tolist() == [[0, 0.5, 1]]
+    assert (octave["down"].tolist(), octave["across"].tolist()) == ([[0, 2, 4, 6]], [[0, 3, 6, 9, 12, 15, 18]])
 
 
 @pytest.mark.large
