@@ -13,7 +13,7 @@ import rowpipe
 from bench import files, hardware
 from bench.context import Context
 from bench.figure import Figure, amount
-from bench.timing import Median, medians_ms, seconds
+from bench.timing import medians_ms, seconds
 from bench.workload import FULL_ROWS, LENGTH, Array, line_job
 from support.programs import BUILD, Daemon, environment
 
@@ -21,7 +21,6 @@ ITEM_ROWS = 128  # 64 KiB
 ITEMS, WARM_UP_ITEMS, ITEM_INTERVAL_S = 1000, 50, 0.001
 FULL_RATE_REPEATS = 4  # so that opening the stream, which happens once, counts for little
 RATE, RECORDING_S, WINDOW = 48_000, 1800, 4096
-RECORDING_ROUNDS = 3
 
 
 def latency(context: Context) -> Figure:
@@ -105,14 +104,10 @@ def recording(context: Context) -> Iterator[Figure]:
     count = min(files.TARGET_CORES, len(hardware.cores()))
     with hardware.confined_to(count), Daemon(cpu_threads=count) as daemon:
         arguments = f"welch {WINDOW}", path, "--coords", "-o", result
-        files.rowpipe(daemon, *arguments)
+        (ours,) = medians_ms(lambda: files.rowpipe(daemon, *arguments))
         densities: list[Array] = []
-        rounds = [
-            (seconds(lambda: files.rowpipe(daemon, *arguments)), seconds(lambda: densities.append(scipy_welch(path))))
-            for _ in range(RECORDING_ROUNDS)
-        ]
+        theirs = 1e3 * seconds(lambda: densities.append(scipy_welch(path)))  # once, since it takes many seconds
     path.unlink()
     np.testing.assert_allclose(np.load(result), densities[0], rtol=1e-4, equal_nan=False)
-    ours, theirs = (Median.of(1e3 * each for each in times) for times in zip(*rounds, strict=True))
     name = f"welch {WINDOW} on {duration_s} s of stereo, from a WAV file"
     yield Figure(name, daemon.device, ours, "ms", "SciPy", theirs, 1 / 5)

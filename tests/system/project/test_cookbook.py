@@ -206,6 +206,22 @@ def _(outcome):
     assert_near(outcome.printed, [0.02], 2e-5)
 
 
+@checks("A spectrogram")
+def _(outcome):
+    windows = np.lib.stride_tricks.sliding_window_view(outcome["sweep"], 256)[::128]
+    assert_near(outcome["spectrogram"], np.abs(np.fft.rfft(windows * np.hanning(256))).T ** 2, 0.05)
+    seconds = (128 + 128 * np.arange(len(windows))) / 8000
+    assert_near(outcome["spectrogram"].argmax(0) * 8000 / 256, 500 + 300 * seconds, 8000 / 256)
+    assert_near(outcome.printed[2:], [300, 500], 0.5)
+
+
+@checks("A live stream")
+def _(outcome):
+    track = [[10 + 5 * frame, 40 - 3 * frame, 1000] for frame in range(4)]
+    assert_near(outcome["track"], track, 0)
+    assert outcome.printed == ["y", "x", "value", *np.ravel(track)]
+
+
 @checks("A height map, with weak pixels masked")
 def _(outcome):
     height, truth = outcome["height"], 80 * outcome["truth"]
