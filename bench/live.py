@@ -1,5 +1,6 @@
 """Live input, and a long recording."""
 
+import math
 import subprocess
 import time
 from collections.abc import Iterator
@@ -37,7 +38,7 @@ def latency(context: Context) -> Figure:
             began = time.perf_counter()
             process.stdin.write(item)
             process.stdin.flush()
-            result = process.stdout.read(4 * np.prod(workload.result_shape))
+            result = process.stdout.read(4 * math.prod(workload.result_shape))
             times.append(1e3 * (time.perf_counter() - began))
             results.add(result)
     for result in results:

@@ -111,7 +111,7 @@ static bool open_input(struct file_job *job, struct rp_error *error)
     const struct run_context *run = job->run;
     struct input_spec input = arguments_input(run->arguments, job->path);
     input.counter = counter_of(job);
-    input.may_be_endless = job->may_run_live;
+    input.may_be_endless = job->may_run_live && run->input_count == 1; /* Ctrl-C would end only that one */
     if (!(job->reader = reader_open(&input, error)))
         return false;
     job->read_ns += rp_now_ns() - began;

@@ -50,9 +50,9 @@ static uint64_t power_of_two_within(uint64_t count)
 static uint64_t count_segment_units(const rowpipe_live *live)
 {
     const struct rp_batching *batching = &live->batching;
-    const uint64_t unit_bytes =
-        rp_max(rp_max(batching->window, batching->hop) * batching->item_bytes,
-               rp_adds_batches(batching) ? 0 : rowpipe_array_bytes(&batching->result));
+    const uint64_t result_bytes = rp_adds_batches(batching) ? 0 : rowpipe_array_bytes(&batching->result);
+    const uint64_t input_bytes = rp_max(batching->window, batching->hop) * batching->item_bytes;
+    const uint64_t unit_bytes = rp_max(rp_max(input_bytes, result_bytes), 1);
     const uint64_t for_halo =
         rp_min(HALO_SHARE * (batching->before + batching->after), ALL_SEGMENTS_BYTES / unit_bytes);
     const uint64_t units = rp_max(rp_max(SEGMENT_BYTES / unit_bytes, for_halo), 1);

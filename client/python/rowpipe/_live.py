@@ -241,6 +241,8 @@ def open_stream(live: Live, first: Array, axes: Axes) -> int | None:
     except InvalidError as error:
         # A block may be shorter than a window. The recording's own fault then lies further on in the chain.
         raise (refusal if refusal and "window longer than the row" in str(error) else error) from None
+    if refusal and live.plan.window:  # or each item would be a recording of its own
+        raise refusal
     return None
 
 

@@ -75,7 +75,14 @@ def spectrogram(channels):
 
 @pytest.mark.parametrize(
     ("chain", "axis"),
-    [("stencil 1,2,3", "2"), ("peak", "1"), ("map x + row | max", "-1"), ("total mean | peak", "2")],
+    [
+        ("stencil 1,2,3", "2"),
+        ("peak", "1"),
+        ("map x + row | max", "-1"),
+        ("total mean | peak", "2"),
+        ("fft2 | abs", "-1"),
+        ("cumsum | max", "2,1"),
+    ],
 )
 def test_every_format_is_as_from_one_job(command, tmp_path, chain, axis):
     np.save(tmp_path / "frames.npy", FRAMES)
@@ -188,7 +195,17 @@ def test_refusals(command, tmp_path, arguments, message):
 # ---- Recordings ----
 
 
-@pytest.mark.parametrize("layout", ["wav", "piped wav", "rows", "interleaved", "piped", "endless", "middle axis"])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "wav",
+        "piped wav",
+        "interleaved",
+        "piped",
+        "endless",
+        *(pytest.param(each, marks=pytest.mark.large) for each in ("rows", "middle axis")),
+    ],
+)
 def test_recordings_in_any_layout(run, tmp_path, layout):
     channels, flags, content, name = SOUND.T, [], npy(SOUND), "-" if "piped" in layout else "sound"
     spools = layout in ("piped wav", "endless")  # the result of one whose length is unknown

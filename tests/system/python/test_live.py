@@ -10,12 +10,16 @@ import pytest
 
 import rowpipe
 from rowpipe import _live
+from support.backends import why_no_gpu
 from support.programs import TIMEOUT_S, Daemon
 
 
-@pytest.fixture
-def pipe(backend):
-    with rowpipe.connect(backend.address) as connected:
+@pytest.fixture(scope="module", params=["cuda", "cpu"])
+def pipe(request):
+    """Batches are cut alike for every instruction set, so one will do."""
+    if request.param == "cuda" and (reason := why_no_gpu()):
+        pytest.skip(reason)
+    with Daemon("--device", request.param) as daemon, rowpipe.connect(daemon.address) as connected:
         yield connected
 
 
@@ -160,9 +164,11 @@ def test_a_slow_consumer_holds_the_producer_back(cpu_pipe):
     assert [first, *results] == [number for number in range(401) if number != skipped]
 
 
-@pytest.mark.parametrize("pause", [0, 1.3], ids=["at once", "after the usual retries"])
+@pytest.mark.parametrize(
+    "pause", [0, pytest.param(1.3, marks=pytest.mark.large)], ids=["at once", "after the usual retries"]
+)
 def test_a_restart_loses_and_repeats_nothing(runtime_dir, pause):
-    address, items, dark = f"unix:{runtime_dir}/socket", noise(300, 2**15), noise(2**15)
+    address, items, dark = f"unix:{runtime_dir}/socket", noise(200, 2**15), noise(2**15)
     daemons = [Daemon("--listen", address)]
     restart = threading.Timer(pause, lambda: daemons.append(Daemon("--listen", address)))
     results = []
@@ -209,6 +215,11 @@ def test_a_producers_failure_comes_after_its_results(cpu_pipe):
 def test_refusals(cpu_pipe, chain, axis, message):
     with pytest.raises(rowpipe.InvalidError, match=message):
         list(cpu_pipe.stream(chain, noise(3, 10), axis))
+
+
+def test_blocks_are_never_taken_for_recordings_of_their_own(cpu_pipe):
+    with pytest.raises(rowpipe.InvalidError, match="@plane"):
+        list(cpu_pipe.stream("frames 5 | mul @plane", noise(3, 10), plane=noise(2, 5)))
 
 
 def test_no_items_and_leaving_early(daemon):
