@@ -225,7 +225,7 @@ struct rp_step {
         uint64_t shift; /* so many columns go from the end to the start */
         uint64_t bin_size;
         uint64_t median_size; /* of medfilt's window */
-        int detrend_order;    /* below the row's length; 0 for dc */
+        int detrend_order;    /* below the row's length; 0 for dc. It is level's order too */
         enum rp_interpolation interpolation;
         bool refines; /* a peak, by a parabola */
         struct rp_window window;

@@ -12,6 +12,11 @@ rp_rule rp_rule_center, rp_rule_window, rp_rule_rfft, rp_rule_fft, rp_rule_ifft,
 rp_rule rp_rule_detrend, rp_rule_welch, rp_rule_hilbert, rp_rule_bin, rp_rule_resample;
 rp_rule rp_rule_linfit, rp_rule_phasefit, rp_rule_peak, rp_rule_reduce, rp_rule_dot, rp_rule_matmul;
 bool rp_check_window_fits(const struct rp_step *step, uint64_t size, struct rp_error *error);
+/* The option `order`, of a polynomial. It is 1 if it was left out. */
+bool rp_read_order(const struct rp_draft *draft, int most, int *order, struct rp_error *error);
+/* `choices` completes "needs KEY to be ...". */
+bool rp_use_real_array(struct rp_draft *draft, const char *word, const char *key, const char *choices,
+                       struct rp_use *use, struct rp_error *error);
 
 /* rules_filters.c */
 rp_rule rp_rule_filter, rp_rule_convolve, rp_rule_smooth, rp_rule_medfilt;
@@ -20,7 +25,7 @@ rp_rule rp_rule_filter, rp_rule_convolve, rp_rule_smooth, rp_rule_medfilt;
 rp_rule rp_rule_burst;
 
 /* rules_planes.c */
-rp_rule rp_rule_frames, rp_rule_transpose, rp_rule_peak2;
+rp_rule rp_rule_frames, rp_rule_transpose, rp_rule_peak2, rp_rule_unwrap2, rp_rule_level;
 
 /* rules_map.c */
 rp_rule rp_rule_map;

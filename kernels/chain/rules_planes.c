@@ -1,6 +1,8 @@
 /* Rules of the operations that make planes, or take them whole. */
 #include "common/util.h"
+#include "kernels/chain/level.h"
 #include "kernels/chain/rules.h"
+#include "kernels/chain/unwrap2.h"
 
 bool rp_rule_frames(struct rp_draft *draft, struct rp_error *error)
 {
@@ -34,4 +36,18 @@ bool rp_rule_peak2(struct rp_draft *draft, struct rp_error *error)
     draft->step->out = (struct rp_form){.length = RP_COUNT(names), .step = 1, .named = true, .names = names};
     draft->step->refines = rp_option(draft, "refine")->choice == 1;
     return true;
+}
+
+bool rp_rule_unwrap2(struct rp_draft *draft, struct rp_error *error)
+{
+    draft->step->transform.n = rp_poisson_lines(&draft->step->in).length;
+    return true;
+}
+
+bool rp_rule_level(struct rp_draft *draft, struct rp_error *error)
+{
+    struct rp_step *step = draft->step;
+    const char *weights = rp_option(draft, "weights")->text;
+    return rp_read_order(draft, RP_MAX_LEVEL_ORDER, &step->detrend_order, error) &&
+           (!weights || rp_use_real_array(draft, weights, "weights", "@NAME", &step->weights, error));
 }

@@ -14,17 +14,26 @@ bool rp_rule_center(struct rp_draft *draft, struct rp_error *error)
     return true;
 }
 
+bool rp_read_order(const struct rp_draft *draft, int most, int *order, struct rp_error *error)
+{
+    const char *text = rp_option(draft, "order")->text;
+    uint64_t count = 1;
+    if (text && (!rp_parse_count(text, &count) || count > (uint64_t)most))
+        return rp_fail(error, RP_INVALID, "needs order to be a whole number from 0 to %d, not \"%.60s\"",
+                       most, text);
+    *order = (int)count;
+    return true;
+}
+
 bool rp_rule_detrend(struct rp_draft *draft, struct rp_error *error)
 {
     struct rp_step *step = draft->step;
-    const char *text = rp_option(draft, "order")->text;
-    uint64_t order = 1;
-    if (text && (!rp_parse_count(text, &order) || order > RP_MAX_DETREND_ORDER))
-        return rp_fail(error, RP_INVALID, "needs order to be a whole number from 0 to %d, not \"%.60s\"",
-                       RP_MAX_DETREND_ORDER, text);
+    int order;
+    if (!rp_read_order(draft, RP_MAX_DETREND_ORDER, &order, error))
+        return false;
     if (order == 0)
         step->kernel = RP_KERNEL_DC;
-    step->detrend_order = (int)rp_min(order, step->in.length - 1); /* which passes through every sample */
+    step->detrend_order = (int)rp_min((uint64_t)order, step->in.length - 1); /* which meets every sample */
     return rp_rule_center(draft, error);
 }
 
@@ -146,8 +155,8 @@ static bool check_fittable(const struct rp_step *step, struct rp_error *error)
            rp_fail(error, RP_INVALID, "needs at least two columns to fit, but gets one");
 }
 
-static bool use_real_array(struct rp_draft *draft, const char *word, const char *key, const char *choices,
-                           struct rp_use *use, struct rp_error *error)
+bool rp_use_real_array(struct rp_draft *draft, const char *word, const char *key, const char *choices,
+                       struct rp_use *use, struct rp_error *error)
 {
     if (*word != '@')
         return rp_fail(error, RP_INVALID, "needs %s to be %s, not \"%.60s\"", key, choices, word);
@@ -171,9 +180,9 @@ bool rp_rule_linfit(struct rp_draft *draft, struct rp_error *error)
     if (!check_fittable(step, error))
         return false;
     if (x && !rp_parse_choice(x, "coord|index", &choice) &&
-        !use_real_array(draft, x, "x", "coord, index or @NAME", &step->operand, error))
+        !rp_use_real_array(draft, x, "x", "coord, index or @NAME", &step->operand, error))
         return false;
-    if (weights && !use_real_array(draft, weights, "weights", "@NAME", &step->weights, error))
+    if (weights && !rp_use_real_array(draft, weights, "weights", "@NAME", &step->weights, error))
         return false;
 
     if (step->operand.source)

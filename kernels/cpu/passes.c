@@ -1,5 +1,6 @@
 #include "kernels/cpu/passes.h"
 
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -202,6 +203,19 @@ void rp_cpu_passes_release(struct rp_program *program, struct rp_budget *budget)
     free(programs);
 }
 
+/* The first phase from the work's on that any of the batch's planes needs. */
+static unsigned needed_phase(const struct rp_cpu_work *work, const struct rp_cpu_batch *batch, uint64_t items)
+{
+    const struct pass_programs *programs = programs_of(work->chunk);
+    const struct rp_cpu_program *program = programs->each[work->pass].program;
+    unsigned first = UINT_MAX;
+    for (uint64_t item = 0; item < items && first > work->phase; item++) {
+        const char *own = batch->work + item * programs->work_bytes;
+        first = (unsigned)rp_min(first, program->widest->needed_phase(program->pass->step, own, work->phase));
+    }
+    return first;
+}
+
 /* Makes the work that of its pass and phase. False if the pass has no such phase. */
 static bool begin_round(struct rp_cpu_work *work, const struct rp_cpu_batch *batch)
 {
@@ -210,6 +224,7 @@ static bool begin_round(struct rp_cpu_work *work, const struct rp_cpu_batch *bat
     const struct rp_pass *pass = program->pass;
     const uint64_t items = rp_cpu_batch_items(batch, work->pass).count;
     if (pass->kind != RP_PASS_LINES) {
+        work->phase = needed_phase(work, batch, items);
         const uint64_t parts = program->widest->plane_parts(pass->step, work->phase);
         work->units = parts * (pass->step->kernel == RP_KERNEL_TOTAL ? 1 : items);
         work->grain_units = (uint64_t)ceil(GRAIN_NS * (double)work->units / (pass->cost * (double)items));
@@ -289,8 +304,11 @@ bool rp_cpu_next_round(struct rp_cpu_work *work)
 
 static void run_plane_by_plane(const struct rp_cpu_batch *batch, const struct rp_cpu_program *program)
 {
+    const struct rp_variant *variant = program->widest;
+    const struct rp_step *step = program->pass->step;
     for (uint64_t item = 0, parts; item < batch->own.count; item++)
-        for (unsigned phase = 0; (parts = program->widest->plane_parts(program->pass->step, phase)); phase++)
+        for (unsigned phase = 0; (parts = variant->plane_parts(step, phase));
+             phase = variant->needed_phase(step, batch->work, phase + 1))
             rp_cpu_batch_run_parts(batch, program, phase, item * parts, parts, 0);
 }
 

@@ -3,9 +3,6 @@
 #include "kernels/cpu/sum.h"
 #include "kernels/cpu/tile.h"
 
-/* What TAU lacks of 2 pi. */
-#define TAU_REST BY_PRECISION(-1.7484555e-7F, 2.4492935982947064e-16)
-
 static void prepare_phase(struct rp_cpu_program *program, struct rp_stage *stage)
 {
     if (stage->step->in.is_complex)
@@ -62,9 +59,9 @@ static void unwrap(const struct rp_stage *stage, struct rp_tile *tile)
     for (size_t j = 1; j < length; end_block(&turns)) {
         for (const size_t end = block_end(j, length); j < end; j++) {
             const vec wrapped = x[j];
-            turns.block += nearest((wrapped - previous) * TURNS_PER_RADIAN);
+            turns.block += turns_between(previous, wrapped);
             const vec all = turns.total + turns.block;
-            x[j] = (wrapped - all * TAU) - all * TAU_REST;
+            x[j] = less_turns(wrapped, all);
             previous = wrapped;
         }
     }

@@ -77,6 +77,19 @@ INLINE void angles(const cvec *z, vec *out, size_t count, const char *ahead)
         out[j] = unfold(out[j], z[j]);
 }
 
+/* What TAU lacks of 2 pi. */
+#define TAU_REST BY_PRECISION(-1.7484555e-7F, 2.4492935982947064e-16)
+
+INLINE vec turns_between(vec before, vec after)
+{
+    return nearest((after - before) * TURNS_PER_RADIAN);
+}
+
+INLINE vec less_turns(vec wrapped, vec turns)
+{
+    return (wrapped - turns * TAU) - turns * TAU_REST;
+}
+
 /* An infinite part makes both of these infinite, even beside a NaN. */
 INLINE vec squared_magnitude(cvec z)
 {

@@ -68,6 +68,7 @@ struct rp_variant {
     uint64_t (*plane_work_bytes)(const struct rp_step *step);
     uint64_t (*plane_parts)(const struct rp_step *step, unsigned phase);
     void (*run_part)(const struct rp_plane_part *part);
+    unsigned (*needed_phase)(const struct rp_step *step, const void *work, unsigned phase);
     /* See convolve.h. */
     void (*apply_taps)(const void *taps, size_t tap_count, const void *in, size_t pitch, void *out,
                        size_t values);

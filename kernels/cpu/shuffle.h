@@ -24,6 +24,7 @@
     ((lane) / (unit) % 2 * RP_LANES + (lane) / (group) * (group) + (half) * (group) / 2 + \
      (lane) % (group) / (2 * (unit)) * (unit) + (lane) % (unit))
 #define EVERY_OTHER(lane, first) (2 * (lane) + (first))
+#define SHIFTED_IN(lane, by) (RP_LANES + (lane) - (by) % RP_LANES)
 
 /* Shuffles are cheapest when they stay within 16 bytes, or move 16 bytes whole. */
 #define PIECE_LANES (16 / REAL_BYTES)
@@ -49,6 +50,18 @@ INLINE void store_joined(real *to, cvec z)
     to[0] = z.re;
     to[1] = z.im;
 #endif
+}
+
+/* Each lane gets the sum of itself and the lanes before it. */
+INLINE vec running_sums(vec v)
+{
+#if RP_LANES > 1
+    v += SHUFFLE(splat(0), v, SHIFTED_IN, 1);
+    v += LANES > 2 ? SHUFFLE(splat(0), v, SHIFTED_IN, 2) : splat(0);
+    v += LANES > 4 ? SHUFFLE(splat(0), v, SHIFTED_IN, 4) : splat(0);
+    v += LANES > 8 ? SHUFFLE(splat(0), v, SHIFTED_IN, 8) : splat(0);
+#endif
+    return v;
 }
 
 /* Riffling n things log2(n) times transposes them: first the lanes of each piece, then the pieces. */

@@ -41,6 +41,9 @@ struct rp_cpu_kernel {
     uint64_t (*work_bytes)(const struct rp_step *step);
     uint64_t (*parts)(const struct rp_step *step, unsigned phase); /* 0 past the last phase */
     void (*run_part)(const struct rp_plane_part *part);
+    /* Optional. The first phase from this one on that a plane needs, given what the earlier ones have left.
+     * Its parts may still be run for a phase that only other planes need. */
+    unsigned (*needed_phase)(const void *work, unsigned phase);
 };
 
 /* Names the kernel of an OPERATION in operations.def, where variant.c will look for it. */

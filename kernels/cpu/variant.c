@@ -122,6 +122,11 @@ static void run_part(const struct rp_plane_part *part)
     kernels[part->stage->step->kernel]->run_part(part);
 }
 
+static unsigned needed_phase(const struct rp_step *step, const void *work, unsigned phase)
+{
+    return kernels[step->kernel]->needed_phase ? kernels[step->kernel]->needed_phase(work, phase) : phase;
+}
+
 const struct rp_variant PER_VARIANT(rp_variant) = {
     LANES,
     VECTOR_BYTES,
@@ -131,6 +136,7 @@ const struct rp_variant PER_VARIANT(rp_variant) = {
     plane_work_bytes,
     plane_parts,
     run_part,
+    needed_phase,
     rp_apply_taps,
 #if RP_LANES > 1
     rp_fft_run_grid,

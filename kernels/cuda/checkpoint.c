@@ -33,3 +33,12 @@ bool rp_cuda_checkpoint(const struct rp_cuda_rows *rows, struct rp_error *error)
     return !rp_chunk_is_cancelled(checkpoints->chunk) ||
            rp_fail(error, RP_CANCELLED, "the chunk was cancelled");
 }
+
+bool rp_cuda_take_flag(const struct rp_cuda_rows *rows, bool *was_set, struct rp_error *error)
+{
+    if (!rp_cuda_check(cudaStreamSynchronize(rows->stream), "run a chunk", error))
+        return false;
+    *was_set = *rows->flag;
+    *rows->flag = 0;
+    return rp_cuda_checkpoint(rows, error);
+}

@@ -27,6 +27,10 @@ void rp_cuda_checkpoints_destroy(struct rp_cuda_checkpoints *checkpoints);
 /* Call it between launches. It may wait for earlier ones, and fails if the chunk has been cancelled. */
 bool rp_cuda_checkpoint(const struct rp_cuda_rows *rows, struct rp_error *error);
 
+/* For a step whose next launches depend on its data. It waits for all that is queued, tells whether a kernel
+ * has set the rows' flag, and clears that. It is a checkpoint too. */
+bool rp_cuda_take_flag(const struct rp_cuda_rows *rows, bool *was_set, struct rp_error *error);
+
 #ifdef __cplusplus
 }
 #endif

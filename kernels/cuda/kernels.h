@@ -1,4 +1,4 @@
-/* Where C meets the kernels. Each function here only queues work on the rows' stream. */
+/* Where C meets the kernels. Each function here queues work on the rows' stream. */
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -52,6 +52,7 @@ struct rp_cuda_rows {
     cudaStream_t stream;
     unsigned track;
     struct rp_cuda_checkpoints *checkpoints; /* NULL unless the chunk is of the heaviest tier */
+    unsigned *flag;                          /* in pinned memory: see rp_cuda_take_flag */
 };
 
 static inline void rp_cuda_swap(struct rp_cuda_rows *rows)
@@ -75,13 +76,14 @@ struct rp_cuda_step {
 typedef bool rp_cuda_step_function(const struct rp_cuda_step *ready, struct rp_cuda_rows *rows,
                                    struct rp_error *error);
 
-rp_cuda_step_function rp_cuda_matmul, rp_cuda_escape, rp_cuda_welch, rp_cuda_wide_medfilt, rp_cuda_peak2;
+rp_cuda_step_function rp_cuda_matmul, rp_cuda_escape, rp_cuda_welch, rp_cuda_wide_medfilt, rp_cuda_peak2,
+    rp_cuda_unwrap2, rp_cuda_level;
 
 /* The bytes of rp_cuda_rows.work that a step needs for `count` rows. */
 typedef uint64_t rp_cuda_work_function(const struct rp_cuda_step *ready, uint64_t count, bool is_double);
 
 rp_cuda_work_function rp_cuda_matmul_work, rp_cuda_escape_work, rp_cuda_welch_work, rp_cuda_wide_medfilt_work,
-    rp_cuda_peak2_work;
+    rp_cuda_peak2_work, rp_cuda_unwrap2_work, rp_cuda_level_work;
 
 /* Slow: makes cuBLAS ready for chunks of `count` rows. */
 bool rp_cuda_matmul_warm(const struct rp_cuda_step *ready, uint64_t count, bool is_double,

@@ -29,6 +29,7 @@ struct rp_cuda_stream {
     struct rp_cuda_buffer workspace; /* the slots share it, since their chunks run in order */
     atomic_uint load;
     struct rp_cuda_checkpoints checkpoints;
+    unsigned *flag; /* kernels write it themselves, since a copy could queue behind downloads */
 
     pthread_t thread;
     uint64_t last_end; /* the last stamp of the last chunk, or 0 if it failed; the thread's own */
@@ -97,6 +98,7 @@ static bool launch(struct rp_cuda_stream *stream, struct slot *slot)
     struct rp_error *error = &chunk->error;
     if (!slot->begun)
         begin(stream, slot);
+    slot->rows.flag = stream->flag;
     if (chunk->tier == RP_TIER_HEAVIEST) {
         stream->checkpoints.chunk = chunk;
         slot->rows.checkpoints = &stream->checkpoints;
@@ -275,6 +277,15 @@ static bool create_events(struct rp_cuda_stream *stream, struct rp_error *error)
     return true;
 }
 
+static bool create_flag(struct rp_cuda_stream *stream, struct rp_error *error)
+{
+    if (!rp_cuda_check(cudaHostAlloc((void **)&stream->flag, sizeof *stream->flag, cudaHostAllocMapped),
+                       "pin memory", error))
+        return false;
+    *stream->flag = 0;
+    return true;
+}
+
 /* The driver sets up a stream's copies when they are first used. */
 static bool warm(struct rp_cuda_stream *stream, struct rp_error *error)
 {
@@ -292,6 +303,8 @@ static void destroy(struct rp_cuda_stream *stream)
         for (int i = 0; i < RP_STAMP_COUNT && slot->events[i]; i++)
             cudaEventDestroy(slot->events[i]);
     rp_cuda_checkpoints_destroy(&stream->checkpoints);
+    if (stream->flag)
+        cudaFreeHost(stream->flag);
     if (stream->handle)
         cudaStreamDestroy(stream->handle);
     pthread_cond_destroy(&stream->changed);
@@ -323,7 +336,7 @@ struct rp_cuda_stream *rp_cuda_stream_open(struct rp_cuda_device *device, unsign
         rp_cuda_allocate(&device->memory, workspace_bytes, RP_FIXED, stream->handle, &stream->workspace,
                          error) &&
         (tier != RP_TIER_HEAVIEST || rp_cuda_checkpoints_init(&stream->checkpoints, &device->base, error)) &&
-        create_events(stream, error) && warm(stream, error) &&
+        create_events(stream, error) && create_flag(stream, error) && warm(stream, error) &&
         rp_cuda_start_thread(&stream->thread, serve, stream, error))
         return stream;
     destroy(stream);

@@ -92,7 +92,7 @@ static uint64_t value_bytes(const struct rp_cuda_program *program, uint64_t coun
 
 static bool needs_cufft(const struct rp_cuda_program *program, const struct rp_cuda_step *ready)
 {
-    return ready->step->kernel == RP_KERNEL_WELCH ||
+    return ready->step->kernel == RP_KERNEL_WELCH || ready->step->kernel == RP_KERNEL_UNWRAP2 ||
            (transforms(program, ready->step) && !ready->radices.count);
 }
 

@@ -17,6 +17,7 @@ from support.operations import (
     planes,
     reductions,
     resampling,
+    surfaces,
     transforms,
 )
 
@@ -35,5 +36,6 @@ FAMILIES = (
     formulas,
     across,
     planes,
+    surfaces,
 )
 OPERATIONS = {operation.name: operation for family in FAMILIES for operation in family.OPERATIONS}
