@@ -8,6 +8,7 @@ from bench import (
     cpu,
     curl,
     files,
+    hologram,
     large_files,
     large_rows,
     live,
@@ -142,6 +143,7 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "steps": steps.section,
     "long-row": steps.long_row,
     "planes": planes.section,
+    "hologram": hologram.section,
     "cpu": cpu.line,
     "cpu-burst": cpu.burst,
     "cpu-threads": cpu.threads,
@@ -161,7 +163,18 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "overload": service.overload,
     "sizes": sizes.section,
 }
-GPU_ONLY = {"shared", "together", "resident", "one-pass", "kernel", "overlap", "chains", "fairness", "recovery"}
+GPU_ONLY = {
+    "shared",
+    "together",
+    "resident",
+    "one-pass",
+    "kernel",
+    "overlap",
+    "chains",
+    "hologram",
+    "fairness",
+    "recovery",
+}
 FOR_TWO_CORES = {
     "cpu",
     "cpu-burst",
