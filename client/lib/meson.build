@@ -40,6 +40,7 @@ client_archive = static_library(
     'live/batching.c',
     'live/combination.c',
     'live/live.c',
+    'live/run.c',
     'live/segments.c',
     'buffers.c',
     'connect.c',

@@ -377,7 +377,7 @@ typedef struct rowpipe_result {
 
     /* If the chain starts with `frames` or `welch`, after any `coords`, the row is a recording, which is cut
      * into windows of so many samples, `hop` apart. Otherwise both are 0. rowpipe_explain describes a
-     * recording of any length. One that is too long for a job runs as live input. */
+     * recording of any length. Past the limit on a row, only rowpipe_run and live input can run it. */
     uint64_t window, hop;
     bool waits_for_end; /* from rowpipe_live_result alone: it all comes as one piece, when the input has ended
                          */
@@ -386,7 +386,8 @@ typedef struct rowpipe_result {
 /* Frees the result, and its data if the library allocated that. NULL is harmless. */
 void rowpipe_result_free(rowpipe_result *result);
 
-/* Runs the chain on every row of the input, and waits. A row runs along `axis`, where -1 is the last. */
+/* Runs the chain on every row of the input, and waits. A row runs along `axis`, where -1 is the last. A
+ * recording on the host that is too long for one job runs in batches, as "Live input" describes. */
 rowpipe_result *rowpipe_run(rowpipe_connection *connection, const char *chain, const rowpipe_array *input,
                             int axis, const rowpipe_job_options *options, rowpipe_error *error);
 
@@ -397,8 +398,8 @@ rowpipe_result *rowpipe_explain(rowpipe_connection *connection, const char *chai
 
 /* ---- Many jobs at once ----
  *
- * rowpipe_run is rowpipe_submit, then rowpipe_wait. Jobs take turns by chunk, and end in any order. Any
- * number may be submitted: those past the daemon's limit are held back here.
+ * But for a long recording, rowpipe_run is rowpipe_submit, then rowpipe_wait. Jobs take turns by chunk, and
+ * end in any order. Any number may be submitted: those past the daemon's limit are held back here.
  *
  * A job moves while some call on its connection is waiting or polling. One that is all in shared memory runs
  * by itself once it is sent, which is at once unless other jobs are queueing for the connection. So does a

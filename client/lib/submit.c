@@ -53,13 +53,6 @@ rowpipe_job *rowpipe_submit(rowpipe_connection *connection, const char *chain, c
                          connection->kept, error);
 }
 
-rowpipe_result *rowpipe_run(rowpipe_connection *connection, const char *chain, const rowpipe_array *input,
-                            int axis, const rowpipe_job_options *options, rowpipe_error *error)
-{
-    return rp_run_job(connection,
-                      &(struct rp_job_arguments){RP_JOB_IN_MEMORY, chain, input, axis, options, NULL}, error);
-}
-
 rowpipe_result *rowpipe_explain(rowpipe_connection *connection, const char *chain, const rowpipe_array *input,
                                 int axis, const rowpipe_job_options *options, rowpipe_error *error)
 {

@@ -8,6 +8,8 @@ import pytest
 
 from rowpipe import InvalidError
 from rowpipe import _library as c
+from support.library import Connection, RowpipeError
+from support.programs import Daemon
 
 
 @pytest.fixture
@@ -66,6 +68,24 @@ def test_bytes_in_any_portions_give_one_jobs_result(open_live, seed):
     np.testing.assert_array_equal(np.concatenate(pieces), wanted)
     result = c.live_result(live).contents.array
     assert tuple(result.shape[: result.rank]) == wanted.shape
+
+
+@pytest.fixture(scope="module")
+def small_pipe():
+    with Daemon(engine_pool="16MiB", engine_overflow="8MiB") as daemon, Connection(daemon.address) as connection:
+        yield connection
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("shape", "axis"), [((1_200_000,), 0), ((2, 1_200_000, 2), 1)])
+def test_rowpipe_run_takes_a_recording_past_the_limit(small_pipe, cpu_pipe, shape, axis, order):
+    recording = np.random.default_rng(0).integers(0, 100, shape, "i4").copy(order)
+    with pytest.raises(RowpipeError, match=r"engine\.overflow"):
+        small_pipe.run("cumsum", recording, axis)
+    for chain in "frames 900 hop=1000 | bin 300", "frames 1000 | bin 500 | total | transpose", "welch 64 | max":
+        result, wanted = (pipe.run(chain, recording, axis) for pipe in (small_pipe, cpu_pipe))
+        assert (result.shape, result.step) == (wanted.shape, wanted.step)
+        np.testing.assert_allclose(result.data, wanted.data, rtol=1e-12)
 
 
 def test_with_nothing_to_do_it_waits_for_its_timeout(open_live):
