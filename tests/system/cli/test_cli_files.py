@@ -359,7 +359,10 @@ def cost_of(daemon, tmp_path, shape, axis, piped=False, chain=COPY, fortran=Fals
     return int(fields["VmHWM"][0]) * 1024, int(fields["syscr"][0]) + int(fields["syscw"][0])
 
 
-@pytest.mark.parametrize(("shape", "axis"), [((400_000, 5), 0), ((5, 100_000, 3), 1), ((20_000, 150), 0)])
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [((400_000, 5), 0), ((5, 100_000, 3), 1), ((20_000, 150), 0), ((20_000, 50, 3), "0,2"), ((90, 2, 90, 300), "0,2")],
+)
 def test_short_runs_do_not_cost_a_system_call_each(daemon, tmp_path, shape, axis):
     _, calls = cost_of(daemon, tmp_path, shape, axis)
     assert calls < np.prod(shape) / 1000
@@ -373,8 +376,9 @@ def test_short_runs_do_not_cost_a_system_call_each(daemon, tmp_path, shape, axis
         (lambda rows: (128, rows), 0, False),
         (lambda rows: (128, rows), 0, True),
         (lambda rows: (12_800, rows // 100), 0, False),
+        (lambda rows: (128, rows // 100, 100), "0,2", False),
     ],
-    ids=["rows", "frames", "piped frames", "long rows across frames"],
+    ids=["rows", "frames", "piped frames", "long rows across frames", "planes whose axes lie apart"],
 )
 def test_memory_does_not_grow_with_the_file(daemon, tmp_path, shape_of, axis, piped):
     small, _ = cost_of(daemon, tmp_path, shape_of(32_000), axis, piped)
