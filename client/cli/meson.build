@@ -77,6 +77,7 @@ cli_sources = files(
   'run/live_job.c',
   'run/live_results.c',
   'run/median.c',
+  'run/planning.c',
   'run/report.c',
   'run/run.c',
   'run/summary.c',

@@ -70,9 +70,9 @@ static struct subarray box_from(const struct rp_shape *shape, uint64_t first, ui
     for (int axis = APART_INNER; axis >= APART_OUTER; axis -= 2) {
         const uint64_t extent = shape->extents[axis];
         box.corner[axis] = first % extent;
-        box.sides[axis] = rp_max(rp_min(extent - box.corner[axis], most), 1);
-        most = box.sides[axis] == extent ? most / extent : 0;
         first /= extent;
+        box.sides[axis] = rp_max(rp_min(extent - box.corner[axis], most), 1);
+        most = box.corner[axis] ? 0 : most / extent;
     }
     return box;
 }

@@ -162,7 +162,7 @@ static bool draw_panel(struct sheet *sheet, const rowpipe_step *step, const stru
 /* The item's axes are not the array's, so they go unnumbered. */
 static void relabel(struct axis *axis)
 {
-    strcpy(axis->label, axis->is_index ? "index" : "coordinate");
+    snprintf(axis->label, sizeof axis->label, "%s", axis->is_index ? "index" : "coordinate");
 }
 
 static bool draw_samples(struct sheet *sheet, const rowpipe_step *step, const char *heading,

@@ -361,7 +361,7 @@ def cost_of(daemon, tmp_path, shape, axis, piped=False, chain=COPY, fortran=Fals
 
 @pytest.mark.parametrize(
     ("shape", "axis"),
-    [((400_000, 5), 0), ((5, 100_000, 3), 1), ((20_000, 150), 0), ((20_000, 50, 3), "0,2"), ((90, 2, 90, 300), "0,2")],
+    [((400_000, 5), 0), ((5, 100_000, 3), 1), ((20_000, 150), 0), ((20_000, 50, 3), "0,2")],
 )
 def test_short_runs_do_not_cost_a_system_call_each(daemon, tmp_path, shape, axis):
     _, calls = cost_of(daemon, tmp_path, shape, axis)
@@ -413,6 +413,11 @@ def test_a_stack_of_100_mb_is_not_held_in_memory(daemon, tmp_path, write, fortra
 @pytest.mark.parametrize("shape", [(100_000, 3, 5), (3, 100_000, 5), (3, 5, 2, 50_000)])
 def test_changing_order_does_not_cost_a_system_call_for_each_short_run(daemon, tmp_path, shape):
     _, calls = cost_of(daemon, tmp_path, shape, -1, chain="stencil 1,1", fortran=True)
+    assert calls < np.prod(shape) / 200
+
+
+def test_planes_with_an_axis_between_theirs_and_one_after_move_in_long_runs(daemon, tmp_path):
+    _, calls = cost_of(daemon, tmp_path, shape := (90, 2, 90, 300), "0,2")
     assert calls < np.prod(shape) / 200
 
 
