@@ -258,6 +258,13 @@ def _(outcome):
     assert_near(outcome.printed, [10, 10.25, 10.5, 10.75, 11], 0.01)
 
 
+@checks("A hologram")
+def _(outcome):
+    y, x = np.indices((200, 256))
+    assert_near(outcome["phase"], 9 * np.exp(-((x - 120) ** 2 + (y - 100) ** 2) / 1500), 0.06)
+    assert_near(outcome.printed[3:], [100, 120, 9], 0.03)
+
+
 @checks("A range-Doppler map")
 def _(outcome):
     ranges = fft.rfft(outcome["chirps"] * get_window("hann", 256, fftbins=False))
