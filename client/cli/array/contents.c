@@ -37,8 +37,42 @@ void contents_free(struct contents *contents)
     *contents = (struct contents){0};
 }
 
-/* Ends the message with as many entries as it has room for, the numeric ones first. */
-static void append_choice(struct rp_error *error, const struct contents *contents)
+typedef bool name_test(const struct array_entry *entry, const char *name);
+
+static const char *without_slash(const char *name)
+{
+    return name + (name[0] == '/');
+}
+
+static bool is_named(const struct array_entry *entry, const char *name)
+{
+    return !strcmp(without_slash(entry->name), without_slash(name));
+}
+
+/* Slashes separate groups, and points the fields of a struct. */
+static bool path_ends_in(const struct array_entry *entry, const char *name)
+{
+    const size_t length = strlen(name), whole = strlen(entry->name);
+    return length && length < whole && strchr("/.", entry->name[whole - length - 1]) &&
+           !strcmp(entry->name + whole - length, name);
+}
+
+static bool any_passes(const struct contents *contents, name_test *test, const char *name)
+{
+    for (size_t each = 0; each < contents->count; each++)
+        if (test(&contents->entries[each], name))
+            return true;
+    return false;
+}
+
+bool contents_has(const struct contents *contents, const char *name)
+{
+    return any_passes(contents, is_named, name) || any_passes(contents, path_ends_in, name);
+}
+
+/* Ends the message with as many entries as it has room for, the numeric ones first. `test` may be NULL. */
+static void append_choice(struct rp_error *error, const struct contents *contents, name_test *test,
+                          const char *name)
 {
     static const char more[] = " and more, which `rowpipe info` lists";
     const size_t room = sizeof error->message - sizeof more;
@@ -46,7 +80,7 @@ static void append_choice(struct rp_error *error, const struct contents *content
     const char *separator = " ";
     for (size_t turn = 0; turn < 2 * contents->count; turn++) {
         const struct array_entry *entry = &contents->entries[turn % contents->count];
-        if (!entry->unreadable != (turn < contents->count))
+        if (!entry->unreadable != (turn < contents->count) || (test && !test(entry, name)))
             continue;
         const size_t size =
             (size_t)snprintf(error->message + used, room - used, "%s%s: %s", separator, entry->name,
@@ -58,11 +92,6 @@ static void append_choice(struct rp_error *error, const struct contents *content
         used += size;
         separator = "; ";
     }
-}
-
-static const char *without_slash(const char *name)
-{
-    return name + (name[0] == '/');
 }
 
 static void note_unreadable(const struct contents *contents, const char *file_name,
@@ -85,9 +114,10 @@ const struct array_entry *contents_choose(const struct contents *contents, const
 {
     const struct array_entry *chosen = NULL;
     size_t matches = 0;
+    name_test *const test = name && !any_passes(contents, is_named, name) ? path_ends_in : is_named;
     for (size_t each = 0; each < contents->count; each++) {
         const struct array_entry *entry = &contents->entries[each];
-        if (name ? !strcmp(without_slash(entry->name), without_slash(name))
+        if (name ? test(entry, name)
                  : entry->failed_to_open || (!entry->unreadable && !entry->is_auxiliary)) {
             chosen = entry;
             matches++;
@@ -116,6 +146,6 @@ const struct array_entry *contents_choose(const struct contents *contents, const
                      file_name, matches);
     else
         rp_error_set(error, RP_INVALID, "%s has no numeric array. It holds", file_name);
-    append_choice(error, contents);
+    append_choice(error, contents, name && matches ? test : NULL, name);
     return NULL;
 }

@@ -24,8 +24,11 @@ struct array_entry *contents_add(struct contents *contents, const char *name, co
                                  const char *unreadable, struct rp_error *error);
 void contents_free(struct contents *contents);
 
-/* The entry of that name, whose leading slash is optional, or with no name the only numeric array. That gets
- * a note if the data may be in an unreadable entry instead. Otherwise it fails with a message that lists the
- * choice. */
+/* Whether any entry answers to the name, as below. */
+bool contents_has(const struct contents *contents, const char *name);
+
+/* The entry of that name, whose leading slash is optional, or else the only one whose path ends in it. With
+ * no name it is the only numeric array. That gets a note if the data may be in an unreadable entry instead.
+ * Otherwise it fails with a message that lists the choice. */
 const struct array_entry *contents_choose(const struct contents *contents, const char *file_name,
                                           const char *name, struct rp_notes *notes, struct rp_error *error);

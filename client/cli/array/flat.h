@@ -15,6 +15,9 @@ bool flat_begin_reading(struct reader *reader, struct flat_options options, stru
 /* The reader's array is set. From now on the reader owns the decoder, even if this fails. */
 bool flat_begin_decoding(struct reader *reader, struct decoder *decoder, struct rp_error *error);
 
+/* Undoes either of those before a sample is read. The caller owns the decoder of the reader's array. */
+struct decoder *flat_take_decoder(struct reader *reader);
+
 /* For a file that is a header, or none, and then the samples. */
 bool flat_begin_writing(struct writer *writer, const void *header, size_t header_size,
                         struct rp_error *error);

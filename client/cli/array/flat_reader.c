@@ -12,26 +12,27 @@
 #define MOST_SURPLUS RP_GIB
 
 struct flat_reader {
+    struct source *source;
+    rowpipe_array array;
     struct flat_options options;
     uint64_t header_size, bytes;
     struct decoder *decoder; /* stands in for the source */
     uint64_t decoded;
     struct store store; /* with no file and no decoder while pieces are read in order */
     struct file spool;
+    struct decoder of_source; /* for flat_take_decoder */
 };
 
-static bool fail_size(const struct reader *reader, uint64_t held, bool or_more, struct rp_error *error)
+static bool fail_size(const struct flat_reader *flat, uint64_t held, bool or_more, struct rp_error *error)
 {
-    const struct flat_reader *flat = reader->state;
     return rp_fail(error, RP_INVALID, "%s %s %s%" PRIu64 " bytes of samples, but %s needs %" PRIu64,
-                   reader->source.file.name, flat->options.whole_file ? "holds" : "is cut off: it holds",
-                   or_more ? "at least " : "", held, array_text(&reader->array).text, flat->bytes);
+                   flat->source->file.name, flat->options.whole_file ? "holds" : "is cut off: it holds",
+                   or_more ? "at least " : "", held, array_text(&flat->array).text, flat->bytes);
 }
 
-static bool check_end(struct reader *reader, struct rp_error *error)
+static bool check_end(const struct flat_reader *flat, struct rp_error *error)
 {
-    const struct flat_reader *flat = reader->state;
-    struct source *source = &reader->source;
+    struct source *source = flat->source;
     if (flat->decoder)
         return true;
     if (!flat->options.whole_file)
@@ -39,23 +40,22 @@ static bool check_end(struct reader *reader, struct rp_error *error)
     if (!source_skip(source, MOST_SURPLUS, error))
         return false;
     const uint64_t held = source->position - flat->header_size;
-    return held == flat->bytes || fail_size(reader, held, held - flat->bytes == MOST_SURPLUS, error);
+    return held == flat->bytes || fail_size(flat, held, held - flat->bytes == MOST_SURPLUS, error);
 }
 
-static bool read_next(struct reader *reader, void *data, size_t size, struct rp_error *error)
+static bool read_next(struct flat_reader *flat, void *data, size_t size, struct rp_error *error)
 {
-    struct flat_reader *flat = reader->state;
     if (flat->decoder) {
         flat->decoded += size;
         return flat->decoder->read(flat->decoder, flat->decoded - size, data, size, error);
     }
     size_t got;
-    if (!source_read(&reader->source, data, size, &got, error))
+    if (!source_read(flat->source, data, size, &got, error))
         return false;
-    const uint64_t held = reader->source.position - flat->header_size;
+    const uint64_t held = flat->source->position - flat->header_size;
     if (got < size)
-        return fail_size(reader, held, false, error);
-    return held < flat->bytes || check_end(reader, error);
+        return fail_size(flat, held, false, error);
+    return held < flat->bytes || check_end(flat, error);
 }
 
 /* For all of the array. Filling it is what the counter measures. */
@@ -76,7 +76,7 @@ static bool spool(struct reader *reader, struct rp_error *error)
     char buffer[128 * RP_KIB];
     for (uint64_t done = 0; done < flat->bytes; done += sizeof buffer) {
         const size_t size = rp_min(sizeof buffer, flat->bytes - done);
-        if (!read_next(reader, buffer, size, error) || !file_write(&flat->spool, buffer, size, error))
+        if (!read_next(flat, buffer, size, error) || !file_write(&flat->spool, buffer, size, error))
             return false;
     }
     flat->spool.counter = NULL;
@@ -129,7 +129,7 @@ static bool prepare(struct reader *reader, const struct pieces *pieces, struct r
     flat->store.layout = pieces->layout;
     flat->store.apart = pieces->apart;
     if (flat->bytes == 0)
-        return check_end(reader, error);
+        return check_end(flat, error);
     if (flat->decoder && flat->decoder->prepare && !flat->decoder->prepare(flat->decoder, error))
         return false;
 
@@ -154,10 +154,10 @@ static bool prepare(struct reader *reader, const struct pieces *pieces, struct r
 static bool read_piece(struct reader *reader, uint64_t first_row, uint64_t rows, void *piece,
                        struct rp_error *error)
 {
-    const struct flat_reader *flat = reader->state;
+    struct flat_reader *flat = reader->state;
     const size_t size = rows * flat->store.layout.length * flat->store.sample_size;
     if (reader->repeatable ? !store_read(&flat->store, first_row, rows, piece, error)
-                           : !read_next(reader, piece, size, error))
+                           : !read_next(flat, piece, size, error))
         return false;
     if (flat->options.swapped)
         rp_swap_bytes(piece, size, type_of(&reader->array));
@@ -186,6 +186,8 @@ static bool begin(struct reader *reader, struct flat_options options, struct dec
     if (!flat)
         return rp_out_of_memory(error);
     *flat = (struct flat_reader){
+        .source = &reader->source,
+        .array = reader->array,
         .options = options,
         .header_size = reader->source.position,
         .decoder = decoder,
@@ -216,7 +218,7 @@ bool flat_begin_reading(struct reader *reader, struct flat_options options, stru
     const struct flat_reader *flat = reader->state;
     const uint64_t held = source->size - rp_min(source->size, flat->header_size);
     const bool fits = options.whole_file ? held == flat->bytes : held >= flat->bytes;
-    return fits || fail_size(reader, held, false, error);
+    return fits || fail_size(flat, held, false, error);
 }
 
 bool flat_begin_decoding(struct reader *reader, struct decoder *decoder, struct rp_error *error)
@@ -225,4 +227,36 @@ bool flat_begin_decoding(struct reader *reader, struct decoder *decoder, struct 
     if (!reader->state)
         decoder->release(decoder);
     return begun;
+}
+
+static bool read_source(struct decoder *decoder, uint64_t offset, void *data, size_t size,
+                        struct rp_error *error)
+{
+    struct flat_reader *flat = RP_CONTAINER(decoder, struct flat_reader, of_source);
+    const struct source *source = flat->source;
+    return decoder->any_order
+               ? file_read_at(&source->file, source->start + flat->header_size + offset, data, size, error)
+               : read_next(flat, data, size, error);
+}
+
+static void release_source(struct decoder *decoder)
+{
+    free(RP_CONTAINER(decoder, struct flat_reader, of_source));
+}
+
+struct decoder *flat_take_decoder(struct reader *reader)
+{
+    struct flat_reader *flat = reader->state;
+    struct decoder *decoder = flat->decoder;
+    reader->state = NULL;
+    if (decoder) {
+        free(flat);
+        return decoder;
+    }
+    flat->of_source = (struct decoder){.read = read_source,
+                                       .release = release_source,
+                                       .any_order = flat->source->seekable,
+                                       .concurrent = flat->source->seekable,
+                                       .swapped = flat->options.swapped};
+    return &flat->of_source;
 }

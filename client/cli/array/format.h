@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/cli/array/contents.h"
+#include "client/cli/array/index.h"
 #include "client/cli/array/picture_options.h"
 #include "client/cli/array/table_options.h"
 #include "client/cli/io/sink.h"
@@ -41,6 +42,10 @@ struct reader {
     uint64_t limit;
     const struct table_options *table;
     struct progress_counter *counter; /* for slow work in `prepare`; may be NULL */
+    struct index index;               /* a format may ignore it, and give the whole array */
+
+    /* Once the reader is open, `array` is this part of what the format gave. Coordinates are the whole's. */
+    struct array_part part;
 
     /* The format fills in the rest. */
     struct contents contents;
@@ -67,6 +72,11 @@ struct reader {
 
 /* Fails if `bytes` are past the reader's limit. `why` ends the sentence "FILE is ...": "compressed". */
 bool reader_check_limit(const struct reader *reader, uint64_t bytes, const char *why, struct rp_error *error);
+
+/* For a format that has set the array, and can leave some of it unread. The first sets the reader's part. The
+ * second gives the size of that, or 0 if the index is at fault, which is reported later. */
+bool reader_find_part(struct reader *reader, struct rp_error *error);
+uint64_t reader_wanted_bytes(struct reader *reader);
 
 /* A result, and where it came from. It lasts as long as its writer. */
 struct output {

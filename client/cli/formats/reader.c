@@ -6,24 +6,36 @@
 #include <unistd.h>
 
 #include "client/cli/array/flat.h"
+#include "client/cli/array/part.h"
+#include "client/cli/formats/folder/reader.h"
 #include "client/cli/formats/registry.h"
 
-/* A file's own name may have a # in it, and so may an array's. So the file is the longest part that exists.
- */
-const char *input_split(char *path)
+/* A file's own name may have a # or brackets in it, and so may an array's. So the file is the longest part
+ * that exists. */
+size_t input_split(char *path)
 {
+    const size_t length = strlen(path);
     if (access(path, F_OK) == 0)
-        return NULL;
-    for (size_t at = strlen(path); at-- > 0;) {
-        if (path[at] != '#')
+        return length;
+    const char *index = index_find(path);
+    for (size_t at = length; at-- > 0;) {
+        const char mark = path[at];
+        if (mark != '#' && path + at != index)
             continue;
         path[at] = '\0';
         if (!strcmp(path, "-") || access(path, F_OK) == 0)
-            return path + at + 1;
-        path[at] = '#';
+            return at;
+        path[at] = mark;
     }
-    return NULL;
+    return length;
 }
+
+/* What follows the file in an input's path. */
+struct choice {
+    const char *name;  /* all that follows the #, or NULL if there is none */
+    const char *index; /* the brackets at the end, or NULL. They may yet prove to be part of the name */
+    char *stem;        /* the name without them */
+};
 
 static bool open_source(struct reader *reader, const struct input_spec *input, const char *path,
                         struct rp_error *error)
@@ -41,6 +53,9 @@ static bool open_source(struct reader *reader, const struct input_spec *input, c
 static bool find_format(struct reader *reader, const struct input_spec *input, struct rp_error *error)
 {
     struct source *source = &reader->source;
+    if (source->is_folder)
+        return !input->raw || rp_fail(error, RP_INVALID, "%s is a folder, not raw data; leave out %s",
+                                      source->file.name, input->raw_words);
     source->fingerprint.keeps_ends = input->raw && !input->offset;
     /* Bare samples can begin with any bytes, so a file of just the right size is always read as raw. */
     if (input->raw && source->seekable && source->size - input->offset == rowpipe_array_bytes(input->raw))
@@ -53,7 +68,7 @@ static bool find_format(struct reader *reader, const struct input_spec *input, s
         return !format || format->is_text || input->offset ||
                rp_fail(error, RP_INVALID, "%s is %s, not raw data; leave out %s", source->file.name,
                        format->name, input->raw_words);
-    if (source->head_size == 0 && !source->is_folder)
+    if (source->head_size == 0)
         return rp_fail(error, RP_INVALID, "%s is empty", source->file.name);
     if (!format)
         return rp_fail(error, RP_INVALID, "%s is in no format that rowpipe knows; for raw data, give %s",
@@ -83,65 +98,123 @@ static bool begin_raw(struct reader *reader, const struct input_spec *input, str
     return reader->read_some || flat_begin_reading(reader, (struct flat_options){.whole_file = true}, error);
 }
 
-static bool begin_reading(struct reader *reader, const struct input_spec *input, const char *name,
-                          struct rp_error *error)
+static bool take_index(struct reader *reader, const struct choice *choice, struct rp_error *error)
+{
+    if (!choice->index || index_parse(choice->index, &reader->index, error))
+        return true;
+    rp_error_prefix(error, "%s: ", reader->source.file.name);
+    return false;
+}
+
+static bool find_entry(struct reader *reader, const char *name, struct rp_error *error)
+{
+    return !name || reader->contents.count || !reader->format->find ||
+           reader->format->find(reader, name, error);
+}
+
+/* An array's own name may end in brackets, as "height [mm]" does. */
+static bool begin_entry(struct reader *reader, const struct choice *choice, struct rp_error *error)
+{
+    struct contents *contents = &reader->contents;
+    if ((choice->index && !find_entry(reader, choice->name, error)) ||
+        !find_entry(reader, choice->stem, error) ||
+        (contents->count == 0 && !reader->format->list(reader, error)))
+        return false;
+    const bool is_all_name = choice->name && contents_has(contents, choice->name);
+    const struct array_entry *entry = contents_choose(
+        contents, reader->source.file.name, is_all_name ? choice->name : choice->stem, &reader->notes, error);
+    return entry && (is_all_name || take_index(reader, choice, error)) &&
+           reader->format->begin_reading(reader, entry, error);
+}
+
+/* A pattern may end in brackets too, as "*.[tT][iI][fF]" does. */
+static bool begin_folder(struct reader *reader, const struct choice *choice, struct rp_error *error)
+{
+    if (take_index(reader, choice, error))
+        return folder_begin_reading(reader, choice->stem, error);
+    reader->index.count = 0;
+    return choice->name && !strpbrk(choice->index, ":,") && folder_begin_reading(reader, choice->name, error);
+}
+
+static bool begin_whole(struct reader *reader, const struct input_spec *input, const struct choice *choice,
+                        struct rp_error *error)
 {
     const struct format *format = reader->format;
-    const char *file_name = reader->source.file.name;
-    if (format && format->list) {
-        if (name && format->find && !format->find(reader, name, error))
-            return false;
-        if (reader->contents.count == 0 && !format->list(reader, error))
-            return false;
-        const struct array_entry *entry =
-            contents_choose(&reader->contents, file_name, name, &reader->notes, error);
-        return entry && format->begin_reading(reader, entry, error);
-    }
-    if (name)
-        return rp_fail(error, RP_INVALID, "%s holds one array, with no name; leave out #%s", file_name, name);
+    if (reader->source.is_folder)
+        return begin_folder(reader, choice, error);
+    if (format && format->list)
+        return begin_entry(reader, choice, error);
+    if (choice->name)
+        return rp_fail(error, RP_INVALID, "%s holds one array, with no name; leave out #%s",
+                       reader->source.file.name, choice->stem);
+    if (!take_index(reader, choice, error))
+        return false;
     return format ? reader->read_some || format->begin_reading(reader, NULL, error)
                   : begin_raw(reader, input, error);
 }
 
-/* What gzip holds cannot be told from the file's size, so a header's claim is held to the limit instead. */
-static bool begin_array(struct reader *reader, const struct input_spec *input, const char *name,
-                        struct rp_error *error)
+static bool take_part(struct reader *reader, struct rp_error *error)
 {
-    return begin_reading(reader, input, name, error) &&
-           (input->raw || reader->read_some || !reader->source.gunzip ||
-            reader_check_limit(reader, rowpipe_array_bytes(&reader->array), "compressed", error));
+    if (reader->index.count && reader->read_some)
+        return rp_fail(
+            error, RP_INVALID,
+            "%s is read as it comes, so it takes no index; use `slice`, or give --shape a number for N",
+            reader->source.file.name);
+    return reader_find_part(reader, error) && (!reader->index.count || part_begin_reading(reader, error));
 }
 
-static bool list_arrays(struct reader *reader, const struct input_spec *input, const char *name,
+/* What gzip holds cannot be told from the file's size, so a header's claim is held to the limit instead. */
+static bool begin_array(struct reader *reader, const struct input_spec *input, const struct choice *choice,
                         struct rp_error *error)
 {
-    if (!name && reader->format && reader->format->list)
+    return begin_whole(reader, input, choice, error) &&
+           (input->raw || reader->read_some || !reader->source.gunzip ||
+            reader_check_limit(reader, rowpipe_array_bytes(&reader->array), "compressed", error)) &&
+           take_part(reader, error);
+}
+
+static bool list_arrays(struct reader *reader, const struct input_spec *input, const struct choice *choice,
+                        struct rp_error *error)
+{
+    if (!choice->name && !choice->index && reader->format && reader->format->list)
         return reader->format->list(reader, error);
-    if (!begin_reading(reader, input, name, error))
+    if (!begin_whole(reader, input, choice, error) || !take_part(reader, error))
         return false;
     contents_free(&reader->contents);
-    return contents_add(&reader->contents, name ? name : "", &reader->array, NULL, error);
+    const char *name = choice->name && !reader->source.is_folder ? choice->name : "";
+    return contents_add(&reader->contents, name, &reader->array, NULL, error);
 }
 
-typedef bool opener(struct reader *reader, const struct input_spec *input, const char *name,
+typedef bool opener(struct reader *reader, const struct input_spec *input, const struct choice *choice,
                     struct rp_error *error);
 
-static struct reader *open_reader(const struct input_spec *input, opener *go_on, struct rp_error *error)
+static struct reader *open_reader(struct input_spec input, opener *go_on, struct rp_error *error)
 {
     struct reader *reader = calloc(1, sizeof *reader);
-    char *path = strdup(input->path);
+    char *path = strdup(input.path);
     if (!reader || !path) {
         free(reader);
         free(path);
         rp_out_of_memory(error);
         return NULL;
     }
-    reader->limit = input->limit ? input->limit : DEFAULT_INPUT_LIMIT;
-    reader->table = input->table;
-    reader->counter = input->counter;
-    const char *name = input_split(path);
-    const bool opened = open_source(reader, input, path, error) && find_format(reader, input, error) &&
-                        go_on(reader, input, name, error);
+    reader->limit = input.limit ? input.limit : DEFAULT_INPUT_LIMIT;
+    reader->table = input.table;
+    reader->counter = input.counter;
+
+    const size_t length = input_split(path);
+    const char *rest = input.path + length;
+    struct choice choice = {.index = index_find(rest)};
+    if (*rest == '#') {
+        choice.name = rest + 1;
+        choice.stem = path + length + 1;
+    }
+    if (choice.index) {
+        path[choice.index - input.path] = '\0';
+        input.may_be_endless = false;
+    }
+    const bool opened = open_source(reader, &input, path, error) && find_format(reader, &input, error) &&
+                        go_on(reader, &input, &choice, error);
     reader->source.file.counter = NULL;
     free(path);
     if (opened)
@@ -152,7 +225,7 @@ static struct reader *open_reader(const struct input_spec *input, opener *go_on,
 
 struct reader *reader_open(const struct input_spec *input, struct rp_error *error)
 {
-    return open_reader(input, begin_array, error);
+    return open_reader(*input, begin_array, error);
 }
 
 bool reader_spool(struct reader *reader, struct rp_error *error)
@@ -161,12 +234,12 @@ bool reader_spool(struct reader *reader, struct rp_error *error)
     reader->state = NULL;
     reader->read_some = NULL;
     return source_make_seekable(&reader->source, reader->limit, error) &&
-           reader->format->begin_reading(reader, NULL, error);
+           reader->format->begin_reading(reader, NULL, error) && reader_find_part(reader, error);
 }
 
 struct reader *reader_list(const struct input_spec *input, struct rp_error *error)
 {
-    return open_reader(input, list_arrays, error);
+    return open_reader(*input, list_arrays, error);
 }
 
 void reader_close(struct reader *reader)

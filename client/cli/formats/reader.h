@@ -4,7 +4,7 @@
 #include "client/cli/array/format.h"
 
 struct input_spec {
-    const char *path;         /* FILE, FILE#NAME, a folder of frames, or "-" */
+    const char *path;         /* FILE, FILE#NAME, FOLDER, FOLDER#PATTERN or "-", and then any index */
     const rowpipe_array *raw; /* describes a file of bare samples; if NULL, the content tells the format */
     bool raw_is_endless;      /* its first axis has ENDLESS_LENGTH */
     bool may_be_endless;      /* so a format may leave a pipe unspooled, until reader_spool */
@@ -16,8 +16,9 @@ struct input_spec {
     struct progress_counter *counter; /* may be NULL */
 };
 
-/* Cuts FILE#NAME down to FILE. Returns NAME, or NULL if there is none. */
-const char *input_split(char *path);
+/* Cuts a path down to its file or folder. Returns the length of that: any #NAME and index follow it in the
+ * original. */
+size_t input_split(char *path);
 
 #define DEFAULT_INPUT_LIMIT (UINT64_C(4) << 30)
 

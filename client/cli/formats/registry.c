@@ -6,13 +6,14 @@
 #include "common/text.h"
 #include "common/util.h"
 
-extern const struct format csv_format, hdf5_format, mat_format, npy_format, npz_format, text_format,
-    tiff_format, wav_format;
+extern const struct format csv_format, hdf5_format, jpeg_image_format, mat_format, npy_format, npz_format,
+    png_image_format, text_format, tiff_format, wav_format;
 
 /* The first that recognises a file reads it, so the surer signatures come first. */
 static const struct format *const formats[] = {
     &npy_format,  &mat_format, /* v7.3 is HDF5 too */
-    &hdf5_format, &png_format, &npz_format, &tiff_format, &wav_format, &raw_format, &text_format, &csv_format,
+    &hdf5_format, &png_format, &png_image_format, &jpeg_image_format, &npz_format,
+    &tiff_format, &wav_format, &raw_format,       &text_format,       &csv_format,
 };
 
 const struct format *format_to_read(const struct source *source)

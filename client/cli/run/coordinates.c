@@ -9,12 +9,13 @@
 
 /* The axes that a list of coordinates may belong to. Those of a plane are shaped to tell which; those of a
  * row have only their length. */
-static unsigned axes_of_list(const rowpipe_array *list, uint64_t count, const rowpipe_array *array,
+static unsigned axes_of_list(const rowpipe_array *list, uint64_t count, const struct rp_shape *whole,
                              bool is_shaped)
 {
     unsigned axes = 0;
-    for (unsigned axis = 0; axis < array->rank; axis++)
-        if (array->shape[axis] == count && (!is_shaped || (axis < list->rank && list->shape[axis] == count)))
+    for (unsigned axis = 0; axis < whole->rank; axis++)
+        if (whole->extents[axis] == count &&
+            (!is_shaped || (axis < list->rank && list->shape[axis] == count)))
             axes |= 1u << axis;
     return axes;
 }
@@ -36,7 +37,7 @@ static bool read_listed(const struct reader *reader, bool is_shaped, struct file
         (list->prepare(list, &singly, error) && list->read(list, 0, 1, &first, error) &&
          list->read(list, count > 1, 1, &second, error) && list->read(list, count - 1, 1, &last, error));
     if (count)
-        found->axes = axes_of_list(&list->array, count, &reader->array, is_shaped);
+        found->axes = axes_of_list(&list->array, count, &reader->part.whole, is_shaped);
     reader_close(list);
     if (!done || !count)
         return done;
@@ -80,12 +81,26 @@ static struct exact_text exact_text(double value)
     return out;
 }
 
-/* What the file has for one of the job's axes. Each of its own serves only once. */
-static struct file_coordinates take(struct file_coordinates found[2], unsigned axis)
+/* From the axes of the file's array to those of the part that is read. */
+static unsigned axes_in_part(const struct array_part *part, unsigned axes)
 {
+    unsigned kept = 0;
+    for (unsigned axis = 0; axis < part->shape.rank; axis++)
+        kept |= (axes >> part->source_axes[axis] & 1) << axis;
+    return kept;
+}
+
+/* What the file has for one of the job's axes. Each of its own serves only once. */
+static struct file_coordinates take(struct file_coordinates found[2], const struct array_part *part,
+                                    unsigned axis)
+{
+    const unsigned source_axis = part->source_axes[axis];
     for (struct file_coordinates *each = found; each < found + 2; each++) {
-        if (each->axes >> axis & 1) {
-            const struct file_coordinates taken = *each;
+        if (each->axes >> source_axis & 1) {
+            const struct progression positions = part->taken[source_axis];
+            const struct file_coordinates taken = {each->axes,
+                                                   each->start + (double)positions.first * each->step,
+                                                   (double)positions.step * each->step};
             each->axes = 0;
             return taken;
         }
@@ -132,15 +147,15 @@ bool coordinates_prepend(const struct reader *reader, struct rp_axes axes, const
     *prepended = NULL;
     if (!complete(reader, true, &found[1], error) || !complete(reader, found[1].axes, &found[0], error))
         return false;
-    const struct file_coordinates across = take(found, axes.across);
+    const struct file_coordinates across = take(found, &reader->part, axes.across);
     const struct file_coordinates down =
-        axes.count == 2 ? take(found, axes.down) : (struct file_coordinates){.step = 1};
+        axes.count == 2 ? take(found, &reader->part, axes.down) : (struct file_coordinates){.step = 1};
     if (notes) {
         const char *name = reader->source.file.name;
         if (!across.axes && !down.axes)
-            note_absence(name, axes, found[0].axes | found[1].axes, notes);
-        note_ambiguity(name, axes.down, down.axes, notes);
-        note_ambiguity(name, axes.across, across.axes, notes);
+            note_absence(name, axes, axes_in_part(&reader->part, found[0].axes | found[1].axes), notes);
+        note_ambiguity(name, reader->part.source_axes[axes.down], down.axes, notes);
+        note_ambiguity(name, reader->part.source_axes[axes.across], across.axes, notes);
     }
 
     const bool has_start = across.start != 0 || down.start != 0;

@@ -34,18 +34,21 @@ static void cut_extension(char *name)
         *dot = '\0';
 }
 
-/* "day/a.npy.gz" is "a", "run.h5#/scan/z" is "run-scan-z", and a folder keeps its whole name. */
+/* "day/a.npy.gz" is "a", "run.h5#/scan/z" is "run-scan-z", "b.tif[3]" is "b[3]", and a folder keeps its whole
+ * name. */
 static void name_input(const char *input, char name[PATH_MAX])
 {
     char path[PATH_MAX], folder[PATH_MAX];
     snprintf(path, sizeof path, "%s", input);
-    const char *array = input_split(path);
+    const char *choice = input + input_split(path);
     const bool whole = is_folder(path) && realpath(path, folder);
     snprintf(name, PATH_MAX, "%s", !strcmp(path, "-") ? "stdin" : basename(whole ? folder : path));
     if (!whole)
         cut_extension(name);
-    if (array)
-        rp_append(name, PATH_MAX, "-%s", array + (*array == '/'));
+    if (*choice == '#')
+        rp_append(name, PATH_MAX, "-%s", choice + 1 + (choice[1] == '/'));
+    else
+        rp_append(name, PATH_MAX, "%s", choice);
     for (char *slash = name; (slash = strchr(slash, '/'));)
         *slash = '-';
 }

@@ -226,10 +226,8 @@ def test_a_folder_may_mix_encodings(files, folder, options):
         (tiff(STACK[0, 1:]), "it is u16 (36, 50), but scan/z0.tif is u16 (37, 50)"),
         (b"", "cut off"),
         (b"some text", "damaged"),
-        (tiff(STACK), "is a stack"),
-        (tiff(STACK, imagej=True, truncate=True), "is a stack"),
     ],
-    ids=["unequal", "empty", "no TIFF", "stack", "stack in one directory"],
+    ids=["unequal", "empty", "no TIFF"],
 )
 def test_a_bad_frame_in_a_folder_is_named(files, folder, content, cause):
     (folder / "z3.tif").write_bytes(content)

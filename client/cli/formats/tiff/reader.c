@@ -1,15 +1,16 @@
-/* A stack of TIFF frames: the pages of one file, or the files of a folder.
+/* A stack of TIFF frames: the pages of one file, or of all the files of a folder.
  *
  * Every page is checked first. Where each frame's samples lie in the file as they do in the array, which is
  * how cameras write them, they are then read from there in any order. Otherwise libtiff decodes them in turn.
  */
+#include "client/cli/formats/tiff/reader.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "client/cli/array/api_types.h"
 #include "client/cli/array/flat.h"
-#include "client/cli/formats/tiff/frames.h"
 #include "client/cli/formats/tiff/metadata.h"
 #include "client/cli/formats/tiff/writer.h"
 #include "common/util.h"
@@ -17,23 +18,37 @@
 /* Strips stay as they are stored. */
 #define READ_MODE "rc"
 
+extern const struct format tiff_format;
+
+/* A page holds one frame, or several that lie end to end behind it. */
+struct page_place {
+    uint64_t first_frame;
+    uint64_t start; /* of its samples, within its file */
+    size_t file;
+    unsigned number; /* in that file */
+};
+
 struct stack {
     struct decoder decoder;
     struct frame_files files;
     struct page first;
     char first_place[sizeof(struct file)]; /* for messages */
     uint64_t frames;
-    uint64_t *starts; /* of each frame's samples, within its file */
+    struct page_place *places;
+    size_t place_count;
     bool compressed;
     uint64_t largest_block;
 
     struct tiff_file current;
+    size_t current_file;
     struct page_decoder pages;
+    const struct page_place *decoding;
+    uint64_t decoded; /* bytes of that page */
 };
 
 static bool recognise(const struct source *source)
 {
-    return source->is_folder || tiff_has_magic(source->head, source->head_size);
+    return tiff_has_magic(source->head, source->head_size);
 }
 
 static bool is_folder(const struct stack *stack)
@@ -46,6 +61,7 @@ static bool open_file(struct stack *stack, size_t index, struct rp_error *error)
 {
     struct tiff_file *current = &stack->current;
     tiff_close(current);
+    stack->current_file = index;
     const struct file *file = frame_files_open(&stack->files, index, error);
     bool found;
     return file && tiff_open(current, file, READ_MODE, error) && page_find(current, false, &found, error) &&
@@ -77,88 +93,127 @@ static bool add_frame(struct stack *stack, struct rp_error *error)
     if (!check_like_first(stack, &page, error))
         return false;
 
-    const bool full = (stack->frames & (stack->frames - 1)) == 0; /* the room doubles at each power of two */
-    uint64_t *starts =
-        full ? reallocarray(stack->starts, 2 * stack->frames + 1, sizeof *starts) : stack->starts;
-    if (!starts)
+    const size_t count = stack->place_count;
+    const bool full = (count & (count - 1)) == 0; /* the room doubles at each power of two */
+    struct page_place *places =
+        full ? reallocarray(stack->places, 2 * count + 1, sizeof *places) : stack->places;
+    if (!places)
         return rp_out_of_memory(error);
-    stack->starts = starts;
-    starts[stack->frames++] = page.start;
+    stack->places = places;
+    places[stack->place_count++] =
+        (struct page_place){stack->frames++, page.start, stack->current_file, stack->current.page};
     stack->decoder.any_order &= page.start && page.swapped == stack->first.swapped;
     stack->compressed |= page.compressed;
     stack->largest_block = rp_max(stack->largest_block, page.block_bytes);
     return true;
 }
 
-static bool scan_folder(struct stack *stack, struct rp_shape *shape, struct rp_error *error)
+/* Adds the frames of one file. `metadata` is what it says of them. */
+static bool add_file(struct stack *stack, size_t index, struct metadata *metadata, struct rp_error *error)
 {
     struct tiff_file *current = &stack->current;
-    for (size_t index = 0; index < stack->files.count; index++) {
-        if (!open_file(stack, index, error) || !add_frame(stack, error))
-            return false;
-        const struct metadata metadata = metadata_read(current->tiff, &stack->first);
-        bool more;
-        if (!page_find(current, true, &more, error))
-            return false;
-        /* A frame that was split from a stack may keep the stack's metadata. */
-        if (more || (metadata.frames > 1 && current->size / stack->first.bytes > 1 && metadata.one_directory))
-            return rp_fail(error, RP_INVALID, "%s is a stack, but each file of a folder must be one frame",
-                           current->file.name);
-    }
-    *shape = metadata_stack_shape(&stack->first, &(uint64_t){2}, 1);
-    shape->extents[0] = stack->frames; /* even if that is 1 */
-    return true;
-}
-
-static bool scan_file(struct stack *stack, struct rp_shape *shape, struct rp_error *error)
-{
-    struct tiff_file *current = &stack->current;
-    struct page *first = &stack->first;
-    if (!open_file(stack, 0, error) || !add_frame(stack, error))
+    const uint64_t before = stack->frames;
+    if (!open_file(stack, index, error) || !add_frame(stack, error))
         return false;
-    const struct metadata metadata = metadata_read(current->tiff, first);
+    *metadata = metadata_read(current->tiff, &stack->first);
     for (bool more = true; more;)
         if (!page_find(current, true, &more, error) || (more && !add_frame(stack, error)))
             return false;
 
-    uint64_t held = stack->frames;
-    if (held == 1 && metadata.frames > 1 && metadata.one_directory && first->start) {
-        held = rp_min(metadata.frames, (current->size - first->start) / first->bytes);
-        first->bytes *= held; /* they are read as one long frame */
+    uint64_t held = stack->frames - before;
+    const uint64_t start = stack->places[stack->place_count - 1].start;
+    if (held == 1 && metadata->frames > 1 && metadata->one_directory && start)
+        held = rp_min(metadata->frames, (current->size - start) / stack->first.bytes);
+    stack->frames = before + held;
+    /* A frame that was split from a stack may keep the stack's metadata. */
+    return held >= metadata->frames || (held == 1 && is_folder(stack)) ||
+           rp_fail(error, RP_INVALID, "%s is cut off: it claims %" PRIu64 " frames, but holds %" PRIu64,
+                   current->file.name, metadata->frames, held);
+}
+
+static bool scan_folder(struct stack *stack, struct rp_shape *shape, struct rp_error *error)
+{
+    const char *folder = stack->files.source->file.name;
+    bool has_more_axes = false;
+    for (size_t index = 0; index < stack->files.count; index++) {
+        const uint64_t before = stack->frames;
+        struct metadata metadata;
+        if (!add_file(stack, index, &metadata, error))
+            return false;
+        has_more_axes |= stack->frames - before > 1 && metadata.frames &&
+                         metadata.shape.rank > stack->first.array.rank + 1;
     }
-    if (held < metadata.frames)
-        return rp_fail(error, RP_INVALID, "%s is cut off: it claims %" PRIu64 " frames, but holds %" PRIu64,
-                       current->file.name, metadata.frames, held);
-    *shape = held == metadata.frames ? metadata.shape : metadata_stack_shape(first, &held, 1);
+    if (has_more_axes)
+        rp_note(stack->files.notes,
+                "%s: all %" PRIu64 " pages lie along one axis, though its files give them more", folder,
+                stack->frames);
+    *shape = metadata_stack_shape(&stack->first, &(uint64_t){2}, 1);
+    shape->extents[0] = stack->frames; /* even if that is 1 */
+    return stack->decoder.any_order || stack->frames == stack->place_count ||
+           rp_fail(error, RP_INVALID,
+                   "%s has a file with many frames behind one page, which joins only files that are stored "
+                   "alike; choose some as FOLDER#PATTERN",
+                   folder);
+}
+
+static bool scan_file(struct stack *stack, struct rp_shape *shape, struct rp_error *error)
+{
+    struct metadata metadata;
+    if (!add_file(stack, 0, &metadata, error))
+        return false;
+    *shape = stack->frames == metadata.frames ? metadata.shape
+                                              : metadata_stack_shape(&stack->first, &stack->frames, 1);
     return true;
 }
 
-static bool read_in_place(struct stack *stack, uint64_t frame, uint64_t offset, void *data, size_t size,
-                          struct rp_error *error)
+static const struct page_place *place_of(const struct stack *stack, uint64_t frame)
 {
-    const struct file *file = frame_files_open(&stack->files, frame, error);
-    return file && file_read_at(file, stack->starts[frame] + offset, data, size, error);
+    size_t low = 0;
+    for (size_t high = stack->place_count; high - low > 1;) {
+        const size_t middle = low + (high - low) / 2;
+        *(stack->places[middle].first_frame <= frame ? &low : &high) = middle;
+    }
+    return &stack->places[low];
 }
 
-static bool begin_frame(struct stack *stack, uint64_t frame, struct rp_error *error)
+static bool read_in_place(struct stack *stack, const struct page_place *place, uint64_t offset, void *data,
+                          size_t size, struct rp_error *error)
+{
+    const struct file *file = frame_files_open(&stack->files, place->file, error);
+    return file && file_read_at(file, place->start + offset, data, size, error);
+}
+
+static bool begin_page(struct stack *stack, const struct page_place *place, struct rp_error *error)
 {
     struct tiff_file *current = &stack->current;
-    bool found = true;
-    if (frame == 0 || is_folder(stack) ? !open_file(stack, frame, error)
-                                       : !page_find(current, true, &found, error))
+    if ((!stack->decoding || place->file != stack->current_file) && !open_file(stack, place->file, error))
         return false;
+    bool found = true;
+    while (found && current->page < place->number)
+        if (!page_find(current, true, &found, error))
+            return false;
     if (!found)
         return rp_fail(error, RP_INVALID, "%s was cut off while it was being read", current->file.name);
+    stack->decoding = place;
+    stack->decoded = 0;
     struct page page;
     return page_describe(current, &page, error) && check_like_first(stack, &page, error) &&
            page_begin(&stack->pages, &page, error);
 }
 
-static bool decode(struct stack *stack, uint64_t frame, uint64_t offset, void *data, size_t size,
-                   struct rp_error *error)
+static bool decode(struct stack *stack, const struct page_place *place, uint64_t offset, void *data,
+                   size_t size, struct rp_error *error)
 {
-    return (offset > 0 || begin_frame(stack, frame, error)) &&
-           page_read(&stack->pages, &stack->current, data, size, error);
+    if (place != stack->decoding && !begin_page(stack, place, error))
+        return false;
+    char unwanted[16 * RP_KIB];
+    for (size_t some; stack->decoded < offset; stack->decoded += some) {
+        some = rp_min(sizeof unwanted, offset - stack->decoded);
+        if (!page_read(&stack->pages, &stack->current, unwanted, some, error))
+            return false;
+    }
+    stack->decoded += size;
+    return page_read(&stack->pages, &stack->current, data, size, error);
 }
 
 static bool read_samples(struct decoder *decoder, uint64_t offset, void *data, size_t size,
@@ -166,11 +221,14 @@ static bool read_samples(struct decoder *decoder, uint64_t offset, void *data, s
 {
     struct stack *stack = RP_CONTAINER(decoder, struct stack, decoder);
     const uint64_t frame_bytes = stack->first.bytes;
-    for (size_t done = 0, part; done < size; done += part) {
-        const uint64_t frame = (offset + done) / frame_bytes, within = (offset + done) % frame_bytes;
-        part = rp_min(size - done, frame_bytes - within);
-        if (!(decoder->any_order ? read_in_place : decode)(stack, frame, within, (char *)data + done, part,
-                                                           error))
+    for (size_t done = 0, some; done < size; done += some) {
+        const uint64_t at = offset + done;
+        const struct page_place *place = place_of(stack, at / frame_bytes);
+        const uint64_t end =
+            place + 1 < stack->places + stack->place_count ? place[1].first_frame : stack->frames;
+        some = rp_min(size - done, end * frame_bytes - at);
+        if (!(decoder->any_order ? read_in_place : decode)(
+                stack, place, at - place->first_frame * frame_bytes, (char *)data + done, some, error))
             return false;
     }
     return true;
@@ -187,37 +245,50 @@ static void release(struct decoder *decoder)
     page_decoder_free(&stack->pages);
     tiff_close(&stack->current);
     frame_files_close(&stack->files);
-    free(stack->starts);
+    free(stack->places);
     free(stack);
 }
 
 static bool scan(struct reader *reader, struct stack *stack, struct rp_error *error)
 {
     struct rp_shape shape;
-    if (!frame_files_find(&stack->files, &reader->source, &reader->notes, error) ||
-        !(is_folder(stack) ? scan_folder : scan_file)(stack, &shape, error) || !open_file(stack, 0, error))
+    if (!(is_folder(stack) ? scan_folder : scan_file)(stack, &shape, error) || !open_file(stack, 0, error))
         return false;
-    metadata_note_unapplied(&stack->current, &stack->first, is_folder(stack) ? 1 : stack->frames,
-                            &reader->notes);
+    size_t first_pages = 1;
+    while (first_pages < stack->place_count && stack->places[first_pages].file == 0)
+        first_pages++;
+    metadata_note_unapplied(&stack->current, &stack->first, first_pages, &reader->notes);
     tiff_close(&stack->current);
     reader->array = array_of(type_of(&stack->first.array), &shape);
     stack->decoder.swapped = stack->decoder.any_order && stack->first.swapped;
     stack->decoder.concurrent = !is_folder(stack); /* whose files are opened and closed as it is read */
-    const uint64_t bytes = rp_max(rowpipe_array_bytes(&reader->array), stack->largest_block);
+    const uint64_t bytes = rp_max(reader_wanted_bytes(reader), stack->largest_block);
     return !stack->compressed || reader_check_limit(reader, bytes, "compressed", error);
 }
 
-static bool begin_reading(struct reader *reader, const struct array_entry *entry, struct rp_error *error)
+bool tiff_begin_stack(struct reader *reader, struct frame_files files, struct rp_error *error)
 {
+    reader->format = &tiff_format;
     struct stack *stack = calloc(1, sizeof *stack);
-    if (!stack)
+    if (!stack) {
+        frame_files_close(&files);
         return rp_out_of_memory(error);
-    stack->decoder = (struct decoder){
-        .read = read_samples, .check_other_files = check_frames, .release = release, .any_order = true};
+    }
+    stack->files = files;
+    stack->decoder = (struct decoder){.read = read_samples,
+                                      .check_other_files = check_frames,
+                                      .release = release,
+                                      .any_order = true,
+                                      .skips = true};
     if (scan(reader, stack, error))
         return flat_begin_decoding(reader, &stack->decoder, error);
     release(&stack->decoder);
     return false;
+}
+
+static bool begin_reading(struct reader *reader, const struct array_entry *entry, struct rp_error *error)
+{
+    return tiff_begin_stack(reader, frame_files_single(&reader->source), error);
 }
 
 const struct format tiff_format = {

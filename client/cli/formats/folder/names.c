@@ -1,7 +1,7 @@
 /* Names are in natural order, in which runs of digits compare as whole numbers. That is wrong for z_-1 and
  * for 0.25um, but right for frame-1 and for scan_1.10. So a dash is a sign, and a point a decimal point, only
  * where the numbers at the same place in the other names show it. */
-#include "client/cli/formats/tiff/names.h"
+#include "client/cli/formats/folder/names.h"
 
 #include <ctype.h>
 #include <limits.h>
@@ -443,12 +443,13 @@ bool frame_names_sort(char **names, size_t count, const char *folder, struct rp_
     if (last_series)
         rp_note(notes,
                 "%s: its names follow more than one pattern, as %.60s and %.60s do; all %zu files are frames "
-                "of one stack",
+                "of one stack, unless FOLDER#PATTERN chooses some",
                 folder, names[last_series - 1], names[last_series], count);
     else if (restart)
         rp_note(
             notes,
-            "%s: its names vary in two places, but all %zu frames lie along one axis: %.60s follows %.60s",
+            "%s: its names vary in two places, but all %zu frames lie along one axis: %.60s follows %.60s; "
+            "FOLDER#PATTERN chooses some",
             folder, count, names[restart], names[restart - 1]);
     return true;
 }
