@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client/cli/array/api_types.h"
+#include "common/text.h"
 
 static bool copy_if_piped(struct operands *operands, size_t index, struct rp_error *error)
 {
@@ -24,7 +25,7 @@ static bool copy_if_piped(struct operands *operands, size_t index, struct rp_err
 
 bool operands_open(struct operands *operands, const struct arguments *arguments, struct rp_error *error)
 {
-    operands->count = arguments->with_count;
+    operands->count = operands->bound_count = arguments->with_count;
     for (size_t each = 0; each < operands->count; each++) {
         const struct with *with = &arguments->with[each];
         operands->inputs[each] = (struct input_spec){
@@ -41,6 +42,44 @@ bool operands_open(struct operands *operands, const struct arguments *arguments,
         operands->list[each] = (rowpipe_operand){with->name, operands->readers[each]->array};
     }
     return true;
+}
+
+/* Every release of the daemon has these words. They follow the step's own text, and end at the name. */
+bool operands_is_missing(const rowpipe_error *refusal, char name[RP_MAX_NAME + 1])
+{
+    static const char words[] = " has no operand @";
+    const char *place = refusal->code == ROWPIPE_INVALID ? strstr(refusal->message, words) : NULL;
+    if (!place)
+        return false;
+    place += strlen(words);
+    snprintf(name, RP_MAX_NAME + 1, "%.*s", (int)strcspn(place, ";"), place);
+    return rp_check_name(name, "operand", &(struct rp_error){0});
+}
+
+bool operands_find(struct operands *operands, const char *name, const struct reader *input,
+                   struct rp_error *error)
+{
+    const size_t index = operands->count;
+    if (index == ROWPIPE_MAX_OPERANDS)
+        return rp_fail(error, RP_LIMIT, "a job brings at most %d operands", ROWPIPE_MAX_OPERANDS);
+    char *path = operands->found_paths[index];
+    snprintf(path, sizeof *operands->found_paths, "-#%s", name);
+    operands->inputs[index] = (struct input_spec){
+        .path = path, .copy = &input->source.file, .limit = input->limit, .counter = operands->counter};
+    if (!(operands->readers[index] = reader_open(&operands->inputs[index], error)))
+        return false;
+    operands->list[index] = (rowpipe_operand){path + strlen("-#"), operands->readers[index]->array};
+    operands->prepared[index] = false;
+    operands->count++;
+    return true;
+}
+
+void operands_drop_found(struct operands *operands)
+{
+    for (; operands->count > operands->bound_count; operands->count--) {
+        free(operands->list[operands->count - 1].array.data);
+        reader_close(operands->readers[operands->count - 1]);
+    }
 }
 
 void operands_close(struct operands *operands)

@@ -1,4 +1,4 @@
-/* The arrays that --with names, open for a job. */
+/* The arrays that --with names, and those found in the input's own file, open for a job. */
 #pragma once
 
 #include "client/cli/command/arguments.h"
@@ -9,17 +9,28 @@ struct operands {
     struct progress_counter *counter;
     bool reused; /* by several jobs, so one from a pipe is copied first */
 
-    size_t count;
+    size_t count, bound_count;                  /* those of --with come first */
     rowpipe_operand list[ROWPIPE_MAX_OPERANDS]; /* with data once loaded */
     struct reader *readers[ROWPIPE_MAX_OPERANDS];
     struct input_spec inputs[ROWPIPE_MAX_OPERANDS];
     struct source *copies[ROWPIPE_MAX_OPERANDS];
+    char found_paths[ROWPIPE_MAX_OPERANDS][sizeof "-#" + RP_MAX_NAME];
     struct rp_notes notes_on_copies;
     bool prepared[ROWPIPE_MAX_OPERANDS]; /* a reader is prepared only once */
 };
 
 /* Reads their headers alone. Close the operands even if this fails. */
 bool operands_open(struct operands *operands, const struct arguments *arguments, struct rp_error *error);
+
+/* Whether the daemon refused a job for want of an operand, and if so its name. Only the daemon can tell,
+ * since a preset may be what names it. */
+bool operands_is_missing(const rowpipe_error *refusal, char name[RP_MAX_NAME + 1]);
+
+/* Adds the array of that name in the input's own file, as if by --with NAME=FILE#NAME. Drop it before the
+ * input is closed. */
+bool operands_find(struct operands *operands, const char *name, const struct reader *input,
+                   struct rp_error *error);
+void operands_drop_found(struct operands *operands);
 
 /* Harmless on a zeroed struct. */
 void operands_close(struct operands *operands);

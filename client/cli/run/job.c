@@ -159,6 +159,12 @@ static bool prepare_operand(struct file_job *job, size_t index, struct rp_error 
     return reader && prepare_reader(job, reader, error);
 }
 
+/* One from the input's own file is no concern of the other inputs. */
+static bool fail_for_operand(const struct file_job *job, size_t index)
+{
+    return index < job->run->operands.bound_count && give_up(job);
+}
+
 static bool prepare_inputs(struct file_job *job, struct rp_error *error)
 {
     const uint64_t began = rp_now_ns();
@@ -166,7 +172,7 @@ static bool prepare_inputs(struct file_job *job, struct rp_error *error)
     job->concurrent = true;
     for (size_t each = 0; each < job->run->operands.count; each++)
         if (!prepare_operand(job, each, error))
-            return give_up(job);
+            return fail_for_operand(job, each);
     const bool prepared = prepare_reader(job, job->reader, error);
     job->read_ns += rp_now_ns() - began;
     return prepared;
@@ -261,7 +267,7 @@ static bool open_live_job(struct file_job *job, struct rp_error *error)
     struct run_context *run = job->run;
     for (size_t each = 0; each < run->operands.count; each++)
         if (job->plan->roles[each]->shared && !operands_load(&run->operands, each, error))
-            return give_up(job);
+            return fail_for_operand(job, each);
     return live_job_open(&job->live, &run->daemon, job_chain(job), job->reader, job->plan,
                          operands_job_options(&run->operands, run->arguments), error);
 }
@@ -368,6 +374,7 @@ void job_close(struct file_job *job)
     summary_free(job->summary);
     outputs_close(&job->outputs);
     live_job_close(&job->live);
+    operands_drop_found(&job->run->operands);
     reader_close(job->reader);
     rowpipe_result_free(job->streamed);
     rowpipe_result_free(job->plan);

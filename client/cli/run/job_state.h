@@ -35,6 +35,7 @@ struct file_job {
         axis;                /* what the library is told: as typed, until the plan has settled the default */
     char *chain_with_coords; /* NULL unless --coords found some */
     struct rp_notes coordinate_notes;
+    struct rp_error absence; /* has a code if the input's file lacks an operand that was sought there */
     struct outputs outputs;
     struct summary *summary; /* without -o, or with --json */
     struct values values;

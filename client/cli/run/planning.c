@@ -145,28 +145,60 @@ static bool default_meant_planes(const struct file_job *job, const rowpipe_error
     return differs;
 }
 
+static bool may_hold_operands(const struct file_job *job)
+{
+    const struct reader *reader = job->reader;
+    return reader && reader->format && reader->format->list && reader->source.seekable;
+}
+
+/* Sets the job's plan, or else the cause. Each operand that the daemon misses is sought in the input's file.
+ */
+static void plan_with_own_operands(struct file_job *job, rowpipe_error *cause)
+{
+    char name[RP_MAX_NAME + 1];
+    job->absence.code = 0;
+    rowpipe_result_free(job->plan);
+    do {
+        job->plan = explain(job->run, job_chain(job), &job->input, job->axis, cause);
+        if (job->plan || !may_hold_operands(job) || !operands_is_missing(cause, name))
+            return;
+    } while (operands_find(&job->run->operands, name, job->reader, &job->absence));
+}
+
+static void mention_own_operands(const struct file_job *job, struct rp_error *error)
+{
+    const struct operands *operands = &job->run->operands;
+    if (job->absence.code) {
+        rp_append(error->message, sizeof error->message, " (%s)", job->absence.message);
+        return;
+    }
+    for (size_t each = operands->bound_count; each < operands->count; each++)
+        rp_append(error->message, sizeof error->message, " (@%s is the whole of %s#%s)",
+                  operands->list[each].name, job->reader->source.file.name, operands->list[each].name);
+}
+
 static bool ask_for_plan(struct file_job *job, struct rp_error *error)
 {
     struct run_context *run = job->run;
     rowpipe_error cause;
-    rowpipe_result_free(job->plan);
-    job->plan = explain(run, job_chain(job), &job->input, job->axis, &cause);
+    plan_with_own_operands(job, &cause);
     if (default_meant_planes(job, &cause)) {
         job->axes = rp_last_two_axes(job->input.rank);
         job->axis = rp_choice_of(job->axes);
         if (!take_coordinates(job, error))
             return false;
-        rowpipe_result_free(job->plan);
-        job->plan = explain(run, job_chain(job), &job->input, job->axis, &cause);
+        plan_with_own_operands(job, &cause);
     }
     if (job->plan) {
         job->axis = rp_choice_of(job->axes);
         return true;
     }
-    /* With --coords, another input may bring what this one lacks. */
-    run->failed_for_all =
-        run->input_count > 1 && !run->arguments->given[FLAG_COORDS] && is_fault_of_chain(run, &cause);
+    /* Another input may bring the coordinates or the operands that this one lacks. */
+    const bool depends_on_file = run->arguments->given[FLAG_COORDS] || job->absence.code ||
+                                 run->operands.count > run->operands.bound_count;
+    run->failed_for_all = run->input_count > 1 && !depends_on_file && is_fault_of_chain(run, &cause);
     fail_as(error, &cause);
+    mention_own_operands(job, error);
     if (run->arguments->is_endless)
         explain_endless_refusal(job, error);
     else if (job->reader && cause.code == ROWPIPE_INVALID)
