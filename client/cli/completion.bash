@@ -16,17 +16,31 @@ _rowpipe() {
     elif [[ $word == *#* && -f ${word%#*} ]]; then
         _rowpipe_arrays "$program" "${word%#*}" "${word##*#}"
         return
+    elif [[ $word == *#* && -d ${word%#*} ]]; then
+        _rowpipe_frames "${word%#*}" "${word##*#}"
+        return
     fi
     mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word")
 }
 
-# FILE#NAME. Names come from the file, so only plain ones are offered, and none goes to compgen, which would expand it.
+# FILE#NAME, or the last part of a name. Names come from the file, so only plain ones are offered, and none goes to
+# compgen, which would expand it.
 _rowpipe_arrays() {
     local name
     COMPREPLY=()
     while read -r name; do
-        [[ $name != "$3"* ]] || COMPREPLY+=("$(printf %q "$2")#$name")
-    done < <("$1" info -- "$2" 2>/dev/null | sed -En 's|^  ([[:alnum:]_./-]+)  +[a-z0-9]+ \(.*|\1|p')
+        [[ $name == "$3"* ]] || name=${name##*[/.]}
+        [[ $name != "$3"* ]] || COMPREPLY+=("$(printf %q "$2#$name")")
+    done < <("$1" info -- "$2" 2>/dev/null | sed -En 's|^  ([[:alnum:]_./{}(),-]+)  +[a-z0-9]+ \(.*|\1|p')
+}
+
+# FOLDER#NAME, as far as the names agree, for a * to follow.
+_rowpipe_frames() {
+    local path
+    COMPREPLY=()
+    for path in "$1/$2"*; do
+        [[ ! -f $path ]] || COMPREPLY+=("$(printf %q "$1#${path##*/}")")
+    done
 }
 
 # With nothing to offer, bash completes the names of files.

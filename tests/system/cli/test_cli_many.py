@@ -232,12 +232,18 @@ def test_names_in_a_file_are_listed_completed_and_name_outputs(command, tmp_path
 
     script = """source "$1"; shift; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
                 _rowpipe "$1" "${@: -1}"; echo "${COMPREPLY[*]}" """
-    for words, offered in [("run.h5#/s", "run.h5#/scan/z"), ("--precision f", "f32 f64"), ("--dtype c", "c64 c128")]:
+    (tmp_path / "frames.2").mkdir()
+    command("gen", "zeros", "--shape", "2x3", "-o", "frames.2/0.tif", "-o", "frames.2/1.tif")
+    for words, offered in [
+        ("run.h5#/s", "run.h5#/scan/z"),
+        ("run.h5#z", "run.h5#z"),
+        ("frames.2#1", "frames.2#1.tif"),
+        ("--precision f", "f32 f64"),
+        ("--dtype c", "c64 c128"),
+    ]:
         line = ["bash", "-c", script, "-", ROOT / "client/cli/completion.bash", BUILD / "rowpipe", "run", "dc"]
         assert subprocess.check_output(line + words.split(), cwd=tmp_path, env=environment()).decode() == offered + "\n"
 
-    (tmp_path / "frames.2").mkdir()
-    command("gen", "zeros", "--shape", "2x3", "-o", "frames.2/0.tif", "-o", "frames.2/1.tif")
     command("run", COPY, "run.h5#/scan/z", "frames.2/", "-o", "out/")
     assert_holds(tmp_path / "out/run-scan-z.npy", ROWS)
     assert_holds(tmp_path / "out/frames.2.npy", np.zeros((2, 2, 3), "f4"))
