@@ -3,6 +3,7 @@ fuzzers = {
   'frame': proto_dep,
   'chain': chain_dep,
   'npy': common_dep,
+  'index': declare_dependency(sources: files('../../client/cli/array/index.c'), dependencies: common_dep),
   'table': declare_dependency(
     sources: files(
       '../../client/cli/formats/table/table.c',
