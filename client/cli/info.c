@@ -88,7 +88,8 @@ const struct command info_command = {
     .name = "info",
     .usage = "FILE... [FLAG]...",
     .summary = "List the arrays in files, with their shapes and types",
-    .help = "Where a file has several, other commands take one as FILE#NAME.\n\n"
+    .help = "Where a file has several, other commands take one as FILE#NAME. Given such a\n"
+            "name, FOLDER#PATTERN or an index such as FILE[::2], it shows what they choose.\n\n"
             "Example:\n"
             "  rowpipe info scan.mat run.h5 stack.tif frames/ trace.csv\n",
     .least_words = 1,

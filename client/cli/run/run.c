@@ -61,9 +61,11 @@ const struct command run_command = {
     .name = "run",
     .usage = "CHAIN INPUT... [-o FILE]... [FLAG]...",
     .summary = "Run a chain on every row or plane of each file",
-    .help = "An INPUT is .npy, .npz, MATLAB, HDF5, TIFF, a folder of TIFF frames, WAV, a text\n"
-            "table or raw data, gzipped or not. FILE#NAME picks one of several arrays, and -\n"
-            "is standard input. So is an operand; a raw one is --with NAME:TYPE:SHAPE=FILE.\n"
+    .help = "An INPUT is .npy, .npz, MATLAB, HDF5, TIFF, PNG, JPEG, a folder of frames, WAV,\n"
+            "a text table or raw data, gzipped or not, and - is standard input. FILE#NAME\n"
+            "picks one of several arrays, and FOLDER#proj_* some frames. An index may follow,\n"
+            "as in NumPy: 'movie.tif[::2, 10:50]'. An operand is written the same way, or if\n"
+            "raw as --with NAME:TYPE:SHAPE=FILE. One with no --with is sought in the input.\n"
             "With N first in --shape, as in Nx480x640, items are taken as they come, until\n"
             "the input ends or Ctrl-C is pressed, and .raw and .csv outputs grow meanwhile.\n\n"
             "An output is .npy, .mat, .h5, .tif, .csv, .raw, or a picture as .png; -.csv is\n"
