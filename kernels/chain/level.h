@@ -29,7 +29,7 @@ struct rp_level_axes {
 };
 
 /* A sweep, and where things lie among the doubles of a plane's work area. A survey's axes come first. */
-struct rp_level {
+struct rp_level_sweep {
     int order;
     bool is_surveyed;
     struct rp_level_axes whole; /* from -1 to 1 */
@@ -46,11 +46,11 @@ RP_ANY_PROCESSOR static inline int rp_triangular(int n)
     return n * (n + 1) / 2;
 }
 
-static inline struct rp_level rp_level_of(const struct rp_form *plane, int order)
+static inline struct rp_level_sweep rp_level_sweep_of(const struct rp_form *plane, int order)
 {
     const double height = (double)plane->height, width = (double)plane->length;
     const int terms = rp_triangular(order + 1);
-    struct rp_level level = {
+    struct rp_level_sweep level = {
         order, order > RP_SURVEY_ORDER, {{1 / height - 1, 2 / height}, {1 / width - 1, 2 / width}}};
     level.moments = sizeof(struct rp_level_axes) / sizeof(double);
     level.coefficients = level.moments + (uint64_t)(RP_WEIGHT_MOMENTS(order) * RP_ROW_MOMENTS(order));
@@ -60,7 +60,7 @@ static inline struct rp_level rp_level_of(const struct rp_form *plane, int order
     return level;
 }
 
-RP_ANY_PROCESSOR static inline struct rp_level_axes rp_level_axes_of(const struct rp_level *level,
+RP_ANY_PROCESSOR static inline struct rp_level_axes rp_level_axes_of(const struct rp_level_sweep *level,
                                                                      const double *work)
 {
     return level->is_surveyed ? *(const struct rp_level_axes *)work : level->whole;
@@ -77,7 +77,7 @@ RP_ANY_PROCESSOR static inline struct rp_level_axis rp_level_fitted_axis(struct 
     return isfinite(mean) ? fitted : whole;
 }
 
-RP_ANY_PROCESSOR static inline void rp_level_end_survey(const struct rp_level *survey, double *work)
+RP_ANY_PROCESSOR static inline void rp_level_end_survey(const struct rp_level_sweep *survey, double *work)
 {
     const double *sums = work + survey->moments, weight = sums[0];
     const int64_t pitch = RP_ROW_MOMENTS(RP_SURVEY_ORDER);
@@ -108,7 +108,7 @@ RP_ANY_PROCESSOR static inline double rp_level_product(const double *moments, in
 
 /* From the moments to the coefficients, by Cholesky's factors. The diagonal is kept inverted. It is 0 for a
  * term that the samples cannot tell from earlier ones, which leaves that term out. */
-RP_ANY_PROCESSOR static inline void rp_level_solve(const struct rp_level *level, double *work)
+RP_ANY_PROCESSOR static inline void rp_level_solve(const struct rp_level_sweep *level, double *work)
 {
     const double least_pivot = 1e-13, *moments = work + level->moments;
     const int terms = rp_triangular(level->order + 1);
@@ -141,7 +141,7 @@ RP_ANY_PROCESSOR static inline void rp_level_solve(const struct rp_level *level,
 }
 
 /* The coefficient of T[a](x) along the row at y, by Clenshaw's recurrence. It is 0 past the order. */
-RP_ANY_PROCESSOR static inline double rp_level_row_coefficient(const struct rp_level *level,
+RP_ANY_PROCESSOR static inline double rp_level_row_coefficient(const struct rp_level_sweep *level,
                                                                const double *work, int a, double y)
 {
     double sum = 0, later = 0;

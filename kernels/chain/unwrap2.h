@@ -15,7 +15,7 @@
 #include "common/span.h"
 #include "kernels/chain/pass.h"
 
-/* An aperture takes about ten. Only a mask like a maze takes them all. */
+/* An aperture takes about ten. A mask that is scattered over a third of the plane may take them all. */
 #define RP_UNWRAP2_MOST_ITERATIONS 100
 
 /* They end when the residual, times its preconditioned self, is down to this. The second term stays above

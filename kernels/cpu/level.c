@@ -27,7 +27,7 @@ static uint64_t level_parts(const struct rp_step *step, unsigned number)
 
 static uint64_t level_work_bytes(const struct rp_step *step)
 {
-    return rp_level_of(&step->in, step->detrend_order).end * sizeof(double);
+    return rp_level_sweep_of(&step->in, step->detrend_order).end * sizeof(double);
 }
 
 /* Of the columns in one of the wides of the vector at j. */
@@ -88,7 +88,7 @@ INLINE void sum_row(int most, int order, const real *row, const real *weights, s
 }
 
 /* A row's weights wait where its result will be. */
-static void sum_band(const struct rp_plane_part *part, const struct rp_level *level)
+static void sum_band(const struct rp_plane_part *part, const struct rp_level_sweep *level)
 {
     const struct rp_step *step = part->stage->step;
     const size_t width = step->in.length, each = (size_t)RP_ROW_MOMENTS(level->order);
@@ -104,7 +104,7 @@ static void sum_band(const struct rp_plane_part *part, const struct rp_level *le
     }
 }
 
-static void sum_down(const struct rp_level *level, size_t height, double *work)
+static void sum_down(const struct rp_level_sweep *level, size_t height, double *work)
 {
     const size_t each = (size_t)RP_ROW_MOMENTS(level->order), count = (size_t)RP_WEIGHT_MOMENTS(level->order);
     const struct rp_level_axis down = rp_level_axes_of(level, work).down;
@@ -123,7 +123,7 @@ static void sum_down(const struct rp_level *level, size_t height, double *work)
     }
 }
 
-INLINE void subtract_row(int most, const struct rp_level *level, const double *work, size_t i,
+INLINE void subtract_row(int most, const struct rp_level_sweep *level, const double *work, size_t i,
                          const real *row, size_t width, real *out)
 {
     const struct rp_level_axes axes = rp_level_axes_of(level, work);
@@ -150,7 +150,7 @@ INLINE void subtract_row(int most, const struct rp_level *level, const double *w
     }
 }
 
-static void subtract_band(const struct rp_plane_part *part, const struct rp_level *level)
+static void subtract_band(const struct rp_plane_part *part, const struct rp_level_sweep *level)
 {
     const size_t width = part->stage->step->in.length;
     const struct band band = band_of(part);
@@ -165,8 +165,8 @@ static void level_part(const struct rp_plane_part *part)
 {
     const struct rp_step *step = part->stage->step;
     const enum level_phase phase = level_phase_of(step, part->phase);
-    const struct rp_level level =
-        rp_level_of(&step->in, phase < SUM_ROWS ? RP_SURVEY_ORDER : step->detrend_order);
+    const struct rp_level_sweep level =
+        rp_level_sweep_of(&step->in, phase < SUM_ROWS ? RP_SURVEY_ORDER : step->detrend_order);
     if (phase == SURVEY_ROWS || phase == SUM_ROWS) {
         sum_band(part, &level);
     } else if (phase == SUBTRACT_ROWS) {

@@ -28,7 +28,8 @@ struct band {
 
 static inline uint64_t band_rows(const struct rp_form *plane)
 {
-    return rp_max(rp_divide_up(PART_VALUES, plane->length), rp_divide_up(plane->height, MOST_BANDS));
+    const uint64_t least = rp_divide_up(plane->height, MOST_BANDS);
+    return rp_max(rp_max(PART_VALUES / plane->length, least), 1);
 }
 
 static inline uint64_t band_count(const struct rp_form *plane)

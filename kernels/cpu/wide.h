@@ -7,10 +7,11 @@
 /* Doubles that fill one of this instruction set's vectors. */
 #if RP_LANES == 1
 typedef double wide;
+#define WIDE_LANES ((size_t)1)
 #else
 typedef double wide __attribute__((vector_size(VECTOR_BYTES)));
-#endif
 #define WIDE_LANES (sizeof(wide) / sizeof(double))
+#endif
 #define WIDES_PER_COLUMN (LANES / WIDE_LANES)
 #define BLOCK_WIDES ((size_t)64)
 

@@ -11,7 +11,7 @@ namespace
 
 /* One sweep over a chunk's planes. */
 template <class Real> struct Sweep {
-    rp_level level;
+    rp_level_sweep level;
     int height, width;
     const Real *planes;
     Operand weights; /* the number 1 if there are none */
@@ -29,7 +29,7 @@ template <class Real> Sweep<Real> sweep_of(const rp_step &step, const rp_cuda_ro
 {
     Operand weights = operand_of(step.weights, rows);
     weights.number.re = 1;
-    return {rp_level_of(&step.in, order),
+    return {rp_level_sweep_of(&step.in, order),
             int(step.in.height),
             int(step.in.length),
             static_cast<const Real *>(rows.data),
@@ -37,7 +37,7 @@ template <class Real> Sweep<Real> sweep_of(const rp_step &step, const rp_cuda_ro
             int(step.weights.down_pitch),
             int(step.weights.across_pitch),
             static_cast<double *>(rows.work),
-            rp_level_of(&step.in, step.detrend_order).end};
+            rp_level_sweep_of(&step.in, step.detrend_order).end};
 }
 
 __device__ double position(rp_level_axis axis, int j)
@@ -171,7 +171,7 @@ template <class Real> bool level_planes(const rp_step &step, rp_cuda_rows *rows,
 
 uint64_t rp_cuda_level_work(const rp_cuda_step *ready, uint64_t count, bool)
 {
-    return count * rp_level_of(&ready->step->in, ready->step->detrend_order).end * sizeof(double);
+    return count * rp_level_sweep_of(&ready->step->in, ready->step->detrend_order).end * sizeof(double);
 }
 
 bool rp_cuda_level(const rp_cuda_step *ready, rp_cuda_rows *rows, rp_error *error)
