@@ -11,6 +11,13 @@ struct rp_program {
     uint64_t bytes; /* memory that it keeps, by which the engine bounds its cache */
 };
 
+/* What one job's step has gathered so far: see kernels/chain/gather.h. A device extends it by embedding it.
+ */
+struct rp_store {
+    const struct rp_step *step;
+    const void *setup; /* what its operation's set_up made, in the host's memory; or NULL */
+};
+
 /* Rows in memory. `data` is aligned to a sample, and nothing outside the span's rows may be touched. */
 struct rp_view {
     void *data;
@@ -64,6 +71,14 @@ struct rp_chunk {
     /* Its own rows, or under `total` one row, as rp_chunk_result_type. It is disjoint from all that is read,
      * or else each row's result lies exactly on that row's input. */
     struct rp_view result;
+    /* If the plan gathers, the chunk adds its planes to `store` and has no result. If it emits, the chunk
+     * takes its items from `source` and has no input. Either way `first` counts from the step's first. */
+    struct rp_store *store;
+    const struct rp_store *source;
+    /* It runs none of its plan's passes, and has no views. It folds the store's `batch`, and `first` and
+     * `count` are units of that. */
+    bool folds;
+    uint64_t batch;
     const struct rp_chunk_operand *operands; /* one for each of the plan's */
     const void *client;                      /* only to tell one client's chunks from another's */
     enum rp_tier tier;                       /* whose depth it counts towards */
@@ -142,6 +157,16 @@ struct rp_device_ops {
     bool (*prepares_at_once)(const struct rp_device *device, const struct rp_plan *plan);
     void (*release)(struct rp_device *device, struct rp_program *program);
 
+    /* For a plan that gathers: the bytes that its store would take, and the most that stores could take
+     * beside its program and its rest's, on an idle device. Both are quick. */
+    uint64_t (*store_bytes)(const struct rp_device *device, const struct rp_plan *plan);
+    uint64_t (*store_room)(struct rp_device *device, const struct rp_plan *plan);
+    /* Make the store of such a program, within the device's budget, and free it. Both may be slow. The
+     * program and `setup` outlive it. It fails with RP_BUSY if others have the room. */
+    struct rp_store *(*open_store)(struct rp_device *device, const struct rp_program *program,
+                                   const void *setup, struct rp_error *error);
+    void (*close_store)(struct rp_device *device, struct rp_store *store);
+
     /* Make whole pages quick to reach, for every device of this kind. May be slow. Memory that is not pinned
      * still works. Both are NULL on a device that has no use for it. */
     bool (*pin)(struct rp_device *device, void *data, size_t size, struct rp_error *error);
@@ -176,7 +201,7 @@ struct rp_device_ops {
      */
     bool (*is_broken)(struct rp_device *device);
 
-    /* No chunk, program, pin, upload or attachment is left by then. */
+    /* No chunk, program, store, pin, upload or attachment is left by then. */
     void (*close)(struct rp_device *device);
 };
 

@@ -292,6 +292,13 @@ static bool add_whole_planes(struct lowering *state, const struct rp_step *step)
 {
     if (!settle(state, state->across))
         return false;
+    if (step->operation->gathers) {
+        struct rp_pass *pass = add_pass(state, RP_PASS_ADD, whole_items(state->item_samples));
+        pass->step = step;
+        pass->to_type = state->type;
+        pass->cost = step->cost;
+        return true;
+    }
     struct rp_pass *pass = add_pass(state, RP_PASS_PLANES, whole_items(state->item_samples));
     take_form(state, &step->out);
     lay_out(state, state->across);
@@ -300,6 +307,15 @@ static bool add_whole_planes(struct lowering *state, const struct rp_step *step)
     pass->to_type = state->type = working_type(state);
     pass->cost = step->cost;
     return true;
+}
+
+static void add_emitting(struct lowering *state, const struct rp_step *step)
+{
+    struct rp_pass *pass = add_pass(state, RP_PASS_EMIT, (struct rp_lines){0});
+    pass->step = step;
+    pass->to = whole_items(state->item_samples);
+    pass->to_type = state->type;
+    pass->cost = step->gather.emit_cost;
 }
 
 static bool add_across_items(struct lowering *state, const struct rp_step *planned)
@@ -383,15 +399,17 @@ static void sum_passes(struct rp_plan *plan)
 bool rp_lower_to_passes(struct rp_plan *plan, bool input_transposed, bool result_transposed,
                         struct rp_error *error)
 {
-    /* A step makes two of either at most, and the end may take two more passes. */
+    /* A step makes two of either at most, and the two ends may take three more passes. */
     const size_t most = 2 * plan->step_count;
     struct lowering state = {plan, error, rp_plan_alloc(plan, most * sizeof(struct rp_step), error),
                              .across = 1, .type = plan->load.type};
-    plan->passes = rp_plan_alloc(plan, (most + 2) * sizeof *plan->passes, error);
+    plan->passes = rp_plan_alloc(plan, (most + 3) * sizeof *plan->passes, error);
     if (!state.next_step || !plan->passes)
         return false;
     take_form(&state, &plan->input);
     lay_out(&state, state.across ^ input_transposed);
+    if (plan->emits)
+        add_emitting(&state, plan->emits);
 
     const struct rp_step *const end = plan->steps + plan->step_count;
     for (const struct rp_step *step = plan->steps, *next; step < end; step = next) {
@@ -401,7 +419,7 @@ bool rp_lower_to_passes(struct rp_plan *plan, bool input_transposed, bool result
         if (!(is_separable(step) ? add_separable_steps(&state, step, next) : add_step(&state, step)))
             return false;
     }
-    if (!plan->total && !add_last_pass(&state, state.across ^ result_transposed))
+    if (!plan->total && !plan->gathers && !add_last_pass(&state, state.across ^ result_transposed))
         return false;
     sum_passes(plan);
     return true;

@@ -7,6 +7,7 @@ chain_dep = declare_dependency(
       'cost.c',
       'formula.c',
       'fusion.c',
+      'gather.c',
       'lowering.c',
       'notes.c',
       'operand.c',

@@ -65,9 +65,16 @@ struct rp_operation {
     bool needs_unshifted_bins; /* so it gets a note after fftshift */
     bool inverts_coordinates;  /* as a transform does, so it gets a note where they fall */
     bool gives_positions;      /* so it gets a note where single precision cannot tell them apart */
+    bool gathers;              /* see gather.h; it takes whole planes */
+    bool takes_sinograms;      /* in its chain, an array of two axes has planes of one row */
     enum rp_fused_part fuses_as;
     struct rp_cost cost;
     rp_rule *rule; /* NULL where there is nothing to check or change */
+    /* Optional, for a step that gathers. Fills gather.setup_bytes of zeros for the job's store, before any
+     * plane is added, and may refuse the job as a rule does. It gets the values of the step's `operand` and
+     * `weights` in C order, or NULL for one that is no shared array. It runs on a worker thread. */
+    bool (*set_up)(const struct rp_step *step, const double *operand, const double *weights, void *setup,
+                   struct rp_error *error);
     const char *summary, *help;
 };
 

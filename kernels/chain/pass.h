@@ -16,6 +16,8 @@ enum rp_pass_kind {
     RP_PASS_LINES,  /* an ordinary row plan, on each line */
     RP_PASS_ACROSS, /* a stencil or a total. It has a row plan too, and each item is one line */
     RP_PASS_PLANES, /* a step that takes whole planes, which lie as (down, across) in C order */
+    RP_PASS_ADD,    /* the same for a step that gathers, which writes to the chunk's store and nowhere else */
+    RP_PASS_EMIT,   /* that step again, which reads the chunk's source, and writes items that lie so */
 };
 
 /* To a pass's row plan, an operand that differs from line to line is streamed. These are its rows. */
@@ -27,12 +29,13 @@ struct rp_pass_operand {
     struct rp_lines lines;
 };
 
-/* The first pass is of lines, and so is the last unless it is a total, so no other meets the input's type or
- * layout. No pass writes where it reads, but for a lone one whose `from` and `to` are alike. */
+/* The first pass is of lines unless it emits, and so is the last unless it adds or is a total, so no other
+ * meets the input's type or layout. No pass writes where it reads, but for a lone one whose `from` and `to`
+ * are alike. */
 struct rp_pass {
     enum rp_pass_kind kind;
-    /* NULL for RP_PASS_PLANES. Its row r is line r % count of item r / count, and it numbers the operands as
-     * the whole plan does. It may have no steps. */
+    /* NULL from RP_PASS_PLANES on. Its row r is line r % count of item r / count, and it numbers the operands
+     * as the whole plan does. It may have no steps. */
     struct rp_plan *rows;
     const struct rp_step *step; /* NULL for RP_PASS_LINES */
     struct rp_lines from, to;

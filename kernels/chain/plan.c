@@ -34,10 +34,11 @@ static void free_part(struct rp_plan *plan)
 
 void rp_plan_free(struct rp_plan *plan)
 {
-    if (plan->rest)
-        free_part(plan->rest);
     free(plan->text);
-    free_part(plan);
+    for (struct rp_plan *rest; plan; plan = rest) {
+        rest = plan->rest;
+        free_part(plan);
+    }
 }
 
 const struct rp_use *rp_step_use(const struct rp_step *step, size_t at)
@@ -75,6 +76,7 @@ struct rp_form rp_form_transposed(const struct rp_form *form)
         .start = form->down_start,
         .step = form->down_step,
         .totalled = form->totalled,
+        .stacked = form->stacked,
         .bins = form->down_bins,
         .height = form->length,
         .down_start = form->start,

@@ -1,8 +1,8 @@
 /* A plan: a chain checked against one type and row length, with every argument resolved. Devices read plans
  * and never see chain text. docs/chains.md says what each step means.
  *
- * A plan ends at the step that gathers the job's rows, which is `total`. Any later steps are its rest: a plan
- * of its own, whose input is what was gathered. A device runs either without knowing of the other.
+ * A plan ends at `total`, or at a step that gathers: see gather.h. What follows is its rest: a plan of its
+ * own, whose input is the total or the items that the step emits. It may end so too, and have a rest in turn.
  *
  * A job's item is a row or a plane. Above the devices a plane is one long row, so "row" there means either. A
  * device runs a plan that has a plane anywhere in it by its passes, which pass.h describes. */
@@ -32,6 +32,7 @@ struct rp_form {
     bool scalar;              /* one value a row: the result drops the axis */
     bool centered;            /* the mean was just taken off */
     bool totalled;            /* one row for the whole job: the result drops the other axes */
+    uint64_t stacked; /* or so many items that a step has emitted, along an axis that replaces those */
     enum rp_bins bins;
     uint64_t height; /* a plane's rows; 0 if the item is a row */
     double down_start, down_step;
@@ -203,6 +204,19 @@ struct rp_halo {
     uint64_t before, after;
 };
 
+/* What the engine and the devices need of a step that gathers. Its rule fills all but `planes`. It also sets
+ * its output's `stacked` to the count of items that it emits, or `totalled` for one with no axis of its own.
+ */
+struct rp_gather {
+    uint64_t planes;       /* that it takes: at least one */
+    uint64_t batch_planes; /* all of them, unless the rule says fewer */
+    uint64_t fold_units;   /* the pieces of a batch's fold; 0 if there is nothing to fold */
+    /* As a step's cost, which is that of adding a plane: for one unit of a whole batch, and for one item. */
+    double fold_cost, emit_cost;
+    uint64_t setup_bytes; /* see rp_operation.set_up */
+    bool has_slabs;       /* see rp_narrow_to_slab */
+};
+
 struct rp_step {
     const struct rp_operation *operation;
     const char *text; /* the step as written, in single spaces */
@@ -219,6 +233,7 @@ struct rp_step {
     /* A step along rows that is given a plane is these, with the forms of rows. It has `down` only if it
      * works both ways, or was given pairs. Both are NULL in any other step, and in a pass. */
     const struct rp_step *across, *down;
+    struct rp_gather gather;
     union {
         uint64_t hop; /* from the start of one of frames' windows to the next */
         struct rp_slice slice;
@@ -244,6 +259,11 @@ struct rp_step {
         struct rp_map *map;
         struct rp_escape escape;
         struct rp_stencil stencil;
+        const struct rp_absorb *absorb;
+        const struct rp_rings *rings;
+        const struct rp_centering *centering;
+        const struct rp_beam *beam; /* of fbp and fdk */
+        const struct rp_render *render;
     };
 };
 
@@ -280,6 +300,9 @@ struct rp_plan {
     struct rp_halo halo;   /* the sum of the steps' */
     bool row_order_matters;
     enum rp_total total;
+    /* Its last step, if that gathers, and the step before its first, if that did. Otherwise NULL. */
+    const struct rp_step *gathers, *emits;
+    bool is_sinogram; /* the array's items are rows, and the chain takes each as a plane of one row */
     size_t operand_count;
     struct rp_plan_operand operands[RP_MAX_OPERANDS];
     size_t step_count;
@@ -319,6 +342,28 @@ static inline uint64_t rp_form_samples(const struct rp_form *form)
 static inline uint64_t rp_form_values(const struct rp_form *form)
 {
     return rp_form_samples(form) * (form->is_complex ? 2 : 1);
+}
+
+/* How many items there are, after a total or a step that gathers. 0 before either. */
+static inline uint64_t rp_form_items(const struct rp_form *form)
+{
+    return form->totalled ? 1 : form->stacked;
+}
+
+/* The part of the plan that gives the chain's result. */
+static inline const struct rp_plan *rp_plan_last(const struct rp_plan *plan)
+{
+    while (plan->rest)
+        plan = plan->rest;
+    return plan;
+}
+
+/* The chain's first step that gathers, from this part on; or NULL. */
+static inline const struct rp_step *rp_plan_gathering(const struct rp_plan *plan)
+{
+    while (!plan->gathers && plan->rest)
+        plan = plan->rest;
+    return plan->gathers;
 }
 
 /* Of a plane. */

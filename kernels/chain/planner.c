@@ -164,6 +164,21 @@ static bool plan_on_plane(struct rp_draft draft, struct rp_call *call, struct rp
     return true;
 }
 
+static bool plan_gathering(struct rp_draft draft, struct rp_call *call, struct rp_error *error)
+{
+    struct rp_step *step = draft.step;
+    const uint64_t planes =
+        rp_form_items(&step->in) ? rp_form_items(&step->in) : rp_request_items(draft.request);
+    if (!planes)
+        return rp_fail(error, RP_INVALID, "needs at least one plane, but the array has none");
+    step->gather = (struct rp_gather){.planes = planes, .batch_planes = planes};
+    draft.plan->gathers = step;
+    if (!apply_rule(draft, call, error))
+        return false;
+    step->out.totalled = !step->out.stacked;
+    return true;
+}
+
 static bool plan_step(const struct rp_plan_request *request, struct rp_plan *plan, size_t index,
                       struct rp_error *error)
 {
@@ -181,7 +196,9 @@ static bool plan_step(const struct rp_plan_request *request, struct rp_plan *pla
     const struct rp_draft draft = {request, plan, step, .plane = step->in.height ? &step->in : NULL};
     const bool on_rows = draft.plane && (operation->scope == RP_ALONG_ROWS || call->down);
     const bool planned = check_scope(&draft, call, error) && check_takes(&draft, operation, error) &&
-                         (on_rows ? plan_on_plane : apply_rule)(draft, call, error);
+                         (on_rows              ? plan_on_plane
+                          : operation->gathers ? plan_gathering
+                                               : apply_rule)(draft, call, error);
     rp_call_free(call);
     if (planned)
         rp_row_plan_add(plan, step);
@@ -190,7 +207,7 @@ static bool plan_step(const struct rp_plan_request *request, struct rp_plan *pla
     return planned;
 }
 
-/* Its input is the total as the engine holds it, in double, and it goes on from the total's form. */
+/* Its input is what is emitted, or the total as the engine holds it, in double. */
 static bool begin_rest(struct rp_plan *plan, struct rp_error *error)
 {
     struct rp_plan *rest = plan->rest = malloc(sizeof *rest);
@@ -204,7 +221,8 @@ static bool begin_rest(struct rp_plan *plan, struct rp_error *error)
         .escape_steps = plan->escape_steps,
         .operand_count = plan->operand_count,
         .steps = plan->steps + plan->step_count,
-        .earlier_steps = plan->step_count,
+        .emits = plan->gathers,
+        .earlier_steps = plan->earlier_steps + plan->step_count,
         .text = plan->text,
     };
     for (size_t i = 0; i < plan->operand_count; i++) {
@@ -227,43 +245,48 @@ static void adopt_operands(struct rp_plan *plan, const struct rp_plan *rest)
     plan->operand_count = rest->operand_count;
 }
 
-/* Plans the chain's next steps, up to one that gathers the rows. */
-static bool plan_part(const struct rp_plan_request *request, struct rp_plan *part, struct rp_error *error)
+static bool has_steps_left(const struct rp_plan *part)
 {
-    while (!part->total && part->earlier_steps + part->step_count < part->text->count)
-        if (!plan_step(request, part, part->step_count++, error))
-            return false;
-    return true;
+    return part->earlier_steps + part->step_count < part->text->count;
 }
 
-/* What a total leaves. A lone plane keeps its axes, by which its operands are read. */
-static void leave_one_item(struct rp_plan_request *request, const struct rp_form *total)
+/* Operands of later steps are the same for all items. A lone plane keeps its axes, by which they are read. */
+static void leave_one_item(struct rp_plan_request *request, const struct rp_plan *part)
 {
-    if (request->planes && request->shape.rank == 2)
+    if (request->planes && request->shape.rank == 2 && !part->gathers)
         return;
-    request->shape = (struct rp_shape){1, {total->length}};
+    request->shape = (struct rp_shape){1, {part->result.length}};
     request->axis = 0;
     request->planes = false;
+}
+
+/* Plans the chain's next steps, up to a total or a step that gathers, and then the rest. */
+static bool plan_parts(struct rp_plan_request *request, struct rp_plan *part, struct rp_error *error)
+{
+    while (!part->total && !part->gathers && has_steps_left(part))
+        if (!plan_step(request, part, part->step_count++, error))
+            return false;
+    if (!part->gathers && !has_steps_left(part))
+        return true;
+    leave_one_item(request, part);
+    if (part->gathers)
+        request->slab = (struct rp_slab){0};
+    if (!begin_rest(part, error) || !plan_parts(request, part->rest, error))
+        return false;
+    adopt_operands(part, part->rest);
+    return true;
 }
 
 static bool plan_steps(struct rp_plan *plan, struct rp_plan_request request, struct rp_error *error)
 {
     request.max_taps = request.max_taps ? rp_min(request.max_taps, RP_MAX_TAPS) : RP_MAX_TAPS;
     request.max_escape = request.max_escape ? request.max_escape : UINT64_MAX;
-    if (!plan_part(&request, plan, error))
-        return false;
-    if (plan->step_count < plan->text->count) {
-        leave_one_item(&request, &plan->result);
-        if (!begin_rest(plan, error) || !plan_part(&request, plan->rest, error))
-            return false;
-        adopt_operands(plan, plan->rest);
-    }
-    return rp_check_all_used(&request, plan, error);
+    return plan_parts(&request, plan, error) && rp_check_all_used(&request, plan, error);
 }
 
 static bool has_planes(const struct rp_plan *part)
 {
-    bool found = is_plane(&part->input);
+    bool found = is_plane(&part->input) || part->emits;
     for (size_t i = 0; i < part->step_count; i++)
         found |= is_plane(&part->steps[i].out);
     return found;
@@ -281,7 +304,45 @@ static bool finish_part(struct rp_plan *part, const struct rp_plan_request *requ
         if (step->operation->scope == RP_WHOLE_PLANES)
             step->cost = rp_step_cost(part, step, step->operation->cost);
     return rp_lower_to_passes(part, request->input_transposed && !part->earlier_steps,
-                              request->result_transposed && !part->result.totalled, error);
+                              request->result_transposed && !rp_form_items(&part->result), error);
+}
+
+static bool finish_parts(struct rp_plan *part, const struct rp_plan_request *request, struct rp_error *error)
+{
+    for (; part; part = part->rest)
+        if (!finish_part(part, request, error))
+            return false;
+    return true;
+}
+
+/* Whether a step passes the test, before `frames` has made any planes. False if the chain does not parse. */
+static bool any_step(const struct rp_split *text, const struct rp_presets *presets,
+                     bool (*test)(const struct rp_call *call))
+{
+    struct rp_error ignored;
+    bool passes = false, is_settled = false;
+    for (size_t i = 0; !is_settled && i < text->count; i++) {
+        struct rp_call *call = rp_written_parse(&text->steps[i], presets, &ignored);
+        if (!call)
+            break;
+        passes = test(call);
+        is_settled = passes || call->operation->scope == RP_CUTS_WINDOWS;
+        rp_call_free(call);
+    }
+    return passes;
+}
+
+static bool takes_sinograms(const struct rp_call *call)
+{
+    return call->operation->takes_sinograms;
+}
+
+static void take_rows_as_planes(struct rp_plan *plan)
+{
+    plan->is_sinogram = true;
+    plan->input.height = 1;
+    plan->input.down_step = 1;
+    plan->result = plan->input;
 }
 
 struct rp_plan *rp_plan_make(const struct rp_plan_request *request, struct rp_error *error)
@@ -322,8 +383,10 @@ struct rp_plan *rp_plan_make(const struct rp_plan_request *request, struct rp_er
         .steps = (struct rp_step *)(plan + 1),
         .text = text,
     };
-    if (plan_steps(plan, *request, error) && finish_part(plan, request, error) &&
-        (!plan->rest || finish_part(plan->rest, request, error)))
+    if (!request->planes && (request->is_sinogram ||
+                             (request->shape.rank == 2 && any_step(text, request->presets, takes_sinograms))))
+        take_rows_as_planes(plan);
+    if (plan_steps(plan, *request, error) && finish_parts(plan, request, error))
         return plan;
     rp_plan_free(plan);
     return NULL;
@@ -333,15 +396,7 @@ bool rp_chain_needs_planes(const char *chain, const struct rp_presets *presets)
 {
     struct rp_error ignored;
     struct rp_split *text = rp_split(chain, presets, 0, &ignored);
-    bool needs = false, is_settled = !text;
-    for (size_t i = 0; !is_settled && i < text->count; i++) {
-        struct rp_call *call = rp_written_parse(&text->steps[i], presets, &ignored);
-        if (!call)
-            break;
-        needs = rp_call_needs_planes(call);
-        is_settled = needs || call->operation->scope == RP_CUTS_WINDOWS;
-        rp_call_free(call);
-    }
+    const bool needs = text && any_step(text, presets, rp_call_needs_planes);
     free(text);
     return needs;
 }

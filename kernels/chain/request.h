@@ -14,6 +14,11 @@ struct rp_offer {
     bool kept; /* so it need not be used, and cannot be streamed */
 };
 
+/* Some of the items that the chain's first gathering step would emit. A count of 0 means all. */
+struct rp_slab {
+    uint64_t first, count;
+};
+
 struct rp_plan_request {
     const char *chain;
     enum rp_type type;
@@ -36,7 +41,19 @@ struct rp_plan_request {
     /* A plane of the input and its streamed operands, or of the chain's result, lies as (across, down).
      * Nothing does from a total on. Neither means anything for a row. */
     bool input_transposed, result_transposed;
+    bool is_sinogram; /* take rows as planes of one row, even if no step asks for that */
+    struct rp_slab slab;
 };
+
+/* How many items the array has. */
+static inline uint64_t rp_request_items(const struct rp_plan_request *request)
+{
+    uint64_t items = 1;
+    for (unsigned axis = 0; axis < request->shape.rank; axis++)
+        if (axis != request->axis && !(request->planes && axis == request->down_axis))
+            items *= request->shape.extents[axis];
+    return items;
+}
 
 /* 0 if the items are rows. */
 static inline uint64_t rp_request_height(const struct rp_plan_request *request)

@@ -22,7 +22,10 @@ void rp_row_plan_add(struct rp_plan *plan, struct rp_step *step)
     plan->halo.before += step->halo.before;
     plan->halo.after += step->halo.after;
     plan->row_order_matters |= step->halo.before || step->halo.after;
-    step->out.totalled |= step->in.totalled; /* a rule may have made the form afresh */
+    if (!operation->gathers) { /* a rule may have made the form afresh */
+        step->out.totalled |= step->in.totalled;
+        step->out.stacked = step->out.totalled ? 0 : step->in.stacked;
+    }
     plan->result = step->out;
 }
 

@@ -50,6 +50,24 @@ struct rp_plane_part {
     uint64_t planes_before, planes_after; /* for a step across planes: so many lie end to end around `in` */
     const struct rp_chunk *chunk;
     uint64_t item; /* among those that the chunk holds */
+
+    /* Only for a step that gathers. It adds with no `out`, emits with no `in`, and folds with neither. */
+    void *store;       /* its store_bytes, aligned */
+    const void *setup; /* see rp_store */
+    uint64_t number;   /* of the plane that is added, the item that is emitted, or the batch that is folded */
+    uint64_t unit;     /* of the fold */
+};
+
+/* What a kernel has if its step gathers: see kernels/chain/gather.h. It adds a plane by its `parts` and
+ * `run_part`. A unit of a fold and an emitted item each have one phase of parts. Only a fold's have `work`,
+ * which is their thread's own. */
+struct rp_cpu_gathering {
+    uint64_t (*store_bytes)(const struct rp_step *step);
+    uint64_t (*fold_parts)(const struct rp_step *step);
+    uint64_t (*fold_work_bytes)(const struct rp_step *step); /* optional; at most RP_CPU_SCRATCH_BYTES */
+    void (*fold)(const struct rp_plane_part *part);
+    uint64_t (*emit_parts)(const struct rp_step *step);
+    void (*emit)(const struct rp_plane_part *part);
 };
 
 struct rp_fft_grid;
@@ -69,6 +87,7 @@ struct rp_variant {
     uint64_t (*plane_parts)(const struct rp_step *step, unsigned phase);
     void (*run_part)(const struct rp_plane_part *part);
     unsigned (*needed_phase)(const struct rp_step *step, const void *work, unsigned phase);
+    const struct rp_cpu_gathering *(*gathering)(const struct rp_step *step);
     /* See convolve.h. */
     void (*apply_taps)(const void *taps, size_t tap_count, const void *in, size_t pitch, void *out,
                        size_t values);

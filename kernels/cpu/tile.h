@@ -44,6 +44,7 @@ struct rp_cpu_kernel {
     /* Optional. The first phase from this one on that a plane needs, given what the earlier ones have left.
      * Its parts may still be run for a phase that only other planes need. */
     unsigned (*needed_phase)(const void *work, unsigned phase);
+    struct rp_cpu_gathering gathering;
 };
 
 /* Names the kernel of an OPERATION in operations.def, where variant.c will look for it. */

@@ -127,6 +127,11 @@ static unsigned needed_phase(const struct rp_step *step, const void *work, unsig
     return kernels[step->kernel]->needed_phase ? kernels[step->kernel]->needed_phase(work, phase) : phase;
 }
 
+static const struct rp_cpu_gathering *gathering(const struct rp_step *step)
+{
+    return &kernels[step->kernel]->gathering;
+}
+
 const struct rp_variant PER_VARIANT(rp_variant) = {
     LANES,
     VECTOR_BYTES,
@@ -137,6 +142,7 @@ const struct rp_variant PER_VARIANT(rp_variant) = {
     plane_parts,
     run_part,
     needed_phase,
+    gathering,
     rp_apply_taps,
 #if RP_LANES > 1
     rp_fft_run_grid,
