@@ -17,12 +17,17 @@ from bench.timing import FEWEST_ROUNDS
 from bench.workload import Array
 from support.programs import BUILD, environment
 
-FRAMES, SIDE, GROWTH = 2000, 256, 10
+ROWS_PER_FRAME = 80  # the main job's rows, to 2,000 frames
+SIDE, GROWTH = 256, 10
 
 # A child begins with its parent's peak memory, so a small process of its own starts the command.
 PRINT_PEAK_KIB = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+
+
+def frame_count(context: Context) -> int:
+    return max(context.rows // ROWS_PER_FRAME, GROWTH)
 
 
 def frames(count: int) -> Array:
@@ -32,10 +37,10 @@ def frames(count: int) -> Array:
 def folder_of_frames(context: Context, result: Path) -> Figure:
     """Our time has the command's start, a job and its output in it. tifffile only reads."""
     tifffile = importlib.import_module("tifffile")
-    stack = frames(FRAMES)
+    stack = frames(frame_count(context))
     folder = context.folder / "frames"
     folder.mkdir()
-    paths = [folder / f"frame_{index:04}.tif" for index in range(FRAMES)]
+    paths = [folder / f"frame_{index:04}.tif" for index in range(len(stack))]
     for path, frame in zip(paths, stack, strict=True):
         tifffile.imwrite(path, frame)
 
@@ -48,7 +53,7 @@ def folder_of_frames(context: Context, result: Path) -> Figure:
     for path in paths:
         path.unlink()
     folder.rmdir()
-    name = f"The whole command on a folder of {FRAMES:,} TIFF frames of {SIDE} x {SIDE}"
+    name = f"The whole command on a folder of {len(stack):,} TIFF frames of {SIDE} x {SIDE}"
     return Figure(name, context.daemon.device, time, "ms", "tifffile.imread", limit, 1.0)
 
 
@@ -61,14 +66,16 @@ def part_of_file(context: Context, count: int, packed: bool, result: Path) -> tu
     (time,) = rounds_ms(FEWEST_ROUNDS, rowpipe(context, *words), remove=result)
     assert np.array_equal(np.load(result), stack[::-2, 8:-8, ::2].sum(-1)), "the sums are wrong"
     command = [str(BUILD / "rowpipe"), "run", *words, "--connect", context.daemon.address]
-    report = subprocess.check_output([sys.executable, "-S", "-c", PRINT_PEAK_KIB, *command], env=environment())
+    watched = [sys.executable, "-S", "-c", PRINT_PEAK_KIB, *command]
+    report = subprocess.check_output(watched, env=environment(), stderr=subprocess.DEVNULL)
     path.unlink()
     return time, int(report.split()[-1]) / 1024
 
 
 def growth(context: Context, packed: bool, result: Path) -> Iterator[Figure]:
-    small, large = (part_of_file(context, count, packed, result) for count in (FRAMES // GROWTH, FRAMES))
-    name, device = f"[::-2, 8:-8, ::2] of {FRAMES:,} frames in a .npy{'.gz' * packed}", context.daemon.device
+    most = frame_count(context)
+    small, large = (part_of_file(context, count, packed, result) for count in (most // GROWTH, most))
+    name, device = f"[::-2, 8:-8, ::2] of {most:,} frames in a .npy{'.gz' * packed}", context.daemon.device
     yield Figure(name, device, large[0], "ms", f"{GROWTH} times that of a tenth", GROWTH * small[0], 1.2)
     yield Figure(f"{name}: peak memory", device, large[1], "MiB", "that of a tenth", small[1], 1.2)
 

@@ -1,7 +1,8 @@
 /* A part is a strided view of the whole's samples, and keeps their order, C or Fortran.
  *
  * Runs that are long, or far apart, are read one by one. Others are read together with the gaps between them,
- * and gathered. Where the whole comes only in order, a part that runs backwards is first spooled forwards. */
+ * and gathered. Two kinds of part are spooled first: one that runs backwards through a whole that comes only
+ * in order, and one whose gaps must be decoded too, which could keep the daemon waiting for too long. */
 #include "client/cli/array/part.h"
 
 #include <stdlib.h>
@@ -205,9 +206,7 @@ static bool read_part(struct decoder *decoder, uint64_t offset, void *data, size
             gather(to, buffer, &batch.view, sample_size);
         done += batch.samples * sample_size;
     }
-    /* A checksum comes only after the last sample of the whole. */
-    return offset + size < self->bytes || !self->whole || passes_over_gaps(self->whole) ||
-           discard_up_to(self, self->whole_bytes, error);
+    return true;
 }
 
 static bool check_other_files(struct decoder *decoder, struct rp_error *error)
@@ -228,7 +227,9 @@ static bool move_to_spool(struct part_decoder *self, struct rp_error *error)
             !file_write(&self->spool, buffer, size, error))
             return false;
     }
-    if (!check_other_files(&self->decoder, error))
+    /* A checksum comes only after the last sample of the whole. */
+    if ((!passes_over_gaps(self->whole) && !discard_up_to(self, self->whole_bytes, error)) ||
+        !check_other_files(&self->decoder, error))
         return false;
     self->whole->release(self->whole);
     self->whole = NULL;
@@ -266,7 +267,10 @@ bool part_begin_reading(struct reader *reader, struct rp_error *error)
     const struct array_part part = whole->selects ? within_itself(reader->part) : reader->part;
     const struct array_part forwards = ascending(part), spooled = within_itself(part);
     const unsigned sample_size = rp_type_size(type_of(&reader->array));
-    const bool needs_spool = !whole->any_order && runs_backwards(&part);
+    const uint64_t bytes = rowpipe_array_bytes(&reader->array);
+    const uint64_t whole_bytes = sample_size * product_over(part.whole.extents, 0, part.whole.rank);
+    const bool needs_spool =
+        (!whole->any_order && runs_backwards(&part)) || (!passes_over_gaps(whole) && bytes < whole_bytes);
     *self = (struct part_decoder){
         .decoder = {.read = read_part,
                     .release = release,
@@ -277,8 +281,8 @@ bool part_begin_reading(struct reader *reader, struct rp_error *error)
                     .swapped = whole->swapped},
         .whole = whole,
         .sample_size = sample_size,
-        .bytes = rowpipe_array_bytes(&reader->array),
-        .whole_bytes = sample_size * product_over(part.whole.extents, 0, part.whole.rank),
+        .bytes = bytes,
+        .whole_bytes = whole_bytes,
         .view = view_of(needs_spool ? &forwards : &part, fortran, sample_size),
         .needs_spool = needs_spool,
         .spool.descriptor = -1,
