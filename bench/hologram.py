@@ -103,7 +103,7 @@ class Hologram:
 
 
 def cupy_ms() -> float:
-    """From pinned memory to pinned memory, a frame at a time."""
+    """From pinned memory to pinned memory, a frame at a time. The copies overlap the computing."""
     import cupy
     import cupyx
     import cupyx.scipy.fft
@@ -111,12 +111,16 @@ def cupy_ms() -> float:
     frames, surfaces = (cupyx.empty_pinned((FRAMES, SIDE, SIDE), np.float32) for _ in range(2))
     fill(frames)
     hologram, on_gpu = Hologram(cupy, cupyx.scipy.fft), cupy.empty(frames.shape, np.float32)
+    compute = cupy.cuda.get_current_stream()
+    uploads, downloads = (cupy.cuda.Stream(non_blocking=True) for _ in range(2))
 
     def run() -> None:
-        on_gpu.set(frames)
-        for frame in on_gpu:
+        for frame, given, surface in zip(on_gpu, frames, surfaces, strict=True):
+            frame.set(given, stream=uploads)
+            compute.wait_event(uploads.record())
             frame[...] = hologram(frame)
-        on_gpu.get(out=surfaces)
+            downloads.wait_event(compute.record())
+            frame.data.copy_to_host_async(surface.ctypes.data, surface.nbytes, downloads)
         cupy.cuda.Device().synchronize()
 
     return checked_ms(run, surfaces, Hologram().checker())
