@@ -20,10 +20,18 @@ cli_sources = files(
   'formats/folder/frames.c',
   'formats/folder/names.c',
   'formats/folder/reader.c',
+  'formats/hdf5/attributes.c',
+  'formats/hdf5/cells.c',
+  'formats/hdf5/chunks.c',
+  'formats/hdf5/codecs.c',
+  'formats/hdf5/dataset.c',
   'formats/hdf5/decoder.c',
+  'formats/hdf5/fields.c',
   'formats/hdf5/file.c',
+  'formats/hdf5/links.c',
   'formats/hdf5/objects.c',
   'formats/hdf5/reader.c',
+  'formats/hdf5/tomography.c',
   'formats/hdf5/writer.c',
   'formats/image/jpeg.c',
   'formats/image/png.c',
@@ -31,6 +39,7 @@ cli_sources = files(
   'formats/mat/check.c',
   'formats/mat/reader.c',
   'formats/mat/writer.c',
+  'formats/members.c',
   'formats/npy.c',
   'formats/npz.c',
   'formats/raw.c',
@@ -113,15 +122,23 @@ if not deflate_dep.found()
   deflate_dep = cc.find_library('deflate')
 endif
 
+codec_deps = [
+  dependency('blosc', version: '>=1.21'),
+  deflate_dep,
+  dependency('liblz4', version: '>=1.9'),
+  dependency('liblzf', version: '>=3.6'),
+  dependency('libzstd', version: '>=1.4'),
+]
+
 cli_deps = [
   client_dep,
+  codec_deps,
   common_dep,
   hdf5_and_matio,
   jansson_dep,
   popt_dep,
   dependency('cairo', version: '>=1.16'),
   dependency('fontconfig', version: '>=2.13.1'),
-  deflate_dep,
   dependency('libjpeg'), # libtiff and cairo load these two anyway
   dependency('libpng', version: '>=1.6'),
   dependency('libtiff-4', version: '>=4.3'),

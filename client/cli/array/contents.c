@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/cli/array/api_types.h"
+#include "common/text.h"
 
 enum { MOST_ENTRIES = 100000 };
 
@@ -94,12 +95,58 @@ static void append_choice(struct rp_error *error, const struct contents *content
     }
 }
 
-static void note_unreadable(const struct contents *contents, const char *file_name,
-                            const struct array_entry *chosen, struct rp_notes *notes)
+static bool may_be_data(const struct array_entry *entry, const char *name)
 {
-    for (const struct array_entry *other = contents->entries; other < contents->entries + contents->count;
-         other++) {
-        if (other->unreadable && !other->is_auxiliary) {
+    return entry->failed_to_open || (!entry->unreadable && !entry->is_auxiliary);
+}
+
+static bool is_direct_data(const struct array_entry *entry, const char *name)
+{
+    return may_be_data(entry, name) && !entry->is_indirect;
+}
+
+static bool is_default(const struct array_entry *entry, const char *name)
+{
+    return entry->is_default;
+}
+
+static bool is_member_of(const struct array_entry *entry, const char *name)
+{
+    const size_t length = strlen(name);
+    return !entry->unreadable && !strncmp(entry->name, name, length) && entry->name[length] &&
+           strchr("/{(", entry->name[length]);
+}
+
+static size_t count_passing(const struct contents *contents, name_test *test)
+{
+    size_t count = 0;
+    for (size_t each = 0; each < contents->count; each++)
+        count += test(&contents->entries[each], NULL);
+    return count;
+}
+
+/* A file's only direct array comes first, since release 0.1.0 saw no other and took it. */
+static name_test *test_for_no_name(const struct contents *contents)
+{
+    if (count_passing(contents, is_direct_data) == 1)
+        return is_direct_data;
+    return any_passes(contents, is_default, NULL) ? is_default : may_be_data;
+}
+
+static void note_others(const struct contents *contents, const char *file_name,
+                        const struct array_entry *chosen, struct rp_notes *notes)
+{
+    const struct array_entry *const end = contents->entries + contents->count;
+    for (const struct array_entry *other = contents->entries; other < end; other++) {
+        if (other != chosen && may_be_data(other, NULL)) {
+            rp_note(notes,
+                    "%s: took #%.60s, but the data may be #%.60s; name the one that is meant as FILE#NAME",
+                    file_name, chosen->name, other->name);
+            return;
+        }
+    }
+    for (const struct array_entry *other = contents->entries; other < end; other++) {
+        if (other->unreadable && !other->is_auxiliary && !is_member_of(chosen, other->name)) {
             rp_note(notes,
                     "%s: took #%.60s, since #%.60s is %s, which cannot be read; if that is meant, name it as "
                     "FILE#NAME",
@@ -114,18 +161,19 @@ const struct array_entry *contents_choose(const struct contents *contents, const
 {
     const struct array_entry *chosen = NULL;
     size_t matches = 0;
-    name_test *const test = name && !any_passes(contents, is_named, name) ? path_ends_in : is_named;
+    name_test *const test = !name                                  ? test_for_no_name(contents)
+                            : any_passes(contents, is_named, name) ? is_named
+                                                                   : path_ends_in;
     for (size_t each = 0; each < contents->count; each++) {
         const struct array_entry *entry = &contents->entries[each];
-        if (name ? test(entry, name)
-                 : entry->failed_to_open || (!entry->unreadable && !entry->is_auxiliary)) {
+        if (test(entry, name)) {
             chosen = entry;
             matches++;
         }
     }
     if (matches == 1 && !chosen->unreadable) {
-        if (!name)
-            note_unreadable(contents, file_name, chosen, notes);
+        if (!name && !chosen->is_default)
+            note_others(contents, file_name, chosen, notes);
         return chosen;
     }
 
@@ -136,6 +184,10 @@ const struct array_entry *contents_choose(const struct contents *contents, const
     if (matches == 1) {
         rp_error_set(error, RP_INVALID, "%s#%s is %s, which cannot be read as rows of numbers", file_name,
                      name ? name : chosen->name, chosen->unreadable);
+        if (any_passes(contents, is_member_of, chosen->name)) {
+            rp_append(error->message, sizeof error->message, ". It holds");
+            append_choice(error, contents, is_member_of, chosen->name);
+        }
         return NULL;
     }
     if (name)

@@ -11,6 +11,8 @@ struct array_entry {
     char *unreadable;    /* NULL, or what it is instead of a numeric array: "a cell array" */
     bool is_auxiliary;   /* it is text, or only describes another array, so it is never the file's data */
     bool failed_to_open; /* it may well be a numeric array, so no other is taken in its place */
+    bool is_indirect;    /* it is in another file, or is a member of another entry */
+    bool is_default;     /* the format says that it is the file's data */
 };
 
 struct contents {
@@ -28,7 +30,8 @@ void contents_free(struct contents *contents);
 bool contents_has(const struct contents *contents, const char *name);
 
 /* The entry of that name, whose leading slash is optional, or else the only one whose path ends in it. With
- * no name it is the only numeric array. That gets a note if the data may be in an unreadable entry instead.
- * Otherwise it fails with a message that lists the choice. */
+ * no name it is the only numeric array that is not indirect, or else the default, or else the only indirect
+ * one. That gets a note if the data may be in another entry instead. Otherwise it fails with a message that
+ * lists the choice. */
 const struct array_entry *contents_choose(const struct contents *contents, const char *file_name,
                                           const char *name, struct rp_notes *notes, struct rp_error *error);

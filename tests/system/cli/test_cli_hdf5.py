@@ -1,4 +1,4 @@
-"""`rowpipe` reads from HDF5 what h5py reads, refuses what is damaged or lies elsewhere, and writes for h5py."""
+"""`rowpipe` reads from HDF5 what h5py reads, refuses what is damaged, and writes for h5py."""
 
 import ctypes
 import errno
@@ -13,6 +13,7 @@ import struct
 from pathlib import Path
 
 import h5py
+import hdf5plugin
 import numpy as np
 import pytest
 
@@ -95,22 +96,23 @@ def test_what_a_file_holds(rowpipe, read, refused, save, tmp_path):
     arrays = json.loads(rowpipe("info", "--json", tmp_path / "all.h5").stdout)["arrays"]
     assert {array["name"]: array.get("unreadable") or array["shape"] for array in arrays} == {
         "/alias": [4, 6],
-        "/detour": "a link to another file",
-        "/external": "a dataset kept in other files",
+        "/detour": [4, 6],
+        "/external": "a dataset kept in raw files",
         "/g/rows": [4, 6],
         "/g/soft/rows": [4, 6],
-        "/lost": "a link to nothing",
+        "/lost": "a link that loops",
         "/null": "a dataset with no shape",
-        "/outside": "a link to another file",
+        "/outside": [4, 6],
         "/scalar": [],
         "/table": "a table of records",
+        "/table/f0": [3],
+        "/table/f1": [3],
         "/text": "text",
         "/unwritten": "a dataset that was never written",
-        "/virtual": "a virtual dataset, kept in other files",
+        "/virtual": [4, 6],
     }
     np.testing.assert_array_equal(read("all.h5#/g/soft/rows"), ROWS)
     assert "/g/rows: f32 (4, 6)" in refused("all.h5")
-    assert "is a link to another file" in refused("all.h5#/outside")
 
 
 @pytest.mark.parametrize("what", ["a link to another file", "a link to nothing", "a virtual dataset", None])
@@ -124,9 +126,10 @@ def test_the_only_readable_array_gets_a_note_if_the_data_may_be_elsewhere(run, s
             file.create_virtual_dataset("data", layout)
         elif what:
             file["data"] = h5py.ExternalLink(frames, "/x") if "file" in what else h5py.SoftLink("/lost")
+    told = f"since #/data is {what}" if what == "a link to nothing" else "but the data may be #/data"
     theta, notes = read_with_notes(run, tmp_path, "master.h5")
     np.testing.assert_array_equal(theta, ROWS[0])
-    assert [f"took #/theta, since #/data is {what}" in note for note in notes] == [True] * bool(what)
+    assert [f"took #/theta, {told}" in note for note in notes] == [True] * bool(what)
     assert read_with_notes(run, tmp_path, "master.h5#theta")[1] == []
 
 
@@ -136,10 +139,9 @@ def test_any_path_within_the_file_leads_to_its_dataset(read, refused, save, tmp_
         file["a/rows"] = ROWS
         file["b"], file["a/up"], file["loop"] = file["a"], h5py.SoftLink("/a"), h5py.SoftLink("/loop")
         file["outside"] = h5py.ExternalLink(other, "/")
-    for name in ["/b/rows", "b/up/up/rows"]:
+    for name in ["/b/rows", "b/up/up/rows", "/outside/x"]:
         np.testing.assert_array_equal(read(f"links.h5#{name}"), ROWS)
-    assert "is a link to another file" in refused("links.h5#/outside/x")
-    assert "is a link to nothing" in refused("links.h5#/loop")
+    assert "is a link that loops" in refused("links.h5#/loop")
     for name in ["/b/none", "/b", "/b/rows/more", ""]:
         assert f"has no array named '{name}'. It holds /a/rows" in refused(f"links.h5#{name}")
 
@@ -202,8 +204,9 @@ def test_unwritten_chunks_hold_the_fill_value(read, refused, tmp_path):
     assert "only partly written" in refused("in.h5#vast")
 
 
-def test_filters_and_the_limit(save, refused):
-    assert "filter 'lzf' (number 32000)" in refused(save(np.zeros((40, 60)), compression="lzf"))
+def test_filters_and_the_limit(save, refused, monkeypatch, tmp_path):
+    monkeypatch.setenv("HDF5_PLUGIN_PATH", str(tmp_path))
+    assert "(number 307); put its plugin" in refused(save(np.zeros((40, 60)), **hdf5plugin.BZip2()))
     assert "compressed, and needs" in refused(save(np.zeros((40, 60)), compression="gzip"), "--limit", "1KiB")
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import json
 import struct
 import zlib
@@ -88,9 +89,13 @@ def test_what_a_file_holds(run, read, listing, tmp_path, compressed):
         "s.a": ("f64", 4, 6),
         "s.ab.c": ("u8", 4, 6),
         "s.cell": "a cell array",
+        "s.cell{1}": ("i64", 1, 1),
+        "s.cell{2}": "text",
         "s.none": ("f64", 0, 0),
         "sparse": "a sparse array",
         "many": "a struct array",
+        "many(1).f": ("f64", 1, 1),
+        "many(2).f": ("f64", 1, 1),
         "text": "text",
     }
     np.testing.assert_array_equal(read("in#s.ab.c"), ROWS)
@@ -123,6 +128,7 @@ def test_version_7_3(read, listing, tmp_path):
         put("sparse", "double", MATLAB_sparse=3)["data"] = [1.0]
     assert listing(tmp_path / "in") == {
         "cell": "a cell array",
+        "cell{1}": ("f64", 4, 6),
         "mask": ("bool", 4, 6),
         "none": ("f32", 0, 3),
         "s.z": ("c64", 3, 70, 50),
@@ -144,10 +150,10 @@ def cell_of(*members):
 @pytest.mark.parametrize(
     ("other", "what"),
     [
-        (cell_of(ROWS, ROWS[1:]), "a cell array"),
-        (cell_of("label", {"y": ROWS}), "a cell array"),
-        (np.zeros(2, [("y", "f8")]), "a struct array"),
-        (scipy.sparse.eye(3, format="csc"), "a sparse array"),
+        (cell_of(ROWS, ROWS[1:]), "but the data may be #trials{1};"),
+        (cell_of("label", {"y": ROWS}), "but the data may be #trials{2}.y;"),
+        (np.zeros(2, [("y", "f8")]), "but the data may be #trials(1).y;"),
+        (scipy.sparse.eye(3, format="csc"), "since #trials is a sparse array,"),
         (cell_of("left", "right", np.zeros((0, 0))), None),
         ("words", None),
     ],
@@ -156,7 +162,7 @@ def test_the_only_readable_array_gets_a_note_if_the_data_may_be_elsewhere(run, t
     (tmp_path / "in").write_bytes(saved({"trials": other, "x": ROWS}, do_compression=compressed))
     rows, notes = read_with_notes(run, tmp_path, "in")
     np.testing.assert_array_equal(rows, ROWS)
-    assert [f"took #x, since #trials is {what}," in note for note in notes] == [True] * bool(what)
+    assert [f"took #x, {what}" in note for note in notes] == [True] * bool(what)
     assert read_with_notes(run, tmp_path, "in#x")[1] == []
 
 
@@ -174,6 +180,60 @@ def test_a_cell_of_version_7_3_gets_a_note_unless_it_is_text(run, tmp_path, memb
         put("x", "double", ROWS)
         put("cell", "cell", np.array([[put("#refs#/a", member, ROWS).ref]], h5py.ref_dtype))
     assert len(read_with_notes(run, tmp_path, "in")[1]) == count
+
+
+@pytest.mark.parametrize("version", ["6", "7", "7.3"])
+def test_cells_and_struct_arrays(run, read, listing, tmp_path, version):
+    grid, runs = np.empty((2, 3), object), np.empty((1, 2), [("y", object), ("parts", object)])
+    for at in np.ndindex(grid.shape):
+        grid[at] = ROWS + 10 * at[0] + at[1]
+    for at in range(2):
+        runs[0, at] = (ROWS * (at + 2), cell_of("label", {"z": -ROWS - at}))
+    if version == "7.3":
+        with version_7_3(tmp_path / "in") as put:
+            numbers = itertools.count()
+
+            def store(value, name=None):
+                name = name or f"#refs#/{next(numbers)}"
+                if isinstance(value, dict):
+                    group = put(name, "struct")
+                    store(value["z"], f"{name}/z")
+                    return group
+                if isinstance(value, str):
+                    return put(name, "char", np.array([[104, 105]], "u2"))
+                return put(name, "cell", refer(value)) if value.dtype == object else put(name, "double", value)
+
+            def refer(values):
+                return np.array([[store(it).ref for it in row] for row in np.atleast_2d(values)], h5py.ref_dtype)
+
+            store(grid, "grid")
+            group = put("runs", "struct")
+            group["y"], group["parts"] = refer(runs["y"]).T, refer(runs["parts"]).T
+    else:
+        (tmp_path / "in").write_bytes(saved({"grid": grid, "runs": runs}, do_compression=version == "7"))
+    expected = {f"grid{{{i + 1},{j + 1}}}": grid[i, j] for i, j in np.ndindex(grid.shape)}
+    for at in range(2):
+        expected |= {f"runs({at + 1}).y": ROWS * (at + 2), f"runs({at + 1}).parts{{2}}.z": -ROWS - at}
+    assert {name for name, what in listing(tmp_path / "in").items() if what == ("f64", 4, 6)} == set(expected)
+    for name, array in (expected | {"grid{4}": grid[1, 1], "runs(1, 2).y[1:, ::2]": 3 * ROWS[1:, ::2]}).items():
+        np.testing.assert_array_equal(read(f"in#{name}"), array)
+    for name, told in [
+        ("grid{7}", "subscript 7 of #grid is out of range: it counts from 1 to 6"),
+        ("runs(0).y", "subscript 0 of #runs is out of range"),
+        ("grid", "It holds grid{1,1}: f64 (4, 6)"),
+        ("runs(1).none", "has no array named"),
+    ]:
+        done = run(COPY, f"in#{name}")
+        assert done.returncode == 2 and told in done.stderr
+
+
+def test_a_cell_that_holds_itself_spoils_no_other_variable(read, listing, tmp_path):
+    with version_7_3(tmp_path / "in") as put:
+        put("x", "double", ROWS)
+        cell = put("cell", "cell", np.full((1, 2), h5py.Reference(), h5py.ref_dtype))
+        cell[0, 0] = cell[1, 0] = cell.ref
+    np.testing.assert_array_equal(read("in"), ROWS)
+    assert listing(tmp_path / "in")["cell{2}"] == "a reference that loops"
 
 
 def test_version_7_3_opens_a_named_variable_alone(run, read, tmp_path):

@@ -9,15 +9,19 @@
 
 #include "client/cli/array/api_types.h"
 #include "client/cli/array/flat.h"
-#include "client/cli/formats/hdf5/file.h"
+#include "client/cli/formats/hdf5/dataset.h"
+#include "client/cli/formats/hdf5/view.h"
 #include "common/util.h"
 
-#define SMALL_BLOCK_BYTES RP_MIB /* stays in the cache */
+#define SMALL_BLOCK_BYTES RP_MIB        /* stays in the cache */
+#define PACKED_BLOCK_BYTES (4 * RP_MIB) /* has work for several threads */
+#define MOST_PACKED_BYTES (64 * RP_MIB)
 #define LARGE_BLOCK_BYTES (16 * RP_MIB)
 #define SPOOL_READ_BYTES (16 * RP_KIB) /* that a slab takes from each block */
 
 enum {
-    MOST_CHUNKS = 4096,   /* in a block, as the library spends kilobytes on each */
+    MOST_CHUNKS = 4096, /* in a block, as the library spends kilobytes on each */
+    PACKED_CHUNKS = 4, /* in a block, up to MOST_PACKED_BYTES, so that large ones go to several threads too */
     SPOOLED_BLOCKS = 256, /* unless they would be too small or too large */
 };
 
@@ -29,11 +33,16 @@ struct hdf5_decoder {
     struct decoder decoder;
     const struct file *file;
     char name[100];
-    hid_t dataset, type;
+    struct hdf5_view view;
+    struct hdf5_links links;
+    struct hdf5_dataset *dataset;
     uint64_t start; /* in the file, of samples that can be read as they lie */
 
-    unsigned rank, sample_size;
-    struct dataset_box whole;
+    unsigned rank;
+    size_t sample_size; /* of all that is taken from an element, which for a field may be an array */
+    struct dataset_box
+        whole; /* of what is read, whose place p on an axis is first + p * step in the dataset */
+    hsize_t first[RP_MAX_DIMENSIONS], step[RP_MAX_DIMENSIONS];
     hsize_t block[RP_MAX_DIMENSIONS], slab[RP_MAX_DIMENSIONS]; /* the sides of a full one */
     bool needs_spool;
     struct file spool;
@@ -102,21 +111,53 @@ static bool next_cell(const struct hdf5_decoder *self, struct dataset_box *box, 
 
 /* ---- Reading ---- */
 
+static bool read_stored_box(const struct hdf5_decoder *self, const struct dataset_box *box, void *data,
+                            struct rp_error *cause)
+{
+    SCOPED_HID in_file = H5Dget_space(self->view.dataset);
+    SCOPED_HID in_memory = H5Screate_simple((int)self->rank, box->sides, NULL);
+    hsize_t corner[RP_MAX_DIMENSIONS];
+    for (unsigned axis = 0; axis < self->rank; axis++)
+        corner[axis] = self->first[axis] + box->corner[axis] * self->step[axis];
+    if (self->rank > 0)
+        H5Sselect_hyperslab(in_file, H5S_SELECT_SET, corner, self->step, box->sides, NULL);
+    memset(data, 0, box_bytes(self, box->sides)); /* for unwritten chunks with no fill value */
+    return hdf5_dataset_read(self->dataset, self->view.type, in_memory, in_file, data, cause);
+}
+
+/* Each run of neighbouring frames is a box in the file. */
+static bool read_frames(const struct hdf5_decoder *self, const struct dataset_box *box, char *data,
+                        struct rp_error *cause)
+{
+    const hsize_t *frames = self->view.frames + box->corner[0];
+    struct dataset_box run = *box;
+    for (hsize_t done = 0; done < box->sides[0]; done += run.sides[0], data += box_bytes(self, run.sides)) {
+        run.corner[0] = frames[done];
+        run.sides[0] = 1;
+        while (done + run.sides[0] < box->sides[0] &&
+               frames[done + run.sides[0]] == frames[done] + run.sides[0])
+            run.sides[0]++;
+        if (!read_stored_box(self, &run, data, cause))
+            return false;
+    }
+    return true;
+}
+
 static bool read_box(const struct hdf5_decoder *self, const struct dataset_box *box, void *data,
                      struct rp_error *error)
 {
-    SCOPED_HID in_file = H5Dget_space(self->dataset);
-    SCOPED_HID in_memory = H5Screate_simple((int)self->rank, box->sides, NULL);
-    if (self->rank > 0)
-        H5Sselect_hyperslab(in_file, H5S_SELECT_SET, box->corner, NULL, box->sides, NULL);
-    memset(data, 0, box_bytes(self, box->sides)); /* for unwritten chunks with no fill value */
-    if (H5Dread(self->dataset, self->type, in_memory, in_file, H5P_DEFAULT, data) >= 0)
+    struct rp_error cause;
+    if (self->view.frames ? read_frames(self, box, data, &cause) : read_stored_box(self, box, data, &cause)) {
+        for (size_t each = 0; self->view.factor != 0 && each < box_bytes(self, box->sides) / sizeof(double);
+             each++)
+            ((double *)data)[each] *= self->view.factor;
         return true;
+    }
     uint64_t first = 0;
     for (unsigned axis = 0; axis < self->rank; axis++)
         first = first * self->whole.sides[axis] + box->corner[axis];
-    return rp_fail(error, RP_INVALID, "%s is damaged at %s, from sample %" PRIu64 " on: %s", self->file->name,
-                   self->name, first, hdf5_cause().text);
+    return rp_fail(error, cause.code, "%s is damaged at %s, from sample %" PRIu64 " on: %.300s",
+                   self->file->name, self->name, first, cause.message);
 }
 
 /* Where a sample lies in the spool: after the blocks before its own, each of which is in C order. */
@@ -230,11 +271,17 @@ static bool read_in_place(struct decoder *decoder, uint64_t offset, void *data, 
     return file_read_at(self->file, self->start + offset, data, size, error);
 }
 
+static bool check_other_files(struct decoder *decoder, struct rp_error *error)
+{
+    return hdf5_links_check(&RP_CONTAINER(decoder, struct hdf5_decoder, decoder)->links, error);
+}
+
 static void release(struct decoder *decoder)
 {
     struct hdf5_decoder *self = RP_CONTAINER(decoder, struct hdf5_decoder, decoder);
-    hdf5_close(&self->dataset);
-    hdf5_close(&self->type);
+    hdf5_dataset_close(self->dataset);
+    hdf5_view_free(&self->view);
+    hdf5_links_free(&self->links);
     file_close(&self->spool);
     free(self->slab_data);
     free(self->block_data);
@@ -245,47 +292,33 @@ static void release(struct decoder *decoder)
 
 static const hsize_t one_sample[RP_MAX_DIMENSIONS] = {1, 1, 1, 1, 1, 1, 1, 1};
 
-static bool check_filters(const struct hdf5_decoder *self, hid_t creation, struct rp_error *error)
+static bool plan_chunked(struct hdf5_decoder *self, const struct reader *reader,
+                         const struct hdf5_storage *storage, struct rp_error *error)
 {
-    for (int each = 0; each < H5Pget_nfilters(creation); each++) {
-        char name[40] = "";
-        const H5Z_filter_t filter =
-            H5Pget_filter2(creation, (unsigned)each, NULL, NULL, NULL, sizeof name - 1, name, NULL);
-        if (H5Zfilter_avail(filter) <= 0)
-            return rp_fail(error, RP_INVALID,
-                           "%s#%s needs the HDF5 filter '%s' (number %d); put its plugin in HDF5_PLUGIN_PATH",
-                           self->file->name, self->name, name, filter);
-    }
-    return true;
-}
-
-static bool plan_chunked(struct hdf5_decoder *self, const struct reader *reader, hid_t creation,
-                         uint64_t stored_bytes, struct rp_error *error)
-{
+    /* A virtual dataset mostly stacks its sources, so their last axes are its own. */
     hsize_t chunk[RP_MAX_DIMENSIONS];
-    if (H5Pget_chunk(creation, RP_MAX_DIMENSIONS, chunk) != (int)self->rank || !box_bytes(self, chunk))
-        return hdf5_damaged(self->file->name, self->name, error);
+    for (unsigned back = 1; back <= self->rank; back++)
+        chunk[self->rank - back] =
+            back <= storage->chunk_rank ? storage->chunk[storage->chunk_rank - back] : 1;
     const uint64_t bytes = rp_max(box_bytes(self, self->whole.sides), box_bytes(self, chunk));
-    if (!check_filters(self, creation, error))
-        return false;
-    if (H5Pget_nfilters(creation) > 0 ? !reader_check_limit(reader, bytes, "compressed", error)
-                                      : H5Dget_storage_size(self->dataset) < stored_bytes &&
-                                            !reader_check_limit(reader, bytes, "only partly written", error))
+    if (storage->is_filtered && !reader_check_limit(reader, bytes, "compressed", error))
         return false;
 
     for (unsigned axis = 0; axis < self->rank; axis++)
-        chunk[axis] = rp_min(chunk[axis], self->whole.sides[axis]);
+        chunk[axis] = rp_min(rp_divide_up(chunk[axis], self->step[axis]), self->whole.sides[axis]);
     const uint64_t most = MOST_CHUNKS * box_bytes(self, chunk);
-    grow(self, chunk, rp_min(most, SMALL_BLOCK_BYTES), self->block);
+    const uint64_t few_chunks = rp_min(PACKED_CHUNKS * box_bytes(self, chunk), MOST_PACKED_BYTES);
+    const uint64_t least = storage->is_filtered ? rp_max(PACKED_BLOCK_BYTES, few_chunks) : SMALL_BLOCK_BYTES;
+    grow(self, chunk, rp_min(most, least), self->block);
     if (!is_slab(self, self->block))
-        grow(self, chunk, rp_min(most, LARGE_BLOCK_BYTES), self->block);
+        grow(self, chunk, rp_min(most, rp_max(least, LARGE_BLOCK_BYTES)), self->block);
     self->needs_spool = !is_slab(self, self->block);
     if (!self->needs_spool) {
         memcpy(self->slab, self->block, sizeof self->slab);
         return true;
     }
     /* The library fills a small block faster, but more blocks mean shorter reads from the spool. */
-    const uint64_t block_bytes = rp_min(rp_max(bytes / SPOOLED_BLOCKS, SMALL_BLOCK_BYTES), LARGE_BLOCK_BYTES);
+    const uint64_t block_bytes = rp_min(rp_max(bytes / SPOOLED_BLOCKS, least), LARGE_BLOCK_BYTES);
     grow(self, chunk, rp_min(most, block_bytes), self->block);
     /* Each block's run is scattered all over the slab, which is quicker the more of it stays in the cache. */
     const uint64_t slab_bytes = rp_divide_up(bytes, box_bytes(self, self->block)) * SPOOL_READ_BYTES;
@@ -293,51 +326,109 @@ static bool plan_chunked(struct hdf5_decoder *self, const struct reader *reader,
     return true;
 }
 
-static bool plan(struct hdf5_decoder *self, const struct reader *reader, struct rp_error *error)
+/* A contiguous or compact dataset. */
+static bool plan_plain(struct hdf5_decoder *self, const struct reader *reader, struct rp_error *error)
 {
-    SCOPED_HID creation = H5Dget_create_plist(self->dataset);
-    SCOPED_HID stored = H5Dget_type(self->dataset);
-    const uint64_t samples = box_bytes(self, self->whole.sides) / self->sample_size;
-    const uint64_t needed = samples * H5Tget_size(stored);
-    if (samples == 0)
-        return true;
-    if (H5Pget_layout(creation) == H5D_CHUNKED)
-        return plan_chunked(self, reader, creation, needed, error);
-
-    const bool contiguous = H5Pget_layout(creation) == H5D_CONTIGUOUS;
+    const struct hdf5_view *view = &self->view;
+    SCOPED_HID creation = H5Dget_create_plist(view->dataset);
+    SCOPED_HID stored = H5Dget_type(view->dataset);
+    SCOPED_HID space = H5Dget_space(view->dataset);
+    const bool lies_in_source = H5Pget_layout(creation) == H5D_CONTIGUOUS && !view->is_linked;
     const uint64_t size = reader->source.size;
-    self->start = contiguous ? H5Dget_offset(self->dataset) : 0;
-    const uint64_t held = rp_min(H5Dget_storage_size(self->dataset), size - rp_min(size, self->start));
-    if (held / H5Tget_size(stored) < samples)
+    uint64_t held = H5Dget_storage_size(view->dataset);
+    if (lies_in_source) {
+        self->start = H5Dget_offset(view->dataset);
+        held = rp_min(held, size - rp_min(size, self->start));
+    }
+    if (held / H5Tget_size(stored) < (uint64_t)H5Sget_simple_extent_npoints(space))
         return rp_fail(error, RP_INVALID, "%s is damaged at %s: it holds %" PRIu64 " bytes, too few for %s",
                        self->file->name, self->name, held, array_text(&reader->array).text);
-    if (contiguous && H5Tequal(stored, self->type) > 0)
-        self->decoder = (struct decoder){
-            .read = read_in_place, .release = release, .any_order = true, .concurrent = true};
+
+    const hsize_t count = self->whole.sides[0];
+    const bool is_one_run = !view->frames || view->frames[count - 1] - view->frames[0] == count - 1;
+    if (lies_in_source && is_one_run && view->factor == 0 && H5Tequal(stored, view->type) > 0) {
+        self->start += view->frames ? view->frames[0] * (box_bytes(self, self->whole.sides) / count) : 0;
+        self->decoder.read = read_in_place;
+        self->decoder.prepare = NULL;
+        self->decoder.any_order = self->decoder.concurrent = true;
+    }
+    return true;
+}
+
+/* Narrows the reading to what the index chooses. A list of frames is thinned, and needs no step. */
+static bool select_part(struct hdf5_decoder *self, struct reader *reader, struct rp_error *error)
+{
+    if (!reader_find_part(reader, error))
+        return false;
+    for (unsigned axis = 0; axis < self->rank; axis++) {
+        const struct progression taken =
+            progression_ascending(reader->part.taken[reader->array.fortran ? self->rank - 1 - axis : axis]);
+        self->whole.sides[axis] = taken.count;
+        if (axis == 0 && self->view.frames) {
+            for (uint64_t each = 0; each < taken.count; each++)
+                self->view.frames[each] = self->view.frames[taken.first + each * (uint64_t)taken.step];
+        } else {
+            self->first[axis] = taken.first;
+            self->step[axis] = taken.count > 1 ? (uint64_t)taken.step : 1;
+        }
+    }
+    return self->decoder.selects = true;
+}
+
+static bool plan(struct hdf5_decoder *self, struct reader *reader, struct rp_error *error)
+{
+    struct rp_error cause;
+    if (!(self->dataset = hdf5_dataset_open(&self->links, self->view.dataset, &cause)))
+        return rp_fail(error, cause.code, "%s#%s is %.400s", self->file->name, self->name, cause.message);
+    const struct hdf5_storage *storage = hdf5_dataset_storage(self->dataset);
+    if (box_bytes(self, self->whole.sides) == 0)
+        return true;
+    if (!storage->is_virtual && storage->chunk_rank == 0 && !plan_plain(self, reader, error))
+        return false;
+    if (reader->index.count > 0 && !self->decoder.any_order && self->rank == reader->array.rank &&
+        !select_part(self, reader, error))
+        return false;
+    const uint64_t bytes = box_bytes(self, self->whole.sides);
+    if (storage->has_gaps)
+        rp_note(&reader->notes,
+                "%s#%s is a virtual dataset with no source for some samples, which hold its fill value",
+                self->file->name, self->name);
+    if ((storage->is_sparse || storage->has_gaps) &&
+        !reader_check_limit(reader, bytes, "only partly written", error))
+        return false;
+    if (storage->chunk_rank > 0)
+        return plan_chunked(self, reader, storage, error);
     grow(self, one_sample, SMALL_BLOCK_BYTES, self->slab);
     return true;
 }
 
-bool hdf5_begin_decoding(struct reader *reader, const char *name, hid_t dataset, hid_t memory_type,
-                         struct rp_error *error)
+bool hdf5_begin_decoding(struct reader *reader, const char *name, const struct hdf5_view *view,
+                         struct hdf5_links *links, struct rp_error *error)
 {
-    const rowpipe_array *array = &reader->array;
     struct hdf5_decoder *self = malloc(sizeof *self);
-    if (!self)
+    if (!self) {
+        hdf5_view_free(view);
+        hdf5_links_free(links);
         return rp_out_of_memory(error);
+    }
+    const rowpipe_array *array = &view->array;
+    SCOPED_HID space = H5Dget_space(view->dataset);
+    const bool is_empty = rowpipe_array_bytes(array) == 0; /* MATLAB then stores something else */
     *self = (struct hdf5_decoder){
-        .decoder = {.prepare = prepare_slabs, .read = read_slabs, .release = release},
+        .decoder = {.prepare = prepare_slabs,
+                    .read = read_slabs,
+                    .release = release,
+                    .check_other_files = check_other_files},
         .file = &reader->source.file,
-        .dataset = dataset,
-        .type = memory_type,
-        .rank = array->rank,
-        .sample_size = rp_type_size(type_of(array)),
+        .view = *view,
+        .links = *links,
+        .rank = is_empty ? array->rank : (unsigned)H5Sget_simple_extent_ndims(space),
+        .sample_size = H5Tget_size(view->type),
         .spool.descriptor = -1,
     };
-    H5Iinc_ref(dataset);
-    H5Iinc_ref(memory_type);
+    memcpy(self->step, one_sample, sizeof self->step);
     snprintf(self->name, sizeof self->name, "%s", name);
-    for (unsigned axis = 0; axis < array->rank; axis++)
+    for (unsigned axis = 0; axis < self->rank; axis++)
         self->whole.sides[axis] = array->shape[array->fortran ? array->rank - 1 - axis : axis];
     /* The first refuses a shape whose size would overflow. */
     return flat_begin_decoding(reader, &self->decoder, error) && plan(self, reader, error);

@@ -3,10 +3,63 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "client/cli/formats/hdf5/codecs.h"
+#include "common/util.h"
+
+static size_t least_chunk_bytes;
+
+void hdf5_expect_chunks(size_t bytes)
+{
+    least_chunk_bytes = bytes;
+}
+
+static size_t run_filter(int number, unsigned flags, size_t count, const unsigned *values, size_t size,
+                         size_t *room, void **data)
+{
+    struct hdf5_filter filter = {number};
+    for (size_t each = 0; each < rp_min(count, RP_COUNT(filter.values)); each++)
+        filter.values[each] = values[each];
+    struct hdf5_chunk chunk = {*data, size};
+    if (!(flags & H5Z_FLAG_REVERSE) || !hdf5_unpack(&filter, &chunk, UINT32_MAX))
+        return 0;
+    *data = chunk.data;
+    *room = chunk.size;
+    return chunk.size < least_chunk_bytes ? 0 : chunk.size;
+}
+
+/* The library does not tell a filter its own number. */
+#define FILTER(name, number)                                                                            \
+    static size_t name(unsigned flags, size_t count, const unsigned *values, size_t size, size_t *room, \
+                       void **data)                                                                     \
+    {                                                                                                   \
+        return run_filter(number, flags, count, values, size, room, data);                              \
+    }
+
+FILTER(run_lzf, HDF5_LZF)
+FILTER(run_blosc, HDF5_BLOSC)
+FILTER(run_lz4, HDF5_LZ4)
+FILTER(run_bitshuffle, HDF5_BITSHUFFLE)
+FILTER(run_zstd, HDF5_ZSTD)
+
+static void register_filters(void)
+{
+    static const H5Z_class2_t filters[] = {
+        {H5Z_CLASS_T_VERS, HDF5_LZF, .decoder_present = true, .name = "lzf", .filter = run_lzf},
+        {H5Z_CLASS_T_VERS, HDF5_BLOSC, .decoder_present = true, .name = "blosc", .filter = run_blosc},
+        {H5Z_CLASS_T_VERS, HDF5_LZ4, .decoder_present = true, .name = "lz4", .filter = run_lz4},
+        {H5Z_CLASS_T_VERS, HDF5_BITSHUFFLE, .decoder_present = true, .name = "bitshuffle",
+         .filter = run_bitshuffle},
+        {H5Z_CLASS_T_VERS, HDF5_ZSTD, .decoder_present = true, .name = "zstd", .filter = run_zstd},
+    };
+    for (size_t each = 0; each < RP_COUNT(filters); each++)
+        H5Zregister(&filters[each]);
+}
+
 hid_t hdf5_access(const struct file *file)
 {
     H5dont_atexit(); /* after a damaged file, its tidying up prints pages of errors */
     H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+    register_filters();
     const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
     /* The default driver tells more of a failure, but wants a real path, which a spool lacks. */
     struct stat status;

@@ -17,8 +17,13 @@ static inline void hdf5_close(const hid_t *handle)
 /* A handle of any kind that is closed at the end of its block. */
 #define SCOPED_HID __attribute__((cleanup(hdf5_close))) const hid_t
 
-/* Properties for opening the file by its file_path. This comes before any other call to the library. */
+/* Properties for opening the file. This comes before any other call to the library, and gives it its filters.
+ */
 hid_t hdf5_access(const struct file *file);
+
+/* The library reads past the end of a chunk that unpacks short, and does not tell a filter the right size. So
+ * this does, before each read. 0 allows any size. */
+void hdf5_expect_chunks(size_t bytes);
 
 struct hdf5_cause {
     char text[200];
@@ -44,11 +49,6 @@ bool hdf5_list(struct reader *reader, enum hdf5_dialect dialect, struct rp_error
 bool hdf5_find(struct reader *reader, const char *name, enum hdf5_dialect dialect, struct rp_error *error);
 bool hdf5_begin_reading(struct reader *reader, const struct array_entry *entry, enum hdf5_dialect dialect,
                         struct rp_error *error);
-
-/* Reads the reader's array from the dataset, which is called `name`, as samples of `memory_type`. It keeps
- * references of its own to both. */
-bool hdf5_begin_decoding(struct reader *reader, const char *name, hid_t dataset, hid_t memory_type,
-                         struct rp_error *error);
 
 /* ---- Writing ---- */
 

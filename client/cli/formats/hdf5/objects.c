@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client/cli/array/api_types.h"
+#include "client/cli/formats/hdf5/attributes.h"
 #include "common/util.h"
 
 /* ---- Types ---- */
@@ -51,14 +52,31 @@ static enum rp_type sample_type(hid_t stored)
     return part && part == real_type(second) ? rp_working_type(true, rp_type_info(part)->needs_double) : 0;
 }
 
-hid_t hdf5_memory_type(hid_t dataset, enum rp_type type)
+bool hdf5_is_record(hid_t stored)
 {
-    SCOPED_HID stored = H5Dget_type(dataset);
+    return H5Tget_class(stored) == H5T_COMPOUND && !sample_type(stored);
+}
+
+hid_t hdf5_field_type(hid_t stored, enum rp_type type)
+{
+    if (H5Tget_class(stored) == H5T_ARRAY) {
+        hsize_t extents[H5S_MAX_RANK];
+        SCOPED_HID element = H5Tget_super(stored);
+        SCOPED_HID sample = hdf5_field_type(element, type);
+        const int rank = H5Tget_array_dims2(stored, extents);
+        return H5Tarray_create2(sample, (unsigned)rank, extents);
+    }
     if (H5Tget_class(stored) == H5T_ENUM)
         return H5Tget_native_type(stored, H5T_DIR_ASCEND);
     const char *const *parts = find_parts(stored);
     return parts ? hdf5_type(type, parts[0], parts[1])
                  : hdf5_type(type == RP_BOOL ? RP_U8 : type, NULL, NULL);
+}
+
+hid_t hdf5_memory_type(hid_t dataset, enum rp_type type)
+{
+    SCOPED_HID stored = H5Dget_type(dataset);
+    return hdf5_field_type(stored, type);
 }
 
 static const char *unreadable_type(hid_t stored)
@@ -84,51 +102,55 @@ static const char *unreadable_type(hid_t stored)
 
 /* ---- Datasets. Each of these returns NULL, or what the object is instead of a numeric array. ---- */
 
-static const char *describe_dataset(hid_t dataset, rowpipe_array *array)
+const char *hdf5_describe_storage(hid_t dataset)
 {
-    SCOPED_HID stored = H5Dget_type(dataset);
     SCOPED_HID space = H5Dget_space(dataset);
     SCOPED_HID creation = H5Dget_create_plist(dataset);
-    const enum rp_type type = sample_type(stored);
-    if (!type)
-        return unreadable_type(stored);
-    if (H5Pget_layout(creation) == H5D_VIRTUAL)
-        return "a virtual dataset, kept in other files";
     if (H5Pget_external_count(creation) > 0)
-        return "a dataset kept in other files";
+        return "a dataset kept in raw files";
     if (H5Sget_simple_extent_type(space) == H5S_NULL)
         return "a dataset with no shape";
-    if (H5Sget_simple_extent_ndims(space) > RP_MAX_DIMENSIONS)
-        return "an array of more than 8 axes";
-
-    hsize_t extents[RP_MAX_DIMENSIONS];
-    const int rank = H5Sget_simple_extent_dims(space, extents, NULL);
-    H5D_space_status_t status;
-    if (rank < 0 || H5Dget_space_status(dataset, &status) < 0)
+    H5D_space_status_t status = H5D_SPACE_STATUS_ALLOCATED;
+    if (space < 0 || (H5Pget_layout(creation) != H5D_VIRTUAL && H5Dget_space_status(dataset, &status) < 0))
         return "a damaged dataset";
     if (status == H5D_SPACE_STATUS_NOT_ALLOCATED && H5Sget_simple_extent_npoints(space) != 0)
         return "a dataset that was never written";
+    return NULL;
+}
+
+const char *hdf5_describe_field(hid_t dataset, hid_t stored, rowpipe_array *array)
+{
+    const bool adds_axes = H5Tget_class(stored) == H5T_ARRAY;
+    SCOPED_HID element = adds_axes ? H5Tget_super(stored) : H5Tcopy(stored);
+    const enum rp_type type = sample_type(element);
+    const char *unreadable = type ? hdf5_describe_storage(dataset) : unreadable_type(element);
+    if (unreadable)
+        return unreadable;
+    SCOPED_HID space = H5Dget_space(dataset);
+    hsize_t extents[2 * H5S_MAX_RANK];
+    int rank = H5Sget_simple_extent_dims(space, extents, NULL);
+    if (rank < 0)
+        return "a damaged dataset";
+    if (adds_axes)
+        rank += H5Tget_array_dims2(stored, extents + rank);
+    if (rank > RP_MAX_DIMENSIONS)
+        return "an array of more than 8 axes";
     *array = (rowpipe_array){.type = (rowpipe_type)type, .rank = (unsigned)rank};
     for (int axis = 0; axis < rank; axis++)
         array->shape[axis] = extents[axis];
     return NULL;
 }
 
-struct matlab_class {
-    char text[16];
-};
-
-static struct matlab_class matlab_class(hid_t object)
+static const char *describe_dataset(hid_t dataset, rowpipe_array *array)
 {
-    struct matlab_class class = {""};
-    SCOPED_HID attribute = H5Aopen(object, "MATLAB_class", H5P_DEFAULT);
-    SCOPED_HID space = H5Aget_space(attribute);
-    SCOPED_HID stored = H5Aget_type(attribute);
-    SCOPED_HID text = H5Tcopy(stored);
-    if (H5Sget_simple_extent_npoints(space) == 1 && H5Tget_class(text) == H5T_STRING &&
-        H5Tis_variable_str(text) == 0 && H5Tset_size(text, sizeof class.text - 1) >= 0)
-        H5Aread(attribute, text, class.text);
-    return class;
+    SCOPED_HID stored = H5Dget_type(dataset);
+    return H5Tget_class(stored) == H5T_ARRAY ? unreadable_type(stored)
+                                             : hdf5_describe_field(dataset, stored, array);
+}
+
+static struct hdf5_word matlab_class(hid_t object)
+{
+    return hdf5_attribute_word(object, "MATLAB_class");
 }
 
 /* An empty array is stored as a list of its extents. */
@@ -145,10 +167,12 @@ static const char *describe_empty(hid_t dataset, enum rp_type type, rowpipe_arra
 
 static const char *describe_variable(hid_t dataset, rowpipe_array *array)
 {
-    const struct matlab_class class = matlab_class(dataset);
+    const struct hdf5_word class = matlab_class(dataset);
     enum rp_type type = RP_BOOL;
-    if (!strcmp(class.text, "double") || !strcmp(class.text, "single"))
-        type = class.text[0] == 'd' ? RP_F64 : RP_F32;
+    if (!strcmp(class.text, "double") || !strcmp(class.text, "canonical empty"))
+        type = RP_F64;
+    else if (!strcmp(class.text, "single"))
+        type = RP_F32;
     else if (!strcmp(class.text, "char"))
         return "text";
     else if (!strcmp(class.text, "cell"))
@@ -186,11 +210,19 @@ const char *hdf5_describe_group(hid_t group, enum hdf5_dialect dialect)
     return H5Aexists(group, "MATLAB_sparse") > 0 ? "a sparse array" : "an object";
 }
 
+const char *hdf5_describe_variable(hid_t object, rowpipe_array *array)
+{
+    if (H5Iget_type(object) == H5I_DATASET)
+        return describe_variable(object, array);
+    const char *unreadable = hdf5_describe_group(object, HDF5_MATLAB);
+    return unreadable ? unreadable : "a struct array";
+}
+
 /* ---- Text ---- */
 
 static bool is_matlab_text_or_empty(hid_t object)
 {
-    const struct matlab_class class = matlab_class(object);
+    const struct hdf5_word class = matlab_class(object);
     return !strcmp(class.text, "char") || !strcmp(class.text, "string") ||
            H5Aexists(object, "MATLAB_empty") > 0;
 }

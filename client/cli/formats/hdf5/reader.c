@@ -1,13 +1,15 @@
 /* Finds the datasets of an HDF5 file: all of them, or the one that a user names. */
-#include <errno.h>
 #include <stdlib.h>
-#include <sys/file.h>
+#include <string.h>
 
 #include "client/cli/array/api_types.h"
+#include "client/cli/formats/hdf5/attributes.h"
+#include "client/cli/formats/hdf5/cells.h"
+#include "client/cli/formats/hdf5/dataset.h"
+#include "client/cli/formats/hdf5/fields.h"
 #include "client/cli/formats/hdf5/objects.h"
+#include "client/cli/formats/hdf5/tomography.h"
 #include "common/util.h"
-
-#define NEWER_FORMAT "in a newer format than " H5_PACKAGE_STRING " reads"
 
 /* The signature lies at the start, or after a user block of 512 bytes, or 1024, and so on. */
 static bool recognise(const struct source *source)
@@ -26,58 +28,15 @@ static bool recognise(const struct source *source)
     return false;
 }
 
-/* The library's words for a part of the format that came after it. */
-static bool is_newer_format(const struct hdf5_cause *cause)
-{
-    return strstr(cause->text, "bad version number for") || strstr(cause->text, "bad superblock version");
-}
-
-/* The library takes this lock too, but fails alike whether a writer has it or the file system has no locks.
- * Returns 0 or errno. */
-static int try_lock(const struct file *file)
-{
-    if (flock(file->descriptor, LOCK_SH | LOCK_NB) < 0)
-        return errno;
-    flock(file->descriptor, LOCK_UN);
-    return 0;
-}
-
-static hid_t open_file(const struct source *source, struct rp_error *error)
-{
-    SCOPED_HID access = hdf5_access(&source->file);
-    const int lock_failure = try_lock(&source->file);
-    if (lock_failure && lock_failure != EWOULDBLOCK)
-        H5Pset_file_locking(access, false, true);
-    const hid_t file = H5Fopen(file_path(&source->file).text, H5F_ACC_RDONLY, access);
-    if (file >= 0)
-        return file;
-    const struct hdf5_cause cause = hdf5_cause();
-    const char *state = "damaged, or not whole";
-    if (lock_failure == EWOULDBLOCK)
-        state = "being written by another program";
-    else if (lock_failure && strstr(cause.text, "to lock"))
-        state = "on a file system without locks, which HDF5_USE_FILE_LOCKING demands";
-    else if (strstr(cause.text, "truncated"))
-        state = "cut off";
-    else if (is_newer_format(&cause))
-        state = NEWER_FORMAT;
-    rp_error_set(error, RP_INVALID, "%s is %s: %s", source->file.name, state, cause.text);
-    return file;
-}
-
-static herr_t stay_in_file(const char *file, const char *group, const char *other_file, const char *object,
-                           unsigned *flags, hid_t access, void *leaves_file) /* NOLINT: the library's type */
-{
-    *(bool *)leaves_file = true;
-    return -1;
-}
-
 /* ---- The walk ---- */
 
 struct walk {
     struct reader *reader;
     enum hdf5_dialect dialect;
-    const char *through; /* the soft link by which the group was reached, if any */
+    struct hdf5_links *links;
+    const char *through; /* the soft or external link by which the group was reached, if any */
+    bool left_file;      /* on the way there */
+    size_t members;      /* of cells and records, so far */
     char *skipped;       /* the latest group whose members are no arrays of their own */
     struct rp_error *error;
     bool met_damage; /* the error tells where, in case the library cannot go past it */
@@ -101,58 +60,58 @@ static struct array_entry *add(struct walk *walk, char *path, const rowpipe_arra
     return contents_add(&walk->reader->contents, path, unreadable ? NULL : array, unreadable, walk->error);
 }
 
-static bool add_dataset(struct walk *walk, char *path, hid_t dataset)
+static bool is_virtual(hid_t dataset)
 {
+    SCOPED_HID creation = H5Dget_create_plist(dataset);
+    return H5Pget_layout(creation) == H5D_VIRTUAL;
+}
+
+static bool add_dataset(struct walk *walk, char *path, const struct hdf5_target *target)
+{
+    const hid_t dataset = target->object;
     rowpipe_array array;
-    struct array_entry *entry =
-        add(walk, path, &array, hdf5_describe_dataset(dataset, walk->dialect, &array));
-    if (entry && entry->unreadable)
-        entry->is_auxiliary = hdf5_holds_no_numbers(dataset, walk->dialect);
-    return entry;
+    struct rp_error cause;
+    const char *unreadable = hdf5_describe_dataset(dataset, walk->dialect, &array);
+    const bool has_sources = is_virtual(dataset);
+    if (!unreadable && has_sources) {
+        struct hdf5_dataset *sound = hdf5_dataset_open(walk->links, dataset, &cause);
+        unreadable = sound ? NULL : cause.message;
+        hdf5_dataset_close(sound);
+    }
+    struct array_entry *entry = add(walk, path, &array, unreadable);
+    if (!entry)
+        return false;
+    entry->is_indirect = has_sources || target->left_file || walk->left_file;
+    entry->is_auxiliary = unreadable && hdf5_holds_no_numbers(dataset, walk->dialect);
+    if (!unreadable)
+        return true;
+    return walk->dialect == HDF5_MATLAB
+               ? cells_list(walk->reader, dataset, path + 1, &walk->members, walk->error)
+               : fields_list(walk->reader, dataset, path, &walk->members, walk->error);
 }
 
-/* What a path leads to, without leaving the file. */
-struct target {
-    hid_t object; /* negative if it cannot be opened */
-    bool leaves_file, exists;
-    struct hdf5_cause cause;
-};
-
-static void close_target(const struct target *target)
+static bool add_unopened(struct walk *walk, char *path, const struct hdf5_target *target)
 {
-    hdf5_close(&target->object);
-}
-
-#define SCOPED_TARGET __attribute__((cleanup(close_target))) const struct target
-
-static struct target follow(hid_t group, const char *path)
-{
-    struct target target = {0};
-    SCOPED_HID access = H5Pcreate(H5P_LINK_ACCESS);
-    H5Pset_elink_cb(access, stay_in_file, &target.leaves_file);
-    if ((target.object = H5Oopen(group, path, access)) < 0)
-        target.cause = hdf5_cause();
-    target.exists = target.object >= 0 || H5Oexists_by_name(group, path, access) > 0;
-    return target;
-}
-
-static bool add_unopened(struct walk *walk, char *path, const struct target *target)
-{
-    if (target->leaves_file)
-        return add(walk, path, NULL, "a link to another file");
-    char what[sizeof target->cause + 100];
-    const bool is_newer = is_newer_format(&target->cause);
-    snprintf(what, sizeof what, "%s (%s)", is_newer ? "a dataset " NEWER_FORMAT : "damaged",
-             target->cause.text);
-    if (!is_newer) {
+    const bool is_here = !target->left_file && !walk->left_file, is_damaged = target->state == HDF5_DAMAGED;
+    char what[sizeof target->what + 16];
+    snprintf(what, sizeof what, is_damaged ? "damaged (%s)" : "%s", target->what);
+    if (is_damaged && is_here) {
         walk->met_damage = true;
         rp_error_set(walk->error, RP_INVALID, "%s is damaged at %.100s: %s", walk->reader->source.file.name,
-                     path, target->cause.text);
+                     path, target->what);
     }
     struct array_entry *entry = add(walk, path, NULL, what);
     if (entry)
-        entry->failed_to_open = true;
+        entry->failed_to_open = is_here && target->state != HDF5_BROKEN;
     return entry;
+}
+
+static bool add_struct_array(struct walk *walk, char *path, hid_t group)
+{
+    struct array_entry *entry = add(walk, path, NULL, "a struct array");
+    if (entry)
+        entry->is_auxiliary = cells_hold_no_numbers(group);
+    return entry && cells_list(walk->reader, group, path + 1, &walk->members, walk->error);
 }
 
 static bool skip_members(struct walk *walk, const char *path)
@@ -173,30 +132,38 @@ static bool is_internal(const struct walk *walk, const char *name)
     return walk->dialect == HDF5_MATLAB && name[0] == '#';
 }
 
-static bool visit_group(struct walk *walk, hid_t group, char *path, bool is_soft)
+static bool visit_group(struct walk *walk, const struct hdf5_target *target, char *path)
 {
-    const char *unreadable = hdf5_describe_group(group, walk->dialect);
+    const char *unreadable = hdf5_describe_group(target->object, walk->dialect);
     if (unreadable)
         return skip_members(walk, path) && add(walk, path, NULL, unreadable);
-    /* The library enters each group once, and follows no soft link. Following just one cannot go in circles.
-     */
-    if (!is_soft || walk->through || walk->dialect == HDF5_MATLAB)
+    if (walk->dialect == HDF5_MATLAB)
+        return !cells_is_struct_array(target->object) ||
+               (skip_members(walk, path) && add_struct_array(walk, path, target->object));
+    /* The library enters each group once, and by no other link than a hard one. Following just one cannot go
+     * in circles. */
+    if (!target->links || walk->through)
         return true;
-    return walk_group(&(struct walk){walk->reader, HDF5_PLAIN, path, NULL, walk->error}, group);
+    struct walk inside = {walk->reader,      HDF5_PLAIN,    walk->links,         path,
+                          target->left_file, walk->members, .error = walk->error};
+    const bool walked = walk_group(&inside, target->object);
+    walk->members = inside.members;
+    return walked;
 }
 
-static bool visit_path(struct walk *walk, hid_t group, const char *name, char *path, bool is_soft)
+static bool visit_path(struct walk *walk, hid_t group, const char *name, char *path)
 {
     if (is_skipped(walk, path) || is_internal(walk, name))
         return true;
-    SCOPED_TARGET target = follow(group, name);
-    if (is_soft && !target.exists && !target.leaves_file)
-        return add(walk, path, NULL, "a link to nothing");
+    SCOPED_TARGET target = hdf5_follow(walk->links, group, name);
+    if (target.state == HDF5_ABSENT)
+        return rp_fail(walk->error, RP_INVALID, "%s is damaged at %.100s: its group does not hold that name",
+                       walk->reader->source.file.name, path);
     if (target.object < 0)
         return add_unopened(walk, path, &target);
     if (H5Iget_type(target.object) == H5I_GROUP)
-        return visit_group(walk, target.object, path, is_soft);
-    return H5Iget_type(target.object) != H5I_DATASET || add_dataset(walk, path, target.object);
+        return visit_group(walk, &target, path);
+    return H5Iget_type(target.object) != H5I_DATASET || add_dataset(walk, path, &target);
 }
 
 static herr_t visit(hid_t group, const char *name, const H5L_info_t *link, void *context)
@@ -205,7 +172,7 @@ static herr_t visit(hid_t group, const char *name, const H5L_info_t *link, void 
     char *path = NULL;
     const bool visited = asprintf(&path, "%s/%s", walk->through ? walk->through : "", name) < 0
                              ? rp_out_of_memory(walk->error)
-                             : visit_path(walk, group, name, path, link->type == H5L_TYPE_SOFT);
+                             : visit_path(walk, group, name, path);
     free(path);
     return visited ? GO_ON : FAILED;
 }
@@ -214,6 +181,9 @@ static bool walk_group(struct walk *walk, hid_t group)
 {
     const herr_t outcome = H5Lvisit(group, H5_INDEX_NAME, H5_ITER_INC, visit, walk);
     free(walk->skipped);
+    if (outcome < 0 && walk->left_file) /* which spoils nothing in this one */
+        return contents_add(&walk->reader->contents, walk->through, NULL, "a link to a damaged group",
+                            walk->error);
     if (outcome < 0 && !walk->met_damage)
         return hdf5_damaged(walk->reader->source.file.name, "its list of names", walk->error);
     return outcome == GO_ON;
@@ -221,8 +191,10 @@ static bool walk_group(struct walk *walk, hid_t group)
 
 bool hdf5_list(struct reader *reader, enum hdf5_dialect dialect, struct rp_error *error)
 {
-    SCOPED_HID file = open_file(&reader->source, error);
-    return file >= 0 && walk_group(&(struct walk){reader, dialect, .error = error}, file);
+    struct hdf5_links links = {&reader->notes};
+    SCOPED_HID file = hdf5_open(reader, error);
+    return file >= 0 && (dialect == HDF5_MATLAB || tomography_list(reader, &links, file, NULL, error)) &&
+           walk_group(&(struct walk){reader, dialect, &links, .error = error}, file);
 }
 
 /* ---- One dataset ---- */
@@ -231,82 +203,119 @@ bool hdf5_list(struct reader *reader, enum hdf5_dialect dialect, struct rp_error
 static bool has_opaque_parent(const struct walk *walk, hid_t file, char *path)
 {
     bool opaque = false;
-    for (char *slash = path; !opaque && (slash = strchr(slash + 1, '/'));) {
+    for (char *slash = path; walk->dialect == HDF5_MATLAB && !opaque && (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
-        SCOPED_TARGET parent = follow(file, path);
+        SCOPED_TARGET parent = hdf5_follow(walk->links, file, path);
         *slash = '/';
-        opaque = parent.object >= 0 && hdf5_describe_group(parent.object, walk->dialect);
+        opaque = parent.object >= 0 &&
+                 (hdf5_describe_group(parent.object, walk->dialect) || cells_is_struct_array(parent.object));
     }
     return opaque;
+}
+
+static bool find_field(struct walk *walk, char *path, const struct hdf5_target *target)
+{
+    rowpipe_array array;
+    SCOPED_HID type = fields_find(target->object, target->rest, &array);
+    return type < 0 || add(walk, path, &array, NULL);
 }
 
 static bool find_path(struct walk *walk, hid_t file, char *path)
 {
     if (is_internal(walk, path + 1) || has_opaque_parent(walk, file, path))
         return true;
-    SCOPED_TARGET target = follow(file, path);
-    if (target.object < 0)
-        return !(target.exists || target.leaves_file) || add_unopened(walk, path, &target);
-    return H5Iget_type(target.object) != H5I_DATASET || add_dataset(walk, path, target.object);
+    SCOPED_TARGET target = hdf5_follow(walk->links, file, path);
+    const bool is_dataset = H5Iget_type(target.object) == H5I_DATASET, is_plain = walk->dialect == HDF5_PLAIN;
+    if (target.object < 0 && target.state != HDF5_ABSENT)
+        return add_unopened(walk, path, &target);
+    if (!is_dataset)
+        return !is_plain || tomography_list(walk->reader, walk->links, file, path, walk->error);
+    return *target.rest ? !is_plain || find_field(walk, path, &target) : add_dataset(walk, path, &target);
+}
+
+static bool has_subscript(const char *name, enum hdf5_dialect dialect)
+{
+    return dialect == HDF5_MATLAB && strpbrk(name, "({");
+}
+
+static bool find_member(struct walk *walk, hid_t file, char *path)
+{
+    struct rp_error range = {0};
+    const struct hdf5_target target = {.object = cells_open(file, path + 1, &range)};
+    const bool searched = H5Iget_type(target.object) == H5I_DATASET
+                              ? add_dataset(walk, path, &target)
+                              : !range.code || rp_fail(walk->error, RP_INVALID, "%s: %.300s",
+                                                       walk->reader->source.file.name, range.message);
+    hdf5_close_target(&target);
+    return searched;
+}
+
+/* For the caller to free. */
+static char *path_of(const char *name, enum hdf5_dialect dialect)
+{
+    char *path;
+    if (asprintf(&path, "/%s", name + (name[0] == '/')) < 0)
+        return NULL;
+    if (dialect == HDF5_MATLAB && !has_subscript(name, dialect))
+        replace(path, '.', '/');
+    return path;
 }
 
 bool hdf5_find(struct reader *reader, const char *name, enum hdf5_dialect dialect, struct rp_error *error)
 {
-    SCOPED_HID file = open_file(&reader->source, error);
+    SCOPED_HID file = hdf5_open(reader, error);
     if (file < 0)
         return false;
-    char *path;
-    if (asprintf(&path, "/%s", name + (name[0] == '/')) < 0)
+    char *path = path_of(name, dialect);
+    if (!path)
         return rp_out_of_memory(error);
-    if (dialect == HDF5_MATLAB)
-        replace(path, '.', '/');
-    const bool searched = find_path(&(struct walk){reader, dialect, .error = error}, file, path);
+    struct hdf5_links links = {&reader->notes};
+    struct walk walk = {reader, dialect, &links, .error = error};
+    const bool searched = (has_subscript(name, dialect) ? find_member : find_path)(&walk, file, path);
     free(path);
     return searched;
 }
 
-static bool read_number(hid_t dataset, const char *prefix, const char *word, double *value)
+static bool view_path(struct reader *reader, struct hdf5_links *links, hid_t file, const char *path,
+                      enum hdf5_dialect dialect, struct hdf5_view *view)
 {
-    char name[16];
-    snprintf(name, sizeof name, "%s%s", prefix, word);
-    SCOPED_HID attribute = H5Aopen(dataset, name, H5P_DEFAULT);
-    SCOPED_HID space = H5Aget_space(attribute);
-    return H5Sget_simple_extent_npoints(space) == 1 && H5Aread(attribute, H5T_NATIVE_DOUBLE, value) >= 0;
-}
-
-/* Only from a result of ours, since another program may mean anything by these names. */
-static struct file_coordinates coordinates_of(hid_t dataset, const char *prefix, unsigned rank)
-{
-    double axis, start, step;
-    if (H5Aexists(dataset, "chain") > 0 && read_number(dataset, prefix, "axis", &axis) && axis >= 0 &&
-        axis < rank && read_number(dataset, prefix, "start", &start) &&
-        read_number(dataset, prefix, "step", &step))
-        return (struct file_coordinates){1u << (unsigned)axis, start, step};
-    return (struct file_coordinates){0};
+    if (has_subscript(path, dialect)) {
+        view->dataset = cells_open(file, path + 1, &(struct rp_error){0});
+    } else {
+        SCOPED_TARGET target = hdf5_follow(links, file, path);
+        if (H5Iget_type(target.object) != H5I_DATASET)
+            return tomography_view(reader, links, file, path, view);
+        H5Iinc_ref(view->dataset = target.object);
+        view->is_linked = target.left_file;
+        if (*target.rest)
+            return (view->type = fields_find(view->dataset, target.rest, &view->array)) >= 0;
+    }
+    return !hdf5_describe_dataset(view->dataset, dialect, &view->array) &&
+           (view->type = hdf5_memory_type(view->dataset, type_of(&view->array))) >= 0;
 }
 
 bool hdf5_begin_reading(struct reader *reader, const struct array_entry *entry, enum hdf5_dialect dialect,
                         struct rp_error *error)
 {
-    SCOPED_HID file = open_file(&reader->source, error);
+    SCOPED_HID file = hdf5_open(reader, error);
     if (file < 0)
         return false;
-    char *path = strdup(entry->name);
+    char *path = path_of(entry->name, dialect);
     if (!path)
         return rp_out_of_memory(error);
-    if (dialect == HDF5_MATLAB)
-        replace(path, '.', '/');
-    SCOPED_HID dataset = H5Dopen2(file, path, H5P_DEFAULT);
+    struct hdf5_links links = {&reader->notes, .watches = true};
+    struct hdf5_view view = {0};
+    const bool found = view_path(reader, &links, file, path, dialect, &view);
     free(path);
-    if (dataset < 0)
-        return hdf5_damaged(reader->source.file.name, entry->name, error);
-    reader->array = entry->array;
-    if (dialect == HDF5_PLAIN) {
-        reader->coordinates = coordinates_of(dataset, "", reader->array.rank);
-        reader->down_coordinates = coordinates_of(dataset, "down_", reader->array.rank);
+    if (!found) {
+        hdf5_view_free(&view);
+        hdf5_links_free(&links);
+        return rp_fail(error, RP_INVALID, "%s changed while it was read", reader->source.file.name);
     }
-    SCOPED_HID type = hdf5_memory_type(dataset, type_of(&reader->array));
-    return hdf5_begin_decoding(reader, entry->name, dataset, type, error);
+    reader->array = view.array;
+    if (dialect == HDF5_PLAIN)
+        hdf5_read_attributes(reader, entry->name, view.dataset);
+    return hdf5_begin_decoding(reader, entry->name, &view, &links, error);
 }
 
 static bool list(struct reader *reader, struct rp_error *error)

@@ -7,6 +7,7 @@
 #include "client/cli/array/flat.h"
 #include "client/cli/formats/hdf5/file.h"
 #include "client/cli/formats/mat/mat.h"
+#include "client/cli/formats/members.h"
 #include "common/util.h"
 
 const struct mat_class mat_classes[RP_TYPE_END] = {
@@ -95,26 +96,78 @@ static bool holds_no_numbers(const matvar_t *variable)
     return true;
 }
 
-static bool list_variable(struct contents *contents, matvar_t *variable, const char *name,
-                          struct rp_error *error)
+/* That of a cell or a struct array. Any axes past the last that fits count as part of it. */
+static struct rp_shape shape_of_members(const matvar_t *variable)
 {
-    if (!variable)
-        return contents_add(contents, name, NULL, "a field that matio cannot read", error);
-    if (!is_one_struct(variable)) {
-        rowpipe_array array;
-        const char *unreadable = describe(variable, &array);
-        struct array_entry *entry =
-            contents_add(contents, name, unreadable ? NULL : &array, unreadable, error);
-        if (entry && unreadable)
-            entry->is_auxiliary = holds_no_numbers(variable);
-        return entry;
+    struct rp_shape shape = {0};
+    for (int axis = 0; axis < variable->rank; axis++)
+        if (shape.rank < RP_MAX_DIMENSIONS)
+            shape.extents[shape.rank++] = variable->dims[axis];
+        else
+            shape.extents[shape.rank - 1] *= variable->dims[axis];
+    return shape;
+}
+
+/* A cell has a member at each place, and a struct array has one for each field there. */
+static size_t count_members(const matvar_t *variable)
+{
+    const bool has_members = variable->class_type == MAT_C_CELL || variable->class_type == MAT_C_STRUCT;
+    return has_members && variable->data ? variable->nbytes / sizeof(matvar_t *) : 0;
+}
+
+static matvar_t *member_of(const matvar_t *variable, size_t index)
+{
+    return index < count_members(variable) ? ((matvar_t **)variable->data)[index] : NULL;
+}
+
+struct variable_walk {
+    struct reader *reader;
+    size_t members; /* of cells and struct arrays, so far */
+    struct rp_error *error;
+};
+
+static bool add_variable(const struct variable_walk *walk, const matvar_t *variable, const char *name,
+                         bool is_member)
+{
+    rowpipe_array array;
+    const char *unreadable = variable ? describe(variable, &array) : "a field that matio cannot read";
+    struct array_entry *entry =
+        contents_add(&walk->reader->contents, name, unreadable ? NULL : &array, unreadable, walk->error);
+    if (!entry)
+        return false;
+    entry->is_indirect = is_member;
+    entry->is_auxiliary =
+        is_member ? unreadable || holds_no_numbers(variable) : unreadable && holds_no_numbers(variable);
+    return true;
+}
+
+static char *name_member(matvar_t *variable, const char *name, size_t index)
+{
+    const struct rp_shape shape = shape_of_members(variable);
+    if (variable->class_type == MAT_C_CELL)
+        return member_name(name, '{', &shape, index, NULL);
+    const size_t fields = Mat_VarGetNumberOfFields(variable);
+    const char *field = Mat_VarGetStructFieldnames(variable)[index % fields];
+    if (!is_one_struct(variable))
+        return member_name(name, '(', &shape, index / fields, field);
+    char *path;
+    return asprintf(&path, "%s.%s", name, field) < 0 ? NULL : path;
+}
+
+static bool list_variable(struct variable_walk *walk, matvar_t *variable, const char *name, bool is_member)
+{
+    if (!variable || !is_one_struct(variable)) {
+        if (!add_variable(walk, variable, name, is_member))
+            return false;
+        is_member = true;
     }
     bool listed = true;
-    for (unsigned each = 0; listed && each < Mat_VarGetNumberOfFields(variable); each++) {
-        char *path;
-        if (asprintf(&path, "%s.%s", name, Mat_VarGetStructFieldnames(variable)[each]) < 0)
-            return rp_out_of_memory(error);
-        listed = list_variable(contents, Mat_VarGetStructFieldByIndex(variable, each, 0), path, error);
+    for (size_t each = 0; listed && variable && each < count_members(variable); each++) {
+        if (is_member && !member_fits(walk->reader, walk->members++))
+            break;
+        char *path = name_member(variable, name, each);
+        listed = path ? list_variable(walk, member_of(variable, each), path, is_member)
+                      : rp_out_of_memory(walk->error);
         free(path);
     }
     return listed;
@@ -125,11 +178,12 @@ static bool list_with_matio(struct reader *reader, struct rp_error *error)
     mat_t *mat = mat_check(reader, error) ? open_mat(&reader->source, error) : NULL;
     if (!mat)
         return false;
+    struct variable_walk walk = {reader, .error = error};
     bool listed = true;
     for (matvar_t *variable; listed && (variable = Mat_VarReadNextInfo(mat)); Mat_VarFree(variable))
         if (variable->class_type != MAT_C_OPAQUE && variable->name &&
             variable->name[0]) /* else MATLAB's own */
-            listed = list_variable(&reader->contents, variable, variable->name, error);
+            listed = list_variable(&walk, variable, variable->name, false);
     Mat_Close(mat);
     return listed;
 }
@@ -157,9 +211,70 @@ static bool list(struct reader *reader, struct rp_error *error)
     return true;
 }
 
+/* ---- One array ---- */
+
+/* `rest` is what follows the variable's own part of `name`: "", ".a.b" or "{2}(3).y". The error is set only
+ * for a subscript that is out of range. */
+static matvar_t *find_member(matvar_t *variable, const char *name, const char *rest, struct rp_error *error)
+{
+    if (!variable || !*rest)
+        return variable && !is_one_struct(variable) ? variable : NULL;
+    const struct rp_shape shape = shape_of_members(variable);
+    uint64_t index = 0;
+    if (variable->class_type == MAT_C_CELL)
+        return member_take(name, &rest, '{', &shape, &index, error)
+                   ? find_member(member_of(variable, index), name, rest, error)
+                   : NULL;
+    if (variable->class_type != MAT_C_STRUCT ||
+        ((!is_one_struct(variable) || *rest == '(') && !member_take(name, &rest, '(', &shape, &index, error)))
+        return NULL;
+    matvar_t *found = NULL;
+    const unsigned fields = Mat_VarGetNumberOfFields(variable);
+    for (unsigned each = 0; !found && *rest == '.' && each < fields; each++) {
+        const char *field = Mat_VarGetStructFieldnames(variable)[each];
+        if (!strncmp(rest + 1, field, strlen(field)))
+            found = find_member(member_of(variable, index * fields + each), name, rest + 1 + strlen(field),
+                                error);
+    }
+    return found;
+}
+
+/* The array lies within `*variable`, which the caller frees. */
+static matvar_t *find_array(mat_t *mat, const char *name, matvar_t **variable, struct rp_error *error)
+{
+    for (; (*variable = Mat_VarReadNextInfo(mat)); Mat_VarFree(*variable)) {
+        const char *own = (*variable)->name;
+        matvar_t *array;
+        if (own && (*variable)->class_type != MAT_C_OPAQUE && !strncmp(name, own, strlen(own)) &&
+            (array = find_member(*variable, name, name + strlen(own), error)))
+            return array;
+    }
+    return NULL;
+}
+
+/* A member has more names than are listed: grid{2,1} is grid{2} too. */
+static bool find_with_matio(struct reader *reader, const char *name, struct rp_error *error)
+{
+    mat_t *mat = mat_check(reader, error) ? open_mat(&reader->source, error) : NULL;
+    if (!mat)
+        return false;
+    contents_free(&reader->contents);
+    struct rp_error range = {0};
+    matvar_t *variable, *array = find_array(mat, name, &variable, &range);
+    const bool searched =
+        array ? list_variable(&(struct variable_walk){reader, .error = error}, array, name, true)
+              : !range.code ||
+                    rp_fail(error, RP_INVALID, "%s: %.300s", reader->source.file.name, range.message);
+    Mat_VarFree(variable);
+    Mat_Close(mat);
+    return searched;
+}
+
 static bool find(struct reader *reader, const char *name, struct rp_error *error)
 {
-    return mat_version(&reader->source) != MAT_FT_MAT73 || hdf5_find(reader, name, HDF5_MATLAB, error);
+    if (mat_version(&reader->source) == MAT_FT_MAT73)
+        return hdf5_find(reader, name, HDF5_MATLAB, error);
+    return !strpbrk(name, "({") || find_with_matio(reader, name, error);
 }
 
 /* ---- Reading ---- */
@@ -168,35 +283,10 @@ struct mat_decoder {
     struct decoder decoder;
     const char *file_name;
     mat_t *mat;
-    matvar_t *variable, *array; /* the array is the variable, or a field within it */
+    matvar_t *variable, *array; /* the array is the variable, or a member of it */
     unsigned sample_size;
     double real[8192], imaginary[8192];
 };
-
-/* `path` is what follows the variable's name: "" or ".a.b". */
-static matvar_t *find_field(matvar_t *variable, const char *path)
-{
-    if (!variable || !is_one_struct(variable))
-        return *path ? NULL : variable;
-    matvar_t *found = NULL;
-    for (unsigned each = 0; !found && *path == '.' && each < Mat_VarGetNumberOfFields(variable); each++) {
-        const char *field = Mat_VarGetStructFieldnames(variable)[each];
-        if (!strncmp(path + 1, field, strlen(field)))
-            found = find_field(Mat_VarGetStructFieldByIndex(variable, each, 0), path + 1 + strlen(field));
-    }
-    return found;
-}
-
-static bool find_array(struct mat_decoder *self, const char *name)
-{
-    for (; (self->variable = Mat_VarReadNextInfo(self->mat)); Mat_VarFree(self->variable)) {
-        const char *own = self->variable->name;
-        if (own && self->variable->class_type != MAT_C_OPAQUE && !strncmp(name, own, strlen(own)) &&
-            (self->array = find_field(self->variable, name + strlen(own))))
-            return true;
-    }
-    return false;
-}
 
 static inline void interleave(char *out, const mat_complex_split_t *parts, size_t count, size_t size)
 {
@@ -259,7 +349,7 @@ static bool begin_reading(struct reader *reader, const struct array_entry *entry
     if (rowpipe_array_bytes(&entry->array) / self->sample_size > INT_MAX)
         return rp_fail(error, RP_LIMIT, "%s#%s has more than %d samples; save it with -v7.3", self->file_name,
                        entry->name, INT_MAX);
-    if (!find_array(self, entry->name))
+    if (!(self->array = find_array(self->mat, entry->name, &self->variable, error)))
         return rp_fail(error, RP_INVALID, "%s changed while it was read", self->file_name);
     self->array->class_type = mat_classes[type].class; /* matio converts to it from whatever is stored */
     return true;
