@@ -31,8 +31,8 @@ def working_precision(dtype, asked=None):
 class LastPlace:
     """Moves each step's input (rows, operands, `col` and `row`) by one unit in the last place, up or down at random.
 
-    It spares the input of a leading dc or detrend, since they must not lose digits to an offset, and likewise
-    the coordinates that a fit is given as `x`, or resample as its operand.
+    A leading dc or detrend must not lose digits to an offset, so its input moves by the last place of what is left
+    without the mean. The coordinates that a fit is given as `x`, or resample as its operand, do not move.
     """
 
     def __init__(self, real, seed):
@@ -58,9 +58,10 @@ class LastPlace:
     def __call__(self, operation, rows, arguments, options):
         if operation.moves_only:
             return rows, arguments, options
-        spared, self.leading = self.leading and operation.removes_offset, False
-        if spared:
-            return rows, arguments, options
+        loses_offset, self.leading = self.leading and operation.removes_offset, False
+        if loses_offset:
+            left = rows.data - rows.data.mean(1, keepdims=True)
+            return replace(rows, data=rows.data + np.nan_to_num(self.moved(left) - left)), arguments, options
         options = {key: word if key == "x" else self.moved_word(word) for key, word in options.items()}
         rows = replace(rows, data=self.moved(rows.data))
         return rows, arguments if operation.takes_coordinates else tuple(map(self.moved_word, arguments)), options

@@ -47,6 +47,13 @@ def test_an_offset_excuses_nothing_where_dc_comes_first():
     refuses(Expected("dc", rows), rows - rows.mean(1, keepdims=True))
 
 
+def test_a_leading_dc_may_round_what_is_left_of_the_row():
+    """The window keeps only the middle sample, which is 1/3 between two that are far larger."""
+    expected, result = judged("dc | window hann", np.array([[59900, 60001, 60101]], "f4"))
+    expected.check(result + np.float32([0, 4e-6, 0]))
+    refuses(expected, result + np.float32([0, 1e-3, 0]))
+
+
 def test_an_ill_conditioned_chain_may_err_as_the_reference_moves():
     rows = noise((3, 128))
     expected, result = judged("add 1000 | dc", rows)
