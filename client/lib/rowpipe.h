@@ -489,6 +489,9 @@ typedef struct rowpipe_stream {
      * A job with no rows reads no operand. */
     bool (*read_operand)(void *context, size_t operand, uint64_t first_row, uint64_t rows, void *piece,
                          rowpipe_error *error);
+    /* A callback may wait for long, as on a pipe. Each piece is then read before it is sent, as a job of its
+     * own, so that no pause counts against the daemon's limits.stall. That rules out the shared buffer. */
+    bool may_pause;
     /* Where the pieces lie in a shared buffer, the library may start so many threads, up to 64, to read them.
      * `read` and `read_operand` are then called on several threads at once, for pieces in any order, and
      * while `write` runs. Under a stencil those pieces overlap, and exceed chunk_rows by the halo. Of several

@@ -300,6 +300,7 @@ class Connection:
         repeatable=False,
         read_operand=None,
         read_threads=0,
+        may_pause=False,
         **options,
     ):
         """read(first_row, rows, piece) fills a flat array, and write takes one, which lasts until it returns.
@@ -346,7 +347,8 @@ class Connection:
             read_operand(name, first, rows, piece_at(address, samples, DTYPES[array.type]))
 
         callbacks = c.Begin(guarded(on_begin)), c.MoveRows(guarded(on_read)), c.MoveRows(guarded(on_write))
-        stream = c.Stream(ctypes.sizeof(c.Stream), None, *callbacks, repeatable, read_threads=read_threads)
+        stream = c.Stream(ctypes.sizeof(c.Stream), None, *callbacks, repeatable)
+        stream.read_threads, stream.may_pause = read_threads, may_pause
         if read_operand:
             stream.read_operand = c.ReadOperand(guarded(on_read_operand))
         arguments = (

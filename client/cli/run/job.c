@@ -145,6 +145,7 @@ static bool prepare_reader(struct file_job *job, struct reader *reader, struct r
     if (!reader->prepare(reader, &pieces, error))
         return false;
     job->repeatable &= reader->repeatable;
+    job->may_pause |= reader->source.is_pipe && !reader->repeatable;
     job->concurrent &= reader->concurrent;
     return true;
 }
@@ -196,6 +197,7 @@ static rowpipe_stream stream_of(struct file_job *job)
         .read_operand = read_operand,
         .write = write_piece,
         .repeatable = job->repeatable,
+        .may_pause = job->may_pause,
         .read_threads = read_threads(job),
     };
 }

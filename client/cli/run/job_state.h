@@ -46,6 +46,7 @@ struct file_job {
     rowpipe_inspection *inspection;
     bool scattered;  /* rows are read in any order */
     bool repeatable; /* every file can start again from row 0 */
+    bool may_pause;  /* some input comes straight from a pipe */
     bool concurrent; /* every input can be read on several threads */
     struct {
         pthread_mutex_t lock; /* of these and read_ns, while the job runs */

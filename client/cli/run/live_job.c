@@ -62,8 +62,8 @@ static unsigned first_axis(const rowpipe_result *plan)
     return (unsigned)rp_min(plan->input_axes.down, plan->input_axes.across);
 }
 
-/* One job would keep the daemon waiting on the pipe, which it takes for a stall. Several daemons get ranges,
- * which are read before they are sent. */
+/* In one job, a result would wait for a whole chunk to come. A large job on several daemons is better off
+ * spread over them. */
 static bool runs_as_piped_items(const struct reader *reader, const rowpipe_result *plan,
                                 const struct daemon *daemon)
 {

@@ -36,8 +36,9 @@
 bool rp_ring_may_help(const rowpipe_job *job)
 {
     const struct rp_client_channel *channel = &job->session->channel;
-    return job->kind == RP_JOB_STREAM && job->stream.repeatable && job->input.size >= SMALLEST_JOB_BYTES &&
-           channel->endpoints.count == 1 && rp_channel_is_local(channel) && channel->wire_version >= 2;
+    return job->kind == RP_JOB_STREAM && job->stream.repeatable && !job->stream.may_pause &&
+           job->input.size >= SMALLEST_JOB_BYTES && channel->endpoints.count == 1 &&
+           rp_channel_is_local(channel) && channel->wire_version >= 2;
 }
 
 static uint64_t halo_rows(const rowpipe_job *job)

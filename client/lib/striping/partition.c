@@ -40,6 +40,8 @@ static void count(struct job_traffic *traffic, const struct rp_client_array *arr
 bool rp_partition_may_help(const rowpipe_job *job, unsigned stripes)
 {
     const struct rp_client_channel *channel = &job->session->channel;
+    if (job->stream.may_pause)
+        return job->end_row > 0;
     if (stripes < 2 || job->kind == RP_JOB_EXPLAIN || job->end_row < 2)
         return false;
     struct job_traffic traffic = {0};
@@ -65,9 +67,9 @@ static struct rp_partition partition_stream(const rowpipe_job *job, unsigned str
         STREAM_CHUNKS * channel->endpoints.count * rp_max(channel->chunk_bytes / row_bytes, 1);
     const uint64_t run_rows = job->numbering.inner > 1 ? SHORTEST_RUN_BYTES / job->input.sample_bytes : 1;
     const uint64_t rows = rp_max(rp_min(rp_max(room / ring_size, run_rows), chunk_rows), fewest);
-    if (rows > chunk_rows || room / rows <= SPARE_RANGES)
-        return (struct rp_partition){0};
-    return (struct rp_partition){rows, rp_min(room / rows, ring_size)};
+    if (rows <= chunk_rows && room / rows > SPARE_RANGES)
+        return (struct rp_partition){rows, rp_min(room / rows, ring_size)};
+    return (struct rp_partition){job->stream.may_pause ? chunk_rows : 0, SPARE_RANGES};
 }
 
 /* It depends on nothing that varies between runs, so a total's bits repeat. */

@@ -8,7 +8,8 @@ struct rp_partition {
     uint64_t ring_size;  /* how many ranges exist at once */
 };
 
-/* Whether the job is large enough, as far as is known so far. If so, it asks for the plan first. */
+/* Whether the job is large enough, as far as is known so far, or is a stream that may pause. If so, it asks
+ * for the plan first. */
 bool rp_partition_may_help(const rowpipe_job *job, unsigned stripes);
 
 /* For a job that has its plan. */

@@ -186,7 +186,7 @@ static bool take_job(struct rp_splitter *splitter, rowpipe_job *job)
     if (!rp_partition_may_help(job, striping->stripes))
         return false;
     const struct rp_partition partition = rp_partition_choose(job, striping->stripes);
-    if (!partition.range_rows || partition.range_rows >= job->end_row)
+    if (!partition.range_rows || (partition.range_rows >= job->end_row && !job->stream.may_pause))
         return false;
     if (!pool_of(striping))
         striping->pool = rp_workers_start(job->session, striping->stripes);

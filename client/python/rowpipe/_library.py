@@ -194,6 +194,7 @@ class Stream(ctypes.Structure):
         *_fields(MoveRows, "read write"),
         ("repeatable", c_bool),
         ("read_operand", ReadOperand),
+        ("may_pause", c_bool),
         ("read_threads", c_size_t),
     )
 

@@ -116,6 +116,24 @@ def test_each_result_leaves_at_once_however_slow_the_pipe(start, start_daemon, s
     assert (process.returncode, np.frombuffer(output, "f4")) == (0, 9), errors
 
 
+@pytest.mark.parametrize("piped", ["an input beside an operand", "an operand", "an input in Fortran order"])
+def test_a_pipe_that_feeds_one_job_may_pause(start, start_daemon, tmp_path, piped):
+    frames = samples((3, 500, 500))  # more than a pipe holds, so the job has begun by the pause
+    np.save(tmp_path / "frames.npy", frames)
+    fortran = np.asfortranarray(frames)
+    arguments, sent, wanted = {
+        "an input beside an operand": (["add @a", "-", "--with", "a=frames.npy"], frames, 2.0 * frames),
+        "an operand": (["add @a", "frames.npy", "--with", "a=-"], frames, 2.0 * frames),
+        "an input in Fortran order": (["max", "-", "--axis", "0"], fortran, frames.max(0)),
+    }[piped]
+    process = start(*arguments, "-o", "out.npy", on=start_daemon(limits_stall=0.03).address)
+    process.stdin.write(npy(sent)[:-5])
+    time.sleep(0.2)
+    errors = process.communicate(npy(sent)[-5:])[1]
+    assert process.returncode == 0, errors
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), wanted)
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_outputs_grow_and_ctrl_c_keeps_what_was_done(start, tmp_path, stop):
     process = start("max", *LIVE, "-o", "out.csv", "-o", "out.raw", "-o", "out.npy", on=None)

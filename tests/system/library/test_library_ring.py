@@ -5,6 +5,7 @@ import itertools
 import os
 import signal
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -147,3 +148,14 @@ def test_of_failures_on_several_threads_that_of_the_earliest_rows_is_told(cpu_pi
     with failing(Code.FAILED, f"no row {early}"):
         stream(cpu_pipe, "mul 3", on_read=fail, threads=4, chunk_rows=SMALL_PIECE)
     assert np.array_equal(stream(cpu_pipe, "mul 2", threads=4), 2 * ROWS)
+
+
+@pytest.mark.engine
+@pytest.mark.parametrize("chunk_rows", [4, 1000])
+def test_a_stream_that_may_pause_is_never_stalled(start_daemon, chunk_rows):
+    cube = CUBE[:2, :3, :6].copy()
+    with Connection(start_daemon(limits_stall=0.03).address, stripes=1) as pipe:
+        pausing = {"on_read": lambda first: time.sleep(0 if first else 0.1), "may_pause": True}
+        run = functools.partial(stream, pipe, array=cube, axis=1, chunk_rows=chunk_rows, **pausing)
+        assert np.array_equal(run(STENCIL), rows_of(stencil_of(cube, 1), 1))
+        assert np.array_equal(run("add @d | total | slice 1:", operands={"d": cube}), [2 * cube.sum((0, 2))[1:]])
