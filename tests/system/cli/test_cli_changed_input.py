@@ -94,6 +94,17 @@ def test_a_file_that_is_cut_short(run_and_change, tmp_path, kind):
     assert_refused(run_and_change(lambda: cut(path), "abs", "in", "-o", "out.npy"), tmp_path, "in was cut off")
 
 
+@pytest.mark.parametrize("name", ["link", "virtual"])
+def test_a_linked_file_that_is_cut_short(run_and_change, tmp_path, name):
+    with h5py.File(path := tmp_path / "frames.h5", "w") as frames, h5py.File(tmp_path / "in", "w") as master:
+        layout = h5py.VirtualLayout(ROWS.shape, ROWS.dtype)
+        layout[:] = h5py.VirtualSource(frames.create_dataset("x", data=ROWS))
+        master.create_virtual_dataset("virtual", layout)
+        master["link"] = h5py.ExternalLink("frames.h5", "x")
+    done = run_and_change(lambda: cut(path), "abs", f"in#{name}", "-o", "out.npy")
+    assert_refused(done, tmp_path, "frames.h5 was cut off")
+
+
 def info_with_change_once_mapped(path, change, mapped):
     """Steps `rowpipe info` from one system call to the next, and calls `change` once it has mapped such a file."""
     ptrace = ctypes.CDLL(None).ptrace

@@ -90,6 +90,22 @@ def test_a_virtual_dataset_is_read_as_by_h5py(run, read, refused, tmp_path, opti
     assert "over a.h5#x (that file is missing" in refused("outer.h5#x")
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_drawn_virtual_datasets(read, tmp_path, seed):
+    """Each source gives a drawn part to one place on an axis, which the source itself may lack."""
+    random = np.random.default_rng(seed)
+    sides, axis, parts = random.integers(1, 40, 2).tolist(), int(random.integers(3)), []
+    for at in range(3):
+        starts, steps = random.integers(0, 5, 2).tolist(), random.choice([1, 1, 1, 2], 2).tolist()
+        shape = tuple(start + side * step for start, side, step in zip(starts, sides, steps, strict=True))
+        chunks = tuple(random.integers(1, np.add(shape, 1)).tolist())
+        save(tmp_path / f"{at}.h5", random.random(shape, "f4"), chunks=chunks, compression="lzf")
+        taken = tuple(slice(start, None, step) for start, step in zip(starts, steps, strict=True))
+        parts.append(((slice(None),) * axis + (at,), h5py.VirtualSource(f"{at}.h5", "x", shape)[taken]))
+    with h5py.File(save_virtual(tmp_path / "in.h5", (*sides[:axis], 3, *sides[axis:]), *parts)) as file:
+        np.testing.assert_array_equal(read("in.h5"), file["x"][...])
+
+
 def test_a_virtual_dataset_that_loops(refused, tmp_path):
     save_virtual(tmp_path / "in.h5", (4,), (np.s_[:], h5py.VirtualSource("in.h5", "x", (4,))))
     assert "its sources loop" in refused("in.h5#x")

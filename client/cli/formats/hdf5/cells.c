@@ -35,8 +35,11 @@ static struct rp_shape shape_of_references(hid_t dataset, const char *class)
 static hid_t open_member(hid_t dataset, const struct rp_shape *shape, uint64_t index)
 {
     hsize_t place[RP_MAX_DIMENSIONS];
-    for (unsigned axis = 0; axis < shape->rank; index /= shape->extents[axis++])
-        place[shape->rank - 1 - axis] = index % shape->extents[axis];
+    for (unsigned axis = 0; axis < shape->rank; axis++) {
+        const uint64_t extent = rp_max(1, shape->extents[axis]);
+        place[shape->rank - 1 - axis] = index % extent;
+        index /= extent;
+    }
     SCOPED_HID in_file = H5Dget_space(dataset);
     SCOPED_HID in_memory = H5Screate(H5S_SCALAR);
     hobj_ref_t reference;

@@ -36,6 +36,7 @@ struct hdf5_decoder {
     struct hdf5_view view;
     struct hdf5_links links;
     struct hdf5_dataset *dataset;
+    hid_t space;    /* kept, since for a growing virtual dataset the library opens the sources to tell it */
     uint64_t start; /* in the file, of samples that can be read as they lie */
 
     unsigned rank;
@@ -114,7 +115,7 @@ static bool next_cell(const struct hdf5_decoder *self, struct dataset_box *box, 
 static bool read_stored_box(const struct hdf5_decoder *self, const struct dataset_box *box, void *data,
                             struct rp_error *cause)
 {
-    SCOPED_HID in_file = H5Dget_space(self->view.dataset);
+    SCOPED_HID in_file = H5Scopy(self->space);
     SCOPED_HID in_memory = H5Screate_simple((int)self->rank, box->sides, NULL);
     hsize_t corner[RP_MAX_DIMENSIONS];
     for (unsigned axis = 0; axis < self->rank; axis++)
@@ -280,6 +281,7 @@ static void release(struct decoder *decoder)
 {
     struct hdf5_decoder *self = RP_CONTAINER(decoder, struct hdf5_decoder, decoder);
     hdf5_dataset_close(self->dataset);
+    hdf5_close(&self->space);
     hdf5_view_free(&self->view);
     hdf5_links_free(&self->links);
     file_close(&self->spool);
@@ -332,7 +334,6 @@ static bool plan_plain(struct hdf5_decoder *self, const struct reader *reader, s
     const struct hdf5_view *view = &self->view;
     SCOPED_HID creation = H5Dget_create_plist(view->dataset);
     SCOPED_HID stored = H5Dget_type(view->dataset);
-    SCOPED_HID space = H5Dget_space(view->dataset);
     const bool lies_in_source = H5Pget_layout(creation) == H5D_CONTIGUOUS && !view->is_linked;
     const uint64_t size = reader->source.size;
     uint64_t held = H5Dget_storage_size(view->dataset);
@@ -340,7 +341,7 @@ static bool plan_plain(struct hdf5_decoder *self, const struct reader *reader, s
         self->start = H5Dget_offset(view->dataset);
         held = rp_min(held, size - rp_min(size, self->start));
     }
-    if (held / H5Tget_size(stored) < (uint64_t)H5Sget_simple_extent_npoints(space))
+    if (held / H5Tget_size(stored) < (uint64_t)H5Sget_simple_extent_npoints(self->space))
         return rp_fail(error, RP_INVALID, "%s is damaged at %s: it holds %" PRIu64 " bytes, too few for %s",
                        self->file->name, self->name, held, array_text(&reader->array).text);
 
@@ -412,7 +413,7 @@ bool hdf5_begin_decoding(struct reader *reader, const char *name, const struct h
         return rp_out_of_memory(error);
     }
     const rowpipe_array *array = &view->array;
-    SCOPED_HID space = H5Dget_space(view->dataset);
+    const hid_t space = H5Dget_space(view->dataset);
     const bool is_empty = rowpipe_array_bytes(array) == 0; /* MATLAB then stores something else */
     *self = (struct hdf5_decoder){
         .decoder = {.prepare = prepare_slabs,
@@ -422,6 +423,7 @@ bool hdf5_begin_decoding(struct reader *reader, const char *name, const struct h
         .file = &reader->source.file,
         .view = *view,
         .links = *links,
+        .space = space,
         .rank = is_empty ? array->rank : (unsigned)H5Sget_simple_extent_ndims(space),
         .sample_size = H5Tget_size(view->type),
         .spool.descriptor = -1,
