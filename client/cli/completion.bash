@@ -8,6 +8,8 @@ _rowpipe() {
         words=$("$program" "${COMP_WORDS[1]}" --help 2>/dev/null | sed -En 's/^  (-., |    )(--[a-z-]+).*/\2/p')
     elif [[ $flag == --dtype ]]; then
         words="bool i8 u8 i16 u16 i32 u32 i64 u64 f16 f32 f64 c64 c128"
+        [[ ${COMP_WORDS[1]} =~ ^(gen|load)$ ]] ||
+            words+=" ci8 cu8 ci16 cu16 ci32 $(echo {i16,u16,i32,u32,i64,u64,f16,f32,f64,c64,c128,ci16,cu16,ci32}be)"
     elif [[ $flag =~ ^--[a-z-]+$ ]] &&
         words=$("$program" "${COMP_WORDS[1]}" --help 2>/dev/null | grep -oP -- "$flag=\K\w+(\|\w+)+"); then
         words=${words//|/ }

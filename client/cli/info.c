@@ -31,6 +31,11 @@ static json_t *file_json(const char *path, const struct reader *reader)
     return json_pack("{so ss so}", "input", json_text(path), "format", format_name(reader), "arrays", arrays);
 }
 
+static const char *shown_name(const struct array_entry *entry)
+{
+    return *entry->name ? entry->name : "(no name)";
+}
+
 static void print_file(const char *path, const struct reader *reader)
 {
     const struct array_entry *entries = reader->contents.entries;
@@ -42,9 +47,9 @@ static void print_file(const char *path, const struct reader *reader)
     print_line(stdout, "%s: %s%s", path, format_name(reader), count ? "" : ", with no array");
     size_t width = 0;
     for (size_t each = 0; each < count; each++)
-        width = rp_max(width, rp_min(strlen(entries[each].name), WIDEST_NAME));
+        width = rp_max(width, rp_min(strlen(shown_name(&entries[each])), WIDEST_NAME));
     for (const struct array_entry *entry = entries; entry < entries + count; entry++)
-        print_line(stdout, "  %-*s  %s", (int)width, entry->name,
+        print_line(stdout, "  %-*s  %s", (int)width, shown_name(entry),
                    entry->unreadable ? entry->unreadable : array_text(&entry->array).text);
 }
 

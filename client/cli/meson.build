@@ -5,6 +5,7 @@ cli_sources = files(
   'array/flat_writer.c',
   'array/format.c',
   'array/index.c',
+  'array/levels.c',
   'array/part.c',
   'array/reorder.c',
   'array/runs.c',
@@ -43,6 +44,7 @@ cli_sources = files(
   'formats/npy.c',
   'formats/npz.c',
   'formats/raw.c',
+  'formats/raw_samples.c',
   'formats/reader.c',
   'formats/registry.c',
   'formats/table/cell_counts.c',
@@ -51,14 +53,19 @@ cli_sources = files(
   'formats/table/layout.c',
   'formats/table/number.c',
   'formats/table/reader.c',
+  'formats/table/sections.c',
   'formats/table/table.c',
   'formats/table/writer.c',
   'formats/tiff/file.c',
+  'formats/tiff/format.c',
   'formats/tiff/metadata.c',
+  'formats/tiff/ome.c',
   'formats/tiff/page.c',
   'formats/tiff/reader.c',
+  'formats/tiff/series.c',
   'formats/tiff/writer.c',
-  'formats/wav.c',
+  'formats/wav/reader.c',
+  'formats/wav/writer.c',
   'formats/writer.c',
   'gen/fringes.c',
   'gen/gen.c',
@@ -116,6 +123,8 @@ if matio_archive.found() and hdf5_archive.found()
   ]
 endif
 
+expat_dep = dependency('expat', version: '>=2.4')
+
 # Older packages of libdeflate have no file for pkg-config.
 deflate_dep = dependency('libdeflate', version: '>=1.10', required: false)
 if not deflate_dep.found()
@@ -125,6 +134,7 @@ endif
 codec_deps = [
   dependency('blosc', version: '>=1.21'),
   deflate_dep,
+  expat_dep,
   dependency('liblz4', version: '>=1.9'),
   dependency('liblzf', version: '>=3.6'),
   dependency('libzstd', version: '>=1.4'),

@@ -4,6 +4,10 @@ fuzzers = {
   'chain': chain_dep,
   'npy': common_dep,
   'index': declare_dependency(sources: files('../../client/cli/array/index.c'), dependencies: common_dep),
+  'ome': declare_dependency(
+    sources: files('../../client/cli/formats/tiff/ome.c', '../../client/cli/formats/tiff/series.c'),
+    dependencies: [common_dep, expat_dep, math_dep],
+  ),
   'table': declare_dependency(
     sources: files(
       '../../client/cli/formats/table/table.c',
@@ -12,6 +16,7 @@ fuzzers = {
       '../../client/cli/formats/table/hints.c',
       '../../client/cli/formats/table/layout.c',
       '../../client/cli/formats/table/number.c',
+      '../../client/cli/formats/table/sections.c',
     ),
     dependencies: [common_dep, math_dep],
   ),

@@ -28,3 +28,12 @@ uint64_t reader_wanted_bytes(struct reader *reader)
     const rowpipe_array part = array_of(type_of(&reader->array), &reader->part.shape);
     return rowpipe_array_bytes(&part);
 }
+
+bool writer_check_real(const struct writer *writer, struct rp_error *error)
+{
+    return !rp_type_is_complex((enum rp_type)writer->output.result->array.type) ||
+           rp_fail(error, RP_INVALID,
+                   "cannot write %s: the result is complex; end the chain with abs, phase, real or imag, or "
+                   "use .npy%s",
+                   writer->sink.output.name, writer->output.storage.level_type ? " with no --out-dtype" : "");
+}

@@ -4,6 +4,7 @@
 #include "client/cli/array/contents.h"
 #include "client/cli/array/index.h"
 #include "client/cli/array/picture_options.h"
+#include "client/cli/array/storage_options.h"
 #include "client/cli/array/table_options.h"
 #include "client/cli/io/sink.h"
 #include "client/cli/io/source.h"
@@ -84,6 +85,7 @@ struct output {
     const char *chain;                /* NULL for generated data */
     struct progress_counter *counter; /* for slow work in `finish`; may be NULL */
     struct picture_options picture;
+    struct storage_options storage;
     bool grows; /* it comes in C order, a little at a time, along this axis: */
     unsigned growing_axis;
 };
@@ -99,6 +101,7 @@ struct writer {
     /* The format fills in the rest. */
     bool repeatable;
     rowpipe_type stored_type; /* only if the samples are converted */
+    char remark[200];         /* what the user should know of the values that were stored, if anything */
     void *state;
     bool (*write)(struct writer *writer, uint64_t first_row, uint64_t rows, const void *piece,
                   struct rp_error *error);
@@ -107,12 +110,16 @@ struct writer {
     void (*release)(void *state);
 };
 
+/* For a format that has no complex samples. */
+bool writer_check_real(const struct writer *writer, struct rp_error *error);
+
 /* A format leaves out what it cannot do. */
 struct format {
     const char *name;          /* "MATLAB", as in "a MATLAB file" */
     const char *extensions[4]; /* of the files that it writes */
     bool is_text;              /* its output may go to a terminal */
     bool needs_seeking;        /* a pipe or a gzipped file is spooled before `list` or `begin_reading` */
+    bool reads_unnamed; /* a file is one array with no name, and `list` adds only any other readings of it */
 
     bool (*recognise)(const struct source *source);
     /* For files of named arrays: adds each to the reader's contents, and reads no samples. */
@@ -120,7 +127,7 @@ struct format {
     /* May be NULL. Adds just the entry of that name, whatever state the others are in. If it adds none,
      * `list` is called. */
     bool (*find)(struct reader *reader, const char *name, struct rp_error *error);
-    /* Sets the reader's array and functions. `entry` is the one chosen, or NULL if the format has no `list`.
+    /* Sets the reader's array and functions. `entry` is the one chosen, or NULL for an array with no name.
      * Samples are left to `prepare` and `read`, where the format allows, so that `explain` is quick. */
     bool (*begin_reading)(struct reader *reader, const struct array_entry *entry, struct rp_error *error);
     /* May be NULL. Begins an endless reading of a pipe from its head alone, and tells whether it could. */

@@ -23,3 +23,15 @@ bool reorder(const rowpipe_array *array, const struct file *samples, struct file
     return file_open_spool(spool, rowpipe_array_bytes(array), error) &&
            reorder_into(array, samples, spool, error);
 }
+
+bool encode_in_order(struct writer *writer, const struct file *samples, bool fortran, flat_encoder *encode,
+                     struct rp_error *error)
+{
+    const rowpipe_array *array = &writer->output.result->array;
+    if (!needs_reordering(array, fortran))
+        return encode(writer, samples, error);
+    struct file spool;
+    const bool written = reorder(array, samples, &spool, error) && encode(writer, &spool, error);
+    file_close(&spool);
+    return written;
+}

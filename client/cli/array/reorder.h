@@ -1,8 +1,7 @@
 /* For a format that has only C order, or only Fortran's. */
 #pragma once
 
-#include "client/cli/io/file.h"
-#include "client/lib/rowpipe.h"
+#include "client/cli/array/flat.h"
 
 /* Whether the array's samples would lie differently in the order that is named. */
 bool needs_reordering(const rowpipe_array *array, bool fortran);
@@ -14,3 +13,7 @@ bool reorder_into(const rowpipe_array *array, const struct file *samples, const 
 /* The same, to a new spool. Close the spool even if this fails. */
 bool reorder(const rowpipe_array *array, const struct file *samples, struct file *spool,
              struct rp_error *error);
+
+/* Gives `encode` the writer's result in the order that is named. */
+bool encode_in_order(struct writer *writer, const struct file *samples, bool fortran, flat_encoder *encode,
+                     struct rp_error *error);

@@ -117,12 +117,48 @@ static bool parse_range(const char *text, uint64_t *skipped, uint64_t *last, str
     return true;
 }
 
-static bool parse_columns(const char *text, struct column_range *range, struct rp_error *error)
+static bool parse_columns(const char *text, struct column_range *range, struct column_gap *gaps,
+                          struct rp_error *error)
 {
-    uint64_t last;
-    if (!parse_range(text, &range->skipped, &last, error))
-        return false;
-    range->kept = last ? last - range->skipped : 0;
+    size_t gap_count = 0;
+    uint64_t end = 0;
+    for (const char *at = text;; at++) {
+        char part[64];
+        const size_t length = strcspn(at, ",");
+        snprintf(part, sizeof part, "%.*s", (int)length, at);
+        uint64_t skipped, last;
+        if (!parse_range(part, &skipped, &last, error))
+            return false;
+        if (at == text) {
+            range->skipped = skipped;
+        } else if (!end || skipped < end) {
+            return needs("columns in rising order, each once, such as 1,3-5", text, error);
+        } else if (skipped > end) {
+            if (gap_count == MOST_COLUMN_GAPS)
+                return rp_fail(error, RP_LIMIT, "has more gaps than the limit of %d", MOST_COLUMN_GAPS);
+            gaps[gap_count++] = (struct column_gap){range->kept, skipped - end};
+            range->gaps = gaps;
+        }
+        end = last;
+        range->kept = last ? range->kept + last - skipped : 0;
+        at += length;
+        if (!*at)
+            return true;
+    }
+}
+
+static bool parse_level_type(const char *text, enum rp_type *type, struct rp_error *error)
+{
+    return (rp_type_parse(text, type, error) && (*type == RP_U8 || *type == RP_U16)) ||
+           needs("u8 or u16", text, error);
+}
+
+static bool parse_sample_rate(const char *text, int *rate, struct rp_error *error)
+{
+    double hertz;
+    if (!rp_parse_real(text, &hertz) || !(hertz >= 1 && hertz <= MOST_SAMPLE_RATE) || hertz != round(hertz))
+        return needs("a whole number from 1 to 1e9", text, error);
+    *rate = (int)hertz;
     return true;
 }
 
@@ -170,7 +206,7 @@ static bool parse_row(const char *text, struct arguments *arguments, struct rp_e
     }
 }
 
-static bool parse_raw(char *text, rowpipe_array *raw, struct rp_error *error)
+static bool parse_raw(char *text, struct with *with, struct rp_error *error)
 {
     const char *type_name = strsep(&text, ":");
     enum rp_type type;
@@ -178,10 +214,10 @@ static bool parse_raw(char *text, rowpipe_array *raw, struct rp_error *error)
     uint64_t bytes;
     if (!text)
         return needs("NAME:TYPE:SHAPE=FILE for raw data, as in dark:u16:480x640=dark.raw", type_name, error);
-    if (!rp_type_parse(type_name, &type, error) || !parse_shape(text, &shape, error) ||
+    if (!raw_type_parse(type_name, &type, &with->raw_encoding, error) || !parse_shape(text, &shape, error) ||
         !rp_shape_bytes(&shape, type, &bytes, error))
         return false;
-    *raw = array_of(type, &shape);
+    with->raw = array_of(type, &shape);
     return true;
 }
 
@@ -202,7 +238,7 @@ static bool parse_with(struct arguments *arguments, struct rp_error *error)
     for (const struct with *earlier = arguments->with; earlier < with; earlier++)
         if (!strcmp(earlier->name, with->name))
             return rp_fail(error, RP_INVALID, "the operand \"%s\" is given twice", with->name);
-    return rp_check_name(with->name, "an operand", error) && (!text || parse_raw(text, &with->raw, error));
+    return rp_check_name(with->name, "an operand", error) && (!text || parse_raw(text, with, error));
 }
 
 /* Also takes ownership of the flag's text. */
@@ -247,7 +283,7 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
     case FLAG_TOKEN_FILE:
         return *text || needs("a file", text, error);
     case FLAG_COLUMNS:
-        return parse_columns(text, &arguments->table.columns, error);
+        return parse_columns(text, &arguments->table.columns, arguments->column_gaps, error);
     case FLAG_CONNECT:
         return parse_address(arguments, error);
     case FLAG_CONNECTIONS:
@@ -260,7 +296,7 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
     case FLAG_DRIFT:
         return parse_part(text, &arguments->drift, error);
     case FLAG_DTYPE:
-        return rp_type_parse(text, &arguments->type, error);
+        return raw_type_parse(text, &arguments->type, &arguments->raw_encoding, error);
     case FLAG_EMPTY_ROWS:
         arguments->table.empty_rows = strcmp(text, "nan") ? EMPTY_ROWS_SKIP : EMPTY_ROWS_NAN;
         return !strcmp(text, "nan") || !strcmp(text, "skip") || needs("skip or nan", text, error);
@@ -276,6 +312,8 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
         return parse_lines(text, flag, &arguments->table, error);
     case FLAG_OFFSET:
         return rp_parse_bytes(text, &arguments->offset) || needs("a size such as 512 or 4KiB", text, error);
+    case FLAG_OUT_DTYPE:
+        return parse_level_type(text, &arguments->storage.level_type, error);
     case FLAG_OUTPUT:
         return parse_output(arguments, error);
     case FLAG_PRECISION:
@@ -284,6 +322,8 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
         return parse_positive_real(text, &arguments->rate, error);
     case FLAG_ROW:
         return parse_row(text, arguments, error);
+    case FLAG_SAMPLE_RATE:
+        return parse_sample_rate(text, &arguments->storage.sample_rate, error);
     case FLAG_SECOND_BURST:
         return parse_part(text, &arguments->second_burst, error);
     case FLAG_SECONDS:
@@ -359,12 +399,27 @@ static bool check_standard_input(const struct arguments *arguments, struct rp_er
            rp_fail(error, RP_INVALID, "only one of the input and the operands may be -, standard input");
 }
 
-static bool has_picture(const struct arguments *arguments)
+static bool has_output(const struct arguments *arguments, const struct format *format)
 {
     for (size_t each = 0; each < arguments->output_count; each++)
-        if (format_to_write(arguments->outputs[each], &(struct rp_error){0}) == &png_format)
+        if (format_to_write(arguments->outputs[each], &(struct rp_error){0}) == format)
             return true;
     return false;
+}
+
+static bool check_storage(const struct arguments *arguments, struct rp_error *error)
+{
+    const bool *given = arguments->given;
+    if (given[FLAG_SAMPLE_RATE] && !has_output(arguments, &wav_format))
+        return rp_fail(error, RP_INVALID, "--sample-rate is for a .wav output; add -o FILE.wav");
+    if (!given[FLAG_OUT_DTYPE])
+        return true;
+    if (!has_output(arguments, &tiff_format) && !has_output(arguments, &npy_format))
+        return rp_fail(error, RP_INVALID, "--out-dtype is for TIFF and .npy; add -o FILE.tif or -o FILE.npy");
+    return given[FLAG_LIMITS] ||
+           rp_fail(error, RP_INVALID,
+                   "--out-dtype needs --limits: min:max fills the integers' range, and 0:%d keeps the values",
+                   arguments->storage.level_type == RP_U8 ? UINT8_MAX : UINT16_MAX);
 }
 
 static bool settle_picture(struct arguments *arguments, struct rp_error *error)
@@ -373,8 +428,9 @@ static bool settle_picture(struct arguments *arguments, struct rp_error *error)
     const bool *given = arguments->given;
     picture->log = given[FLAG_LOG];
     picture->grey = given[FLAG_GREY];
-    const char *flag = given[FLAG_LIMITS] ? "limits" : picture->log ? "log" : picture->grey ? "grey" : NULL;
-    if (flag && !has_picture(arguments))
+    const char *scale_flag = given[FLAG_LIMITS] ? "limits" : picture->log ? "log" : NULL;
+    const char *flag = scale_flag && !given[FLAG_OUT_DTYPE] ? scale_flag : picture->grey ? "grey" : NULL;
+    if (flag && !has_output(arguments, &png_format))
         return rp_fail(error, RP_INVALID, "--%s is for a picture; add -o FILE.png", flag);
     if (picture->log && ((picture->low.kind == LIMIT_GIVEN && picture->low.value <= 0) ||
                          (picture->high.kind == LIMIT_GIVEN && picture->high.value <= 0)))
@@ -415,7 +471,8 @@ bool arguments_parse(struct arguments *arguments, const struct command *command,
         return rp_fail(error, RP_INVALID, "--shape may begin with N only in rowpipe run, with one input");
     if (arguments->given[FLAG_SHAPE] && arguments->given[FLAG_DTYPE])
         arguments->raw = array_of(arguments->type, &arguments->shape);
-    return settle_picture(arguments, error) && check_standard_input(arguments, error);
+    return check_storage(arguments, error) && settle_picture(arguments, error) &&
+           check_standard_input(arguments, error);
 }
 
 void arguments_free(struct arguments *arguments)
@@ -444,6 +501,8 @@ bool arguments_array(const struct arguments *arguments, rowpipe_array *array, st
 {
     uint64_t bytes;
     *array = array_of(arguments->type, &arguments->shape);
+    if (arguments->raw_encoding.part_type || arguments->raw_encoding.big_endian)
+        return rp_fail(error, RP_INVALID, "--dtype %s is only for raw input", arguments->text[FLAG_DTYPE]);
     if (!arguments->given[FLAG_SHAPE])
         return rp_fail(error, RP_INVALID, "--shape is missing; give one such as 160000x128");
     return rp_shape_bytes(&arguments->shape, arguments->type, &bytes, error);
@@ -466,6 +525,7 @@ struct input_spec arguments_input(const struct arguments *arguments, const char 
     return (struct input_spec){
         .path = path,
         .raw = arguments->raw.type ? &arguments->raw : NULL,
+        .raw_encoding = arguments->raw_encoding,
         .raw_is_endless = arguments->is_endless,
         .offset = arguments->offset,
         .raw_words = "--shape and --dtype",

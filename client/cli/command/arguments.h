@@ -31,10 +31,12 @@ enum flag {
     FLAG_LINES,
     FLAG_LOG,
     FLAG_OFFSET,
+    FLAG_OUT_DTYPE,
     FLAG_OUTPUT,
     FLAG_PRECISION,
     FLAG_RATE,
     FLAG_ROW,
+    FLAG_SAMPLE_RATE,
     FLAG_SECOND_BURST,
     FLAG_SECONDS,
     FLAG_SEED,
@@ -61,13 +63,13 @@ enum flag {
 #define PRECISION_FLAG VALUE_FLAG(FLAG_PRECISION, "precision", "f32|f64", "what to compute in (default: by the input's type)")
 #define LIMIT_FLAG VALUE_FLAG(FLAG_LIMIT, "limit", "SIZE", "the largest array that is compressed or must be read whole (default: 4GiB)")
 #define INPUT_FLAGS VALUE_FLAG(FLAG_SHAPE, "shape", "AxBx...", "the shape of raw input, in C order"), \
-                    VALUE_FLAG(FLAG_DTYPE, "dtype", "TYPE", "the type of raw input: u8, i16, f32, c64, ..."), \
+                    VALUE_FLAG(FLAG_DTYPE, "dtype", "TYPE", "the type of raw input: u8, i16, f32, c64, ci16, ...; big-endian as i16be"), \
                     VALUE_FLAG(FLAG_OFFSET, "offset", "BYTES", "a header to skip in raw input"), \
                     VALUE_FLAG(FLAG_SEPARATOR, "separator", "MARK", "between a text table's cells: , ; | tab or space (default: by the text)"), \
                     VALUE_FLAG(FLAG_DECIMAL, "decimal", "MARK", "a text table's decimal mark: . or , (default: by the text)"), \
                     VALUE_FLAG(FLAG_SKIP_LINES, "skip-lines", "N", "lines to leave out at the top of a text table"), \
                     VALUE_FLAG(FLAG_LINES, "lines", "RANGE", "the lines that hold a text table, from 1: 9-40, 9- or 9"), \
-                    VALUE_FLAG(FLAG_COLUMNS, "columns", "RANGE", "a text table's columns to read, from 1: 3, 2-5 or 2-; needs --separator"), \
+                    VALUE_FLAG(FLAG_COLUMNS, "columns", "LIST", "a text table's columns to read, from 1: 3, 2-5, 2- or 1,3-5; needs --separator"), \
                     VALUE_FLAG(FLAG_EMPTY_ROWS, "empty-rows", "skip|nan", "what an empty row among a text table's numbers is"), \
                     LIMIT_FLAG
 #define WITH_FLAG VALUE_FLAG(FLAG_WITH, "with", "NAME=FILE", "an operand, which the chain names as @NAME; may be repeated")
@@ -75,6 +77,8 @@ enum flag {
 #define PICTURE_FLAGS VALUE_FLAG(FLAG_LIMITS, "limits", "LOW:HIGH", "the values at the ends of a picture's scale: numbers, min and max, or left out"), \
                       SWITCH_FLAG(FLAG_LOG, "log", "draw on a logarithmic scale"), \
                       SWITCH_FLAG(FLAG_GREY, "grey", "draw in greys")
+#define STORAGE_FLAGS VALUE_FLAG(FLAG_OUT_DTYPE, "out-dtype", "u8|u16", "write .tif and .npy as integers, with --limits at the ends of their range"), \
+                      VALUE_FLAG(FLAG_SAMPLE_RATE, "sample-rate", "HZ", "of a .wav output (default: by the result's coordinates)")
 #define COORDS_FLAG SWITCH_FLAG(FLAG_COORDS, "coords", "take coordinates from the input: a WAV, or rowpipe's own .mat or .h5")
 #define JSON_FLAG SWITCH_FLAG(FLAG_JSON, "json", "print JSON")
 #define LAST_FLAGS {"help", 'h', POPT_ARG_NONE, NULL, FLAG_HELP, "show this help", NULL}, POPT_TABLEEND
@@ -85,6 +89,7 @@ struct with {
     char *name; /* owns the path too */
     const char *path;
     rowpipe_array raw; /* with no type, unless the file is raw */
+    struct raw_encoding raw_encoding;
 };
 
 struct arguments {
@@ -103,7 +108,10 @@ struct arguments {
     bool shared_memory;
     uint64_t connections, stripes, jobs, seed, limit, offset;
     rowpipe_array raw; /* from --shape and --dtype, if both were given */
+    struct raw_encoding raw_encoding;
     struct table_options table;
+    struct column_gap column_gaps[MOST_COLUMN_GAPS + 1];
+    struct storage_options storage;
     struct picture_options picture;
     int64_t row[RP_MAX_DIMENSIONS];
     size_t row_index_count;

@@ -31,6 +31,7 @@ bool operands_open(struct operands *operands, const struct arguments *arguments,
         operands->inputs[each] = (struct input_spec){
             .path = with->path,
             .raw = with->raw.type ? &with->raw : NULL,
+            .raw_encoding = with->raw_encoding,
             .raw_words = "the :TYPE:SHAPE of --with NAME:TYPE:SHAPE=FILE",
             .limit = arguments->limit,
             .counter = operands->counter,

@@ -103,6 +103,8 @@ void outputs_announce(const struct outputs *outputs, const char *remark)
         rowpipe_array stored = writer->output.result->array;
         if (writer->stored_type)
             stored.type = writer->stored_type;
+        if (writer->remark[0])
+            print_line(stderr, "rowpipe: in %s, %s", writer->sink.output.name, writer->remark);
         if (writer->sink.standard_output)
             continue;
         print_line(stderr, "rowpipe: wrote %s to %s%s", array_text(&stored).text, writer->sink.output.name,

@@ -1,5 +1,5 @@
-/* Bare samples, always in C order. Nothing recognises them: reading needs --shape and --dtype, and starts in
- * reader.c. */
+/* Bare samples, always in C order. Nothing recognises them: reading needs --shape and --dtype, and is in
+ * raw_samples.c. */
 #include "client/cli/array/api_types.h"
 #include "client/cli/array/flat.h"
 #include "client/cli/array/reorder.h"

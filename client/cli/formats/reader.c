@@ -58,7 +58,8 @@ static bool find_format(struct reader *reader, const struct input_spec *input, s
                                       source->file.name, input->raw_words);
     source->fingerprint.keeps_ends = input->raw && !input->offset;
     /* Bare samples can begin with any bytes, so a file of just the right size is always read as raw. */
-    if (input->raw && source->seekable && source->size - input->offset == rowpipe_array_bytes(input->raw))
+    if (input->raw && source->seekable &&
+        source->size - input->offset == raw_bytes(input->raw, input->raw_encoding))
         return true;
     if (!source_unwrap(source, error))
         return false;
@@ -80,11 +81,6 @@ static bool find_format(struct reader *reader, const struct input_spec *input, s
     return !format->needs_seeking || source_make_seekable(source, reader->limit, error);
 }
 
-static bool read_some_raw(struct reader *reader, void *data, size_t size, size_t *got, struct rp_error *error)
-{
-    return source_read_some(&reader->source, data, size, got, error);
-}
-
 static bool begin_raw(struct reader *reader, const struct input_spec *input, struct rp_error *error)
 {
     struct source *source = &reader->source;
@@ -94,8 +90,8 @@ static bool begin_raw(struct reader *reader, const struct input_spec *input, str
     if (source->position < input->offset)
         return rp_fail(error, RP_INVALID, "%s ends after %" PRIu64 " bytes, before the --offset of %" PRIu64,
                        source->file.name, source->position, input->offset);
-    reader->read_some = input->raw_is_endless ? read_some_raw : NULL;
-    return reader->read_some || flat_begin_reading(reader, (struct flat_options){.whole_file = true}, error);
+    return (input->raw_is_endless ? raw_begin_endless : raw_begin_reading)(reader, input->raw_encoding,
+                                                                           error);
 }
 
 static bool take_index(struct reader *reader, const struct choice *choice, struct rp_error *error)
@@ -112,6 +108,12 @@ static bool find_entry(struct reader *reader, const char *name, struct rp_error 
            reader->format->find(reader, name, error);
 }
 
+static bool fail_named(const struct reader *reader, const struct choice *choice, struct rp_error *error)
+{
+    return rp_fail(error, RP_INVALID, "%s holds one array, with no name; leave out #%s",
+                   reader->source.file.name, choice->stem);
+}
+
 /* An array's own name may end in brackets, as "height [mm]" does. */
 static bool begin_entry(struct reader *reader, const struct choice *choice, struct rp_error *error)
 {
@@ -120,6 +122,8 @@ static bool begin_entry(struct reader *reader, const struct choice *choice, stru
         !find_entry(reader, choice->stem, error) ||
         (contents->count == 0 && !reader->format->list(reader, error)))
         return false;
+    if (reader->format->reads_unnamed && contents->count == 0)
+        return fail_named(reader, choice, error);
     const bool is_all_name = choice->name && contents_has(contents, choice->name);
     const struct array_entry *entry = contents_choose(
         contents, reader->source.file.name, is_all_name ? choice->name : choice->stem, &reader->notes, error);
@@ -142,11 +146,10 @@ static bool begin_whole(struct reader *reader, const struct input_spec *input, c
     const struct format *format = reader->format;
     if (reader->source.is_folder)
         return begin_folder(reader, choice, error);
-    if (format && format->list)
+    if (format && format->list && (choice->name || !format->reads_unnamed))
         return begin_entry(reader, choice, error);
     if (choice->name)
-        return rp_fail(error, RP_INVALID, "%s holds one array, with no name; leave out #%s",
-                       reader->source.file.name, choice->stem);
+        return fail_named(reader, choice, error);
     if (!take_index(reader, choice, error))
         return false;
     return format ? reader->read_some || format->begin_reading(reader, NULL, error)
@@ -173,11 +176,33 @@ static bool begin_array(struct reader *reader, const struct input_spec *input, c
            take_part(reader, error);
 }
 
+/* Puts the array with no name before those that `list` added. If it is refused, a note says why. */
+static bool list_unnamed(struct reader *reader, struct rp_error *error)
+{
+    struct contents *contents = &reader->contents;
+    if (!reader->format->begin_reading(reader, NULL, error)) {
+        bool has_other = false;
+        for (size_t each = 0; each < contents->count; each++)
+            has_other |= !contents->entries[each].unreadable;
+        if (has_other)
+            rp_note(&reader->notes, "with no name, %s", error->message);
+        return has_other;
+    }
+    const struct array_entry *added = contents_add(contents, "", &reader->array, NULL, error);
+    if (!added)
+        return false;
+    const struct array_entry unnamed = *added;
+    memmove(contents->entries + 1, contents->entries, (contents->count - 1) * sizeof unnamed);
+    contents->entries[0] = unnamed;
+    return true;
+}
+
 static bool list_arrays(struct reader *reader, const struct input_spec *input, const struct choice *choice,
                         struct rp_error *error)
 {
     if (!choice->name && !choice->index && reader->format && reader->format->list)
-        return reader->format->list(reader, error);
+        return reader->format->list(reader, error) &&
+               (!reader->format->reads_unnamed || list_unnamed(reader, error));
     if (!begin_whole(reader, input, choice, error) || !take_part(reader, error))
         return false;
     contents_free(&reader->contents);

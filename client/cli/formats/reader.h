@@ -2,15 +2,17 @@
 #pragma once
 
 #include "client/cli/array/format.h"
+#include "client/cli/formats/raw_samples.h"
 
 struct input_spec {
     const char *path;         /* FILE, FILE#NAME, FOLDER, FOLDER#PATTERN or "-", and then any index */
     const rowpipe_array *raw; /* describes a file of bare samples; if NULL, the content tells the format */
-    bool raw_is_endless;      /* its first axis has ENDLESS_LENGTH */
-    bool may_be_endless;      /* so a format may leave a pipe unspooled, until reader_spool */
-    uint64_t offset;          /* of the first bare sample */
-    const char *raw_words;    /* what a user would type to give `raw`, for messages */
-    uint64_t limit;           /* the most bytes of an array that is read whole or is compressed */
+    struct raw_encoding raw_encoding;
+    bool raw_is_endless;               /* its first axis has ENDLESS_LENGTH */
+    bool may_be_endless;               /* so a format may leave a pipe unspooled, until reader_spool */
+    uint64_t offset;                   /* of the first bare sample */
+    const char *raw_words;             /* what a user would type to give `raw`, for messages */
+    uint64_t limit;                    /* the most bytes of an array that is read whole or is compressed */
     const struct table_options *table; /* NULL for an operand, which has no flags */
     const struct file *copy; /* if not NULL, it holds the bytes of the path's file, which was a pipe */
     struct progress_counter *counter; /* may be NULL */

@@ -6,8 +6,8 @@
 #include "common/text.h"
 #include "common/util.h"
 
-extern const struct format csv_format, hdf5_format, jpeg_image_format, mat_format, npy_format, npz_format,
-    png_image_format, text_format, tiff_format, wav_format;
+extern const struct format csv_format, hdf5_format, jpeg_image_format, mat_format, npz_format,
+    png_image_format, text_format;
 
 /* The first that recognises a file reads it, so the surer signatures come first. */
 static const struct format *const formats[] = {
@@ -35,8 +35,8 @@ static bool is_among(const char *extension, const char *const *list, size_t most
 const struct format *format_to_write(const char *path, struct rp_error *error)
 {
     /* A .npy file under one of these names would mislead whoever opens it. */
-    static const char *const foreign[] = {".bmp", ".fits", ".gif", ".gz",  ".jpeg", ".jpg", ".json", ".npz",
-                                          ".pdf", ".svg",  ".tsv", ".txt", ".wav",  ".xls", ".xlsx", ".zip"};
+    static const char *const foreign[] = {".bmp", ".fits", ".gif", ".gz",  ".jpeg", ".jpg",  ".json", ".npz",
+                                          ".pdf", ".svg",  ".tsv", ".txt", ".xls",  ".xlsx", ".zip"};
     const char *dot = strrchr(path, '.'), *extension = dot ? dot : "";
     for (size_t each = 0; each < RP_COUNT(formats); each++)
         if (is_among(extension, formats[each]->extensions, RP_COUNT(formats[each]->extensions)))

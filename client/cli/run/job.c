@@ -110,7 +110,8 @@ static struct pieces pieces_of(const struct file_job *job, const rowpipe_array *
 
 static struct output output_of(const struct file_job *job, const rowpipe_result *result)
 {
-    return (struct output){result, job_chain(job), counter_of(job), job->run->arguments->picture};
+    return (struct output){result, job_chain(job), counter_of(job), job->run->arguments->picture,
+                           job->run->arguments->storage};
 }
 
 /* `columns` is the layout of the pieces that a summary would get. */

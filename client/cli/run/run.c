@@ -53,8 +53,8 @@ static bool run_chain(const struct arguments *arguments, struct rp_error *error)
 }
 
 static const struct poptOption flags[] = {
-    OUTPUT_FLAG, PICTURE_FLAGS, WITH_FLAG, AXIS_FLAG,    COORDS_FLAG,  PRECISION_FLAG,
-    INPUT_FLAGS, DEADLINE_FLAG, JSON_FLAG, DAEMON_FLAGS, STRIPES_FLAG, LAST_FLAGS,
+    OUTPUT_FLAG, PICTURE_FLAGS, STORAGE_FLAGS, WITH_FLAG,    AXIS_FLAG,    COORDS_FLAG, PRECISION_FLAG,
+    INPUT_FLAGS, DEADLINE_FLAG, JSON_FLAG,     DAEMON_FLAGS, STRIPES_FLAG, LAST_FLAGS,
 };
 
 const struct command run_command = {
@@ -68,7 +68,7 @@ const struct command run_command = {
             "raw as --with NAME:TYPE:SHAPE=FILE. One with no --with is sought in the input.\n"
             "With N first in --shape, as in Nx480x640, items are taken as they come, until\n"
             "the input ends or Ctrl-C is pressed, and .raw and .csv outputs grow meanwhile.\n\n"
-            "An output is .npy, .mat, .h5, .tif, .csv, .raw, or a picture as .png; -.csv is\n"
+            "An output is .npy, .mat, .h5, .tif, .csv, .wav, .raw, or a picture as .png; -.csv is\n"
             "CSV on standard output. In its path, {} is the input's name, and FOLDER/ means\n"
             "FOLDER/{}.npy. Without -o, a small result is printed, and a large one summarised.\n\n"
             "Example:\n"

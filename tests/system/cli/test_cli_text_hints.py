@@ -66,10 +66,6 @@ CHOICES = {
         LABVIEW + "0.0\t1.5\n0.1\t2.5\n" + SEGMENT + "0.2\t3.5\n0.3\t4.5\n",
         {"--lines 9-10": [[0, 1.5], [0.1, 2.5]], "--skip-lines 15": [[0.2, 3.5], [0.3, 4.5]]},
     ),
-    "a footer": (
-        "TITLE\tdemo\nXYDATA\n400\t0.1\n401\t0.2\n402\t0.3\n\n[Comments]\nSample name\tdemo\nAccumulation\t4\n",
-        {"--lines 3-5": [[400, 0.1], [401, 0.2], [402, 0.3]]},
-    ),
     "text between the columns": (
         "1.5,ok,2,3\n2.5,bad,4,5\n",
         {

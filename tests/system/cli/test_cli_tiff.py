@@ -172,7 +172,12 @@ def test_refuses(files, tmp_path, content, cause):
 @pytest.mark.parametrize(
     ("axes", "shape", "note"),
     [
-        ("TCYX", (3, 2, 4, 5), "all 6 pages lie along one axis, but by its OME metadata an image has T=3, Z=1 and C=2"),
+        (
+            "TCYX",
+            (3, 2, 4, 5),
+            "all 6 pages lie along one axis, but by its OME metadata an image has T=3, Z=1 and C=2; "
+            "#series1 is that image",
+        ),
         ("TYX", (6, 4, 5), None),
         ("TYXS", (6, 4, 5, 3), None),
     ],

@@ -59,8 +59,11 @@ def test_tags_after_the_samples_are_not_samples(files):
     files.assert_reads("-", by_scipy(wav()), input=content[:4] + struct.pack("<I", len(content) - 8) + content[8:])
 
 
-def test_a_length_left_open_means_to_the_end(files):
-    files.assert_reads("-", by_scipy(wav()), input=with_length(wav(), 2**32 - 1))
+@pytest.mark.parametrize("length", [2**32 - 1, 0x7FFFF000, 0x7FFFF000 // 6 * 6, 2**31], ids=hex)
+def test_a_placeholder_length_means_to_the_end(files, tmp_path, length):
+    (tmp_path / "piped.wav").write_bytes(with_length(wav(), length))
+    files.assert_reads("piped.wav", by_scipy(wav()))
+    files.assert_reads("-", by_scipy(wav()), input=with_length(wav(), length))
 
 
 BAD_FILES = {
@@ -77,3 +80,41 @@ BAD_FILES = {
 def test_refuses(files, tmp_path, content, cause):
     (tmp_path / "bad.wav").write_bytes(content)
     files.assert_refuses("bad.wav", cause)
+
+
+@pytest.mark.parametrize(
+    ("shape", "code", "order"), [((9001,), "f4", "C"), ((3, 9001), "f4", "C"), ((3, 9001), "f8", "F")]
+)
+def test_writes_what_soundfile_reads(files, tmp_path, shape, code, order):
+    sound = np.asarray(samples(shape, code), order=order)
+    np.save(tmp_path / "in.npy", sound)
+    done = files.run("slice 0:", "in.npy", "-o", "out.wav", "-o", "-.wav", "--sample-rate", "44100")
+    assert b"players clip at 1" in done.stderr and done.stdout == (tmp_path / "out.wav").read_bytes()
+    written, rate = soundfile.read(tmp_path / "out.wav")
+    np.testing.assert_array_equal(written.T, sound)
+    assert rate == 44100
+
+
+def test_the_written_rate_follows_the_coordinates(files, tmp_path):
+    (tmp_path / "in.wav").write_bytes(wav())
+    done = files.run("slice ::2 | div 32768", "in.wav", "--coords", "-o", "out.wav")
+    assert done.returncode == 0 and b"clip" not in done.stderr, done.stderr
+    written, rate = soundfile.read(tmp_path / "out.wav")
+    np.testing.assert_array_equal(written, soundfile.read(tmp_path / "in.wav")[0][::2])
+    assert rate == 4000
+
+
+@pytest.mark.parametrize(
+    ("chain", "shape", "cause"),
+    [
+        ("abs", (2, 8), "--sample-rate HZ, or --coords"),
+        ("coords step=0.3", (2, 8), "3.33333333"),
+        ("fft", (2, 8), "complex"),
+        ("coords step=0.5", (2000, 2), "1 to 1024 channels"),
+        ("coords step=0.5", (2, 2, 8), "(channels, samples)"),
+    ],
+)
+def test_refuses_to_write(files, tmp_path, chain, shape, cause):
+    np.save(tmp_path / "in.npy", samples(shape))
+    done = files.run(chain, "in.npy", "-o", "out.wav")
+    assert done.returncode == 2 and cause in done.stderr.decode() and not (tmp_path / "out.wav").exists()

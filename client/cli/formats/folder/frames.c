@@ -200,18 +200,22 @@ bool frame_files_find(struct frame_files *files, const struct source *folder, co
                       struct rp_notes *notes, struct rp_error *error)
 {
     *files = (struct frame_files){.source = folder, .notes = notes};
+    return list_frames(files, pattern, error) &&
+           frame_names_sort(files->names, files->count, folder->file.name, notes, error) &&
+           frame_files_begin(files, error);
+}
+
+bool frame_files_begin(struct frame_files *files, struct rp_error *error)
+{
     /* Rows across frames come back to every file for every piece, so as many stay open as can be spared. */
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
     files->most_kept = (int)rp_min(limit.rlim_cur / 2, INT_MAX);
 
-    if (!list_frames(files, pattern, error) ||
-        !frame_names_sort(files->names, files->count, folder->file.name, notes, error))
-        return false;
     if (!(files->files = calloc(files->count, sizeof *files->files)))
         return rp_out_of_memory(error);
     for (size_t each = 0; each < files->count; each++)
-        files->files[each].file = file_in(&folder->file, files->names[each]);
+        files->files[each].file = file_in(&files->source->file, files->names[each]);
     return true;
 }
 

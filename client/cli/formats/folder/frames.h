@@ -26,6 +26,10 @@ static inline struct frame_files frame_files_single(const struct source *source)
  * fails. */
 bool frame_files_find(struct frame_files *files, const struct source *folder, const char *pattern,
                       struct rp_notes *notes, struct rp_error *error);
+
+/* In place of that, for files whose `source`, `notes`, `names` and `count` the caller has set. */
+bool frame_files_begin(struct frame_files *files, struct rp_error *error);
+
 void frame_files_close(struct frame_files *files);
 
 /* The file stays open at least until the next call. */

@@ -178,9 +178,19 @@ static const char *cut_cell(const struct cells *cells, struct cell *cell)
     return at;
 }
 
+static void skip_cells(struct cells *cells, uint64_t count)
+{
+    for (; count > 0 && cells->at; count--) {
+        const char *end = cut_cell(cells, &(struct cell){.start = skip_padding(cells, cells->at)});
+        cells->at = end < cells->end ? end + 1 : NULL;
+    }
+}
+
 bool cells_next(struct cells *cells, struct cell *cell)
 {
     const struct dialect dialect = cells->dialect;
+    if (cells->gap && cells->gap->width && cells->given++ == cells->gap->after)
+        skip_cells(cells, cells->gap++->width);
     if (!cells->at)
         return false;
     *cell = (struct cell){.start = skip_padding(cells, cells->at)};
@@ -209,11 +219,20 @@ static struct cells cells_after(struct cells cells, uint64_t count)
 
 struct cells cells_of(const struct text_line *line, struct dialect dialect)
 {
-    struct cells cells = cells_after((struct cells){line->start, line->end, dialect}, line->columns.skipped);
+    struct cells cells = {line->start, line->end, dialect, line->columns.gaps};
+    skip_cells(&cells, line->columns.skipped);
     const char *rest = line->columns.kept ? cells_after(cells, line->columns.kept).at : NULL;
     if (rest)
         cells.end = rest - 1;
     return cells;
+}
+
+uint64_t column_number(struct column_range range, uint64_t count)
+{
+    uint64_t number = range.skipped + count;
+    for (const struct column_gap *gap = range.gaps; gap && gap->width && gap->after < count; gap++)
+        number += gap->width;
+    return number;
 }
 
 bool line_is_one_number(const struct text_line *line)
@@ -239,9 +258,9 @@ bool fail_at_text(const struct text_line *line, char separator, struct rp_error 
 {
     struct cells cells = cells_of(line, (struct dialect){separator});
     struct cell cell = {line->start, line->end};
-    uint64_t column = line->columns.skipped + 1;
+    uint64_t column = 1;
     while (cells_next(&cells, &cell) && cell.kind != CELL_TEXT)
         column++;
     return rp_fail(error, RP_INVALID, "line %" PRIu64 ", column %" PRIu64 ": \"%s\" is not a number",
-                   line->number, column, excerpt_of(cell.start, cell.end).text);
+                   line->number, column_number(line->columns, column), excerpt_of(cell.start, cell.end).text);
 }

@@ -6,8 +6,11 @@
 
 static inline bool is_every_column(struct column_range range)
 {
-    return !range.skipped && !range.kept;
+    return !range.skipped && !range.kept && !range.gaps;
 }
+
+/* Which column of the file, counted from 1, is the `count`th that the range keeps. */
+uint64_t column_number(struct column_range range, uint64_t count);
 
 /* To start before the first line of a text, set `next` alone. */
 struct text_line {
@@ -51,6 +54,8 @@ struct cell {
 struct cells {
     const char *at, *end; /* `at` is NULL after the last */
     struct dialect dialect;
+    const struct column_gap *gap; /* the next, or NULL */
+    uint64_t given;
 };
 
 struct cells cells_of(const struct text_line *line, struct dialect dialect);

@@ -158,6 +158,8 @@ static bool add_ranges(struct hint *hint, const struct block *block, const struc
         add_choice(hint, block, (struct column_range){0});
         return true;
     }
+    if (block->first.columns.gaps)
+        return false;
     const unsigned earlier = hint->choices;
     for (uint64_t at = 0; at < block->widest; at++) {
         uint64_t start = UINT64_MAX, end = 0;
@@ -218,16 +220,21 @@ static struct hint begin_hint(const struct scope *scope)
     return hint;
 }
 
+static bool meet_at_damaged_row(const struct hint *hint, const struct block *before,
+                                const struct block *block)
+{
+    const bool is_rows = is_table(hint, block);
+    return before->rows && is_rows != is_table(hint, before) &&
+           (is_rows ? is_damaged_row(before, block) : is_damaged_row(block, before));
+}
+
 static bool add_blocks(struct hint *hint, const struct text_line *top)
 {
     for (struct block block = {.last = *top}, before = {0}; block_advance(&block, hint->separator);
          before = block) {
         const bool is_rows = is_table(hint, &block);
         hint->drops_bad_line |= !is_rows && holds_line(&block, hint->bad_line);
-        if (before.rows && is_rows != is_table(hint, &before) &&
-            (is_rows ? is_damaged_row(&before, &block) : is_damaged_row(&block, &before)))
-            return false;
-        if (is_rows && !add_readings(hint, &block))
+        if (meet_at_damaged_row(hint, &before, &block) || (is_rows && !add_readings(hint, &block)))
             return false;
     }
     return hint->choices > (hint->repeats_refusal ? 1 : 0);
@@ -253,4 +260,51 @@ bool fail_without_rows(const struct scope *scope, struct rp_error *error)
         if (is_table(&hint, &block))
             return fail_at_text(&block.first, hint.separator, error) || fail_with_hint(scope, 0, error);
     return rp_fail(error, RP_INVALID, "it is text with no row of numbers");
+}
+
+/* The same gap after every row is only double spacing. */
+static uint64_t least_step(const struct block *block)
+{
+    uint64_t least = UINT64_MAX;
+    for (struct text_line line = block->first; line.number < block->last.number;) {
+        const uint64_t before = line.number;
+        line_advance_to_content(&line);
+        least = rp_min(least, line.number - before);
+    }
+    return least;
+}
+
+static bool has_comment_between(struct text_line line, const struct text_line *next)
+{
+    while (line.number + 1 < next->number && line_advance(&line))
+        if (!line_is_empty_row(&line))
+            return true;
+    return false;
+}
+
+bool find_table_ends(const struct scope *scope, bool at_empty_rows,
+                     bool (*found)(void *context, const struct text_line *last_row), void *context)
+{
+    const struct hint hint = begin_hint(scope);
+    for (struct block block = {.last = scope->top}, before = {0}; block_advance(&block, hint.separator);
+         before = block) {
+        if (meet_at_damaged_row(&hint, &before, &block))
+            return false;
+        if (!is_table(&hint, &block))
+            continue;
+        if (before.rows && is_table(&hint, &before) && before.last.number + 1 == block.first.number)
+            return false;
+        /* In one column, an empty row may be a missing value. */
+        const bool any_gap_ends = at_empty_rows && block.widest > 1;
+        const uint64_t step = least_step(&block);
+        for (struct text_line row = block.first, next = row; row.number < block.last.number; row = next) {
+            line_advance_to_content(&next);
+            if (next.number - row.number > step && (any_gap_ends || has_comment_between(row, &next)) &&
+                !found(context, &row))
+                return false;
+        }
+        if (!found(context, &block.last))
+            return false;
+    }
+    return true;
 }

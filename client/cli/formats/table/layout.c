@@ -1,6 +1,7 @@
 #include "client/cli/formats/table/layout.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -241,18 +242,27 @@ static struct text_line find_heading(struct text_line line, const struct text_li
     return heading;
 }
 
+struct scope table_scope(const char *text, const struct table_options *options)
+{
+    const char declared = options->lines_before ? '\0' : declared_separator(text);
+    struct text_line top = {.next = text,
+                            .number = options->lines_before,
+                            .last = options->last_line,
+                            .columns = options->columns};
+    while ((top.number < options->skip_lines || (declared && top.number == 0)) && line_advance(&top))
+        continue;
+    return (struct scope){top, (char)(options->separator ? options->separator : declared)};
+}
+
 bool table_detect_layout(const char *text, const struct table_options *options, struct table_layout *layout,
                          struct rp_error *error)
 {
-    const char declared = declared_separator(text);
-    const char known[2] = {(char)(options->separator ? options->separator : declared)};
+    *layout = (struct table_layout){.scope = table_scope(text, options)};
+    const struct text_line top = layout->scope.top;
+    const char known[2] = {layout->scope.separator};
     const char *separators = known[0] ? known : TABLE_SEPARATORS;
     if (!is_every_column(options->columns) && !known[0])
         return rp_fail(error, RP_INVALID, "--columns needs --separator, since text may hold any mark");
-    struct text_line top = {.next = text, .last = options->last_line, .columns = options->columns};
-    while ((top.number < options->skip_lines || (declared && top.number == 0)) && line_advance(&top))
-        continue;
-    *layout = (struct table_layout){.scope = {top, known[0]}};
 
     struct text_line line = top, above[2] = {0};
     for (;; above[1] = above[0], above[0] = line) {
@@ -273,4 +283,45 @@ bool table_detect_layout(const char *text, const struct table_options *options, 
     return (!above->start || check_header(layout, above, error)) &&
            check_first_row(layout, above->start, options->skips, error) &&
            (options->decimal || find_decimal(layout, error));
+}
+
+static bool begins_line(const char *text, size_t at)
+{
+    return at == 0 || text[at - 1] == '\n' || text[at - 1] == '\r';
+}
+
+/* The text ends at that byte. */
+static bool fail_zero_byte(const char *text, size_t at, struct rp_error *error)
+{
+    struct text_line line = {.next = text};
+    while (line_advance(&line))
+        continue;
+    return rp_fail(error, RP_INVALID,
+                   "line %" PRIu64 " has a zero byte, so the file is damaged or is not text",
+                   line.number + begins_line(text, at));
+}
+
+/* Zeros among the rows, or in place of whole lines, are what a crash leaves of lost data. */
+bool table_blank_padding(char *text, size_t size, const struct table_options *options, struct rp_error *error)
+{
+    if (strlen(text) == size)
+        return true;
+    char *blanked = malloc(size + 1);
+    if (!blanked)
+        return rp_out_of_memory(error);
+    for (size_t at = 0; at < size; at++)
+        blanked[at] = (char)(text[at] ? text[at] : ' ');
+    blanked[size] = '\0';
+    /* If this fails, so will the parser, with the same message. */
+    struct table_layout layout;
+    table_detect_layout(blanked, options, &layout, error);
+    const size_t header_size = layout.first_row.start ? (size_t)(layout.first_row.start - blanked) : size;
+    free(blanked);
+
+    for (size_t at = strlen(text); at < size; at += strlen(text + at)) {
+        if (at >= header_size || begins_line(text, at))
+            return fail_zero_byte(text, at, error);
+        text[at] = ' ';
+    }
+    return true;
 }

@@ -13,5 +13,12 @@ struct table_layout {
     bool may_begin_with_axis; /* the first row is kept, but may hold the columns' coordinates */
 };
 
+struct scope table_scope(const char *text, const struct table_options *options);
+
 bool table_detect_layout(const char *text, const struct table_options *options, struct table_layout *layout,
+                         struct rp_error *error);
+
+/* Turns the zero bytes that pad a header's fields into spaces, and fails at any other. The text has one more
+ * after its `size` bytes. */
+bool table_blank_padding(char *text, size_t size, const struct table_options *options,
                          struct rp_error *error);

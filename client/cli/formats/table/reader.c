@@ -1,4 +1,4 @@
-/* A text table, which is read whole. table.c parses it. */
+/* A text table, which is read whole. table.c parses it. Several in one file are table1, table2 and so on. */
 #include <iconv.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -6,7 +6,8 @@
 #include <string.h>
 
 #include "client/cli/array/flat.h"
-#include "client/cli/formats/table/table.h"
+#include "client/cli/formats/table/layout.h"
+#include "client/cli/formats/table/sections.h"
 #include "common/text.h"
 #include "common/util.h"
 
@@ -17,13 +18,24 @@ static bool is_utf16(const struct source *source)
 }
 
 /* Text has no control characters but those of layout. Numbers are ASCII, so any encoding that extends it
- * does. */
+ * does. Zeros may pad a header, if there is also a whole line without them. */
 static bool recognise(const struct source *source)
 {
-    for (size_t at = 0; at < source->head_size; at++)
-        if (!source->head[at] || (source->head[at] < ' ' && !strchr("\t\n\f\r\x1a", source->head[at])))
+    bool has_zero = false, has_plain_line = false;
+    for (size_t at = 0, plain = 0, line_start = 0; at < source->head_size; at++) {
+        const uint8_t byte = source->head[at];
+        if (byte && byte < ' ' && !strchr("\t\n\f\r\x1a", byte))
             return is_utf16(source);
-    return source->head_size > 0;
+        has_zero |= !byte;
+        if (byte == '\n' || byte == '\r') {
+            has_plain_line |= plain > 1 && plain == at - line_start;
+            line_start = at + 1;
+            plain = 0;
+        } else {
+            plain += byte != 0;
+        }
+    }
+    return source->head_size > 0 && (!has_zero || has_plain_line || is_utf16(source));
 }
 
 /* Leaves a NUL after the text. Free it even if this fails. */
@@ -70,12 +82,26 @@ static bool decode_utf16(const struct source *source, char **text, size_t *size,
                                 source->file.name, used);
 }
 
-static bool parse(struct reader *reader, const char *text, size_t size, struct table *table,
-                  struct rp_error *error)
+/* The reader's state until a table is chosen, since a pipe can be read only once. */
+struct document {
+    char *text;
+    struct table_options options;
+    struct table whole; /* all the text as one table; with no values if it is refused */
+    struct rp_error refusal;
+    struct sections sections; /* none, unless they differ from the whole */
+};
+
+static void release_document(void *state)
 {
-    const struct table_options *options = reader->table ? reader->table : &(struct table_options){0};
-    if (table_parse(text, size, options, reader->limit, table, error))
-        return true;
+    struct document *document = state;
+    free(document->text);
+    free(document->whole.values);
+    free(document->sections.all);
+    free(document);
+}
+
+static bool blame_file(const struct reader *reader, struct rp_error *error)
+{
     if (error->code == RP_LIMIT)
         rp_append(error->message, sizeof error->message, ", which --limit raises");
     else if (!reader->table && strstr(error->message, "give --"))
@@ -86,8 +112,97 @@ static bool parse(struct reader *reader, const char *text, size_t size, struct t
     return false;
 }
 
+static bool parse_whole(const struct reader *reader, struct document *document, struct rp_error *error)
+{
+    const bool parsed =
+        table_parse(document->text, &document->options, reader->limit, &document->whole, &document->refusal);
+    if (parsed ? !document->whole.has_gaps : document->refusal.code != RP_INVALID)
+        return true;
+    struct sections *sections = &document->sections;
+    if (!sections_find(document->text, &document->options, sections, error))
+        return false;
+    if (sections->count == 1 && (parsed || !sections->trailing_line))
+        sections->count = 0;
+    return true;
+}
+
+static struct document *open_document(struct reader *reader, struct rp_error *error)
+{
+    if (reader->state)
+        return reader->state;
+    struct document *document = reader->state = calloc(1, sizeof *document);
+    if (!document) {
+        rp_out_of_memory(error);
+        return NULL;
+    }
+    reader->release = release_document;
+    if (reader->table)
+        document->options = *reader->table;
+    size_t size;
+    const bool opened =
+        read_whole(reader, &document->text, &size, error) &&
+        (!is_utf16(&reader->source) || decode_utf16(&reader->source, &document->text, &size, error)) &&
+        (table_blank_padding(document->text, size, &document->options, error) || blame_file(reader, error)) &&
+        parse_whole(reader, document, error);
+    return opened ? document : NULL;
+}
+
+static bool parse_section(const struct reader *reader, size_t index, struct table *table,
+                          struct rp_error *error)
+{
+    const struct document *document = reader->state;
+    return section_parse(document->text, &document->sections, index, &document->options, reader->limit, table,
+                         error);
+}
+
+/* One column is one signal, as one row is. */
+static rowpipe_array array_of_table(const struct table *table)
+{
+    const rowpipe_type type = (rowpipe_type)(table->is_complex ? RP_C128 : RP_F64);
+    if (table->rows == 1 || table->columns == 1)
+        return (rowpipe_array){.type = type, .rank = 1, .shape = {table->rows * table->columns}};
+    return (rowpipe_array){.type = type, .rank = 2, .shape = {table->rows, table->columns}};
+}
+
+#define TABLE_PREFIX "table"
+#define JOINED_NAME "joined"
+
+static bool list(struct reader *reader, struct rp_error *error)
+{
+    const struct document *document = open_document(reader, error);
+    if (!document)
+        return false;
+    const size_t count = document->sections.count;
+    struct table joined = {0};
+    bool can_join = !document->whole.values, any_readable = false;
+    for (size_t each = 0; count > 1 && each < count; each++) {
+        struct table table;
+        struct rp_error cause;
+        const bool parsed = parse_section(reader, each, &table, &cause);
+        free(table.values);
+        can_join &=
+            parsed && (!each || (table.columns == joined.columns && table.is_complex == joined.is_complex));
+        any_readable |= parsed;
+        joined = (struct table){NULL, joined.rows + table.rows, table.columns, table.is_complex};
+        char name[32];
+        snprintf(name, sizeof name, TABLE_PREFIX "%zu", each + 1);
+        if (!parsed) {
+            rp_error_prefix(&cause, "a table in doubt (");
+            rp_append(cause.message, sizeof cause.message, ")");
+        }
+        const rowpipe_array array = array_of_table(&table);
+        if (!contents_add(&reader->contents, name, parsed ? &array : NULL, parsed ? NULL : cause.message,
+                          error))
+            return false;
+    }
+    if (!any_readable)
+        contents_free(&reader->contents);
+    const rowpipe_array array = array_of_table(&joined);
+    return !any_readable || !can_join || contents_add(&reader->contents, JOINED_NAME, &array, NULL, error);
+}
+
 /* An operand has no flags. */
-static void note_doubts(struct reader *reader, const struct table *table)
+static void note_doubts(struct reader *reader, const struct table *table, bool has_tables)
 {
     const char *name = reader->source.file.name;
     if (table->empty_cells_line)
@@ -104,7 +219,80 @@ static void note_doubts(struct reader *reader, const struct table *table)
     if (table->block_end_line)
         rp_note(&reader->notes,
                 "%s: the rows after line %" PRIu64 " may be another block, but are joined to those above%s",
-                name, table->block_end_line, reader->table ? "; --lines A-B reads one block" : "");
+                name, table->block_end_line,
+                has_tables ? "; #" TABLE_PREFIX "1 is the first alone, and `rowpipe info` lists the others"
+                : reader->table ? "; --lines A-B reads one block"
+                                : "");
+}
+
+/* `list` has seen that they are alike. */
+static bool join_sections(struct reader *reader, const struct array_entry *entry, struct table *joined,
+                          struct rp_error *error)
+{
+    const struct document *document = reader->state;
+    const uint64_t bytes = rowpipe_array_bytes(&entry->array);
+    if (!reader_check_limit(reader, bytes, "text, which is read whole", error))
+        return false;
+    char *end = malloc(bytes);
+    if (!(joined->values = (double *)end))
+        return rp_out_of_memory(error);
+    for (size_t each = 0; each < document->sections.count; each++) {
+        struct table table;
+        if (!parse_section(reader, each, &table, error))
+            return blame_file(reader, error);
+        note_doubts(reader, &table, false);
+        const rowpipe_array array = array_of_table(&table);
+        end = mempcpy(end, table.values, rowpipe_array_bytes(&array));
+        *joined = (struct table){joined->values, joined->rows + table.rows, table.columns, table.is_complex};
+        free(table.values);
+    }
+    return true;
+}
+
+/* Under one column, a word on the very next line may be a value that was mistyped. */
+static bool take_table_above_text(struct reader *reader, struct table *table)
+{
+    const struct sections *sections = &((const struct document *)reader->state)->sections;
+    if (sections->count != 1 || !parse_section(reader, 0, table, &(struct rp_error){0}) ||
+        (table->columns == 1 && sections->trailing_line == sections->all->last_line + 1))
+        return false;
+    rp_note(&reader->notes,
+            "%s: the table ends at line %" PRIu64 ", and the text from line %" PRIu64 " on is left out",
+            reader->source.file.name, sections->all->last_line, sections->trailing_line);
+    return true;
+}
+
+static bool take_unnamed(struct reader *reader, struct table *table, struct rp_error *error)
+{
+    struct document *document = reader->state;
+    const struct sections *sections = &document->sections;
+    if (document->whole.values) {
+        *table = document->whole;
+        document->whole.values = NULL;
+        return true;
+    }
+    if (take_table_above_text(reader, table))
+        return true;
+    *error = document->refusal;
+    if (sections->count > 1)
+        rp_append(error->message, sizeof error->message,
+                  "; `rowpipe info` lists its %zu tables, from #" TABLE_PREFIX "1 on", sections->count);
+    else if (sections->are_too_many)
+        rp_append(error->message, sizeof error->message, "; it has over %d tables, too many to name",
+                  MOST_SECTIONS);
+    return blame_file(reader, error);
+}
+
+/* Free the table's values even if this fails. */
+static bool take_table(struct reader *reader, const struct array_entry *entry, struct table *table,
+                       struct rp_error *error)
+{
+    if (!entry)
+        return take_unnamed(reader, table, error);
+    if (!strcmp(entry->name, JOINED_NAME))
+        return join_sections(reader, entry, table, error);
+    return parse_section(reader, (size_t)(entry - reader->contents.entries), table, error) ||
+           blame_file(reader, error);
 }
 
 struct table_decoder {
@@ -128,23 +316,16 @@ static void release(struct decoder *decoder)
 
 static bool begin_reading(struct reader *reader, const struct array_entry *entry, struct rp_error *error)
 {
-    char *text = NULL;
-    size_t size;
-    struct table table;
-    const bool parsed = read_whole(reader, &text, &size, error) &&
-                        (!is_utf16(&reader->source) || decode_utf16(&reader->source, &text, &size, error)) &&
-                        parse(reader, text, size, &table, error);
-    free(text);
-    if (!parsed)
+    struct document *document = open_document(reader, error);
+    struct table table = {0};
+    if (!document || !take_table(reader, entry, &table, error)) {
+        free(table.values);
         return false;
-    note_doubts(reader, &table);
-
-    /* One column is one signal, as one row is. */
-    const rowpipe_type type = (rowpipe_type)(table.is_complex ? RP_C128 : RP_F64);
-    if (table.rows == 1 || table.columns == 1)
-        reader->array = (rowpipe_array){.type = type, .rank = 1, .shape = {table.rows * table.columns}};
-    else
-        reader->array = (rowpipe_array){.type = type, .rank = 2, .shape = {table.rows, table.columns}};
+    }
+    note_doubts(reader, &table, !entry && document->sections.count > 1);
+    release_document(document);
+    reader->state = NULL;
+    reader->array = array_of_table(&table);
 
     struct table_decoder *self = malloc(sizeof *self);
     if (!self) {
@@ -159,6 +340,8 @@ static bool begin_reading(struct reader *reader, const struct array_entry *entry
 const struct format text_format = {
     .name = "text",
     .is_text = true,
+    .reads_unnamed = true,
     .recognise = recognise,
+    .list = list,
     .begin_reading = begin_reading,
 };

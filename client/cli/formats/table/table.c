@@ -82,7 +82,8 @@ static bool fail_text(const struct table_parser *parser, const struct text_line 
 {
     const char decimal = parser->layout.dialect.decimal;
     rp_error_set(error, RP_INVALID, "line %" PRIu64 ", column %" PRIu64 ": \"%s\" is not a number",
-                 line->number, line->columns.skipped + column + 1, excerpt_of(cell.start, cell.end).text);
+                 line->number, column_number(line->columns, column + 1),
+                 excerpt_of(cell.start, cell.end).text);
     if (cell_read(&cell, decimal == '.' ? ',' : '.'))
         rp_append(error->message, sizeof error->message, " in a table with decimal %s",
                   decimal == '.' ? "points" : "commas");
@@ -92,11 +93,12 @@ static bool fail_text(const struct table_parser *parser, const struct text_line 
 static bool fail_ragged(const struct table_parser *parser, struct width row, struct width other,
                         struct rp_error *error)
 {
-    const uint64_t skipped = parser->options->columns.skipped;
+    const struct column_range columns = parser->options->columns;
     rp_error_set(error, RP_INVALID,
                  "the table is ragged: line %" PRIu64 " ends at column %" PRIu64 ", but line %" PRIu64
                  " at column %" PRIu64,
-                 row.line, skipped + row.filled, other.line, skipped + other.filled);
+                 row.line, column_number(columns, row.filled), other.line,
+                 column_number(columns, other.filled));
     return fail_with_hint(&parser->layout.scope, row.line, error);
 }
 
@@ -154,7 +156,7 @@ static bool read_row(struct table_parser *parser, const struct text_line *line, 
         table->columns = row.cells;
     if (row.cells < line->columns.kept)
         return rp_fail(error, RP_INVALID, "line %" PRIu64 " has no column %" PRIu64, line->number,
-                       line->columns.skipped + line->columns.kept);
+                       column_number(line->columns, line->columns.kept));
     if (!check_width(parser, row, error))
         return false;
     return end_row(parser, row.cells, error);
@@ -279,19 +281,6 @@ static bool read_rows(struct table_parser *parser, struct rp_error *error)
                    parser->layout.dialect.decimal);
 }
 
-static bool check_no_nul(const char *text, size_t size, struct rp_error *error)
-{
-    if (strlen(text) == size)
-        return true;
-    struct text_line line = {.next = text};
-    while (line_advance(&line))
-        continue;
-    const bool begins_line = line.number == 0 || line.next[-1] == '\n' || line.next[-1] == '\r';
-    return rp_fail(error, RP_INVALID,
-                   "line %" PRIu64 " has a zero byte, so the file is damaged or is not text",
-                   line.number + begins_line);
-}
-
 static bool check_last_line(const char *text, uint64_t last, struct rp_error *error)
 {
     struct text_line line = {.next = text};
@@ -302,8 +291,8 @@ static bool check_last_line(const char *text, uint64_t last, struct rp_error *er
                    line.number);
 }
 
-bool table_parse(const char *text, size_t size, const struct table_options *options, uint64_t limit,
-                 struct table *table, struct rp_error *error)
+bool table_parse(const char *text, const struct table_options *options, uint64_t limit, struct table *table,
+                 struct rp_error *error)
 {
     *table = (struct table){0};
     struct table_parser parser = {.options = options,
@@ -311,10 +300,11 @@ bool table_parse(const char *text, size_t size, const struct table_options *opti
                                   .least_gap = UINT64_MAX,
                                   .most = limit / sizeof(double),
                                   .first_filled = UINT64_MAX};
-    if (check_no_nul(text, size, error) && check_last_line(text, options->last_line, error) &&
+    if (check_last_line(text, options->last_line, error) &&
         table_detect_layout(text, options, &parser.layout, error) && read_rows(&parser, error) &&
         trim(&parser, error) && check_gaps(&parser, error)) {
         table->axis_line = parser.layout.may_begin_with_axis ? parser.layout.first_row.number : 0;
+        table->has_gaps = table->block_end_line || (table->rows > 1 && parser.least_gap != parser.most_gap);
         return true;
     }
     free(table->values);

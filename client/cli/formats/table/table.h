@@ -10,6 +10,7 @@ struct table {
     double *values; /* row after row; the caller frees them */
     uint64_t rows, columns;
     bool is_complex; /* then each value is two doubles */
+    bool has_gaps;   /* comments or empty rows set some rows apart from the others */
 
     /* Lines at which the table may not be what its author meant, or 0. */
     uint64_t empty_cells_line; /* the first row of empty cells that was left out unasked */
@@ -17,7 +18,7 @@ struct table {
     uint64_t block_end_line;   /* the first row after which another block of rows seems to begin */
 };
 
-/* `text` has a NUL after its `size` bytes. The values may take `limit` bytes, past which the error is
+/* The values may take `limit` bytes, past which the error is
  * RP_LIMIT. An error names its line, but not the file. */
-bool table_parse(const char *text, size_t size, const struct table_options *options, uint64_t limit,
-                 struct table *table, struct rp_error *error);
+bool table_parse(const char *text, const struct table_options *options, uint64_t limit, struct table *table,
+                 struct rp_error *error);

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "client/cli/formats/tiff/series.h"
 #include "common/util.h"
 
 bool tiff_has_magic(const uint8_t *head, size_t size)
@@ -104,6 +105,30 @@ void tiff_close(struct tiff_file *file)
     if (file->tiff)
         TIFFClose(file->tiff);
     file->tiff = NULL;
+}
+
+bool tiff_list_directories(struct tiff_file *file, struct directories *directories, struct rp_error *error)
+{
+    *directories = (struct directories){0};
+    for (;;) {
+        uint64_t *offsets = grow_by_one(directories->offsets, directories->count, sizeof *offsets);
+        if (!offsets)
+            return rp_out_of_memory(error);
+        directories->offsets = offsets;
+        offsets[directories->count++] = TIFFCurrentDirOffset(file->tiff);
+        if (TIFFLastDirectory(file->tiff))
+            return true;
+        file->page++;
+        if (!tiff_check(file, TIFFReadDirectory(file->tiff), error))
+            return false;
+    }
+}
+
+bool tiff_go_to(struct tiff_file *file, unsigned page, uint64_t directory, struct rp_error *error)
+{
+    file->page = page;
+    return TIFFCurrentDirOffset(file->tiff) == directory ||
+           tiff_check(file, TIFFSetSubDirectory(file->tiff, directory), error);
 }
 
 bool tiff_check(struct tiff_file *file, bool succeeded, struct rp_error *error)

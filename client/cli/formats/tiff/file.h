@@ -17,11 +17,26 @@ struct tiff_file {
     char message[160];       /* the first */
 };
 
+/* Strips stay as they are stored. */
+#define TIFF_READ_MODE "rc"
+
 bool tiff_has_magic(const uint8_t *head, size_t size);
 
 /* `mode` is TIFFOpen's. Close the file even if this fails. */
 bool tiff_open(struct tiff_file *file, const struct file *on, const char *mode, struct rp_error *error);
 void tiff_close(struct tiff_file *file);
+
+/* Where the directory of each page lies, thumbnails included. */
+struct directories {
+    uint64_t *offsets; /* the caller frees them, even after a failure */
+    size_t count;
+};
+
+/* The file is at its first page, and is left at its last. */
+bool tiff_list_directories(struct tiff_file *file, struct directories *directories, struct rp_error *error);
+
+/* Goes straight to the page of that number, whose directory lies there. */
+bool tiff_go_to(struct tiff_file *file, unsigned page, uint64_t directory, struct rp_error *error);
 
 /* Fails unless a call of libtiff's `succeeded`, and nothing went wrong that it would overlook. */
 bool tiff_check(struct tiff_file *file, bool succeeded, struct rp_error *error);

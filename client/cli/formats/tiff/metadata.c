@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "client/cli/array/api_types.h"
+#include "client/cli/formats/tiff/ome.h"
 #include "common/util.h"
 
 struct rp_shape metadata_stack_shape(const struct page *page, const uint64_t *axes, size_t count)
@@ -104,31 +105,58 @@ static void note_calibration(const char *text, const char *file_name, struct rp_
                 file_name, scale, offset);
 }
 
-static void note_ome_axes(const char *text, const char *file_name, const struct page *page, uint64_t frames,
-                          struct rp_notes *notes)
+static bool lies_in_order(const struct series *series)
 {
-    const uint64_t times = count_after(text, " SizeT=\""), slices = count_after(text, " SizeZ=\"");
-    const uint64_t channels = count_after(text, " SizeC=\"");
-    const uint64_t channel_pages = rp_max(1, channels / ((uint64_t)page->planes * page->interleaved));
-    /* A series may be spread over several files, with one of its axes in each. */
-    if (frames == 1 || frames == times || frames == slices || frames == channel_pages)
-        return;
-    if ((times > 1) + (slices > 1) + (channel_pages > 1) > 1 || frames > times * slices * channel_pages)
-        rp_note(notes,
-                "%s: all %" PRIu64
-                " pages lie along one axis, but by its OME metadata an image has T=%" PRIu64 ", Z=%" PRIu64
-                " and C=%" PRIu64,
-                file_name, frames, times, slices, channels);
+    for (const struct page_run *run = series->runs; run < series->runs + series->run_count; run++)
+        if (run->file || run->page != run->frame)
+            return false;
+    return true;
 }
 
-void metadata_note_unapplied(const struct tiff_file *file, const struct page *page, uint64_t frames,
-                             struct rp_notes *notes)
+static void note_ome_series(const char *text, const char *file_name, uint64_t frames, struct rp_notes *notes)
+{
+    struct series_list images;
+    if (ome_parse(text, basename(file_name), &images, &(struct rp_error){0}) && images.count) {
+        const struct series *first = images.all;
+        if (images.count > 1)
+            rp_note(notes,
+                    "%s: all %" PRIu64 " pages lie along one axis, but its OME metadata has %zu images; "
+                    "#series1 is the first, and `rowpipe info` lists the others",
+                    file_name, frames, images.count);
+        else if (first->axes.rank > 1 || !lies_in_order(first))
+            rp_note(notes,
+                    "%s: all %" PRIu64
+                    " pages lie along one axis, but by its OME metadata an image has T=%" PRIu64
+                    ", Z=%" PRIu64 " and C=%" PRIu64 "; #series1 is that image",
+                    file_name, frames, first->times, first->slices, first->channels);
+    }
+    series_list_free(&images);
+}
+
+void metadata_note_unapplied(const struct tiff_file *file, uint64_t frames, struct rp_notes *notes)
 {
     const char *text;
     if (!TIFFGetField(file->tiff, TIFFTAG_IMAGEDESCRIPTION, &text))
         return;
     if (is_imagej(text))
         note_calibration(text, file->file.name, notes);
-    else if (strstr(text, "openmicroscopy.org") && strstr(text, " SizeC=\""))
-        note_ome_axes(text, file->file.name, page, frames, notes);
+    else if (frames > 1 && ome_recognise(text))
+        note_ome_series(text, file->file.name, frames, notes);
+}
+
+bool metadata_series_array(const struct series *series, const struct page *page, rowpipe_array *array,
+                           struct rp_error *error)
+{
+    if (series->width && (series->width != page->width || series->height != page->height))
+        return rp_fail(error, RP_INVALID,
+                       "has pages of %" PRIu32 " x %" PRIu32 ", but %" PRIu64 " x %" PRIu64
+                       " in its OME metadata",
+                       page->height, page->width, series->height, series->width);
+    if (series->axes.rank + page->array.rank > RP_MAX_DIMENSIONS)
+        return rp_fail(error, RP_LIMIT, "has more axes than the limit of %d", RP_MAX_DIMENSIONS);
+    const struct rp_shape shape = series->whole.rank
+                                      ? series->whole
+                                      : metadata_stack_shape(page, series->axes.extents, series->axes.rank);
+    *array = array_of(type_of(&page->array), &shape);
+    return true;
 }

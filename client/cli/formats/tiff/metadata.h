@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/cli/formats/tiff/page.h"
-#include "common/array.h"
+#include "client/cli/formats/tiff/series.h"
 #include "common/notes.h"
 
 struct metadata {
@@ -16,8 +16,11 @@ struct metadata metadata_read(TIFF *tiff, const struct page *page);
 
 /* Adds a note if the file's metadata gives its samples or its `frames` a meaning that is not applied. The
  * file is at its first frame. */
-void metadata_note_unapplied(const struct tiff_file *file, const struct page *page, uint64_t frames,
-                             struct rp_notes *notes);
+void metadata_note_unapplied(const struct tiff_file *file, uint64_t frames, struct rp_notes *notes);
+
+/* `page` is any of the series. The message of a failure goes on from "a series that". */
+bool metadata_series_array(const struct series *series, const struct page *page, rowpipe_array *array,
+                           struct rp_error *error);
 
 /* The page's shape, after those of `axes` that are longer than 1. */
 struct rp_shape metadata_stack_shape(const struct page *page, const uint64_t *axes, size_t count);

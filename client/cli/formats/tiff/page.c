@@ -153,9 +153,14 @@ static bool locate(struct tiff_file *file, struct page *page, struct rp_error *e
     return true;
 }
 
+bool page_measure(TIFF *tiff, struct page *page, struct rp_error *error)
+{
+    return check_encoding(tiff, error) && measure(tiff, page, error);
+}
+
 bool page_describe(struct tiff_file *file, struct page *page, struct rp_error *error)
 {
-    if (!check_encoding(file->tiff, error) || !measure(file->tiff, page, error))
+    if (!page_measure(file->tiff, page, error))
         return tiff_blame_page(file, error);
     return locate(file, page, error);
 }

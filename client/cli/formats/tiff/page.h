@@ -21,6 +21,10 @@ struct page {
 /* Moves on from the current page, if need be, to one that is neither a thumbnail nor a mask. */
 bool page_find(struct tiff_file *file, bool skip_current, bool *found, struct rp_error *error);
 
+/* Describes the current page, but for its `start`. Fails if it is of a kind that is not read, with a message
+ * that does not name it. */
+bool page_measure(TIFF *tiff, struct page *page, struct rp_error *error);
+
 /* Describes the current page. Fails unless it can be read, and all its blocks lie within the file. */
 bool page_describe(struct tiff_file *file, struct page *page, struct rp_error *error);
 

@@ -1,4 +1,4 @@
-/* A stack of TIFF frames: the pages of one file, or of all the files of a folder.
+/* A stack of TIFF frames: the pages of one file, of all the files of a folder, or of a series.
  *
  * Every page is checked first. Where each frame's samples lie in the file as they do in the array, which is
  * how cameras write them, they are then read from there in any order. Otherwise libtiff decodes them in turn.
@@ -12,11 +12,7 @@
 #include "client/cli/array/api_types.h"
 #include "client/cli/array/flat.h"
 #include "client/cli/formats/tiff/metadata.h"
-#include "client/cli/formats/tiff/writer.h"
 #include "common/util.h"
-
-/* Strips stay as they are stored. */
-#define READ_MODE "rc"
 
 extern const struct format tiff_format;
 
@@ -26,11 +22,13 @@ struct page_place {
     uint64_t start; /* of its samples, within its file */
     size_t file;
     unsigned number; /* in that file */
+    uint64_t directory;
 };
 
 struct stack {
     struct decoder decoder;
     struct frame_files files;
+    struct source *folder; /* opened here, for a series that has pages in other files */
     struct page first;
     char first_place[sizeof(struct file)]; /* for messages */
     uint64_t frames;
@@ -46,11 +44,6 @@ struct stack {
     uint64_t decoded; /* bytes of that page */
 };
 
-static bool recognise(const struct source *source)
-{
-    return tiff_has_magic(source->head, source->head_size);
-}
-
 static bool is_folder(const struct stack *stack)
 {
     return stack->files.source->is_folder;
@@ -64,7 +57,8 @@ static bool open_file(struct stack *stack, size_t index, struct rp_error *error)
     stack->current_file = index;
     const struct file *file = frame_files_open(&stack->files, index, error);
     bool found;
-    return file && tiff_open(current, file, READ_MODE, error) && page_find(current, false, &found, error) &&
+    return file && tiff_open(current, file, TIFF_READ_MODE, error) &&
+           page_find(current, false, &found, error) &&
            (found || rp_fail(error, RP_INVALID, "%s holds only thumbnails", file->name));
 }
 
@@ -73,8 +67,9 @@ static bool check_like_first(const struct stack *stack, const struct page *page,
     const rowpipe_array *array = &page->array, *first = &stack->first.array;
     if (array->type == first->type && !memcmp(array->shape, first->shape, sizeof array->shape))
         return true;
-    rp_error_set(error, RP_INVALID, "it is %s, but %s is %s; all frames must be of one size and type",
-                 array_text(array).text, stack->first_place, array_text(first).text);
+    rp_error_set(error, RP_INVALID, "it is %s, but %s is %s; all frames must be of one size and type%s",
+                 array_text(array).text, stack->first_place, array_text(first).text,
+                 is_folder(stack) ? "" : ", but `rowpipe info` lists the file's series, from #series1 on");
     return tiff_blame_page(&stack->current, error);
 }
 
@@ -93,15 +88,13 @@ static bool add_frame(struct stack *stack, struct rp_error *error)
     if (!check_like_first(stack, &page, error))
         return false;
 
-    const size_t count = stack->place_count;
-    const bool full = (count & (count - 1)) == 0; /* the room doubles at each power of two */
-    struct page_place *places =
-        full ? reallocarray(stack->places, 2 * count + 1, sizeof *places) : stack->places;
+    struct page_place *places = grow_by_one(stack->places, stack->place_count, sizeof *places);
     if (!places)
         return rp_out_of_memory(error);
     stack->places = places;
     places[stack->place_count++] =
-        (struct page_place){stack->frames++, page.start, stack->current_file, stack->current.page};
+        (struct page_place){stack->frames++, page.start, stack->current_file, stack->current.page,
+                            TIFFCurrentDirOffset(stack->current.tiff)};
     stack->decoder.any_order &= page.start && page.swapped == stack->first.swapped;
     stack->compressed |= page.compressed;
     stack->largest_block = rp_max(stack->largest_block, page.block_bytes);
@@ -188,12 +181,8 @@ static bool begin_page(struct stack *stack, const struct page_place *place, stru
     struct tiff_file *current = &stack->current;
     if ((!stack->decoding || place->file != stack->current_file) && !open_file(stack, place->file, error))
         return false;
-    bool found = true;
-    while (found && current->page < place->number)
-        if (!page_find(current, true, &found, error))
-            return false;
-    if (!found)
-        return rp_fail(error, RP_INVALID, "%s was cut off while it was being read", current->file.name);
+    if (!tiff_go_to(current, place->number, place->directory, error))
+        return false;
     stack->decoding = place;
     stack->decoded = 0;
     struct page page;
@@ -245,6 +234,9 @@ static void release(struct decoder *decoder)
     page_decoder_free(&stack->pages);
     tiff_close(&stack->current);
     frame_files_close(&stack->files);
+    if (stack->folder)
+        source_close(stack->folder);
+    free(stack->folder);
     free(stack->places);
     free(stack);
 }
@@ -257,22 +249,28 @@ static bool scan(struct reader *reader, struct stack *stack, struct rp_error *er
     size_t first_pages = 1;
     while (first_pages < stack->place_count && stack->places[first_pages].file == 0)
         first_pages++;
-    metadata_note_unapplied(&stack->current, &stack->first, first_pages, &reader->notes);
-    tiff_close(&stack->current);
+    metadata_note_unapplied(&stack->current, first_pages, &reader->notes);
     reader->array = array_of(type_of(&stack->first.array), &shape);
+    return true;
+}
+
+/* The reader's array is set. */
+static bool finish_scan(struct reader *reader, struct stack *stack, struct rp_error *error)
+{
+    tiff_close(&stack->current);
     stack->decoder.swapped = stack->decoder.any_order && stack->first.swapped;
     stack->decoder.concurrent = !is_folder(stack); /* whose files are opened and closed as it is read */
     const uint64_t bytes = rp_max(reader_wanted_bytes(reader), stack->largest_block);
     return !stack->compressed || reader_check_limit(reader, bytes, "compressed", error);
 }
 
-bool tiff_begin_stack(struct reader *reader, struct frame_files files, struct rp_error *error)
+static struct stack *new_stack(struct frame_files files, struct rp_error *error)
 {
-    reader->format = &tiff_format;
     struct stack *stack = calloc(1, sizeof *stack);
     if (!stack) {
         frame_files_close(&files);
-        return rp_out_of_memory(error);
+        rp_out_of_memory(error);
+        return NULL;
     }
     stack->files = files;
     stack->decoder = (struct decoder){.read = read_samples,
@@ -280,22 +278,131 @@ bool tiff_begin_stack(struct reader *reader, struct frame_files files, struct rp
                                       .release = release,
                                       .any_order = true,
                                       .skips = true};
-    if (scan(reader, stack, error))
+    return stack;
+}
+
+static bool begin_decoding(struct reader *reader, struct stack *stack, bool is_scanned,
+                           struct rp_error *error)
+{
+    if (is_scanned && finish_scan(reader, stack, error))
         return flat_begin_decoding(reader, &stack->decoder, error);
     release(&stack->decoder);
     return false;
 }
 
-static bool begin_reading(struct reader *reader, const struct array_entry *entry, struct rp_error *error)
+bool tiff_begin_stack(struct reader *reader, struct frame_files files, struct rp_error *error)
 {
-    return tiff_begin_stack(reader, frame_files_single(&reader->source), error);
+    reader->format = &tiff_format;
+    struct stack *stack = new_stack(files, error);
+    return stack && begin_decoding(reader, stack, scan(reader, stack, error), error);
 }
 
-const struct format tiff_format = {
-    .name = "TIFF",
-    .extensions = {".tif", ".tiff"},
-    .needs_seeking = true,
-    .recognise = recognise,
-    .begin_reading = begin_reading,
-    .begin_writing = tiff_begin_writing,
-};
+/* ---- A series ---- */
+
+static int compare_files(const void *left, const void *right)
+{
+    const struct page_run *one = left, *other = right;
+    return strcmp(one->file ? one->file : "", other->file ? other->file : "");
+}
+
+static int compare_places(const void *left, const void *right)
+{
+    const struct page_place *one = left, *other = right;
+    return (one->first_frame > other->first_frame) - (one->first_frame < other->first_frame);
+}
+
+/* The runs are in the order of their files. */
+static bool open_folder(struct stack *stack, struct reader *reader, const struct series *series,
+                        struct rp_error *error)
+{
+    char path[PATH_MAX];
+    if (!realpath(file_path(&reader->source.file).text, path))
+        return rp_fail(
+            error, RP_INVALID,
+            "%s has pages in other files, which cannot be found from a pipe or gzip; name the file itself",
+            reader->source.file.name);
+    char *slash = strrchr(path, '/');
+    *slash = '\0';
+    if (!(stack->folder = malloc(sizeof *stack->folder)))
+        return rp_out_of_memory(error);
+    if (!source_open(stack->folder, *path ? path : "/", &reader->notes, error))
+        return false;
+    struct frame_files *files = &stack->files;
+    *files = (struct frame_files){stack->folder, &reader->notes,
+                                  .names = calloc(series->run_count, sizeof *files->names)};
+    if (!files->names)
+        return rp_out_of_memory(error);
+    for (const struct page_run *run = series->runs; run < series->runs + series->run_count; run++)
+        if ((run == series->runs || compare_files(run - 1, run)) &&
+            !(files->names[files->count++] = strdup(run->file ? run->file : slash + 1)))
+            return rp_out_of_memory(error);
+    return frame_files_begin(files, error);
+}
+
+static bool open_directories(struct stack *stack, size_t index, struct directories *directories,
+                             struct rp_error *error)
+{
+    tiff_close(&stack->current);
+    stack->current_file = index;
+    const struct file *file = frame_files_open(&stack->files, index, error);
+    free(directories->offsets);
+    directories->offsets = NULL;
+    return file && tiff_open(&stack->current, file, TIFF_READ_MODE, error) &&
+           tiff_list_directories(&stack->current, directories, error);
+}
+
+static bool add_run(struct stack *stack, const struct page_run *run, const struct directories *directories,
+                    struct rp_error *error)
+{
+    if (run->page + run->count > directories->count)
+        return rp_fail(error, RP_INVALID,
+                       "%s is cut off: OME metadata names its page %" PRIu64 ", but it has %zu",
+                       stack->current.file.name, run->page + run->count, directories->count);
+    for (uint64_t each = 0, page = run->page; each < run->count; each++, page++) {
+        if (!tiff_go_to(&stack->current, (unsigned)page + 1, directories->offsets[page], error) ||
+            !add_frame(stack, error))
+            return false;
+        stack->places[stack->place_count - 1].first_frame = run->frame + each;
+    }
+    return true;
+}
+
+static bool scan_series(struct reader *reader, struct stack *stack, struct series *series,
+                        rowpipe_array *array, struct rp_error *error)
+{
+    qsort(series->runs, series->run_count, sizeof *series->runs, compare_files);
+    struct directories directories = {0};
+    bool scanned = series_is_in_one_file(series) || open_folder(stack, reader, series, error);
+    for (size_t each = 0, files = 0; scanned && each < series->run_count; each++) {
+        const struct page_run *run = &series->runs[each];
+        if (!each || compare_files(run - 1, run))
+            scanned = open_directories(stack, files++, &directories, error);
+        scanned = scanned && add_run(stack, run, &directories, error);
+    }
+    free(directories.offsets);
+    if (!scanned)
+        return false;
+    qsort(stack->places, stack->place_count, sizeof *stack->places, compare_places);
+    if (metadata_series_array(series, &stack->first, array, error))
+        return true;
+    rp_error_prefix(error, "%s: that series ", reader->source.file.name);
+    return false;
+}
+
+bool tiff_describe_series(struct reader *reader, struct series *series, rowpipe_array *array,
+                          struct rp_error *error)
+{
+    struct stack *stack = new_stack(frame_files_single(&reader->source), error);
+    if (!stack)
+        return false;
+    const bool scanned = scan_series(reader, stack, series, array, error);
+    release(&stack->decoder);
+    return scanned;
+}
+
+bool tiff_begin_series(struct reader *reader, struct series *series, struct rp_error *error)
+{
+    struct stack *stack = new_stack(frame_files_single(&reader->source), error);
+    return stack &&
+           begin_decoding(reader, stack, scan_series(reader, stack, series, &reader->array, error), error);
+}

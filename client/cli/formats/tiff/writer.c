@@ -6,6 +6,7 @@
 
 #include "client/cli/array/api_types.h"
 #include "client/cli/array/flat.h"
+#include "client/cli/array/levels.h"
 #include "client/cli/array/reorder.h"
 #include "client/cli/formats/tiff/file.h"
 #include "common/text.h"
@@ -21,19 +22,22 @@ enum {
 
 struct pages {
     uint64_t count, height, width, strip_height;
+    unsigned sample_size;
     uint64_t most_bytes; /* of the file */
 };
 
-static struct pages pages_of(const rowpipe_array *array)
+static struct pages pages_of(const struct writer *writer)
 {
+    const rowpipe_array *array = &writer->output.result->array;
     struct pages pages = {
         .count = 1,
+        .sample_size = rp_type_size((enum rp_type)writer->stored_type),
         .height = array->rank > 1 ? array->shape[array->rank - 2] : 1,
         .width = array->rank > 0 ? array->shape[array->rank - 1] : 1,
     };
     for (unsigned axis = 0; axis + 2 < array->rank; axis++)
         pages.count *= array->shape[axis];
-    const uint64_t line_bytes = pages.width * sizeof(float);
+    const uint64_t line_bytes = pages.width * pages.sample_size;
     pages.strip_height = rp_max(1, rp_min(pages.height, STRIP_BYTES / rp_max(1, line_bytes)));
     pages.most_bytes = pages.count * (PAGE_OVERHEAD + pages.height * line_bytes +
                                       rp_divide_up(pages.height, pages.strip_height) * STRIP_OVERHEAD);
@@ -64,8 +68,10 @@ static bool set_tags(TIFF *tiff, const struct pages *pages)
     return TIFFSetField(tiff, TIFFTAG_IMAGEWIDTH, (uint32_t)pages->width) &&
            TIFFSetField(tiff, TIFFTAG_IMAGELENGTH, (uint32_t)pages->height) &&
            TIFFSetField(tiff, TIFFTAG_ROWSPERSTRIP, (uint32_t)pages->strip_height) &&
-           TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, 32) && TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, 1) &&
-           TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_IEEEFP) &&
+           TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, 8 * pages->sample_size) &&
+           TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, 1) &&
+           TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT,
+                        pages->sample_size == sizeof(float) ? SAMPLEFORMAT_IEEEFP : SAMPLEFORMAT_UINT) &&
            TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK) &&
            TIFFSetField(tiff, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG);
 }
@@ -85,10 +91,21 @@ struct encoder {
     const struct file *samples; /* in C order */
     struct pages pages;
     struct tiff_file file;
-    void *given; /* a strip, and the same as float32 */
-    float *floats;
+    void *given, *stored; /* a strip, before and after its conversion */
+    struct levels levels; /* with no types, for float32 */
     struct progress_counter *counter;
 };
+
+static bool convert_strip(struct encoder *encoder, size_t count, struct rp_error *error)
+{
+    const enum rp_type type = type_of(&encoder->writer->output.result->array);
+    if (encoder->levels.to) {
+        levels_convert(&encoder->levels, encoder->stored, encoder->given, count);
+        return true;
+    }
+    to_floats(encoder->stored, encoder->given, type, count);
+    return type != RP_F64 || check_range(encoder->stored, encoder->given, count, encoder->writer, error);
+}
 
 static bool write_strips(struct encoder *encoder, uint64_t page, struct rp_error *error)
 {
@@ -98,14 +115,13 @@ static bool write_strips(struct encoder *encoder, uint64_t page, struct rp_error
     for (uint64_t y = 0; y < pages->height; y += pages->strip_height) {
         const uint64_t first = (page * pages->height + y) * pages->width;
         const size_t count = rp_min(pages->strip_height, pages->height - y) * pages->width;
-        if (!file_read_at(encoder->samples, first * sample_size, encoder->given, count * sample_size, error))
+        if (!file_read_at(encoder->samples, first * sample_size, encoder->given, count * sample_size,
+                          error) ||
+            !convert_strip(encoder, count, error))
             return false;
-        to_floats(encoder->floats, encoder->given, type, count);
-        if (type == RP_F64 && !check_range(encoder->floats, encoder->given, count, encoder->writer, error))
-            return false;
-        const tmsize_t size = (tmsize_t)(count * sizeof(float));
+        const tmsize_t size = (tmsize_t)(count * pages->sample_size);
         const tmsize_t written =
-            TIFFWriteRawStrip(encoder->file.tiff, y / pages->strip_height, encoder->floats, size);
+            TIFFWriteRawStrip(encoder->file.tiff, y / pages->strip_height, encoder->stored, size);
         if (!tiff_check(&encoder->file, written == size, error))
             return false;
         counter_add(encoder->counter, count * sample_size);
@@ -119,7 +135,7 @@ static bool write_pages(struct encoder *encoder, struct rp_error *error)
 {
     const struct pages *pages = &encoder->pages;
     struct tiff_file *file = &encoder->file;
-    const uint64_t start = file->size, page_bytes = pages->height * pages->width * sizeof(float);
+    const uint64_t start = file->size, page_bytes = pages->height * pages->width * pages->sample_size;
     uint64_t directories_end = start + pages->count * page_bytes;
     if (!tiff_check(file, note_shape(file->tiff, &encoder->writer->output.result->array), error))
         return false;
@@ -135,25 +151,29 @@ static bool write_pages(struct encoder *encoder, struct rp_error *error)
     return true;
 }
 
-static bool write_file(const struct writer *writer, const struct file *samples, const struct file *to,
+static bool write_file(struct writer *writer, const struct file *samples, const struct file *to,
                        struct rp_error *error)
 {
     const rowpipe_array *array = &writer->output.result->array;
-    const struct pages pages = pages_of(array);
+    const struct pages pages = pages_of(writer);
     struct encoder encoder = {
         .writer = writer,
         .samples = samples,
         .pages = pages,
         .counter = counter_start(writer->output.counter, "writing", rowpipe_array_bytes(array)),
         .given = malloc(pages.strip_height * pages.width * rp_type_size(type_of(array))),
-        .floats = malloc(pages.strip_height * pages.width * sizeof(float)),
+        .stored = malloc(pages.strip_height * pages.width * pages.sample_size),
     };
-    const bool written = ((encoder.given && encoder.floats) || rp_out_of_memory(error)) &&
-                         tiff_open(&encoder.file, to, pages.most_bytes > UINT32_MAX ? "w8" : "w", error) &&
-                         write_pages(&encoder, error);
+    const bool written =
+        ((encoder.given && encoder.stored) || rp_out_of_memory(error)) &&
+        (!writer->output.storage.level_type || levels_find(&encoder.levels, writer, samples, error)) &&
+        tiff_open(&encoder.file, to, pages.most_bytes > UINT32_MAX ? "w8" : "w", error) &&
+        write_pages(&encoder, error);
     tiff_close(&encoder.file);
     free(encoder.given);
-    free(encoder.floats);
+    free(encoder.stored);
+    if (encoder.levels.to)
+        levels_remark(&encoder.levels, writer);
     return written;
 }
 
@@ -163,7 +183,7 @@ static bool encode_in_c_order(struct writer *writer, const struct file *samples,
     if (writer->sink.kind != SINK_STREAM)
         return write_file(writer, samples, &writer->sink.file, error);
     struct file spool;
-    const bool written = file_open_spool(&spool, pages_of(&writer->output.result->array).most_bytes, error) &&
+    const bool written = file_open_spool(&spool, pages_of(writer).most_bytes, error) &&
                          write_file(writer, samples, &spool, error) &&
                          file_copy(&spool, &writer->sink.file, error);
     file_close(&spool);
@@ -172,26 +192,18 @@ static bool encode_in_c_order(struct writer *writer, const struct file *samples,
 
 static bool encode(struct writer *writer, const struct file *samples, struct rp_error *error)
 {
-    const rowpipe_array *array = &writer->output.result->array;
-    if (!needs_reordering(array, false))
-        return encode_in_c_order(writer, samples, error);
-    struct file spool;
-    const bool written = reorder(array, samples, &spool, error) && encode_in_c_order(writer, &spool, error);
-    file_close(&spool);
-    return written;
+    return encode_in_order(writer, samples, false, encode_in_c_order, error);
 }
 
 bool tiff_begin_writing(struct writer *writer, struct rp_error *error)
 {
     const rowpipe_array *array = &writer->output.result->array;
     const char *name = writer->sink.output.name;
-    const struct pages pages = pages_of(array);
-    if (rp_type_is_complex(type_of(array)))
-        return rp_fail(
-            error, RP_INVALID,
-            "cannot write %s: the result is complex; end the chain with abs, phase, real or imag, or "
-            "use .npy",
-            name);
+    const enum rp_type level_type = writer->output.storage.level_type;
+    writer->stored_type = level_type ? (rowpipe_type)level_type : ROWPIPE_F32;
+    const struct pages pages = pages_of(writer);
+    if (!writer_check_real(writer, error))
+        return false;
     if (pages.count == 0 || pages.height == 0 || pages.width == 0)
         return rp_fail(error, RP_INVALID, "cannot write %s: the result, %s, has no pixels; use .npy", name,
                        array_text(array).text);
@@ -200,7 +212,6 @@ bool tiff_begin_writing(struct writer *writer, struct rp_error *error)
             error, RP_LIMIT,
             "cannot write %s: the result is %s, and the limit is %d pages of %d pixels a side; use .npy",
             name, array_text(array).text, MOST_PAGES, INT32_MAX);
-    writer->stored_type = ROWPIPE_F32;
     return sink_check_room(&writer->sink, pages.most_bytes, error) &&
            flat_begin_encoding(writer, encode, error);
 }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "client/cli/array/flat.h"
+#include "client/cli/formats/wav/writer.h"
 #include "common/util.h"
 
 struct encoding {
@@ -119,10 +120,17 @@ static bool fail_wrong_header(const char *name, uint64_t held, uint64_t claimed,
 
 enum { RF64_LENGTH_AT = 28 };
 
-/* libsndfile makes do with whatever part of the samples is there, so the header's own count is fetched. */
-static bool check_length(const struct source *source, const struct wav *wav, uint64_t found,
-                         struct rp_error *error)
+/* A program that writes to a pipe puts the most that it believes a header can hold: about 2 GiB, or 4. */
+static bool is_placeholder(uint64_t length)
 {
+    enum { SLACK = 8192 }; /* sox stays a page below, and rounds down to whole frames */
+    return length == UINT32_MAX || (length >= 2 * RP_GIB - SLACK && length <= 2 * RP_GIB);
+}
+
+/* libsndfile makes do with whatever part of the samples is there, so the header's own count is fetched. */
+static bool check_length(struct reader *reader, const struct wav *wav, uint64_t found, struct rp_error *error)
+{
+    const struct source *source = &reader->source;
     const char *name = source->file.name;
     const uint64_t held = source->size - rp_min(wav->start, source->size);
     struct {
@@ -137,8 +145,13 @@ static bool check_length(const struct source *source, const struct wav *wav, uin
     uint64_t claimed = wav->big_endian ? be32toh(chunk.length) : chunk.length;
     if (begins_with(source, "RF64"))
         memcpy(&claimed, source->head + RF64_LENGTH_AT, sizeof claimed);
-    else if (claimed == UINT32_MAX) /* written to a pipe, by a program that could not know */
-        claimed = held;
+    else if (claimed == UINT32_MAX || (is_placeholder(claimed) && claimed > held))
+        claimed = held - (held == found + 1 && found % 2); /* a byte pads an odd length */
+    else if (is_placeholder(claimed) && held > claimed + RP_MIB)
+        rp_note(&reader->notes,
+                "%s: its header's length may be a placeholder, and %" PRIu64
+                " more bytes follow; all can be read as raw data, with --offset %" PRIu64,
+                name, held - claimed, wav->start);
 
     if (claimed > held)
         return fail_cut_off(name, held, claimed, error);
@@ -170,7 +183,7 @@ static bool begin_reading(struct reader *reader, const struct array_entry *entry
         return false;
     const struct encoding *encoding = find_encoding(&info, source->file.name, error);
     if (!encoding ||
-        !check_length(source, &found, (uint64_t)info.frames * info.channels * encoding->size, error))
+        !check_length(reader, &found, (uint64_t)info.frames * info.channels * encoding->size, error))
         return false;
 
     describe(reader, &info, encoding, (uint64_t)info.frames);
@@ -233,18 +246,15 @@ static bool read_some(struct reader *reader, void *data, size_t size, size_t *go
     return *got || check_piped_end(source, wav, error);
 }
 
-/* A program that writes to a pipe puts the most that it believes a header can hold: about 2 GiB, or 4. */
 static uint64_t claimed_by_head(const struct source *source, uint64_t start)
 {
-    enum { SLACK = 4096 };
     uint32_t length;
     uint64_t claimed;
     memcpy(&length, source->head + start - sizeof length, sizeof length);
     memcpy(&claimed, source->head + RF64_LENGTH_AT, sizeof claimed);
     if (begins_with(source, "RF64"))
         return claimed ? claimed : UINT64_MAX;
-    const bool is_guess = length == UINT32_MAX || (length >= 2 * RP_GIB - 2 * SLACK && length <= 2 * RP_GIB);
-    return is_guess ? UINT64_MAX : length;
+    return is_placeholder(length) ? UINT64_MAX : length;
 }
 
 /* libsndfile seeks, so it gets the head as a file. Whatever is amiss is left for begin_reading to tell. */
@@ -278,8 +288,10 @@ static bool begin_endless(struct reader *reader)
 
 const struct format wav_format = {
     .name = "WAV",
+    .extensions = {".wav"},
     .needs_seeking = true,
     .recognise = recognise,
     .begin_reading = begin_reading,
     .begin_endless = begin_endless,
+    .begin_writing = wav_begin_writing,
 };

@@ -1,0 +1,138 @@
+#include "client/cli/formats/wav/writer.h"
+
+#include <sndfile.h>
+
+#include "client/cli/array/api_types.h"
+#include "client/cli/array/flat.h"
+#include "client/cli/array/reorder.h"
+#include "common/util.h"
+#include "common/value.h"
+
+enum {
+    MOST_CHANNELS = 1024,      /* as in libsndfile */
+    HEADER_ROOM = 16 * RP_KIB, /* more than a header takes */
+    BATCH = 8192,              /* of samples */
+};
+
+static uint64_t channels_of(const rowpipe_array *array)
+{
+    return array->rank == 2 ? array->shape[0] : 1;
+}
+
+static uint64_t count_of(const rowpipe_array *array)
+{
+    return rowpipe_array_bytes(array) / rp_type_size(type_of(array));
+}
+
+static uint64_t most_bytes(const struct writer *writer)
+{
+    return HEADER_ROOM +
+           count_of(&writer->output.result->array) * rp_type_size((enum rp_type)writer->stored_type);
+}
+
+/* A step of 1 is what coordinates have when nothing has set them. */
+static bool find_rate(const struct writer *writer, int *rate, struct rp_error *error)
+{
+    const rowpipe_result *result = writer->output.result;
+    const char *name = writer->sink.output.name;
+    if ((*rate = writer->output.storage.sample_rate))
+        return true;
+    if (!result->axes.count || result->axes.across + 1 != result->array.rank || result->column_count ||
+        result->step == 1)
+        return rp_fail(error, RP_INVALID,
+                       "cannot write %s without a sample rate; give --sample-rate HZ, or --coords to take it "
+                       "from a WAV input whose rows are its channels",
+                       name);
+    const double exact = 1 / result->step, whole = round(exact);
+    if (!(whole >= 1 && whole <= MOST_SAMPLE_RATE && fabs(exact - whole) <= 1e-6 * whole))
+        return rp_fail(
+            error, RP_INVALID,
+            "cannot write %s: its coordinates make a sample rate of %.9g, and WAV holds only whole "
+            "numbers up to %d; give --sample-rate HZ",
+            name, exact, MOST_SAMPLE_RATE);
+    *rate = (int)whole;
+    return true;
+}
+
+static bool fail_writing(const struct writer *writer, const char *cause, struct rp_error *error)
+{
+    return rp_fail(error, RP_FAILED, "cannot write %s: %s", writer->sink.output.name, cause);
+}
+
+static bool write_samples(struct writer *writer, const struct file *samples, SNDFILE *sound,
+                          struct rp_error *error)
+{
+    const rowpipe_array *array = &writer->output.result->array;
+    const enum rp_type type = type_of(array);
+    const uint64_t total = count_of(array), batch = BATCH - BATCH % channels_of(array);
+    const size_t sample_size = rp_type_size(type);
+    double given[BATCH], values[BATCH], peak = 0;
+    for (uint64_t done = 0; done < total; done += batch) {
+        const size_t count = rp_min(batch, total - done);
+        if (!file_read_at(samples, done * sample_size, given, count * sample_size, error))
+            return false;
+        for (size_t each = 0; each < count; each++) {
+            values[each] = rp_value_at(given, type, each);
+            peak = fabs(values[each]) > peak ? fabs(values[each]) : peak;
+        }
+        if (sf_write_double(sound, values, (sf_count_t)count) != (sf_count_t)count)
+            return fail_writing(writer, sf_strerror(sound), error);
+    }
+    if (peak > 1)
+        snprintf(writer->remark, sizeof writer->remark,
+                 "its values are unscaled and reach %g, but players clip at 1", peak);
+    return true;
+}
+
+static bool write_file(struct writer *writer, const struct file *samples, const struct file *to,
+                       struct rp_error *error)
+{
+    SF_INFO info = {
+        .channels = (int)channels_of(&writer->output.result->array),
+        .format = (most_bytes(writer) > UINT32_MAX ? SF_FORMAT_RF64 : SF_FORMAT_WAV) |
+                  (writer->stored_type == ROWPIPE_F64 ? SF_FORMAT_DOUBLE : SF_FORMAT_FLOAT),
+    };
+    if (!find_rate(writer, &info.samplerate, error))
+        return false;
+    SNDFILE *sound = sf_open_fd(to->descriptor, SFM_WRITE, &info, SF_FALSE);
+    if (!sound)
+        return fail_writing(writer, sf_strerror(NULL), error);
+    sf_command(sound, SFC_SET_ADD_PEAK_CHUNK, NULL, SF_FALSE); /* it would hold the time of day */
+    const bool written = write_samples(writer, samples, sound, error);
+    const int cause = sf_close(sound);
+    return written && (!cause || fail_writing(writer, sf_error_number(cause), error));
+}
+
+/* libsndfile goes back to put the length in the header, so a pipe gets its bytes from a spool. */
+static bool encode_interleaved(struct writer *writer, const struct file *samples, struct rp_error *error)
+{
+    if (writer->sink.kind != SINK_STREAM)
+        return write_file(writer, samples, &writer->sink.file, error);
+    struct file spool;
+    const bool written = file_open_spool(&spool, most_bytes(writer), error) &&
+                         write_file(writer, samples, &spool, error) &&
+                         file_copy(&spool, &writer->sink.file, error);
+    file_close(&spool);
+    return written;
+}
+
+static bool encode(struct writer *writer, const struct file *samples, struct rp_error *error)
+{
+    return encode_in_order(writer, samples, true, encode_interleaved, error);
+}
+
+bool wav_begin_writing(struct writer *writer, struct rp_error *error)
+{
+    const rowpipe_array *array = &writer->output.result->array;
+    if (!writer_check_real(writer, error))
+        return false;
+    if (array->rank == 0 || array->rank > 2 || channels_of(array) == 0 || channels_of(array) > MOST_CHANNELS)
+        return rp_fail(error, RP_INVALID,
+                       "cannot write %s: the result is %s, but WAV holds (samples) or (channels, samples), "
+                       "with 1 to %d channels; use .npy",
+                       writer->sink.output.name, array_text(array).text, MOST_CHANNELS);
+    writer->stored_type = rp_type_info(type_of(array))->needs_double ? ROWPIPE_F64 : ROWPIPE_F32;
+    int rate;
+    return find_rate(writer, &rate, error) && sink_check_room(&writer->sink, most_bytes(writer), error) &&
+           flat_begin_encoding(writer, encode, error);
+}

@@ -1,0 +1,6 @@
+/* Writes (samples) or (channels, samples) as floating-point WAV, unscaled. */
+#pragma once
+
+#include "client/cli/array/format.h"
+
+bool wav_begin_writing(struct writer *writer, struct rp_error *error);

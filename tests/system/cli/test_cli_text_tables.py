@@ -1,0 +1,90 @@
+"""Text that holds more than one plain table: padding, a footer, several tables, and columns to leave out."""
+
+import json
+
+import numpy as np
+import pytest
+
+from support.files import assert_same, read_with_notes
+
+FIRST, SECOND = np.array([[400, 1.5], [401, 2.5]]), np.array([[402, 3.5], [403, 4.5]])
+BOTH = np.concatenate([FIRST, SECOND])
+
+
+def names(rowpipe, path):
+    return [entry["name"] for entry in json.loads(rowpipe("info", path, "--json").stdout)["arrays"]]
+
+
+def test_zeros_may_pad_a_header(files):
+    files.assert_reads("-", FIRST, input=b"Device: A1\0\0\0\0\r\nWave\0\0;Counts\r\n400;1.5\r\n401;2.5\r\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "line"), [(b"x,y\n1,2\n3,\0\0\0\n5,6\n", 3), (b"x,y\n\0\0\0\n3,4\n5,6\n", 2), (b"x,y\n1,\0\n5,6\n", 2)]
+)
+def test_zeros_in_place_of_numbers_are_damage(files, tmp_path, text, line):
+    (tmp_path / "in").write_bytes(text)
+    files.assert_refuses("in", f"line {line} has a zero byte")
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_text_after_a_table_is_left_out_with_a_note(run, tmp_path, newline):
+    text = "TITLE\tdemo\nXYDATA\n400\t1.5\n401\t2.5\n\n[Comments]\nSample name\tdemo\nAccumulation\t4\n"
+    (tmp_path / "in").write_text(text, newline=newline)
+    table, notes = read_with_notes(run, tmp_path, "in")
+    assert_same(table, FIRST)
+    assert notes == ["note: in: the table ends at line 4, and the text from line 6 on is left out"]
+
+
+@pytest.mark.parametrize("text", ["1,2\n3,4\n5,6x\n", "1,2,3\n4,5,6\n7,8\n", "1\n2\nl\n", "1,2\n3,4\nO.5,6\n7,8\n"])
+def test_a_damaged_row_ends_no_table(rowpipe, tmp_path, text):
+    (tmp_path / "in").write_text(text)
+    assert rowpipe("info", tmp_path / "in").returncode == 2
+
+
+def test_segments_are_tables_of_their_own(rowpipe, files, tmp_path):
+    header = "\t\nChannels\t1\t\nSamples\t2\t\n***End_of_Header***\t\t\nX_Value\tVolts\n"
+    text = f"LabVIEW Measurement\t\n{header}400\t1.5\n401\t2.5\n{header}402\t3.5\n403\t4.5\n"
+    (tmp_path / "in").write_text(text)
+    assert names(rowpipe, tmp_path / "in") == ["table1", "table2", "joined"]
+    files.assert_reads("in#table1", FIRST)
+    files.assert_reads("/dev/stdin#table2", SECOND, input=text.encode())
+    files.assert_reads("in#joined", BOTH)
+    files.assert_reads("in#table2[:, 1]", SECOND[:, 1])
+    files.assert_refuses("in", "2 tables, from #table1")
+    files.assert_refuses("in#table3", "table2: f64 (2, 2)")
+
+
+@pytest.mark.parametrize("gap", ["##END=\n##TITLE= dark\n", "\n\n"])
+def test_blocks_are_still_joined_with_no_name(rowpipe, run, files, tmp_path, gap):
+    (tmp_path / "in").write_text(f"400, 1.5\n401, 2.5\n{gap}402, 3.5\n403, 4.5\n")
+    table, notes = read_with_notes(run, tmp_path, "in")
+    assert_same(table, BOTH)
+    assert ["#table1" in note for note in notes] == ([True] if "#" in gap else [])
+    assert names(rowpipe, tmp_path / "in") == [None, "table1", "table2"]
+    files.assert_reads("in#table2", SECOND)
+
+
+def test_each_table_has_its_own_header_and_width(rowpipe, files, tmp_path):
+    (tmp_path / "in").write_text(",x,y\n0,400,1.5\n1,401,2.5\n\na,b,c,d\n1.5,2,3,4\n5,6,7,8\n")
+    assert names(rowpipe, tmp_path / "in") == ["table1", "table2"]
+    files.assert_reads("in#table1", FIRST)
+    files.assert_reads("in#table2", np.array([[1.5, 2, 3, 4], [5, 6, 7, 8]]))
+
+
+@pytest.mark.parametrize(("mark", "separator"), [(",", ","), ("  ", "space")])
+@pytest.mark.parametrize(("columns", "kept"), [("1,3", [0, 2]), ("3-4,6-", [2, 3, 5, 6]), ("1,3,4,7", [0, 2, 3, 6])])
+def test_a_list_of_columns(files, mark, separator, columns, kept):
+    table = np.arange(21).reshape(3, 7) * 7 % 11 + 0.5
+    rows = [list("abcdefg"), *(["text" if at in {1, 4} else str(x) for at, x in enumerate(row)] for row in table)]
+    text = "".join(mark.join(row) + "\n" for row in rows)
+    files.assert_reads("-", table[:, kept], "--separator", separator, "--columns", columns, input=text.encode())
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [("3,1", "rising order"), ("1-,3", "rising order"), ("1,,3", "range"), ("1,5", "no column 5"), ("1,4", "column 4")],
+)
+def test_a_bad_list_of_columns(files, columns, cause):
+    done = files.run("abs", "-", "--separator", ",", "--columns", columns, input=b"1,a,2,3\n4,b,5,x\n")
+    assert done.returncode == 2 and cause in done.stderr.decode()
