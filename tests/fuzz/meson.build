@@ -2,6 +2,8 @@
 fuzzers = {
   'frame': proto_dep,
   'chain': chain_dep,
+  'chunk': declare_dependency(sources: files('../../client/cli/formats/hdf5/codecs.c'), dependencies: [codec_deps, common_dep]),
+  'member': declare_dependency(sources: files('../../client/cli/formats/members.c'), dependencies: common_dep),
   'npy': common_dep,
   'index': declare_dependency(sources: files('../../client/cli/array/index.c'), dependencies: common_dep),
   'ome': declare_dependency(
