@@ -1,6 +1,7 @@
 #include "kernels/chain/ramp.h"
 
-#include <stdlib.h>
+/* So many bins are summed side by side, to keep the processor's pipelines full. */
+#define BINS_AT_ONCE 16
 
 uint64_t rp_ramp_length(const struct rp_scan *scan)
 {
@@ -27,36 +28,40 @@ static double window_at(enum rp_ramp_window window, double f)
     }
 }
 
-/* |f| itself would leave an offset, so this is the transform of the Ram-Lak kernel as far as it reaches: 1/4
- * at 0, and -1 / (pi k)^2 at odd k. It is summed in double, as its lowest bins all but cancel. Each bin's
- * cosines follow from a recurrence, so the loop over the bins has no chain of dependencies. */
-bool rp_ramp_response(const struct rp_scan *scan, uint64_t length, double *response, struct rp_error *error)
+/* The transform of the kernel's odd taps, 1 / (pi k)^2, at some bins. Each bin's cosines follow from a
+ * recurrence. */
+static void sum_odd_taps(uint64_t length, uint64_t first_bin, double sums[BINS_AT_ONCE])
 {
-    const uint64_t half = length / 2, bins = length / 4 + 1;
-    struct {
-        double twice_cos, now, before, sum;
-    } *each = malloc(bins * sizeof *each);
-    if (!each)
-        return rp_out_of_memory(error);
-    for (uint64_t m = 0; m < bins; m++) {
-        const double angle = 2 * M_PI * (double)m / (double)length;
-        each[m].twice_cos = 2 * cos(2 * angle);
-        each[m].now = each[m].before = cos(angle);
-        each[m].sum = 0;
+    double twice_cos[BINS_AT_ONCE], now[BINS_AT_ONCE], before[BINS_AT_ONCE];
+    for (uint64_t i = 0; i < BINS_AT_ONCE; i++) {
+        const double angle = 2 * M_PI * (double)(first_bin + i) / (double)length;
+        twice_cos[i] = 2 * cos(2 * angle);
+        now[i] = before[i] = cos(angle);
+        sums[i] = 0;
     }
-    for (uint64_t k = 1; k < half; k += 2) {
+    for (uint64_t k = 1; k < length / 2; k += 2) {
         const double both_taps = 2 / (M_PI * M_PI * (double)(k * k));
-        for (uint64_t m = 0; m < bins; m++) {
-            const double now = each[m].now;
-            each[m].sum += both_taps * now;
-            each[m].now = each[m].twice_cos * now - each[m].before;
-            each[m].before = now;
+        for (uint64_t i = 0; i < BINS_AT_ONCE; i++) {
+            const double next = twice_cos[i] * now[i] - before[i];
+            sums[i] += both_taps * now[i];
+            before[i] = now[i];
+            now[i] = next;
         }
     }
-    for (uint64_t m = 0; m <= half; m++) {
-        const double ramp = m < bins ? 0.25 - each[m].sum : 0.25 + each[half - m].sum;
-        response[m] = ramp * window_at(scan->window, (double)m / (double)length) / scan->across;
+}
+
+/* |f| itself would leave an offset, so this is the transform of the Ram-Lak kernel as far as it reaches: 1/4
+ * at 0, and -1 / (pi k)^2 at odd k. It is summed in double, as its lowest bins all but cancel. */
+void rp_ramp_response(const struct rp_scan *scan, uint64_t length, double *response)
+{
+    const uint64_t half = length / 2;
+    double sums[BINS_AT_ONCE];
+    for (uint64_t bin = 0; bin <= half / 2; bin++) {
+        if (bin % BINS_AT_ONCE == 0)
+            sum_odd_taps(length, bin, sums);
+        response[bin] = 0.25 - sums[bin % BINS_AT_ONCE];
+        response[half - bin] = 0.25 + sums[bin % BINS_AT_ONCE];
     }
-    free(each);
-    return true;
+    for (uint64_t bin = 0; bin <= half; bin++)
+        response[bin] *= window_at(scan->window, (double)bin / (double)length) / scan->across;
 }

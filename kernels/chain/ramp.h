@@ -43,4 +43,4 @@ RP_ANY_PROCESSOR static inline struct rp_padding rp_ramp_padded(const struct rp_
 
 /* Fills bins 0 to length / 2, for a length that is a multiple of 4. They include the detector's pitch, but
  * not the 1 / length that the inverse transform needs. */
-bool rp_ramp_response(const struct rp_scan *scan, uint64_t length, double *response, struct rp_error *error);
+void rp_ramp_response(const struct rp_scan *scan, uint64_t length, double *response);

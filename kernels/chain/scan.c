@@ -1,4 +1,4 @@
-/* Completes a scan: checks its angles and its centre, and gives each view its share of the circle. */
+/* Completes a scan: checks its angles, and gives each view its share of the circle. */
 #include "kernels/chain/scan.h"
 
 #include <inttypes.h>
@@ -63,20 +63,6 @@ static bool check_angles(const struct rp_scan *scan, const double *angles, struc
                    lowest, highest);
 }
 
-static bool check_center(const struct rp_scan *scan, struct rp_error *error)
-{
-    const double last = (double)scan->columns - 1;
-    /* A displaced axis needs some columns that both halves of the turn see. */
-    if (scan->is_displaced ? scan->center > 0 && scan->center < last
-                           : scan->center >= -0.5 && scan->center <= last + 0.5)
-        return true;
-    return rp_fail(error, RP_INVALID,
-                   "needs the axis to fall within the detector, whose columns run from %g to %g, but center "
-                   "is %g; it counts from column 0, not from the middle",
-                   scan->column_start, scan->column_start + last * scan->column_step,
-                   scan->column_start + scan->center * scan->column_step);
-}
-
 /* From direction i to the next one round the circle. */
 static double gap_after(const struct direction *sorted, uint64_t count, uint64_t i, double period)
 {
@@ -86,7 +72,7 @@ static double gap_after(const struct direction *sorted, uint64_t count, uint64_t
 /* Each direction's share reaches half way to its neighbours, and its views divide it. A gap that is far wider
  * than any other belongs to nobody. */
 static struct coverage share_out(const struct direction *sorted, uint64_t count, double period,
-                                 struct rp_view *views)
+                                 struct rp_view_angle *views)
 {
     uint64_t widest_at = 0;
     double widest = 0, second = 0;
@@ -113,7 +99,7 @@ static struct coverage share_out(const struct direction *sorted, uint64_t count,
                              is_open ? period - widest : period, is_open ? second : widest};
 }
 
-static bool find_coverage(const struct rp_scan *scan, const double *angles, struct rp_view *views,
+static bool find_coverage(const struct rp_scan *scan, const double *angles, struct rp_view_angle *views,
                           struct coverage *coverage, struct rp_error *error)
 {
     const double period = scan->inverse_sod != 0 || scan->is_displaced ? 360 : 180;
@@ -156,23 +142,22 @@ static bool check_coverage(const struct rp_scan *scan, const struct coverage *co
                180 + fan, fan, coverage->arc + coverage->step);
 }
 
-bool rp_geometry_make(const struct rp_scan *scan, const double *angles, const double *center,
-                      struct rp_geometry *geometry, struct rp_view *views, struct rp_error *error)
+bool rp_geometry_make(const struct rp_scan *scan, const double *angles, struct rp_geometry *geometry,
+                      struct rp_error *error)
 {
     *geometry = (struct rp_geometry){*scan};
-    if (center)
-        geometry->scan.center = (*center - scan->column_start) / scan->column_step;
-    scan = &geometry->scan;
+    struct rp_view_angle *views = (struct rp_view_angle *)(geometry + 1);
     struct coverage coverage;
-    if (!check_angles(scan, angles, error) || !check_center(scan, error) ||
-        !find_coverage(scan, angles, views, &coverage, error) || !check_coverage(scan, &coverage, error))
+    if (!check_angles(scan, angles, error) || !find_coverage(scan, angles, views, &coverage, error) ||
+        !check_coverage(scan, &coverage, error))
         return false;
 
     const bool is_plain_cone = scan->inverse_sod != 0 && !scan->is_displaced;
     const double slack = 10 * ANGLE_RESOLUTION; /* the first direction was rounded */
     for (uint64_t i = 0; i < scan->views; i++) {
-        struct rp_view *view = &views[i];
-        const double degrees = wrapped(angle_of(scan, angles, i), 360);
+        struct rp_view_angle *view = &views[i];
+        view->degrees = angle_of(scan, angles, i);
+        const double degrees = wrapped(view->degrees, 360);
         view->cos = cos(degrees * RADIANS_PER_DEGREE);
         view->sin = sin(degrees * RADIANS_PER_DEGREE);
         view->turned = 0;

@@ -1,5 +1,5 @@
 /* The geometry of fbp and fdk, which docs/tomography.md draws. The planner resolves a step's options into a
- * scan. Its angles and its centre may be operands, so a device completes it as a geometry once it has those.
+ * scan. Its angles may be an operand, so each job completes it as a geometry, which is its store's setup.
  *
  * Lengths are in the unit of `pixel`, on a detector that has been moved to the axis. Rows and columns are
  * indices, counted in the planes that the step is given. For each view, a device:
@@ -18,8 +18,11 @@
 #include "common/error.h"
 #include "common/span.h"
 
-#define RP_MAX_DETECTOR_COLUMNS 16384
-#define RP_MAX_VIEWS (1 << 20)
+#define RP_MAX_DETECTOR_SIDE 16384
+#define RP_MAX_VOLUME_SIDE 32768
+#define RP_MAX_VIEWS 100000
+/* Unit u of a fold is so many slices, from u times that on. */
+#define RP_FOLD_SLICES 16
 
 enum rp_ramp_window { RP_RAMP_PLAIN, RP_RAMP_SHEPP_LOGAN, RP_RAMP_COSINE, RP_RAMP_HAMMING, RP_RAMP_HANN };
 
@@ -28,8 +31,8 @@ struct rp_scan {
     double arc;                       /* in degrees; 0 if the angles are an operand */
     double across, down;              /* the detector's pitches */
     double inverse_sod;               /* 0 for a parallel beam */
-    double center;                    /* NaN if it is an operand */
-    double column_start, column_step; /* the coordinates in which that operand gives it */
+    double column_start, column_step; /* the coordinates in which users give the centre */
+    double center;
     double middle;
     double tilt_cos, tilt_sin;
     bool is_displaced;
@@ -45,21 +48,32 @@ struct rp_scan {
     bool is_masked;
 };
 
-struct rp_view {
-    double cos, sin;
+struct rp_view_angle {
+    double degrees, cos, sin;
     double share;  /* of the circle, in radians; halved where a cone's full turn sees each ray twice */
     double turned; /* in a short scan, radians since the lowest angle */
 };
 
+/* The scan's views follow it in memory. */
 struct rp_geometry {
-    struct rp_scan scan; /* with its centre */
-    double short_arc;    /* in radians, where a cone's views leave a gap and get Parker's weights; or 0 */
+    struct rp_scan scan;
+    double short_arc; /* in radians, where a cone's views leave a gap and get Parker's weights; or 0 */
 };
 
-/* Fills the geometry, and one view for each of the scan's. `angles` is in degrees and `center` a coordinate;
- * each is NULL unless the scan takes it from an operand. An error continues "step 3 (fdk ...) ...". */
-bool rp_geometry_make(const struct rp_scan *scan, const double *angles, const double *center,
-                      struct rp_geometry *geometry, struct rp_view *views, struct rp_error *error);
+RP_ANY_PROCESSOR static inline const struct rp_view_angle *
+rp_geometry_views(const struct rp_geometry *geometry)
+{
+    return (const struct rp_view_angle *)(geometry + 1);
+}
+
+static inline uint64_t rp_geometry_bytes(const struct rp_scan *scan)
+{
+    return sizeof(struct rp_geometry) + scan->views * sizeof(struct rp_view_angle);
+}
+
+/* `angles` is in degrees, or NULL if the scan has an arc. An error continues "step 3 (fdk ...) ...". */
+bool rp_geometry_make(const struct rp_scan *scan, const double *angles, struct rp_geometry *geometry,
+                      struct rp_error *error);
 
 /* The detector's rows that the scan's slices read. Others need not be filtered. The count may be 0. */
 struct rp_row_range {
@@ -87,7 +101,7 @@ RP_ANY_PROCESSOR static inline double rp_smooth_rise(double x, double width)
  * (1982).
  */
 RP_ANY_PROCESSOR static inline double rp_ray_weight(const struct rp_geometry *geometry,
-                                                    const struct rp_view *view, double column)
+                                                    const struct rp_view_angle *view, double column)
 {
     const struct rp_scan *scan = &geometry->scan;
     const double left = scan->center, right = (double)scan->columns - 1 - left;
@@ -148,7 +162,7 @@ struct rp_hit {
 };
 
 RP_ANY_PROCESSOR static inline struct rp_hit
-rp_voxel_hit(const struct rp_scan *scan, const struct rp_view *view, double x, double y, double z)
+rp_voxel_hit(const struct rp_scan *scan, const struct rp_view_angle *view, double x, double y, double z)
 {
     const double gain = 1 / (1 + (y * view->cos - x * view->sin) * scan->inverse_sod),
                  t = x * view->cos + y * view->sin;
