@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "kernels/chain/ramp.h"
 #include "kernels/chain/welch.h"
 
 #define STEP_NS 1.0  /* a row's share of starting a step on its tile */
@@ -88,6 +89,13 @@ double rp_smooth_work(const struct rp_step *step)
 double rp_stencil_work(const struct rp_step *step)
 {
     return values_of(&step->in) * (step->stencil.count + 2); /* and two copies, through its delay line */
+}
+
+/* A few rows take as long as a whole tile. */
+double rp_ramp_work(const struct rp_step *step)
+{
+    const double length = (double)rp_ramp_length(step->scan);
+    return fmax((double)rp_rows_seen(step->scan).count, 16) * length * log2(length);
 }
 
 /* A vector holds half as many doubles. */

@@ -24,6 +24,7 @@ rp_work rp_filter_work;    /* values that go through a section */
 rp_work rp_convolve_work;  /* real products, or their worth in transforms */
 rp_work rp_smooth_work;    /* real products */
 rp_work rp_stencil_work;   /* real products */
+rp_work rp_ramp_work;      /* n log n, for a view's transforms */
 
 double rp_step_cost(const struct rp_plan *plan, const struct rp_step *step, struct rp_cost cost);
 /* Of a row's whole way, once its steps have their costs. */

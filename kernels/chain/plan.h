@@ -262,7 +262,7 @@ struct rp_step {
         const struct rp_absorb *absorb;
         const struct rp_rings *rings;
         const struct rp_centering *centering;
-        const struct rp_beam *beam; /* of fbp and fdk */
+        const struct rp_scan *scan; /* of fbp and fdk */
         const struct rp_render *render;
     };
 };

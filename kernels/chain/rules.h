@@ -6,6 +6,8 @@
 /* rules_columns.c */
 rp_rule rp_rule_coords, rp_rule_slice, rp_rule_band, rp_rule_keep, rp_rule_fftshift, rp_rule_ifftshift,
     rp_rule_flip, rp_rule_pick;
+/* A:B, as Python slices so many things. `text` is left at what follows a second colon, or NULL. */
+bool rp_parse_ends(char **text, uint64_t length, uint64_t *first, uint64_t *end);
 
 /* rules_rows.c */
 rp_rule rp_rule_center, rp_rule_window, rp_rule_rfft, rp_rule_fft, rp_rule_ifft, rp_rule_irfft;
@@ -26,6 +28,15 @@ rp_rule rp_rule_burst;
 
 /* rules_planes.c */
 rp_rule rp_rule_frames, rp_rule_transpose, rp_rule_peak2, rp_rule_unwrap2, rp_rule_level;
+
+/* rules_beam.c */
+rp_rule rp_rule_fbp, rp_rule_fdk;
+struct rp_scan;
+/* Fills what the options say of the views: all but the filter and the volume, with the middle column for the
+ * centre. The angles become the step's operand. Only a cone's operation needs the options sod and sdd. */
+bool rp_read_detector(struct rp_draft *draft, bool is_cone, struct rp_scan *scan, struct rp_error *error);
+bool rp_set_up_scan(const struct rp_step *step, const double *angles, const double *weights, void *geometry,
+                    struct rp_error *error);
 
 /* rules_map.c */
 rp_rule rp_rule_map;

@@ -74,18 +74,27 @@ static uint64_t clamp_column(int64_t column, uint64_t length)
     return column < 0 ? length - rp_min(-(uint64_t)column, length) : rp_min((uint64_t)column, length);
 }
 
+bool rp_parse_ends(char **text, uint64_t length, uint64_t *first, uint64_t *end)
+{
+    const char *a = strsep(text, ":"), *b = strsep(text, ":");
+    int64_t from = 0, to = INT64_MAX;
+    if (!b || !parse_slice_part(a, &from) || !parse_slice_part(b, &to))
+        return false;
+    *first = clamp_column(from, length);
+    *end = clamp_column(to, length);
+    return true;
+}
+
 bool rp_rule_slice(struct rp_draft *draft, struct rp_error *error)
 {
     struct rp_step *step = draft->step;
     char *rest = draft->arguments[0].text;
-    const char *a = strsep(&rest, ":"), *b = strsep(&rest, ":");
-    int64_t from = 0, to = INT64_MAX, stride = 1;
-    if (!b || !parse_slice_part(a, &from) || !parse_slice_part(b, &to) || !parse_slice_part(rest, &stride))
+    uint64_t first, end;
+    int64_t stride = 1;
+    if (!rp_parse_ends(&rest, step->in.length, &first, &end) || !parse_slice_part(rest, &stride))
         return rp_fail(error, RP_INVALID, "needs A:B or A:B:C in whole numbers; \"band\" takes coordinates");
     if (stride < 1)
         return rp_fail(error, RP_INVALID, "needs a stride of at least 1");
-
-    const uint64_t first = clamp_column(from, step->in.length), end = clamp_column(to, step->in.length);
     if (first >= end)
         return rp_fail(error, RP_INVALID, "keeps no column: the columns run from 0 to %" PRIu64,
                        step->in.length - 1);

@@ -172,10 +172,10 @@ bool rp_geometry_make(const struct rp_scan *scan, const double *angles, struct r
     return true;
 }
 
-struct rp_row_range rp_rows_seen(const struct rp_scan *scan)
+struct rp_detector_rows rp_rows_seen(const struct rp_scan *scan)
 {
     if (rp_rows_are_slices(scan))
-        return (struct rp_row_range){scan->first_slice, scan->slices};
+        return (struct rp_detector_rows){scan->first_slice, scan->slices};
     const double radius = rp_volume_radius(scan), lean = radius * fabs(scan->tilt_sin),
                  top = rp_voxel_z(scan, 0) * scan->tilt_cos,
                  bottom = rp_voxel_z(scan, (double)scan->slices - 1) * scan->tilt_cos,
@@ -186,5 +186,5 @@ struct rp_row_range rp_rows_seen(const struct rp_scan *scan)
                  first = floor(scan->middle - fmax(high * nearest, high * farthest) / scan->down),
                  end = floor(scan->middle - fmin(low * nearest, low * farthest) / scan->down) + 2;
     const uint64_t from = (uint64_t)fmin(fmax(first, 0), rows), to = (uint64_t)fmin(fmax(end, 0), rows);
-    return (struct rp_row_range){from, to - from};
+    return (struct rp_detector_rows){from, to - from};
 }

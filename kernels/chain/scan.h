@@ -76,11 +76,11 @@ bool rp_geometry_make(const struct rp_scan *scan, const double *angles, struct r
                       struct rp_error *error);
 
 /* The detector's rows that the scan's slices read. Others need not be filtered. The count may be 0. */
-struct rp_row_range {
+struct rp_detector_rows {
     uint64_t first, count;
 };
 
-struct rp_row_range rp_rows_seen(const struct rp_scan *scan);
+struct rp_detector_rows rp_rows_seen(const struct rp_scan *scan);
 
 /* Whether slice k of the whole volume reads row k alone, so that nothing is interpolated down a view. */
 static inline bool rp_rows_are_slices(const struct rp_scan *scan)

@@ -59,10 +59,11 @@ struct rp_plane_part {
 };
 
 /* What a kernel has if its step gathers: see kernels/chain/gather.h. It adds a plane by its `parts` and
- * `run_part`. A unit of a fold and an emitted item each have one phase of parts. Only a fold's have `work`,
- * which is their thread's own. */
+ * `run_part`. A unit of a fold and an emitted item each have one phase of parts. The `work` of an add
+ * or a fold is its thread's own. */
 struct rp_cpu_gathering {
     uint64_t (*store_bytes)(const struct rp_step *step);
+    uint64_t (*add_work_bytes)(const struct rp_step *step); /* as fold_work_bytes, in place of work_bytes */
     uint64_t (*fold_parts)(const struct rp_step *step);
     uint64_t (*fold_work_bytes)(const struct rp_step *step); /* optional; at most RP_CPU_SCRATCH_BYTES */
     void (*fold)(const struct rp_plane_part *part);

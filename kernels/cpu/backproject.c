@@ -1,0 +1,418 @@
+/* A vector is a patch of one slice, 4 x 4 voxels at most. They fall so close together on a view that one load
+ * holds the samples of them all, and a permutation hands those out: there is no gather. A block's sums stay
+ * in the first-level cache for a whole batch of views.
+ *
+ * Lengths here are in detector columns. Rows and columns count from the corner of a view's border. */
+#include "kernels/cpu/backproject.h"
+
+#include "kernels/cpu/planes.h"
+
+#define PATCH_WIDTH ((size_t)(RP_LANES >= 8 ? 4 : RP_LANES >= 2 ? 2 : 1))
+#define PATCH_HEIGHT (LANES / PATCH_WIDTH)
+#define PATCHES_ACROSS (BLOCK_SIDE / PATCH_WIDTH)
+#define PATCHES (PATCHES_ACROSS * (BLOCK_SIDE / PATCH_HEIGHT))
+#define SLICE_VECTORS (RP_FOLD_SLICES / LANES)
+
+/* One slice of a patch may straddle this many of a view's rows, and all its slices that many. */
+#define MOST_STRADDLED (BORDER_BELOW - 2)
+#define MOST_LINES 96
+#define MOST_GAIN 8
+#define ROUNDING_SLACK 0.05 /* in samples, for positions in single precision */
+
+#if defined(INTRINSIC) && VECTOR_BYTES >= 32
+#define CAN_PERMUTE 1
+#else
+#define CAN_PERMUTE 0
+#endif
+
+typedef VECTOR_OF(int32_t) indices;
+
+enum method {
+    BY_SLICES,  /* each slice reads its own row */
+    BY_LINES,   /* a patch's slices share their columns, so each row is interpolated across once */
+    BY_WINDOWS, /* they do not, since the axis is tilted */
+    BY_SAMPLES, /* a patch falls too far apart for one load */
+};
+
+/* From a voxel's place to its row or its column: origin + gain * (t * per_t + of_slice). */
+struct projection {
+    union {
+        vec vectors[SLICE_VECTORS];
+        real each[RP_FOLD_SLICES];
+    } of_slice;
+    real origin, per_t;
+    real last;  /* the first zero past the view */
+    real reach; /* how far a patch's voxels may fall from its centre */
+};
+
+struct block {
+    vec sums[PATCHES][RP_FOLD_SLICES];
+    vec x[PATCHES], y[PATCHES];
+    vec center_x[PATCHES / LANES], center_y[PATCHES / LANES]; /* a lane for each patch */
+    struct projection row, column;
+    real inverse_sod;
+    size_t slices, pitch;
+    int straddled;
+    enum method method;
+};
+
+/* t is across the beam, and gain is the magnification over that at the axis. */
+struct place {
+    vec t, gain;
+};
+
+struct turn {
+    real cos, sin;
+};
+
+INLINE struct place place_of(const struct block *block, vec x, vec y, struct turn turn, bool is_cone)
+{
+    const vec depth = 1 + y * (turn.cos * block->inverse_sod) - x * (turn.sin * block->inverse_sod);
+    return (struct place){x * turn.cos + y * turn.sin, is_cone ? 1 / depth : splat(1)};
+}
+
+INLINE vec projected(const struct projection *projection, struct place place, vec of_slice)
+{
+    return projection->origin + place.gain * (place.t * projection->per_t + of_slice);
+}
+
+/* NaN becomes 0. */
+INLINE vec within_border(const struct projection *projection, vec position)
+{
+    return smaller(larger(position, splat(0)), splat(projection->last));
+}
+
+/* Where the samples begin that a patch reads, given where its centre falls. */
+INLINE indices window_start(const struct projection *projection, vec center)
+{
+    return CONVERT(within_border(projection, center - projection->reach), int32_t);
+}
+
+/* Each lane's sample of those from `window` on. */
+INLINE vec pick_samples(const real *window, mask index)
+{
+#if CAN_PERMUTE && VECTOR_BYTES == 64
+    return INTRINSIC(permutexvar)((__m512i)index, load_unaligned(window));
+#elif CAN_PERMUTE
+    const mask halves = BY_PRECISION(index, (index << 1 | index << 33) + (INT64_C(1) << 32));
+    return (vec)_mm256_permutevar8x32_ps((__m256)load_unaligned(window), (__m256i)halves);
+#else
+    vec v = splat(0);
+    UNROLL
+    for (size_t lane = 0; lane < LANES; lane++)
+        LANE(v, lane) = window[LANE(index, lane)];
+    return v;
+#endif
+}
+
+/* How a patch reads any row of a view. The weights include the square of its gain. */
+struct column_taps {
+    mask index;
+    vec left, right;
+};
+
+INLINE struct column_taps column_taps_of(const struct block *block, vec column, int32_t start, vec gain)
+{
+    const vec offset = larger(within_border(&block->column, column) - (real)start, splat(0));
+    const indices whole = CONVERT(offset, int32_t);
+    const vec weight = squared(gain), right = (offset - CONVERT(whole, real)) * weight;
+    return (struct column_taps){CONVERT(whole, real_bits), weight - right, right};
+}
+
+INLINE vec add_across(vec sum, const real *window, struct column_taps taps)
+{
+    return sum + taps.left * pick_samples(window, taps.index) +
+           taps.right * pick_samples(window + 1, taps.index);
+}
+
+/* Between the lines, at an offset below straddled + 1. One below 0 lies in the border. */
+INLINE vec interpolate_down(const vec *lines, vec offset, int straddled)
+{
+    vec value = lines[0] + larger(offset, splat(0)) * (lines[1] - lines[0]);
+    for (int line = 1; line <= straddled; line++) {
+        const vec past = offset - (real)line;
+        value = choose_if_less(past, splat(0), value, lines[line] + past * (lines[line + 1] - lines[line]));
+    }
+    return value;
+}
+
+/* A value for each patch of a block, or for each of its slices. */
+union patch_reals {
+    vec vectors[PATCHES / LANES];
+    real each[PATCHES];
+};
+
+union patch_indices {
+    indices vectors[PATCHES / LANES];
+    int32_t each[PATCHES];
+};
+
+union slice_indices {
+    indices vectors[SLICE_VECTORS];
+    int32_t each[RP_FOLD_SLICES];
+};
+
+INLINE void find_windows(const struct projection *projection, struct place center,
+                         union slice_indices *starts)
+{
+    for (size_t at = 0; at < SLICE_VECTORS; at++)
+        starts->vectors[at] =
+            window_start(projection, projected(projection, center, projection->of_slice.vectors[at]));
+}
+
+INLINE void add_by_slices(const struct block *block, const real *window, struct column_taps taps, vec *sums)
+{
+    const size_t slices = block->slices, pitch = block->pitch;
+    UNROLL_BY_FOUR
+    for (size_t k = 0; k < slices; k++)
+        sums[k] = add_across(sums[k], window + (k + 1) * pitch, taps);
+}
+
+INLINE void add_by_lines(const struct block *block, const real *window, struct column_taps taps,
+                         struct place center, vec gain, int straddled, vec *sums)
+{
+    const size_t slices = block->slices, pitch = block->pitch;
+    union slice_indices tops;
+    find_windows(&block->row, center, &tops);
+    const int32_t first = tops.each[0], count = tops.each[slices - 1] - first + straddled + 2;
+    vec lines[MOST_LINES];
+    window += (size_t)first * pitch;
+    for (int32_t line = 0; line < count; line++, window += pitch)
+        lines[line] = add_across(splat((real)-0.0), window, taps);
+
+    union {
+        vec vectors[SLICE_VECTORS];
+        real each[RP_FOLD_SLICES];
+    } origins;
+    for (size_t at = 0; at < SLICE_VECTORS; at++)
+        origins.vectors[at] = block->row.origin - CONVERT(tops.vectors[at], real);
+    UNROLL_BY_FOUR
+    for (size_t k = 0; k < slices; k++)
+        sums[k] += interpolate_down(lines + (tops.each[k] - first),
+                                    origins.each[k] + gain * block->row.of_slice.each[k], straddled);
+}
+
+INLINE void add_by_windows(const struct block *block, const real *view, struct place place,
+                           struct place center, int straddled, vec *sums)
+{
+    union slice_indices tops, lefts;
+    find_windows(&block->row, center, &tops);
+    find_windows(&block->column, center, &lefts);
+    for (size_t k = 0; k < block->slices; k++) {
+        const vec column = projected(&block->column, place, splat(block->column.of_slice.each[k])),
+                  row = projected(&block->row, place, splat(block->row.of_slice.each[k]));
+        const struct column_taps taps = column_taps_of(block, column, lefts.each[k], place.gain);
+        const real *window = view + (size_t)tops.each[k] * block->pitch + lefts.each[k];
+        vec lines[MOST_STRADDLED + 2];
+        for (int line = 0; line < straddled + 2; line++, window += block->pitch)
+            lines[line] = add_across(splat((real)-0.0), window, taps);
+        sums[k] += interpolate_down(lines, row - (real)tops.each[k], straddled);
+    }
+}
+
+static void add_by_samples(const struct block *block, const real *view, struct place place, vec *sums)
+{
+    for (size_t k = 0; k < block->slices; k++) {
+        const vec row = within_border(&block->row,
+                                      projected(&block->row, place, splat(block->row.of_slice.each[k]))),
+                  column = projected(&block->column, place, splat(block->column.of_slice.each[k]));
+        const struct column_taps taps = column_taps_of(block, column, 0, place.gain);
+        const indices top = CONVERT(row, int32_t);
+        vec corners[2][2];
+        for (size_t lane = 0; lane < LANES; lane++) {
+            const real *corner = view + (size_t)LANE(top, lane) * block->pitch + LANE(taps.index, lane);
+            UNROLL
+            for (size_t at = 0; at < 4; at++)
+                lanes_of(&corners[at / 2][at % 2])[lane] = corner[at / 2 * block->pitch + at % 2];
+        }
+        const vec lines[2] = {taps.left * corners[0][0] + taps.right * corners[0][1],
+                              taps.left * corners[1][0] + taps.right * corners[1][1]};
+        sums[k] += interpolate_down(lines, row - CONVERT(top, real), 0);
+    }
+}
+
+/* Each caller gives constants for the last three. */
+INLINE void add_view_as(struct block *block, const real *view, struct turn turn, enum method method,
+                        bool is_cone, int straddled)
+{
+    union patch_reals center_t, center_gain;
+    union patch_indices lefts;
+    for (size_t at = 0; at < PATCHES / LANES; at++) {
+        const struct place center = place_of(block, block->center_x[at], block->center_y[at], turn, is_cone);
+        center_t.vectors[at] = center.t;
+        center_gain.vectors[at] = center.gain;
+        lefts.vectors[at] = window_start(&block->column, projected(&block->column, center, splat(0)));
+    }
+    for (size_t patch = 0; patch < PATCHES; patch++) {
+        const struct place place = place_of(block, block->x[patch], block->y[patch], turn, is_cone),
+                           center = {splat(center_t.each[patch]), splat(center_gain.each[patch])};
+        const int32_t left = lefts.each[patch];
+        const struct column_taps taps =
+            column_taps_of(block, block->column.origin + place.gain * place.t, left, place.gain);
+        vec *sums = block->sums[patch];
+        if (method == BY_SLICES)
+            add_by_slices(block, view + left, taps, sums);
+        else if (method == BY_LINES)
+            add_by_lines(block, view + left, taps, center, place.gain, straddled, sums);
+        else if (method == BY_WINDOWS)
+            add_by_windows(block, view, place, center, straddled, sums);
+        else
+            add_by_samples(block, view, place, sums);
+    }
+}
+
+static void add_view(struct block *block, const real *view, struct turn turn)
+{
+    if (block->method == BY_SLICES && block->inverse_sod == 0)
+        add_view_as(block, view, turn, BY_SLICES, false, 0);
+    else if (block->method == BY_SLICES)
+        add_view_as(block, view, turn, BY_SLICES, true, 0);
+    else if (block->method == BY_LINES && block->straddled == 1)
+        add_view_as(block, view, turn, BY_LINES, true, 1);
+    else if (block->method == BY_WINDOWS && block->straddled == 1)
+        add_view_as(block, view, turn, BY_WINDOWS, true, 1);
+    else
+        add_view_as(block, view, turn, block->method, true, block->straddled);
+}
+
+static void place_patches(struct block *block, const struct rp_scan *scan, size_t top, size_t left)
+{
+    const double x = rp_voxel_x(scan, (double)left) / scan->across,
+                 y = rp_voxel_y(scan, (double)top) / scan->across, voxel = scan->voxel / scan->across;
+    for (size_t patch = 0; patch < PATCHES; patch++) {
+        const size_t i = patch / PATCHES_ACROSS * PATCH_HEIGHT, j = patch % PATCHES_ACROSS * PATCH_WIDTH;
+        for (size_t lane = 0; lane < LANES; lane++) {
+            const size_t down = i + lane / PATCH_WIDTH, across = j + lane % PATCH_WIDTH;
+            lanes_of(&block->x[patch])[lane] = (real)(x + (double)across * voxel);
+            lanes_of(&block->y[patch])[lane] = (real)(y - (double)down * voxel);
+        }
+        lanes_of(block->center_x)[patch] = (real)(x + (double)(2 * j + PATCH_WIDTH - 1) / 2 * voxel);
+        lanes_of(block->center_y)[patch] = (real)(y - (double)(2 * i + PATCH_HEIGHT - 1) / 2 * voxel);
+    }
+}
+
+/* rp_voxel_hit, with all that no view changes worked out. */
+static void aim_projections(struct block *block, const struct rp_back_projection *task)
+{
+    const struct rp_scan *scan = task->scan;
+    block->inverse_sod = (real)(scan->inverse_sod * scan->across);
+    block->column.origin = (real)(1 + scan->center + (double)scan->margin);
+    block->column.per_t = (real)scan->tilt_cos;
+    block->column.last = (real)(1 + task->layout.columns);
+    block->row.origin = (real)(1 + scan->middle - (double)task->layout.rows.first);
+    block->row.per_t = (real)(scan->tilt_sin * scan->across / scan->down);
+    block->row.last = (real)(1 + task->layout.rows.count);
+    for (size_t k = 0; k < RP_FOLD_SLICES; k++) {
+        const double z = rp_voxel_z(scan, (double)(task->first_slice + k));
+        block->column.of_slice.each[k] = (real)(z * scan->tilt_sin / scan->across);
+        block->row.of_slice.each[k] = (real)(-z * scan->tilt_cos / scan->down);
+    }
+}
+
+/* The larger distance from 0 of two ends. */
+static double farther(double a, double b)
+{
+    return fmax(fabs(a), fabs(b));
+}
+
+/* From bounds, over all views, on how fast a voxel's image moves as the voxel does. */
+static void choose_method(struct block *block, const struct rp_back_projection *task, size_t top, size_t left)
+{
+    const struct rp_scan *scan = task->scan;
+    const double x = farther(rp_voxel_x(scan, (double)left),
+                             rp_voxel_x(scan, (double)(left + BLOCK_SIDE - 1))),
+                 y = farther(rp_voxel_y(scan, (double)top), rp_voxel_y(scan, (double)(top + BLOCK_SIDE - 1))),
+                 z = farther(rp_voxel_z(scan, (double)task->first_slice),
+                             rp_voxel_z(scan, (double)(task->first_slice + task->slices - 1))),
+                 nearness = sqrt(x * x + y * y) * scan->inverse_sod, gain = 1 / (1 - nearness);
+    const double radius = hypot(PATCH_WIDTH - 1, PATCH_HEIGHT - 1) / 2 * scan->voxel,
+                 sideways = radius * gain * sqrt(1 + gain * gain * nearness * nearness),
+                 upward = radius * gain * gain * z * scan->inverse_sod, upright = fabs(scan->tilt_cos),
+                 lean = fabs(scan->tilt_sin),
+                 columns = (sideways * upright + upward * lean) / scan->across + ROUNDING_SLACK,
+                 rows = (upward * upright + sideways * lean) / scan->down + ROUNDING_SLACK,
+                 lines = gain * scan->thickness / scan->down * RP_FOLD_SLICES + MOST_STRADDLED + 4;
+    block->method = BY_SAMPLES;
+    block->column.reach = block->row.reach = 0;
+    block->straddled = 0;
+    if (gain < 0 || gain > MOST_GAIN || (CAN_PERMUTE && 2 * columns + 1 >= RP_LANES))
+        return;
+    block->column.reach = (real)columns;
+    if (rp_rows_are_slices(scan)) {
+        block->method = BY_SLICES;
+    } else if (2 * rows <= MOST_STRADDLED) {
+        block->method = lean == 0 && lines <= MOST_LINES ? BY_LINES : BY_WINDOWS;
+        block->row.reach = (real)rows;
+        block->straddled = (int)ceil(2 * rows);
+    }
+}
+
+/* For each row of a block, which of its voxels are not masked. False if none is. */
+static bool find_unmasked(const struct rp_scan *scan, size_t top, size_t left, real *kept)
+{
+    bool has_some = false;
+    for (size_t at = 0; at < (size_t)BLOCK_SIDE * BLOCK_SIDE; at++) {
+        const bool is_kept =
+            !rp_voxel_is_masked(scan, (int64_t)(top + at / BLOCK_SIDE), (int64_t)(left + at % BLOCK_SIDE));
+        kept[at] = is_kept;
+        has_some |= is_kept;
+    }
+    return has_some;
+}
+
+static void add_to_volume(const struct block *block, const struct rp_back_projection *task, size_t top,
+                          size_t left, const real *kept)
+{
+    const size_t size = task->scan->size, height = rp_min(BLOCK_SIDE, size - top),
+                 width = rp_min(BLOCK_SIDE, size - left);
+    for (size_t k = 0; k < task->slices; k++) {
+        real square[BLOCK_SIDE][BLOCK_SIDE];
+        for (size_t patch = 0; patch < PATCHES; patch++) {
+            UNROLL
+            for (size_t i = 0; i < PATCH_HEIGHT; i++)
+                memcpy(
+                    &square[patch / PATCHES_ACROSS * PATCH_HEIGHT + i][patch % PATCHES_ACROSS * PATCH_WIDTH],
+                    (const real *)&block->sums[patch][k] + i * PATCH_WIDTH, PATCH_WIDTH * sizeof(real));
+        }
+        real *to = task->volume + ((task->first_slice + k) * size + top) * size + left;
+        for (size_t i = 0; i < height; i++, to += size) {
+            for (size_t j = 0; j < width; j += LANES) {
+                const vec before = task->is_first ? splat(0) : load_some(to + j, width - j),
+                          sum = before + load_unaligned(&square[i][j]);
+                store_some(to + j, choose(load_unaligned(kept + i * BLOCK_SIDE + j) > 0, sum, splat(0)),
+                           width - j);
+            }
+        }
+    }
+}
+
+uint64_t rp_back_project_work_bytes(void)
+{
+    return sizeof(struct block);
+}
+
+void rp_back_project(const struct rp_back_projection *task, size_t top, size_t left, void *work)
+{
+    real kept[BLOCK_SIDE * BLOCK_SIDE];
+    const bool is_seen = find_unmasked(task->scan, top, left, kept);
+    if (!is_seen && !task->is_first)
+        return;
+    struct block *block = work;
+    block->slices = task->slices;
+    block->pitch = task->layout.pitch;
+    for (size_t patch = 0; patch < PATCHES; patch++)
+        for (size_t k = 0; k < task->slices; k++)
+            block->sums[patch][k] = splat(0);
+    place_patches(block, task->scan, top, left);
+    aim_projections(block, task);
+    choose_method(block, task, top, left);
+
+    const real *views = task->views + (block->method == BY_SLICES ? task->first_slice * block->pitch : 0);
+    for (size_t view = 0; is_seen && view < task->view_count; view++) {
+        const struct turn turn = {(real)task->angles[view].cos, (real)task->angles[view].sin};
+        add_view(block, views + view * task->layout.values, turn);
+        rp_checkpoint((double)(PATCHES * (task->slices + 2)) *
+                      (block->method == BY_SAMPLES ? 2 * RP_LANES : 3));
+    }
+    add_to_volume(block, task, top, left, kept);
+}

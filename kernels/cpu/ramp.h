@@ -1,0 +1,17 @@
+/* Weights and filters the rows of a view, for fbp and fdk. */
+#pragma once
+
+#include "kernels/cpu/backproject.h"
+
+/* The filter is real, so a tile has rows in its imaginary parts too. */
+#define RAMP_TILE_ROWS (2 * LANES)
+
+#define rp_ramp_prepare PER_VARIANT(rp_ramp_prepare)
+#define rp_ramp_work_bytes PER_VARIANT(rp_ramp_work_bytes)
+#define rp_ramp_filter PER_VARIANT(rp_ramp_filter)
+
+void rp_ramp_prepare(struct rp_cpu_program *program, struct rp_stage *stage);
+uint64_t rp_ramp_work_bytes(const struct rp_scan *scan);
+
+/* Takes up to a tile of rows of the view that the part adds, and writes them `pitch` apart. */
+void rp_ramp_filter(const struct rp_plane_part *part, struct rp_detector_rows rows, real *to, size_t pitch);
