@@ -385,7 +385,7 @@ static bool fail_flag(const struct command *command, const char *word, int cause
 
 static bool is_standard_input(const char *path)
 {
-    return path[0] == '-' && (!path[1] || path[1] == '#');
+    return path[0] == '-' && (!path[1] || path[1] == '#' || path[1] == '[');
 }
 
 static bool check_standard_input(const struct arguments *arguments, struct rp_error *error)

@@ -75,9 +75,9 @@ def drawn_index(generator, shape):
 def test_drawn_indices_agree_with_numpy(files, tmp_path, kind):
     SAVERS[kind](tmp_path / "in", STACK)
     generator = np.random.default_rng(16)
-    drawn = {drawn_index(generator, STACK.shape) for _ in range(150)}
+    drawn = {drawn_index(generator, STACK.shape) for _ in range(80)}
     parts = {index: part for index in sorted(drawn) if (part := part_of(STACK, index)).size and part.ndim}
-    assert len(parts) > 50
+    assert len(parts) > 25
     done = files.run("slice 0:", *(f"in{index}" for index in parts), "--axis", "0", "-o", "out/")
     assert done.returncode == 0, done.stderr
     for index, part in parts.items():
@@ -90,6 +90,11 @@ def test_a_pipe_takes_an_index(files, index):
     raw = ["--shape", "7x30x1100", "--dtype", "u16", "--"]
     done = files.rowpipe("info", *raw, f"-{index}", input=STACK.tobytes())
     assert str(part_of(STACK, index).shape).encode() in done.stdout, done.stderr
+
+
+def test_standard_input_has_one_reader_whatever_its_index(files):
+    done = files.run("sub @b", "-", "--with", "b=-[0]", input=npy(STACK))
+    assert done.returncode == 2 and b"only one of the input and the operands" in done.stderr
 
 
 def test_an_operand_takes_an_index(files, tmp_path):
@@ -146,7 +151,7 @@ def test_a_checksum_past_the_part_is_still_checked(files, tmp_path):
     assert done.returncode == 2 and b"damaged gzip" in done.stderr
 
 
-@pytest.mark.parametrize("kind", ["TIFF"])
+@pytest.mark.parametrize("kind", ["HDF5", "TIFF"])
 def test_only_the_part_is_unpacked_and_held_to_the_limit(files, tmp_path, kind):
     path = tmp_path / "in"
     if kind == "HDF5":

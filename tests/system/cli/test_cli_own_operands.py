@@ -68,3 +68,17 @@ def test_each_input_brings_its_own(files, tmp_path):
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["a-data.npy", "d-data.npy"]
     assert_same(np.load(tmp_path / "out/a-data.npy"), DATA - DARK)
     assert_same(np.load(tmp_path / "out/d-data.npy"), DATA - GAIN)
+
+
+def test_an_operand_is_found_by_a_scans_name_and_through_a_link(files, tmp_path):
+    (tmp_path / "day").mkdir()
+    save(tmp_path / "day/frames.h5", dark=GAIN)
+    save(
+        tmp_path / "day/scan.h5",
+        data=DATA,
+        data_white=GAIN + 1,
+        data_dark=h5py.ExternalLink("frames.h5", "/exchange/dark"),
+    )
+    done = files.run("sub @darks | mul @flats", "day/scan.h5", "-o", "out.npy")
+    assert done.returncode == 0, done.stderr
+    assert_same(np.load(tmp_path / "out.npy"), (DATA - GAIN) * (GAIN + 1))
