@@ -36,6 +36,7 @@ enum rp_cuda_scope {
     RP_CUDA_ALONE = 1 << 7,      /* a whole chunk, in launches of its own */
     RP_CUDA_RECURRENCE = 1 << 8, /* a piece of a row, and the state that earlier pieces leave */
     RP_CUDA_REDUCTION = 1 << 9,  /* any share of a row's columns, and sums or extremes of them all */
+    RP_CUDA_GATHERS = 1 << 10,   /* all the job's planes: see gathering.h */
 };
 
 /* In one segment. They travel in the kernel's arguments, which may take 4 KiB. */

@@ -56,6 +56,23 @@ static bool run_segment(const struct rp_cuda_stage *stage, bool is_first, bool i
     return launched;
 }
 
+/* The halo's planes are other chunks' to add. */
+static bool add_planes(const struct rp_cuda_instruction *step, struct rp_cuda_rows rows,
+                       struct rp_error *error)
+{
+    rows.data = (char *)rows.data + rows.halo.before * rp_cuda_shape_bytes(step->in, rows.is_double);
+    rows.first += rows.halo.before;
+    rows.count -= rows.halo.before + rows.halo.after;
+    return rp_cuda_gathering_of(step->ready->step)->add(step->ready, &rows, error);
+}
+
+static bool emit_items(const struct rp_cuda_step *ready, struct rp_cuda_rows *rows, struct rp_error *error)
+{
+    const bool launched = rp_cuda_gathering_of(ready->step)->emit(ready, rows, error);
+    rp_cuda_swap(rows);
+    return launched;
+}
+
 static bool run_stage(const struct rp_cuda_stages *stages, unsigned number, struct rp_cuda_rows *rows,
                       uint64_t samples, struct rp_error *error)
 {
@@ -70,6 +87,10 @@ static bool run_stage(const struct rp_cuda_stages *stages, unsigned number, stru
     case RP_CUDA_OWN_LAUNCHES:
         return rp_cuda_operation_of(stage->instructions->code)
             .launch(stage->instructions->ready, rows, error);
+    case RP_CUDA_ADD:
+        return add_planes(stage->instructions, *rows, error);
+    case RP_CUDA_EMIT:
+        return emit_items(stage->instructions->ready, rows, error);
     default:
         if (!rp_cuda_run_on_long_rows(stage, rows, error))
             return false;
@@ -132,4 +153,10 @@ bool rp_cuda_compute(const struct rp_cuda_program *program, struct rp_cuda_rows 
         return run_stages(program, rows, samples, error);
     return rp_cuda_load_operands(plan, NULL, rows, samples, error) &&
            rp_cuda_compute_fused(program, rows, 1, error);
+}
+
+bool rp_cuda_fold(const struct rp_cuda_program *program, struct rp_cuda_rows *rows, struct rp_error *error)
+{
+    const struct rp_cuda_step *ready = &program->steps[program->step_count - 1];
+    return rp_cuda_gathering_of(ready->step)->fold(ready, rows, error);
 }

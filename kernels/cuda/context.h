@@ -19,6 +19,7 @@ struct rp_cuda_device {
 
     struct rp_cuda_batcher *batcher;
     pthread_mutex_t choosing; /* held while a chunk is given its stream */
+    uint64_t workspace_bytes; /* of each stream */
     unsigned stream_count;
     struct rp_cuda_stream *streams[]; /* options.streams in each group */
 };

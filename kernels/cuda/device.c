@@ -8,6 +8,7 @@
 #include "kernels/cuda/batch.h"
 #include "kernels/cuda/compiled.h"
 #include "kernels/cuda/prepare.h"
+#include "kernels/cuda/store.h"
 #include "kernels/cuda/stream.h"
 
 /* A stream's workspace, in chunks. Rows grow fourfold on their way, double again in a transform of odd
@@ -58,6 +59,33 @@ static void release(struct rp_device *base, struct rp_program *program)
 {
     rp_cuda_enter_regardless(device_of(base));
     rp_cuda_program_free(device_of(base), RP_CONTAINER(program, struct rp_cuda_program, base));
+}
+
+static uint64_t store_bytes(const struct rp_device *base, const struct rp_plan *plan)
+{
+    (void)base;
+    return rp_cuda_store_bytes(plan);
+}
+
+static uint64_t store_room(struct rp_device *base, const struct rp_plan *plan)
+{
+    return rp_cuda_store_room(device_of(base), plan);
+}
+
+static struct rp_store *open_store(struct rp_device *base, const struct rp_program *program,
+                                   const void *setup, struct rp_error *error)
+{
+    struct rp_cuda_device *device = device_of(base);
+    if (!rp_cuda_enter(device->options.index, error))
+        return NULL;
+    struct rp_cuda_store *store = rp_cuda_store_open(device, program->plan, setup, error);
+    return store ? &store->base : NULL;
+}
+
+static void close_store(struct rp_device *base, struct rp_store *store)
+{
+    rp_cuda_enter_regardless(device_of(base));
+    rp_cuda_store_close(device_of(base), RP_CONTAINER(store, struct rp_cuda_store, base));
 }
 
 static bool pin(struct rp_device *base, void *data, size_t size, struct rp_error *error)
@@ -189,6 +217,10 @@ static const struct rp_device_ops ops = {
     .prepare = prepare,
     .prepares_at_once = prepares_at_once,
     .release = release,
+    .store_bytes = store_bytes,
+    .store_room = store_room,
+    .open_store = open_store,
+    .close_store = close_store,
     .pin = pin,
     .unpin = unpin,
     .upload = upload,
@@ -304,6 +336,7 @@ static bool start(struct rp_cuda_device *device, bool is_default_memory, struct 
         rp_min(WORKSPACE_CHUNKS * options->chunk_bytes, options->memory / 2 / count);
     if (is_default_memory)
         device->memory.budget.limit = rp_max(options->memory, properties.totalGlobalMem / 2);
+    device->workspace_bytes = workspace_bytes;
     device->base.long_chunk_bytes = workspace_bytes / LONG_CHUNKS;
     if (!open_streams(device, RP_TIER_LIGHT, workspace_bytes, error) ||
         !open_streams(device, RP_TIER_SMALL, workspace_bytes, error) ||

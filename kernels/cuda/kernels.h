@@ -48,6 +48,8 @@ struct rp_cuda_rows {
      * `input` lacks lie before and after it. */
     struct rp_span input, result;
     struct rp_cuda_operand operands[RP_MAX_OPERANDS];
+    const struct rp_cuda_store *store, *source; /* the chunk's: see gathering.h */
+    uint64_t batch;
     const struct rp_cuda_gpu *gpu;
     cudaStream_t stream;
     unsigned track;

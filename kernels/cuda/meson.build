@@ -104,6 +104,7 @@ cuda_library = static_library(
     'radices.c',
     'recurrence.c',
     'stages.c',
+    'store.c',
     'stream.c',
     'tables.c',
     'transform.c',

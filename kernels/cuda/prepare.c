@@ -65,6 +65,8 @@ static bool needs_little_workspace(const struct rp_cuda_program *program, bool i
 
 bool rp_cuda_runs_directly(const struct rp_cuda_device *device, const struct rp_plan *plan, bool in_rows)
 {
+    if (plan->gathers || plan->emits)
+        return false;
     struct rp_fusion fusion;
     if (device->options.fused && rp_fusion_of(plan, &fusion))
         return !lays_out_an_operand(plan);
@@ -83,6 +85,42 @@ bool rp_cuda_runs_directly(const struct rp_cuda_device *device, const struct rp_
 static uint64_t least_workspace_bytes(const struct rp_cuda_program *program)
 {
     return program->is_fused ? 0 : rp_cuda_needed_bytes(rp_cuda_needs_of(program, 1, NULL, true));
+}
+
+/* An operand's copy is in the working precision, and may be in double too. */
+static uint64_t shared_operand_bytes(const struct rp_plan *plan)
+{
+    uint64_t bytes = 0;
+    for (const struct rp_plan_operand *each = plan->operands; each < plan->operands + plan->operand_count;
+         each++)
+        bytes += each->rows * each->columns *
+                 (rp_type_size(rp_working_type(rp_type_is_complex(each->type), plan->is_double)) +
+                  (each->also_in_double ? sizeof(double) : 0));
+    return bytes;
+}
+
+/* Adds what its program would keep, and raises the workspace to that of one row. False if the plan cannot run
+ * here. */
+static bool measure(const struct rp_cuda_device *device, const struct rp_plan *plan, uint64_t *kept,
+                    uint64_t *workspace)
+{
+    struct rp_cuda_program *program = outline(device, plan, &(struct rp_error){0});
+    if (!program)
+        return false;
+    *kept += rp_cuda_table_bytes(device, program) + shared_operand_bytes(plan);
+    *workspace = rp_max(*workspace, least_workspace_bytes(program));
+    rp_cuda_stages_free(&program->stages);
+    free(program);
+    return true;
+}
+
+uint64_t rp_cuda_store_room(struct rp_cuda_device *device, const struct rp_plan *plan)
+{
+    uint64_t kept = device->first_table.bytes, workspace = 0;
+    while (plan && measure(device, plan, &kept, &workspace))
+        plan = plan->rest;
+    const uint64_t room = device->memory.budget.limit - device->stream_count * device->workspace_bytes;
+    return room - rp_min(room, kept + workspace);
 }
 
 static bool take_memory(struct rp_cuda_device *device, struct rp_cuda_program *program,

@@ -27,6 +27,11 @@ static void add_work(const struct rp_cuda_program *program, const struct rp_cuda
         const struct rp_cuda_instruction *only = stage->instructions;
         needs->work =
             rp_max(needs->work, rp_cuda_operation_of(only->code).work(only->ready, count, is_double));
+    } else if (stage->kind == RP_CUDA_ADD) {
+        const struct rp_step *step = program->base.plan->gathers;
+        const struct rp_cuda_gathering *gathering = rp_cuda_gathering_of(step);
+        if (gathering->add_work)
+            needs->work = rp_max(needs->work, gathering->add_work(step, program->gpu, count, is_double));
     } else if (stage->kind == RP_CUDA_LONG_ROWS) {
         needs->work = rp_max(needs->work, rp_cuda_long_rows_work(stage, count));
     } else if (stage->totals) {
@@ -41,7 +46,7 @@ struct rp_cuda_needs rp_cuda_needs_of(const struct rp_cuda_program *program, uin
     struct rp_cuda_needs needs = {.operands = rp_cuda_operand_bytes(plan, count)};
     if (!direct_input)
         needs.rows = count * plan->load.length * rp_type_size(plan->load.type);
-    if (holds_result)
+    if (holds_result && !plan->gathers)
         needs.rows = rp_max(needs.rows, (plan->total ? 1 : count) * rp_form_samples(&plan->result) *
                                             rp_type_size(rp_chunk_result_type(plan)));
     const bool skips_load = rp_cuda_skips_load(program, direct_input && direct_input->inner == 1);

@@ -48,11 +48,18 @@ static inline bool rp_cuda_may_write_directly(const struct rp_cuda_program *prog
 static inline bool rp_cuda_writes_directly(const struct rp_chunk *chunk)
 {
     const struct rp_cuda_program *program = rp_cuda_program_of(chunk);
+    if (program->base.plan->gathers)
+        return false;
     if (chunk->result.resident)
         return rp_cuda_may_write_directly(program);
     const uint64_t bytes = chunk->count * chunk->result.span.length * sizeof(float);
     return program->is_fused && program->is_one_pass && chunk->result.pinned &&
            (rp_cuda_is_small(chunk) || (program->fusion.fit && bytes <= RP_CUDA_MOST_WRITTEN_BYTES));
+}
+
+static inline bool rp_cuda_downloads(const struct rp_chunk *chunk)
+{
+    return !chunk->program->plan->gathers && !rp_cuda_writes_directly(chunk);
 }
 
 /* A small chunk for the fused kernel, which has no copies and no workspace, and may share its launch. */

@@ -2,7 +2,7 @@
  * of the tile kernel. */
 #pragma once
 
-#include "kernels/cuda/kernels.h"
+#include "kernels/cuda/gathering.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -16,9 +16,15 @@ struct rp_cuda_operation {
     /* Of one that runs alone. */
     rp_cuda_step_function *launch;
     rp_cuda_work_function *work;
+    const struct rp_cuda_gathering *gathering; /* in place of those, if it gathers */
 };
 
 struct rp_cuda_operation rp_cuda_operation_of(int code);
+
+static inline const struct rp_cuda_gathering *rp_cuda_gathering_of(const struct rp_step *step)
+{
+    return rp_cuda_operation_of((int)step->kernel).gathering;
+}
 
 static inline bool rp_cuda_is_transform(const struct rp_step *step)
 {
@@ -50,6 +56,8 @@ enum rp_cuda_stage_kind {
     RP_CUDA_LONG_ROWS, /* one instruction, on rows that no tile can hold */
     RP_CUDA_CUFFT,
     RP_CUDA_OWN_LAUNCHES,
+    RP_CUDA_ADD,
+    RP_CUDA_EMIT,
 };
 
 /* Between stages, rows lie end to end in the working precision. */

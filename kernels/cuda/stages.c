@@ -290,24 +290,29 @@ static void add_row_plan(struct cutter *cutter, const struct rp_plan *plan)
 }
 
 /* To the stages, each of its planes is one row. */
-static void add_plane_step(struct cutter *cutter, const struct rp_step *step)
+static void add_plane_step(struct cutter *cutter, const struct rp_pass *pass)
 {
+    const struct rp_step *step = pass->step;
     struct rp_cuda_step *ready = cutter->next_step++;
     ready->step = step;
     const struct rp_cuda_instruction whole = {(int)step->kernel, shape_of(&step->in), shape_of(&step->out),
                                               ready};
-    add_stage(cutter, RP_CUDA_OWN_LAUNCHES, whole.in);
+    add_stage(cutter,
+              pass->kind == RP_PASS_EMIT  ? RP_CUDA_EMIT
+              : pass->kind == RP_PASS_ADD ? RP_CUDA_ADD
+                                          : RP_CUDA_OWN_LAUNCHES,
+              whole.in);
     try_to_append(cutter, whole);
 }
 
 static void add_pass(struct cutter *cutter, const struct rp_pass *pass)
 {
     const unsigned first = cutter->stages->count;
-    cutter->lines = pass->from.count;
+    cutter->lines = pass->rows ? pass->from.count : 1;
     if (pass->rows)
         add_row_plan(cutter, pass->rows);
     else
-        add_plane_step(cutter, pass->step);
+        add_plane_step(cutter, pass);
     cutter->stages->each[first].begins = last_stage(cutter)->ends = pass;
 }
 

@@ -4,7 +4,8 @@
 
 #include "kernels/cuda/segment.h"
 
-/* The first and the last are always segments, since only those read and write every type and layout. */
+/* Only segments read and write every type and layout, so the first stage is one unless it emits, and so is
+ * the last unless it adds. */
 struct rp_cuda_stages {
     struct rp_cuda_stage *each;
     unsigned count;

@@ -103,8 +103,9 @@ static bool launch(struct rp_cuda_stream *stream, struct slot *slot)
         stream->checkpoints.chunk = chunk;
         slot->rows.checkpoints = &stream->checkpoints;
     }
-    return error->code == RP_OK && rp_cuda_compute(rp_cuda_program_of(chunk), &slot->rows, error) &&
-           (rp_cuda_writes_directly(chunk) || download(stream, slot)) && mark(stream, slot, RP_STAMP_END);
+    return error->code == RP_OK &&
+           (chunk->folds ? rp_cuda_fold : rp_cuda_compute)(rp_cuda_program_of(chunk), &slot->rows, error) &&
+           (!rp_cuda_downloads(chunk) || download(stream, slot)) && mark(stream, slot, RP_STAMP_END);
 }
 
 static bool add_elapsed(uint64_t *time, cudaEvent_t from, cudaEvent_t to, struct rp_error *error)
@@ -121,7 +122,7 @@ static cudaEvent_t event_at(const struct slot *slot, int stamp)
 {
     if (stamp == RP_STAMP_COMPUTE && !rp_cuda_uploads(slot->chunk))
         stamp = RP_STAMP_UPLOAD;
-    if (stamp == RP_STAMP_DOWNLOAD && rp_cuda_writes_directly(slot->chunk))
+    if (stamp == RP_STAMP_DOWNLOAD && !rp_cuda_downloads(slot->chunk))
         stamp = RP_STAMP_END;
     return slot->events[stamp];
 }

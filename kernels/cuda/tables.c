@@ -72,6 +72,10 @@ static bool transforms(const struct rp_cuda_program *program, const struct rp_st
 static uint64_t fill_values(const struct rp_cuda_program *program, const struct rp_cuda_step *ready,
                             double *table)
 {
+    const struct rp_cuda_gathering *gathering =
+        ready->step == program->base.plan->gathers ? rp_cuda_gathering_of(ready->step) : NULL;
+    if (gathering && gathering->fill_table)
+        return gathering->fill_table(ready->step, table);
     if (ready->step->kernel == RP_KERNEL_WINDOW)
         return fill_window(program, ready->step, table);
     if (ready->step->kernel == RP_KERNEL_WELCH)

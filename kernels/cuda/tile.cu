@@ -10,6 +10,14 @@
         static constexpr auto WORK = rp_cuda_##name##_work; \
     }
 
+/* One that gathers has the table of functions rp_cuda_NAME. */
+#define GATHERS(code, name)                                \
+    extern "C" const rp_cuda_gathering rp_cuda_##name;     \
+    template <> struct Declared<code> {                    \
+        static constexpr int SCOPE = RP_CUDA_GATHERS;      \
+        static constexpr auto GATHERING = &rp_cuda_##name; \
+    }
+
 RUNS_ALONE(RP_KERNEL_MATMUL, matmul);
 RUNS_ALONE(RP_KERNEL_ESCAPE, escape);
 RUNS_ALONE(RP_KERNEL_WELCH, welch);
@@ -31,9 +39,11 @@ template <int CODE = RP_KERNEL_NONE + 1> struct rp_cuda_operation declared(int c
         if (code != CODE)
             return declared<CODE + 1>(code);
     if constexpr (Declared<CODE>::SCOPE == RP_CUDA_ALONE)
-        return {RP_CUDA_ALONE, Declared<CODE>::LAUNCH, Declared<CODE>::WORK};
+        return {RP_CUDA_ALONE, Declared<CODE>::LAUNCH, Declared<CODE>::WORK, nullptr};
+    else if constexpr (Declared<CODE>::SCOPE == RP_CUDA_GATHERS)
+        return {RP_CUDA_GATHERS, nullptr, nullptr, Declared<CODE>::GATHERING};
     else
-        return {rp_cuda_scope(Declared<CODE>::SCOPE), nullptr, nullptr};
+        return {rp_cuda_scope(Declared<CODE>::SCOPE), nullptr, nullptr, nullptr};
 }
 
 /* Adds up the blocks' sums, in an order that their number fixes. A block takes a few columns. */

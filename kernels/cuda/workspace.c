@@ -4,9 +4,33 @@
 #include "kernels/cuda/copy.h"
 #include "kernels/cuda/operands.h"
 
+static bool has_input(const struct rp_chunk *chunk)
+{
+    return !chunk->folds && !chunk->program->plan->emits;
+}
+
+/* As much of the plan's as there is. */
+static struct rp_halo halo_of(const struct rp_chunk *chunk)
+{
+    const struct rp_plan *plan = chunk->program->plan;
+    const uint64_t end = chunk->first + chunk->count;
+    if (plan->emits)
+        return (struct rp_halo){rp_min(plan->halo.before, chunk->first),
+                                rp_min(plan->halo.after, rp_form_items(&plan->emits->out) - end)};
+    const struct rp_span *input = &chunk->input.span;
+    return (struct rp_halo){chunk->first - input->first + chunk->before.span.count,
+                            input->first + input->count + chunk->after.span.count - end};
+}
+
 static uint64_t rows_read(const struct rp_chunk *chunk)
 {
-    return chunk->before.span.count + chunk->input.span.count + chunk->after.span.count;
+    const struct rp_halo halo = halo_of(chunk);
+    return halo.before + chunk->count + halo.after;
+}
+
+static const struct rp_cuda_store *store_of(const struct rp_store *base)
+{
+    return base ? RP_CONTAINER(base, const struct rp_cuda_store, base) : NULL;
 }
 
 static struct rp_cuda_needs needs_of(const struct rp_chunk *chunk)
@@ -18,7 +42,7 @@ static struct rp_cuda_needs needs_of(const struct rp_chunk *chunk)
 
 uint64_t rp_cuda_workspace_bytes(const struct rp_chunk *chunk)
 {
-    return rp_cuda_needed_bytes(needs_of(chunk));
+    return chunk->folds ? 0 : rp_cuda_needed_bytes(needs_of(chunk));
 }
 
 static struct rp_span packed(struct rp_span span)
@@ -66,18 +90,23 @@ bool rp_cuda_lay_out(const struct rp_chunk *chunk, void *workspace, cudaStream_t
                      struct rp_cuda_rows *rows, struct rp_error *error)
 {
     const struct rp_plan *plan = chunk->program->plan;
-    const uint64_t first = chunk->input.span.first - chunk->before.span.count, count = rows_read(chunk);
+    const struct rp_halo halo = chunk->folds ? (struct rp_halo){0} : halo_of(chunk);
     *rows = (struct rp_cuda_rows){
-        .first = first,
-        .count = count,
-        .halo = {chunk->first - first, first + count - chunk->first - chunk->count},
+        .first = chunk->first - halo.before,
+        .count = halo.before + chunk->count + halo.after,
+        .halo = halo,
         .is_double = plan->is_double,
         .input = packed(chunk->input.span),
         .result = packed(chunk->result.span),
+        .store = store_of(chunk->store),
+        .source = store_of(chunk->source),
+        .batch = chunk->batch,
         .gpu = rp_cuda_program_of(chunk)->gpu,
         .stream = stream,
         .track = chunk->track,
     };
+    if (chunk->folds)
+        return true;
     char *next = workspace;
     const struct rp_cuda_needs needs = needs_of(chunk);
     rows->data = rows->buffers[0] = take(&next, needs.rows);
@@ -101,6 +130,8 @@ static bool uploads_operand(const struct rp_chunk *chunk, size_t index)
 
 bool rp_cuda_uploads(const struct rp_chunk *chunk)
 {
+    if (!has_input(chunk))
+        return false;
     for (size_t i = 0; i < chunk->program->plan->operand_count; i++)
         if (uploads_operand(chunk, i))
             return true;
@@ -115,11 +146,13 @@ static bool is_pinned(const struct rp_view *view)
 bool rp_cuda_is_pinned(const struct rp_chunk *chunk)
 {
     const struct rp_plan *plan = chunk->program->plan;
+    if (!has_input(chunk))
+        return plan->gathers || is_pinned(&chunk->result);
     for (size_t i = 0; i < plan->operand_count; i++)
         if (plan->operands[i].streamed_length && !is_pinned(&chunk->operands[i].streamed))
             return false;
     return is_pinned(&chunk->before) && is_pinned(&chunk->input) && is_pinned(&chunk->after) &&
-           is_pinned(&chunk->result);
+           (plan->gathers || is_pinned(&chunk->result));
 }
 
 bool rp_cuda_upload_chunk(const struct rp_chunk *chunk, const struct rp_cuda_rows *rows,
