@@ -158,6 +158,7 @@ static const struct config_key keys[] = {
     {"limits.escape", FIELD(limits.escape), parse_count, "4294967296", 1, UINT64_C(1) << 48},
     {"limits.operands", FIELD(limits.operands), parse_bytes, "256MiB", 0, TIB},
     {"limits.operand_memory", FIELD(limits.operand_memory), parse_bytes, "1GiB", 0, TIB},
+    {"limits.volumes", FIELD(limits.volumes), parse_bytes, "0", 0, 1024 * TIB},
     {"limits.kept", FIELD(limits.kept), parse_count, "64", 0, RP_MAX_KEPT},
     {"limits.regions", FIELD(limits.regions), parse_count, "64", 0, 4096},
     {"limits.pinned", FIELD(limits.pinned), parse_bytes, "16GiB", 0, 1024 * TIB},

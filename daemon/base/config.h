@@ -32,6 +32,7 @@ struct rp_limits {
     uint64_t dimensions, steps, chain, message;
     uint64_t taps, escape;
     uint64_t operands, operand_memory, kept;
+    uint64_t volumes;
     uint64_t regions, pinned;
     uint64_t connections, jobs;
     uint64_t hello_ms, stall_ms;

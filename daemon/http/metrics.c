@@ -111,6 +111,11 @@ void rp_write_metrics(FILE *out, struct rp_engine *engine, uint64_t restarts, ui
     single(out, "region_bytes", "gauge", counters->region_bytes, "Memory that clients have shared.");
     single(out, "pinned_region_bytes", "gauge", counters->pinned_region_bytes,
            "The part of it that is pinned.");
+    uint64_t volume_bytes = 0;
+    for (unsigned number = 0; number < engine->devices->count; number++)
+        volume_bytes += counters->volume_bytes[number];
+    single(out, "volume_bytes", "gauge", volume_bytes,
+           "Memory that jobs have claimed for volumes, on all devices.");
     single(out, "operand_bytes", "gauge", counters->operand_bytes,
            "Memory held for shared operands and totals.");
 }

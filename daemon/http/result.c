@@ -11,8 +11,9 @@ bool rp_result_begin(struct rp_result *result, const struct rp_job *job, bool fo
 {
     const struct rp_plan *plan = rp_job_last_plan(job);
     const struct rp_form *form = &plan->result;
-    result->has_planes = form->height;
-    result->fortran = fortran && !(form->totalled && form->height); /* such a total is always in C order */
+    result->has_planes = rp_job_form(job, form).height;
+    /* What a step has gathered is always in C order, and so is a total that is a plane. */
+    result->fortran = fortran && !rp_job_gathers(job) && !(form->totalled && result->has_planes);
     const struct rp_npy_header header = {plan->result_type, rp_job_shape(job, form), result->fortran};
     uint64_t bytes;
     if (!rp_shape_bytes(&header.shape, header.type, &bytes, error))
@@ -47,7 +48,7 @@ void rp_result_add(struct rp_result *result, const struct rp_job *job, const str
     const unsigned size = rp_type_size(rp_job_last_plan(job)->result_type);
     const uint8_t *from = chunk->slot.data + chunk->result_offset;
     uint8_t *samples = result->file.data + result->header_bytes;
-    if (rp_axes_lie_apart(job->axes) && !plan->total) {
+    if (rp_axes_lie_apart(job->axes) && !plan->total && !rp_job_gathers(job)) {
         const struct rp_scattered array = {rp_job_shape(job, &plan->result), rp_job_axes(job, &plan->result),
                                            size, result->fortran, result->fortran};
         const struct rp_span packed = {span.length, 1, span.first, span.count, true};

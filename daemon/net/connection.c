@@ -59,6 +59,11 @@ static void job_result(struct rp_client *client, const struct rp_job *job, struc
     rp_reply_result(&connection_of(client)->peer.outbox, job, chunk);
 }
 
+static void job_progressed(struct rp_client *client, const struct rp_job *job)
+{
+    rp_reply_progress(&connection_of(client)->peer.outbox, job);
+}
+
 static void job_ended(struct rp_client *client, const struct rp_job *job)
 {
     rp_reply_job_status(&connection_of(client)->peer.outbox, job);
@@ -74,7 +79,8 @@ static void wake(struct rp_client *client)
     service(connection_of(client), false);
 }
 
-static const struct rp_frontend frontend = {job_accepted, job_result, job_ended, request_done, wake};
+static const struct rp_frontend frontend = {job_accepted, job_result, job_ended,
+                                            request_done, wake,       .progressed = job_progressed};
 
 static void begin_closing(struct rp_connection *connection, const struct rp_error *cause)
 {

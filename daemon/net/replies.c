@@ -1,5 +1,6 @@
 #include "daemon/net/replies.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -50,7 +51,8 @@ static Rowpipe__Form *describe_form(struct form_message *out, const struct rp_jo
     out->form.start = form->start;
     out->form.step = form->step;
     out->form.length = rp_form_samples(form);
-    if (form->height) {
+    out->form.stacked = form->stacked;
+    if (rp_job_form(job, form).height) {
         out->form.height = form->height;
         out->form.down_start = form->down_start;
         out->form.down_step = form->down_step;
@@ -78,8 +80,8 @@ static char *escaped_copy(const char *text)
 static void send_explained(struct rp_outbox *outbox, const struct rp_job *job,
                            Rowpipe__Acceptance *acceptance, unsigned version)
 {
-    const struct rp_plan *plan = rp_job_plan(job);
-    const size_t count = plan->step_count + (job->rest ? plan->rest->step_count : 0);
+    const struct rp_plan *plan = rp_job_plan(job), *last = rp_job_last_plan(job), *part = plan;
+    const size_t count = (size_t)(last->steps - plan->steps) + last->step_count;
     struct rp_fusion fusion;
     struct step_message *steps = calloc(count, sizeof *steps);
     acceptance->steps = calloc(count, sizeof(Rowpipe__Step *));
@@ -88,7 +90,9 @@ static void send_explained(struct rp_outbox *outbox, const struct rp_job *job,
         if (!(steps[i].step.text = escaped_copy(plan->steps[i].text)))
             break;
         steps[i].step.form = describe_form(&steps[i].form, job, &plan->steps[i].out);
-        steps[i].step.fused = rp_fusion_of(i < plan->step_count ? plan : plan->rest, &fusion);
+        if (&plan->steps[i] == part->steps + part->step_count)
+            part = part->rest;
+        steps[i].step.fused = rp_fusion_of(part, &fusion);
         steps[i].step.totalled = version >= 2 && plan->steps[i].out.totalled;
         acceptance->steps[acceptance->n_steps++] = &steps[i].step;
     }
@@ -121,7 +125,7 @@ static void describe_batching(Rowpipe__Acceptance *acceptance, Rowpipe__Recordin
 {
     struct rp_recording recording;
     acceptance->reads_row_number = rp_plan_reads_row_number(plan);
-    if (!rp_recording_of(plan, &recording))
+    if (plan->gathers || !rp_recording_of(plan, &recording))
         return;
     rowpipe__recording__init(acceptance->recording = out);
     out->window = recording.window;
@@ -144,6 +148,8 @@ void rp_reply_acceptance(struct rp_outbox *outbox, const struct rp_job *job, uns
     acceptance.row_order_matters = job->row_order_matters;
     acceptance.total = (Rowpipe__Total)plan->total;
     acceptance.planes = job->axes.count == 2;
+    acceptance.gathers = rp_job_gathers(job);
+    acceptance.fitting_slices = job->fitting_slices;
     acceptance.digest = rp_plan_digest(plan);
     struct note_messages notes;
     Rowpipe__Recording recording;
@@ -176,9 +182,18 @@ void rp_reply_acceptance(struct rp_outbox *outbox, const struct rp_job *job, uns
 void rp_reply_result(struct rp_outbox *outbox, const struct rp_job *job, struct rp_job_chunk *chunk)
 {
     Rowpipe__Rows rows = ROWPIPE__ROWS__INIT;
-    rows.first = chunk->first_row;
-    rows.count = chunk->rows;
+    const bool is_lone_item = rp_job_gathers(job) && rp_job_last_plan(job)->result.totalled;
+    rows.first = is_lone_item ? 0 : chunk->first_row;
+    rows.count = is_lone_item ? 1 : chunk->rows;
     SEND(outbox, job->id, RESULT, result, &rows, chunk->result_bytes ? chunk : NULL);
+}
+
+void rp_reply_progress(struct rp_outbox *outbox, const struct rp_job *job)
+{
+    Rowpipe__Progress progress = ROWPIPE__PROGRESS__INIT;
+    progress.done = fmin(job->gathering.cost_done / job->gathering.cost, 1);
+    progress.rows_taken = job->part ? job->parts[0]->plan->gathers->gather.planes : job->gathering.added;
+    SEND(outbox, job->id, PROGRESS, progress, &progress, NULL);
 }
 
 static void send_status(struct rp_outbox *outbox, uint64_t id, const struct rp_error *error,

@@ -7,6 +7,7 @@ void rp_reply_welcome(struct rp_outbox *outbox, uint64_t id, const struct rp_eng
                       unsigned version);
 void rp_reply_acceptance(struct rp_outbox *outbox, const struct rp_job *job, unsigned version);
 void rp_reply_result(struct rp_outbox *outbox, const struct rp_job *job, struct rp_job_chunk *chunk);
+void rp_reply_progress(struct rp_outbox *outbox, const struct rp_job *job);
 void rp_reply_job_status(struct rp_outbox *outbox, const struct rp_job *job);
 
 /* With no error, the status is OK. */

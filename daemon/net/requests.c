@@ -96,6 +96,7 @@ static bool open_job(struct rp_peer *peer, uint64_t id, const Rowpipe__Job *job,
         .explain = job->explain,
         .may_batch = job->may_batch,
         .partial = job->partial,
+        .slab = {job->slab ? job->slab->first : 0, job->slab ? job->slab->count : 0},
         .is_from_old_client = peer->version < 2,
         .deadline_ms = job->deadline_ms,
     };

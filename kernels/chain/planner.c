@@ -167,8 +167,9 @@ static bool plan_on_plane(struct rp_draft draft, struct rp_call *call, struct rp
 static bool plan_gathering(struct rp_draft draft, struct rp_call *call, struct rp_error *error)
 {
     struct rp_step *step = draft.step;
-    const uint64_t planes =
-        rp_form_items(&step->in) ? rp_form_items(&step->in) : rp_request_items(draft.request);
+    if (step->in.totalled)
+        return rp_fail(error, RP_INVALID, "needs a stack of planes, but the steps before it leave only one");
+    const uint64_t planes = step->in.stacked ? step->in.stacked : rp_request_items(draft.request);
     if (!planes)
         return rp_fail(error, RP_INVALID, "needs at least one plane, but the array has none");
     step->gather = (struct rp_gather){.planes = planes, .batch_planes = planes};
@@ -281,7 +282,12 @@ static bool plan_steps(struct rp_plan *plan, struct rp_plan_request request, str
 {
     request.max_taps = request.max_taps ? rp_min(request.max_taps, RP_MAX_TAPS) : RP_MAX_TAPS;
     request.max_escape = request.max_escape ? request.max_escape : UINT64_MAX;
-    return plan_parts(&request, plan, error) && rp_check_all_used(&request, plan, error);
+    const bool wants_slab = request.slab.count;
+    if (!plan_parts(&request, plan, error))
+        return false;
+    if (wants_slab && !(plan->gathers && plan->gathers->gather.has_slabs))
+        return rp_fail(error, RP_INVALID, "the job asks for a slab, but its chain makes no volume");
+    return rp_check_all_used(&request, plan, error);
 }
 
 static bool has_planes(const struct rp_plan *part)
@@ -383,8 +389,7 @@ struct rp_plan *rp_plan_make(const struct rp_plan_request *request, struct rp_er
         .steps = (struct rp_step *)(plan + 1),
         .text = text,
     };
-    if (!request->planes && (request->is_sinogram ||
-                             (request->shape.rank == 2 && any_step(text, request->presets, takes_sinograms))))
+    if (!request->planes && request->shape.rank == 2 && any_step(text, request->presets, takes_sinograms))
         take_rows_as_planes(plan);
     if (plan_steps(plan, *request, error) && finish_parts(plan, request, error))
         return plan;
@@ -392,11 +397,22 @@ struct rp_plan *rp_plan_make(const struct rp_plan_request *request, struct rp_er
     return NULL;
 }
 
-bool rp_chain_needs_planes(const char *chain, const struct rp_presets *presets)
+static bool chain_has(const char *chain, const struct rp_presets *presets,
+                      bool (*test)(const struct rp_call *call))
 {
     struct rp_error ignored;
     struct rp_split *text = rp_split(chain, presets, 0, &ignored);
-    const bool needs = text && any_step(text, presets, rp_call_needs_planes);
+    const bool has = text && any_step(text, presets, test);
     free(text);
-    return needs;
+    return has;
+}
+
+bool rp_chain_needs_planes(const char *chain, const struct rp_presets *presets)
+{
+    return chain_has(chain, presets, rp_call_needs_planes);
+}
+
+bool rp_chain_takes_sinograms(const char *chain, const struct rp_presets *presets)
+{
+    return chain_has(chain, presets, takes_sinograms);
 }

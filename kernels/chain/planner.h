@@ -11,3 +11,5 @@ struct rp_plan *rp_plan_make(const struct rp_plan_request *request, struct rp_er
 /* Whether the chain must be given planes: a step takes them before `frames` has made any. False if it does
  * not parse. The presets may be NULL. */
 bool rp_chain_needs_planes(const char *chain, const struct rp_presets *presets);
+/* Whether it takes the rows of an array of two axes as planes of one row, so that they need not be named. */
+bool rp_chain_takes_sinograms(const char *chain, const struct rp_presets *presets);

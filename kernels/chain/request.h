@@ -41,7 +41,6 @@ struct rp_plan_request {
     /* A plane of the input and its streamed operands, or of the chain's result, lies as (across, down).
      * Nothing does from a total on. Neither means anything for a row. */
     bool input_transposed, result_transposed;
-    bool is_sinogram; /* take rows as planes of one row, even if no step asks for that */
     struct rp_slab slab;
 };
 

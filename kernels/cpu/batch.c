@@ -1,6 +1,7 @@
 #include "kernels/cpu/batch.h"
 
 #include "kernels/cpu/checkpoint.h"
+#include "kernels/cpu/gathering.h"
 #include "kernels/cpu/lines.h"
 
 static const struct rp_plan *plan_of(const struct rp_cpu_batch *batch)
@@ -108,8 +109,18 @@ void rp_cpu_batch_run_lines(const struct rp_cpu_batch *batch, const struct rp_cp
 
 static char *address_of_item(const struct place *place, uint64_t item, enum rp_type type)
 {
+    if (!place->view.data)
+        return NULL;
     return (char *)place->view.data +
            rp_span_locate(&place->view.span, item - place->first).offset * rp_type_size(type);
+}
+
+uint64_t rp_cpu_pass_parts(const struct rp_cpu_program *program, unsigned phase)
+{
+    const struct rp_step *step = program->pass->step;
+    if (program->pass->kind != RP_PASS_EMIT)
+        return program->widest->plane_parts(step, phase);
+    return phase ? 0 : program->widest->gathering(step)->emit_parts(step);
 }
 
 void rp_cpu_batch_run_parts(const struct rp_cpu_batch *batch, const struct rp_cpu_program *program,
@@ -117,14 +128,19 @@ void rp_cpu_batch_run_parts(const struct rp_cpu_batch *batch, const struct rp_cp
 {
     const struct rp_pass *pass = program->pass;
     const size_t number = (size_t)(pass - plan_of(batch)->passes);
-    const uint64_t each = program->widest->plane_parts(pass->step, phase);
+    const uint64_t each = rp_cpu_pass_parts(program, phase);
     const struct rp_items items = rp_cpu_batch_items(batch, number);
     const struct place from = read_by(batch, number), to = written_by(batch, number);
     const bool is_total = pass->step->kernel == RP_KERNEL_TOTAL;
     const uint64_t end = is_total ? items.first + items.count : from.first + from.view.span.count;
+    const struct rp_chunk *chunk = batch->chunk;
+    const bool emits = pass->kind == RP_PASS_EMIT;
+    const struct rp_store *store = emits ? chunk->source : pass->kind == RP_PASS_ADD ? chunk->store : NULL;
+    void (*run)(const struct rp_plane_part *) =
+        emits ? program->widest->gathering(pass->step)->emit : program->widest->run_part;
     for (uint64_t part = first; part < first + parts; part++) {
         const uint64_t item = items.first + part / each;
-        program->widest->run_part(&(struct rp_plane_part){
+        run(&(struct rp_plane_part){
             .stage = program->stages,
             .phase = phase,
             .index = part % each,
@@ -133,8 +149,11 @@ void rp_cpu_batch_run_parts(const struct rp_cpu_batch *batch, const struct rp_cp
             .work = batch->work + part / each * work_pitch,
             .planes_before = item - from.first,
             .planes_after = end - item - 1,
-            .chunk = batch->chunk,
+            .chunk = chunk,
             .item = item,
+            .store = store ? rp_cpu_store_of(store)->memory.data : NULL,
+            .setup = store ? store->setup : NULL,
+            .number = chunk->first - items_before(chunk) + item,
         });
         rp_checkpoint(pass->cost / (double)each);
     }

@@ -2,8 +2,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "kernels/cpu/gathering.h"
 #include "kernels/cpu/passes.h"
 #include "kernels/cpu/pool.h"
+
+/* About the most that a chunk holds at its widest step, if engine.chunk is as usual. */
+#define WIDEST_CHUNK_BYTES (16 * RP_MIB)
 
 struct cpu {
     struct rp_device base;
@@ -65,6 +69,37 @@ static void cpu_release(struct rp_device *device, struct rp_program *program)
         rp_cpu_program_free(RP_CONTAINER(program, struct rp_cpu_program, base), &cpu_of(device)->budget);
 }
 
+static uint64_t cpu_store_bytes(const struct rp_device *device, const struct rp_plan *plan)
+{
+    const struct rp_isa *isa = RP_CONTAINER(device, const struct cpu, base)->isa;
+    return isa->variants[plan->is_double]->gathering(plan->gathers)->store_bytes(plan->gathers);
+}
+
+static uint64_t program_bytes(struct cpu *cpu, const struct rp_plan *plan, uint64_t most_rows)
+{
+    const uint64_t rows = rp_min(rp_divide_up(WIDEST_CHUNK_BYTES, plan->widest_bytes), most_rows);
+    return rp_cpu_passes_bytes(plan, rows, cpu->isa, cpu->threads, &cpu->budget);
+}
+
+static uint64_t cpu_store_room(struct rp_device *device, const struct rp_plan *plan)
+{
+    struct cpu *cpu = cpu_of(device);
+    const uint64_t needed = program_bytes(cpu, plan, plan->gathers->gather.batch_planes) +
+                            program_bytes(cpu, plan->rest, rp_form_items(&plan->result));
+    return cpu->budget.limit - rp_min(needed, cpu->budget.limit);
+}
+
+static struct rp_store *cpu_open_store(struct rp_device *device, const struct rp_program *program,
+                                       const void *setup, struct rp_error *error)
+{
+    return rp_cpu_store_open(rp_cpu_last_pass(program), setup, &cpu_of(device)->budget, error);
+}
+
+static void cpu_close_store(struct rp_device *device, struct rp_store *store)
+{
+    rp_cpu_store_close(store, &cpu_of(device)->budget);
+}
+
 static void cpu_close(struct rp_device *device)
 {
     struct cpu *cpu = cpu_of(device);
@@ -76,6 +111,10 @@ static void cpu_close(struct rp_device *device)
 static const struct rp_device_ops cpu_ops = {
     .prepare = cpu_prepare,
     .release = cpu_release,
+    .store_bytes = cpu_store_bytes,
+    .store_room = cpu_store_room,
+    .open_store = cpu_open_store,
+    .close_store = cpu_close_store,
     .submit = cpu_submit,
     .run_at_once = cpu_run_at_once,
     .close = cpu_close,

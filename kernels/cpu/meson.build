@@ -84,6 +84,7 @@ cpu_dep = declare_dependency(
       'batch.c',
       'checkpoint.c',
       'device.c',
+      'gathering.c',
       'grain_queue.c',
       'interleaved.c',
       'isa.c',

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "kernels/cpu/batch.h"
+#include "kernels/cpu/gathering.h"
 #include "kernels/cpu/interleaved.h"
 
 /* An item within both of these is never shared between threads: the bytes that its passes leave, and its
@@ -94,8 +95,8 @@ static uint64_t scratch_by_items(const struct pass_programs *programs)
 static bool goes_by_items(const struct pass_programs *programs, uint64_t items)
 {
     const struct rp_plan *plan = programs->base.plan;
-    if (plan->pass_count == 1 || plan->total || plan->halo.before || plan->halo.after ||
-        scratch_by_items(programs) > RP_CPU_SCRATCH_BYTES)
+    if (plan->pass_count == 1 || plan->total || plan->gathers || plan->emits || plan->halo.before ||
+        plan->halo.after || scratch_by_items(programs) > RP_CPU_SCRATCH_BYTES)
         return false;
     return (item_bytes(programs) <= SMALL_ITEM_BYTES && plan->row_cost <= SMALL_ITEM_NS) ||
            (item_bytes(programs) <= MIDDLING_ITEM_BYTES && items >= programs->threads);
@@ -148,7 +149,7 @@ static bool measure_pass(struct pass_programs *programs, size_t number, struct r
         return false;
     own->program->pass = pass;
     programs->base.bytes += own->program->base.bytes;
-    if (pass->step)
+    if (pass->step && pass->kind != RP_PASS_EMIT)
         programs->work_bytes = rp_max(programs->work_bytes, aligned(widest->plane_work_bytes(pass->step)));
     uint64_t *buffer = &programs->buffer_bytes[number % 2];
     if (number + 1 < plan->pass_count)
@@ -156,18 +157,21 @@ static bool measure_pass(struct pass_programs *programs, size_t number, struct r
     return true;
 }
 
-static bool make_programs(struct pass_programs *programs, uint64_t chunk_rows, struct rp_budget *budget,
-                          struct rp_error *error)
+/* The most that a chunk of so many rows borrows. */
+static uint64_t largest_workspace(const struct pass_programs *programs, uint64_t chunk_rows)
 {
     const struct rp_plan *plan = programs->base.plan;
-    for (size_t pass = 0; pass < plan->pass_count; pass++)
-        if (!measure_pass(programs, pass, error))
-            return false;
     const uint64_t held = chunk_rows + plan->halo.before + plan->halo.after;
     const struct rp_span worst = {.inner = held, .count = held};
     const uint64_t copies = copies_bytes(plan, worst, worst);
-    const uint64_t workspace =
-        !copies && goes_by_items(programs, 1) ? 0 : copies + workspace_bytes(programs, held);
+    return !copies && goes_by_items(programs, 1) ? 0 : copies + workspace_bytes(programs, held);
+}
+
+static bool fill_programs(struct pass_programs *programs, uint64_t chunk_rows, struct rp_budget *budget,
+                          struct rp_error *error)
+{
+    const struct rp_plan *plan = programs->base.plan;
+    const uint64_t workspace = largest_workspace(programs, chunk_rows);
     if (!rp_budget_could_hold(budget, programs->base.bytes + workspace, error) ||
         !rp_budget_reserve(budget, &programs->workspace, workspace, error))
         return false;
@@ -177,9 +181,9 @@ static bool make_programs(struct pass_programs *programs, uint64_t chunk_rows, s
     return true;
 }
 
-struct rp_program *rp_cpu_passes_prepare(const struct rp_plan *plan, uint64_t chunk_rows,
-                                         const struct rp_isa *isa, unsigned threads, struct rp_budget *budget,
-                                         struct rp_error *error)
+static struct pass_programs *measure_programs(const struct rp_plan *plan, const struct rp_isa *isa,
+                                              unsigned threads, struct rp_budget *budget,
+                                              struct rp_error *error)
 {
     const size_t bytes = sizeof(struct pass_programs) + plan->pass_count * sizeof(struct pass_program);
     struct pass_programs *programs = calloc(1, bytes);
@@ -188,10 +192,45 @@ struct rp_program *rp_cpu_passes_prepare(const struct rp_plan *plan, uint64_t ch
         return NULL;
     }
     *programs = (struct pass_programs){{plan, bytes}, isa, threads};
-    if (make_programs(programs, chunk_rows, budget, error))
+    for (size_t pass = 0; pass < plan->pass_count; pass++) {
+        if (!measure_pass(programs, pass, error)) {
+            rp_cpu_passes_release(&programs->base, budget);
+            return NULL;
+        }
+    }
+    return programs;
+}
+
+struct rp_program *rp_cpu_passes_prepare(const struct rp_plan *plan, uint64_t chunk_rows,
+                                         const struct rp_isa *isa, unsigned threads, struct rp_budget *budget,
+                                         struct rp_error *error)
+{
+    struct pass_programs *programs = measure_programs(plan, isa, threads, budget, error);
+    if (!programs)
+        return NULL;
+    if (fill_programs(programs, chunk_rows, budget, error))
         return &programs->base;
     rp_cpu_passes_release(&programs->base, budget);
     return NULL;
+}
+
+uint64_t rp_cpu_passes_bytes(const struct rp_plan *plan, uint64_t chunk_rows, const struct rp_isa *isa,
+                             unsigned threads, struct rp_budget *budget)
+{
+    struct rp_error ignored;
+    struct pass_programs *programs = measure_programs(plan, isa, threads, budget, &ignored);
+    if (!programs)
+        return 0;
+    const uint64_t bytes = programs->base.bytes + largest_workspace(programs, chunk_rows);
+    rp_cpu_passes_release(&programs->base, budget);
+    return bytes;
+}
+
+const struct rp_cpu_program *rp_cpu_last_pass(const struct rp_program *program)
+{
+    return RP_CONTAINER(program, const struct pass_programs, base)
+        ->each[program->plan->pass_count - 1]
+        .program;
 }
 
 void rp_cpu_passes_release(struct rp_program *program, struct rp_budget *budget)
@@ -216,6 +255,14 @@ static unsigned needed_phase(const struct rp_cpu_work *work, const struct rp_cpu
     return first;
 }
 
+/* Only a kernel that adds to a store may have work that is its thread's, and not its plane's. */
+static uint64_t threads_own_bytes(const struct rp_cpu_program *program)
+{
+    const struct rp_pass *pass = program->pass;
+    const struct rp_cpu_gathering *kernel = program->widest->gathering(pass->step);
+    return pass->kind == RP_PASS_ADD && kernel->add_work_bytes ? kernel->add_work_bytes(pass->step) : 0;
+}
+
 /* Makes the work that of its pass and phase. False if the pass has no such phase. */
 static bool begin_round(struct rp_cpu_work *work, const struct rp_cpu_batch *batch)
 {
@@ -224,11 +271,13 @@ static bool begin_round(struct rp_cpu_work *work, const struct rp_cpu_batch *bat
     const struct rp_pass *pass = program->pass;
     const uint64_t items = rp_cpu_batch_items(batch, work->pass).count;
     if (pass->kind != RP_PASS_LINES) {
-        work->phase = needed_phase(work, batch, items);
-        const uint64_t parts = program->widest->plane_parts(pass->step, work->phase);
+        if (pass->kind != RP_PASS_EMIT)
+            work->phase = needed_phase(work, batch, items);
+        const uint64_t parts = rp_cpu_pass_parts(program, work->phase);
         work->units = parts * (pass->step->kernel == RP_KERNEL_TOTAL ? 1 : items);
-        work->grain_units = (uint64_t)ceil(GRAIN_NS * (double)work->units / (pass->cost * (double)items));
-        work->scratch_bytes = 0;
+        work->grain_units =
+            (uint64_t)ceil(GRAIN_NS * (double)work->units / fmax(pass->cost * (double)items, 1));
+        work->scratch_bytes = threads_own_bytes(program);
         return parts;
     }
     work->variant = variant_for(programs, work->pass, items);
@@ -243,6 +292,8 @@ static bool begin_round(struct rp_cpu_work *work, const struct rp_cpu_batch *bat
 
 struct rp_cpu_work rp_cpu_first_round(struct rp_chunk *chunk)
 {
+    if (chunk->folds)
+        return rp_cpu_fold_round(chunk);
     const struct pass_programs *programs = programs_of(chunk);
     const uint64_t copies = copies_bytes(programs->base.plan, chunk->input.span, chunk->result.span);
     if (!copies && goes_by_items(programs, chunk->count))
@@ -283,7 +334,8 @@ static bool begin_copying(struct rp_cpu_work *work, const struct rp_view *view, 
 
 bool rp_cpu_next_round(struct rp_cpu_work *work)
 {
-    if (work->mode == RP_BY_ROWS || work->mode == RP_BY_ITEMS || work->mode == RP_INTERLEAVING)
+    if (work->mode == RP_BY_ROWS || work->mode == RP_BY_ITEMS || work->mode == RP_INTERLEAVING ||
+        work->mode == RP_FOLDING)
         return false;
     const struct rp_cpu_batch batch = batch_in_workspace(work);
     if (work->mode == RP_BORROWING && begin_copying(work, &work->chunk->input, &batch.input)) {
@@ -299,7 +351,7 @@ bool rp_cpu_next_round(struct rp_cpu_work *work)
         if (begin_round(work, &batch))
             return true;
     work->mode = RP_INTERLEAVING;
-    return begin_copying(work, &work->chunk->result, &batch.result);
+    return !work->chunk->store && begin_copying(work, &work->chunk->result, &batch.result);
 }
 
 static void run_plane_by_plane(const struct rp_cpu_batch *batch, const struct rp_cpu_program *program)
@@ -335,13 +387,15 @@ static void run_pass(const struct rp_cpu_work *work, uint64_t first, uint64_t un
 {
     const struct pass_programs *programs = programs_of(work->chunk);
     const struct rp_cpu_program *program = programs->each[work->pass].program;
-    const struct rp_cpu_batch batch = batch_in_workspace(work);
+    struct rp_cpu_batch batch = batch_in_workspace(work);
     const uint64_t held = rp_cpu_batch_items(&batch, 0).count;
+    const uint64_t work_pitch = work->scratch_bytes ? 0 : programs->work_bytes;
+    if (work->scratch_bytes)
+        batch.work = scratch;
     if (program->pass->kind == RP_PASS_LINES)
-        rp_cpu_batch_run_lines(&batch, program, work->variant, first, units,
-                               work->scratch_bytes ? scratch : batch.work + held * programs->work_bytes);
+        rp_cpu_batch_run_lines(&batch, program, work->variant, first, units, batch.work + held * work_pitch);
     else
-        rp_cpu_batch_run_parts(&batch, program, work->phase, first, units, programs->work_bytes);
+        rp_cpu_batch_run_parts(&batch, program, work->phase, first, units, work_pitch);
 }
 
 void rp_cpu_run_round(const struct rp_cpu_work *work, uint64_t first, uint64_t units, void *scratch)
@@ -350,6 +404,8 @@ void rp_cpu_run_round(const struct rp_cpu_work *work, uint64_t first, uint64_t u
     const struct rp_plan *plan = chunk->program->plan;
     if (work->mode == RP_BY_ITEMS)
         run_items(work, first, units, scratch);
+    else if (work->mode == RP_FOLDING)
+        rp_cpu_fold(chunk, first, units, scratch);
     else if (work->mode == RP_DEINTERLEAVING)
         rp_deinterleave(&chunk->input, plan->load.type, first, units, batch_in_workspace(work).input.data);
     else if (work->mode == RP_INTERLEAVING)

@@ -11,6 +11,10 @@ struct rp_program *rp_cpu_passes_prepare(const struct rp_plan *plan, uint64_t ch
                                          const struct rp_isa *isa, unsigned threads, struct rp_budget *budget,
                                          struct rp_error *error);
 void rp_cpu_passes_release(struct rp_program *program, struct rp_budget *budget);
+/* What preparing would take of the budget. It takes none. */
+uint64_t rp_cpu_passes_bytes(const struct rp_plan *plan, uint64_t chunk_rows, const struct rp_isa *isa,
+                             unsigned threads, struct rp_budget *budget);
+const struct rp_cpu_program *rp_cpu_last_pass(const struct rp_program *program);
 
 struct rp_cpu_work rp_cpu_first_round(struct rp_chunk *chunk);
 /* False if the chunk is done. */

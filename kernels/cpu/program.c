@@ -128,6 +128,8 @@ static const char *address_of(const struct rp_view *view, enum rp_type type, uin
 bool rp_chunk_is_in_place(const struct rp_chunk *chunk)
 {
     const struct rp_plan *plan = chunk->program->plan;
+    if (plan->gathers || plan->emits)
+        return false;
     const uint64_t own = rp_min(plan->halo.before, chunk->first) - chunk->before.span.count;
     return address_of(&chunk->input, plan->load.type, own) ==
            address_of(&chunk->result, plan->result_type, 0);

@@ -12,7 +12,15 @@ struct rp_cpu_work {
     uint64_t units, grain_units, scratch_bytes;
 
     /* Only with planes: see passes.h. */
-    enum { RP_BY_ROWS, RP_BY_ITEMS, RP_BORROWING, RP_DEINTERLEAVING, RP_BY_PASSES, RP_INTERLEAVING } mode;
+    enum {
+        RP_BY_ROWS,
+        RP_BY_ITEMS,
+        RP_BORROWING,
+        RP_DEINTERLEAVING,
+        RP_BY_PASSES,
+        RP_INTERLEAVING,
+        RP_FOLDING
+    } mode;
     size_t pass;
     unsigned phase;
     uint64_t workspace_bytes;

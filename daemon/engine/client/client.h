@@ -26,6 +26,8 @@ struct rp_frontend {
     void (*intake_closed)(struct rp_client *client);
     /* Optional. Copies a chunk's result out of its slot, before `result`. It may run on a worker thread. */
     void (*copy_result)(struct rp_client *client, const struct rp_job_chunk *chunk);
+    /* Optional. A job that gathers has got further. */
+    void (*progressed)(struct rp_client *client, const struct rp_job *job);
 };
 
 struct rp_place {

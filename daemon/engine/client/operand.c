@@ -110,35 +110,42 @@ void rp_operand_drop(struct rp_operand *operand)
     uv_queue_work(operand->loop, &operand->copies[0].work, discard_copies, after_discard);
 }
 
-static void convert(const struct rp_operand_copy *copy, const void *data, void *values)
+static void convert(const struct rp_operand *operand, enum rp_copy_kind kind, const void *data, void *values)
 {
-    const struct rp_operand *operand = copy->operand;
     const uint64_t count = operand->bytes / rp_type_size(operand->type);
     /* A shared operand is a matrix or a plane, whatever axes of 1 lie round its two. */
     uint64_t transposed_rows = 1;
     for (unsigned axis = 0; operand->fortran && transposed_rows == 1 && axis < operand->shape.rank; axis++)
         transposed_rows = operand->shape.extents[axis];
-    rp_convert(values, copy == &operand->copies[RP_COPY_DOUBLE], data, operand->type, transposed_rows,
-               count / transposed_rows);
-    if (copy == &operand->copies[RP_COPY_BOTH])
+    rp_convert(values, kind == RP_COPY_DOUBLE, data, operand->type, transposed_rows, count / transposed_rows);
+    if (kind == RP_COPY_BOTH)
         rp_convert((char *)values + rp_doubles_offset(count), true, data, operand->type, transposed_rows,
                    count / transposed_rows);
 }
 
-static bool fetch_and_convert(struct rp_operand_copy *copy, void *values)
+static bool fetch_and_convert(const struct rp_operand *operand, enum rp_copy_kind kind, void *values,
+                              struct rp_error *error)
 {
-    const struct rp_operand *operand = copy->operand;
     struct rp_device *holder = rp_region_device(operand->region);
     if (!holder) {
-        convert(copy, operand->data, values);
+        convert(operand, kind, operand->data, values);
         return true;
     }
-    void *data = rp_engine_allocate(operand->engine, operand->bytes, &copy->error);
-    const bool fetched = data && holder->ops->copy(holder, data, operand->data, operand->bytes, &copy->error);
+    void *data = rp_engine_allocate(operand->engine, operand->bytes, error);
+    const bool fetched = data && holder->ops->copy(holder, data, operand->data, operand->bytes, error);
     if (fetched)
-        convert(copy, data, values);
+        convert(operand, kind, data, values);
     rp_engine_free(operand->engine, data, operand->bytes);
     return fetched;
+}
+
+double *rp_operand_doubles(const struct rp_operand *operand, struct rp_error *error)
+{
+    double *values = malloc(rp_max(operand->copies[RP_COPY_DOUBLE].bytes, 1));
+    if (values ? fetch_and_convert(operand, RP_COPY_DOUBLE, values, error) : rp_out_of_memory(error))
+        return values;
+    free(values);
+    return NULL;
 }
 
 static void *upload(struct rp_operand_copy *copy, unsigned number)
@@ -190,7 +197,8 @@ static void make_copy(uv_work_t *work)
     copy->lacking = rp_all_devices(engine->devices);
     if (!(copy->on_host = rp_engine_allocate(engine, copy->bytes, &copy->error)))
         return;
-    if (fetch_and_convert(copy, copy->on_host))
+    const enum rp_copy_kind kind = (enum rp_copy_kind)(copy - copy->operand->copies);
+    if (fetch_and_convert(copy->operand, kind, copy->on_host, &copy->error))
         copy_to_devices(copy);
     if (!is_on_some_device(copy))
         discard(copy);
@@ -207,7 +215,7 @@ static void after_copy(uv_work_t *work, int status)
 {
     struct rp_operand_copy *copy = RP_CONTAINER(work, struct rp_operand_copy, work);
     copy->ready = is_on_some_device(copy);
-    if (!copy->operand->kept)
+    if (!copy->operand->kept && !copy->operand->keeps_data)
         drop_data(copy->operand); /* no job will want it in another precision */
     while (!rp_list_empty(&copy->waiting))
         answer(copy, RP_CONTAINER(rp_list_pop(&copy->waiting), struct rp_operand_wait, message.link));

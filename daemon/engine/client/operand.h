@@ -31,6 +31,7 @@ struct rp_operand {
     enum rp_type type;
     struct rp_shape shape;
     bool fortran, kept;
+    bool keeps_data; /* after its copy is made, for rp_operand_doubles */
     uint8_t *data;
     uint64_t bytes;
     struct rp_region *region; /* that `data` lies in; if NULL, the data is the operand's own */
@@ -73,6 +74,10 @@ void rp_operand_drop(struct rp_operand *operand);
 
 /* True if the wait has its values at once, for every device. If not, its message will be posted. */
 bool rp_operand_ready(struct rp_operand *operand, enum rp_copy_kind kind, struct rp_operand_wait *wait);
+
+/* The values of one that is kept or keeps its data, in C order. It may be slow, and any thread may call it.
+ * Free them. */
+double *rp_operand_doubles(const struct rp_operand *operand, struct rp_error *error);
 
 struct rp_operand *rp_kept_find(struct rp_client *client, const char *name);
 

@@ -19,6 +19,7 @@ static inline uint64_t rp_bucket_bound_ns(unsigned bucket)
 struct rp_counters {
     _Atomic uint64_t clients, jobs_running;
     _Atomic uint64_t region_bytes, pinned_region_bytes, operand_bytes;
+    _Atomic uint64_t volume_bytes[RP_MAX_DEVICES];
 
     _Atomic uint64_t jobs_opened, evictions;
     _Atomic uint64_t jobs_by_code[RP_CODE_END]; /* refused ones too */

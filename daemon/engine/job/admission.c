@@ -6,8 +6,11 @@
 
 #include "common/text.h"
 #include "daemon/engine/client/region.h"
+#include "daemon/engine/job/placement.h"
 #include "daemon/engine/job/sizing.h"
+#include "kernels/chain/operation.h"
 #include "kernels/chain/recording.h"
+#include "kernels/chain/split.h"
 
 /* Where a whole array lies in a region. */
 struct extent {
@@ -19,6 +22,7 @@ struct extent {
 struct admission {
     struct rp_job *job;
     const struct rp_job_request *request;
+    struct rp_plan_request *wanted;
     struct extent result;
     uint64_t operand_bytes[RP_MAX_OPERANDS];
     uint64_t shared_weight;
@@ -89,16 +93,34 @@ static bool check_is_total(const struct rp_job *job, enum rp_type type, struct r
                    rp_shape_text(&job->shape).text);
 }
 
-/* Under the presets' lock, so that both parts are of one chain. */
+/* Under the presets' lock, so that all parts are of one chain. */
 static bool get_parts(struct admission *admission, const struct rp_plan_request *wanted)
 {
     struct rp_job *job = admission->job;
-    struct rp_cache *cache = &job->client->engine->cache;
     const struct rp_job_request *request = admission->request;
-    job->cached =
-        rp_cache_get(cache, wanted, request->origin.given ? RP_PART_REST : RP_PART_FIRST, admission->error);
-    return job->cached && (!rp_job_plan(job)->rest || request->partial ||
-                           (job->rest = rp_cache_get(cache, wanted, RP_PART_REST, admission->error)));
+    do {
+        if (job->part_count == RP_MAX_PARTS)
+            return rp_fail(admission->error, RP_LIMIT,
+                           "the chain gathers or totals its items too often; the most is %d times",
+                           RP_MAX_PARTS - 1);
+        job->parts[job->part_count] = rp_cache_get(&job->client->engine->cache, wanted,
+                                                   job->part_count + request->origin.given, admission->error);
+        if (!job->parts[job->part_count])
+            return false;
+        job->part_count++;
+    } while (rp_job_last_plan(job)->rest && !request->partial);
+    rp_job_enter_part(job, 0);
+    return true;
+}
+
+static bool check_runs_whole(const struct rp_job *job, const struct rp_job_request *request,
+                             struct rp_error *error)
+{
+    const struct rp_step *step = job->cached->whole->gathers;
+    return !step || !(request->ranged || request->partial || request->origin.given) ||
+           rp_fail(error, RP_INVALID,
+                   "%s needs all the planes in one job, so it takes no range, partial total or origin",
+                   step->operation->name);
 }
 
 static bool check_fits(const struct admission *admission)
@@ -108,8 +130,10 @@ static bool check_fits(const struct admission *admission)
     struct rp_recording recording;
     if (job->explain && admission->request->may_batch && rp_recording_of(rp_job_plan(job), &recording))
         return true;
-    return rp_check_row_fits(engine, rp_job_plan(job), admission->error) &&
-           (!job->rest || rp_check_row_fits(engine, job->rest->plan, admission->error));
+    for (size_t part = 0; part < job->part_count; part++)
+        if (!rp_check_row_fits(engine, job->parts[part]->plan, admission->error))
+            return false;
+    return true;
 }
 
 /* A chain that needs planes cannot be planned for rows. So that is tried first, and a job on rows whose plan
@@ -125,11 +149,12 @@ static bool plan_for_axes(struct admission *admission, struct rp_plan_request *w
     set_axes(wanted, axes, request->fortran);
     if (get_parts(admission, wanted))
         return true;
-    if (job->cached || axis.planes || !rp_chain_needs_planes(wanted->chain, wanted->presets))
+    if (job->part_count || axis.planes || !rp_chain_needs_planes(wanted->chain, wanted->presets))
         return false;
     if (request->is_from_old_client)
         return refuse_old_client(admission->error);
-    if (axis.across != -1 || wanted->shape.rank < 2)
+    if (axis.across != -1 || wanted->shape.rank < 2 ||
+        (wanted->shape.rank == 2 && rp_chain_takes_sinograms(wanted->chain, wanted->presets)))
         return false;
 
     axes = rp_last_two_axes(wanted->shape.rank);
@@ -141,14 +166,14 @@ static bool plan_for_axes(struct admission *admission, struct rp_plan_request *w
     return get_parts(admission, wanted);
 }
 
-static bool resolve_plan(struct admission *admission)
+static bool resolve_plan(struct admission *admission, struct rp_offer *offers)
 {
     struct rp_job *job = admission->job;
     struct rp_engine *engine = job->client->engine;
-    struct rp_offer offers[RP_MAX_OPERANDS + RP_MAX_KEPT];
     /* A rest is planned with the whole chain, as for the array that the total came from. */
     const struct rp_origin *origin = &admission->request->origin;
-    struct rp_plan_request wanted = {
+    struct rp_plan_request *wanted = admission->wanted;
+    *wanted = (struct rp_plan_request){
         .chain = admission->request->chain,
         .type = origin->given ? origin->type : admission->request->type,
         .precision = admission->request->precision,
@@ -158,31 +183,32 @@ static bool resolve_plan(struct admission *admission)
         .presets = engine->presets,
         .offers = offers,
         .shape = origin->given ? origin->shape : job->shape,
+        .slab = admission->request->slab,
     };
     uint64_t bytes;
-    if (!list_offers(admission, offers, &wanted.offer_count) ||
+    if (!list_offers(admission, offers, &wanted->offer_count) ||
         (origin->given && !rp_shape_bytes(&origin->shape, origin->type, &bytes, admission->error)))
         return false;
     pthread_rwlock_rdlock(&engine->presets_lock);
     const bool planned =
-        plan_for_axes(admission, &wanted, origin->given ? origin->axis : admission->request->axis);
+        plan_for_axes(admission, wanted, origin->given ? origin->axis : admission->request->axis);
     pthread_rwlock_unlock(&engine->presets_lock);
-    return planned && check_fits(admission) &&
+    return planned && check_runs_whole(job, admission->request, admission->error) && check_fits(admission) &&
            (!origin->given || check_is_total(job, admission->request->type, admission->error));
 }
 
-/* The steps after a total are looked at too, which lie behind the plan's own. */
+/* The steps of its rests are looked at too, which lie behind the plan's own. */
 static bool check_planes(const struct rp_job *job, const struct rp_job_request *request,
                          struct rp_error *error)
 {
     const struct rp_plan *plan = rp_job_plan(job);
-    const size_t count = plan->step_count + (plan->rest ? plan->rest->step_count : 0);
+    const size_t count = plan->text->count - plan->earlier_steps;
     const bool has_all_axes = job->axes.count == 1 && job->shape.rank == RP_MAX_DIMENSIONS;
     for (size_t i = 0; (request->is_from_old_client || has_all_axes) && i < count; i++) {
         const struct rp_step *step = &plan->steps[i];
         if (request->is_from_old_client && (step->in.height || step->out.height))
             return refuse_old_client(error);
-        if (step->out.height && !step->out.totalled)
+        if (step->out.height && !rp_form_items(&step->out))
             return rp_fail(error, RP_LIMIT,
                            "%s adds an axis, but the array has %d already, which is the most", step->text,
                            RP_MAX_DIMENSIONS);
@@ -221,7 +247,7 @@ static bool allow_for_old_client(struct rp_job *job, const struct rp_job_request
                                  struct rp_error *error)
 {
     const struct rp_plan *plan = rp_job_plan(job);
-    job->row_order_matters = plan->row_order_matters;
+    job->row_order_matters = plan->row_order_matters || plan->gathers;
     if (!plan->rest || !request->is_from_old_client)
         return true;
     job->row_order_matters = true;
@@ -307,7 +333,8 @@ static bool resolve_result(struct admission *admission)
     const struct rp_plan *plan = rp_job_last_plan(admission->job);
     const struct rp_shape shape = rp_job_shape(admission->job, &plan->result);
     if (!rp_shape_bytes(&shape, plan->result_type, &admission->result.bytes, admission->error) ||
-        !check_may_have_place(admission, "result", &admission->request->result) ||
+        (!rp_job_gathers(admission->job) &&
+         !check_may_have_place(admission, "result", &admission->request->result)) ||
         !find_extent(admission, "result", &admission->request->result, plan->result_type, &admission->result))
         return false;
     admission->job->result =
@@ -327,9 +354,9 @@ static bool resolve_input(struct admission *admission, uint64_t bytes)
     if (!overlap(&input, &admission->result))
         return true;
 
-    job->in_place = job->result.data == job->sources[0].data &&
-                    job->result.row_bytes == job->sources[0].row_bytes &&
-                    (job->inner == 1 || job->result.length == plan->load.length) && !plan->total;
+    job->in_place =
+        job->result.data == job->sources[0].data && job->result.row_bytes == job->sources[0].row_bytes &&
+        (job->inner == 1 || job->result.length == plan->load.length) && !plan->total && !plan->gathers;
     if (!job->in_place)
         return rp_fail(admission->error, RP_INVALID,
                        "the result's place overlaps the input; to run in place, each row's result must lie "
@@ -410,8 +437,11 @@ static bool resolve_own_operand(struct admission *admission, size_t number)
     if (job->explain || (job->first_row == job->end_row && !job->rest))
         return true;
     operand->shared = rp_operand_make(job->client, request, extent.bytes, extent.region, admission->error);
+    if (!operand->shared)
+        return false;
+    operand->shared->keeps_data = rp_job_gathers(job);
     operand->frame_due = !extent.region;
-    return operand->shared != NULL;
+    return true;
 }
 
 static bool is_own_operand(const struct rp_job *job, size_t index)
@@ -448,8 +478,9 @@ static bool resolve_operands(struct admission *admission)
 }
 
 /* Rows in a device's memory keep the job on that device. */
-static bool resolve_route(struct rp_job *job, uint64_t most_rows, struct rp_error *error)
+static bool resolve_route(struct admission *admission)
 {
+    struct rp_job *job = admission->job;
     const struct rp_devices *devices = job->client->engine->devices;
     rp_device_set allowed = rp_all_devices(devices);
     bool resident = false;
@@ -461,18 +492,26 @@ static bool resolve_route(struct rp_job *job, uint64_t most_rows, struct rp_erro
             resident = true;
         }
     }
-    rp_size_chunks(job, allowed, most_rows);
+    if (!allowed)
+        return rp_fail(admission->error, RP_INVALID,
+                       "the job's arrays lie on different GPUs; move them to one");
+    if (rp_job_gathers(job)) {
+        if (!rp_place_stores(job, admission->wanted, allowed, admission->error))
+            return false;
+        allowed = rp_only_device(job->gathering.device);
+    }
+    rp_size_chunks(job, allowed, admission->request->chunk_rows);
     job->route = rp_cache_route(job->cached, allowed, rp_min(job->chunk_rows, job->end_row - job->first_row),
                                 resident);
-    return allowed || rp_fail(error, RP_INVALID, "the job's arrays lie on different GPUs; move them to one");
+    return true;
 }
 
 static uint64_t carry_bytes(const struct rp_job *job)
 {
-    const struct rp_plan *plan = rp_job_plan(job);
-    if (plan->total)
-        return rp_form_samples(&plan->result) * rp_type_size(rp_chunk_result_type(plan));
-    return job->in_place ? plan->halo.before * job->sources[0].row_bytes : 0;
+    for (const struct rp_plan *plan = rp_job_plan(job); plan; plan = plan->rest)
+        if (plan->total)
+            return rp_form_samples(&plan->result) * rp_type_size(rp_chunk_result_type(plan));
+    return job->in_place ? rp_job_plan(job)->halo.before * job->sources[0].row_bytes : 0;
 }
 
 static bool resolve_carry(struct rp_job *job, struct rp_error *error)
@@ -484,18 +523,20 @@ static bool resolve_carry(struct rp_job *job, struct rp_error *error)
 
 bool rp_job_admit(struct rp_job *job, const struct rp_job_request *request, struct rp_error *error)
 {
-    struct admission admission = {.job = job, .request = request, .error = error};
+    struct rp_offer offers[RP_MAX_OPERANDS + RP_MAX_KEPT];
+    struct rp_plan_request wanted;
+    struct admission admission = {.job = job, .request = request, .wanted = &wanted, .error = error};
     uint64_t input_bytes;
     job->shape = request->shape;
     job->explain = request->explain;
     return check_limits(job->client, request, error) &&
            rp_shape_bytes(&job->shape, request->type, &input_bytes, error) &&
-           rp_axes_resolve(&job->shape, request->axis, &job->axes, error) && resolve_plan(&admission) &&
-           check_planes(job, request, error) && check_digest(job, request->digest, error) &&
-           resolve_rows(job, request, error) && allow_for_old_client(job, request, error) &&
-           resolve_ring(&admission) && resolve_result(&admission) && resolve_input(&admission, input_bytes) &&
-           resolve_operands(&admission) && resolve_carry(job, error) &&
-           resolve_route(job, request->chunk_rows, error);
+           rp_axes_resolve(&job->shape, request->axis, &job->axes, error) &&
+           resolve_plan(&admission, offers) && check_planes(job, request, error) &&
+           check_digest(job, request->digest, error) && resolve_rows(job, request, error) &&
+           allow_for_old_client(job, request, error) && resolve_ring(&admission) &&
+           resolve_result(&admission) && resolve_input(&admission, input_bytes) &&
+           resolve_operands(&admission) && resolve_carry(job, error) && resolve_route(&admission);
 }
 
 void rp_job_release(struct rp_job *job)
@@ -508,8 +549,7 @@ void rp_job_release(struct rp_job *job)
         rp_region_drop(job->sources[i].region);
     rp_region_drop(job->result.region);
     rp_region_drop(job->ring.region);
-    if (job->cached)
-        rp_cache_put(job->cached);
-    if (job->rest)
-        rp_cache_put(job->rest);
+    rp_give_up_place(job);
+    for (size_t part = 0; part < job->part_count; part++)
+        rp_cache_put(job->parts[part]);
 }

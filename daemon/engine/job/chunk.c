@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/engine/client/region.h"
+#include "daemon/engine/job/gathering.h"
 #include "daemon/engine/job/sizing.h"
 
 /* A client's slots may take 1 / SHARES of the arena and of the overflow, or else one slot of any size. */
@@ -23,6 +24,12 @@ static struct rp_view ring_view(const struct rp_ring *ring, uint64_t offset, str
     return (struct rp_view){ring->data + offset, span, ring->region->pinned};
 }
 
+/* What a step emits never lies there. */
+static bool uses_ring(const struct rp_job *job)
+{
+    return job->ring.region && !job->part;
+}
+
 static struct rp_view array_view(const struct rp_job_chunk *chunk, const struct rp_job_array *array,
                                  uint64_t offset, struct rp_halo halo)
 {
@@ -30,8 +37,8 @@ static struct rp_view array_view(const struct rp_job_chunk *chunk, const struct 
                                  halo.before + chunk->rows + halo.after, false};
     if (array->region)
         return (struct rp_view){array->data, span, array->region->pinned, array->region->device != NULL};
-    return chunk->job->ring.region ? ring_view(&chunk->job->ring, offset, span)
-                                   : slot_view(chunk, offset, span);
+    return uses_ring(chunk->job) ? ring_view(&chunk->job->ring, offset, span)
+                                 : slot_view(chunk, offset, span);
 }
 
 static struct rp_span one_row(uint64_t length)
@@ -44,18 +51,40 @@ static bool saves_halo(const struct rp_job_chunk *chunk)
     return chunk->job->in_place && rp_chunk_rows_read(chunk) > chunk->rows;
 }
 
+/* Items that a step emits lie nowhere yet, but their span tells how much of the halo there is. */
+static struct rp_view input_view(const struct rp_job_chunk *chunk)
+{
+    const struct rp_job *job = chunk->job;
+    if (job->part)
+        return (struct rp_view){.span = {rp_job_plan(job)->load.length, 1,
+                                         chunk->first_row - chunk->halo.before, rp_chunk_rows_read(chunk),
+                                         true}};
+    return array_view(chunk, &job->sources[0], chunk->offsets[0],
+                      saves_halo(chunk) ? (struct rp_halo){0} : chunk->halo);
+}
+
+static struct rp_view result_view(const struct rp_job_chunk *chunk)
+{
+    const struct rp_plan *plan = rp_job_plan(chunk->job);
+    if (plan->gathers)
+        return (struct rp_view){.span.inner = 1};
+    if (plan->total)
+        return slot_view(chunk, chunk->result_offset, one_row(rp_form_samples(&plan->result)));
+    return array_view(chunk, &chunk->job->result, chunk->result_offset, (struct rp_halo){0});
+}
+
 static void describe(struct rp_job_chunk *chunk, struct rp_chunk *work)
 {
     const struct rp_job *job = chunk->job;
     const struct rp_job_array *input = &job->sources[0];
-    const struct rp_halo none = {0}, halo = chunk->halo;
+    const struct rp_halo halo = chunk->halo;
     *work = (struct rp_chunk){
         .first = chunk->first_row,
         .count = chunk->rows,
-        .input = array_view(chunk, input, chunk->offsets[0], saves_halo(chunk) ? none : halo),
-        .result = rp_job_plan(job)->total ? slot_view(chunk, chunk->result_offset,
-                                                      one_row(rp_form_samples(&rp_job_plan(job)->result)))
-                                          : array_view(chunk, &job->result, chunk->result_offset, none),
+        .input = input_view(chunk),
+        .result = result_view(chunk),
+        .store = job->gathering.stores[job->part],
+        .source = job->part ? job->gathering.stores[job->part - 1] : NULL,
         .operands = chunk->operands,
     };
     if (saves_halo(chunk)) {
@@ -67,7 +96,7 @@ static void describe(struct rp_job_chunk *chunk, struct rp_chunk *work)
     for (size_t i = 0; i < job->operand_count; i++) {
         const struct rp_job_operand *operand = &job->operands[i];
         chunk->operands[operand->index] = (struct rp_chunk_operand){0};
-        if (operand->source)
+        if (operand->source && !job->part)
             chunk->operands[operand->index].streamed =
                 array_view(chunk, &job->sources[operand->source], chunk->offsets[operand->source], halo);
     }
@@ -136,10 +165,17 @@ static void skip_device(struct rp_job_chunk *chunk)
     rp_post(&chunk->message);
 }
 
-static void run(struct rp_job_chunk *chunk)
+static void submit(struct rp_job_chunk *chunk)
 {
     struct rp_client *client = chunk->client;
     chunk->stage = RP_SCHEDULED;
+    chunk->submission.route = &chunk->job->route;
+    chunk->submission.device_chosen = chunk->job->operand_count ? bind_operands : NULL;
+    rp_scheduler_submit(&client->engine->scheduler, &client->queue, &chunk->submission, &chunk->message);
+}
+
+static void run(struct rp_job_chunk *chunk)
+{
     chunk->scheduled_ns = rp_now_ns();
     if (!chunk->rows && !chunk->job->in_rest) {
         chunk->submission.chunk.error.code = RP_OK;
@@ -155,16 +191,12 @@ static void run(struct rp_job_chunk *chunk)
         describe(chunk, &chunk->submission.chunk);
         look_ahead(chunk);
     }
-    chunk->submission.route = &chunk->job->route;
-    chunk->submission.device_chosen = chunk->job->operand_count ? bind_operands : NULL;
-    rp_scheduler_submit(&client->engine->scheduler, &client->queue, &chunk->submission, &chunk->message);
+    submit(chunk);
 }
 
 void rp_chunk_resubmit(struct rp_job_chunk *chunk)
 {
-    struct rp_client *client = chunk->client;
-    chunk->stage = RP_SCHEDULED;
-    rp_scheduler_submit(&client->engine->scheduler, &client->queue, &chunk->submission, &chunk->message);
+    submit(chunk);
 }
 
 static struct rp_job_chunk *chunk_at(struct rp_job *job, struct rp_link *link)
@@ -179,7 +211,8 @@ void rp_chunk_release(struct rp_job_chunk *chunk)
     chunk->stage = RP_HELD;
     if (job->awaited || (earlier && earlier->stage < RP_SCHEDULED))
         return;
-    for (; chunk && chunk->stage == RP_HELD; chunk = chunk_at(job, chunk->link.next))
+    for (; chunk && chunk->stage == RP_HELD && rp_may_add_up_to(job, chunk->first_row + chunk->rows);
+         chunk = chunk_at(job, chunk->link.next))
         run(chunk);
 }
 
@@ -240,7 +273,7 @@ static void lay_out_slot(struct rp_job_chunk *chunk)
 {
     const struct rp_job *job = chunk->job;
     uint64_t used = 0;
-    for (size_t source = 0; source < job->source_count; source++) {
+    for (size_t source = 0; source < rp_job_sources_read(job); source++) {
         uint64_t rows = job->sources[source].region ? 0 : rp_chunk_rows_read(chunk);
         if (source == 0 && saves_halo(chunk))
             rows = chunk->halo.before + chunk->halo.after;
@@ -250,7 +283,7 @@ static void lay_out_slot(struct rp_job_chunk *chunk)
     chunk->result_offset = used;
     if (rp_job_plan(job)->total)
         chunk->result_bytes = room_under_total(chunk);
-    else if (!job->result.region)
+    else if (!job->result.region && !rp_job_plan(job)->gathers)
         chunk->result_bytes = chunk->rows * job->result.row_bytes;
     chunk->slot.size = rp_slot_size(used + chunk->result_bytes);
 }
@@ -269,27 +302,20 @@ static void lay_out_in_ring(struct rp_job_chunk *chunk, const uint64_t *offsets)
     chunk->slot.size = rp_slot_size(chunk->result_bytes);
 }
 
-static struct rp_job_chunk *create(struct rp_job *job, uint64_t rows, struct rp_error *error)
+static struct rp_job_chunk *create(struct rp_job *job, void (*on_message)(struct rp_message *message),
+                                   struct rp_error *error)
 {
     struct rp_client *client = job->client;
-    struct rp_job_chunk *chunk = malloc(sizeof *chunk + job->operand_count * sizeof *chunk->operands);
+    struct rp_job_chunk *chunk = calloc(1, sizeof *chunk + job->operand_count * sizeof *chunk->operands);
     if (!chunk) {
         (void)rp_out_of_memory(error);
         return NULL;
     }
-    *chunk = (struct rp_job_chunk){
-        .client = client,
-        .job = job,
-        .job_id = job->id,
-        .first_row = job->next_row,
-        .rows = rows,
-        .halo = rp_halo_of(job, job->next_row, rows),
-        .message.mailbox = client->mailbox,
-    };
-    job->next_row += rows;
-    job->chunk_count++;
+    chunk->client = client;
+    chunk->job = job;
+    chunk->job_id = job->id;
+    chunk->message = (struct rp_message){.mailbox = client->mailbox, .deliver = on_message};
     client->chunk_count++;
-    rp_list_append(&job->chunks, &chunk->link);
     return chunk;
 }
 
@@ -308,16 +334,45 @@ static void claim_slot(struct rp_job_chunk *chunk)
 struct rp_job_chunk *rp_chunk_cut(struct rp_job *job, uint64_t rows, const uint64_t *ring_offsets,
                                   void (*on_message)(struct rp_message *message), struct rp_error *error)
 {
-    struct rp_job_chunk *chunk = create(job, rows, error);
+    struct rp_job_chunk *chunk = create(job, on_message, error);
     if (!chunk)
         return NULL;
-    chunk->message.deliver = on_message;
+    chunk->first_row = job->next_row;
+    chunk->rows = rows;
+    chunk->halo = rp_halo_of(job, job->next_row, rows);
+    job->next_row += rows;
+    job->chunk_count++;
+    rp_list_append(&job->chunks, &chunk->link);
     if (ring_offsets)
         lay_out_in_ring(chunk, ring_offsets);
     else
         lay_out_slot(chunk);
     claim_slot(chunk);
     return chunk;
+}
+
+bool rp_chunk_cut_fold(struct rp_job *job, uint64_t units, void (*on_message)(struct rp_message *message),
+                       struct rp_error *error)
+{
+    struct rp_gathering *gathering = &job->gathering;
+    struct rp_job_chunk *chunk = create(job, on_message, error);
+    if (!chunk)
+        return false;
+    chunk->submission.chunk = (struct rp_chunk){
+        .first = gathering->next_unit,
+        .count = units,
+        .store = gathering->stores[job->part],
+        .folds = true,
+        .batch = gathering->batch,
+        .operands = chunk->operands,
+    };
+    chunk->submission.ahead = 1;
+    chunk->scheduled_ns = rp_now_ns();
+    gathering->next_unit += units;
+    gathering->fold_count++;
+    rp_list_append(&gathering->folds, &chunk->link);
+    submit(chunk);
+    return true;
 }
 
 void rp_chunk_abandon(struct rp_job_chunk *chunk)

@@ -54,6 +54,11 @@ static inline uint64_t rp_chunk_rows_read(const struct rp_job_chunk *chunk)
 struct rp_job_chunk *rp_chunk_cut(struct rp_job *job, uint64_t rows, const uint64_t *ring_offsets,
                                   void (*on_message)(struct rp_message *message), struct rp_error *error);
 
+/* Makes and submits a chunk that folds so many of the next units of the job's batch. It has no rows and no
+ * slot. */
+bool rp_chunk_cut_fold(struct rp_job *job, uint64_t units, void (*on_message)(struct rp_message *message),
+                       struct rp_error *error);
+
 /* Counts bytes of its slot that the peer has sent or read. True if they start its wait afresh. */
 bool rp_chunk_note_moved(struct rp_job_chunk *chunk, uint64_t bytes);
 

@@ -90,7 +90,7 @@ static bool check_offsets(const struct rp_job *job, const struct rp_ring_frame *
     for (size_t source = 0; source < job->source_count; source++)
         if (!job->sources[source].region)
             sizes[count++] = (halo.before + frame->rows + halo.after) * job->sources[source].row_bytes;
-    sizes[count++] = rp_job_plan(job)->total ? 0 : frame->rows * job->result.row_bytes;
+    sizes[count++] = rp_job_plan(job)->total || rp_job_gathers(job) ? 0 : frame->rows * job->result.row_bytes;
     if (frame->offset_count != count)
         return rp_fail(error, RP_PROTOCOL, "a data frame has %zu offsets, but needs %zu", frame->offset_count,
                        count);

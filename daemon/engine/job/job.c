@@ -2,19 +2,39 @@
 
 #include "kernels/chain/split.h"
 
-static struct rp_item item_of(const struct rp_form *form)
+void rp_job_enter_part(struct rp_job *job, size_t part)
 {
-    return (struct rp_item){form->height ? 2 : !form->scalar, rp_max(form->height, 1), form->length};
+    job->part = part;
+    job->cached = job->parts[part];
+    job->rest = job->cached->plan->total && part + 1 < job->part_count ? job->parts[part + 1] : NULL;
+}
+
+struct rp_form rp_job_form(const struct rp_job *job, const struct rp_form *form)
+{
+    struct rp_form seen = *form;
+    if (job->parts[0]->whole->is_sinogram && form->height == 1 && !form->stacked)
+        seen.height = 0;
+    return seen;
+}
+
+static struct rp_item item_of(const struct rp_job *job, const struct rp_form *form)
+{
+    const uint64_t height = rp_job_form(job, form).height;
+    return (struct rp_item){height ? 2 : !form->scalar, rp_max(height, 1), form->length};
 }
 
 struct rp_shape rp_job_shape(const struct rp_job *job, const struct rp_form *form)
 {
-    return rp_result_shape(&job->shape, job->axes, item_of(form), form->totalled);
+    if (form->stacked) /* as if each had come from a row of a matrix */
+        return rp_result_shape(&(struct rp_shape){2, {form->stacked, 1}}, rp_row_axes(1), item_of(job, form),
+                               false);
+    return rp_result_shape(&job->shape, job->axes, item_of(job, form), form->totalled);
 }
 
 struct rp_axes rp_job_axes(const struct rp_job *job, const struct rp_form *form)
 {
-    return rp_result_axes(job->axes, item_of(form).rank, form->totalled);
+    return rp_result_axes(form->stacked ? rp_row_axes(1) : job->axes, item_of(job, form).rank,
+                          form->totalled);
 }
 
 /* FNV-1a over the steps' texts, each with its terminator. */

@@ -32,6 +32,7 @@ struct rp_job_request {
     bool may_batch; /* its client can run a recording that is too long for one job */
     bool partial;   /* it stops at its total, which leaves as sums in double */
     struct rp_origin origin;
+    struct rp_slab slab;
     bool is_from_old_client; /* which knows no planes, and may add up the results of several jobs */
     uint32_t deadline_ms;    /* 0 for none */
     bool in_flight; /* its front end accepted it before a drain began, so the drain does not refuse it */
@@ -75,6 +76,30 @@ struct rp_job_work {
     uv_work_t request;
 };
 
+/* A plan and its rests. So many allow for two steps that gather, a total, and the steps after that. */
+#define RP_MAX_PARTS 4
+
+/* Of a job whose chain has a step that gathers. See placement.h and gathering.h. */
+struct rp_gathering {
+    unsigned device;
+    uint64_t claimed_bytes;
+    struct rp_store *stores[RP_MAX_PARTS]; /* by the part that adds to each */
+
+    /* Within the part that runs. */
+    uint64_t added;            /* all planes before this one */
+    uint64_t batch, next_unit; /* the first that is not yet folded, and the first of it that is in no chunk */
+    struct rp_link folds;      /* the chunks that fold it */
+    uint64_t fold_count;
+
+    double cost, cost_done, cost_reported;
+
+    /* While a worker thread opens and closes stores. */
+    uv_work_t work;
+    bool is_ending;
+    struct rp_store *opened;
+    struct rp_error error;
+};
+
 #define RP_MAX_SOURCES (1 + RP_MAX_OPERANDS)
 
 struct rp_job {
@@ -84,8 +109,9 @@ struct rp_job {
     uint64_t serial; /* among all the daemon's jobs */
 
     /* Set by admission.c. */
-    struct rp_cached_plan *cached;
-    struct rp_cached_plan *rest; /* that it runs on its total, or NULL */
+    struct rp_cached_plan *parts[RP_MAX_PARTS];
+    size_t part_count;
+    uint64_t fitting_slices; /* if its volume is too large, but could be made in slabs of so many */
     struct rp_shape shape;
     struct rp_axes axes;
     bool planes_by_default; /* its chain, and not its request, made its items planes */
@@ -104,6 +130,13 @@ struct rp_job {
     bool in_place;
     uint8_t *carry; /* passed from chunk to chunk: a halo (halo.h) or a running total (total.h) */
     uint64_t carry_bytes;
+
+    /* Past a step that gathers, the job moves on to its next part. The fields about rows, above and below,
+     * are then about the items that the step emits, and it has no sources to read. */
+    size_t part;
+    struct rp_cached_plan *cached; /* that part */
+    struct rp_cached_plan *rest;   /* the next, if the job runs that on its total; or NULL */
+    struct rp_gathering gathering;
 
     uint64_t next_row;      /* the first that is in no chunk yet */
     bool wants_input;       /* some frame has yet to arrive */
@@ -132,7 +165,18 @@ static inline const struct rp_plan *rp_job_plan(const struct rp_job *job)
 /* The part of the plan that gives the job's result. */
 static inline const struct rp_plan *rp_job_last_plan(const struct rp_job *job)
 {
-    return (job->rest ? job->rest : job->cached)->plan;
+    return job->parts[job->part_count - 1]->plan;
+}
+
+static inline bool rp_job_gathers(const struct rp_job *job)
+{
+    return job->parts[0]->plan->gathers;
+}
+
+/* How many of its sources the running part reads. */
+static inline size_t rp_job_sources_read(const struct rp_job *job)
+{
+    return job->part ? 0 : job->source_count;
 }
 
 static inline bool rp_job_failed(const struct rp_job *job)
@@ -141,6 +185,12 @@ static inline bool rp_job_failed(const struct rp_job *job)
 }
 
 struct rp_job *rp_job_find(struct rp_client *client, uint64_t id);
+
+/* Makes this part the one that runs. */
+void rp_job_enter_part(struct rp_job *job, size_t part);
+
+/* A form as the client sees it: a sinogram's planes of one row are rows. */
+struct rp_form rp_job_form(const struct rp_job *job, const struct rp_form *form);
 
 /* The shape of the whole array once its items have this form, and their axes in it. */
 struct rp_shape rp_job_shape(const struct rp_job *job, const struct rp_form *form);

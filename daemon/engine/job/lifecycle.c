@@ -7,10 +7,16 @@
 #include "daemon/engine/client/region.h"
 #include "daemon/engine/core/trace.h"
 #include "daemon/engine/job/admission.h"
+#include "daemon/engine/job/gathering.h"
 #include "daemon/engine/job/sizing.h"
 #include "daemon/engine/job/total.h"
 
+/* A job that gathers tells of its progress about so many times. */
+#define PROGRESS_REPORTS 200
+
 static void begin_rest(struct rp_job *job, struct rp_job_chunk *last);
+static void advance_gathering(struct rp_job *job);
+static void update_stores(struct rp_job *job, bool is_ending);
 
 /* Call it only between frames. */
 static void update_wants_input(struct rp_job *job)
@@ -35,6 +41,8 @@ static void abandon(struct rp_job *job, const struct rp_error *cause)
     }
     update_wants_input(job);
     RP_LIST_EACH (link, &job->chunks)
+        rp_chunk_abandon(RP_CONTAINER(link, struct rp_job_chunk, link));
+    RP_LIST_EACH (link, &job->gathering.folds)
         rp_chunk_abandon(RP_CONTAINER(link, struct rp_job_chunk, link));
 }
 
@@ -102,6 +110,30 @@ static bool collect_at_once(struct rp_job *job, struct rp_job_chunk *chunk)
     return !is_slow;
 }
 
+static void report_progress(struct rp_job *job)
+{
+    job->gathering.cost_reported = job->gathering.cost_done;
+    if (job->client->frontend->progressed)
+        job->client->frontend->progressed(job->client, job);
+}
+
+/* Whether the front end hears of it. A chunk whose rows came in a frame is answered, even if it has no bytes.
+ */
+static bool is_delivered(const struct rp_job *job, const struct rp_job_chunk *chunk)
+{
+    if (rp_job_gathers(job))
+        return chunk->result_bytes;
+    return !job->result.region || (job->framed && chunk->rows);
+}
+
+/* A client must hear of each chunk that has left its ring. */
+static void count_added(struct rp_job *job, const struct rp_job_chunk *chunk)
+{
+    job->gathering.added += chunk->rows;
+    if (job->ring.region && !job->part)
+        report_progress(job);
+}
+
 /* Chunks finish in any order, and leave in row order. */
 static void retire_chunks(struct rp_job *job)
 {
@@ -117,7 +149,9 @@ static void retire_chunks(struct rp_job *job)
         }
         rp_list_remove(link);
         job->chunk_count--;
-        if (!rp_job_failed(job) && (!job->result.region || (job->framed && chunk->rows)))
+        if (!rp_job_failed(job) && rp_job_plan(job)->gathers)
+            count_added(job, chunk);
+        if (!rp_job_failed(job) && is_delivered(job, chunk))
             deliver_result(job, chunk);
         else
             rp_chunk_free(chunk);
@@ -151,14 +185,42 @@ static void end(struct rp_job *job)
     free(job);
 }
 
+static void retire_folds(struct rp_job *job)
+{
+    RP_LIST_EACH (link, &job->gathering.folds) {
+        struct rp_job_chunk *chunk = RP_CONTAINER(link, struct rp_job_chunk, link);
+        if (chunk->stage == RP_FINISHED) {
+            rp_list_remove(link);
+            job->gathering.fold_count--;
+            rp_chunk_free(chunk);
+        }
+    }
+}
+
+static bool has_work(const struct rp_job *job)
+{
+    return job->next_row < job->end_row || job->chunk_count || job->gathering.fold_count || job->awaited ||
+           job->wants_input;
+}
+
 /* Does all that the job can now do. Every event handler ends with it, and it may free the job. */
 static void advance(struct rp_job *job)
 {
     retire_chunks(job);
+    retire_folds(job);
+    if (rp_job_gathers(job) && !job->explain)
+        advance_gathering(job);
     cut_ahead(job);
-    if (rp_job_failed(job))
+    if (rp_job_failed(job)) {
         retire_chunks(job);
-    if (job->next_row == job->end_row && !job->chunk_count && !job->awaited && !job->wants_input)
+        retire_folds(job);
+    }
+    if (has_work(job))
+        return;
+    /* A client that has the status may count on the room. */
+    if (rp_stores_are_due(job, true))
+        update_stores(job, true);
+    else
         end(job);
 }
 
@@ -189,11 +251,19 @@ static void record_run(struct rp_job *job, const struct rp_job_chunk *chunk)
     job->timings.devices |= rp_only_device(device);
     engine->counters.chunks_by_device[device]++;
     engine->counters.chunks++;
-    engine->counters.input_bytes += job->in_rest ? 0 : chunk->rows * job->sources[0].row_bytes;
+    engine->counters.input_bytes += job->in_rest || job->part ? 0 : chunk->rows * job->sources[0].row_bytes;
     engine->counters.result_bytes += chunk->submission.chunk.result.span.count * job->result.row_bytes;
     engine->last_ran_ns[device] = stamps[RP_STAMP_END];
     if (engine->trace)
         rp_trace_chunk(engine->trace, job->serial, device, &chunk->submission.chunk);
+}
+
+static void record_progress(struct rp_job *job, const struct rp_job_chunk *chunk)
+{
+    struct rp_gathering *gathering = &job->gathering;
+    gathering->cost_done += rp_chunk_cost(job->route.plan, &chunk->submission.chunk);
+    if (gathering->cost_done - gathering->cost_reported >= gathering->cost / PROGRESS_REPORTS)
+        report_progress(job);
 }
 
 static rp_device_set usable_devices(const struct rp_job *job)
@@ -261,12 +331,14 @@ static void find_another_device(struct rp_job *job, struct rp_job_chunk *chunk)
 static void chunk_finished(struct rp_job *job, struct rp_job_chunk *chunk)
 {
     const enum rp_code code = chunk->submission.chunk.error.code;
-    if ((code == RP_LIMIT || code == RP_BUSY) && !rp_job_failed(job))
+    if ((code == RP_LIMIT || code == RP_BUSY) && !rp_job_failed(job) && !rp_job_gathers(job))
         find_another_device(job, chunk);
     else if (code != RP_OK)
         abandon(job, &chunk->submission.chunk.error);
     else if (chunk->submission.chunk.count)
         record_run(job, chunk);
+    if (rp_job_gathers(job) && !rp_job_failed(job))
+        record_progress(job, chunk);
     advance(job);
 }
 
@@ -296,6 +368,51 @@ static void arrived(struct rp_job *job, const struct rp_error *failure)
     resume(job);
     advance(job);
     client->frontend->wake(client);
+}
+
+static void stores_updated(uv_work_t *work, int status)
+{
+    struct rp_job *job = RP_CONTAINER(work, struct rp_job, gathering.work);
+    arrived(job, rp_stores_updated(job));
+}
+
+static void update_stores(struct rp_job *job, bool is_ending)
+{
+    job->awaited++;
+    rp_stores_update(job, is_ending, stores_updated);
+}
+
+/* The job has no chunks, so all that describes its rows may change. */
+static void begin_emitting(struct rp_job *job)
+{
+    const rp_device_set device = job->route.allowed;
+    rp_job_enter_part(job, job->part + 1);
+    job->next_row = 0;
+    job->end_row = job->array_rows = rp_form_items(&rp_job_plan(job)->input);
+    job->inner = 1;
+    job->framed = false;
+    job->gathering.added = job->gathering.batch = 0;
+    rp_size_chunks(job, device, 0);
+    job->route = rp_cache_route(job->cached, device, job->chunk_rows, false);
+    await_program(job);
+}
+
+static void advance_gathering(struct rp_job *job)
+{
+    if (rp_job_failed(job) || job->gathering.is_ending)
+        return;
+    if (rp_job_plan(job)->gathers) {
+        struct rp_error error;
+        if (rp_retire_batches(job))
+            resume(job);
+        for (uint64_t units; !rp_job_failed(job) && (units = rp_next_fold_units(job));)
+            if (!rp_chunk_cut_fold(job, units, on_chunk_message, &error))
+                abandon(job, &error);
+        if (rp_has_folded_all(job))
+            begin_emitting(job);
+    }
+    if (!rp_job_failed(job) && !job->awaited && !rp_job_operand_due(job) && rp_stores_are_due(job, false))
+        update_stores(job, false);
 }
 
 static void program_prepared(struct rp_message *message)
@@ -389,6 +506,8 @@ bool rp_job_open(struct rp_client *client, const struct rp_job_request *request,
         request->deadline_ms ? job->opened_ns + request->deadline_ms * RP_NS_PER_MS : UINT64_MAX;
     client->next_deadline_ns = rp_min(client->next_deadline_ns, job->deadline_ns);
     rp_list_init(&job->chunks);
+    rp_list_init(&job->gathering.folds);
+    job->gathering.cost = rp_job_gathers(job) ? rp_job_cost(job) : 0;
     rp_list_append(&client->jobs, &job->link);
     client->job_count++;
     client->frontend->accepted(client, job);
@@ -396,7 +515,9 @@ bool rp_job_open(struct rp_client *client, const struct rp_job_request *request,
     /* The acceptance has `row_order_matters`, which tells the client to send this job again in C order. */
     const bool misordered =
         request->fortran && job->row_order_matters && rp_item_orders_differ(&job->shape, job->axes);
-    if (job->next_row == job->end_row) {
+    if (rp_job_failed(job)) {
+        job->next_row = job->end_row;
+    } else if (job->next_row == job->end_row) {
         job->needs_empty_chunk = rp_job_plan(job)->total && !job->explain;
         if (job->needs_empty_chunk && job->rest)
             start(job);

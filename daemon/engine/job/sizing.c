@@ -32,7 +32,9 @@ static struct row_size row_of(const struct rp_plan *plan)
     struct row_size row = {
         .read = (double)plan->load.length * rp_type_size(plan->load.type),
         .widest = (double)plan->widest_bytes,
-        .result = (double)rp_form_samples(&plan->result) * rp_type_size(rp_chunk_result_type(plan)),
+        .result = plan->gathers
+                      ? 0
+                      : (double)rp_form_samples(&plan->result) * rp_type_size(rp_chunk_result_type(plan)),
         .halo = (double)(plan->halo.before + plan->halo.after),
     };
     for (const struct rp_plan_operand *operand = plan->operands;
@@ -62,11 +64,11 @@ bool rp_job_overflows(const struct rp_job *job)
 {
     const struct rp_plan *plan = rp_job_plan(job);
     const uint64_t halo = plan->halo.before + plan->halo.after;
-    uint64_t bytes =
-        rp_max(plan->total ? job->carry_bytes : 0, job->result.region ? 0 : job->result.row_bytes);
+    uint64_t bytes = rp_max(plan->total ? job->carry_bytes : 0,
+                            job->result.region || plan->gathers ? 0 : job->result.row_bytes);
     if (job->in_place)
         bytes += halo * job->sources[0].row_bytes;
-    for (size_t source = 0; source < job->source_count && !job->ring.region; source++)
+    for (size_t source = 0; source < rp_job_sources_read(job) && !job->ring.region; source++)
         bytes += job->sources[source].region ? 0 : (1 + halo) * job->sources[source].row_bytes;
     return (double)bytes > quarter_of_pool(job->client->engine);
 }
@@ -78,7 +80,7 @@ static uint64_t rounded(uint64_t rows)
 
 uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *plan)
 {
-    if (plan->steps->in.totalled)
+    if (plan->input.totalled)
         return 1;
     const struct row_size row = row_of(plan);
     const double held = fmax(fmax(row.read, plan->total ? 0 : row.result), row.widest / MAX_WIDENING);
@@ -91,7 +93,11 @@ uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *pla
     /* A chunk that would be mostly halo is made larger, if the pool allows. */
     const double grown =
         fmin(row.halo, quarter_of_pool(engine) / (fmax(row.read, row.widest) + row.result) - row.halo);
-    return rounded((uint64_t)fmax(fmax(usual, grown), 1));
+    /* A chunk of more than a batch could never be added. */
+    const uint64_t most = plan->gathers ? plan->gathers->gather.batch_planes
+                          : plan->emits ? plan->input.stacked
+                                        : UINT64_MAX;
+    return rp_min(rounded((uint64_t)fmax(fmax(usual, grown), 1)), most);
 }
 
 uint64_t rp_chunk_window(const struct rp_engine *engine)
@@ -111,7 +117,8 @@ static uint64_t rows_in(uint64_t bytes, double row_bytes)
 static const struct rp_device *home_of(const struct rp_job *job)
 {
     const struct rp_device *device = rp_region_device(job->result.region);
-    return !job->framed && device == rp_region_device(job->sources[0].region) ? device : NULL;
+    return !job->framed && !rp_job_gathers(job) && device == rp_region_device(job->sources[0].region) ? device
+                                                                                                      : NULL;
 }
 
 /* No bus limits such a job, so its chunks are as long as their room and their cost allow. */
@@ -132,7 +139,7 @@ static bool is_bound_by_upload(const struct rp_job *job)
     const struct row_size row = row_of(plan);
     return !job->framed && job->sources[0].region && job->sources[0].region->pinned && job->result.region &&
            job->result.region->pinned && row.result <= row.read / 4 && !row.halo && !plan->total &&
-           rp_row_cost_as_bytes(plan) <= row.read;
+           !rp_job_gathers(job) && rp_row_cost_as_bytes(plan) <= row.read;
 }
 
 static bool is_too_coarse_to_share(const struct rp_job *job)

@@ -43,25 +43,35 @@ void rp_cache_destroy(struct rp_cache *cache)
     free_entries(&cache->entries);
 }
 
-static const struct rp_plan *part_of(const struct rp_plan *plan, enum rp_plan_part part)
+static const struct rp_plan *part_of(const struct rp_plan *plan, size_t part)
 {
-    return part == RP_PART_REST ? plan->rest : plan;
+    for (; plan && part; part--)
+        plan = plan->rest;
+    return plan;
+}
+
+static bool has_same_items(const struct rp_plan *plan, const struct rp_plan_request *request)
+{
+    const bool has_same_height = plan->is_sinogram ? !request->planes && request->shape.rank == 2
+                                                   : plan->input.height == rp_request_height(request) &&
+                                                         (plan->input.height > 0) == request->planes;
+    return has_same_height && plan->input.length == request->length &&
+           (!plan->gathers || plan->gathers->gather.planes == rp_request_items(request));
 }
 
 static bool same_request(const struct rp_cached_plan *entry, const struct rp_plan_request *request)
 {
     const struct rp_plan *plan = entry->whole;
-    return plan->input.length == request->length && plan->input.height == rp_request_height(request) &&
-           (plan->input.height > 0) == request->planes &&
-           plan->input_transposed == request->input_transposed &&
+    return has_same_items(plan, request) && entry->slab.first == request->slab.first &&
+           entry->slab.count == request->slab.count && plan->input_transposed == request->input_transposed &&
            plan->result_transposed == request->result_transposed && plan->load.type == request->type &&
            entry->precision == request->precision && entry->edition == request->presets->edition &&
            !strcmp(entry->chain, request->chain);
 }
 
 /* With no plan to compare, it finds only one that has no operands. */
-static struct rp_cached_plan *find(struct rp_cache *cache, const struct rp_plan_request *request,
-                                   enum rp_plan_part part, const struct rp_plan *plan)
+static struct rp_cached_plan *find(struct rp_cache *cache, const struct rp_plan_request *request, size_t part,
+                                   const struct rp_plan *plan)
 {
     struct rp_cached_plan *found = NULL;
     pthread_mutex_lock(&cache->lock);
@@ -83,7 +93,7 @@ static struct rp_cached_plan *find(struct rp_cache *cache, const struct rp_plan_
 
 /* It joins the cache only if it comes to be prepared, so refused and explained jobs displace nothing. */
 static struct rp_cached_plan *make_entry(struct rp_cache *cache, const struct rp_plan_request *request,
-                                         enum rp_plan_part part, struct rp_plan *plan, struct rp_error *error)
+                                         size_t part, struct rp_plan *plan, struct rp_error *error)
 {
     if (!part_of(plan, part)) {
         rp_error_set(error, RP_INVALID, "the job has an origin, but no step of its chain follows a total");
@@ -105,6 +115,7 @@ static struct rp_cached_plan *make_entry(struct rp_cache *cache, const struct rp
                                      .cache = cache,
                                      .holders = 1,
                                      .precision = request->precision,
+                                     .slab = request->slab,
                                      .edition = request->presets->edition};
     memcpy(entry->chain, request->chain, chain_size);
     rp_list_init(&entry->link);
@@ -113,7 +124,7 @@ static struct rp_cached_plan *make_entry(struct rp_cache *cache, const struct rp
 }
 
 struct rp_cached_plan *rp_cache_get(struct rp_cache *cache, const struct rp_plan_request *request,
-                                    enum rp_plan_part part, struct rp_error *error)
+                                    size_t part, struct rp_error *error)
 {
     /* Only the planner can tell what operands' shapes mean, so a job that has any is always planned
      * afresh. */

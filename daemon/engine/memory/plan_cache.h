@@ -18,7 +18,7 @@ struct rp_cache {
 
 struct rp_cached_plan {
     struct rp_plan *whole;
-    const struct rp_plan *plan;                          /* that, or its rest */
+    const struct rp_plan *plan;                          /* that, or a later part */
     struct rp_program *_Atomic programs[RP_MAX_DEVICES]; /* each is NULL until it has been prepared */
     struct rp_cost_model *cost_models; /* by size of chunk, then by device; NULL with one device */
 
@@ -29,6 +29,7 @@ struct rp_cached_plan {
     struct rp_link waiting; /* of rp_program_wait */
     uint64_t chunk_rows;
     enum rp_precision precision;
+    struct rp_slab slab;
     uint64_t edition; /* of the presets */
     char chain[];
 };
@@ -43,12 +44,10 @@ struct rp_program_wait {
 bool rp_cache_init(struct rp_cache *cache, const struct rp_devices *devices, struct rp_error *error);
 void rp_cache_destroy(struct rp_cache *cache);
 
-/* The two parts of a plan have an entry each, and are prepared and evicted apart. */
-enum rp_plan_part { RP_PART_FIRST, RP_PART_REST };
-
-/* Finds or makes the plan. Give it back with rp_cache_put. */
+/* Finds or makes a part of the plan: 0 is the plan itself, 1 its rest, and so on. Each has an entry, and is
+ * prepared and evicted apart. Give it back with rp_cache_put. */
 struct rp_cached_plan *rp_cache_get(struct rp_cache *cache, const struct rp_plan_request *request,
-                                    enum rp_plan_part part, struct rp_error *error);
+                                    size_t part, struct rp_error *error);
 void rp_cache_put(struct rp_cached_plan *entry);
 
 /* Starts to prepare the program on those of the wait's devices that lack it, on a worker thread if that is

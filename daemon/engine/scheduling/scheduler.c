@@ -59,19 +59,26 @@ static bool is_small(const struct rp_submission *submission)
 }
 
 /* Tiers that no device tells apart share a queue, and so share the time fairly. */
-static enum rp_tier tier_of(const struct rp_scheduler *scheduler, const struct rp_submission *submission)
+static enum rp_tier shared_tier(const struct rp_scheduler *scheduler, enum rp_tier tier)
 {
-    const struct rp_plan *plan = submission->route->plan;
-    const uint64_t rows = rp_max(rows_read(&submission->chunk), rp_fewest_rows(scheduler->devices, plan));
-    const double cost = (double)rows * plan->row_cost;
-    if (scheduler->has_tier[RP_TIER_SMALL] && cost <= RP_HEAVY_NS && is_small(submission))
-        return RP_TIER_SMALL;
-    enum rp_tier tier = RP_TIER_LIGHT + (cost > RP_LIGHT_NS) + (cost > RP_MEDIUM_NS) + (cost > RP_HEAVY_NS);
-    if (plan->widest_bytes > LARGE_ROW_BYTES)
-        tier = RP_TIER_HEAVIEST;
     while (!scheduler->has_tier[tier])
         tier--;
     return tier;
+}
+
+static enum rp_tier tier_of(const struct rp_scheduler *scheduler, const struct rp_submission *submission)
+{
+    /* A fold fills the device, and must let the next batch's planes pass. */
+    if (submission->chunk.folds)
+        return shared_tier(scheduler, RP_TIER_HEAVIEST);
+    const struct rp_plan *plan = submission->route->plan;
+    const uint64_t rows = rp_max(rows_read(&submission->chunk), rp_fewest_rows(scheduler->devices, plan));
+    const double cost = (double)rows * plan->row_cost;
+    if (scheduler->has_tier[RP_TIER_SMALL] && !plan->gathers && !plan->emits && cost <= RP_HEAVY_NS &&
+        is_small(submission))
+        return RP_TIER_SMALL;
+    enum rp_tier tier = RP_TIER_LIGHT + (cost > RP_LIGHT_NS) + (cost > RP_MEDIUM_NS) + (cost > RP_HEAVY_NS);
+    return shared_tier(scheduler, plan->widest_bytes > LARGE_ROW_BYTES ? RP_TIER_HEAVIEST : tier);
 }
 
 static uint64_t charge_for(const struct rp_submission *submission)
@@ -79,7 +86,7 @@ static uint64_t charge_for(const struct rp_submission *submission)
     const struct rp_chunk *chunk = &submission->chunk;
     const uint64_t used_ns =
         chunk->used_ns ? chunk->used_ns : chunk->stamps[RP_STAMP_END] - chunk->stamps[RP_STAMP_UPLOAD];
-    const double cost = (double)rows_read(chunk) * submission->route->plan->row_cost;
+    const double cost = rp_chunk_cost(submission->route->plan, chunk);
     return (uint64_t)fmin((double)used_ns, MOST_CHARGED_COSTS * cost + START_NS);
 }
 

@@ -14,6 +14,15 @@ struct rp_route {
     struct rp_cost_model *cost_models; /* under the scheduler's lock; may be NULL if one device is allowed */
 };
 
+/* About how many nanoseconds it takes on one CPU core. */
+static inline double rp_chunk_cost(const struct rp_plan *plan, const struct rp_chunk *chunk)
+{
+    if (chunk->folds)
+        return (double)chunk->count * plan->gathers->gather.fold_cost;
+    return (double)(chunk->before.span.count + chunk->input.span.count + chunk->after.span.count) *
+           plan->row_cost;
+}
+
 /* A chunk, from its queue to the end of its run. The owner fills the first group of fields, except the
  * chunk's program. */
 struct rp_submission {
