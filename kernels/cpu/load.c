@@ -207,10 +207,16 @@ void rp_load_values(enum rp_type type, const void *from, size_t stride, size_t c
     }
 }
 
+/* A pass stops at its run's end, since in place the item after that may be another thread's to write. */
+static uint64_t readable_rows(const struct rp_loader *loader, const struct rp_view *view)
+{
+    return loader->stops_at_end && view == loader->view ? loader->end : rows_in(view, loader->lines);
+}
+
 static bool holds_any(const struct rp_loader *loader, const struct rp_view *view, int64_t first)
 {
     return view->span.count &&
-           overlaps((struct rp_rows){0, (int64_t)rows_in(view, loader->lines)}, first, RP_LANES);
+           overlaps((struct rp_rows){0, (int64_t)readable_rows(loader, view)}, first, RP_LANES);
 }
 
 /* For a flat tile: converts those of its rows that lie in a view. `first` counts the view's rows. */
@@ -220,7 +226,7 @@ static void load_flat(struct rp_loader *loader, const struct rp_view *view, int6
         return;
     const size_t skipped = first < 0 ? (size_t)-first : 0, length = loader->slice->count;
     const uint64_t start = (uint64_t)first + skipped,
-                   rows = rp_min(LANES - skipped, rows_in(view, loader->lines) - start);
+                   rows = rp_min(LANES - skipped, readable_rows(loader, view) - start);
     const bool is_one_run = is_row_major(&view->span, loader->lines) &&
                             row_pitch(&view->span, loader->lines) == length &&
                             are_evenly_spaced(&view->span, loader->lines, start, rows);
@@ -249,7 +255,7 @@ static void aim(struct cursors *cursors, const struct rp_loader *loader, const s
     const size_t skipped = first < 0 ? (size_t)-first : 0;
     const uint64_t row = (uint64_t)first + skipped;
     struct rp_row_place places[LANES];
-    locate_lanes(&view->span, loader->lines, row, rp_min(LANES - skipped, rows_in(view, loader->lines) - row),
+    locate_lanes(&view->span, loader->lines, row, rp_min(LANES - skipped, readable_rows(loader, view) - row),
                  places);
     for (size_t lane = cursors->at[0] ? skipped : 0; lane < LANES; lane++) {
         const struct rp_row_place place = places[lane > skipped ? lane - skipped : 0];
@@ -363,6 +369,7 @@ struct rp_loader rp_loader_of(const struct rp_tile *tile, void *strip)
     loader.is_flat = tile->is_flat;
     loader.end =
         rp_min((uint64_t)(tile->wanted.end - loader.view_first), rows_in(&chunk->input, loader.lines));
+    loader.stops_at_end = in_pass;
     loader.steps = rp_max(plan->step_count, 1);
     loader.prefetched_lines = rp_cpu_program_of(chunk)->prefetched * sizeof(vec) / CACHE_LINE;
     loader.strip = strip;
@@ -373,12 +380,12 @@ struct rp_loader rp_loader_of(const struct rp_tile *tile, void *strip)
 static bool load_quickly(struct rp_loader *loader, uint64_t first, vec *to)
 {
     const struct rp_span *span = &loader->view->span;
-    const uint64_t held = rows_in(loader->view, loader->lines);
+    const uint64_t held = readable_rows(loader, loader->view);
     if (loader->rebase || (first + LANES > held && loader->after->span.count))
         return false;
     const size_t rows = rp_min(LANES, held - first);
     const struct rp_row_place place = locate_row(span, loader->lines, first);
-    if (place.neighbours >= LANES)
+    if (place.neighbours >= LANES && rows == LANES)
         load_frames(loader, first, place, to);
     else if (is_row_major(span, loader->lines) && are_evenly_spaced(span, loader->lines, first, rows) &&
              loader->slice->stride == 1 && loader->slice->count * loader->parts >= LANES)

@@ -9,7 +9,7 @@ struct rp_loader {
     int64_t view_first;                          /* the middle one's first row, as tiles count */
     const struct rp_lines *lines;                /* see lines.h */
     const struct rp_slice *slice;
-    bool rebase, is_flat;
+    bool rebase, is_flat, stops_at_end;
     enum rp_type value_type;
     size_t parts, value_size, sample_size;
     uint64_t end; /* the row after the run's last; this and what follows count the view's rows */

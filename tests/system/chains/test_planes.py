@@ -45,6 +45,7 @@ def test_planes_of_one_row_or_one_column_and_no_planes(pipe, shape):
         check(pipe, chain, noise(shape, "f8"), PLANES)
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize("chain", ["transpose", "transpose | flip", "fftshift2", "stencil 1,2,1 origin=1", "add 1"])
 def test_in_place(pipe, chain):
     for shape, route in itertools.product([(40, 9, 9), (2, 300, 300)], ["socket", "shared"]):
