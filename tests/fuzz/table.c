@@ -74,7 +74,7 @@ static void check_sections(char *text, const struct table_options *options)
     const size_t size = strlen(text);
     struct sections sections;
     struct rp_error error = {0};
-    REQUIRE(sections_find(text, options, &sections, &error));
+    REQUIRE(sections_find(text, options, size % 2, &sections, &error));
     for (size_t each = 0, end = 0; each < sections.count; end = sections.all[each++].end) {
         REQUIRE(sections.all[each].start == end && sections.all[each].end > end &&
                 sections.all[each].end <= size);

@@ -65,6 +65,18 @@ def test_blocks_are_still_joined_with_no_name(rowpipe, run, files, tmp_path, gap
     files.assert_reads("in#table2", SECOND)
 
 
+def test_a_stray_empty_row_does_not_renumber_the_tables(files, tmp_path):
+    (tmp_path / "in").write_text("x,y\n400,1.5\n401,2.5\n\n402,3.5\n403,4.5\nx,y\n402,3.5\n403,4.5\nx,y\n1,2\n")
+    files.assert_reads("in#table1", BOTH)
+    files.assert_reads("in#table2", SECOND)
+
+
+@pytest.mark.parametrize(("row", "cause"), [("3,4x", "line 3, column 2"), ("3,4,5", "ragged: line 3")])
+def test_a_name_does_not_hide_a_damaged_row(files, tmp_path, row, cause):
+    (tmp_path / "in").write_text(f"x,y\n1,2\n{row}\n\nx,y\n5,6\n")
+    files.assert_refuses("in#table1", cause)
+
+
 def test_each_table_has_its_own_header_and_width(rowpipe, files, tmp_path):
     (tmp_path / "in").write_text(",x,y\n0,400,1.5\n1,401,2.5\n\na,b,c,d\n1.5,2,3,4\n5,6,7,8\n")
     assert names(rowpipe, tmp_path / "in") == ["table1", "table2"]

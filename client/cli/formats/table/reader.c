@@ -119,7 +119,9 @@ static bool parse_whole(const struct reader *reader, struct document *document, 
     if (parsed ? !document->whole.has_gaps : document->refusal.code != RP_INVALID)
         return true;
     struct sections *sections = &document->sections;
-    if (!sections_find(document->text, &document->options, sections, error))
+    /* Where text sets the tables apart, a stray empty row must not change their numbers. */
+    const bool at_empty_rows = parsed && document->options.empty_rows == EMPTY_ROWS_UNSAID;
+    if (!sections_find(document->text, &document->options, at_empty_rows, sections, error))
         return false;
     if (sections->count == 1 && (parsed || !sections->trailing_line))
         sections->count = 0;
@@ -167,14 +169,30 @@ static rowpipe_array array_of_table(const struct table *table)
 #define TABLE_PREFIX "table"
 #define JOINED_NAME "joined"
 
+static bool fail_as_whole(const struct reader *reader, struct rp_error *error)
+{
+    const struct document *document = reader->state;
+    const struct sections *sections = &document->sections;
+    *error = document->refusal;
+    if (sections->count > 1)
+        rp_append(error->message, sizeof error->message,
+                  "; or name one of its %zu tables, from #" TABLE_PREFIX "1 on", sections->count);
+    else if (sections->are_too_many)
+        rp_append(error->message, sizeof error->message, "; it has over %d tables, too many to name",
+                  MOST_SECTIONS);
+    return blame_file(reader, error);
+}
+
 static bool list(struct reader *reader, struct rp_error *error)
 {
     const struct document *document = open_document(reader, error);
     if (!document)
         return false;
     const size_t count = document->sections.count;
+    if (!count && !document->whole.values)
+        return fail_as_whole(reader, error);
     struct table joined = {0};
-    bool can_join = !document->whole.values, any_readable = false;
+    bool can_join = !document->whole.values && count > 1;
     for (size_t each = 0; count > 1 && each < count; each++) {
         struct table table;
         struct rp_error cause;
@@ -182,7 +200,6 @@ static bool list(struct reader *reader, struct rp_error *error)
         free(table.values);
         can_join &=
             parsed && (!each || (table.columns == joined.columns && table.is_complex == joined.is_complex));
-        any_readable |= parsed;
         joined = (struct table){NULL, joined.rows + table.rows, table.columns, table.is_complex};
         char name[32];
         snprintf(name, sizeof name, TABLE_PREFIX "%zu", each + 1);
@@ -195,10 +212,8 @@ static bool list(struct reader *reader, struct rp_error *error)
                           error))
             return false;
     }
-    if (!any_readable)
-        contents_free(&reader->contents);
     const rowpipe_array array = array_of_table(&joined);
-    return !any_readable || !can_join || contents_add(&reader->contents, JOINED_NAME, &array, NULL, error);
+    return !can_join || contents_add(&reader->contents, JOINED_NAME, &array, NULL, error);
 }
 
 /* An operand has no flags. */
@@ -265,22 +280,12 @@ static bool take_table_above_text(struct reader *reader, struct table *table)
 static bool take_unnamed(struct reader *reader, struct table *table, struct rp_error *error)
 {
     struct document *document = reader->state;
-    const struct sections *sections = &document->sections;
     if (document->whole.values) {
         *table = document->whole;
         document->whole.values = NULL;
         return true;
     }
-    if (take_table_above_text(reader, table))
-        return true;
-    *error = document->refusal;
-    if (sections->count > 1)
-        rp_append(error->message, sizeof error->message,
-                  "; `rowpipe info` lists its %zu tables, from #" TABLE_PREFIX "1 on", sections->count);
-    else if (sections->are_too_many)
-        rp_append(error->message, sizeof error->message, "; it has over %d tables, too many to name",
-                  MOST_SECTIONS);
-    return blame_file(reader, error);
+    return take_table_above_text(reader, table) || fail_as_whole(reader, error);
 }
 
 /* Free the table's values even if this fails. */

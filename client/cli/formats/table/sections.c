@@ -24,8 +24,8 @@ static bool add_section(void *context, const struct text_line *last_row)
     return true;
 }
 
-bool sections_find(const char *text, const struct table_options *options, struct sections *sections,
-                   struct rp_error *error)
+bool sections_find(const char *text, const struct table_options *options, bool at_empty_rows,
+                   struct sections *sections, struct rp_error *error)
 {
     const struct scope scope = table_scope(text, options);
     *sections =
@@ -33,7 +33,7 @@ bool sections_find(const char *text, const struct table_options *options, struct
     if (!sections->all)
         return rp_out_of_memory(error);
     struct search search = {text, sections, {.next = text}};
-    if (!find_table_ends(&scope, options->empty_rows == EMPTY_ROWS_UNSAID, add_section, &search))
+    if (!find_table_ends(&scope, at_empty_rows, add_section, &search))
         sections->count = 0;
     if (sections->count && line_advance_to_content(&search.last_row))
         sections->trailing_line = search.last_row.number;

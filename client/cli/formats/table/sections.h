@@ -21,9 +21,9 @@ struct sections {
     bool are_too_many;      /* then none are given */
 };
 
-/* Finds none where a row is damaged or ragged. */
-bool sections_find(const char *text, const struct table_options *options, struct sections *sections,
-                   struct rp_error *error);
+/* Finds none where a row is damaged or ragged. Empty rows within a table end it only `at_empty_rows`. */
+bool sections_find(const char *text, const struct table_options *options, bool at_empty_rows,
+                   struct sections *sections, struct rp_error *error);
 
 /* As table_parse. The text is changed only during the call. */
 bool section_parse(char *text, const struct sections *sections, size_t index,
