@@ -18,7 +18,7 @@ class AbsentPackages:
     def _skipping(self):
         try:
             yield
-        except (ModuleNotFoundError, pytest.Collector.CollectError) as error:
+        except (ImportError, pytest.Collector.CollectError) as error:
             cause = error if isinstance(error, ModuleNotFoundError) else error.__cause__
             if isinstance(cause, ModuleNotFoundError) and cause.name in self._names:
                 pytest.skip(f"ROWPIPE_WITHOUT names {cause.name}", allow_module_level=True)
