@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from support.allowance import DOUBLE, SINGLE, allowance_of, any_of, norm
-from support.reference import axes_of, result_axes, trace
+from support.reference import axes_of, replaces_other_axes, result_axes, trace
 from support.rows import TAU, as_rows, widen
 
 ROWS_FOR_A_TIE = 2000
@@ -62,7 +62,7 @@ class LastPlace:
         if loses_offset:
             left = rows.data - rows.data.mean(1, keepdims=True)
             return replace(rows, data=rows.data + np.nan_to_num(self.moved(left) - left)), arguments, options
-        options = {key: word if key == "x" else self.moved_word(word) for key, word in options.items()}
+        options = {key: word if key in ("x", "angles") else self.moved_word(word) for key, word in options.items()}
         rows = replace(rows, data=self.moved(rows.data))
         return rows, arguments if operation.takes_coordinates else tuple(map(self.moved_word, arguments)), options
 
@@ -85,7 +85,7 @@ class Expected:
         self.rows, self.allowance = steps[-1].after, allowance_of(steps, self.precision)
         self.shape = result.shape
         self.dtype = np.dtype(self.precision.complex if np.iscomplexobj(result) else self.precision.real)
-        self.totalled = any(step.operation.totals for step in steps)
+        self.totalled = any(map(replaces_other_axes, steps))
         self._result_axes = result_axes(axes_of(chain, array, axis), steps)
         self._moves = []
         self.tie_budget = max(

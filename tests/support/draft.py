@@ -27,7 +27,7 @@ class Draft:
         self.precision = "f32" if self.fusing else self.one_of(None, None, "f32", "f64")
         self.array, self.axis = self.draw_planes() if planes and self.chance(0.8) else self.draw_array()
         self.axes = item_axes(self.array, self.axis)
-        self.operands, self.totalled = {}, False
+        self.operands, self.totalled, self.gathered = {}, False, False
         self.rows = Rows.of(self.array, self.axes)  # as the steps so far leave them
 
     def chance(self, probability):
@@ -129,7 +129,7 @@ class Draft:
         height = self.one_of(1, *[self.rows.height or 1] * 3)
         shape = list(self.array.shape)
         shape[self.axes[0]], shape[self.axes[-1]] = height, length
-        has_inputs_axes = len(shape) == 2 == len(self.axes)
+        has_inputs_axes = len(shape) == 2 == len(self.axes) and not self.gathered
         if len(shape) > 1 and (has_inputs_axes or not self.totalled) and self.chance(0.6):
             return self.offer(shape, dtypes, streamed=True, positive=positive)
         is_plain = len(shape) != 2 and self.rows.height  # or two axes could be taken for the input's

@@ -78,7 +78,8 @@ class ChainDraft(Draft):
             self.operands, self.redrawn = before, self.redrawn + 1
             return False
         self.steps, self.expected, self.rows = steps, expected, expected.rows
-        self.totalled |= OPERATIONS[name].totals
+        self.gathered |= OPERATIONS[name].gathers
+        self.totalled |= OPERATIONS[name].totals or self.gathered
         return True
 
     def fusing_operations(self):

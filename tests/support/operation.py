@@ -44,6 +44,8 @@ class Operation:
     takes_pairs: bool = False  # as DOWN,ACROSS
     both_ways: str = ""  # it is this operation, across a plane and down, and has no reference or judge of its own
     totals: bool = False  # it leaves one row for the whole job
+    gathers: bool = False  # it takes all the job's planes, and gives other items: see Rows.stacked
+    takes_sinograms: bool = False  # in its chain, an array of two axes has planes of one row
 
     # How it is judged
     moves_only: bool = False  # it computes nothing, so it may not round

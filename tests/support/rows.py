@@ -22,6 +22,7 @@ class Rows:
     height: int = 0  # so many rows make a plane, where the items are planes
     down_start: float = 0.0
     down_step: float = 1.0
+    stacked: bool = False  # a step that gathers has just given these items, along an axis of their own
 
     @staticmethod
     def of(array: np.ndarray, axes: tuple[int, ...]) -> Rows:

@@ -18,6 +18,7 @@ from support.operations import (
     reductions,
     resampling,
     surfaces,
+    tomography,
     transforms,
 )
 
@@ -37,5 +38,6 @@ FAMILIES = (
     across,
     planes,
     surfaces,
+    tomography,
 )
 OPERATIONS = {operation.name: operation for family in FAMILIES for operation in family.OPERATIONS}
