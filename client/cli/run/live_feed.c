@@ -1,8 +1,10 @@
 #include "client/cli/run/live_feed.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "client/cli/array/api_types.h"
 #include "client/cli/array/store.h"
@@ -11,16 +13,12 @@
 /* The most that anyone may ask for by default. The usual 64 KiB would cost two wake-ups for each. */
 #define PIPE_BYTES RP_MIB
 
+/* It has no other use here, and by default no effect. */
+#define WAKE_SIGNAL SIGURG
+
 static unsigned sample_size(const struct live_feed *feed)
 {
     return rp_type_size(type_of(&feed->reader->array));
-}
-
-/* Only a wait on a pipe can be cancelled, since the readers of other inputs may hold a library's locks. */
-static void allow_cancel(const struct live_feed *feed, bool allowed)
-{
-    const bool cancels = allowed && feed->reader->source.is_pipe;
-    pthread_setcancelstate(cancels ? PTHREAD_CANCEL_ENABLE : PTHREAD_CANCEL_DISABLE, NULL);
 }
 
 /* From a pipe, those that have come, so that no item waits for the next. */
@@ -60,15 +58,14 @@ static void *read_all(void *context)
 {
     struct live_feed *feed = context;
     size_t room, got = 1;
-    allow_cancel(feed, false);
     for (void *place; got && (place = rowpipe_live_reserve(feed->live, &room, -1));) {
         const uint64_t began = rp_now_ns();
-        allow_cancel(feed, true);
         const bool done = feed->reader->read_some
                               ? feed->reader->read_some(feed->reader, place, room, &got, &feed->failure)
                               : read_items(feed, place, room, &got);
-        allow_cancel(feed, false);
         feed->read_ns += rp_now_ns() - began;
+        if (!done && feed->is_stopping) /* the input was cut off on purpose */
+            feed->failure.code = RP_OK;
         if (!done)
             break;
         rowpipe_live_commit(feed->live, got);
@@ -76,6 +73,35 @@ static void *read_all(void *context)
     }
     rowpipe_live_end(feed->live);
     return NULL;
+}
+
+static void wake(int signal)
+{
+}
+
+/* The thread's signals are left to the main thread, but for the one that wakes it. */
+static bool start_thread(struct live_feed *feed, struct rp_error *error)
+{
+    sigaction(WAKE_SIGNAL, &(struct sigaction){.sa_handler = wake, .sa_flags = SA_RESTART}, NULL);
+    const sigset_t signals = hold_signals();
+    sigset_t waking;
+    sigemptyset(&waking);
+    sigaddset(&waking, WAKE_SIGNAL);
+    pthread_sigmask(SIG_UNBLOCK, &waking, NULL);
+    const int failure = pthread_create(&feed->thread, NULL, read_all, feed);
+    release_signals(&signals);
+    feed->is_running = !failure;
+    return !failure || rp_fail(error, RP_FAILED, "cannot start a thread: %s", strerror(failure));
+}
+
+/* Puts an empty file in the pipe's place. The signal restarts a read that is waiting, which then finds the
+ * end. */
+static void end_pipe(struct live_feed *feed)
+{
+    const int empty = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    dup3(empty, feed->reader->source.file.descriptor, O_CLOEXEC);
+    close(empty);
+    pthread_kill(feed->thread, WAKE_SIGNAL);
 }
 
 bool live_feed_start(struct live_feed *feed, struct rp_error *error)
@@ -88,12 +114,7 @@ bool live_feed_start(struct live_feed *feed, struct rp_error *error)
     counter_start(feed->counter, "running", reader->read_some ? 0 : rowpipe_array_bytes(&reader->array));
     if (reader->source.is_pipe)
         fcntl(reader->source.file.descriptor, F_SETPIPE_SZ, (int)PIPE_BYTES);
-
-    const sigset_t signals = hold_signals(); /* they are for the main thread */
-    const int failure = pthread_create(&feed->thread, NULL, read_all, feed);
-    release_signals(&signals);
-    feed->is_running = !failure;
-    return !failure || rp_fail(error, RP_FAILED, "cannot start a thread: %s", strerror(failure));
+    return start_thread(feed, error);
 }
 
 void live_feed_stop(struct live_feed *feed)
@@ -101,7 +122,9 @@ void live_feed_stop(struct live_feed *feed)
     if (!feed->is_running)
         return;
     rowpipe_live_end(feed->live);
-    pthread_cancel(feed->thread);
+    feed->is_stopping = true;
+    if (feed->reader->source.is_pipe)
+        end_pipe(feed);
     pthread_join(feed->thread, NULL);
     feed->is_running = false;
     free(feed->scratch);

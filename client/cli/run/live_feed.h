@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "client/cli/array/format.h"
 
@@ -14,6 +15,7 @@ struct live_feed {
 
     pthread_t thread;
     bool is_running;
+    atomic_bool is_stopping;
     void *scratch;
     uint64_t bytes, read_ns;
     struct rp_error failure; /* with no code, unless reading failed */
