@@ -1,6 +1,6 @@
 /* One row after every step. Each step's values are the result of a job of its own, whose chain ends there.
  * That job has the whole array's shape but covers one row, so the row keeps its number, its halo and its
- * operands. */
+ * operands. From a step that gathers on, the job covers all rows, and the middle one of its items is kept. */
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -36,6 +36,8 @@ struct prefix_job {
     rowpipe_operand operands[ROWPIPE_MAX_OPERANDS];
     size_t callers_index[ROWPIPE_MAX_OPERANDS]; /* of each of those operands */
     rowpipe_array *values;                      /* takes the result */
+    bool gathers;
+    uint64_t middle; /* of the items that a step has gathered, the one to take */
 };
 
 static void *fail_for_memory(rowpipe_error *error)
@@ -146,15 +148,19 @@ static bool read_operand(void *context, size_t operand, uint64_t first_row, uint
 
 static bool make_room(void *context, const rowpipe_result *result, rowpipe_error *error)
 {
-    rowpipe_array *values = ((struct prefix_job *)context)->values;
-    return allocate_values(values, result->array.type, item_of(result)) || fail_for_memory(error);
+    struct prefix_job *job = context;
+    job->gathers = result->gathers;
+    job->middle = result->array.rank > result->axes.count ? result->array.shape[0] / 2 : 0;
+    return allocate_values(job->values, result->array.type, item_of(result)) || fail_for_memory(error);
 }
 
 static bool keep_values(void *context, uint64_t first_row, uint64_t rows, const void *piece,
                         rowpipe_error *error)
 {
-    const rowpipe_array *values = ((struct prefix_job *)context)->values;
-    memcpy(values->data, piece, rowpipe_array_bytes(values));
+    const struct prefix_job *job = context;
+    const uint64_t bytes = rowpipe_array_bytes(job->values), wanted = job->gathers ? job->middle : first_row;
+    if (wanted >= first_row && wanted < first_row + rows)
+        memcpy(job->values->data, (const char *)piece + (wanted - first_row) * bytes, bytes);
     return true;
 }
 
@@ -237,7 +243,7 @@ static bool compute_step(struct inspector *inspector, rowpipe_array *values, boo
     rowpipe_result *plan = explain(&job, error);
     if (!plan)
         return false;
-    *is_total = plan->total;
+    *is_total = plan->total || plan->gathers;
     job.options.digest = plan->digest;
     bool done;
     if (inspector->total.data)
@@ -245,7 +251,7 @@ static bool compute_step(struct inspector *inspector, rowpipe_array *values, boo
     else if (plan->total && inspector->total.rank)
         done = run_total(inspector, &job, plan, values, error);
     else
-        done = run(&job, plan->total ? NULL : &inspector->row, values, error);
+        done = run(&job, *is_total ? NULL : &inspector->row, values, error);
     rowpipe_result_free(plan);
     return done;
 }

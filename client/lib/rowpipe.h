@@ -308,6 +308,10 @@ typedef struct rowpipe_job_options {
     /* The items are planes: see "Planes". With an origin, these two describe that. */
     bool planes;
     int down_axis;
+    /* Told how much of a job that gathers is done, from 0 to 1: see "Volumes". It is called within the
+     * library's calls on this connection, and must make none itself. A retry starts again from 0. */
+    void (*progress)(void *context, double done);
+    void *progress_context;
 } rowpipe_job_options;
 
 /* The daemon's own times. Stages are summed over chunks, which overlap, so they may exceed the total. That of
@@ -381,6 +385,12 @@ typedef struct rowpipe_result {
     uint64_t window, hop;
     bool waits_for_end; /* from rowpipe_live_result alone: it all comes as one piece, when the input has ended
                          */
+
+    /* Volumes. A step such as `fbp` or `render` gathers: it takes all the input's items, and then gives items
+     * of its own. So the input's other axes are gone, and the result is in C order. Its items lie along its
+     * first axis, unless it is a lone one. A stream's `write` gets those as its rows, only after the last
+     * `read`. */
+    bool gathers;
 } rowpipe_result;
 
 /* Frees the result, and its data if the library allocated that. NULL is harmless. */

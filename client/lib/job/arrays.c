@@ -281,7 +281,7 @@ void rp_job_arrays_leave_regions(rowpipe_job *job)
 static bool lies_row_on_row(const rowpipe_job *job)
 {
     const struct rp_item in = job->input.item, out = job->output.item;
-    if (job->result->exported.total || rp_bytes_of_rows(&job->output, 1) != rp_bytes_of_rows(&job->input, 1))
+    if (!rp_job_maps_rows(job) || rp_bytes_of_rows(&job->output, 1) != rp_bytes_of_rows(&job->input, 1))
         return false;
     if (rp_axes_lie_apart(job->numbering.axes))
         return out.rank == in.rank && out.height == in.height && out.width == in.width;
@@ -294,7 +294,7 @@ bool rp_job_arrays_attach_result(rowpipe_job *job, struct rp_error *error)
     const uint64_t height = rp_max(result->height, 1);
     set_item(&job->output, (struct rp_item){result->axes.count, height, result->row_length / height});
     job->output.fortran = result->array.fortran;
-    job->output.scattered &= !result->total;
+    job->output.scattered &= rp_job_maps_rows(job);
     job->output.sample_bytes = rp_type_size((enum rp_type)result->array.type);
     if (job->kind != RP_JOB_IN_MEMORY)
         return true;
@@ -321,7 +321,7 @@ void rp_job_arrays_transpose(rowpipe_job *job)
 {
     rp_numbering_set_order(&job->numbering, false);
     job->input.scattered = true;
-    job->output.scattered = !job->result->exported.total;
+    job->output.scattered = rp_job_maps_rows(job);
     orient_operands(job);
 }
 

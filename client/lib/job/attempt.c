@@ -153,6 +153,9 @@ static void send_job(rowpipe_job *job)
     Rowpipe__Rows rows = ROWPIPE__ROWS__INIT;
     rows.first = job->first_row;
     rows.count = job->end_row - job->first_row;
+    Rowpipe__Rows slab = ROWPIPE__ROWS__INIT;
+    slab.first = job->slab_first;
+    slab.count = job->slab_count;
     Rowpipe__Job message = ROWPIPE__JOB__INIT;
     message.chain = job->chain;
     message.input = &input;
@@ -171,6 +174,7 @@ static void send_job(rowpipe_job *job)
     message.may_batch = job->kind == RP_JOB_EXPLAIN && job->session->channel.wire_version >= 2;
     message.rows = job->is_part || rows.count < job->numbering.rows ? &rows : NULL;
     message.partial = job->options.partial || (job->is_part && job->result->exported.total);
+    message.slab = slab.count ? &slab : NULL;
     message.origin = describe_origin(&job->origin, &origin);
     message.n_operands = job->operand_count;
     message.operands = list_operands(job, &operands);
@@ -302,6 +306,8 @@ static bool receive(struct rp_exchange *exchange, const Rowpipe__Reply *reply, s
         return receive_acceptance(job_of(exchange), reply->acceptance, error);
     if (reply->kind_case == ROWPIPE__REPLY__KIND_RESULT)
         return rp_collect_rows(job_of(exchange), reply->result, error);
+    if (reply->kind_case == ROWPIPE__REPLY__KIND_PROGRESS)
+        return rp_collect_progress(job_of(exchange), reply->progress, error);
     return rp_bad_reply(error, "a reply of the wrong kind");
 }
 

@@ -15,15 +15,27 @@ static bool is_total(const rowpipe_job *job)
     return job->result->exported.total != ROWPIPE_TOTAL_NONE;
 }
 
-/* Whether the result's rows are. A total still comes as a payload. */
+static bool gathers(const rowpipe_job *job)
+{
+    return job->result->exported.gathers;
+}
+
+static uint64_t gathered_items(const rowpipe_job *job)
+{
+    const rowpipe_result *result = &job->result->exported;
+    return result->array.rank > result->axes.count ? result->array.shape[0] : 1;
+}
+
+/* Whether the result's rows are. A total, or what was gathered, still comes as a payload. */
 static bool is_in_ring(const rowpipe_job *job)
 {
-    return job->ring && !is_total(job);
+    return job->ring && rp_job_maps_rows(job);
 }
 
 static bool expects_frames(const rowpipe_job *job)
 {
-    return !rp_job_only_plans(job) && (!rp_array_region(&job->output) || rp_feed_has_data_frames(job));
+    return !rp_job_only_plans(job) &&
+           (!rp_array_region(&job->output) || (!gathers(job) && rp_feed_has_data_frames(job)));
 }
 
 /* Whether a payload goes whole to the result's scratch, and on from there. */
@@ -33,14 +45,29 @@ static bool is_staged(const rowpipe_job *job, uint64_t rows)
     return job->kind == RP_JOB_STREAM || job->output.scattered || (held->base && rows < held->span.count);
 }
 
-static bool write_piece(const rowpipe_job *job, uint64_t first, uint64_t rows, struct rp_error *error)
+static bool write_piece(const rowpipe_job *job, uint64_t first, uint64_t rows, const void *piece,
+                        struct rp_error *error)
 {
     rowpipe_error failure = {0};
-    const void *piece = is_in_ring(job) ? rp_ring_address(job, &job->output, first) : job->output.frame.data;
     if (job->stream.write(job->stream.context, first, rows, piece, &failure))
         return true;
     rp_import_error(&failure, "write", error);
     return false;
+}
+
+/* The daemon sizes these frames by the items, so one may hold more than a stream's piece does. */
+static void finish_gathered_frame(rowpipe_job *job)
+{
+    const uint64_t first = job->attempt.items_received, count = job->attempt.rows_arriving;
+    job->attempt.items_received += count;
+    for (uint64_t done = 0, items; job->kind == RP_JOB_STREAM && done < count; done += items) {
+        items = rp_min(count - done, job->result->exported.chunk_rows);
+        if (!write_piece(job, first + done, items,
+                         job->output.frame.data + rp_bytes_of_rows(&job->output, done), &job->failure)) {
+            rp_job_abandon(job);
+            return;
+        }
+    }
 }
 
 static void finish_frame(rowpipe_job *job)
@@ -56,7 +83,10 @@ static void finish_frame(rowpipe_job *job)
         rp_scatter_items(job->output.data, &whole, frame.base, &frame.span, first, rows);
     } else if (job->output.held->base && is_staged(job, rows)) {
         rp_copy_rows(job->output.held, &frame, first, rows);
-    } else if (job->kind == RP_JOB_STREAM && !write_piece(job, first, rows, &job->failure)) {
+    } else if (job->kind == RP_JOB_STREAM &&
+               !write_piece(job, first, rows,
+                            job->ring ? rp_ring_address(job, &job->output, first) : frame.base,
+                            &job->failure)) {
         rp_job_abandon(job);
     }
     if (job->ring)
@@ -74,7 +104,7 @@ void rp_collect_payload(rowpipe_job *job)
         rp_cursor_scatter(&attempt->arriving, bounce->data, attempt->bounced);
     attempt->bounced = 0;
     if (!attempt->arriving.left) {
-        finish_frame(job);
+        (gathers(job) ? finish_gathered_frame : finish_frame)(job);
         return;
     }
 
@@ -89,20 +119,28 @@ void rp_collect_payload(rowpipe_job *job)
     }
 }
 
-static bool check_rows(const rowpipe_job *job, const Rowpipe__Rows *rows, struct rp_error *error)
+static bool are_due(const rowpipe_job *job, const Rowpipe__Rows *rows)
 {
     const struct rp_attempt *attempt = &job->attempt;
-    if (!attempt->chunk_rows || attempt->total_received || !expects_frames(job))
-        return rp_bad_reply(error, "a result that was not due");
+    if (gathers(job))
+        return rows->first == attempt->items_received && rows->count &&
+               rows->count <= gathered_items(job) - attempt->items_received;
     const uint64_t given = rp_feed_has_data_frames(job) ? attempt->rows_sent : job->end_row;
     /* In a ring, a result must be that of one whole slot. */
     const uint64_t most = rp_min(given - attempt->rows_received,
                                  job->ring ? job->result->exported.chunk_rows : attempt->chunk_rows);
     const uint64_t least = job->ring ? rp_max(most, 1) : !is_total(job) || job->numbering.rows;
-    if (rows->first != attempt->rows_received || rows->count < least || rows->count > most)
-        return rp_bad_reply(error, "%" PRIu64 " rows from row %" PRIu64 ", which were not due", rows->count,
-                            rows->first);
-    return true;
+    return rows->first == attempt->rows_received && rows->count >= least && rows->count <= most;
+}
+
+static bool check_rows(const rowpipe_job *job, const Rowpipe__Rows *rows, struct rp_error *error)
+{
+    const struct rp_attempt *attempt = &job->attempt;
+    if (!attempt->chunk_rows || attempt->total_received || !expects_frames(job))
+        return rp_bad_reply(error, "a result that was not due");
+    return are_due(job, rows) ||
+           rp_bad_reply(error, "%" PRIu64 " rows from row %" PRIu64 ", which were not due", rows->count,
+                        rows->first);
 }
 
 static uint64_t bytes_due(const rowpipe_job *job, const Rowpipe__Rows *rows)
@@ -132,6 +170,8 @@ bool rp_collect_rows(rowpipe_job *job, const Rowpipe__Rows *rows, struct rp_erro
         rp_cursor_init_bytes(&attempt->arriving, output->frame.data, bytes);
     } else if (output->held->base) {
         rp_cursor_init_bytes(&attempt->arriving, output->held->base, bytes);
+    } else if (gathers(job)) {
+        rp_cursor_init_bytes(&attempt->arriving, output->data + rp_bytes_of_rows(output, rows->first), bytes);
     } else if (is_total(job) || !bytes) {
         rp_cursor_init_bytes(&attempt->arriving, output->data, bytes);
     } else {
@@ -144,10 +184,30 @@ bool rp_collect_rows(rowpipe_job *job, const Rowpipe__Rows *rows, struct rp_erro
     return true;
 }
 
+bool rp_collect_progress(rowpipe_job *job, const Rowpipe__Progress *progress, struct rp_error *error)
+{
+    struct rp_attempt *attempt = &job->attempt;
+    if (job->failed)
+        return true;
+    if (!attempt->chunk_rows || !gathers(job) || !(progress->done >= 0 && progress->done <= 1) ||
+        (job->ring && progress->rows_taken > attempt->rows_sent))
+        return rp_bad_reply(error, "progress that was not due");
+    while (job->ring && attempt->rows_received < progress->rows_taken) {
+        attempt->rows_received =
+            rp_min(attempt->rows_received + job->result->exported.chunk_rows, job->end_row);
+        rp_feed_free_slot(job);
+    }
+    if (job->options.progress)
+        job->options.progress(job->options.progress_context, progress->done);
+    return true;
+}
+
 static bool is_whole(const rowpipe_job *job)
 {
     if (!expects_frames(job))
         return true;
+    if (gathers(job))
+        return job->attempt.items_received == gathered_items(job);
     if (is_total(job) && !rp_array_region(&job->output))
         return job->attempt.total_received;
     return job->attempt.rows_received == job->end_row;
@@ -158,5 +218,6 @@ bool rp_collect_end(rowpipe_job *job, struct rp_error *error)
     if (!job->attempt.chunk_rows || !is_whole(job))
         return rp_bad_reply(error, "success before the whole result");
     /* Only now, so that no retry repeats it. */
-    return job->kind != RP_JOB_STREAM || !is_total(job) || write_piece(job, 0, 1, error);
+    return job->kind != RP_JOB_STREAM || !is_total(job) ||
+           write_piece(job, 0, 1, job->output.frame.data, error);
 }

@@ -11,3 +11,6 @@ void rp_collect_payload(rowpipe_job *job);
 
 /* The daemon says that the job succeeded. This also fails if a stream does not take its total. */
 bool rp_collect_end(rowpipe_job *job, struct rp_error *error);
+
+/* Takes a `progress` frame. */
+bool rp_collect_progress(rowpipe_job *job, const Rowpipe__Progress *progress, struct rp_error *error);

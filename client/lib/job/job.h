@@ -73,6 +73,8 @@ struct rp_attempt {
 
     uint64_t rows_received;
     bool total_received;
+    uint64_t
+        items_received; /* of a job that gathers, whose rows_received only tells which have left its ring */
 
     /* The result frame that is arriving. */
     uint64_t rows_arriving;
@@ -91,6 +93,7 @@ struct rowpipe_job {
     bool has_default_axis;       /* so its items are taken to be rows, until the acceptance tells */
     uint64_t first_row, end_row; /* all rows, unless it is a part */
     rowpipe_job_options options;
+    uint64_t slab_first, slab_count; /* the slices that it makes; a count of 0 for all */
     struct rp_client_origin origin;
     rowpipe_stream stream;
 
@@ -137,6 +140,12 @@ static inline bool rp_job_has_rest(const rowpipe_job *job)
 static inline void rp_job_reset_attempt(rowpipe_job *job)
 {
     job->attempt = (struct rp_attempt){.rows_sent = job->first_row, .rows_received = job->first_row};
+}
+
+/* Whether each of the input's rows has its own result. */
+static inline bool rp_job_maps_rows(const rowpipe_job *job)
+{
+    return !job->result->exported.total && !job->result->exported.gathers;
 }
 
 /* NULL if its rows travel in frames. */

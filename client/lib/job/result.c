@@ -21,10 +21,16 @@ static rowpipe_array array_of(const Rowpipe__Array *given, bool fortran)
     return array;
 }
 
-/* Only a total drops the input's other axes. */
+/* Whether the result is one item, with no other axes. */
+static bool is_lone(const Rowpipe__Acceptance *acceptance)
+{
+    return acceptance->total || (acceptance->gathers && !acceptance->result->stacked);
+}
+
+/* A stack has one axis in place of the input's others, and a total has none. */
 static unsigned item_rank_of(const Rowpipe__Form *form, const struct rp_numbering *input, bool totalled)
 {
-    const unsigned others = totalled ? 0 : input->shape.rank - input->axes.count;
+    const unsigned others = form->stacked ? 1 : totalled ? 0 : input->shape.rank - input->axes.count;
     return form->height ? 2 : form->array->n_shape > others;
 }
 
@@ -35,13 +41,14 @@ static rowpipe_axes export_axes(struct rp_axes axes)
 
 static rowpipe_axes axes_of(const Rowpipe__Form *form, const struct rp_numbering *input, bool totalled)
 {
-    return export_axes(rp_result_axes(input->axes, item_rank_of(form, input, totalled), totalled));
+    return export_axes(rp_result_axes(form->stacked ? rp_row_axes(1) : input->axes,
+                                      item_rank_of(form, input, totalled), totalled));
 }
 
-/* A total that is a plane always comes in C order. */
+/* A stack always comes in C order, and so does a total that is a plane. */
 static rowpipe_array array_of_form(const Rowpipe__Form *form, bool fortran, bool totalled)
 {
-    return array_of(form->array, fortran && !(totalled && form->height));
+    return array_of(form->array, fortran && !form->stacked && !(totalled && form->height));
 }
 
 static bool check_form(const Rowpipe__Form *form, uint64_t *samples, struct rp_error *error)
@@ -88,13 +95,22 @@ bool rp_acceptance_check(const Rowpipe__Acceptance *acceptance, const struct rp_
         return rp_bad_reply(error, "an unknown kind of total");
     if (acceptance->total_row && !check_total_row(acceptance, error))
         return false;
-    const uint64_t rows = acceptance->total ? 1 : input->rows;
+    if (acceptance->gathers ? acceptance->total != ROWPIPE__TOTAL__TOTAL_UNSPECIFIED
+                            : acceptance->result->stacked != 0)
+        return rp_bad_reply(error, "a result that is gathered only in part");
+    const uint64_t rows = is_lone(acceptance)   ? 1
+                          : acceptance->gathers ? acceptance->result->stacked
+                                                : input->rows;
     if (__builtin_mul_overflow(rows, acceptance->result->length, &expected) || samples != expected)
         return rp_bad_reply(error, "a result of %" PRIu64 " samples for %" PRIu64 " rows of %" PRIu64,
                             samples, rows, acceptance->result->length);
-    const unsigned item_rank = item_rank_of(acceptance->result, input, acceptance->total);
-    if (!acceptance->total && (input->shape.rank - input->axes.count + item_rank > RP_MAX_DIMENSIONS ||
-                               (!item_rank && acceptance->result->length != 1)))
+    const unsigned item_rank = item_rank_of(acceptance->result, input, is_lone(acceptance));
+    if (acceptance->gathers && (acceptance->result->array->n_shape != item_rank + !is_lone(acceptance) ||
+                                (!is_lone(acceptance) && acceptance->result->array->shape[0] != rows)))
+        return rp_bad_reply(error, "a gathered result whose axes do not fit its items");
+    if (!acceptance->total && !acceptance->gathers &&
+        (input->shape.rank - input->axes.count + item_rank > RP_MAX_DIMENSIONS ||
+         (!item_rank && acceptance->result->length != 1)))
         return rp_bad_reply(error, "a result whose axes do not fit the input's");
     return acceptance->chunk_rows || rp_bad_reply(error, "an acceptance that allows no row in a chunk");
 }
@@ -165,7 +181,7 @@ struct rp_client_result *rp_result_create(Rowpipe__Reply *acceptance, const stru
     const Rowpipe__Form *form = given->result;
     *result = (struct rp_client_result){.acceptance = acceptance};
     result->exported = (rowpipe_result){
-        .array = array_of_form(form, fortran, given->total),
+        .array = array_of_form(form, fortran && !given->gathers, given->total),
         .row_length = form->length,
         .start = form->start,
         .step = form->step,
@@ -184,10 +200,11 @@ struct rp_client_result *rp_result_create(Rowpipe__Reply *acceptance, const stru
         .height = form->height,
         .down_start = form->down_start,
         .down_step = form->down_step,
-        .axes = axes_of(form, input, given->total),
+        .axes = axes_of(form, input, is_lone(given)),
         .input_axes = export_axes(input->axes),
         .window = given->recording ? given->recording->window : 0,
         .hop = given->recording ? given->recording->hop : 0,
+        .gathers = given->gathers,
     };
     if (list_steps(result, input, fortran, error) && list_roles(result, error))
         return result;
@@ -215,7 +232,7 @@ static bool reads_alike(const Rowpipe__Acceptance *a, const Rowpipe__Acceptance 
 {
     bool alike = a->halo_before == b->halo_before && a->halo_after == b->halo_after && a->total == b->total &&
                  a->row_order_matters == b->row_order_matters && a->n_roles == b->n_roles &&
-                 a->digest == b->digest;
+                 a->digest == b->digest && a->gathers == b->gathers;
     for (size_t i = 0; alike && i < a->n_roles; i++)
         alike = a->roles[i]->shared == b->roles[i]->shared &&
                 a->roles[i]->streamed_length == b->roles[i]->streamed_length;

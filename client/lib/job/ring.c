@@ -56,7 +56,7 @@ static uint64_t piece_rows(const rowpipe_job *job)
 {
     const rowpipe_result *plan = &job->result->exported;
     const uint64_t row_bytes =
-        rp_max(rp_bytes_of_rows(&job->input, 1), rp_bytes_of_rows(&job->output, !plan->total));
+        rp_max(rp_bytes_of_rows(&job->input, 1), rp_bytes_of_rows(&job->output, rp_job_maps_rows(job)));
     const uint64_t run_rows = job->numbering.inner > 1 ? SHORTEST_RUN_BYTES / job->input.sample_bytes : 1;
     const uint64_t fewest = rp_max(run_rows, HALO_SHARE * halo_rows(job));
     return rp_min(rp_max(rp_divide_up(piece_bytes(job), rp_max(row_bytes, 1)), fewest), plan->chunk_rows);
@@ -74,7 +74,7 @@ static void lay_out_slot(rowpipe_job *job, uint64_t rows)
     for (size_t i = 0; i < job->operand_count; i++)
         if (rp_operand_is_in_data_frames(job, i))
             add_to_slot(job, &job->operands[i].array, rows + halo_rows(job));
-    add_to_slot(job, &job->output, job->result->exported.total ? 0 : rows);
+    add_to_slot(job, &job->output, rp_job_maps_rows(job) ? rows : 0);
 }
 
 /* The session keeps the memory for its next stream. */

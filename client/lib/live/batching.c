@@ -162,6 +162,11 @@ static bool make_plan(struct rp_batching *batching, struct rp_error *error)
         batching->connection, batching->chain, &batching->input, batching->axis, options, &failure);
     if (!plan)
         return fail_to_plan(batching, &failure, error);
+    if (plan->gathers)
+        return rp_fail(
+            error, RP_INVALID,
+            "this chain makes a volume, which needs the count of its planes first; give it a whole array, "
+            "not live input");
     for (size_t i = 0; i < options->operand_count; i++) {
         if (plan->roles[i]->streamed_length)
             return rp_fail(error, RP_INVALID,

@@ -76,6 +76,8 @@ static struct rp_partition partition_stream(const rowpipe_job *job, unsigned str
 struct rp_partition rp_partition_choose(const rowpipe_job *job, unsigned stripes)
 {
     const rowpipe_result *plan = &job->result->exported;
+    if (plan->gathers)
+        return (struct rp_partition){0};
     uint64_t row_bytes = rp_bytes_of_rows(&job->input, 1), repeated_bytes = rp_range_sums_bytes(job);
     for (size_t i = 0; i < job->operand_count; i++) {
         const struct rp_client_array *array = &job->operands[i].array;

@@ -14,7 +14,7 @@ _Static_assert((int)ROWPIPE_TOTAL_MEAN == (int)ROWPIPE__TOTAL__TOTAL_MEAN, "tota
 /* A later field could land in padding at the end, which an older caller's size covers but need not clear. */
 #define ENDS_WITH(type, field) (offsetof(type, field) + sizeof((type){0}.field) == sizeof(type))
 _Static_assert(ENDS_WITH(rowpipe_connect_options, stop_context), "it must be able to grow");
-_Static_assert(ENDS_WITH(rowpipe_job_options, down_axis), "it must be able to grow");
+_Static_assert(ENDS_WITH(rowpipe_job_options, progress_context), "it must be able to grow");
 _Static_assert(ENDS_WITH(rowpipe_stream, read_threads), "it must be able to grow");
 
 const char *rowpipe_get_release(void)

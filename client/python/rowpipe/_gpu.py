@@ -82,7 +82,7 @@ def run(connection: Connection, memory: Memory, planner: Planner, request: Reque
     brought = operands and {
         name: describe_source(memory, each, f"the operand {name!r}", held) for name, each in operands.items()
     }
-    fortran = described.fortran and not plan.total  # a total is always in C order
+    fortran = described.fortran and plan.maps_items
     if request.out is None:
         target, address = allocate(memory, array, plan, fortran)
     else:

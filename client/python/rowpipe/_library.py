@@ -113,6 +113,8 @@ class JobOptions(ctypes.Structure):
         ("origin", POINTER(Array)),
         ("planes", c_bool),
         ("down_axis", c_int),
+        ("progress", c_void_p),
+        ("progress_context", c_void_p),
     )
 
 
@@ -164,6 +166,7 @@ class Result(ctypes.Structure):
         ("input_axes", Axes),
         *_fields(c_uint64, "window hop"),
         ("waits_for_end", c_bool),
+        ("gathers", c_bool),
     )
 
 

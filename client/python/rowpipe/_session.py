@@ -196,14 +196,14 @@ class Session:
         axes, result_axes = plan.input_axes, None
         if order := better_order(array, plan, operands, self.kept):
             array, axes = array.transpose(order), tuple(map(order.index, axes))
-            result_axes = None if plan.total else transposition_of_result(plan, order, axes)
+            result_axes = transposition_of_result(plan, order, axes) if plan.maps_items else None
         shape = plan.shape
         if result_axes:
             shape = tuple(shape[each] for each in result_axes)
             out = None if out is None else out.transpose(result_axes)
 
         fortran = is_fortran(array)
-        result_fortran = fortran and not plan.total  # a total is always in C order
+        result_fortran = fortran and plan.maps_items
         target = None if out is None or clashes(out, array, operands, plan) else out
         if must_stream(array, fortran) or (target is not None and must_stream(target, result_fortran)):
             if target is None:
@@ -291,4 +291,4 @@ def clashes(out: Array, array: Array, operands: Mapping[str, Array], plan: Plan)
     if not np.may_share_memory(out, array):
         return False
     layouts = {(address_of(each), each.shape, each.strides, each.itemsize) for each in (out, array)}
-    return len(layouts) > 1 or plan.total is not None
+    return len(layouts) > 1 or not plan.maps_items

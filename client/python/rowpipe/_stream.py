@@ -142,7 +142,12 @@ class Pieces(Reading):
 
     def __init__(self, job: Job, plan: Plan, array: Array, axes: Axes, operands: list[Array], target: Array) -> None:
         super().__init__(job, array, axes, operands)
-        self._target = as_one_item(target) if plan.total else items_of(target, len(plan.axes), axes)
+        if plan.maps_items:
+            self._target = items_of(target, len(plan.axes), axes)
+        else:
+            self._target = (
+                items_of(target, len(plan.axes), (1,)) if target.ndim > len(plan.axes) else as_one_item(target)
+            )
         self._in_place = np.may_share_memory(array, target)
         self.stream.write = _library.MoveRows(self._guard(self._write))
         self.stream.repeatable = not self._in_place

@@ -56,8 +56,11 @@ def run(
     """
     array, given = _lazy(array, operands, named)
     plan = explain(chain, array, axis, precision=precision, operands=given)
-    _refuse_what_blocks_would_change(plan)
     warn_of(plan.notes)
+    if plan.gathers:
+        whole = delayed(functools.partial(_run_whole, chain, precision, plan), pure=True)(array, given)
+        return _of_one_task(whole, plan)
+    _refuse_what_blocks_would_change(plan)
     axes, labels = plan.input_axes, tuple(range(array.ndim))
     others = tuple(axis for axis in labels if axis not in axes)
 
@@ -101,8 +104,7 @@ def run(
     shared = {name: each for name, each in given.items() if plan.total_row and name not in streamed}
     finish = functools.partial(job.finish_total, _outline(array, "the input"), streamed)
     last = delayed(finish, pure=True)(result.sum(tuple(range(len(others)))), shared)
-    result = da.from_delayed(last, plan.shape, meta=np.empty((0,) * len(plan.shape), plan.dtype))
-    return result
+    return _of_one_task(last, plan)
 
 
 def explain(
@@ -142,6 +144,11 @@ def _outline(array: da.Array, what: str) -> _Outline:
     if any(map(math.isnan, array.shape)):
         raise InvalidError(f"{what} has unknown chunk sizes, and a plan needs its shape: call compute_chunk_sizes()")
     return _Outline(tuple(map(int, array.shape)), array.dtype)
+
+
+def _of_one_task(task: Any, plan: Plan) -> da.Array:
+    result: da.Array = da.from_delayed(task, plan.shape, meta=np.empty((0,) * len(plan.shape), plan.dtype))
+    return result
 
 
 def _row_of_a_block(plan: Plan) -> Row:
@@ -207,6 +214,18 @@ def _checking_the_digest() -> Iterator[None]:
         if "digest" in str(error):
             raise ProtocolError(_OTHER_STEPS) from error
         raise
+
+
+def _run_whole(
+    chain: str, precision: Precision | None, plan: Plan, array: NDArray[Any], operands: dict[str, NDArray[Any]]
+) -> NDArray[Any]:
+    """A volume stays on one device, so one worker gets all the blocks."""
+    with without_notes():
+        request = Request(chain, array, plan.input_axes, None, precision, None, None, operands)
+        labelled = _pipe()._start().session.run(request, Job())
+    if not labelled._origin or labelled._origin.plan.digest != plan.digest:
+        raise ProtocolError(_OTHER_STEPS)
+    return np.asarray(labelled)
 
 
 @dataclass(frozen=True)

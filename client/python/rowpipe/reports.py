@@ -73,6 +73,12 @@ class Plan:
     input_axes: tuple[int, ...] = ()  # which tell whether the default axis meant planes
     window: int = 0  # if the chain starts by cutting a recording into windows, their length, and
     hop: int = 0  # how far apart they are
+    gathers: bool = False  # a step such as fbp takes all the items, and gives its own along the first axis
+
+    @property
+    def maps_items(self) -> bool:
+        """Whether each of the input's items has its own result. If not, the result is in C order."""
+        return not self.total and not self.gathers
 
     @property
     def coordinates(self) -> NDArray[np.float64]:
@@ -155,6 +161,7 @@ def read_plan(told: _library.Result, operands: Iterable[str]) -> Plan:
         digest=told.digest,
         window=told.window,
         hop=told.hop,
+        gathers=told.gathers,
         input_axes=read_axes(told.input_axes),
         total_row=Row(told.total_row.shape[0], _library.DTYPES[told.total_row.type]) if told.total_row.rank else None,
     )
