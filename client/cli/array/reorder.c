@@ -24,14 +24,28 @@ bool reorder(const rowpipe_array *array, const struct file *samples, struct file
            reorder_into(array, samples, spool, error);
 }
 
-bool encode_in_order(struct writer *writer, const struct file *samples, bool fortran, flat_encoder *encode,
-                     struct rp_error *error)
+static bool encode_to_sink(struct writer *writer, const struct file *samples, uint64_t most_bytes,
+                           seeking_encoder *encode, struct rp_error *error)
+{
+    if (writer->sink.kind != SINK_STREAM)
+        return encode(writer, samples, &writer->sink.file, error);
+    struct file spool;
+    const bool written = file_open_spool(&spool, most_bytes, error) &&
+                         encode(writer, samples, &spool, error) &&
+                         file_copy(&spool, &writer->sink.file, error);
+    file_close(&spool);
+    return written;
+}
+
+bool encode_in_order(struct writer *writer, const struct file *samples, bool fortran, uint64_t most_bytes,
+                     seeking_encoder *encode, struct rp_error *error)
 {
     const rowpipe_array *array = &writer->output.result->array;
     if (!needs_reordering(array, fortran))
-        return encode(writer, samples, error);
+        return encode_to_sink(writer, samples, most_bytes, encode, error);
     struct file spool;
-    const bool written = reorder(array, samples, &spool, error) && encode(writer, &spool, error);
+    const bool written =
+        reorder(array, samples, &spool, error) && encode_to_sink(writer, &spool, most_bytes, encode, error);
     file_close(&spool);
     return written;
 }

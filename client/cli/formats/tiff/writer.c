@@ -177,22 +177,10 @@ static bool write_file(struct writer *writer, const struct file *samples, const 
     return written;
 }
 
-/* libtiff goes back to link each page to the next, so a pipe gets its bytes from a spool. */
-static bool encode_in_c_order(struct writer *writer, const struct file *samples, struct rp_error *error)
-{
-    if (writer->sink.kind != SINK_STREAM)
-        return write_file(writer, samples, &writer->sink.file, error);
-    struct file spool;
-    const bool written = file_open_spool(&spool, pages_of(writer).most_bytes, error) &&
-                         write_file(writer, samples, &spool, error) &&
-                         file_copy(&spool, &writer->sink.file, error);
-    file_close(&spool);
-    return written;
-}
-
+/* libtiff goes back to link each page to the next. */
 static bool encode(struct writer *writer, const struct file *samples, struct rp_error *error)
 {
-    return encode_in_order(writer, samples, false, encode_in_c_order, error);
+    return encode_in_order(writer, samples, false, pages_of(writer).most_bytes, write_file, error);
 }
 
 bool tiff_begin_writing(struct writer *writer, struct rp_error *error)

@@ -103,22 +103,10 @@ static bool write_file(struct writer *writer, const struct file *samples, const 
     return written && (!cause || fail_writing(writer, sf_error_number(cause), error));
 }
 
-/* libsndfile goes back to put the length in the header, so a pipe gets its bytes from a spool. */
-static bool encode_interleaved(struct writer *writer, const struct file *samples, struct rp_error *error)
-{
-    if (writer->sink.kind != SINK_STREAM)
-        return write_file(writer, samples, &writer->sink.file, error);
-    struct file spool;
-    const bool written = file_open_spool(&spool, most_bytes(writer), error) &&
-                         write_file(writer, samples, &spool, error) &&
-                         file_copy(&spool, &writer->sink.file, error);
-    file_close(&spool);
-    return written;
-}
-
+/* libsndfile goes back to put the length in the header. */
 static bool encode(struct writer *writer, const struct file *samples, struct rp_error *error)
 {
-    return encode_in_order(writer, samples, true, encode_interleaved, error);
+    return encode_in_order(writer, samples, true, most_bytes(writer), write_file, error);
 }
 
 bool wav_begin_writing(struct writer *writer, struct rp_error *error)
