@@ -83,6 +83,7 @@ daemon_archive = static_library(
     'net/eviction.c',
     'net/io_thread.c',
     'net/listener.c',
+    'net/look_message.c',
     'net/outbox.c',
     'net/replies.c',
     'net/requests.c',

@@ -7,6 +7,7 @@
 
 #include "common/text.h"
 #include "daemon/engine/job/notes.h"
+#include "daemon/net/look_message.h"
 #include "kernels/chain/fusion.h"
 #include "kernels/chain/operation.h"
 #include "kernels/chain/recording.h"
@@ -173,6 +174,9 @@ void rp_reply_acceptance(struct rp_outbox *outbox, const struct rp_job *job, uns
         roles[i].shared = operand->columns != 0;
         roles[i].streamed_length = operand->streamed_length;
     }
+    struct rp_look_message look;
+    if (version >= 2)
+        rp_describe_look(&acceptance, &look, job);
     if (job->explain)
         send_explained(outbox, job, &acceptance, version);
     else

@@ -38,8 +38,8 @@ bool rp_use_number(const char *word, struct rp_use *use, struct rp_error *error)
            rp_fail(error, RP_INVALID, "needs a number such as 5 or 1-0.5j, not \"%.60s\"", word);
 }
 
-static const struct rp_offer *find_offer(const struct rp_plan_request *request, const char *word,
-                                         struct rp_error *error)
+const struct rp_offer *rp_find_offer(const struct rp_plan_request *request, const char *word,
+                                     struct rp_error *error)
 {
     if (*word != '@') {
         rp_error_set(error, RP_INVALID, "needs an operand, written as @NAME, not \"%.60s\"", word);
@@ -75,18 +75,38 @@ static bool is_vector(const struct rp_shape *shape)
     return long_axes <= 1;
 }
 
-static bool note_use(struct rp_plan *plan, const struct rp_offer *offer, enum rp_source source,
-                     uint64_t length, struct rp_use *use, struct rp_error *error)
+static struct rp_plan_operand *list_operand(struct rp_plan *plan, const struct rp_offer *offer,
+                                            struct rp_error *error)
 {
     const size_t index = rp_plan_operand_index(plan, offer->name);
-    if (index == RP_MAX_OPERANDS)
-        return rp_fail(error, RP_LIMIT, "makes more than %d operands in one chain", RP_MAX_OPERANDS);
+    if (index == RP_MAX_OPERANDS) {
+        rp_error_set(error, RP_LIMIT, "makes more than %d operands in one chain", RP_MAX_OPERANDS);
+        return NULL;
+    }
     struct rp_plan_operand *operand = &plan->operands[index];
     if (index == plan->operand_count) {
         plan->operand_count++;
         snprintf(operand->name, sizeof operand->name, "%s", offer->name);
         operand->type = offer->type;
     }
+    return operand;
+}
+
+const struct rp_plan_operand *rp_use_in_look(struct rp_plan *plan, const struct rp_offer *offer,
+                                             struct rp_error *error)
+{
+    struct rp_plan_operand *operand = list_operand(plan, offer, error);
+    if (operand)
+        operand->is_for_look = true;
+    return operand;
+}
+
+static bool note_use(struct rp_plan *plan, const struct rp_offer *offer, enum rp_source source,
+                     uint64_t length, struct rp_use *use, struct rp_error *error)
+{
+    struct rp_plan_operand *operand = list_operand(plan, offer, error);
+    if (!operand)
+        return false;
     if (source == RP_STREAMED) {
         operand->streamed_length = length;
     } else {
@@ -97,7 +117,7 @@ static bool note_use(struct rp_plan *plan, const struct rp_offer *offer, enum rp
     *use = (struct rp_use){.source = source,
                            .is_complex = rp_type_is_complex(offer->type),
                            .length = length,
-                           .index = (unsigned)index};
+                           .index = (unsigned)(operand - plan->operands)};
     return true;
 }
 
@@ -226,7 +246,7 @@ static bool note_row_use(struct rp_draft *draft, const struct rp_offer *offer, s
 bool rp_use_array(struct rp_draft *draft, const char *word, uint64_t columns, struct rp_use *use,
                   struct rp_error *error)
 {
-    const struct rp_offer *offer = find_offer(draft->request, word, error);
+    const struct rp_offer *offer = rp_find_offer(draft->request, word, error);
     if (!offer)
         return false;
     const uint64_t length = row_length(draft, offer);
@@ -248,7 +268,7 @@ bool rp_use_row(struct rp_draft *draft, const char *word, struct rp_use *use, st
 
 bool rp_use_positions(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error)
 {
-    const struct rp_offer *offer = find_offer(draft->request, word, error);
+    const struct rp_offer *offer = rp_find_offer(draft->request, word, error);
     if (!offer)
         return false;
     if (!row_length(draft, offer) || rp_type_is_complex(offer->type))
@@ -262,7 +282,7 @@ bool rp_use_positions(struct rp_draft *draft, const char *word, struct rp_use *u
 
 bool rp_use_taps(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error)
 {
-    const struct rp_offer *offer = find_offer(draft->request, word, error);
+    const struct rp_offer *offer = rp_find_offer(draft->request, word, error);
     if (!offer)
         return false;
     if (!row_length(draft, offer))
@@ -275,7 +295,7 @@ bool rp_use_taps(struct rp_draft *draft, const char *word, struct rp_use *use, s
 
 bool rp_use_table(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error)
 {
-    const struct rp_offer *offer = find_offer(draft->request, word, error);
+    const struct rp_offer *offer = rp_find_offer(draft->request, word, error);
     if (!offer)
         return false;
     if (!is_vector(&offer->shape) || values_in(&offer->shape) < 2 || rp_type_is_complex(offer->type))
@@ -288,7 +308,7 @@ bool rp_use_table(struct rp_draft *draft, const char *word, struct rp_use *use, 
 
 bool rp_use_matrix(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error)
 {
-    const struct rp_offer *offer = find_offer(draft->request, word, error);
+    const struct rp_offer *offer = rp_find_offer(draft->request, word, error);
     if (!offer)
         return false;
     const struct rp_shape *shape = &offer->shape;

@@ -23,6 +23,14 @@ bool rp_use_taps(struct rp_draft *draft, const char *word, struct rp_use *use, s
 bool rp_use_table(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error);
 bool rp_use_matrix(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error);
 
+/* The array that "@name" stands for. */
+const struct rp_offer *rp_find_offer(const struct rp_plan_request *request, const char *word,
+                                     struct rp_error *error);
+
+/* For an array that a first look reads, and no step. */
+const struct rp_plan_operand *rp_use_in_look(struct rp_plan *plan, const struct rp_offer *offer,
+                                             struct rp_error *error);
+
 /* Fails if the job brought an operand that no step has read. */
 bool rp_check_all_used(const struct rp_plan_request *request, const struct rp_plan *plan,
                        struct rp_error *error);

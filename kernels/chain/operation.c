@@ -44,7 +44,7 @@ const struct rp_operation *rp_operation_find(const char *name, const struct rp_p
 
 const char *rp_takes_text(const struct rp_operation *operation)
 {
-    if (operation->scope >= RP_BOTH_WAYS)
+    if (operation->scope >= RP_BOTH_WAYS || operation->takes_sinograms || operation->takes_frames)
         return operation->takes == RP_TAKES_REAL ? "real planes" : "real or complex planes";
     switch (operation->takes) {
     case RP_TAKES_REAL:

@@ -67,6 +67,7 @@ struct rp_operation {
     bool gives_positions;      /* so it gets a note where single precision cannot tell them apart */
     bool gathers;              /* see gather.h; it takes whole planes */
     bool takes_sinograms;      /* in its chain, an array of two axes has planes of one row */
+    bool takes_frames;         /* it works along rows, but an array of three or more axes has planes */
     enum rp_fused_part fuses_as;
     struct rp_cost cost;
     rp_rule *rule; /* NULL where there is nothing to check or change */
@@ -111,5 +112,7 @@ void rp_call_free(struct rp_call *call);
 
 static inline bool rp_call_needs_planes(const struct rp_call *call)
 {
-    return call->down || call->operation->scope >= RP_BOTH_WAYS;
+    const struct rp_operation *operation = call->operation;
+    return call->down || operation->scope >= RP_BOTH_WAYS || operation->takes_sinograms ||
+           operation->takes_frames;
 }

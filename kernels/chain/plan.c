@@ -62,7 +62,7 @@ bool rp_plans_agree(const struct rp_plan *a, const struct rp_plan *b)
         const struct rp_plan_operand *x = &a->operands[i], *y = &b->operands[i];
         if (x->type != y->type || x->rows != y->rows || x->columns != y->columns ||
             x->streamed_length != y->streamed_length || x->height != y->height ||
-            x->is_transposed != y->is_transposed)
+            x->is_transposed != y->is_transposed || x->is_for_look != y->is_for_look)
             return false;
     }
     return true;

@@ -239,8 +239,11 @@ struct rp_step {
         struct rp_slice slice;
         uint64_t shift; /* so many columns go from the end to the start */
         uint64_t bin_size;
-        uint64_t median_size; /* of medfilt's window */
-        int detrend_order;    /* below the row's length; 0 for dc. It is level's order too */
+        struct {
+            uint64_t median_size; /* of medfilt's window */
+            bool gives_residual;  /* each sample less its median */
+        };
+        int detrend_order; /* below the row's length; 0 for dc. It is level's order too */
         enum rp_interpolation interpolation;
         bool refines; /* a peak, by a parabola */
         struct rp_window window;
@@ -259,9 +262,6 @@ struct rp_step {
         struct rp_map *map;
         struct rp_escape escape;
         struct rp_stencil stencil;
-        const struct rp_absorb *absorb;
-        const struct rp_rings *rings;
-        const struct rp_centering *centering;
         const struct rp_scan *scan; /* of fbp and fdk */
         const struct rp_render *render;
     };
@@ -286,6 +286,7 @@ struct rp_plan_operand {
     uint64_t streamed_length; /* its samples for each row; 0 if it is not streamed */
     uint64_t height;          /* the most of its uses' */
     bool is_transposed;       /* some use has it lie as (across, down) */
+    bool is_for_look;         /* a first look reads all of it */
     bool also_in_double;      /* some use of it is in_double */
 };
 
@@ -303,6 +304,10 @@ struct rp_plan {
     /* Its last step, if that gathers, and the step before its first, if that did. Otherwise NULL. */
     const struct rp_step *gathers, *emits;
     bool is_sinogram; /* the array's items are rows, and the chain takes each as a plane of one row */
+    /* The first of the looks that its own steps need, and the first that reads the input: see look.h. */
+    const struct rp_look *look, *input_look;
+    unsigned input_looks;
+    bool looks_set_shape; /* so `result` is only a guess */
     size_t operand_count;
     struct rp_plan_operand operands[RP_MAX_OPERANDS];
     size_t step_count;

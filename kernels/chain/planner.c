@@ -73,7 +73,10 @@ static bool check_scope(const struct rp_draft *draft, const struct rp_call *call
                rp_fail(error, RP_INVALID, "needs rows, but %s gives planes", source);
     if (!rp_call_needs_planes(call))
         return true;
-    if (draft->request->planes || strcmp(source, "the input") != 0)
+    const bool follows_rows = draft->request->planes || strcmp(source, "the input") != 0;
+    if (call->operation->takes_frames && (follows_rows || draft->request->shape.rank < 3))
+        return true;
+    if (follows_rows)
         return rp_fail(error, RP_INVALID, "needs planes, but %s gives rows", source);
     return rp_fail(error, RP_INVALID, "needs planes, but the input gives rows; %s",
                    draft->request->shape.rank > 1 ? "name two axes, as in --axis 0,1 (axis=(0, 1))"
@@ -239,7 +242,7 @@ static void adopt_operands(struct rp_plan *plan, const struct rp_plan *rest)
 {
     for (size_t i = 0; i < rest->operand_count; i++) {
         const uint64_t streamed_length = plan->operands[i].streamed_length;
-        if (rest->operands[i].columns)
+        if (rest->operands[i].columns || rest->operands[i].is_for_look)
             plan->operands[i] = rest->operands[i];
         plan->operands[i].streamed_length = streamed_length;
     }

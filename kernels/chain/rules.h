@@ -22,6 +22,7 @@ bool rp_use_real_array(struct rp_draft *draft, const char *word, const char *key
 
 /* rules_filters.c */
 rp_rule rp_rule_filter, rp_rule_convolve, rp_rule_smooth, rp_rule_medfilt;
+bool rp_check_centred_window(const struct rp_step *step, uint64_t size, struct rp_error *error);
 
 /* rules_burst.c */
 rp_rule rp_rule_burst;
@@ -37,6 +38,16 @@ struct rp_scan;
 bool rp_read_detector(struct rp_draft *draft, bool is_cone, struct rp_scan *scan, struct rp_error *error);
 bool rp_set_up_scan(const struct rp_step *step, const double *angles, const double *weights, void *geometry,
                     struct rp_error *error);
+
+/* rules_center.c */
+rp_rule rp_rule_find_center;
+bool rp_set_up_centering(const struct rp_step *step, const double *angles, const double *weights,
+                         void *geometry, struct rp_error *error);
+/* For the rule of a step whose `center` is auto. */
+bool rp_need_center(const struct rp_draft *draft, struct rp_error *error);
+
+/* rules_views.c */
+rp_rule rp_rule_absorb, rp_rule_rings;
 
 /* rules_map.c */
 rp_rule rp_rule_map;

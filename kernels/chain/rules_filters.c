@@ -104,7 +104,7 @@ bool rp_rule_convolve(struct rp_draft *draft, struct rp_error *error)
     return true;
 }
 
-static bool check_centred_window(const struct rp_step *step, uint64_t size, struct rp_error *error)
+bool rp_check_centred_window(const struct rp_step *step, uint64_t size, struct rp_error *error)
 {
     if (size % 2 == 0)
         return rp_fail(error, RP_INVALID, "needs an odd N, so that its window has a middle");
@@ -114,7 +114,8 @@ static bool check_centred_window(const struct rp_step *step, uint64_t size, stru
 bool rp_rule_medfilt(struct rp_draft *draft, struct rp_error *error)
 {
     draft->step->median_size = draft->arguments[0].count;
-    return check_centred_window(draft->step, draft->step->median_size, error);
+    draft->step->gives_residual = rp_option(draft, "residual")->choice == 1;
+    return rp_check_centred_window(draft->step, draft->step->median_size, error);
 }
 
 bool rp_rule_smooth(struct rp_draft *draft, struct rp_error *error)
@@ -123,7 +124,7 @@ bool rp_rule_smooth(struct rp_draft *draft, struct rp_error *error)
     const uint64_t size = draft->arguments[0].count;
     const char *order_text = rp_option(draft, "order")->text;
     uint64_t order = 0;
-    if (!check_centred_window(step, size, error))
+    if (!rp_check_centred_window(step, size, error))
         return false;
     if (size > RP_LONGEST_SMOOTHING)
         return rp_fail(error, RP_LIMIT, "may have a window of at most %d samples; put \"bin\" before it",

@@ -136,6 +136,8 @@ static void medfilt(const struct rp_stage *stage, struct rp_tile *tile)
         for (size_t lane = 0; lane < LANES; lane++)
             medfilt_by_heaps(lanes_of(x) + lane, length, size, lanes_of(out) + lane, out + length);
     spread_nans(x, length, size / 2, out);
+    for (size_t j = 0; stage->step->gives_residual && j < length; j++)
+        out[j] = x[j] - out[j];
     swap_buffers(tile);
 }
 

@@ -1,4 +1,5 @@
 tile_sources = files(
+  'absorb.c',
   'arithmetic.c',
   'backproject.c',
   'burst.c',
@@ -8,6 +9,7 @@ tile_sources = files(
   'fbp.c',
   'fft.c',
   'filter.c',
+  'find_center.c',
   'fit.c',
   'level.c',
   'load.c',

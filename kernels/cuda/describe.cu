@@ -60,6 +60,10 @@ void describe_arguments(const rp_step &planned, const rp_cuda_rows &rows, Step &
         const Operand weights = operand_of(planned.weights, rows);
         step.weights = weights;
         step.linfit = {planned.linfit, weights.values};
+    } else if (planned.kernel == RP_KERNEL_ABSORB) {
+        const Operand darks = operand_of(planned.weights, rows);
+        step.weights = darks;
+        step.absorb = {planned.operand.re, planned.weights.re, darks.values};
     } else if (planned.kernel == RP_KERNEL_PHASEFIT) {
         step.phasefit = Phasefit(planned);
     } else if (planned.kernel == RP_KERNEL_LUT) {
@@ -73,7 +77,7 @@ void describe_arguments(const rp_step &planned, const rp_cuda_rows &rows, Step &
     } else if (planned.kernel == RP_KERNEL_BIN) {
         step.bin_size = int(planned.bin_size);
     } else if (planned.kernel == RP_KERNEL_MEDFILT) {
-        step.median_size = int(planned.median_size);
+        step.median = {int(planned.median_size), planned.gives_residual};
     } else if (planned.kernel == RP_KERNEL_DETREND) {
         step.detrend_order = planned.detrend_order;
     } else if (planned.kernel == RP_KERNEL_SMOOTH) {

@@ -30,7 +30,10 @@ struct StepLayout {
     OperandLayout operand, weights;
     union {
         int words[4];
-        int shift, bin_size, median_size, detrend_order, interpolation, refines;
+        int shift, bin_size, detrend_order, interpolation, refines;
+        struct {
+            int size, gives_residual;
+        } median;
         struct {
             int first, stride, count;
         } slice;
@@ -99,6 +102,10 @@ struct Step : StepLayout {
             rp_linfit line;
             const void *weights;
         } linfit;
+        struct {
+            double flat, dark; /* where they are numbers */
+            const void *darks;
+        } absorb;
         struct {
             Coordinates across, down;
             unsigned height; /* 0 unless its rows are a plane's */

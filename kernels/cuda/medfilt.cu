@@ -44,7 +44,7 @@ Pieces pieces_of(const rp_step &step, uint64_t rows, bool is_double)
 
 template <class Real>
 __global__ __launch_bounds__(THREADS) void medfilt_kernel(Pieces pieces, uint64_t first_piece, const Real *in,
-                                                          Real *out, char *work)
+                                                          Real *out, char *work, bool gives_residual)
 {
     constexpr int KEY_BITS = 8 * sizeof(Real);
     const Team<> team(THREADS);
@@ -89,7 +89,11 @@ __global__ __launch_bounds__(THREADS) void medfilt_kernel(Pieces pieces, uint64_
         swap(level, next);
         team.sync();
     }
-    each_column(team, columns, [&](int j) { out[row_start + first + j] = level[searches[j].begin]; });
+    each_column(team, columns, [&](int j) {
+        const uint64_t at = row_start + first + j;
+        const Real median = level[searches[j].begin];
+        out[at] = gives_residual ? in[at] - median : median;
+    });
 }
 
 template <class Real> bool medfilt(const rp_step &step, rp_cuda_rows *rows, rp_error *error)
@@ -99,7 +103,7 @@ template <class Real> bool medfilt(const rp_step &step, rp_cuda_rows *rows, rp_e
     for (uint64_t first = 0; first < all; first += pieces.in_launch) {
         medfilt_kernel<<<rp_min(pieces.in_launch, all - first), THREADS, 0, rows->stream>>>(
             pieces, first, static_cast<const Real *>(rows->data), static_cast<Real *>(rows->spare),
-            static_cast<char *>(rows->work));
+            static_cast<char *>(rows->work), step.gives_residual);
         if (!rp_cuda_launched(error) || !rp_cuda_checkpoint(rows, error))
             return false;
     }

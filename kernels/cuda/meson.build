@@ -61,7 +61,7 @@ endforeach
 nvcc_command += ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
 
 cuda_objects = []
-foreach stem : ['tile', 'long_rows', 'fused', 'describe', 'copy_kernel', 'escape', 'level', 'matmul', 'medfilt', 'peak2', 'unwrap2', 'welch']
+foreach stem : ['tile', 'long_rows', 'fused', 'describe', 'copy_kernel', 'escape', 'find_center', 'level', 'matmul', 'medfilt', 'peak2', 'unwrap2', 'welch']
   cuda_objects += custom_target(
     input: stem + '.cu',
     output: stem + '.o',

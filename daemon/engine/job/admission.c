@@ -8,6 +8,7 @@
 #include "daemon/engine/client/region.h"
 #include "daemon/engine/job/placement.h"
 #include "daemon/engine/job/sizing.h"
+#include "kernels/chain/look.h"
 #include "kernels/chain/operation.h"
 #include "kernels/chain/recording.h"
 #include "kernels/chain/split.h"
@@ -216,6 +217,18 @@ static bool check_planes(const struct rp_job *job, const struct rp_job_request *
     return true;
 }
 
+/* A job that needs a first look is only explained, and its client comes back with what that finds. */
+static bool allow_for_looks(struct rp_job *job, const struct rp_job_request *request, struct rp_error *error)
+{
+    const struct rp_looks looks = rp_plan_looks(rp_job_plan(job));
+    job->explain |= looks.first != NULL;
+    if (!looks.first || request->looks == RP_TAKES_ALL_LOOKS ||
+        (request->looks == RP_LOOKS_AT_OPERANDS ? !looks.first_at_input : request->explain))
+        return true;
+    rp_look_refusal(looks.first_at_input ? looks.first_at_input : looks.first, error);
+    return false;
+}
+
 static bool check_digest(const struct rp_job *job, uint64_t digest, struct rp_error *error)
 {
     return !digest || digest == rp_plan_digest(rp_job_plan(job)) ||
@@ -236,7 +249,7 @@ static bool resolve_rows(struct rp_job *job, const struct rp_job_request *reques
     job->partial = request->partial;
     job->inner = layout.inner;
     job->next_row = job->first_row = request->ranged ? request->first_row : 0;
-    job->end_row = job->first_row + (request->explain ? 0 : request->ranged ? request->row_count : rows);
+    job->end_row = job->first_row + (job->explain ? 0 : request->ranged ? request->row_count : rows);
     return true;
 }
 
@@ -532,10 +545,10 @@ bool rp_job_admit(struct rp_job *job, const struct rp_job_request *request, stru
     return check_limits(job->client, request, error) &&
            rp_shape_bytes(&job->shape, request->type, &input_bytes, error) &&
            rp_axes_resolve(&job->shape, request->axis, &job->axes, error) &&
-           resolve_plan(&admission, offers) && check_planes(job, request, error) &&
-           check_digest(job, request->digest, error) && resolve_rows(job, request, error) &&
-           allow_for_old_client(job, request, error) && resolve_ring(&admission) &&
-           resolve_result(&admission) && resolve_input(&admission, input_bytes) &&
+           resolve_plan(&admission, offers) && allow_for_looks(job, request, error) &&
+           check_planes(job, request, error) && check_digest(job, request->digest, error) &&
+           resolve_rows(job, request, error) && allow_for_old_client(job, request, error) &&
+           resolve_ring(&admission) && resolve_result(&admission) && resolve_input(&admission, input_bytes) &&
            resolve_operands(&admission) && resolve_carry(job, error) && resolve_route(&admission);
 }
 

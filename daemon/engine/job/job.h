@@ -12,6 +12,9 @@ struct rp_origin {
     struct rp_axis_choice axis;
 };
 
+/* The values are those of Looks in rowpipe.proto. */
+enum rp_looks_taken { RP_TAKES_NO_LOOK, RP_LOOKS_AT_OPERANDS, RP_TAKES_ALL_LOOKS };
+
 struct rp_job_request {
     uint64_t id;
     const char *chain;
@@ -32,6 +35,7 @@ struct rp_job_request {
     bool may_batch; /* its client can run a recording that is too long for one job */
     bool partial;   /* it stops at its total, which leaves as sums in double */
     struct rp_origin origin;
+    enum rp_looks_taken looks;
     struct rp_slab slab;
     bool is_from_old_client; /* which knows no planes, and may add up the results of several jobs */
     uint32_t deadline_ms;    /* 0 for none */

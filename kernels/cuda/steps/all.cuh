@@ -1,6 +1,7 @@
 /* Every step of the tile kernel. */
 #pragma once
 
+#include "kernels/cuda/steps/absorb.cuh"
 #include "kernels/cuda/steps/burst.cuh"
 #include "kernels/cuda/steps/center.cuh"
 #include "kernels/cuda/steps/columns.cuh"

@@ -74,13 +74,15 @@ __device__ __forceinline__ Real walk_to_median(Row<Real> x, int column, int half
 BY_COLUMN(RP_KERNEL_MEDFILT)
 {
     const Row<Real> x = row.template in<Real>(step);
-    const int half = step.median_size / 2, end = IN_TILE ? x.length : min(x.length, row.end);
+    const int half = step.median.size / 2, end = IN_TILE ? x.length : min(x.length, row.end);
     const int run = ((end - row.begin - 1) / row.team.size() + 1) | 1,
               first = row.begin + row.team.lane * run;
     Real guess = 0;
     each_in_window(x, first, half, [&](Real sample) { guess += sample; });
-    guess = isnan(guess) ? 0 : guess / Real(step.median_size);
+    guess = isnan(guess) ? 0 : guess / Real(step.median.size);
 #pragma unroll 1
-    for (int j = first; j < min(first + run, end); j++)
-        row.template out<Real>()[j] = walk_to_median(x, j, half, guess);
+    for (int j = first; j < min(first + run, end); j++) {
+        const Real median = walk_to_median(x, j, half, guess);
+        row.template out<Real>()[j] = step.median.gives_residual ? x[j] - median : median;
+    }
 }

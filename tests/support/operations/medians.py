@@ -12,11 +12,12 @@ def median(r):
     return Rows(np.median(r.data, 1)[:, None], scalar=True)
 
 
-def medfilt(r, size):
+def medfilt(r, size, residual="no"):
     """np.median of every window, with the row held at its ends. SciPy's filter is quicker, but misplaces NaN."""
     spoiled = np.isnan(r.data)
     medians = [ndimage.median_filter(row, int(size), mode="nearest") for row in np.where(spoiled, 0, r.data)]
-    return r.holding(np.where(window_maximum(spoiled, size), np.nan, np.reshape(medians, r.data.shape)))
+    medians = np.where(window_maximum(spoiled, size), np.nan, np.reshape(medians, r.data.shape))
+    return r.holding(r.data - medians if residual == "yes" else medians)
 
 
 def window_maximum(values, size):
@@ -46,7 +47,10 @@ def judge_medfilt(allowance, step):
     (size,) = step.arguments
     each = window_maximum(np.nan_to_num(np.broadcast_to(allowance.each, step.before.data.shape), posinf=0), size)
     each = each + last_place(allowance, step.after.data)
-    return chosen(allowance, step, each=each, whole=allowance.whole * np.sqrt(int(size)))
+    whole = allowance.whole * np.sqrt(int(size))
+    if step.options.get("residual") == "yes":
+        each, whole = 2 * each + 2 * window_maximum(last_place(allowance, step.before.data), size), 2 * whole
+    return chosen(allowance, step, each=each, whole=whole)
 
 
 def draw_medfilt(draft):
