@@ -125,6 +125,12 @@ INLINE vec add_across(vec sum, const real *window, struct column_taps taps)
            taps.right * pick_samples(window + 1, taps.index);
 }
 
+/* Adding -0 changes nothing, so the compiler drops it. */
+INLINE vec interpolate_across(const real *window, struct column_taps taps)
+{
+    return add_across(splat((real)-0.0), window, taps);
+}
+
 /* Between the lines, at an offset below straddled + 1. One below 0 lies in the border. */
 INLINE vec interpolate_down(const vec *lines, vec offset, int straddled)
 {
@@ -178,7 +184,7 @@ INLINE void add_by_lines(const struct block *block, const real *window, struct c
     vec lines[MOST_LINES];
     window += (size_t)first * pitch;
     for (int32_t line = 0; line < count; line++, window += pitch)
-        lines[line] = add_across(splat((real)-0.0), window, taps);
+        lines[line] = interpolate_across(window, taps);
 
     union {
         vec vectors[SLICE_VECTORS];
@@ -204,8 +210,10 @@ INLINE void add_by_windows(const struct block *block, const real *view, struct p
         const struct column_taps taps = column_taps_of(block, column, lefts.each[k], place.gain);
         const real *window = view + (size_t)tops.each[k] * block->pitch + lefts.each[k];
         vec lines[MOST_STRADDLED + 2];
-        for (int line = 0; line < straddled + 2; line++, window += block->pitch)
-            lines[line] = add_across(splat((real)-0.0), window, taps);
+        lines[0] = interpolate_across(window, taps);
+        lines[1] = interpolate_across(window + block->pitch, taps);
+        for (int line = 2; line < straddled + 2; line++)
+            lines[line] = interpolate_across(window + (size_t)line * block->pitch, taps);
         sums[k] += interpolate_down(lines, row - (real)tops.each[k], straddled);
     }
 }
@@ -275,19 +283,35 @@ static void add_view(struct block *block, const real *view, struct turn turn)
         add_view_as(block, view, turn, block->method, true, block->straddled);
 }
 
+/* Of cells that are numbered along the rows of a grid. */
+INLINE vec row_in_grid(vec number, size_t width)
+{
+    return rounded_down(number * (1 / (real)width));
+}
+
+INLINE vec column_in_grid(vec number, size_t width)
+{
+    return number - row_in_grid(number, width) * (real)width;
+}
+
 static void place_patches(struct block *block, const struct rp_scan *scan, size_t top, size_t left)
 {
-    const double x = rp_voxel_x(scan, (double)left) / scan->across,
-                 y = rp_voxel_y(scan, (double)top) / scan->across, voxel = scan->voxel / scan->across;
+    const real voxel = (real)(scan->voxel / scan->across), middle = (real)(scan->size - 1) / 2,
+               x = (real)left - middle, y = middle - (real)top;
+    const vec lane_x = x + column_in_grid(lane_numbers(), PATCH_WIDTH),
+              lane_y = y - row_in_grid(lane_numbers(), PATCH_WIDTH);
     for (size_t patch = 0; patch < PATCHES; patch++) {
         const size_t i = patch / PATCHES_ACROSS * PATCH_HEIGHT, j = patch % PATCHES_ACROSS * PATCH_WIDTH;
-        for (size_t lane = 0; lane < LANES; lane++) {
-            const size_t down = i + lane / PATCH_WIDTH, across = j + lane % PATCH_WIDTH;
-            lanes_of(&block->x[patch])[lane] = (real)(x + (double)across * voxel);
-            lanes_of(&block->y[patch])[lane] = (real)(y - (double)down * voxel);
-        }
-        lanes_of(block->center_x)[patch] = (real)(x + (double)(2 * j + PATCH_WIDTH - 1) / 2 * voxel);
-        lanes_of(block->center_y)[patch] = (real)(y - (double)(2 * i + PATCH_HEIGHT - 1) / 2 * voxel);
+        block->x[patch] = (lane_x + (real)j) * voxel;
+        block->y[patch] = (lane_y - (real)i) * voxel;
+    }
+    for (size_t at = 0; at < PATCHES / LANES; at++) {
+        const vec patch = (real)(at * LANES) + lane_numbers();
+        const real half = (real)0.5;
+        block->center_x[at] =
+            (x - half + (column_in_grid(patch, PATCHES_ACROSS) + half) * (real)PATCH_WIDTH) * voxel;
+        block->center_y[at] =
+            (y + half - (row_in_grid(patch, PATCHES_ACROSS) + half) * (real)PATCH_HEIGHT) * voxel;
     }
 }
 

@@ -184,20 +184,20 @@ def draw_scan(draft, is_cone):
     center = (rows.width - 1) * (
         draft.one_of(uniform(0.05, 0.3), uniform(0.7, 0.95)) if is_displaced else uniform(0.4, 0.6)
     )
-    words = [f"pixel={pixel} center={rows.start + center * rows.step!r}", "displaced=yes" * is_displaced]
+    words = [f"pixel={pixel} center={rows.start + center * rows.step:.17g}", "displaced=yes" * is_displaced]
 
     voxel = across * draft.one_of(0.6, 1, 1.3, 2, 5) if draft.chance(0.4) and 0.3 < down / across < 3 else None
     size = draft.size(40) + 2 if draft.chance(0.5) or rows.width > 40 else None
-    words += [f"voxel={voxel!r}" if voxel else "", f"size={size}" if size else ""]
+    words += [f"voxel={voxel:.17g}" if voxel else "", f"size={size}" if size else ""]
     if is_cone:
         sod = max(2 * rows.width * across, (size or 0) * (voxel or across), rows.height * down) * draft.one_of(1, 2, 20)
-        words.append(f"sod={sod!r} sdd={sod / shrink!r}")
+        words.append(f"sod={sod:.17g} sdd={sod / shrink:.17g}")
     words.append(
         draw_angles(draft, 360 if is_displaced else 240 if is_cone else 100, 360 if is_cone or is_displaced else 180)
     )
     if rows.height > 3:
         middle, tilt = rows.down_start + uniform(0, rows.height) * rows.down_step, draft.one_of(0.4, -2, 25)
-        words.append(draft.perhaps(f"middle={middle!r}"))
+        words.append(draft.perhaps(f"middle={middle:.17g}"))
         words.append(f"tilt={tilt}" * draft.chance(0.3))
         words.append(f"slices={draft.one_of('1:', ':-1', '-2:', '1:3')}" * (not voxel and draft.chance(0.3)))
     return " ".join([*words, draft.perhaps(f"filter={draft.one_of(*FILTERS)}", "pad=zero", "mask=no")])
