@@ -69,6 +69,7 @@ cli_sources = files(
   'formats/writer.c',
   'gen/fringes.c',
   'gen/gen.c',
+  'gen/phantom.c',
   'gen/samples.c',
   'info.c',
   'io/file.c',

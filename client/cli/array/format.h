@@ -79,6 +79,12 @@ bool reader_check_limit(const struct reader *reader, uint64_t bytes, const char 
 bool reader_find_part(struct reader *reader, struct rp_error *error);
 uint64_t reader_wanted_bytes(struct reader *reader);
 
+/* An array that an HDF5 file holds beside the result. */
+struct companion {
+    const char *path, *units; /* the second may be NULL */
+    rowpipe_array array;
+};
+
 /* A result, and where it came from. It lasts as long as its writer. */
 struct output {
     const rowpipe_result *result;     /* with no data */
@@ -88,6 +94,9 @@ struct output {
     struct storage_options storage;
     bool grows; /* it comes in C order, a little at a time, along this axis: */
     unsigned growing_axis;
+    const char *dataset; /* its path in an HDF5 file, or NULL for /result */
+    const struct companion *companions;
+    size_t companion_count;
 };
 
 struct writer {

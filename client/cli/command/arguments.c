@@ -86,6 +86,12 @@ static bool parse_part(const char *text, double *part, struct rp_error *error)
            needs("a number from 0 to 1", text, error);
 }
 
+static bool parse_arc(const char *text, double *degrees, struct rp_error *error)
+{
+    return (rp_parse_real(text, degrees) && *degrees != 0 && fabs(*degrees) <= 3600) ||
+           needs("degrees from -3600 to 3600, other than 0", text, error);
+}
+
 static bool parse_deadline(const char *text, unsigned *deadline_ms, struct rp_error *error)
 {
     double seconds;
@@ -277,11 +283,16 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
 {
     const char *text = arguments->text[flag];
     switch (flag) {
+    case FLAG_ARC:
+        return parse_arc(text, &arguments->phantom.arc, error);
     case FLAG_AXIS:
         return parse_axis(text, &arguments->axis, error);
     case FLAG_CA_FILE:
     case FLAG_TOKEN_FILE:
         return *text || needs("a file", text, error);
+    case FLAG_CENTER:
+        arguments->phantom.has_center = true;
+        return rp_parse_real(text, &arguments->phantom.center) || needs("a number", text, error);
     case FLAG_COLUMNS:
         return parse_columns(text, &arguments->table.columns, arguments->column_gaps, error);
     case FLAG_CONNECT:
@@ -324,6 +335,8 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
         return parse_row(text, arguments, error);
     case FLAG_SAMPLE_RATE:
         return parse_sample_rate(text, &arguments->storage.sample_rate, error);
+    case FLAG_SDD:
+        return parse_positive_real(text, &arguments->phantom.sdd, error);
     case FLAG_SECOND_BURST:
         return parse_part(text, &arguments->second_burst, error);
     case FLAG_SECONDS:
@@ -334,6 +347,8 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
         return parse_separator(text, &arguments->table.separator, error);
     case FLAG_SHAPE:
         return parse_input_shape(text, arguments, error);
+    case FLAG_SOD:
+        return parse_positive_real(text, &arguments->phantom.sod, error);
     case FLAG_STRIPES:
         return parse_stripes(text, &arguments->stripes, error);
     case FLAG_TRANSPORT:

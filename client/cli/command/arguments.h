@@ -4,14 +4,17 @@
 #include <popt.h>
 
 #include "client/cli/formats/reader.h"
+#include "client/cli/gen/phantom.h"
 #include "client/lib/rowpipe.h"
 #include "common/items.h"
 
 enum { MOST_OUTPUTS = 16 };
 
 enum flag {
-    FLAG_AXIS = 1,
+    FLAG_ARC = 1,
+    FLAG_AXIS,
     FLAG_CA_FILE,
+    FLAG_CENTER,
     FLAG_COLUMNS,
     FLAG_CONNECT,
     FLAG_CONNECTIONS,
@@ -37,12 +40,14 @@ enum flag {
     FLAG_RATE,
     FLAG_ROW,
     FLAG_SAMPLE_RATE,
+    FLAG_SDD,
     FLAG_SECOND_BURST,
     FLAG_SECONDS,
     FLAG_SEED,
     FLAG_SEPARATOR,
     FLAG_SHAPE,
     FLAG_SKIP_LINES,
+    FLAG_SOD,
     FLAG_STRIPES,
     FLAG_TOKEN_FILE,
     FLAG_TRANSPORT,
@@ -116,6 +121,7 @@ struct arguments {
     int64_t row[RP_MAX_DIMENSIONS];
     size_t row_index_count;
     double rate, seconds, drift, second_burst;
+    struct phantom_options phantom;
     unsigned deadline_ms;
     struct with with[ROWPIPE_MAX_OPERANDS];
     size_t with_count;

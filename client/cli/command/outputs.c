@@ -107,8 +107,12 @@ void outputs_announce(const struct outputs *outputs, const char *remark)
             print_line(stderr, "rowpipe: in %s, %s", writer->sink.output.name, writer->remark);
         if (writer->sink.standard_output)
             continue;
-        print_line(stderr, "rowpipe: wrote %s to %s%s", array_text(&stored).text, writer->sink.output.name,
-                   remark);
+        char beside[128] = "";
+        for (size_t other = 0; other < writer->output.companion_count; other++)
+            rp_append(beside, sizeof beside, "%s%s", other ? ", " : ", with ",
+                      writer->output.companions[other].path);
+        print_line(stderr, "rowpipe: wrote %s to %s%s%s", array_text(&stored).text, writer->sink.output.name,
+                   beside, remark);
         if (writer->format == &raw_format)
             explain_raw(&stored);
         remark = "";

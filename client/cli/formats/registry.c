@@ -6,8 +6,8 @@
 #include "common/text.h"
 #include "common/util.h"
 
-extern const struct format csv_format, hdf5_format, jpeg_image_format, mat_format, npz_format,
-    png_image_format, text_format;
+extern const struct format csv_format, jpeg_image_format, mat_format, npz_format, png_image_format,
+    text_format;
 
 /* The first that recognises a file reads it, so the surer signatures come first. */
 static const struct format *const formats[] = {

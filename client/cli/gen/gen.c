@@ -6,16 +6,20 @@
 #include "client/cli/command/arguments.h"
 #include "client/cli/command/outputs.h"
 #include "client/cli/command/progress.h"
+#include "client/cli/formats/registry.h"
 #include "client/cli/gen/fringes.h"
+#include "client/cli/gen/phantom.h"
 #include "client/cli/gen/samples.h"
 #include "common/util.h"
 
 enum { BATCH = FRINGES_BATCH, PIECE_SAMPLES = 64 * BATCH };
+_Static_assert((int)BATCH <= (int)PHANTOM_BATCH, "a batch suits every kind");
 
 struct generator {
     rowpipe_array array;
     uint64_t seed;
     struct fringes fringes;
+    struct phantom phantom;
 };
 
 /* Makes samples [first, first + count) in C order, at most a batch of them. */
@@ -61,11 +65,32 @@ static void make_delays(const struct generator *generator, uint64_t first, size_
     fringes_delays(&generator->fringes, first, count, samples);
 }
 
+static void make_absorbance(const struct generator *generator, uint64_t first, size_t count, void *samples)
+{
+    double values[BATCH];
+    phantom_absorbance(&generator->phantom, first, count, values);
+    samples_store(samples, type_of(&generator->array), values, count);
+}
+
+static void expose(const struct phantom *phantom, enum exposure exposure, uint64_t first, size_t count,
+                   void *samples)
+{
+    double values[BATCH];
+    phantom_counts(phantom, exposure, first, count, values);
+    samples_store(samples, RP_U16, values, count);
+}
+
+static void make_counts(const struct generator *generator, uint64_t first, size_t count, void *samples)
+{
+    expose(&generator->phantom, EXPOSURE_VIEWS, first, count, samples);
+}
+
 struct product {
     char *const *paths;
     size_t path_count;
     maker *make;
     rowpipe_result result;
+    struct output output; /* only what it says of HDF5 */
 };
 
 /* Written in C order, any array is a list of rows of one sample. */
@@ -102,8 +127,10 @@ static bool write_all(const struct product *products, size_t count, const struct
     struct progress progress = {0};
     bool done = true;
     for (const struct product *product = products; product < products + count; product++) {
-        const struct output output = {
-            .result = &product->result, .counter = &progress.counter, .picture = *picture};
+        struct output output = product->output;
+        output.result = &product->result;
+        output.counter = &progress.counter;
+        output.picture = *picture;
         const struct pieces pieces = pieces_of(&product->result.array);
         for (size_t each = 0; done && each < product->path_count; each++)
             done = outputs_add(&outputs, product->paths[each], &output, &pieces, error);
@@ -112,7 +139,8 @@ static bool write_all(const struct product *products, size_t count, const struct
     if (!outputs.use_standard_output && !outputs.use_terminal)
         progress_show(&progress, "making");
     for (size_t each = 0; done && each < count; each++)
-        done = fill(&outputs, &products[each], generator, &progress.counter, error);
+        done = !products[each].path_count ||
+               fill(&outputs, &products[each], generator, &progress.counter, error);
     done = done && outputs_commit(&outputs, error);
     progress_hide(&progress);
     if (done)
@@ -126,8 +154,11 @@ static maker *maker_of(const char *kind)
     static const struct {
         const char *name;
         maker *make;
-    } kinds[] = {
-        {"noise", make_noise}, {"zeros", make_zeros}, {"grid", make_grid}, {"fringes", make_fringes}};
+    } kinds[] = {{"noise", make_noise},
+                 {"zeros", make_zeros},
+                 {"grid", make_grid},
+                 {"fringes", make_fringes},
+                 {"projections", make_absorbance}};
     for (size_t each = 0; each < RP_COUNT(kinds); each++)
         if (!strcmp(kind, kinds[each].name))
             return kinds[each].make;
@@ -153,12 +184,78 @@ static bool plan_fringes(const struct arguments *arguments, struct generator *ge
     return !arguments->given[FLAG_DELAYS] || rp_shape_bytes(&shape, RP_F64, &bytes, error);
 }
 
+static bool make_frames(const struct generator *generator, enum exposure exposure, rowpipe_array *frames,
+                        struct rp_error *error)
+{
+    *frames = generator->array;
+    frames->type = ROWPIPE_U16;
+    frames->shape[0] = PHANTOM_FRAMES;
+    const uint64_t count = rowpipe_array_bytes(frames) / sizeof(uint16_t);
+    uint16_t *samples = frames->data = count ? malloc(count * sizeof *samples) : NULL;
+    for (uint64_t done = 0; samples && done < count; done += BATCH)
+        expose(&generator->phantom, exposure, done, rp_min(BATCH, count - done), samples + done);
+    return samples || rp_out_of_memory(error);
+}
+
+static bool make_angles(const struct phantom *phantom, rowpipe_array *angles, struct rp_error *error)
+{
+    double *degrees = calloc(phantom->views, sizeof *degrees);
+    *angles = (rowpipe_array){degrees, ROWPIPE_F64, 1, {phantom->views}};
+    for (uint64_t view = 0; degrees && view < phantom->views; view++)
+        degrees[view] = phantom_angle(phantom, view);
+    return degrees || rp_out_of_memory(error);
+}
+
+/* Counts mean nothing without their flats, so only HDF5 gets them, laid out as DXchange. */
+static bool write_projections(const struct arguments *arguments, struct generator *generator,
+                              struct rp_error *error)
+{
+    if (arguments->type != RP_F32 && arguments->type != RP_F64)
+        return rp_fail(error, RP_INVALID,
+                       "line integrals are f32 or f64; for counts in u16, write a .h5 file with no --dtype");
+    if (!phantom_init(&generator->phantom, &arguments->shape, &arguments->phantom, arguments->seed, error))
+        return false;
+    struct companion companions[] = {
+        {"exchange/theta", "degrees"}, {"exchange/data_white"}, {"exchange/data_dark"}};
+    char *exact_paths[MOST_OUTPUTS], *scan_paths[MOST_OUTPUTS];
+    const rowpipe_result views = {.array = generator->array, .row_length = 1, .step = 1};
+    struct product products[] = {
+        {exact_paths, 0, make_absorbance, views},
+        {scan_paths,
+         0,
+         make_counts,
+         views,
+         {.dataset = "exchange/data", .companions = companions, .companion_count = RP_COUNT(companions)}},
+    };
+    struct product *exact = &products[0], *scan = &products[1];
+    scan->result.array.type = ROWPIPE_U16;
+    for (size_t each = 0; each < arguments->output_count; each++) {
+        char *path = arguments->outputs[each];
+        if (format_to_write(path, error) == &hdf5_format)
+            scan_paths[scan->path_count++] = path;
+        else
+            exact_paths[exact->path_count++] = path;
+    }
+    if (!exact->path_count && arguments->given[FLAG_DTYPE])
+        return rp_fail(error, RP_INVALID, "a .h5 file of projections holds counts in u16; leave out --dtype");
+
+    const bool written =
+        (!scan->path_count || (make_angles(&generator->phantom, &companions[0].array, error) &&
+                               make_frames(generator, EXPOSURE_FLATS, &companions[1].array, error) &&
+                               make_frames(generator, EXPOSURE_DARKS, &companions[2].array, error))) &&
+        write_all(products, RP_COUNT(products), generator, &arguments->picture, error);
+    for (size_t each = 0; each < RP_COUNT(companions); each++)
+        free(companions[each].array.data);
+    return written;
+}
+
 static bool generate(const struct arguments *typed, struct rp_error *error)
 {
     struct arguments arguments = *typed;
     maker *make = maker_of(arguments.words[0]);
     if (!make)
-        return rp_fail(error, RP_INVALID, "no kind \"%s\"; the kinds are noise, zeros, grid and fringes",
+        return rp_fail(error, RP_INVALID,
+                       "no kind \"%s\"; the kinds are noise, zeros, grid, fringes and projections",
                        arguments.words[0]);
     if (make == make_grid && !arguments.given[FLAG_DTYPE])
         arguments.type = RP_C64;
@@ -169,12 +266,17 @@ static bool generate(const struct arguments *typed, struct rp_error *error)
         return rp_fail(error, RP_INVALID, "--axis and --delays are for fringes alone");
     if (make != make_fringes && (arguments.given[FLAG_DRIFT] || arguments.given[FLAG_SECOND_BURST]))
         return rp_fail(error, RP_INVALID, "--drift and --second-burst are for fringes alone");
+    if (make != make_absorbance && (arguments.given[FLAG_ARC] || arguments.given[FLAG_CENTER] ||
+                                    arguments.given[FLAG_SOD] || arguments.given[FLAG_SDD]))
+        return rp_fail(error, RP_INVALID, "--arc, --center, --sod and --sdd are for projections alone");
     if (!arguments.given[FLAG_OUTPUT])
         return rp_fail(error, RP_INVALID, "-o is missing; give a file, or - for standard output");
 
     struct generator generator = {.seed = arguments.seed};
     if (!arguments_array(&arguments, &generator.array, error))
         return false;
+    if (make == make_absorbance)
+        return write_projections(&arguments, &generator, error);
     struct product products[] = {
         {arguments.outputs,
          arguments.output_count,
@@ -197,6 +299,10 @@ static const struct poptOption flags[] = {
     VALUE_FLAG(FLAG_DRIFT, "drift", "PART", "tilt each row's offset, by 0 to 1 of the burst's height"),
     VALUE_FLAG(FLAG_SECOND_BURST, "second-burst", "PART",
                "add a later burst, of 0 to 1 of the first's height"),
+    VALUE_FLAG(FLAG_ARC, "arc", "DEGREES", "that projections cover (default: 180, or 360 for a cone)"),
+    VALUE_FLAG(FLAG_CENTER, "center", "COLUMN", "on which their axis falls (default: the middle)"),
+    VALUE_FLAG(FLAG_SOD, "sod", "PIXELS", "for a cone beam: from the source to the axis"),
+    VALUE_FLAG(FLAG_SDD, "sdd", "PIXELS", "and from the source to the detector"),
     PICTURE_FLAGS,
     LAST_FLAGS,
 };
@@ -206,14 +312,17 @@ const struct command gen_command = {
     .usage = "KIND --shape AxBx... -o FILE [FLAG]...",
     .summary = "Make data to try things on",
     .help = "The kinds:\n"
-            "  noise    standard normal; integers are uniform over their range\n"
-            "  zeros    nothing but 0\n"
-            "  grid     the complex plane from -1.5 to 1.5, over the last two axes\n"
-            "  fringes  in each row, an interferometer's noisy burst at a known delay\n\n"
+            "  noise        standard normal; integers are uniform over their range\n"
+            "  zeros        nothing but 0\n"
+            "  grid         the complex plane from -1.5 to 1.5, over the last two axes\n"
+            "  fringes      in each row, an interferometer's noisy burst at a known delay\n"
+            "  projections  a phantom's exact line integrals, as VIEWSxROWSxCOLUMNS;\n"
+            "               in a .h5 file, noisy counts with their flats, darks and angles\n\n"
             "Example:\n"
             "  rowpipe gen fringes --shape 128x400x400 --axis 0 --dtype u8 \\\n"
             "      -o stack.npy --delays truth.npy\n"
-            "  rowpipe gen fringes --shape 128x400x400 --axis 0 -o stack.tif -o stack.mat\n",
+            "  rowpipe gen fringes --shape 128x400x400 --axis 0 -o stack.tif -o stack.mat\n"
+            "  rowpipe gen projections --shape 180x128x128 --center 66.5 -o scan.h5\n",
     .least_words = 1,
     .most_words = 1,
     .flags = flags,

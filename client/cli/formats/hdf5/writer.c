@@ -1,4 +1,4 @@
-/* A result is the one dataset /result, with where it came from as attributes. */
+/* A result is the dataset /result, with where it came from as attributes. */
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -41,7 +41,9 @@ void hdf5_draft_dataset(struct hdf5_draft *draft, const char *name, hid_t type, 
     SCOPED_HID creation = H5Pcreate(H5P_DATASET_CREATE);
     H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER);
     H5Pset_obj_track_times(creation, false); /* the same result gives the same bytes */
-    const hid_t dataset = H5Dcreate2(draft->file, name, type, space, H5P_DEFAULT, creation, H5P_DEFAULT);
+    SCOPED_HID link = H5Pcreate(H5P_LINK_CREATE);
+    H5Pset_create_intermediate_group(link, true);
+    const hid_t dataset = H5Dcreate2(draft->file, name, type, space, link, creation, H5P_DEFAULT);
     draft->datasets[draft->count++] = dataset;
     draft->failed |= dataset < 0;
 }
@@ -102,17 +104,22 @@ void *hdf5_draft_end(struct hdf5_draft *draft, size_t *size, struct rp_error *er
     return header;
 }
 
-static void add_attributes(struct hdf5_draft *draft, const struct output *output)
+static void add_texts(struct hdf5_draft *draft, const char *name, hsize_t count, const char *const *texts)
 {
-    const rowpipe_result *result = output->result;
     SCOPED_HID text = H5Tcopy(H5T_C_S1);
     H5Tset_size(text, H5T_VARIABLE);
     H5Tset_cset(text, H5T_CSET_UTF8);
+    hdf5_draft_attribute(draft, name, text, count, texts);
+}
+
+static void add_attributes(struct hdf5_draft *draft, const struct output *output)
+{
+    const rowpipe_result *result = output->result;
     if (!output->chain)
         return;
-    hdf5_draft_attribute(draft, "chain", text, 0, &output->chain);
+    add_texts(draft, "chain", 0, &output->chain);
     if (result->column_count)
-        hdf5_draft_attribute(draft, "columns", text, result->column_count, result->columns);
+        add_texts(draft, "columns", result->column_count, result->columns);
     if (result->height) {
         hdf5_draft_attribute(draft, "down_axis", H5T_NATIVE_INT, 0, &(int){(int)result->axes.down});
         hdf5_draft_attribute(draft, "down_start", H5T_NATIVE_DOUBLE, 0, &result->down_start);
@@ -126,17 +133,58 @@ static void add_attributes(struct hdf5_draft *draft, const struct output *output
     }
 }
 
+static void add_array(struct hdf5_draft *draft, const char *path, const rowpipe_array *array)
+{
+    const struct rp_shape shape = shape_of(array);
+    SCOPED_HID type = hdf5_type(type_of(array), "r", "i");
+    hdf5_draft_dataset(draft, path, type, &shape);
+}
+
+static uint64_t companions_bytes(const struct output *output)
+{
+    uint64_t bytes = 0;
+    for (size_t each = 0; each < output->companion_count; each++)
+        bytes += rowpipe_array_bytes(&output->companions[each].array);
+    return bytes;
+}
+
+/* Takes over the header, and returns it with their samples after it. */
+static void *append_companions(void *header, size_t *size, const struct output *output,
+                               struct rp_error *error)
+{
+    char *longer = realloc(header, *size + companions_bytes(output));
+    if (!longer) {
+        free(header);
+        rp_out_of_memory(error);
+        return NULL;
+    }
+    for (size_t each = 0; each < output->companion_count; each++) {
+        const rowpipe_array *array = &output->companions[each].array;
+        memcpy(longer + *size, array->data, rowpipe_array_bytes(array));
+        *size += rowpipe_array_bytes(array);
+    }
+    return longer;
+}
+
+/* All that comes before the result's samples. */
 static void *make_header(const struct writer *writer, size_t *size, struct rp_error *error)
 {
-    const rowpipe_array *array = &writer->output.result->array;
-    const struct rp_shape shape = shape_of(array);
+    const struct output *output = &writer->output;
+    const rowpipe_array *array = &output->result->array;
     struct hdf5_draft draft;
-    if (!hdf5_draft_begin(&draft, &writer->sink.output, rowpipe_array_bytes(array), 0, error))
+    if (!hdf5_draft_begin(&draft, &writer->sink.output, companions_bytes(output) + rowpipe_array_bytes(array),
+                          0, error))
         return NULL;
-    SCOPED_HID type = hdf5_type(type_of(array), "r", "i");
-    hdf5_draft_dataset(&draft, "result", type, &shape);
-    add_attributes(&draft, &writer->output);
-    return hdf5_draft_end(&draft, size, error);
+    for (size_t each = 0; each < output->companion_count; each++) {
+        const struct companion *companion = &output->companions[each];
+        add_array(&draft, companion->path, &companion->array);
+        if (companion->units)
+            add_texts(&draft, "units", 0, &companion->units);
+    }
+    add_array(&draft, output->dataset ? output->dataset : "result", array);
+    add_attributes(&draft, output);
+    void *header = hdf5_draft_end(&draft, size, error);
+    return header ? append_companions(header, size, output, error) : NULL;
 }
 
 /* HDF5 has only C order. */
