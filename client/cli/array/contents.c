@@ -125,12 +125,26 @@ static size_t count_passing(const struct contents *contents, name_test *test)
     return count;
 }
 
-/* A file's only direct array comes first, since release 0.1.0 saw no other and took it. */
+/* A file's only direct array comes before the others, since release 0.1.0 saw no other and took it. */
 static name_test *test_for_no_name(const struct contents *contents)
 {
-    if (count_passing(contents, is_direct_data) == 1)
-        return is_direct_data;
-    return any_passes(contents, is_default, NULL) ? is_default : may_be_data;
+    if (any_passes(contents, is_default, NULL))
+        return is_default;
+    return count_passing(contents, is_direct_data) == 1 ? is_direct_data : may_be_data;
+}
+
+/* For whoever relied on that, in a file whose default is another array. */
+static void note_passed_over(const struct contents *contents, const char *file_name,
+                             const struct array_entry *chosen, struct rp_notes *notes)
+{
+    if (count_passing(contents, is_direct_data) != 1)
+        return;
+    const struct array_entry *direct = contents->entries;
+    while (!is_direct_data(direct, NULL))
+        direct++;
+    if (!direct->unreadable && strcmp(array_text(&direct->array).text, array_text(&chosen->array).text) != 0)
+        rp_note(notes, "%s: took #%.60s, and not #%.60s; name the one that is meant as FILE#NAME", file_name,
+                chosen->name, direct->name);
 }
 
 static void note_others(const struct contents *contents, const char *file_name,
@@ -172,8 +186,8 @@ const struct array_entry *contents_choose(const struct contents *contents, const
         }
     }
     if (matches == 1 && !chosen->unreadable) {
-        if (!name && !chosen->is_default)
-            note_others(contents, file_name, chosen, notes);
+        if (!name)
+            (chosen->is_default ? note_passed_over : note_others)(contents, file_name, chosen, notes);
         return chosen;
     }
 

@@ -30,7 +30,7 @@ void contents_free(struct contents *contents);
 bool contents_has(const struct contents *contents, const char *name);
 
 /* The entry of that name, whose leading slash is optional, or else the only one whose path ends in it. With
- * no name it is the only numeric array that is not indirect, or else the default, or else the only indirect
+ * no name it is the default, or else the only numeric array that is not indirect, or else the only indirect
  * one. That gets a note if the data may be in another entry instead. Otherwise it fails with a message that
  * lists the choice. */
 const struct array_entry *contents_choose(const struct contents *contents, const char *file_name,

@@ -120,8 +120,9 @@ def test_more_sources_than_can_be_open(run, tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), rows)
 
 
-@pytest.mark.parametrize("is_pattern", [False, True])
-def test_a_virtual_dataset_that_grows(read, refused, tmp_path, is_pattern):
+def save_growing(folder, is_pattern):
+    """Its three sources follow one another if they are named by a pattern, and else take frames in turn."""
+
     def space(start, count, stride, frames):
         made = h5py.h5s.create_simple(STACK.shape, (h5py.h5s.UNLIMITED, 5, 7))
         made.select_hyperslab((start, 0, 0), (count, 1, 1), (stride, 1, 1), (frames, 5, 7))
@@ -129,13 +130,19 @@ def test_a_virtual_dataset_that_grows(read, refused, tmp_path, is_pattern):
 
     creation, endless = h5py.h5p.create(h5py.h5p.DATASET_CREATE), h5py.h5s.UNLIMITED
     for at in range(3):
-        save(tmp_path / f"{at}.h5", STACK[4 * at :][:4] if is_pattern else STACK[at::3], maxshape=(None, 5, 7))
+        with h5py.File(folder / f"{at}.h5", "w", libver=("v110", "v110")) as file:
+            file.create_dataset("x", data=STACK[4 * at :][:4] if is_pattern else STACK[at::3], maxshape=(None, 5, 7))
         if not is_pattern:
             creation.set_virtual(space(at, endless, 3, 1), b"%d.h5" % at, b"x", space(0, endless, 1, 1))
     if is_pattern:
         creation.set_virtual(space(0, endless, 4, 4), b"%b.h5", b"x", h5py.h5s.create_simple((4, 5, 7)))
-    with h5py.File(tmp_path / "in.h5", "w") as file:
+    with h5py.File(folder / "in.h5", "w") as file:
         h5py.h5d.create(file.id, b"x", h5py.h5t.NATIVE_FLOAT, space(0, 1, 1, 1), creation).close()
+
+
+@pytest.mark.parametrize("is_pattern", [False, True])
+def test_a_virtual_dataset_that_grows(read, refused, tmp_path, is_pattern):
+    save_growing(tmp_path, is_pattern)
     np.testing.assert_array_equal(read("in.h5"), STACK)
     (tmp_path / "0.h5").unlink()
     assert "over 0.h5#x (that file is missing" in refused("in.h5")
@@ -143,6 +150,23 @@ def test_a_virtual_dataset_that_grows(read, refused, tmp_path, is_pattern):
         save(tmp_path / "0.h5", STACK[:4])
         (tmp_path / "1.h5").unlink()
         assert "over 1.h5#x (that file is missing" in refused("in.h5")
+
+
+def test_a_numbered_series_does_not_end_at_a_damaged_file_or_a_gap(refused, tmp_path):
+    save_growing(tmp_path, is_pattern=True)
+    last = tmp_path / "2.h5"
+    os.truncate(last, last.stat().st_size - 1)
+    assert "2.h5 is cut off" in refused("in.h5")
+    last.rename(tmp_path / "1002.h5")
+    assert "over 2.h5#x (that file is missing" in refused("in.h5")
+
+
+@pytest.mark.parametrize("is_pattern", [False, True])
+def test_a_virtual_dataset_that_grows_while_its_last_source_is_written(refused, tmp_path, is_pattern):
+    save_growing(tmp_path, is_pattern)
+    with h5py.File(tmp_path / "2.h5", "a", libver=("v110", "v110")) as file:
+        file.swmr_mode = True
+        assert "over 2.h5#x (its length is not known while" in refused("in.h5")
 
 
 FILTERS = {
@@ -269,15 +293,21 @@ def test_dxchange_hides_no_array_of_the_file_s_own(run, read, tmp_path):
     save(tmp_path / "frames.h5", STACK)
     with h5py.File(tmp_path / "in.h5", "w") as file:
         file["exchange/data"], file["exchange/theta"] = h5py.ExternalLink("frames.h5", "x"), ANGLES
-    theta, notes = read_with_notes(run, tmp_path, "in.h5")
-    np.testing.assert_array_equal(theta, ANGLES)
-    assert any("the data may be #/exchange/data" in note for note in notes)
+    result, notes = read_with_notes(run, tmp_path, "in.h5")
+    np.testing.assert_array_equal(result, STACK)
+    assert any("took #projections, and not #/exchange/theta" in note for note in notes)
     assert "taken as degrees" in read_with_notes(run, tmp_path, "in.h5#angles")[1][0]
     with h5py.File(tmp_path / "in.h5", "a") as file:
         file["angles"] = -ANGLES
     np.testing.assert_array_equal(read("in.h5#angles"), -ANGLES)
     result, notes = read_with_notes(run, tmp_path, "in.h5")
     assert np.array_equal(result, STACK) and notes == []
+
+
+def test_a_scan_whose_projections_are_missing_is_not_read_as_its_angles(refused, tmp_path):
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        file["exchange/data"], file["exchange/theta"] = h5py.ExternalLink("frames.h5", "x"), ANGLES
+    assert "#projections is a link to frames.h5#x (that file is missing" in refused("in.h5")
 
 
 def test_tooth(read, data_dir):

@@ -14,7 +14,7 @@
 enum {
     MOST_NESTING = 8,
     OPEN_SOURCES = 16, /* enough for a detector's modules, which each frame takes in turn */
-    WIDEST_GAP = 16,   /* in a series of numbered sources, that is told from its end */
+    WIDEST_GAP = 1000, /* in a series of numbered sources, that is told from its end */
     MOST_MAPPINGS = 1 << 20,
 };
 
@@ -216,6 +216,7 @@ static bool add_mapping(struct hdf5_dataset *self, size_t index, hid_t from, hid
     return true;
 }
 
+/* Even one that cannot be opened. */
 static bool has_source(const struct hdf5_dataset *self, size_t index, uint64_t block)
 {
     char *file = source_name(H5Pget_virtual_filename, self->creation, index, block);
@@ -223,7 +224,7 @@ static bool has_source(const struct hdf5_dataset *self, size_t index, uint64_t b
     bool exists = false;
     if (file && path) {
         SCOPED_TARGET target = hdf5_follow_source(self->links, self->id, file, path);
-        exists = target.object >= 0;
+        exists = !target.is_missing;
     }
     free(file);
     free(path);
@@ -257,7 +258,7 @@ static bool add_stored_mapping(struct hdf5_dataset *self, size_t index, struct r
         if (!add_mapping(self, index, from, to, 0, error))
             return false;
         const struct hdf5_dataset *source = source_of(self, self->count - 1, error);
-        return source && (slices || !slices_within(&from_slab, source->space) ||
+        return source && (slices >= slices_within(&from_slab, source->space) ||
                           fail_cut_short(&self->mappings[self->count - 1], error));
     }
     hsize_t block = 0;
@@ -267,7 +268,7 @@ static bool add_stored_mapping(struct hdf5_dataset *self, size_t index, struct r
             return false;
     }
     bool has_later = block == 0;
-    for (hsize_t later = block + 1; !has_later && later <= block + WIDEST_GAP; later++)
+    for (hsize_t later = block; !has_later && later <= block + WIDEST_GAP; later++)
         has_later = has_source(self, index, later);
     H5Sselect_none(to); /* adding the next source then only tells what is wrong with it */
     return !has_later || (add_mapping(self, index, from, to, block, error) &&

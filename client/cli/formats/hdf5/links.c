@@ -193,10 +193,10 @@ static bool locate(const struct hdf5_links *links, hid_t holder, const char *nam
 }
 
 static hid_t open_linked(struct hdf5_links *links, hid_t holder, const char *name, const char *variable,
-                         struct rp_error *error)
+                         bool *is_missing, struct rp_error *error)
 {
     char path[PATH_MAX];
-    if (!locate(links, holder, name, variable, path)) {
+    if ((*is_missing = !locate(links, holder, name, variable, path))) {
         rp_error_set(error, RP_INVALID, "that file is missing; put it beside this one, or its folder in %s",
                      variable);
         return H5I_INVALID_HID;
@@ -241,14 +241,16 @@ static void follow_into(struct hdf5_links *links, hid_t holder, const char *file
 {
     struct rp_error error = {0};
     target->left_file = true;
-    SCOPED_HID opened =
-        strcmp(file, ".") ? open_linked(links, holder, file, variable, &error) : H5Iget_file_id(holder);
+    SCOPED_HID opened = strcmp(file, ".")
+                            ? open_linked(links, holder, file, variable, &target->is_missing, &error)
+                            : H5Iget_file_id(holder);
     if (opened >= 0) {
         follow_path(links, opened, path, target);
         if (target->state == HDF5_BROKEN || (target->state == HDF5_FOUND && !*target->rest))
             return;
+        target->is_missing = target->state < HDF5_BROKEN;
         rp_error_set(&error, RP_INVALID, "%s",
-                     target->state > HDF5_BROKEN ? target->what : "that file has no such name");
+                     target->is_missing ? "that file has no such name" : target->what);
     }
     char what[sizeof target->what];
     snprintf(what, sizeof what, "%s%.100s#%.80s (%.200s)", kind, file, path, error.message);

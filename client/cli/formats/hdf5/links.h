@@ -33,8 +33,9 @@ struct hdf5_target {
     hid_t object;     /* negative unless it is found */
     const char *rest; /* of the path, if that goes on past a dataset; else "" */
     bool left_file;
-    unsigned links; /* that were followed */
-    char what[400]; /* it is instead: "a link to nothing" */
+    bool is_missing; /* it is broken because the other file is not there, or has no such name */
+    unsigned links;  /* that were followed */
+    char what[400];  /* it is instead: "a link to nothing" */
 };
 
 static inline void hdf5_close_target(const struct hdf5_target *target)
