@@ -178,7 +178,7 @@ def test_a_row_of_empty_cells_is_not_left_out_in_silence(run, read):
 def test_columns_are_counted_as_in_the_file(run, read):
     assert_same(read("a  1 2 \nb 3  x y\n", "--separator", "space", "--columns", "2"), [1, 3])
     for flags, message in [
-        ("--columns 2-", "needs --separator"),
+        ("--columns 2-", 'line 2, column 3: "x"'),
         ("--columns 3-2", "counted from 1"),
         ("--columns 2- --separator space", 'line 2, column 3: "x"'),
         ("--columns 2-4 --separator space", "line 1 has no column 4"),

@@ -91,6 +91,21 @@ def test_a_list_of_columns(files, mark, separator, columns, kept):
     rows = [list("abcdefg"), *(["text" if at in {1, 4} else str(x) for at, x in enumerate(row)] for row in table)]
     text = "".join(mark.join(row) + "\n" for row in rows)
     files.assert_reads("-", table[:, kept], "--separator", separator, "--columns", columns, input=text.encode())
+    files.assert_reads("-", table[:, kept], "--columns", columns, input=text.encode())
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        (b"Jan 5 2024,1.5\nJan 6 2024,2.5\n", "2"),
+        (b"2024-01-05 12:00\t1.5\t2.5\n2024-01-06 12:00\t3.5\t4.5\n", "3"),
+        (b"Gain 5\nDelay 6\nBias 7\na,1.5\nb,2.5\n", "2"),
+        (b"1,5;2,5\n3,5;4,5\n", "1"),
+    ],
+)
+def test_columns_that_two_separators_would_fit(files, text, columns):
+    done = files.run("abs", "-", "--columns", columns, input=text)
+    assert done.returncode == 2 and b"needs --separator" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@
 #include "client/cli/formats/table/hints.h"
 #include "common/util.h"
 
-enum { SAMPLED_ROWS = 32, SAMPLED_CELLS = 256 };
+enum { SAMPLED_ROWS = 32, SAMPLED_CELLS = 256, COMPARED_ROWS = 1024 };
 
 /* Of the line's first cells only, since a row may be as long as the file. */
 static struct cell_counts count_first_cells(struct text_line line, char separator)
@@ -47,6 +47,39 @@ static char choose_separator(struct text_line line, const char *separators)
         }
     }
     return best;
+}
+
+static bool have_same_cells(const struct text_line *line, char separator, char other)
+{
+    struct cells cells = cells_of(line, (struct dialect){separator});
+    struct cells others = cells_of(line, (struct dialect){other});
+    struct cell cell, twin;
+    while (cells_next(&cells, &cell))
+        if (!cells_next(&others, &twin) || cell.start != twin.start || cell.end != twin.end)
+            return false;
+    return !cells_next(&others, &twin);
+}
+
+/* Columns that are left out may hold any mark, so the best fit could be the wrong one. This is the separator
+ * that finds every row that any other does, with the same cells, or else 0. */
+static char only_separator(struct text_line line)
+{
+    char fitting[] = TABLE_SEPARATORS;
+    for (unsigned rows = 0; *fitting && rows < COMPARED_ROWS && line_advance_to_content(&line);) {
+        bool is_found = false;
+        for (const char *other = TABLE_SEPARATORS; *other; other++) {
+            if (!is_row(&line, (char[2]){*other}))
+                continue;
+            is_found = true;
+            char *kept = fitting;
+            for (const char *each = fitting; *each; each++)
+                if (have_same_cells(&line, *each, *other))
+                    *kept++ = *each;
+            *kept = '\0';
+        }
+        rows += is_found;
+    }
+    return *fitting;
 }
 
 /* In a table of one column, "about 1.25" between the header and the numbers. */
@@ -251,7 +284,8 @@ struct scope table_scope(const char *text, const struct table_options *options)
                             .columns = options->columns};
     while ((top.number < options->skip_lines || (declared && top.number == 0)) && line_advance(&top))
         continue;
-    return (struct scope){top, (char)(options->separator ? options->separator : declared)};
+    const char given = (char)(options->separator ? options->separator : declared);
+    return (struct scope){top, (char)(given || is_every_column(top.columns) ? given : only_separator(top))};
 }
 
 bool table_detect_layout(const char *text, const struct table_options *options, struct table_layout *layout,
@@ -262,7 +296,7 @@ bool table_detect_layout(const char *text, const struct table_options *options, 
     const char known[2] = {layout->scope.separator};
     const char *separators = known[0] ? known : TABLE_SEPARATORS;
     if (!is_every_column(options->columns) && !known[0])
-        return rp_fail(error, RP_INVALID, "--columns needs --separator, since text may hold any mark");
+        return rp_fail(error, RP_INVALID, "--columns needs --separator here, since more than one would fit");
 
     struct text_line line = top, above[2] = {0};
     for (;; above[1] = above[0], above[0] = line) {
