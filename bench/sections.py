@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from bench import (
     bare_socket,
     cpu,
+    cpu_ct,
     curl,
     files,
     folders,
@@ -150,6 +151,7 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "cpu-threads": cpu.threads,
     "cpu-rfft": cpu.transforms,
     "cpu-chains": cpu.chains,
+    "cpu-ct": cpu_ct.section,
     "http": curl.section,
     "files": files.section,
     "large-files": large_files.section,
@@ -182,6 +184,7 @@ FOR_TWO_CORES = {
     "cpu-burst",
     "cpu-rfft",
     "cpu-chains",
+    "cpu-ct",
     "files",
     "recording",
 }  # their targets are not for a GPU's host

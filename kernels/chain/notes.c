@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "kernels/chain/scan.h"
 #include "kernels/chain/split.h"
 
 struct review {
@@ -88,6 +89,25 @@ static void review_positions(const struct review *review, const struct rp_step *
                 label(review, step).text, start, fabs(spacing));
 }
 
+static void review_scan(const struct review *review, const struct rp_step *step)
+{
+    const struct rp_scan *scan = step->scan;
+    const double share = (scan->center + 0.5) / (double)scan->columns;
+    if (!scan->is_displaced && fabs(share - 0.5) > 0.3)
+        rp_note(review->notes,
+                "%s has the axis near the detector's edge: center is a column, not a shift from the middle; "
+                "if the "
+                "axis does lie there, add displaced=yes",
+                label(review, step).text);
+    if (scan->rows == 1 && scan->all_slices > 1)
+        rp_note(review->notes,
+                "%s spreads one row over %" PRIu64
+                " slices, which lowers their values; for one slice, make the row "
+                "thinner than a voxel with \"coords step=%.2g,%g\"",
+                label(review, step).text, scan->all_slices,
+                step->in.down_step / (double)(scan->all_slices + 1), step->in.step);
+}
+
 /* With as many rows as columns, a vector could lie along either. */
 static void review_operand(const struct review *review, const struct rp_step *step, const struct rp_use *use)
 {
@@ -162,6 +182,8 @@ void rp_plan_notes(const struct rp_plan *plan, const struct rp_shape *shape, uns
     for (const struct rp_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         review_frequencies(&review, step);
         review_halo(&review, step);
+        if (step->kernel == RP_KERNEL_FBP)
+            review_scan(&review, step);
         review_positions(&review, step, step->in.start, step->in.step);
         if (step->operation->scope == RP_WHOLE_PLANES)
             review_positions(&review, step, step->in.down_start, step->in.down_step);
