@@ -42,6 +42,7 @@ struct rp_plan_request {
      * Nothing does from a total on. Neither means anything for a row. */
     bool input_transposed, result_transposed;
     struct rp_slab slab;
+    uint64_t interleaved_planes; /* that share a cache line of the input; it only sizes chunks */
 };
 
 /* How many items the array has. */

@@ -74,6 +74,10 @@ static void set_axes(struct rp_plan_request *wanted, struct rp_axes axes, bool f
     wanted->axis = axes.across;
     wanted->down_axis = axes.down;
     wanted->length = wanted->shape.extents[axes.across];
+    wanted->interleaved_planes =
+        wanted->planes
+            ? rp_planes_in_cache_line(rp_item_layout(&wanted->shape, axes, fortran).inner, wanted->type)
+            : 1;
     wanted->input_transposed = rp_axes_are_transposed(axes, fortran);
     wanted->result_transposed = rp_axes_are_transposed(rp_result_axes(axes, 2, false), fortran);
 }

@@ -283,7 +283,7 @@ static void await_program(struct rp_job *job)
 {
     struct rp_cached_plan *part = job->in_rest ? job->rest : job->cached;
     job->prepared.devices = usable_devices(job);
-    job->awaited += !rp_cache_prepare(part, rp_chunk_rows(job->client->engine, part->plan), &job->prepared);
+    job->awaited += !rp_cache_prepare(part, rp_chunk_rows(job->client->engine, part), &job->prepared);
 }
 
 /* Submits the waiting chunks, unless the job still awaits something. The only program so far may be an

@@ -21,6 +21,8 @@
 /* Whole tiles on the CPU and whole blocks on the GPU, and aligned runs in frame-major data. */
 #define ROW_MULTIPLE 128
 
+#define CACHE_LINE_BYTES 64
+
 /* Bytes for one row. They are doubles because a refused row's may pass 64 bits. */
 struct row_size {
     double read, widest, result;
@@ -78,8 +80,14 @@ static uint64_t rounded(uint64_t rows)
     return rows >= 4 * ROW_MULTIPLE ? rows - rows % ROW_MULTIPLE : rows;
 }
 
-uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *plan)
+uint64_t rp_planes_in_cache_line(uint64_t inner, enum rp_type type)
 {
+    return rp_min(inner, CACHE_LINE_BYTES / rp_type_size(type));
+}
+
+uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_cached_plan *part)
+{
+    const struct rp_plan *plan = part->plan;
     if (plan->input.totalled)
         return 1;
     const struct row_size row = row_of(plan);
@@ -90,9 +98,12 @@ uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *pla
     const double affordable =
         fewest * fmax(floor((double)engine->chunk_bytes / rp_row_cost_as_bytes(plan) / fewest), 1);
     const double usual = fmin((double)engine->chunk_bytes / held, affordable) - row.halo;
-    /* A chunk that would be mostly halo is made larger, if the pool allows. */
-    const double grown =
-        fmin(row.halo, quarter_of_pool(engine) / (fmax(row.read, row.widest) + row.result) - row.halo);
+    /* A chunk is made larger, if the pool allows, where it would be mostly halo, or would use only a part of
+     * each cache line that it reads. */
+    const double neighbours =
+        plan->earlier_steps ? 1 : fmin((double)part->interleaved_planes, RP_HEAVY_NS / plan->row_cost);
+    const double grown = fmin(fmax(row.halo, neighbours),
+                              quarter_of_pool(engine) / (fmax(row.read, row.widest) + row.result) - row.halo);
     /* A chunk of more than a batch could never be added. */
     const uint64_t most = plan->gathers ? plan->gathers->gather.batch_planes
                           : plan->emits ? plan->input.stacked
@@ -155,7 +166,7 @@ void rp_size_chunks(struct rp_job *job, rp_device_set allowed, uint64_t most_row
     const struct rp_device *device = engine->devices->each[0];
     const struct rp_plan *plan = rp_job_plan(job);
     const struct row_size row = row_of(plan);
-    job->chunk_rows = job->tail_rows = rp_chunk_rows(engine, plan);
+    job->chunk_rows = job->tail_rows = rp_chunk_rows(engine, job->cached);
 
     if (home_of(job)) {
         job->chunk_rows = job->tail_rows =

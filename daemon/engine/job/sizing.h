@@ -11,7 +11,10 @@ bool rp_check_row_fits(const struct rp_engine *engine, const struct rp_plan *pla
 bool rp_job_overflows(const struct rp_job *job);
 
 /* Without its halo, and unless a job asks for fewer. */
-uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_plan *plan);
+uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_cached_plan *part);
+
+/* Of planes whose samples alternate with those of `inner` - 1 others. */
+uint64_t rp_planes_in_cache_line(uint64_t inner, enum rp_type type);
 
 /* How many of a job's chunks may be in flight at once. */
 uint64_t rp_chunk_window(const struct rp_engine *engine);

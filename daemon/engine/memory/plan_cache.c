@@ -63,7 +63,9 @@ static bool same_request(const struct rp_cached_plan *entry, const struct rp_pla
 {
     const struct rp_plan *plan = entry->whole;
     return has_same_items(plan, request) && entry->slab.first == request->slab.first &&
-           entry->slab.count == request->slab.count && plan->input_transposed == request->input_transposed &&
+           entry->slab.count == request->slab.count &&
+           entry->interleaved_planes == request->interleaved_planes &&
+           plan->input_transposed == request->input_transposed &&
            plan->result_transposed == request->result_transposed && plan->load.type == request->type &&
            entry->precision == request->precision && entry->edition == request->presets->edition &&
            !strcmp(entry->chain, request->chain);
@@ -116,6 +118,7 @@ static struct rp_cached_plan *make_entry(struct rp_cache *cache, const struct rp
                                      .holders = 1,
                                      .precision = request->precision,
                                      .slab = request->slab,
+                                     .interleaved_planes = request->interleaved_planes,
                                      .edition = request->presets->edition};
     memcpy(entry->chain, request->chain, chain_size);
     rp_list_init(&entry->link);

@@ -30,6 +30,7 @@ struct rp_cached_plan {
     uint64_t chunk_rows;
     enum rp_precision precision;
     struct rp_slab slab;
+    uint64_t interleaved_planes;
     uint64_t edition; /* of the presets */
     char chain[];
 };

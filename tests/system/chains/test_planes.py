@@ -39,6 +39,13 @@ def test_any_two_axes(pipe, order):
         check(pipe, "stencil 1,2 | fft2", stack, axes, order=order, route=route, chunk_rows=7)
 
 
+def test_planes_that_share_cache_lines_share_a_chunk(start_daemon):
+    cube = noise((96, 96, 40))
+    with Connection(start_daemon(engine_chunk="64KiB").address) as pipe:
+        for order, chunk_rows in ("F", 1), ("C", 16), ("F", 1):
+            assert check(pipe, "transpose | dc", cube, (0, 1), order=order, route="shared").chunk_rows == chunk_rows
+
+
 @pytest.mark.parametrize("shape", [(2, 1, 1), (2, 1, 40), (2, 40, 1), (0, 3, 4)])
 def test_planes_of_one_row_or_one_column_and_no_planes(pipe, shape):
     for chain in "fft2", "transpose | cumsum", "peak2 refine=yes", "sum", "total | transpose":
