@@ -216,21 +216,6 @@ def test_refusals(pipe, chain, complaint):
         pipe.run(chain if "center" in chain else f"{chain} center=9", noise((30, 4, 20)), operands=operands)
 
 
-def test_an_axis_near_the_edge_gets_a_note(pipe):
-    def notes(options):
-        return " ".join(pipe.run(f"fbp {options}", noise((30, 4, 20))).notes)
-
-    assert "add displaced=yes" in notes("center=2")
-    assert not notes("center=2 displaced=yes") + notes("center=6")
-
-
-def test_fine_voxels_of_a_sinogram_get_advice_that_works(pipe):
-    chain, sinogram = "fbp center=31.5 voxel=0.5", scan("parallel")[1][:, 9].copy()
-    (note,) = pipe.run(chain, sinogram).notes
-    (plane,) = pipe.run(note.split('"')[1] + f" | {chain}", sinogram).data
-    assert plane[60:68, 60:68].mean() == pytest.approx(1, rel=0.01)
-
-
 # ---- Real scans ----
 
 

@@ -168,3 +168,16 @@ def test_the_wire_has_notes_from_version_2(daemon, version, count):
         array = {"type": "TYPE_F32", "shape": [6, 16]}
         client.send(2, job={"chain": UNSHIFTED, "input": array, "axis": -1, "explain": True})
         assert len(client.expect(2, "acceptance").notes) == count
+
+
+def test_an_axis_near_the_detectors_edge(pipe):
+    assert "add displaced=yes" in notes_on(pipe, "fbp center=2", (30, 4, 20))[0]
+    assert not notes_on(pipe, "fbp center=2 displaced=yes", (30, 4, 20))
+    assert not notes_on(pipe, "fbp center=6", (30, 4, 20))
+
+
+def test_fine_voxels_of_a_sinogram_get_advice_that_works(pipe):
+    chain, disc = "fbp center=31.5 voxel=0.5", 2 * np.sqrt(np.maximum(400 - (np.arange(64) - 31.5) ** 2, 0))
+    (note,) = notes_on(pipe, chain, (90, 64))
+    (plane,) = pipe.run(note.split('"')[1] + f" | {chain}", np.tile(disc, (90, 1)))
+    assert plane[60:68, 60:68].mean() == pytest.approx(1, rel=0.01)
