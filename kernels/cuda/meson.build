@@ -60,8 +60,26 @@ foreach architecture : toolkit['architecture']
 endforeach
 nvcc_command += ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
 
+kernel_stems = [
+  'tile',
+  'long_rows',
+  'back_projection',
+  'copy_kernel',
+  'describe',
+  'escape',
+  'fbp',
+  'find_center',
+  'fused',
+  'level',
+  'matmul',
+  'medfilt',
+  'peak2',
+  'ramp',
+  'unwrap2',
+  'welch',
+]
 cuda_objects = []
-foreach stem : ['tile', 'long_rows', 'fused', 'describe', 'copy_kernel', 'escape', 'find_center', 'level', 'matmul', 'medfilt', 'peak2', 'unwrap2', 'welch']
+foreach stem : kernel_stems
   cuda_objects += custom_target(
     input: stem + '.cu',
     output: stem + '.o',
