@@ -62,6 +62,7 @@ static bool establish(rowpipe_connection *connection, const rowpipe_connect_opti
 {
     struct rp_client_channel *channel = &connection->session.channel;
     rowpipe_connect_options options;
+    rp_sequencer_init(&connection->sequencer, &connection->session, &connection->striping);
     if (!rp_session_init(&connection->session, error) ||
         !rp_import_options(given, &options, sizeof options, "rowpipe_connect_options", error) ||
         !take_token(channel, options.token, error) ||
@@ -98,6 +99,7 @@ void rowpipe_close(rowpipe_connection *connection)
         return;
     rp_striping_destroy(&connection->striping);
     rp_jobs_destroy(&connection->session);
+    rp_sequencer_destroy(&connection->sequencer);
     rp_session_destroy(&connection->session);
     rp_kept_set_drop(connection->kept);
     free(connection);

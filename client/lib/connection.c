@@ -8,17 +8,22 @@
 
 void rp_connection_advance(rowpipe_connection *connection)
 {
-    rp_channel_advance(&connection->session.channel);
-    rp_striping_advance(&connection->striping);
+    do {
+        rp_channel_advance(&connection->session.channel);
+        rp_striping_advance(&connection->striping);
+    } while (rp_sequencer_advance(&connection->sequencer));
 }
 
 static bool await_and_handle(rowpipe_connection *connection, int wakeup, uint64_t deadline_ns)
 {
+    deadline_ns = rp_min(deadline_ns, rp_sequencer_due_ns(&connection->sequencer));
     const int events = rp_session_await(&connection->session, wakeup, deadline_ns);
     if (events < 0)
         return false;
     rp_session_handle(&connection->session, events);
     rp_striping_advance(&connection->striping);
+    if (rp_sequencer_advance(&connection->sequencer))
+        rp_connection_advance(connection);
     return true;
 }
 
@@ -86,8 +91,8 @@ rowpipe_interest rowpipe_connection_interest(const rowpipe_connection *connectio
     /* With no job to poll, the caller could not clear an event, and would spin on a hang-up. */
     if (rp_list_empty(&session->jobs))
         return (rowpipe_interest){.descriptor = -1, .timeout_ms = -1};
-    return rp_striping_interest(&connection->striping,
-                                rp_channel_interest(&session->channel, session->next_deadline_ns));
+    const uint64_t due_ns = rp_min(session->next_deadline_ns, rp_sequencer_due_ns(&connection->sequencer));
+    return rp_striping_interest(&connection->striping, rp_channel_interest(&session->channel, due_ns));
 }
 
 const char *rowpipe_connection_address(const rowpipe_connection *connection)

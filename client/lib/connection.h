@@ -2,11 +2,12 @@
 #pragma once
 
 #include "client/lib/job/session.h"
-#include "client/lib/striping/striping.h"
+#include "client/lib/sequence/sequencer.h"
 
 struct rowpipe_connection {
     struct rp_session session;
     struct rp_striping striping;
+    struct rp_sequencer sequencer;
     struct rp_kept_set *kept; /* what the next job will be given */
     bool (*should_stop)(void *stop_context);
     void *stop_context;

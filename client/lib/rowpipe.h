@@ -257,7 +257,18 @@ bool rowpipe_forget(rowpipe_connection *connection, const char *name, rowpipe_er
  * another along `down_axis`. A chain that needs planes, such as "fft2", takes an `axis` of -1 to mean the
  * last two. Wherever this header counts rows, such a job counts planes: each is one long row, with its
  * samples in the order in which they lie in the array. So is each plane of a result, as of "frames 256".
- * Planes whose axes are not neighbours are gathered, and their results scattered, which is slower. */
+ * Planes whose axes are not neighbours are gathered, and their results scattered, which is slower.
+ *
+ * First looks. Some steps need a job to run before theirs: `rings` needs the mean of all views, `center=auto`
+ * the axis, and `absorb` the mean of a stack of flats. The library runs those by itself, within the job's
+ * deadline. A stack is read whole, and may pass the daemon's limit on operands. A look at the input reads
+ * that once more, so it is refused for live input, a partial job and a stream that cannot start again. The
+ * error gives the command that finds the value.
+ *
+ * Slabs. A volume that is too large for its device is made a slab of slices at a time, and the input is read
+ * again for each. The slabs are shared among the daemon's devices, and among all the connection's daemons. A
+ * stream still gets its slices in order, so a slab that is made early waits in memory. The job is refused if
+ * a later step needs all of the volume, as `render` does, or if the input cannot be read again. */
 
 /* The axes along which an array's items lie: two for planes, one for rows, and none for single values. With
  * fewer than two, `down` is `across`. */
@@ -340,6 +351,13 @@ typedef enum rowpipe_total {
     ROWPIPE_TOTAL_MEAN,
 } rowpipe_total;
 
+/* A number that a first look has found in the input. */
+typedef struct rowpipe_finding {
+    const char *name; /* of the option that it settled: "center" */
+    double value;
+    const char *text; /* for the user: "the axis is at column 295.85" */
+} rowpipe_finding;
+
 typedef struct rowpipe_result {
     /* In the input's order. The result's axes take the places of the input's. Where their number changes,
      * they stand at the first one's place. A total drops all the others, and if it is a plane, is always in C
@@ -391,6 +409,13 @@ typedef struct rowpipe_result {
      * first axis, unless it is a lone one. A stream's `write` gets those as its rows, only after the last
      * `read`. */
     bool gathers;
+
+    /* See "First looks". The input is read so many times, which is 1 for most chains. Findings come only with
+     * the result of a job that has run, whose notes may then say more than its plan's. */
+    unsigned input_reads;
+    bool shape_is_guess; /* from rowpipe_explain alone: a look will settle the width of the result's planes */
+    const rowpipe_finding *const *findings;
+    size_t finding_count;
 } rowpipe_result;
 
 /* Frees the result, and its data if the library allocated that. NULL is harmless. */
@@ -502,6 +527,9 @@ typedef struct rowpipe_stream {
     /* A callback may wait for long, as on a pipe. Each piece is then read before it is sent, as a job of its
      * own, so that no pause counts against the daemon's limits.stall. That rules out the shared buffer. */
     bool may_pause;
+    /* `read` and `read_operand` can give any rows again, in any order, whatever `write` can do. This or
+     * `repeatable` is needed where input_reads is more than 1. Only with this are slabs made side by side. */
+    bool rereadable;
     /* Where the pieces lie in a shared buffer, the library may start so many threads, up to 64, to read them.
      * `read` and `read_operand` are then called on several threads at once, for pieces in any order, and
      * while `write` runs. Under a stencil those pieces overlap, and exceed chunk_rows by the halo. Of several

@@ -2,9 +2,6 @@
 #include "client/lib/submit.h"
 
 #include "client/lib/connection.h"
-#include "client/lib/job/deadline.h"
-#include "client/lib/job/ring.h"
-#include "client/lib/striping/partition.h"
 #include "client/lib/transport/convert.h"
 
 static rowpipe_connection *connection_of(const rowpipe_job *job)
@@ -25,15 +22,10 @@ rowpipe_job *rp_submit_job(rowpipe_connection *connection, const struct rp_job_a
                            struct rp_kept_set *kept, rowpipe_error *error)
 {
     struct rp_error failure;
-    rowpipe_job *job = rp_job_create(&connection->session, arguments, kept, &failure);
+    rowpipe_job *job = rp_sequencer_start(&connection->sequencer, arguments, kept, &failure);
     if (!job)
         return rp_export_error(&failure, error);
-    job->splitter = &connection->striping.splitter;
-    job->plans_first = !arguments->rows &&
-                       (rp_ring_may_help(job) || rp_partition_may_help(job, connection->striping.stripes));
-    rp_deadline_start(job);
     expect_end(job);
-    rp_exchange_start(&job->exchange);
     rp_connection_advance(connection);
     return job;
 }

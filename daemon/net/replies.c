@@ -151,6 +151,7 @@ void rp_reply_acceptance(struct rp_outbox *outbox, const struct rp_job *job, uns
     acceptance.planes = job->axes.count == 2;
     acceptance.gathers = rp_job_gathers(job);
     acceptance.fitting_slices = job->fitting_slices;
+    acceptance.slab_devices = job->slab_devices;
     acceptance.digest = rp_plan_digest(plan);
     struct note_messages notes;
     Rowpipe__Recording recording;

@@ -149,8 +149,10 @@ bool rp_read_detector(struct rp_draft *draft, bool is_cone, struct rp_scan *scan
 static bool read_center(struct rp_draft *draft, struct rp_scan *scan, struct rp_error *error)
 {
     const char *text = rp_option(draft, "center")->text;
-    if (!text || !strcasecmp(text, "auto"))
-        return true;
+    if (!text || !strcasecmp(text, "auto")) {
+        draft->plan->looks_set_shape = scan->is_displaced && !rp_option(draft, "size")->text;
+        return rp_need_center(draft, error);
+    }
     double center;
     if (!rp_parse_real(text, &center))
         return rp_fail(error, RP_INVALID, "needs center to be auto or a finite number, not \"%.60s\"", text);

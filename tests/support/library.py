@@ -149,6 +149,9 @@ class Result:
     down_step: float
     axes: tuple
     input_axes: tuple
+    input_reads: int
+    findings: dict
+    notes: list
 
 
 def _read_result(result):
@@ -164,6 +167,9 @@ def _read_result(result):
         row_order_matters=result.row_order_matters,
         halo=(result.halo_before, result.halo_after),
         input_axes=read_axes(result.input_axes),
+        input_reads=result.input_reads,
+        findings={each.contents.name.decode(): each.contents.value for each in result.findings[: result.finding_count]},
+        notes=[note.decode() for note in result.notes[: result.note_count]],
         total=TOTALS[result.total],
         roles=[Role(role.contents.shared, role.contents.streamed_length) for role in result.roles[: result.role_count]],
     )
@@ -301,6 +307,7 @@ class Connection:
         read_operand=None,
         read_threads=0,
         may_pause=False,
+        rereadable=False,
         **options,
     ):
         """read(first_row, rows, piece) fills a flat array, and write takes one, which lasts until it returns.
@@ -348,7 +355,7 @@ class Connection:
 
         callbacks = c.Begin(guarded(on_begin)), c.MoveRows(guarded(on_read)), c.MoveRows(guarded(on_write))
         stream = c.Stream(ctypes.sizeof(c.Stream), None, *callbacks, repeatable)
-        stream.read_threads, stream.may_pause = read_threads, may_pause
+        stream.read_threads, stream.may_pause, stream.rereadable = read_threads, may_pause, rereadable
         if read_operand:
             stream.read_operand = c.ReadOperand(guarded(on_read_operand))
         arguments = (

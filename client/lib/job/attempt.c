@@ -172,6 +172,8 @@ static void send_job(rowpipe_job *job)
     message.deadline_ms = left_ms;
     message.explain = rp_job_only_plans(job);
     message.may_batch = job->kind == RP_JOB_EXPLAIN && job->session->channel.wire_version >= 2;
+    if (job->sequencer && job->session->channel.wire_version >= 2)
+        message.looks = job->reads_once ? ROWPIPE__LOOKS__LOOKS_AT_OPERANDS : ROWPIPE__LOOKS__LOOKS_ALL;
     message.rows = job->is_part || rows.count < job->numbering.rows ? &rows : NULL;
     message.partial = job->options.partial || (job->is_part && job->result->exported.total);
     message.slab = slab.count ? &slab : NULL;
@@ -260,8 +262,13 @@ static bool take_first_acceptance(rowpipe_job *job)
     job->result = rp_result_create(reply, &job->numbering, job->input.fortran, &job->failure);
     if (job->result && job->options.partial && job->result->exported.total)
         rp_result_widen(job->result);
-    if (!job->result || !check_digest(job) || !rp_job_arrays_attach_result(job, &job->failure))
+    if (!job->result || !check_digest(job))
         return rp_job_abandon(job);
+    if (job->kind != RP_JOB_EXPLAIN && rp_job_needs_look(job))
+        return job->plans_first = true; /* the settled job finds room for the result, and begins a stream */
+    if (!rp_job_arrays_attach_result(job, &job->failure))
+        return rp_job_abandon(job);
+    job->plans_first |= rp_job_needs_slabs(job);
     if (job->plans_first) {
         job->result->exported.steps = NULL;
         job->result->exported.step_count = 0;
@@ -279,6 +286,8 @@ static bool receive_acceptance(rowpipe_job *job, const Rowpipe__Acceptance *acce
     if (!settle_axes(job, acceptance, error) || !rp_acceptance_check(acceptance, numbering, error) ||
         !rp_job_arrays_check_roles(job, acceptance, error))
         return false;
+    if (acceptance->look && (!job->sequencer || (job->reads_once && acceptance->look->input_looks)))
+        return rp_bad_reply(error, "a first look that cannot be taken");
     if (job->result && !rp_result_matches(job->result, acceptance))
         return job->is_part ? rp_fail(error, RP_PROTOCOL,
                                       "the daemons disagree on what the chain means, or a preset was "
@@ -345,13 +354,15 @@ static bool withdraw_guess(rowpipe_job *job, enum rp_code refusal)
  * socket. */
 static void proceed(rowpipe_job *job)
 {
-    if (job->attempt.misordered)
+    if (job->attempt.misordered && !rp_job_needs_look(job) && !rp_job_needs_slabs(job))
         rp_job_arrays_transpose(job);
     job->plans_first = false;
     job->exchange.opened = false;
     rp_job_reset_attempt(job);
     if (job->cancelled)
         rp_error_set(&job->exchange.error, RP_CANCELLED, "the job was cancelled");
+    else if (rp_job_needs_look(job) || rp_job_needs_slabs(job))
+        job->sequencer->take(job->sequencer, job);
     else if (rp_ring_begin(job) || !job->splitter->take(job->splitter, job))
         rp_exchange_start(&job->exchange);
 }
@@ -378,7 +389,8 @@ static void decide(rowpipe_job *job, const Rowpipe__Status *status)
         *error = job->failure;
         return;
     }
-    if (status && error->code == RP_OK && job->plans_first && job->attempt.chunk_rows) {
+    const bool has_plan = error->code == RP_OK || (error->code == RP_LIMIT && rp_job_needs_slabs(job));
+    if (status && has_plan && job->plans_first && job->attempt.chunk_rows) {
         proceed(job);
         return;
     }

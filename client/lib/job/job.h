@@ -107,6 +107,8 @@ struct rowpipe_job {
 
     bool plans_first;             /* it may be split or use the ring, so its attempts only ask for the plan */
     struct rp_splitter *splitter; /* NULL in a part */
+    struct rp_splitter *sequencer; /* takes a job that needs others run first; NULL in a part or a rest */
+    bool reads_once;               /* its input cannot be read again, or is part of an array */
     bool is_part;
     struct rp_client_region *ring; /* the session's, if its payloads lie there: see ring.h */
     uint64_t slot_bytes;
@@ -130,6 +132,18 @@ struct rowpipe_job {
 static inline bool rp_job_only_plans(const rowpipe_job *job)
 {
     return job->kind == RP_JOB_EXPLAIN || job->plans_first;
+}
+
+static inline bool rp_job_needs_look(const rowpipe_job *job)
+{
+    return job->result && job->result->acceptance->acceptance->look;
+}
+
+/* Whether its volume is too large, and it can be made in slabs instead. */
+static inline bool rp_job_needs_slabs(const rowpipe_job *job)
+{
+    return job->result && job->result->acceptance->acceptance->fitting_slices &&
+           job->kind != RP_JOB_EXPLAIN && job->sequencer && !job->slab_count && !job->reads_once;
 }
 
 static inline bool rp_job_has_rest(const rowpipe_job *job)

@@ -63,6 +63,10 @@ static bool describe(rowpipe_job *job, const struct rp_job_arguments *arguments,
     job->input.sample_bytes = rp_type_size(job->type);
     job->has_default_axis = axis.across == -1 && !axis.planes;
     rp_job_arrays_set_axes(job, axes);
+    job->slab_first = arguments->slab.first;
+    job->slab_count = arguments->slab.count;
+    job->deadline_ns = arguments->deadline_ns;
+    job->reads_once = arguments->reads_once || arguments->rows || options->partial || options->origin;
     if (arguments->rows) {
         job->first_row = arguments->rows->first;
         job->end_row = job->first_row + arguments->rows->count;
@@ -79,6 +83,7 @@ static bool attach_stream(rowpipe_job *job, const rowpipe_stream *stream, struct
         return rp_fail(error, RP_INVALID, "a stream needs a read and a write callback");
     if (job->options.result)
         return rp_fail(error, RP_INVALID, "a stream's result goes to its write callback, not to memory");
+    job->reads_once |= !job->stream.repeatable && !job->stream.rereadable;
     return true;
 }
 

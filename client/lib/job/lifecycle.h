@@ -16,6 +16,9 @@ struct rp_job_arguments {
     const rowpipe_job_options *options;
     const rowpipe_stream *stream;
     const struct rp_row_range *rows; /* if not NULL, the job covers these alone */
+    struct rp_row_range slab;        /* the slices that it makes; a count of 0 for all */
+    bool reads_once;                 /* so a chain that needs a first look at the input is refused */
+    uint64_t deadline_ns;            /* if not 0, in place of the options' */
 };
 
 /* Checks the arguments. The job is idle until its exchange is started. */

@@ -1,6 +1,7 @@
 #include "client/lib/job/result.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -98,6 +99,8 @@ bool rp_acceptance_check(const Rowpipe__Acceptance *acceptance, const struct rp_
     if (acceptance->gathers ? acceptance->total != ROWPIPE__TOTAL__TOTAL_UNSPECIFIED
                             : acceptance->result->stacked != 0)
         return rp_bad_reply(error, "a result that is gathered only in part");
+    if (acceptance->fitting_slices && acceptance->fitting_slices >= acceptance->result->stacked)
+        return rp_bad_reply(error, "slabs that are no smaller than their volume");
     const uint64_t rows = is_lone(acceptance)   ? 1
                           : acceptance->gathers ? acceptance->result->stacked
                                                 : input->rows;
@@ -168,6 +171,13 @@ static bool list_roles(struct rp_client_result *result, struct rp_error *error)
     return true;
 }
 
+static unsigned input_reads_of(const Rowpipe__Acceptance *acceptance)
+{
+    const uint64_t fitting = acceptance->fitting_slices;
+    return (unsigned)(fitting ? rp_divide_up(acceptance->result->stacked, fitting) : 1) +
+           (acceptance->look ? acceptance->look->input_looks : 0);
+}
+
 struct rp_client_result *rp_result_create(Rowpipe__Reply *acceptance, const struct rp_numbering *input,
                                           bool fortran, struct rp_error *error)
 {
@@ -204,6 +214,8 @@ struct rp_client_result *rp_result_create(Rowpipe__Reply *acceptance, const stru
         .input_axes = export_axes(input->axes),
         .window = given->recording ? given->recording->window : 0,
         .hop = given->recording ? given->recording->hop : 0,
+        .input_reads = input_reads_of(given),
+        .shape_is_guess = given->look && given->look->sets_shape,
         .gathers = given->gathers,
     };
     if (list_steps(result, input, fortran, error) && list_roles(result, error))
@@ -232,7 +244,7 @@ static bool reads_alike(const Rowpipe__Acceptance *a, const Rowpipe__Acceptance 
 {
     bool alike = a->halo_before == b->halo_before && a->halo_after == b->halo_after && a->total == b->total &&
                  a->row_order_matters == b->row_order_matters && a->n_roles == b->n_roles &&
-                 a->digest == b->digest && a->gathers == b->gathers;
+                 a->digest == b->digest && a->gathers == b->gathers && !a->look == !b->look;
     for (size_t i = 0; alike && i < a->n_roles; i++)
         alike = a->roles[i]->shared == b->roles[i]->shared &&
                 a->roles[i]->streamed_length == b->roles[i]->streamed_length;
@@ -309,6 +321,18 @@ bool rp_result_finish(struct rp_client_result *result, const Rowpipe__Status *st
     return result->device || rp_out_of_memory(error);
 }
 
+bool rp_name_device(char **names, const char *device, struct rp_error *error)
+{
+    char *known = *names, *longer;
+    if (known && strstr(known, device))
+        return true;
+    if (asprintf(&longer, "%s%s%s", known ? known : "", known ? " + " : "", device) < 0)
+        return rp_out_of_memory(error);
+    free(known);
+    *names = longer;
+    return true;
+}
+
 void rp_timings_add(rowpipe_timings *sum, const rowpipe_timings *part)
 {
     sum->queue_ns += part->queue_ns;
@@ -327,6 +351,9 @@ void rowpipe_result_free(rowpipe_result *result)
         rowpipe__reply__free_unpacked(whole->acceptance, NULL);
         free(whole->roles);
     }
+    if (whole->plan)
+        rowpipe_result_free(&whole->plan->exported);
+    free(whole->findings);
     free(whole->steps);
     free(whole->step_list);
     free(whole->role_list);

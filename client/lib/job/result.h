@@ -13,8 +13,10 @@ struct rp_client_result {
     rowpipe_role *roles;
     const rowpipe_role **role_list;
     char *device;
-    bool is_borrowed; /* all but the device belongs to another result */
-    void *allocation; /* the data, unless the caller gave room for it */
+    bool is_borrowed;              /* all but the device belongs to another result */
+    struct rp_client_result *plan; /* of the job as it was before its first looks; or NULL */
+    struct rp_findings *findings;  /* or NULL */
+    void *allocation;              /* the data, unless the caller gave room for it */
 };
 
 /* Checks that the forms are arrays, and that the result has an item for each of the input's, or a total's
@@ -40,6 +42,9 @@ bool rp_result_matches(const struct rp_client_result *result, const Rowpipe__Acc
 
 bool rp_result_allocate(struct rp_client_result *result, struct rp_error *error);
 bool rp_result_finish(struct rp_client_result *result, const Rowpipe__Status *status, struct rp_error *error);
+
+/* Adds the device to the names, which start as NULL, unless it is among them. */
+bool rp_name_device(char **names, const char *device, struct rp_error *error);
 
 /* For a result that several jobs make. It leaves the total time alone, since they overlap. */
 void rp_timings_add(rowpipe_timings *sum, const rowpipe_timings *part);

@@ -1,7 +1,5 @@
 #include "client/lib/striping/stripe.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "client/lib/job/deadline.h"
@@ -119,19 +117,6 @@ static bool leave_if_hung(struct rp_stripe *stripe)
 
 /* ---- Parts that have ended ---- */
 
-static void name_device(struct rp_stripe_pool *pool, struct rp_striped_job *striped, const char *device)
-{
-    char *known = striped->devices, *longer;
-    if (known && strstr(known, device))
-        return;
-    if (asprintf(&longer, "%s%s%s", known ? known : "", known ? " + " : "", device) < 0) {
-        rp_stripe_pool_stop_job(pool, striped, &(struct rp_error){RP_FAILED, "out of memory"});
-        return;
-    }
-    free(known);
-    striped->devices = longer;
-}
-
 static void take_success(struct rp_stripe *stripe, const struct rp_stripe_part *part)
 {
     struct rp_striped_job *striped = part->striped;
@@ -140,7 +125,9 @@ static void take_success(struct rp_stripe *stripe, const struct rp_stripe_part *
     striped->slowest_part_ns = rp_max(striped->slowest_part_ns, striped->ended_ns - stripe->waiting_since_ns);
     stripe->waiting_since_ns = striped->ended_ns;
     stripe->backoffs = 0;
-    name_device(stripe->pool, striped, result->device);
+    struct rp_error error;
+    if (!rp_name_device(&striped->devices, result->device, &error))
+        rp_stripe_pool_stop_job(stripe->pool, striped, &error);
     striped->done++;
     part->range->is_done = true;
 }

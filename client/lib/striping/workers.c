@@ -34,7 +34,7 @@ static void *work(void *argument)
     return NULL;
 }
 
-static void close_session(struct rp_session *session)
+void rp_worker_session_close(struct rp_session *session)
 {
     if (!session)
         return;
@@ -43,13 +43,12 @@ static void close_session(struct rp_session *session)
     free(session);
 }
 
-/* Worker number n dials the nth daemon after the one that `home` uses. */
-static struct rp_session *open_session(const struct rp_client_channel *home, unsigned number)
+struct rp_session *rp_worker_session_open(const struct rp_client_channel *home, unsigned number)
 {
     struct rp_error ignored;
     struct rp_session *session = malloc(sizeof *session);
     if (!session || !rp_session_init(session, &ignored)) {
-        close_session(session);
+        rp_worker_session_close(session);
         return NULL;
     }
     session->channel.socket.endpoint = rp_endpoint_after(&home->endpoints, home->socket.endpoint, number);
@@ -63,12 +62,12 @@ static bool start_worker(struct rp_stripe_pool *pool)
     struct rp_stripe *stripe = &pool->workers[pool->worker_count];
     *stripe = (struct rp_stripe){
         .pool = pool,
-        .session = open_session(&pool->fallback.session->channel, pool->worker_count),
+        .session = rp_worker_session_open(&pool->fallback.session->channel, pool->worker_count),
         .wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
     };
     if (stripe->session && stripe->wakeup >= 0 && pthread_create(&stripe->thread, NULL, work, stripe) == 0)
         return true;
-    close_session(stripe->session);
+    rp_worker_session_close(stripe->session);
     if (stripe->wakeup >= 0)
         close(stripe->wakeup);
     return false;
@@ -142,7 +141,7 @@ void rp_workers_stop(struct rp_stripe_pool *pool)
     for (unsigned i = 0; i < pool->worker_count; i++)
         pthread_join(pool->workers[i].thread, NULL);
     for (unsigned i = 0; i < pool->worker_count; i++)
-        close_session(pool->workers[i].session);
+        rp_worker_session_close(pool->workers[i].session);
     RP_LIST_EACH (link, &pool->jobs)
         rp_striped_job_destroy(RP_CONTAINER(link, struct rp_striped_job, link));
     release(pool);

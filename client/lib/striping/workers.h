@@ -12,3 +12,9 @@ void rp_workers_stop(struct rp_stripe_pool *pool);
 
 /* In the child of a fork: fails the striped jobs, and frees what it safely can of the parent's pool. */
 void rp_workers_abandon(struct rp_stripe_pool *pool);
+
+/* A session that dials the daemon `number` places after the one that `home` uses. NULL if memory is short. */
+struct rp_session *rp_worker_session_open(const struct rp_client_channel *home, unsigned number);
+
+/* With its jobs. NULL is harmless. */
+void rp_worker_session_close(struct rp_session *session);

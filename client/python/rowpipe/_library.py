@@ -141,6 +141,10 @@ class Step(ctypes.Structure):
     )
 
 
+class Finding(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("value", c_double), ("text", c_char_p))
+
+
 class Result(ctypes.Structure):
     _fields_ = (
         ("array", Array),
@@ -167,6 +171,10 @@ class Result(ctypes.Structure):
         *_fields(c_uint64, "window hop"),
         ("waits_for_end", c_bool),
         ("gathers", c_bool),
+        ("input_reads", c_uint),
+        ("shape_is_guess", c_bool),
+        ("findings", POINTER(POINTER(Finding))),
+        ("finding_count", c_size_t),
     )
 
 
@@ -197,7 +205,7 @@ class Stream(ctypes.Structure):
         *_fields(MoveRows, "read write"),
         ("repeatable", c_bool),
         ("read_operand", ReadOperand),
-        ("may_pause", c_bool),
+        *_fields(c_bool, "may_pause rereadable"),
         ("read_threads", c_size_t),
     )
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import dataclasses
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from typing import Any
@@ -186,6 +188,8 @@ class Session:
         }
         cached = self.plan(request, array, operands)
         plan = cached.plan
+        if plan.shape_is_guess:
+            return self._run_into_own_memory(request, job, cached, array, operands)
         out = None if request.out is None else check_out(request.out, plan)
         if (
             _live.is_long_recording(plan, array)
@@ -220,11 +224,12 @@ class Session:
             described = describe(array, "the input", address_of(array), fortran)
             answer = self.connection.run(job, request.chain, described, axes[-1], options)
             untouched = as_it_lies and array is request.array and (out is None or target is request.out)
-            if key and untouched and not plan.notes:
+            if key and untouched and not plan.notes and plan.input_reads == 1:
                 if len(prepared_calls) >= PLANS_REMEMBERED:
                     prepared_calls.clear()
                 prepared_calls[key] = PreparedCall(cached, request.chain, described, axes[-1], options, result_fortran)
 
+        plan = with_findings(plan, answer)
         if out is not None:
             if target is not out:
                 self.memory.copier.copy(out, target)
@@ -233,6 +238,35 @@ class Session:
         if result_axes:
             target = target.transpose(np.argsort(result_axes))
         return label(target, Origin(plan, cached.axis, bytes(answer.timings)))
+
+    def _run_into_own_memory(
+        self, request: Request, job: Job, cached: CachedPlan, array: Array, operands: Mapping[str, Array]
+    ) -> Array:
+        """For a result whose shape is not known until the job has had its first looks."""
+        staged = {name: self.memory.stage(each, is_fortran(each)) for name, each in operands.items()}
+        fortran, axes = is_fortran(array), cached.plan.input_axes
+        array = self.memory.stage(array, fortran)
+        described = describe(array, "the input", address_of(array), fortran)
+        answer = self.connection.run(
+            job, request.chain, described, axes[-1], request.options(describe_each(staged), axes=axes)
+        )
+        plan = dataclasses.replace(read_plan(answer, operands), steps=())
+        warn_of([note for note in plan.notes if note not in cached.plan.notes])
+        data = np.frombuffer((ctypes.c_char * plan.nbytes).from_address(answer.array.data), plan.dtype)
+        if request.out is None:
+            return label(data.reshape(plan.shape).copy(), Origin(plan, cached.axis, bytes(answer.timings)))
+        self.memory.copier.copy(check_out(request.out, plan), data.reshape(plan.shape))
+        whole: Array = request.out
+        return whole
+
+
+def with_findings(plan: Plan, answer: _library.Result) -> Plan:
+    """Adds what first looks have found, and warns of the notes that came of them."""
+    if not answer.finding_count:
+        return plan
+    told = read_plan(answer, plan.roles)
+    warn_of([note for note in told.notes if note not in plan.notes])
+    return dataclasses.replace(plan, findings=told.findings, notes=told.notes)
 
 
 def may_be_stale(job: Job, error: Error) -> bool:

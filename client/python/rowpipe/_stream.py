@@ -151,6 +151,7 @@ class Pieces(Reading):
         self._in_place = np.may_share_memory(array, target)
         self.stream.write = _library.MoveRows(self._guard(self._write))
         self.stream.repeatable = not self._in_place
+        self.stream.rereadable = True  # every look comes before the first write
 
     def _write(self, first_row: int, rows: int, piece: int) -> None:
         self._job.spent = self._in_place

@@ -162,6 +162,8 @@ def _refuse_what_blocks_would_change(plan: Plan) -> None:
             "row order matters to this chain, as to stencil or to map with row, but a block has neither its neighbours "
             "nor its rows' numbers: use Pipe.run, which can spread one job over several daemons"
         )
+    if plan.input_reads > 1:
+        raise InvalidError("this chain needs a first look at the whole array, which no block has: use Pipe.run")
     for name, role in plan.roles.items():
         if role.shared and role.streamed_length:
             raise InvalidError(f"one step reads all of @{name}, and another only its block's rows: give it two names")

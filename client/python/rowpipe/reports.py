@@ -79,6 +79,9 @@ class Plan:
     def maps_items(self) -> bool:
         """Whether each of the input's items has its own result. If not, the result is in C order."""
         return not self.total and not self.gathers
+    input_reads: int = 1  # more where steps need a first look at the input, or a volume is made in slabs
+    shape_is_guess: bool = False  # a first look will settle the width of the result's planes
+    findings: Mapping[str, float] = dataclasses.field(default_factory=dict)  # by those looks, once the job has run
 
     @property
     def coordinates(self) -> NDArray[np.float64]:
@@ -159,6 +162,9 @@ def read_plan(told: _library.Result, operands: Iterable[str]) -> Plan:
         roles={name: Role(role.shared, role.streamed_length) for name, role in zip(operands, roles, strict=True)},
         notes=tuple(map(decode, told.notes[: told.note_count])),
         digest=told.digest,
+        input_reads=told.input_reads,
+        shape_is_guess=told.shape_is_guess,
+        findings={decode(each.contents.name): each.contents.value for each in told.findings[: told.finding_count]},
         window=told.window,
         hop=told.hop,
         gathers=told.gathers,

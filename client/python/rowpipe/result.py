@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, SupportsIndex
 
@@ -44,6 +45,12 @@ class Result(np.ndarray[Any, np.dtype[Any]]):
         """Where each row of a plane lies, such as a spectrogram's times. None if the result has no planes."""
         origin = self._true_origin()
         return origin.plan.down_coordinates if origin else None
+
+    @property
+    def findings(self) -> Mapping[str, float]:
+        """What the job found in its input, such as the "center" of a scan."""
+        origin = self._true_origin()
+        return origin.plan.findings if origin else {}
 
     @property
     def timings(self) -> Timings | None:

@@ -116,6 +116,7 @@ struct rp_job {
     struct rp_cached_plan *parts[RP_MAX_PARTS];
     size_t part_count;
     uint64_t fitting_slices; /* if its volume is too large, but could be made in slabs of so many */
+    unsigned slab_devices;   /* and on so many devices at once */
     struct rp_shape shape;
     struct rp_axes axes;
     bool planes_by_default; /* its chain, and not its request, made its items planes */

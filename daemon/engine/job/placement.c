@@ -147,6 +147,7 @@ bool rp_place_stores(struct rp_job *job, const struct rp_plan_request *planned, 
             if (rp_set_has(choices[choice], number) &&
                 (job->fitting_slices = slices_that_fit(job, planned, number))) {
                 job->gathering.device = number;
+                job->slab_devices = (unsigned)__builtin_popcount(choices[choice]);
                 if (!job->explain)
                     explain_refusal(job, number, &job->error);
                 return true;

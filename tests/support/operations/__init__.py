@@ -20,6 +20,7 @@ from support.operations import (
     surfaces,
     tomography,
     transforms,
+    views,
 )
 
 FAMILIES = (
@@ -39,5 +40,6 @@ FAMILIES = (
     planes,
     surfaces,
     tomography,
+    views,
 )
 OPERATIONS = {operation.name: operation for family in FAMILIES for operation in family.OPERATIONS}
