@@ -106,7 +106,7 @@ uint64_t rp_chunk_rows(const struct rp_engine *engine, const struct rp_cached_pl
                               quarter_of_pool(engine) / (fmax(row.read, row.widest) + row.result) - row.halo);
     /* A chunk of more than a batch could never be added. */
     const uint64_t most = plan->gathers ? plan->gathers->gather.batch_planes
-                          : plan->emits ? plan->input.stacked
+                          : plan->emits ? rp_form_items(&plan->input)
                                         : UINT64_MAX;
     return rp_min(rounded((uint64_t)fmax(fmax(usual, grown), 1)), most);
 }
