@@ -6,8 +6,8 @@
 #include "kernels/cpu/passes.h"
 #include "kernels/cpu/pool.h"
 
-/* About the most that a chunk holds at its widest step, if engine.chunk is as usual. */
-#define WIDEST_CHUNK_BYTES (16 * RP_MIB)
+/* The default of engine.chunk. A chunk may hold four times as much at its widest step. */
+#define USUAL_CHUNK_BYTES (4 * RP_MIB)
 
 struct cpu {
     struct rp_device base;
@@ -77,7 +77,9 @@ static uint64_t cpu_store_bytes(const struct rp_device *device, const struct rp_
 
 static uint64_t program_bytes(struct cpu *cpu, const struct rp_plan *plan, uint64_t most_rows)
 {
-    const uint64_t rows = rp_min(rp_divide_up(WIDEST_CHUNK_BYTES, plan->widest_bytes), most_rows);
+    const uint64_t row_bytes =
+        rp_max(plan->load.length * rp_type_size(plan->load.type), plan->widest_bytes / 4);
+    const uint64_t rows = rp_min(rp_divide_up(USUAL_CHUNK_BYTES, row_bytes), most_rows);
     return rp_cpu_passes_bytes(plan, rows, cpu->isa, cpu->threads, &cpu->budget);
 }
 

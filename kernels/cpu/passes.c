@@ -163,7 +163,7 @@ static uint64_t largest_workspace(const struct pass_programs *programs, uint64_t
     const struct rp_plan *plan = programs->base.plan;
     const uint64_t held = chunk_rows + plan->halo.before + plan->halo.after;
     const struct rp_span worst = {.inner = held, .count = held};
-    const uint64_t copies = copies_bytes(plan, worst, worst);
+    const uint64_t copies = plan->emits ? 0 : copies_bytes(plan, worst, worst);
     return !copies && goes_by_items(programs, 1) ? 0 : copies + workspace_bytes(programs, held);
 }
 

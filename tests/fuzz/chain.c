@@ -25,7 +25,7 @@ static bool same_form(const struct rp_form *a, const struct rp_form *b)
 {
     return a->length == b->length && a->height == b->height && a->is_complex == b->is_complex &&
            a->start == b->start && a->step == b->step && a->named == b->named && a->scalar == b->scalar &&
-           a->totalled == b->totalled;
+           a->totalled == b->totalled && a->stacked == b->stacked;
 }
 
 static void check_form(const struct rp_form *form)
@@ -169,14 +169,18 @@ static void check_passes(const struct rp_plan *plan)
     uint64_t samples = plan->load.length;
     enum rp_type type = plan->load.type;
     const struct rp_pass *last = plan->passes + plan->pass_count - 1;
-    REQUIRE(plan->passes->kind == RP_PASS_LINES &&
-            last->kind == (plan->total ? RP_PASS_ACROSS : RP_PASS_LINES));
+    REQUIRE(plan->passes->kind == (plan->emits ? RP_PASS_EMIT : RP_PASS_LINES));
+    REQUIRE(last->kind == (plan->gathers ? RP_PASS_ADD : plan->total ? RP_PASS_ACROSS : RP_PASS_LINES));
     REQUIRE(plan->passes->halo.before == plan->halo.before && plan->passes->halo.after == plan->halo.after);
     for (const struct rp_pass *pass = plan->passes; pass <= last; pass++) {
-        REQUIRE(pass->from.item_samples == samples && pass->from_type == type && pass->cost > 0);
-        check_lines(&pass->from);
+        REQUIRE(pass->from_type == type && pass->cost > 0);
+        REQUIRE((pass->kind == RP_PASS_EMIT ? pass->to : pass->from).item_samples == samples);
+        if (pass->kind != RP_PASS_EMIT)
+            check_lines(&pass->from);
+        if (pass->kind == RP_PASS_ADD)
+            return;
         REQUIRE(rp_lines_are_rows(&pass->to) || rp_lines_are_columns(&pass->to));
-        if (pass->kind != RP_PASS_PLANES)
+        if (pass->rows)
             check_pass_of_lines(plan, pass);
         samples = pass->to.item_samples;
         type = pass->to_type;
@@ -186,20 +190,29 @@ static void check_passes(const struct rp_plan *plan)
 
 static void check_plan(const struct rp_plan *plan)
 {
-    REQUIRE(plan->step_count >= 1 && plan->step_count <= MOST_STEPS);
-    REQUIRE(rp_form_samples(&plan->steps[0].in) == plan->load.length &&
+    REQUIRE((plan->step_count >= 1 || plan->emits) && plan->step_count <= MOST_STEPS);
+    REQUIRE(rp_form_samples(&plan->input) == plan->load.length &&
             lies_within(plan->load.slice, plan->load.length));
+    REQUIRE(same_form(&plan->input, plan->step_count ? &plan->steps[0].in : &plan->result));
+    REQUIRE((rp_form_items(&plan->input) > 0) == (plan->earlier_steps > 0));
     if (plan->pass_count)
         check_passes(plan);
     for (size_t i = 0; i < plan->step_count; i++) {
-        REQUIRE(plan->steps[i].in.totalled == (plan->earlier_steps > 0));
+        REQUIRE(rp_form_items(&plan->steps[i].in) == rp_form_items(&plan->input));
         check_form(&plan->steps[i].out);
         if (!plan->pass_count)
             check_step(plan, &plan->steps[i]);
         REQUIRE(same_form(&plan->steps[i].out,
                           i + 1 < plan->step_count ? &plan->steps[i + 1].in : &plan->result));
     }
-    REQUIRE(plan->result.totalled == (plan->total || plan->earlier_steps));
+    if (plan->gathers) {
+        const struct rp_gather *gather = &plan->gathers->gather;
+        REQUIRE(plan->rest && !plan->total && plan->gathers == &plan->steps[plan->step_count - 1]);
+        REQUIRE(gather->batch_planes && gather->batch_planes <= gather->planes &&
+                rp_form_items(&plan->result));
+    } else {
+        REQUIRE(plan->result.totalled == (plan->total || plan->input.totalled));
+    }
 
     struct rp_fusion fusion;
     if (rp_fusion_of(plan, &fusion)) {
@@ -211,14 +224,17 @@ static void check_plan(const struct rp_plan *plan)
     }
 }
 
-/* The rest goes on from the total, and the engine gets the operands of both parts by the first one's table.
+/* The rest goes on from what its plan gives, and the engine gets the operands of both parts by the first
+ * one's table.
  */
 static void check_rest(const struct rp_plan *plan, const struct rp_plan *rest)
 {
     check_plan(rest);
-    REQUIRE(plan->total && !rest->total && !rest->rest && rest->is_double == plan->is_double);
-    REQUIRE(rest->earlier_steps == plan->step_count && rest->steps == plan->steps + plan->step_count);
-    REQUIRE(same_form(&plan->result, &rest->steps[0].in) && rest->load.type == rp_chunk_result_type(plan));
+    REQUIRE((plan->gathers || (plan->total && !rest->total && !rest->rest)) && rest->emits == plan->gathers);
+    REQUIRE(rest->is_double == plan->is_double);
+    REQUIRE(rest->earlier_steps == plan->earlier_steps + plan->step_count &&
+            rest->steps == plan->steps + plan->step_count);
+    REQUIRE(same_form(&plan->result, &rest->input) && rest->load.type == rp_chunk_result_type(plan));
     REQUIRE(rest->operand_count == plan->operand_count);
     for (size_t i = 0; i < rest->operand_count; i++) {
         const struct rp_plan_operand *first = &plan->operands[i], *later = &rest->operands[i];
@@ -230,7 +246,8 @@ static void check_rest(const struct rp_plan *plan, const struct rp_plan *rest)
 
 static size_t steps_in_all(const struct rp_plan *plan)
 {
-    return plan->step_count + (plan->rest ? plan->rest->step_count : 0);
+    const struct rp_plan *last = rp_plan_last(plan);
+    return last->earlier_steps + last->step_count;
 }
 
 /* What `explain` shows, with the presets written out, is the same chain. */
@@ -287,8 +304,8 @@ static void try_chain(struct rp_plan_request request)
         return;
     }
     check_plan(plan);
-    if (plan->rest)
-        check_rest(plan, plan->rest);
+    for (const struct rp_plan *part = plan; part->rest; part = part->rest)
+        check_rest(part, part->rest);
     check_written_out(plan, request);
     rp_plan_free(plan);
 }

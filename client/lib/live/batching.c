@@ -137,7 +137,15 @@ static bool refuse_axis(const rowpipe_result *plan, struct rp_error *error)
                    plan->input_axes.count == 2 ? "planes lie" : "rows run");
 }
 
-/* A row along the axis that has no end is past any limit, which is not the cause to name. */
+static bool refuse_gathering(struct rp_error *error)
+{
+    return rp_fail(
+        error, RP_INVALID,
+        "this chain must know how many planes there are before it takes any; give it a whole array, "
+        "not live input");
+}
+
+/* An axis that has no end is past any limit on a row or a volume, which is not the cause to name. */
 static bool fail_to_plan(const struct rp_batching *batching, const rowpipe_error *failure,
                          struct rp_error *error)
 {
@@ -147,7 +155,9 @@ static bool fail_to_plan(const struct rp_batching *batching, const rowpipe_error
     const rowpipe_array few = rp_with_length(batching->input, FEW_ITEMS, NULL);
     rowpipe_result *plan = rowpipe_explain(batching->connection, batching->chain, &few, batching->axis,
                                            &batching->options, NULL);
-    if (plan && runs_along_items(plan))
+    if (plan && plan->gathers)
+        refuse_gathering(error);
+    else if (plan && runs_along_items(plan))
         refuse_axis(plan, error);
     rowpipe_result_free(plan);
     return false;
@@ -163,10 +173,7 @@ static bool make_plan(struct rp_batching *batching, struct rp_error *error)
     if (!plan)
         return fail_to_plan(batching, &failure, error);
     if (plan->gathers)
-        return rp_fail(
-            error, RP_INVALID,
-            "this chain makes a volume, which needs the count of its planes first; give it a whole array, "
-            "not live input");
+        return refuse_gathering(error);
     for (size_t i = 0; i < options->operand_count; i++) {
         if (plan->roles[i]->streamed_length)
             return rp_fail(error, RP_INVALID,

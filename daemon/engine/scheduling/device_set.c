@@ -32,7 +32,11 @@ static uint64_t rows_in_item(const struct rp_plan *plan)
     const struct rp_pass *costliest = plan->passes;
     for (size_t i = 1; i < plan->pass_count; i++)
         costliest = plan->passes[i].cost > costliest->cost ? &plan->passes[i] : costliest;
-    return !costliest ? 1 : costliest->kind == RP_PASS_LINES ? costliest->from.count : costliest->from.length;
+    if (!costliest)
+        return 1;
+    if (costliest->kind == RP_PASS_EMIT)
+        return costliest->to.length;
+    return costliest->kind == RP_PASS_LINES ? costliest->from.count : costliest->from.length;
 }
 
 uint64_t rp_fewest_rows(const struct rp_devices *devices, const struct rp_plan *plan)

@@ -1,0 +1,129 @@
+"""Every way in which the library takes planes to a step that gathers, and brings its items back."""
+
+import ctypes
+import itertools
+
+import numpy as np
+import pytest
+
+from rowpipe import _library as c
+from support import library
+from support.accuracy import Expected
+from support.library import Connection, RowpipeError
+from support.signals import noise
+
+CHAIN = "fbp center=11"
+VIEWS = noise((150, 20, 24))
+
+
+@pytest.fixture
+def volume(pipe):
+    return pipe.run(CHAIN, VIEWS).data
+
+
+def in_shared_memory(pipe, array):
+    shared = pipe.empty(array.shape, array.dtype, "F" if np.isfortran(array) else "C")
+    shared[...] = array
+    return shared
+
+
+@pytest.mark.parametrize("chunk_rows", [0, 1, 7, 63])
+def test_the_bits_do_not_depend_on_the_chunks(pipe, volume, chunk_rows):
+    assert np.array_equal(pipe.run(CHAIN, VIEWS, chunk_rows=chunk_rows).data, volume)
+
+
+def test_views_along_any_axis_in_either_order(pipe, volume):
+    for places, order in itertools.product(itertools.permutations(range(3)), "CF"):
+        array = np.asarray(np.moveaxis(VIEWS, range(3), places), order=order)
+        for given in array, in_shared_memory(pipe, array):
+            result = pipe.run(CHAIN, given, places[1:], out=pipe.empty(volume.shape, "f4"))
+            assert result.axes == (1, 2)
+            assert np.array_equal(result.data, volume), (places, order)
+
+
+def test_views_over_two_axes_count_in_c_order(pipe, volume):
+    assert np.array_equal(pipe.run(CHAIN, np.asfortranarray(VIEWS.reshape(10, 15, 20, 24))).data, volume)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_sinogram_is_a_detector_of_one_row(pipe, order):
+    expected = pipe.run(CHAIN, np.ascontiguousarray(VIEWS[:, :1])).data
+    assert expected.shape == (1, 24, 24)
+    assert np.array_equal(pipe.run(CHAIN, np.asarray(VIEWS[:, 0], order=order)).data, expected)
+    assert np.array_equal(pipe.run(CHAIN, np.asarray(VIEWS[:, 0].T, order=order), 0).data, expected)
+
+
+def test_a_plan_is_not_reused_for_another_count_of_views(pipe):
+    for count in 150, 90:
+        Expected(CHAIN, VIEWS[:count]).check(pipe.run(CHAIN, VIEWS[:count]).data)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize(
+    "later",
+    ["mul @plane", "stencil 1,2,1 origin=1", "max", "max | max", "peak2 | pick value", "total mean", "total | mul @plane | max"],
+)
+def test_later_steps_take_the_slices_as_planes(pipe, volume, later, shared):
+    operands = {"plane": noise((24, 24))} if "@" in later else {}
+    expected = pipe.run(later, volume, (1, 2), operands=operands)
+    out = pipe.empty(expected.shape, "f4") if shared else None
+    result = pipe.run(f"{CHAIN} | {later}", np.asfortranarray(VIEWS), operands=operands, out=out)
+    assert (result.shape, result.axes) == (expected.shape, expected.axes)
+    np.testing.assert_allclose(result.data, expected.data, rtol=1e-5, atol=1e-6)
+
+
+def test_a_rest_may_gather_again(pipe, volume):
+    expected = pipe.run(CHAIN, volume).data  # whose columns count from 0, not from -11.5
+    np.testing.assert_allclose(pipe.run(f"{CHAIN} | fbp center=-0.5", VIEWS).data, expected, atol=1e-6)
+
+
+def test_earlier_steps_have_their_halos_and_streamed_operands(pipe):
+    earlier, operands = "mul @gain | stencil 1,2,1 origin=1", {"gain": noise((150, 1, 24))}
+    expected = pipe.run(CHAIN, pipe.run(earlier, VIEWS, (1, 2), operands=operands).data).data
+    result = pipe.run(f"{earlier} | {CHAIN}", VIEWS, operands=operands, chunk_rows=7).data
+    np.testing.assert_allclose(result, expected, atol=1e-5)
+
+
+def test_angles_are_read_in_double_wherever_they_lie(pipe, volume):
+    angles, chain = np.arange(150) * 1.2 + 360e4, f"{CHAIN} angles=@angles"
+    pipe.keep("angles", angles)
+    for operands in {}, {"angles": angles}, {"angles": in_shared_memory(pipe, angles)}:
+        np.testing.assert_allclose(pipe.run(chain, VIEWS, operands=operands).data, volume, atol=1e-5)
+
+
+def test_it_cannot_run_in_place(cpu_pipe):
+    cube = noise((24, 24, 24)).copy()
+    for array in cube, in_shared_memory(cpu_pipe, cube):
+        with pytest.raises(RowpipeError, match="overlaps the input"):
+            cpu_pipe.run(CHAIN, array, out=array)
+        assert np.array_equal(array, cube)
+
+
+@pytest.mark.parametrize("way", ["ring", "threads", "pausing", "stripes"])
+def test_a_large_stream(daemon, way):
+    views, chain = noise((140, 128, 256)), "fbp center=128 size=16 voxel=2"
+    with Connection(daemon.tcp_address if way == "stripes" else daemon.address, stripes=4) as pipe:
+        expected, pieces, told = pipe.run(chain, views).data, [], []
+
+        def read(first, rows, piece):
+            piece[:] = views[first : first + rows].ravel()
+
+        def write(first, rows, piece):
+            assert first == sum(map(len, pieces))
+            assert rows <= told[0].chunk_rows
+            pieces.append(piece.reshape(rows, 16, 16).copy())
+
+        options = {"read_threads": 3 * (way == "threads"), "may_pause": way == "pausing", "begin": told.append}
+        pipe.stream(chain, views.shape, "f4", read, write, (1, 2), repeatable=True, **options)
+        assert bool(pipe.report().region_bytes) == (way in ("ring", "threads"))
+    assert np.array_equal(np.concatenate(pieces), expected)
+
+
+def test_progress_is_told_up_to_the_end(cpu_pipe):
+    told = []
+    callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_double)(lambda _, done: told.append(done))
+    options = c.JobOptions(ctypes.sizeof(c.JobOptions), chunk_rows=10, progress=ctypes.cast(callback, ctypes.c_void_p))
+    described = library.describe(VIEWS.shape, "f4", data=VIEWS.ctypes.data)
+    c.result_free(library.call(library.run, cpu_pipe.handle, CHAIN.encode(), described, -1, options))
+    assert told == sorted(told)
+    assert told[0] < 0.2 < 0.99 < told[-1] <= 1
