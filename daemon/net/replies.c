@@ -82,7 +82,7 @@ static void send_explained(struct rp_outbox *outbox, const struct rp_job *job,
                            Rowpipe__Acceptance *acceptance, unsigned version)
 {
     const struct rp_plan *plan = rp_job_plan(job), *last = rp_job_last_plan(job), *part = plan;
-    const size_t count = (size_t)(last->steps - plan->steps) + last->step_count;
+    const size_t count = last->earlier_steps + last->step_count - plan->earlier_steps;
     struct rp_fusion fusion;
     struct step_message *steps = calloc(count, sizeof *steps);
     acceptance->steps = calloc(count, sizeof(Rowpipe__Step *));
