@@ -37,6 +37,8 @@ static bool parse_input_shape(const char *text, struct arguments *arguments, str
 {
     struct rp_shape *shape = &arguments->shape, item = {0};
     arguments->is_endless = strcspn(text, "xX,") == 1 && strchr("Nn", *text);
+    if (strpbrk(text + arguments->is_endless, "Nn"))
+        return needs("lengths such as 160000x128 or Nx128, of which only the first may be N", text, error);
     if (!arguments->is_endless)
         return parse_shape(text, shape, error);
     if (text[1] && !parse_shape(text + 2, &item, error))

@@ -131,17 +131,27 @@ bool source_read(struct source *source, void *data, size_t size, size_t *got, st
     return true;
 }
 
+static bool read_once(const struct file *file, void *data, size_t size, size_t *got, struct rp_error *error)
+{
+    const ssize_t moved = read(file->descriptor, data, size);
+    *got = moved < 0 ? 0 : (size_t)moved;
+    return moved >= 0 || file_fail(file, "read", error);
+}
+
 bool source_read_some(struct source *source, void *data, size_t size, size_t *got, struct rp_error *error)
 {
+    const bool is_unread = source->is_pipe && !source->gunzip && !source->position && !source->head_size;
+    if (is_unread &&
+        !(read_once(&source->file, source->head, sizeof source->head, &source->head_size, error) &&
+          source_unwrap(source, error)))
+        return false;
     if (source->position < source->head_size)
         return source_read(source, data, rp_min(size, source->head_size - source->position), got, error);
     if (!source->is_pipe || source->gunzip)
         return source_read(source, data, size, got, error);
-    const ssize_t moved = read(source->file.descriptor, data, size);
-    if (moved < 0)
-        return file_fail(&source->file, "read", error);
-    source->position += *got = (size_t)moved;
-    return true;
+    const bool done = read_once(&source->file, data, size, got, error);
+    source->position += *got;
+    return done;
 }
 
 bool source_skip(struct source *source, uint64_t size, struct rp_error *error)

@@ -33,7 +33,8 @@ bool source_unwrap(struct source *source, struct rp_error *error);
 /* Stops short of `size` only at the end, by when gzip's checksum has been checked. */
 bool source_read(struct source *source, void *data, size_t size, size_t *got, struct rp_error *error);
 
-/* Waits only for the first byte, unless it is gzipped. It gets none only at the end. */
+/* Waits only for the first byte, unless it is gzipped. It gets none only at the end. A pipe that was opened
+ * unread is unwrapped here. */
 bool source_read_some(struct source *source, void *data, size_t size, size_t *got, struct rp_error *error);
 
 /* Discards `size` bytes, or all that are left. */

@@ -1,5 +1,6 @@
 #include "client/cli/run/job.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "client/cli/array/apart.h"
@@ -324,6 +325,17 @@ static bool compute(struct file_job *job, struct rp_error *error)
     return true;
 }
 
+/* A message that quotes a live input's shape shows N, as it was typed. */
+static void hide_endless_length(struct rp_error *error)
+{
+    char stand_in[32];
+    const int length = snprintf(stand_in, sizeof stand_in, "(%" PRIu64, ENDLESS_LENGTH);
+    for (char *at = error->message; (at = strstr(at, stand_in));) {
+        at[1] = 'N';
+        memmove(at + 2, at + length, strlen(at + length) + 1);
+    }
+}
+
 static bool show_progress_of(struct file_job *job, job_stage *stage, struct rp_error *error)
 {
     struct run_context *run = job->run;
@@ -331,6 +343,8 @@ static bool show_progress_of(struct file_job *job, job_stage *stage, struct rp_e
     const bool done = stage(job, error);
     progress_hide(&run->progress);
     if (!done) {
+        if (run->arguments->is_endless)
+            hide_endless_length(error);
         daemon_explain_loss(&run->daemon, error);
         run->failed_for_all |=
             error->code == RP_UNAVAILABLE || error->code == RP_DENIED || error->code == RP_PROTOCOL;
