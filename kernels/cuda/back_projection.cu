@@ -9,7 +9,9 @@ namespace
 /* A block's voxels and a warp's are nearly square, so that they cast a short shadow at every angle. */
 constexpr int WARP_WIDTH = 8, WARP_HEIGHT = 32 / WARP_WIDTH;
 constexpr int TILE_WIDTH = 16, TILE_HEIGHT = 16, THREADS = TILE_WIDTH * TILE_HEIGHT;
-constexpr int LEAST_BLOCKS = 4;
+
+/* On a multiprocessor. That leaves a thread 64 registers, or 128 in double. */
+template <class Real> constexpr int LEAST_BLOCKS = sizeof(Real) == sizeof(float) ? 4 : 2;
 
 template <class Real> struct Fold {
     rp_scan scan;
@@ -80,7 +82,7 @@ template <class Real> struct Between {
     }
 };
 
-extern __shared__ double2 view_memory[];
+extern __shared__ double2 shadow_memory[];
 
 /* Where a tile falls on one view of a parallel beam. Its corner is found in double, so single precision has
  * only the few columns from there to carry, however wide the detector. */
@@ -96,12 +98,11 @@ template <class Real> struct alignas(16) RowGroup {
 /* Each slice has its own row, and all of a column's voxels fall at one place along them. So a voxel takes two
  * products, and half of a 16-byte load. */
 template <class Real, int DEPTH>
-__global__ __launch_bounds__(THREADS, sizeof(Real) == sizeof(float)
-                                          ? LEAST_BLOCKS
-                                          : 1) void parallel_kernel(const __grid_constant__ Fold<Real> fold)
+__global__ __launch_bounds__(THREADS,
+                             LEAST_BLOCKS<Real>) void parallel_kernel(const __grid_constant__ Fold<Real> fold)
 {
     const rp_scan &scan = fold.scan;
-    auto *shadows = reinterpret_cast<Shadow<Real> *>(view_memory);
+    auto *shadows = reinterpret_cast<Shadow<Real> *>(shadow_memory);
     for (int view = threadIdx.x; view < fold.view_count; view += THREADS) {
         const rp_view_angle &angle = fold.angles[view];
         const Between<double> corner(rp_voxel_hit(&scan, &angle, rp_voxel_x(&scan, blockIdx.x * TILE_WIDTH),
@@ -133,56 +134,87 @@ __global__ __launch_bounds__(THREADS, sizeof(Real) == sizeof(float)
     });
 }
 
-/* rp_voxel_hit, in pixels and in the working precision. Columns count from a whole one near the axis, where
- * they have the most digits to spare, and rows from the border. */
-template <class Real> struct Cone {
-    int origin;
-    Real center, middle, bend, aspect, thickness, tilt_cos, tilt_sin;
-    Real first_column, last_column, last_row; /* those of the border */
+/* rp_voxel_hit before its division, which makes it linear. The hit is at column / scale and row / scale,
+ * counted from the view's border, and its gain is 1 / scale. */
+template <class Real> struct Homogeneous {
+    Real column, row, scale;
 
-    Cone(const rp_scan &scan, const ViewLayout &layout)
-        : origin(int(scan.center) + int(scan.margin)), center(Real(scan.center - int(scan.center))),
-          middle(Real(scan.middle - layout.first_row + 1)), bend(Real(scan.across * scan.inverse_sod)),
-          aspect(Real(scan.across / scan.down)), thickness(Real(scan.thickness / scan.across)),
-          tilt_cos(Real(scan.tilt_cos)), tilt_sin(Real(scan.tilt_sin)), first_column(Real(-1 - origin)),
-          last_column(Real(layout.columns - origin)), last_row(Real(layout.rows + 1))
+    __device__ Homogeneous plus(Real count, Homogeneous step) const
     {
+        return {fma(count, step.column, column), fma(count, step.row, row), fma(count, step.scale, scale)};
     }
 };
 
-/* Any other scan. Unless the axis is tilted, a column's voxels all fall between the same two of a view's
- * columns. */
-template <class Real, int DEPTH, bool IS_TILTED>
-__global__ __launch_bounds__(THREADS, sizeof(Real) == sizeof(float) ? LEAST_BLOCKS : 1) void cone_kernel(
-    const __grid_constant__ Fold<Real> fold, const __grid_constant__ Cone<Real> cone)
+/* The same as a Shadow, for any other scan. Positions count from a sample near the hit of the tile's corner.
+ */
+template <class Real> struct alignas(16) ConeShadow {
+    Homogeneous<Real> corner, per_across, per_down;
+    Real origin_column, origin_row;
+    unsigned origin;
+};
+
+template <class Real>
+__device__ ConeShadow<Real> cone_shadow(const Fold<Real> &fold, const rp_view_angle &angle, int slice)
 {
     const rp_scan &scan = fold.scan;
-    auto *turns = reinterpret_cast<Complex<Real> *>(view_memory);
+    const ViewLayout &layout = fold.layout;
+    /* `unit` is 1 for a point, and 0 for a step between two. */
+    const auto project = [&](double x, double y, double z, double unit) {
+        const double scale = unit + (y * angle.cos - x * angle.sin) * scan.inverse_sod,
+                     t = x * angle.cos + y * angle.sin;
+        return Homogeneous<double>{scale * (scan.center + double(scan.margin) + 1) +
+                                       (t * scan.tilt_cos + z * scan.tilt_sin) / scan.across,
+                                   scale * (scan.middle - layout.first_row + 1) -
+                                       (z * scan.tilt_cos - t * scan.tilt_sin) / scan.down,
+                                   scale};
+    };
+    const auto corner = project(rp_voxel_x(&scan, blockIdx.x * TILE_WIDTH),
+                                rp_voxel_y(&scan, blockIdx.y * TILE_HEIGHT), rp_voxel_z(&scan, slice), 1);
+    /* A masked corner may lie anywhere, even at the source. */
+    const double column = rint(fmin(fmax(corner.column / corner.scale, 0.0), double(layout.columns))),
+                 row = rint(fmin(fmax(corner.row / corner.scale, 0.0), double(layout.rows)));
+    const auto from_origin = [&](Homogeneous<double> each) {
+        return Homogeneous<Real>{Real(each.column - column * each.scale), Real(each.row - row * each.scale),
+                                 Real(each.scale)};
+    };
+    return {from_origin(corner),
+            from_origin(project(scan.voxel, 0, 0, 0)),
+            from_origin(project(0, -scan.voxel, 0, 0)),
+            Real(column),
+            Real(row),
+            unsigned(int(row) * layout.pitch + int(column))};
+}
+
+/* Unless the axis is tilted, a column's voxels all fall between the same two of a view's columns. */
+template <class Real, int DEPTH, bool IS_TILTED>
+__global__ __launch_bounds__(THREADS,
+                             LEAST_BLOCKS<Real>) void cone_kernel(const __grid_constant__ Fold<Real> fold,
+                                                                  Homogeneous<Real> per_slice)
+{
+    const Column column(fold.first_slice + blockIdx.z * DEPTH);
+    auto *shadows = reinterpret_cast<ConeShadow<Real> *>(shadow_memory);
     for (int view = threadIdx.x; view < fold.view_count; view += THREADS)
-        turns[view] = {Real(fold.angles[view].cos), Real(-fold.angles[view].sin)};
+        shadows[view] = cone_shadow(fold, fold.angles[view], column.k);
     __syncthreads();
 
-    const Column column(fold.first_slice + blockIdx.z * DEPTH);
-    const Complex<Real> place = {Real(rp_voxel_x(&scan, column.j) / scan.across),
-                                 Real(rp_voxel_y(&scan, column.i) / scan.across)};
-    const Real z = Real(rp_voxel_z(&scan, column.k) / scan.across);
     const unsigned pitch = fold.layout.pitch;
+    const Real last_column = Real(fold.layout.columns + 1), last_row = Real(fold.layout.rows + 1);
     sum_views<DEPTH>(fold, column, [&](int view, const Real *samples, Real *sums) {
-        const Complex<Real> seen = place * turns[view]; /* along the detector, and away from the source */
-        const Real gain = 1 / fma(seen.im, cone.bend, Real(1)), weight = gain * gain,
-                   drop = gain * cone.thickness;
-        const Real top_column = fma(gain, seen.re * cone.tilt_cos + z * cone.tilt_sin, cone.center),
-                   top_row =
-                       fma(gain * cone.aspect, seen.re * cone.tilt_sin - z * cone.tilt_cos, cone.middle);
-        const Real column_step = -drop * cone.tilt_sin, row_step = drop * cone.aspect * cone.tilt_cos;
+        const ConeShadow<Real> shadow = shadows[view];
+        const auto top = shadow.corner.plus(Real(column.across), shadow.per_across)
+                             .plus(Real(column.down), shadow.per_down);
+        const Real gain = 1 / top.scale, weight = gain * gain;
+        const auto position = [&](int k, Real first, Real step, Real origin, Real last) {
+            return Between<Real>(fmin(
+                fmax(k ? fma(Real(k), gain * step, gain * first) : gain * first, -origin), last - origin));
+        };
 #pragma unroll
         for (int k = 0; k < DEPTH; k++) {
-            const Between<Real> u(
-                fmin(fmax(IS_TILTED ? fma(Real(k), column_step, top_column) : top_column, cone.first_column),
-                     cone.last_column));
-            const Between<Real> v(fmin(fmax(fma(Real(k), row_step, top_row), Real(0)), cone.last_row));
+            const auto u = position(IS_TILTED ? k : 0, top.column, per_slice.column, shadow.origin_column,
+                                    last_column),
+                       v = position(k, top.row, per_slice.row, shadow.origin_row, last_row);
             const Real right = weight * u.fraction, left = weight - right;
-            const unsigned at = v.index * pitch + (cone.origin + 1 + u.index);
+            const unsigned at = v.index * pitch + (shadow.origin + u.index);
             const Real *above = samples + at, *below = samples + (at + pitch);
             const Real upper = fma(__ldg(above + 1), right, __ldg(above) * left),
                        lower = fma(__ldg(below + 1), right, __ldg(below) * left);
@@ -191,21 +223,29 @@ __global__ __launch_bounds__(THREADS, sizeof(Real) == sizeof(float) ? LEAST_BLOC
     });
 }
 
-template <class Real, int DEPTH> void launch(const Fold<Real> &fold, uint64_t slices, cudaStream_t stream)
+dim3 blocks_for(const rp_scan &scan, uint64_t slices, int depth)
+{
+    return dim3(rp_divide_up(scan.size, TILE_WIDTH), rp_divide_up(scan.size, TILE_HEIGHT),
+                rp_divide_up(slices, depth));
+}
+
+template <class Real, int DEPTH>
+void launch_parallel(const Fold<Real> &fold, uint64_t slices, cudaStream_t stream)
+{
+    parallel_kernel<Real, DEPTH>
+        <<<blocks_for(fold.scan, slices, DEPTH), THREADS, fold.view_count * sizeof(Shadow<Real>), stream>>>(
+            fold);
+}
+
+template <class Real, int DEPTH>
+void launch_cone(const Fold<Real> &fold, uint64_t slices, cudaStream_t stream)
 {
     const rp_scan &scan = fold.scan;
-    const dim3 blocks(rp_divide_up(scan.size, TILE_WIDTH), rp_divide_up(scan.size, TILE_HEIGHT),
-                      rp_divide_up(slices, DEPTH));
-    if (fold.layout.is_interleaved) {
-        const auto kernel = parallel_kernel<Real, (DEPTH > GROUP_ROWS ? DEPTH : GROUP_ROWS)>;
-        const dim3 groups(blocks.x, blocks.y, DEPTH > GROUP_ROWS ? blocks.z : 1);
-        kernel<<<groups, THREADS, fold.view_count * sizeof(Shadow<Real>), stream>>>(fold);
-    } else {
-        const auto kernel =
-            scan.tilt_sin == 0 ? cone_kernel<Real, DEPTH, false> : cone_kernel<Real, DEPTH, true>;
-        kernel<<<blocks, THREADS, fold.view_count * sizeof(Complex<Real>), stream>>>(
-            fold, Cone<Real>(scan, fold.layout));
-    }
+    const Homogeneous<Real> per_slice = {Real(-scan.thickness * scan.tilt_sin / scan.across),
+                                         Real(scan.thickness * scan.tilt_cos / scan.down), 0};
+    const auto kernel = scan.tilt_sin == 0 ? cone_kernel<Real, DEPTH, false> : cone_kernel<Real, DEPTH, true>;
+    kernel<<<blocks_for(scan, slices, DEPTH), THREADS, fold.view_count * sizeof(ConeShadow<Real>), stream>>>(
+        fold, per_slice);
 }
 
 template <class Real> bool fold_in(const rp_step &step, const rp_cuda_rows &rows, rp_error *error)
@@ -227,7 +267,12 @@ template <class Real> bool fold_in(const rp_step &step, const rp_cuda_rows &rows
     };
     const uint64_t slices = rp_min(rows.count * RP_FOLD_SLICES, scan.slices - first_slice);
     /* A sinogram's one slice should not cost as much as a whole unit. */
-    (scan.slices > GROUP_ROWS ? launch<Real, RP_FOLD_SLICES> : launch<Real, 1>)(fold, slices, rows.stream);
+    const bool is_thin = scan.slices <= GROUP_ROWS;
+    if (layout.is_interleaved)
+        (is_thin ? launch_parallel<Real, GROUP_ROWS> : launch_parallel<Real, RP_FOLD_SLICES>)(fold, slices,
+                                                                                              rows.stream);
+    else
+        (is_thin ? launch_cone<Real, 1> : launch_cone<Real, RP_FOLD_SLICES>)(fold, slices, rows.stream);
     return rp_cuda_launched(error);
 }
 

@@ -73,6 +73,31 @@ def test_a_wide_detector(pipe):
     check(pipe, "fbp center=1050.5 size=24 voxel=80", noise((9, 2, 2100)) + 300)
 
 
+@EITHER_PRECISION
+@pytest.mark.parametrize("columns", [2, 3, 5, 9, 17, 80, 100, 600, 1248, 1400])
+def test_filters_of_each_radix_and_too_long_for_shared_memory(pipe, dtype, columns):
+    views = noise((3, 3, columns), dtype)
+    check(pipe, f"fbp center={0.47 * columns} size=20 filter=shepp-logan", views)
+    check(pipe, f"fdk sod=1e5 sdd=2e5 center={0.2 * columns} size=20 displaced=yes", views)
+
+
+@pytest.mark.parametrize(
+    ("chain", "shape"),
+    [
+        ("fdk sod=1e5 sdd=2e5 center=1000 size=20 displaced=yes", (3, 3, 5000)),
+        ("fdk sod=9000 sdd=9000 center=3.3 middle=20.3 tilt=0.01 slices=15000:15020", (5, 16000, 8)),
+    ],
+)
+def test_positions_keep_their_digits_on_a_large_detector(pipe, backend_choice, chain, shape):
+    if backend_choice.device == "cpu":
+        pytest.xfail("in single precision, the CPU counts positions from the detector's corner")
+    check(pipe, chain, noise(shape))
+
+
+def test_a_masked_voxel_may_lie_at_the_source(pipe):
+    check(pipe, f"fdk sod={15.5 * 2**0.5} sdd=30 center=20 voxel=1 size=32", noise((8, 9, 41)))
+
+
 def test_the_bits_do_not_depend_on_the_chunks(pipe):
     views = noise((150, 20, 24))
     one, other = (pipe.run(f"{CONE} center=11", views, chunk_rows=rows).data for rows in (1, 37))
