@@ -7,6 +7,7 @@ from bench import (
     bare_socket,
     cpu,
     cpu_ct,
+    ct,
     curl,
     files,
     folders,
@@ -146,6 +147,7 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "long-row": steps.long_row,
     "planes": planes.section,
     "hologram": hologram.section,
+    "ct": ct.section,
     "cpu": cpu.line,
     "cpu-burst": cpu.burst,
     "cpu-threads": cpu.threads,
@@ -176,6 +178,7 @@ GPU_ONLY = {
     "overlap",
     "chains",
     "hologram",
+    "ct",
     "fairness",
     "recovery",
 }
