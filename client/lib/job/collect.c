@@ -189,10 +189,11 @@ bool rp_collect_progress(rowpipe_job *job, const Rowpipe__Progress *progress, st
     struct rp_attempt *attempt = &job->attempt;
     if (job->failed)
         return true;
+    const bool is_fed = attempt->chunk_rows && rp_feed_has_data_frames(job);
     if (!attempt->chunk_rows || !gathers(job) || !(progress->done >= 0 && progress->done <= 1) ||
-        (job->ring && progress->rows_taken > attempt->rows_sent))
+        (is_fed && progress->rows_taken > attempt->rows_sent))
         return rp_bad_reply(error, "progress that was not due");
-    while (job->ring && attempt->rows_received < progress->rows_taken) {
+    while (is_fed && attempt->rows_received < progress->rows_taken) {
         attempt->rows_received =
             rp_min(attempt->rows_received + job->result->exported.chunk_rows, job->end_row);
         rp_feed_free_slot(job);

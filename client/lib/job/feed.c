@@ -8,6 +8,9 @@
  * sent in vain would. */
 #define SMALL_JOB_BYTES (512 * RP_KIB)
 
+/* So many chunks of a job that gathers may await the daemon. By default it has room for twice that. */
+#define UNTAKEN_CHUNKS 4
+
 /* In place of an operand's index. */
 #define THE_INPUT SIZE_MAX
 
@@ -399,9 +402,20 @@ bool rp_feed_has_data_frames(const rowpipe_job *job)
     return has;
 }
 
+/* A fold can take long, and no plane is taken meanwhile. More frames would fill the socket, and hold up a
+ * cancel and the connection's other jobs. */
+static bool may_send_more(const rowpipe_job *job)
+{
+    if (job->ring)
+        return rp_ring_has_room(job);
+    const uint64_t untaken = job->attempt.rows_sent - job->attempt.rows_received;
+    return !job->result->exported.gathers || untaken <= job->result->exported.chunk_rows ||
+           rp_bytes_of_rows(&job->input, untaken) < UNTAKEN_CHUNKS * job->session->channel.chunk_bytes;
+}
+
 void rp_feed_continue(rowpipe_job *job)
 {
-    if (rp_job_only_plans(job) || (job->ring && !rp_ring_has_room(job)))
+    if (rp_job_only_plans(job) || !may_send_more(job))
         return;
     /* Steps after a total read their operands even if there are no rows. */
     const bool has_rows = job->attempt.rows_sent < job->end_row;

@@ -74,7 +74,7 @@ struct rp_attempt {
     uint64_t rows_received;
     bool total_received;
     uint64_t
-        items_received; /* of a job that gathers, whose rows_received only tells which have left its ring */
+        items_received; /* of a job that gathers, whose rows_received only tells which the daemon has taken */
 
     /* The result frame that is arriving. */
     uint64_t rows_arriving;

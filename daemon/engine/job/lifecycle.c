@@ -5,14 +5,11 @@
 
 #include "daemon/base/log.h"
 #include "daemon/engine/client/region.h"
-#include "daemon/engine/core/trace.h"
+#include "daemon/engine/job/accounting.h"
 #include "daemon/engine/job/admission.h"
 #include "daemon/engine/job/gathering.h"
 #include "daemon/engine/job/sizing.h"
 #include "daemon/engine/job/total.h"
-
-/* A job that gathers tells of its progress about so many times. */
-#define PROGRESS_REPORTS 200
 
 static void begin_rest(struct rp_job *job, struct rp_job_chunk *last);
 static void advance_gathering(struct rp_job *job);
@@ -110,13 +107,6 @@ static bool collect_at_once(struct rp_job *job, struct rp_job_chunk *chunk)
     return !is_slow;
 }
 
-static void report_progress(struct rp_job *job)
-{
-    job->gathering.cost_reported = job->gathering.cost_done;
-    if (job->client->frontend->progressed)
-        job->client->frontend->progressed(job->client, job);
-}
-
 /* Whether the front end hears of it. A chunk whose rows came in a frame is answered, even if it has no bytes.
  */
 static bool is_delivered(const struct rp_job *job, const struct rp_job_chunk *chunk)
@@ -124,14 +114,6 @@ static bool is_delivered(const struct rp_job *job, const struct rp_job_chunk *ch
     if (rp_job_gathers(job))
         return chunk->result_bytes;
     return !job->result.region || (job->framed && chunk->rows);
-}
-
-/* A client must hear of each chunk that has left its ring. */
-static void count_added(struct rp_job *job, const struct rp_job_chunk *chunk)
-{
-    job->gathering.added += chunk->rows;
-    if (job->ring.region && !job->part)
-        report_progress(job);
 }
 
 /* Chunks finish in any order, and leave in row order. */
@@ -150,7 +132,7 @@ static void retire_chunks(struct rp_job *job)
         rp_list_remove(link);
         job->chunk_count--;
         if (!rp_job_failed(job) && rp_job_plan(job)->gathers)
-            count_added(job, chunk);
+            rp_record_added(job, chunk);
         if (!rp_job_failed(job) && is_delivered(job, chunk))
             deliver_result(job, chunk);
         else
@@ -158,22 +140,10 @@ static void retire_chunks(struct rp_job *job)
     }
 }
 
-static void count_ended(struct rp_counters *counters, const struct rp_job *job)
-{
-    unsigned bucket = 0;
-    while (bucket < RP_TIME_BUCKETS && job->timings.total_ns > rp_bucket_bound_ns(bucket))
-        bucket++;
-    counters->jobs_by_time[bucket]++;
-    counters->job_ns += job->timings.total_ns;
-    counters->jobs_by_code[job->error.code]++;
-    counters->jobs_running--;
-}
-
 static void end(struct rp_job *job)
 {
     struct rp_client *client = job->client;
-    job->timings.total_ns = rp_now_ns() - job->opened_ns;
-    count_ended(&client->engine->counters, job);
+    rp_record_end(job);
     rp_log(job->error.code == RP_FAILED ? RP_ERROR : RP_DEBUG, "job %" PRIu64 " ended after %.3f ms: %s",
            job->serial, (double)job->timings.total_ns / 1e6,
            rp_job_failed(job) ? job->error.message : "done");
@@ -228,42 +198,6 @@ void rp_job_fail(struct rp_job *job, const struct rp_error *cause)
 {
     abandon(job, cause);
     advance(job);
-}
-
-static uint64_t elapsed(uint64_t from, uint64_t to)
-{
-    return to > from ? to - from : 0; /* a GPU's clock is matched to ours only roughly */
-}
-
-static void record_run(struct rp_job *job, const struct rp_job_chunk *chunk)
-{
-    struct rp_engine *engine = job->client->engine;
-    const unsigned device = chunk->submission.device;
-    const uint64_t *stamps = chunk->submission.chunk.stamps;
-    /* The queue ends where the first stamp is, and each later stage at the next. */
-    for (enum rp_timed stage = RP_QUEUE; stage < RP_TIMED_END; stage++) {
-        const uint64_t spent =
-            elapsed(stage == RP_QUEUE ? chunk->scheduled_ns : stamps[stage - 1], stamps[stage]);
-        job->timings.stage_ns[stage] += spent;
-        engine->counters.stage_ns[stage] += spent;
-    }
-    job->timings.chunks++;
-    job->timings.devices |= rp_only_device(device);
-    engine->counters.chunks_by_device[device]++;
-    engine->counters.chunks++;
-    engine->counters.input_bytes += job->in_rest || job->part ? 0 : chunk->rows * job->sources[0].row_bytes;
-    engine->counters.result_bytes += chunk->submission.chunk.result.span.count * job->result.row_bytes;
-    engine->last_ran_ns[device] = stamps[RP_STAMP_END];
-    if (engine->trace)
-        rp_trace_chunk(engine->trace, job->serial, device, &chunk->submission.chunk);
-}
-
-static void record_progress(struct rp_job *job, const struct rp_job_chunk *chunk)
-{
-    struct rp_gathering *gathering = &job->gathering;
-    gathering->cost_done += rp_chunk_cost(job->route.plan, &chunk->submission.chunk);
-    if (gathering->cost_done - gathering->cost_reported >= gathering->cost / PROGRESS_REPORTS)
-        report_progress(job);
 }
 
 static rp_device_set usable_devices(const struct rp_job *job)
@@ -336,9 +270,7 @@ static void chunk_finished(struct rp_job *job, struct rp_job_chunk *chunk)
     else if (code != RP_OK)
         abandon(job, &chunk->submission.chunk.error);
     else if (chunk->submission.chunk.count)
-        record_run(job, chunk);
-    if (rp_job_gathers(job) && !rp_job_failed(job))
-        record_progress(job, chunk);
+        rp_record_run(job, chunk);
     advance(job);
 }
 

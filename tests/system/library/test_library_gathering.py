@@ -119,6 +119,18 @@ def test_a_large_stream(daemon, way):
     assert np.array_equal(np.concatenate(pieces), expected)
 
 
+def test_a_long_fold_leaves_the_connection_free(start_daemon):
+    """Left alone, it would take many minutes, and its views would fill the connection's share of the pool."""
+    daemon = start_daemon(cpu_threads=1, cpu_isa="scalar", engine_pool="16MiB", engine_chunk="128KiB")
+    with Connection(daemon.tcp_address) as pipe:
+        long_job = pipe.submit("fbp center=4 size=512 voxel=0.01 slices=0:256", np.ones((6000, 256, 8), "f4"))
+        assert not long_job.poll(300)
+        assert pipe.run("max", np.ones((3, 4), "f4"), deadline_ms=20000).shape == (3,)
+        long_job.cancel()
+        with pytest.raises(RowpipeError, match="cancelled"):
+            long_job.wait()
+
+
 def test_progress_is_told_up_to_the_end(cpu_pipe):
     told = []
     callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_double)(lambda _, done: told.append(done))
