@@ -31,7 +31,7 @@ def iradon_rate(count: int, columns: int) -> float:
 
     sinogram, angles = noise((count, columns | 1)), np.arange(count) * 180 / count
     options = {"theta": angles, "output_size": columns | 1, "circle": False}
-    (time,) = medians_ms(lambda: iradon(sinogram.T, **options))
+    (time,) = medians_ms(lambda: iradon(sinogram.T, **options))  # type: ignore[no-untyped-call]
     return count * (columns | 1) ** 2 / time / 1e6
 
 

@@ -252,7 +252,8 @@ class Session:
         )
         plan = dataclasses.replace(read_plan(answer, operands), steps=())
         warn_of([note for note in plan.notes if note not in cached.plan.notes])
-        data = np.frombuffer((ctypes.c_char * plan.nbytes).from_address(answer.array.data), plan.dtype)
+        memory = (ctypes.c_char * plan.nbytes).from_address(answer.array.data)
+        data = np.frombuffer(memoryview(memory), plan.dtype)
         if request.out is None:
             return label(data.reshape(plan.shape).copy(), Origin(plan, cached.axis, bytes(answer.timings)))
         self.memory.copier.copy(check_out(request.out, plan), data.reshape(plan.shape))
