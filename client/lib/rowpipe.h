@@ -416,6 +416,9 @@ typedef struct rowpipe_result {
     bool shape_is_guess; /* from rowpipe_explain alone: a look will settle the width of the result's planes */
     const rowpipe_finding *const *findings;
     size_t finding_count;
+
+    /* If the result's items are a volume's slices, the distance from one to the next. Otherwise 0. */
+    double slice_step;
 } rowpipe_result;
 
 /* Frees the result, and its data if the library allocated that. NULL is harmless. */

@@ -7,7 +7,7 @@
 /* The limit counts the built-in `line` and `spectrum`. Later built-in ones have room of their own, so that a
  * configuration which was within the limit stays so. */
 #define RP_PRESET_LIMIT 128
-#define RP_UNCOUNTED_PRESETS 1
+#define RP_UNCOUNTED_PRESETS 2
 #define RP_MAX_PRESETS (RP_PRESET_LIMIT + RP_UNCOUNTED_PRESETS)
 
 struct rp_preset {

@@ -217,6 +217,7 @@ struct rp_client_result *rp_result_create(Rowpipe__Reply *acceptance, const stru
         .input_reads = input_reads_of(given),
         .shape_is_guess = given->look && given->look->sets_shape,
         .gathers = given->gathers,
+        .slice_step = given->slice_step,
     };
     if (list_steps(result, input, fortran, error) && list_roles(result, error))
         return result;

@@ -175,6 +175,7 @@ class Result(ctypes.Structure):
         ("shape_is_guess", c_bool),
         ("findings", POINTER(POINTER(Finding))),
         ("finding_count", c_size_t),
+        ("slice_step", c_double),
     )
 
 

@@ -81,6 +81,7 @@ class Plan:
         return not self.total and not self.gathers
     input_reads: int = 1  # more where steps need a first look at the input, or a volume is made in slabs
     shape_is_guess: bool = False  # a first look will settle the width of the result's planes
+    slice_step: float = 0.0  # the distance between a volume's slices; 0 for any other result
     findings: Mapping[str, float] = dataclasses.field(default_factory=dict)  # by those looks, once the job has run
 
     @property
@@ -164,6 +165,7 @@ def read_plan(told: _library.Result, operands: Iterable[str]) -> Plan:
         digest=told.digest,
         input_reads=told.input_reads,
         shape_is_guess=told.shape_is_guess,
+        slice_step=told.slice_step,
         findings={decode(each.contents.name): each.contents.value for each in told.findings[: told.finding_count]},
         window=told.window,
         hop=told.hop,

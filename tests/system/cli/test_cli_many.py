@@ -239,7 +239,7 @@ def test_names_in_a_file_are_listed_completed_and_name_outputs(command, tmp_path
         ("run.h5#z", "run.h5#z"),
         ("frames.2#1", "frames.2#1.tif"),
         ("--precision f", "f32 f64"),
-        ("--dtype c", "c64 c128"),
+        ("--dtype c6", "c64 c64be"),
     ]:
         line = ["bash", "-c", script, "-", ROOT / "client/cli/completion.bash", BUILD / "rowpipe", "run", "dc"]
         assert subprocess.check_output(line + words.split(), cwd=tmp_path, env=environment()).decode() == offered + "\n"
