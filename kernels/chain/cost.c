@@ -19,6 +19,11 @@ static double values_of(const struct rp_form *form)
 
 /* A prime factor p costs each point about p / 4 butterflies, and no less than the log2(p) of a power of two.
  */
+double rp_input_work(const struct rp_step *step)
+{
+    return values_of(&step->in);
+}
+
 double rp_transform_work(const struct rp_step *step)
 {
     const double n = (double)step->transform.n;

@@ -12,6 +12,7 @@ struct rp_cost {
     rp_work *work; /* NULL counts the real values of the step's input or output, whichever has more */
 };
 
+rp_work rp_input_work;     /* the values of the input alone */
 rp_work rp_transform_work; /* n log n */
 rp_work rp_matmul_work;    /* real products */
 rp_work rp_map_work;       /* additions, or their worth in other instructions */

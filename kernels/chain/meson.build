@@ -30,6 +30,7 @@ chain_dep = declare_dependency(
       'rules_filters.c',
       'rules_map.c',
       'rules_planes.c',
+      'rules_render.c',
       'rules_rows.c',
       'rules_views.c',
       'savitzky_golay.c',

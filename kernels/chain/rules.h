@@ -49,6 +49,11 @@ bool rp_need_center(const struct rp_draft *draft, struct rp_error *error);
 /* rules_views.c */
 rp_rule rp_rule_absorb, rp_rule_rings;
 
+/* rules_render.c */
+rp_rule rp_rule_render;
+bool rp_set_up_cameras(const struct rp_step *step, const double *operand, const double *weights, void *setup,
+                       struct rp_error *error);
+
 /* rules_map.c */
 rp_rule rp_rule_map;
 

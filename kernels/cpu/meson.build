@@ -28,6 +28,7 @@ tile_sources = files(
   'polynomial.c',
   'ramp.c',
   'reduce.c',
+  'render.c',
   'resample.c',
   'stencil.c',
   'store.c',

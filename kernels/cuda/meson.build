@@ -73,7 +73,7 @@ kernel_stems = [
   'level',
   'matmul',
   'medfilt',
-  'peak2',
+  'peak2', 'render',
   'ramp',
   'unwrap2',
   'welch',

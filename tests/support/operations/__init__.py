@@ -16,6 +16,7 @@ from support.operations import (
     parts,
     planes,
     reductions,
+    render,
     resampling,
     surfaces,
     tomography,
@@ -41,5 +42,6 @@ FAMILIES = (
     surfaces,
     tomography,
     views,
+    render,
 )
 OPERATIONS = {operation.name: operation for family in FAMILIES for operation in family.OPERATIONS}
