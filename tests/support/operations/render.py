@@ -44,13 +44,7 @@ def render(r, mode="max", azimuth="0", elevation="0", size=None, low="0", high=N
     volume, is_range = r.planes, ":" in azimuth
     size, levels = int(size or diagonal(volume.shape)), (float(low), span_of(volume, low, high), float(opacity))
     pictures = [
-        shade(
-            sample(volume, *ray_positions(volume.shape, size, a, float(elevation))),
-            mode,
-            float(low),
-            span,
-            float(opacity),
-        )
+        shade(sample(volume, *ray_positions(volume.shape, size, a, float(elevation))), mode, *levels)
         for a in (np.arange(*map(float, azimuth.split(":"))) if is_range else [float(azimuth)])
     ]
     return Rows(np.concatenate(pictures), height=size, stacked=is_range)
@@ -65,11 +59,8 @@ def rays_near(step, voxels):
 def judge_picture(allowance, step):
     """A position's rounding grows with the ray's length, and moves a sample by that share of the largest voxel."""
     before, options, mode = step.before, step.options, (*step.arguments, "max")[0]
-    allowance, depth, finite = (
-        with_wraps_tied(allowance, before),
-        diagonal(before.planes.shape),
-        np.isfinite(before.data),
-    )
+    allowance = with_wraps_tied(allowance, before)
+    depth, finite = diagonal(before.planes.shape), np.isfinite(before.data)
     share = min(allowance.precision.relative * depth / 10, MOST_SHARE)
     error = np.nan_to_num(each_value(allowance, before), posinf=0).max()
     rounding = share * np.abs(before.data[finite]).max(initial=0)
