@@ -248,7 +248,7 @@ static bool compute_step(struct inspector *inspector, rowpipe_array *values, boo
     bool done;
     if (inspector->total.data)
         done = run_after_total(&job, values, error);
-    else if (plan->total && inspector->total.rank)
+    else if (plan->total && inspector->total.rank && plan->input_reads == 1)
         done = run_total(inspector, &job, plan, values, error);
     else
         done = run(&job, *is_total ? NULL : &inspector->row, values, error);

@@ -507,7 +507,8 @@ rowpipe_interest rowpipe_connection_interest(const rowpipe_connection *connectio
 typedef struct rowpipe_stream {
     size_t size;
     void *context;
-    /* Optional. Told what the result will be, without data, before any piece. A retry does not repeat it. */
+    /* Optional. Told what the result will be, without data, before any piece of it. A retry does not repeat
+     * it. Only first looks read before this. */
     bool (*begin)(void *context, const rowpipe_result *result, rowpipe_error *error);
     /* Fills `piece` with these rows of the input. */
     bool (*read)(void *context, uint64_t first_row, uint64_t rows, void *piece, rowpipe_error *error);

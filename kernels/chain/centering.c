@@ -12,7 +12,8 @@
 
 #define COARSEST_BINS 256
 #define REFINEMENT 4          /* of the bins' width, from one level to the next */
-#define LEVEL_PAIRS (1 << 22) /* about the most that a level compares, which bounds its views */
+#define LEVEL_PAIRS (1 << 21) /* about the most that a level compares, which bounds its views */
+#define BLEND_PAIRS 16        /* to find a bin's opposite views costs about as much as so many */
 #define LEAST_VIEWS 16
 #define MOST_VIEWS 256
 #define LEAST_OVERLAP_BINS 6
@@ -20,7 +21,10 @@
 
 /* A misfit is 0 where the pairs are equal, and 1 where they are unrelated. */
 #define DOUBTFUL_MISFIT 0.25
+/* Noise adds to the misfit of either direction. A full turn compares the same rays for both, so less will do.
+ */
 #define MUCH_BETTER 0.6
+#define MUCH_BETTER_IN_FULL_TURN 0.85
 #define LEAST_TELLING_MISFIT 1e-5
 /* Of the sinogram's variance. Pairs that vary less, as in the air beside the object, tell nothing. */
 #define LEAST_CONTRAST 1e-3
@@ -182,7 +186,7 @@ static void compare_pairs(const struct level *level, uint64_t view, const struct
 static void compare_views(const struct search *search, const struct level *level,
                           struct agreement *agreements)
 {
-    const uint64_t pairs_in_view = (uint64_t)(level->bins * (level->last - level->first + 1));
+    const uint64_t pairs_in_view = (uint64_t)(level->bins * (level->last - level->first + BLEND_PAIRS));
     const uint64_t views =
         rp_min(search->facing_count, rp_min(rp_max(LEVEL_PAIRS / pairs_in_view, LEAST_VIEWS), MOST_VIEWS));
     uint64_t hints[MOST_VIEWS] = {0};
@@ -278,10 +282,12 @@ void rp_find_center(const struct rp_geometry *geometry, void *work, double value
     struct best best = {middle, 1};
     if (isnormal(search.variance)) {
         best = search_levels(&search, fan_step_of(scan));
+        const double share =
+            search.circle.gap_after == search.circle.count ? MUCH_BETTER_IN_FULL_TURN : MUCH_BETTER;
         /* To turn the other way is to mirror the fan. Parallel beams cannot tell. */
         if (scan->inverse_sod != 0 && best.misfit > LEAST_TELLING_MISFIT)
             values[RP_CENTER_REVERSED] =
-                search_levels(&search, -fan_step_of(scan)).misfit < MUCH_BETTER * best.misfit;
+                search_levels(&search, -fan_step_of(scan)).misfit < share * best.misfit;
         values[RP_CENTER_COUNTS] = looks_like_counts(&search, mean);
     }
     values[RP_CENTER_DOUBTFUL] = best.is_at_end || best.misfit > DOUBTFUL_MISFIT;

@@ -342,7 +342,8 @@ class Connection:
                 begin(coming[0])
 
         def on_read(first, rows, address):
-            read(first, rows, piece_at(address, rows * math.prod(shape[each] for each in coming[0].input_axes), dtype))
+            axes = axis if isinstance(axis, tuple) else (axis,)
+            read(first, rows, piece_at(address, rows * math.prod(shape[each] for each in axes), dtype))
 
         def on_write(first, rows, address):
             write(first, rows, piece_at(address, rows * coming[0].row_length, coming[0].dtype))

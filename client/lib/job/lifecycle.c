@@ -66,7 +66,7 @@ static bool describe(rowpipe_job *job, const struct rp_job_arguments *arguments,
     job->slab_first = arguments->slab.first;
     job->slab_count = arguments->slab.count;
     job->deadline_ns = arguments->deadline_ns;
-    job->reads_once = arguments->reads_once || arguments->rows || options->partial || options->origin;
+    job->reads_once = arguments->reads_once || options->partial || options->origin;
     if (arguments->rows) {
         job->first_row = arguments->rows->first;
         job->end_row = job->first_row + arguments->rows->count;

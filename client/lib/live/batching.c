@@ -168,8 +168,13 @@ static bool make_plan(struct rp_batching *batching, struct rp_error *error)
 {
     rowpipe_job_options *options = &batching->options;
     rowpipe_error failure;
-    const rowpipe_result *plan = batching->plan = rowpipe_explain(
-        batching->connection, batching->chain, &batching->input, batching->axis, options, &failure);
+    const struct rp_job_arguments arguments = {.kind = RP_JOB_EXPLAIN,
+                                               .chain = batching->chain,
+                                               .input = &batching->input,
+                                               .axis = batching->axis,
+                                               .options = options,
+                                               .reads_once = true};
+    const rowpipe_result *plan = batching->plan = rp_run_job(batching->connection, &arguments, &failure);
     if (!plan)
         return fail_to_plan(batching, &failure, error);
     if (plan->gathers)

@@ -99,8 +99,7 @@ rowpipe_live *rowpipe_live_open(rowpipe_connection *connection, const char *chai
         (void)rp_out_of_memory(&failure);
         return rp_export_error(&failure, error);
     }
-    const struct rp_job_arguments arguments = {RP_JOB_EXPLAIN, chain,   input,
-                                               axis,           options, .reads_once = true};
+    const struct rp_job_arguments arguments = {RP_JOB_EXPLAIN, chain, input, axis, options};
     live->began_ns = rp_now_ns();
     if (rp_segments_init(&live->segments, &failure) &&
         rp_batching_init(&live->batching, connection, &arguments, &failure) &&

@@ -84,7 +84,6 @@ static bool look_at_operand(struct looking *looking, const Rowpipe__Look *look, 
     sequel->input = rp_operand_array(&whole->operands[number]);
     sequel->arguments.kind = RP_JOB_IN_MEMORY;
     sequel->arguments.axis = look->axis;
-    sequel->arguments.rows = NULL;
     sequel->options.planes = look->planes;
     sequel->options.down_axis = look->down_axis;
     sequel->options.origin = NULL;
@@ -105,6 +104,7 @@ static bool start_look(struct looking *looking, struct rp_error *error)
     const rowpipe_type type = whole->result->exported.array.type;
     sequel->options.precision =
         type == ROWPIPE_F64 || type == ROWPIPE_C128 ? ROWPIPE_PRECISION_F64 : ROWPIPE_PRECISION_F32;
+    sequel->arguments.rows = NULL;
     sequel->options.result = NULL;
     sequel->options.result_size = sequel->options.digest = 0;
     sequel->options.partial = false;

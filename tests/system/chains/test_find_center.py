@@ -1,17 +1,25 @@
+import h5py
 import numpy as np
 import pytest
+import tifffile
 
 from support.cases import check
 from support.library import RowpipeError
 from support.phantoms import project
 
-SHAPES = [(1, (0.04, -0.02, 0), (0.3, 0.24, 3)), (2, (-0.1, 0.08, 0.02), (0.06, 0.05, 0.3)), (-0.6, (0.15, 0.05, 0), (0.04, 0.09, 0.4))]
+SHAPES = [
+    (1, (0.04, -0.02, 0), (0.3, 0.24, 3)),
+    (2, (-0.1, 0.08, 0.02), (0.06, 0.05, 0.3)),
+    (-0.6, (0.15, 0.05, 0), (0.04, 0.09, 0.4)),
+]
 CONE = {"sod": 250, "sdd": 400}
 
 
 def scan(angles, center, width=96, height=1, size=96, **geometry):
     shrink = geometry.get("sod", 1) / geometry.get("sdd", 1)
-    shapes = [(density, np.multiply(at, size * shrink), np.multiply(axes, size * shrink)) for density, at, axes in SHAPES]
+    shapes = [
+        (density, np.multiply(at, size * shrink), np.multiply(axes, size * shrink)) for density, at, axes in SHAPES
+    ]
     return project(shapes, angles, height, width, center=center, **geometry).astype("f4")
 
 
@@ -103,3 +111,21 @@ def test_the_size_of_a_displaced_scan_follows_its_axis(pipe):
 def test_views_that_never_face_one_another(pipe):
     with pytest.raises(RowpipeError, match="no two views face one another; give its column as center="):
         pipe.run("fbp arc=120", scan(evenly(120), 47.5))
+
+
+def test_the_tooth(pipe, data_dir):
+    with h5py.File(data_dir / "tooth/tooth.h5") as file:
+        views, flats, darks, angles = (
+            file["exchange"][name][:] for name in ("data", "data_white", "data_dark", "theta")
+        )
+    operands = {"flats": flats, "darks": darks, "angles": angles}
+    found = pipe.run("absorb @flats dark=@darks | rings | center angles=@angles", views, operands=operands).data
+    assert found.tolist() == [pytest.approx(295.85, abs=0.1), 0, 0, 0]
+    assert find(pipe, views, angles)[1] == {"counts"}
+
+
+@pytest.mark.parametrize("arc", [-360, 360])
+def test_the_fuse(pipe, data_dir, arc):
+    chain = f"absorb 255 dark=21 | center sod=70 sdd=112 pixel=0.044 arc={arc} middle=27.5"
+    found = pipe.run(chain, tifffile.imread(data_dir / "conebeam/projections.tif")).data
+    assert found.tolist() == [pytest.approx(52.8, abs=0.1), 0, arc > 0, 0]

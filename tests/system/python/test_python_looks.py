@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+
+import rowpipe
+from support.phantoms import project
+from support.reference import run
+
+SHAPES = [(0.02, (2, -1, 0), (18, 14, 30)), (0.05, (-6, 4, 0), (4, 3, 9))]
+ANGLES = np.arange(90) * 4.0
+VIEWS = project(SHAPES, ANGLES, 4, 48, center=22.3).astype("f4")
+
+
+@pytest.fixture
+def pipe(daemon):
+    with rowpipe.connect(daemon.address) as opened:
+        yield opened
+
+
+def test_findings_come_with_each_result(pipe):
+    for center in 22.3, 22.3, 25.1:  # the plan is remembered, but not what was found
+        views = project(SHAPES, ANGLES, 4, 48, center=center).astype("f4")
+        assert pipe.run("fbp arc=360", views).findings == {"center": pytest.approx(center, abs=0.25)}
+    assert pipe.run("fbp arc=360 center=22", VIEWS).findings == {}
+
+
+def test_a_note_from_a_look_is_a_warning(pipe):
+    with pytest.warns(rowpipe.NoteWarning, match="look like counts"):
+        pipe.run("fbp arc=360", 4000 * np.exp(-VIEWS))
+
+
+def test_a_shape_that_depends_on_the_axis(pipe):
+    views = project(SHAPES, ANGLES, 4, 32, center=6.2).astype("f4")
+    assert pipe.explain("fbp displaced=yes", views).shape_is_guess
+    volume = pipe.run("fbp displaced=yes", views)
+    np.testing.assert_array_equal(volume, pipe.run(f"fbp displaced=yes center={volume.findings['center']:.7g}", views))
+    out = np.empty_like(volume)
+    assert pipe.run("fbp displaced=yes", views, out=out) is out
+    np.testing.assert_array_equal(out, volume)
+
+
+def test_an_inspection_looks_at_all_views(pipe):
+    steps = pipe.inspect("rings | total mean | abs", VIEWS, row=7).steps
+    np.testing.assert_allclose(steps[1].values, run("rings", VIEWS)[7], atol=1e-5)
+    np.testing.assert_allclose(steps[-1].values, run("rings | total mean | abs", VIEWS), atol=1e-5)
+
+
+def test_live_input_is_told_how_to_find_the_stripes(pipe):
+    with pytest.raises(rowpipe.InvalidError, match=r"total mean \| medfilt 9 residual=yes"):
+        list(pipe.stream("rings", iter(VIEWS)))
