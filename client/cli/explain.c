@@ -37,11 +37,11 @@ static json_t *plan_json(const rowpipe_array *input, const struct operands *oper
     json_t *halo =
         json_pack("{sI sI}", "before", (json_int_t)plan->halo_before, "after", (json_int_t)plan->halo_after);
     static const char *const totals[] = {[ROWPIPE_TOTAL_SUM] = "sum", [ROWPIPE_TOTAL_MEAN] = "mean"};
-    return json_pack("{so so so so sb ss? sI}", "input",
+    return json_pack("{so so so so sb ss? sb si sI}", "input",
                      json_merge(json_describe(input), json_planes(plan->input_axes, 0, 1)), "operands",
                      operands_json(operands, plan), "steps", steps, "halo", halo, "row_order_matters",
-                     plan->row_order_matters, "total", totals[plan->total], "chunk_rows",
-                     (json_int_t)plan->chunk_rows);
+                     plan->row_order_matters, "total", totals[plan->total], "gathers", plan->gathers,
+                     "input_reads", (int)plan->input_reads, "chunk_rows", (json_int_t)plan->chunk_rows);
 }
 
 static void describe_columns(const rowpipe_step *step, char *text, size_t size)
@@ -112,6 +112,16 @@ static void print_plan(const rowpipe_array *input, const struct operands *operan
     if (plan->halo_before || plan->halo_after)
         printf("Each chunk travels with a halo of %ss: %" PRIu64 " before it and %" PRIu64 " after.\n", noun,
                plan->halo_before, plan->halo_after);
+    if (plan->gathers)
+        printf("All the %ss are gathered on a device before any result leaves it.\n", noun);
+    if (is_volume(plan))
+        printf("A voxel is %.6g x %.6g x %.6g, by slice, down and across.\n", plan->slice_step,
+               plan->down_step, plan->step);
+    if (plan->input_reads > 1)
+        printf("The input is read %u times, for first looks and for any slabs.\n", plan->input_reads);
+    if (plan->shape_is_guess)
+        puts(
+            "The volume's width depends on the axis, which is yet to be found; center= or size= settles it.");
 }
 
 /* ---- The picture ---- */

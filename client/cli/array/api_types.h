@@ -52,6 +52,12 @@ static inline bool has_named_axis(const rowpipe_result *result)
            result->column_count == result->array.shape[result->axes.across];
 }
 
+/* Whether it is (slices, down, across), with a known size of voxel. */
+static inline bool is_volume(const rowpipe_result *result)
+{
+    return result->slice_step > 0 && result->array.rank == 3 && result->height && !result->column_count;
+}
+
 /* What the job's input is made of. */
 static inline const char *item_noun(const rowpipe_result *plan)
 {

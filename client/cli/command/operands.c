@@ -57,19 +57,36 @@ bool operands_is_missing(const rowpipe_error *refusal, char name[RP_MAX_NAME + 1
     return rp_check_name(name, "operand", &(struct rp_error){0});
 }
 
+static struct reader *open_found(struct operands *operands, size_t index, struct rp_error *error)
+{
+    struct found_operand *found = &operands->found[index];
+    stpcpy(stpcpy(stpcpy(found->path, "-#"), found->name), found->index.text);
+    return reader_open(&operands->inputs[index], error);
+}
+
 bool operands_find(struct operands *operands, const char *name, const struct reader *input,
-                   struct rp_error *error)
+                   struct rp_axes axes, struct rp_error *error)
 {
     const size_t index = operands->count;
     if (index == ROWPIPE_MAX_OPERANDS)
         return rp_fail(error, RP_LIMIT, "a job brings at most %d operands", ROWPIPE_MAX_OPERANDS);
-    char *path = operands->found_paths[index];
-    snprintf(path, sizeof *operands->found_paths, "-#%s", name);
-    operands->inputs[index] = (struct input_spec){
-        .path = path, .copy = &input->source.file, .limit = input->limit, .counter = operands->counter};
-    if (!(operands->readers[index] = reader_open(&operands->inputs[index], error)))
+    struct found_operand *found = &operands->found[index];
+    *found = (struct found_operand){0};
+    snprintf(found->name, sizeof found->name, "%s", name);
+    operands->inputs[index] = (struct input_spec){.path = found->path,
+                                                  .copy = &input->source.file,
+                                                  .limit = input->limit,
+                                                  .counter = operands->counter};
+    struct reader *reader = open_found(operands, index, error);
+    if (reader && input->index.count)
+        found->index = scan_part_index(&input->part, axes, name, &reader->part.shape);
+    if (found->index.text[0]) {
+        reader_close(reader);
+        reader = open_found(operands, index, error);
+    }
+    if (!(operands->readers[index] = reader))
         return false;
-    operands->list[index] = (rowpipe_operand){path + strlen("-#"), operands->readers[index]->array};
+    operands->list[index] = (rowpipe_operand){found->name, reader->array};
     operands->prepared[index] = false;
     operands->count++;
     return true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/cli/command/arguments.h"
+#include "client/cli/command/scan_parts.h"
 #include "client/cli/formats/reader.h"
 
 struct operands {
@@ -14,7 +15,11 @@ struct operands {
     struct reader *readers[ROWPIPE_MAX_OPERANDS];
     struct input_spec inputs[ROWPIPE_MAX_OPERANDS];
     struct source *copies[ROWPIPE_MAX_OPERANDS];
-    char found_paths[ROWPIPE_MAX_OPERANDS][sizeof "-#" + RP_MAX_NAME];
+    struct found_operand {
+        char name[RP_MAX_NAME + 1];
+        struct index_text index;
+        char path[sizeof "-#" + RP_MAX_NAME + sizeof(struct index_text)];
+    } found[ROWPIPE_MAX_OPERANDS];
     struct rp_notes notes_on_copies;
     bool prepared[ROWPIPE_MAX_OPERANDS]; /* a reader is prepared only once */
 };
@@ -26,10 +31,10 @@ bool operands_open(struct operands *operands, const struct arguments *arguments,
  * since a preset may be what names it. */
 bool operands_is_missing(const rowpipe_error *refusal, char name[RP_MAX_NAME + 1]);
 
-/* Adds the array of that name in the input's own file, as if by --with NAME=FILE#NAME. Drop it before the
- * input is closed. */
+/* Adds the array of that name in the input's own file, as if by --with NAME=FILE#NAME, with any index that
+ * scan_parts.h gives it. Drop it before the input is closed. */
 bool operands_find(struct operands *operands, const char *name, const struct reader *input,
-                   struct rp_error *error);
+                   struct rp_axes axes, struct rp_error *error);
 void operands_drop_found(struct operands *operands);
 
 /* Harmless on a zeroed struct. */

@@ -31,14 +31,14 @@ static void draw(const struct progress *progress)
     const uint64_t began_ns = counter->began_ns;
     const double seconds = (double)(rp_now_ns() - began_ns + 1) / 1e9;
     const double done = (double)counter->done, total = (double)counter->total, rate = done / seconds;
-    if (done == 0)
-        print_progress("%s%s, %s so far", progress->prefix, activity, duration_text(seconds).text);
-    else if (done >= total)
-        print_progress("%s%s, %.1f MB/s, %s so far", progress->prefix, activity, rate / 1e6,
-                       duration_text(seconds).text);
+    char speed[32] = "";
+    if (done > 0 && !counter->is_estimate)
+        snprintf(speed, sizeof speed, ", %.1f MB/s", rate / 1e6);
+    if (done == 0 || done >= total)
+        print_progress("%s%s%s, %s so far", progress->prefix, activity, speed, duration_text(seconds).text);
     else
-        print_progress("%s%s [%-*.*s] %2d%%, %.1f MB/s, %s left", progress->prefix, activity, BAR_WIDTH,
-                       (int)(BAR_WIDTH * done / total), full, (int)(100 * done / total), rate / 1e6,
+        print_progress("%s%s [%-*.*s] %2d%%%s, %s left", progress->prefix, activity, BAR_WIDTH,
+                       (int)(BAR_WIDTH * done / total), full, (int)(100 * done / total), speed,
                        duration_text(ceil((total - done) / rate)).text);
 }
 

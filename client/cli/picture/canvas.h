@@ -29,6 +29,13 @@ struct plot {
 
 extern const struct plot map_plot, line_plot, number_plot;
 
+/* Near `wanted`, and a whole number of pixels for each sample if the samples fit. */
+double map_pixels_per_sample(uint64_t count, double wanted);
+
+/* The first panel of each figure, with one colour bar after the last box. */
+bool map_draw_together(cairo_t *cairo, const struct rectangle *boxes, const struct figure *figures,
+                       size_t count, struct rp_error *error);
+
 void canvas_colour(cairo_t *cairo, uint32_t colour);
 void canvas_fill(cairo_t *cairo, struct rectangle box, uint32_t colour);
 

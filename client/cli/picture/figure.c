@@ -16,7 +16,7 @@ enum {
     WINDOW_BYTES = 64 * 1024,
 };
 
-static struct axis axis_of(const struct output *output, unsigned number)
+struct axis figure_axis(const struct output *output, unsigned number)
 {
     const rowpipe_result *result = output->result;
     const rowpipe_array *array = &result->array;
@@ -94,12 +94,12 @@ static bool plan_few_planes(struct figure *figure, const struct output *output)
     struct axis planes = {0};
     for (unsigned number = 0; number < result->array.rank; number++)
         if (!rp_axes_include(axes_of(result->axes), number) && result->array.shape[number] > 1)
-            planes = axis_of(output, number);
+            planes = figure_axis(output, number);
     if (planes.count > FEW_PLANES || planes.count * result->row_length != figure->sample_count)
         return false;
     figure->kind = FIGURE_MAP;
-    figure->down = axis_of(output, rp_min(result->axes.down, result->axes.across));
-    figure->across = axis_of(output, rp_max(result->axes.down, result->axes.across));
+    figure->down = figure_axis(output, rp_min(result->axes.down, result->axes.across));
+    figure->across = figure_axis(output, rp_max(result->axes.down, result->axes.across));
     add_panels_along(figure, planes, "plane");
     return true;
 }
@@ -121,7 +121,7 @@ bool figure_plan(struct figure *figure, const struct output *output, struct rp_e
     unsigned axis_count = 0;
     bool rows_run_across = false, rows_run_down = false;
     for (unsigned number = 0; number < array->rank; number++) {
-        const struct axis axis = axis_of(output, number);
+        const struct axis axis = figure_axis(output, number);
         const bool is_row_axis = result->axes.count && number == result->axes.across;
         if (is_row_axis && has_named_axis(result)) {
             column_stride = axis.stride;
@@ -150,6 +150,22 @@ bool figure_plan(struct figure *figure, const struct output *output, struct rp_e
     for (size_t column = 0; column < rp_max(result->column_count, 1); column++)
         add_panels(figure, column * column_stride, result->column_count ? result->columns[column] : "");
     return true;
+}
+
+void figure_plan_map(struct figure *figure, const struct output *output, struct axis down, struct axis across,
+                     uint64_t first)
+{
+    down.stride = across.count;
+    across.stride = 1;
+    *figure = (struct figure){
+        .kind = FIGURE_MAP,
+        .type = type_of(&output->result->array),
+        .sample_count = first + down.count * across.count,
+        .across = across,
+        .down = down,
+        .options = output->picture,
+    };
+    add_panel(figure, first, rp_type_is_complex(figure->type) ? PART_MAGNITUDE : PART_REAL, "");
 }
 
 bool figure_is_of_integers(const struct figure *figure)

@@ -39,6 +39,13 @@ struct figure {
 /* Fails, with advice, for a result that no picture can show. */
 bool figure_plan(struct figure *figure, const struct output *output, struct rp_error *error);
 
+/* One of the result's axes. */
+struct axis figure_axis(const struct output *output, unsigned number);
+
+/* A lone map of part of the result, which the caller has put in C order from the sample `first` on. */
+void figure_plan_map(struct figure *figure, const struct output *output, struct axis down, struct axis across,
+                     uint64_t first);
+
 bool figure_is_of_integers(const struct figure *figure);
 
 /* Of a map. One that is much longer than it is wide is stretched instead. */

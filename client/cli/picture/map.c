@@ -20,8 +20,7 @@ enum {
 static const double outlying_share = 0.01; /* of the cells, at each end */
 static const double near_enough = 0.25;    /* an extreme this near, as a part of the range, is no outlier */
 
-/* Near `wanted`, and a whole number of pixels for each sample if the samples fit. */
-static double pixels_per_sample(uint64_t count, double wanted)
+double map_pixels_per_sample(uint64_t count, double wanted)
 {
     const double pixels = wanted / (double)count;
     return pixels >= 0.75 ? round(pixels) : pixels;
@@ -35,8 +34,8 @@ static struct rectangle measure(const struct figure *figure, unsigned *per_row)
     const uint64_t width = figure->across.count, height = figure->down.count;
     const double side = panels == 1 ? LONE_SIDE : SHARED_SIDE;
     const bool square = figure_has_square_samples(figure);
-    const double across = pixels_per_sample(square ? rp_max(width, height) : width, side);
-    const double down = square ? across : pixels_per_sample(height, 0.75 * side);
+    const double across = map_pixels_per_sample(square ? rp_max(width, height) : width, side);
+    const double down = square ? across : map_pixels_per_sample(height, 0.75 * side);
     return (struct rectangle){0, 0, (int)lround(across * (double)width), (int)lround(down * (double)height)};
 }
 
@@ -46,9 +45,10 @@ struct map_cell {
     uint32_t finite, nans, above, below;
 };
 
+/* The cells of one panel, or of several that share their colours. */
 struct map {
-    unsigned width, height; /* in cells */
     struct map_cell *cells;
+    size_t cell_count, first_cell; /* the second is that of the panel at hand */
     const struct picture_options *options;
     bool of_angles;
     uint64_t nans;
@@ -58,10 +58,16 @@ struct map {
     struct colour_scale colours;
 };
 
+static struct rectangle cells_in(struct rectangle box, const struct figure *figure)
+{
+    return (struct rectangle){0, 0, (int)rp_min(figure->across.count, box.width),
+                              (int)rp_min(figure->down.count, box.height)};
+}
+
 static void add_value(void *context, size_t number, double value)
 {
     struct map *map = context;
-    struct map_cell *cell = &map->cells[number];
+    struct map_cell *cell = &map->cells[map->first_cell + number];
     map->nans += isnan(value) != 0;
     map->least = value < map->least ? value : map->least;
     map->most = value > map->most ? value : map->most;
@@ -121,13 +127,12 @@ static struct range choose_range(const struct picture_options *options, const do
 
 static bool find_range(struct map *map, struct rp_error *error)
 {
-    const size_t cell_count = (size_t)map->width * map->height;
-    double *finite = malloc(cell_count * sizeof *finite);
+    double *finite = malloc(map->cell_count * sizeof *finite);
     if (!finite)
         return rp_out_of_memory(error);
     size_t count = 0;
     double least = INFINITY, most = -INFINITY;
-    for (size_t each = 0; each < cell_count; each++) {
+    for (size_t each = 0; each < map->cell_count; each++) {
         const double value = value_of(map, each);
         least = fmin(least, value);
         most = fmax(most, value);
@@ -142,7 +147,7 @@ static bool find_range(struct map *map, struct rp_error *error)
     return true;
 }
 
-static void paint_cells(cairo_t *cairo, struct rectangle box, const struct map *map)
+static void paint_cells(cairo_t *cairo, struct rectangle box, struct rectangle cells, const struct map *map)
 {
     cairo_surface_t *surface = cairo_get_target(cairo);
     cairo_surface_flush(surface);
@@ -150,7 +155,8 @@ static void paint_cells(cairo_t *cairo, struct rectangle box, const struct map *
     const size_t stride = cairo_image_surface_get_stride(surface) / sizeof *pixels;
     for (size_t y = 0; y < (size_t)box.height; y++) {
         for (size_t x = 0; x < (size_t)box.width; x++) {
-            const size_t cell = y * map->height / box.height * map->width + x * map->width / box.width;
+            const size_t cell =
+                map->first_cell + y * cells.height / box.height * cells.width + x * cells.width / box.width;
             pixels[(box.y + y) * stride + box.x + x] =
                 colour_at(&map->colours, range_place(map->range, value_of(map, cell)));
         }
@@ -217,39 +223,72 @@ static void draw_axis(cairo_t *cairo, struct rectangle box, enum side side, cons
     canvas_ruler(cairo, box, side, &ticks, axis->label);
 }
 
-static bool draw(cairo_t *cairo, struct rectangle box, const struct figure *figure,
-                 const struct figure_panel *panel, struct rp_error *error)
+static size_t area_of(struct rectangle cells)
 {
+    return (size_t)cells.width * cells.height;
+}
+
+/* Draws that panel of each figure. */
+static bool draw_panels(cairo_t *cairo, const struct rectangle *boxes, const struct figure *figures,
+                        size_t count, size_t number, struct rp_error *error)
+{
+    const struct figure_panel *panel = &figures->panels[number];
     struct map map = {
-        .width = rp_min(figure->across.count, box.width),
-        .height = rp_min(figure->down.count, box.height),
         .options = &panel->options,
         .of_angles = panel->part == PART_PHASE,
         .least = INFINITY,
         .most = -INFINITY,
         .range = {-M_PI, M_PI},
     };
-    if (!(map.cells = calloc((size_t)map.width * map.height, sizeof *map.cells)))
-        return rp_out_of_memory(error);
-    const bool ready = figure_scan(figure, panel, map.width, map.height, add_value, &map, error) &&
-                       (map.of_angles || find_range(&map, error));
-    if (ready) {
-        colour_scale_init(&map.colours, panel->options.grey ? PALETTE_GREY
-                                        : map.of_angles     ? PALETTE_CIRCLING
-                                                            : PALETTE_RISING);
-        paint_cells(cairo, box, &map);
-        canvas_frame(cairo, box);
-        draw_axis(cairo, box, SIDE_BOTTOM, &figure->across);
-        draw_axis(cairo, box, SIDE_LEFT, &figure->down);
-        if (figure->panel_count > 1 && !figure->heading)
-            canvas_heading(cairo, box, panel->name);
-        if (map.nans < figure->across.count * figure->down.count)
-            draw_bar(cairo, box, &map, figure_is_of_integers(figure), panel->name);
-        if (map.nans)
-            draw_nan_legend(cairo, box, map.nans, map.colours.nan);
+    struct rectangle beside_bar = boxes[count - 1];
+    uint64_t samples = 0;
+    for (size_t each = 0; each < count; each++) {
+        map.cell_count += area_of(cells_in(boxes[each], &figures[each]));
+        samples += figures[each].across.count * figures[each].down.count;
+        beside_bar.height = (int)rp_max(beside_bar.height, boxes[each].height);
     }
+    bool ready = (map.cells = calloc(map.cell_count, sizeof *map.cells)) || rp_out_of_memory(error);
+    for (size_t each = 0; ready && each < count; each++) {
+        const struct figure *figure = &figures[each];
+        const struct rectangle cells = cells_in(boxes[each], figure);
+        ready =
+            figure_scan(figure, &figure->panels[number], cells.width, cells.height, add_value, &map, error);
+        map.first_cell += area_of(cells);
+    }
+    ready = ready && (map.of_angles || find_range(&map, error));
+
+    colour_scale_init(&map.colours, panel->options.grey ? PALETTE_GREY
+                                    : map.of_angles     ? PALETTE_CIRCLING
+                                                        : PALETTE_RISING);
+    map.first_cell = 0;
+    for (size_t each = 0; ready && each < count; each++) {
+        const struct rectangle box = boxes[each], cells = cells_in(box, &figures[each]);
+        paint_cells(cairo, box, cells, &map);
+        canvas_frame(cairo, box);
+        draw_axis(cairo, box, SIDE_BOTTOM, &figures[each].across);
+        draw_axis(cairo, box, SIDE_LEFT, &figures[each].down);
+        map.first_cell += area_of(cells);
+    }
+    if (ready && map.nans < samples)
+        draw_bar(cairo, beside_bar, &map, figure_is_of_integers(figures), panel->name);
+    if (ready && map.nans)
+        draw_nan_legend(cairo, beside_bar, map.nans, map.colours.nan);
     free(map.cells);
     return ready;
+}
+
+bool map_draw_together(cairo_t *cairo, const struct rectangle *boxes, const struct figure *figures,
+                       size_t count, struct rp_error *error)
+{
+    return draw_panels(cairo, boxes, figures, count, 0, error);
+}
+
+static bool draw(cairo_t *cairo, struct rectangle box, const struct figure *figure,
+                 const struct figure_panel *panel, struct rp_error *error)
+{
+    if (figure->panel_count > 1 && !figure->heading)
+        canvas_heading(cairo, box, panel->name);
+    return draw_panels(cairo, &box, figure, 1, (size_t)(panel - figure->panels), error);
 }
 
 const struct plot map_plot = {.margin_right = 184, .measure = measure, .draw = draw};

@@ -2,6 +2,7 @@
 #include "client/cli/array/api_types.h"
 #include "client/cli/array/flat.h"
 #include "client/cli/picture/paper.h"
+#include "client/cli/picture/volume.h"
 #include "common/util.h"
 
 enum { HEADING_GAP = 16 }; /* between the title and the panels' own headings */
@@ -42,6 +43,9 @@ static bool encode(struct writer *writer, const struct file *samples, struct rp_
 
 static bool begin_writing(struct writer *writer, struct rp_error *error)
 {
+    const rowpipe_result *result = writer->output.result;
+    if (is_volume(result) && result->array.shape[0] > 1)
+        return volume_begin_drawing(writer, error);
     struct figure figure;
     if (figure_plan(&figure, &writer->output, error))
         return flat_begin_encoding(writer, encode, error);

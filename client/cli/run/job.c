@@ -7,7 +7,10 @@
 #include "client/cli/array/api_types.h"
 #include "client/cli/run/planning.h"
 
-enum { MOST_READ_THREADS = 8 }; /* by default: together they keep up with a GPU's bus */
+enum {
+    MOST_READ_THREADS = 8, /* by default: together they keep up with a GPU's bus */
+    GATHERING_READS = 4,   /* the progress bar takes a step that gathers to last as long as so many reads */
+};
 
 static bool pass_failure(const struct rp_error *failure, rowpipe_error *error)
 {
@@ -44,10 +47,33 @@ static struct rp_layout input_layout(const struct file_job *job)
     return rp_item_layout(&shape, job->axes, job->input.fortran);
 }
 
+/* One bar covers the first looks, by what they read, and then the job itself. */
+static void start_progress(const struct file_job *job)
+{
+    const rowpipe_result *plan = job->plan;
+    struct progress_counter *counter = counter_of(job);
+    const uint64_t reads = plan->input_reads + (plan->gathers ? GATHERING_READS : 0);
+    counter_start(counter, "running", reads * rowpipe_array_bytes(&job->input));
+    counter->is_estimate = reads > 1;
+}
+
+/* The library's figure covers a job that gathers, with its looks and slabs. */
+static void show_progress(void *context, double done)
+{
+    const struct file_job *job = context;
+    struct progress_counter *counter = counter_of(job);
+    if (!job->is_looking)
+        counter->done = rp_max(job->looked_bytes, (uint64_t)(done * (double)counter->total));
+}
+
 static bool read_piece(void *context, uint64_t first_row, uint64_t rows, void *piece, rowpipe_error *error)
 {
     struct file_job *job = context;
-    counter_of(job)->done = first_row * input_layout(job).length * rp_type_size(type_of(&job->input));
+    const uint64_t row_bytes = input_layout(job).length * rp_type_size(type_of(&job->input));
+    if (job->is_looking)
+        counter_add(counter_of(job), rows * row_bytes);
+    else if (!job->plan->gathers || job->scattered)
+        counter_of(job)->done = job->looked_bytes + first_row * row_bytes;
     return read_from(job, job->reader, first_row, rows, piece, error);
 }
 
@@ -74,23 +100,19 @@ static bool write_piece(void *context, uint64_t first_row, uint64_t rows, const 
 
 static bool same_plan(const rowpipe_result *a, const rowpipe_result *b)
 {
-    bool same = a->digest == b->digest && a->chunk_rows == b->chunk_rows && a->row_length == b->row_length &&
-                a->array.type == b->array.type && a->array.rank == b->array.rank && a->total == b->total &&
-                a->height == b->height && a->halo_before == b->halo_before && a->halo_after == b->halo_after;
+    bool same = a->digest == b->digest && a->row_length == b->row_length && a->array.type == b->array.type &&
+                a->array.rank == b->array.rank && a->total == b->total && a->height == b->height &&
+                a->halo_before == b->halo_before && a->halo_after == b->halo_after;
     for (size_t each = 0; same && each < a->role_count; each++)
         same = a->roles[each]->shared == b->roles[each]->shared &&
                a->roles[each]->streamed_length == b->roles[each]->streamed_length;
     return same;
 }
 
-/* The readers and the writers were made ready for the plan. Since then, a preset or the daemon itself may
- * have been replaced. */
-static bool check_plan(void *context, const rowpipe_result *result, rowpipe_error *error)
+/* Even to show what becomes of one. */
+static bool reads_all_rows(const rowpipe_result *plan)
 {
-    struct file_job *job = context;
-    if (same_plan(job->plan, result))
-        return true;
-    return pass_failure(&(struct rp_error){RP_UNAVAILABLE, "the daemon changed its plan for the job"}, error);
+    return plan->total || plan->gathers || plan->input_reads > 1;
 }
 
 /* Of an array that has an item along these axes for each of the input's. */
@@ -103,10 +125,20 @@ static struct pieces pieces_of(const struct file_job *job, const rowpipe_array *
         .apart = rp_axes_lie_apart(job->axes) ? apart_shape(&shape, axes, job->input.fortran)
                                               : (struct rp_shape){0},
         .rows = job->plan->chunk_rows,
-        .uneven = job->plan->halo_before || job->plan->halo_after,
-        .scattered = job->scattered,
-        .sparse = job->scattered && !job->plan->total,
+        .uneven = job->plan->halo_before || job->plan->halo_after || job->plan->input_reads > 1,
+        .scattered = job->scattered || job->plan->input_reads > 1,
+        .sparse = job->scattered && !reads_all_rows(job->plan),
     };
+}
+
+/* A total, and what a step has gathered, owe nothing to the input's layout. */
+static struct pieces result_pieces(const struct file_job *job)
+{
+    const rowpipe_result *plan = job->plan;
+    if (!plan->total && !plan->gathers)
+        return pieces_of(job, &plan->array, axes_of(plan->axes));
+    const uint64_t items = plan->gathers && plan->array.rank > plan->axes.count ? plan->array.shape[0] : 1;
+    return (struct pieces){.layout = {items, plan->row_length, 1}, .rows = 1};
 }
 
 static struct output output_of(const struct file_job *job, const rowpipe_result *result)
@@ -120,6 +152,8 @@ static bool open_outputs(struct file_job *job, const struct output *output, cons
                          const struct rp_layout *columns, struct rp_error *error)
 {
     struct run_context *run = job->run;
+    if (output->storage.unit.name && !is_volume(output->result))
+        return rp_fail(error, RP_INVALID, "--unit is for a volume, as fbp and fdk make");
     for (size_t each = 0; each < run->arguments->output_count; each++) {
         if (run->destinations.derived[each] && !make_folders_for(job->output_paths[each], error))
             return give_up(job);
@@ -137,6 +171,50 @@ static bool open_outputs(struct file_job *job, const struct output *output, cons
     return (job->summary = summary_new(output->result, columns, job->outputs.count == 0, error));
 }
 
+static bool open_outputs_as_planned(struct file_job *job, struct rp_error *error)
+{
+    const struct pieces pieces = result_pieces(job);
+    const struct output output = output_of(job, job->plan);
+    return open_outputs(job, &output, &pieces, &pieces.layout, error);
+}
+
+/* After a first look they may be smaller than planned, which matters only if they were to be read in order.
+ */
+static bool takes_pieces_of(const struct file_job *job, uint64_t rows)
+{
+    const rowpipe_result *plan = job->plan;
+    return rows == plan->chunk_rows ||
+           (rows < plan->chunk_rows && (plan->input_reads > 1 || input_layout(job).inner == 1));
+}
+
+static void settle_shape(rowpipe_result *plan, const rowpipe_result *result)
+{
+    memcpy(plan->array.shape, result->array.shape, sizeof plan->array.shape);
+    plan->row_length = result->row_length;
+    plan->height = result->height;
+    plan->start = result->start;
+    plan->step = result->step;
+    plan->down_start = result->down_start;
+    plan->down_step = result->down_step;
+}
+
+/* The readers and the writers were made ready for the plan. Since then, a preset or the daemon itself may
+ * have been replaced. Only the writers of a shape that was a guess have waited for the first looks. */
+static bool begin_results(void *context, const rowpipe_result *result, rowpipe_error *error)
+{
+    struct file_job *job = context;
+    job->is_looking = false;
+    job->looked_bytes = counter_of(job)->done;
+
+    struct rp_error failure = {RP_UNAVAILABLE, "the daemon changed its plan for the job"};
+    const bool was_guess = job->plan->shape_is_guess;
+    if (was_guess)
+        settle_shape(job->plan, result);
+    return (same_plan(job->plan, result) && takes_pieces_of(job, result->chunk_rows) &&
+            (!was_guess || open_outputs_as_planned(job, &failure))) ||
+           pass_failure(&failure, error);
+}
+
 static bool prepare_reader(struct file_job *job, struct reader *reader, struct rp_error *error)
 {
     /* An operand with fewer axes has one value for each item. */
@@ -146,7 +224,7 @@ static bool prepare_reader(struct file_job *job, struct reader *reader, struct r
     counter_start(counter_of(job), "reading", 0);
     if (!reader->prepare(reader, &pieces, error))
         return false;
-    job->repeatable &= reader->repeatable;
+    job->rereadable &= reader->repeatable;
     job->may_pause |= reader->source.is_pipe && !reader->repeatable;
     job->concurrent &= reader->concurrent;
     return true;
@@ -171,8 +249,7 @@ static bool fail_for_operand(const struct file_job *job, size_t index)
 static bool prepare_inputs(struct file_job *job, struct rp_error *error)
 {
     const uint64_t began = rp_now_ns();
-    job->repeatable = !job->outputs.count || job->outputs.repeatable;
-    job->concurrent = true;
+    job->rereadable = job->concurrent = true;
     for (size_t each = 0; each < job->run->operands.count; each++)
         if (!prepare_operand(job, each, error))
             return fail_for_operand(job, each);
@@ -189,16 +266,24 @@ static size_t read_threads(const struct file_job *job)
     return job->concurrent && threads > 1 ? threads : 0;
 }
 
+/* Those that wait for their shape are not open yet, and may prove to be pipes. */
+static bool outputs_can_restart(const struct file_job *job)
+{
+    return job->outputs.count ? job->outputs.repeatable
+                              : job->scattered || !job->run->arguments->output_count;
+}
+
 static rowpipe_stream stream_of(struct file_job *job)
 {
     return (rowpipe_stream){
         .size = sizeof(rowpipe_stream),
         .context = job,
-        .begin = check_plan,
+        .begin = begin_results,
         .read = read_piece,
         .read_operand = read_operand,
         .write = write_piece,
-        .repeatable = job->repeatable,
+        .repeatable = job->rereadable && outputs_can_restart(job),
+        .rereadable = job->rereadable,
         .may_pause = job->may_pause,
         .read_threads = read_threads(job),
     };
@@ -214,8 +299,11 @@ static rowpipe_job_options options_of(const struct file_job *job)
 static bool stream_rows(struct file_job *job, struct rp_error *error)
 {
     const rowpipe_stream stream = stream_of(job);
-    const rowpipe_job_options options = options_of(job);
-    counter_start(counter_of(job), "running", rowpipe_array_bytes(&job->input));
+    rowpipe_job_options options = options_of(job);
+    options.progress = job->plan->gathers ? show_progress : NULL;
+    options.progress_context = job;
+    job->is_looking = true;
+    start_progress(job);
     rowpipe_error cause;
     job->result = job->streamed = rowpipe_run_stream(job->run->daemon.connection, job_chain(job), &job->input,
                                                      (int)job->axis.across, &stream, &options, &cause);
@@ -228,7 +316,8 @@ static bool inspect_row(struct file_job *job, struct rp_error *error)
     const rowpipe_stream stream = stream_of(job);
     rowpipe_job_options options = options_of(job);
     options.digest = job->plan->digest;
-    counter_start(counter_of(job), "running", job->plan->total ? rowpipe_array_bytes(&job->input) : 0);
+    counter_start(counter_of(job), "running",
+                  reads_all_rows(job->plan) ? rowpipe_array_bytes(&job->input) : 0);
     rowpipe_error cause;
     job->inspection =
         rowpipe_inspect(job->run->daemon.connection, job_chain(job), &job->input, (int)job->axis.across,
@@ -259,11 +348,8 @@ static bool inspect(struct file_job *job, struct rp_error *error)
 
 static bool compute_as_one_job(struct file_job *job, struct rp_error *error)
 {
-    const rowpipe_result *plan = job->plan;
-    const struct pieces one_row = {.layout = {1, plan->row_length, 1}, .rows = 1};
-    const struct pieces pieces = plan->total ? one_row : pieces_of(job, &plan->array, axes_of(plan->axes));
-    const struct output output = output_of(job, plan);
-    return open_outputs(job, &output, &pieces, &pieces.layout, error) && read_inputs(job, stream_rows, error);
+    return (job->plan->shape_is_guess || open_outputs_as_planned(job, error)) &&
+           read_inputs(job, stream_rows, error);
 }
 
 static bool open_live_job(struct file_job *job, struct rp_error *error)
@@ -380,7 +466,7 @@ struct rp_notes job_notes(const struct file_job *job)
 {
     struct rp_notes notes = job->reader ? job->reader->notes : (struct rp_notes){0};
     rp_notes_merge(&notes, &job->coordinate_notes);
-    operands_add_notes(&job->run->operands, job->plan, &notes);
+    operands_add_notes(&job->run->operands, job->streamed ? job->streamed : job->plan, &notes);
     return notes;
 }
 

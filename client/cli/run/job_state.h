@@ -44,10 +44,12 @@ struct file_job {
     const rowpipe_result *result; /* the streamed one, or the live job's */
     bool may_run_live;
     rowpipe_inspection *inspection;
-    bool scattered;  /* rows are read in any order */
-    bool repeatable; /* every file can start again from row 0 */
-    bool may_pause;  /* some input comes straight from a pipe */
-    bool concurrent; /* every input can be read on several threads */
+    bool scattered;        /* rows are read in any order */
+    bool rereadable;       /* every input can give its rows again */
+    bool may_pause;        /* some input comes straight from a pipe */
+    bool concurrent;       /* every input can be read on several threads */
+    bool is_looking;       /* the library is taking its first looks */
+    uint64_t looked_bytes; /* the part of the progress bar that those have filled */
     struct {
         pthread_mutex_t lock; /* of these and read_ns, while the job runs */
         int threads;

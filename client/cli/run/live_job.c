@@ -81,7 +81,7 @@ bool live_job_suits(const struct reader *reader, const rowpipe_result *plan, con
 {
     if (reader->read_some && !reader->format)
         return true;
-    return has_only_shared_operands(plan) &&
+    return has_only_shared_operands(plan) && !plan->gathers && plan->input_reads == 1 &&
            (runs_as_recording(reader, plan) ||
             (!reader->read_some && runs_as_piped_items(reader, plan, daemon)));
 }

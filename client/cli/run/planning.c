@@ -162,19 +162,31 @@ static void plan_with_own_operands(struct file_job *job, rowpipe_error *cause)
         job->plan = explain(job->run, job_chain(job), &job->input, job->axis, cause);
         if (job->plan || !may_hold_operands(job) || !operands_is_missing(cause, name))
             return;
-    } while (operands_find(&job->run->operands, name, job->reader, &job->absence));
+    } while (operands_find(&job->run->operands, name, job->reader, job->axes, &job->absence));
 }
 
-static void mention_own_operands(const struct file_job *job, struct rp_error *error)
+static void mention_own_operands(const struct file_job *job, const rowpipe_error *cause,
+                                 struct rp_error *error)
 {
     const struct operands *operands = &job->run->operands;
     if (job->absence.code) {
         rp_append(error->message, sizeof error->message, " (%s)", job->absence.message);
         return;
     }
-    for (size_t each = operands->bound_count; each < operands->count; each++)
-        rp_append(error->message, sizeof error->message, " (@%s is the whole of %s#%s)",
-                  operands->list[each].name, job->reader->source.file.name, operands->list[each].name);
+    for (size_t each = operands->bound_count; each < operands->count; each++) {
+        const struct found_operand *found = &operands->found[each];
+        const char *file = job->reader->source.file.name;
+        char operand[sizeof "@" + RP_MAX_NAME];
+        snprintf(operand, sizeof operand, "@%s", found->name);
+        if (!strstr(cause->message, operand))
+            continue;
+        rp_append(error->message, sizeof error->message, " (%s is %s%s#%s%s", operand,
+                  found->index.text[0] ? "" : "the whole of ", file, found->name, found->index.text);
+        if (job->reader->index.count && !found->index.text[0])
+            rp_append(error->message, sizeof error->message, "; for a part, add --with '%s=%s#%s[INDEX]'",
+                      found->name, file, found->name);
+        rp_append(error->message, sizeof error->message, ")");
+    }
 }
 
 static bool ask_for_plan(struct file_job *job, struct rp_error *error)
@@ -198,7 +210,7 @@ static bool ask_for_plan(struct file_job *job, struct rp_error *error)
                                  run->operands.count > run->operands.bound_count;
     run->failed_for_all = run->input_count > 1 && !depends_on_file && is_fault_of_chain(run, &cause);
     fail_as(error, &cause);
-    mention_own_operands(job, error);
+    mention_own_operands(job, &cause, error);
     if (run->arguments->is_endless)
         explain_endless_refusal(job, error);
     else if (job->reader && cause.code == ROWPIPE_INVALID)

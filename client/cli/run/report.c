@@ -9,6 +9,15 @@ static double ms(uint64_t ns)
     return (double)ns / 1e6;
 }
 
+static json_t *findings_json(const rowpipe_result *result)
+{
+    json_t *findings = json_object();
+    for (size_t each = 0; each < result->finding_count; each++)
+        json_object_set_new(findings, result->findings[each]->name,
+                            json_number(result->findings[each]->value));
+    return json_pack("{so}", "findings", findings);
+}
+
 static json_t *report_json(const struct file_job *job)
 {
     const rowpipe_result *result = job->result;
@@ -24,6 +33,10 @@ static json_t *report_json(const struct file_job *job)
                   json_number(result->start), "step", json_number(result->step), "columns",
                   json_texts(result->columns, result->column_count), "summary", summary_json(job->summary));
     data = json_merge(data, json_planes(result->axes, result->down_start, result->down_step));
+    if (result->slice_step > 0)
+        data = json_merge(data, json_pack("{so}", "slice_step", json_number(result->slice_step)));
+    if (result->finding_count)
+        data = json_merge(data, findings_json(result));
     if (job->values.count)
         data = json_merge(data, json_pack("{so}", "values", values_json(&job->values)));
     json_t *facts = json_pack("{so so so so sI so}", "input", json_text(job->path), "output",
@@ -40,6 +53,8 @@ static void print_summary(const struct file_job *job)
     const struct rp_shape shape = shape_of(&result->array);
     print_line(stdout, "shape        %s", rp_shape_text(&shape).text);
     print_line(stdout, "type         %s", rp_type_info(type_of(&result->array))->name);
+    if (result->slice_step > 0)
+        print_line(stdout, "slices       axis 0: step %.9g", result->slice_step);
     if (result->height)
         print_line(stdout, "down         axis %u: start %.9g, step %.9g", result->axes.down,
                    result->down_start, result->down_step);
@@ -67,16 +82,19 @@ bool report_job(const struct file_job *job, struct rp_error *error)
     outputs_announce(&job->outputs, remark);
 
     const struct rp_notes notes = job_notes(job);
-    const bool json = job->run->arguments->given[FLAG_JSON];
+    const bool json = job->run->arguments->given[FLAG_JSON], among_others = job->run->input_count > 1;
     FILE *json_stream = job->outputs.use_standard_output ? stderr : stdout;
-    if (!json || json_stream != stderr) /* a line would spoil the JSON there */
+    if (!json || json_stream != stderr) { /* a line would spoil the JSON there */
+        for (size_t each = 0; each < job->result->finding_count; each++)
+            print_line(stderr, "rowpipe: %s%s%s", among_others ? job->path : "", among_others ? ": " : "",
+                       job->result->findings[each]->text);
         print_notes(&notes);
+    }
     if (json)
         return print_json(json_stream, json_merge(report_json(job), json_notes(&notes)), error);
     if (job->outputs.count)
         return true;
 
-    const bool among_others = job->run->input_count > 1;
     if (among_others)
         print_line(stdout, "%s:", job->path);
     if (job->values.count)

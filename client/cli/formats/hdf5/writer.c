@@ -1,4 +1,5 @@
 /* A result is the dataset /result, with where it came from as attributes. */
+#include <math.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -112,6 +113,19 @@ static void add_texts(struct hdf5_draft *draft, const char *name, hsize_t count,
     hdf5_draft_attribute(draft, name, text, count, texts);
 }
 
+/* ImageJ's HDF5 plugin reads element_size_um. With no unit, that still gives it the proportions. */
+static void add_voxel_size(struct hdf5_draft *draft, const rowpipe_result *result,
+                           const struct length_unit *unit)
+{
+    double sides[] = {result->slice_step, fabs(result->down_step), fabs(result->step)};
+    hdf5_draft_attribute(draft, "voxel_size", H5T_NATIVE_DOUBLE, RP_COUNT(sides), sides);
+    if (unit->name)
+        add_texts(draft, "voxel_unit", 0, &unit->name);
+    for (size_t each = 0; unit->name && each < RP_COUNT(sides); each++)
+        sides[each] *= unit->micrometres;
+    hdf5_draft_attribute(draft, "element_size_um", H5T_NATIVE_DOUBLE, RP_COUNT(sides), sides);
+}
+
 static void add_attributes(struct hdf5_draft *draft, const struct output *output)
 {
     const rowpipe_result *result = output->result;
@@ -120,6 +134,8 @@ static void add_attributes(struct hdf5_draft *draft, const struct output *output
     add_texts(draft, "chain", 0, &output->chain);
     if (result->column_count)
         add_texts(draft, "columns", result->column_count, result->columns);
+    if (is_volume(result))
+        add_voxel_size(draft, result, &output->storage.unit);
     if (result->height) {
         hdf5_draft_attribute(draft, "down_axis", H5T_NATIVE_INT, 0, &(int){(int)result->axes.down});
         hdf5_draft_attribute(draft, "down_start", H5T_NATIVE_DOUBLE, 0, &result->down_start);

@@ -33,7 +33,8 @@ static tmsize_t on_read(thandle_t handle, void *data, tmsize_t size)
 static tmsize_t on_write(thandle_t handle, void *data, tmsize_t size)
 {
     struct tiff_file *file = handle;
-    if (!file_write_at(&file->file, file->position, data, (size_t)size, &file->failure))
+    if (!file->skips_writing &&
+        !file_write_at(&file->file, file->position, data, (size_t)size, &file->failure))
         return 0;
     file->position += (uint64_t)size;
     file->size = rp_max(file->size, file->position);

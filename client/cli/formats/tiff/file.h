@@ -10,7 +10,8 @@ struct tiff_file {
     TIFF *tiff;
     struct file file; /* the descriptor is borrowed */
     uint64_t position, size;
-    unsigned page; /* the current one, from 1 */
+    unsigned page;      /* the current one, from 1 */
+    bool skips_writing; /* what libtiff writes is in the file already */
 
     bool cut_off;            /* libtiff has asked for bytes past the end */
     struct rp_error failure; /* has a code once a read, a write or a decoder has failed */

@@ -8,6 +8,7 @@
 #include "client/cli/array/flat.h"
 #include "client/cli/array/levels.h"
 #include "client/cli/array/reorder.h"
+#include "client/cli/array/store.h"
 #include "client/cli/formats/tiff/file.h"
 #include "common/text.h"
 #include "common/util.h"
@@ -17,6 +18,8 @@ enum {
     STRIP_BYTES = 256 * RP_KIB, /* or one line, if that is longer */
     PAGE_OVERHEAD = 1024,       /* more than a directory takes, without its list of strips */
     STRIP_OVERHEAD = 16,
+    HEADER_BYTES = 8,
+    BIG_HEADER_BYTES = 16,
     MOST_PAGES = 1000000, /* libtiff follows few more */
 };
 
@@ -42,6 +45,16 @@ static struct pages pages_of(const struct writer *writer)
     pages.most_bytes = pages.count * (PAGE_OVERHEAD + pages.height * line_bytes +
                                       rp_divide_up(pages.height, pages.strip_height) * STRIP_OVERHEAD);
     return pages;
+}
+
+static bool is_big(const struct pages *pages)
+{
+    return pages->most_bytes > UINT32_MAX;
+}
+
+static uint64_t header_bytes(const struct pages *pages)
+{
+    return is_big(pages) ? BIG_HEADER_BYTES : HEADER_BYTES;
 }
 
 static void to_floats(float *to, const void *from, enum rp_type type, size_t count)
@@ -86,9 +99,35 @@ static bool note_shape(TIFF *tiff, const rowpipe_array *array)
     return TIFFSetField(tiff, TIFFTAG_IMAGEDESCRIPTION, text);
 }
 
+/* In ImageJ's way, which tifffile and rowpipe read too. "unit" is its word for one that it was not told. */
+static bool note_volume(TIFF *tiff, const struct output *output)
+{
+    const uint64_t slices = output->result->array.shape[0];
+    char text[160];
+    snprintf(text, sizeof text,
+             "ImageJ=1.11a\nimages=%" PRIu64 "\nslices=%" PRIu64 "\nunit=%s\nspacing=%.15g\nloop=false\n",
+             slices, slices, output->storage.unit.name ? output->storage.unit.name : "unit",
+             output->result->slice_step);
+    return TIFFSetField(tiff, TIFFTAG_IMAGEDESCRIPTION, text);
+}
+
+/* A resolution is a fraction of two 32-bit numbers. */
+static bool has_resolution(const rowpipe_result *result)
+{
+    const double across = fabs(result->step), down = fabs(result->down_step);
+    return is_volume(result) && fmin(across, down) >= 1.0 / UINT32_MAX && fmax(across, down) <= UINT32_MAX;
+}
+
+static bool set_resolution(TIFF *tiff, const rowpipe_result *result)
+{
+    return !has_resolution(result) || (TIFFSetField(tiff, TIFFTAG_XRESOLUTION, 1 / fabs(result->step)) &&
+                                       TIFFSetField(tiff, TIFFTAG_YRESOLUTION, 1 / fabs(result->down_step)) &&
+                                       TIFFSetField(tiff, TIFFTAG_RESOLUTIONUNIT, RESUNIT_NONE));
+}
+
 struct encoder {
     const struct writer *writer;
-    const struct file *samples; /* in C order */
+    const struct file *samples; /* in C order; NULL if they lie in their places already */
     struct pages pages;
     struct tiff_file file;
     void *given, *stored; /* a strip, before and after its conversion */
@@ -115,13 +154,15 @@ static bool write_strips(struct encoder *encoder, uint64_t page, struct rp_error
     for (uint64_t y = 0; y < pages->height; y += pages->strip_height) {
         const uint64_t first = (page * pages->height + y) * pages->width;
         const size_t count = rp_min(pages->strip_height, pages->height - y) * pages->width;
-        if (!file_read_at(encoder->samples, first * sample_size, encoder->given, count * sample_size,
-                          error) ||
-            !convert_strip(encoder, count, error))
+        if (encoder->samples && (!file_read_at(encoder->samples, first * sample_size, encoder->given,
+                                               count * sample_size, error) ||
+                                 !convert_strip(encoder, count, error)))
             return false;
         const tmsize_t size = (tmsize_t)(count * pages->sample_size);
+        encoder->file.skips_writing = !encoder->samples;
         const tmsize_t written =
             TIFFWriteRawStrip(encoder->file.tiff, y / pages->strip_height, encoder->stored, size);
+        encoder->file.skips_writing = false;
         if (!tiff_check(&encoder->file, written == size, error))
             return false;
         counter_add(encoder->counter, count * sample_size);
@@ -135,13 +176,19 @@ static bool write_pages(struct encoder *encoder, struct rp_error *error)
 {
     const struct pages *pages = &encoder->pages;
     struct tiff_file *file = &encoder->file;
-    const uint64_t start = file->size, page_bytes = pages->height * pages->width * pages->sample_size;
+    const struct output *output = &encoder->writer->output;
+    const uint64_t start = header_bytes(pages),
+                   page_bytes = pages->height * pages->width * pages->sample_size;
     uint64_t directories_end = start + pages->count * page_bytes;
-    if (!tiff_check(file, note_shape(file->tiff, &encoder->writer->output.result->array), error))
+    const bool noted = has_resolution(output->result) ? note_volume(file->tiff, output)
+                                                      : note_shape(file->tiff, &output->result->array);
+    if (!tiff_check(file, noted, error))
         return false;
     for (uint64_t page = 0; page < pages->count; page++, file->page++) {
         file->size = start + page * page_bytes;
-        if (!tiff_check(file, set_tags(file->tiff, pages), error) || !write_strips(encoder, page, error))
+        if (!tiff_check(file, set_tags(file->tiff, pages) && set_resolution(file->tiff, output->result),
+                        error) ||
+            !write_strips(encoder, page, error))
             return false;
         file->size = directories_end;
         if (!tiff_check(file, TIFFWriteDirectory(file->tiff), error))
@@ -167,8 +214,7 @@ static bool write_file(struct writer *writer, const struct file *samples, const 
     const bool written =
         ((encoder.given && encoder.stored) || rp_out_of_memory(error)) &&
         (!writer->output.storage.level_type || levels_find(&encoder.levels, writer, samples, error)) &&
-        tiff_open(&encoder.file, to, pages.most_bytes > UINT32_MAX ? "w8" : "w", error) &&
-        write_pages(&encoder, error);
+        tiff_open(&encoder.file, to, is_big(&pages) ? "w8" : "w", error) && write_pages(&encoder, error);
     tiff_close(&encoder.file);
     free(encoder.given);
     free(encoder.stored);
@@ -181,6 +227,26 @@ static bool write_file(struct writer *writer, const struct file *samples, const 
 static bool encode(struct writer *writer, const struct file *samples, struct rp_error *error)
 {
     return encode_in_order(writer, samples, false, pages_of(writer).most_bytes, write_file, error);
+}
+
+static bool add_directories(struct writer *writer, struct rp_error *error)
+{
+    return write_file(writer, NULL, &writer->sink.file, error);
+}
+
+/* Samples that are stored as they come go straight to their places, which spares a volume a copy in TMPDIR.
+ */
+static bool begin_samples(struct writer *writer, const struct pages *pages, struct rp_error *error)
+{
+    static const char room_for_header[BIG_HEADER_BYTES];
+    const rowpipe_array *array = &writer->output.result->array;
+    if (array->type != ROWPIPE_F32 || writer->stored_type != ROWPIPE_F32 ||
+        writer->sink.kind == SINK_STREAM || needs_reordering(array, false) ||
+        pieces_need_transposing(&writer->pieces, pages->sample_size))
+        return flat_begin_encoding(writer, encode, error);
+    const bool begun = flat_begin_writing(writer, room_for_header, header_bytes(pages), error);
+    writer->finish = add_directories;
+    return begun;
 }
 
 bool tiff_begin_writing(struct writer *writer, struct rp_error *error)
@@ -200,6 +266,8 @@ bool tiff_begin_writing(struct writer *writer, struct rp_error *error)
             error, RP_LIMIT,
             "cannot write %s: the result is %s, and the limit is %d pages of %d pixels a side; use .npy",
             name, array_text(array).text, MOST_PAGES, INT32_MAX);
-    return sink_check_room(&writer->sink, pages.most_bytes, error) &&
-           flat_begin_encoding(writer, encode, error);
+    if (is_volume(writer->output.result) && !has_resolution(writer->output.result))
+        snprintf(writer->remark, sizeof writer->remark,
+                 "the voxel's size is left out, since TIFF cannot hold it; give pixel in another unit");
+    return sink_check_room(&writer->sink, pages.most_bytes, error) && begin_samples(writer, &pages, error);
 }
