@@ -355,22 +355,6 @@ static inline uint64_t rp_form_items(const struct rp_form *form)
     return form->totalled ? 1 : form->stacked;
 }
 
-/* The part of the plan that gives the chain's result. */
-static inline const struct rp_plan *rp_plan_last(const struct rp_plan *plan)
-{
-    while (plan->rest)
-        plan = plan->rest;
-    return plan;
-}
-
-/* The chain's first step that gathers, from this part on; or NULL. */
-static inline const struct rp_step *rp_plan_gathering(const struct rp_plan *plan)
-{
-    while (!plan->gathers && plan->rest)
-        plan = plan->rest;
-    return plan->gathers;
-}
-
 /* Of a plane. */
 struct rp_form rp_form_transposed(const struct rp_form *form);
 

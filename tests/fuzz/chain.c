@@ -246,8 +246,7 @@ static void check_rest(const struct rp_plan *plan, const struct rp_plan *rest)
 
 static size_t steps_in_all(const struct rp_plan *plan)
 {
-    const struct rp_plan *last = rp_plan_last(plan);
-    return last->earlier_steps + last->step_count;
+    return plan->step_count + (plan->rest ? steps_in_all(plan->rest) : 0);
 }
 
 /* What `explain` shows, with the presets written out, is the same chain. */

@@ -12,15 +12,17 @@ void rp_job_enter_part(struct rp_job *job, size_t part)
 struct rp_form rp_job_form(const struct rp_job *job, const struct rp_form *form)
 {
     struct rp_form seen = *form;
-    if (job->parts[0]->whole->is_sinogram && form->height == 1 && !form->stacked)
-        seen.height = 0;
+    if (!job->parts[0]->whole->is_sinogram || form->stacked)
+        return seen;
+    seen.scalar |= !form->height && form->length == 1 && !form->named;
+    seen.height = form->height == 1 ? 0 : form->height;
     return seen;
 }
 
 static struct rp_item item_of(const struct rp_job *job, const struct rp_form *form)
 {
-    const uint64_t height = rp_job_form(job, form).height;
-    return (struct rp_item){height ? 2 : !form->scalar, rp_max(height, 1), form->length};
+    const struct rp_form seen = rp_job_form(job, form);
+    return (struct rp_item){seen.height ? 2 : !seen.scalar, rp_max(seen.height, 1), seen.length};
 }
 
 struct rp_shape rp_job_shape(const struct rp_job *job, const struct rp_form *form)

@@ -129,7 +129,7 @@ def test_a_volume_past_the_limit_is_told_how_many_slices_fit(start_daemon, limit
         assert replies(client, 4)[1].message == ""
 
 
-@pytest.mark.parametrize("later", ["total", "stencil 1,1"])
+@pytest.mark.parametrize("later", ["render", "total", "stencil 1,1"])
 def test_a_chain_that_needs_the_whole_volume_is_refused_naming_voxel(start_daemon, later):
     with Connection(start_daemon(limits_volumes="6MiB").address) as pipe, pytest.raises(RowpipeError) as refusal:
         pipe.run(f"{WIDE} | {later}", VIEWS)

@@ -53,6 +53,13 @@ def test_a_sinogram_is_a_detector_of_one_row(pipe, order):
     assert np.array_equal(pipe.run(CHAIN, np.asarray(VIEWS[:, 0].T, order=order), 0).data, expected)
 
 
+def test_a_sinogram_that_is_not_gathered_keeps_its_two_axes(pipe):
+    sinogram = np.ascontiguousarray(VIEWS[:, 0])
+    cleaned = pipe.run("rings", sinogram)
+    assert (cleaned.shape, cleaned.axes, cleaned.height) == (sinogram.shape, (1,), 0)
+    assert np.array_equal(pipe.run("rings | max", sinogram).data, cleaned.data.max(1))
+
+
 def test_a_plan_is_not_reused_for_another_count_of_views(pipe):
     for count in 150, 90:
         Expected(CHAIN, VIEWS[:count]).check(pipe.run(CHAIN, VIEWS[:count]).data)
@@ -61,7 +68,15 @@ def test_a_plan_is_not_reused_for_another_count_of_views(pipe):
 @pytest.mark.parametrize("shared", [False, True])
 @pytest.mark.parametrize(
     "later",
-    ["mul @plane", "stencil 1,2,1 origin=1", "max", "max | max", "peak2 | pick value", "total mean", "total | mul @plane | max"],
+    [
+        "mul @plane",
+        "stencil 1,2,1 origin=1",
+        "max",
+        "max | max",
+        "peak2 | pick value",
+        "total mean",
+        "total | mul @plane | max",
+    ],
 )
 def test_later_steps_take_the_slices_as_planes(pipe, volume, later, shared):
     operands = {"plane": noise((24, 24))} if "@" in later else {}
