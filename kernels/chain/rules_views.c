@@ -78,6 +78,17 @@ bool rp_rule_absorb(struct rp_draft *draft, struct rp_error *error)
                    step->weights.re);
 }
 
+/* They lie as a total does: one plane for all views, as (down, across), whatever the input's own axes. */
+static bool use_stripes(struct rp_draft draft, const char *word, struct rp_error *error)
+{
+    struct rp_plan_request one_item = *draft.request;
+    one_item.shape = (struct rp_shape){1, {draft.step->in.length}};
+    one_item.axis = 0;
+    one_item.planes = false;
+    draft.request = &one_item;
+    return rp_use_real_array(&draft, word, "stripes", "@NAME", &draft.step->operand, error);
+}
+
 /* It subtracts the stripes, which a first look finds unless they are given. */
 bool rp_rule_rings(struct rp_draft *draft, struct rp_error *error)
 {
@@ -85,7 +96,7 @@ bool rp_rule_rings(struct rp_draft *draft, struct rp_error *error)
     const char *stripes = rp_option(draft, "stripes")->text;
     const uint64_t asked = rp_option(draft, "width")->count, width = asked ? asked : USUAL_RING_WIDTH;
     if (stripes)
-        return rp_use_real_array(draft, stripes, "stripes", "@NAME", &step->operand, error);
+        return use_stripes(*draft, stripes, error);
     char steps[sizeof "total mean | medfilt 18446744073709551615 residual=yes"];
     snprintf(steps, sizeof steps, "total mean | medfilt %" PRIu64 " residual=yes", width);
     step->operand = stand_in;

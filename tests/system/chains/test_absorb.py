@@ -59,7 +59,11 @@ def test_stacks_are_averaged(pipe, shape, axis, order):
 def test_a_sinogram_has_stacks_of_rows(pipe, stack):
     views, flats = counts((10, 20)), counts(stack, 3000, 4000)
     got = pipe.run("absorb @flats | rings", views, operands={"flats": flats}).data
-    np.testing.assert_allclose(got, run("absorb @f | rings", views, f=flats.reshape(-1, 20).mean(0)), atol=1e-5)
+    expected = run("absorb @f | rings", views[:, None], f=flats.reshape(-1, 20).mean(0))[:, 0]
+    np.testing.assert_allclose(got, expected, atol=1e-5)
+    if len(stack) == 2:
+        turned = pipe.run("absorb @flats | rings", views.T, 0, operands={"flats": flats.T}).data
+        np.testing.assert_allclose(turned, expected.T, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +96,8 @@ def test_rings(pipe, chain, precision, route):
 def test_rings_in_place_and_in_other_layouts(pipe):
     check(pipe, "rings", noise((12, 4, 30)), in_place=True, route="shared")
     check(pipe, "rings", noise((30, 12, 4)), (2, 0), order="F")
-    check(pipe, "rings", noise((30, 12)), 0)
+    check(pipe, "rings", noise((30, 12)), (1, 0))
+    check(pipe, "frames 20 | rings", noise((5, 100)))  # whose stripes have as many rows as the input
 
 
 def test_stripes_may_be_given(pipe):
