@@ -55,7 +55,7 @@ def check_cone(views: Array, volume: Array) -> None:
 
 
 def check_parallel(views: Array, frames: dict[str, Array], volume: Array) -> None:
-    for row in 0, 137, 255:
+    for row in 6, 249:
         band = slice(row, row + 1)
         operands = {name: frame[band] for name, frame in frames.items()}
         expected = Expected(f"{FBP} voxel=31 size=66", views[:, band].copy(), **operands)

@@ -81,10 +81,28 @@ bool rp_cuda_runs_directly(const struct rp_cuda_device *device, const struct rp_
     return runs_directly;
 }
 
-/* No chunk needs less than one row does. The fused kernel may need no workspace at all. */
-static uint64_t least_workspace_bytes(const struct rp_cuda_program *program)
+/* About the most items that the engine puts in a chunk which adds or emits, with its halo. */
+static uint64_t gathering_chunk_items(const struct rp_cuda_device *device,
+                                      const struct rp_cuda_program *program)
 {
-    return program->is_fused ? 0 : rp_cuda_needed_bytes(rp_cuda_needs_of(program, 1, NULL, true));
+    const struct rp_plan *plan = program->base.plan;
+    const uint64_t halo = plan->halo.before + plan->halo.after,
+                   all = plan->gathers ? plan->gathers->gather.batch_planes : rp_form_items(&plan->input),
+                   usual = device->options.chunk_bytes / (plan->load.length * rp_type_size(plan->load.type));
+    return rp_max(rp_min(rp_max(usual, halo), all), rp_max(program->chunk_rows, 1)) + halo;
+}
+
+/* No chunk needs less than one row does, and the fused kernel may need no workspace at all. A store takes all
+ * the room that it is offered, so beside one a whole chunk is provided for. */
+static uint64_t reserved_workspace(const struct rp_cuda_device *device, const struct rp_cuda_program *program)
+{
+    const struct rp_plan *plan = program->base.plan;
+    if (program->is_fused)
+        return 0;
+    const bool has_store = plan->gathers || plan->emits;
+    const uint64_t count = has_store ? gathering_chunk_items(device, program) : 1,
+                   bytes = rp_cuda_needed_bytes(rp_cuda_needs_of(program, count, NULL, true));
+    return has_store && bytes <= device->workspace_bytes ? 0 : bytes;
 }
 
 /* An operand's copy is in the working precision, and may be in double too. */
@@ -99,8 +117,8 @@ static uint64_t shared_operand_bytes(const struct rp_plan *plan)
     return bytes;
 }
 
-/* Adds what its program would keep, and raises the workspace to that of one row. False if the plan cannot run
- * here. */
+/* Adds what its program would keep, and raises the workspace to what it would reserve. False if the plan
+ * cannot run here. */
 static bool measure(const struct rp_cuda_device *device, const struct rp_plan *plan, uint64_t *kept,
                     uint64_t *workspace)
 {
@@ -108,7 +126,7 @@ static bool measure(const struct rp_cuda_device *device, const struct rp_plan *p
     if (!program)
         return false;
     *kept += rp_cuda_table_bytes(device, program) + shared_operand_bytes(plan);
-    *workspace = rp_max(*workspace, least_workspace_bytes(program));
+    *workspace = rp_max(*workspace, reserved_workspace(device, program));
     rp_cuda_stages_free(&program->stages);
     free(program);
     return true;
@@ -128,13 +146,13 @@ static bool take_memory(struct rp_cuda_device *device, struct rp_cuda_program *p
 {
     struct rp_budget *budget = &device->memory.budget;
     const uint64_t tables = rp_cuda_table_bytes(device, program);
-    if (!rp_budget_could_hold(budget, tables + least_workspace_bytes(program), error) ||
+    if (!rp_budget_could_hold(budget, tables + reserved_workspace(device, program), error) ||
         !rp_cuda_tables_make(device, program, error))
         return false;
     program->base.bytes += tables;
 
     /* Only now are cuFFT's work areas known. */
-    const uint64_t workspace = least_workspace_bytes(program);
+    const uint64_t workspace = reserved_workspace(device, program);
     return rp_budget_could_hold(budget, tables + workspace, error) &&
            rp_cuda_reserve_loan(&device->memory, &program->workspace, workspace, error);
 }

@@ -137,3 +137,23 @@ def test_an_idle_devices_threads_sleep():
         time.sleep(0.3)
         assert len(before) == 3 * 3 + 2  # the streams of each tier, the small chunks and the compiler
         assert run_times(daemon.pid) == before
+
+
+def test_a_volume_past_the_budget_is_made_in_slabs_and_the_largest_leaves_room_for_its_chunks():
+    """The volume has 20 MiB, and a chunk of its slices outgrows a stream's workspace."""
+    step, views = "fdk sod=900 sdd=900 center=11 size=512", noise((3, 20, 24))
+    with gpu(cuda_memory="40MiB") as (_, pipe):
+        whole = check(pipe, step, views)
+        assert whole.input_reads > 1
+        most = max(n for n in range(1, 20) if pipe.explain(f"{step} slices=:{n}", views).input_reads == 1)
+        np.testing.assert_allclose(pipe.run(f"{step} slices=:{most}", views).data, whole.data[:most], atol=1e-4)
+        with pytest.raises(RowpipeError, match="voxel=") as refusal:
+            pipe.run(f"{step} | render", views)
+        assert refusal.value.code == Code.LIMIT
+
+
+def test_a_volume_goes_on_to_later_steps_on_the_gpu():
+    views = noise((70, 21, 20))
+    with gpu() as (_, pipe):
+        for chain in "stencil 1,2,1 | {}", "{} | stencil 1,2,1", "{} | total mean | abs", "{} | render sum":
+            check(pipe, chain.format("fbp center=9"), views, chunk_rows=3)
