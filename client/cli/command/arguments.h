@@ -74,7 +74,7 @@ enum flag {
                     VALUE_FLAG(FLAG_DECIMAL, "decimal", "MARK", "a text table's decimal mark: . or , (default: by the text)"), \
                     VALUE_FLAG(FLAG_SKIP_LINES, "skip-lines", "N", "lines to leave out at the top of a text table"), \
                     VALUE_FLAG(FLAG_LINES, "lines", "RANGE", "the lines that hold a text table, from 1: 9-40, 9- or 9"), \
-                    VALUE_FLAG(FLAG_COLUMNS, "columns", "LIST", "a text table's columns to read, from 1: 3, 2-5, 2- or 1,3-5; needs --separator"), \
+                    VALUE_FLAG(FLAG_COLUMNS, "columns", "LIST", "a text table's columns to read, from 1: 3, 2-5, 2- or 1,3-5"), \
                     VALUE_FLAG(FLAG_EMPTY_ROWS, "empty-rows", "skip|nan", "what an empty row among a text table's numbers is"), \
                     LIMIT_FLAG
 #define WITH_FLAG VALUE_FLAG(FLAG_WITH, "with", "NAME=FILE", "an operand, which the chain names as @NAME; may be repeated")

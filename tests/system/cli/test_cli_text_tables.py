@@ -115,3 +115,13 @@ def test_columns_that_two_separators_would_fit(files, text, columns):
 def test_a_bad_list_of_columns(files, columns, cause):
     done = files.run("abs", "-", "--separator", ",", "--columns", columns, input=b"1,a,2,3\n4,b,5,x\n")
     assert done.returncode == 2 and cause in done.stderr.decode()
+
+
+def test_text_below_may_be_narrower_than_the_chosen_columns(run, files, tmp_path):
+    (tmp_path / "in").write_text("400,9,1.5\n401,9,2.5\n\nEnd of the scan\n")
+    done = run("abs", "in", "--columns", "2-3", "-o", "out.npy")
+    assert "the text from line 4 on is left out" in done.stderr
+    assert_same(np.load(tmp_path / "out.npy"), np.array([[9, 1.5], [9, 2.5]]))
+    for cut_off in [b"a,9,1.5\nb,9,2.5\nc\n", b"400,9,1.5\n401,9,2.5\n402\n"]:
+        done = files.run("abs", "-", "--columns", "2-3", input=cut_off)
+        assert done.returncode == 2 and b"line 3 has no column 3" in done.stderr

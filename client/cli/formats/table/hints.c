@@ -109,11 +109,22 @@ static bool is_table(const struct hint *hint, const struct block *block)
     return block->has_plain_row || block->numbers > rp_min(block->rows, hint->most_plain_numbers);
 }
 
+/* Whichever columns are chosen. */
+static struct cell_counts count_every_cell(struct text_line line, char separator)
+{
+    line.columns = (struct column_range){0};
+    return count_cells(&line, separator);
+}
+
 /* Whether a block that is no table may belong to the table next to it. */
-static bool is_damaged_row(const struct block *block, const struct block *table)
+static bool is_damaged_row(const struct block *block, const struct block *table, char separator)
 {
     const struct cell_counts *line = &block->head, *row = &table->head;
     const bool is_below = block->first.number > table->first.number;
+    /* It is too short for the chosen columns, so it is text if it begins with a word where rows do not. */
+    if (is_below && !line->filled_end)
+        return !count_every_cell(block->first, separator).begins_with_word ||
+               count_every_cell(table->last, separator).begins_with_word;
     if (!line->begins_with_word)
         return is_below || line->numbers > 0 || has_touching_numbers(&block->last, &table->first);
     return line->numbers > 0 && line->cells == row->cells && (is_below || row->first.kind == CELL_TEXT);
@@ -225,7 +236,8 @@ static bool meet_at_damaged_row(const struct hint *hint, const struct block *bef
 {
     const bool is_rows = is_table(hint, block);
     return before->rows && is_rows != is_table(hint, before) &&
-           (is_rows ? is_damaged_row(before, block) : is_damaged_row(block, before));
+           (is_rows ? is_damaged_row(before, block, hint->separator)
+                    : is_damaged_row(block, before, hint->separator));
 }
 
 static bool add_blocks(struct hint *hint, const struct text_line *top)
