@@ -142,6 +142,9 @@ struct format {
     /* May be NULL. Begins an endless reading of a pipe from its head alone, and tells whether it could. */
     bool (*begin_endless)(struct reader *reader);
     bool (*begin_writing)(struct writer *writer, struct rp_error *error);
+    /* May be NULL. A result of unknown length reaches `begin_writing` only when its input is spent, so this
+     * refuses at the start one that no length would suit. */
+    bool (*check_endless)(const struct writer *writer, struct rp_error *error);
 
     /* For a file that is whole after each piece of a result that grows. The first call has no samples. */
     bool (*append)(const struct writer *writer, const void *samples, uint64_t count, struct rp_error *error);

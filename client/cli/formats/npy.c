@@ -66,10 +66,16 @@ static bool begin_writing(struct writer *writer, struct rp_error *error)
     return flat_begin_writing(writer, header, format_header(array, type_of(array), header), error);
 }
 
+static bool check_endless(const struct writer *writer, struct rp_error *error)
+{
+    return !writer->output.storage.level_type || writer_check_real(writer, error);
+}
+
 const struct format npy_format = {
     .name = ".npy",
     .extensions = {".npy"},
     .recognise = recognise,
     .begin_reading = begin_reading,
     .begin_writing = begin_writing,
+    .check_endless = check_endless,
 };

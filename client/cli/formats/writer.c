@@ -24,7 +24,8 @@ struct writer *writer_open(const char *path, const struct output *output, const 
     writer->output = *output;
     if (sink_open(&writer->sink, path, format->is_text, error)) {
         writer->appends = can_append(format, output) && (!pieces || writer->sink.kind == SINK_STREAM);
-        if (!pieces || writer_begin(writer, pieces, error))
+        if (pieces ? writer_begin(writer, pieces, error)
+                   : !format->check_endless || format->check_endless(writer, error))
             return writer;
     }
     writer_close(writer);

@@ -134,6 +134,28 @@ def test_a_pipe_that_feeds_one_job_may_pause(start, start_daemon, tmp_path, pipe
     np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), wanted)
 
 
+@pytest.mark.parametrize(
+    ("chain", "flags", "cause"),
+    [
+        ("max", "-o out.wav", "without a sample rate"),
+        ("abs", "-o out.wav --sample-rate 8000", "endless along the first"),
+        ("fft | total mean", "-o out.wav --sample-rate 8000", "complex"),
+        ("fft", "-o out.tif", "complex"),
+        ("fft", "-o out.npy --out-dtype u8 --limits 0:1", "complex"),
+    ],
+)
+def test_an_unsuitable_output_is_refused_before_any_input_is_spent(start, chain, flags, cause):
+    process = start(chain, "-", "--shape", "Nx4", "--dtype", "u16", *flags.split())
+    assert process.wait(TIMEOUT_S) == 2 and cause in process.stderr.read().decode()
+
+
+@pytest.mark.parametrize(("chain", "shape"), [("max", (9,)), ("total mean", (24,))])
+def test_live_results_as_wav(start, tmp_path, chain, shape):
+    process = start(chain, "-", "--shape", "Nx24", "--dtype", "u16", "-o", "out.wav", "--sample-rate", "8000")
+    process.communicate(FRAMES.tobytes())
+    assert soundfile.read(tmp_path / "out.wav")[0].shape == shape
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_outputs_grow_and_ctrl_c_keeps_what_was_done(start, tmp_path, stop):
     process = start("max", *LIVE, "-o", "out.csv", "-o", "out.raw", "-o", "out.npy", on=None)

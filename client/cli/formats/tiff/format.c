@@ -251,4 +251,5 @@ const struct format tiff_format = {
     .find = find,
     .begin_reading = begin_reading,
     .begin_writing = tiff_begin_writing,
+    .check_endless = writer_check_real,
 };

@@ -294,4 +294,5 @@ const struct format wav_format = {
     .begin_reading = begin_reading,
     .begin_endless = begin_endless,
     .begin_writing = wav_begin_writing,
+    .check_endless = wav_check_endless,
 };

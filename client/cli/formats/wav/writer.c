@@ -109,18 +109,39 @@ static bool encode(struct writer *writer, const struct file *samples, struct rp_
     return encode_in_order(writer, samples, true, most_bytes(writer), write_file, error);
 }
 
-bool wav_begin_writing(struct writer *writer, struct rp_error *error)
+static bool fail_shape(const struct writer *writer, const char *result, struct rp_error *error)
+{
+    return rp_fail(error, RP_INVALID,
+                   "cannot write %s: the result is %s, but WAV holds (samples) or (channels, samples), "
+                   "with 1 to %d channels; use .npy",
+                   writer->sink.output.name, result, MOST_CHANNELS);
+}
+
+/* All but what a result of unknown length cannot tell yet. */
+static bool check_result(const struct writer *writer, struct rp_error *error)
 {
     const rowpipe_array *array = &writer->output.result->array;
     if (!writer_check_real(writer, error))
         return false;
-    if (array->rank == 0 || array->rank > 2 || channels_of(array) == 0 || channels_of(array) > MOST_CHANNELS)
-        return rp_fail(error, RP_INVALID,
-                       "cannot write %s: the result is %s, but WAV holds (samples) or (channels, samples), "
-                       "with 1 to %d channels; use .npy",
-                       writer->sink.output.name, array_text(array).text, MOST_CHANNELS);
+    if (array->rank == 0 || array->rank > 2 || channels_of(array) > MOST_CHANNELS)
+        return fail_shape(writer, array_text(array).text, error);
+    return find_rate(writer, &(int){0}, error);
+}
+
+bool wav_check_endless(const struct writer *writer, struct rp_error *error)
+{
+    const struct output *output = &writer->output;
+    if (output->result->array.rank > 1 && output->grows && output->growing_axis == 0)
+        return fail_shape(writer, "endless along the first of its axes", error);
+    return check_result(writer, error);
+}
+
+bool wav_begin_writing(struct writer *writer, struct rp_error *error)
+{
+    const rowpipe_array *array = &writer->output.result->array;
+    if (channels_of(array) == 0)
+        return fail_shape(writer, array_text(array).text, error);
     writer->stored_type = rp_type_info(type_of(array))->needs_double ? ROWPIPE_F64 : ROWPIPE_F32;
-    int rate;
-    return find_rate(writer, &rate, error) && sink_check_room(&writer->sink, most_bytes(writer), error) &&
+    return check_result(writer, error) && sink_check_room(&writer->sink, most_bytes(writer), error) &&
            flat_begin_encoding(writer, encode, error);
 }

@@ -4,3 +4,4 @@
 #include "client/cli/array/format.h"
 
 bool wav_begin_writing(struct writer *writer, struct rp_error *error);
+bool wav_check_endless(const struct writer *writer, struct rp_error *error);
