@@ -8,7 +8,7 @@
 #include "kernels/chain/scan.h"
 
 /* For a sample within the volume, for a pixel, and for a row whose largest value is folded. */
-#define SAMPLE_NS 3.0
+#define SAMPLE_NS 5.0
 #define PIXEL_NS 3.0
 #define ROW_NS 0.3
 

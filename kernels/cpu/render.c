@@ -12,7 +12,7 @@
 #define SQUARE_SIDE 16
 #define BUNDLE_WIDTH (RP_LANES >= 8 ? 4 : RP_LANES >= 2 ? 2 : 1)
 #define BUNDLE_HEIGHT (RP_LANES / BUNDLE_WIDTH)
-#define BUNDLE_STEP_NS 30
+#define BUNDLE_STEP_NS 50
 
 /* Less light than this counts as none, since subnormal numbers are slow. */
 #define LEAST_LIGHT ((real)1e-20)

@@ -33,19 +33,26 @@ INLINE struct neighbours load_neighbours(const real *from, voxel_offsets at)
 
 typedef uint64_t words __attribute__((vector_size(VECTOR_BYTES)));
 
-/* Eight bytes from each offset. */
+INLINE uint64_t word_at(const real *from)
+{
+    uint64_t word;
+    memcpy(&word, from, sizeof word);
+    return word;
+}
+
+/* Eight bytes from each offset. The gather instruction is slower: see "Rendering" in docs/cpu.md. */
 INLINE words gather_words(const real *from, words at)
 {
-#if VECTOR_BYTES == 64 && defined(__AVX512F__)
-    return (words)_mm512_i64gather_pd((__m512i)at, from, sizeof(real));
-#elif VECTOR_BYTES == 32 && defined(__AVX2__)
-    return (words)_mm256_i64gather_pd((const double *)from, (__m256i)at, sizeof(real));
-#else
-    uint64_t first, second;
-    memcpy(&first, from + at[0], sizeof first);
-    memcpy(&second, from + at[1], sizeof second);
-    return (words){first, second};
+    return (words)
+    {
+        word_at(from + at[0]), word_at(from + at[1]),
+#if VECTOR_BYTES >= 32
+            word_at(from + at[2]), word_at(from + at[3]),
 #endif
+#if VECTOR_BYTES == 64
+            word_at(from + at[4]), word_at(from + at[5]), word_at(from + at[6]), word_at(from + at[7]),
+#endif
+    };
 }
 
 #if RP_DOUBLE_PRECISION
