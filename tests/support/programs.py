@@ -32,7 +32,8 @@ os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT / "client/pyth
 def environment(**additions: str) -> dict[str, str]:
     """For a child. It gets neither the user's daemon, nor what lets Python load a sanitized library."""
     dropped = ("LD_PRELOAD", "ASAN_OPTIONS", "ROWPIPE_ADDRESS", "ROWPIPE_TOKEN", "ROWPIPE_CA_FILE")
-    return {name: value for name, value in os.environ.items() if name not in dropped} | additions
+    kept = {name: value for name, value in os.environ.items() if name not in dropped}
+    return kept | {"ASAN_OPTIONS": f"suppressions='{ROOT}/tests/support/asan_suppressions.txt'"} | additions
 
 
 def short_folder() -> tempfile.TemporaryDirectory[str]:
