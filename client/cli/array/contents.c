@@ -80,8 +80,9 @@ static void append_choice(struct rp_error *error, const struct contents *content
     size_t used = strnlen(error->message, room - 1);
     const char *separator = " ";
     for (size_t turn = 0; turn < 2 * contents->count; turn++) {
-        const struct array_entry *entry = &contents->entries[turn % contents->count];
-        if (!entry->unreadable != (turn < contents->count) || (test && !test(entry, name)))
+        const bool is_first_pass = turn < contents->count;
+        const struct array_entry *entry = &contents->entries[is_first_pass ? turn : turn - contents->count];
+        if (!entry->unreadable != is_first_pass || (test && !test(entry, name)))
             continue;
         const size_t size =
             (size_t)snprintf(error->message + used, room - used, "%s%s: %s", separator, entry->name,
