@@ -50,6 +50,7 @@ struct block {
     vec x[PATCHES], y[PATCHES];
     vec center_x[PATCHES / LANES], center_y[PATCHES / LANES]; /* a lane for each patch */
     struct projection row, column;
+    real middle_x, middle_y;
     real inverse_sod;
     size_t slices, pitch;
     int straddled;
@@ -239,9 +240,41 @@ static void add_by_samples(const struct block *block, const real *view, struct p
     }
 }
 
+/* The part of the next view that a block will read. It lies too far from this one's for the processor to
+ * guess.
+ */
+struct footprint {
+    const real *row;
+    size_t rows_left;
+};
+
+INLINE struct footprint footprint_of(const struct block *block, const real *view, struct turn turn)
+{
+    const struct place middle = place_of(block, splat(block->middle_x), splat(block->middle_y), turn, true);
+    const vec left =
+        projected(&block->column, middle, splat(0)) - BLOCK_SIDE * block->column.reach / PATCH_WIDTH;
+    view += (size_t)LANE(within_border(&block->column, left), 0);
+    if (block->method == BY_SLICES)
+        return (struct footprint){view + block->pitch, block->slices};
+    const vec top = projected(&block->row, middle, splat(block->row.of_slice.each[0])) - 1,
+              bottom = projected(&block->row, middle, splat(block->row.of_slice.each[block->slices - 1])) + 3;
+    const size_t first = (size_t)LANE(within_border(&block->row, top), 0),
+                 end = (size_t)LANE(within_border(&block->row, bottom), 0);
+    return (struct footprint){view + first * block->pitch, end > first ? end - first : 0};
+}
+
+INLINE void prefetch_rows(struct footprint *next, size_t pitch)
+{
+    for (size_t rows = 0; rows < 2 && next->rows_left; rows++, next->rows_left--, next->row += pitch) {
+        UNROLL
+        for (size_t j = 0; j < 3 * BLOCK_SIDE; j += RP_CPU_ALIGNMENT / sizeof(real))
+            __builtin_prefetch(next->row + j);
+    }
+}
+
 /* Each caller gives constants for the last three. */
-INLINE void add_view_as(struct block *block, const real *view, struct turn turn, enum method method,
-                        bool is_cone, int straddled)
+INLINE void add_view_as(struct block *block, const real *view, struct turn turn, struct footprint next,
+                        enum method method, bool is_cone, int straddled)
 {
     union patch_reals center_t, center_gain;
     union patch_indices lefts;
@@ -258,6 +291,7 @@ INLINE void add_view_as(struct block *block, const real *view, struct turn turn,
         const struct column_taps taps =
             column_taps_of(block, block->column.origin + place.gain * place.t, left, place.gain);
         vec *sums = block->sums[patch];
+        prefetch_rows(&next, block->pitch);
         if (method == BY_SLICES)
             add_by_slices(block, view + left, taps, sums);
         else if (method == BY_LINES)
@@ -269,18 +303,20 @@ INLINE void add_view_as(struct block *block, const real *view, struct turn turn,
     }
 }
 
-static void add_view(struct block *block, const real *view, struct turn turn)
+static void add_view(struct block *block, const real *view, struct turn turn, struct footprint next)
 {
     if (block->method == BY_SLICES && block->inverse_sod == 0)
-        add_view_as(block, view, turn, BY_SLICES, false, 0);
+        add_view_as(block, view, turn, next, BY_SLICES, false, 0);
     else if (block->method == BY_SLICES)
-        add_view_as(block, view, turn, BY_SLICES, true, 0);
+        add_view_as(block, view, turn, next, BY_SLICES, true, 0);
     else if (block->method == BY_LINES && block->straddled == 1)
-        add_view_as(block, view, turn, BY_LINES, true, 1);
+        add_view_as(block, view, turn, next, BY_LINES, true, 1);
+    else if (block->method == BY_LINES && block->straddled == 2)
+        add_view_as(block, view, turn, next, BY_LINES, true, 2);
     else if (block->method == BY_WINDOWS && block->straddled == 1)
-        add_view_as(block, view, turn, BY_WINDOWS, true, 1);
+        add_view_as(block, view, turn, next, BY_WINDOWS, true, 1);
     else
-        add_view_as(block, view, turn, block->method, true, block->straddled);
+        add_view_as(block, view, turn, next, block->method, true, block->straddled);
 }
 
 /* Of cells that are numbered along the rows of a grid. */
@@ -298,6 +334,8 @@ static void place_patches(struct block *block, const struct rp_scan *scan, size_
 {
     const real voxel = (real)(scan->voxel / scan->across), middle = (real)(scan->size - 1) / 2,
                x = (real)left - middle, y = middle - (real)top;
+    block->middle_x = (x + (real)(BLOCK_SIDE - 1) / 2) * voxel;
+    block->middle_y = (y - (real)(BLOCK_SIDE - 1) / 2) * voxel;
     const vec lane_x = x + column_in_grid(lane_numbers(), PATCH_WIDTH),
               lane_y = y - row_in_grid(lane_numbers(), PATCH_WIDTH);
     for (size_t patch = 0; patch < PATCHES; patch++) {
@@ -410,6 +448,11 @@ static void add_to_volume(const struct block *block, const struct rp_back_projec
     }
 }
 
+static struct turn turn_of(const struct rp_back_projection *task, size_t view)
+{
+    return (struct turn){(real)task->angles[view].cos, (real)task->angles[view].sin};
+}
+
 uint64_t rp_back_project_work_bytes(void)
 {
     return sizeof(struct block);
@@ -433,8 +476,9 @@ void rp_back_project(const struct rp_back_projection *task, size_t top, size_t l
 
     const real *views = task->views + (block->method == BY_SLICES ? task->first_slice * block->pitch : 0);
     for (size_t view = 0; is_seen && view < task->view_count; view++) {
-        const struct turn turn = {(real)task->angles[view].cos, (real)task->angles[view].sin};
-        add_view(block, views + view * task->layout.values, turn);
+        const size_t next = rp_min(view + 1, task->view_count - 1);
+        add_view(block, views + view * task->layout.values, turn_of(task, view),
+                 footprint_of(block, views + next * task->layout.values, turn_of(task, next)));
         rp_checkpoint((double)(PATCHES * (task->slices + 2)) *
                       (block->method == BY_SAMPLES ? 2 * RP_LANES : 3));
     }
