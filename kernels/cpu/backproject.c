@@ -7,11 +7,15 @@
 
 #include "kernels/cpu/planes.h"
 
-#define PATCH_WIDTH ((size_t)(RP_LANES >= 8 ? 4 : RP_LANES >= 2 ? 2 : 1))
-#define PATCH_HEIGHT (LANES / PATCH_WIDTH)
-#define PATCHES_ACROSS (BLOCK_SIDE / PATCH_WIDTH)
-#define PATCHES (PATCHES_ACROSS * (BLOCK_SIDE / PATCH_HEIGHT))
-#define SLICE_VECTORS (RP_FOLD_SLICES / LANES)
+enum {
+    PATCH_WIDTH = RP_LANES >= 8   ? 4
+                  : RP_LANES >= 2 ? 2
+                                  : 1,
+    PATCH_HEIGHT = RP_LANES / PATCH_WIDTH,
+    PATCHES_ACROSS = BLOCK_SIDE / PATCH_WIDTH,
+    PATCHES = BLOCK_SIDE * BLOCK_SIDE / RP_LANES,
+    SLICE_VECTORS = RP_FOLD_SLICES / RP_LANES,
+};
 
 /* One slice of a patch may straddle this many of a view's rows, and all its slices that many. */
 #define MOST_STRADDLED (BORDER_BELOW - 2)
@@ -213,8 +217,8 @@ INLINE void add_by_windows(const struct block *block, const real *view, struct p
         vec lines[MOST_STRADDLED + 2];
         lines[0] = interpolate_across(window, taps);
         lines[1] = interpolate_across(window + block->pitch, taps);
-        for (int line = 2; line < straddled + 2; line++)
-            lines[line] = interpolate_across(window + (size_t)line * block->pitch, taps);
+        for (int line = 1; line <= straddled; line++)
+            lines[line + 1] = interpolate_across(window + (size_t)(line + 1) * block->pitch, taps);
         sums[k] += interpolate_down(lines, row - (real)tops.each[k], straddled);
     }
 }
@@ -267,7 +271,7 @@ INLINE void prefetch_rows(struct footprint *next, size_t pitch)
 {
     for (size_t rows = 0; rows < 2 && next->rows_left; rows++, next->rows_left--, next->row += pitch) {
         UNROLL
-        for (size_t j = 0; j < 3 * BLOCK_SIDE; j += RP_CPU_ALIGNMENT / sizeof(real))
+        for (size_t j = 0; j < (size_t)3 * BLOCK_SIDE; j += RP_CPU_ALIGNMENT / sizeof(real))
             __builtin_prefetch(next->row + j);
     }
 }

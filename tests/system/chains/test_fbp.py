@@ -69,6 +69,13 @@ def test_sinograms_of_several_batches(pipe, step, views):
     assert check(pipe, f"{step} center=14", noise((views, 30))).shape == (1, 30, 30)
 
 
+def test_a_slice_is_that_of_scikit_image(pipe):
+    iradon = pytest.importorskip("skimage.transform").iradon
+    sinogram = noise((40, 33), "f8")
+    theirs = iradon(sinogram.T, even(180, 40), output_size=21, circle=False)
+    np.testing.assert_allclose(pipe.run("fbp center=16 size=21 pad=zero mask=no", sinogram).data[0], theirs, atol=1e-9)
+
+
 def test_a_wide_detector(pipe):
     check(pipe, "fbp center=1050.5 size=24 voxel=80", noise((9, 2, 2100)) + 300)
 
