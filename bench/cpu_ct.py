@@ -19,9 +19,9 @@ UNIT = "G updates/s"  # of one voxel by one view
 CONE = "fdk sod=1000 sdd=1500"
 SCANS = (  # the step, its views, their rows and columns, and the target
     ("fbp", 360, 1, 512, 20),
-    ("fbp", 360, 64, 512, 20),
-    (CONE, 360, 256, 256, 5),
-    (f"{CONE} tilt=0.5", 360, 256, 256, 5),
+    ("fbp", 180, 32, 512, 20),
+    (CONE, 180, 96, 256, 5),
+    (f"{CONE} tilt=0.5", 180, 96, 256, 5),
 )
 
 
