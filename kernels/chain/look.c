@@ -88,24 +88,25 @@ struct rp_looks rp_plan_looks(const struct rp_plan *plan)
     return looks;
 }
 
-void rp_look_refusal(const struct rp_look *look, struct rp_error *error)
+void rp_look_refusal(const struct rp_look *look, struct rp_axes input_axes, struct rp_error *error)
 {
-    const char *step = look->operation, *key = look->key;
+    const struct rp_axes axes = look->operand ? look->axes : input_axes;
     if (look->operand) {
         rp_error_set(
             error, RP_INVALID,
             "%s averages the stack @%s in a job of its own, which cannot be run from here; give it the "
-            "result of: rowpipe run \"%s\" FILE --axis %u",
-            step, look->operand, look->chain, look->axes.down);
-        if (look->axes.count == 2)
-            rp_append(error->message, sizeof error->message, ",%u", look->axes.across);
-        return;
+            "result of",
+            look->operation, look->operand);
+    } else {
+        rp_error_set(
+            error, RP_INVALID,
+            "%s needs a first look at all the input, which cannot be read twice here; give it %s=%s, from",
+            look->operation, look->key, look->finding ? "NUMBER" : "@NAME");
     }
-    rp_error_set(
-        error, RP_INVALID,
-        "%s needs a first look at all the input, which cannot be read twice here; give it %s=%s, from: "
-        "rowpipe run \"%s\" FILE",
-        step, key, look->finding ? "NUMBER" : "@NAME", look->chain);
+    rp_append(error->message, sizeof error->message, ": rowpipe run \"%s\" FILE --axis %u", look->chain,
+              axes.down);
+    if (axes.count == 2)
+        rp_append(error->message, sizeof error->message, ",%u", axes.across);
 }
 
 /* In a formula, "-" subtracts. */

@@ -51,7 +51,7 @@ struct rp_looks {
 struct rp_looks rp_plan_looks(const struct rp_plan *plan);
 
 /* For a job that cannot have the look taken for it: the refusal, which says how to take it by hand. */
-void rp_look_refusal(const struct rp_look *look, struct rp_error *error);
+void rp_look_refusal(const struct rp_look *look, struct rp_axes input_axes, struct rp_error *error);
 
 /* Of a look's chain, or its `then`. */
 bool rp_chain_names_operand(const char *chain, const char *name);

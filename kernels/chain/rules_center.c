@@ -1,6 +1,6 @@
 /* The rule of `center`, and the first look in which fbp and fdk run it. */
+#include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #include "common/text.h"
 #include "common/util.h"
@@ -57,7 +57,7 @@ bool rp_need_center(const struct rp_draft *draft, struct rp_error *error)
     char *steps = malloc(size);
     if (!steps)
         return rp_out_of_memory(error);
-    strcpy(steps, "center");
+    snprintf(steps, size, "center");
     for (const struct rp_argument *option = draft->arguments;
          option < draft->arguments + draft->argument_count; option++)
         if (option->text && describes_detector(option->key))

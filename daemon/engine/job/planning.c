@@ -200,7 +200,7 @@ static bool allow_for_looks(struct rp_job *job, const struct rp_job_request *req
     if (!looks.first || request->looks == RP_TAKES_ALL_LOOKS ||
         (request->looks == RP_LOOKS_AT_OPERANDS ? !looks.first_at_input : request->explain))
         return true;
-    rp_look_refusal(looks.first_at_input ? looks.first_at_input : looks.first, error);
+    rp_look_refusal(looks.first_at_input ? looks.first_at_input : looks.first, job->axes, error);
     return false;
 }
 

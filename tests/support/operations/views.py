@@ -50,7 +50,9 @@ def draw_absorb(draft):
     return f"{flat} dark={dark}"
 
 
-def rings(r, width="9"):
+def rings(r, width="9", stripes=None):
+    if stripes is not None:
+        return r.holding(r.data - stripes)
     mean = r.planes.mean(0)
     return r.holding((r.planes - mean + medfilt(Rows(mean), width).data).reshape(r.data.shape))
 
@@ -80,9 +82,14 @@ def draw_rings(draft):
     return f"width={(draft.size(draft.rows.width) - 1) | 1}"
 
 
-def center(r, arc="180"):
-    """Of a parallel beam's views, whose fit is beyond doubt."""
-    column = find_center(r.planes, np.arange(len(r.planes)) * float(arc) / len(r.planes), 0)
+def center(r, sod=None, sdd=None, angles=None, arc=None, pixel="1", middle=None, tilt="0", displaced="no"):
+    """Of views that fit beyond doubt. As for fbp's reference, the axis must be near the middle, and hardly lean."""
+    count, height, _ = r.planes.shape
+    arc = float(arc or (360 if sod or displaced == "yes" else 180))
+    middle = (float(middle) - r.down_start) / r.down_step if middle else (height - 1) / 2
+    near = np.argsort(np.abs(np.arange(height) - middle), kind="stable")[:8]
+    angles = np.arange(count) * arc / count if angles is None else angles.ravel()
+    column = find_center(r.planes[:, near], angles, float(pixel) * r.step / float(sdd) if sod else 0)
     return Rows(np.array([[r.start + r.step * column, 0, 0, 0]]), names=("center", "doubtful", "reversed", "counts"))
 
 
@@ -95,5 +102,14 @@ OPERATIONS = [
     Operation("absorb", absorb, judge_absorb, draw_absorb, weight=2, **VIEWS),
     Operation("rings", rings, judge_rings, draw_rings, needs=lambda r: r.data.size > 0, takes_sinograms=True, **VIEWS),
     # Drawn arrays have no axis to find.
-    Operation("center", center, judge_center, needs=lambda r: False, gathers=True, takes_sinograms=True, **VIEWS),
+    Operation(
+        "center",
+        center,
+        judge_center,
+        needs=lambda r: False,
+        whole_operand=True,
+        gathers=True,
+        takes_sinograms=True,
+        **VIEWS,
+    ),
 ]

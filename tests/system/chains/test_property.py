@@ -98,7 +98,8 @@ def test_values_beside_a_doubtful_phase_may_still_be_rounded(pipe):
 def test_the_usual_cases_cover_everything():
     cases = [drawn(seed, fixed_lengths=False, planes=False) for seed in range(USUAL_CASES["cpu"])]
     on_planes = [drawn(seed, fixed_lengths=False, planes=True) for seed in range(USUAL_PLANE_CASES)]
-    assert {name for case in cases + on_planes for name in case.operations} == set(OPERATIONS)
+    never_drawn = {"center"}  # noise has no axis to find
+    assert {name for case in cases + on_planes for name in case.operations} == set(OPERATIONS) - never_drawn
     assert len({case.array.dtype for case in cases}) == 14
     assert {each.via for case in cases for each in case.options["operands"].values()} == {"socket", "region", "kept"}
     assert any(case.options["in_place"] and "stencil" in case.operations for case in cases)

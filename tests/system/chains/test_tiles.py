@@ -38,6 +38,7 @@ TURING_KIB, AMPERE_KIB, HOPPER_KIB = 64, 99, 227
         ("map where(x > @row, erf(x), @each) | peak | map value*row", "u16", 128, "rows", TURING_KIB, ["segment"]),
         ("filter :0.1 | smooth 9 | convolve 1,2 | convolve @row", "f32", 128, "rows", TURING_KIB, ["segment"]),
         ("medfilt 5 | detrend order=3 | median", "f32", 128, "rows", TURING_KIB, ["segment"]),
+        ("absorb @row dark=21 | sub @row | medfilt 3 residual=yes", "u16", "4x128", "rows", TURING_KIB, ["segment"]),
         ("map sin(x) | max", "f16", 100_000, "rows", HOPPER_KIB, ["segment", "long", "segment"]),
         ("frames 256 hop=64 | window hann | rfft | power", "i16", 5000, "frames", TURING_KIB, ["segment"]),
         ("fft2 | abs | map x * row | peak2", "u16", "48x64", "rows", TURING_KIB, ["segment"] * 3 + ["own", "segment"]),

@@ -5,6 +5,7 @@ import pytest
 
 from support.library import Connection, RowpipeError, describe
 from support.phantoms import project
+from support.web import FORM, form, post, target
 
 SHAPES = [(0.02, (2, -1, 0), (18, 14, 30)), (0.05, (-6, 4, 3), (4, 3, 9))]
 ANGLES = np.arange(60) * 3.0
@@ -62,9 +63,20 @@ def test_a_pipe_may_have_a_stack_but_no_second_reading(cpu_pipe):
     flats = {"flats": FLATS}
     assert streamed(cpu_pipe, "absorb @flats", COUNTS, operands=flats)[1].count(0) == 1
     with pytest.raises(
-        RowpipeError, match=r'give it center=NUMBER, from: rowpipe run "absorb @flats \| center arc=180"'
+        RowpipeError,
+        match=r'give it center=NUMBER, from: rowpipe run "absorb @flats \| center arc=180" FILE --axis 1,2',
     ):
         streamed(cpu_pipe, "absorb @flats | fbp size=9 arc=180", COUNTS, operands=flats)
+
+
+def test_http_is_told_the_command(start_daemon):
+    daemon = start_daemon("--listen", "http:127.0.0.1:0")
+    post(daemon, target("abs | rings width=5"), form(("input", VIEWS)), FORM).expect(
+        400, "invalid", 'stripes=@NAME, from: rowpipe run "abs | total mean | medfilt 5 residual=yes" FILE --axis 1,2'
+    )
+    post(daemon, target("absorb @flats"), form(("flats", FLATS), ("input", COUNTS)), FORM).expect(
+        400, "invalid", 'rowpipe run "total mean" FILE --axis 1,2'
+    )
 
 
 def test_a_stack_may_pass_the_limit_on_operands(start_daemon):
