@@ -72,8 +72,9 @@ static bool read_chain(struct chain_reading *reading, const char *step, const st
         else if (name_end + strspn(name_end, WHITE_SPACE) == end)
             add_preset(reading, preset, number);
         else
-            return rp_fail(error, RP_INVALID, "step %zu (%s) is a preset, which takes no arguments", number,
-                           preset->name);
+            return rp_fail(error, RP_INVALID,
+                           "step %zu (%s) is a preset, which takes no arguments; it stands for: %s", number,
+                           preset->name, preset->chain);
         if (!*end)
             return true;
         step = end + 1;

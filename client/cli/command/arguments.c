@@ -170,6 +170,15 @@ static bool parse_sample_rate(const char *text, int *rate, struct rp_error *erro
     return true;
 }
 
+static bool parse_unit(const char *text, struct length_unit *unit, struct rp_error *error)
+{
+    static const struct length_unit units[] = {{"nm", 1e-3}, {"um", 1}, {"mm", 1e3}, {"cm", 1e4}, {"m", 1e6}};
+    for (size_t each = 0; each < RP_COUNT(units); each++)
+        if (!strcmp(text, units[each].name))
+            *unit = units[each];
+    return unit->name || needs("nm, um, mm, cm or m", text, error);
+}
+
 /* --skip-lines N is --lines N+1-. */
 static bool parse_lines(const char *text, enum flag flag, struct table_options *table, struct rp_error *error)
 {
@@ -356,6 +365,8 @@ static bool parse_value(struct arguments *arguments, enum flag flag, struct rp_e
     case FLAG_TRANSPORT:
         arguments->shared_memory = !strcmp(text, "shm");
         return arguments->shared_memory || !strcmp(text, "socket") || needs("shm or socket", text, error);
+    case FLAG_UNIT:
+        return parse_unit(text, &arguments->storage.unit, error);
     case FLAG_WITH:
         return parse_with(arguments, error);
     default:
@@ -429,6 +440,8 @@ static bool check_storage(const struct arguments *arguments, struct rp_error *er
     const bool *given = arguments->given;
     if (given[FLAG_SAMPLE_RATE] && !has_output(arguments, &wav_format))
         return rp_fail(error, RP_INVALID, "--sample-rate is for a .wav output; add -o FILE.wav");
+    if (given[FLAG_UNIT] && !has_output(arguments, &tiff_format) && !has_output(arguments, &hdf5_format))
+        return rp_fail(error, RP_INVALID, "--unit is for TIFF and HDF5; add -o FILE.tif or -o FILE.h5");
     if (!given[FLAG_OUT_DTYPE])
         return true;
     if (!has_output(arguments, &tiff_format) && !has_output(arguments, &npy_format))

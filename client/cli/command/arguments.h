@@ -4,7 +4,6 @@
 #include <popt.h>
 
 #include "client/cli/formats/reader.h"
-#include "client/cli/gen/phantom.h"
 #include "client/lib/rowpipe.h"
 #include "common/items.h"
 
@@ -51,6 +50,7 @@ enum flag {
     FLAG_STRIPES,
     FLAG_TOKEN_FILE,
     FLAG_TRANSPORT,
+    FLAG_UNIT,
     FLAG_WITH,
     FLAG_END,
 };
@@ -83,7 +83,8 @@ enum flag {
                       SWITCH_FLAG(FLAG_LOG, "log", "draw on a logarithmic scale"), \
                       SWITCH_FLAG(FLAG_GREY, "grey", "draw in greys")
 #define STORAGE_FLAGS VALUE_FLAG(FLAG_OUT_DTYPE, "out-dtype", "u8|u16", "write .tif and .npy as integers, with --limits at the ends of their range"), \
-                      VALUE_FLAG(FLAG_SAMPLE_RATE, "sample-rate", "HZ", "of a .wav output (default: by the result's coordinates)")
+                      VALUE_FLAG(FLAG_SAMPLE_RATE, "sample-rate", "HZ", "of a .wav output (default: by the result's coordinates)"), \
+                      VALUE_FLAG(FLAG_UNIT, "unit", "nm|um|mm|cm|m", "of a volume's pixel and voxel, for a .tif or .h5 output to record")
 #define COORDS_FLAG SWITCH_FLAG(FLAG_COORDS, "coords", "take coordinates from the input: a WAV, or rowpipe's own .mat or .h5")
 #define JSON_FLAG SWITCH_FLAG(FLAG_JSON, "json", "print JSON")
 #define LAST_FLAGS {"help", 'h', POPT_ARG_NONE, NULL, FLAG_HELP, "show this help", NULL}, POPT_TABLEEND
@@ -95,6 +96,14 @@ struct with {
     const char *path;
     rowpipe_array raw; /* with no type, unless the file is raw */
     struct raw_encoding raw_encoding;
+};
+
+/* What a user may say of a generated scan. */
+struct phantom_options {
+    double sod, sdd; /* 0 for a parallel beam */
+    double arc;      /* in degrees; 0 for the default of `fbp` or `fdk` */
+    bool has_center;
+    double center;
 };
 
 struct arguments {

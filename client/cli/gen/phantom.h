@@ -2,19 +2,11 @@
  * object is made of ellipsoids, so its line integrals are exact. docs/tomography.md lists them. */
 #pragma once
 
-#include "common/array.h"
+#include "client/cli/command/arguments.h"
 
 enum {
     PHANTOM_BATCH = 2048, /* the most values that one call makes */
     PHANTOM_FRAMES = 4,   /* of flats, and as many of darks */
-};
-
-/* What a user may say of the scan. */
-struct phantom_options {
-    double sod, sdd; /* 0 for a parallel beam */
-    double arc;      /* in degrees; 0 for the default of `fbp` or `fdk` */
-    bool has_center;
-    double center;
 };
 
 struct phantom {

@@ -32,7 +32,8 @@ extern const struct plot map_plot, line_plot, number_plot;
 /* Near `wanted`, and a whole number of pixels for each sample if the samples fit. */
 double map_pixels_per_sample(uint64_t count, double wanted);
 
-/* The first panel of each figure, with one colour bar after the last box. */
+/* The first panel of each figure, with one colour bar to the right of them all. The first box is at the top
+ * left. */
 bool map_draw_together(cairo_t *cairo, const struct rectangle *boxes, const struct figure *figures,
                        size_t count, struct rp_error *error);
 

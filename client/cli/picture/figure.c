@@ -65,7 +65,9 @@ static bool refuse_axes(const struct output *output, struct rp_error *error)
 {
     const rowpipe_result *result = output->result;
     const char *advice = "write it as data, or give it fewer";
-    if (output->chain && result->height)
+    if (result->gathers)
+        advice = "write it as data, such as a .tif, or ask for no more than 8 views";
+    else if (output->chain && result->height)
         advice = "end the chain with total mean, or reduce each plane as with mean or peak2";
     else if (output->chain && result->axes.count && !result->column_count && result->row_length > 1)
         advice = "keep one column with slice, reduce each row as with mean or peak, or end with total mean";

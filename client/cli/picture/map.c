@@ -240,12 +240,13 @@ static bool draw_panels(cairo_t *cairo, const struct rectangle *boxes, const str
         .most = -INFINITY,
         .range = {-M_PI, M_PI},
     };
-    struct rectangle beside_bar = boxes[count - 1];
+    struct rectangle all = boxes[0];
     uint64_t samples = 0;
     for (size_t each = 0; each < count; each++) {
         map.cell_count += area_of(cells_in(boxes[each], &figures[each]));
         samples += figures[each].across.count * figures[each].down.count;
-        beside_bar.height = (int)rp_max(beside_bar.height, boxes[each].height);
+        all.width = (int)rp_max(all.width, boxes[each].x + boxes[each].width - all.x);
+        all.height = (int)rp_max(all.height, boxes[each].y + boxes[each].height - all.y);
     }
     bool ready = (map.cells = calloc(map.cell_count, sizeof *map.cells)) || rp_out_of_memory(error);
     for (size_t each = 0; ready && each < count; each++) {
@@ -270,9 +271,9 @@ static bool draw_panels(cairo_t *cairo, const struct rectangle *boxes, const str
         map.first_cell += area_of(cells);
     }
     if (ready && map.nans < samples)
-        draw_bar(cairo, beside_bar, &map, figure_is_of_integers(figures), panel->name);
+        draw_bar(cairo, all, &map, figure_is_of_integers(figures), panel->name);
     if (ready && map.nans)
-        draw_nan_legend(cairo, beside_bar, map.nans, map.colours.nan);
+        draw_nan_legend(cairo, all, map.nans, map.colours.nan);
     free(map.cells);
     return ready;
 }

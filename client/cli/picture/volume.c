@@ -80,11 +80,14 @@ static bool draw(struct writer *writer, struct rp_error *error)
         [ROW] = {.width = sides[COLUMN], .height = sides[SLICE]},
         [COLUMN] = {.width = sides[ROW], .height = sides[SLICE]},
     };
-    int right = -CUT_GAP;
-    for (struct rectangle *box = boxes; box < boxes + CUTS; box++) {
-        box->x = right + CUT_GAP + MARGIN_LEFT;
-        right = box->x + box->width;
-    }
+    /* A few slices make two strips, and one goes under the other. */
+    const int lower = MARGIN_BOTTOM + MARGIN_TOP + sides[SLICE];
+    const bool are_strips = lower + sides[SLICE] <= sides[ROW];
+    boxes[SLICE].x = MARGIN_LEFT;
+    boxes[ROW].x = boxes[SLICE].x + sides[COLUMN] + CUT_GAP + MARGIN_LEFT;
+    boxes[COLUMN].x = boxes[ROW].x + (are_strips ? 0 : sides[COLUMN] + CUT_GAP + MARGIN_LEFT);
+    boxes[COLUMN].y = are_strips ? lower : 0;
+    const int right = (int)rp_max(boxes[ROW].x + sides[COLUMN], boxes[COLUMN].x + sides[ROW]);
     const struct paper_layout layout = {
         .title = writer->output.chain,
         .width = right + map_plot.margin_right,
@@ -96,7 +99,7 @@ static bool draw(struct writer *writer, struct rp_error *error)
     for (unsigned cut = 0; drawn && cut < CUTS; cut++) {
         char heading[32];
         snprintf(heading, sizeof heading, "%s %" PRIu64, nouns[cut], result->array.shape[cut] / 2);
-        boxes[cut].y = paper.top + HEADING_GAP + MARGIN_TOP;
+        boxes[cut].y += paper.top + HEADING_GAP + MARGIN_TOP;
         struct rectangle room = boxes[cut];
         room.width += MARGIN_LEFT;
         canvas_heading(paper.cairo, room, heading);

@@ -170,7 +170,8 @@ static void mention_own_operands(const struct file_job *job, const rowpipe_error
 {
     const struct operands *operands = &job->run->operands;
     if (job->absence.code) {
-        rp_append(error->message, sizeof error->message, " (%s)", job->absence.message);
+        if (!job->reader->format->reads_unnamed) /* such a file seldom holds a second array */
+            rp_append(error->message, sizeof error->message, " (%s)", job->absence.message);
         return;
     }
     for (size_t each = operands->bound_count; each < operands->count; each++) {

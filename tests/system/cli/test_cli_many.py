@@ -4,10 +4,7 @@ import contextlib
 import gzip
 import json
 import os
-import pty
-import re
 import resource
-import select
 import signal
 import subprocess
 import time
@@ -18,6 +15,7 @@ import pytest
 
 from support.files import COPY, npy
 from support.programs import BUILD, ROOT, TIMEOUT_S, environment
+from support.screen import Screen
 
 ROWS = np.arange(240, dtype="f4").reshape(4, 6, 10)
 WIPE = b"\r\033[K"
@@ -152,27 +150,6 @@ def test_medians_of_extremes(command, tmp_path):
     np.save(tmp_path / "in.npy", pairs)
     summary = json.loads(command("run", COPY, "in.npy", "--axis", 0, "--json").stdout)["summary"]
     assert [entry["median"] for entry in summary] == [1.25e308, 5e-324, 0, None, 7]
-
-
-class Screen:
-    """A terminal, and all that it has shown."""
-
-    def __init__(self):
-        self.descriptor, self.terminal = pty.openpty()
-        self.shown = b""
-
-    def wait_for(self, pattern):
-        deadline = time.monotonic() + TIMEOUT_S
-        while not re.search(pattern, self.shown):
-            assert select.select([self.descriptor], [], [], max(0, deadline - time.monotonic()))[0], self.shown
-            self.shown += os.read(self.descriptor, 4096)
-
-    def close(self):
-        os.close(self.terminal)
-        with contextlib.suppress(OSError), open(self.descriptor, "rb", buffering=0) as rest:
-            while part := rest.read(4096):
-                self.shown += part
-        return self.shown
 
 
 @contextlib.contextmanager
