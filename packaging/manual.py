@@ -18,6 +18,7 @@ SUMMARIES = {
     "rowpiped.ini.5": "the settings of rowpipe's daemon",
     "rowpipe-chains.7": "the operations that rowpipe applies to rows",
     "rowpipe-cookbook.7": "recipes for rowpipe",
+    "rowpipe-tomography.7": "from a CT scan's projections to a volume and its picture",
     "rowpiped.8": "the daemon that runs rowpipe's jobs on a GPU or a CPU",
 }
 
@@ -73,6 +74,8 @@ def body(page: str, rowpipe: str, rowpiped: str) -> str:
             return settings()
         case "rowpipe-chains.7":
             return doc("chains.md", "DESCRIPTION")
+        case "rowpipe-tomography.7":
+            return doc("tomography.md", "DESCRIPTION")
         case _:
             return doc("cookbook.md", "DESCRIPTION")
 

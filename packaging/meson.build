@@ -9,6 +9,7 @@ foreach page, sources : {
   'rowpiped.ini.5': files('../config/rowpiped.ini'),
   'rowpipe-chains.7': files('../docs/chains.md'),
   'rowpipe-cookbook.7': files('../docs/cookbook.md'),
+  'rowpipe-tomography.7': files('../docs/tomography.md'),
   'rowpiped.8': files('../docs/configuration.md', '../docs/operations.md', '../docs/http.md'),
 }
   custom_target(

@@ -279,3 +279,19 @@ def _(outcome):
 def _(outcome):
     down, across = map(int, outcome.printed[2:])
     assert_near(np.roll(outcome["before"], (down, across), (0, 1))[20:-20, 20:-20], outcome["after"][20:-20, 20:-20], 0)
+
+
+@checks("A CT scan")
+def _(outcome):
+    assert_near(outcome.printed, [1 / (0.4 * 100)], 1e-3)
+    assert len(panels(pixels_of(outcome.folder / "volume.png"))) == 3
+
+
+@checks("A cone beam, rendered")
+def _(outcome):
+    ball = 1 / (30 * np.sin(np.arctan(0.4 * 80 * 0.2 / 60)))
+    assert_near(outcome.printed, [ball], 0.01 * ball)
+    with h5py.File(outcome.folder / "volume.h5") as file:
+        assert_near(file["result"].attrs["element_size_um"], [100] * 3, 1e-9)
+    assert_near(tifffile.imread(outcome.folder / "turning.tif").max((1, 2)), [2 * ball] * 4, 0.3 * ball)  # the beads
+    assert len(panels(pixels_of(outcome.folder / "turning.png"))) == 4

@@ -89,6 +89,7 @@ def test_the_manual_has_every_setting_and_keeps_chains_whole(installed):
     assert [setting for setting in settings if setting not in page] == []
     assert "window hann|hamming|blackman|tukey [alpha=0.5] Takes: either" in manual(installed, "rowpipe-chains.7")
     assert "rowpipe run '" in manual(installed, "rowpipe-cookbook.7")
+    assert "rowpipe run ct scan.h5" in manual(installed, "rowpipe-tomography.7")
 
 
 @pytest.mark.parametrize(
@@ -96,8 +97,8 @@ def test_the_manual_has_every_setting_and_keeps_chains_whole(installed):
     [
         ("", "--help --version run info explain ops gen status load"),
         ("ex", "explain"),
-        ("gen ", "noise zeros grid fringes"),
-        ("gen noise --s", "--shape --seed --second-burst"),
+        ("gen ", "noise zeros grid fringes projections"),
+        ("gen noise --s", "--shape --seed --second-burst --sod --sdd"),
         ("run dc in.npy --ou", "--output"),
         ("explain dc in.npy --lim", "--limits --limit"),
         ("explain dc in.npy --ro", "--row"),
