@@ -88,6 +88,7 @@ class Expected:
         self.totalled = any(map(replaces_other_axes, steps))
         self._result_axes = result_axes(axes_of(chain, array, axis), steps)
         self._moves = []
+        self._last_place = np.finfo("f4" if any(step.operation.iterates for step in steps) else self.precision.real).eps
         self.tie_budget = max(
             math.ceil(len(self.rows.data) / ROWS_FOR_A_TIE),
             math.ceil(max(step.before.data.size for step in steps) / STEPS_FOR_A_TIE),
@@ -111,7 +112,7 @@ class Expected:
             if np.isnan(movement).any():
                 return np.inf
             shares = norm(movement) / norm(self.rows.data)
-            return np.nan_to_num(shares, nan=0).max(initial=0) / np.finfo(self.precision.real).eps
+            return np.nan_to_num(shares, nan=0).max(initial=0) / self._last_place
 
     def _check_rows(self, got):
         allowance = self.allowance

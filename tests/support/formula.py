@@ -24,8 +24,9 @@ OPERATORS = {
 
 
 def names_in(formula):
-    """Those that are neither built in nor operands."""
-    return set(re.findall(r"(?<![\w.@])[a-z_]\w*", formula)) - FUNCTIONS.keys() - CONSTANTS.keys()
+    """Those that are neither built in nor operands, in the order of their first use."""
+    words = re.findall(r"(?<![\w.@])[a-z_]\w*", formula)
+    return dict.fromkeys(word for word in words if word not in FUNCTIONS | CONSTANTS).keys()
 
 
 def evaluate(formula, operands, names):

@@ -39,7 +39,7 @@ class Operation:
     weight: int = 1  # in the draw; more for one that is seldom allowed
 
     # How its step is read
-    takes_formula: bool = False  # all its words are one argument, and each operand that they mention is another
+    takes_formula: bool = False  # its words but for options are one argument, and each operand in them is another
     whole_operand: bool = False  # a table or a matrix, not values that go with the rows
     takes_pairs: bool = False  # as DOWN,ACROSS
     both_ways: str = ""  # it is this operation, across a plane and down, and has no reference or judge of its own
@@ -48,6 +48,7 @@ class Operation:
     takes_sinograms: bool = False  # in its chain, an array of two axes has planes of one row
 
     # How it is judged
+    iterates: bool = False  # its reference stops short of the last place of a double
     moves_only: bool = False  # it computes nothing, so it may not round
     takes_coordinates: bool = False  # as its operand, which may lose no digits to the working precision
     removes_offset: bool = False  # so as the first step it may lose no digits to one
