@@ -11,7 +11,6 @@
 
 #include "common/util.h"
 #include "kernels/cuda/check.h"
-#include "kernels/cuda/compiler.h"
 #include "kernels/cuda/thread.h"
 
 /* A few milliseconds of the interpreter's. A job that has had so many will likely have more. */
@@ -22,8 +21,7 @@
 
 struct kernel {
     uint64_t hash;
-    int *layout;
-    size_t count;
+    struct rp_cuda_layout layout; /* its words are a copy */
     CUmodule module;
     CUfunction function; /* NULL unless it was compiled and loaded */
 };
@@ -59,8 +57,7 @@ static bool build(const struct rp_cuda_compiled *compiled, struct kernel *kernel
                   struct rp_error *error)
 {
     size_t bytes;
-    void *code =
-        rp_cuda_compile(compiled->stop, kernel->layout, kernel->count, compiled->architecture, &bytes, error);
+    void *code = rp_cuda_compile(compiled->stop, kernel->layout, compiled->architecture, &bytes, error);
     const bool loaded = code && rp_cuda_enter(compiled->options.index, error) &&
                         check(compiled->load(&kernel->module, code), "load", error);
     free(code);
@@ -103,42 +100,44 @@ static void *serve(void *argument)
 }
 
 /* FNV-1a */
-static uint64_t hash_of(const int *layout, size_t count)
+static uint64_t hash_of(struct rp_cuda_layout layout)
 {
     uint64_t hash = UINT64_C(0xcbf29ce484222325);
-    for (size_t i = 0; i < count; i++)
-        hash = (hash ^ (unsigned)layout[i]) * UINT64_C(0x100000001b3);
+    for (size_t i = 0; i < layout.count; i++)
+        hash = (hash ^ (unsigned)layout.words[i]) * UINT64_C(0x100000001b3);
     return hash;
 }
 
 /* The layout's number, which is `asked` if there is no room for it. The lock is held. */
-static unsigned find_or_ask(struct rp_cuda_compiled *compiled, const int *layout, size_t count, uint64_t hash)
+static unsigned find_or_ask(struct rp_cuda_compiled *compiled, struct rp_cuda_layout layout, uint64_t hash)
 {
+    const size_t bytes = layout.count * sizeof *layout.words;
     for (unsigned number = compiled->asked; number-- > 0;) {
         const struct kernel *kernel = &compiled->kernels[number];
-        if (kernel->hash == hash && kernel->count == count &&
-            !memcmp(kernel->layout, layout, count * sizeof *layout))
+        if (kernel->hash == hash && kernel->layout.count == layout.count &&
+            !strcmp(kernel->layout.source, layout.source) &&
+            !memcmp(kernel->layout.words, layout.words, bytes))
             return number;
     }
-    int *copy = compiled->asked < MOST_KERNELS ? malloc(count * sizeof *layout) : NULL;
+    int *copy = compiled->asked < MOST_KERNELS ? malloc(bytes) : NULL;
     if (!copy)
         return compiled->asked;
-    compiled->kernels[compiled->asked] =
-        (struct kernel){hash, memcpy(copy, layout, count * sizeof *layout), count};
+    layout.words = memcpy(copy, layout.words, bytes);
+    compiled->kernels[compiled->asked] = (struct kernel){hash, layout};
     pthread_cond_broadcast(&compiled->changed);
     return compiled->asked++;
 }
 
-bool rp_cuda_compiled_find(struct rp_cuda_compiled *compiled, const int *layout, size_t count,
-                           uint64_t samples, void **kernel, struct rp_error *error)
+bool rp_cuda_compiled_find(struct rp_cuda_compiled *compiled, struct rp_cuda_layout layout, uint64_t samples,
+                           void **kernel, struct rp_error *error)
 {
     const enum rp_compile when = compiled->options.compile;
     *kernel = NULL;
     if (when == RP_COMPILE_NEVER || (when == RP_COMPILE_BUSY && samples < WORTH_COMPILING))
         return true;
-    const uint64_t hash = hash_of(layout, count);
+    const uint64_t hash = hash_of(layout);
     pthread_mutex_lock(&compiled->lock);
-    const unsigned number = find_or_ask(compiled, layout, count, hash);
+    const unsigned number = find_or_ask(compiled, layout, hash);
     const bool waits = when == RP_COMPILE_FIRST && number < compiled->asked;
     while (waits && compiled->done <= number)
         pthread_cond_wait(&compiled->changed, &compiled->lock);
@@ -203,7 +202,7 @@ void rp_cuda_compiled_close(struct rp_cuda_compiled *compiled)
     for (struct kernel *kernel = compiled->kernels; kernel < compiled->kernels + compiled->asked; kernel++) {
         if (kernel->module)
             compiled->unload(kernel->module);
-        free(kernel->layout);
+        free((void *)kernel->layout.words);
     }
     pthread_cond_destroy(&compiled->changed);
     pthread_mutex_destroy(&compiled->lock);

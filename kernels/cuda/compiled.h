@@ -1,9 +1,10 @@
-/* The tile kernels that have been compiled for one layout each. One thread compiles them, while the
- * interpreter goes on running their segments. It is safe across threads. */
+/* The kernels that have been compiled for one layout each. One thread compiles them, while the interpreters
+ * go on doing their work. It is safe across threads. */
 #pragma once
 
 #include <cuda_runtime_api.h>
 
+#include "kernels/cuda/compiler.h"
 #include "kernels/device.h"
 
 struct rp_cuda_compiled;
@@ -13,10 +14,11 @@ struct rp_cuda_compiled *rp_cuda_compiled_open(const struct rp_cuda_options *opt
 
 void rp_cuda_compiled_close(struct rp_cuda_compiled *compiled);
 
-/* Sets `kernel` if the layout has one, and otherwise to NULL. It asks for one once `samples`, all that the
- * segment has had so far, would have repaid compiling. Only under RP_COMPILE_FIRST does it wait, or fail. */
-bool rp_cuda_compiled_find(struct rp_cuda_compiled *compiled, const int *layout, size_t count,
-                           uint64_t samples, void **kernel, struct rp_error *error);
+/* Sets `kernel` if the layout has one, and otherwise to NULL. It asks for one once the work so far would have
+ * repaid compiling. `samples` is that work, in samples of an ordinary segment. Only under RP_COMPILE_FIRST
+ * does it wait, or fail. */
+bool rp_cuda_compiled_find(struct rp_cuda_compiled *compiled, struct rp_cuda_layout layout, uint64_t samples,
+                           void **kernel, struct rp_error *error);
 
 bool rp_cuda_compiled_launch(const struct rp_cuda_compiled *compiled, void *kernel, unsigned blocks,
                              unsigned threads, unsigned shared_bytes, cudaStream_t stream, void *argument,

@@ -42,16 +42,16 @@ static int spawn(char *const argv[], int output, pid_t *child)
 }
 
 /* Returns the end of the pipe that its output comes from, or -1. */
-static int start(const int *layout, size_t count, int architecture, pid_t *child, struct rp_error *error)
+static int start(struct rp_cuda_layout layout, int architecture, pid_t *child, struct rp_error *error)
 {
-    char path[PATH_MAX], target[NUMBER_BYTES], *numbers = calloc(count + 1, NUMBER_BYTES);
+    char path[PATH_MAX], target[NUMBER_BYTES], *numbers = calloc(layout.count + 1, NUMBER_BYTES);
     int ends[2] = {-1, -1}, failure = numbers && pipe2(ends, O_CLOEXEC) == 0 ? 0 : errno;
     find_compiler(path);
     if (!failure && numbers) {
         snprintf(target, sizeof target, "%d", architecture);
-        for (size_t i = 0, used = 0; i < count; i++)
-            used += (size_t)snprintf(numbers + used, NUMBER_BYTES + 1, "%d,", layout[i]);
-        failure = spawn((char *[]){path, target, numbers, NULL}, ends[1], child);
+        for (size_t i = 0, used = 0; i < layout.count; i++)
+            used += (size_t)snprintf(numbers + used, NUMBER_BYTES + 1, "%d,", layout.words[i]);
+        failure = spawn((char *[]){path, target, (char *)layout.source, numbers, NULL}, ends[1], child);
         close(ends[1]);
     }
     free(numbers);
@@ -78,11 +78,11 @@ static bool copy_all(int from, int stop, FILE *to)
     }
 }
 
-void *rp_cuda_compile(int stop, const int *layout, size_t count, int architecture, size_t *bytes,
+void *rp_cuda_compile(int stop, struct rp_cuda_layout layout, int architecture, size_t *bytes,
                       struct rp_error *error)
 {
     pid_t child = 0;
-    const int output = start(layout, count, architecture, &child, error);
+    const int output = start(layout, architecture, &child, error);
     if (output < 0)
         return NULL;
     char *code = NULL;

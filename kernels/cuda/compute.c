@@ -9,7 +9,7 @@
 #define MOST_LAUNCH_SAMPLES (1 << 28)
 
 static bool launch_segment(const struct rp_cuda_stage *stage, struct rp_cuda_ends ends,
-                           const struct rp_cuda_rows *rows, uint64_t samples, struct rp_error *error)
+                           const struct rp_cuda_rows *rows, struct rp_error *error)
 {
     const uint64_t end = ends.first + ends.count;
     const uint64_t most =
@@ -17,7 +17,7 @@ static bool launch_segment(const struct rp_cuda_stage *stage, struct rp_cuda_end
     for (; ends.first < end; ends.first += most) {
         ends.count = rp_min(most, end - ends.first);
         if ((ends.first > ends.skipped && !rp_cuda_checkpoint(rows, error)) ||
-            !rp_cuda_run_segment(stage, &ends, rows, samples, error))
+            !rp_cuda_run_segment(stage, &ends, rows, error))
             return false;
     }
     return true;
@@ -25,7 +25,7 @@ static bool launch_segment(const struct rp_cuda_stage *stage, struct rp_cuda_end
 
 /* The steps run on the halo too, since a later stencil may need it. The last segment leaves it out. */
 static bool run_segment(const struct rp_cuda_stage *stage, bool is_first, bool is_last,
-                        struct rp_cuda_rows *rows, uint64_t samples, struct rp_error *error)
+                        struct rp_cuda_rows *rows, struct rp_error *error)
 {
     const uint64_t skipped = is_last ? rows->halo.before : 0;
     const uint64_t count = rows->count - skipped - (is_last ? rows->halo.after : 0), lines = stage->lines;
@@ -51,7 +51,7 @@ static bool run_segment(const struct rp_cuda_stage *stage, bool is_first, bool i
     }
     if (is_last && rows->destination)
         rows->spare = rows->destination;
-    const bool launched = launch_segment(stage, ends, rows, samples, error);
+    const bool launched = launch_segment(stage, ends, rows, error);
     rp_cuda_swap(rows);
     return launched;
 }
@@ -74,13 +74,13 @@ static bool emit_items(const struct rp_cuda_step *ready, struct rp_cuda_rows *ro
 }
 
 static bool run_stage(const struct rp_cuda_stages *stages, unsigned number, struct rp_cuda_rows *rows,
-                      uint64_t samples, struct rp_error *error)
+                      struct rp_error *error)
 {
     const struct rp_cuda_stage *stage = &stages->each[number];
     rows->spare = rows->buffers[rows->data == rows->buffers[0]];
     switch (stage->kind) {
     case RP_CUDA_SEGMENT:
-        return run_segment(stage, number == 0, number == stages->count - 1, rows, samples, error);
+        return run_segment(stage, number == 0, number == stages->count - 1, rows, error);
     case RP_CUDA_CUFFT:
         return rp_cuda_transform_run(stage->instructions->ready->transform, rows->data, rows->count,
                                      rows->work, rows->track, rows->stream, error);
@@ -101,13 +101,12 @@ static bool run_stage(const struct rp_cuda_stages *stages, unsigned number, stru
 
 /* Makes the stage's lines the rows, and leaves them where they are. */
 static bool begin_pass(const struct rp_plan *plan, const struct rp_cuda_stage *stage,
-                       const struct rp_cuda_rows *items, struct rp_cuda_rows *rows, uint64_t samples,
-                       struct rp_error *error)
+                       const struct rp_cuda_rows *items, struct rp_cuda_rows *rows, struct rp_error *error)
 {
     void *data = rows->data;
     *rows = *items;
     rows->data = data;
-    if (!rp_cuda_load_operands(plan, stage->begins, rows, samples, error))
+    if (!rp_cuda_load_operands(plan, stage->begins, rows, error))
         return false;
     rows->first *= stage->lines;
     rows->count *= stage->lines;
@@ -116,7 +115,7 @@ static bool begin_pass(const struct rp_plan *plan, const struct rp_cuda_stage *s
     return true;
 }
 
-static bool run_stages(const struct rp_cuda_program *program, struct rp_cuda_rows *items, uint64_t samples,
+static bool run_stages(const struct rp_cuda_program *program, struct rp_cuda_rows *items,
                        struct rp_error *error)
 {
     struct rp_cuda_rows rows = *items;
@@ -124,9 +123,8 @@ static bool run_stages(const struct rp_cuda_program *program, struct rp_cuda_row
     for (unsigned number = 0; number < program->stages.count; number++) {
         const struct rp_cuda_stage *stage = &program->stages.each[number];
         if ((number > first && !rp_cuda_checkpoint(&rows, error)) ||
-            ((number == 0 || stage->begins) &&
-             !begin_pass(program->base.plan, stage, items, &rows, samples, error)) ||
-            (number >= first && !run_stage(&program->stages, number, &rows, samples, error)))
+            ((number == 0 || stage->begins) && !begin_pass(program->base.plan, stage, items, &rows, error)) ||
+            (number >= first && !run_stage(&program->stages, number, &rows, error)))
             return false;
     }
     items->data = rows.data;
@@ -148,11 +146,10 @@ bool rp_cuda_compute(const struct rp_cuda_program *program, struct rp_cuda_rows 
 {
     const struct rp_plan *plan = program->base.plan;
     const uint64_t added = rows->count * rp_max(plan->load.slice.count, plan->widest_bytes / sizeof(double));
-    const uint64_t samples = added + atomic_fetch_add(&((struct rp_cuda_program *)program)->samples, added);
+    rows->samples_run = added + atomic_fetch_add(&((struct rp_cuda_program *)program)->samples, added);
     if (!program->is_fused)
-        return run_stages(program, rows, samples, error);
-    return rp_cuda_load_operands(plan, NULL, rows, samples, error) &&
-           rp_cuda_compute_fused(program, rows, 1, error);
+        return run_stages(program, rows, error);
+    return rp_cuda_load_operands(plan, NULL, rows, error) && rp_cuda_compute_fused(program, rows, 1, error);
 }
 
 bool rp_cuda_fold(const struct rp_cuda_program *program, struct rp_cuda_rows *rows, struct rp_error *error)

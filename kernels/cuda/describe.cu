@@ -332,5 +332,5 @@ void *rp_cuda_compile_segment(const rp_cuda_stage *stage, const rp_cuda_ends *en
         rp_error_set(error, RP_LIMIT, "the segment's formulas are too long to compile");
         return nullptr;
     }
-    return rp_cuda_compile(-1, launch.words(), SegmentLaunch::WORDS, architecture, bytes, error);
+    return rp_cuda_compile(-1, launch.words(), architecture, bytes, error);
 }

@@ -7,7 +7,6 @@
 
 extern "C" {
 #include "kernels/cuda/compiled.h"
-#include "kernels/cuda/compiler.h"
 }
 
 Step describe(const rp_cuda_instruction &instruction, const rp_cuda_rows &rows);
@@ -18,16 +17,15 @@ struct SegmentLaunch {
     uint64_t runs; /* of tiles */
     unsigned blocks, threads, shared_bytes;
 
-    static constexpr size_t WORDS = sizeof(Layout) / sizeof(int);
-
     bool can_be_compiled() const
     {
         return layout.opcodes.count <= int(RP_COUNT(layout.opcodes.at));
     }
 
-    const int *words() const
+    rp_cuda_layout words() const
     {
-        return reinterpret_cast<const int *>(&layout);
+        return {"kernels/cuda/tile_kernel.cuh", reinterpret_cast<const int *>(&layout),
+                sizeof layout / sizeof(int)};
     }
 };
 

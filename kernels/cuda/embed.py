@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes the tile kernel's sources as C strings, for NVRTC: embed.py ROOT OUTPUT DEPFILE HEADER..."""
+"""Writes kernels' sources as C strings, for NVRTC: embed.py ROOT OUTPUT DEPFILE HEADER..."""
 
 import json
 import re

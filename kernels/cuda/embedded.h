@@ -1,4 +1,4 @@
-/* The tile kernel's sources, as embed.py writes them out. */
+/* The kernels' sources, as embed.py writes them out. */
 #pragma once
 
 extern const int rp_cuda_source_count;

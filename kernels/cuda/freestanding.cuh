@@ -1,4 +1,4 @@
-/* NVRTC has no standard headers. This is all that the tile kernel takes from them. */
+/* NVRTC has no standard headers. This is all that its kernels take from them. */
 #pragma once
 
 using int8_t = signed char;

@@ -50,6 +50,7 @@ struct rp_cuda_rows {
     struct rp_cuda_operand operands[RP_MAX_OPERANDS];
     const struct rp_cuda_store *store, *source; /* the chunk's: see gathering.h */
     uint64_t batch;
+    uint64_t samples_run; /* by the program so far, with these: it decides when kernels are compiled */
     const struct rp_cuda_gpu *gpu;
     cudaStream_t stream;
     unsigned track;

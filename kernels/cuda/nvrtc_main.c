@@ -1,6 +1,7 @@
-/* rowpipe-nvrtc ARCHITECTURE NUMBER,NUMBER,...
+/* rowpipe-nvrtc ARCHITECTURE SOURCE NUMBER,NUMBER,...
  *
- * Writes the tile kernel's machine code for that layout to standard output. The CUDA device runs it. */
+ * Writes the machine code of that source's kernel, for that layout, to standard output. The CUDA device runs
+ * it. */
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 #include <err.h>
@@ -47,7 +48,7 @@ static char *fetch(void *program, const char *size_name, const char *name, size_
 
 int main(int count, char **words)
 {
-    if (count != 3)
+    if (count != 4)
         errx(2, "this is part of rowpiped, which runs it by itself");
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     check_release();
@@ -61,9 +62,9 @@ int main(int count, char **words)
         asprintf(&source,
                  "#define RP_LAYOUT {%s}\n"
                  "#include \"kernels/cuda/freestanding.cuh\"\n"
-                 "#include \"kernels/cuda/tile_kernel.cuh\"\n",
-                 words[2]) < 0 ||
-        create(&program, source, "tile.cu", rp_cuda_source_count, rp_cuda_sources, rp_cuda_source_names))
+                 "#include \"%s\"\n",
+                 words[3], words[2]) < 0 ||
+        create(&program, source, "kernel.cu", rp_cuda_source_count, rp_cuda_sources, rp_cuda_source_names))
         errx(1, "out of memory");
 
     size_t bytes;

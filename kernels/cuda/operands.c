@@ -79,7 +79,7 @@ static struct source source_of(const struct rp_plan *plan, size_t index, struct 
 }
 
 static bool load(const struct source *source, struct rp_lines lines, bool is_double, struct rp_cuda_rows rows,
-                 uint64_t samples, void **to, struct rp_error *error)
+                 void **to, struct rp_error *error)
 {
     rows.count *= lines.count;
     rows.data = (void *)source->values;
@@ -90,13 +90,13 @@ static bool load(const struct source *source, struct rp_lines lines, bool is_dou
     const struct rp_cuda_ends ends = {
         source->place, {rp_cuda_end_to_end(lines.length, rows.count)}, .count = rows.count};
     if (!rp_cuda_is_idle(&stage, &ends, is_double))
-        return rp_cuda_run_segment(&stage, &ends, &rows, samples, error);
+        return rp_cuda_run_segment(&stage, &ends, &rows, error);
     *to = rows.data;
     return true;
 }
 
 bool rp_cuda_load_operands(const struct rp_plan *plan, const struct rp_pass *pass, struct rp_cuda_rows *rows,
-                           uint64_t samples, struct rp_error *error)
+                           struct rp_error *error)
 {
     for (size_t i = 0; i < plan->operand_count; i++) {
         const struct rp_pass_operand reading = reading_of(plan, pass, i);
@@ -104,9 +104,9 @@ bool rp_cuda_load_operands(const struct rp_plan *plan, const struct rp_pass *pas
             continue;
         const struct source source = source_of(plan, i, reading, rows);
         struct rp_cuda_operand *operand = &rows->operands[i];
-        if (!load(&source, reading.lines, plan->is_double, *rows, samples, &operand->data, error) ||
+        if (!load(&source, reading.lines, plan->is_double, *rows, &operand->data, error) ||
             (plan->operands[i].also_in_double &&
-             !load(&source, reading.lines, true, *rows, samples, &operand->doubles, error)))
+             !load(&source, reading.lines, true, *rows, &operand->doubles, error)))
             return false;
     }
     return true;

@@ -18,4 +18,4 @@ uint64_t rp_cuda_operand_bytes(const struct rp_plan *plan, uint64_t count);
 /* `pass` is NULL for a plan that has none. The rows are still the chunk's items. An operand that already lies
  * as it should is left there, and its pointer is changed. */
 bool rp_cuda_load_operands(const struct rp_plan *plan, const struct rp_pass *pass, struct rp_cuda_rows *rows,
-                           uint64_t samples, struct rp_error *error);
+                           struct rp_error *error);

@@ -122,9 +122,9 @@ static inline bool rp_cuda_is_idle(const struct rp_cuda_stage *stage, const stru
            rp_cuda_lies_in_rows(&ends->to);
 }
 
-/* Each reads rows->data and writes rows->spare. `samples` is all that the program has had so far. */
+/* Each reads rows->data and writes rows->spare. */
 bool rp_cuda_run_segment(const struct rp_cuda_stage *stage, const struct rp_cuda_ends *ends,
-                         const struct rp_cuda_rows *rows, uint64_t samples, struct rp_error *error);
+                         const struct rp_cuda_rows *rows, struct rp_error *error);
 bool rp_cuda_run_on_long_rows(const struct rp_cuda_stage *stage, const struct rp_cuda_rows *rows,
                               struct rp_error *error);
 

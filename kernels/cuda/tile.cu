@@ -102,14 +102,14 @@ struct rp_cuda_operation rp_cuda_operation_of(int code)
 }
 
 bool rp_cuda_run_segment(const rp_cuda_stage *stage, const rp_cuda_ends *ends, const rp_cuda_rows *rows,
-                         uint64_t samples, rp_error *error)
+                         rp_error *error)
 {
     SegmentLaunch launch;
     describe(*stage, *ends, *rows, launch);
     rp_cuda_compiled *compiled = rows->gpu->compiled;
     void *kernel = nullptr;
     if (launch.can_be_compiled() &&
-        !rp_cuda_compiled_find(compiled, launch.words(), SegmentLaunch::WORDS, samples, &kernel, error))
+        !rp_cuda_compiled_find(compiled, launch.words(), rows->samples_run, &kernel, error))
         return false;
     const bool launched =
         kernel ? rp_cuda_compiled_launch(compiled, kernel, launch.blocks, launch.threads, launch.shared_bytes,

@@ -245,7 +245,7 @@ constexpr int BLOCK_THREADS = 1 << (LAYOUT.segment.team_log2 + LAYOUT.segment.ro
 extern "C" __global__
 __launch_bounds__(BLOCK_THREADS,
                   (LAYOUT.segment.is_double ? 512 : 768) /
-                      BLOCK_THREADS) void compiled_tile_kernel(const __grid_constant__ Segment segment)
+                      BLOCK_THREADS) void compiled_kernel(const __grid_constant__ Segment segment)
 {
     TileBlock<std::conditional_t<bool(LAYOUT.segment.is_double), double, float>>(
         segment, reinterpret_cast<char *>(tile_memory))

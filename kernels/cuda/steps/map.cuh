@@ -2,41 +2,12 @@
  * double, and round once. */
 #pragma once
 
+#include "kernels/cuda/formula.cuh"
 #include "kernels/cuda/step.cuh"
 
-template <rp_opcode OPCODE>
-__device__ __forceinline__ double function_for(double a, [[maybe_unused]] double b)
+template <rp_opcode OPCODE> __device__ __forceinline__ double function_for(double a, double b)
 {
-    switch (OPCODE) {
-    case RP_FORMULA_SIN:
-        return sin(a);
-    case RP_FORMULA_COS:
-        return cos(a);
-    case RP_FORMULA_TAN:
-        return tan(a);
-    case RP_FORMULA_ATAN:
-        return atan(a);
-    case RP_FORMULA_TANH:
-        return tanh(a);
-    case RP_FORMULA_ERF:
-        return erf(a);
-    case RP_FORMULA_EXP:
-        return exp(a);
-    case RP_FORMULA_LOG:
-        return log(a);
-    case RP_FORMULA_LOG10:
-        return log10(a);
-    case RP_FORMULA_SQRT:
-        return sqrt(a);
-    case RP_FORMULA_DIVIDE:
-        return a / b;
-    case RP_FORMULA_POWER:
-        return pow(a, b);
-    case RP_FORMULA_ATAN2:
-        return atan2(a, b);
-    default:
-        return hypot(a, b);
-    }
+    return apply_opcode(OPCODE, a, b);
 }
 
 /* An expression's stack for a batch. Its top two values stay in registers, and most expressions need no more.
@@ -91,48 +62,59 @@ template <int SIZE> struct Stack {
             next[i] = deeper[depth - 2][i];
     }
 
+    template <rp_opcode OPCODE, bool IS_LONG> __device__ __forceinline__ void apply()
+    {
+        const auto function = [](double a, double b) {
+            if constexpr (IS_LONG)
+                return call_long<function_for<OPCODE>>(a, b);
+            else
+                return function_for<OPCODE>(a, b);
+        };
+        if constexpr (OPCODE < RP_FORMULA_FIRST_BINARY)
+            unary([&](double a) { return function(a, 0.0); });
+        else
+            binary(function);
+    }
+
     __device__ __forceinline__ void apply(rp_opcode opcode)
     {
-#define UNARY(OPCODE, expression)                       \
-    case OPCODE:                                        \
-        if constexpr (may_use_opcode(OPCODE))           \
-            unary([](double a) { return expression; }); \
+#define CASE(OPCODE, IS_LONG)                 \
+    case OPCODE:                              \
+        if constexpr (may_use_opcode(OPCODE)) \
+            apply<OPCODE, IS_LONG>();         \
         return
-#define BINARY(OPCODE, expression)                                 \
-    case OPCODE:                                                   \
-        if constexpr (may_use_opcode(OPCODE))                      \
-            binary([](double a, double b) { return expression; }); \
-        return
+#define SHORT(OPCODE) CASE(OPCODE, false)
+#define LONG(OPCODE) CASE(OPCODE, true)
         switch (opcode) {
-            UNARY(RP_FORMULA_NEGATE, -a);
-            UNARY(RP_FORMULA_SQUARE, square(a));
-            UNARY(RP_FORMULA_SIN, call_long<function_for<RP_FORMULA_SIN>>(a, 0.0));
-            UNARY(RP_FORMULA_COS, call_long<function_for<RP_FORMULA_COS>>(a, 0.0));
-            UNARY(RP_FORMULA_TAN, call_long<function_for<RP_FORMULA_TAN>>(a, 0.0));
-            UNARY(RP_FORMULA_ATAN, call_long<function_for<RP_FORMULA_ATAN>>(a, 0.0));
-            UNARY(RP_FORMULA_TANH, call_long<function_for<RP_FORMULA_TANH>>(a, 0.0));
-            UNARY(RP_FORMULA_ERF, call_long<function_for<RP_FORMULA_ERF>>(a, 0.0));
-            UNARY(RP_FORMULA_EXP, call_long<function_for<RP_FORMULA_EXP>>(a, 0.0));
-            UNARY(RP_FORMULA_LOG, call_long<function_for<RP_FORMULA_LOG>>(a, 0.0));
-            UNARY(RP_FORMULA_LOG10, call_long<function_for<RP_FORMULA_LOG10>>(a, 0.0));
-            UNARY(RP_FORMULA_SQRT, call_long<function_for<RP_FORMULA_SQRT>>(a, 0.0));
-            UNARY(RP_FORMULA_ABS, fabs(a));
-            UNARY(RP_FORMULA_FLOOR, floor(a));
-            BINARY(RP_FORMULA_ADD, a + b);
-            BINARY(RP_FORMULA_SUBTRACT, a - b);
-            BINARY(RP_FORMULA_MULTIPLY, (a * b));
-            BINARY(RP_FORMULA_DIVIDE, call_long<function_for<RP_FORMULA_DIVIDE>>(a, b));
-            BINARY(RP_FORMULA_POWER, call_long<function_for<RP_FORMULA_POWER>>(a, b));
-            BINARY(RP_FORMULA_MIN, -larger(-a, -b));
-            BINARY(RP_FORMULA_MAX, larger(a, b));
-            BINARY(RP_FORMULA_ATAN2, call_long<function_for<RP_FORMULA_ATAN2>>(a, b));
-            BINARY(RP_FORMULA_HYPOT, call_long<function_for<RP_FORMULA_HYPOT>>(a, b));
-            BINARY(RP_FORMULA_LESS, double(a < b));
-            BINARY(RP_FORMULA_AT_MOST, double(a <= b));
-            BINARY(RP_FORMULA_GREATER, double(a > b));
-            BINARY(RP_FORMULA_AT_LEAST, double(a >= b));
-            BINARY(RP_FORMULA_EQUAL, double(a == b));
-            BINARY(RP_FORMULA_UNEQUAL, double(a != b));
+            SHORT(RP_FORMULA_NEGATE);
+            SHORT(RP_FORMULA_SQUARE);
+            LONG(RP_FORMULA_SIN);
+            LONG(RP_FORMULA_COS);
+            LONG(RP_FORMULA_TAN);
+            LONG(RP_FORMULA_ATAN);
+            LONG(RP_FORMULA_TANH);
+            LONG(RP_FORMULA_ERF);
+            LONG(RP_FORMULA_EXP);
+            LONG(RP_FORMULA_LOG);
+            LONG(RP_FORMULA_LOG10);
+            LONG(RP_FORMULA_SQRT);
+            SHORT(RP_FORMULA_ABS);
+            SHORT(RP_FORMULA_FLOOR);
+            SHORT(RP_FORMULA_ADD);
+            SHORT(RP_FORMULA_SUBTRACT);
+            SHORT(RP_FORMULA_MULTIPLY);
+            LONG(RP_FORMULA_DIVIDE);
+            LONG(RP_FORMULA_POWER);
+            SHORT(RP_FORMULA_MIN);
+            SHORT(RP_FORMULA_MAX);
+            LONG(RP_FORMULA_ATAN2);
+            LONG(RP_FORMULA_HYPOT);
+            SHORT(RP_FORMULA_LESS);
+            SHORT(RP_FORMULA_AT_MOST);
+            SHORT(RP_FORMULA_GREATER);
+            SHORT(RP_FORMULA_AT_LEAST);
+            SHORT(RP_FORMULA_EQUAL);
+            SHORT(RP_FORMULA_UNEQUAL);
         case RP_FORMULA_WHERE:
             if constexpr (may_use_opcode(RP_FORMULA_WHERE))
                 where();
@@ -140,8 +122,9 @@ template <int SIZE> struct Stack {
         default:
             return;
         }
-#undef UNARY
-#undef BINARY
+#undef CASE
+#undef SHORT
+#undef LONG
     }
 };
 
