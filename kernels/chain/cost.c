@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "kernels/chain/fit.h"
 #include "kernels/chain/ramp.h"
 #include "kernels/chain/welch.h"
 
@@ -43,6 +44,16 @@ double rp_matmul_work(const struct rp_step *step)
 double rp_map_work(const struct rp_step *step)
 {
     return values_of(&step->out) * step->map->formula.work;
+}
+
+/* A row may take far longer, up to its limit, so devices stop at checkpoints by the work that they have done.
+ */
+double rp_fit_work(const struct rp_step *step)
+{
+    const struct rp_fit *fit = step->fit;
+    const double samples = values_of(&step->in), sweeps = fmin(fit->limit + 1, fit->model ? 8 : 20);
+    const double guess = fit->model == RP_FIT_SINE ? 12 * fmin(samples, 512) + 300 : fit->model ? 100 : 0;
+    return samples * guess + sweeps * (samples * rp_fit_sample_work(fit) + 1000 + 4 * pow(fit->count, 3));
 }
 
 double rp_escape_work(const struct rp_step *step)

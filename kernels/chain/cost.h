@@ -16,6 +16,7 @@ rp_work rp_input_work;     /* the values of the input alone */
 rp_work rp_transform_work; /* n log n */
 rp_work rp_matmul_work;    /* real products */
 rp_work rp_map_work;       /* additions, or their worth in other instructions */
+rp_work rp_fit_work;       /* the same, for a usual count of iterations */
 rp_work rp_escape_work;    /* iterations, if no sample escapes */
 rp_work rp_resample_work;  /* real products */
 rp_work rp_detrend_work;   /* values, for each term of the polynomial */

@@ -52,7 +52,7 @@ struct formula_parser {
     struct rp_error *error;
 };
 
-static unsigned work_of(enum rp_opcode opcode)
+unsigned rp_opcode_work(enum rp_opcode opcode)
 {
     switch (opcode) {
     case RP_FORMULA_DIVIDE:
@@ -74,6 +74,74 @@ static unsigned work_of(enum rp_opcode opcode)
         return 60;
     default:
         return 1;
+    }
+}
+
+double rp_opcode_apply(enum rp_opcode opcode, double a, double b, double c)
+{
+    switch (opcode) {
+    case RP_FORMULA_NEGATE:
+        return -a;
+    case RP_FORMULA_SQUARE:
+        return a * a;
+    case RP_FORMULA_SIN:
+        return sin(a);
+    case RP_FORMULA_COS:
+        return cos(a);
+    case RP_FORMULA_TAN:
+        return tan(a);
+    case RP_FORMULA_ATAN:
+        return atan(a);
+    case RP_FORMULA_TANH:
+        return tanh(a);
+    case RP_FORMULA_ERF:
+        return erf(a);
+    case RP_FORMULA_EXP:
+        return exp(a);
+    case RP_FORMULA_LOG:
+        return log(a);
+    case RP_FORMULA_LOG10:
+        return log10(a);
+    case RP_FORMULA_SQRT:
+        return sqrt(a);
+    case RP_FORMULA_ABS:
+        return fabs(a);
+    case RP_FORMULA_FLOOR:
+        return floor(a);
+    case RP_FORMULA_ADD:
+        return a + b;
+    case RP_FORMULA_SUBTRACT:
+        return a - b;
+    case RP_FORMULA_MULTIPLY:
+        return a * b;
+    case RP_FORMULA_DIVIDE:
+        return a / b;
+    case RP_FORMULA_POWER:
+        return pow(a, b);
+    case RP_FORMULA_MIN:
+        return isnan(a) || a < b ? a : b;
+    case RP_FORMULA_MAX:
+        return isnan(a) || a > b ? a : b;
+    case RP_FORMULA_ATAN2:
+        return atan2(a, b);
+    case RP_FORMULA_HYPOT:
+        return hypot(a, b);
+    case RP_FORMULA_LESS:
+        return a < b;
+    case RP_FORMULA_AT_MOST:
+        return a <= b;
+    case RP_FORMULA_GREATER:
+        return a > b;
+    case RP_FORMULA_AT_LEAST:
+        return a >= b;
+    case RP_FORMULA_EQUAL:
+        return a == b;
+    case RP_FORMULA_UNEQUAL:
+        return a != b;
+    case RP_FORMULA_WHERE:
+        return a != 0 ? b : c;
+    default:
+        return NAN;
     }
 }
 
@@ -148,6 +216,19 @@ static bool is_in_name(char letter)
     return isalnum((unsigned char)letter) || letter == '_';
 }
 
+/* To a fit, a misspelt function is a parameter like any other, until the bracket. */
+static bool check_not_called(const struct formula_parser *parser, const char *word)
+{
+    if (*parser->at != '(' || *word == '@' || strlen(word) < 2)
+        return true;
+    struct rp_guess guess = {.word = word};
+    rp_formula_offer_names(&guess);
+    if (guess.best)
+        return rp_fail(parser->error, RP_INVALID, "has no function \"%s\"; did you mean \"%s\"?", word,
+                       guess.best);
+    return rp_fail(parser->error, RP_INVALID, "has no function \"%s\"; \"rowpipe ops map\" lists them", word);
+}
+
 static bool parse_name(struct formula_parser *parser)
 {
     const char *begin = parser->at++;
@@ -161,7 +242,8 @@ static bool parse_name(struct formula_parser *parser)
             return parse_arguments(parser, name) &&
                    emit_instruction(parser, (struct rp_instruction){name->opcode, .number = name->number});
     struct rp_instruction push;
-    return parser->resolve(parser->context, word, &push, parser->error) && emit_instruction(parser, push);
+    return parser->resolve(parser->context, word, &push, parser->error) && check_not_called(parser, word) &&
+           emit_instruction(parser, push);
 }
 
 static bool parse_atom(struct formula_parser *parser)
@@ -245,7 +327,7 @@ bool rp_formula_parse(const char *text, rp_resolver *resolve, void *context, str
     if (!parse_formula(&parser))
         return false;
     for (unsigned i = 0; i < formula->count; i++)
-        formula->work += work_of(formula->instructions[i].opcode);
+        formula->work += rp_opcode_work(formula->instructions[i].opcode);
     return !*parser.at || lacks(&parser, "an operator");
 }
 

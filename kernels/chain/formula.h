@@ -16,7 +16,7 @@ enum rp_opcode {
     RP_FORMULA_X,
     RP_FORMULA_COL,     /* the column's coordinate */
     RP_FORMULA_ROW,     /* the row's number in the whole array */
-    RP_FORMULA_NAMED,   /* one of the row's named columns, by its index */
+    RP_FORMULA_NAMED,   /* a named column or a fit's parameter, by its index */
     RP_FORMULA_OPERAND, /* by its index among the formula's own */
     /* These replace the top one. */
     RP_FORMULA_NEGATE,
@@ -62,6 +62,11 @@ static inline unsigned rp_opcode_arguments(enum rp_opcode opcode)
     return (opcode >= RP_FORMULA_FIRST_UNARY) + (opcode >= RP_FORMULA_FIRST_BINARY) +
            (opcode == RP_FORMULA_WHERE);
 }
+
+/* About how many additions take as long. */
+unsigned rp_opcode_work(enum rp_opcode opcode);
+/* Its result, if it takes arguments. It ignores those that it does not take. */
+double rp_opcode_apply(enum rp_opcode opcode, double a, double b, double c);
 
 struct rp_instruction {
     enum rp_opcode opcode;

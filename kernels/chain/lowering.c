@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/util.h"
+#include "kernels/chain/fit.h"
 #include "kernels/chain/operation.h"
 #include "kernels/chain/row_plan.h"
 
@@ -214,6 +215,22 @@ static bool is_separable(const struct rp_step *step)
     return step->operation->is_separable;
 }
 
+static void *copy_of(struct lowering *state, const void *original, size_t bytes)
+{
+    void *copy = rp_plan_alloc(state->plan, bytes, state->error);
+    return copy ? memcpy(copy, original, bytes) : NULL;
+}
+
+/* A pass changes its steps' uses, which some keep outside themselves. */
+static bool copy_uses(struct lowering *state, struct rp_step *step)
+{
+    if (step->kernel == RP_KERNEL_MAP)
+        return (step->map = copy_of(state, step->map, sizeof *step->map));
+    if (step->kernel == RP_KERNEL_FIT)
+        return (step->fit = copy_of(state, step->fit, sizeof *step->fit));
+    return true;
+}
+
 static bool add_row_step(struct lowering *state, const struct rp_step *planned, unsigned axis)
 {
     if (planned->kernel == RP_KERNEL_NONE)
@@ -235,11 +252,8 @@ static bool add_row_step(struct lowering *state, const struct rp_step *planned, 
         step->out.is_complex =
             state->is_complex || step->kernel == RP_KERNEL_FFT || step->kernel == RP_KERNEL_IFFT;
     }
-    if (step->kernel == RP_KERNEL_MAP) {
-        if (!(step->map = rp_plan_alloc(state->plan, sizeof *step->map, state->error)))
-            return false;
-        *step->map = *planned->map;
-    }
+    if (!copy_uses(state, step))
+        return false;
     struct rp_use *use;
     for (size_t at = 0; (use = (struct rp_use *)rp_step_use(step, at)); at++)
         if (is_array_by_sample(use))
@@ -309,6 +323,28 @@ static bool add_whole_planes(struct lowering *state, const struct rp_step *step)
     return true;
 }
 
+/* A step on whole planes that runs a kernel for rows, on each plane as one row. */
+static bool add_plane_as_row(struct lowering *state, const struct rp_step *planned)
+{
+    const struct rp_lines lines = lines_along(state, state->across);
+    if ((state->open || !rp_lines_are_rows(&lines)) && !settle(state, state->across))
+        return false;
+    struct rp_step step = *planned;
+    step.in.length = rp_form_samples(&planned->in);
+    step.out.length = rp_form_samples(&planned->out);
+    step.in.height = step.out.height = 0;
+    take_form(state, &step.in);
+    lay_out(state, state->across);
+    if (!add_row_step(state, &step, state->across))
+        return false;
+    if (planned->out.height) {
+        close_pass(state, state->across);
+        take_form(state, &planned->out);
+        lay_out(state, state->across);
+    }
+    return true;
+}
+
 static void add_emitting(struct lowering *state, const struct rp_step *step)
 {
     struct rp_pass *pass = add_pass(state, RP_PASS_EMIT, (struct rp_lines){0});
@@ -349,7 +385,7 @@ static bool add_step(struct lowering *state, const struct rp_step *step)
     if (step->kernel == RP_KERNEL_NONE)
         return true;
     if (step->operation->scope == RP_WHOLE_PLANES)
-        return add_whole_planes(state, step);
+        return (step->kernel == RP_KERNEL_FIT ? add_plane_as_row : add_whole_planes)(state, step);
     if (step->operation->across_rows)
         return add_across_items(state, part_across(step));
     if (!add_row_step(state, part_across(step), state->across))

@@ -4,6 +4,10 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "common/text.h"
+#include "common/util.h"
+#include "kernels/chain/fit.h"
+#include "kernels/chain/fit_models.h"
 #include "kernels/chain/scan.h"
 #include "kernels/chain/split.h"
 
@@ -81,8 +85,7 @@ static void review_halo(const struct review *review, const struct rp_step *step)
 static void review_positions(const struct review *review, const struct rp_step *step, double start,
                              double spacing)
 {
-    if (step->operation->gives_positions && !review->plan->is_double &&
-        fabs(start) * FLT_EPSILON > fabs(spacing))
+    if (!review->plan->is_double && fabs(start) * FLT_EPSILON > fabs(spacing))
         rp_note(review->notes,
                 "%s gives positions near %g in single precision, which cannot tell columns %g apart; ask for "
                 "the precision f64, or count the coordinates from 0",
@@ -106,6 +109,31 @@ static void review_scan(const struct review *review, const struct rp_step *step)
                 "thinner than a voxel with \"coords step=%.2g,%g\"",
                 label(review, step).text, scan->all_slices,
                 step->in.down_step / (double)(scan->all_slices + 1), step->in.step);
+}
+
+static void review_fit(const struct review *review, const struct rp_step *step)
+{
+    const struct rp_fit *fit = step->fit;
+    char unset[120] = "";
+    for (int i = 0; i < fit->count && fit->model == RP_FIT_FORMULA; i++)
+        if (!fit->starts[i].source && isinf(fit->low[i]) && isinf(fit->high[i]))
+            rp_append(unset, sizeof unset, "%s\"%s\"", *unset ? ", " : "", fit->names[i]);
+    struct rp_guess model = {.word = fit->names[0]};
+    for (size_t i = 0; fit->count == 1 && !fit->program.work && i < RP_COUNT(rp_built_in_models); i++)
+        rp_guess_offer(&model, rp_built_in_models[i].name);
+    if (*unset && model.best)
+        rp_note(review->notes,
+                "%s fits a constant called %s, which has no start; did you mean the model \"%s\"?",
+                label(review, step).text, unset, model.best);
+    else if (*unset)
+        rp_note(
+            review->notes,
+            "%s has no start for %s, and takes 1; any name but x and the functions is a parameter, so check "
+            "the spelling, or add NAME=START",
+            label(review, step).text, unset);
+    if (fit->model && fit->model != RP_FIT_DECAY && fit->model != RP_FIT_SINE && !fit->gives_curve &&
+        !fit->inputs[RP_FIT_X].use.source)
+        review_positions(review, step, fit->x_start, fit->x_step);
 }
 
 /* With as many rows as columns, a vector could lie along either. */
@@ -184,8 +212,11 @@ void rp_plan_notes(const struct rp_plan *plan, const struct rp_shape *shape, uns
         review_halo(&review, step);
         if (step->kernel == RP_KERNEL_FBP)
             review_scan(&review, step);
-        review_positions(&review, step, step->in.start, step->in.step);
-        if (step->operation->scope == RP_WHOLE_PLANES)
+        if (step->kernel == RP_KERNEL_FIT)
+            review_fit(&review, step);
+        if (step->operation->gives_positions)
+            review_positions(&review, step, step->in.start, step->in.step);
+        if (step->operation->gives_positions && step->operation->scope == RP_WHOLE_PLANES)
             review_positions(&review, step, step->in.down_start, step->in.down_step);
         for (size_t at = 0; !plan->pass_count && rp_step_use(step, at); at++)
             review_operand(&review, step, rp_step_use(step, at));

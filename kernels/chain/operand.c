@@ -319,6 +319,50 @@ bool rp_use_matrix(struct rp_draft *draft, const char *word, struct rp_use *use,
     return note_whole_use(draft->plan, offer, use, error);
 }
 
+void rp_keep_precision(struct rp_plan *plan, struct rp_use *use)
+{
+    struct rp_plan_operand *operand = &plan->operands[use->index];
+    use->in_double = !plan->is_double && rp_type_info(operand->type)->needs_double;
+    operand->also_in_double |= use->in_double;
+}
+
+bool rp_has_offer(const struct rp_plan_request *request, const char *name)
+{
+    for (size_t i = 0; i < request->offer_count; i++)
+        if (!strcmp(name, request->offers[i].name))
+            return true;
+    return false;
+}
+
+/* An operand's name may have a hyphen, where the parser ends it. */
+static bool check_not_cut(const struct rp_plan_request *request, const char *name, struct rp_error *error)
+{
+    const size_t length = strlen(name);
+    for (size_t i = 0; i < request->offer_count; i++) {
+        const char *offered = request->offers[i].name;
+        if (!strncmp(offered, name, length) && offered[length] == '-' && !rp_has_offer(request, name))
+            return rp_fail(error, RP_INVALID, "cannot name @%s, since \"-\" subtracts; use \"_\" in its name",
+                           offered);
+    }
+    return true;
+}
+
+bool rp_list_formula_operand(const struct rp_draft *draft, struct rp_formula_operands *operands,
+                             const char *word, unsigned *index, struct rp_error *error)
+{
+    if (!rp_check_name(word + 1, "an operand", error) || !check_not_cut(draft->request, word + 1, error))
+        return false;
+    unsigned at = 0;
+    while (at < operands->count && strcmp(word, operands->words[at]) != 0)
+        at++;
+    if (at == RP_MAX_OPERANDS)
+        return rp_fail(error, RP_LIMIT, "names more than %d operands", RP_MAX_OPERANDS);
+    if (at == operands->count)
+        snprintf(operands->words[operands->count++], sizeof *operands->words, "%s", word);
+    *index = at;
+    return true;
+}
+
 bool rp_check_all_used(const struct rp_plan_request *request, const struct rp_plan *plan,
                        struct rp_error *error)
 {

@@ -23,6 +23,21 @@ bool rp_use_taps(struct rp_draft *draft, const char *word, struct rp_use *use, s
 bool rp_use_table(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error);
 bool rp_use_matrix(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error);
 
+/* For an array of coordinates, which the plan's single precision would round. */
+void rp_keep_precision(struct rp_plan *plan, struct rp_use *use);
+
+/* The operands that a formula names, each with its @. */
+struct rp_formula_operands {
+    unsigned count;
+    char words[RP_MAX_OPERANDS][sizeof "@" + RP_MAX_NAME];
+};
+
+/* Finds the word among them, or adds it. */
+bool rp_list_formula_operand(const struct rp_draft *draft, struct rp_formula_operands *operands,
+                             const char *word, unsigned *index, struct rp_error *error);
+
+bool rp_has_offer(const struct rp_plan_request *request, const char *name);
+
 /* The array that "@name" stands for. */
 const struct rp_offer *rp_find_offer(const struct rp_plan_request *request, const char *word,
                                      struct rp_error *error);

@@ -100,6 +100,15 @@ static bool parse_argument(const struct rp_parameter *parameter, struct rp_argum
     return true;
 }
 
+bool rp_parse_arguments(const struct rp_operation *operation, struct rp_argument *arguments,
+                        struct rp_error *error)
+{
+    for (size_t i = 0; i < parameter_count(operation); i++)
+        if (!parse_argument(&operation->parameters[i], &arguments[i], error))
+            return false;
+    return true;
+}
+
 static bool bind_option(const struct rp_operation *operation, const char *key, char *value,
                         struct rp_argument *arguments, struct rp_error *error)
 {
@@ -164,11 +173,10 @@ static bool bind_words(const struct rp_operation *operation, char *words, bool d
         if (is_required(parameter) && !arguments[i].text)
             return rp_fail(error, RP_INVALID, "lacks an argument; write it as: %s",
                            rp_operation_usage(operation).text);
-        if ((operation->takes_pairs && !take_side(&arguments[i], down, error)) ||
-            !parse_argument(parameter, &arguments[i], error))
+        if (operation->takes_pairs && !take_side(&arguments[i], down, error))
             return false;
     }
-    return true;
+    return rp_parse_arguments(operation, arguments, error);
 }
 
 static struct rp_call *bind_side(const struct rp_operation *operation, const char *words, bool down,

@@ -108,6 +108,9 @@ struct rp_call {
  * them. */
 struct rp_call *rp_operation_bind(const struct rp_operation *operation, const char *words,
                                   struct rp_error *error);
+/* Reads their texts again, for a rule that has found its options within an RP_REST. */
+bool rp_parse_arguments(const struct rp_operation *operation, struct rp_argument *arguments,
+                        struct rp_error *error);
 void rp_call_free(struct rp_call *call);
 
 static inline bool rp_call_needs_planes(const struct rp_call *call)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/util.h"
+#include "kernels/chain/fit.h"
 
 struct rp_plan_block {
     struct rp_plan_block *next;
@@ -45,6 +46,8 @@ const struct rp_use *rp_step_use(const struct rp_step *step, size_t at)
 {
     if (step->kernel == RP_KERNEL_MAP)
         return at < step->map->use_count ? &step->map->uses[at] : NULL;
+    if (step->kernel == RP_KERNEL_FIT)
+        return at < step->fit->input_count ? &step->fit->inputs[at].use : NULL;
     return at == 0 ? &step->operand : at == 1 ? &step->weights : NULL;
 }
 

@@ -260,6 +260,7 @@ struct rp_step {
         struct rp_pick pick;
         struct rp_lut lut;
         struct rp_map *map;
+        struct rp_fit *fit;
         struct rp_escape escape;
         struct rp_stencil stencil;
         const struct rp_scan *scan; /* of fbp and fdk */

@@ -54,6 +54,9 @@ rp_rule rp_rule_render;
 bool rp_set_up_cameras(const struct rp_step *step, const double *operand, const double *weights, void *setup,
                        struct rp_error *error);
 
+/* rules_fit.c */
+rp_rule rp_rule_fit;
+
 /* rules_map.c */
 rp_rule rp_rule_map;
 

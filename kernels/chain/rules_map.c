@@ -1,6 +1,4 @@
 /* The rule of `map`: what the names in its formula mean. */
-#include <stdio.h>
-#include <string.h>
 #include <strings.h>
 
 #include "common/text.h"
@@ -17,51 +15,12 @@ static const struct variable {
 struct map_names {
     const struct rp_draft *draft;
     const char *column; /* the last that was named, or NULL */
-    unsigned operand_count;
-    char operands[RP_MAX_OPERANDS][sizeof "@" + RP_MAX_NAME];
+    struct rp_formula_operands operands;
 };
 
 static size_t named_columns(const struct rp_form *form)
 {
     return form->named ? form->length : 0;
-}
-
-static bool has_offer(const struct rp_plan_request *request, const char *name)
-{
-    for (size_t i = 0; i < request->offer_count; i++)
-        if (!strcmp(name, request->offers[i].name))
-            return true;
-    return false;
-}
-
-/* An operand's name may have a hyphen, where the parser ends it. */
-static bool check_not_cut(const struct rp_plan_request *request, const char *name, struct rp_error *error)
-{
-    const size_t length = strlen(name);
-    for (size_t i = 0; i < request->offer_count; i++) {
-        const char *offered = request->offers[i].name;
-        if (!strncmp(offered, name, length) && offered[length] == '-' && !has_offer(request, name))
-            return rp_fail(error, RP_INVALID, "cannot name @%s, since \"-\" subtracts; use \"_\" in its name",
-                           offered);
-    }
-    return true;
-}
-
-static bool resolve_operand(struct map_names *names, const char *word, struct rp_instruction *push,
-                            struct rp_error *error)
-{
-    if (!rp_check_name(word + 1, "an operand", error) ||
-        !check_not_cut(names->draft->request, word + 1, error))
-        return false;
-    unsigned index = 0;
-    while (index < names->operand_count && strcmp(word, names->operands[index]) != 0)
-        index++;
-    if (index == RP_MAX_OPERANDS)
-        return rp_fail(error, RP_LIMIT, "names more than %d operands", RP_MAX_OPERANDS);
-    if (index == names->operand_count)
-        snprintf(names->operands[names->operand_count++], sizeof *names->operands, "%s", word);
-    *push = (struct rp_instruction){RP_FORMULA_OPERAND, index};
-    return true;
 }
 
 static bool refuse_name(const struct rp_draft *draft, const char *word, struct rp_error *error)
@@ -74,7 +33,7 @@ static bool refuse_name(const struct rp_draft *draft, const char *word, struct r
         rp_guess_offer(&guess, variables[i].name);
     rp_formula_offer_names(&guess);
 
-    if (has_offer(draft->request, word))
+    if (rp_has_offer(draft->request, word))
         return rp_fail(error, RP_INVALID, "does not know \"%s\"; did you mean \"@%s\"?", word, word);
     if (guess.best)
         return rp_fail(error, RP_INVALID, "does not know \"%s\"; did you mean \"%s\"?", word, guess.best);
@@ -90,8 +49,10 @@ static bool resolve(void *context, const char *word, struct rp_instruction *push
 {
     struct map_names *names = context;
     const struct rp_form *in = &names->draft->step->in;
-    if (*word == '@')
-        return resolve_operand(names, word, push, error);
+    if (*word == '@') {
+        *push = (struct rp_instruction){RP_FORMULA_OPERAND};
+        return rp_list_formula_operand(names->draft, &names->operands, word, &push->index, error);
+    }
     for (unsigned column = 0; column < named_columns(in); column++) {
         if (!strcasecmp(word, in->names[column])) {
             names->column = in->names[column];
@@ -133,8 +94,8 @@ bool rp_rule_map(struct rp_draft *draft, struct rp_error *error)
         (names.column && !give_one_value(step, names.column, error)))
         return false;
 
-    for (; map->use_count < names.operand_count; map->use_count++) {
-        const char *word = names.operands[map->use_count];
+    for (; map->use_count < names.operands.count; map->use_count++) {
+        const char *word = names.operands.words[map->use_count];
         struct rp_use *use = &map->uses[map->use_count];
         if (!rp_use_array(draft, word, step->out.length, use, error))
             return false;

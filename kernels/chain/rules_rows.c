@@ -164,13 +164,6 @@ bool rp_use_real_array(struct rp_draft *draft, const char *word, const char *key
            (!use->is_complex || rp_fail(error, RP_INVALID, "needs real %s, but %s is complex", key, word));
 }
 
-static void keep_precision(struct rp_plan *plan, struct rp_use *use)
-{
-    struct rp_plan_operand *operand = &plan->operands[use->index];
-    use->in_double = !plan->is_double && rp_type_info(operand->type)->needs_double;
-    operand->also_in_double |= use->in_double;
-}
-
 bool rp_rule_linfit(struct rp_draft *draft, struct rp_error *error)
 {
     static const char *const names[RP_LINFIT_COLUMNS] = {"slope", "intercept", "rms"};
@@ -186,7 +179,7 @@ bool rp_rule_linfit(struct rp_draft *draft, struct rp_error *error)
         return false;
 
     if (step->operand.source)
-        keep_precision(draft->plan, &step->operand);
+        rp_keep_precision(draft->plan, &step->operand);
 
     const bool by_coordinate = !step->operand.source && choice == 0;
     step->linfit = (struct rp_linfit){
@@ -248,7 +241,7 @@ bool rp_rule_resample(struct rp_draft *draft, struct rp_error *error)
     struct rp_step *step = draft->step;
     if (!rp_use_positions(draft, draft->arguments[0].text, &step->operand, error))
         return false;
-    keep_precision(draft->plan, &step->operand);
+    rp_keep_precision(draft->plan, &step->operand);
     step->interpolation = methods[rp_option(draft, "method")->choice];
     gives_columns(step, step->operand.length, false);
     return true;

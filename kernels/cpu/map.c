@@ -3,42 +3,36 @@
 #include "kernels/cpu/vector_math.h"
 #include "kernels/cpu/wide.h"
 
-/* A value on the stack. A pitch of 0 makes one vector serve the whole block, so constants cost nothing. */
-struct stack_entry {
-    const vec *values;
-    size_t pitch;
-};
-
 static double row_coordinate(const struct rp_map *map, double row)
 {
     return map->height ? map->down_start + (double)((uint64_t)row % map->height) * map->down_step : row;
 }
 
-static struct stack_entry push(const struct rp_instruction *instruction, const struct rp_wide_block *block,
-                               vec *to)
+static struct rp_wide_values push(const struct rp_instruction *instruction, const struct rp_wide_block *block,
+                                  vec *to)
 {
     const struct rp_form *in = &block->step->in;
     const size_t each = block->wides_per_column, count = block->count;
     switch (instruction->opcode) {
     case RP_FORMULA_X:
-        return (struct stack_entry){block->values, 1};
+        return (struct rp_wide_values){block->values, 1};
     case RP_FORMULA_COL:
         for (size_t i = 0, j = block->first_column; i < count; i += each, j++)
             to[i] = to[i + each - 1] = splat(in->start + in->step * (double)j);
-        return (struct stack_entry){to, 1};
+        return (struct rp_wide_values){to, 1};
     case RP_FORMULA_ROW:
         for (size_t lane = 0; lane < each * LANES; lane++)
             lanes_of(to)[lane] = row_coordinate(block->step->map, block->first_row + (double)lane);
         for (size_t i = each; i < count; i++)
             to[i] = to[i - each];
-        return (struct stack_entry){to, 1};
+        return (struct rp_wide_values){to, 1};
     case RP_FORMULA_NAMED:
     case RP_FORMULA_OPERAND:
         block->fetch(block, instruction, to);
-        return (struct stack_entry){to, 1};
+        return (struct rp_wide_values){to, 1};
     default:
         to[0] = splat(instruction->number);
-        return (struct stack_entry){to, 0};
+        return (struct rp_wide_values){to, 0};
     }
 }
 
@@ -48,11 +42,11 @@ INLINE vec one_if(mask holds)
 }
 
 /* `to` may be the first argument's, so a constant must be read before it is overwritten: hence backwards. */
-static void apply(enum rp_opcode opcode, const struct stack_entry *arguments, vec *to, size_t count)
+void rp_apply_opcode(enum rp_opcode opcode, const struct rp_wide_values *arguments, vec *to, size_t count)
 {
     /* A function of fewer than three arguments ignores the rest. */
     const size_t last = rp_opcode_arguments(opcode) - 1;
-    const struct stack_entry first = arguments[0], second = arguments[last > 0], third = arguments[last];
+    const struct rp_wide_values first = arguments[0], second = arguments[last > 0], third = arguments[last];
 
 #define CASE(opcode, expression)                                                              \
     case opcode:                                                                              \
@@ -105,7 +99,7 @@ void rp_map_block(const struct rp_wide_block *block)
 {
     const struct rp_formula *formula = &block->step->map->formula;
     vec storage[RP_FORMULA_MOST_DEPTH][BLOCK_WIDES];
-    struct stack_entry stack[RP_FORMULA_MOST_DEPTH];
+    struct rp_wide_values stack[RP_FORMULA_MOST_DEPTH];
     size_t depth = 0;
     /* NOLINTBEGIN(clang-analyzer-core.*): the parser gives every function its arguments */
     for (size_t at = 0; at < formula->count; at++, depth++) {
@@ -119,8 +113,8 @@ void rp_map_block(const struct rp_wide_block *block)
         for (size_t taken = 0; taken < rp_opcode_arguments(instruction->opcode); taken++)
             varies |= stack[--depth].pitch;
         vec *to = is_last ? block->values : storage[depth];
-        apply(instruction->opcode, &stack[depth], to, varies ? block->count : 1);
-        stack[depth] = (struct stack_entry){to, varies};
+        rp_apply_opcode(instruction->opcode, &stack[depth], to, varies ? block->count : 1);
+        stack[depth] = (struct rp_wide_values){to, varies};
     }
     if (formula->count == 1)
         for (size_t i = 0; i < block->count; i++)

@@ -5,6 +5,7 @@ tile_sources = files(
   'burst.c',
   'columns.c',
   'convolve.c',
+  'curve_fit.c',
   'escape.c',
   'fbp.c',
   'fft.c',
@@ -40,7 +41,7 @@ tile_sources = files(
   'wide.c',
   'window.c',
 )
-double_sources = files('lut.c', 'map.c')
+double_sources = files('curve_solver.c', 'curve_sweep.c', 'lut.c', 'map.c')
 
 # Each has vectors of its own width: GCC splits wider ones badly. isa.c asks the processor for the same features.
 isas = []

@@ -28,6 +28,16 @@ struct rp_wide_block {
     void (*fetch)(const struct rp_wide_block *block, const struct rp_instruction *push, wide *to);
 };
 
+/* A value for each sample. A pitch of 0 makes one vector serve for all, so constants cost nothing. */
+struct rp_wide_values {
+    const wide *values;
+    size_t pitch;
+};
+
+#define rp_apply_opcode PER_ISA(rp_apply_opcode)
+/* One instruction of a formula, on so many vectors. `to` may be where an argument lies. */
+void rp_apply_opcode(enum rp_opcode opcode, const struct rp_wide_values *arguments, wide *to, size_t count);
+
 #define rp_map_block PER_ISA(rp_map_block)
 #define rp_lut_block PER_ISA(rp_lut_block)
 void rp_map_block(const struct rp_wide_block *block);
