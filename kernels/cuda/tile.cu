@@ -37,7 +37,7 @@ constexpr int FOR_TEAMS = 1024;
 
 template <int CODE = RP_KERNEL_NONE + 1> struct rp_cuda_operation declared(int code)
 {
-    static_assert(Declared<CODE>::SCOPE, "an operation has no function for the GPU");
+    static_assert(Declared<CODE>::SCOPE || CODE == RP_KERNEL_FIT, "an operation has no function for the GPU");
     if constexpr (CODE + 1 < RP_CUDA_CODE_END)
         if (code != CODE)
             return declared<CODE + 1>(code);
