@@ -35,7 +35,8 @@ static struct ellipsoid ellipsoid_at(size_t number)
 {
     if (number < RP_COUNT(bodies))
         return bodies[number];
-    const double place = (double)(number - RP_COUNT(bodies)) - (BEADS - 1) / 2.0;
+    const size_t bead = number - RP_COUNT(bodies);
+    const double place = (double)bead - (BEADS - 1) / 2.0;
     const double angle = M_PI / 2 + place * M_PI / 4;
     return (struct ellipsoid){1.7, {0.42 * cos(angle), 0.42 * sin(angle), 0.1 * place}, {0.07, 0.07, 0.07}};
 }

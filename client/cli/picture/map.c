@@ -127,7 +127,7 @@ static struct range choose_range(const struct picture_options *options, const do
 
 static bool find_range(struct map *map, struct rp_error *error)
 {
-    double *finite = malloc(map->cell_count * sizeof *finite);
+    double *finite = malloc((map->cell_count + 1) * sizeof *finite);
     if (!finite)
         return rp_out_of_memory(error);
     size_t count = 0;
@@ -248,7 +248,7 @@ static bool draw_panels(cairo_t *cairo, const struct rectangle *boxes, const str
         all.width = (int)rp_max(all.width, boxes[each].x + boxes[each].width - all.x);
         all.height = (int)rp_max(all.height, boxes[each].y + boxes[each].height - all.y);
     }
-    bool ready = (map.cells = calloc(map.cell_count, sizeof *map.cells)) || rp_out_of_memory(error);
+    bool ready = (map.cells = calloc(map.cell_count + 1, sizeof *map.cells)) || rp_out_of_memory(error);
     for (size_t each = 0; ready && each < count; each++) {
         const struct figure *figure = &figures[each];
         const struct rectangle cells = cells_in(boxes[each], figure);
