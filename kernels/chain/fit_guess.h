@@ -277,7 +277,7 @@ FIT_INLINE struct rp_fit_guess rp_fit_guess_tone(const struct fit_row *row,
     const struct rp_fit_extent bounds = hints->second;
     const vec half = splat(FIT_TURN / 2), phase = best.values[2] - FIT_TURN * best.values[1] * middle;
     const vec around = smaller(larger(splat(0), bounds.least + half),
-                               larger(bounds.most - half, (bounds.least + bounds.most) / 2));
+                               larger((bounds.least + bounds.most) / 2, bounds.most - half));
     best.values[2] = phase - FIT_TURN * nearest((phase - around) / FIT_TURN);
     return best;
 }
