@@ -51,7 +51,8 @@ double rp_map_work(const struct rp_step *step)
 double rp_fit_work(const struct rp_step *step)
 {
     const struct rp_fit *fit = step->fit;
-    const double samples = values_of(&step->in), sweeps = fmin(fit->limit + 1, fit->model ? 8 : 20);
+    const double samples = values_of(&step->in), usual = fmin(fit->limit + 1, fit->model ? 8 : 20);
+    const double sweeps = fmax(usual, fit->limit / 100.0); /* so that no row takes very much longer */
     const double guess = fit->model == RP_FIT_SINE ? 12 * fmin(samples, 512) + 300 : fit->model ? 100 : 0;
     return samples * guess + sweeps * (samples * rp_fit_sample_work(fit) + 1000 + 4 * pow(fit->count, 3));
 }

@@ -48,6 +48,7 @@ struct rp_fit_problem {
     const double *low, *high;
     double freedom, weight, energy; /* from the survey */
     double cost_to_beat;            /* of an earlier start's result, or FIT_HUGE */
+    double *factors; /* room for one symmetric matrix, which would overfill a GPU thread's stack */
 };
 
 struct rp_fit_search {
@@ -111,11 +112,12 @@ FIT_INLINE double rp_fit_curvature_times(int count, const struct rp_fit_sums *su
 
 /* Adds to `step` the best move of the parameters that are not held. It gives the fall in cost that the whole
  * step promises, or -1 if there is no best. */
-FIT_INLINE double rp_fit_solve(int count, const struct rp_fit_search *search, double damping, unsigned held,
-                               double *step)
+FIT_INLINE double rp_fit_solve(const struct rp_fit_problem *problem, const struct rp_fit_search *search,
+                               double damping, unsigned held, double *step)
 {
+    const int count = problem->count;
     const struct rp_fit_sums *sums = &search->sums;
-    double factors[FIT_AT(FIT_ROOM, 0)], move[FIT_ROOM], promise = 0;
+    double *factors = problem->factors, move[FIT_ROOM], promise = 0;
     if (!rp_fit_factor(count, search, damping, held, factors))
         return -1;
     FIT_FOR (i, count) {
@@ -182,7 +184,7 @@ FIT_INLINE double rp_fit_try(const struct rp_fit_problem *problem, struct rp_fit
     FIT_FOR (i, problem->count)
         step[i] = 0;
     for (unsigned stopped = 0;;) {
-        search->promise = rp_fit_solve(problem->count, search, damping, held | stopped, step);
+        search->promise = rp_fit_solve(problem, search, damping, held | stopped, step);
         unbounded = stopped ? unbounded : search->promise;
         const unsigned more = rp_fit_take_step(problem, search, step) & ~stopped;
         if (!more)
@@ -295,7 +297,7 @@ FIT_INLINE void rp_fit_tidy(const struct rp_fit_problem *problem, double *values
 FIT_INLINE bool rp_fit_conclude(const struct rp_fit_problem *problem, struct rp_fit_search *search,
                                 double *errors)
 {
-    double factors[FIT_AT(FIT_ROOM, 0)];
+    double *factors = problem->factors;
     const unsigned fixed = rp_fit_fixed(problem);
     if (!search->has_settled || !rp_fit_factor(problem->count, search, 0, fixed, factors))
         return false;

@@ -9,6 +9,7 @@ struct curve_solver {
     const struct rp_curve_rows *rows;
     struct rp_fit_problem problems[RP_LANES];
     struct rp_fit_search searches[RP_LANES];
+    double factors[FIT_AT(FIT_ROOM, 0)];
     vec columns[2 * FIT_ROOM + 2];
 };
 
@@ -173,6 +174,7 @@ void rp_fit_curves(const struct rp_curve_rows *rows)
             .weight = LANE(survey.weight, lane),
             .energy = LANE(survey.energy, lane),
             .cost_to_beat = FIT_HUGE,
+            .factors = solver.factors,
         };
         lanes |= (unsigned)(solver.problems[lane].freedom > 0) << lane & rows->lanes;
     }

@@ -12,6 +12,9 @@ constexpr bool IS_COMPILED = true;
 constexpr bool IS_COMPILED = false;
 #endif
 
+/* For a long lambda. A call would put the kernel's state in local memory. */
+#define INLINED __attribute__((always_inline))
+
 constexpr double PI = 3.14159265358979323846;
 constexpr double TAU = 2 * PI;
 

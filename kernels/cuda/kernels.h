@@ -80,13 +80,17 @@ typedef bool rp_cuda_step_function(const struct rp_cuda_step *ready, struct rp_c
                                    struct rp_error *error);
 
 rp_cuda_step_function rp_cuda_matmul, rp_cuda_escape, rp_cuda_welch, rp_cuda_wide_medfilt, rp_cuda_peak2,
-    rp_cuda_unwrap2, rp_cuda_level;
+    rp_cuda_unwrap2, rp_cuda_level, rp_cuda_fit;
 
 /* The bytes of rp_cuda_rows.work that a step needs for `count` rows. */
 typedef uint64_t rp_cuda_work_function(const struct rp_cuda_step *ready, uint64_t count, bool is_double);
 
 rp_cuda_work_function rp_cuda_matmul_work, rp_cuda_escape_work, rp_cuda_welch_work, rp_cuda_wide_medfilt_work,
-    rp_cuda_peak2_work, rp_cuda_unwrap2_work, rp_cuda_level_work;
+    rp_cuda_peak2_work, rp_cuda_unwrap2_work, rp_cuda_level_work, rp_cuda_fit_work;
+
+/* The machine code that rp_cuda_fit would ask for, for free(). It needs no GPU. */
+void *rp_cuda_compile_fit(const struct rp_cuda_step *ready, const struct rp_cuda_rows *rows, int architecture,
+                          size_t *bytes, struct rp_error *error);
 
 /* Slow: makes cuBLAS ready for chunks of `count` rows. */
 bool rp_cuda_matmul_warm(const struct rp_cuda_step *ready, uint64_t count, bool is_double,

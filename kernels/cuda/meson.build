@@ -65,6 +65,7 @@ kernel_stems = [
   'long_rows',
   'back_projection',
   'copy_kernel',
+  'curve_fit',
   'describe',
   'escape',
   'fbp',
@@ -73,8 +74,9 @@ kernel_stems = [
   'level',
   'matmul',
   'medfilt',
-  'peak2', 'render',
+  'peak2',
   'ramp',
+  'render',
   'unwrap2',
   'welch',
 ]
@@ -84,15 +86,15 @@ foreach stem : kernel_stems
     input: stem + '.cu',
     output: stem + '.o',
     depfile: stem + '.d',
-    # The compiler's choice of which products to fuse could differ between the tile kernel's two builds, or between
+    # The compiler's choice of which products to fuse could differ between a kernel's two builds, or between
     # a step's sweeps.
-    command: nvcc_command + (stem in ['tile', 'long_rows'] ? ['-fmad=false'] : []),
+    command: nvcc_command + (stem in ['tile', 'long_rows', 'curve_fit'] ? ['-fmad=false'] : []),
   )
 endforeach
 
 embedded_sources = custom_target(
-  output: 'tile_sources.c',
-  depfile: 'tile_sources.d',
+  output: 'kernel_sources.c',
+  depfile: 'kernel_sources.d',
   command: [
     find_program('embed.py'),
     meson.project_source_root(),
@@ -100,6 +102,7 @@ embedded_sources = custom_target(
     '@DEPFILE@',
     'kernels/cuda/freestanding.cuh',
     'kernels/cuda/tile_kernel.cuh',
+    'kernels/cuda/curve_kernel.cuh',
   ],
 )
 

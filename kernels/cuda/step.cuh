@@ -130,9 +130,6 @@ __device__ Sum rest_of_mean(const Buffers &row, Row<Real> x, Sum rough)
         return 0;
 }
 
-/* For a long lambda. A call would put the kernel's state, and a batch, in local memory. */
-#define INLINED __attribute__((always_inline))
-
 template <auto FUNCTION, class... Arguments> __device__ __noinline__ auto call(Arguments... arguments)
 {
     return FUNCTION(arguments...);

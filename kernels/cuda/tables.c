@@ -5,6 +5,7 @@
 
 #include "kernels/cuda/recurrence.h"
 
+#include "kernels/chain/fit.h"
 #include "kernels/chain/welch.h"
 
 /* A tile's transforms have at most this many points, and longer ones work out the roots that they need. */
@@ -169,6 +170,9 @@ static bool make_step(struct rp_cuda_device *device, const struct rp_cuda_progra
                       offsetof(struct rp_map, formula.instructions) +
                           step->map->formula.count * sizeof(struct rp_instruction),
                       error);
+    if (step->kernel == RP_KERNEL_FIT)
+        return upload(device, ready, step->fit->program.instructions,
+                      (uint64_t)step->fit->program.count * sizeof(struct rp_fit_instruction), error);
     if (step->kernel == RP_KERNEL_PICK && !program->is_fused)
         return upload(device, ready, step->pick.columns, step->out.length, error);
     if (step->kernel == RP_KERNEL_FILTER) {

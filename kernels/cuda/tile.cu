@@ -25,6 +25,7 @@ RUNS_ALONE(RP_CUDA_WIDE_MEDFILT, wide_medfilt);
 RUNS_ALONE(RP_KERNEL_PEAK2, peak2);
 RUNS_ALONE(RP_KERNEL_UNWRAP2, unwrap2);
 RUNS_ALONE(RP_KERNEL_LEVEL, level);
+RUNS_ALONE(RP_KERNEL_FIT, fit);
 GATHERS(RP_KERNEL_FBP, fbp);
 GATHERS(RP_KERNEL_CENTER, find_center);
 GATHERS(RP_KERNEL_RENDER, render);
@@ -37,7 +38,7 @@ constexpr int FOR_TEAMS = 1024;
 
 template <int CODE = RP_KERNEL_NONE + 1> struct rp_cuda_operation declared(int code)
 {
-    static_assert(Declared<CODE>::SCOPE || CODE == RP_KERNEL_FIT, "an operation has no function for the GPU");
+    static_assert(Declared<CODE>::SCOPE, "an operation has no function for the GPU");
     if constexpr (CODE + 1 < RP_CUDA_CODE_END)
         if (code != CODE)
             return declared<CODE + 1>(code);

@@ -1,9 +1,9 @@
-/* Cuts a chain into the GPU's stages and compiles each segment with NVRTC, which needs no GPU.
+/* Cuts a chain into the GPU's stages and compiles each segment and each fit with NVRTC, which needs no GPU.
  *
  *     compile-chain CHAIN TYPE [HEIGHTx]LENGTH rows|frames SHARED_KIB [CUBIN]
  *
  * It prints a line for each stage. @row is a shared real operand, @chirp a complex one, and @each a streamed
- * one.
+ * one. CUBIN gets the last fit's code, or else the last segment's.
  */
 #include <err.h>
 #include <inttypes.h>
@@ -47,6 +47,16 @@ static struct rp_plan *plan_of(const char *chain, const char *type, struct rp_sh
     return plan;
 }
 
+static void keep(void *code, size_t bytes, const struct rp_error *error, const char *path)
+{
+    if (!code)
+        errx(1, "%s", error->message);
+    FILE *file = path ? fopen(path, "w") : NULL;
+    if (path && (!file || fwrite(code, bytes, 1, file) != 1 || fclose(file) != 0))
+        err(1, "%s", path);
+    free(code);
+}
+
 static void compile(const struct rp_cuda_stage *stage, const struct rp_cuda_rows *rows, uint64_t inner,
                     const char *path)
 {
@@ -55,16 +65,20 @@ static void compile(const struct rp_cuda_stage *stage, const struct rp_cuda_rows
         rp_cuda_place_of((struct rp_span){from.item_samples, inner, 0, ROWS}, from),
         rp_cuda_place_of((struct rp_span){to.item_samples, inner, 0, ROWS}, to), .count = rows->count};
     struct rp_error error;
-    size_t bytes;
+    size_t bytes = 0;
     void *code = rp_cuda_compile_segment(stage, &ends, rows, ARCHITECTURE, &bytes, &error);
-    if (!code)
-        errx(1, "%s", error.message);
-    FILE *file = path ? fopen(path, "w") : NULL;
-    if (path && (!file || fwrite(code, bytes, 1, file) != 1 || fclose(file) != 0))
-        err(1, "%s", path);
+    keep(code, bytes, &error, path);
     printf("segment of %u, with %" PRIu64 " bytes of buffers\n", stage->count,
            stage->buffer_bytes[0] + stage->buffer_bytes[1]);
-    free(code);
+}
+
+static void compile_fit(const struct rp_cuda_step *ready, const struct rp_cuda_rows *rows, const char *path)
+{
+    struct rp_error error;
+    size_t bytes = 0;
+    void *code = rp_cuda_compile_fit(ready, rows, ARCHITECTURE, &bytes, &error);
+    keep(code, bytes, &error, path);
+    puts("own launches, compiled");
 }
 
 int main(int count, char **words)
@@ -84,11 +98,14 @@ int main(int count, char **words)
     static const char *const kinds[] = {[RP_CUDA_LONG_ROWS] = "long rows",
                                         [RP_CUDA_CUFFT] = "cuFFT",
                                         [RP_CUDA_OWN_LAUNCHES] = "own launches"};
+    const char *fit_path = NULL;
     for (const struct rp_cuda_stage *stage = stages.each; stage < stages.each + stages.count; stage++) {
         const struct rp_cuda_rows rows = {
             .count = ROWS * stage->lines, .is_double = plan->is_double, .gpu = &gpu};
         if (stage->kind == RP_CUDA_SEGMENT)
-            compile(stage, &rows, strcmp(words[4], "frames") ? 1 : ROWS, words[6]);
+            compile(stage, &rows, strcmp(words[4], "frames") ? 1 : ROWS, fit_path ? NULL : words[6]);
+        else if (stage->instructions->code == RP_KERNEL_FIT)
+            compile_fit(stage->instructions->ready, &rows, fit_path = words[6]);
         else
             puts(kinds[stage->kind]);
     }
