@@ -54,9 +54,9 @@ struct rp_fit_problem {
 struct rp_fit_search {
     double trial[FIT_ROOM], best[FIT_ROOM];
     struct rp_fit_sums sums; /* at the best */
-    double scale[FIT_ROOM]; /* each parameter's largest curvature so far, by which it is damped, after Moré */
-    double damping, growth; /* the latter is above 2 if the last trial was refused */
-    double promise;         /* the fall in cost that the normal equations predict for the trial */
+    double scale[FIT_ROOM];  /* of each parameter's damping */
+    double damping, growth;  /* the latter is above 2 if the last trial was refused */
+    double promise;          /* the fall in cost that the normal equations predict for the trial */
     int iterations;
     bool has_settled;
 };
@@ -239,6 +239,18 @@ FIT_INLINE bool rp_fit_propose(const struct rp_fit_problem *problem, struct rp_f
     return false;
 }
 
+/* A parameter is damped by its largest recent curvature, after Moré. One that has little effect at a
+ * formula's start would leap to where it has none, so at first a step of its own size also costs it as much
+ * as the whole misfit. */
+FIT_INLINE double rp_fit_next_scale(const struct rp_fit_problem *problem, const struct rp_fit_search *search,
+                                    const struct rp_fit_sums *sums, int i)
+{
+    const double curvature = sums->curvature[FIT_AT(i, i)], square = search->trial[i] * search->trial[i];
+    if (!search->iterations && problem->model == RP_FIT_FORMULA && square > 0)
+        return fmax(curvature, fmin(sums->cost / square, 1e6 * curvature));
+    return fmax(curvature, 0.8 * search->scale[i]);
+}
+
 /* Takes the sums at the trial. True if there is another trial. The damping follows Nielsen's rule. */
 FIT_INLINE bool rp_fit_advance(const struct rp_fit_problem *problem, struct rp_fit_search *search,
                                const struct rp_fit_sums *sums)
@@ -257,7 +269,7 @@ FIT_INLINE bool rp_fit_advance(const struct rp_fit_problem *problem, struct rp_f
         search->sums.squares = sums->squares;
         FIT_FOR (i, problem->count) {
             search->best[i] = search->trial[i];
-            search->scale[i] = fmax(search->scale[i], sums->curvature[FIT_AT(i, i)]);
+            search->scale[i] = rp_fit_next_scale(problem, search, sums, i);
             search->sums.pull[i] = sums->pull[i];
             FIT_FOR (j, i + 1)
                 search->sums.curvature[FIT_AT(i, j)] = sums->curvature[FIT_AT(i, j)];

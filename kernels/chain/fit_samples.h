@@ -19,17 +19,23 @@ struct rp_fit_terms {
     vec cost, squares, pull, weight;
 };
 
-/* For counts, the cost is the deviance and the curvature is Fisher's information. */
+#define FIT_FAINT_COUNT 1e-4
+
+/* For counts, the cost is the deviance and the curvature is Fisher's information. That grows without limit as
+ * the curve nears 0, and would hold it there. So where nothing was counted and next to nothing is expected,
+ * the deviance goes on as the parabola that joins it smoothly. */
 FIT_INLINE struct rp_fit_terms rp_fit_terms_of(bool is_poisson, vec sample, vec weight, vec model)
 {
     const vec residual = sample - model, pull = weight * residual;
     struct rp_fit_terms terms = {pull * residual, pull * residual, pull, weight};
     if (is_poisson) {
-        const vec inverse = 1 / larger(model, splat(1e-100)), ratio = sample * inverse;
-        const vec deviance = 2 * (sample * vector_log(choose(sample > 0, ratio, splat(1))) - residual);
-        terms.cost = choose(model < 0, splat(FIT_HUGE), weight * deviance);
-        terms.pull = weight * (ratio - 1);
+        const mask is_faint = (sample == 0) & (model < FIT_FAINT_COUNT);
+        const vec inverse = 1 / choose(is_faint, splat(FIT_FAINT_COUNT), larger(model, splat(1e-100)));
+        const vec likelihood = sample * vector_log(choose(sample > 0, sample * inverse, splat(1)));
+        const vec deviance = choose(model < 0, splat(FIT_HUGE), 2 * weight * (likelihood - residual));
+        terms.pull = pull * inverse;
         terms.weight = weight * inverse;
+        terms.cost = choose(is_faint, weight * FIT_FAINT_COUNT + terms.pull * residual, deviance);
     }
     return terms;
 }

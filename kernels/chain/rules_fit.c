@@ -166,8 +166,9 @@ static bool use_input(struct fit_draft *state, unsigned index, const char *word,
         return rp_fail(error, RP_INVALID, "needs real operands, but %s is complex", word);
     if (index != RP_FIT_WEIGHTS)
         rp_keep_precision(state->draft->plan, use);
-    input->across_pitch = use->across_pitch;
+    input->across_pitch = use->length > 1;
     if (state->takes_planes) {
+        input->across_pitch = use->across_pitch;
         input->down_pitch = use->down_pitch;
         use->length *= use->height;
         use->height = use->across_pitch = 1;
