@@ -7,6 +7,7 @@ from bench import (
     bare_socket,
     cpu,
     cpu_ct,
+    cpu_fit,
     ct,
     curl,
     files,
@@ -156,6 +157,7 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "cpu-rfft": cpu.transforms,
     "cpu-chains": cpu.chains,
     "cpu-ct": cpu_ct.section,
+    "cpu-fit": cpu_fit.section,
     "http": curl.section,
     "files": files.section,
     "large-files": large_files.section,
@@ -190,6 +192,7 @@ FOR_TWO_CORES = {
     "cpu-rfft",
     "cpu-chains",
     "cpu-ct",
+    "cpu-fit",
     "files",
     "recording",
 }  # their targets are not for a GPU's host

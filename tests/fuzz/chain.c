@@ -7,6 +7,7 @@
 
 #include "common/text.h"
 #include "common/util.h"
+#include "kernels/chain/fit.h"
 #include "kernels/chain/fusion.h"
 #include "kernels/chain/pass.h"
 #include "kernels/chain/planner.h"
@@ -56,6 +57,42 @@ static void check_map(const struct rp_step *step)
     REQUIRE(stacked == 1);
 }
 
+/* The same goes for a fit's program, which must also write each slot before it reads it. */
+static void check_fit(const struct rp_step *step)
+{
+    const struct rp_fit *fit = step->fit;
+    const struct rp_fit_program *program = &fit->program;
+    bool is_written[RP_FIT_MOST_SLOTS] = {0};
+    REQUIRE(fit->count >= 1 && fit->count <= RP_FIT_MOST_PARAMETERS &&
+            fit->input_count <= RP_FIT_MOST_INPUTS);
+    REQUIRE(program->count <= RP_FIT_MOST_INSTRUCTIONS && program->slots <= RP_FIT_MOST_SLOTS);
+    for (int i = 0; i < program->count; i++) {
+        const struct rp_fit_instruction each = program->instructions[i];
+        const bool is_hoisted = i < program->hoisted;
+        REQUIRE(each.to < program->slots && (is_hoisted ? each.to == i : each.to >= program->hoisted));
+        if (each.opcode == RP_FORMULA_OPERAND)
+            REQUIRE(each.index < fit->input_count &&
+                    (!is_hoisted || fit->inputs[each.index].use.length == 1));
+        else if (each.opcode < RP_FORMULA_FIRST_UNARY)
+            REQUIRE(is_hoisted && (each.opcode == RP_FORMULA_NUMBER ||
+                                   (each.opcode == RP_FORMULA_NAMED && each.index < fit->count)));
+        for (size_t k = 0; each.opcode >= RP_FORMULA_FIRST_UNARY && k < RP_COUNT(each.from); k++)
+            REQUIRE(each.from[k] < program->slots && is_written[each.from[k]]);
+        is_written[each.to] = true;
+    }
+    REQUIRE(is_written[program->value]);
+    for (int i = 0; i < fit->count; i++)
+        REQUIRE(is_written[program->slopes[i]] && fit->low[i] <= fit->high[i]);
+
+    const uint64_t height = step->in.length / fit->width;
+    REQUIRE(height * fit->width == step->in.length);
+    for (const struct rp_fit_input *input = fit->inputs; input < fit->inputs + fit->input_count; input++)
+        REQUIRE(
+            !input->use.source ||
+            (!input->use.is_complex &&
+             (height - 1) * input->down_pitch + (fit->width - 1) * input->across_pitch < input->use.length));
+}
+
 static void check_use(const struct rp_plan *plan, const struct rp_step *step, const struct rp_use *use)
 {
     if (use->source != RP_SHARED && use->source != RP_STREAMED)
@@ -73,7 +110,7 @@ static void check_use(const struct rp_plan *plan, const struct rp_step *step, co
         REQUIRE((use->length == 1 || use->length == step->out.length) && !use->is_complex);
     else if (step->kernel == RP_KERNEL_LUT)
         REQUIRE(use->length >= 2 && !use->is_complex && step->lut.low < step->lut.high);
-    else
+    else if (step->kernel != RP_KERNEL_FIT)
         REQUIRE(use->length == 1 || use->length == step->in.length);
 }
 
@@ -121,6 +158,9 @@ static void check_step(const struct rp_plan *plan, const struct rp_step *step)
         REQUIRE(step->stencil.origin < step->stencil.count && step->stencil.count <= RP_MAX_TAPS);
         REQUIRE(step->stencil.origin <= plan->halo.before);
         REQUIRE(step->stencil.count - 1 - step->stencil.origin <= plan->halo.after);
+        break;
+    case RP_KERNEL_FIT:
+        check_fit(step);
         break;
     case RP_KERNEL_MAP:
         check_map(step);

@@ -7,6 +7,7 @@ unit_tests = {
   'cpu': [cpu_dep, declare_dependency(link_args: '-Wl,--wrap=aligned_alloc')],
   'checkpoints': [cpu_dep],
   'planner': [chain_dep],
+  'derivatives': [chain_dep],
   'frame': [proto_dep],
 }
 
