@@ -49,10 +49,11 @@ FIT_INLINE struct rp_fit_guess rp_fit_no_guess(void)
     return none;
 }
 
-/* About exp(-t), for t from 0 up. It is 0 for NaN. */
-FIT_INLINE vec rp_fit_falloff(vec t)
+/* About exp(-t * rate), for products from 0 up. It is 0 for NaN. */
+FIT_INLINE vec rp_fit_falloff(vec t, vec rate)
 {
-    const vec base = larger(1 - t * 0.125, splat(0)), square = base * base, fourth = square * square;
+    const vec base = larger(FIT_FMA(t, -0.125 * rate, splat(1)), splat(0)), square = base * base,
+              fourth = square * square;
     return fourth * fourth;
 }
 
@@ -65,12 +66,12 @@ FIT_INLINE struct rp_fit_guess rp_fit_try_shape(const struct fit_row *row, const
     FIT_EACH (row, j, row->length) {
         const vec across = fit_x(row, j) - x, down = model == RP_FIT_SPOT ? fit_y(row, j) - y : splat(0);
         const vec distance = model == RP_FIT_DECAY  ? across
-                             : model == RP_FIT_SPOT ? across * across + down * down
+                             : model == RP_FIT_SPOT ? FIT_FMA(across, across, down * down)
                                                     : across * across;
-        const vec shape = rp_fit_falloff(distance * rate), weighted = fit_weight(row, j) * shape;
+        const vec shape = rp_fit_falloff(distance, rate), weighted = fit_weight(row, j) * shape;
         sum += weighted;
-        energy += weighted * shape;
-        overlap += weighted * fit_sample(row, j);
+        energy = FIT_FMA(weighted, shape, energy);
+        overlap = FIT_FMA(weighted, fit_sample(row, j), overlap);
     }
     sum = fit_total(row, sum);
     overlap = fit_total(row, overlap) - sum * survey->mean;
@@ -195,8 +196,8 @@ FIT_INLINE void rp_fit_scan_tones(const struct fit_row *row, int end, vec mean, 
             FIT_FOR (k, FIT_TONES_AT_ONCE) {
                 re[k] += term_re;
                 im[k] += term_im;
-                const vec next_re = term_re * turn_re - term_im * turn_im;
-                term_im = term_re * turn_im + term_im * turn_re;
+                const vec next_re = FIT_FMA(term_re, turn_re, -term_im * turn_im);
+                term_im = FIT_FMA(term_re, turn_im, term_im * turn_re);
                 term_re = next_re;
             }
         }

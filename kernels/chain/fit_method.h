@@ -13,6 +13,7 @@
  *     FIT_INLINE   how a function is declared
  *     FIT_UNROLL   what precedes a loop over the parameters. Unrolled, they leave no array indexed
  *     FIT_ROOM     the most parameters that there may be
+ *     FIT_FMA      a * b + c, for the busiest sums: the GPU's compiler may fuse none by itself
  *     sqrt, fabs, fmin, fmax and rint */
 #pragma once
 
@@ -91,9 +92,9 @@ FIT_INLINE bool rp_fit_factor(int count, const struct rp_fit_search *search, dou
         FIT_FOR (j, i) {
             unscaled[j] = search->sums.curvature[FIT_AT(i, j)];
             FIT_FOR (k, j)
-                unscaled[j] -= unscaled[k] * factors[FIT_AT(j, k)];
+                unscaled[j] = FIT_FMA(-unscaled[k], factors[FIT_AT(j, k)], unscaled[j]);
             factors[FIT_AT(i, j)] = unscaled[j] * factors[FIT_AT(j, j)];
-            pivot -= unscaled[j] * factors[FIT_AT(i, j)];
+            pivot = FIT_FMA(-unscaled[j], factors[FIT_AT(i, j)], pivot);
         }
         const bool is_held = held >> i & 1;
         is_regular &= is_held || pivot > (damping > 0 ? 8 * FIT_EPSILON : FIT_LEAST_PIVOT) * diagonal;
@@ -127,14 +128,14 @@ FIT_INLINE double rp_fit_solve(const struct rp_fit_problem *problem, const struc
             promise += step[i] * (sums->pull[i] + move[i]);
         }
         FIT_FOR (j, i)
-            move[i] -= factors[FIT_AT(i, j)] * move[j];
+            move[i] = FIT_FMA(-factors[FIT_AT(i, j)], move[j], move[i]);
         promise += move[i] * factors[FIT_AT(i, i)] * move[i];
     }
     FIT_FOR (back, count) {
         const int i = count - 1 - back;
         move[i] *= factors[FIT_AT(i, i)];
         FIT_FOR_BETWEEN (j, i + 1, count)
-            move[i] -= factors[FIT_AT(j, i)] * move[j];
+            move[i] = FIT_FMA(-factors[FIT_AT(j, i)], move[j], move[i]);
         promise += damping * search->scale[i] * move[i] * move[i];
         step[i] += move[i];
     }

@@ -7,6 +7,7 @@
 /* What the shared method asks of a device. Each lane has a team of one. */
 #define FIT_INLINE INLINE
 #define FIT_UNROLL
+#define FIT_FMA(a, b, c) ((a) * (b) + (c))
 #define FIT_ROOM RP_FIT_MOST_PARAMETERS
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): `j` is declared */
 #define FIT_EACH(row, j, end) for (int j = (rp_checkpoint(2.0 * (end)), 0); j < (end); j++)

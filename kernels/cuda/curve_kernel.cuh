@@ -219,8 +219,7 @@ template <int ROOM> class RowFit : Method<ROOM>
           piece(is_on_pieces() ? blockIdx.x % layout.pieces : 0),
           number(is_on_pieces() ? blockIdx.x / layout.pieces
                                 : blockIdx.x * (layout.threads / layout.team) + threadIdx.x / layout.team),
-          row{launch, Team<>(layout.team), launch.first + least(number, launch.rows - 1), layout.length,
-              layout.width}
+          row(launch, layout, launch.first + least(number, launch.rows - 1))
     {
     }
 
@@ -265,8 +264,13 @@ template <int ROOM> ON_GPU void fit_rows(const FitLaunch &launch)
 
 #ifdef RP_LAYOUT
 
+/* The bounds cap a small model's registers at 168, which gives each of a multiprocessor's schedulers three
+ * warps. */
+constexpr int RESIDENT_BLOCKS = COMPILED.layout.count <= 4 ? 12 * WARP / COMPILED.layout.threads : 1;
+
 extern "C" __global__
-__launch_bounds__(COMPILED.layout.threads, 1) void compiled_kernel(const __grid_constant__ FitLaunch launch)
+__launch_bounds__(COMPILED.layout.threads,
+                  RESIDENT_BLOCKS) void compiled_kernel(const __grid_constant__ FitLaunch launch)
 {
     fit_rows<COMPILED.layout.count>(launch);
 }

@@ -4,6 +4,7 @@
 #include "kernels/cuda/curve_model.cuh"
 
 #define FIT_INLINE static ON_GPU
+#define FIT_FMA fma
 #ifdef RP_LAYOUT
 #define FIT_UNROLL _Pragma("unroll")
 #define UNROLL_SAMPLES _Pragma("unroll 4")
@@ -27,11 +28,11 @@ template <int FIT_ROOM> struct Method {
     FIT_INLINE vec absolute(vec a) { return fabs(a); }
     FIT_INLINE vec square_root(vec a) { return sqrt(a); }
     FIT_INLINE vec nearest(vec a) { return rint(a); }
-    FIT_INLINE vec vector_exp(vec a) { return exp(a); }
-    FIT_INLINE vec vector_log(vec a) { return log(a); }
-    FIT_INLINE vec vector_sin(vec a) { return sin(a); }
-    FIT_INLINE vec vector_cos(vec a) { return cos(a); }
-    FIT_INLINE vec vector_atan2(vec a, vec b) { return atan2(a, b); }
+    FIT_INLINE vec vector_exp(vec a) { return call_opcode(RP_FORMULA_EXP, a); }
+    FIT_INLINE vec vector_log(vec a) { return call_opcode(RP_FORMULA_LOG, a); }
+    FIT_INLINE vec vector_sin(vec a) { return call_opcode(RP_FORMULA_SIN, a); }
+    FIT_INLINE vec vector_cos(vec a) { return call_opcode(RP_FORMULA_COS, a); }
+    FIT_INLINE vec vector_atan2(vec a, vec b) { return call_opcode(RP_FORMULA_ATAN2, a, b); }
     FIT_INLINE vec fit_x(const fit_row *row, int j) { return row->x(j); }
     FIT_INLINE vec fit_y(const fit_row *row, int j) { return row->y(j); }
     FIT_INLINE vec fit_weight(const fit_row *row, int j) { return row->weight(j); }

@@ -12,6 +12,14 @@ struct fit_row {
     const Team<> team;
     const uint64_t index; /* in the chunk */
     const int length, width;
+    const void *const samples;
+
+    ON_GPU fit_row(const FitLaunch &launch, const FitLayout &layout, uint64_t index)
+        : launch(launch), team(layout.team), index(index), length(layout.length), width(layout.width),
+          samples(static_cast<const char *>(launch.samples) +
+                  index * length * (layout.is_double ? sizeof(double) : sizeof(float)))
+    {
+    }
 
     ON_GPU unsigned down(int j) const
     {
@@ -51,10 +59,9 @@ struct fit_row {
 
     ON_GPU double sample(int j) const
     {
-        const double value =
-            layout_of(launch).is_double
-                ? __ldg(static_cast<const double *>(launch.samples) + index * length + j)
-                : double(__ldg(static_cast<const float *>(launch.samples) + index * length + j));
+        const double value = layout_of(launch).is_double
+                                 ? __ldg(static_cast<const double *>(samples) + j)
+                                 : double(__ldg(static_cast<const float *>(samples) + j));
         return weight(j) > 0 ? value : 0;
     }
 
@@ -68,6 +75,11 @@ struct fit_row {
 };
 
 #ifdef RP_LAYOUT
+
+ON_GPU double call_opcode(rp_opcode opcode, double a, double b = 0)
+{
+    return apply_opcode(opcode, a, b);
+}
 
 /* Every slot's number is a constant, so the slots are registers. */
 class Program
@@ -136,7 +148,8 @@ class Program
 
 extern __shared__ double shared_slots[];
 
-__device__ __noinline__ double call_opcode(rp_opcode opcode, double a, double b)
+/* The interpreter holds one copy of each long function. */
+__device__ __noinline__ double call_opcode(rp_opcode opcode, double a, double b = 0)
 {
     return apply_opcode(opcode, a, b);
 }

@@ -84,6 +84,6 @@ def test_each_count_of_parameters(pipes, count, length, curve):
 @needs_gpu
 def test_a_row_that_pauses_ends_as_it_would_have(pipes):
     """From so far, each step takes about 1 off the exponent, which is more steps than one launch takes."""
-    rows = np.random.default_rng(0).normal(2, 0.1, (1, 8000))
-    fits = compare(pipes, f"fit exp(a) + {harmonics(9).partition(' + ')[2]} x=@x a=100", rows, x=np.linspace(0, 1, 8000))
+    rows, x = np.random.default_rng(0).normal(2, 0.1, (1, 8000)), np.linspace(0, 1, 8000)
+    fits = compare(pipes, f"fit {harmonics(9).replace('p0*', 'exp(p0)*')} x=@x p0=100", rows, x=x)
     np.testing.assert_allclose(fits[:, 0], np.log(2), atol=0.01)
