@@ -4,19 +4,26 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "client/lib/inspection/row_choice.h"
 #include "client/lib/submit.h"
 #include "client/lib/transport/convert.h"
 
 #define SEPARATOR "|"
+#define CURVE_OPTION " curve="
+#define CURVE_WANTED CURVE_OPTION "yes"
 
 struct inspection {
     rowpipe_inspection exported;
     rowpipe_result *plan; /* holds the texts and the columns' names */
     char *chain;          /* room to write out its steps */
     const rowpipe_step **step_list;
-    rowpipe_step steps[];
+    const rowpipe_array **curve_list;
+    struct {
+        rowpipe_step step;
+        rowpipe_array curve; /* of a fit that gives columns */
+    } steps[];
 };
 
 struct inspector {
@@ -297,7 +304,7 @@ static bool read_row(struct inspector *inspector, struct inspection *inspection,
     inspection->exported.index_count = source->numbering.shape.rank - source->numbering.axes.count;
     inspector->row = rp_row_number_of(source, index, source->numbering.fortran);
 
-    rowpipe_step *input = &inspection->steps[0];
+    rowpipe_step *input = &inspection->steps[0].step;
     const struct rp_item item = rp_item_of(&source->numbering.shape, source->numbering.axes);
     *input = (rowpipe_step){"input", .step = 1, .axes = inspection->plan->input_axes};
     if (item.rank == 2) {
@@ -310,13 +317,45 @@ static bool read_row(struct inspector *inspector, struct inspection *inspection,
            (straighten(&input->array, input->axes, source->numbering.fortran) || rp_out_of_memory(error));
 }
 
+static bool is_curve_fit(const rowpipe_step *step)
+{
+    return !strncasecmp(step->text, "fit ", strlen("fit ")) ||
+           !strncasecmp(step->text, "fit2 ", strlen("fit2 "));
+}
+
+/* Of a chain that ends with a fit, which may say curve=no. */
+static void ask_for_curve(char *chain, const rowpipe_step *fit)
+{
+    char *given = strcasestr(chain + strlen(chain) - strlen(fit->text), CURVE_OPTION);
+    if (given) {
+        const char *rest = strchrnul(given + 1, ' ');
+        memmove(given, rest, strlen(rest) + 1);
+    }
+    memcpy(chain + strlen(chain), CURVE_WANTED, sizeof CURVE_WANTED);
+}
+
+/* The inspector's chain ends with the step of this number, which is a fit. */
+static bool compute_curve(struct inspector *inspector, struct inspection *inspection, size_t number,
+                          rowpipe_error *error)
+{
+    const rowpipe_step *fit = &inspection->steps[number].step;
+    inspection->curve_list[number] = fit->column_count ? &inspection->steps[number].curve : &fit->array;
+    if (!fit->column_count)
+        return true;
+    bool is_total;
+    ask_for_curve(inspection->chain, fit);
+    return compute_step(inspector, &inspection->steps[number].curve, &is_total, error);
+}
+
 static bool compute_steps(struct inspector *inspector, struct inspection *inspection, rowpipe_error *error)
 {
     for (size_t steps = 1; steps <= inspection->plan->step_count; steps++) {
         bool is_total;
-        inspection->steps[steps] = *inspection->plan->steps[steps - 1];
+        rowpipe_step *step = &inspection->steps[steps].step;
+        *step = *inspection->plan->steps[steps - 1];
         write_out(inspection->chain, inspection->plan, steps);
-        if (!compute_step(inspector, &inspection->steps[steps].array, &is_total, error))
+        if (!compute_step(inspector, &step->array, &is_total, error) ||
+            (is_curve_fit(step) && !compute_curve(inspector, inspection, steps, error)))
             return false;
         inspection->exported.total_count += is_total;
     }
@@ -329,23 +368,27 @@ static struct inspection *create(rowpipe_result *plan)
     const size_t count = 1 + plan->step_count;
     struct inspection *inspection = calloc(1, sizeof *inspection + count * sizeof *inspection->steps);
     const rowpipe_step **list = calloc(count, sizeof(const rowpipe_step *));
-    size_t chain_size = 1;
+    const rowpipe_array **curves = calloc(count, sizeof(const rowpipe_array *));
+    size_t chain_size = sizeof CURVE_WANTED;
     for (size_t each = 0; each < plan->step_count; each++)
         chain_size += strlen(plan->steps[each]->text) + strlen(SEPARATOR);
     char *chain = calloc(1, chain_size);
-    if (!inspection || !list || !chain) {
+    if (!inspection || !list || !curves || !chain) {
         free(chain);
         free(inspection);
         free(list);
+        free(curves);
         rowpipe_result_free(plan);
         return NULL;
     }
     for (size_t each = 0; each < count; each++)
-        list[each] = &inspection->steps[each];
+        list[each] = &inspection->steps[each].step;
     inspection->plan = plan;
     inspection->chain = chain;
     inspection->step_list = list;
-    inspection->exported = (rowpipe_inspection){.plan = plan, .steps = list, .step_count = count};
+    inspection->curve_list = curves;
+    inspection->exported =
+        (rowpipe_inspection){.plan = plan, .steps = list, .step_count = count, .curves = curves};
     return inspection;
 }
 
@@ -393,10 +436,13 @@ void rowpipe_inspection_free(rowpipe_inspection *inspection)
     if (!inspection)
         return;
     struct inspection *whole = RP_CONTAINER(inspection, struct inspection, exported);
-    for (size_t each = 0; each < inspection->step_count; each++)
-        free(whole->steps[each].array.data);
+    for (size_t each = 0; each < inspection->step_count; each++) {
+        free(whole->steps[each].step.array.data);
+        free(whole->steps[each].curve.data);
+    }
     rowpipe_result_free(whole->plan);
     free(whole->chain);
     free(whole->step_list);
+    free(whole->curve_list);
     free(whole);
 }

@@ -643,6 +643,9 @@ typedef struct rowpipe_inspection {
     size_t step_count;
     size_t total_count; /* so many steps at the end are a total or follow one, and stand for all rows */
     const rowpipe_result *plan; /* as from rowpipe_explain */
+    /* For each of `steps` that is `fit` or `fit2`, its fitted curve, and otherwise NULL. A curve has the
+     * shape and the coordinates of the step before. */
+    const rowpipe_array *const *curves;
 } rowpipe_inspection;
 
 /* Shows what each step does to one row, whose values are those that it has in a job on the whole array. Only

@@ -12,6 +12,7 @@ enum {
     COLOUR_NAN = 0xbdbdbd,
     COLOUR_NAN_AMONG_GREYS = 0xd9604c,
     COLOUR_LINE = 0x1d5fa8,
+    COLOUR_FITTED_LINE = 0xe8590c,
     COLOUR_PHASE_LINE = 0x1f9fb0,
 };
 

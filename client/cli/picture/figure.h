@@ -31,9 +31,10 @@ struct figure {
     struct picture_options options;
 
     /* The caller sets the rest. */
-    const struct file *samples; /* the whole result */
-    const void *memory;         /* the same, if there is no such file */
-    const char *heading;        /* may be NULL; it stands over each panel, whose name then goes beside it */
+    const struct file *samples;  /* the whole result */
+    const void *memory;          /* the same, if there is no such file */
+    const char *heading;         /* may be NULL; it stands over each panel, whose name then goes beside it */
+    const struct figure *fitted; /* may be NULL; a curve of the same shape, to draw over a line */
 };
 
 /* Fails, with advice, for a result that no picture can show. */

@@ -92,14 +92,20 @@ static void stroke_piece(cairo_t *cairo, double from_x, double from_y, double to
     cairo_stroke(cairo);
 }
 
+struct pen {
+    uint32_t colour;
+    double thickness;
+    bool dots;
+};
+
 static void draw_points(cairo_t *cairo, struct rectangle box, struct range range, const struct polyline *line,
-                        uint32_t colour)
+                        struct pen pen)
 {
-    const double pitch = (box.width - 2.0 * INSET) / (line->count - 1), thickness = 2, dot = 7;
+    const double pitch = (box.width - 2.0 * INSET) / (line->count - 1), dot = 7;
     cairo_save(cairo);
     cairo_rectangle(cairo, box.x, box.y, box.width, box.height);
     cairo_clip(cairo);
-    canvas_colour(cairo, colour);
+    canvas_colour(cairo, pen.colour);
     cairo_set_line_cap(cairo, CAIRO_LINE_CAP_ROUND);
     for (unsigned each = 0; each < line->count; each++) {
         const struct line_point *point = &line->points[each];
@@ -110,9 +116,9 @@ static void draw_points(cairo_t *cairo, struct rectangle box, struct range range
         const double x = box.x + INSET + each * pitch;
         if (joined)
             stroke_piece(cairo, x - pitch, height_of(box, range, point[-1].last), x,
-                         height_of(box, range, point->first), thickness);
+                         height_of(box, range, point->first), pen.thickness);
         stroke_piece(cairo, x, height_of(box, range, point->least), x, height_of(box, range, point->most),
-                     line->count <= FEW_POINTS ? dot : (1 + alone) * thickness);
+                     pen.dots ? dot : (1 + alone) * pen.thickness);
     }
     cairo_restore(cairo);
 }
@@ -152,8 +158,12 @@ static bool draw_line(cairo_t *cairo, struct rectangle box, const struct figure 
                             .options = &panel->options,
                             .least = NAN,
                             .most = NAN};
-    if (!figure_scan(figure, panel, line.count, 1, add_value, &line, error))
+    struct polyline fitted = line;
+    if (!figure_scan(figure, panel, line.count, 1, add_value, &line, error) ||
+        (figure->fitted && !figure_scan(figure->fitted, panel, line.count, 1, add_value, &fitted, error)))
         return false;
+    line.least = fmin(line.least, fitted.least);
+    line.most = fmax(line.most, fitted.most);
 
     const struct range range = range_of_values(&line, box.height);
     const struct ticks up =
@@ -163,7 +173,11 @@ static bool draw_line(cairo_t *cairo, struct rectangle box, const struct figure 
                                             canvas_tick_room(box, SIDE_BOTTOM), axis->is_index);
     draw_grid(cairo, box, &across, &up);
     const uint32_t colour = panel->part == PART_PHASE ? COLOUR_PHASE_LINE : COLOUR_LINE;
-    draw_points(cairo, box, range, &line, panel->options.grey ? COLOUR_INK : colour);
+    const uint32_t grey = figure->fitted ? COLOUR_NAN : COLOUR_INK;
+    draw_points(cairo, box, range, &line,
+                (struct pen){panel->options.grey ? grey : colour, 2, line.count <= FEW_POINTS});
+    draw_points(cairo, box, range, &fitted,
+                (struct pen){panel->options.grey ? COLOUR_INK : COLOUR_FITTED_LINE, 3});
     canvas_frame(cairo, box);
     canvas_ruler(cairo, box, SIDE_BOTTOM, &across, axis->label);
     const bool name_is_heading = !figure->heading && figure->panel_count > 1;

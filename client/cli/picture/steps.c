@@ -1,6 +1,8 @@
 #include "client/cli/picture/steps.h"
 
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "client/cli/array/api_types.h"
 #include "client/cli/picture/colour.h"
@@ -38,10 +40,29 @@ static bool is_table(const rowpipe_step *step)
     return value_count(step) == rp_max(step->column_count, 1);
 }
 
+/* How many of the first columns are a fit's parameters, whose errors follow them in the same order. */
+static uint64_t parameter_count(const rowpipe_step *step)
+{
+    const uint64_t count =
+        step->column_count > 2 ? step->column_count / 2 - 1 : 0; /* less rms and converged */
+    for (uint64_t each = 0; each < count; each++) {
+        const char *name = step->columns[each], *later = step->columns[count + each];
+        if (strncmp(later, name, strlen(name)) != 0 || strcmp(later + strlen(name), "_error") != 0)
+            return 0;
+    }
+    return count;
+}
+
+/* A parameter and its error share one. */
+static uint64_t line_count(const rowpipe_step *step)
+{
+    return value_count(step) - parameter_count(step);
+}
+
 static unsigned cell_count(const rowpipe_step *step)
 {
     if (is_table(step))
-        return (unsigned)rp_divide_up(value_count(step), TABLE_LINES);
+        return (unsigned)rp_divide_up(line_count(step), TABLE_LINES);
     return (unsigned)rp_max(step->column_count, 1) * (rp_type_is_complex(type_of(&step->array)) ? 2 : 1);
 }
 
@@ -65,7 +86,7 @@ static int box_height(const rowpipe_step *step, unsigned cell)
 {
     if (is_map(step))
         return map_box(step).height;
-    const uint64_t lines = is_table(step) ? value_count(step) - (uint64_t)cell * TABLE_LINES : TABLE_LINES;
+    const uint64_t lines = is_table(step) ? line_count(step) - (uint64_t)cell * TABLE_LINES : TABLE_LINES;
     return BOX_HEIGHT - (TABLE_LINES - (int)rp_min(lines, TABLE_LINES)) * TABLE_LEADING;
 }
 
@@ -104,12 +125,17 @@ static struct number_text value_text(const rowpipe_step *step, uint64_t column)
 }
 
 static void draw_entry(cairo_t *cairo, struct rectangle box, double y, const rowpipe_step *step,
-                       uint64_t column)
+                       uint64_t line)
 {
+    const uint64_t parameters = parameter_count(step), column = line < parameters ? line : line + parameters;
     char name[RP_MAX_NAME + 1] = "value";
     if (step->column_count)
         rp_escape(name, sizeof name, step->columns[column]);
-    const struct number_text value = value_text(step, column);
+    struct number_text value = value_text(step, column);
+    const double spread =
+        line < parameters ? rp_value_at(step->array.data, type_of(&step->array), parameters + line) : NAN;
+    if (isfinite(spread))
+        rp_append(value.text, sizeof value.text, " ± %.3g", spread);
     const double room = box.width - 3 * TABLE_INSET - canvas_text_width(cairo, value.text);
     canvas_fitted_text(cairo, box.x + TABLE_INSET, y, room, name);
     canvas_text(cairo, box.x + box.width - TABLE_INSET, y, 1, value.text);
@@ -118,8 +144,8 @@ static void draw_entry(cairo_t *cairo, struct rectangle box, double y, const row
 static void draw_table(struct sheet *sheet, const rowpipe_step *step, const char *heading)
 {
     cairo_t *cairo = sheet->paper.cairo;
-    for (uint64_t first = 0; first < value_count(step); first += TABLE_LINES) {
-        const int lines = (int)rp_min(value_count(step) - first, TABLE_LINES);
+    for (uint64_t first = 0; first < line_count(step); first += TABLE_LINES) {
+        const int lines = (int)rp_min(line_count(step) - first, TABLE_LINES);
         const int padding = (BOX_HEIGHT - TABLE_LINES * TABLE_LEADING) / 2;
         const struct rectangle box = next_box(sheet, step, (unsigned)(first / TABLE_LINES));
         for (int line = 0; line < lines; line++) {
@@ -165,8 +191,9 @@ static void relabel(struct axis *axis)
     snprintf(axis->label, sizeof axis->label, "%s", axis->is_index ? "index" : "coordinate");
 }
 
-static bool draw_samples(struct sheet *sheet, const rowpipe_step *step, const char *heading,
-                         struct rp_error *error)
+/* `curve` may be NULL. */
+static bool draw_samples(struct sheet *sheet, const rowpipe_step *step, const rowpipe_array *curve,
+                         const char *heading, struct rp_error *error)
 {
     const rowpipe_result result = {
         .array = step->array,
@@ -189,10 +216,62 @@ static bool draw_samples(struct sheet *sheet, const rowpipe_step *step, const ch
     figure.heading = heading;
     relabel(&figure.across);
     relabel(&figure.down);
+    struct figure fitted = figure;
+    if (curve) {
+        fitted.type = type_of(curve);
+        fitted.memory = curve->data;
+        figure.fitted = &fitted;
+    }
     for (unsigned each = 0; each < figure.panel_count; each++)
         if (!draw_panel(sheet, step, &figure, each, error))
             return false;
     return true;
+}
+
+/* ---- Fits ---- */
+
+/* A fit's step begins with its curve over the samples. Maps cannot lie over one another, so a plane gets one
+ * of the curve, and one of what that leaves. */
+static unsigned curve_cell_count(const rowpipe_inspection *inspection, size_t number)
+{
+    if (!inspection->curves[number])
+        return 0;
+    const rowpipe_step *samples = inspection->steps[number - 1];
+    return is_table(samples) || samples->column_count ? 0 : is_map(samples) ? 2 : 1;
+}
+
+/* With curve=yes, that is all there is to show. */
+static unsigned own_cell_count(const rowpipe_inspection *inspection, size_t number)
+{
+    const rowpipe_step *step = inspection->steps[number];
+    return curve_cell_count(inspection, number) && !step->column_count ? 0 : cell_count(step);
+}
+
+static bool draw_residual(struct sheet *sheet, const rowpipe_step *samples, const rowpipe_array *curve,
+                          struct rp_error *error)
+{
+    double *left = malloc(value_count(samples) * sizeof *left);
+    if (!left)
+        return rp_out_of_memory(error);
+    for (uint64_t each = 0; each < value_count(samples); each++)
+        left[each] = rp_value_at(samples->array.data, type_of(&samples->array), each) -
+                     rp_value_at(curve->data, type_of(curve), each);
+    rowpipe_step residual = *samples;
+    residual.array.type = ROWPIPE_F64;
+    residual.array.data = left;
+    const bool drawn = draw_samples(sheet, &residual, NULL, "the samples less the fit", error);
+    free(left);
+    return drawn;
+}
+
+static bool draw_curve(struct sheet *sheet, const rowpipe_step *samples, const rowpipe_array *curve,
+                       const char *heading, struct rp_error *error)
+{
+    if (!is_map(samples))
+        return draw_samples(sheet, samples, curve, heading, error);
+    rowpipe_step fitted = *samples;
+    fitted.array = *curve;
+    return draw_samples(sheet, &fitted, NULL, heading, error) && draw_residual(sheet, samples, curve, error);
 }
 
 /* ---- The paper ---- */
@@ -208,8 +287,13 @@ static bool draw_step(struct sheet *sheet, const rowpipe_inspection *inspection,
     rp_append(heading, sizeof heading, "%s", text);
     if (number + inspection->total_count >= inspection->step_count)
         rp_append(heading, sizeof heading, "   (all %ss)", item_noun(inspection->plan));
+    if (curve_cell_count(inspection, number) &&
+        !draw_curve(sheet, inspection->steps[number - 1], inspection->curves[number], heading, error))
+        return false;
+    if (own_cell_count(inspection, number) == 0)
+        return true;
     if (!is_table(step))
-        return draw_samples(sheet, step, heading, error);
+        return draw_samples(sheet, step, NULL, heading, error);
     draw_table(sheet, step, heading);
     return true;
 }
@@ -220,9 +304,11 @@ static int grid_height(const rowpipe_inspection *inspection, unsigned per_row)
     struct sheet sheet = {.per_row = per_row};
     int height = 0;
     for (unsigned number = 0; number < inspection->step_count; number++) {
-        const rowpipe_step *step = inspection->steps[number];
-        for (unsigned cell = 0; cell < cell_count(step); cell++) {
-            const struct rectangle box = place_box(&sheet, box_height(step, cell));
+        const unsigned curve_cells = curve_cell_count(inspection, number);
+        for (unsigned cell = 0; cell < curve_cells + own_cell_count(inspection, number); cell++) {
+            const rowpipe_step *step = inspection->steps[number - (cell < curve_cells)];
+            const struct rectangle box =
+                place_box(&sheet, box_height(step, cell < curve_cells ? 0 : cell - curve_cells));
             height =
                 (int)rp_max(height, box.y + box.height + (is_table(step) ? PAPER_MARGIN : MARGIN_BOTTOM));
         }
@@ -235,7 +321,7 @@ bool steps_draw(const rowpipe_inspection *inspection, const char *chain, const c
 {
     unsigned cells = 0;
     for (size_t each = 0; each < inspection->step_count; each++)
-        cells += cell_count(inspection->steps[each]);
+        cells += curve_cell_count(inspection, each) + own_cell_count(inspection, each);
     struct sheet sheet = {.options = options, .per_row = cells == 3 || cells > 8 ? 3 : 2};
     const struct paper_layout layout = {
         .title = chain,

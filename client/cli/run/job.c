@@ -149,6 +149,8 @@ struct rp_notes job_notes(const struct file_job *job)
     struct rp_notes notes = job->reader ? job->reader->notes : (struct rp_notes){0};
     rp_notes_merge(&notes, &job->coordinate_notes);
     operands_add_notes(&job->run->operands, job->streamed ? job->streamed : job->plan, &notes);
+    if (job->summary)
+        summary_add_notes(job->summary, &notes);
     return notes;
 }
 

@@ -63,7 +63,7 @@ bool job_open_outputs(struct file_job *job, const struct output *output, const s
 
     if (pieces)
         values_init(&job->values, output->result, pieces);
-    if (job->outputs.count && !run->arguments->given[FLAG_JSON])
+    if (job->outputs.count && !run->arguments->given[FLAG_JSON] && !summary_may_have_notes(output->result))
         return true;
     /* Medians would cost a job that has outputs a second copy of its result. */
     return (job->summary = summary_new(output->result, columns, job->outputs.count == 0, error));

@@ -3,13 +3,14 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "client/cli/array/api_types.h"
 #include "client/cli/run/median.h"
 #include "common/span.h"
 #include "common/util.h"
 
-enum { FEW_COLUMNS = 16, BATCH = 1024 };
+enum { FEW_COLUMNS = 16, BATCH = 1024, LEAST_NAME_WIDTH = 12 };
 
 struct statistics {
     uint64_t numbers, nans;
@@ -179,12 +180,41 @@ static double plain(double number)
     return isnan(number) ? NAN : number;
 }
 
+/* The column count, if there is no such column. */
+static size_t converged_column(const rowpipe_result *result)
+{
+    size_t column = 0;
+    while (column < result->column_count && strcmp(result->columns[column], "converged") != 0)
+        column++;
+    return column;
+}
+
+bool summary_may_have_notes(const rowpipe_result *result)
+{
+    return converged_column(result) < result->column_count;
+}
+
+void summary_add_notes(const struct summary *summary, struct rp_notes *notes)
+{
+    if (!summary_may_have_notes(summary->result))
+        return;
+    const struct statistics *flags = &summary->tallies[converged_column(summary->result)];
+    if (flags->minimum == 0 &&
+        (flags->maximum == 0 || flags->maximum == 1)) /* unless later steps changed them */
+        rp_note(notes, "%" PRIu64 " of %" PRIu64 " fits did not converge, and gave NaN",
+                flags->numbers - (uint64_t)flags->sum, flags->numbers);
+}
+
 void summary_print(const struct summary *summary, FILE *stream)
 {
-    print_line(stream, "%-12s %13s %13s %13s %13s %10s", "", "minimum", "median", "maximum", "mean", "NaN");
+    int width = LEAST_NAME_WIDTH;
+    for (size_t each = 0; each < summary->result->column_count; each++)
+        width = (int)rp_max(width, strlen(name_of(summary, each).text));
+    print_line(stream, "%-*s %13s %13s %13s %13s %10s", width, "", "minimum", "median", "maximum", "mean",
+               "NaN");
     for (size_t each = 0; each < summary->tally_count; each++) {
         const struct statistics *tally = &summary->tallies[each];
-        print_line(stream, "%-12s %13.6g %13.6g %13.6g %13.6g %10" PRIu64, name_of(summary, each).text,
+        print_line(stream, "%-*s %13.6g %13.6g %13.6g %13.6g %10" PRIu64, width, name_of(summary, each).text,
                    tally->minimum, plain(tally->median), tally->maximum, plain(mean_of(tally)), tally->nans);
     }
 }

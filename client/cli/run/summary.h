@@ -4,6 +4,7 @@
 
 #include "client/cli/array/format.h"
 #include "client/cli/command/print.h"
+#include "common/notes.h"
 
 struct summary;
 
@@ -18,6 +19,10 @@ bool summary_add(struct summary *summary, uint64_t first_row, uint64_t rows, con
 
 /* After the last piece, and before printing. */
 bool summary_finish(struct summary *summary, struct progress_counter *counter, struct rp_error *error);
+
+/* Whether the result is of a kind that summary_add_notes may have something to say about. */
+bool summary_may_have_notes(const rowpipe_result *result);
+void summary_add_notes(const struct summary *summary, struct rp_notes *notes);
 
 void summary_print(const struct summary *summary, FILE *stream);
 json_t *summary_json(const struct summary *summary);

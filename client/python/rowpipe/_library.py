@@ -186,6 +186,7 @@ class Inspection(ctypes.Structure):
         ("steps", POINTER(POINTER(Step))),
         *_fields(c_size_t, "step_count total_count"),
         ("plan", POINTER(Result)),
+        ("curves", POINTER(POINTER(Array))),
     )
 
 

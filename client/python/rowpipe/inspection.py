@@ -24,6 +24,7 @@ class RowStep:
     columns: tuple[str, ...]  # their names, if they have any
     is_total: bool  # the values are those of all rows together
     down_coordinates: NDArray[np.float64] | None = None  # of each row of a plane
+    curve: NDArray[Any] | None = None  # what a fit found, at the coordinates of the step before
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,20 +34,27 @@ class Inspection:
     notes: tuple[str, ...]
 
 
-def _read_step(told: _library.Step, is_total: bool) -> RowStep:
-    shape, dtype = tuple(told.array.shape[: told.array.rank]), _library.DTYPES[told.array.type]
-    samples = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(told.array.data)
-    values = np.frombuffer(samples, dtype).reshape(shape).copy()
-    columns = tuple(map(decode, told.columns[: told.column_count]))
+def _copy_of(array: _library.Array) -> NDArray[Any]:
+    shape, dtype = tuple(array.shape[: array.rank]), _library.DTYPES[array.type]
+    samples = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(array.data)
+    return np.frombuffer(samples, dtype).reshape(shape).copy()
+
+
+def _read_step(inspection: _library.Inspection, number: int) -> RowStep:
+    told, curve = inspection.steps[number].contents, inspection.curves[number]
+    values, is_total = _copy_of(told.array), number >= inspection.step_count - inspection.total_count
+    shape, columns = values.shape, tuple(map(decode, told.columns[: told.column_count]))
     coordinates = told.start + told.step * np.arange(shape[-1], dtype=np.float64) if shape and not columns else None
     down = told.down_start + told.down_step * np.arange(told.height, dtype=np.float64) if told.height else None
-    return RowStep(decode(told.text), values, coordinates, columns, is_total, down)
+    return RowStep(
+        decode(told.text), values, coordinates, columns, is_total, down, _copy_of(curve.contents) if curve else None
+    )
 
 
 def read_inspection(told: _library.Inspection) -> Inspection:
-    first_total, plan = told.step_count - told.total_count, told.plan.contents
+    plan = told.plan.contents
     return Inspection(
         row=tuple(told.row[: told.index_count]),
-        steps=tuple(_read_step(told.steps[each].contents, each >= first_total) for each in range(told.step_count)),
+        steps=tuple(_read_step(told, each) for each in range(told.step_count)),
         notes=tuple(map(decode, plan.notes[: plan.note_count])),
     )

@@ -79,6 +79,7 @@ class Plan:
     def maps_items(self) -> bool:
         """Whether each of the input's items has its own result. If not, the result is in C order."""
         return not self.total and not self.gathers
+
     input_reads: int = 1  # more where steps need a first look at the input, or a volume is made in slabs
     shape_is_guess: bool = False  # a first look will settle the width of the result's planes
     slice_step: float = 0.0  # the distance between a volume's slices; 0 for any other result
