@@ -32,7 +32,7 @@ def as_starts(model, parameters):
     """The settings and the operands that start each item's fit from its own parameters."""
     model = MODELS[model]
     shape = -1, *[1] * len(model.shape)
-    operands = {name: values.reshape(shape) for name, values in zip(model.names, parameters.T, strict=True)}
+    operands = {name: values.reshape(shape) for name, values in zip(model.names, parameters.T.copy(), strict=True)}
     return " ".join(f"{name}=@{name}" for name in model.names), operands
 
 
