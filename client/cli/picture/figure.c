@@ -9,6 +9,7 @@
 #include "common/value.h"
 
 enum {
+    MOST_COLUMNS = MOST_PANELS / 2,
     FEW_ROWS = 4, /* so few rows, if they are long, read better as lines than as stripes */
     LONG_ROW = 64,
     MOST_ASPECT = 3,
@@ -106,6 +107,20 @@ static bool plan_few_planes(struct figure *figure, const struct output *output)
     return true;
 }
 
+static bool is_shown(const char *const *columns, size_t count, size_t column)
+{
+    const char *suffix = count > MOST_COLUMNS ? strrchr(columns[column], '_') : NULL;
+    return !suffix || strcmp(suffix, "_error") != 0;
+}
+
+size_t figure_shown_columns(const char *const *columns, size_t count)
+{
+    size_t shown = 0;
+    for (size_t column = 0; column < count; column++)
+        shown += is_shown(columns, count, column);
+    return shown;
+}
+
 bool figure_plan(struct figure *figure, const struct output *output, struct rp_error *error)
 {
     const rowpipe_result *result = output->result;
@@ -115,9 +130,10 @@ bool figure_plan(struct figure *figure, const struct output *output, struct rp_e
     figure->sample_count = rowpipe_array_bytes(array) / rp_type_size(figure->type);
     if (figure->sample_count == 0)
         return rp_fail(error, RP_INVALID, "%s is empty, so there is nothing to draw", array_text(array).text);
-    if (result->column_count > MOST_PANELS / 2)
+    const size_t shown = figure_shown_columns(result->columns, result->column_count);
+    if (shown > MOST_COLUMNS || (result->column_count && !shown))
         return rp_fail(error, RP_LIMIT, "a picture shows up to %d columns; choose some with pick",
-                       MOST_PANELS / 2);
+                       MOST_COLUMNS);
 
     uint64_t column_stride = 0;
     unsigned axis_count = 0;
@@ -150,7 +166,8 @@ bool figure_plan(struct figure *figure, const struct output *output, struct rp_e
         return true;
     }
     for (size_t column = 0; column < rp_max(result->column_count, 1); column++)
-        add_panels(figure, column * column_stride, result->column_count ? result->columns[column] : "");
+        if (is_shown(result->columns, result->column_count, column))
+            add_panels(figure, column * column_stride, result->column_count ? result->columns[column] : "");
     return true;
 }
 

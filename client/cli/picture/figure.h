@@ -40,6 +40,10 @@ struct figure {
 /* Fails, with advice, for a result that no picture can show. */
 bool figure_plan(struct figure *figure, const struct output *output, struct rp_error *error);
 
+/* How many of these named columns get panels: all, unless they are so many that a fit's errors must give way.
+ */
+size_t figure_shown_columns(const char *const *columns, size_t count);
+
 /* One of the result's axes. */
 struct axis figure_axis(const struct output *output, unsigned number);
 

@@ -63,7 +63,8 @@ static unsigned cell_count(const rowpipe_step *step)
 {
     if (is_table(step))
         return (unsigned)rp_divide_up(line_count(step), TABLE_LINES);
-    return (unsigned)rp_max(step->column_count, 1) * (rp_type_is_complex(type_of(&step->array)) ? 2 : 1);
+    const size_t shown = figure_shown_columns(step->columns, step->column_count);
+    return (unsigned)rp_max(shown, 1) * (rp_type_is_complex(type_of(&step->array)) ? 2 : 1);
 }
 
 static bool is_map(const rowpipe_step *step)

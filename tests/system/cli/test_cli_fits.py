@@ -51,6 +51,16 @@ def test_each_column_has_its_name_in_every_output(command, tmp_path):
     assert grey == pytest.approx([2 / 30] * 9 + [0], abs=0.01)
 
 
+@pytest.mark.usefixtures("scan")
+def test_a_picture_of_many_parameters_leaves_out_their_errors(command, tmp_path):
+    def series(terms):
+        return "fit " + " + ".join(f"c{k}*cos({k}*x/31)" for k in range(terms))
+
+    command("run", series(9), "scan.npy", "-o", "maps.png")
+    assert len(panels(pixels_of(tmp_path / "maps.png"))) == 9 + 2
+    assert "choose some with pick" in command("run", series(15), "scan.npy", "-o", "maps.png", status=2).stderr
+
+
 @pytest.mark.parametrize(("option", "tables"), [("", 1), ("CURVE=no limit=99", 1), ("curve=yes", 0)])
 def test_explain_draws_the_curve_over_the_row(command, tmp_path, option, tables):
     np.save(tmp_path / "peak.npy", PEAK)
@@ -66,12 +76,10 @@ def test_explain_draws_a_fitted_plane_and_what_it_leaves(command, tmp_path):
     spot = MODELS["spot"].curves(np.array([[100, 3, 2, 1.2, 5]]))[0]
     spot[7, 9] += 10
     np.save(tmp_path / "spot.npy", spot)
-    command("explain", "fit2 spot", "spot.npy", "-o", "steps.png")
-    maps = [panel for panel in panels(pixels_of(tmp_path / "steps.png")) if not (panel == 255).all(-1).any()]
-    lightness = [
-        each[len(each) // 18 :: len(each) // 9, each.shape[1] // 22 :: each.shape[1] // 11, 1] for each in maps
-    ]
-    assert [np.unravel_index(each.argmax(), each.shape) for each in lightness] == [(2, 3), (2, 3), (7, 9)]
+    command("explain", "fit2 spot", "spot.npy", "-o", "steps.png", "--limits", "min:max")
+    maps = [panel[..., 1] for panel in panels(pixels_of(tmp_path / "steps.png"))[:3]]
+    brightest = [np.argwhere(each == each.max()).mean(0) / each.shape * spot.shape for each in maps]
+    assert np.floor(brightest).tolist() == [[2, 3], [2, 3], [7, 9]]
 
 
 def test_python_fits_and_inspects(daemon):
