@@ -67,6 +67,8 @@ def find_optimum(curve, samples, weights, poisson, starts, low, high):
 
     try:
         starts = [each for each in np.clip(starts, low, high)[:, free] if np.isfinite(residual(each)).all()]
+        if poisson:  # from a curve that goes below 0, the way is long and seldom leads anywhere
+            starts = [each for each in starts if (fitted(each) > 0).all()] or starts
         tries = [least_squares(residual, each, jacobian, (low[free], high[free]), **TIGHT) for each in starts]
         best = min(tries, key=lambda each: each.cost)
         model, slopes = fitted(best.x), np.zeros((len(low), len(samples)))

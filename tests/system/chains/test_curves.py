@@ -57,23 +57,30 @@ def unscaled(names, values, start, step, unit):
     return np.column_stack([ways.get(name.split("_")[0], lambda value: value / step)(p[name]) for name in names])
 
 
-def share_at_the_optimum(model, parameters, converged):
+def share_at_the_optimum(model, fits, scale):
+    """To a twentieth of a standard error, and the rounding of the result itself."""
     names, optima = MODELS[model].names, curves_and_optima(model)[1]
     best, errors = np.split(optima[:, :-2], 2, axis=1)
+    given = fits[:, : len(names)]
+    parameters = unscaled(names, given, *scale)
+    rounding = sum(
+        np.abs(unscaled(names, given + np.spacing(given) * which, *scale) - parameters) / 2
+        for which in np.eye(len(names))
+    )
     miss = parameters - best
     miss = np.where(np.equal(names, "phase"), (miss + np.pi) % TAU - np.pi, miss)
-    return np.mean((np.abs(miss) <= errors / 20).all(1) & (converged == 1))
+    return np.mean((np.abs(miss) <= errors / 20 + rounding).all(1) & (fits[:, -1] == 1))
 
 
 @pytest.mark.parametrize("precision", ["f32", "f64"])
 @pytest.mark.parametrize("scale", SCALES)
 @pytest.mark.parametrize("model", MODELS)
 def test_a_built_in_model_needs_no_starts_at_any_scale(pipe, model, scale, precision):
-    (start, step, unit), names, sides = SCALES[scale], MODELS[model].names, len(MODELS[model].shape)
+    (start, step, unit), sides = SCALES[scale], len(MODELS[model].shape)
     coords = f"coords start={','.join([str(start)] * sides)} step={','.join([str(step)] * sides)}"
     curves = curves_and_optima(model)[0] * np.float32(unit)
     fits = pipe.run(f"{coords} | {MODELS[model].operation} {model}", curves, axes_of(model), precision=precision).data
-    assert share_at_the_optimum(model, unscaled(names, fits[:, : len(names)], *SCALES[scale]), fits[:, -1]) >= 0.99
+    assert share_at_the_optimum(model, fits, SCALES[scale]) >= 0.99
 
 
 @pytest.mark.parametrize("scale", SCALES)
@@ -84,7 +91,7 @@ def test_a_formula_holds_at_any_scale_in_single_precision(pipe, scale):
     curves = curves_and_optima("lorentz")[0] * np.float32(unit)
     fits = pipe.run(f"coords start={start} step={step} | fit {model.formula} {starts}", curves, operands=operands).data
     assert fits.dtype == np.float32
-    assert share_at_the_optimum("lorentz", unscaled(model.names, fits[:, :4], *SCALES[scale]), fits[:, -1]) >= 0.99
+    assert share_at_the_optimum("lorentz", fits, SCALES[scale]) >= 0.99
 
 
 @pytest.mark.parametrize("curve", ["no", "yes"])
@@ -268,7 +275,7 @@ def test_seven_peaks_fit_the_whole_raman_spectrum(pipe, graphene, precision):
         3246: (35, 20),
     }
     formula = " + ".join(f"a{k}/(1 + (2*(x - c{k})/w{k})^2)" for k in range(7))
-    starts = " ".join(f"a{k}={a} c{k}={c} w{k}={w}" for k, (c, (a, w)) in enumerate(peaks.items()))
+    starts = " ".join(f"a{k}={a} c{k}={c} w{k}={w},0:" for k, (c, (a, w)) in enumerate(peaks.items()))
     fit = check(pipe, f"fit {formula} + base {starts} base=5 x=@x", counts, operands={"x": shift}, precision=precision)
     assert fit.data[-1] == 1 and fit.data[-2] < counts.std() / 4
     np.testing.assert_allclose(fit.data[1:21:3], list(peaks), atol=20)
