@@ -73,7 +73,7 @@ def body(page: str, rowpipe: str, rowpiped: str) -> str:
         case "rowpiped.ini.5":
             return settings()
         case "rowpipe-chains.7":
-            return doc("chains.md", "DESCRIPTION")
+            return doc("chains.md", "DESCRIPTION") + doc("fits.md", "FITS")
         case "rowpipe-tomography.7":
             return doc("tomography.md", "DESCRIPTION")
         case _:

@@ -7,7 +7,7 @@ endif
 foreach page, sources : {
   'rowpipe.1': files('../docs/cli.md', '../docs/files.md'),
   'rowpiped.ini.5': files('../config/rowpiped.ini'),
-  'rowpipe-chains.7': files('../docs/chains.md'),
+  'rowpipe-chains.7': files('../docs/chains.md', '../docs/fits.md'),
   'rowpipe-cookbook.7': files('../docs/cookbook.md'),
   'rowpipe-tomography.7': files('../docs/tomography.md'),
   'rowpiped.8': files('../docs/configuration.md', '../docs/operations.md', '../docs/http.md'),

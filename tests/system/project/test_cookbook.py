@@ -1,6 +1,5 @@
 """Runs docs/cookbook.md as a reader would, and checks each recipe against an answer that rowpipe had no part in."""
 
-import os
 import re
 import subprocess
 from dataclasses import dataclass
@@ -12,19 +11,14 @@ import pytest
 import tifffile
 from scipy import fft
 from scipy.io import loadmat
+from scipy.optimize import curve_fit
 from scipy.signal import get_window
 
+from support.cookbook import GALLERY_FOLDER, INTRODUCTION, PAGE, RECIPES, SECTIONS, blocks, gallery, run_recipe
 from support.pictures import panels, pixels_of
-from support.programs import BUILD, ROOT, TIMEOUT_S, environment
+from support.programs import BUILD, environment
 
-PAGE = (ROOT / "docs/cookbook.md").read_text()
-INTRODUCTION, *SECTIONS = re.split(r"^### (.*)\n", PAGE, flags=re.MULTILINE)
-RECIPES = dict(zip(SECTIONS[::2], SECTIONS[1::2], strict=True))
 CHECKS = {}
-
-
-def blocks(text, language):
-    return "".join(re.findall(rf"^```{language}\n(.*?)^```$", text, re.MULTILINE | re.DOTALL))
 
 
 def words(text):
@@ -59,22 +53,19 @@ def test_every_command_on_the_page_is_in_a_recipe_with_a_check():
     assert set(re.findall(r"^```(.*)\n(?s:.*?)^```$", PAGE, re.MULTILINE)) == {"sh", "text"}
 
 
+def test_each_picture_of_the_gallery_is_small_and_links_to_the_recipe_that_draws_it():
+    assert {path.name for path in GALLERY_FOLDER.iterdir()} == set(gallery())
+    for name, title in gallery().items():
+        assert f"-o {name}" in blocks(RECIPES[title], "sh")
+        assert (GALLERY_FOLDER / name).stat().st_size < 20_000
+
+
 @pytest.mark.parametrize("title", RECIPES)
 def test_recipe(title, device, start_daemon, tmp_path):
-    daemon = start_daemon("--device", device)
-    done = subprocess.run(
-        ["bash", "-euo", "pipefail", "-c", blocks(RECIPES[title], "sh")],
-        cwd=tmp_path,
-        env=environment(PATH=f"{BUILD}:{os.environ['PATH']}", ROWPIPE_ADDRESS=daemon.address),
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=TIMEOUT_S,
-    )
-    assert done.returncode == 0, done.stderr
-    CHECKS[title](Outcome(tmp_path, words(done.stdout)))
+    printed = words(run_recipe(title, start_daemon("--device", device), tmp_path))
+    CHECKS[title](Outcome(tmp_path, printed))
     promised = words(blocks(RECIPES[title], "text"))
-    assert words(done.stdout) == [word if isinstance(word, str) else pytest.approx(word, rel=1e-3) for word in promised]
+    assert printed == [word if isinstance(word, str) else pytest.approx(word, rel=1e-3) for word in promised]
 
 
 @checks("Add 5 in place")
@@ -279,6 +270,33 @@ def _(outcome):
 def _(outcome):
     down, across = map(int, outcome.printed[2:])
     assert_near(np.roll(outcome["before"], (down, across), (0, 1))[20:-20, 20:-20], outcome["after"][20:-20, 20:-20], 0)
+
+
+@checks("A lifetime map")
+def _(outcome):
+    truth, error = outcome["truth"], outcome["lifetime"] - outcome["truth"]
+    assert_near([truth.min(), truth.max()], [1.5, 3.5], 0.01)
+    assert np.abs(error / truth).max() < 0.15 and abs(error.mean()) < 0.005
+    assert_near(outcome.printed, [np.abs(error).mean()], 1e-5)
+
+
+@checks("Raman peaks, by a formula")
+def _(outcome):
+    def model(x, *p):
+        return sum(a / (1 + ((x - c) / w) ** 2) for a, c, w in np.reshape(p[:9], (3, 3))) + p[9] + p[10] * x
+
+    truth = 90, 1350, 45, 150, 1582, 24, 40, 1640, 18, 0, 1 / 20
+    best, covariance = curve_fit(model, np.arange(1100, 1900, 2), outcome["raman"], truth)
+    errors = np.sqrt(np.diag(covariance))
+    assert_near(outcome.printed[6:10], [best[4], errors[4], best[7], errors[7]], errors[4] / 20)
+    assert_near(outcome.printed[6::2], [1582, 1640, 5], 3 * errors[7])
+
+
+@checks("Spots, to a small part of a pixel")
+def _(outcome):
+    spots = np.genfromtxt(outcome.folder / "spots.csv", delimiter=",", names=True)
+    assert_near(spots["center_x"], outcome["truth"].ravel(), 0.25)
+    assert_near(outcome.printed, [spots["center_y"].std()] * 2, 0.05 * spots["center_y"].std())
 
 
 @checks("A CT scan")
