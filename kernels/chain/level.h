@@ -50,8 +50,11 @@ static inline struct rp_level_sweep rp_level_sweep_of(const struct rp_form *plan
 {
     const double height = (double)plane->height, width = (double)plane->length;
     const int terms = rp_triangular(order + 1);
-    struct rp_level_sweep level = {
-        order, order > RP_SURVEY_ORDER, {{1 / height - 1, 2 / height}, {1 / width - 1, 2 / width}}};
+    const struct rp_level_axes whole = {{1 / height - 1, 2 / height}, {1 / width - 1, 2 / width}};
+    struct rp_level_sweep level;
+    level.order = order;
+    level.is_surveyed = order > RP_SURVEY_ORDER;
+    level.whole = whole;
     level.moments = sizeof(struct rp_level_axes) / sizeof(double);
     level.coefficients = level.moments + (uint64_t)(RP_WEIGHT_MOMENTS(order) * RP_ROW_MOMENTS(order));
     level.triangle = level.coefficients + (uint64_t)terms;

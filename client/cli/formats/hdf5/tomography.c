@@ -247,8 +247,8 @@ static struct part_name name_of(const struct scans *scans, const struct scan *sc
 {
     struct part_name name;
     const bool is_alone = scans->count == 1;
-    snprintf(name.text, sizeof name.text, "%s%s%s", is_alone ? "" : scan->group, is_alone ? "" : "/",
-             part_names[part]);
+    snprintf(name.text, sizeof name.text, "%.*s%s%s", is_alone ? 0 : LONGEST_PATH - 1, scan->group,
+             is_alone ? "" : "/", part_names[part]);
     SCOPED_TARGET own = follow_in(scans, "", name.text);
     return own.state == HDF5_ABSENT ? name : (struct part_name){""};
 }
