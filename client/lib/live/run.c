@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "client/lib/connection.h"
 #include "client/lib/submit.h"
 #include "client/lib/transport/convert.h"
 
@@ -123,6 +124,13 @@ static bool run_recording(rowpipe_connection *connection, const struct rp_job_ar
     return done;
 }
 
+/* A recording is a whole job on rows in host memory. A daemon of the wire's first version knows of none. */
+static bool may_be_recording(const rowpipe_connection *connection, const rowpipe_job_options *options)
+{
+    return connection->session.channel.wire_version >= 2 && !options->planes && !options->gpu &&
+           !options->partial && !options->origin;
+}
+
 rowpipe_result *rowpipe_run(rowpipe_connection *connection, const char *chain, const rowpipe_array *input,
                             int axis, const rowpipe_job_options *options, rowpipe_error *error)
 {
@@ -133,7 +141,7 @@ rowpipe_result *rowpipe_run(rowpipe_connection *connection, const char *chain, c
     rowpipe_job_options given;
     if (result || error->code != ROWPIPE_LIMIT ||
         !rp_import_options(options, &given, sizeof given, "rowpipe_job_options", &(struct rp_error){0}) ||
-        given.gpu || given.partial || given.origin)
+        !may_be_recording(connection, &given))
         return result;
 
     result = rowpipe_explain(connection, chain, input, axis, options, NULL);
