@@ -105,6 +105,7 @@ def test_the_summary_is_as_from_one_job(command, tmp_path, chain, count):
         assert live.get(key) == one.get(key)
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize(("shape", "length"), [("N", 2), ("3", 2048)])
 def test_each_result_leaves_at_once_however_slow_the_pipe(start, start_daemon, shape, length):
     daemon = start_daemon(limits_stall=0.05)
@@ -116,6 +117,7 @@ def test_each_result_leaves_at_once_however_slow_the_pipe(start, start_daemon, s
     assert (process.returncode, np.frombuffer(output, "f4")) == (0, 9), errors
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize("piped", ["an input beside an operand", "an operand", "an input in Fortran order"])
 def test_a_pipe_that_feeds_one_job_may_pause(start, start_daemon, tmp_path, piped):
     frames = samples((3, 500, 500))  # more than a pipe holds, so the job has begun by the pause
@@ -156,6 +158,7 @@ def test_live_results_as_wav(start, tmp_path, chain, shape):
     assert soundfile.read(tmp_path / "out.wav")[0].shape == shape
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_outputs_grow_and_ctrl_c_keeps_what_was_done(start, tmp_path, stop):
     process = start("max", *LIVE, "-o", "out.csv", "-o", "out.raw", "-o", "out.npy", on=None)
@@ -168,6 +171,7 @@ def test_outputs_grow_and_ctrl_c_keeps_what_was_done(start, tmp_path, stop):
     np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), FRAMES[:8].max(-1))
 
 
+@pytest.mark.engine
 def test_a_partial_item_is_reported_and_the_rest_kept(command, tmp_path):
     done = command("run", "max", *LIVE, "-o", "out.npy", input=FRAMES.tobytes()[:-5], status=2)
     assert b"ends in a partial item, which is left out: it has 43 of 48 bytes, after 8 whole items" in done.stderr
@@ -180,6 +184,7 @@ def test_a_file_may_be_its_own_growing_output(command, tmp_path):
     np.testing.assert_array_equal(np.fromfile(tmp_path / "frames.raw", "f4"), FRAMES.max(-1).ravel())
 
 
+@pytest.mark.engine
 def test_a_slow_consumer_holds_the_producer_back(start):
     process = start("slice 0:", "-", "--shape", "Nx1024", "--dtype", "f32", "-o", "-.raw")
     os.set_blocking(process.stdin.fileno(), False)
@@ -192,6 +197,7 @@ def test_a_slow_consumer_holds_the_producer_back(start):
     assert process.communicate(data[sent:])[0] == data
 
 
+@pytest.mark.engine
 def test_it_goes_on_after_a_restart(start, runtime_dir):
     address = f"unix:{runtime_dir}/socket"
     with Daemon("--listen", address) as first:
@@ -205,6 +211,7 @@ def test_it_goes_on_after_a_restart(start, runtime_dir):
         assert np.frombuffer(process.communicate(np.float32([8]).tobytes())[0], "f4").tolist() == [7, 14, 12]
 
 
+@pytest.mark.engine
 def test_what_was_done_outlasts_a_private_daemon(start, tmp_path):
     process = start("max", *LIVE, "-o", "-.raw", "-o", "out.npy", on=None)
     exchange(process, FRAMES[0], 16)

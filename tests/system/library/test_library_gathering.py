@@ -27,6 +27,7 @@ def in_shared_memory(pipe, array):
     return shared
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize("chunk_rows", [0, 1, 7, 63])
 def test_the_bits_do_not_depend_on_the_chunks(pipe, volume, chunk_rows):
     assert np.array_equal(pipe.run(CHAIN, VIEWS, chunk_rows=chunk_rows).data, volume)
@@ -87,6 +88,7 @@ def test_later_steps_take_the_slices_as_planes(pipe, volume, later, shared):
     np.testing.assert_allclose(result.data, expected.data, rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.engine
 def test_a_rest_may_gather_again(pipe, volume):
     expected = pipe.run(CHAIN, volume).data  # whose columns count from 0, not from -11.5
     np.testing.assert_allclose(pipe.run(f"{CHAIN} | fbp center=-0.5", VIEWS).data, expected, atol=1e-6)
@@ -114,6 +116,7 @@ def test_it_cannot_run_in_place(cpu_pipe):
         assert np.array_equal(array, cube)
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize("way", ["ring", "threads", "pausing", "stripes"])
 def test_a_large_stream(daemon, way):
     views, chain = noise((140, 128, 256)), "fbp center=128 size=16 voxel=2"
@@ -134,6 +137,7 @@ def test_a_large_stream(daemon, way):
     assert np.array_equal(np.concatenate(pieces), expected)
 
 
+@pytest.mark.engine
 def test_a_long_fold_leaves_the_connection_free(start_daemon):
     """Left alone, it would take many minutes, and its views would fill the connection's share of the pool."""
     daemon = start_daemon(cpu_threads=1, cpu_isa="scalar", engine_pool="16MiB", engine_chunk="128KiB")
@@ -146,6 +150,7 @@ def test_a_long_fold_leaves_the_connection_free(start_daemon):
             long_job.wait()
 
 
+@pytest.mark.engine
 def test_progress_is_told_up_to_the_end(cpu_pipe):
     told = []
     callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_double)(lambda _, done: told.append(done))

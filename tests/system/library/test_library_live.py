@@ -39,6 +39,7 @@ def take(live, pieces, timeout_ms):
     return event
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize("seed", range(6))
 def test_bytes_in_any_portions_give_one_jobs_result(open_live, seed):
     """More than the library holds, so the producer meets a full ring, and halos and windows cross segments."""
@@ -76,6 +77,7 @@ def small_pipe():
         yield connection
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize(("shape", "axis"), [((1_200_000,), 0), ((2, 1_200_000, 2), 1)])
 def test_rowpipe_run_takes_a_recording_past_the_limit(small_pipe, cpu_pipe, shape, axis, order):

@@ -36,6 +36,7 @@ def streamed(pipe, chain, views, **options):
     return result, starts
 
 
+@pytest.mark.engine
 def test_every_kind_of_look_in_one_job(cpu_pipe):
     plan, result = cpu_pipe.explain(CT, COUNTS, operands=SCAN), cpu_pipe.run(CT, COUNTS, operands=SCAN)
     assert (plan.input_reads, plan.findings, plan.shape) == (3, {}, result.shape)
@@ -47,6 +48,7 @@ def test_every_kind_of_look_in_one_job(cpu_pipe):
     np.testing.assert_allclose(result.data, by_hand.data, atol=1e-6)
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize("promise", ["repeatable", "rereadable"])
 def test_a_stream_is_read_again(cpu_pipe, promise):
     def read_operand(name, first, rows, piece):
@@ -86,6 +88,7 @@ def test_a_stack_may_pass_the_limit_on_operands(start_daemon):
     np.testing.assert_allclose(got, -np.log(COUNTS / FLATS.mean(0)), atol=1e-5)
 
 
+@pytest.mark.engine
 def test_jobs_with_looks_run_side_by_side_and_may_be_cancelled(cpu_pipe):
     jobs = [cpu_pipe.submit(CT, COUNTS, operands=SCAN) for _ in range(3)]
     slow = cpu_pipe.submit("rings | fbp size=3000 slices=0:4", VIEWS)
@@ -99,6 +102,7 @@ def test_jobs_with_looks_run_side_by_side_and_may_be_cancelled(cpu_pipe):
     cpu_pipe.submit(CT, COUNTS, operands=SCAN).poll(1)  # and the connection closes under it
 
 
+@pytest.mark.engine
 def test_one_deadline_covers_all(cpu_pipe):
     with pytest.raises(RowpipeError, match="EXPIRED"):
         cpu_pipe.run("rings | fbp size=3000 slices=0:4", VIEWS, deadline_ms=30)
@@ -113,6 +117,7 @@ def volume(daemon):
         return pipe.run(FBP, VIEWS).data
 
 
+@pytest.mark.engine
 def test_slabs(start_daemon, device, volume):
     with Connection(start_daemon("--device", device, **SMALL).address) as pipe:
         out = pipe.empty(volume.shape, "f4")
@@ -125,6 +130,7 @@ def test_slabs(start_daemon, device, volume):
         np.testing.assert_allclose(later, volume[3:-2].max(2), atol=1e-5)
 
 
+@pytest.mark.engine
 def test_looks_are_taken_once_for_all_slabs(start_daemon, cpu_pipe):
     chain = f"{CT} size=200"
     with Connection(start_daemon(**SMALL).address) as pipe:
@@ -143,6 +149,7 @@ def test_a_device_with_little_memory(start_daemon, device, cpu_pipe):
     np.testing.assert_allclose(result.data, cpu_pipe.run(chain, VIEWS[::10].copy()).data, atol=1e-5)
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize("way", ["memory", "stream"])
 @pytest.mark.parametrize("second", ["well", "too small", "dead"])
 def test_several_daemons(start_daemon, volume, way, second):
@@ -165,6 +172,7 @@ def test_what_cannot_be_made_in_slabs(start_daemon):
             pipe.run(f"{FBP} | total", VIEWS)
 
 
+@pytest.mark.engine
 def test_a_callback_that_fails_ends_all_slabs(start_daemon):
     def read(first, rows, piece):
         piece[:] = 0

@@ -136,6 +136,7 @@ def test_a_recording_may_pass_the_limit_on_a_row(start_daemon):
             list(pipe.stream("frames 4000 | transpose", itertools.repeat(np.zeros(100_000, np.int16))))
 
 
+@pytest.mark.engine
 def test_no_result_waits_for_the_next_item_and_no_pause_is_a_stall(start_daemon):
     items = queue.Queue()
     with rowpipe.connect(start_daemon(limits_stall=0.05).address) as pipe:
@@ -148,6 +149,7 @@ def test_no_result_waits_for_the_next_item_and_no_pause_is_a_stall(start_daemon)
         assert not list(results)
 
 
+@pytest.mark.engine
 def test_a_slow_consumer_holds_the_producer_back(cpu_pipe):
     drawn, frame = itertools.count(), np.empty(2**16, np.float32)
 
@@ -164,6 +166,7 @@ def test_a_slow_consumer_holds_the_producer_back(cpu_pipe):
     assert [first, *results] == [number for number in range(401) if number != skipped]
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize(
     "pause", [0, pytest.param(1.3, marks=pytest.mark.large)], ids=["at once", "after the usual retries"]
 )
@@ -194,6 +197,7 @@ def test_it_runs_over_tcp(daemon):
             assert_same(np.stack(list(pipe.stream(chain, in_bursts(items)))).reshape(wanted.shape), wanted)
 
 
+@pytest.mark.engine
 def test_a_producers_failure_comes_after_its_results(cpu_pipe):
     results = cpu_pipe.stream("sum", [[1.0, 2.0], [3.0, 4.0], [5.0]])
     assert [next(results), next(results)] == [3, 7]
@@ -222,6 +226,7 @@ def test_blocks_are_never_taken_for_recordings_of_their_own(cpu_pipe):
         list(cpu_pipe.stream("frames 5 | mul @plane", noise(3, 10), plane=noise(2, 5)))
 
 
+@pytest.mark.engine
 def test_no_items_and_leaving_early(daemon):
     with rowpipe.connect(daemon.address) as pipe:
         assert not list(pipe.stream("dc", []))
