@@ -3,8 +3,7 @@
 
 #include "kernels/cpu/vector.h"
 
-/* Each lies on the line between the nearest finite ones. The row is held at its ends, and is 0 if it has none.
- */
+/* Each lies on the line between the nearest finite ones. The row is held at its ends; with none, it is 0. */
 static inline void fill_gaps(real *row, size_t length, size_t stride)
 {
     for (size_t first = 0; first < length; first++) {
