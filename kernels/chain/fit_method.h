@@ -5,7 +5,8 @@
  *     for each start that is worth trying:
  *         rp_fit_begin
  *         do sweep at search.trial; while (rp_fit_advance)
- *         if rp_fit_conclude, and the cost is the lowest so far, that is the row's result
+ *         if rp_fit_conclude, that is the row's result
+ *         either way, a later start must beat this one's cost
  *
  * A row with no result is NaN, but for `converged`. This is C and CUDA C++, and includes no system header. It
  * may be included in the body of a class template, after fit_program.h. Its includer defines:
@@ -24,8 +25,9 @@
 #define FIT_TURN 6.283185307179586
 /* A parameter is undetermined if others account for all but this share of its curvature. */
 #define FIT_LEAST_PIVOT 1e-12
-/* A later start is given up if it has not beaten an earlier one's result in so many iterations. */
+/* A later start is given up if it has not beaten an earlier one in so many iterations. */
 #define FIT_ITERATIONS_TO_WIN 12
+#define FIT_LOOSE_TOLERANCE 1e-2
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `i` is declared */
 #define FIT_FOR(i, end) FIT_UNROLL for (int i = 0; i < (end); i++)
@@ -48,7 +50,7 @@ struct rp_fit_problem {
     double tolerance;
     const double *low, *high;
     double freedom, weight, energy; /* from the survey */
-    double cost_to_beat;            /* of an earlier start's result, or FIT_HUGE */
+    double cost_to_beat;            /* at which an earlier start ended, converged or not; or FIT_HUGE */
     double *factors; /* room for one symmetric matrix, which would overfill a GPU thread's stack */
 };
 
@@ -76,6 +78,7 @@ FIT_INLINE void rp_fit_begin(const struct rp_fit_problem *problem, struct rp_fit
     }
     search->damping = problem->model == RP_FIT_FORMULA ? 1 : 1e-3; /* a guess is near */
     search->growth = 2;
+    search->sums.cost = FIT_HUGE;
     search->iterations = 0;
     search->has_settled = false;
 }
@@ -207,7 +210,9 @@ FIT_INLINE bool rp_fit_propose(const struct rp_fit_problem *problem, struct rp_f
     double size = problem->energy; /* and what the parameters' own rounding does to the curve */
     FIT_FOR (i, problem->count)
         size += search->best[i] * search->sums.curvature[FIT_AT(i, i)] * search->best[i];
-    const double near = problem->tolerance * problem->tolerance * variance + ulps * ulps * size;
+    /* A search that has only crept towards a strict tolerance may end within a loose one. */
+    const double tolerance = search->iterations < problem->limit ? problem->tolerance : FIT_LOOSE_TOLERANCE;
+    const double near = tolerance * tolerance * variance + ulps * ulps * size;
     /* The least fall in cost that a sweep is sure to show. */
     const double visible =
         ulps * (sqrt(cost) * sqrt(size) + 4 * cost + (problem->is_poisson ? problem->energy : 0));
@@ -305,14 +310,16 @@ FIT_INLINE void rp_fit_tidy(const struct rp_fit_problem *problem, double *values
     }
 }
 
-/* Whether the search has converged, on parameters that the samples determine. If so, `trial` holds them, and
- * this gives their standard errors. The fitted curve is that of `trial`, and rms is rp_fit_rms. */
+/* Whether the search has converged, to the best fit so far, on parameters that the samples determine. If so,
+ * `trial` holds them, and this gives their standard errors. The fitted curve is that of `trial`, and rms is
+ * rp_fit_rms. */
 FIT_INLINE bool rp_fit_conclude(const struct rp_fit_problem *problem, struct rp_fit_search *search,
                                 double *errors)
 {
     double *factors = problem->factors;
     const unsigned fixed = rp_fit_fixed(problem);
-    if (!search->has_settled || !rp_fit_factor(problem->count, search, 0, fixed, factors))
+    if (!search->has_settled || search->sums.cost >= problem->cost_to_beat ||
+        !rp_fit_factor(problem->count, search, 0, fixed, factors))
         return false;
     const double variance = problem->is_poisson ? 1 : search->sums.cost / problem->freedom;
     bool is_determined = true;

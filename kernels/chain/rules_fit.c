@@ -288,8 +288,9 @@ static bool read_options(struct fit_draft *state, struct rp_error *error)
     if (limit > RP_FIT_MOST_ITERATIONS)
         return rp_fail(error, RP_LIMIT, "has a limit above %d iterations", RP_FIT_MOST_ITERATIONS);
     fit->limit = limit ? (int)limit : fit->model == RP_FIT_FORMULA ? 2000 : 200;
-    fit->tolerance = draft->plan->is_double ? 1e-5 : 1e-2;
     fit->is_poisson = rp_option(draft, "noise")->choice == 1;
+    /* With few counts, the normal equations may understate the distance to the optimum several times. */
+    fit->tolerance = draft->plan->is_double ? 1e-5 : fit->is_poisson ? 2e-3 : 1e-2;
     fit->gives_curve = rp_option(draft, "curve")->choice == 1;
     return read_coordinates(state, RP_FIT_X, &fit->x_start, &fit->x_step, error) &&
            (!state->takes_planes || read_coordinates(state, RP_FIT_Y, &fit->y_start, &fit->y_step, error)) &&

@@ -79,9 +79,10 @@ static void conclude_lane(struct curve_solver *solver, size_t lane)
     struct rp_fit_search *search = &solver->searches[lane];
     const int count = problem->count;
     double errors[FIT_ROOM];
-    if (!rp_fit_conclude(problem, search, errors) || search->sums.cost >= problem->cost_to_beat)
-        return;
+    const bool has_converged = rp_fit_conclude(problem, search, errors);
     problem->cost_to_beat = search->sums.cost;
+    if (!has_converged)
+        return;
     vec *column = solver->columns;
     for (int i = 0; i < count; i++)
         lanes_of(column++)[lane] = search->trial[i];
@@ -121,11 +122,16 @@ static void search_lanes(struct curve_solver *solver, unsigned lanes, const stru
     }
 }
 
+static vec converged_column(const struct curve_solver *solver)
+{
+    return solver->columns[rp_fit_columns(solver->rows->step->fit) - 1];
+}
+
 static void search_from_guesses(struct curve_solver *solver, unsigned lanes, struct rp_fit_guesses guesses)
 {
     search_lanes(solver, lanes, &guesses.first);
     for (size_t lane = 0; lane < LANES; lane++) {
-        const bool has_failed = solver->problems[lane].cost_to_beat == FIT_HUGE;
+        const bool has_failed = LANE(converged_column(solver), lane) == 0;
         if (!(LANE(guesses.second.explained, lane) > 0 && (has_failed || LANE(guesses.is_rival, lane))))
             lanes &= ~(1U << lane);
     }
@@ -136,7 +142,7 @@ static void search_from_guesses(struct curve_solver *solver, unsigned lanes, str
 static void write_curves(const struct curve_solver *solver)
 {
     const struct rp_curve_rows *rows = solver->rows;
-    const mask has_converged = solver->columns[rp_fit_columns(rows->step->fit) - 1] > 0;
+    const mask has_converged = converged_column(solver) > 0;
     rp_draw_curves(rows, solver->columns);
     for (size_t j = 0; j < rows->step->in.length; j++)
         rows->result[j] = choose(has_converged, rows->result[j], splat(NAN));

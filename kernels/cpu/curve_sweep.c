@@ -14,13 +14,27 @@ INLINE vec slot_value(struct rp_wide_values slot, size_t j)
     return slot.values[j * slot.pitch];
 }
 
+/* A peak's tails underflow, which takes the C library and the processor a hundred times as long. So results
+ * whose squares would underflow in the normal equations are 0. */
+static void exp_without_underflow(struct rp_wide_values argument, vec *to, size_t count)
+{
+    const vec least = splat(-330);
+    for (size_t j = count; j-- > 0;) {
+        const vec a = slot_value(argument, j);
+        to[j] = choose_if_less(a, least, splat(0), vector_exp(larger(least, a)));
+    }
+}
+
 static void run_instruction(const struct rp_fit_instruction *instruction, const struct curve_slots *slots,
                             vec *to, size_t count)
 {
     const struct rp_wide_values arguments[] = {slots->each[instruction->from[0]],
                                                slots->each[instruction->from[1]],
                                                slots->each[instruction->from[2]]};
-    rp_apply_opcode(instruction->opcode, arguments, to, count);
+    if (instruction->opcode == RP_FORMULA_EXP)
+        exp_without_underflow(arguments[0], to, count);
+    else
+        rp_apply_opcode(instruction->opcode, arguments, to, count);
 }
 
 static void run_hoisted(const struct rp_curve_rows *rows, const vec *parameters, struct curve_slots *slots)

@@ -13,7 +13,7 @@ template <int ROOM> struct Progress {
     double origin;                                /* of a decay's x */
     double second[FIT_GUESSED];                   /* a built-in model's other guess */
     double result[ROOM];                          /* the best parameters so far, if the curve is wanted */
-    bool is_searching, has_second, is_rival;
+    bool is_searching, has_second, is_rival, has_result;
 };
 
 template <int ROOM> class RowFit : Method<ROOM>
@@ -108,6 +108,7 @@ template <int ROOM> class RowFit : Method<ROOM>
             progress.weight = survey.weight;
             progress.energy = survey.energy;
             progress.cost_to_beat = FIT_HUGE;
+            progress.has_result = false;
             progress.origin = origin;
             progress.is_searching = has_row() && survey.freedom > 0;
             progress.has_second = guesses.second.explained > 0;
@@ -128,8 +129,8 @@ template <int ROOM> class RowFit : Method<ROOM>
         const auto posed = problem();
         auto &search = progress.search;
         double errors[ROOM];
-        if (Shared::rp_fit_conclude(&posed, &search, errors) && search.sums.cost < progress.cost_to_beat) {
-            progress.cost_to_beat = search.sums.cost;
+        if (Shared::rp_fit_conclude(&posed, &search, errors)) {
+            progress.has_result = true;
             if (layout.gives_curve) {
                 FIT_FOR (i, posed.count)
                     progress.result[i] = search.trial[i];
@@ -142,8 +143,8 @@ template <int ROOM> class RowFit : Method<ROOM>
                 put(2 * posed.count + 1, 1);
             }
         }
-        progress.is_searching =
-            progress.has_second && (progress.is_rival || progress.cost_to_beat == FIT_HUGE);
+        progress.cost_to_beat = search.sums.cost;
+        progress.is_searching = progress.has_second && (progress.is_rival || !progress.has_result);
         progress.has_second = false;
         if (progress.is_searching)
             begin_search(progress.second);
@@ -195,7 +196,7 @@ template <int ROOM> class RowFit : Method<ROOM>
     ON_GPU void draw() const
     {
         const Share share = share_before(has_row() ? row.length : 0);
-        const bool has_result = progress.cost_to_beat < FIT_HUGE;
+        const bool has_result = progress.has_result;
         Program program(row, progress.result);
 #pragma unroll 1
         for (int j = share.first; j < share.end; j += share.stride)
