@@ -1,4 +1,4 @@
-#include "kernels/cpu/grain_queue.h"
+#include "kernels/cpu/device/grain_queue.h"
 
 #include <assert.h>
 

@@ -1,4 +1,4 @@
-#include "kernels/cpu/subtotals.h"
+#include "kernels/cpu/device/subtotals.h"
 
 #include <stdlib.h>
 

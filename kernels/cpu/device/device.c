@@ -2,9 +2,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "kernels/cpu/gathering.h"
-#include "kernels/cpu/passes.h"
-#include "kernels/cpu/pool.h"
+#include "kernels/cpu/device/gathering.h"
+#include "kernels/cpu/device/passes.h"
+#include "kernels/cpu/device/pool.h"
 
 /* The default of engine.chunk. A chunk may hold four times as much at its widest step. */
 #define USUAL_CHUNK_BYTES (4 * RP_MIB)

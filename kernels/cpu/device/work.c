@@ -1,4 +1,4 @@
-#include "kernels/cpu/work.h"
+#include "kernels/cpu/device/work.h"
 
 /* Tiles of this many bytes take about as long as waking a thread for them. */
 #define GRAIN_BYTES (64 * RP_KIB)

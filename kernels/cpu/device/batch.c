@@ -1,7 +1,7 @@
-#include "kernels/cpu/batch.h"
+#include "kernels/cpu/device/batch.h"
 
 #include "kernels/cpu/checkpoint.h"
-#include "kernels/cpu/gathering.h"
+#include "kernels/cpu/device/gathering.h"
 #include "kernels/cpu/lines.h"
 
 static const struct rp_plan *plan_of(const struct rp_cpu_batch *batch)

@@ -5,8 +5,8 @@
 
 #include <stdatomic.h>
 
-#include "kernels/cpu/scratch.h"
-#include "kernels/cpu/subtotals.h"
+#include "kernels/cpu/device/scratch.h"
+#include "kernels/cpu/device/subtotals.h"
 
 /* A chunk in flight. */
 struct rp_cpu_task {

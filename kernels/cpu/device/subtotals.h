@@ -2,7 +2,7 @@
  * does not depend on who took which. */
 #pragma once
 
-#include "kernels/cpu/work.h"
+#include "kernels/cpu/device/work.h"
 
 struct rp_subtotals;
 

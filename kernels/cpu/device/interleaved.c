@@ -1,4 +1,4 @@
-#include "kernels/cpu/interleaved.h"
+#include "kernels/cpu/device/interleaved.h"
 
 #include <string.h>
 

@@ -5,7 +5,7 @@
  * next then lies in the chunk's workspace, which a first round borrows. */
 #pragma once
 
-#include "kernels/cpu/work.h"
+#include "kernels/cpu/device/work.h"
 
 struct rp_program *rp_cpu_passes_prepare(const struct rp_plan *plan, uint64_t chunk_rows,
                                          const struct rp_isa *isa, unsigned threads, struct rp_budget *budget,

@@ -1,4 +1,4 @@
-#include "kernels/cpu/scratch.h"
+#include "kernels/cpu/device/scratch.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

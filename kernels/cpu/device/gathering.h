@@ -1,8 +1,8 @@
 /* The stores of steps that gather, and their folds. passes.c adds to them and emits from them. */
 #pragma once
 
-#include "kernels/cpu/scratch.h"
-#include "kernels/cpu/work.h"
+#include "kernels/cpu/device/scratch.h"
+#include "kernels/cpu/device/work.h"
 
 struct rp_cpu_store {
     struct rp_store base;

@@ -1,12 +1,12 @@
-#include "kernels/cpu/passes.h"
+#include "kernels/cpu/device/passes.h"
 
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 
-#include "kernels/cpu/batch.h"
-#include "kernels/cpu/gathering.h"
-#include "kernels/cpu/interleaved.h"
+#include "kernels/cpu/device/batch.h"
+#include "kernels/cpu/device/gathering.h"
+#include "kernels/cpu/device/interleaved.h"
 
 /* An item within both of these is never shared between threads: the bytes that its passes leave, and its
  * cost. */

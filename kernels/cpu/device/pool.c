@@ -1,7 +1,7 @@
 /* Each tier has a queue of grains, and a thread shares its time equally between those that have work. It
  * turns to a lighter tier even in the middle of a grain, at a checkpoint. Only those who submit take a lock.
  */
-#include "kernels/cpu/pool.h"
+#include "kernels/cpu/device/pool.h"
 
 #include <pthread.h>
 #include <semaphore.h>
@@ -12,8 +12,8 @@
 #include "common/spin.h"
 #include "common/text.h"
 #include "kernels/cpu/checkpoint.h"
-#include "kernels/cpu/grain_queue.h"
-#include "kernels/cpu/passes.h"
+#include "kernels/cpu/device/grain_queue.h"
+#include "kernels/cpu/device/passes.h"
 
 /* Waking a thread stalls the waker, so each wakes only this many, and those wake the rest. */
 #define WAKES_EACH 4

@@ -1,4 +1,4 @@
-#include "kernels/cpu/gathering.h"
+#include "kernels/cpu/device/gathering.h"
 
 #include <stdlib.h>
 

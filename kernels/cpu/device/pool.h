@@ -1,7 +1,7 @@
 /* The threads that share out the chunks in flight. */
 #pragma once
 
-#include "kernels/cpu/work.h"
+#include "kernels/cpu/device/work.h"
 
 struct rp_cpu_pool;
 
