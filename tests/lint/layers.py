@@ -19,13 +19,14 @@ Graph = dict[Path, set[Path]]
 # In each line, a folder may include those before it. No other include may leave its folder. A folder that is not
 # named counts as part of the nearest one above it that is.
 ORDERS = (
-    "common kernels/chain kernels kernels/cpu kernels/cuda daemon/base daemon/engine/scheduling daemon/engine/memory"
-    " daemon/engine/core daemon/engine/client daemon/engine/job daemon/net daemon/http daemon tests",
+    "common kernels/chain kernels kernels/cpu kernels/cpu/device kernels/cuda daemon/base daemon/engine/scheduling"
+    " daemon/engine/memory daemon/engine/core daemon/engine/client daemon/engine/job daemon/net daemon/http daemon"
+    " tests",
     "common proto daemon/net daemon/http daemon tests",
     "common proto client/lib/transport client/lib/memory client/lib/job client/lib/striping"
-    " client/lib/inspection client/lib client/lib/live",
+    " client/lib/sequence client/lib/inspection client/lib client/lib/live",
     "common client/cli/io client/cli/array client/cli/picture client/cli/formats client/cli/command client/cli/gen"
-    " client/cli/load client/cli/run client/cli tests",
+    " client/cli/load client/cli/summary client/cli/live client/cli/run client/cli tests",
     "common kernels/chain kernels kernels/cuda bench",
 )
 

@@ -7,8 +7,8 @@
 #include "client/cli/command/operands.h"
 #include "client/cli/command/outputs.h"
 #include "client/cli/command/progress.h"
+#include "client/cli/live/job.h"
 #include "client/cli/run/destinations.h"
-#include "client/cli/run/live_job.h"
 
 /* What the jobs of one command share. The first to get so far opens the operands and finds the daemon. */
 struct run_context {

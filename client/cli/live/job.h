@@ -2,8 +2,8 @@
 #pragma once
 
 #include "client/cli/command/daemon.h"
-#include "client/cli/run/live_feed.h"
-#include "client/cli/run/live_results.h"
+#include "client/cli/live/feed.h"
+#include "client/cli/live/results.h"
 
 /* Zero is a job that is not open. */
 struct live_job {

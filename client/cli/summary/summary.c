@@ -1,4 +1,4 @@
-#include "client/cli/run/summary.h"
+#include "client/cli/summary/summary.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "client/cli/array/api_types.h"
-#include "client/cli/run/median.h"
+#include "client/cli/summary/median.h"
 #include "common/span.h"
 #include "common/util.h"
 

@@ -1,4 +1,4 @@
-#include "client/cli/run/values.h"
+#include "client/cli/summary/values.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "client/cli/run/live_job.h"
+#include "client/cli/live/job.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,4 @@
-#include "client/cli/run/live_feed.h"
+#include "client/cli/live/feed.h"
 
 #include <fcntl.h>
 #include <signal.h>

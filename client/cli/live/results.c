@@ -1,4 +1,4 @@
-#include "client/cli/run/live_results.h"
+#include "client/cli/live/results.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "client/cli/run/median.h"
+#include "client/cli/summary/median.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "client/cli/command/outputs.h"
-#include "client/cli/run/summary.h"
-#include "client/cli/run/values.h"
+#include "client/cli/summary/summary.h"
+#include "client/cli/summary/values.h"
 
 struct live_results {
     rowpipe_live *live;
