@@ -75,6 +75,9 @@ paths:
             Rowpipe-Down-Step:
               description: Comes with Rowpipe-Down-Start.
               schema: {type: number}
+            Rowpipe-Slice-Step:
+              description: If the result's items are a volume's slices, the distance between them.
+              schema: {type: number}
             Rowpipe-Note:
               description: A line that begins with "note:", for each way in which the job is probably a mistake.
               schema: {type: string}

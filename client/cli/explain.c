@@ -37,11 +37,15 @@ static json_t *plan_json(const rowpipe_array *input, const struct operands *oper
     json_t *halo =
         json_pack("{sI sI}", "before", (json_int_t)plan->halo_before, "after", (json_int_t)plan->halo_after);
     static const char *const totals[] = {[ROWPIPE_TOTAL_SUM] = "sum", [ROWPIPE_TOTAL_MEAN] = "mean"};
-    return json_pack("{so so so so sb ss? sb si sI}", "input",
-                     json_merge(json_describe(input), json_planes(plan->input_axes, 0, 1)), "operands",
-                     operands_json(operands, plan), "steps", steps, "halo", halo, "row_order_matters",
-                     plan->row_order_matters, "total", totals[plan->total], "gathers", plan->gathers,
-                     "input_reads", (int)plan->input_reads, "chunk_rows", (json_int_t)plan->chunk_rows);
+    json_t *all = json_pack("{so so so so sb ss? sb si sb sI}", "input",
+                            json_merge(json_describe(input), json_planes(plan->input_axes, 0, 1)), "operands",
+                            operands_json(operands, plan), "steps", steps, "halo", halo, "row_order_matters",
+                            plan->row_order_matters, "total", totals[plan->total], "gathers", plan->gathers,
+                            "input_reads", (int)plan->input_reads, "shape_is_guess", plan->shape_is_guess,
+                            "chunk_rows", (json_int_t)plan->chunk_rows);
+    return plan->slice_step > 0
+               ? json_merge(all, json_pack("{so}", "slice_step", json_number(plan->slice_step)))
+               : all;
 }
 
 static void describe_columns(const rowpipe_step *step, char *text, size_t size)

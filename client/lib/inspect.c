@@ -19,7 +19,6 @@ struct inspection {
     rowpipe_result *plan; /* holds the texts and the columns' names */
     char *chain;          /* room to write out its steps */
     const rowpipe_step **step_list;
-    const rowpipe_array **curve_list;
     struct {
         rowpipe_step step;
         rowpipe_array curve; /* of a fit that gives columns */
@@ -242,15 +241,13 @@ static bool run_after_total(struct prefix_job *job, rowpipe_array *values, rowpi
 }
 
 /* Runs the inspector's chain as it now stands, which ends with this step. */
-static bool compute_step(struct inspector *inspector, rowpipe_array *values, bool *is_total,
-                         rowpipe_error *error)
+static bool compute_step(struct inspector *inspector, rowpipe_array *values, rowpipe_error *error)
 {
     struct prefix_job job;
     prepare_job(&job, inspector);
     rowpipe_result *plan = explain(&job, error);
     if (!plan)
         return false;
-    *is_total = plan->total || plan->gathers;
     job.options.digest = plan->digest;
     bool done;
     if (inspector->total.data)
@@ -258,7 +255,7 @@ static bool compute_step(struct inspector *inspector, rowpipe_array *values, boo
     else if (plan->total && inspector->total.rank && plan->input_reads == 1)
         done = run_total(inspector, &job, plan, values, error);
     else
-        done = run(&job, *is_total ? NULL : &inspector->row, values, error);
+        done = run(&job, plan->total || plan->gathers ? NULL : &inspector->row, values, error);
     rowpipe_result_free(plan);
     return done;
 }
@@ -338,26 +335,23 @@ static void ask_for_curve(char *chain, const rowpipe_step *fit)
 static bool compute_curve(struct inspector *inspector, struct inspection *inspection, size_t number,
                           rowpipe_error *error)
 {
-    const rowpipe_step *fit = &inspection->steps[number].step;
-    inspection->curve_list[number] = fit->column_count ? &inspection->steps[number].curve : &fit->array;
+    rowpipe_step *fit = &inspection->steps[number].step;
+    fit->curve = fit->column_count ? &inspection->steps[number].curve : &fit->array;
     if (!fit->column_count)
         return true;
-    bool is_total;
     ask_for_curve(inspection->chain, fit);
-    return compute_step(inspector, &inspection->steps[number].curve, &is_total, error);
+    return compute_step(inspector, &inspection->steps[number].curve, error);
 }
 
 static bool compute_steps(struct inspector *inspector, struct inspection *inspection, rowpipe_error *error)
 {
     for (size_t steps = 1; steps <= inspection->plan->step_count; steps++) {
-        bool is_total;
         rowpipe_step *step = &inspection->steps[steps].step;
         *step = *inspection->plan->steps[steps - 1];
         write_out(inspection->chain, inspection->plan, steps);
-        if (!compute_step(inspector, &step->array, &is_total, error) ||
+        if (!compute_step(inspector, &step->array, error) ||
             (is_curve_fit(step) && !compute_curve(inspector, inspection, steps, error)))
             return false;
-        inspection->exported.total_count += is_total;
     }
     return true;
 }
@@ -368,16 +362,14 @@ static struct inspection *create(rowpipe_result *plan)
     const size_t count = 1 + plan->step_count;
     struct inspection *inspection = calloc(1, sizeof *inspection + count * sizeof *inspection->steps);
     const rowpipe_step **list = calloc(count, sizeof(const rowpipe_step *));
-    const rowpipe_array **curves = calloc(count, sizeof(const rowpipe_array *));
     size_t chain_size = sizeof CURVE_WANTED;
     for (size_t each = 0; each < plan->step_count; each++)
         chain_size += strlen(plan->steps[each]->text) + strlen(SEPARATOR);
     char *chain = calloc(1, chain_size);
-    if (!inspection || !list || !curves || !chain) {
+    if (!inspection || !list || !chain) {
         free(chain);
         free(inspection);
         free(list);
-        free(curves);
         rowpipe_result_free(plan);
         return NULL;
     }
@@ -386,9 +378,7 @@ static struct inspection *create(rowpipe_result *plan)
     inspection->plan = plan;
     inspection->chain = chain;
     inspection->step_list = list;
-    inspection->curve_list = curves;
-    inspection->exported =
-        (rowpipe_inspection){.plan = plan, .steps = list, .step_count = count, .curves = curves};
+    inspection->exported = (rowpipe_inspection){.plan = plan, .steps = list, .step_count = count};
     return inspection;
 }
 
@@ -443,6 +433,5 @@ void rowpipe_inspection_free(rowpipe_inspection *inspection)
     rowpipe_result_free(whole->plan);
     free(whole->chain);
     free(whole->step_list);
-    free(whole->curve_list);
     free(whole);
 }

@@ -176,7 +176,7 @@ uint64_t rowpipe_connection_retries(const rowpipe_connection *connection);
  *   the library moves it to fresh pages at the same address. Nobody else can have been writing there.
  * - Otherwise a move could lose another thread's or process's writes. The buffer stays, and the job fails as
  *   ROWPIPE_UNAVAILABLE, saying that the daemon may still write to the result's memory. The rest of the
- * buffer is unharmed, but later jobs refuse all of it.
+ *   buffer is unharmed, but later jobs refuse all of it.
  *
  * So give each result a buffer of its own. */
 
@@ -259,6 +259,10 @@ bool rowpipe_forget(rowpipe_connection *connection, const char *name, rowpipe_er
  * samples in the order in which they lie in the array. So is each plane of a result, as of "frames 256".
  * Planes whose axes are not neighbours are gathered, and their results scattered, which is slower.
  *
+ * Volumes. A step such as `fbp` or `render` gathers: it takes all the input's items, and then gives items of
+ * its own. So the input's other axes are gone, and the result is in C order. Its items lie along its first
+ * axis, unless it is a lone one. A stream's `write` gets those as its rows, only after the last `read`.
+ *
  * First looks. Some steps need a job to run before theirs: `rings` needs the mean of all views, `center=auto`
  * the axis, and `absorb` the mean of a stack of flats. The library runs those by itself, within the job's
  * deadline. A stack is read whole, and may pass the daemon's limit on operands. A look at the input reads
@@ -340,9 +344,14 @@ typedef struct rowpipe_step {
     const char *const *columns;
     size_t column_count;
     bool fused;      /* a GPU runs it inside the fused kernel */
-    uint64_t height; /* this and the rest are as in a result */
+    uint64_t height; /* these four are as in a result */
     double down_start, down_step;
     rowpipe_axes axes;
+    /* It stands for all the input's rows, since it totals or gathers them, or follows a step that does. */
+    bool is_total;
+    /* From rowpipe_inspect alone, for `fit` and `fit2`: the fitted curve, which has the shape and the
+     * coordinates of the step before. Otherwise NULL. */
+    const rowpipe_array *curve;
 } rowpipe_step;
 
 typedef enum rowpipe_total {
@@ -401,14 +410,11 @@ typedef struct rowpipe_result {
      * into windows of so many samples, `hop` apart. Otherwise both are 0. rowpipe_explain describes a
      * recording of any length. Past the limit on a row, only rowpipe_run and live input can run it. */
     uint64_t window, hop;
-    bool waits_for_end; /* from rowpipe_live_result alone: it all comes as one piece, when the input has ended
-                         */
+    /* From rowpipe_live_result alone: it all comes as one piece, when the input has ended. */
+    bool waits_for_end;
 
-    /* Volumes. A step such as `fbp` or `render` gathers: it takes all the input's items, and then gives items
-     * of its own. So the input's other axes are gone, and the result is in C order. Its items lie along its
-     * first axis, unless it is a lone one. A stream's `write` gets those as its rows, only after the last
-     * `read`. */
-    bool gathers;
+    bool gathers;      /* see "Volumes" */
+    double slice_step; /* if the result's items are a volume's slices, the distance between them; else 0 */
 
     /* See "First looks". The input is read so many times, which is 1 for most chains. Findings come only with
      * the result of a job that has run, whose notes may then say more than its plan's. */
@@ -416,9 +422,6 @@ typedef struct rowpipe_result {
     bool shape_is_guess; /* from rowpipe_explain alone: a look will settle the width of the result's planes */
     const rowpipe_finding *const *findings;
     size_t finding_count;
-
-    /* If the result's items are a volume's slices, the distance from one to the next. Otherwise 0. */
-    double slice_step;
 } rowpipe_result;
 
 /* Frees the result, and its data if the library allocated that. NULL is harmless. */
@@ -638,14 +641,11 @@ typedef struct rowpipe_inspection {
     uint64_t row[ROWPIPE_MAX_RANK]; /* its index on each of the other axes */
     size_t index_count;
     /* The input's row, and then that row after each of the plan's steps. Each array has data, and one axis,
-     * or none where the step drops it. A plane has two, down and across, in C order. */
+     * or none where the step drops it. A plane has two, down and across, in C order. Of the items that a step
+     * has gathered, it is the middle one. */
     const rowpipe_step *const *steps;
     size_t step_count;
-    size_t total_count; /* so many steps at the end are a total or follow one, and stand for all rows */
     const rowpipe_result *plan; /* as from rowpipe_explain */
-    /* For each of `steps` that is `fit` or `fit2`, its fitted curve, and otherwise NULL. A curve has the
-     * shape and the coordinates of the step before. */
-    const rowpipe_array *const *curves;
 } rowpipe_inspection;
 
 /* Shows what each step does to one row, whose values are those that it has in a job on the whole array. Only

@@ -29,6 +29,7 @@ bool rp_result_begin(struct rp_result *result, const struct rp_job *job, bool fo
     result->step = form->step;
     result->down_start = form->down_start;
     result->down_step = form->down_step;
+    result->slice_step = rp_job_slice_step(job);
     for (uint64_t column = 0; form->named && column < form->length; column++)
         rp_append(result->columns, sizeof result->columns, column ? ", %s" : "%s", form->names[column]);
     rp_job_notes(job, &result->notes);
@@ -103,6 +104,8 @@ struct MHD_Response *rp_result_response(const struct rp_result *result, const ch
         add_real(response, "Rowpipe-Down-Start", result->down_start);
         add_real(response, "Rowpipe-Down-Step", result->down_step);
     }
+    if (result->slice_step > 0)
+        add_real(response, "Rowpipe-Slice-Step", result->slice_step);
     add_text(response, "Rowpipe-Device", device);
     for (size_t i = 0; i < result->notes.count; i++)
         add_text(response, "Rowpipe-Note", result->notes.lines[i]);

@@ -12,7 +12,7 @@ struct rp_result {
     uint64_t header_bytes;
     char columns[RP_COLUMN_LIST_BYTES];
     bool fortran, has_planes;
-    double start, step, down_start, down_step;
+    double start, step, down_start, down_step, slice_step;
     struct rp_notes notes;
     struct rp_timings timings;
 };

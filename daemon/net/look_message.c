@@ -24,7 +24,7 @@ void rp_describe_look(Rowpipe__Acceptance *acceptance, struct rp_look_message *r
     message->name = (char *)look->name;
     message->then = (char *)look->then;
     message->input_looks = looks.at_input;
-    message->sets_shape = looks.set_shape;
+    message->shape_is_guess = looks.set_shape;
     if (look->operand) {
         message->operand = (char *)look->operand;
         message->axis = (int32_t)look->axes.across;

@@ -11,7 +11,6 @@
 #include "kernels/chain/fusion.h"
 #include "kernels/chain/operation.h"
 #include "kernels/chain/recording.h"
-#include "kernels/chain/scan.h"
 
 /* protobuf-c only reads a message that it packs, but its strings are not const. */
 #define TEXT(string) ((char *)(string))
@@ -95,7 +94,7 @@ static void send_explained(struct rp_outbox *outbox, const struct rp_job *job,
         if (&plan->steps[i] == part->steps + part->step_count)
             part = part->rest;
         steps[i].step.fused = rp_fusion_of(part, &fusion);
-        steps[i].step.totalled = version >= 2 && plan->steps[i].out.totalled;
+        steps[i].step.is_total = version >= 2 && (plan->steps[i].out.totalled || plan->steps[i].out.stacked);
         acceptance->steps[acceptance->n_steps++] = &steps[i].step;
     }
     if (acceptance->n_steps == count)
@@ -138,12 +137,6 @@ static void describe_batching(Rowpipe__Acceptance *acceptance, Rowpipe__Recordin
     out->reads_position = recording.reads_position;
 }
 
-static double slice_step_of(const struct rp_plan *last)
-{
-    const bool has_slices = last->emits && last->emits->kernel == RP_KERNEL_FBP && last->result.stacked;
-    return has_slices ? last->emits->scan->thickness : 0;
-}
-
 void rp_reply_acceptance(struct rp_outbox *outbox, const struct rp_job *job, unsigned version)
 {
     const struct rp_plan *plan = rp_job_plan(job);
@@ -157,7 +150,7 @@ void rp_reply_acceptance(struct rp_outbox *outbox, const struct rp_job *job, uns
     acceptance.total = (Rowpipe__Total)plan->total;
     acceptance.planes = job->axes.count == 2;
     acceptance.gathers = rp_job_gathers(job);
-    acceptance.slice_step = slice_step_of(rp_job_last_plan(job));
+    acceptance.slice_step = rp_job_slice_step(job);
     acceptance.fitting_slices = job->fitting_slices;
     acceptance.slab_devices = job->slab_devices;
     acceptance.digest = rp_plan_digest(plan);

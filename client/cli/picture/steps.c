@@ -235,7 +235,7 @@ static bool draw_samples(struct sheet *sheet, const rowpipe_step *step, const ro
  * of the curve, and one of what that leaves. */
 static unsigned curve_cell_count(const rowpipe_inspection *inspection, size_t number)
 {
-    if (!inspection->curves[number])
+    if (!inspection->steps[number]->curve)
         return 0;
     const rowpipe_step *samples = inspection->steps[number - 1];
     return is_table(samples) || samples->column_count ? 0 : is_map(samples) ? 2 : 1;
@@ -286,10 +286,10 @@ static bool draw_step(struct sheet *sheet, const rowpipe_inspection *inspection,
     if (number)
         rp_append(heading, sizeof heading, "%zu   ", number);
     rp_append(heading, sizeof heading, "%s", text);
-    if (number + inspection->total_count >= inspection->step_count)
+    if (step->is_total)
         rp_append(heading, sizeof heading, "   (all %ss)", item_noun(inspection->plan));
     if (curve_cell_count(inspection, number) &&
-        !draw_curve(sheet, inspection->steps[number - 1], inspection->curves[number], heading, error))
+        !draw_curve(sheet, inspection->steps[number - 1], step->curve, heading, error))
         return false;
     if (own_cell_count(inspection, number) == 0)
         return true;

@@ -131,7 +131,8 @@ static bool list_steps(struct rp_client_result *result, const struct rp_numberin
     for (size_t i = 0; i < acceptance->n_steps; i++) {
         const Rowpipe__Step *step = acceptance->steps[i];
         /* A daemon of the wire's first version does not say so, but its total is the last step. */
-        const bool totalled = step->totalled || (acceptance->total && i + 1 == acceptance->n_steps);
+        const bool is_total = step->is_total || (acceptance->total && i + 1 == acceptance->n_steps);
+        const bool totalled = is_total && !step->form->stacked;
         result->steps[i] = (rowpipe_step){
             .text = step->text,
             .array = array_of_form(step->form, fortran, totalled),
@@ -144,6 +145,7 @@ static bool list_steps(struct rp_client_result *result, const struct rp_numberin
             .down_start = step->form->down_start,
             .down_step = step->form->down_step,
             .axes = axes_of(step->form, input, totalled),
+            .is_total = is_total,
         };
         result->step_list[i] = &result->steps[i];
     }
@@ -215,7 +217,7 @@ struct rp_client_result *rp_result_create(Rowpipe__Reply *acceptance, const stru
         .window = given->recording ? given->recording->window : 0,
         .hop = given->recording ? given->recording->hop : 0,
         .input_reads = input_reads_of(given),
-        .shape_is_guess = given->look && given->look->sets_shape,
+        .shape_is_guess = given->look && given->look->shape_is_guess,
         .gathers = given->gathers,
         .slice_step = given->slice_step,
     };

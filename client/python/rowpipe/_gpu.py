@@ -15,7 +15,7 @@ from ._memory import Memory, room_in
 from ._prepared import CachedPlan
 from ._request import Request
 from .errors import InvalidError
-from .reports import Plan
+from .reports import Plan, maps_items
 from .result import Origin, label
 
 Planner = Callable[[Request, Shaped, Mapping[str, Shaped]], CachedPlan]
@@ -82,7 +82,7 @@ def run(connection: Connection, memory: Memory, planner: Planner, request: Reque
     brought = operands and {
         name: describe_source(memory, each, f"the operand {name!r}", held) for name, each in operands.items()
     }
-    fortran = described.fortran and plan.maps_items
+    fortran = described.fortran and maps_items(plan)
     if request.out is None:
         target, address = allocate(memory, array, plan, fortran)
     else:

@@ -138,6 +138,8 @@ class Step(ctypes.Structure):
         ("column_count", c_size_t),
         ("fused", c_bool),
         *_PLANE_FIELDS,
+        ("is_total", c_bool),
+        ("curve", POINTER(Array)),
     )
 
 
@@ -171,11 +173,11 @@ class Result(ctypes.Structure):
         *_fields(c_uint64, "window hop"),
         ("waits_for_end", c_bool),
         ("gathers", c_bool),
+        ("slice_step", c_double),
         ("input_reads", c_uint),
         ("shape_is_guess", c_bool),
         ("findings", POINTER(POINTER(Finding))),
         ("finding_count", c_size_t),
-        ("slice_step", c_double),
     )
 
 
@@ -184,9 +186,8 @@ class Inspection(ctypes.Structure):
         ("row", c_uint64 * MAX_RANK),
         ("index_count", c_size_t),
         ("steps", POINTER(POINTER(Step))),
-        *_fields(c_size_t, "step_count total_count"),
+        ("step_count", c_size_t),
         ("plan", POINTER(Result)),
-        ("curves", POINTER(POINTER(Array))),
     )
 
 

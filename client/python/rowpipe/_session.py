@@ -29,7 +29,7 @@ from ._prepared import CachedPlan, Key, PreparedCall
 from ._request import Request
 from .errors import CancelledError, Error, ExpiredError, InvalidError, UnavailableError
 from .notes import warn_of
-from .reports import Plan, read_plan
+from .reports import Plan, maps_items, read_plan
 from .result import Origin, Result, label
 
 # An array that the library cannot take as it lies is copied whole up to this size, and streamed beyond it.
@@ -200,14 +200,14 @@ class Session:
         axes, result_axes = plan.input_axes, None
         if order := better_order(array, plan, operands, self.kept):
             array, axes = array.transpose(order), tuple(map(order.index, axes))
-            result_axes = transposition_of_result(plan, order, axes) if plan.maps_items else None
+            result_axes = transposition_of_result(plan, order, axes) if maps_items(plan) else None
         shape = plan.shape
         if result_axes:
             shape = tuple(shape[each] for each in result_axes)
             out = None if out is None else out.transpose(result_axes)
 
         fortran = is_fortran(array)
-        result_fortran = fortran and plan.maps_items
+        result_fortran = fortran and maps_items(plan)
         target = None if out is None or clashes(out, array, operands, plan) else out
         if must_stream(array, fortran) or (target is not None and must_stream(target, result_fortran)):
             if target is None:
@@ -326,4 +326,4 @@ def clashes(out: Array, array: Array, operands: Mapping[str, Array], plan: Plan)
     if not np.may_share_memory(out, array):
         return False
     layouts = {(address_of(each), each.shape, each.strides, each.itemsize) for each in (out, array)}
-    return len(layouts) > 1 or not plan.maps_items
+    return len(layouts) > 1 or not maps_items(plan)

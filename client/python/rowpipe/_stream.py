@@ -21,7 +21,7 @@ from ._connection import Connection, Job
 from ._request import Request
 from .errors import CancelledError, Error
 from .inspection import Inspection, read_inspection
-from .reports import Plan
+from .reports import Plan, maps_items
 
 Box = tuple[slice, ...]
 
@@ -142,7 +142,7 @@ class Pieces(Reading):
 
     def __init__(self, job: Job, plan: Plan, array: Array, axes: Axes, operands: list[Array], target: Array) -> None:
         super().__init__(job, array, axes, operands)
-        if plan.maps_items:
+        if maps_items(plan):
             self._target = items_of(target, len(plan.axes), axes)
         else:
             self._target = (

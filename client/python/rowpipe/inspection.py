@@ -40,21 +40,18 @@ def _copy_of(array: _library.Array) -> NDArray[Any]:
     return np.frombuffer(samples, dtype).reshape(shape).copy()
 
 
-def _read_step(inspection: _library.Inspection, number: int) -> RowStep:
-    told, curve = inspection.steps[number].contents, inspection.curves[number]
-    values, is_total = _copy_of(told.array), number >= inspection.step_count - inspection.total_count
+def _read_step(told: _library.Step) -> RowStep:
+    values, curve = _copy_of(told.array), _copy_of(told.curve.contents) if told.curve else None
     shape, columns = values.shape, tuple(map(decode, told.columns[: told.column_count]))
     coordinates = told.start + told.step * np.arange(shape[-1], dtype=np.float64) if shape and not columns else None
     down = told.down_start + told.down_step * np.arange(told.height, dtype=np.float64) if told.height else None
-    return RowStep(
-        decode(told.text), values, coordinates, columns, is_total, down, _copy_of(curve.contents) if curve else None
-    )
+    return RowStep(decode(told.text), values, coordinates, columns, told.is_total, down, curve)
 
 
 def read_inspection(told: _library.Inspection) -> Inspection:
     plan = told.plan.contents
     return Inspection(
         row=tuple(told.row[: told.index_count]),
-        steps=tuple(_read_step(told, each) for each in range(told.step_count)),
+        steps=tuple(_read_step(step.contents) for step in told.steps[: told.step_count]),
         notes=tuple(map(decode, plan.notes[: plan.note_count])),
     )

@@ -28,10 +28,11 @@ class Step:
     start: float
     step: float
     fused: bool  # a GPU runs it inside the fused kernel
-    height: int = 0  # this and the rest are as in a plan
+    height: int = 0  # these four are as in a plan
     down_start: float = 0
     down_step: float = 0
     axes: tuple[int, ...] = dataclasses.field(default=(), compare=False)
+    is_total: bool = dataclasses.field(default=False, compare=False)  # it stands for all the input's rows
 
 
 @dataclass(frozen=True)
@@ -74,12 +75,6 @@ class Plan:
     window: int = 0  # if the chain starts by cutting a recording into windows, their length, and
     hop: int = 0  # how far apart they are
     gathers: bool = False  # a step such as fbp takes all the items, and gives its own along the first axis
-
-    @property
-    def maps_items(self) -> bool:
-        """Whether each of the input's items has its own result. If not, the result is in C order."""
-        return not self.total and not self.gathers
-
     input_reads: int = 1  # more where steps need a first look at the input, or a volume is made in slabs
     shape_is_guess: bool = False  # a first look will settle the width of the result's planes
     slice_step: float = 0.0  # the distance between a volume's slices; 0 for any other result
@@ -96,6 +91,11 @@ class Plan:
     @functools.cached_property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
+
+
+def maps_items(plan: Plan) -> bool:
+    """Whether each of the input's items has its own result. If not, the result is in C order."""
+    return not plan.total and not plan.gathers
 
 
 class Timings(NamedTuple):
@@ -156,7 +156,9 @@ def read_plan(told: _library.Result, operands: Iterable[str]) -> Plan:
     return Plan(
         **_row_fields(told),
         row_length=told.row_length,
-        steps=tuple(Step(decode(step.text), **_row_fields(step), fused=step.fused) for step in steps),
+        steps=tuple(
+            Step(decode(step.text), **_row_fields(step), fused=step.fused, is_total=step.is_total) for step in steps
+        ),
         device=decode(told.device),
         total=totals[told.total],
         halo=(told.halo_before, told.halo_after),

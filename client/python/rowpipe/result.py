@@ -47,6 +47,12 @@ class Result(np.ndarray[Any, np.dtype[Any]]):
         return origin.plan.down_coordinates if origin else None
 
     @property
+    def slice_step(self) -> float:
+        """The distance between a volume's slices. 0 for any other result."""
+        origin = self._true_origin()
+        return origin.plan.slice_step if origin else 0.0
+
+    @property
     def findings(self) -> Mapping[str, float]:
         """What the job found in its input, such as the "center" of a scan."""
         origin = self._true_origin()

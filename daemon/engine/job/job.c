@@ -1,5 +1,6 @@
 #include "daemon/engine/job/job.h"
 
+#include "kernels/chain/scan.h"
 #include "kernels/chain/split.h"
 
 void rp_job_enter_part(struct rp_job *job, size_t part)
@@ -37,6 +38,13 @@ struct rp_axes rp_job_axes(const struct rp_job *job, const struct rp_form *form)
 {
     return rp_result_axes(form->stacked ? rp_row_axes(1) : job->axes, item_of(job, form).rank,
                           form->totalled);
+}
+
+double rp_job_slice_step(const struct rp_job *job)
+{
+    const struct rp_plan *last = rp_job_last_plan(job);
+    const bool has_slices = last->emits && last->emits->kernel == RP_KERNEL_FBP && last->result.stacked;
+    return has_slices ? last->emits->scan->thickness : 0;
 }
 
 /* FNV-1a over the steps' texts, each with its terminator. */

@@ -201,6 +201,9 @@ struct rp_form rp_job_form(const struct rp_job *job, const struct rp_form *form)
 struct rp_shape rp_job_shape(const struct rp_job *job, const struct rp_form *form);
 struct rp_axes rp_job_axes(const struct rp_job *job, const struct rp_form *form);
 
+/* The distance between the result's items, if they are a volume's slices. Otherwise 0. */
+double rp_job_slice_step(const struct rp_job *job);
+
 /* A hash of the whole chain's steps, with presets expanded. A plan and its rest have the same. */
 uint64_t rp_plan_digest(const struct rp_plan *plan);
 

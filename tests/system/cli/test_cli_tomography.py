@@ -117,7 +117,8 @@ def test_any_input_gives_the_librarys_result(files, cpu_pipe, chain):
 def test_slabs_from_a_pipe_to_every_kind_of_output(rowpipe, start_daemon, files, cpu_pipe):
     small, chain = Files(rowpipe, start_daemon(limits_volumes="4MiB"), files.folder), "fbp size=240"
     plan = rowpipe("explain", chain, "views.npy", "--json", "--connect", small.daemon.address, cwd=files.folder)
-    assert json.loads(plan.stdout)["input_reads"] > 2
+    plan = json.loads(plan.stdout)
+    assert plan["input_reads"] > 2 and (plan["slice_step"], plan["shape_is_guess"]) == (1, False)
     piped = volume_of(small, chain, "-", "-o", "a.tif", "-o", "a.h5", "-o", "a.mat", "-o", "a.png", input=npy(VIEWS))
     assert_close(piped, cpu_pipe.run(chain, VIEWS).data)
     with h5py.File(files.folder / "a.h5") as file:

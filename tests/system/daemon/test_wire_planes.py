@@ -43,7 +43,7 @@ def test_a_client_of_the_first_release_is_refused_planes_and_works_on(daemon, ch
         assert "this client is too old" in status.message
 
         client.send(3, job={"chain": "total", "input": INPUT, "axis": axis, "explain": True})
-        assert not client.expect(3, "acceptance").steps[0].totalled
+        assert not client.expect(3, "acceptance").steps[0].is_total
 
 
 @pytest.mark.parametrize(("axes", "order"), LAYOUTS)
@@ -69,6 +69,12 @@ def test_headers_give_both_axes_coordinates(served):
     answer = web.post(served, web.target("frames 2 hop=1", axis=1), npy(np.asfortranarray(ARRAY)))
     assert np.array_equal(answer.array(), frames_of(ARRAY, 1, 2, 1))
     assert "Rowpipe-Down-Step" not in web.post(served, web.target("mean", axis="1,2"), npy(ARRAY)).headers
+
+
+def test_a_header_gives_the_distance_between_slices(served):
+    views = npy(np.ones((6, 3, 8), "f4"))
+    assert web.post(served, web.target("fbp center=3.5 pixel=0.25"), views).headers["Rowpipe-Slice-Step"] == "0.25"
+    assert "Rowpipe-Slice-Step" not in web.post(served, web.target("transpose"), views).headers
 
 
 @pytest.mark.parametrize(

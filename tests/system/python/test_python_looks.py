@@ -23,6 +23,12 @@ def test_findings_come_with_each_result(pipe):
     assert pipe.run("fbp arc=360 center=22", VIEWS).findings == {}
 
 
+def test_a_volume_and_its_plan_describe_the_slices(pipe):
+    chain = "abs | fbp center=22 pixel=0.25 | abs"
+    assert (pipe.run(chain, VIEWS).slice_step, pipe.run("abs", VIEWS).slice_step) == (0.25, 0)
+    assert [step.is_total for step in pipe.explain(chain, VIEWS).steps] == [False, True, True]
+
+
 def test_a_note_from_a_look_is_a_warning(pipe):
     with pytest.warns(rowpipe.NoteWarning, match="look like counts"):
         pipe.run("fbp arc=360", 4000 * np.exp(-VIEWS))
