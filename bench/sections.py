@@ -11,6 +11,7 @@ from bench import (
     ct,
     curl,
     files,
+    fits,
     folders,
     hologram,
     large_files,
@@ -150,6 +151,7 @@ SECTIONS: dict[str, Callable[[Context], Iterator[Figure]]] = {
     "planes": planes.section,
     "hologram": hologram.section,
     "ct": ct.section,
+    "fits": fits.section,
     "render": render.section,
     "cpu": cpu.line,
     "cpu-burst": cpu.burst,
@@ -183,6 +185,7 @@ GPU_ONLY = {
     "chains",
     "hologram",
     "ct",
+    "fits",
     "fairness",
     "recovery",
 }
