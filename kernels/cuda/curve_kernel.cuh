@@ -28,7 +28,7 @@ template <int ROOM> class RowFit : Method<ROOM>
     double *const factors;
     const int piece;
     const uint64_t number; /* among the launch's rows. Teams past the last only keep their warp whole */
-    const fit_row row;
+    const FitRow row;
 
     ON_GPU bool has_row() const
     {
@@ -156,7 +156,7 @@ template <int ROOM> class RowFit : Method<ROOM>
     }
 
     /* The pieces of a row are interleaved. */
-    ON_GPU Share share_before(int end) const
+    ON_GPU SweepShare share_before(int end) const
     {
         return {piece * layout.team + row.team.lane, layout.pieces * layout.team, end};
     }
@@ -170,7 +170,7 @@ template <int ROOM> class RowFit : Method<ROOM>
     {
         bool has_ended = false;
         for (int left = launch.sweeps; left && __any_sync(WHOLE_WARP, progress.is_searching); left--) {
-            const Share share = share_before(progress.is_searching && !has_ended ? row.length : 0);
+            const SweepShare share = share_before(progress.is_searching && !has_ended ? row.length : 0);
             if (layout.pieces > 1 && launch.task == RESUME_FITS)
                 sums.add_pieces(row, sums_of_pieces());
             else
@@ -195,7 +195,7 @@ template <int ROOM> class RowFit : Method<ROOM>
 
     ON_GPU void draw() const
     {
-        const Share share = share_before(has_row() ? row.length : 0);
+        const SweepShare share = share_before(has_row() ? row.length : 0);
         const bool has_result = progress.has_result;
         Program program(row, progress.result);
 #pragma unroll 1

@@ -5,6 +5,7 @@
 
 #define FIT_INLINE static ON_GPU
 #define FIT_FMA fma
+#define fit_row FitRow
 #ifdef RP_LAYOUT
 #define FIT_UNROLL _Pragma("unroll")
 #define UNROLL_SAMPLES _Pragma("unroll 4")
@@ -33,15 +34,15 @@ template <int FIT_ROOM> struct Method {
     FIT_INLINE vec vector_sin(vec a) { return call_opcode(RP_FORMULA_SIN, a); }
     FIT_INLINE vec vector_cos(vec a) { return call_opcode(RP_FORMULA_COS, a); }
     FIT_INLINE vec vector_atan2(vec a, vec b) { return call_opcode(RP_FORMULA_ATAN2, a, b); }
-    FIT_INLINE vec fit_x(const fit_row *row, int j) { return row->x(j); }
-    FIT_INLINE vec fit_y(const fit_row *row, int j) { return row->y(j); }
-    FIT_INLINE vec fit_weight(const fit_row *row, int j) { return row->weight(j); }
-    FIT_INLINE vec fit_sample(const fit_row *row, int j) { return row->sample(j); }
-    FIT_INLINE vec fit_total(const fit_row *row, vec value) { return row->team.sum(value); }
+    FIT_INLINE vec fit_x(const FitRow *row, int j) { return row->x(j); }
+    FIT_INLINE vec fit_y(const FitRow *row, int j) { return row->y(j); }
+    FIT_INLINE vec fit_weight(const FitRow *row, int j) { return row->weight(j); }
+    FIT_INLINE vec fit_sample(const FitRow *row, int j) { return row->sample(j); }
+    FIT_INLINE vec fit_total(const FitRow *row, vec value) { return row->team.sum(value); }
     // clang-format on
 
     /* fmax, unlike `larger`, gives every thread the same if one has NaN. */
-    FIT_INLINE vec fit_most(const fit_row *row, vec value)
+    FIT_INLINE vec fit_most(const FitRow *row, vec value)
     {
         return row->team.reduce(value, [](double a, double b) { return fmax(a, b); });
     }
@@ -50,7 +51,7 @@ template <int FIT_ROOM> struct Method {
 };
 
 /* A thread's part of a sweep: sample `first`, and every `stride`th after it, before `end`. */
-struct Share {
+struct SweepShare {
     int first, stride, end;
 };
 
@@ -70,7 +71,7 @@ template <int ROOM> struct Sums : Method<ROOM>::rp_fit_sums {
         return at < CURVATURE ? at < PULL + count : at < CURVATURE + FIT_AT(count, 0);
     }
 
-    ON_GPU void sweep(const fit_row &row, Share share, const double *parameters, double origin)
+    ON_GPU void sweep(const FitRow &row, SweepShare share, const double *parameters, double origin)
     {
         Program program(row, parameters);
         if constexpr (ROOM <= FEW_PARAMETERS)
@@ -80,7 +81,7 @@ template <int ROOM> struct Sums : Method<ROOM>::rp_fit_sums {
     }
 
     /* Leaves a piece's sums for a later launch. */
-    ON_GPU void store(const fit_row &row, double *share)
+    ON_GPU void store(const FitRow &row, double *share)
     {
         const int count = layout_of(row.launch).count;
 #pragma unroll(ROOM <= FEW_PARAMETERS ? END : 1)
@@ -90,7 +91,7 @@ template <int ROOM> struct Sums : Method<ROOM>::rp_fit_sums {
     }
 
     /* Adds those of all the pieces. A team that has few parameters has at least a thread for each. */
-    ON_GPU void add_pieces(const fit_row &row, const double *shares)
+    ON_GPU void add_pieces(const FitRow &row, const double *shares)
     {
         const int count = layout_of(row.launch).count, pieces = layout_of(row.launch).pieces,
                   lane = row.team.lane;
@@ -111,7 +112,7 @@ template <int ROOM> struct Sums : Method<ROOM>::rp_fit_sums {
   private:
     /* Each thread adds up its own samples. Even the interpreter's loops are unrolled, to keep the sums in
      * registers. */
-    ON_GPU void sweep_in_registers(const fit_row &row, Share share, Program &program, double origin)
+    ON_GPU void sweep_in_registers(const FitRow &row, SweepShare share, Program &program, double origin)
     {
         const FitLayout &layout = layout_of(row.launch);
         double own[END] = {};
@@ -147,7 +148,7 @@ template <int ROOM> struct Sums : Method<ROOM>::rp_fit_sums {
 
     /* The team is a warp. It lays out the slopes of a sample for each thread, and each thread then adds all
      * of those to its own few sums. */
-    ON_GPU void sweep_in_shared_memory(const fit_row &row, Share share, Program &program, double origin)
+    ON_GPU void sweep_in_shared_memory(const FitRow &row, SweepShare share, Program &program, double origin)
     {
         __shared__ double slopes[ROOM][WARP + 1], weights[WARP], pulls[WARP];
         const FitLayout &layout = layout_of(row.launch);

@@ -6,15 +6,14 @@
 
 #define ON_GPU __device__ __forceinline__
 
-/* The shared method gives it its name. */
-struct fit_row {
+struct FitRow {
     const FitLaunch &launch;
     const Team<> team;
     const uint64_t index; /* in the chunk */
     const int length, width;
     const void *const samples;
 
-    ON_GPU fit_row(const FitLaunch &launch, const FitLayout &layout, uint64_t index)
+    ON_GPU FitRow(const FitLaunch &launch, const FitLayout &layout, uint64_t index)
         : launch(launch), team(layout.team), index(index), length(layout.length), width(layout.width),
           samples(static_cast<const char *>(launch.samples) +
                   index * length * (layout.is_double ? sizeof(double) : sizeof(float)))
@@ -87,7 +86,7 @@ class Program
     double slots[COMPILED.layout.slots];
 
     template <int AT>
-    ON_GPU double result(const fit_row &row, const double *parameters, int j, double origin) const
+    ON_GPU double result(const FitRow &row, const double *parameters, int j, double origin) const
     {
         constexpr FitInstructionLayout step = COMPILED.instructions[AT];
         constexpr int A = step.from[0], B = step.from[1], C = step.from[2];
@@ -104,7 +103,7 @@ class Program
     }
 
     template <int FIRST, int END>
-    ON_GPU void run(const fit_row &row, const double *parameters, int j, double origin)
+    ON_GPU void run(const FitRow &row, const double *parameters, int j, double origin)
     {
         if constexpr (END - FIRST > 1) {
             run<FIRST, (FIRST + END) / 2>(row, parameters, j, origin);
@@ -125,13 +124,13 @@ class Program
     }
 
   public:
-    ON_GPU Program(const fit_row &row, const double *parameters)
+    ON_GPU Program(const FitRow &row, const double *parameters)
     {
         run<0, COMPILED.layout.hoisted>(row, parameters, 0, 0);
     }
 
     /* The model's value at sample j. It leaves the slopes there too. */
-    ON_GPU double evaluate(const fit_row &row, int j, double origin)
+    ON_GPU double evaluate(const FitRow &row, int j, double origin)
     {
         constexpr int VALUE = COMPILED.results.value;
         run<COMPILED.layout.hoisted, COMPILED.layout.instructions>(row, nullptr, j, origin);
@@ -165,7 +164,7 @@ class Program
         return slots[number * blockDim.x];
     }
 
-    ON_GPU double result(const rp_fit_instruction &step, const fit_row &row, const double *parameters, int j,
+    ON_GPU double result(const rp_fit_instruction &step, const FitRow &row, const double *parameters, int j,
                          double origin) const
     {
         if (step.opcode == RP_FORMULA_NUMBER)
@@ -189,7 +188,7 @@ class Program
         }
     }
 
-    ON_GPU void run(int first, int end, const fit_row &row, const double *parameters, int j,
+    ON_GPU void run(int first, int end, const FitRow &row, const double *parameters, int j,
                     double origin) const
     {
 #pragma unroll 1
@@ -200,7 +199,7 @@ class Program
     }
 
   public:
-    ON_GPU Program(const fit_row &row, const double *parameters)
+    ON_GPU Program(const FitRow &row, const double *parameters)
         : launch(row.launch),
           slots((launch.slots ? launch.slots + uint64_t(blockIdx.x) * blockDim.x * launch.layout.slots
                               : shared_slots) +
@@ -209,7 +208,7 @@ class Program
         run(0, launch.layout.hoisted, row, parameters, 0, 0);
     }
 
-    ON_GPU double evaluate(const fit_row &row, int j, double origin) const
+    ON_GPU double evaluate(const FitRow &row, int j, double origin) const
     {
         run(launch.layout.hoisted, launch.layout.instructions, row, nullptr, j, origin);
         return slot(launch.results.value);
