@@ -385,6 +385,11 @@ class Connection:
         size = math.prod(np.atleast_1d(shape).tolist()) * np.dtype(dtype).itemsize
         return np.ndarray(shape, dtype, _memory(call(c.alloc, self.handle, size), size), order=order)
 
+    def shared_copy(self, array):
+        copy = self.empty(array.shape, array.dtype, "F" if np.isfortran(array) else "C")
+        copy[...] = array
+        return copy
+
     def free(self, array):
         free(self.handle, array.ctypes.data)
 

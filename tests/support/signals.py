@@ -34,6 +34,10 @@ def noise(shape, dtype="f4", seed=0):
     return random.standard_normal(shape).astype(dtype)
 
 
+def wrapped(phases, dtype="f4"):
+    return np.angle(np.exp(1j * phases)).astype(dtype)
+
+
 def fringe_delays(rows, length, seed=0):
     return np.random.default_rng(seed).uniform(0.2, 0.8, rows) * length
 

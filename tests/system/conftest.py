@@ -108,6 +108,19 @@ def read(run, tmp_path):
 
 
 @pytest.fixture
+def refused(run, tmp_path):
+    """The one line with which `rowpipe run` refuses a file of the test's folder."""
+
+    def refused(name, *flags):
+        done = run(COPY, name, "-o", "never.npy", *flags)
+        assert done.returncode == 2 and done.stderr.count("\n") == 1, done.stderr
+        assert not (tmp_path / "never.npy").exists()
+        return done.stderr
+
+    return refused
+
+
+@pytest.fixture
 def fake_daemon(runtime_dir):
     """A socket on which the test plays the daemon."""
     with contextlib.ExitStack() as stack:

@@ -2,11 +2,7 @@ import numpy as np
 import pytest
 
 from support.cases import check
-from support.signals import noise, spectra
-
-
-def wrapped(phases, dtype):
-    return np.angle(np.exp(1j * phases)).astype(dtype)
+from support.signals import noise, spectra, wrapped
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

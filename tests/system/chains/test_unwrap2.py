@@ -3,14 +3,10 @@ import pytest
 
 from support.cases import check
 from support.library import RowpipeError
-from support.signals import noise
+from support.signals import noise, wrapped
 
 TAU = 2 * np.pi
 EITHER_PRECISION = pytest.mark.parametrize("dtype", ["f4", "f8"])
-
-
-def wrapped(phases, dtype="f4"):
-    return np.angle(np.exp(1j * phases)).astype(dtype)
 
 
 def hill(height, width):

@@ -8,15 +8,10 @@ import pytest
 import tifffile
 from PIL import Image
 
-from support.files import Files, read_with_notes, samples
+from support.files import read_with_notes, samples
 
 STACK = samples((6, 37, 50))
 BYTES = samples((3, 37, 50, 4), "u1")
-
-
-@pytest.fixture
-def files(rowpipe, daemon, tmp_path):
-    return Files(rowpipe, daemon, tmp_path)
 
 
 @pytest.fixture

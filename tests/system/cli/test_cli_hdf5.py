@@ -23,17 +23,6 @@ ROWS = np.arange(24, dtype="f4").reshape(4, 6)
 
 
 @pytest.fixture
-def refused(run, tmp_path):
-    def refused(name, *flags):
-        done = run(COPY, name, "-o", "never.npy", *flags)
-        assert done.returncode == 2 and done.stderr.count("\n") == 1, done.stderr
-        assert not (tmp_path / "never.npy").exists()
-        return done.stderr
-
-    return refused
-
-
-@pytest.fixture
 def save(tmp_path):
     def save(data=None, **options):
         with h5py.File(tmp_path / "in.h5", "w") as file:

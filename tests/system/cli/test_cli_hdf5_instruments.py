@@ -15,16 +15,6 @@ STACK = numbered((12, 5, 7))
 
 
 @pytest.fixture
-def refused(run):
-    def refused(name):
-        done = run(COPY, name, "-o", "never.npy")
-        assert done.returncode == 2 and done.stderr.count("\n") == 1, done.stderr
-        return done.stderr
-
-    return refused
-
-
-@pytest.fixture
 def listing(rowpipe, tmp_path):
     def listing(name):
         arrays = json.loads(rowpipe("info", "--json", tmp_path / name).stdout)["arrays"]

@@ -10,14 +10,9 @@ import scipy.io
 import soundfile
 import tifffile
 
-from support.files import Files, assert_same, npy, numbered
+from support.files import assert_same, npy, numbered
 
 STACK = numbered((7, 30, 1100), "u2")  # a frame is past the longest gap that is read through, and so are 2 lines
-
-
-@pytest.fixture
-def files(rowpipe, daemon, tmp_path):
-    return Files(rowpipe, daemon, tmp_path)
 
 
 def part_of(array, index):

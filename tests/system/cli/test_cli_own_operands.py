@@ -12,11 +12,6 @@ from support.files import Files, assert_same, numbered
 DATA, DARK, GAIN = numbered((4, 6, 10)), numbered((10,)) * 3, numbered((4, 6, 10)) % 5
 
 
-@pytest.fixture
-def files(rowpipe, daemon, tmp_path):
-    return Files(rowpipe, daemon, tmp_path)
-
-
 def save(path, **arrays):
     if path.suffix == ".h5":
         with h5py.File(path, "w") as file:

@@ -21,12 +21,6 @@ def volume(pipe):
     return pipe.run(CHAIN, VIEWS).data
 
 
-def in_shared_memory(pipe, array):
-    shared = pipe.empty(array.shape, array.dtype, "F" if np.isfortran(array) else "C")
-    shared[...] = array
-    return shared
-
-
 @pytest.mark.engine
 @pytest.mark.parametrize("chunk_rows", [0, 1, 7, 63])
 def test_the_bits_do_not_depend_on_the_chunks(pipe, volume, chunk_rows):
@@ -36,7 +30,7 @@ def test_the_bits_do_not_depend_on_the_chunks(pipe, volume, chunk_rows):
 def test_views_along_any_axis_in_either_order(pipe, volume):
     for places, order in itertools.product(itertools.permutations(range(3)), "CF"):
         array = np.asarray(np.moveaxis(VIEWS, range(3), places), order=order)
-        for given in array, in_shared_memory(pipe, array):
+        for given in array, pipe.shared_copy(array):
             result = pipe.run(CHAIN, given, places[1:], out=pipe.empty(volume.shape, "f4"))
             assert result.axes == (1, 2)
             assert np.array_equal(result.data, volume), (places, order)
@@ -104,13 +98,13 @@ def test_earlier_steps_have_their_halos_and_streamed_operands(pipe):
 def test_angles_are_read_in_double_wherever_they_lie(pipe, volume):
     angles, chain = np.arange(150) * 1.2 + 360e4, f"{CHAIN} angles=@angles"
     pipe.keep("angles", angles)
-    for operands in {}, {"angles": angles}, {"angles": in_shared_memory(pipe, angles)}:
+    for operands in {}, {"angles": angles}, {"angles": pipe.shared_copy(angles)}:
         np.testing.assert_allclose(pipe.run(chain, VIEWS, operands=operands).data, volume, atol=1e-5)
 
 
 def test_it_cannot_run_in_place(cpu_pipe):
     cube = noise((24, 24, 24)).copy()
-    for array in cube, in_shared_memory(cpu_pipe, cube):
+    for array in cube, cpu_pipe.shared_copy(cube):
         with pytest.raises(RowpipeError, match="overlaps the input"):
             cpu_pipe.run(CHAIN, array, out=array)
         assert np.array_equal(array, cube)

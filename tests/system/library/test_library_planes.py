@@ -26,16 +26,10 @@ pytestmark = pytest.mark.engine
 ARRAY = whole_numbers(SHAPE)
 
 
-def shared_copy(pipe, array):
-    copy = pipe.empty(array.shape, array.dtype, "F" if np.isfortran(array) else "C")
-    copy[...] = array
-    return copy
-
-
 @pytest.mark.parametrize(("axes", "order"), LAYOUTS)
 def test_any_two_axes(cpu_pipe, axes, order):
     array = np.asarray(ARRAY, order=order)
-    shared = shared_copy(cpu_pipe, array)
+    shared = cpu_pipe.shared_copy(array)
     for job in PLANE_JOBS + ORDERED_JOBS:
         for given, chunk_rows, operand_order in (array, 0, "C"), (array, 5, "F"), (shared, 5, order):
             operands = job.operands(SHAPE, axes, operand_order)
@@ -46,7 +40,7 @@ def test_any_two_axes(cpu_pipe, axes, order):
 
 @pytest.mark.parametrize(("axes", "order"), [((1, 2), "C"), ((2, 1), "F"), ((3, 0), "C"), ((0, 2), "F")])
 def test_results_in_shared_memory_and_in_place(cpu_pipe, axes, order):
-    array = shared_copy(cpu_pipe, np.asarray(ARRAY, order=order))
+    array = cpu_pipe.shared_copy(np.asarray(ARRAY, order=order))
     for job in TRANSPOSE, TO_ROWS, TOTAL:
         out = cpu_pipe.empty(job.expected(ARRAY, axes).shape, "f4", "C" if job.is_total else order)
         cpu_pipe.run(job.chain, array, axes, out=out)
@@ -57,9 +51,9 @@ def test_results_in_shared_memory_and_in_place(cpu_pipe, axes, order):
 
 @pytest.mark.parametrize(("axes", "order"), [((2, 3), "C"), ((2, 1), "C"), ((0, 1), "F"), ((3, 0), "C")])
 def test_every_device_reads_and_writes_planes_where_they_lie(pipe, axes, order):
-    array = shared_copy(pipe, np.asarray(ARRAY, order=order))
+    array = pipe.shared_copy(np.asarray(ARRAY, order=order))
     for job in PLANE_JOBS + ORDERED_JOBS:
-        operands = {name: shared_copy(pipe, each) for name, each in job.operands(SHAPE, axes, order).items()}
+        operands = {name: pipe.shared_copy(each) for name, each in job.operands(SHAPE, axes, order).items()}
         out = pipe.empty(job.expected(ARRAY, axes).shape, "f4", "C" if job.is_total else order)
         pipe.run(job.chain, array, axes, out=out, chunk_rows=7, operands=operands)
         job.check(out, ARRAY, axes)
@@ -93,8 +87,8 @@ def test_rows_become_planes(cpu_pipe, axis, order):
 @pytest.mark.parametrize("chunk_rows", [0, 5])
 def test_a_chain_that_needs_planes_takes_the_last_two_axes(cpu_pipe, order, chunk_rows):
     array, failed = np.asarray(ARRAY, order=order), cpu_pipe.report().jobs_failed
-    operand = shared_copy(cpu_pipe, whole_numbers(SHAPE, "C"))
-    for given in array, shared_copy(cpu_pipe, array):
+    operand = cpu_pipe.shared_copy(whole_numbers(SHAPE, "C"))
+    for given in array, cpu_pipe.shared_copy(array):
         result = cpu_pipe.run("transpose", given, chunk_rows=chunk_rows)
         assert np.array_equal(result.data, ARRAY.swapaxes(2, 3))
         assert result.input_axes == (2, 3)

@@ -14,12 +14,6 @@ NOISE = np.random.default_rng(0).normal(size=(5, 32, 7))
 TONE = np.cos(np.pi / 2 * np.arange(32))
 
 
-@pytest.fixture(scope="module")
-def pipe(daemon):
-    with rowpipe.connect(daemon.address) as connected:
-        yield connected
-
-
 def assert_close(values, expected):
     assert values.shape == np.shape(expected)
     np.testing.assert_allclose(values, expected, rtol=1e-10, atol=1e-10, equal_nan=False)

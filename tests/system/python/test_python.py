@@ -31,12 +31,6 @@ def no_daemon_of_the_users(monkeypatch, runtime_dir):
     monkeypatch.delenv("ROWPIPE_ADDRESS", raising=False)
 
 
-@pytest.fixture
-def pipe(daemon):
-    with rowpipe.connect(daemon.address) as connected:
-        yield connected
-
-
 @pytest.fixture(params=["copied", "pooled", "streamed"])
 def route(request, monkeypatch):
     """Sends small arrays the way that arrays of each size go."""

@@ -15,12 +15,6 @@ VIEWS = noise((70, 20, 24))
 
 
 @pytest.fixture
-def pipe(daemon):
-    with rowpipe.connect(daemon.address) as connected:
-        yield connected
-
-
-@pytest.fixture
 def volume(pipe):
     return np.array(pipe.run(CHAIN, VIEWS))
 

@@ -26,12 +26,6 @@ ARRAY = whole_numbers(SHAPE)
 ALL_AXES = [axes for axes, order in LAYOUTS if order == "C"]
 
 
-@pytest.fixture
-def pipe(daemon):
-    with rowpipe.connect(daemon.address) as connected:
-        yield connected
-
-
 def layouts_of(array):
     yield array
     yield np.asfortranarray(array)
