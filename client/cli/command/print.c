@@ -89,6 +89,11 @@ void print_paragraph(FILE *stream, int indent, const char *text)
     }
 }
 
+double without_nan_sign(double number)
+{
+    return isnan(number) ? NAN : number;
+}
+
 void print_notes(const struct rp_notes *notes)
 {
     for (size_t each = 0; each < notes->count; each++)

@@ -18,6 +18,9 @@ void print_progress_end(void);
 /* As print_line, for a paragraph, which is indented and broken between words. */
 void print_paragraph(FILE *stream, int indent, const char *text);
 
+/* For printing. That sign means nothing, and differs between devices. */
+double without_nan_sign(double number);
+
 /* On standard error. */
 void print_notes(const struct rp_notes *notes);
 

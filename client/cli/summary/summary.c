@@ -174,12 +174,6 @@ static double mean_of(const struct statistics *tally)
     return tally->numbers ? (double)(tally->sum / tally->numbers) : NAN;
 }
 
-/* A NaN's sign means nothing. */
-static double plain(double number)
-{
-    return isnan(number) ? NAN : number;
-}
-
 /* The column count, if there is no such column. */
 static size_t converged_column(const rowpipe_result *result)
 {
@@ -215,7 +209,8 @@ void summary_print(const struct summary *summary, FILE *stream)
     for (size_t each = 0; each < summary->tally_count; each++) {
         const struct statistics *tally = &summary->tallies[each];
         print_line(stream, "%-*s %13.6g %13.6g %13.6g %13.6g %10" PRIu64, width, name_of(summary, each).text,
-                   tally->minimum, plain(tally->median), tally->maximum, plain(mean_of(tally)), tally->nans);
+                   tally->minimum, without_nan_sign(tally->median), tally->maximum,
+                   without_nan_sign(mean_of(tally)), tally->nans);
     }
 }
 

@@ -77,18 +77,12 @@ static unsigned last_axis(const rowpipe_array *array)
     return array->rank ? array->rank - 1 : 0;
 }
 
-/* A NaN's sign means nothing, and differs between devices. */
-static double plain(double number)
-{
-    return isnan(number) ? NAN : number;
-}
-
 static void write_cell(const struct values *values, struct value value, char cell[CELL_SIZE])
 {
     const int digits = is_double(values) ? 16 : 7;
-    snprintf(cell, CELL_SIZE, "%.*g", digits, plain(value.real));
+    snprintf(cell, CELL_SIZE, "%.*g", digits, without_nan_sign(value.real));
     if (is_complex(values))
-        rp_append(cell, CELL_SIZE, "%+.*gj", digits, plain(value.imaginary));
+        rp_append(cell, CELL_SIZE, "%+.*gj", digits, without_nan_sign(value.imaginary));
 }
 
 void values_print(const struct values *values, FILE *stream)
