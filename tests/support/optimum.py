@@ -26,12 +26,12 @@ class Optimum:
 def slopes_of(function, p, size):
     """By central differences. A parameter near 0 gets a step that still shows in values of this size."""
     steps = 1e-6 * np.where(p != 0, np.abs(p), 1)
-    for _ in range(8):
+    for _ in range(10):
         above, below = np.split(function(p + np.vstack([np.diag(steps), -np.diag(steps)])), 2)
         slopes, lost = (above - below) / (2 * steps[:, None]), np.abs(above - below).max(1) < 1e-9 * size
         if not lost.any():
             break
-        steps = np.where(lost, 100 * steps, steps)
+        steps = np.where(lost, np.maximum(100 * steps, 1e-20), steps)
     return slopes
 
 

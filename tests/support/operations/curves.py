@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from support.allowance import norm, with_wraps_tied
+from support.allowance import any_of, norm, with_wraps_tied
 from support.curve_models import MODELS, tidy
 from support.draft import REAL_DTYPES
 from support.formula import evaluate, names_in
@@ -17,6 +17,7 @@ SHARE_OF_ERROR = 1 / 20  # by which a parameter may miss
 ERRORS_AGREE = 0.02
 RMS_AGREES = {"gauss": 1e-3, "poisson": 0.02}  # only least squares leaves it level at the optimum
 ROUNDINGS = 4
+NEAR_ZERO = 1e-14  # on a row of zeros, the reference stops about so far from them
 MOST_DRAWN_FITS = 12  # since SciPy takes them one by one
 
 
@@ -38,8 +39,8 @@ def start_and_bounds(setting):
     return float(start) if start else None, float(low or "-inf"), float(high or "inf")
 
 
-def fit_items(data, spread, model, operands, /, x, y=0.0, weights=1.0, noise="gauss", limit=None, curve="no", **given):
-    """`data` has a row for each fit, and `spread` gives any operand that shape. `limit` is for devices alone."""
+def fit_items(data, spread, model, operands, x, y, weights, noise, curve, given):
+    """`data` has a row for each fit, and `spread` gives any operand that shape. `given` has starts and bounds."""
     built_in = MODELS.get(model)
     formula = built_in.formula if built_in else model
     names = built_in.names if built_in else [name for name in names_in(model) if name not in ("x", "y")]
@@ -87,27 +88,31 @@ def in_place_of(r, fitted):
     """A curve has the shape and the coordinates of what it was fitted to."""
     if fitted.names:
         return fitted
-    places = {name: getattr(r, name) for name in ("start", "step", "height", "down_start", "down_step")}
-    return replace(fitted, data=fitted.data.reshape(r.data.shape), **places)
+    form = {name: getattr(r, name) for name in ("start", "step", "height", "down_start", "down_step")}
+    return replace(fitted, data=fitted.data.reshape(r.data.shape), **form)
 
 
-def coordinates(r, x):
-    return {"coord": r.coords, "index": np.arange(float(r.width))}[x] if isinstance(x, str) else x
+def places(choice, coords, index):
+    return {"coord": coords, "index": index}[choice] if isinstance(choice, str) else choice
 
 
-def fit(r, model, /, *operands, x="coord", **settings):
+def fit(r, model, /, *operands, x="coord", weights=1.0, noise="gauss", limit=None, curve="no", **given):
+    """`limit` is for devices alone."""
+
     def spread(value):
         return np.broadcast_to(value, r.data.shape)
 
-    return in_place_of(r, fit_items(r.data, spread, model, operands, x=coordinates(r, x), **settings))
+    x = places(x, r.coords, np.arange(float(r.width)))
+    return in_place_of(r, fit_items(r.data, spread, model, operands, x, 0.0, weights, noise, curve, given))
 
 
-def fit2(r, model, /, *operands, x="coord", **settings):
+def fit2(r, model, /, *operands, x="coord", y="coord", weights=1.0, noise="gauss", limit=None, curve="no", **given):
     def spread(value):
         return by_plane(r, np.broadcast_to(value, r.data.shape))
 
-    places = {"x": coordinates(r, x), "y": r.row_coords[:, None]}
-    return in_place_of(r, fit_items(spread(r.data), spread, model, operands, **places, **settings))
+    x = places(x, r.coords, np.arange(float(r.width)))
+    y = places(y, r.row_coords[:, None], np.arange(float(len(r.data)))[:, None] % r.height)
+    return in_place_of(r, fit_items(spread(r.data), spread, model, operands, x, y, weights, noise, curve, given))
 
 
 def judge_curve_fit(allowance, step):
@@ -115,7 +120,7 @@ def judge_curve_fit(allowance, step):
     rows, fitted, precision = step.before, step.after, allowance.precision
     allowance, flags = with_wraps_tied(allowance, rows), {}
     error = allowance.whole + norm(np.broadcast_to(allowance.each, rows.data.shape))
-    error = np.maximum(error, precision.relative * norm(rows.data))
+    error = np.maximum(error, np.where(any_of(rows.data), precision.relative * norm(rows.data), NEAR_ZERO))
     if step.name == "fit2":
         error, flags = norm(by_plane(rows, error)), flags_of_planes(allowance, rows, fitted.height or 1)
     each = (fitted.tolerance + error * fitted.sensitivity).reshape(fitted.data.shape)

@@ -160,9 +160,10 @@ def test_a_parameter_keeps_to_its_bounds_exactly(pipe):
     assert fits[:, 7].tolist() == [0, 0] and fits[:, -1].all()
 
 
-def test_a_start_chooses_among_peaks(pipe):
+def test_a_start_or_bounds_choose_among_peaks(pipe):
     row = MODELS["gauss"].curves(np.array([[30, 20, 3, 0], [12, 70, 3, 0.0]])).sum(0)
     assert pipe.run("fit gauss | pick center", row).data == pytest.approx(20, abs=0.1)
+    assert pipe.run("fit gauss center=55:85 | pick center", row).data == pytest.approx(70, abs=0.1)
     assert pipe.run("fit gauss center=69 sigma=3 amplitude=10 offset=0 | pick center", row).data == pytest.approx(
         70, abs=0.1
     )
@@ -187,6 +188,13 @@ def test_a_mask_on_a_plane_and_a_formula_in_x_and_y(pipe):
     planes = np.where(mask, counts_of("spot", 2), np.nan)
     ellipse = "a*exp(-((x - u)/wide)^2 - ((y - v)/tall)^2) + c a=200 u=5 v=18 wide=2 tall=4"
     check(pipe, f"coords start=10,0 step=2,1 | fit2 {ellipse} weights=@m", planes, (1, 2), operands={"m": mask})
+
+
+def test_a_planes_samples_may_lie_anywhere(pipe):
+    y, x = np.indices((9, 11))
+    operands = {"x": x + y / 10, "y": 5 - y + x / 20}
+    check(pipe, "fit2 spot x=@x y=@y", counts_of("spot", 2), (1, 2), operands=operands)
+    check(pipe, "coords step=2,3 | fit2 spot x=index y=index", counts_of("spot", 2), (1, 2))
 
 
 @pytest.mark.parametrize(

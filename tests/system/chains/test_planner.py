@@ -371,8 +371,9 @@ def test_the_catalogue_and_the_tests_entries_agree(planner):
         assert TAKES[operation.takes] == (entry.takes, entry.by_element), operation.name
         assert entry.needs_planes == operation.takes.endswith("planes"), operation.name
         options = [word.lstrip("[").split("=")[0] for word in words if "=" in word]
-        parameters = inspect.getfullargspec(OPERATIONS[entry.both_ways or entry.name].reference).args[1:]
-        assert parameters[len(words) - len(options) :] == options, operation.name
+        signature = inspect.getfullargspec(OPERATIONS[entry.both_ways or entry.name].reference)
+        any_name = ["NAME"] * bool(signature.varkw)  # as a fit's parameters have
+        assert any_name + signature.args[1 + len(words) - len(options) :] + signature.kwonlyargs == options, entry.name
 
 
 def test_the_manual_has_every_operation(planner):
