@@ -281,6 +281,7 @@ def test_presets_stand_for_steps_and_hide_operations(start_daemon):
             "line": "window hann | rfft | power",
             "spectrum": "dc | rfft | abs",
             "height": "burst | pick position",
+            "ct": "absorb @flats dark=@darks | rings | fbp angles=@angles",
             "before": "rfft | abs",
             "rfft": "window hann | rfft",
         }
