@@ -65,7 +65,8 @@ def body(page: str, rowpipe: str, rowpiped: str) -> str:
     match page:
         case "rowpipe.1":
             synopsis = "# SYNOPSIS\n\n**rowpipe** *COMMAND* [*ARGUMENT*]...\n\n"
-            return synopsis + doc("cli.md", "DESCRIPTION") + doc("files.md", "FILE FORMATS") + commands(rowpipe)
+            files = doc("files.md", "FILES") + doc("formats.md", "FILE FORMATS")
+            return synopsis + doc("cli.md", "DESCRIPTION") + files + commands(rowpipe)
         case "rowpiped.8":
             options = "# OPTIONS\n\n" + verbatim(output_of(rowpiped, "--help"))
             service = doc("operations.md", "AS A SERVICE") + doc("http.md", "HTTP")
@@ -73,7 +74,8 @@ def body(page: str, rowpipe: str, rowpiped: str) -> str:
         case "rowpiped.ini.5":
             return settings()
         case "rowpipe-chains.7":
-            return doc("chains.md", "DESCRIPTION") + doc("fits.md", "FITS")
+            details = doc("steps.md", "STEPS IN DETAIL") + doc("accuracy.md", "ACCURACY")
+            return doc("chains.md", "DESCRIPTION") + details + doc("fits.md", "FITS")
         case "rowpipe-tomography.7":
             return doc("tomography.md", "DESCRIPTION")
         case _:

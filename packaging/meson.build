@@ -5,9 +5,9 @@ if not lowdown.found() or get_option('b_sanitize') != 'none'
 endif
 
 foreach page, sources : {
-  'rowpipe.1': files('../docs/cli.md', '../docs/files.md'),
+  'rowpipe.1': files('../docs/cli.md', '../docs/files.md', '../docs/formats.md'),
   'rowpiped.ini.5': files('../config/rowpiped.ini'),
-  'rowpipe-chains.7': files('../docs/chains.md', '../docs/fits.md'),
+  'rowpipe-chains.7': files('../docs/chains.md', '../docs/steps.md', '../docs/accuracy.md', '../docs/fits.md'),
   'rowpipe-cookbook.7': files('../docs/cookbook.md'),
   'rowpipe-tomography.7': files('../docs/tomography.md'),
   'rowpiped.8': files('../docs/configuration.md', '../docs/operations.md', '../docs/http.md'),

@@ -1,4 +1,4 @@
-"""Judges the result of any chain against the reference, by the accuracy that docs/chains.md promises.
+"""Judges the result of any chain against the reference, by the accuracy that docs/accuracy.md promises.
 
 Expected("dc | rfft | slice 30:40 | phasefit", stack, axis=0).check(result)
 """

@@ -1,4 +1,4 @@
-"""How far a result may lie from the reference: the accuracy table of docs/chains.md, carried down a chain.
+"""How far a result may lie from the reference: the table of docs/accuracy.md, carried down a chain.
 
 Each operation's entry has a `judge`, which turns the allowance on its input into the allowance on its output. The
 general ones, `judge_by_norm` and `judge_by_element`, are here, with the parts that the others are made of.

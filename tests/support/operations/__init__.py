@@ -1,6 +1,6 @@
 """Every operation's entry: what it means in float64 NumPy, how its result is judged, and how it is drawn.
 
-Where docs/chains.md differs from an entry's reference, the reference is right.
+Where the manual differs from an entry's reference, the reference is right.
 """
 
 from support.operations import (
