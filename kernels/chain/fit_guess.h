@@ -58,7 +58,7 @@ FIT_INLINE vec rp_fit_falloff(vec t, vec rate)
 }
 
 /* A bump at (x, y) with this sigma, or a decay from x with this tau. */
-FIT_INLINE struct rp_fit_guess rp_fit_try_shape(const struct fit_row *row, const struct rp_fit_survey *survey,
+FIT_INLINE struct rp_fit_guess rp_fit_try_shape(const fit_row *row, const struct rp_fit_survey *survey,
                                                 int model, vec x, vec y, vec size)
 {
     const vec rate = model == RP_FIT_DECAY ? 1 / size : 0.5 / (size * size);
@@ -86,7 +86,7 @@ FIT_INLINE struct rp_fit_guess rp_fit_try_shape(const struct fit_row *row, const
 }
 
 /* The best of the sizes from about a sample to about the whole extent. */
-FIT_INLINE struct rp_fit_guess rp_fit_try_sizes(const struct fit_row *row, const struct rp_fit_survey *survey,
+FIT_INLINE struct rp_fit_guess rp_fit_try_sizes(const fit_row *row, const struct rp_fit_survey *survey,
                                                 int model, vec x, vec y, vec extent)
 {
     const bool is_decay = model == RP_FIT_DECAY;
@@ -103,7 +103,7 @@ FIT_INLINE struct rp_fit_guess rp_fit_try_sizes(const struct fit_row *row, const
 }
 
 /* A sample's height above the mean; 0 if it does not count, or lies beyond the row. */
-FIT_INLINE vec rp_fit_height(const struct fit_row *row, int j, vec mean)
+FIT_INLINE vec rp_fit_height(const fit_row *row, int j, vec mean)
 {
     return j < 0 || j >= row->length ? splat(0)
                                      : choose(fit_weight(row, j) > 0, fit_sample(row, j) - mean, splat(0));
@@ -122,10 +122,9 @@ FIT_INLINE void rp_fit_climb(struct rp_fit_summit *summit, mask may, vec height,
 }
 
 /* Of the team's summits, the highest. */
-FIT_INLINE struct rp_fit_guess rp_fit_try_summit(const struct fit_row *row,
-                                                 const struct rp_fit_survey *survey, int model,
-                                                 const struct rp_fit_hints *hints, struct rp_fit_summit own,
-                                                 vec extent)
+FIT_INLINE struct rp_fit_guess rp_fit_try_summit(const fit_row *row, const struct rp_fit_survey *survey,
+                                                 int model, const struct rp_fit_hints *hints,
+                                                 struct rp_fit_summit own, vec extent)
 {
     const mask is_highest = own.height == fit_most(row, own.height);
     const vec nowhere = splat(-FIT_HUGE), x = fit_most(row, choose(is_highest, own.x, nowhere));
@@ -135,7 +134,7 @@ FIT_INLINE struct rp_fit_guess rp_fit_try_summit(const struct fit_row *row,
 }
 
 /* A peak at the highest of the smoothed samples, and a dip at the lowest. */
-FIT_INLINE void rp_fit_guess_bumps(const struct fit_row *row, const struct rp_fit_survey *survey, int model,
+FIT_INLINE void rp_fit_guess_bumps(const fit_row *row, const struct rp_fit_survey *survey, int model,
                                    const struct rp_fit_hints *hints, struct rp_fit_guess *peak,
                                    struct rp_fit_guess *dip)
 {
@@ -161,7 +160,7 @@ FIT_INLINE void rp_fit_guess_bumps(const struct fit_row *row, const struct rp_fi
 }
 
 /* A decay from the smallest x, and a growth towards the largest. */
-FIT_INLINE void rp_fit_guess_decays(const struct fit_row *row, const struct rp_fit_survey *survey,
+FIT_INLINE void rp_fit_guess_decays(const fit_row *row, const struct rp_fit_survey *survey,
                                     struct rp_fit_guess *decay, struct rp_fit_guess *growth)
 {
     const struct rp_fit_extent x = rp_fit_extent_of(row, row->length, false);
@@ -171,16 +170,15 @@ FIT_INLINE void rp_fit_guess_decays(const struct fit_row *row, const struct rp_f
 }
 
 /* Sample j's angle from `origin`, for a tone of this frequency. It is 0 if the sample does not count. */
-FIT_INLINE vec rp_fit_angle(const struct fit_row *row, int j, vec origin, vec freq)
+FIT_INLINE vec rp_fit_angle(const fit_row *row, int j, vec origin, vec freq)
 {
     const vec turns = choose(fit_weight(row, j) > 0, (fit_x(row, j) - origin) * freq, splat(0));
     return FIT_TURN * (turns - nearest(turns));
 }
 
 /* Climbs the periodogram of the samples before `end`, at `count` frequencies from the first. */
-FIT_INLINE void rp_fit_scan_tones(const struct fit_row *row, int end, vec mean, vec origin, vec first,
-                                  vec spacing, int count, struct rp_fit_extent band,
-                                  struct rp_fit_summit *top)
+FIT_INLINE void rp_fit_scan_tones(const fit_row *row, int end, vec mean, vec origin, vec first, vec spacing,
+                                  int count, struct rp_fit_extent band, struct rp_fit_summit *top)
 {
     for (int done = 0; done < count; done += FIT_TONES_AT_ONCE) {
         const vec lowest = first + spacing * (double)done;
@@ -211,7 +209,7 @@ FIT_INLINE void rp_fit_scan_tones(const struct fit_row *row, int end, vec mean, 
 
 /* The strongest frequency in the band, to half a cycle in the row. Each time that the samples grow fourfold,
  * it looks around the best so far, and at the tones that were too slow to show before. */
-FIT_INLINE vec rp_fit_find_tone(const struct fit_row *row, vec mean, struct rp_fit_extent band)
+FIT_INLINE vec rp_fit_find_tone(const fit_row *row, vec mean, struct rp_fit_extent band)
 {
     struct rp_fit_summit top = {splat(0), band.least, band.least};
     for (int before = 0; before < row->length;) {
@@ -228,7 +226,7 @@ FIT_INLINE vec rp_fit_find_tone(const struct fit_row *row, vec mean, struct rp_f
 }
 
 /* A tone of this frequency. Its phase is that at `origin`. */
-FIT_INLINE struct rp_fit_guess rp_fit_try_tone(const struct fit_row *row, const struct rp_fit_survey *survey,
+FIT_INLINE struct rp_fit_guess rp_fit_try_tone(const fit_row *row, const struct rp_fit_survey *survey,
                                                vec origin, vec freq)
 {
     vec c = splat(0), s = c, cc = c, cs = c, c_overlap = c, s_overlap = c;
@@ -260,8 +258,7 @@ FIT_INLINE struct rp_fit_guess rp_fit_try_tone(const struct fit_row *row, const 
     return tone;
 }
 
-FIT_INLINE struct rp_fit_guess rp_fit_guess_tone(const struct fit_row *row,
-                                                 const struct rp_fit_survey *survey,
+FIT_INLINE struct rp_fit_guess rp_fit_guess_tone(const fit_row *row, const struct rp_fit_survey *survey,
                                                  const struct rp_fit_hints *hints)
 {
     const struct rp_fit_extent x = rp_fit_extent_of(row, row->length, false);
@@ -297,9 +294,9 @@ FIT_INLINE void rp_fit_keep_positive(struct rp_fit_guess *guess, int model, vec 
     }
 }
 
-FIT_INLINE struct rp_fit_guesses rp_fit_guess_starts(const struct fit_row *row,
-                                                     const struct rp_fit_survey *survey, int model,
-                                                     bool is_poisson, const struct rp_fit_hints *hints)
+FIT_INLINE struct rp_fit_guesses rp_fit_guess_starts(const fit_row *row, const struct rp_fit_survey *survey,
+                                                     int model, bool is_poisson,
+                                                     const struct rp_fit_hints *hints)
 {
     struct rp_fit_guess one, other = rp_fit_no_guess();
     if (model == RP_FIT_SINE)

@@ -78,6 +78,7 @@ FIT_INLINE void rp_fit_begin(const struct rp_fit_problem *problem, struct rp_fit
     }
     search->damping = problem->model == RP_FIT_FORMULA ? 1 : 1e-3; /* a guess is near */
     search->growth = 2;
+    search->promise = 0;
     search->sums.cost = FIT_HUGE;
     search->iterations = 0;
     search->has_settled = false;

@@ -4,7 +4,7 @@
  *
  *     vec, mask, and vector.h's splat, choose, smaller, larger, absolute, square_root and nearest
  *     vector_exp, vector_log, vector_sin, vector_cos and vector_atan2
- *     struct fit_row          with `int length, width`: all its samples, and those in a row of the plane
+ *     the type fit_row        with `int length, width`: all its samples, and those in a row of the plane
  *     fit_x, fit_y(row, j)    sample j's coordinates, where a decay's x may have its origin taken off or not
  *     fit_weight(row, j)      its weight, or 0 if that is not above 0
  *     fit_sample(row, j)      its value, or 0 if its weight is
@@ -45,7 +45,7 @@ struct rp_fit_extent {
 };
 
 /* Of x, or of y, over the samples before `end`, whatever their weights. */
-FIT_INLINE struct rp_fit_extent rp_fit_extent_of(const struct fit_row *row, int end, bool is_down)
+FIT_INLINE struct rp_fit_extent rp_fit_extent_of(const fit_row *row, int end, bool is_down)
 {
     vec least = splat(FIT_HUGE), most = splat(-FIT_HUGE);
     FIT_EACH (row, j, end) {
@@ -65,7 +65,7 @@ struct rp_fit_survey {
 
 /* A row has no freedom if a sample is not finite, a count is negative, or it is flat under a built-in model.
  */
-FIT_INLINE struct rp_fit_survey rp_fit_survey_row(const struct fit_row *row, int model, bool is_poisson,
+FIT_INLINE struct rp_fit_survey rp_fit_survey_row(const fit_row *row, int model, bool is_poisson,
                                                   int free_count)
 {
     vec count = splat(0), weights = count, sum = count, energy = count;

@@ -77,10 +77,11 @@ static void fit_curves_of_part(const struct rp_step *step, struct rp_tile *tile,
 {
     const struct rp_fit *fit = step->fit;
     const size_t length = step->in.length;
+    const unsigned inputs = fit->input_count;
     wide *next = (wide *)(tile->spare + ((uintptr_t)tile->spare % sizeof(wide) != 0));
     struct rp_curve_rows rows = {step, wanted_lanes(tile, part), next, .result = next};
     next += rp_max(length, step->out.length);
-    for (unsigned i = 0; i < fit->input_count; i++) {
+    for (unsigned i = 0; i < inputs; i++) {
         rows.inputs[i] = (struct rp_wide_series){next, is_by_sample(step, i)};
         next += rows.inputs[i].pitch ? length : 1;
     }
@@ -88,7 +89,7 @@ static void fit_curves_of_part(const struct rp_step *step, struct rp_tile *tile,
 
     for (size_t j = 0; j < length; j++)
         rows.samples[j] = load_wide(tile->data, j * WIDES_PER_COLUMN + part);
-    for (unsigned i = 0; i < fit->input_count; i++) {
+    for (unsigned i = 0; i < inputs; i++) {
         const size_t count = rows.inputs[i].pitch ? length : 1;
         if (fit->inputs[i].use.source)
             lay_out_input(fit, &fit->inputs[i], tile, part, count, rows.inputs[i].values, rows.work);

@@ -23,7 +23,7 @@ static void hide_unweighted(const struct rp_curve_rows *rows)
     }
 }
 
-static void count_from_least_x(const struct rp_curve_rows *rows, const struct fit_row *row)
+static void count_from_least_x(const struct rp_curve_rows *rows, const fit_row *row)
 {
     const vec least = rp_fit_extent_of(row, row->length, false).least;
     for (int j = 0; j < row->length; j++)
@@ -44,7 +44,7 @@ static struct rp_fit_extent hint_for(const struct rp_curve_rows *rows, int i)
 }
 
 /* Each model has a loop of its own, with no tests in it. */
-static struct rp_fit_guesses guess_curves(const struct rp_curve_rows *rows, const struct fit_row *row,
+static struct rp_fit_guesses guess_curves(const struct rp_curve_rows *rows, const fit_row *row,
                                           const struct rp_fit_survey *survey)
 {
     const struct rp_fit *fit = rows->step->fit;
@@ -151,9 +151,8 @@ static void write_curves(const struct curve_solver *solver)
 void rp_fit_curves(const struct rp_curve_rows *rows)
 {
     const struct rp_fit *fit = rows->step->fit;
-    const struct fit_row row = {
-        (int)rows->step->in.length,    (int)fit->width,        rows->samples,
-        rows->inputs[RP_FIT_X].values, rows->inputs[RP_FIT_Y], rows->inputs[RP_FIT_WEIGHTS]};
+    const fit_row row = {(int)rows->step->in.length,    (int)fit->width,        rows->samples,
+                         rows->inputs[RP_FIT_X].values, rows->inputs[RP_FIT_Y], rows->inputs[RP_FIT_WEIGHTS]};
     if (fit->inputs[RP_FIT_WEIGHTS].use.source)
         hide_unweighted(rows);
     if (fit->model == RP_FIT_DECAY)

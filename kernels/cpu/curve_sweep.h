@@ -18,11 +18,11 @@
 #define fit_y(row, j) (row)->y.values[(size_t)(j) * (row)->y.pitch]
 #define fit_weight(row, j) (row)->weights.values[(size_t)(j) * (row)->weights.pitch]
 
-struct fit_row {
+typedef struct {
     int length, width;
     const vec *samples, *x;
     struct rp_wide_series y, weights;
-};
+} fit_row;
 
 #include "kernels/chain/fit_samples.h"
 
