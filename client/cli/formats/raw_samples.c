@@ -5,6 +5,7 @@
 
 #include "client/cli/array/api_types.h"
 #include "client/cli/array/flat.h"
+#include "client/cli/formats/registry.h"
 #include "common/text.h"
 #include "common/util.h"
 
@@ -56,6 +57,14 @@ static unsigned stored_size(enum rp_type type, struct raw_encoding encoding)
 uint64_t raw_bytes(const rowpipe_array *array, struct raw_encoding encoding)
 {
     return rowpipe_array_bytes(array) / rp_type_size(type_of(array)) * stored_size(type_of(array), encoding);
+}
+
+bool raw_check_bare(const struct source *source, const char *words, struct rp_error *error)
+{
+    const struct format *format = format_to_read(source);
+    return !format || format->is_text ||
+           rp_fail(error, RP_INVALID, "%s is %s, not raw data; leave out %s", source->file.name, format->name,
+                   words);
 }
 
 #define WIDEN(Part, Real)                                              \
@@ -161,18 +170,36 @@ bool raw_begin_reading(struct reader *reader, struct raw_encoding encoding, stru
 
 /* ---- As it comes ---- */
 
+/* Fewer first bytes than these may match a format's by chance. */
+enum { TELLING_BYTES = 8 };
+
+struct endless_reader {
+    struct raw_encoding encoding;
+    const char *words;
+};
+
+/* A pipe's first bytes were not waited for when it was opened, so they are checked here. */
+static bool read_stored(struct reader *reader, void *data, size_t size, size_t *got, struct rp_error *error)
+{
+    const struct endless_reader *endless = reader->state;
+    struct source *source = &reader->source;
+    const bool is_first = source->is_pipe && !source->position;
+    return source_read_some(source, data, size, got, error) &&
+           (!is_first || source->head_size < TELLING_BYTES || raw_check_bare(source, endless->words, error));
+}
+
 static bool read_some(struct reader *reader, void *data, size_t size, size_t *got, struct rp_error *error)
 {
-    const struct raw_encoding encoding = *(const struct raw_encoding *)reader->state;
+    const struct raw_encoding encoding = ((const struct endless_reader *)reader->state)->encoding;
     struct source *source = &reader->source;
-    if (!encoding.part_type && !encoding.big_endian)
-        return source_read_some(source, data, size, got, error);
+    if (reader->follows_source)
+        return read_stored(reader, data, size, got, error);
 
     const enum rp_type type = type_of(&reader->array);
     const size_t sample_size = stored_size(type, encoding), growth = rp_type_size(type) / sample_size;
     _Alignas(double) char stored[BATCH_BYTES];
     size_t some, rest;
-    if (!source_read_some(source, stored, rp_min(sizeof stored, size / growth), &some, error) ||
+    if (!read_stored(reader, stored, rp_min(sizeof stored, size / growth), &some, error) ||
         !source_read(source, stored + some, rp_round_up(some, sample_size) - some, &rest, error))
         return false;
     /* A last sample that is cut off stays so, and is reported as for any other type. */
@@ -183,12 +210,14 @@ static bool read_some(struct reader *reader, void *data, size_t size, size_t *go
     return true;
 }
 
-bool raw_begin_endless(struct reader *reader, struct raw_encoding encoding, struct rp_error *error)
+bool raw_begin_endless(struct reader *reader, struct raw_encoding encoding, const char *words,
+                       struct rp_error *error)
 {
-    struct raw_encoding *kept = reader->state = malloc(sizeof *kept);
-    if (!kept)
+    struct endless_reader *endless = reader->state = malloc(sizeof *endless);
+    if (!endless)
         return rp_out_of_memory(error);
-    *kept = encoding;
+    *endless = (struct endless_reader){encoding, words};
+    reader->follows_source = !encoding.part_type && !encoding.big_endian;
     reader->release = free;
     reader->read_some = read_some;
     return true;

@@ -15,6 +15,11 @@ bool raw_type_parse(const char *name, enum rp_type *type, struct raw_encoding *e
 
 uint64_t raw_bytes(const rowpipe_array *array, struct raw_encoding encoding);
 
+/* Fails if the source begins as a file of some format does. `words` are what the user typed to call it raw.
+ */
+bool raw_check_bare(const struct source *source, const char *words, struct rp_error *error);
+
 /* The reader's array is set, and its source has been read up to the first sample. */
 bool raw_begin_reading(struct reader *reader, struct raw_encoding encoding, struct rp_error *error);
-bool raw_begin_endless(struct reader *reader, struct raw_encoding encoding, struct rp_error *error);
+bool raw_begin_endless(struct reader *reader, struct raw_encoding encoding, const char *words,
+                       struct rp_error *error);

@@ -64,11 +64,9 @@ static bool find_format(struct reader *reader, const struct input_spec *input, s
     if (!source_unwrap(source, error))
         return false;
 
-    const struct format *format = format_to_read(source);
     if (input->raw)
-        return !format || format->is_text || input->offset ||
-               rp_fail(error, RP_INVALID, "%s is %s, not raw data; leave out %s", source->file.name,
-                       format->name, input->raw_words);
+        return input->offset || raw_check_bare(source, input->raw_words, error);
+    const struct format *format = format_to_read(source);
     if (source->head_size == 0)
         return rp_fail(error, RP_INVALID, "%s is empty", source->file.name);
     if (!format)
@@ -90,8 +88,8 @@ static bool begin_raw(struct reader *reader, const struct input_spec *input, str
     if (source->position < input->offset)
         return rp_fail(error, RP_INVALID, "%s ends after %" PRIu64 " bytes, before the --offset of %" PRIu64,
                        source->file.name, source->position, input->offset);
-    return (input->raw_is_endless ? raw_begin_endless : raw_begin_reading)(reader, input->raw_encoding,
-                                                                           error);
+    return input->raw_is_endless ? raw_begin_endless(reader, input->raw_encoding, input->raw_words, error)
+                                 : raw_begin_reading(reader, input->raw_encoding, error);
 }
 
 static bool take_index(struct reader *reader, const struct choice *choice, struct rp_error *error)
