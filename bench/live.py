@@ -3,7 +3,7 @@
 import math
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -71,20 +71,33 @@ def full_rate_command(context: Context) -> Figure:
     )
 
 
-def full_rate_python(context: Context) -> Figure:
+def stream_figure(context: Context, name: str, as_items: Callable[[Array], Iterable[Array]]) -> Figure:
     workload, daemon = context.line_job.times(FULL_RATE_REPEATS), context.daemon
     chain, array = workload.expected.chain, workload.input()
     frames = array.reshape(-1, np.gcd(len(array), 1000), LENGTH)
     with rowpipe.connect(daemon.address) as pipe:
-        workload.check(np.concatenate(list(pipe.stream(chain, frames))))
+
+        def stream() -> list[rowpipe.Result]:
+            return list(pipe.stream(chain, as_items(frames)))
+
+        workload.check(np.concatenate(stream()))
         workload.check(pipe.run(chain, array))
-        live_ms, one_job_ms = medians_ms(lambda: list(pipe.stream(chain, frames)), lambda: pipe.run(chain, array))
-    name = f"pipe.stream at full rate, on items of {frames[0].nbytes // 1024} KiB"
+        live_ms, one_job_ms = medians_ms(stream, lambda: pipe.run(chain, array))
+    name = f"{name}, on items of {frames[0].nbytes // 1024} KiB"
     return Figure(name, daemon.device, live_ms, "ms", "one job", one_job_ms, 1.25)
 
 
+def full_rate_python(context: Context) -> Figure:
+    return stream_figure(context, "pipe.stream at full rate", lambda frames: frames)
+
+
+def full_rate_iterator(context: Context) -> Figure:
+    """An iterator may reuse its buffer, so each item is copied before the next is drawn."""
+    return stream_figure(context, "pipe.stream from an iterator", iter)
+
+
 def section(context: Context) -> Iterator[Figure]:
-    for figure in latency, full_rate_command, full_rate_python:
+    for figure in latency, full_rate_command, full_rate_python, full_rate_iterator:
         with context.attempt(figure.__name__):
             yield figure(context)
 

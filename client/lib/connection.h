@@ -12,6 +12,7 @@ struct rowpipe_connection {
     bool (*should_stop)(void *stop_context);
     void *stop_context;
     uint64_t last_job_ns; /* how long the last job took */
+    void *spare_segments; /* a buffer that the last live input left for the next, or NULL */
 };
 
 /* Does all that needs no waiting. Call it after changing an exchange. */

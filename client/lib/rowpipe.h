@@ -574,7 +574,7 @@ rowpipe_result *rowpipe_run_stream(rowpipe_connection *connection, const char *c
  * that needs all the windows at once, such as `transpose`, waits for the end, and what it is given must fit
  * in one job.
  *
- * Threads. The producer's four calls touch no socket, and may be made from one other thread. Jobs move only
+ * Threads. The producer's five calls touch no socket, and may be made from one other thread. Jobs move only
  * within rowpipe_live_next. So one thread can do both parts, if it gives the producer's calls a timeout of 0
  * and takes results whenever they find no room.
  *
@@ -594,18 +594,29 @@ rowpipe_live *rowpipe_live_open(rowpipe_connection *connection, const char *chai
                                 int axis, const rowpipe_job_options *options, rowpipe_error *error);
 
 /* Cancels what is in flight. Call it before rowpipe_close, and after the producer's last call. NULL is
- * harmless. */
+ * harmless. The connection keeps up to 24 MiB of the memory for its next live input. */
 void rowpipe_live_close(rowpipe_live *live);
 
 /* Copies any number of bytes in, whether or not they are whole items. Returns how many it took, which is
  * fewer only if there was no room for `timeout_ms`, or the input has ended or failed. A timeout of -1 never
- * expires. */
+ * expires, and then 4 MiB or more are copied on several threads. */
 size_t rowpipe_live_put(rowpipe_live *live, const void *data, size_t size, int timeout_ms);
 
 /* The same with no copy: write up to `*room` bytes where the first says, and tell the second how many. The
  * room ends where an item does. It is NULL where rowpipe_live_put would take nothing. */
 void *rowpipe_live_reserve(rowpipe_live *live, size_t *room, int timeout_ms);
 void rowpipe_live_commit(rowpipe_live *live, size_t size);
+
+/* Writes `size` bytes to `place`, from this offset of those that rowpipe_live_read was asked for. */
+typedef bool rowpipe_live_reader(void *context, uint64_t offset, void *place, size_t size,
+                                 rowpipe_error *error);
+
+/* Puts in bytes that can be had in any order, such as a file's. It calls `read` on up to so many threads at
+ * once, besides the caller's, and waits for room as long as it takes. Returns how many bytes it took, which
+ * is fewer only if the input has ended. A read that fails ends it; otherwise the error's code is ROWPIPE_OK.
+ */
+uint64_t rowpipe_live_read(rowpipe_live *live, uint64_t size, rowpipe_live_reader *read, void *context,
+                           size_t threads, rowpipe_error *error);
 
 /* Nothing more will come, and a last item that is not whole is left out. The consumer may call this too, to
  * turn the producer away. */

@@ -13,6 +13,14 @@ static inline bool fail_as(struct rp_error *error, const rowpipe_error *cause)
     return rp_fail(error, (enum rp_code)cause->code, "%s", cause->message);
 }
 
+/* The other way, from a callback to the library. */
+static inline bool pass_failure(const struct rp_error *failure, rowpipe_error *error)
+{
+    error->code = (rowpipe_code)failure->code;
+    snprintf(error->message, sizeof error->message, "%s", failure->message);
+    return false;
+}
+
 static inline enum rp_type type_of(const rowpipe_array *array)
 {
     return (enum rp_type)array->type;

@@ -54,9 +54,33 @@ static bool read_items(struct live_feed *feed, void *place, size_t room, size_t 
     return true;
 }
 
-static void *read_all(void *context)
+static bool read_at(void *context, uint64_t offset, void *place, size_t size, rowpipe_error *error)
 {
     struct live_feed *feed = context;
+    const struct source *source = &feed->reader->source;
+    const uint64_t began = rp_now_ns(), first = source->start + source->position;
+    struct rp_error failure;
+    const bool done = file_read_at(&source->file, first + offset, place, size, &failure);
+    feed->read_ns += (rp_now_ns() - began) / feed->read_threads;
+    return done || pass_failure(&failure, error);
+}
+
+/* What a plain file held when it was opened can be read on several threads. It may have grown since. */
+static bool read_known_bytes(struct live_feed *feed)
+{
+    struct reader *reader = feed->reader;
+    struct source *source = &reader->source;
+    if (!feed->read_threads || !reader->read_some || !reader->follows_source || !source->seekable)
+        return true;
+    const uint64_t known = source->size - source->position;
+    rowpipe_error cause;
+    feed->bytes = rowpipe_live_read(feed->live, known, read_at, feed, feed->read_threads, &cause);
+    return cause.code != ROWPIPE_OK ? fail_as(&feed->failure, &cause)
+                                    : source_skip(source, feed->bytes, &feed->failure);
+}
+
+static void read_in_order(struct live_feed *feed)
+{
     size_t room, got = 1;
     for (void *place; got && (place = rowpipe_live_reserve(feed->live, &room, -1));) {
         const uint64_t began = rp_now_ns();
@@ -65,12 +89,19 @@ static void *read_all(void *context)
                               : read_items(feed, place, room, &got);
         feed->read_ns += rp_now_ns() - began;
         if (!done && feed->is_stopping) /* the input was cut off on purpose */
-            feed->failure.code = RP_OK;
+            feed->failure = (struct rp_error){0};
         if (!done)
             break;
         rowpipe_live_commit(feed->live, got);
         feed->counter->done = feed->bytes += got;
     }
+}
+
+static void *read_all(void *context)
+{
+    struct live_feed *feed = context;
+    if (read_known_bytes(feed))
+        read_in_order(feed);
     rowpipe_live_end(feed->live);
     return NULL;
 }

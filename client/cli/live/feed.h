@@ -12,13 +12,15 @@ struct live_feed {
     struct reader *reader;
     struct progress_counter *counter;
     struct rp_layout layout; /* of the file, with the live input's items along the middle axis */
+    size_t read_threads;     /* for a plain file of bare samples */
 
     pthread_t thread;
     bool is_running;
     atomic_bool is_stopping;
     void *scratch;
-    uint64_t bytes, read_ns;
-    struct rp_error failure; /* with no code, unless reading failed */
+    uint64_t bytes;
+    _Atomic uint64_t read_ns; /* of several threads, their mean */
+    struct rp_error failure;  /* with no code, unless reading failed */
 };
 
 /* The thread ends the live input when it has read all, or fails. */

@@ -59,6 +59,7 @@ static bool compute_live(struct file_job *job, struct rp_error *error)
     results->outputs = &job->outputs;
     results->summary = job->summary;
     results->values = &job->values;
+    job->live.feed.read_threads = job_read_threads(job);
     const bool done = live_job_run(&job->live, counter_of(job), error);
     job->read_ns += job->live.feed.read_ns;
     job->write_ns += results->write_ns;

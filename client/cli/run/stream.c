@@ -8,13 +8,6 @@ enum {
     GATHERING_READS = 4,   /* the progress bar takes a step that gathers to last as long as so many reads */
 };
 
-static bool pass_failure(const struct rp_error *failure, rowpipe_error *error)
-{
-    error->code = (rowpipe_code)failure->code;
-    snprintf(error->message, sizeof error->message, "%s", failure->message);
-    return false;
-}
-
 /* Reading is timed for as long as any thread is at it. */
 static void count_readers(struct file_job *job, int change)
 {
@@ -137,11 +130,11 @@ static bool begin_results(void *context, const rowpipe_result *result, rowpipe_e
 }
 
 /* By default half the cores, since a local daemon needs as many. */
-static size_t read_threads(const struct file_job *job)
+size_t job_read_threads(const struct file_job *job)
 {
     const uint64_t asked = job->run->arguments->stripes;
     const uint64_t threads = asked ? asked : rp_min(rp_core_count() / 2, MOST_READ_THREADS);
-    return job->concurrent && threads > 1 ? threads : 0;
+    return threads > 1 ? threads : 0;
 }
 
 /* Those that wait for their shape are not open yet, and may prove to be pipes. */
@@ -163,7 +156,7 @@ static rowpipe_stream stream_of(struct file_job *job)
         .repeatable = job->rereadable && outputs_can_restart(job),
         .rereadable = job->rereadable,
         .may_pause = job->may_pause,
-        .read_threads = read_threads(job),
+        .read_threads = job->concurrent ? job_read_threads(job) : 0,
     };
 }
 

@@ -6,7 +6,7 @@
 #include "client/lib/connection.h"
 #include "client/lib/live/batch.h"
 #include "client/lib/live/combination.h"
-#include "client/lib/live/segments.h"
+#include "client/lib/live/filling.h"
 #include "client/lib/transport/convert.h"
 
 /* A segment is the largest batch. Together they bound the memory, and how far the producer may run ahead. */
@@ -18,6 +18,11 @@
 /* A segment grows until its halo is at most this share of it, if that takes no more than all of them would.
  */
 #define HALO_SHARE 4
+
+/* From this size on, a copy repays the start of its threads. They get half the cores, as a file's readers do.
+ */
+#define LARGE_PUT_BYTES (4 * RP_MIB)
+#define MOST_COPY_THREADS 8
 
 #define MOST_BATCHES 16
 #define ALIGNMENT (4 * RP_KIB)
@@ -60,6 +65,30 @@ static uint64_t count_segment_units(const rowpipe_live *live)
                   rp_max(rp_units_in(batching, batching->input.shape[0]), 1));
 }
 
+/* Faulting in and pinning the segments takes longer than a short stream does, so a connection keeps
+ * the last ones. Those of huge items are too large to keep, and a lost daemon may yet write to any that it
+ * had. */
+static void leave_memory(rowpipe_connection *connection, void *memory)
+{
+    if (!memory)
+        return;
+    const struct rp_client_region *region = rp_region_find(&connection->session.regions, memory);
+    if (connection->spare_segments || region->size > ALL_SEGMENTS_BYTES || region->is_exposed)
+        rowpipe_free(connection, memory);
+    else
+        connection->spare_segments = memory;
+}
+
+static void *take_memory(rowpipe_connection *connection, size_t size, rowpipe_error *error)
+{
+    void *spare = connection->spare_segments;
+    connection->spare_segments = NULL;
+    if (spare && rp_region_find(&connection->session.regions, spare)->size >= size)
+        return spare;
+    rowpipe_free(connection, spare);
+    return rowpipe_alloc(connection, size, error);
+}
+
 static bool make_segments(rowpipe_live *live, struct rp_error *error)
 {
     const struct rp_batching *batching = &live->batching;
@@ -76,8 +105,7 @@ static bool make_segments(rowpipe_live *live, struct rp_error *error)
     segments->count = rp_max(rp_min(ALL_SEGMENTS_BYTES / segments->pitch, MOST_SEGMENTS), FEWEST_SEGMENTS);
 
     rowpipe_error failure;
-    if (!(segments->memory =
-              rowpipe_alloc(batching->connection, segments->count * segments->pitch, &failure)))
+    if (!(segments->memory = take_memory(batching->connection, segments->count * segments->pitch, &failure)))
         rp_import_error(&failure, "alloc", error);
     return segments->memory != NULL;
 }
@@ -124,7 +152,7 @@ void rowpipe_live_close(rowpipe_live *live)
     if (!live)
         return;
     cancel_batches(live);
-    rowpipe_free(live->batching.connection, live->segments.memory);
+    leave_memory(live->batching.connection, live->segments.memory);
     rp_segments_destroy(&live->segments);
     rp_combination_destroy(&live->combination);
     rp_batching_destroy(&live->batching);
@@ -144,8 +172,27 @@ void rowpipe_live_commit(rowpipe_live *live, size_t size)
     rp_segments_commit(&live->segments, size);
 }
 
+uint64_t rowpipe_live_read(rowpipe_live *live, uint64_t size, rowpipe_live_reader *read, void *context,
+                           size_t threads, rowpipe_error *error)
+{
+    struct rp_error failure = {RP_OK};
+    const uint64_t taken = rp_fill_segments(&live->segments, size, read, context, threads, &failure);
+    rp_export_error(&failure, error);
+    return taken;
+}
+
+static bool copy_from(void *context, uint64_t offset, void *place, size_t size, rowpipe_error *error)
+{
+    const char *const *data = context;
+    memcpy(place, *data + offset, size);
+    return true;
+}
+
 size_t rowpipe_live_put(rowpipe_live *live, const void *data, size_t size, int timeout_ms)
 {
+    if (size >= LARGE_PUT_BYTES && timeout_ms < 0)
+        return rowpipe_live_read(live, size, copy_from, &(const char *){data},
+                                 rp_min(rp_core_count() / 2, MOST_COPY_THREADS), NULL);
     size_t taken = 0, room;
     for (void *place; taken < size && (place = rowpipe_live_reserve(live, &room, timeout_ms));) {
         const size_t part = rp_min(room, size - taken);

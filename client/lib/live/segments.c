@@ -25,9 +25,14 @@ void rp_segments_destroy(struct rp_segments *segments)
     pthread_mutex_destroy(&segments->lock);
 }
 
+static uint64_t end_of(const struct rp_segments *segments, uint64_t number)
+{
+    return number * segments->stride + segments->capacity - segments->lead;
+}
+
 static size_t room_left(const struct rp_segments *segments)
 {
-    return segments->filling * segments->stride + segments->capacity - segments->lead - segments->received;
+    return end_of(segments, segments->filling) - segments->received;
 }
 
 static bool begin_next(struct rp_segments *segments)
@@ -39,6 +44,8 @@ static bool begin_next(struct rp_segments *segments)
     memcpy(segments->memory + next % segments->count * segments->pitch, last + segments->stride,
            segments->capacity - segments->stride);
     segments->filling = next;
+    if (segments->released >= next) /* the last one was held only for that copy */
+        pthread_cond_broadcast(&segments->has_room);
     return true;
 }
 
@@ -63,6 +70,20 @@ void *rp_segments_reserve(struct rp_segments *segments, size_t *room, int timeou
     return place;
 }
 
+void *rp_segments_reserve_ahead(struct rp_segments *segments, uint64_t position, size_t *room)
+{
+    const uint64_t first_end = end_of(segments, 0);
+    const uint64_t number = position < first_end ? 0 : (position - first_end) / segments->stride + 1;
+    *room = end_of(segments, number) - position;
+    pthread_mutex_lock(&segments->lock);
+    /* Even a released segment must last until its end has been copied to the next. */
+    while (!segments->has_ended && number >= rp_min(segments->released, segments->filling) + segments->count)
+        pthread_cond_wait(&segments->has_room, &segments->lock);
+    void *place = segments->has_ended ? NULL : rp_segments_at(segments, number, position);
+    pthread_mutex_unlock(&segments->lock);
+    return place;
+}
+
 void rp_segments_commit(struct rp_segments *segments, size_t size)
 {
     pthread_mutex_lock(&segments->lock);
@@ -81,7 +102,7 @@ void rp_segments_end(struct rp_segments *segments)
     pthread_mutex_lock(&segments->lock);
     segments->has_ended = true;
     pthread_mutex_unlock(&segments->lock);
-    pthread_cond_signal(&segments->has_room);
+    pthread_cond_broadcast(&segments->has_room);
     eventfd_write(segments->wakeup, 1);
 }
 
@@ -109,5 +130,5 @@ void rp_segments_release(struct rp_segments *segments, uint64_t number)
     pthread_mutex_lock(&segments->lock);
     segments->released = number;
     pthread_mutex_unlock(&segments->lock);
-    pthread_cond_signal(&segments->has_room);
+    pthread_cond_broadcast(&segments->has_room);
 }

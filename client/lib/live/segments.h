@@ -45,6 +45,10 @@ void *rp_segments_reserve(struct rp_segments *segments, size_t *room, int timeou
 void rp_segments_commit(struct rp_segments *segments, size_t size);
 void rp_segments_end(struct rp_segments *segments);
 
+/* For its other threads: the place of a byte that has yet to come, once there is one. NULL if the stream has
+ * ended. What they write there counts only when the producer has reserved and committed it. */
+void *rp_segments_reserve_ahead(struct rp_segments *segments, uint64_t position, size_t *room);
+
 /* ---- For the consumer ---- */
 
 struct rp_arrivals {

@@ -88,6 +88,7 @@ class Connection:
     def __init__(self, options: _library.ConnectOptions, served: set[Job]) -> None:
         """No call waits on a silent daemon after `close`, or while a job here or in `served` is cancelled or late."""
         self._handle: int | None = None
+        self.served = served
         jobs: list[Job] = []
         self._closed = closed = threading.Event()
         self._should_stop = _library.ShouldStop(

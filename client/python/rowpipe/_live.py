@@ -1,6 +1,6 @@
 """Live input and long recordings, which the library runs in batches.
 
-Each has a connection of its own, on which the caller's thread takes the results. Another thread feeds it, so that no
+Each has a connection to itself, on which the caller's thread takes the results. Another thread feeds it, so that no
 result waits for an item that has yet to come.
 """
 
@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from . import _library, _stream
-from ._arrays import Array, address_of, describe, native, on_host
+from ._arrays import Array, address_of, describe, lies_in_order, native, on_host
 from ._axes import Axes
 from ._connection import LONGEST_SLEEP_MS, Connection, Job
 from ._request import Request
@@ -50,8 +50,8 @@ def in_c_order(array: Array) -> Array:
 class Live:
     """A live input of the library's, from `open` to `close`."""
 
-    def __init__(self, address: _library.ConnectOptions, kept: Mapping[str, Array], request: Request, job: Job) -> None:
-        self._connection = Connection(address, {job})
+    def __init__(self, connection: Connection, kept: Mapping[str, Array], request: Request, job: Job) -> None:
+        self._connection = connection
         self._kept, self._request, self._job = kept, request, job
         self._handle: int | None = None
         self._putting = threading.Lock()
@@ -76,7 +76,6 @@ class Live:
             with self._putting:
                 handle, self._handle = self._handle, None
                 _library.live_close(handle)
-        self._connection.close()
 
     @property
     def told(self) -> _library.Result:
@@ -152,8 +151,12 @@ def run_recording(live: Live, plan: Plan, array: Array, out: Array | None) -> tu
 # ---- Any iterable of arrays ----
 
 
+def origin_of(plan: Plan, timings: bytes) -> Origin:
+    return Origin(plan, plan.axes[-1] if plan.axes else None, timings)
+
+
 def as_labelled(array: Array, plan: Plan, timings: bytes) -> Result:
-    return label(array, Origin(plan, plan.axes[-1] if plan.axes else None, timings))
+    return label(array, origin_of(plan, timings))
 
 
 def checked(items: Iterable[Any], first: Array, free_axis: int | None = None) -> Iterator[Array]:
@@ -178,9 +181,10 @@ def results_of_items(live: Live, items: Iterable[Array]) -> Iterator[Result]:
     if not plan.total:
         plan = dataclasses.replace(plan, shape=plan.shape[1:], axes=tuple(axis - 1 for axis in plan.axes))
     for _, piece in live.run(items):
-        own, timings = piece.copy(), bytes(live.told.timings)
-        for index in [()] if plan.total else zip(range(len(own)), strict=False):
-            yield as_labelled(own[(*index, ...)], plan, timings)
+        origin = origin_of(plan, bytes(live.told.timings))
+        own = (piece[np.newaxis] if plan.total else piece).copy()
+        for index in range(len(own)):
+            yield label(own[index, ...], origin)
 
 
 def stretch_of(whole: Plan, axis: int, first: int, windows: Array) -> tuple[Array, Plan]:
@@ -246,10 +250,19 @@ def open_stream(live: Live, first: Array, axes: Axes) -> int | None:
     return None
 
 
-def stream(live: Live, items: Iterator[Any], axes: Axes) -> Iterator[Result]:
-    for given in itertools.islice(items, 1):
+def lie_end_to_end(items: Any) -> bool:
+    """Whether they are an array that can go in as one block. Other subclasses may iterate in ways of their own."""
+    return type(items) in (np.ndarray, np.memmap, Result) and lies_in_order(items, fortran=False)
+
+
+def stream(live: Live, items: Any, axes: Axes) -> Iterator[Result]:
+    remaining = iter(items)
+    for given in itertools.islice(remaining, 1):
         first = on_host(given, "an item")
         axis = open_stream(live, first, axes)
         warn_of(live.plan.notes)
-        arrays = checked(itertools.chain([first], items), first, axis)
-        yield from results_of_items(live, arrays) if axis is None else results_of_blocks(live, arrays, axis)
+        arrays = checked(itertools.chain([first], remaining), first, axis)
+        if axis is None:
+            yield from results_of_items(live, [items] if lie_end_to_end(items) else arrays)
+        else:
+            yield from results_of_blocks(live, arrays, axis)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import dataclasses
-from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,7 @@ class Session:
         self._running: set[Job] = set()
         self.connection = Connection(options, self._running)
         self.memory = Memory(self.connection, local)
+        self._spare_connections: list[Connection] = []  # at most one, which a live input left for the next
         self.kept: dict[str, Array] = {}
         self._plans: dict[Key, CachedPlan] = {}
         self.prepared_calls: dict[Key | None, PreparedCall] = {}
@@ -51,7 +52,13 @@ class Session:
         for job in self._running.copy():
             job.cancelled = True
         self.memory.drop_pool()
+        self._close_spare_connections()
         self.connection.close()
+
+    def _close_spare_connections(self) -> None:
+        with suppress(IndexError):  # another thread may take the last
+            while True:
+                self._spare_connections.pop().close()
 
     # ---- Kept operands ----
 
@@ -127,11 +134,32 @@ class Session:
             self._running.discard(job)
             job.free_result()
 
-    def stream(self, request: Request, items: Iterator[Any]) -> Generator[Result, None, None]:
+    @contextmanager
+    def _live_input(self, request: Request, job: Job) -> Iterator[_live.Live]:
+        """If it ends well, its connection is kept, and so its shared memory; but not with operands at the daemon."""
+        try:
+            connection = self._spare_connections.pop()
+            connection.served.add(job)
+        except IndexError:
+            connection = Connection(self.options, {job})
+        kept, is_spare = self.kept, False
+        try:
+            with closing(_live.Live(connection, kept, request, job)) as live:
+                yield live
+            is_spare = not (kept or request.operands or job.cancelled)
+        finally:
+            if is_spare:
+                connection.served.clear()
+                self._close_spare_connections()
+                self._spare_connections.append(connection)
+            else:
+                connection.close()
+
+    def stream(self, request: Request, items: Iterable[Any]) -> Generator[Result, None, None]:
         job = Job()
         try:
             self._running.add(job)
-            with closing(_live.Live(self.options, self.kept, request, job)) as live:
+            with self._live_input(request, job) as live:
                 yield from _live.stream(live, items, request.axes)
         finally:
             self._running.discard(job)
@@ -140,7 +168,7 @@ class Session:
         self, request: Request, job: Job, cached: CachedPlan, array: Array, out: Array | None
     ) -> Array | None:
         apart = None if out is None or np.may_share_memory(out, array) else out
-        with closing(_live.Live(self.options, self.kept, request, job)) as live:
+        with self._live_input(request, job) as live:
             if not (outcome := _live.run_recording(live, cached.plan, array, apart)):
                 return None
         target, timings = outcome

@@ -244,7 +244,7 @@ class Pipe:
         Another thread draws all but the first item, and copies each before it asks for the next.
         """
         request = Request(chain, None, axis, None, precision, None, operands, named)
-        return self._start().session.stream(request, iter(items))
+        return self._start().session.stream(request, items if isinstance(items, np.ndarray) else iter(items))
 
     def explain(
         self,

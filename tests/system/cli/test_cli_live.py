@@ -178,6 +178,31 @@ def test_a_partial_item_is_reported_and_the_rest_kept(command, tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), FRAMES[:8].max(-1))
 
 
+@pytest.mark.parametrize("stripes", [1, 8])
+def test_a_file_is_read_on_several_threads(command, tmp_path, stripes):
+    """More than the library holds, from an offset, and up to a partial item."""
+    items = samples((9001, 1501), "u2")
+    (tmp_path / "in.raw").write_bytes(b"header!" + items.tobytes() + b"end")
+    flags = "--shape", "Nx1501", "--dtype", "u16", "--offset", 7, "--stripes", stripes, "-o", "out.npy"
+    done = command("run", "stencil 1,0,0 origin=2", "in.raw", *flags, status=2)
+    assert "it has 3 of 3002 bytes, after 9001 whole items" in done.stderr
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npy")[2:], items[:-2])
+
+
+@pytest.mark.parametrize("dtype", ["u16", "ci16"])
+@pytest.mark.parametrize(("data", "name"), [(npy(FRAMES), ".npy"), (wav(SOUND[:99]), "WAV")], ids=["npy", "wav"])
+def test_a_piped_file_is_not_taken_for_bare_samples(command, tmp_path, data, name, dtype):
+    done = command("run", "abs", "-", "--shape", "Nx4", "--dtype", dtype, "-o", "out.npy", input=data, status=2)
+    assert f"{name}, not raw data; leave out --shape and --dtype" in done.stderr.decode()
+    assert not (tmp_path / "out.npy").exists()
+
+
+def test_an_offset_skips_a_piped_files_header(command, tmp_path):
+    data = npy(FRAMES)
+    command("run", "max", *LIVE, "--offset", len(data) - FRAMES.nbytes, "-o", "out.npy", input=data)
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), FRAMES.max(-1))
+
+
 def test_a_file_may_be_its_own_growing_output(command, tmp_path):
     (tmp_path / "frames.raw").write_bytes(b"header" + FRAMES.tobytes())
     command("run", "max", "frames.raw", *LIVE[1:], "--offset", 6, "-o", "frames.raw")

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -37,6 +38,52 @@ def take(live, pieces, timeout_ms):
         values = ctypes.cast(piece.array.data, ctypes.POINTER(ctypes.c_float))
         pieces.append(np.ctypeslib.as_array(values, piece.array.shape[: piece.array.rank]).copy())
     return event
+
+
+OK = 1
+READER = ctypes.CFUNCTYPE(
+    ctypes.c_bool, ctypes.c_void_p, ctypes.c_uint64, ctypes.c_void_p, ctypes.c_size_t, ctypes.POINTER(c.Error)
+)
+live_read = c.declare(
+    "live_read",
+    ctypes.c_uint64,
+    *(ctypes.c_void_p, ctypes.c_uint64, READER, ctypes.c_void_p, ctypes.c_size_t, ctypes.POINTER(c.Error)),
+)
+
+
+@pytest.mark.engine
+@pytest.mark.parametrize(("threads", "fails"), [(0, False), (3, True), (64, False), (64, True)])
+@pytest.mark.parametrize(("window", "hop"), [(1500, 1100), (1000, 1700)])
+def test_reads_on_threads_fill_the_ring_in_order_up_to_a_failure(open_live, window, hop, threads, fails):
+    """With 64 threads, the parts that are begun reach beyond the ring."""
+    items = np.random.default_rng(0).integers(0, 100, (2_000_000, 3), "u1").astype("f4")
+    live, error, pieces = open_live(f"frames {window} hop={hop} | sum", 3, axis=0), c.Error(), []
+    early, bad = 5, 3_000_000 if fails else -1
+
+    @READER
+    def read(_, offset, place, size, failure):
+        ctypes.memmove(place, items.ctypes.data + early + offset, size)
+        failure.contents.message = b"a bad block"
+        return not offset <= bad < offset + size
+
+    def produce():
+        taken = c.live_put(live, items.ctypes.data, early, -1)
+        taken += live_read(live, items.nbytes - early, read, None, threads, error)
+        c.live_end(live)
+        return taken
+
+    with ThreadPoolExecutor() as producer:
+        taken = producer.submit(produce)
+        while take(live, pieces, -1) != c.LIVE_ENDED:
+            pass
+    if fails:
+        assert bad - 2**19 < taken.result() - early <= bad
+        assert error.code != OK
+        assert b"a bad block" in error.message
+    else:
+        assert (taken.result(), error.code) == (items.nbytes, OK)
+    windows = np.lib.stride_tricks.sliding_window_view(items[: taken.result() // 12], window, 0)
+    np.testing.assert_array_equal(np.concatenate(pieces), windows[::hop].sum(-1))
 
 
 @pytest.mark.engine

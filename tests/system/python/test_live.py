@@ -4,6 +4,7 @@ import itertools
 import queue
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -187,6 +188,46 @@ def test_a_restart_loses_and_repeats_nothing(runtime_dir, pause):
         daemons[-1].stop()
     assert len(daemons) == 2
     assert_same(np.stack(results), wanted)
+
+
+@pytest.mark.parametrize("shape", [(600, 9001), (6, 1_050_001)])
+def test_an_array_of_items_or_a_large_item_is_copied_on_threads(cpu_pipe, shape):
+    items, chain = noise(*shape), "stencil 1,2,3 origin=1 | sum"
+    wanted = cpu_pipe.run(chain, items)
+    for given in items, iter(items), np.asfortranarray(items):
+        assert_same(np.stack(list(cpu_pipe.stream(chain, given))), wanted)
+    left = cpu_pipe.stream(chain, items)
+    next(left)
+    left.close()  # while the threads wait for room
+
+
+def shared_memory_files():
+    lines = Path("/proc/self/maps").read_text().splitlines()
+    return {line.split()[4] for line in lines if "memfd:rowpipe" in line}
+
+
+def test_the_next_stream_has_the_last_ones_memory_even_after_a_restart(runtime_dir):
+    address, items, others = f"unix:{runtime_dir}/socket", noise(5, 300), shared_memory_files()
+    with Daemon("--listen", address):
+        pipe = rowpipe.connect(address)
+        assert list(pipe.stream("max", items)) == list(items.max(1))
+        assert len(kept := shared_memory_files() - others) == 1
+    with Daemon("--listen", address), pipe:
+        assert list(pipe.stream("min", items)) == list(items.min(1))
+        assert shared_memory_files() - others == kept
+        together = zip(pipe.stream("min", items), pipe.stream("max", items), strict=True)
+        assert list(together) == list(zip(items.min(1), items.max(1), strict=True))
+        assert len(shared_memory_files() - others) == 1
+    assert not shared_memory_files() - others
+
+
+def test_a_stream_has_the_operands_that_are_kept_now(daemon):
+    with rowpipe.connect(daemon.address) as pipe:
+        pipe.keep("dark", np.ones(2))
+        assert list(pipe.stream("sub @dark | sum", [[3.0, 4.0]])) == [5]
+        pipe.forget("dark")
+        with pytest.raises(rowpipe.InvalidError, match="dark"):
+            list(pipe.stream("sub @dark | sum", [[3.0, 4.0]]))
 
 
 def test_it_runs_over_tcp(daemon):
