@@ -52,6 +52,7 @@ client_archive = static_library(
     'connect.c',
     'connection.c',
     'inspect.c',
+    'inspect_step.c',
     'keep.c',
     'query.c',
     'submit.c',
