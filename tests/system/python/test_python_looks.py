@@ -10,12 +10,6 @@ ANGLES = np.arange(90) * 4.0
 VIEWS = project(SHAPES, ANGLES, 4, 48, center=22.3).astype("f4")
 
 
-@pytest.fixture
-def pipe(daemon):
-    with rowpipe.connect(daemon.address) as opened:
-        yield opened
-
-
 def test_findings_come_with_each_result(pipe):
     for center in 22.3, 22.3, 25.1:  # the plan is remembered, but not what was found
         views = project(SHAPES, ANGLES, 4, 48, center=center).astype("f4")
