@@ -112,7 +112,8 @@ def test_it_cannot_run_in_place(cpu_pipe):
 
 @pytest.mark.engine
 @pytest.mark.parametrize("way", ["ring", "threads", "pausing", "stripes"])
-def test_a_large_stream(daemon, way):
+def test_a_large_stream(start_daemon, way):
+    daemon = start_daemon()  # its report counts the regions of all clients
     views, chain = noise((140, 128, 256)), "fbp center=128 size=16 voxel=2"
     with Connection(daemon.tcp_address if way == "stripes" else daemon.address, stripes=4) as pipe:
         expected, pieces, told = pipe.run(chain, views).data, [], []
