@@ -5,6 +5,7 @@
 
 #include "kernels/cuda/dft.cuh"
 #include "kernels/cuda/fbp.cuh"
+#include "kernels/cuda/gaps.cuh"
 
 namespace
 {
@@ -40,16 +41,9 @@ template <class Real, class Put>
 __device__ void put_mended(const Real *row, int width, int j, Real value, Put put)
 {
     if (isfinite(value))
-        return put(j, value);
-    if (j > 0 && !isfinite(row[j - 1]))
-        return;
-    int end = j + 1;
-    while (end < width && !isfinite(row[end]))
-        end++;
-    const Real after = end < width ? row[end] : j ? row[j - 1] : 0, before = j ? row[j - 1] : after;
-#pragma unroll 1
-    for (int at = j; at < end; at++)
-        put(at, before + (after - before) * (Real(at + 1 - j) / Real(end + 1 - j)));
+        put(j, value);
+    else if (j == 0 || isfinite(row[j - 1]))
+        bridge_gap(row, width, j, put);
 }
 
 /* The last row of an odd count is its own partner. */

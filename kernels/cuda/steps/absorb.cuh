@@ -1,21 +1,7 @@
 #pragma once
 
+#include "kernels/cuda/gaps.cuh"
 #include "kernels/cuda/step.cuh"
-
-/* Writes the line that bridges the run of NaNs which starts at `first`. The row is held at its ends, and is 0
- * if it has no value. */
-template <class Real> __device__ void fill_gap(const Real *row, int length, int first, Real *out)
-{
-    int end = first + 1;
-    while (end < length && isnan(row[end]))
-        end++;
-    const Real after = end < length ? row[end]
-                       : first      ? row[first - 1]
-                                    : 0,
-               before = first ? row[first - 1] : after;
-    for (int j = first; j < end; j++)
-        out[j] = before + (after - before) * (Real(j + 1 - first) / Real(end + 1 - first));
-}
 
 /* The input keeps the gaps while the output's are filled, each by the thread that has its first column. */
 BY_ROW(RP_KERNEL_ABSORB)
@@ -35,5 +21,5 @@ BY_ROW(RP_KERNEL_ABSORB)
 #pragma unroll 1
     for (int j = row.team.lane; has_gaps && j < step.length; j += row.team.size())
         if (isnan(x[j]) && (j == 0 || !isnan(x[j - 1])))
-            fill_gap(x, step.length, j, out);
+            bridge_gap(x, step.length, j, [&](int at, Real value) { out[at] = value; });
 }
