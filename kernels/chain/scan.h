@@ -23,6 +23,7 @@
 #define RP_MAX_VIEWS 100000
 /* Unit u of a fold is so many slices, from u times that on. */
 #define RP_FOLD_SLICES 16
+#define RP_MOST_BATCH_VIEWS 64
 
 enum rp_ramp_window { RP_RAMP_PLAIN, RP_RAMP_SHEPP_LOGAN, RP_RAMP_COSINE, RP_RAMP_HAMMING, RP_RAMP_HANN };
 

@@ -2,7 +2,8 @@
  * holds the samples of them all, and a permutation hands those out: there is no gather. A block's sums stay
  * in the first-level cache for a whole batch of views.
  *
- * Lengths here are in detector columns. Rows and columns count from the corner of a view's border. */
+ * Lengths here are in detector columns. Single precision has too few digits for a place on a large detector,
+ * so voxels count from their block's middle, and rows and columns from a sample near where that falls. */
 #include "kernels/cpu/backproject.h"
 
 #include "kernels/cpu/planes.h"
@@ -38,15 +39,33 @@ enum method {
     BY_SAMPLES, /* a patch falls too far apart for one load */
 };
 
-/* From a voxel's place to its row or its column: origin + gain * (t * per_t + of_slice). */
+/* A view's rows, or its columns, from the corner of its border. A voxel falls on
+ * axis + gain * (t * per_t + of_slices + of_slice[k]), where t is its distance across the beam. */
 struct projection {
     union {
         vec vectors[SLICE_VECTORS];
         real each[RP_FOLD_SLICES];
     } of_slice;
-    real origin, per_t;
+    double axis, per_t, of_slices;
     real last;  /* the first zero past the view */
     real reach; /* how far a patch's voxels may fall from its centre */
+};
+
+/* A function of a voxel's place in its block. */
+struct linear {
+    real at_middle, per_x, per_y;
+};
+
+/* In one view, a voxel falls on origin + gain * (offset + of_slice[k]). The origin is a whole number. */
+struct shadow_along {
+    struct linear offset;
+    real origin;
+};
+
+/* Where a block falls on one view. The gain, or magnification over that at the axis, is 1 / depth. */
+struct shadow {
+    struct shadow_along row, column;
+    struct linear depth;
 };
 
 struct block {
@@ -54,43 +73,50 @@ struct block {
     vec x[PATCHES], y[PATCHES];
     vec center_x[PATCHES / LANES], center_y[PATCHES / LANES]; /* a lane for each patch */
     struct projection row, column;
-    real middle_x, middle_y;
-    real inverse_sod;
+    struct shadow shadows[RP_MOST_BATCH_VIEWS];
+    double middle_x, middle_y; /* from the axis */
+    double inverse_sod;
     size_t slices, pitch;
     int straddled;
     enum method method;
 };
 
-/* t is across the beam, and gain is the magnification over that at the axis. */
+/* Some voxels' offsets, and their gains. */
 struct place {
-    vec t, gain;
+    vec row, column, gain;
 };
 
-struct turn {
-    real cos, sin;
+/* The ends of a view's rows or columns, counted from a shadow's origin. */
+struct bounds {
+    real first, last;
 };
 
-INLINE struct place place_of(const struct block *block, vec x, vec y, struct turn turn, bool is_cone)
+INLINE struct bounds bounds_of(const struct projection *projection, const struct shadow_along *along)
 {
-    const vec depth = 1 + y * (turn.cos * block->inverse_sod) - x * (turn.sin * block->inverse_sod);
-    return (struct place){x * turn.cos + y * turn.sin, is_cone ? 1 / depth : splat(1)};
+    return (struct bounds){-along->origin, projection->last - along->origin};
 }
 
-INLINE vec projected(const struct projection *projection, struct place place, vec of_slice)
+INLINE vec linear_at(struct linear function, vec x, vec y)
 {
-    return projection->origin + place.gain * (place.t * projection->per_t + of_slice);
+    return function.at_middle + x * function.per_x + y * function.per_y;
 }
 
-/* NaN becomes 0. */
-INLINE vec within_border(const struct projection *projection, vec position)
+INLINE struct place place_of(const struct shadow *shadow, vec x, vec y, bool is_cone)
 {
-    return smaller(larger(position, splat(0)), splat(projection->last));
+    return (struct place){linear_at(shadow->row.offset, x, y), linear_at(shadow->column.offset, x, y),
+                          is_cone ? 1 / linear_at(shadow->depth, x, y) : splat(1)};
+}
+
+/* NaN becomes the first. */
+INLINE vec within(struct bounds bounds, vec position)
+{
+    return smaller(larger(position, splat(bounds.first)), splat(bounds.last));
 }
 
 /* Where the samples begin that a patch reads, given where its centre falls. */
-INLINE indices window_start(const struct projection *projection, vec center)
+INLINE vec window_start(const struct projection *projection, struct bounds bounds, vec center)
 {
-    return CONVERT(within_border(projection, center - projection->reach), int32_t);
+    return rounded_down(within(bounds, center - projection->reach));
 }
 
 /* Each lane's sample of those from `window` on. */
@@ -116,9 +142,9 @@ struct column_taps {
     vec left, right;
 };
 
-INLINE struct column_taps column_taps_of(const struct block *block, vec column, int32_t start, vec gain)
+INLINE struct column_taps column_taps_of(struct bounds columns, vec column, vec start, vec gain)
 {
-    const vec offset = larger(within_border(&block->column, column) - (real)start, splat(0));
+    const vec offset = larger(within(columns, column) - start, splat(0));
     const indices whole = CONVERT(offset, int32_t);
     const vec weight = squared(gain), right = (offset - CONVERT(whole, real)) * weight;
     return (struct column_taps){CONVERT(whole, real_bits), weight - right, right};
@@ -147,7 +173,7 @@ INLINE vec interpolate_down(const vec *lines, vec offset, int straddled)
     return value;
 }
 
-/* A value for each patch of a block, or for each of its slices. */
+/* A value for each patch of a block. */
 union patch_reals {
     vec vectors[PATCHES / LANES];
     real each[PATCHES];
@@ -158,17 +184,32 @@ union patch_indices {
     int32_t each[PATCHES];
 };
 
-union slice_indices {
-    indices vectors[SLICE_VECTORS];
-    int32_t each[RP_FOLD_SLICES];
+/* A filtered view, as a block sees it. */
+struct seen_view {
+    const real *origin;
+    struct bounds rows, columns;
 };
 
-INLINE void find_windows(const struct projection *projection, struct place center,
-                         union slice_indices *starts)
+/* The window_start for each of a patch's slices. */
+struct windows {
+    union {
+        vec vectors[SLICE_VECTORS];
+        real each[RP_FOLD_SLICES];
+    } at;
+    union {
+        indices vectors[SLICE_VECTORS];
+        int32_t each[RP_FOLD_SLICES];
+    } index;
+};
+
+INLINE void find_windows(const struct projection *projection, struct bounds bounds, vec offset, vec gain,
+                         struct windows *starts)
 {
-    for (size_t at = 0; at < SLICE_VECTORS; at++)
-        starts->vectors[at] =
-            window_start(projection, projected(projection, center, projection->of_slice.vectors[at]));
+    for (size_t at = 0; at < SLICE_VECTORS; at++) {
+        starts->at.vectors[at] =
+            window_start(projection, bounds, gain * (offset + projection->of_slice.vectors[at]));
+        starts->index.vectors[at] = CONVERT(starts->at.vectors[at], int32_t);
+    }
 }
 
 INLINE void add_by_slices(const struct block *block, const real *window, struct column_taps taps, vec *sums)
@@ -179,91 +220,96 @@ INLINE void add_by_slices(const struct block *block, const real *window, struct 
         sums[k] = add_across(sums[k], window + (k + 1) * pitch, taps);
 }
 
-INLINE void add_by_lines(const struct block *block, const real *window, struct column_taps taps,
-                         struct place center, vec gain, int straddled, vec *sums)
+INLINE void add_by_lines(const struct block *block, const struct seen_view *view, int32_t left,
+                         struct column_taps taps, struct place place, struct place center, int straddled,
+                         vec *sums)
 {
-    const size_t slices = block->slices, pitch = block->pitch;
-    union slice_indices tops;
-    find_windows(&block->row, center, &tops);
-    const int32_t first = tops.each[0], count = tops.each[slices - 1] - first + straddled + 2;
+    const size_t slices = block->slices;
+    const ptrdiff_t pitch = (ptrdiff_t)block->pitch;
+    struct windows tops;
+    find_windows(&block->row, view->rows, center.row, center.gain, &tops);
+    const int32_t first = tops.index.each[0], count = tops.index.each[slices - 1] - first + straddled + 2;
     vec lines[MOST_LINES];
-    window += (size_t)first * pitch;
+    const real *window = view->origin + (first * pitch + left);
     for (int32_t line = 0; line < count; line++, window += pitch)
         lines[line] = interpolate_across(window, taps);
 
-    union {
-        vec vectors[SLICE_VECTORS];
-        real each[RP_FOLD_SLICES];
-    } origins;
-    for (size_t at = 0; at < SLICE_VECTORS; at++)
-        origins.vectors[at] = block->row.origin - CONVERT(tops.vectors[at], real);
+    const vec row = place.gain * place.row;
     UNROLL_BY_FOUR
     for (size_t k = 0; k < slices; k++)
-        sums[k] += interpolate_down(lines + (tops.each[k] - first),
-                                    origins.each[k] + gain * block->row.of_slice.each[k], straddled);
+        sums[k] +=
+            interpolate_down(lines + (tops.index.each[k] - first),
+                             row - tops.at.each[k] + place.gain * block->row.of_slice.each[k], straddled);
 }
 
-INLINE void add_by_windows(const struct block *block, const real *view, struct place place,
+INLINE void add_by_windows(const struct block *block, const struct seen_view *view, struct place place,
                            struct place center, int straddled, vec *sums)
 {
-    union slice_indices tops, lefts;
-    find_windows(&block->row, center, &tops);
-    find_windows(&block->column, center, &lefts);
+    const ptrdiff_t pitch = (ptrdiff_t)block->pitch;
+    struct windows tops, lefts;
+    find_windows(&block->row, view->rows, center.row, center.gain, &tops);
+    find_windows(&block->column, view->columns, center.column, center.gain, &lefts);
     for (size_t k = 0; k < block->slices; k++) {
-        const vec column = projected(&block->column, place, splat(block->column.of_slice.each[k])),
-                  row = projected(&block->row, place, splat(block->row.of_slice.each[k]));
-        const struct column_taps taps = column_taps_of(block, column, lefts.each[k], place.gain);
-        const real *window = view + (size_t)tops.each[k] * block->pitch + lefts.each[k];
+        const vec column = place.gain * (place.column + block->column.of_slice.each[k]),
+                  row = place.gain * (place.row + block->row.of_slice.each[k]);
+        const struct column_taps taps =
+            column_taps_of(view->columns, column, splat(lefts.at.each[k]), place.gain);
+        const real *window = view->origin + (tops.index.each[k] * pitch + lefts.index.each[k]);
         vec lines[MOST_STRADDLED + 2];
         lines[0] = interpolate_across(window, taps);
-        lines[1] = interpolate_across(window + block->pitch, taps);
+        lines[1] = interpolate_across(window + pitch, taps);
         for (int line = 1; line <= straddled; line++)
-            lines[line + 1] = interpolate_across(window + (size_t)(line + 1) * block->pitch, taps);
-        sums[k] += interpolate_down(lines, row - (real)tops.each[k], straddled);
+            lines[line + 1] = interpolate_across(window + (line + 1) * pitch, taps);
+        sums[k] += interpolate_down(lines, row - tops.at.each[k], straddled);
     }
 }
 
-static void add_by_samples(const struct block *block, const real *view, struct place place, vec *sums)
+static void add_by_samples(const struct block *block, const struct seen_view *view, struct place place,
+                           vec *sums)
 {
+    const ptrdiff_t pitch = (ptrdiff_t)block->pitch;
     for (size_t k = 0; k < block->slices; k++) {
-        const vec row = within_border(&block->row,
-                                      projected(&block->row, place, splat(block->row.of_slice.each[k]))),
-                  column = projected(&block->column, place, splat(block->column.of_slice.each[k]));
-        const struct column_taps taps = column_taps_of(block, column, 0, place.gain);
-        const indices top = CONVERT(row, int32_t);
+        const vec row = within(view->rows, place.gain * (place.row + block->row.of_slice.each[k])),
+                  column =
+                      within(view->columns, place.gain * (place.column + block->column.of_slice.each[k])),
+                  top = rounded_down(row), left = rounded_down(column);
+        const struct column_taps taps = column_taps_of(view->columns, column, left, place.gain);
+        const indices tops = CONVERT(top, int32_t), lefts = CONVERT(left, int32_t);
         vec corners[2][2];
         for (size_t lane = 0; lane < LANES; lane++) {
-            const real *corner = view + (size_t)LANE(top, lane) * block->pitch + LANE(taps.index, lane);
+            const real *corner =
+                view->origin + (LANE(tops, lane) * pitch + LANE(lefts, lane) + LANE(taps.index, lane));
             UNROLL
-            for (size_t at = 0; at < 4; at++)
-                lanes_of(&corners[at / 2][at % 2])[lane] = corner[at / 2 * block->pitch + at % 2];
+            for (ptrdiff_t at = 0; at < 4; at++)
+                lanes_of(&corners[at / 2][at % 2])[lane] = corner[at / 2 * pitch + at % 2];
         }
         const vec lines[2] = {taps.left * corners[0][0] + taps.right * corners[0][1],
                               taps.left * corners[1][0] + taps.right * corners[1][1]};
-        sums[k] += interpolate_down(lines, row - CONVERT(top, real), 0);
+        sums[k] += interpolate_down(lines, row - top, 0);
     }
 }
 
 /* The part of the next view that a block will read. It lies too far from this one's for the processor to
- * guess.
- */
+ * guess. */
 struct footprint {
     const real *row;
     size_t rows_left;
 };
 
-INLINE struct footprint footprint_of(const struct block *block, const real *view, struct turn turn)
+INLINE size_t sample_near(const struct projection *projection, real position)
 {
-    const struct place middle = place_of(block, splat(block->middle_x), splat(block->middle_y), turn, true);
-    const vec left =
-        projected(&block->column, middle, splat(0)) - BLOCK_SIDE * block->column.reach / PATCH_WIDTH;
-    view += (size_t)LANE(within_border(&block->column, left), 0);
+    return position > 0 ? (size_t)(position < projection->last ? position : projection->last) : 0;
+}
+
+INLINE struct footprint footprint_of(const struct block *block, const real *view, const struct shadow *shadow)
+{
+    view +=
+        sample_near(&block->column, shadow->column.origin - BLOCK_SIDE * block->column.reach / PATCH_WIDTH);
     if (block->method == BY_SLICES)
         return (struct footprint){view + block->pitch, block->slices};
-    const vec top = projected(&block->row, middle, splat(block->row.of_slice.each[0])) - 1,
-              bottom = projected(&block->row, middle, splat(block->row.of_slice.each[block->slices - 1])) + 3;
-    const size_t first = (size_t)LANE(within_border(&block->row, top), 0),
-                 end = (size_t)LANE(within_border(&block->row, bottom), 0);
+    const real height = block->row.of_slice.each[block->slices - 1] / shadow->depth.at_middle;
+    const size_t first = sample_near(&block->row, shadow->row.origin - 1),
+                 end = sample_near(&block->row, shadow->row.origin + height + 4);
     return (struct footprint){view + first * block->pitch, end > first ? end - first : 0};
 }
 
@@ -277,50 +323,89 @@ INLINE void prefetch_rows(struct footprint *next, size_t pitch)
 }
 
 /* Each caller gives constants for the last three. */
-INLINE void add_view_as(struct block *block, const real *view, struct turn turn, struct footprint next,
-                        enum method method, bool is_cone, int straddled)
+INLINE void add_view_as(struct block *block, const real *samples, const struct shadow shadow,
+                        struct footprint next, enum method method, bool is_cone, int straddled)
 {
-    union patch_reals center_t, center_gain;
+    const size_t origin_row = method == BY_SLICES ? 0 : (size_t)shadow.row.origin;
+    const struct seen_view view = {samples + origin_row * block->pitch + (size_t)shadow.column.origin,
+                                   bounds_of(&block->row, &shadow.row),
+                                   bounds_of(&block->column, &shadow.column)};
+    union patch_reals center_row, center_column, center_gain, starts;
     union patch_indices lefts;
     for (size_t at = 0; at < PATCHES / LANES; at++) {
-        const struct place center = place_of(block, block->center_x[at], block->center_y[at], turn, is_cone);
-        center_t.vectors[at] = center.t;
+        const struct place center = place_of(&shadow, block->center_x[at], block->center_y[at], is_cone);
+        center_row.vectors[at] = center.row;
+        center_column.vectors[at] = center.column;
         center_gain.vectors[at] = center.gain;
-        lefts.vectors[at] = window_start(&block->column, projected(&block->column, center, splat(0)));
+        starts.vectors[at] = window_start(&block->column, view.columns, center.gain * center.column);
+        lefts.vectors[at] = CONVERT(starts.vectors[at], int32_t);
     }
     for (size_t patch = 0; patch < PATCHES; patch++) {
-        const struct place place = place_of(block, block->x[patch], block->y[patch], turn, is_cone),
-                           center = {splat(center_t.each[patch]), splat(center_gain.each[patch])};
+        const struct place place = place_of(&shadow, block->x[patch], block->y[patch], is_cone),
+                           center = {splat(center_row.each[patch]), splat(center_column.each[patch]),
+                                     splat(center_gain.each[patch])};
         const int32_t left = lefts.each[patch];
         const struct column_taps taps =
-            column_taps_of(block, block->column.origin + place.gain * place.t, left, place.gain);
+            column_taps_of(view.columns, place.gain * place.column, splat(starts.each[patch]), place.gain);
         vec *sums = block->sums[patch];
         prefetch_rows(&next, block->pitch);
         if (method == BY_SLICES)
-            add_by_slices(block, view + left, taps, sums);
+            add_by_slices(block, view.origin + left, taps, sums);
         else if (method == BY_LINES)
-            add_by_lines(block, view + left, taps, center, place.gain, straddled, sums);
+            add_by_lines(block, &view, left, taps, place, center, straddled, sums);
         else if (method == BY_WINDOWS)
-            add_by_windows(block, view, place, center, straddled, sums);
+            add_by_windows(block, &view, place, center, straddled, sums);
         else
-            add_by_samples(block, view, place, sums);
+            add_by_samples(block, &view, place, sums);
     }
 }
 
-static void add_view(struct block *block, const real *view, struct turn turn, struct footprint next)
+INLINE void add_view(struct block *block, const real *view, const struct shadow *shadow,
+                     struct footprint next)
 {
     if (block->method == BY_SLICES && block->inverse_sod == 0)
-        add_view_as(block, view, turn, next, BY_SLICES, false, 0);
+        add_view_as(block, view, *shadow, next, BY_SLICES, false, 0);
     else if (block->method == BY_SLICES)
-        add_view_as(block, view, turn, next, BY_SLICES, true, 0);
+        add_view_as(block, view, *shadow, next, BY_SLICES, true, 0);
     else if (block->method == BY_LINES && block->straddled == 1)
-        add_view_as(block, view, turn, next, BY_LINES, true, 1);
+        add_view_as(block, view, *shadow, next, BY_LINES, true, 1);
     else if (block->method == BY_LINES && block->straddled == 2)
-        add_view_as(block, view, turn, next, BY_LINES, true, 2);
+        add_view_as(block, view, *shadow, next, BY_LINES, true, 2);
     else if (block->method == BY_WINDOWS && block->straddled == 1)
-        add_view_as(block, view, turn, next, BY_WINDOWS, true, 1);
+        add_view_as(block, view, *shadow, next, BY_WINDOWS, true, 1);
     else
-        add_view_as(block, view, turn, next, block->method, true, block->straddled);
+        add_view_as(block, view, *shadow, next, block->method, true, block->straddled);
+}
+
+/* One view, from a block's middle. */
+struct sight {
+    double cos, sin, t, depth, gain;
+};
+
+/* A masked middle may lie anywhere, even at the source. */
+INLINE struct shadow_along shadow_along(const struct block *block, const struct projection *projection,
+                                        struct sight sight)
+{
+    const double offset = sight.t * projection->per_t + projection->of_slices,
+                 origin = (double)sample_near(projection, (real)(projection->axis + sight.gain * offset)),
+                 shift = projection->axis - origin, per_depth = shift * block->inverse_sod;
+    return (struct shadow_along){{(real)(offset + shift * sight.depth),
+                                  (real)(sight.cos * projection->per_t - sight.sin * per_depth),
+                                  (real)(sight.sin * projection->per_t + sight.cos * per_depth)},
+                                 (real)origin};
+}
+
+INLINE struct shadow shadow_of(const struct block *block, const struct rp_view_angle *angle)
+{
+    const double cos = angle->cos, sin = angle->sin, x = block->middle_x, y = block->middle_y,
+                 depth = 1 + (y * cos - x * sin) * block->inverse_sod;
+    const struct sight sight = {cos, sin, x * cos + y * sin, depth, 1 / depth};
+    return (struct shadow){
+        block->method == BY_SLICES ? (struct shadow_along){.origin = 0}
+                                   : shadow_along(block, &block->row, sight),
+        shadow_along(block, &block->column, sight),
+        {(real)depth, (real)(-sin * block->inverse_sod), (real)(cos * block->inverse_sod)},
+    };
 }
 
 /* Of cells that are numbered along the rows of a grid. */
@@ -336,10 +421,9 @@ INLINE vec column_in_grid(vec number, size_t width)
 
 static void place_patches(struct block *block, const struct rp_scan *scan, size_t top, size_t left)
 {
-    const real voxel = (real)(scan->voxel / scan->across), middle = (real)(scan->size - 1) / 2,
-               x = (real)left - middle, y = middle - (real)top;
-    block->middle_x = (x + (real)(BLOCK_SIDE - 1) / 2) * voxel;
-    block->middle_y = (y - (real)(BLOCK_SIDE - 1) / 2) * voxel;
+    const real voxel = (real)(scan->voxel / scan->across), y = (real)(BLOCK_SIDE - 1) / 2, x = -y;
+    block->middle_x = rp_voxel_x(scan, (double)left + (double)y) / scan->across;
+    block->middle_y = rp_voxel_y(scan, (double)top + (double)y) / scan->across;
     const vec lane_x = x + column_in_grid(lane_numbers(), PATCH_WIDTH),
               lane_y = y - row_in_grid(lane_numbers(), PATCH_WIDTH);
     for (size_t patch = 0; patch < PATCHES; patch++) {
@@ -361,17 +445,20 @@ static void place_patches(struct block *block, const struct rp_scan *scan, size_
 static void aim_projections(struct block *block, const struct rp_back_projection *task)
 {
     const struct rp_scan *scan = task->scan;
-    block->inverse_sod = (real)(scan->inverse_sod * scan->across);
-    block->column.origin = (real)(1 + scan->center + (double)scan->margin);
-    block->column.per_t = (real)scan->tilt_cos;
+    const double z = rp_voxel_z(scan, (double)task->first_slice),
+                 column_per_z = scan->tilt_sin / scan->across, row_per_z = -scan->tilt_cos / scan->down;
+    block->inverse_sod = scan->inverse_sod * scan->across;
+    block->column.axis = 1 + scan->center + (double)scan->margin;
+    block->column.per_t = scan->tilt_cos;
+    block->column.of_slices = z * column_per_z;
     block->column.last = (real)(1 + task->layout.columns);
-    block->row.origin = (real)(1 + scan->middle - (double)task->layout.rows.first);
-    block->row.per_t = (real)(scan->tilt_sin * scan->across / scan->down);
+    block->row.axis = 1 + scan->middle - (double)task->layout.rows.first;
+    block->row.per_t = scan->tilt_sin * scan->across / scan->down;
+    block->row.of_slices = z * row_per_z;
     block->row.last = (real)(1 + task->layout.rows.count);
     for (size_t k = 0; k < RP_FOLD_SLICES; k++) {
-        const double z = rp_voxel_z(scan, (double)(task->first_slice + k));
-        block->column.of_slice.each[k] = (real)(z * scan->tilt_sin / scan->across);
-        block->row.of_slice.each[k] = (real)(-z * scan->tilt_cos / scan->down);
+        block->column.of_slice.each[k] = (real)(-(double)k * scan->thickness * column_per_z);
+        block->row.of_slice.each[k] = (real)(-(double)k * scan->thickness * row_per_z);
     }
 }
 
@@ -452,9 +539,18 @@ static void add_to_volume(const struct block *block, const struct rp_back_projec
     }
 }
 
-static struct turn turn_of(const struct rp_back_projection *task, size_t view)
+static void add_views(struct block *block, const struct rp_back_projection *task)
 {
-    return (struct turn){(real)task->angles[view].cos, (real)task->angles[view].sin};
+    const real *views = task->views + (block->method == BY_SLICES ? task->first_slice * block->pitch : 0);
+    for (size_t view = 0; view < task->view_count; view++)
+        block->shadows[view] = shadow_of(block, &task->angles[view]);
+    for (size_t view = 0; view < task->view_count; view++) {
+        const size_t next = rp_min(view + 1, task->view_count - 1);
+        add_view(block, views + view * task->layout.values, &block->shadows[view],
+                 footprint_of(block, views + next * task->layout.values, &block->shadows[next]));
+    }
+    rp_checkpoint((double)(task->view_count * PATCHES * (task->slices + 2)) *
+                  (block->method == BY_SAMPLES ? 2 * RP_LANES : 3));
 }
 
 uint64_t rp_back_project_work_bytes(void)
@@ -477,14 +573,7 @@ void rp_back_project(const struct rp_back_projection *task, size_t top, size_t l
     place_patches(block, task->scan, top, left);
     aim_projections(block, task);
     choose_method(block, task, top, left);
-
-    const real *views = task->views + (block->method == BY_SLICES ? task->first_slice * block->pitch : 0);
-    for (size_t view = 0; is_seen && view < task->view_count; view++) {
-        const size_t next = rp_min(view + 1, task->view_count - 1);
-        add_view(block, views + view * task->layout.values, turn_of(task, view),
-                 footprint_of(block, views + next * task->layout.values, turn_of(task, next)));
-        rp_checkpoint((double)(PATCHES * (task->slices + 2)) *
-                      (block->method == BY_SAMPLES ? 2 * RP_LANES : 3));
-    }
+    if (is_seen)
+        add_views(block, task);
     add_to_volume(block, task, top, left, kept);
 }

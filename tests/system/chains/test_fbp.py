@@ -93,11 +93,12 @@ def test_filters_of_each_radix_and_too_long_for_shared_memory(pipe, dtype, colum
     [
         ("fdk sod=1e5 sdd=2e5 center=1000 size=20 displaced=yes", (3, 3, 5000)),
         ("fdk sod=9000 sdd=9000 center=3.3 middle=20.3 tilt=0.01 slices=15000:15020", (5, 16000, 8)),
+        ("fdk sod=9000 sdd=9000 center=3.3 middle=20.3 slices=15000:15020", (5, 16000, 8)),
+        ("fbp center=15000.3 size=20", (3, 2, 16000)),
+        ("fbp center=8000.3 size=400 voxel=39.7", (3, 2, 16000)),
     ],
 )
-def test_positions_keep_their_digits_on_a_large_detector(pipe, backend_choice, chain, shape):
-    if backend_choice.device == "cpu":
-        pytest.xfail("in single precision, the CPU counts positions from the detector's corner")
+def test_positions_keep_their_digits_on_a_large_detector(pipe, chain, shape):
     check(pipe, chain, noise(shape))
 
 
