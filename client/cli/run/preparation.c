@@ -1,5 +1,8 @@
 #include "client/cli/run/preparation.h"
 
+#include <string.h>
+#include <strings.h>
+
 #include "client/cli/array/apart.h"
 #include "client/cli/array/api_types.h"
 
@@ -40,9 +43,26 @@ static struct pieces result_pieces(const struct file_job *job)
     return (struct pieces){.layout = {items, plan->row_length, 1}, .rows = 1};
 }
 
+static bool is_rendered(const rowpipe_result *plan)
+{
+    for (size_t i = 0; i < plan->step_count; i++)
+        if (!strncasecmp(plan->steps[i]->text, "render", strlen("render")))
+            return true;
+    return false;
+}
+
+/* The brightest part of a rendered view is its subject, and no outlier. */
+static struct picture_options picture_options_of(const struct file_job *job)
+{
+    struct picture_options options = job->run->arguments->picture;
+    if (options.high.kind == LIMIT_AUTOMATIC && job->plan && is_rendered(job->plan))
+        options.high.kind = LIMIT_EXTREME;
+    return options;
+}
+
 struct output job_output_of(const struct file_job *job, const rowpipe_result *result)
 {
-    return (struct output){result, job_chain(job), counter_of(job), job->run->arguments->picture,
+    return (struct output){result, job_chain(job), counter_of(job), picture_options_of(job),
                            job->run->arguments->storage};
 }
 
@@ -82,6 +102,9 @@ static bool prepare_reader(struct file_job *job, struct reader *reader, struct r
     const struct rp_axes axes = reader->array.rank == job->input.rank ? job->axes : (struct rp_axes){0};
     struct pieces pieces = pieces_of(job, &reader->array, axes);
     pieces.reversed = reader->array.fortran != job->input.fortran;
+    /* A job that gathers cannot wait in pieces, and would hold its volume while a pipe pauses. So that
+     * spools. */
+    pieces.scattered |= job->plan->gathers && reader->source.is_pipe;
     counter_start(counter_of(job), "reading", 0);
     if (!reader->prepare(reader, &pieces, error))
         return false;
