@@ -166,6 +166,9 @@ struct rp_device_ops {
     struct rp_store *(*open_store)(struct rp_device *device, const struct rp_program *program,
                                    const void *setup, struct rp_error *error);
     void (*close_store)(struct rp_device *device, struct rp_store *store);
+    /* Copies the step's gather.sample_bytes to the host, while no plane is being added. May be slow. */
+    bool (*read_sample)(struct rp_device *device, const struct rp_store *store, void *to,
+                        struct rp_error *error);
 
     /* Make whole pages quick to reach, for every device of this kind. May be slow. Memory that is not pinned
      * still works. Both are NULL on a device that has no use for it. */

@@ -120,6 +120,8 @@ static void job_ended(struct rp_client *client, const struct rp_job *job)
         return;
     runner->outcome = job->error;
     runner->result->timings = job->timings;
+    if (job->gathering.notes)
+        rp_notes_merge(&runner->result->notes, job->gathering.notes);
 }
 
 static void fail(struct rp_runner *runner, const struct rp_error *cause)
@@ -280,7 +282,7 @@ static void open_job(struct rp_runner *runner, bool fortran)
     };
     struct rp_error refusal;
     runner->feed.fortran = fortran;
-    if (!rp_job_open(&runner->client, &request, &refusal))
+    if (rp_job_open(&runner->client, &request, &refusal) != RP_JOB_OPENED)
         runner->outcome = refusal;
 }
 

@@ -111,14 +111,20 @@ struct note_messages {
     char lines[RP_MAX_NOTES][RP_NOTE_BYTES], *listed[RP_MAX_NOTES];
 };
 
+/* Returns their count. */
+static size_t list_notes(struct note_messages *out, const struct rp_notes *notes)
+{
+    for (size_t i = 0; i < notes->count; i++)
+        rp_escape(out->listed[i] = out->lines[i], sizeof out->lines[i], notes->lines[i]);
+    return notes->count;
+}
+
 static void add_notes(Rowpipe__Acceptance *acceptance, struct note_messages *out, const struct rp_job *job)
 {
     struct rp_notes notes = {0};
     rp_job_notes(job, &notes);
-    for (size_t i = 0; i < notes.count; i++)
-        rp_escape(out->listed[i] = out->lines[i], sizeof out->lines[i], notes.lines[i]);
     acceptance->notes = out->listed;
-    acceptance->n_notes = notes.count;
+    acceptance->n_notes = list_notes(out, &notes);
 }
 
 static void describe_batching(Rowpipe__Acceptance *acceptance, Rowpipe__Recording *out,
@@ -219,6 +225,13 @@ void rp_reply_status(struct rp_outbox *outbox, uint64_t id, const struct rp_erro
     send_status(outbox, id, error, status);
 }
 
+void rp_reply_awaits_room(struct rp_outbox *outbox, uint64_t id, const struct rp_error *error)
+{
+    Rowpipe__Status status = ROWPIPE__STATUS__INIT;
+    status.retry = status.awaits_room = true;
+    send_status(outbox, id, error, status);
+}
+
 void rp_reply_job_status(struct rp_outbox *outbox, const struct rp_job *job)
 {
     Rowpipe__Timings timings = ROWPIPE__TIMINGS__INIT;
@@ -232,6 +245,9 @@ void rp_reply_job_status(struct rp_outbox *outbox, const struct rp_job *job)
     status.retry = rp_code_is_retryable(job->error.code) && !job->spent;
     status.spent = job->spent;
     status.timings = &timings;
+    struct note_messages notes;
+    status.notes = notes.listed;
+    status.n_notes = job->gathering.notes ? list_notes(&notes, job->gathering.notes) : 0;
     struct rp_device_names names;
     status.device = TEXT(rp_name_devices(job->client->engine->devices, job->timings.devices, &names));
     struct rp_error error = job->error;

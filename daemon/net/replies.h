@@ -12,6 +12,7 @@ void rp_reply_job_status(struct rp_outbox *outbox, const struct rp_job *job);
 
 /* With no error, the status is OK. */
 void rp_reply_status(struct rp_outbox *outbox, uint64_t id, const struct rp_error *error);
+void rp_reply_awaits_room(struct rp_outbox *outbox, uint64_t id, const struct rp_error *error);
 
 void rp_reply_report(struct rp_outbox *outbox, uint64_t id, struct rp_engine *engine);
 void rp_reply_catalogue(struct rp_outbox *outbox, uint64_t id, struct rp_engine *engine);

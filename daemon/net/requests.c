@@ -101,9 +101,13 @@ static bool open_job(struct rp_peer *peer, uint64_t id, const Rowpipe__Job *job,
         .is_from_old_client = peer->version < 2,
         .deadline_ms = job->deadline_ms,
     };
-    return read_array(client, job->input, "input", &request.type, &request.shape, error) &&
-           (!job->origin || read_origin(client, job->origin, &request.origin, error)) &&
-           rp_job_open(client, &request, error);
+    if (!read_array(client, job->input, "input", &request.type, &request.shape, error) ||
+        (job->origin && !read_origin(client, job->origin, &request.origin, error)))
+        return false;
+    const enum rp_opening opening = rp_job_open(client, &request, error);
+    if (opening == RP_JOB_AWAITS_ROOM)
+        rp_reply_awaits_room(&peer->outbox, id, error);
+    return opening != RP_JOB_REFUSED;
 }
 
 static bool keep(struct rp_peer *peer, uint64_t id, const Rowpipe__Operand *operand, struct rp_error *error)

@@ -11,16 +11,20 @@
 #include "kernels/chain/opposite_rays.h"
 
 #define COARSEST_BINS 256
-#define REFINEMENT 4          /* of the bins' width, from one level to the next */
-#define LEVEL_PAIRS (1 << 21) /* about the most that a level compares, which bounds its views */
-#define BLEND_PAIRS 16        /* to find a bin's opposite views costs about as much as so many */
+#define REFINEMENT 4           /* of the bins' width, from one level to the next */
+#define LEVEL_PAIRS (1 << 21)  /* about the most that a level compares, which bounds its views */
+#define SAMPLE_PAIRS (1 << 18) /* the same, where the centre is given */
+#define BLEND_PAIRS 16         /* to find a bin's opposite views costs about as much as so many */
 #define LEAST_VIEWS 16
 #define MOST_VIEWS 256
 #define LEAST_OVERLAP_BINS 6
 #define MOST_CANDIDATES (2 * COARSEST_BINS)
+#define PARALLEL_SAMPLE_BINS 64 /* it is only asked whether it looks like counts */
+#define SAMPLE_REACH 4          /* in candidates, to either side of a given centre */
 
 /* A misfit is 0 where the pairs are equal, and 1 where they are unrelated. */
 #define DOUBTFUL_MISFIT 0.25
+#define CHANCE_MISFIT 0.6 /* a few pairs of noise may agree so well */
 /* Noise adds to the misfit of either direction. A full turn compares the same rays for both, so less will do.
  */
 #define MUCH_BETTER 0.6
@@ -33,6 +37,7 @@ struct search {
     const struct rp_scan *scan;
     float *sinogram, *binned;
     double variance;
+    uint64_t level_pairs;
     struct rp_circle circle;
     uint64_t *facing; /* the directions that have opposite rays */
     uint64_t facing_count;
@@ -187,8 +192,8 @@ static void compare_views(const struct search *search, const struct level *level
                           struct agreement *agreements)
 {
     const uint64_t pairs_in_view = (uint64_t)(level->bins * (level->last - level->first + BLEND_PAIRS));
-    const uint64_t views =
-        rp_min(search->facing_count, rp_min(rp_max(LEVEL_PAIRS / pairs_in_view, LEAST_VIEWS), MOST_VIEWS));
+    const uint64_t views = rp_min(
+        search->facing_count, rp_min(rp_max(search->level_pairs / pairs_in_view, LEAST_VIEWS), MOST_VIEWS));
     uint64_t hints[MOST_VIEWS] = {0};
     for (int64_t apart = 1 - level->bins; apart < level->bins; apart++) {
         const double turn = degrees_to_opposite(search->fan_step, (double)(apart * level->width) / 2);
@@ -245,14 +250,18 @@ static struct level level_of(const struct search *search, uint64_t width)
                           2 * (bins - 1) - margin};
 }
 
-static struct best search_levels(struct search *search, double fan_step)
+static void set_fan(struct search *search, double fan_step)
 {
     search->fan_step = fan_step;
     search->facing_count = 0;
     for (uint64_t at = 0; at < search->circle.count; at++)
         if (faces_another(&search->circle, at, fan_step, search->scan->columns))
             search->facing[search->facing_count++] = at;
+}
 
+static struct best search_levels(struct search *search, double fan_step)
+{
+    set_fan(search, fan_step);
     uint64_t width = rp_divide_up(search->scan->columns, COARSEST_BINS);
     struct level level = level_of(search, width);
     struct best best = search_level(search, &level);
@@ -269,11 +278,24 @@ static struct best search_levels(struct search *search, double fan_step)
     return best;
 }
 
+/* To turn the other way is to mirror the fan. Parallel beams cannot tell. */
+static bool fits_reversed(struct search *search, struct best best,
+                          struct best (*find_best)(struct search *search, double fan_step))
+{
+    if (search->scan->inverse_sod == 0 || best.misfit <= LEAST_TELLING_MISFIT)
+        return false;
+    const double share =
+        search->circle.gap_after == search->circle.count ? MUCH_BETTER_IN_FULL_TURN : MUCH_BETTER;
+    const struct best reversed = find_best(search, -fan_step_of(search->scan));
+    return !reversed.is_at_end && reversed.misfit < fmin(share * best.misfit, CHANCE_MISFIT);
+}
+
 void rp_find_center(const struct rp_geometry *geometry, void *work, double values[RP_CENTER_VALUES])
 {
     const struct rp_scan *scan = &geometry->scan;
     struct rp_direction *directions = (struct rp_direction *)((char *)work + rp_sinogram_bytes(scan));
-    struct search search = {scan, work, .circle = rp_circle_of(geometry, directions)};
+    struct search search = {scan, work, .level_pairs = LEVEL_PAIRS,
+                            .circle = rp_circle_of(geometry, directions)};
     search.facing = (uint64_t *)(directions + scan->views);
     search.binned = (float *)(search.facing + scan->views);
     memset(values, 0, RP_CENTER_VALUES * sizeof *values);
@@ -282,12 +304,7 @@ void rp_find_center(const struct rp_geometry *geometry, void *work, double value
     struct best best = {middle, 1};
     if (isnormal(search.variance)) {
         best = search_levels(&search, fan_step_of(scan));
-        const double share =
-            search.circle.gap_after == search.circle.count ? MUCH_BETTER_IN_FULL_TURN : MUCH_BETTER;
-        /* To turn the other way is to mirror the fan. Parallel beams cannot tell. */
-        if (scan->inverse_sod != 0 && best.misfit > LEAST_TELLING_MISFIT)
-            values[RP_CENTER_REVERSED] =
-                search_levels(&search, -fan_step_of(scan)).misfit < share * best.misfit;
+        values[RP_CENTER_REVERSED] = fits_reversed(&search, best, search_levels);
         values[RP_CENTER_COUNTS] = looks_like_counts(&search, mean);
     }
     values[RP_CENTER_DOUBTFUL] = best.is_at_end || best.misfit > DOUBTFUL_MISFIT;
@@ -297,4 +314,48 @@ void rp_find_center(const struct rp_geometry *geometry, void *work, double value
     const double lean = scan->tilt_sin / scan->tilt_cos,
                  column = best.column + (best.column - middle) * lean * lean;
     values[RP_CENTER_COLUMN] = scan->column_start + scan->column_step * round(100 * column) / 100;
+}
+
+/* ---- Where the centre is given ---- */
+
+struct rp_sample_bins rp_sample_bins_of(const struct rp_scan *scan)
+{
+    const uint64_t width =
+        rp_divide_up(scan->columns, scan->inverse_sod == 0 ? PARALLEL_SAMPLE_BINS : COARSEST_BINS);
+    return (struct rp_sample_bins){scan->columns / width, width};
+}
+
+static struct best search_near_center(struct search *search, double fan_step)
+{
+    set_fan(search, fan_step);
+    const int64_t bins = (int64_t)search->scan->columns;
+    const double last = 2 * (double)(bins - 1), twice = fmin(round(2 * search->scan->center), last);
+    return search_level(search,
+                        &(struct level){search->sinogram, bins, 1, (int64_t)fmax(twice - SAMPLE_REACH, 0),
+                                        (int64_t)fmin(twice + SAMPLE_REACH, last)});
+}
+
+void rp_judge_sample(const struct rp_geometry *geometry, float *sample, double values[RP_CENTER_VALUES])
+{
+    struct rp_scan binned = geometry->scan;
+    const struct rp_sample_bins bins = rp_sample_bins_of(&binned);
+    binned.columns = bins.count;
+    binned.across *= (double)bins.width;
+    binned.center = (binned.center + 0.5) / (double)bins.width - 0.5;
+
+    struct search search = {&binned, .level_pairs = SAMPLE_PAIRS};
+    search.sinogram = sample;
+    const double mean = clean(&search);
+    if (!isnormal(search.variance))
+        return;
+    values[RP_CENTER_COUNTS] = looks_like_counts(&search, mean);
+    struct rp_direction *directions =
+        binned.inverse_sod == 0 ? NULL : malloc(binned.views * (sizeof *directions + sizeof *search.facing));
+    if (!directions)
+        return;
+    search.circle = rp_circle_of(geometry, directions);
+    search.facing = (uint64_t *)(directions + binned.views);
+    values[RP_CENTER_REVERSED] =
+        fits_reversed(&search, search_near_center(&search, fan_step_of(&binned)), search_near_center);
+    free(directions);
 }

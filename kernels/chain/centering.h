@@ -24,19 +24,20 @@ RP_ANY_PROCESSOR static inline struct rp_central_rows rp_central_rows(const stru
     return window;
 }
 
-/* The mean of a view's finite samples in that window, or NaN. */
+/* The mean of a view's finite samples in that window, over `width` columns from `first` on; or NaN. */
 RP_ANY_PROCESSOR static inline float rp_central_sample(const struct rp_scan *scan, const void *view,
-                                                       bool is_double, uint64_t column)
+                                                       bool is_double, uint64_t first, uint64_t width)
 {
-    const struct rp_central_rows window = rp_central_rows(scan, column);
+    const struct rp_central_rows window = rp_central_rows(scan, first + width / 2);
     const double bottom = window.top + window.count;
     double sum = 0, weights = 0;
     for (uint64_t row = (uint64_t)window.top; (double)row < bottom && row < scan->rows; row++) {
-        const uint64_t at = row * scan->columns + column;
-        const double sample = is_double ? ((const double *)view)[at] : (double)((const float *)view)[at],
-                     weight = fmin((double)row + 1, bottom) - fmax((double)row, window.top);
-        sum += isfinite(sample) ? weight * sample : 0;
-        weights += isfinite(sample) ? weight : 0;
+        const double weight = fmin((double)row + 1, bottom) - fmax((double)row, window.top);
+        for (uint64_t at = row * scan->columns + first, end = at + width; at < end; at++) {
+            const double sample = is_double ? ((const double *)view)[at] : (double)((const float *)view)[at];
+            sum += isfinite(sample) ? weight * sample : 0;
+            weights += isfinite(sample) ? weight : 0;
+        }
     }
     return (float)(sum / weights);
 }
@@ -51,3 +52,15 @@ bool rp_check_opposite_views(const struct rp_geometry *geometry, struct rp_error
 /* `work` has rp_centering_bytes, and begins with the sinogram. The column is a coordinate, rounded to a
  * hundredth of a pixel, and the other values are 0 or 1. It takes some tens of milliseconds at most. */
 void rp_find_center(const struct rp_geometry *geometry, void *work, double values[RP_CENTER_VALUES]);
+
+/* fbp and fdk keep such a sinogram too, in coarse bins of columns. So they can notice mistakes without
+ * reading the input again, even where the centre is given. */
+struct rp_sample_bins {
+    uint64_t count, width;
+};
+
+struct rp_sample_bins rp_sample_bins_of(const struct rp_scan *scan);
+
+/* From that sample, which it overwrites, sets only RP_CENTER_REVERSED and RP_CENTER_COUNTS. It tries only the
+ * columns next to the scan's centre, and so is brief. */
+void rp_judge_sample(const struct rp_geometry *geometry, float *sample, double values[RP_CENTER_VALUES]);

@@ -1,6 +1,7 @@
 /* What a row of operations.def holds, and how a step's words become its arguments. */
 #pragma once
 
+#include "common/notes.h"
 #include "kernels/chain/cost.h"
 #include "kernels/chain/draft.h"
 
@@ -76,6 +77,10 @@ struct rp_operation {
      * `weights` in C order, or NULL for one that is no shared array. It runs on a worker thread. */
     bool (*set_up)(const struct rp_step *step, const double *operand, const double *weights, void *setup,
                    struct rp_error *error);
+    /* For a step whose store keeps a small sample of the planes, in gather.sample_bytes. Once all are added,
+     * this notes what looks like a mistake in them. It may overwrite its copy, and runs on a worker thread.
+     */
+    void (*review)(const void *setup, void *sample, struct rp_notes *notes);
     const char *summary, *help;
 };
 

@@ -213,8 +213,9 @@ struct rp_gather {
     uint64_t fold_units;   /* the pieces of a batch's fold; 0 if there is nothing to fold */
     /* As a step's cost, which is that of adding a plane: for one unit of a whole batch, and for one item. */
     double fold_cost, emit_cost;
-    uint64_t setup_bytes; /* see rp_operation.set_up */
-    bool has_slabs;       /* see rp_narrow_to_slab */
+    uint64_t setup_bytes;  /* see rp_operation.set_up */
+    uint64_t sample_bytes; /* see rp_operation.review */
+    bool has_slabs;        /* see rp_narrow_to_slab */
 };
 
 struct rp_step {

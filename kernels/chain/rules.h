@@ -1,6 +1,7 @@
 /* The rules that operations.def names. */
 #pragma once
 
+#include "common/notes.h"
 #include "kernels/chain/draft.h"
 
 /* rules_columns.c */
@@ -45,6 +46,7 @@ bool rp_set_up_centering(const struct rp_step *step, const double *angles, const
                          void *geometry, struct rp_error *error);
 /* For the rule of a step whose `center` is auto. */
 bool rp_need_center(const struct rp_draft *draft, struct rp_error *error);
+void rp_review_scan(const void *geometry, void *sample, struct rp_notes *notes);
 
 /* rules_views.c */
 rp_rule rp_rule_absorb, rp_rule_rings;

@@ -4,13 +4,13 @@
 #include <strings.h>
 
 #include "common/text.h"
+#include "kernels/chain/centering.h"
 #include "kernels/chain/gather.h"
 #include "kernels/chain/operand.h"
 #include "kernels/chain/ramp.h"
 #include "kernels/chain/rules.h"
 
 /* A longer batch passes over the volume less often, but the store holds two. */
-#define MOST_BATCH_VIEWS 64
 #define LEAST_BATCH_VIEWS 16
 #define MOST_BATCH_SAMPLES (UINT64_C(1) << 27)
 
@@ -237,7 +237,7 @@ static bool check_arc(const struct rp_step *step, const struct rp_scan *scan, st
 
 static void plan_gathering(const struct rp_scan *scan, bool is_double, struct rp_gather *gather)
 {
-    uint64_t batch = MOST_BATCH_VIEWS;
+    uint64_t batch = RP_MOST_BATCH_VIEWS;
     while (batch > LEAST_BATCH_VIEWS && batch * scan->rows * rp_filtered_columns(scan) > MOST_BATCH_SAMPLES)
         batch /= 2;
     const double slice = (double)(scan->size * scan->size) * (is_double ? 2 : 1);
@@ -247,6 +247,7 @@ static void plan_gathering(const struct rp_scan *scan, bool is_double, struct rp
         UPDATE_NS * slice * (double)(rp_min(scan->slices, RP_FOLD_SLICES) * gather->batch_planes);
     gather->emit_cost = EMIT_NS * slice;
     gather->setup_bytes = rp_geometry_bytes(scan);
+    gather->sample_bytes = scan->views * rp_sample_bins_of(scan).count * sizeof(float);
 }
 
 static bool plan_scan(struct rp_draft *draft, bool is_cone, struct rp_error *error)

@@ -1,4 +1,4 @@
-/* The rule of `center`, and the first look in which fbp and fdk run it. */
+/* The rule of `center`, the first look in which fbp and fdk run it, and their own notes on the views. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -9,6 +9,15 @@
 #include "kernels/chain/rules.h"
 
 #define SEARCH_NS 3e7
+
+/* For each of the step's values after the first. */
+static const char *const mistakes[RP_CENTER_VALUES - 1] = {
+    "opposite views agree poorly about any column, so the axis may be wrong; check the angles, give "
+    "displaced=yes if it is near an edge, or give center=",
+    "the views fit the opposite direction of turning much better; negate the arc or the angles",
+    "the views look like counts, not absorbance, since they are brightest beside the object; put "
+    "\"absorb FLAT\" before the reconstruction",
+};
 
 bool rp_rule_find_center(struct rp_draft *draft, struct rp_error *error)
 {
@@ -44,15 +53,8 @@ static bool describes_detector(const char *key)
 
 bool rp_need_center(const struct rp_draft *draft, struct rp_error *error)
 {
-    static const char *const notes[RP_CENTER_VALUES - 1] = {
-        "opposite views agree poorly about any column, so the axis may be wrong; check the angles, give "
-        "displaced=yes if it is near an edge, or give center=",
-        "the views fit the opposite direction of turning much better; negate the arc or the angles",
-        "the views look like counts, not absorbance, since they are brightest beside the object; put "
-        "\"absorb FLAT\" "
-        "before the reconstruction",
-    };
-    static const struct rp_finding finding = {"center", "the axis is at column", notes, RP_COUNT(notes)};
+    static const struct rp_finding finding = {"center", "the axis is at column", mistakes,
+                                              RP_COUNT(mistakes)};
     const size_t size = sizeof "center" + strlen(draft->step->text);
     char *steps = malloc(size);
     if (!steps)
@@ -67,4 +69,13 @@ bool rp_need_center(const struct rp_draft *draft, struct rp_error *error)
         error);
     free(steps);
     return noted;
+}
+
+void rp_review_scan(const void *geometry, void *sample, struct rp_notes *notes)
+{
+    double values[RP_CENTER_VALUES] = {0};
+    rp_judge_sample(geometry, sample, values);
+    for (size_t i = 0; i < RP_COUNT(mistakes); i++)
+        if (values[1 + i] != 0)
+            rp_note(notes, "%s", mistakes[i]);
 }

@@ -1,17 +1,27 @@
-/* fbp and fdk. Their store holds the filtered views of the open batches, and then the volume in C order. */
+/* fbp and fdk. Their store holds a sample of the views, the filtered views of the open batches, and then the
+ * volume in C order. */
+#include "kernels/chain/centering.h"
 #include "kernels/chain/gather.h"
 #include "kernels/cpu/planes.h"
 #include "kernels/cpu/ramp.h"
 
+static uint64_t values_before_views(const struct rp_step *step)
+{
+    return rp_round_up(step->gather.sample_bytes, RP_CPU_ALIGNMENT) / sizeof(real);
+}
+
 static real *filtered_view(const struct rp_plane_part *part, const struct bordered_view *layout,
                            uint64_t view)
 {
-    return (real *)part->store + rp_place_in_batches(&part->stage->step->gather, view) * layout->values;
+    const struct rp_step *step = part->stage->step;
+    return (real *)part->store + values_before_views(step) +
+           rp_place_in_batches(&step->gather, view) * layout->values;
 }
 
 static uint64_t values_before_volume(const struct rp_step *step)
 {
-    return rp_places_in_batches(&step->gather) * bordered_view_of(step->scan).values;
+    return values_before_views(step) +
+           rp_places_in_batches(&step->gather) * bordered_view_of(step->scan).values;
 }
 
 static uint64_t scan_store_bytes(const struct rp_step *step)
@@ -29,6 +39,15 @@ static uint64_t filter_work_bytes(const struct rp_step *step)
     return rp_ramp_work_bytes(step->scan);
 }
 
+static void sample_view(const struct rp_plane_part *part)
+{
+    const struct rp_scan *scan = part->stage->step->scan;
+    const struct rp_sample_bins bins = rp_sample_bins_of(scan);
+    float *row = (float *)part->store + part->number * bins.count;
+    for (uint64_t bin = 0; bin < bins.count; bin++)
+        row[bin] = rp_central_sample(scan, part->in, RP_DOUBLE_PRECISION, bin * bins.width, bins.width);
+}
+
 static void filter_rows_of_view(const struct rp_plane_part *part)
 {
     const struct bordered_view layout = bordered_view_of(part->stage->step->scan);
@@ -36,6 +55,7 @@ static void filter_rows_of_view(const struct rp_plane_part *part)
                  count = rp_min(RAMP_TILE_ROWS, layout.rows.count - first);
     real *view = filtered_view(part, &layout, part->number), *rows = view + (1 + first) * pitch;
     if (part->index == 0) {
+        sample_view(part);
         memset(view, 0, pitch * sizeof *view);
         memset(view + (1 + layout.rows.count) * pitch, 0, BORDER_BELOW * pitch * sizeof *view);
     }

@@ -12,7 +12,7 @@ static void add_central_row(const struct rp_plane_part *part)
     const struct rp_scan *scan = part->stage->step->scan;
     float *row = (float *)part->store + part->number * scan->columns;
     for (uint64_t column = 0; column < scan->columns; column++)
-        row[column] = rp_central_sample(scan, part->in, RP_DOUBLE_PRECISION, column);
+        row[column] = rp_central_sample(scan, part->in, RP_DOUBLE_PRECISION, column, 1);
 }
 
 static uint64_t centering_bytes(const struct rp_step *step)

@@ -52,7 +52,7 @@ struct rp_plane_part {
     uint64_t item; /* among those that the chunk holds */
 
     /* Only for a step that gathers. It adds with no `out`, emits with no `in`, and folds with neither. */
-    void *store;       /* its store_bytes, aligned */
+    void *store;       /* its store_bytes, aligned. They begin with the step's sample, if it keeps one */
     const void *setup; /* see rp_store */
     uint64_t number;   /* of the plane that is added, the item that is emitted, or the batch that is folded */
     uint64_t unit;     /* of the fold */

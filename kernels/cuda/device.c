@@ -88,6 +88,14 @@ static void close_store(struct rp_device *base, struct rp_store *store)
     rp_cuda_store_close(device_of(base), RP_CONTAINER(store, struct rp_cuda_store, base));
 }
 
+static bool read_sample(struct rp_device *base, const struct rp_store *store, void *to,
+                        struct rp_error *error)
+{
+    return rp_cuda_enter(device_of(base)->options.index, error) &&
+           rp_cuda_store_read_sample(device_of(base), RP_CONTAINER(store, const struct rp_cuda_store, base),
+                                     to, error);
+}
+
 static bool pin(struct rp_device *base, void *data, size_t size, struct rp_error *error)
 {
     return rp_cuda_enter(device_of(base)->options.index, error) &&
@@ -221,6 +229,7 @@ static const struct rp_device_ops ops = {
     .store_room = store_room,
     .open_store = open_store,
     .close_store = close_store,
+    .read_sample = read_sample,
     .pin = pin,
     .unpin = unpin,
     .upload = upload,

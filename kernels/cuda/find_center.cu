@@ -17,7 +17,7 @@ __global__ void take_central_rows(rp_scan scan, const char *views, uint64_t view
     const uint64_t at = uint64_t(blockIdx.x) * THREADS + threadIdx.x;
     if (at < count * scan.columns)
         rows[at] =
-            rp_central_sample(&scan, views + at / scan.columns * view_bytes, is_double, at % scan.columns);
+            rp_central_sample(&scan, views + at / scan.columns * view_bytes, is_double, at % scan.columns, 1);
 }
 
 uint64_t store_bytes(const rp_step *step, bool)

@@ -9,8 +9,9 @@ extern "C" {
 
 struct rp_cuda_store {
     struct rp_store base;
-    struct rp_cuda_buffer buffer; /* holds both of these */
+    struct rp_cuda_buffer buffer; /* holds all of these */
     void *data;                   /* laid out as its step likes */
+    void *sample;                 /* see rp_operation.review */
     const void *setup;            /* the GPU's copy of base.setup */
 };
 

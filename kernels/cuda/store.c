@@ -7,10 +7,16 @@ static uint64_t setup_room(const struct rp_step *step)
     return rp_round_up(step->gather.setup_bytes, RP_CUDA_ALIGNMENT);
 }
 
+static uint64_t sample_room(const struct rp_step *step)
+{
+    return rp_round_up(step->gather.sample_bytes, RP_CUDA_ALIGNMENT);
+}
+
 uint64_t rp_cuda_store_bytes(const struct rp_plan *plan)
 {
     const struct rp_step *step = plan->gathers;
-    return setup_room(step) + rp_cuda_gathering_of(step)->store_bytes(step, plan->is_double);
+    return setup_room(step) + sample_room(step) +
+           rp_cuda_gathering_of(step)->store_bytes(step, plan->is_double);
 }
 
 /* It waits, so that every stream may use the store at once. */
@@ -41,7 +47,8 @@ struct rp_cuda_store *rp_cuda_store_open(struct rp_cuda_device *device, const st
     if (rp_cuda_allocate(&device->memory, rp_cuda_store_bytes(plan), RP_KEPT, device->tables, &store->buffer,
                          error)) {
         store->setup = store->buffer.data;
-        store->data = (char *)store->buffer.data + setup_room(plan->gathers);
+        store->sample = (char *)store->buffer.data + setup_room(plan->gathers);
+        store->data = (char *)store->sample + sample_room(plan->gathers);
         if (initialize(store, plan->is_double, device->tables, error))
             return store;
     }
@@ -53,4 +60,13 @@ void rp_cuda_store_close(struct rp_cuda_device *device, struct rp_cuda_store *st
 {
     rp_cuda_free(&device->memory, device->tables, &store->buffer);
     free(store);
+}
+
+bool rp_cuda_store_read_sample(struct rp_cuda_device *device, const struct rp_cuda_store *store, void *to,
+                               struct rp_error *error)
+{
+    return rp_cuda_check(cudaMemcpyAsync(to, store->sample, store->base.step->gather.sample_bytes,
+                                         cudaMemcpyDeviceToHost, device->tables),
+                         "copy a sample of the views", error) &&
+           rp_cuda_check(cudaStreamSynchronize(device->tables), "copy a sample of the views", error);
 }

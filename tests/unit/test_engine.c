@@ -146,7 +146,7 @@ static void run_chain(struct test_client *owner, const char *chain, uint64_t row
     const struct rp_job_request request = {
         .id = 1, .chain = chain, .type = RP_F32, .shape = {2, {rows, LENGTH}}, .axis.across = -1};
     struct rp_error error;
-    assert_true(rp_job_open(&owner->client, &request, &error));
+    assert_int_equal(rp_job_open(&owner->client, &request, &error), RP_JOB_OPENED);
     for (uint64_t row = 0; row < rows; row++) {
         rp_intake_rows(rp_job_find(&owner->client, 1), row, 1, LENGTH * sizeof(float));
         assert_non_null(rp_intake_part(&owner->client, &(uint64_t){0}));
@@ -220,7 +220,7 @@ static void a_streamed_operand_counts_towards_a_chunks_size(void **state)
                                            .axis.across = -1,
                                            .operands = &other,
                                            .operand_count = 1};
-    assert_true(rp_job_open(&rig->a.client, &request, &(struct rp_error){0}));
+    assert_int_equal(rp_job_open(&rig->a.client, &request, &(struct rp_error){0}), RP_JOB_OPENED);
     rp_intake_rows(rp_job_find(&rig->a.client, 1), 0, ROWS, (sizeof(float) + sizeof(double)) * ROWS * LENGTH);
     for (int part = 0; part < 2; part++) {
         assert_non_null(rp_intake_part(&rig->a.client, &(uint64_t){0}));

@@ -4,6 +4,7 @@
 #include "client/lib/job/collect.h"
 #include "client/lib/job/deadline.h"
 #include "client/lib/job/feed.h"
+#include "client/lib/job/findings.h"
 #include "client/lib/job/ring.h"
 #include "client/lib/transport/convert.h"
 #include "common/text.h"
@@ -395,7 +396,8 @@ static void decide(rowpipe_job *job, const Rowpipe__Status *status)
         return;
     }
     if (status && error->code == RP_OK) {
-        if (rp_collect_end(job, error))
+        if (rp_collect_end(job, error) &&
+            rp_result_add_notes(job->result, (const char *const *)status->notes, status->n_notes, error))
             rp_result_finish(job->result, status, error);
         return;
     }

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/util.h"
 
@@ -20,12 +21,17 @@ struct rp_findings {
     const char *note_list[2 * RP_MAX_NOTES]; /* the plan's, and then those */
 };
 
+static struct rp_findings *findings_of(struct rp_client_result *result)
+{
+    return result->findings ? result->findings : (result->findings = calloc(1, sizeof *result->findings));
+}
+
 bool rp_result_add_finding(struct rp_client_result *result, const rowpipe_finding *finding,
                            const struct rp_notes *notes, struct rp_error *error)
 {
-    if (!result->findings && !(result->findings = calloc(1, sizeof *result->findings)))
+    struct rp_findings *findings = findings_of(result);
+    if (!findings)
         return rp_out_of_memory(error);
-    struct rp_findings *findings = result->findings;
     rp_notes_merge(&findings->notes, notes);
     if (findings->count == MOST_FINDINGS)
         return true;
@@ -49,15 +55,37 @@ void rp_result_describe_as(rowpipe_result *settled, const rowpipe_result *plan)
     settled->input_reads = rp_max(settled->input_reads, plan->input_reads);
 }
 
+static bool has_note(const char *const *notes, size_t count, const char *note)
+{
+    while (count && strcmp(notes[count - 1], note) != 0)
+        count--;
+    return count;
+}
+
 static void list_notes(rowpipe_result *result, struct rp_findings *findings)
 {
-    size_t count = rp_min(result->note_count, RP_MAX_NOTES);
+    size_t count = rp_min(result->note_count, RP_COUNT(findings->note_list));
     for (size_t i = 0; i < count; i++)
         findings->note_list[i] = result->notes[i];
-    for (size_t i = 0; i < findings->notes.count; i++)
-        findings->note_list[count++] = findings->notes.lines[i];
+    for (size_t i = 0; i < findings->notes.count && count < RP_COUNT(findings->note_list); i++)
+        if (!has_note(findings->note_list, count, findings->notes.lines[i]))
+            findings->note_list[count++] = findings->notes.lines[i];
     result->notes = findings->note_list;
     result->note_count = count;
+}
+
+bool rp_result_add_notes(struct rp_client_result *result, const char *const *notes, size_t count,
+                         struct rp_error *error)
+{
+    if (!count)
+        return true;
+    struct rp_findings *findings = findings_of(result);
+    if (!findings)
+        return rp_out_of_memory(error);
+    for (size_t i = 0; i < count; i++)
+        rp_notes_add(&findings->notes, notes[i]);
+    list_notes(&result->exported, findings);
+    return true;
 }
 
 void rp_result_replace(struct rp_client_result **plan, struct rp_client_result *settled)

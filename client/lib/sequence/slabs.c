@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "client/lib/job/deadline.h"
+#include "client/lib/job/findings.h"
 #include "client/lib/job/session_events.h"
 #include "client/lib/striping/workers.h"
 #include "client/lib/transport/convert.h"
@@ -210,7 +211,8 @@ static void take_success(struct slabs *slabs, struct lane *lane)
     struct rp_error error;
     if (!has_planned_size(lane, made))
         rp_sequence_fail(&slabs->sequence, &misfit);
-    else if (!rp_name_device(&result->device, made->device, &error))
+    else if (!rp_result_add_notes(result, made->notes, made->note_count, &error) ||
+             !rp_name_device(&result->device, made->device, &error))
         rp_sequence_fail(&slabs->sequence, &error);
     else
         result->exported.device = result->device;

@@ -1,5 +1,7 @@
 #include "client/lib/transport/exchange.h"
 
+#define AWAIT_ROOM_MS 100
+
 static struct rp_exchange *exchange_of(const struct rp_link *link)
 {
     return RP_CONTAINER(link, struct rp_exchange, link);
@@ -94,6 +96,7 @@ void rp_exchange_conclude(struct rp_exchange *exchange, const Rowpipe__Status *s
 {
     rp_status_to_error(status, &exchange->error);
     exchange->worth_retrying = status->retry && status->code > ROWPIPE__CODE__CODE_OK;
+    exchange->awaits_room = status->awaits_room;
     end_attempt(exchange, status);
 }
 
@@ -101,6 +104,7 @@ void rp_exchange_end(struct rp_exchange *exchange, const struct rp_error *error)
 {
     exchange->error = *error;
     exchange->worth_retrying = rp_code_is_retryable(error->code);
+    exchange->awaits_room = false;
     end_attempt(exchange, NULL);
 }
 
@@ -116,8 +120,9 @@ void rp_exchange_retry(struct rp_exchange *exchange)
 {
     if (!exchange->worth_retrying || exchange->retries == RP_RETRIES)
         return;
+    const unsigned pause_ms = exchange->awaits_room ? AWAIT_ROOM_MS : rp_retry_pause_ms(exchange->retries++);
     exchange->opened = false;
-    exchange->due_ns = rp_now_ns() + rp_retry_pause_ms(exchange->retries++) * RP_NS_PER_MS;
+    exchange->due_ns = rp_now_ns() + pause_ms * RP_NS_PER_MS;
     exchange->exchanges->retries++;
 
     struct rp_link *backoff = &exchange->exchanges->backoff, *later = backoff;

@@ -46,6 +46,7 @@ struct rp_exchange {
     uint64_t due_ns;
     struct rp_error error; /* how the last attempt ended */
     bool worth_retrying;
+    bool awaits_room; /* behind other jobs' volumes, so its retries are not counted */
 };
 
 /* The exchanges that share a socket. */

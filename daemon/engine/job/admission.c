@@ -368,6 +368,7 @@ void rp_job_release(struct rp_job *job)
     rp_region_drop(job->result.region);
     rp_region_drop(job->ring.region);
     rp_give_up_place(job);
+    free(job->gathering.notes);
     for (size_t part = 0; part < job->part_count; part++)
         rp_cache_put(job->parts[part]);
 }

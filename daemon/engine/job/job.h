@@ -87,6 +87,7 @@ struct rp_job_work {
 struct rp_gathering {
     unsigned device;
     uint64_t claimed_bytes;
+    bool awaits_room;                      /* it is refused only because of other jobs' stores */
     struct rp_store *stores[RP_MAX_PARTS]; /* by the part that adds to each */
 
     /* Within the part that runs. */
@@ -96,6 +97,7 @@ struct rp_gathering {
     uint64_t fold_count;
 
     double cost, cost_done, cost_reported;
+    struct rp_notes *notes; /* from its steps' reviews, once it has ended; or NULL */
 
     /* While a worker thread opens and closes stores. */
     uv_work_t work;

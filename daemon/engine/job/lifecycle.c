@@ -418,18 +418,22 @@ static void start(struct rp_job *job)
     await_program(job);
 }
 
-bool rp_job_open(struct rp_client *client, const struct rp_job_request *request, struct rp_error *error)
+enum rp_opening rp_job_open(struct rp_client *client, const struct rp_job_request *request,
+                            struct rp_error *error)
 {
     struct rp_job *job = malloc(sizeof *job);
-    if (!job)
-        return rp_out_of_memory(error);
+    if (!job) {
+        (void)rp_out_of_memory(error);
+        return RP_JOB_REFUSED;
+    }
     *job =
         (struct rp_job){.id = request->id, .client = client, .error.code = RP_OK, .opened_ns = rp_now_ns()};
     if (!rp_job_admit(job, request, error)) {
         client->engine->counters.jobs_by_code[error->code]++;
+        const enum rp_opening refusal = job->gathering.awaits_room ? RP_JOB_AWAITS_ROOM : RP_JOB_REFUSED;
         rp_job_release(job);
         free(job);
-        return false;
+        return refusal;
     }
 
     job->serial = ++client->engine->counters.jobs_opened;
@@ -461,5 +465,5 @@ bool rp_job_open(struct rp_client *client, const struct rp_job_request *request,
         start(job);
     }
     advance(job);
-    return true;
+    return RP_JOB_OPENED;
 }

@@ -4,9 +4,13 @@
 
 #include "daemon/engine/job/chunk.h"
 
+/* A job that awaits room is refused as busy, and will be taken once other jobs' volumes are gone. */
+enum rp_opening { RP_JOB_OPENED, RP_JOB_REFUSED, RP_JOB_AWAITS_ROOM };
+
 /* Refuses the job, or else calls the front end's `accepted` now and its `ended` at the end, which may also be
  * now. */
-bool rp_job_open(struct rp_client *client, const struct rp_job_request *request, struct rp_error *error);
+enum rp_opening rp_job_open(struct rp_client *client, const struct rp_job_request *request,
+                            struct rp_error *error);
 
 /* The job ends, which frees it, as soon as no other thread uses any part of it. The first cause is the one
  * reported. */

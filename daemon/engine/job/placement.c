@@ -111,6 +111,7 @@ static bool claim_on_any(struct rp_job *job, rp_device_set devices, struct rp_er
             return true;
         devices &= ~rp_only_device(least);
     }
+    job->gathering.awaits_room = true;
     return false;
 }
 

@@ -1,6 +1,7 @@
 /* The CPU device: decides how each chunk is run, and hands it to the pool. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernels/cpu/device/gathering.h"
 #include "kernels/cpu/device/passes.h"
@@ -97,6 +98,13 @@ static struct rp_store *cpu_open_store(struct rp_device *device, const struct rp
     return rp_cpu_store_open(rp_cpu_last_pass(program), setup, &cpu_of(device)->budget, error);
 }
 
+static bool cpu_read_sample(struct rp_device *device, const struct rp_store *store, void *to,
+                            struct rp_error *error)
+{
+    memcpy(to, rp_cpu_store_of(store)->memory.data, store->step->gather.sample_bytes);
+    return true;
+}
+
 static void cpu_close_store(struct rp_device *device, struct rp_store *store)
 {
     rp_cpu_store_close(store, &cpu_of(device)->budget);
@@ -117,6 +125,7 @@ static const struct rp_device_ops cpu_ops = {
     .store_room = cpu_store_room,
     .open_store = cpu_open_store,
     .close_store = cpu_close_store,
+    .read_sample = cpu_read_sample,
     .submit = cpu_submit,
     .run_at_once = cpu_run_at_once,
     .close = cpu_close,
