@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/chain/fit.h"
+#include "kernels/chain/plan.h"
 
 /* Makes fit->program, which lasts as long as the plan. The formula's values are numbers, parameters and
  * inputs, as the program's are. An error continues the sentence "step 3 (fit a*x) ...". */

@@ -3,8 +3,9 @@
  * coordinates that single precision cannot tell apart, and the normal equations square its condition. */
 #pragma once
 
+#include "common/array.h"
 #include "kernels/chain/fit_program.h"
-#include "kernels/chain/plan.h"
+#include "kernels/chain/use.h"
 
 #define RP_FIT_MOST_INPUTS (RP_FIT_FIRST_OPERAND + RP_MAX_OPERANDS + RP_FIT_MOST_PARAMETERS)
 #define RP_FIT_MOST_ITERATIONS 100000

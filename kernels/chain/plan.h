@@ -12,6 +12,7 @@
 #include "kernels/chain/butterworth.h"
 #include "kernels/chain/formula.h"
 #include "kernels/chain/savitzky_golay.h"
+#include "kernels/chain/use.h"
 
 #define RP_MAX_TAPS 64
 /* With more taps than these, convolve goes by FFT. */
@@ -163,29 +164,6 @@ struct rp_stencil {
 
 /* The values are those of Total in rowpipe.proto. */
 enum rp_total { RP_NO_TOTAL, RP_TOTAL_SUM, RP_TOTAL_MEAN };
-
-enum rp_source {
-    RP_ABSENT,
-    RP_NUMBER,
-    RP_SHARED,   /* values for all rows alike */
-    RP_STREAMED, /* values for each row, which travel beside it */
-};
-
-/* How a step reads an operand. */
-struct rp_use {
-    enum rp_source source;
-    bool is_complex;
-    bool is_whole;  /* a table or a matrix, whose values do not go with the row's columns */
-    bool in_double; /* it holds coordinates, which the plan's single precision would round */
-    /* Values for one row: the row's length, or 1 for all its columns, or under resample the output's length,
-     * or under convolve the taps. If it is whole, all its values. */
-    uint64_t length;
-    /* An array has so many such rows for an item: a plane's height, or 1 for all its rows. Its value for row
-     * i and column j is number i * down_pitch + j * across_pitch of those for the item. */
-    uint64_t height, down_pitch, across_pitch;
-    unsigned index; /* of an array, among the plan's operands */
-    double re, im;  /* of a number */
-};
 
 /* Devices run the formula in double, and round once: it may cancel, or overflow on its way, where a chain's
  * steps would not. Each operand is real, with a value for each column of the step's output or one for all. */
