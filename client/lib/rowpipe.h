@@ -608,14 +608,14 @@ void *rowpipe_live_reserve(rowpipe_live *live, size_t *room, int timeout_ms);
 void rowpipe_live_commit(rowpipe_live *live, size_t size);
 
 /* Writes `size` bytes to `place`, from this offset of those that rowpipe_live_read was asked for. */
-typedef bool rowpipe_live_reader(void *context, uint64_t offset, void *place, size_t size,
-                                 rowpipe_error *error);
+typedef bool (*rowpipe_live_reader)(void *context, uint64_t offset, void *place, size_t size,
+                                    rowpipe_error *error);
 
 /* Puts in bytes that can be had in any order, such as a file's. It calls `read` on up to so many threads at
  * once, besides the caller's, and waits for room as long as it takes. Returns how many bytes it took, which
  * is fewer only if the input has ended. A read that fails ends it; otherwise the error's code is ROWPIPE_OK.
  */
-uint64_t rowpipe_live_read(rowpipe_live *live, uint64_t size, rowpipe_live_reader *read, void *context,
+uint64_t rowpipe_live_read(rowpipe_live *live, uint64_t size, rowpipe_live_reader read, void *context,
                            size_t threads, rowpipe_error *error);
 
 /* Nothing more will come, and a last item that is not whole is left out. The consumer may call this too, to

@@ -13,7 +13,7 @@
 struct filling {
     struct rp_segments *segments;
     uint64_t start, size, part_bytes; /* the first is a position in the stream */
-    rowpipe_live_reader *read;
+    rowpipe_live_reader read;
     void *context;
 };
 
@@ -52,7 +52,7 @@ static uint64_t commit_until(const struct filling *filling, uint64_t end)
     return segments->received - filling->start;
 }
 
-uint64_t rp_fill_segments(struct rp_segments *segments, uint64_t size, rowpipe_live_reader *read,
+uint64_t rp_fill_segments(struct rp_segments *segments, uint64_t size, rowpipe_live_reader read,
                           void *context, size_t threads, struct rp_error *error)
 {
     /* A part lies in two segments at most. So the oldest never waits for room that only it could free. */

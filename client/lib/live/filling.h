@@ -5,5 +5,5 @@
 #include "client/lib/rowpipe.h"
 
 /* As rowpipe_live_read. Give it an error that is RP_OK, which stays so unless it fails. */
-uint64_t rp_fill_segments(struct rp_segments *segments, uint64_t size, rowpipe_live_reader *read,
+uint64_t rp_fill_segments(struct rp_segments *segments, uint64_t size, rowpipe_live_reader read,
                           void *context, size_t threads, struct rp_error *error);
