@@ -39,31 +39,54 @@ static uint64_t filter_work_bytes(const struct rp_step *step)
     return rp_ramp_work_bytes(step->scan);
 }
 
-static void sample_view(const struct rp_plane_part *part)
+static void sample_view(const struct rp_plane_part *part, size_t later)
 {
     const struct rp_scan *scan = part->stage->step->scan;
     const struct rp_sample_bins bins = rp_sample_bins_of(scan);
-    float *row = (float *)part->store + part->number * bins.count;
+    const real *view = (const real *)part->in + later * scan->rows * scan->columns;
+    float *row = (float *)part->store + (part->number + later) * bins.count;
     for (uint64_t bin = 0; bin < bins.count; bin++)
-        row[bin] = rp_central_sample(scan, part->in, RP_DOUBLE_PRECISION, bin * bins.width, bins.width);
+        row[bin] = rp_central_sample(scan, view, RP_DOUBLE_PRECISION, bin * bins.width, bins.width);
+}
+
+/* A sinogram's view would leave a tile nearly empty. So the first of each run of them takes the whole run. */
+static size_t views_in_part(const struct rp_plane_part *part)
+{
+    const size_t lane = part->number % LANES;
+    if (part->stage->step->scan->rows > 1)
+        return 1;
+    return lane && part->planes_before ? 0 : rp_min(1 + part->planes_after, LANES - lane);
+}
+
+static void clear_border(const struct bordered_view *layout, real *view, size_t first, size_t count)
+{
+    const size_t pitch = layout->pitch;
+    if (first == 0) {
+        memset(view, 0, pitch * sizeof *view);
+        memset(view + (1 + layout->rows.count) * pitch, 0, BORDER_BELOW * pitch * sizeof *view);
+    }
+    for (real *row = view + (1 + first) * pitch; count--; row += pitch) {
+        row[0] = 0;
+        memset(row + 1 + layout->columns, 0, (pitch - 1 - layout->columns) * sizeof *row);
+    }
 }
 
 static void filter_rows_of_view(const struct rp_plane_part *part)
 {
+    const size_t views = views_in_part(part);
+    if (!views)
+        return;
     const struct bordered_view layout = bordered_view_of(part->stage->step->scan);
-    const size_t pitch = layout.pitch, first = part->index * RAMP_TILE_ROWS,
+    const size_t first = part->index * RAMP_TILE_ROWS,
                  count = rp_min(RAMP_TILE_ROWS, layout.rows.count - first);
-    real *view = filtered_view(part, &layout, part->number), *rows = view + (1 + first) * pitch;
-    if (part->index == 0) {
-        sample_view(part);
-        memset(view, 0, pitch * sizeof *view);
-        memset(view + (1 + layout.rows.count) * pitch, 0, BORDER_BELOW * pitch * sizeof *view);
+    real *view = filtered_view(part, &layout, part->number);
+    for (size_t later = 0; later < views; later++) {
+        clear_border(&layout, view + later * layout.values, first, count);
+        if (first == 0)
+            sample_view(part, later);
     }
-    for (real *row = rows; row < rows + count * pitch; row += pitch) {
-        row[0] = 0;
-        memset(row + 1 + layout.columns, 0, (pitch - 1 - layout.columns) * sizeof *row);
-    }
-    rp_ramp_filter(part, (struct rp_detector_rows){layout.rows.first + first, count}, rows + 1, pitch);
+    rp_ramp_filter(part, (struct rp_detector_rows){layout.rows.first + first, count}, views,
+                   view + (1 + first) * layout.pitch + 1, views > 1 ? layout.values : layout.pitch);
 }
 
 /* A part is a row of blocks. */

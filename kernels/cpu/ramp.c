@@ -72,17 +72,21 @@ static void store_view_rows(const vec *parts, size_t count, size_t columns, real
 }
 
 /* By rp_ray_weight, and by rp_ray_cosine for a vector of rows at a time. */
-static void weight_rays(const struct rp_geometry *geometry, uint64_t view, uint64_t first_row, cvec *tile)
+static void weight_rays(const struct rp_geometry *geometry, uint64_t view, size_t views, uint64_t first_row,
+                        cvec *tile)
 {
     const struct rp_scan *scan = &geometry->scan;
+    const struct rp_view_angle *angles = rp_geometry_views(geometry) + view;
     const real per_row = (real)(scan->down * scan->inverse_sod);
-    const vec above = (real)(scan->middle - (double)first_row) - lane_numbers(),
+    const vec above = (real)(scan->middle - (double)first_row) - (scan->rows > 1 ? lane_numbers() : splat(0)),
               upper = squared(above * per_row), lower = squared((above - RP_LANES) * per_row);
     for (size_t j = 0; j < scan->columns; j++) {
-        const real weight = (real)rp_ray_weight(geometry, rp_geometry_views(geometry) + view, (double)j),
-                   u = (real)(((double)j - scan->center) * scan->across * scan->inverse_sod);
-        tile[j].re *= scan->inverse_sod == 0 ? splat(weight) : weight / square_root(1 + u * u + upper);
-        tile[j].im *= scan->inverse_sod == 0 ? splat(weight) : weight / square_root(1 + u * u + lower);
+        const real u = (real)(((double)j - scan->center) * scan->across * scan->inverse_sod);
+        vec weight = splat((real)rp_ray_weight(geometry, angles, (double)j));
+        for (size_t lane = 1; lane < views; lane++)
+            lanes_of(&weight)[lane] = (real)rp_ray_weight(geometry, angles + lane, (double)j);
+        tile[j].re *= scan->inverse_sod == 0 ? weight : weight / square_root(1 + u * u + upper);
+        tile[j].im *= scan->inverse_sod == 0 ? weight : weight / square_root(1 + u * u + lower);
     }
 }
 
@@ -102,16 +106,17 @@ static void convolve_with_ramp(const struct ramp_tables *tables, size_t wanted, 
         spare[j] = tile[fft->places[j]];
 }
 
-void rp_ramp_filter(const struct rp_plane_part *part, struct rp_detector_rows rows, real *to, size_t pitch)
+void rp_ramp_filter(const struct rp_plane_part *part, struct rp_detector_rows rows, size_t views, real *to,
+                    size_t pitch)
 {
     const struct rp_scan *scan = part->stage->step->scan;
-    const size_t columns = scan->columns, filtered = rp_filtered_columns(scan),
-                 upper = rp_min(rows.count, LANES), lower = rows.count - upper;
+    const size_t columns = scan->columns, filtered = rp_filtered_columns(scan), count = rows.count * views,
+                 upper = rp_min(count, LANES), lower = count - upper;
     const real *from = (const real *)part->in + rows.first * columns;
     cvec *tile = part->work, *spare = tile + rp_ramp_length(scan);
     load_view_rows(from, upper, columns, (vec *)tile);
     load_view_rows(from + upper * columns, lower, columns, (vec *)tile + 1);
-    weight_rays(part->setup, part->number, rows.first, tile);
+    weight_rays(part->setup, part->number, views, rows.first, tile);
     convolve_with_ramp(part->stage->tables, filtered, tile, spare);
     store_view_rows((const vec *)spare, upper, filtered, to, pitch);
     store_view_rows((const vec *)spare + 1, lower, filtered, to + upper * pitch, pitch);

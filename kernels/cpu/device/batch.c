@@ -131,8 +131,9 @@ void rp_cpu_batch_run_parts(const struct rp_cpu_batch *batch, const struct rp_cp
     const uint64_t each = rp_cpu_pass_parts(program, phase);
     const struct rp_items items = rp_cpu_batch_items(batch, number);
     const struct place from = read_by(batch, number), to = written_by(batch, number);
-    const bool is_total = pass->step->kernel == RP_KERNEL_TOTAL;
-    const uint64_t end = is_total ? items.first + items.count : from.first + from.view.span.count;
+    const bool has_no_halo = pass->step->kernel == RP_KERNEL_TOTAL || pass->kind == RP_PASS_ADD;
+    const uint64_t begin = pass->kind == RP_PASS_ADD ? items.first : from.first,
+                   end = has_no_halo ? items.first + items.count : from.first + from.view.span.count;
     const struct rp_chunk *chunk = batch->chunk;
     const bool emits = pass->kind == RP_PASS_EMIT;
     const struct rp_store *store = emits ? chunk->source : pass->kind == RP_PASS_ADD ? chunk->store : NULL;
@@ -147,7 +148,7 @@ void rp_cpu_batch_run_parts(const struct rp_cpu_batch *batch, const struct rp_cp
             .in = address_of_item(&from, item, pass->from_type),
             .out = address_of_item(&to, item, pass->to_type),
             .work = batch->work + part / each * work_pitch,
-            .planes_before = item - from.first,
+            .planes_before = item - begin,
             .planes_after = end - item - 1,
             .chunk = chunk,
             .item = item,

@@ -106,6 +106,14 @@ def test_a_masked_voxel_may_lie_at_the_source(pipe):
     check(pipe, f"fdk sod={15.5 * 2**0.5} sdd=30 center=20 voxel=1 size=32", noise((8, 9, 41)))
 
 
+@pytest.mark.parametrize("chain", ["stencil 1,2,1 | fbp center=11", "fdk sod=90 sdd=120 center=11 arc=250"])
+def test_a_sinograms_views_are_filtered_alike_in_any_chunks(pipe, chain):
+    views = noise((150, 24))
+    whole = check(pipe, chain, views).data
+    for rows in 1, 37:
+        np.testing.assert_array_equal(pipe.run(chain, views, chunk_rows=rows).data, whole)
+
+
 def test_the_bits_do_not_depend_on_the_chunks(pipe):
     views = noise((150, 20, 24))
     one, other = (pipe.run(f"{CONE} center=11", views, chunk_rows=rows).data for rows in (1, 37))
