@@ -252,7 +252,7 @@ class Session:
             described = describe(array, "the input", address_of(array), fortran)
             answer = self.connection.run(job, request.chain, described, axes[-1], options)
             untouched = as_it_lies and array is request.array and (out is None or target is request.out)
-            if key and untouched and not plan.notes and plan.input_reads == 1:
+            if key and untouched and not plan.notes and plan.input_reads == 1 and not answer.gathers:
                 if len(prepared_calls) >= PLANS_REMEMBERED:
                     prepared_calls.clear()
                 prepared_calls[key] = PreparedCall(cached, request.chain, described, axes[-1], options, result_fortran)
@@ -290,8 +290,8 @@ class Session:
 
 
 def with_findings(plan: Plan, answer: _library.Result) -> Plan:
-    """Adds what first looks have found, and warns of the notes that came of them."""
-    if not answer.finding_count:
+    """Adds what first looks have found, and warns of the notes that came of the data."""
+    if not answer.finding_count and not answer.gathers:
         return plan
     told = read_plan(answer, plan.roles)
     warn_of([note for note in told.notes if note not in plan.notes])

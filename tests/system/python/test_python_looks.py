@@ -28,6 +28,13 @@ def test_a_note_from_a_look_is_a_warning(pipe):
         pipe.run("fbp arc=360", 4000 * np.exp(-VIEWS))
 
 
+def test_a_note_on_the_views_is_a_warning_each_time(pipe):
+    counts = 4000 * np.exp(-VIEWS)
+    for _ in range(3):
+        with pytest.warns(rowpipe.NoteWarning, match="look like counts"):
+            pipe.run("fbp arc=360 center=15", counts)
+
+
 def test_a_shape_that_depends_on_the_axis(pipe):
     views = project(SHAPES, ANGLES, 4, 32, center=6.2).astype("f4")
     assert pipe.explain("fbp displaced=yes", views).shape_is_guess
