@@ -163,6 +163,15 @@ def test_files_carry_the_voxels_size(files, chain, flags, unit, sides):
     assert told["element_size_um"] == pytest.approx(np.multiply(sides, 1000 if unit == "mm" else 1))
 
 
+def test_a_rendered_view_is_drawn_up_to_its_maximum(files):
+    volume = np.random.default_rng(0).random((20, 20, 20), "f4")
+    volume[9, 9, 9] = 50
+    np.save(files.folder / "volume.npy", volume)
+    succeed(files, "render", "volume.npy", "-o", "a.png")
+    succeed(files, "render", "volume.npy", "-o", "b.png", "--limits", ":max")
+    assert np.array_equal(pixels_of(files.folder / "a.png"), pixels_of(files.folder / "b.png"))
+
+
 def test_the_picture_shows_three_cuts_on_one_scale(files):
     volume = volume_of(files, f"bin 2,1 | {FBP}", "views.npy", "-o", "a.png", "--limits", "min:max")
     picture = pixels_of(files.folder / "a.png")
