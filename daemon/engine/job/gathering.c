@@ -82,12 +82,14 @@ static void close_store(struct rp_device *device, struct rp_store *store)
 }
 
 /* A note changes no result, so a job does not fail for want of one. */
-static void review(struct rp_job *job, const struct rp_store *store)
+static void review(uv_work_t *work)
 {
+    struct rp_job *job = RP_CONTAINER(work, struct rp_job, gathering.review);
+    const struct rp_store *store = job->gathering.reviewed;
     const struct rp_step *step = store->step;
     struct rp_device *device = device_of(job);
     struct rp_notes **notes = &job->gathering.notes;
-    if (!step->operation->review || (!*notes && !(*notes = calloc(1, sizeof **notes))))
+    if (!*notes && !(*notes = calloc(1, sizeof **notes)))
         return;
     struct rp_error ignored;
     void *sample = malloc(step->gather.sample_bytes);
@@ -96,18 +98,23 @@ static void review(struct rp_job *job, const struct rp_store *store)
     free(sample);
 }
 
+void rp_review_start(struct rp_job *job, uv_after_work_cb done)
+{
+    const struct rp_store *store = job->gathering.stores[job->part];
+    if (!store->step->operation->review)
+        return;
+    job->gathering.reviewed = store;
+    uv_queue_work(job->client->mailbox->async.loop, &job->gathering.review, review, done);
+}
+
 /* The job's thread may be reading `stores`, so this leaves them alone. */
 static void update(uv_work_t *work)
 {
     struct rp_job *job = RP_CONTAINER(work, struct rp_job, gathering.work);
     struct rp_gathering *gathering = &job->gathering;
-    for (size_t part = 0; part < job->part_count; part++) {
-        if (!gathering->stores[part] || is_needed(job, part, gathering->is_ending))
-            continue;
-        if (part < job->part)
-            review(job, gathering->stores[part]);
-        close_store(device_of(job), gathering->stores[part]);
-    }
+    for (size_t part = 0; part < job->part_count; part++)
+        if (gathering->stores[part] && !is_needed(job, part, gathering->is_ending))
+            close_store(device_of(job), gathering->stores[part]);
     gathering->opened = gathering->stores[job->part];
     if (is_needed(job, job->part, gathering->is_ending) && !gathering->opened)
         gathering->opened = open_store(job, &gathering->error);

@@ -26,3 +26,7 @@ bool rp_has_folded_all(const struct rp_job *job);
 
 /* The estimated cost of all the job's chunks. */
 double rp_job_cost(const struct rp_job *job);
+
+/* If the running part's step reviews its planes, a worker does so while items are emitted, and calls `done`.
+ * No store may be updated until that has cleared gathering.reviewed. */
+void rp_review_start(struct rp_job *job, uv_after_work_cb done);

@@ -97,7 +97,10 @@ struct rp_gathering {
     uint64_t fold_count;
 
     double cost, cost_done, cost_reported;
-    struct rp_notes *notes; /* from its steps' reviews, once it has ended; or NULL */
+
+    const struct rp_store *reviewed; /* while a worker thread reads its sample; or NULL */
+    uv_work_t review;
+    struct rp_notes *notes; /* from all reviews, once the job has ended; or NULL */
 
     /* While a worker thread opens and closes stores. */
     uv_work_t work;

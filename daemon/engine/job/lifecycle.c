@@ -170,7 +170,7 @@ static void retire_folds(struct rp_job *job)
 static bool has_work(const struct rp_job *job)
 {
     return job->next_row < job->end_row || job->chunk_count || job->gathering.fold_count || job->awaited ||
-           job->wants_input;
+           job->wants_input || job->gathering.reviewed;
 }
 
 /* Does all that the job can now do. Every event handler ends with it, and it may free the job. */
@@ -314,10 +314,20 @@ static void update_stores(struct rp_job *job, bool is_ending)
     rp_stores_update(job, is_ending, stores_updated);
 }
 
+static void review_done(uv_work_t *work, int status)
+{
+    struct rp_job *job = RP_CONTAINER(work, struct rp_job, gathering.review);
+    struct rp_client *client = job->client;
+    job->gathering.reviewed = NULL;
+    advance(job);
+    client->frontend->wake(client);
+}
+
 /* The job has no chunks, so all that describes its rows may change. */
 static void begin_emitting(struct rp_job *job)
 {
     const rp_device_set device = job->route.allowed;
+    rp_review_start(job, review_done);
     rp_job_enter_part(job, job->part + 1);
     job->next_row = 0;
     job->end_row = job->array_rows = rp_form_items(&rp_job_plan(job)->input);
@@ -343,7 +353,8 @@ static void advance_gathering(struct rp_job *job)
         if (rp_has_folded_all(job))
             begin_emitting(job);
     }
-    if (!rp_job_failed(job) && !job->awaited && !rp_job_operand_due(job) && rp_stores_are_due(job, false))
+    if (!rp_job_failed(job) && !job->awaited && !job->gathering.reviewed && !rp_job_operand_due(job) &&
+        rp_stores_are_due(job, false))
         update_stores(job, false);
 }
 
