@@ -83,7 +83,7 @@ static void weight_rays(const struct rp_geometry *geometry, uint64_t view, size_
     for (size_t j = 0; j < scan->columns; j++) {
         const real u = (real)(((double)j - scan->center) * scan->across * scan->inverse_sod);
         vec weight = splat((real)rp_ray_weight(geometry, angles, (double)j));
-        for (size_t lane = 1; lane < views; lane++)
+        for (size_t lane = 1; lane < rp_min(LANES, views); lane++)
             lanes_of(&weight)[lane] = (real)rp_ray_weight(geometry, angles + lane, (double)j);
         tile[j].re *= scan->inverse_sod == 0 ? weight : weight / square_root(1 + u * u + upper);
         tile[j].im *= scan->inverse_sod == 0 ? weight : weight / square_root(1 + u * u + lower);
