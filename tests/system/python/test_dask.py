@@ -150,7 +150,7 @@ def test_refusals_say_why():
     for chain, array, options, message in [
         ("stencil 1,-1", rows, {}, "row order matters"),
         ("map x * row | total", rows, {}, "row order matters"),
-        ("rings", rows, {}, "needs a first look at the whole array"),
+        ("rings width=3", rows, {}, "needs a first look at the whole array"),
         ("dc", unknown, {}, "the input has unknown chunk sizes"),
         ("sub @a", rows, {"a": unknown}, "the operand 'a' has unknown chunk sizes"),
         ("matmul @a | sub @a", rows, {"a": rows}, "give it two names"),
