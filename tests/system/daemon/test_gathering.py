@@ -114,18 +114,19 @@ def test_a_client_of_the_first_release_is_refused(daemon, shape):
 
 @pytest.mark.parametrize("limit", [{"limits_volumes": "6MiB"}, {"cpu_memory": "12MiB"}], ids=str)
 def test_a_volume_past_the_limit_is_told_how_many_slices_fit(start_daemon, limit):
+    views = VIEWS[:8]
     with greet(start_daemon(**limit).address, version=2) as client:
-        client.send(2, job=job(VIEWS.shape, WIDE))
+        client.send(2, job=job(views.shape, WIDE))
         fitting = client.expect(2, "acceptance").fitting_slices
         assert 0 < fitting < 40
         assert f"slices=0:{fitting}" in expect_status(client, 2, "LIMIT", "limits.volumes allows").message
 
-        client.send(3, job=job(VIEWS.shape, f"{WIDE} slices=0:{fitting + 1}", explain=True))
+        client.send(3, job=job(views.shape, f"{WIDE} slices=0:{fitting + 1}", explain=True))
         assert client.expect(3, "acceptance").fitting_slices == fitting
         expect_status(client, 3, "OK")
 
-        client.send(4, job=job(VIEWS.shape, f"{WIDE} slices=0:{fitting} | max"))
-        send_views(client, 4, client.expect(4, "acceptance").chunk_rows)
+        client.send(4, job=job(views.shape, f"{WIDE} slices=0:{fitting} | max"))
+        send_views(client, 4, client.expect(4, "acceptance").chunk_rows, views)
         assert replies(client, 4)[1].message == ""
 
 
