@@ -165,11 +165,13 @@ INLINE vec interpolate_across(const real *window, struct column_taps taps)
 /* Between the lines, at an offset below straddled + 1. One below 0 lies in the border. */
 INLINE vec interpolate_down(const vec *lines, vec offset, int straddled)
 {
+    /* NOLINTBEGIN(clang-analyzer-core.*): the caller fills every line that its windows span */
     vec value = lines[0] + larger(offset, splat(0)) * (lines[1] - lines[0]);
     for (int line = 1; line <= straddled; line++) {
         const vec past = offset - (real)line;
         value = choose_if_less(past, splat(0), value, lines[line] + past * (lines[line + 1] - lines[line]));
     }
+    /* NOLINTEND(clang-analyzer-core.*) */
     return value;
 }
 

@@ -24,7 +24,7 @@ static struct rp_wide_values push(const struct rp_instruction *instruction, cons
         for (size_t lane = 0; lane < each * LANES; lane++)
             lanes_of(to)[lane] = row_coordinate(block->step->map, block->first_row + (double)lane);
         for (size_t i = each; i < count; i++)
-            to[i] = to[i - each];
+            to[i] = to[i - each]; /* NOLINT(clang-analyzer-core.uninitialized.Assign): set lane by lane */
         return (struct rp_wide_values){to, 1};
     case RP_FORMULA_NAMED:
     case RP_FORMULA_OPERAND:
