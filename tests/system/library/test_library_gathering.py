@@ -57,7 +57,8 @@ def test_a_sinogram_that_is_not_gathered_keeps_its_two_axes(pipe):
 
 def test_a_plan_is_not_reused_for_another_count_of_views(pipe):
     for count in 150, 90:
-        Expected(CHAIN, VIEWS[:count]).check(pipe.run(CHAIN, VIEWS[:count]).data)
+        views = VIEWS[:count, :2].copy()
+        Expected(CHAIN, views).check(pipe.run(CHAIN, views).data)
 
 
 @pytest.mark.parametrize("shared", [False, True])

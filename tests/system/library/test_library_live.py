@@ -124,7 +124,6 @@ def small_pipe():
         yield connection
 
 
-@pytest.mark.engine
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize(("shape", "axis"), [((1_200_000,), 0), ((2, 1_200_000, 2), 1)])
 def test_rowpipe_run_takes_a_recording_past_the_limit(small_pipe, cpu_pipe, shape, axis, order):
