@@ -11,7 +11,7 @@ import functools
 import itertools
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,8 +58,7 @@ def run(
     plan = explain(chain, array, axis, precision=precision, operands=given)
     warn_of(plan.notes)
     if plan.gathers:
-        whole = delayed(functools.partial(_run_whole, chain, precision, plan), pure=True)(array, given)
-        return _of_one_task(whole, plan)
+        return _in_one_task(functools.partial(_run_whole, chain, precision, plan), plan, array, given)
     _refuse_what_blocks_would_change(plan)
     axes, labels = plan.input_axes, tuple(range(array.ndim))
     others = tuple(axis for axis in labels if axis not in axes)
@@ -103,8 +102,7 @@ def run(
     streamed = {name: _outline(each, name) for name, each in given.items() if plan.roles[name].streamed_length}
     shared = {name: each for name, each in given.items() if plan.total_row and name not in streamed}
     finish = functools.partial(job.finish_total, _outline(array, "the input"), streamed)
-    last = delayed(finish, pure=True)(result.sum(tuple(range(len(others)))), shared)
-    return _of_one_task(last, plan)
+    return _in_one_task(finish, plan, result.sum(tuple(range(len(others)))), shared)
 
 
 def explain(
@@ -146,9 +144,28 @@ def _outline(array: da.Array, what: str) -> _Outline:
     return _Outline(tuple(map(int, array.shape)), array.dtype)
 
 
-def _of_one_task(task: Any, plan: Plan) -> da.Array:
-    result: da.Array = da.from_delayed(task, plan.shape, meta=np.empty((0,) * len(plan.shape), plan.dtype))
+def _in_one_task(function: Callable[..., Any], plan: Plan, array: da.Array, operands: dict[str, da.Array]) -> da.Array:
+    """The function is given the whole array and a dict of the whole operands, and makes the plan's result."""
+    unused = itertools.count()
+    arguments: list[Any] = []
+    for each in array, *operands.values():
+        arguments += [each.rechunk(-1), tuple(itertools.islice(unused, each.ndim))]
+    own = {next(unused): extent for extent in plan.shape}
+    result: da.Array = da.blockwise(
+        functools.partial(_with_names, function, tuple(operands)),
+        tuple(own),
+        *arguments,
+        new_axes=own,
+        concatenate=True,
+        align_arrays=False,
+        meta=np.empty((0,) * len(own), plan.dtype),
+        token="rowpipe",
+    )
     return result
+
+
+def _with_names(function: Callable[..., Any], names: tuple[str, ...], array: Any, *operands: Any) -> Any:
+    return function(array, dict(zip(names, operands, strict=True)))
 
 
 def _row_of_a_block(plan: Plan) -> Row:

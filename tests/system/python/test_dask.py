@@ -211,5 +211,7 @@ def test_a_cluster_uses_each_workers_daemon_and_outlives_a_worker(start_daemon, 
         assert sum((tmp_path / name).stat().st_size for name in settings) > stack.npartitions  # some ran again
 
         Expected(mean_chain, frames, 0).check(run(mean_chain, stack.rechunk((16, 40, 17)), 0).compute())
+        views = noise((12, 2, 16))
+        Expected("fbp center=7", views).check(run("fbp center=7", da.from_array(views, 4)).compute())
         with pytest.raises(rowpipe.InvalidError, match='no operation "rftt"'):
             run("rftt", stack)
