@@ -36,7 +36,7 @@ class Figure:
     def met(self) -> bool | None:
         if self.ratio is None or self.target is None:
             return None
-        return self.ratio >= self.target if self.at_least else self.ratio <= self.target
+        return bool(self.ratio >= self.target if self.at_least else self.ratio <= self.target)  # JSON takes no np.bool_
 
     def _line(self, label: str, value: float, remark: str = "") -> str:
         return f"  {label:<36}{amount(value, self.unit):>10}   {remark}".rstrip()
