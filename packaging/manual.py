@@ -37,7 +37,7 @@ def as_list(table: re.Match[str]) -> str:
         [cell.strip().replace(r"\|", "|") for cell in re.split(r"(?<!\\)\|", line)[1:-1]]
         for line in table[0].splitlines()
     )
-    entries = [f"*{header[0]}*\n"]
+    entries = [f"*{header[0]}*\n"] if header[0] else []
     for term, *cells in rows:
         if len(cells) > 1:
             cells = [f"*{name}:* {cell}" for name, cell in zip(header[1:], cells, strict=True) if cell]
