@@ -99,7 +99,7 @@ def test_the_manual_has_every_setting_and_keeps_chains_whole(installed):
         ("ex", "explain"),
         ("gen ", "noise zeros grid fringes projections"),
         ("gen noise --s", "--shape --seed --second-burst --sod --sdd"),
-        ("run dc in.npy --ou", "--output"),
+        ("run dc in.npy --ou", "--output --out-dtype"),
         ("explain dc in.npy --lim", "--limits --limit"),
         ("explain dc in.npy --ro", "--row"),
         ("run dc ", ""),
