@@ -498,6 +498,7 @@ rowpipe_interest rowpipe_connection_interest(const rowpipe_connection *connectio
  *
  * Without `read_threads`, each array's pieces follow one another and never repeat a row, even under
  * a stencil, so a pipe can feed them. Pieces of the input and of the result need not begin at the same rows.
+ * With no halo, they hold whole outer indices if the result's chunk_rows does.
  *
  * A stream cannot gather. So a Fortran stream is refused, before `begin`, if row order matters to its chain
  * and two of its other axes are longer than 1. rowpipe_explain tells that beforehand.
