@@ -33,6 +33,7 @@ struct rp_cuda_compiled {
     /* The runtime has its own way to load machine code only from CUDA 12.8. */
     __typeof__(cuModuleLoadData) *load;
     __typeof__(cuModuleGetFunction) *get_function;
+    __typeof__(cuFuncGetAttribute) *get_attribute;
     __typeof__(cuFuncSetAttribute) *set_attribute;
     __typeof__(cuLaunchKernel) *launch;
     __typeof__(cuModuleUnload) *unload;
@@ -61,10 +62,14 @@ static bool build(const struct rp_cuda_compiled *compiled, struct kernel *kernel
     const bool loaded = code && rp_cuda_enter(compiled->options.index, error) &&
                         check(compiled->load(&kernel->module, code), "load", error);
     free(code);
+    int static_bytes; /* which count against the same limit */
     return loaded &&
            check(compiled->get_function(function, kernel->module, RP_CUDA_COMPILED_KERNEL), "find", error) &&
-           check(compiled->set_attribute(*function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                         compiled->shared_bytes),
+           check(compiled->get_attribute(&static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, *function),
+                 "load", error) &&
+           check(compiled->set_attribute(
+                     *function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                     static_bytes < compiled->shared_bytes ? compiled->shared_bytes - static_bytes : 0),
                  "load", error);
 }
 
@@ -162,6 +167,7 @@ static bool find_driver(struct rp_cuda_compiled *compiled, struct rp_error *erro
     void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD); /* the runtime has loaded it */
     return (driver && (compiled->load = dlsym(driver, "cuModuleLoadData")) &&
             (compiled->get_function = dlsym(driver, "cuModuleGetFunction")) &&
+            (compiled->get_attribute = dlsym(driver, "cuFuncGetAttribute")) &&
             (compiled->set_attribute = dlsym(driver, "cuFuncSetAttribute")) &&
             (compiled->launch = dlsym(driver, "cuLaunchKernel")) &&
             (compiled->unload = dlsym(driver, "cuModuleUnload"))) ||
