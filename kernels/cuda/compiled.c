@@ -67,9 +67,8 @@ static bool build(const struct rp_cuda_compiled *compiled, struct kernel *kernel
            check(compiled->get_function(function, kernel->module, RP_CUDA_COMPILED_KERNEL), "find", error) &&
            check(compiled->get_attribute(&static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, *function),
                  "load", error) &&
-           check(compiled->set_attribute(
-                     *function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                     static_bytes < compiled->shared_bytes ? compiled->shared_bytes - static_bytes : 0),
+           check(compiled->set_attribute(*function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                         compiled->shared_bytes - static_bytes),
                  "load", error);
 }
 
