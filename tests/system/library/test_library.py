@@ -5,7 +5,6 @@ import gc
 import os
 import re
 import select
-import signal
 import socket
 import subprocess
 import time
@@ -16,7 +15,7 @@ import numpy as np
 import pytest
 
 from support import library
-from support.fake_daemon import numbered, shared
+from support.fake_daemon import frozen, numbered, shared
 from support.library import Code, Connection, RowpipeError
 from support.programs import BUILD, ROOT, TIMEOUT_S, environment
 
@@ -311,9 +310,9 @@ def test_buffers_outlive_a_killed_daemon(start_daemon, runtime_dir):
     first = start_daemon("--listen", address)
     with Connection(address) as pipe:
         array, out = shared(pipe, numbered((100, 16))), pipe.empty((100, 8), "f4")
-        os.kill(first.pid, signal.SIGSTOP)
-        job = pipe.submit(ODD_COLUMNS, array, out=out)
-        first.kill()
+        with frozen(first):
+            job = pipe.submit(ODD_COLUMNS, array, out=out)
+            first.kill()
         second = start_daemon("--listen", address)
         assert np.array_equal(job.wait().data, odd_columns(array))
         assert pipe.report().pid == second.pid and pipe.report().region_bytes >= array.nbytes + out.nbytes

@@ -1,12 +1,11 @@
 """A job's deadline covers all its waiting, wherever that is."""
 
-import signal
 import time
 
 import numpy as np
 import pytest
 
-from support.fake_daemon import ROWS, failing, numbered, shared
+from support.fake_daemon import ROWS, failing, frozen, numbered, shared
 from support.library import Code, Connection
 
 
@@ -83,11 +82,8 @@ def test_the_daemon_ends_a_job_that_it_has(start_daemon):
 def test_a_connection_recovers_from_a_frozen_daemon(start_daemon):
     daemon = start_daemon()
     with Connection(daemon.address) as pipe:
-        daemon.process.send_signal(signal.SIGSTOP)
-        try:
+        with frozen(daemon):
             patient = pipe.submit("mul 2", ROWS)
             with failing(Code.EXPIRED):
                 pipe.run("mul 2", ROWS, deadline_ms=50)
-        finally:
-            daemon.process.send_signal(signal.SIGCONT)
         assert np.array_equal(patient.wait().data, 2 * ROWS)
