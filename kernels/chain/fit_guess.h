@@ -126,7 +126,8 @@ FIT_INLINE struct rp_fit_guess rp_fit_try_summit(const fit_row *row, const struc
                                                  int model, const struct rp_fit_hints *hints,
                                                  struct rp_fit_summit own, vec extent)
 {
-    const mask is_highest = own.height == fit_most(row, own.height);
+    const vec highest = fit_most(row, own.height);
+    const mask is_highest = own.height == highest;
     const vec nowhere = splat(-FIT_HUGE), x = fit_most(row, choose(is_highest, own.x, nowhere));
     const vec y = fit_most(row, choose(is_highest & (own.x == x), own.y, nowhere));
     return rp_fit_try_sizes(row, survey, model, rp_fit_within(x, hints->first),

@@ -67,10 +67,11 @@ static struct rp_partition partition_stream(const rowpipe_job *job, unsigned str
         STREAM_CHUNKS * channel->endpoints.count * rp_max(channel->chunk_bytes / row_bytes, 1);
     const uint64_t inner = job->numbering.inner;
     const uint64_t run_rows = inner > 1 ? SHORTEST_RUN_BYTES / job->input.sample_bytes : 1;
-    const uint64_t wanted = rp_max(rp_min(rp_max(room / ring_size, run_rows), chunk_rows), fewest);
+    uint64_t rows = rp_max(rp_min(rp_max(room / ring_size, run_rows), chunk_rows), fewest);
     /* Where a chunk holds whole outer indices, so must a piece: only then can a pipe give it, or take it. */
-    const uint64_t rows = chunk_rows >= inner ? rp_min(rp_round_up(wanted, inner), chunk_rows) : wanted;
-    if (wanted <= chunk_rows && room / rows > SPARE_RANGES)
+    if (inner > 1 && inner <= chunk_rows && rows < chunk_rows)
+        rows = rp_min(rp_round_up(rows, inner), chunk_rows);
+    if (rows <= chunk_rows && room / rows > SPARE_RANGES)
         return (struct rp_partition){rows, rp_min(room / rows, ring_size)};
     return (struct rp_partition){job->stream.may_pause ? chunk_rows : 0, SPARE_RANGES};
 }

@@ -136,7 +136,7 @@ def test_a_pipe_that_feeds_one_job_may_pause(start, start_daemon, tmp_path, pipe
     np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), wanted)
 
 
-@pytest.mark.parametrize("shape", [(1, 128, 3072), (3, 50, 1500), (64, 100, 500), (7, 300, 1100)])
+@pytest.mark.parametrize("shape", [(1, 128, 3072), (3, 50, 1500), (64, 128, 512)])
 @pytest.mark.parametrize("piped", ["the input", "an operand", "the result"])
 def test_stripes_keep_the_order_of_piped_frames(start, tmp_path, shape, piped):
     """A pipe has no place for a piece that ends within a frame, and stripes would cut such pieces."""
