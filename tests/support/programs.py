@@ -1,7 +1,7 @@
 """Starts the built programs, for the tests and the benchmark.
 
 ROWPIPE_BUILD names the build folder, and ROWPIPE_LIBRARY a librowpipe from another. ROWPIPE_TEST_WRAPPER is a command
-that every daemon runs under, such as `compute-sanitizer --tool memcheck --error-exitcode 9`.
+that every daemon with a GPU runs under, such as `compute-sanitizer --tool memcheck --error-exitcode 9`.
 """
 
 from __future__ import annotations
@@ -83,13 +83,15 @@ class Daemon:
         self.address = f"unix:{self.socket_path}"
 
         words = [str(argument) for argument in arguments]
-        if not any(word.startswith("--device") for word in words) and "daemon_device" not in settings:
+        if "--device" not in words:
             words += ["--device", "cpu"]
+        # compute-sanitizer fails a program that never calls CUDA.
+        wrapper = WRAPPER if re.search("cuda|auto", words[words.index("--device") + 1]) else []
         for name, value in ({"daemon_drain": 0.01} | settings).items():
             words += ["--set", f"{name.replace('_', '.', 1)}={value}"]
         program = BUILD / ("rowpiped-faulty" if faulty else "rowpiped")
         self.process = subprocess.Popen(
-            [*WRAPPER, program, "--listen", self.address, "--listen", "tcp:127.0.0.1:0", *words],
+            [*wrapper, program, "--listen", self.address, "--listen", "tcp:127.0.0.1:0", *words],
             stdin=subprocess.DEVNULL,
             stdout=self._log,
             stderr=self._log,
@@ -100,7 +102,7 @@ class Daemon:
         try:
             self.device = self.wait_for_log(r'ready on ([^"\n]*)["\n]')[1]
             self.tcp_address = self.listening_on("tcp")
-            if WRAPPER:
+            if wrapper:
                 self.pid = self._reported_pid()
         except BaseException:
             self.kill()
