@@ -2,8 +2,12 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/util.h"
+
+/* Samples are reordered so many at a time. Each thread that reads has its own, which stay in its cache. */
+#define BATCH_BYTES (64 * RP_KIB)
 
 struct rp_shape apart_shape(const struct rp_shape *shape, struct rp_axes axes, bool fortran)
 {
@@ -40,24 +44,67 @@ static uint64_t items_in(const struct subarray *box)
     return box->sides[APART_OUTER] * box->sides[APART_BETWEEN] * box->sides[APART_INNER];
 }
 
-/* Between the box in the store and `items`, which holds its part of each item, end to end. `scratch` is as
- * large. */
+/* The same samples, in the array whose items lie end to end. */
+static struct subarray transposed_box(const struct subarray *box)
+{
+    static const unsigned order[] = {APART_OUTER, APART_BETWEEN, APART_INNER, APART_LINES, APART_ALONG};
+    struct subarray image = *box;
+    for (unsigned axis = 0; axis < APART_RANK; axis++) {
+        image.array.extents[axis] = box->array.extents[order[axis]];
+        image.corner[axis] = box->corner[order[axis]];
+        image.sides[axis] = box->sides[order[axis]];
+    }
+    return image;
+}
+
+/* The largest first part of the box that has at most `samples`, with its fastest axes whole. */
+static void choose_batch(const struct subarray *box, uint64_t samples, uint64_t sides[RP_MAX_DIMENSIONS])
+{
+    for (unsigned axis = APART_RANK; axis-- > 0;) {
+        sides[axis] = rp_min(box->sides[axis], samples);
+        samples = sides[axis] < box->sides[axis] ? 1 : samples / sides[axis];
+    }
+}
+
+/* A batch is counted from the box's corner. It is a run of consecutive samples in each of a run of items. */
+static bool move_batch(const struct store *store, enum direction direction, const struct subarray *box,
+                       const struct subarray *batch, char *items, struct rp_error *error)
+{
+    uint8_t scratch[BATCH_BYTES];
+    struct subarray stored = *box;
+    struct rp_scattered array = {{APART_RANK}, {2, APART_LINES, APART_ALONG}, store->sample_size};
+    for (unsigned axis = 0; axis < APART_RANK; axis++) {
+        stored.corner[axis] += batch->corner[axis];
+        stored.sides[axis] = array.shape.extents[axis] = batch->sides[axis];
+    }
+    const struct subarray image = transposed_box(batch);
+    uint8_t *first = (uint8_t *)items + subarray_offset(&image) * store->sample_size;
+    const struct rp_span span = {box->sides[APART_LINES] * box->sides[APART_ALONG], 1, 0, items_in(batch),
+                                 true};
+    if (direction == WRITE)
+        rp_scatter_items(scratch, &array, first, &span, 0, span.count);
+    if (!store_move_box(store, direction, &stored, (char *)scratch, error))
+        return false;
+    if (direction == READ)
+        rp_gather_items(first, &span, scratch, &array, 0, span.count);
+    return true;
+}
+
+/* Between the box in the store and `items`, which holds its part of each item, end to end. */
 static bool move_items(const struct store *store, enum direction direction, const struct subarray *box,
-                       char *items, char *scratch, struct rp_error *error)
+                       char *items, struct rp_error *error)
 {
     if (box->sides[APART_BETWEEN] * box->sides[APART_INNER] == 1)
         return store_move_box(store, direction, box, items, error);
-    struct rp_scattered array = {{APART_RANK}, {2, APART_LINES, APART_ALONG}, store->sample_size};
-    for (unsigned axis = 0; axis < APART_RANK; axis++)
-        array.shape.extents[axis] = box->sides[axis];
-    const struct rp_span span = {box->sides[APART_LINES] * box->sides[APART_ALONG], 1, 0, items_in(box),
-                                 true};
-    if (direction == WRITE)
-        rp_scatter_items((uint8_t *)scratch, &array, (uint8_t *)items, &span, 0, span.count);
-    if (!store_move_box(store, direction, box, scratch, error))
-        return false;
-    if (direction == READ)
-        rp_gather_items((uint8_t *)items, &span, (uint8_t *)scratch, &array, 0, span.count);
+    struct rp_shape shape = {APART_RANK};
+    memcpy(shape.extents, box->sides, sizeof shape.extents);
+    uint64_t sides[RP_MAX_DIMENSIONS] = {0};
+    choose_batch(box, BATCH_BYTES / store->sample_size, sides);
+    struct subarray batch = subarray_first(&shape, sides);
+    do {
+        if (!move_batch(store, direction, box, &batch, items, error))
+            return false;
+    } while (subarray_next(&batch, sides));
     return true;
 }
 
@@ -81,16 +128,13 @@ bool apart_move(const struct store *store, enum direction direction, uint64_t fi
                 char *piece, struct rp_error *error)
 {
     const size_t item_bytes = store->layout.length * store->sample_size;
-    const uint64_t most = rp_max(rp_min(count, TILE_BYTES / item_bytes), 1);
-    char *scratch = most > 1 ? malloc(most * item_bytes) : NULL; /* one item needs none */
-    bool moved = most == 1 || scratch || rp_out_of_memory(error);
-    for (uint64_t done = 0; moved && done < count;) {
-        const struct subarray box = box_from(&store->apart, first + done, rp_min(count - done, most));
-        moved = move_items(store, direction, &box, piece + done * item_bytes, scratch, error);
+    for (uint64_t done = 0; done < count;) {
+        const struct subarray box = box_from(&store->apart, first + done, count - done);
+        if (!move_items(store, direction, &box, piece + done * item_bytes, error))
+            return false;
         done += items_in(&box);
     }
-    free(scratch);
-    return moved;
+    return true;
 }
 
 /* A tile takes about the root of its area from each item, so that both files move long runs. */
@@ -106,24 +150,11 @@ static void choose_tile(const struct rp_shape *shape, uint64_t area, uint64_t ti
         tile[axis] = box.sides[axis];
 }
 
-/* The same samples, in the array whose items lie end to end. */
-static struct subarray transposed_box(const struct subarray *box)
-{
-    static const unsigned order[] = {APART_OUTER, APART_BETWEEN, APART_INNER, APART_LINES, APART_ALONG};
-    struct subarray image = *box;
-    for (unsigned axis = 0; axis < APART_RANK; axis++) {
-        image.array.extents[axis] = box->array.extents[order[axis]];
-        image.corner[axis] = box->corner[order[axis]];
-        image.sides[axis] = box->sides[order[axis]];
-    }
-    return image;
-}
-
 static bool move_tile(const struct store *store, enum direction direction, const struct subarray *box,
                       char *items, struct rp_error *error)
 {
     if (!store->transposed)
-        return move_items(store, direction, box, items, items + TILE_BYTES, error);
+        return move_items(store, direction, box, items, error);
     const struct subarray image = transposed_box(box);
     return store_move_box(store, direction, &image, items, error);
 }
@@ -132,7 +163,7 @@ bool apart_transpose(const struct store *from, const struct store *to, struct rp
 {
     uint64_t tile[RP_MAX_DIMENSIONS] = {0};
     choose_tile(&from->apart, TILE_BYTES / from->sample_size, tile);
-    char *items = malloc(2 * TILE_BYTES);
+    char *items = malloc(TILE_BYTES);
     if (!items)
         return rp_out_of_memory(error);
     struct subarray box = subarray_first(&from->apart, tile);

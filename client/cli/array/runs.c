@@ -43,6 +43,14 @@ bool subarray_next(struct subarray *box, const uint64_t *tile)
     return false;
 }
 
+uint64_t subarray_offset(const struct subarray *box)
+{
+    uint64_t offset = 0;
+    for (unsigned axis = 0; axis < box->array.rank; axis++)
+        offset = offset * box->array.extents[axis] + box->corner[axis];
+    return offset;
+}
+
 uint64_t product_over(const uint64_t *factors, unsigned first, unsigned end)
 {
     uint64_t result = 1;

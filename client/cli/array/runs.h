@@ -40,6 +40,9 @@ struct subarray {
 struct subarray subarray_first(const struct rp_shape *array, const uint64_t *tile);
 bool subarray_next(struct subarray *box, const uint64_t *tile);
 
+/* Of its first sample, in the array. */
+uint64_t subarray_offset(const struct subarray *box);
+
 /* In memory, the box is an array of its own. */
 bool store_move_box(const struct store *store, enum direction direction, const struct subarray *box,
                     char *memory, struct rp_error *error);

@@ -332,13 +332,15 @@ def write_zeros(path, shape, fortran):
     return path
 
 
-def cost_of(daemon, tmp_path, shape, axis, piped=False, chain=COPY, fortran=False, write=write_zeros):
+def cost_of(daemon, tmp_path, shape, axis, piped=False, chain=COPY, fortran=False, write=write_zeros, stripes=None):
     """The command's peak resident bytes and its count of reads and writes, up to the last byte of its output."""
     if "VmHWM" not in Path("/proc/self/status").read_text() or not Path("/proc/self/io").exists():
         pytest.skip("this kernel does not report a process's peak memory and system calls")
     source = write(tmp_path / "zeros.npy", shape, fortran)
     feeder = subprocess.Popen(["cat", source if piped else os.devnull], stdout=subprocess.PIPE)
     words = ["run", chain, "-" if piped else source, "--axis", str(axis), "-o", "-", "--connect", daemon.address]
+    if stripes:
+        words += ["--stripes", str(stripes)]
     if "@" in chain:
         words += [f"--with={name}={write_zeros(tmp_path / name, shape, name == 'f')}" for name in "cf"]
     with (
@@ -380,9 +382,10 @@ def test_short_runs_do_not_cost_a_system_call_each(daemon, tmp_path, shape, axis
     ],
     ids=["rows", "frames", "piped frames", "long rows across frames", "planes whose axes lie apart"],
 )
-def test_memory_does_not_grow_with_the_file(daemon, tmp_path, shape_of, axis, piped):
-    small, _ = cost_of(daemon, tmp_path, shape_of(32_000), axis, piped)
-    large, _ = cost_of(daemon, tmp_path, shape_of(320_000), axis, piped)
+@pytest.mark.parametrize("stripes", [1, 8], ids=["as on 2 cores", "as on 16 cores"])
+def test_memory_does_not_grow_with_the_file(daemon, tmp_path, shape_of, axis, piped, stripes):
+    small, _ = cost_of(daemon, tmp_path, shape_of(32_000), axis, piped, stripes=stripes)
+    large, _ = cost_of(daemon, tmp_path, shape_of(320_000), axis, piped, stripes=stripes)
     assert large < small + 8 * 2**20
     assert large < 64 * 2**20
 

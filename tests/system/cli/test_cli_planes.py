@@ -83,6 +83,8 @@ def test_every_input_format(result, tmp_path, axes):
         ((2, 130, 5, 300, 7), (3, 1)),  # pieces cut the inner axis
         ((9000, 150, 3), (0, 2)),  # short runs, which are transposed on disk
         ((70, 2, 90, 333), (0, 2)),
+        ((10, 15, 17_000), (0, 2)),  # lines, and then the inner axis, are too long to reorder at once
+        ((2, 2, 3, 200_000), (0, 2)),
     ],
     ids=str,
 )
