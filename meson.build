@@ -66,7 +66,7 @@ if has_cuda
   )
   executable(
     'rowpipe-nvrtc',
-    'kernels/cuda/nvrtc_main.c',
+    'kernels/cuda/nvrtc/nvrtc_main.c',
     embedded_sources,
     include_directories: root,
     c_args: toolkit_includes,

@@ -6,9 +6,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "kernels/chain/planner.h"
-#include "kernels/cuda/compute.h"
-#include "kernels/cuda/device.h"
+#include "kernels/chain/planner/planner.h"
+#include "kernels/cuda/device/compute.h"
+#include "kernels/cuda/device/device.h"
 
 #define LINE_JOB "dc | rfft | slice 1:-1 | phase | unwrap | linfit"
 #define ROWS UINT64_C(160000)

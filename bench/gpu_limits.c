@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "kernels/chain/planner.h"
-#include "kernels/cuda/compute.h"
-#include "kernels/cuda/device.h"
+#include "kernels/chain/planner/planner.h"
+#include "kernels/cuda/device/compute.h"
+#include "kernels/cuda/device/device.h"
 #include "kernels/cuda/read_once.h"
 
 #define LINE_JOB "dc | rfft | slice 1:-1 | phase | unwrap | linfit"

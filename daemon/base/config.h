@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "common/address.h"
-#include "kernels/chain/preset.h"
+#include "kernels/chain/planner/preset.h"
 
 #define RP_MAX_LISTENERS 16
 #define RP_MAX_DEVICES 16

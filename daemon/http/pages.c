@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/http/metrics.h"
-#include "kernels/chain/operation.h"
+#include "kernels/chain/planner/operation.h"
 
 #define TEXT_TYPE "text/plain; charset=utf-8"
 

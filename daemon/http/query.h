@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/items.h"
-#include "kernels/chain/planner.h"
+#include "kernels/chain/planner/planner.h"
 
 struct rp_query {
     const char *chain;

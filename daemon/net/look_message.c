@@ -1,6 +1,6 @@
 #include "daemon/net/look_message.h"
 
-#include "kernels/chain/look.h"
+#include "kernels/chain/planner/look.h"
 
 /* protobuf-c only reads a message that it packs, but its strings are not const. */
 static void describe_finding(Rowpipe__Finding *message, const struct rp_finding *finding)

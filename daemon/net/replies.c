@@ -8,9 +8,9 @@
 #include "common/text.h"
 #include "daemon/engine/job/notes.h"
 #include "daemon/net/look_message.h"
-#include "kernels/chain/fusion.h"
-#include "kernels/chain/operation.h"
-#include "kernels/chain/recording.h"
+#include "kernels/chain/planner/fusion.h"
+#include "kernels/chain/planner/operation.h"
+#include "kernels/chain/planner/recording.h"
 
 /* protobuf-c only reads a message that it packs, but its strings are not const. */
 #define TEXT(string) ((char *)(string))

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/util.h"
-#include "kernels/chain/fit.h"
+#include "kernels/chain/fits/fit.h"
 
 struct rp_plan_block {
     struct rp_plan_block *next;

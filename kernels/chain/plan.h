@@ -9,9 +9,9 @@
 #pragma once
 
 #include "common/array.h"
-#include "kernels/chain/butterworth.h"
 #include "kernels/chain/formula.h"
-#include "kernels/chain/savitzky_golay.h"
+#include "kernels/chain/rows/butterworth.h"
+#include "kernels/chain/rows/savitzky_golay.h"
 #include "kernels/chain/use.h"
 
 #define RP_MAX_TAPS 64

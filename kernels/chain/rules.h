@@ -4,13 +4,13 @@
 #include "common/notes.h"
 #include "kernels/chain/draft.h"
 
-/* rules_columns.c */
+/* rules/columns.c */
 rp_rule rp_rule_coords, rp_rule_slice, rp_rule_band, rp_rule_keep, rp_rule_fftshift, rp_rule_ifftshift,
     rp_rule_flip, rp_rule_pick;
 /* A:B, as Python slices so many things. `text` is left at what follows a second colon, or NULL. */
 bool rp_parse_ends(char **text, uint64_t length, uint64_t *first, uint64_t *end);
 
-/* rules_rows.c */
+/* rules/rows.c */
 rp_rule rp_rule_center, rp_rule_window, rp_rule_rfft, rp_rule_fft, rp_rule_ifft, rp_rule_irfft;
 rp_rule rp_rule_detrend, rp_rule_welch, rp_rule_hilbert, rp_rule_bin, rp_rule_resample;
 rp_rule rp_rule_linfit, rp_rule_phasefit, rp_rule_peak, rp_rule_reduce, rp_rule_dot, rp_rule_matmul;
@@ -21,17 +21,17 @@ bool rp_read_order(const struct rp_draft *draft, int most, int *order, struct rp
 bool rp_use_real_array(struct rp_draft *draft, const char *word, const char *key, const char *choices,
                        struct rp_use *use, struct rp_error *error);
 
-/* rules_filters.c */
+/* rules/filters.c */
 rp_rule rp_rule_filter, rp_rule_convolve, rp_rule_smooth, rp_rule_medfilt;
 bool rp_check_centred_window(const struct rp_step *step, uint64_t size, struct rp_error *error);
 
-/* rules_burst.c */
+/* rules/burst.c */
 rp_rule rp_rule_burst;
 
-/* rules_planes.c */
+/* rules/planes.c */
 rp_rule rp_rule_frames, rp_rule_transpose, rp_rule_peak2, rp_rule_unwrap2, rp_rule_level;
 
-/* rules_beam.c */
+/* rules/beam.c */
 rp_rule rp_rule_fbp, rp_rule_fdk;
 struct rp_scan;
 /* Fills what the options say of the views: all but the filter and the volume, with the middle column for the
@@ -40,7 +40,7 @@ bool rp_read_detector(struct rp_draft *draft, bool is_cone, struct rp_scan *scan
 bool rp_set_up_scan(const struct rp_step *step, const double *angles, const double *weights, void *geometry,
                     struct rp_error *error);
 
-/* rules_center.c */
+/* rules/center.c */
 rp_rule rp_rule_find_center;
 bool rp_set_up_centering(const struct rp_step *step, const double *angles, const double *weights,
                          void *geometry, struct rp_error *error);
@@ -48,21 +48,21 @@ bool rp_set_up_centering(const struct rp_step *step, const double *angles, const
 bool rp_need_center(const struct rp_draft *draft, struct rp_error *error);
 void rp_review_scan(const void *geometry, void *sample, struct rp_notes *notes);
 
-/* rules_views.c */
+/* rules/views.c */
 rp_rule rp_rule_absorb, rp_rule_rings;
 
-/* rules_render.c */
+/* rules/render.c */
 rp_rule rp_rule_render;
 bool rp_set_up_cameras(const struct rp_step *step, const double *operand, const double *weights, void *setup,
                        struct rp_error *error);
 
-/* rules_fit.c */
+/* rules/fit.c */
 rp_rule rp_rule_fit;
 
-/* rules_map.c */
+/* rules/map.c */
 rp_rule rp_rule_map;
 
-/* rules_elements.c */
+/* rules/elements.c */
 rp_rule rp_rule_to_real, rp_rule_to_complex, rp_rule_real, rp_rule_conj, rp_rule_arithmetic, rp_rule_lut,
     rp_rule_escape;
 rp_rule rp_rule_stencil, rp_rule_total;

@@ -1,7 +1,7 @@
 /* The instruction sets that the tile code is built for. */
 #pragma once
 
-#include "kernels/cpu/program.h"
+#include "kernels/cpu/base/program.h"
 
 struct rp_isa {
     const char *name;

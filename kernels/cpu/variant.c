@@ -1,10 +1,10 @@
 /* Runs a chain on tiles. meson builds this file and the operations once for each variant. */
-#include "kernels/cpu/convolve.h"
-#include "kernels/cpu/fft.h"
-#include "kernels/cpu/filter.h"
-#include "kernels/cpu/load.h"
-#include "kernels/cpu/store.h"
-#include "kernels/cpu/welch.h"
+#include "kernels/cpu/rows/convolve.h"
+#include "kernels/cpu/rows/filter.h"
+#include "kernels/cpu/rows/welch.h"
+#include "kernels/cpu/tile/fft.h"
+#include "kernels/cpu/tile/load.h"
+#include "kernels/cpu/tile/store.h"
 
 #define OPERATION(name, ...) extern const struct rp_cpu_kernel KERNEL(name);
 #define PLANE_OPERATION OPERATION

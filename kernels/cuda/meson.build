@@ -60,35 +60,33 @@ foreach architecture : toolkit['architecture']
 endforeach
 nvcc_command += ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
 
-kernel_stems = [
-  'tile',
-  'long_rows',
-  'back_projection',
-  'copy_kernel',
-  'curve_fit',
-  'describe',
-  'escape',
-  'fbp',
-  'find_center',
-  'fused',
-  'level',
-  'matmul',
-  'medfilt',
-  'peak2',
-  'ramp',
-  'render',
-  'unwrap2',
-  'welch',
+# The compiler's choice of which products to fuse could differ between a kernel's two builds, or between a step's
+# sweeps, so in these it fuses none. The first takes by far the longest to compile.
+unfused_sources = ['tile/tile.cu', 'tile/long_rows.cu', 'fits/curve_fit.cu']
+kernel_sources = unfused_sources + [
+  'device/copy_kernel.cu',
+  'fused/fused.cu',
+  'planes/level.cu',
+  'planes/peak2.cu',
+  'planes/unwrap2.cu',
+  'rows/escape.cu',
+  'rows/matmul.cu',
+  'rows/medfilt.cu',
+  'rows/welch.cu',
+  'tile/describe.cu',
+  'tomography/back_projection.cu',
+  'tomography/fbp.cu',
+  'tomography/find_center.cu',
+  'tomography/ramp.cu',
+  'tomography/render.cu',
 ]
 cuda_objects = []
-foreach stem : kernel_stems
+foreach source : kernel_sources
   cuda_objects += custom_target(
-    input: stem + '.cu',
-    output: stem + '.o',
-    depfile: stem + '.d',
-    # The compiler's choice of which products to fuse could differ between a kernel's two builds, or between
-    # a step's sweeps.
-    command: nvcc_command + (stem in ['tile', 'long_rows', 'curve_fit'] ? ['-fmad=false'] : []),
+    input: source,
+    output: '@BASENAME@.o',
+    depfile: '@BASENAME@.d',
+    command: nvcc_command + (source in unfused_sources ? ['-fmad=false'] : []),
   )
 endforeach
 
@@ -96,40 +94,40 @@ embedded_sources = custom_target(
   output: 'kernel_sources.c',
   depfile: 'kernel_sources.d',
   command: [
-    find_program('embed.py'),
+    find_program('nvrtc/embed.py'),
     meson.project_source_root(),
     '@OUTPUT@',
     '@DEPFILE@',
-    'kernels/cuda/freestanding.cuh',
-    'kernels/cuda/tile_kernel.cuh',
-    'kernels/cuda/curve_kernel.cuh',
+    'kernels/cuda/nvrtc/freestanding.cuh',
+    'kernels/cuda/tile/tile_kernel.cuh',
+    'kernels/cuda/fits/curve_kernel.cuh',
   ],
 )
 
 cuda_library = static_library(
   'cuda_device',
   files(
-    'attach.c',
-    'batch.c',
-    'blas.c',
-    'checkpoint.c',
-    'compiled.c',
-    'compiler.c',
-    'compute.c',
-    'copy.c',
-    'device.c',
-    'memory.c',
-    'operands.c',
-    'prepare.c',
-    'program.c',
-    'radices.c',
-    'recurrence.c',
-    'stages.c',
-    'store.c',
-    'stream.c',
-    'tables.c',
-    'transform.c',
-    'workspace.c',
+    'base/blas.c',
+    'base/checkpoint.c',
+    'base/memory.c',
+    'base/radices.c',
+    'base/transform.c',
+    'device/attach.c',
+    'device/batch.c',
+    'device/compute.c',
+    'device/copy.c',
+    'device/device.c',
+    'device/operands.c',
+    'device/prepare.c',
+    'device/program.c',
+    'device/stages.c',
+    'device/store.c',
+    'device/stream.c',
+    'device/tables.c',
+    'device/workspace.c',
+    'nvrtc/compiled.c',
+    'nvrtc/compiler.c',
+    'tile/recurrence.c',
   ),
   cuda_objects,
   c_args: '-DRP_GPU_ARCHITECTURES="@0@"'.format(gpu_architectures),

@@ -7,11 +7,11 @@
 
 #include "common/text.h"
 #include "common/util.h"
-#include "kernels/chain/fit.h"
-#include "kernels/chain/fusion.h"
+#include "kernels/chain/fits/fit.h"
 #include "kernels/chain/pass.h"
-#include "kernels/chain/planner.h"
-#include "kernels/chain/preset.h"
+#include "kernels/chain/planner/fusion.h"
+#include "kernels/chain/planner/planner.h"
+#include "kernels/chain/planner/preset.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { ROWS = 6, MOST_STEPS = 64 };

@@ -16,18 +16,24 @@ from pathlib import Path
 Sources = Mapping[Path, str]
 Graph = dict[Path, set[Path]]
 
+CHAIN = "common kernels/chain/tomography kernels/chain kernels/chain/planner"
+
 # In each line, a folder may include those before it. No other include may leave its folder. A folder that is not
 # named counts as part of the nearest one above it that is.
 ORDERS = (
-    "common kernels/chain kernels kernels/cpu kernels/cpu/device kernels/cuda daemon/base daemon/engine/scheduling"
-    " daemon/engine/memory daemon/engine/core daemon/engine/client daemon/engine/job daemon/net daemon/http daemon"
-    " tests",
+    f"{CHAIN} kernels/chain/rules",
+    f"{CHAIN} kernels kernels/cpu/base kernels/cpu/tile kernels/cpu/rows kernels/cpu/planes kernels/cpu/fits"
+    " kernels/cpu/tomography kernels/cpu kernels/cpu/device tests",
+    f"{CHAIN} kernels kernels/cuda/base kernels/cuda/nvrtc kernels/cuda/primitives kernels/cuda/tile kernels/cuda/fused"
+    " kernels/cuda/rows kernels/cuda/planes kernels/cuda/fits kernels/cuda/tomography kernels/cuda/device kernels/cuda"
+    " bench tests",
+    f"{CHAIN} kernels daemon/base daemon/engine/scheduling daemon/engine/memory daemon/engine/core"
+    " daemon/engine/client daemon/engine/job daemon/net daemon/http daemon tests",
     "common proto daemon/net daemon/http daemon tests",
     "common proto client/lib/transport client/lib/memory client/lib/job client/lib/striping"
     " client/lib/sequence client/lib/inspection client/lib client/lib/live",
     "common client/cli/io client/cli/array client/cli/picture client/cli/formats client/cli/command client/cli/gen"
     " client/cli/load client/cli/summary client/cli/live client/cli/run client/cli tests",
-    "common kernels/chain kernels kernels/cuda bench",
 )
 
 # The layers beneath it share its types, and it is all that the command line may see of the library.

@@ -11,8 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/chain/planner.h"
-#include "kernels/cuda/stages.h"
+#include "kernels/chain/planner/planner.h"
+#include "kernels/cuda/device/stages.h"
 
 enum { ROWS = 100000, ARCHITECTURE = 90, MULTIPROCESSORS = 132 };
 

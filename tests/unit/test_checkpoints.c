@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "kernels/chain/planner.h"
-#include "kernels/cpu/checkpoint.h"
+#include "kernels/chain/planner/planner.h"
+#include "kernels/cpu/base/checkpoint.h"
 #include "kernels/cpu/isa.h"
 #include "tests/unit/unit.h"
 

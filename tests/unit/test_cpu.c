@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "common/util.h"
-#include "kernels/chain/planner.h"
+#include "kernels/chain/planner/planner.h"
 #include "kernels/device.h"
 #include "tests/unit/unit.h"
 

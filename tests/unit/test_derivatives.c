@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "common/util.h"
-#include "kernels/chain/fit.h"
-#include "kernels/chain/planner.h"
+#include "kernels/chain/fits/fit.h"
+#include "kernels/chain/planner/planner.h"
 #include "tests/unit/unit.h"
 
 static struct rp_plan *plan_fit(const char *formula)

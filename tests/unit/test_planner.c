@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "common/util.h"
-#include "kernels/chain/operation.h"
-#include "kernels/chain/planner.h"
+#include "kernels/chain/planner/operation.h"
+#include "kernels/chain/planner/planner.h"
 #include "tests/unit/unit.h"
 
 enum { ROWS = 6, LENGTH = 128 };

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "kernels/chain/gather.h"
-#include "kernels/chain/operation.h"
-#include "kernels/chain/split.h"
+#include "kernels/chain/planner/operation.h"
+#include "kernels/chain/planner/split.h"
 
 /* Enough to leave a GPU no gap between them. */
 #define FOLDS_IN_FLIGHT 4

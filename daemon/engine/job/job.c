@@ -1,7 +1,7 @@
 #include "daemon/engine/job/job.h"
 
-#include "kernels/chain/scan.h"
-#include "kernels/chain/split.h"
+#include "kernels/chain/planner/split.h"
+#include "kernels/chain/tomography/scan.h"
 
 void rp_job_enter_part(struct rp_job *job, size_t part)
 {

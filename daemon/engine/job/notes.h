@@ -4,7 +4,7 @@
 #include "daemon/engine/client/client.h"
 #include "daemon/engine/core/engine.h"
 #include "daemon/engine/job/job.h"
-#include "kernels/chain/notes.h"
+#include "kernels/chain/planner/notes.h"
 
 static inline void rp_job_notes(const struct rp_job *job, struct rp_notes *notes)
 {

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "common/text.h"
-#include "kernels/chain/recording.h"
+#include "kernels/chain/planner/recording.h"
 
 static const struct rp_plan *whole_plan(const struct rp_job *job)
 {

@@ -5,10 +5,10 @@
 
 #include "common/text.h"
 #include "daemon/engine/job/sizing.h"
-#include "kernels/chain/look.h"
-#include "kernels/chain/operation.h"
-#include "kernels/chain/recording.h"
-#include "kernels/chain/split.h"
+#include "kernels/chain/planner/look.h"
+#include "kernels/chain/planner/operation.h"
+#include "kernels/chain/planner/recording.h"
+#include "kernels/chain/planner/split.h"
 
 struct planning {
     struct rp_job *job;

@@ -4,7 +4,7 @@
 
 #include "daemon/base/workers.h"
 #include "daemon/engine/scheduling/submission.h"
-#include "kernels/chain/planner.h"
+#include "kernels/chain/planner/planner.h"
 
 struct rp_cache {
     const struct rp_devices *devices;

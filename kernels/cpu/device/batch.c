@@ -1,8 +1,8 @@
 #include "kernels/cpu/device/batch.h"
 
-#include "kernels/cpu/checkpoint.h"
+#include "kernels/cpu/base/checkpoint.h"
+#include "kernels/cpu/base/lines.h"
 #include "kernels/cpu/device/gathering.h"
-#include "kernels/cpu/lines.h"
 
 static const struct rp_plan *plan_of(const struct rp_cpu_batch *batch)
 {

@@ -1,7 +1,7 @@
 /* Runs one pass on some of a chunk's items. */
 #pragma once
 
-#include "kernels/cpu/program.h"
+#include "kernels/cpu/base/program.h"
 
 /* Items count from the first that the chunk holds, which may be of its halo. */
 struct rp_items {

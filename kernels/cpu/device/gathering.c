@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "common/text.h"
-#include "kernels/cpu/checkpoint.h"
+#include "kernels/cpu/base/checkpoint.h"
 
 static const struct rp_cpu_gathering *kernel_of(const struct rp_cpu_program *adding)
 {

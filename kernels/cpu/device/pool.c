@@ -11,7 +11,7 @@
 
 #include "common/spin.h"
 #include "common/text.h"
-#include "kernels/cpu/checkpoint.h"
+#include "kernels/cpu/base/checkpoint.h"
 #include "kernels/cpu/device/grain_queue.h"
 #include "kernels/cpu/device/passes.h"
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "kernels/cpu/program.h"
+#include "kernels/cpu/base/program.h"
 
 /* A long transform strides over more small pages than the processor can remember. */
 #define HUGE_PAGE (2 * RP_MIB)

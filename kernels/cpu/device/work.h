@@ -1,8 +1,8 @@
 /* Decides how rows are run: by which variant, and in grains of what size. */
 #pragma once
 
+#include "kernels/cpu/base/program.h"
 #include "kernels/cpu/isa.h"
-#include "kernels/cpu/program.h"
 
 /* A chunk is run in rounds, each of which ends before the next begins. One without planes has a single round,
  * whose units are its rows. A grain is the fewest units that a thread takes at a time. */
