@@ -44,6 +44,7 @@ client_archive = static_library(
     'live/batch.c',
     'live/batching.c',
     'live/combination.c',
+    'live/copiers.c',
     'live/filling.c',
     'live/live.c',
     'live/run.c',

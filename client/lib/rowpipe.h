@@ -25,7 +25,8 @@
  * rowpipe_cancel too, or use one for each thread. Results belong to no connection. The library keeps no
  * global state but a count of forks, and raises no signal. Its own threads block every signal. Those for
  * "Striping" never call back, and end in rowpipe_close. They stay behind in a fork, where the child should
- * close the connection and open its own. The only others are a stream's `read_threads`.
+ * close the connection and open its own. The only others are a stream's `read_threads`, and those that
+ * fill a live input.
  *
  * Growth. A struct of options begins with its own size, and zero is the default of every other field. Write
  * `rowpipe_job_options options = {.size = sizeof options, ...}`, or pass NULL. A library that is older than a
@@ -600,7 +601,8 @@ void rowpipe_live_close(rowpipe_live *live);
 
 /* Copies any number of bytes in, whether or not they are whole items. Returns how many it took, which is
  * fewer only if there was no room for `timeout_ms`, or the input has ended or failed. A timeout of -1 never
- * expires, and then 4 MiB or more are copied on several threads. */
+ * expires. Up to seven threads help to copy 1 MiB or more, and 128 KiB or more if the calls follow closely on
+ * one another. They spin between those, as a wait does, and end in rowpipe_live_close. */
 size_t rowpipe_live_put(rowpipe_live *live, const void *data, size_t size, int timeout_ms);
 
 /* The same with no copy: write up to `*room` bytes where the first says, and tell the second how many. The

@@ -2,14 +2,13 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/list.h"
+#include "common/thread.h"
 
 #define LONGEST_STALL_S 1
 #define LONGEST_FLUSH_NS (5000 * RP_NS_PER_MS)
@@ -78,14 +77,8 @@ struct rp_line_writer *rp_line_writer_start(int descriptor, size_t most_queued_b
                                       PTHREAD_COND_INITIALIZER, PTHREAD_COND_INITIALIZER};
     rp_list_init(&writer->entries);
 
-    /* The thread takes no signal: not those meant for the main thread, and not SIGPIPE. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
-    const int failure = pthread_create(&thread, NULL, run, writer);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (failure) {
+    if (rp_thread_start(&thread, run, writer) != 0) {
         free(writer);
         return NULL;
     }

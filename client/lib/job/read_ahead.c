@@ -1,9 +1,8 @@
 #include "client/lib/job/read_ahead.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 
+#include "common/thread.h"
 #include "common/util.h"
 
 struct slot {
@@ -67,14 +66,9 @@ struct rp_read_ahead *rp_read_ahead_start(const struct rp_read_ahead_options *op
         .has_room = PTHREAD_COND_INITIALIZER,
         .next_is_read = PTHREAD_COND_INITIALIZER,
     };
-    /* The threads inherit a mask that leaves every signal to the caller's. */
-    sigset_t all, callers;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &callers);
     while (ahead->thread_count < rp_min(options->threads, RP_COUNT(ahead->threads)) &&
-           pthread_create(&ahead->threads[ahead->thread_count], NULL, keep_reading, ahead) == 0)
+           rp_thread_start(&ahead->threads[ahead->thread_count], keep_reading, ahead) == 0)
         ahead->thread_count++;
-    pthread_sigmask(SIG_SETMASK, &callers, NULL);
     return ahead;
 }
 

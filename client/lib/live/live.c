@@ -6,6 +6,7 @@
 #include "client/lib/connection.h"
 #include "client/lib/live/batch.h"
 #include "client/lib/live/combination.h"
+#include "client/lib/live/copiers.h"
 #include "client/lib/live/filling.h"
 #include "client/lib/transport/convert.h"
 
@@ -19,17 +20,13 @@
  */
 #define HALO_SHARE 4
 
-/* From this size on, a copy repays the start of its threads. They get half the cores, as a file's readers do.
- */
-#define LARGE_PUT_BYTES (4 * RP_MIB)
-#define MOST_COPY_THREADS 8
-
 #define MOST_BATCHES 16
 #define ALIGNMENT (4 * RP_KIB)
 
 struct rowpipe_live {
     struct rp_batching batching;
     struct rp_segments segments;
+    struct rp_copiers *copiers;
     uint64_t segment_units, results_offset; /* each segment's results follow its input */
 
     struct rp_live_batch batches[MOST_BATCHES];
@@ -130,6 +127,7 @@ rowpipe_live *rowpipe_live_open(rowpipe_connection *connection, const char *chai
     const struct rp_job_arguments arguments = {RP_JOB_EXPLAIN, chain, input, axis, options};
     live->began_ns = rp_now_ns();
     if (rp_segments_init(&live->segments, &failure) &&
+        ((live->copiers = rp_copiers_create()) || rp_out_of_memory(&failure)) &&
         rp_batching_init(&live->batching, connection, &arguments, &failure) &&
         check_later_steps(live, &failure) && make_segments(live, &failure))
         return live;
@@ -151,6 +149,7 @@ void rowpipe_live_close(rowpipe_live *live)
 {
     if (!live)
         return;
+    rp_copiers_destroy(live->copiers);
     cancel_batches(live);
     leave_memory(live->batching.connection, live->segments.memory);
     rp_segments_destroy(&live->segments);
@@ -181,22 +180,12 @@ uint64_t rowpipe_live_read(rowpipe_live *live, uint64_t size, rowpipe_live_reade
     return taken;
 }
 
-static bool copy_from(void *context, uint64_t offset, void *place, size_t size, rowpipe_error *error)
-{
-    const char *const *data = context;
-    memcpy(place, *data + offset, size);
-    return true;
-}
-
 size_t rowpipe_live_put(rowpipe_live *live, const void *data, size_t size, int timeout_ms)
 {
-    if (size >= LARGE_PUT_BYTES && timeout_ms < 0)
-        return rowpipe_live_read(live, size, copy_from, &(const char *){data},
-                                 rp_min(rp_core_count() / 2, MOST_COPY_THREADS), NULL);
     size_t taken = 0, room;
     for (void *place; taken < size && (place = rowpipe_live_reserve(live, &room, timeout_ms));) {
         const size_t part = rp_min(room, size - taken);
-        memcpy(place, (const char *)data + taken, part);
+        rp_copiers_copy(live->copiers, place, (const char *)data + taken, part);
         rowpipe_live_commit(live, part);
         taken += part;
     }

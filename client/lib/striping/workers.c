@@ -1,6 +1,5 @@
 #include "client/lib/striping/workers.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -10,6 +9,7 @@
 #include "client/lib/job/lifecycle.h"
 #include "client/lib/job/session_events.h"
 #include "client/lib/striping/stripe.h"
+#include "common/thread.h"
 
 /* ---- Workers ---- */
 
@@ -65,7 +65,7 @@ static bool start_worker(struct rp_stripe_pool *pool)
         .session = rp_worker_session_open(&pool->fallback.session->channel, pool->worker_count),
         .wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
     };
-    if (stripe->session && stripe->wakeup >= 0 && pthread_create(&stripe->thread, NULL, work, stripe) == 0)
+    if (stripe->session && stripe->wakeup >= 0 && rp_thread_start(&stripe->thread, work, stripe) == 0)
         return true;
     rp_worker_session_close(stripe->session);
     if (stripe->wakeup >= 0)
@@ -73,17 +73,13 @@ static bool start_worker(struct rp_stripe_pool *pool)
     return false;
 }
 
-/* As many as the system allows. They inherit a mask that leaves every signal to the caller's threads. */
+/* As many as the system allows. */
 static void start_workers(struct rp_stripe_pool *pool, unsigned count)
 {
-    sigset_t all, callers;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &callers);
     pthread_mutex_lock(&pool->lock);
     while (pool->worker_count < count && start_worker(pool))
         pool->worker_count++;
     pthread_mutex_unlock(&pool->lock);
-    pthread_sigmask(SIG_SETMASK, &callers, NULL);
 }
 
 /* ---- The pool ---- */

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import math
 import os
 import threading
 from collections.abc import Mapping
@@ -98,6 +99,12 @@ def _outline(shape: tuple[int, ...], dtype: np.dtype[Any], what: str, fortran: b
     if len(shape) > _library.MAX_RANK:
         raise LimitError(f"{what} has {len(shape)} dimensions; the limit is {_library.MAX_RANK}")
     return bytes(_library.Array(None, number, len(shape), shape, fortran))
+
+
+def view_of(told: _library.Array) -> Array:
+    """An array of the library's, in C order. The view does not keep its memory alive."""
+    shape, dtype = told.shape[: told.rank], _library.DTYPES[told.type]
+    return np.ndarray(shape, dtype, (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(told.data))
 
 
 def describe_operands(operands: Mapping[str, _library.Array]) -> ctypes.Array[_library.Operand]:

@@ -6,7 +6,6 @@ result waits for an item that has yet to come.
 
 from __future__ import annotations
 
-import ctypes
 import dataclasses
 import itertools
 import math
@@ -18,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from . import _library, _stream
-from ._arrays import Array, address_of, describe, lies_in_order, native, on_host
+from ._arrays import Array, address_of, describe, lies_in_order, native, on_host, view_of
 from ._axes import Axes
 from ._connection import LONGEST_SLEEP_MS, Connection, Job
 from ._request import Request
@@ -111,9 +110,7 @@ class Live:
             if event == _library.LIVE_FAILED or (self._failure and waits_for_end):
                 raise self._failure or error.exception()
             if event == _library.LIVE_PIECE:
-                shape, dtype = piece.array.shape[: piece.array.rank], _library.DTYPES[piece.array.type]
-                memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(piece.array.data)
-                yield piece.first, np.frombuffer(memory, dtype).reshape(shape)
+                yield piece.first, view_of(piece.array)
         if self._failure:
             raise self._failure
 
@@ -161,18 +158,17 @@ def as_labelled(array: Array, plan: Plan, timings: bytes) -> Result:
 
 def checked(items: Iterable[Any], first: Array, free_axis: int | None = None) -> Iterator[Array]:
     """Every item must be like the first, but for its length along `free_axis`."""
+    shape, dtype = first.shape, first.dtype
 
-    def outline(array: Array) -> object:
-        shape = array.shape if free_axis is None else (array.ndim, np.delete(array.shape, free_axis).tolist())
-        return shape, native(array.dtype)
+    def is_like_first(array: Array) -> bool:
+        if array.ndim != first.ndim or native(array.dtype) != native(dtype):
+            return False
+        return all(axis == free_axis or array.shape[axis] == shape[axis] for axis in range(first.ndim))
 
-    wanted = outline(first)
     for number, item in enumerate(items):
         array = on_host(item, "an item")
-        if array.ndim != first.ndim or outline(array) != wanted:
-            raise InvalidError(
-                f"item {number} is {array.shape} {array.dtype}, but the first was {first.shape} {first.dtype}"
-            )
+        if (array.shape != shape or array.dtype != dtype) and not is_like_first(array):
+            raise InvalidError(f"item {number} is {array.shape} {array.dtype}, but the first was {shape} {dtype}")
         yield array
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import dataclasses
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
@@ -21,6 +20,7 @@ from ._arrays import (
     lies_in_order,
     native,
     on_host,
+    view_of,
 )
 from ._axes import Axes, in_result, lie_apart
 from ._connection import Connection, Job
@@ -280,11 +280,10 @@ class Session:
         )
         plan = dataclasses.replace(read_plan(answer, operands), steps=())
         warn_of([note for note in plan.notes if note not in cached.plan.notes])
-        memory = (ctypes.c_char * plan.nbytes).from_address(answer.array.data)
-        data = np.frombuffer(memoryview(memory), plan.dtype)
+        data = view_of(answer.array)
         if request.out is None:
-            return label(data.reshape(plan.shape).copy(), Origin(plan, cached.axis, bytes(answer.timings)))
-        self.memory.copier.copy(check_out(request.out, plan), data.reshape(plan.shape))
+            return label(data.copy(), Origin(plan, cached.axis, bytes(answer.timings)))
+        self.memory.copier.copy(check_out(request.out, plan), data)
         whole: Array = request.out
         return whole
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _library
+from ._arrays import view_of
 from ._library import decode
 
 
@@ -34,14 +33,9 @@ class Inspection:
     notes: tuple[str, ...]
 
 
-def _copy_of(array: _library.Array) -> NDArray[Any]:
-    shape, dtype = tuple(array.shape[: array.rank]), _library.DTYPES[array.type]
-    samples = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(array.data)
-    return np.frombuffer(samples, dtype).reshape(shape).copy()
-
-
 def _read_step(told: _library.Step) -> RowStep:
-    values, curve = _copy_of(told.array), _copy_of(told.curve.contents) if told.curve else None
+    values = view_of(told.array).copy()
+    curve = view_of(told.curve.contents).copy() if told.curve else None
     shape, columns = values.shape, tuple(map(decode, told.columns[: told.column_count]))
     coordinates = told.start + told.step * np.arange(shape[-1], dtype=np.float64) if shape and not columns else None
     down = told.down_start + told.down_step * np.arange(told.height, dtype=np.float64) if told.height else None

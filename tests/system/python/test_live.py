@@ -1,6 +1,7 @@
 """pipe.stream and long recordings. Whatever the batches were, the results must be those of one job."""
 
 import itertools
+import os
 import queue
 import threading
 import time
@@ -199,6 +200,27 @@ def test_an_array_of_items_or_a_large_item_is_copied_on_threads(cpu_pipe, shape)
     left = cpu_pipe.stream(chain, items)
     next(left)
     left.close()  # while the threads wait for room
+
+
+def copying_threads():
+    return sum(path.read_text() == "rowpipe-copy\n" for path in Path("/proc/self/task").glob("*/comm"))
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one core has no threads to help it")
+@pytest.mark.parametrize("length", [40_001, 300_001])
+def test_a_shared_copy_is_whole_before_its_buffer_is_reused(cpu_pipe, monkeypatch, length):
+    monkeypatch.setenv("ROWPIPE_SPIN", "yes")
+    buffer, helpers = np.empty(length, np.float32), []
+
+    def camera():
+        for number in range(1, 101):
+            buffer.fill(number)
+            yield from [buffer] * 2
+        helpers.append(copying_threads())
+
+    sums = np.stack(list(cpu_pipe.stream("sum", camera(), precision="f64")))
+    assert np.array_equal(sums, length * np.arange(1, 101).repeat(2))
+    assert 1 <= helpers[0] <= 7
 
 
 def shared_memory_files():
