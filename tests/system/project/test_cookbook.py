@@ -200,9 +200,10 @@ def _(outcome):
 @checks("A spectrogram")
 def _(outcome):
     windows = np.lib.stride_tricks.sliding_window_view(outcome["sweep"], 256)[::128]
-    assert_near(outcome["spectrogram"], np.abs(np.fft.rfft(windows * np.hanning(256))).T ** 2, 0.05)
+    spectrogram = outcome["spectrogram"][::-1]
+    assert_near(spectrogram, np.abs(np.fft.rfft(windows * np.hanning(256))).T ** 2, 0.05)
     seconds = (128 + 128 * np.arange(len(windows))) / 8000
-    assert_near(outcome["spectrogram"].argmax(0) * 8000 / 256, 500 + 300 * seconds, 8000 / 256)
+    assert_near(spectrogram.argmax(0) * 8000 / 256, 500 + 300 * seconds, 8000 / 256)
     assert_near(outcome.printed[2:], [300, 500], 0.5)
 
 
