@@ -34,7 +34,7 @@ tile_sources = files(
   'tile/operand.c',
   'tile/store.c',
   'tile/wide.c',
-  'tomography/backproject.c',
+  'tomography/back_projection.c',
   'tomography/fbp.c',
   'tomography/find_center.c',
   'tomography/ramp.c',

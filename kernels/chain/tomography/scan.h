@@ -6,9 +6,9 @@
  *
  *  1. replaces samples that are not finite, as absorb does: linearly between the nearest finite ones of
  *     their row, held at its ends, and 0 where it has none;
- *  2. multiplies each by rp_ray_weight and rp_ray_cosine;
+ *  2. multiplies each by rp_ray_weight, and by the cosine of the angle between its ray and the central one;
  *  3. filters each row, as ramp.h describes;
- *  4. adds to each voxel gain^2 times the filtered view at rp_voxel_hit, read bilinearly with zeros all
+ *  4. adds to each voxel gain^2 times the filtered view at rp_voxel_hit, read bilinearly. Zeros lie all
  * round.
  */
 #pragma once
@@ -91,6 +91,15 @@ static inline bool rp_rows_are_slices(const struct rp_scan *scan)
                             : scan->inverse_sod == 0 && scan->thickness == scan->down);
 }
 
+/* Devices count a voxel's place on a view from that of a voxel in the same block. If voxels span so many
+ * pixels, single precision has too few digits even for that, and places are found in double. */
+static inline bool rp_voxels_are_wide(const struct rp_scan *scan)
+{
+    const double most_pixels = 24, upright = fabs(scan->tilt_cos), lean = fabs(scan->tilt_sin);
+    return fmax(scan->voxel * upright, scan->thickness * lean) > most_pixels * scan->across ||
+           fmax(scan->thickness * upright, scan->voxel * lean) > most_pixels * scan->down;
+}
+
 /* From 0 to 1 as x goes from 0 to `width`. */
 RP_ANY_PROCESSOR static inline double rp_smooth_rise(double x, double width)
 {
@@ -116,14 +125,6 @@ RP_ANY_PROCESSOR static inline double rp_ray_weight(const struct rp_geometry *ge
                  spare = (geometry->short_arc - M_PI) / 2;
     return view->share * rp_smooth_rise(view->turned, 2 * (spare + fan)) *
            rp_smooth_rise(geometry->short_arc - view->turned, 2 * (spare - fan));
-}
-
-/* Of the angle between a ray and the central one. It is the same in every view. */
-RP_ANY_PROCESSOR static inline double rp_ray_cosine(const struct rp_scan *scan, double row, double column)
-{
-    const double u = (column - scan->center) * scan->across * scan->inverse_sod,
-                 v = (scan->middle - row) * scan->down * scan->inverse_sod;
-    return 1 / sqrt(1 + u * u + v * v);
 }
 
 /* Voxel [k][i][j] of the slices to make lies at x(j), y(i), z(k). */

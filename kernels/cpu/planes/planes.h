@@ -55,51 +55,6 @@ INLINE size_t next_vector(size_t index)
     return index + LANES;
 }
 
-INLINE vec lane_numbers(void)
-{
-    static const real numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return load_unaligned(numbers);
-}
-
-INLINE double sum_of_lanes(vec v)
-{
-    double sum = 0;
-    for (size_t lane = 0; lane < LANES; lane++)
-        sum += LANE(v, lane);
-    return sum;
-}
-
-/* Up to LANES values. Lanes past them are 0. */
-INLINE vec load_some(const real *from, size_t count)
-{
-    if (count >= LANES)
-        return load_unaligned(from);
-#if VECTOR_BYTES == 64 && defined(__AVX512F__)
-    return INTRINSIC(maskz_loadu)((1U << count) - 1, from);
-#elif VECTOR_BYTES == 32 && defined(__AVX2__)
-    return INTRINSIC(maskload)(from, (__m256i)(lane_numbers() < (real)count));
-#else
-    vec v = splat(0);
-    memcpy(&v, from, count * sizeof(real));
-    return v;
-#endif
-}
-
-INLINE void store_some(real *to, vec v, size_t count)
-{
-    if (count >= LANES) {
-        store_unaligned(to, v);
-        return;
-    }
-#if VECTOR_BYTES == 64 && defined(__AVX512F__)
-    INTRINSIC(mask_storeu)(to, (1U << count) - 1, v);
-#elif VECTOR_BYTES == 32 && defined(__AVX2__)
-    INTRINSIC(maskstore)(to, (__m256i)(lane_numbers() < (real)count), v);
-#else
-    memcpy(to, &v, count * sizeof(real));
-#endif
-}
-
 #define rp_plane_operand_row PER_VARIANT(rp_plane_operand_row)
 
 /* A real array's values for one row of the plane: one for each of its columns. */

@@ -193,10 +193,7 @@ static void stencil_of_planes(const struct rp_plane_part *part)
         vec sum = splat(0);
         for (size_t t = 0; t < count; t++)
             sum += load_some(sources[t] + j, values - j) * taps[t];
-        if (values - j >= LANES)
-            store_unaligned(out + j, sum);
-        else
-            memcpy(out + j, &sum, (values - j) * sizeof(real));
+        store_some(out + j, sum, values - j);
     }
 }
 

@@ -3,6 +3,7 @@
 #include "kernels/chain/gather.h"
 #include "kernels/chain/tomography/centering.h"
 #include "kernels/cpu/planes/planes.h"
+#include "kernels/cpu/tomography/back_projection.h"
 #include "kernels/cpu/tomography/ramp.h"
 
 static uint64_t values_before_views(const struct rp_step *step)

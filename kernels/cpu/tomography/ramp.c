@@ -71,7 +71,7 @@ static void store_view_rows(const vec *parts, size_t count, size_t columns, real
     }
 }
 
-/* By rp_ray_weight, and by rp_ray_cosine for a vector of rows at a time. */
+/* By rp_ray_weight, and by the rays' cosines, for a vector of rows at a time. */
 static void weight_rays(const struct rp_geometry *geometry, uint64_t view, size_t views, uint64_t first_row,
                         cvec *tile)
 {

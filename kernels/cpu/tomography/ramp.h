@@ -1,7 +1,8 @@
 /* Weights and filters the rows of a view, for fbp and fdk. */
 #pragma once
 
-#include "kernels/cpu/tomography/backproject.h"
+#include "kernels/chain/tomography/ramp.h"
+#include "kernels/cpu/tile/tile.h"
 
 /* The filter is real, so a tile has rows in its imaginary parts too. */
 #define RAMP_TILE_ROWS (2 * LANES)

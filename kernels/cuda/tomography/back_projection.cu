@@ -10,8 +10,9 @@ namespace
 constexpr int WARP_WIDTH = 8, WARP_HEIGHT = 32 / WARP_WIDTH;
 constexpr int TILE_WIDTH = 16, TILE_HEIGHT = 16, THREADS = TILE_WIDTH * TILE_HEIGHT;
 
-/* On a multiprocessor. That leaves a thread 64 registers, or 128 in double. */
-template <class Real> constexpr int LEAST_BLOCKS = sizeof(Real) == sizeof(float) ? 4 : 2;
+/* On a multiprocessor. That leaves a thread 64 registers, or 128 in double. A Position is the type of places
+ * on a view, which is Real unless rp_voxels_are_wide. */
+template <class Position> constexpr int LEAST_BLOCKS = sizeof(Position) == sizeof(float) ? 4 : 2;
 
 template <class Real> struct Fold {
     rp_scan scan;
@@ -68,17 +69,17 @@ __device__ __forceinline__ void sum_views(const Fold<Real> &fold, const Column &
 }
 
 /* A position between two samples. */
-template <class Real> struct Between {
+template <class Position> struct Between {
     int index;
-    Real fraction;
+    Position fraction;
 
-    __device__ explicit Between(Real position)
+    __device__ explicit Between(Position position)
     {
-        if constexpr (sizeof(Real) == sizeof(float))
+        if constexpr (sizeof(Position) == sizeof(float))
             index = __float2int_rd(position);
         else
             index = __double2int_rd(position);
-        fraction = position - Real(index);
+        fraction = position - Position(index);
     }
 };
 
@@ -86,8 +87,8 @@ extern __shared__ double2 shadow_memory[];
 
 /* Where a tile falls on one view of a parallel beam. Its corner is found in double, so single precision has
  * only the few columns from there to carry, however wide the detector. */
-template <class Real> struct alignas(16) Shadow {
-    Real per_across, per_down, fraction;
+template <class Position> struct alignas(16) Shadow {
+    Position per_across, per_down, fraction;
     int corner;
 };
 
@@ -97,12 +98,13 @@ template <class Real> struct alignas(16) RowGroup {
 
 /* Each slice has its own row, and all of a column's voxels fall at one place along them. So a voxel takes two
  * products, and half of a 16-byte load. */
-template <class Real, int DEPTH>
-__global__ __launch_bounds__(THREADS,
-                             LEAST_BLOCKS<Real>) void parallel_kernel(const __grid_constant__ Fold<Real> fold)
+template <class Real, class Position, int DEPTH>
+__global__
+__launch_bounds__(THREADS,
+                  LEAST_BLOCKS<Position>) void parallel_kernel(const __grid_constant__ Fold<Real> fold)
 {
     const rp_scan &scan = fold.scan;
-    auto *shadows = reinterpret_cast<Shadow<Real> *>(shadow_memory);
+    auto *shadows = reinterpret_cast<Shadow<Position> *>(shadow_memory);
     for (int view = threadIdx.x; view < fold.view_count; view += THREADS) {
         const rp_view_angle &angle = fold.angles[view];
         const Between<double> corner(rp_voxel_hit(&scan, &angle, rp_voxel_x(&scan, blockIdx.x * TILE_WIDTH),
@@ -110,36 +112,38 @@ __global__ __launch_bounds__(THREADS,
                                          .column +
                                      1);
         const double scale = scan.voxel / scan.across;
-        shadows[view] = {Real(scale * angle.cos), Real(-scale * angle.sin), Real(corner.fraction),
+        shadows[view] = {Position(scale * angle.cos), Position(-scale * angle.sin), Position(corner.fraction),
                          corner.index};
     }
     __syncthreads();
 
     const Column column(fold.first_slice + blockIdx.z * DEPTH);
-    const Real across = Real(column.across), down = Real(column.down);
+    const Position across = Position(column.across), down = Position(column.down);
     const unsigned pitch = fold.layout.pitch, first_group = column.k / GROUP_ROWS * pitch;
     sum_views<DEPTH>(fold, column, [&](int view, const Real *samples, Real *sums) {
-        const Shadow<Real> shadow = shadows[view];
-        const Between<Real> at(fma(across, shadow.per_across, fma(down, shadow.per_down, shadow.fraction)));
+        const Shadow<Position> shadow = shadows[view];
+        const Between<Position> at(
+            fma(across, shadow.per_across, fma(down, shadow.per_down, shadow.fraction)));
         /* To either side, that is the border after the row. */
         const unsigned left = min(unsigned(shadow.corner) + at.index, unsigned(fold.layout.columns + 1));
+        const Real fraction = Real(at.fraction);
         const auto *groups = reinterpret_cast<const RowGroup<Real> *>(samples) + (first_group + left);
 #pragma unroll
         for (int k = 0; k < DEPTH; k += GROUP_ROWS, groups += pitch) {
             const RowGroup<Real> a = groups[0], b = groups[1];
 #pragma unroll
             for (int r = 0; r < GROUP_ROWS; r++)
-                sums[k + r] = fma(b.rows[r], at.fraction, fma(a.rows[r], 1 - at.fraction, sums[k + r]));
+                sums[k + r] = fma(b.rows[r], fraction, fma(a.rows[r], 1 - fraction, sums[k + r]));
         }
     });
 }
 
 /* rp_voxel_hit before its division, which makes it linear. The hit is at column / scale and row / scale,
  * counted from the view's border, and its gain is 1 / scale. */
-template <class Real> struct Homogeneous {
-    Real column, row, scale;
+template <class Position> struct Homogeneous {
+    Position column, row, scale;
 
-    __device__ Homogeneous plus(Real count, Homogeneous step) const
+    __device__ Homogeneous plus(Position count, Homogeneous step) const
     {
         return {fma(count, step.column, column), fma(count, step.row, row), fma(count, step.scale, scale)};
     }
@@ -147,14 +151,14 @@ template <class Real> struct Homogeneous {
 
 /* The same as a Shadow, for any other scan. Positions count from a sample near the hit of the tile's corner.
  */
-template <class Real> struct alignas(16) ConeShadow {
-    Homogeneous<Real> corner, per_across, per_down;
-    Real origin_column, origin_row;
+template <class Position> struct alignas(16) ConeShadow {
+    Homogeneous<Position> corner, per_across, per_down;
+    Position origin_column, origin_row;
     unsigned origin;
 };
 
-template <class Real>
-__device__ ConeShadow<Real> cone_shadow(const Fold<Real> &fold, const rp_view_angle &angle, int slice)
+template <class Position, class Real>
+__device__ ConeShadow<Position> cone_shadow(const Fold<Real> &fold, const rp_view_angle &angle, int slice)
 {
     const rp_scan &scan = fold.scan;
     const ViewLayout &layout = fold.layout;
@@ -174,51 +178,53 @@ __device__ ConeShadow<Real> cone_shadow(const Fold<Real> &fold, const rp_view_an
     const double column = rint(fmin(fmax(corner.column / corner.scale, 0.0), double(layout.columns))),
                  row = rint(fmin(fmax(corner.row / corner.scale, 0.0), double(layout.rows)));
     const auto from_origin = [&](Homogeneous<double> each) {
-        return Homogeneous<Real>{Real(each.column - column * each.scale), Real(each.row - row * each.scale),
-                                 Real(each.scale)};
+        return Homogeneous<Position>{Position(each.column - column * each.scale),
+                                     Position(each.row - row * each.scale), Position(each.scale)};
     };
     return {from_origin(corner),
             from_origin(project(scan.voxel, 0, 0, 0)),
             from_origin(project(0, -scan.voxel, 0, 0)),
-            Real(column),
-            Real(row),
+            Position(column),
+            Position(row),
             unsigned(int(row) * layout.pitch + int(column))};
 }
 
 /* Unless the axis is tilted, a column's voxels all fall between the same two of a view's columns. */
-template <class Real, int DEPTH, bool IS_TILTED>
+template <class Real, class Position, int DEPTH, bool IS_TILTED>
 __global__ __launch_bounds__(THREADS,
-                             LEAST_BLOCKS<Real>) void cone_kernel(const __grid_constant__ Fold<Real> fold,
-                                                                  Homogeneous<Real> per_slice)
+                             LEAST_BLOCKS<Position>) void cone_kernel(const __grid_constant__ Fold<Real> fold,
+                                                                      Homogeneous<Position> per_slice)
 {
     const Column column(fold.first_slice + blockIdx.z * DEPTH);
-    auto *shadows = reinterpret_cast<ConeShadow<Real> *>(shadow_memory);
+    auto *shadows = reinterpret_cast<ConeShadow<Position> *>(shadow_memory);
     for (int view = threadIdx.x; view < fold.view_count; view += THREADS)
-        shadows[view] = cone_shadow(fold, fold.angles[view], column.k);
+        shadows[view] = cone_shadow<Position>(fold, fold.angles[view], column.k);
     __syncthreads();
 
     const unsigned pitch = fold.layout.pitch;
-    const Real last_column = Real(fold.layout.columns + 1), last_row = Real(fold.layout.rows + 1);
+    const Position last_column = Position(fold.layout.columns + 1), last_row = Position(fold.layout.rows + 1);
     sum_views<DEPTH>(fold, column, [&](int view, const Real *samples, Real *sums) {
-        const ConeShadow<Real> shadow = shadows[view];
-        const auto top = shadow.corner.plus(Real(column.across), shadow.per_across)
-                             .plus(Real(column.down), shadow.per_down);
-        const Real gain = 1 / top.scale, weight = gain * gain;
-        const auto position = [&](int k, Real first, Real step, Real origin, Real last) {
-            return Between<Real>(fmin(
-                fmax(k ? fma(Real(k), gain * step, gain * first) : gain * first, -origin), last - origin));
+        const ConeShadow<Position> shadow = shadows[view];
+        const auto top = shadow.corner.plus(Position(column.across), shadow.per_across)
+                             .plus(Position(column.down), shadow.per_down);
+        const Position gain = 1 / top.scale;
+        const Real weight = Real(gain * gain);
+        const auto position = [&](int k, Position first, Position step, Position origin, Position last) {
+            return Between<Position>(
+                fmin(fmax(k ? fma(Position(k), gain * step, gain * first) : gain * first, -origin),
+                     last - origin));
         };
 #pragma unroll
         for (int k = 0; k < DEPTH; k++) {
             const auto u = position(IS_TILTED ? k : 0, top.column, per_slice.column, shadow.origin_column,
                                     last_column),
                        v = position(k, top.row, per_slice.row, shadow.origin_row, last_row);
-            const Real right = weight * u.fraction, left = weight - right;
+            const Real right = weight * Real(u.fraction), left = weight - right;
             const unsigned at = v.index * pitch + (shadow.origin + u.index);
             const Real *above = samples + at, *below = samples + (at + pitch);
             const Real upper = fma(__ldg(above + 1), right, __ldg(above) * left),
                        lower = fma(__ldg(below + 1), right, __ldg(below) * left);
-            sums[k] = fma(lower - upper, v.fraction, sums[k] + upper);
+            sums[k] = fma(lower - upper, Real(v.fraction), sums[k] + upper);
         }
     });
 }
@@ -229,23 +235,33 @@ dim3 blocks_for(const rp_scan &scan, uint64_t slices, int depth)
                 rp_divide_up(slices, depth));
 }
 
-template <class Real, int DEPTH>
+template <class Real, class Position, int DEPTH>
 void launch_parallel(const Fold<Real> &fold, uint64_t slices, cudaStream_t stream)
 {
-    parallel_kernel<Real, DEPTH>
-        <<<blocks_for(fold.scan, slices, DEPTH), THREADS, fold.view_count * sizeof(Shadow<Real>), stream>>>(
-            fold);
+    parallel_kernel<Real, Position, DEPTH><<<blocks_for(fold.scan, slices, DEPTH), THREADS,
+                                             fold.view_count * sizeof(Shadow<Position>), stream>>>(fold);
 }
 
-template <class Real, int DEPTH>
+template <class Real, class Position, int DEPTH>
 void launch_cone(const Fold<Real> &fold, uint64_t slices, cudaStream_t stream)
 {
     const rp_scan &scan = fold.scan;
-    const Homogeneous<Real> per_slice = {Real(-scan.thickness * scan.tilt_sin / scan.across),
-                                         Real(scan.thickness * scan.tilt_cos / scan.down), 0};
-    const auto kernel = scan.tilt_sin == 0 ? cone_kernel<Real, DEPTH, false> : cone_kernel<Real, DEPTH, true>;
-    kernel<<<blocks_for(scan, slices, DEPTH), THREADS, fold.view_count * sizeof(ConeShadow<Real>), stream>>>(
-        fold, per_slice);
+    const Homogeneous<Position> per_slice = {Position(-scan.thickness * scan.tilt_sin / scan.across),
+                                             Position(scan.thickness * scan.tilt_cos / scan.down), 0};
+    const auto kernel = scan.tilt_sin == 0 ? cone_kernel<Real, Position, DEPTH, false>
+                                           : cone_kernel<Real, Position, DEPTH, true>;
+    kernel<<<blocks_for(scan, slices, DEPTH), THREADS, fold.view_count * sizeof(ConeShadow<Position>),
+             stream>>>(fold, per_slice);
+}
+
+/* With the fewest slices to a thread. A sinogram's one slice should not cost as much as a whole unit. */
+template <class Real, class Position>
+void launch_thin(const Fold<Real> &fold, uint64_t slices, cudaStream_t stream)
+{
+    if (fold.layout.is_interleaved)
+        launch_parallel<Real, Position, GROUP_ROWS>(fold, slices, stream);
+    else
+        launch_cone<Real, Position, 1>(fold, slices, stream);
 }
 
 template <class Real> bool fold_in(const rp_step &step, const rp_cuda_rows &rows, rp_error *error)
@@ -266,13 +282,14 @@ template <class Real> bool fold_in(const rp_step &step, const rp_cuda_rows &rows
         int(first_slice),
     };
     const uint64_t slices = rp_min(rows.count * RP_FOLD_SLICES, scan.slices - first_slice);
-    /* A sinogram's one slice should not cost as much as a whole unit. */
-    const bool is_thin = scan.slices <= GROUP_ROWS;
-    if (layout.is_interleaved)
-        (is_thin ? launch_parallel<Real, GROUP_ROWS> : launch_parallel<Real, RP_FOLD_SLICES>)(fold, slices,
-                                                                                              rows.stream);
+    if (sizeof(Real) == sizeof(float) && rp_voxels_are_wide(&scan))
+        launch_thin<Real, double>(fold, slices, rows.stream);
+    else if (scan.slices <= GROUP_ROWS)
+        launch_thin<Real, Real>(fold, slices, rows.stream);
+    else if (layout.is_interleaved)
+        launch_parallel<Real, Real, RP_FOLD_SLICES>(fold, slices, rows.stream);
     else
-        (is_thin ? launch_cone<Real, 1> : launch_cone<Real, RP_FOLD_SLICES>)(fold, slices, rows.stream);
+        launch_cone<Real, Real, RP_FOLD_SLICES>(fold, slices, rows.stream);
     return rp_cuda_launched(error);
 }
 

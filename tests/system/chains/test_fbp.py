@@ -95,11 +95,19 @@ def test_filters_of_each_radix_and_too_long_for_shared_memory(pipe, dtype, colum
         ("fdk sod=9000 sdd=9000 center=3.3 middle=20.3 tilt=0.01 slices=15000:15020", (5, 16000, 8)),
         ("fdk sod=9000 sdd=9000 center=3.3 middle=20.3 slices=15000:15020", (5, 16000, 8)),
         ("fbp center=15000.3 size=20", (3, 2, 16000)),
-        ("fbp center=8000.3 size=400 voxel=39.7", (3, 2, 16000)),
+        ("fbp center=8000.3 size=200 voxel=23.7", (3, 2, 16000)),
+        ("fbp center=8000.3 voxel=639.7", (3, 2, 16000)),
+        ("fdk sod=30000 sdd=30000 center=8000.3 voxel=639.7", (5, 2, 16000)),
+        ("fdk sod=30000 sdd=30000 center=3.3 size=1 voxel=639.7", (5, 16000, 8)),
     ],
 )
 def test_positions_keep_their_digits_on_a_large_detector(pipe, chain, shape):
     check(pipe, chain, noise(shape))
+
+
+@pytest.mark.parametrize("step", ["fbp", "fbp tilt=5", "fdk sod=900 sdd=900", "fdk sod=900 sdd=900 mask=no tilt=-3"])
+def test_wide_voxels_in_several_blocks_and_batches(pipe, step):
+    check(pipe, f"coords step=25,1 | {step} center=240.2 voxel=25", noise((66, 18, 500)))
 
 
 def test_a_masked_voxel_may_lie_at_the_source(pipe):

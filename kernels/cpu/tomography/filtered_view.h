@@ -1,11 +1,8 @@
-/* Adds filtered views to a volume, a block of voxels at a time. */
+/* How a filtered view lies in the store of fbp and fdk. */
 #pragma once
 
 #include "kernels/chain/tomography/ramp.h"
 #include "kernels/cpu/tile/tile.h"
-
-/* A block is so many voxels square, in the slices of one unit of a fold. */
-#define BLOCK_SIDE 16
 
 /* A filtered view lies within a border of zeros, so that reading it needs no test: a row above it and a
  * column before it, and past it as much as a vector of any variant may read. */
@@ -27,22 +24,3 @@ static inline struct bordered_view bordered_view_of(const struct rp_scan *scan)
     view.values = (1 + view.rows.count + BORDER_BELOW) * view.pitch;
     return view;
 }
-
-struct rp_back_projection {
-    const struct rp_scan *scan;
-    struct bordered_view layout;
-    const real *views; /* end to end */
-    const struct rp_view_angle *angles;
-    size_t view_count;
-    real *volume;
-    bool is_first; /* so the volume holds nothing yet */
-    size_t first_slice, slices;
-};
-
-#define rp_back_project PER_VARIANT(rp_back_project)
-#define rp_back_project_work_bytes PER_VARIANT(rp_back_project_work_bytes)
-
-uint64_t rp_back_project_work_bytes(void);
-
-/* For the block whose corner is at row `top` and column `left` of those slices. */
-void rp_back_project(const struct rp_back_projection *task, size_t top, size_t left, void *work);
