@@ -14,5 +14,6 @@ struct rp_peer {
     struct rp_outbox outbox;
     bool authenticated; /* its hello has been accepted */
     unsigned version;   /* of the wire, as agreed in the hello */
+    bool may_pause;     /* some job has said so, since it last had none */
     bool closing;       /* the connection waits only for the devices to finish with its jobs */
 };

@@ -18,6 +18,13 @@ static uint64_t progress_due(const struct rp_timeouts *timeouts)
     return timeouts->stalled_ns ? timeouts->stalled_ns + limits_of(timeouts)->stall_ms * RP_NS_PER_MS : NEVER;
 }
 
+/* A pause does no harm until the volume that it holds is in another job's way. Slots are evicted apart. */
+static bool may_stay_paused(const struct rp_timeouts *timeouts)
+{
+    const struct rp_peer *peer = timeouts->peer;
+    return peer->may_pause && peer->client.engine->last_volume_refused_ns < timeouts->stalled_ns;
+}
+
 void rp_timeouts_init(struct rp_timeouts *timeouts, const struct rp_peer *peer, uv_loop_t *loop)
 {
     *timeouts = (struct rp_timeouts){.peer = peer, .opened_ns = rp_now_ns()};
@@ -47,7 +54,9 @@ bool rp_timeouts_check(struct rp_timeouts *timeouts, uint64_t now_ns, struct rp_
     if (now_ns >= hello_due(timeouts))
         return rp_fail(error, RP_UNAVAILABLE, "no hello came in time; limits.hello is %g s",
                        (double)limits_of(timeouts)->hello_ms / 1e3);
-    if (now_ns >= progress_due(timeouts))
+    if (now_ns >= progress_due(timeouts) && may_stay_paused(timeouts))
+        timeouts->stalled_ns = now_ns;
+    else if (now_ns >= progress_due(timeouts))
         return rp_fail(error, RP_UNAVAILABLE,
                        "the client neither sent nor read what was due; limits.stall is %g s",
                        (double)limits_of(timeouts)->stall_ms / 1e3);

@@ -173,6 +173,7 @@ static void send_job(rowpipe_job *job)
     message.deadline_ms = left_ms;
     message.explain = rp_job_only_plans(job);
     message.may_batch = job->kind == RP_JOB_EXPLAIN && job->session->channel.wire_version >= 2;
+    message.may_pause = job->stream.may_pause && !message.explain && job->session->channel.wire_version >= 2;
     if (job->sequencer && job->session->channel.wire_version >= 2)
         message.looks = job->reads_once ? ROWPIPE__LOOKS__LOOKS_AT_OPERANDS : ROWPIPE__LOOKS__LOOKS_ALL;
     message.rows = job->is_part || rows.count < job->numbering.rows ? &rows : NULL;

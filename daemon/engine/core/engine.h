@@ -27,6 +27,7 @@ struct rp_engine {
 
     _Atomic enum rp_engine_state state;
     _Atomic uint64_t last_ran_ns[RP_MAX_DEVICES]; /* when each device last finished a chunk */
+    _Atomic uint64_t last_volume_refused_ns;      /* when one last found no room beside the others */
     _Atomic unsigned regions_detaching;
     struct rp_message *on_fault; /* posted at the first fault, if it is set */
 };

@@ -112,6 +112,7 @@ static bool claim_on_any(struct rp_job *job, rp_device_set devices, struct rp_er
         devices &= ~rp_only_device(least);
     }
     job->gathering.awaits_room = true;
+    job->client->engine->last_volume_refused_ns = rp_now_ns();
     return false;
 }
 

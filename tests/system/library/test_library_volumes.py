@@ -21,6 +21,7 @@ from support.wire import greet
 
 VIEWS = noise((20, 40, 24))
 WIDE = "fbp center=11 size=256"  # a volume of 10 MiB
+NARROW = "fbp center=11 size=64"  # and one of 640 KiB
 NEEDS_GPU = pytest.mark.skipif(bool(why_no_gpu()), reason=str(why_no_gpu()))
 
 
@@ -96,6 +97,39 @@ def test_a_pipe_that_feeds_a_volume_may_pause(start_daemon):
         made = process.communicate(npy(views)[-5:])[0]
     assert process.returncode == 0
     Expected(chain, views).check(np.load(io.BytesIO(made)))
+
+
+def stream_with_pauses(address, pause, may_pause=True):
+    """It pauses before its last view, and at its first slices."""
+    pieces = []
+
+    def read(first, rows, piece):
+        if first + rows == len(VIEWS):
+            pause()
+        piece[:] = VIEWS[first : first + rows].ravel()
+
+    def write(first, rows, piece):
+        if not first:
+            pause()
+        pieces.append(piece.reshape(rows, 64, 64).copy())
+
+    with Connection(address) as pipe:
+        pipe.stream(NARROW, VIEWS.shape, "f4", read, write, (1, 2), may_pause=may_pause, chunk_rows=4)
+    return np.concatenate(pieces)
+
+
+def test_a_stream_that_makes_a_volume_may_pause_if_it_says_so(start_daemon):
+    daemon = start_daemon(limits_stall=0.05)
+    Expected(NARROW, VIEWS).check(stream_with_pauses(daemon.address, lambda: time.sleep(0.25)))
+    with pytest.raises(RowpipeError, match=r"limits\.stall"):
+        stream_with_pauses(daemon.address, lambda: daemon.wait_for_log("limits.stall"), may_pause=False)
+
+
+def test_a_paused_volume_makes_way_for_one_that_lacks_room(start_daemon):
+    address, made = start_daemon(limits_stall=0.2, limits_volumes="1MiB").address, []
+    with Connection(address) as other, pytest.raises(RowpipeError, match=r"limits\.stall"):
+        stream_with_pauses(address, lambda: made.append(other.run(NARROW, VIEWS)))
+    Expected(NARROW, VIEWS).check(made[0].data)
 
 
 @NEEDS_GPU
