@@ -534,7 +534,9 @@ typedef struct rowpipe_stream {
     bool (*read_operand)(void *context, size_t operand, uint64_t first_row, uint64_t rows, void *piece,
                          rowpipe_error *error);
     /* A callback may wait for long, as on a pipe. Each piece is then read before it is sent, as a job of its
-     * own, so that no pause counts against the daemon's limits.stall. That rules out the shared buffer. */
+     * own, so that no pause counts against the daemon's limits.stall. That rules out the shared buffer. A job
+     * that gathers stays one job, and holds its volume meanwhile. So its pause does count while some other
+     * job lacks room for a volume. */
     bool may_pause;
     /* `read` and `read_operand` can give any rows again, in any order, whatever `write` can do. This or
      * `repeatable` is needed where input_reads is more than 1. Only with this are slabs made side by side. */
@@ -610,7 +612,7 @@ size_t rowpipe_live_put(rowpipe_live *live, const void *data, size_t size, int t
 void *rowpipe_live_reserve(rowpipe_live *live, size_t *room, int timeout_ms);
 void rowpipe_live_commit(rowpipe_live *live, size_t size);
 
-/* Writes `size` bytes to `place`, from this offset of those that rowpipe_live_read was asked for. */
+/* Fills `place` with `size` bytes. The offset counts from the first byte of this rowpipe_live_put_from. */
 typedef bool (*rowpipe_live_reader)(void *context, uint64_t offset, void *place, size_t size,
                                     rowpipe_error *error);
 
@@ -618,8 +620,8 @@ typedef bool (*rowpipe_live_reader)(void *context, uint64_t offset, void *place,
  * once, besides the caller's, and waits for room as long as it takes. Returns how many bytes it took, which
  * is fewer only if the input has ended. A read that fails ends it; otherwise the error's code is ROWPIPE_OK.
  */
-uint64_t rowpipe_live_read(rowpipe_live *live, uint64_t size, rowpipe_live_reader read, void *context,
-                           size_t threads, rowpipe_error *error);
+uint64_t rowpipe_live_put_from(rowpipe_live *live, uint64_t size, rowpipe_live_reader read, void *context,
+                               size_t threads, rowpipe_error *error);
 
 /* Nothing more will come, and a last item that is not whole is left out. The consumer may call this too, to
  * turn the producer away. */

@@ -74,7 +74,7 @@ static bool read_known_bytes(struct live_feed *feed)
         return true;
     const uint64_t known = source->size - source->position;
     rowpipe_error cause;
-    feed->bytes = rowpipe_live_read(feed->live, known, read_at, feed, feed->read_threads, &cause);
+    feed->bytes = rowpipe_live_put_from(feed->live, known, read_at, feed, feed->read_threads, &cause);
     return cause.code != ROWPIPE_OK ? fail_as(&feed->failure, &cause)
                                     : source_skip(source, feed->bytes, &feed->failure);
 }

@@ -1,5 +1,6 @@
 #include "client/lib/live/batching.h"
 
+#include <inttypes.h>
 #include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -145,12 +146,26 @@ static bool refuse_gathering(struct rp_error *error)
         "not live input");
 }
 
+/* A shape in the daemon's message has the length that was planned for, which would puzzle the user. */
+static void call_length_n(char *message)
+{
+    char planned[32];
+    const int length = snprintf(planned, sizeof planned, "(%" PRIu64, ENDLESS_ITEMS);
+    for (char *at = message; (at = strstr(at, planned));) {
+        memmove(at + 2, at + length, strlen(at + length) + 1);
+        at[1] = 'N';
+    }
+}
+
 /* An axis that has no end is past any limit on a row or a volume, which is not the cause to name. */
 static bool fail_to_plan(const struct rp_batching *batching, const rowpipe_error *failure,
                          struct rp_error *error)
 {
     rp_import_error(failure, "explain", error);
-    if (error->code != RP_LIMIT || batching->knows_length)
+    if (batching->knows_length)
+        return false;
+    call_length_n(error->message);
+    if (error->code != RP_LIMIT)
         return false;
     const rowpipe_array few = rp_with_length(batching->input, FEW_ITEMS, NULL);
     rowpipe_result *plan = rowpipe_explain(batching->connection, batching->chain, &few, batching->axis,

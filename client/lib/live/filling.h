@@ -4,6 +4,6 @@
 #include "client/lib/live/segments.h"
 #include "client/lib/rowpipe.h"
 
-/* As rowpipe_live_read. Give it an error that is RP_OK, which stays so unless it fails. */
+/* As rowpipe_live_put_from. Give it an error that is RP_OK, which stays so unless it fails. */
 uint64_t rp_fill_segments(struct rp_segments *segments, uint64_t size, rowpipe_live_reader read,
                           void *context, size_t threads, struct rp_error *error);

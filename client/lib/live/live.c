@@ -171,8 +171,8 @@ void rowpipe_live_commit(rowpipe_live *live, size_t size)
     rp_segments_commit(&live->segments, size);
 }
 
-uint64_t rowpipe_live_read(rowpipe_live *live, uint64_t size, rowpipe_live_reader read, void *context,
-                           size_t threads, rowpipe_error *error)
+uint64_t rowpipe_live_put_from(rowpipe_live *live, uint64_t size, rowpipe_live_reader read, void *context,
+                               size_t threads, rowpipe_error *error)
 {
     struct rp_error failure = {RP_OK};
     const uint64_t taken = rp_fill_segments(&live->segments, size, read, context, threads, &failure);

@@ -44,8 +44,8 @@ OK = 1
 READER = ctypes.CFUNCTYPE(
     ctypes.c_bool, ctypes.c_void_p, ctypes.c_uint64, ctypes.c_void_p, ctypes.c_size_t, ctypes.POINTER(c.Error)
 )
-live_read = c.declare(
-    "live_read",
+live_put_from = c.declare(
+    "live_put_from",
     ctypes.c_uint64,
     *(ctypes.c_void_p, ctypes.c_uint64, READER, ctypes.c_void_p, ctypes.c_size_t, ctypes.POINTER(c.Error)),
 )
@@ -68,7 +68,7 @@ def test_reads_on_threads_fill_the_ring_in_order_up_to_a_failure(open_live, wind
 
     def produce():
         taken = c.live_put(live, items.ctypes.data, early, -1)
-        taken += live_read(live, items.nbytes - early, read, None, threads, error)
+        taken += live_put_from(live, items.nbytes - early, read, None, threads, error)
         c.live_end(live)
         return taken
 
