@@ -14,14 +14,14 @@ from .errors import (
     FailedError,
     InvalidError,
     LimitError,
+    NoteWarning,
     ProtocolError,
     UnavailableError,
 )
 from .inspection import Inspection, RowStep
-from .notes import NoteWarning
 from .pipe import Pipe, connect
 from .reports import Operation, Plan, Role, Status, Step, Timings
-from .result import Result
+from .result import JobFuture, Result
 
 __version__ = release()
 
@@ -34,6 +34,7 @@ __all__ = [
     "FailedError",
     "Inspection",
     "InvalidError",
+    "JobFuture",
     "LimitError",
     "NoteWarning",
     "Operation",

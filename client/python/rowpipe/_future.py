@@ -7,19 +7,21 @@ import contextlib
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+from . import _library
 from ._connection import Job
 from ._request import Request
 from ._session import Session
 from .errors import CancelledError
+from .result import JobFuture
 
 # More jobs than this in flight would not keep a daemon any busier. The rest wait here, in order.
 IN_FLIGHT = 16
 
 
-class JobFuture(Future[Any]):
+class BackgroundJob(JobFuture):
     """It stays pending until its job has ended, since a running Future refuses to be cancelled."""
 
-    def __init__(self, session: Session, request: Request, pending: set[JobFuture]) -> None:
+    def __init__(self, session: Session, request: Request, pending: set[BackgroundJob]) -> None:
         super().__init__()
         self._session, self._pending = session, pending
         self._unclaimed = [request]  # whoever pops it settles the future
@@ -27,6 +29,8 @@ class JobFuture(Future[Any]):
         self.ended: Future[None] = Future()  # just before the callbacks, which may call the pipe
         self.ended.set_running_or_notify_cancel()
         self._was_cancelled = False
+        # A callback written in Python could swallow a KeyboardInterrupt, since any thread may move this job along.
+        request.progress = _library.Progress(self._told.__setitem__)
         pending.add(self)
 
     def work(self) -> None:
@@ -89,10 +93,10 @@ class Background:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._threads = ThreadPoolExecutor(IN_FLIGHT, "rowpipe-job")
-        self._pending: set[JobFuture] = set()
+        self._pending: set[BackgroundJob] = set()
 
-    def submit(self, request: Request) -> JobFuture:
-        future = JobFuture(self._session, request, self._pending)
+    def submit(self, request: Request) -> BackgroundJob:
+        future = BackgroundJob(self._session, request, self._pending)
         try:
             self._threads.submit(future.work)
         except BaseException:

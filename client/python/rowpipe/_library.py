@@ -94,6 +94,9 @@ class Role(ctypes.Structure):
     _fields_ = (("shared", c_bool), ("streamed_length", c_uint64))
 
 
+Progress = ctypes.CFUNCTYPE(None, c_void_p, c_double)
+
+
 class JobOptions(ctypes.Structure):
     _fields_ = (
         ("size", c_size_t),
@@ -113,7 +116,7 @@ class JobOptions(ctypes.Structure):
         ("origin", POINTER(Array)),
         ("planes", c_bool),
         ("down_axis", c_int),
-        ("progress", c_void_p),
+        ("progress", Progress),
         ("progress_context", c_void_p),
     )
 

@@ -20,9 +20,9 @@ from . import _library, _stream
 from ._arrays import Array, address_of, describe, lies_in_order, native, on_host, view_of
 from ._axes import Axes
 from ._connection import LONGEST_SLEEP_MS, Connection, Job
+from ._notes import warn_of
 from ._request import Request
 from .errors import CancelledError, ExpiredError, InvalidError, LimitError
-from .notes import warn_of
 from .reports import Plan, read_plan
 from .result import Origin, Result, label
 

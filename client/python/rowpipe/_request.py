@@ -38,6 +38,7 @@ class Request:
         "operands",
         "out",
         "precision",
+        "progress",
     )
 
     def __init__(
@@ -60,6 +61,7 @@ class Request:
         self.axes = checked_axes(axis)
         self.chain = _library.encode(chain, "the chain")
         self.digest = 0  # of the plan that the job is arranged for, once it has one
+        self.progress: Any = None  # the callback of the library's options
         self.array, self.out, self.given_out = viewed(array), viewed(out), out
         self.precision = _library.PRECISIONS[precision]
         self.expiry = None if deadline is None else time.monotonic() + deadline
@@ -78,6 +80,8 @@ class Request:
         options.bounded_cancel, options.digest = True, self.digest
         if len(axes := axes or self.axes) == 2:
             options.planes, options.down_axis = True, axes[0]
+        if self.progress:
+            options.progress = self.progress
         if operands:
             options.operands, options.operand_count = describe_operands(operands), len(operands)
         if self.expiry is not None:

@@ -25,10 +25,10 @@ from ._arrays import (
 from ._axes import Axes, in_result, lie_apart
 from ._connection import Connection, Job
 from ._memory import Memory, room_in
+from ._notes import warn_of
 from ._prepared import CachedPlan, Key, PreparedCall
 from ._request import Request
 from .errors import CancelledError, Error, ExpiredError, InvalidError, UnavailableError
-from .notes import warn_of
 from .reports import Plan, maps_items, read_plan
 from .result import Origin, Result, label
 

@@ -21,9 +21,9 @@ from numpy.typing import NDArray
 from . import _totals
 from ._axes import Axes, Axis, in_result
 from ._connection import Job
+from ._notes import warn_of, without_notes
 from ._request import Precision, Request
 from .errors import InvalidError, ProtocolError
-from .notes import warn_of, without_notes
 from .pipe import Pipe, connect
 from .reports import Plan, Row
 

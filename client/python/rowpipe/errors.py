@@ -39,3 +39,7 @@ class ExpiredError(Error, TimeoutError):
 
 class DeniedError(Error, PermissionError):
     """A missing or wrong token, or a certificate that fails."""
+
+
+class NoteWarning(UserWarning):
+    """A job is valid, but probably a mistake. The text begins with "note: ", and changes no result."""

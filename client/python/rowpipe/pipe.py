@@ -9,7 +9,6 @@ import re
 import threading
 import weakref
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from concurrent.futures import Future
 from types import TracebackType
 from typing import Any, Literal, NamedTuple, NoReturn, SupportsIndex, TypeVar, overload
 
@@ -27,7 +26,7 @@ from ._session import Session
 from .errors import InvalidError
 from .inspection import Inspection
 from .reports import Operation, Plan, Status, read_operation, read_status
-from .result import Result
+from .result import JobFuture, Result
 
 T = TypeVar("T")
 Out = TypeVar("Out", bound=Shaped)
@@ -81,6 +80,12 @@ def _join(addresses: list[str]) -> str:
 
 def _integers(given: SupportsIndex | Iterable[SupportsIndex]) -> tuple[int, ...]:
     return tuple(map(operator.index, given if isinstance(given, Iterable) else [given]))
+
+
+def _refuse_options_of_run(method: str, named: Mapping[str, object]) -> None:
+    """They would otherwise be taken for operands."""
+    if given := named.keys() & {"out", "deadline"}:
+        raise TypeError(f"{method} takes no {min(given)}; an operand of that name goes in operands")
 
 
 class _Running(NamedTuple):
@@ -201,7 +206,7 @@ class Pipe:
         deadline: float | None = None,
         operands: Operands | None = None,
         **named: ArrayLike,
-    ) -> Future[Result]:
+    ) -> JobFuture:
         """As `run`, without waiting. The arrays are the job's until the future is done."""
         request = Request(chain, array, axis, out, precision, deadline, operands, named)
         return self._start().background.submit(request)
@@ -243,6 +248,7 @@ class Pipe:
 
         Another thread draws all but the first item, and copies each before it asks for the next.
         """
+        _refuse_options_of_run("stream", named)
         request = Request(chain, None, axis, None, precision, None, operands, named)
         return self._start().session.stream(request, items if isinstance(items, np.ndarray) else iter(items))
 
@@ -281,6 +287,7 @@ class Pipe:
 
         `row` is its index on each of the other axes. By default it is the row with the strongest signal.
         """
+        _refuse_options_of_run("inspect", named)
         index = None if row is None else _integers(row)
         if index and max(map(abs, index)) >= 2**63:
             raise InvalidError(f"there is no row at {index}")

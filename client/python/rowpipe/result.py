@@ -1,8 +1,9 @@
-"""The array that a job returns."""
+"""The array that a job returns, and the future of one."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, SupportsIndex
 
@@ -89,6 +90,19 @@ class Result(np.ndarray[Any, np.dtype[Any]]):
 
     def __reduce_ex__(self, protocol: SupportsIndex, /) -> tuple[Any, ...]:
         return label, (np.asarray(self), self._origin)
+
+
+class JobFuture(Future[Result]):
+    """A job that has been submitted."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._told: dict[None, float] = {None: 0.0}  # by the library, whose callback's context is the key
+
+    @property
+    def progress(self) -> float:
+        """How much is done, from 0 to 1. Only a job that gathers, as `fbp` does, tells any before its end."""
+        return 1.0 if self.done() and not self.cancelled() and not self.exception() else self._told[None]
 
 
 def label(array: NDArray[Any], origin: Origin | None) -> Result:

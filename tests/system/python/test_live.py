@@ -284,6 +284,18 @@ def test_refusals(cpu_pipe, chain, axis, message):
         list(cpu_pipe.stream(chain, noise(3, 10), axis))
 
 
+def test_an_operand_that_does_not_fit_is_told_of_the_unknown_count(cpu_pipe):
+    with pytest.raises(rowpipe.InvalidError, match=r"\(N, 3, 4\) as one row for each, \(N, 3\) as one value"):
+        next(cpu_pipe.stream("sub @dark", np.ones((2, 3, 4)), dark=np.ones((3, 4))))
+
+
+@pytest.mark.parametrize("option", ["out", "deadline"])
+def test_options_of_run_are_not_taken_for_operands(cpu_pipe, option):
+    for method in cpu_pipe.stream, cpu_pipe.inspect:
+        with pytest.raises(TypeError, match=f"takes no {option};"):
+            method("mean", np.ones((2, 3)), **{option: 1})
+
+
 def test_blocks_are_never_taken_for_recordings_of_their_own(cpu_pipe):
     with pytest.raises(rowpipe.InvalidError, match="@plane"):
         list(cpu_pipe.stream("frames 5 | mul @plane", noise(3, 10), plane=noise(2, 5)))

@@ -1,5 +1,7 @@
 """Volumes from Python and Dask."""
 
+from concurrent.futures import wait
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -50,6 +52,21 @@ def test_inspecting_shows_the_middle_slice(pipe, volume):
     assert np.array_equal(steps[2].values, VIEWS[3])
     assert np.array_equal(steps[3].values, volume[10])
     assert np.array_equal(steps[4].values, volume[10].max(1))
+
+
+@pytest.mark.parametrize("largest_copy", [0, 2**27], ids=["streamed", "copied"])
+def test_a_future_tells_how_far_its_job_has_got(start_daemon, monkeypatch, largest_copy):
+    monkeypatch.setattr("rowpipe._session.LARGEST_COPY", largest_copy)
+    views = np.zeros((8000, 16, 16), "f4")[..., ::2]
+    with rowpipe.connect(start_daemon(cpu_threads=1, cpu_isa="scalar").address) as pipe:
+        long_job = pipe.submit("fbp center=4 size=256 voxel=0.03 slices=:8", views)  # for many seconds
+        while not long_job.progress:
+            assert not wait([long_job], 0.001).done
+        assert long_job.cancel()
+        assert 0 < long_job.progress < 1
+        short_job = pipe.submit("mean", VIEWS)
+        short_job.result()
+        assert short_job.progress == 1
 
 
 def test_live_input_is_refused(pipe):

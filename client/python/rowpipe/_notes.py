@@ -9,11 +9,9 @@ from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from types import FrameType
 
+from .errors import NoteWarning
+
 _wanted = ContextVar("notes_wanted", default=True)
-
-
-class NoteWarning(UserWarning):
-    """Its text begins with "note: ". The job's result is the same with it or without."""
 
 
 def warn_of(notes: Iterable[str]) -> None:
