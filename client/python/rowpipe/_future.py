@@ -9,6 +9,7 @@ from typing import Any
 
 from . import _library
 from ._connection import Job
+from ._notes import find_caller, submitter
 from ._request import Request
 from ._session import Session
 from .errors import CancelledError
@@ -25,7 +26,7 @@ class BackgroundJob(JobFuture):
         super().__init__()
         self._session, self._pending = session, pending
         self._unclaimed = [request]  # whoever pops it settles the future
-        self._job = Job()
+        self._job, self._caller = Job(), find_caller()
         self.ended: Future[None] = Future()  # just before the callbacks, which may call the pipe
         self.ended.set_running_or_notify_cancel()
         self._was_cancelled = False
@@ -36,6 +37,7 @@ class BackgroundJob(JobFuture):
     def work(self) -> None:
         if not (request := self._claim()):
             return
+        submitter.set(self._caller)
         try:
             result, error = self._session.run(request, self._job), None
         except BaseException as failure:

@@ -114,8 +114,9 @@ def test_python_warns_at_the_callers_line_each_time(pipe):
             pipe.run(UNSHIFTED, ROWS, out=out)
         assert [each.filename for each in caught] == [__file__]
     np.testing.assert_allclose(out, np.fft.fft(ROWS)[:, :4], atol=1e-12)
-    with pytest.warns(rowpipe.NoteWarning):
+    with pytest.warns(rowpipe.NoteWarning) as caught:
         pipe.submit(UNSHIFTED, ROWS).result()
+    assert [each.filename for each in caught] == [__file__]
 
 
 def test_dask_warns_of_the_array_and_not_of_its_blocks(daemon, monkeypatch):
