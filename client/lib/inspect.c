@@ -160,10 +160,8 @@ rowpipe_inspection *rowpipe_inspect(rowpipe_connection *connection, const char *
     if (!plan)
         return NULL;
     struct inspection *inspection = create(plan);
-    if (!inspection) {
-        rp_out_of_memory(&failure);
-        return rp_export_error(&failure, error);
-    }
+    if (!inspection)
+        return rp_export_out_of_memory(error);
     inspector.chain = inspection->chain;
     inspector.total = plan->total_row;
     const bool done =

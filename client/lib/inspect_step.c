@@ -19,13 +19,6 @@ struct prefix_job {
     uint64_t middle; /* of the items that a step has gathered, the one to take */
 };
 
-static void *fail_for_memory(rowpipe_error *error)
-{
-    struct rp_error failure;
-    rp_out_of_memory(&failure);
-    return rp_export_error(&failure, error);
-}
-
 /* ---- One item's values ---- */
 
 static bool allocate_values(rowpipe_array *values, rowpipe_type type, struct rp_item item)
@@ -45,7 +38,7 @@ static struct rp_item item_of(const rowpipe_result *result)
 /* Puts a plane that came column by column into C order. */
 static bool straighten(rowpipe_array *values, rowpipe_axes axes, bool fortran)
 {
-    if (!rp_axes_are_transposed((struct rp_axes){axes.count, axes.down, axes.across}, fortran))
+    if (!rp_axes_are_transposed(rp_import_axes(axes), fortran))
         return true;
     const struct rp_scattered columns = {
         .shape = {2, {values->shape[0], values->shape[1]}},
@@ -130,7 +123,8 @@ static bool make_room(void *context, const rowpipe_result *result, rowpipe_error
     struct prefix_job *job = context;
     job->gathers = result->gathers;
     job->middle = result->array.rank > result->axes.count ? result->array.shape[0] / 2 : 0;
-    return allocate_values(job->values, result->array.type, item_of(result)) || fail_for_memory(error);
+    return allocate_values(job->values, result->array.type, item_of(result)) ||
+           rp_export_out_of_memory(error);
 }
 
 static bool keep_values(void *context, uint64_t first_row, uint64_t rows, const void *piece,
@@ -177,7 +171,7 @@ static bool run(struct prefix_job *job, const uint64_t *only_row, rowpipe_array 
     job->values = values;
     rowpipe_result *result = rp_run_job(inspector->connection, &arguments, error);
     const bool done =
-        result && (straighten(values, result->axes, result->array.fortran) || fail_for_memory(error));
+        result && (straighten(values, result->axes, result->array.fortran) || rp_export_out_of_memory(error));
     rowpipe_result_free(result);
     return done;
 }
@@ -192,7 +186,7 @@ static bool run_total(struct rp_inspector *inspector, struct prefix_job *job, co
     inspector->total.rank = 1;
     inspector->total.shape[0] = plan->row_length;
     if (!allocate_values(values, plan->array.type, item_of(plan)))
-        return fail_for_memory(error);
+        return rp_export_out_of_memory(error);
     double *total = inspector->total.data;
     for (uint64_t j = 0; j < rowpipe_array_bytes(&inspector->total) / sizeof *total; j++) {
         total[j] /= plan->total == ROWPIPE_TOTAL_MEAN ? (double)inspector->source.numbering.rows : 1;

@@ -72,10 +72,8 @@ static Rowpipe__Reply *ask(rowpipe_connection *connection, const Rowpipe__Reques
 
 static void *drop_for_memory(Rowpipe__Reply *reply, rowpipe_error *error)
 {
-    struct rp_error failure;
-    rp_out_of_memory(&failure);
     rowpipe__reply__free_unpacked(reply, NULL);
-    return rp_export_error(&failure, error);
+    return rp_export_out_of_memory(error);
 }
 
 rowpipe_report *rowpipe_get_report(rowpipe_connection *connection, rowpipe_error *error)

@@ -7,7 +7,7 @@
 bool rp_row_source_init(struct rp_row_source *source, const rowpipe_array *input, rowpipe_axes axes,
                         const rowpipe_stream *stream, struct rp_error *error)
 {
-    *source = (struct rp_row_source){.input = input, .numbering.axes = {axes.count, axes.down, axes.across}};
+    *source = (struct rp_row_source){.input = input, .numbering.axes = rp_import_axes(axes)};
     struct rp_numbering *numbering = &source->numbering;
     uint64_t bytes;
     if (!rp_import_options(stream, &source->stream, sizeof source->stream, "rowpipe_stream", error) ||

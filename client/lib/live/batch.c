@@ -82,16 +82,15 @@ static struct rows_in_batch locate(const struct rp_live_batch *batch, const rowp
                                    rowpipe_axes axes, uint64_t first_row, uint64_t rows)
 {
     struct rp_scattered part = {.shape.rank = array->rank,
-                                .axes = {axes.count, axes.down, axes.across},
+                                .axes = rp_import_axes(axes),
                                 .sample_bytes = rp_type_size((enum rp_type)array->type)};
     memcpy(part.shape.extents, array->shape, sizeof array->shape);
     part.shape.extents[0] = batch->items;
     const rowpipe_array *input = &batch->batching->input;
-    const rowpipe_axes along = batch->batching->plan->input_axes;
     struct rp_shape shape = {.rank = input->rank};
     memcpy(shape.extents, input->shape, sizeof input->shape);
     const uint64_t inner =
-        rp_item_layout(&shape, (struct rp_axes){along.count, along.down, along.across}, false).inner;
+        rp_item_layout(&shape, rp_import_axes(batch->batching->plan->input_axes), false).inner;
     return (struct rows_in_batch){part,
                                   {rp_item_samples(rp_item_of(&part.shape, part.axes)), inner,
                                    first_row - batch->first_item * batch->batching->item_rows, rows, true}};

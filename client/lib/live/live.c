@@ -120,10 +120,8 @@ rowpipe_live *rowpipe_live_open(rowpipe_connection *connection, const char *chai
 {
     struct rp_error failure;
     rowpipe_live *live = calloc(1, sizeof *live);
-    if (!live) {
-        (void)rp_out_of_memory(&failure);
-        return rp_export_error(&failure, error);
-    }
+    if (!live)
+        return rp_export_out_of_memory(error);
     const struct rp_job_arguments arguments = {RP_JOB_EXPLAIN, chain, input, axis, options};
     live->began_ns = rp_now_ns();
     if (rp_segments_init(&live->segments, &failure) &&

@@ -31,6 +31,13 @@ void *rp_export_error(const struct rp_error *error, rowpipe_error *out)
     return NULL;
 }
 
+void *rp_export_out_of_memory(rowpipe_error *out)
+{
+    struct rp_error error;
+    (void)rp_out_of_memory(&error);
+    return rp_export_error(&error, out);
+}
+
 void rp_import_error(const rowpipe_error *error, const char *callback, struct rp_error *out)
 {
     const bool is_failure = error->code > ROWPIPE_OK && error->code <= ROWPIPE_DENIED;

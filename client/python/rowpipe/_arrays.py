@@ -107,6 +107,11 @@ def view_of(told: _library.Array) -> Array:
     return np.ndarray(shape, dtype, (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(told.data))
 
 
+def kept_operand(name: str, array: Array) -> _library.Operand:
+    described = describe(array, f"the operand {name!r}", address_of(array))
+    return _library.Operand(_library.encode(name, "an operand's name"), described)
+
+
 def describe_operands(operands: Mapping[str, _library.Array]) -> ctypes.Array[_library.Operand]:
     listed = [_library.Operand(_library.encode(name, "an operand's name"), array) for name, array in operands.items()]
     return (_library.Operand * len(listed))(*listed)

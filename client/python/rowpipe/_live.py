@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from . import _library, _stream
-from ._arrays import Array, address_of, describe, lies_in_order, native, on_host, view_of
+from . import _library
+from ._arrays import Array, address_of, describe, kept_operand, lies_in_order, native, on_host, view_of
 from ._axes import Axes
 from ._connection import LONGEST_SLEEP_MS, Connection, Job
 from ._notes import warn_of
@@ -59,7 +59,7 @@ class Live:
     def open(self, item: Array, axes: Axes, length: int = _library.UNKNOWN) -> None:
         """`axes` count that of the items, which is the first."""
         for name, operand in self._kept.items():
-            self._connection.call(_library.keep, _stream.kept_operand(name, operand), then=bool)
+            self._connection.call(_library.keep, kept_operand(name, operand), then=bool)
         self._kept = {}
         given = self._request.operands
         operands = {name: in_c_order(on_host(each, f"the operand {name!r}")) for name, each in given.items()}

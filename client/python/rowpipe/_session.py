@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _gpu, _library, _live, _stream
+from . import _gpu, _library, _live, _pieces
 from ._arrays import (
     Array,
     Shaped,
@@ -17,6 +17,7 @@ from ._arrays import (
     axes_by_stride,
     describe,
     is_fortran,
+    kept_operand,
     lies_in_order,
     native,
     on_host,
@@ -67,7 +68,7 @@ class Session:
             self.kept = self.kept | {name: array}
             self._forget_plans()
 
-        self.connection.call(_library.keep, _stream.kept_operand(name, array), then=note)
+        self.connection.call(_library.keep, kept_operand(name, array), then=note)
 
     def forget(self, name: str) -> None:
         def note(_: object) -> None:
@@ -240,7 +241,7 @@ class Session:
         if must_stream(array, fortran) or (target is not None and must_stream(target, result_fortran)):
             if target is None:
                 target = np.empty(shape, plan.dtype)
-            answer = _stream.run(self.options, self.kept, request, job, plan, array, axes, operands, target)
+            answer = _pieces.run(self.options, self.kept, request, job, plan, array, axes, operands, target)
         else:
             as_it_lies = self.memory.takes_as_it_lies(array, fortran)
             array = array if as_it_lies else self.memory.stage(array, fortran)

@@ -57,8 +57,9 @@ def run(
     array, given = _lazy(array, operands, named)
     plan = explain(chain, array, axis, precision=precision, operands=given)
     warn_of(plan.notes)
-    if plan.gathers:
-        return _in_one_task(functools.partial(_run_whole, chain, precision, plan), plan, array, given)
+    if plan.gathers:  # a volume stays on one device, so one worker gets all the blocks
+        whole = functools.partial(_run_as_planned, chain, precision, plan.digest, plan.input_axes)
+        return _in_one_task(whole, plan, array, given)
     _refuse_what_blocks_would_change(plan)
     axes, labels = plan.input_axes, tuple(range(array.ndim))
     others = tuple(axis for axis in labels if axis not in axes)
@@ -235,14 +236,14 @@ def _checking_the_digest() -> Iterator[None]:
         raise
 
 
-def _run_whole(
-    chain: str, precision: Precision | None, plan: Plan, array: NDArray[Any], operands: dict[str, NDArray[Any]]
+def _run_as_planned(
+    chain: str, precision: Precision | None, digest: int, axes: Axes, array: NDArray[Any], operands: dict[str, Any]
 ) -> NDArray[Any]:
-    """A volume stays on one device, so one worker gets all the blocks."""
-    with without_notes():
-        request = Request(chain, array, plan.input_axes, None, precision, None, None, operands)
-        labelled = _pipe()._start().session.run(request, Job())
-    if not labelled._origin or labelled._origin.plan.digest != plan.digest:
+    with without_notes():  # the graph's builder has had them, and a block's shape is not the user's choice
+        labelled = (
+            _pipe()._start().session.run(Request(chain, array, axes, None, precision, None, None, operands), Job())
+        )
+    if not labelled._origin or labelled._origin.plan.digest != digest:
         raise ProtocolError(_OTHER_STEPS)
     return np.asarray(labelled)
 
@@ -272,12 +273,8 @@ class _BlockJob:
                 sums = _totals.sums_of(_pipe()._start().session, request, *_row_of_a_block(self.plan))
                 return sums[(np.newaxis,) * other_axes]
 
-        with without_notes():  # a block's shape is not the user's choice
-            request = Request(self.chain, block[padding], axes, None, self.precision, None, None, named)
-            labelled = _pipe()._start().session.run(request, Job())
-        if not labelled._origin or labelled._origin.plan.digest != self.plan.digest:
-            raise ProtocolError(_OTHER_STEPS)
-        return np.asarray(labelled).reshape(labelled.shape[len(padding) :])
+        result = _run_as_planned(self.chain, self.precision, self.plan.digest, axes, block[padding], named)
+        return result.reshape(result.shape[len(padding) :])
 
     def finish_total(
         self, array: _Outline, streamed: dict[str, _Outline], sums: NDArray[Any], shared: dict[str, NDArray[Any]]

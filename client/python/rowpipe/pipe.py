@@ -15,7 +15,7 @@ from typing import Any, Literal, NamedTuple, NoReturn, SupportsIndex, TypeVar, o
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from . import _library, _stream
+from . import _library, _pieces
 from ._arrays import Shaped, describe, native, on_host, shape_alone
 from ._axes import Axis
 from ._connection import Job
@@ -295,7 +295,7 @@ class Pipe:
         request = Request(chain, array, axis, None, precision, None, operands, named)
         if request.gpu_stream:
             raise InvalidError("inspect takes arrays on the host; copy them there")
-        return _stream.inspect(session.options, session.kept, request, self._explain(request).input_axes, index)
+        return _pieces.inspect(session.options, session.kept, request, self._explain(request).input_axes, index)
 
     # ---- Memory ----
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _library
-from ._arrays import Array, address_of, describe, native, on_host
+from ._arrays import Array, describe, kept_operand, native, on_host
 from ._axes import Axes, lie_apart
 from ._connection import Connection, Job
 from ._request import Request
@@ -84,11 +84,6 @@ def pair_up(items: Items, first_row: int, rows: int, piece: int) -> Iterator[tup
                 width = math.prod(part.shape[end:])
                 yield block[..., :width].reshape(part.shape), part
                 block = block[..., width:]
-
-
-def kept_operand(name: str, array: Array) -> _library.Operand:
-    described = describe(array, f"the operand {name!r}", address_of(array))
-    return _library.Operand(_library.encode(name, "an operand's name"), described)
 
 
 class Reading:
