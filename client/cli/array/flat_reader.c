@@ -144,8 +144,11 @@ static bool prepare(struct reader *reader, const struct pieces *pieces, struct r
         return false;
     }
     reader->repeatable = flat->store.file || flat->store.decoder;
-    if ((reversed && !reverse(reader, &shape, error)) ||
-        (pieces_need_transposing(pieces, flat->store.sample_size) && !transpose(reader, error)))
+    if (reversed && !reverse(reader, &shape, error))
+        return false;
+    const bool reads_in_place = !pieces_need_transposing(pieces, flat->store.sample_size) ||
+                                (flat->store.file && pieces_take_few_passes(pieces));
+    if (!reads_in_place && !transpose(reader, error))
         return false;
     reader->concurrent = flat->store.file || (flat->store.decoder && flat->store.decoder->concurrent);
     return true;

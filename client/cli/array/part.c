@@ -12,10 +12,7 @@
 #include "client/cli/array/flat.h"
 #include "client/cli/array/runs.h"
 
-enum {
-    BUFFER_BYTES = 128 * 1024,
-    LONGEST_GAP = 4096, /* reading this many bytes costs about as much as another system call */
-};
+enum { BUFFER_BYTES = 128 * 1024 };
 
 /* The slowest axis is first. There is at least one. */
 struct view {
@@ -123,29 +120,6 @@ static struct batch batch_at(const struct view *view, uint64_t first, uint64_t w
     return batch;
 }
 
-/* With a constant size, each memcpy is one move. */
-static inline void gather_sized(char *to, const char *from, uint64_t count, int64_t pitch, size_t size)
-{
-    for (uint64_t each = 0; each < count; each++)
-        memcpy(to + each * size, from + (int64_t)each * pitch, size);
-}
-
-static void gather_line(char *to, const char *from, uint64_t count, int64_t pitch, unsigned sample_size)
-{
-    if (pitch == sample_size)
-        memcpy(to, from, count * sample_size);
-    else if (sample_size == 1)
-        gather_sized(to, from, count, pitch, 1);
-    else if (sample_size == 2)
-        gather_sized(to, from, count, pitch, 2);
-    else if (sample_size == 4)
-        gather_sized(to, from, count, pitch, 4);
-    else if (sample_size == 8)
-        gather_sized(to, from, count, pitch, 8);
-    else
-        gather_sized(to, from, count, pitch, sample_size);
-}
-
 static void gather(char *to, const char *from, const struct view *view, unsigned sample_size)
 {
     const unsigned last = view->rank - 1;
@@ -154,7 +128,7 @@ static void gather(char *to, const char *from, const struct view *view, unsigned
         int64_t offset = (int64_t)view->origin;
         for (unsigned axis = 0; axis < last; axis++)
             offset += (int64_t)index[axis] * view->pitches[axis];
-        gather_line(to, from + offset, view->counts[last], view->pitches[last], sample_size);
+        gather_strided(to, from + offset, view->counts[last], view->pitches[last], sample_size);
         to += view->counts[last] * sample_size;
     } while (next_index(index, view->counts, 0, last));
 }

@@ -9,10 +9,51 @@ static bool read_run(const struct store *store, uint64_t offset, void *data, siz
                        : store->decoder->read(store->decoder, offset, data, size, error);
 }
 
+/* With a constant size, each memcpy is one move. */
+static inline void gather_sized(char *to, const char *from, uint64_t count, int64_t pitch, size_t size)
+{
+    for (uint64_t each = 0; each < count; each++)
+        memcpy(to + each * size, from + (int64_t)each * pitch, size);
+}
+
+void gather_strided(char *to, const char *from, uint64_t count, int64_t pitch, size_t size)
+{
+    if (pitch == (int64_t)size)
+        memcpy(to, from, count * size);
+    else if (size == 1)
+        gather_sized(to, from, count, pitch, 1);
+    else if (size == 2)
+        gather_sized(to, from, count, pitch, 2);
+    else if (size == 4)
+        gather_sized(to, from, count, pitch, 4);
+    else if (size == 8)
+        gather_sized(to, from, count, pitch, 8);
+    else
+        gather_sized(to, from, count, pitch, size);
+}
+
+/* Runs that lie close together are read with the gaps between them. */
+static bool read_across_gaps(const struct store *store, struct rp_block block, char *memory,
+                             struct rp_error *error)
+{
+    char buffer[64 * RP_KIB];
+    const size_t size = block.run_length * store->sample_size, pitch = block.pitch * store->sample_size;
+    const uint64_t start = store->start + block.offset * store->sample_size;
+    for (uint64_t done = 0, count; (count = rp_min(block.runs - done, sizeof buffer / pitch));
+         done += count) {
+        if (!file_read_at(store->file, start + done * pitch, buffer, (count - 1) * pitch + size, error))
+            return false;
+        gather_strided(memory + done * size, buffer, count, (int64_t)pitch, size);
+    }
+    return true;
+}
+
 bool store_move_block(const struct store *store, enum direction direction, struct rp_block block,
                       char *memory, struct rp_error *error)
 {
     const bool contiguous = block.run_length == block.pitch;
+    if (!contiguous && direction == READ && store->file && block.pitch * store->sample_size <= LONGEST_GAP)
+        return read_across_gaps(store, block, memory, error);
     const uint64_t runs = contiguous ? 1 : block.runs;
     const size_t size = (contiguous ? block.runs : 1) * block.run_length * store->sample_size;
     for (uint64_t run = 0; run < runs; run++, memory += size) {

@@ -11,6 +11,7 @@
 
 enum {
     SHORT_RUN_BYTES = 1024, /* a system call costs about as much as transposing this many */
+    LONGEST_GAP = 4096,     /* and as much as reading this many */
     FEW_RUNS = 64,          /* in a piece, they cost less than the piece's trip to the daemon */
 };
 
@@ -25,6 +26,9 @@ struct store {
     struct decoder *decoder; /* if it has no file, this is read instead */
     struct rp_shape apart;   /* as in its pieces */
 };
+
+/* Copies `count` elements of `size` bytes, which lie `pitch` bytes from one to the next, end to end. */
+void gather_strided(char *to, const char *from, uint64_t count, int64_t pitch, size_t size);
 
 /* In memory, the block's runs lie end to end. */
 bool store_move_block(const struct store *store, enum direction direction, struct rp_block block,

@@ -8,7 +8,9 @@
 #include "common/span.h"
 #include "common/util.h"
 
-enum { SPARSE_ROWS = 64 };
+#define NARROW_RUN_BYTES (32 * RP_KIB) /* from each of the few lines of a narrow matrix */
+
+enum { SPARSE_ROWS = 64, FEW_PASSES = LONGEST_GAP / SHORT_RUN_BYTES };
 
 uint64_t store_bytes(const struct store *store)
 {
@@ -46,6 +48,11 @@ bool pieces_need_transposing(const struct pieces *pieces, unsigned sample_size)
         return apart_needs_transposing(pieces, rows, sample_size);
     return !pieces_are_in_order(pieces) && rows * sample_size < SHORT_RUN_BYTES &&
            pieces->layout.length > FEW_RUNS;
+}
+
+bool pieces_take_few_passes(const struct pieces *pieces)
+{
+    return !pieces->apart.rank && !pieces->scattered && pieces->layout.inner <= FEW_PASSES * pieces->rows;
 }
 
 /* A matrix, and the samples from one line to the next before it is transposed and after. */
@@ -167,8 +174,8 @@ bool store_transpose(const struct store *from, const struct store *to, struct rp
     const struct rp_layout *layout = &from->layout;
     const uint64_t height = from->transposed ? layout->inner : layout->length;
     const uint64_t width = from->transposed ? layout->length : layout->inner;
-    /* A tile is square, unless the matrix is too narrow for that. */
-    const uint64_t area = TILE_BYTES / from->sample_size;
+    /* A tile is square, unless the matrix is too narrow for that. Then a small one stays in the cache. */
+    const uint64_t area = rp_min(TILE_BYTES, rp_min(height, width) * NARROW_RUN_BYTES) / from->sample_size;
     const uint64_t tile_height = rp_min(height, rp_max((uint64_t)sqrt((double)area), area / width));
     const uint64_t tile_width = rp_min(width, area / tile_height);
 

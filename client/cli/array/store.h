@@ -21,6 +21,9 @@ bool pieces_are_in_order(const struct pieces *pieces);
 /* Moving the pieces' runs one by one would cost more than transposing the array. */
 bool pieces_need_transposing(const struct pieces *pieces, unsigned sample_size);
 
+/* So few pieces share the array's lines that to read all of it for each costs less than transposing it. */
+bool pieces_take_few_passes(const struct pieces *pieces);
+
 bool store_read(const struct store *store, uint64_t first_row, uint64_t rows, void *piece,
                 struct rp_error *error);
 bool store_write(const struct store *store, uint64_t first_row, uint64_t rows, const void *piece,

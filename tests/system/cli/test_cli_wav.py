@@ -118,3 +118,13 @@ def test_refuses_to_write(files, tmp_path, chain, shape, cause):
     np.save(tmp_path / "in.npy", samples(shape))
     done = files.run(chain, "in.npy", "-o", "out.wav")
     assert done.returncode == 2 and cause in done.stderr.decode() and not (tmp_path / "out.wav").exists()
+
+
+@pytest.mark.parametrize(("frames", "channels"), [(2_200_001, 2), (900_001, 7)])
+def test_a_few_long_channels_need_no_temporary_file(files, tmp_path, frames, channels):
+    sound = samples((frames, channels), "i2")
+    (tmp_path / "in.wav").write_bytes(wav(sound=sound))
+    for chain, expected in ("slice 3::49999", sound[3::49999].T), ("sum", sound.sum(0)):
+        done = files.run(chain, "in.wav", "--precision=f64", "-o", "out.npy", env={"TMPDIR": str(tmp_path / "missing")})
+        assert done.returncode == 0, done.stderr
+        np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), expected)
