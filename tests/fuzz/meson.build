@@ -12,13 +12,16 @@ fuzzers = {
   ),
   'table': declare_dependency(
     sources: files(
-      '../../client/cli/formats/table/table.c',
+      '../../client/cli/formats/table/blocks.c',
       '../../client/cli/formats/table/cells.c',
       '../../client/cli/formats/table/cell_counts.c',
       '../../client/cli/formats/table/hints.c',
       '../../client/cli/formats/table/layout.c',
       '../../client/cli/formats/table/number.c',
+      '../../client/cli/formats/table/parser.c',
+      '../../client/cli/formats/table/rows.c',
       '../../client/cli/formats/table/sections.c',
+      '../../client/cli/io/threads.c',
     ),
     dependencies: [common_dep, math_dep],
   ),

@@ -71,6 +71,13 @@ bool contents_has(const struct contents *contents, const char *name)
     return any_passes(contents, is_named, name) || any_passes(contents, path_ends_in, name);
 }
 
+uint64_t number_in_name(const char *name, const char *prefix)
+{
+    uint64_t number;
+    return !strncmp(name, prefix, strlen(prefix)) && rp_parse_count(name + strlen(prefix), &number) ? number
+                                                                                                    : 0;
+}
+
 /* Ends the message with as many entries as it has room for, the numeric ones first. `test` may be NULL. */
 static void append_choice(struct rp_error *error, const struct contents *contents, name_test *test,
                           const char *name)

@@ -29,6 +29,9 @@ void contents_free(struct contents *contents);
 /* Whether any entry answers to the name, as below. */
 bool contents_has(const struct contents *contents, const char *name);
 
+/* The 2 of "table2", given that prefix, or 0 for any other name. */
+uint64_t number_in_name(const char *name, const char *prefix);
+
 /* The entry of that name, whose leading slash is optional, or else the only one whose path ends in it. With
  * no name it is the default, or else the only numeric array that is not indirect, or else the only indirect
  * one. That gets a note if the data may be in another entry instead. Otherwise it fails with a message that

@@ -5,6 +5,7 @@
 
 #include "client/cli/command/print.h"
 #include "client/cli/io/file.h"
+#include "common/thread.h"
 
 enum { FIRST_DRAW_MS = 250, REDRAW_MS = 100, BAR_WIDTH = 24 };
 
@@ -78,10 +79,7 @@ void progress_show(struct progress *progress, const char *activity)
     if (progress->showing || !isatty(STDERR_FILENO))
         return;
     sem_init(&progress->stop, 0, 0);
-    const sigset_t signals =
-        hold_signals(); /* the thread inherits this, so it never takes a signal that another holds */
-    progress->showing = pthread_create(&progress->thread, NULL, keep_drawing, progress) == 0;
-    release_signals(&signals);
+    progress->showing = rp_thread_start(&progress->thread, keep_drawing, progress) == 0;
 
     sigaction(SIGINT, NULL, &progress->usual_interrupt);
     if (progress->showing && progress->usual_interrupt.sa_handler == SIG_DFL)

@@ -125,3 +125,37 @@ def test_text_below_may_be_narrower_than_the_chosen_columns(run, files, tmp_path
     for cut_off in [b"a,9,1.5\nb,9,2.5\nc\n", b"400,9,1.5\n401,9,2.5\n402\n"]:
         done = files.run("abs", "-", "--columns", "2-3", input=cut_off)
         assert done.returncode == 2 and b"line 3 has no column 3" in done.stderr
+
+
+LONG = np.random.default_rng(1).integers(1, 4000, (40_000, 3)) / 8
+
+
+def long_table(tmp_path, changes, newline="\n"):
+    """It is read in about a dozen blocks. The changes replace lines, which count from 1."""
+    lines = [changes.get(number, ";".join(map(str, row))) for number, row in enumerate(LONG.tolist(), 1)]
+    (tmp_path / "in").write_text("\n".join(lines), newline=newline)
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_long_table(files, tmp_path, newline):
+    long_table(tmp_path, {}, newline)
+    files.assert_reads("in", LONG)
+    files.assert_reads("in", LONG[4:30_000, 1:], "--lines", "5-30000", "--separator", ";", "--columns", "2-")
+
+
+@pytest.mark.parametrize(
+    ("line", "row"), [("1;;2", [1, np.nan, 2]), ("1;2;3;", [1, 2, 3]), ("1;2+3i;4", [1, 2 + 3j, 4]), ("", None)]
+)
+def test_an_odd_line_deep_in_a_long_table(files, tmp_path, line, row):
+    long_table(tmp_path, {15_001: line, 30_001: line})
+    parts = LONG[:15_000], LONG[15_001:30_000], LONG[30_001:]
+    between = np.reshape(row or [], (-1, 3))
+    files.assert_reads("in", np.concatenate([parts[0], between, parts[1], between, parts[2]]))
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"), [("1;2x;3", "line 20000, column 2"), ("1;2", "ragged: line 20000"), ("1;2,500;3", "line 20000")]
+)
+def test_the_first_fault_of_a_long_table_is_named(files, tmp_path, line, cause):
+    long_table(tmp_path, {20_000: line, 35_000: line})
+    files.assert_refuses("in", cause)

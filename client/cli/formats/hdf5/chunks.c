@@ -1,11 +1,11 @@
 #include "client/cli/formats/hdf5/chunks.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "client/cli/formats/hdf5/codecs.h"
+#include "client/cli/io/threads.h"
 #include "common/util.h"
 
 #define BYTES_FOR_A_THREAD (256 * RP_KIB)
@@ -170,16 +170,7 @@ static void *unpack_chunks(void *context)
 static void unpack_on_threads(struct chunk_reading *self)
 {
     const size_t useful = rp_min(self->count, self->count * self->chunk_bytes / BYTES_FOR_A_THREAD);
-    const size_t wanted = rp_min(rp_min(rp_core_count(), MOST_THREADS), useful);
-    pthread_t threads[MOST_THREADS];
-    size_t started = 0;
-    const sigset_t before = hold_signals(); /* which the threads then never take */
-    while (started + 1 < wanted && pthread_create(&threads[started], NULL, unpack_chunks, self) == 0)
-        started++;
-    release_signals(&before);
-    unpack_chunks(self);
-    while (started > 0)
-        pthread_join(threads[--started], NULL);
+    run_on_threads(rp_min(rp_min(rp_core_count(), MOST_THREADS), useful), unpack_chunks, self);
 }
 
 /* Under SWMR, a chunk might grow between telling its size and being read. */

@@ -186,19 +186,23 @@ static void skip_cells(struct cells *cells, uint64_t count)
     }
 }
 
-bool cells_next(struct cells *cells, struct cell *cell)
+/* Most cells are a real number alone, which shows its own end. Returns where its separator is, or NULL. */
+static const char *read_bare_number(const struct cells *cells, struct cell *cell)
+{
+    const char separator = cells->dialect.separator;
+    const char decimal = (char)(cells->dialect.decimal ? cells->dialect.decimal : '.');
+    const char *end = decimal == separator ? NULL : number_scan(cell->start, decimal, &cell->real);
+    if (!end || end > cells->end || !ends_cell(cells, end))
+        return NULL;
+    cell->end = end;
+    cell->kind = CELL_REAL;
+    return end;
+}
+
+/* Returns where its separator is. */
+static const char *read_any_cell(const struct cells *cells, struct cell *cell)
 {
     const struct dialect dialect = cells->dialect;
-    if (cells->gap && cells->gap->width && cells->given++ == cells->gap->after)
-        skip_cells(cells, cells->gap++->width);
-    if (!cells->at)
-        return false;
-    *cell = (struct cell){.start = skip_padding(cells, cells->at)};
-    if (dialect.separator == ' ' && cell->start == cells->end) {
-        cells->at = NULL;
-        return false;
-    }
-
     const char *end = cut_cell(cells, cell);
     if (dialect.decimal)
         cell_read(cell, dialect.decimal);
@@ -206,6 +210,24 @@ bool cells_next(struct cells *cells, struct cell *cell)
         cell_read(cell, ',');
     if (dialect.separator == ',' && !cell->quoted && cell->grouping != GROUPING_NONE)
         cell->kind = CELL_TEXT; /* 400 123,5 is not 400123 and 5 */
+    return end;
+}
+
+bool cells_next(struct cells *cells, struct cell *cell)
+{
+    if (cells->gap && cells->gap->width && cells->given++ == cells->gap->after)
+        skip_cells(cells, cells->gap++->width);
+    if (!cells->at)
+        return false;
+    *cell = (struct cell){.start = skip_padding(cells, cells->at)};
+    if (cells->dialect.separator == ' ' && cell->start == cells->end) {
+        cells->at = NULL;
+        return false;
+    }
+
+    const char *end = read_bare_number(cells, cell);
+    if (!end)
+        end = read_any_cell(cells, cell);
     cells->at = end < cells->end ? end + 1 : NULL;
     return true;
 }

@@ -80,6 +80,12 @@ static bool are_alike(const struct text_line *one, const struct text_line *other
     }
 }
 
+/* Such lines are alike, which spares reading both again. */
+static bool are_equal_rows(const struct cell_counts *one, const struct cell_counts *other)
+{
+    return one->numbers && has_no_text(one) && has_no_text(other) && one->cells == other->cells;
+}
+
 /* Moves on to the block after `block->last`. */
 static bool block_advance(struct block *block, char separator)
 {
@@ -88,8 +94,7 @@ static bool block_advance(struct block *block, char separator)
         return false;
     *block = (struct block){.first = line, .head = count_cells(&line, separator)};
     struct text_line model = line; /* the last with a number */
-    do {
-        const struct cell_counts counts = count_cells(&line, separator);
+    for (struct cell_counts counts = block->head, above;;) {
         model = counts.numbers ? line : model;
         block->last = line;
         block->rows++;
@@ -97,8 +102,13 @@ static bool block_advance(struct block *block, char separator)
         block->widest = rp_max(block->widest, counts.cells);
         block->has_plain_row |= counts.numbers && has_no_text(&counts);
         block->ends_text = !line_advance_to_content(&line);
-    } while (!block->ends_text && block->numbers && are_alike(&model, &line, separator));
-    return true;
+        if (block->ends_text || !block->numbers)
+            return true;
+        above = counts;
+        counts = count_cells(&line, separator);
+        if (!are_equal_rows(&above, &counts) && !are_alike(&model, &line, separator))
+            return true;
+    }
 }
 
 /* Lines such as "Samples,500" are settings, unless they hold more than the plain rows do. */

@@ -15,9 +15,9 @@
 
 enum { LONGEST_NUMBER = 1100 }; /* enough for every digit of any double */
 
-/* strtod is given a copy, since it knows neither decimal commas nor Fortran's D for E, and would read hex.
+/* strtod knows neither decimal commas nor Fortran's D for E, and would read hex, so it is given a copy.
  * A comma needs a digit after it, since "1," is a number and a separator. */
-static const char *scan_finite(const char *start, char decimal, double *value)
+static const char *scan_copy(const char *start, char decimal, double *value)
 {
     char copy[LONGEST_NUMBER + 1], *end;
     size_t size = 0;
@@ -34,6 +34,18 @@ static const char *scan_finite(const char *start, char decimal, double *value)
     copy[size] = '\0';
     *value = strtod(copy, &end);
     return end > copy && end < copy + LONGEST_NUMBER ? start + (end - copy) : NULL;
+}
+
+/* Most numbers need no copy. */
+static const char *scan_finite(const char *start, char decimal, double *value)
+{
+    if (decimal == '.' && *start >= '0' && *start <= '9' && start[1] != 'x' && start[1] != 'X') {
+        char *end;
+        *value = strtod(start, &end);
+        if (*end != 'd' && *end != 'D' && end - start < LONGEST_NUMBER)
+            return end;
+    }
+    return scan_copy(start, decimal, value);
 }
 
 /* From C, Windows' C library, Python, R, databases and Excel. A word comes before any that it begins with. */

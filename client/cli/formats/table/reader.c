@@ -1,4 +1,4 @@
-/* A text table, which is read whole. table.c parses it. Several in one file are table1, table2 and so on. */
+/* A text table, which is read whole. parser.c parses it. Several in one file are table1, table2 and so on. */
 #include <iconv.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -89,6 +89,7 @@ struct document {
     struct table whole; /* all the text as one table; with no values if it is refused */
     struct rp_error refusal;
     struct sections sections; /* none, unless they differ from the whole */
+    struct table named;       /* with values once a name has been found */
 };
 
 static void release_document(void *state)
@@ -96,6 +97,7 @@ static void release_document(void *state)
     struct document *document = state;
     free(document->text);
     free(document->whole.values);
+    free(document->named.values);
     free(document->sections.all);
     free(document);
 }
@@ -166,6 +168,12 @@ static rowpipe_array array_of_table(const struct table *table)
     return (rowpipe_array){.type = type, .rank = 2, .shape = {table->rows, table->columns}};
 }
 
+static uint64_t table_bytes(const struct table *table)
+{
+    const rowpipe_array array = array_of_table(table);
+    return rowpipe_array_bytes(&array);
+}
+
 #define TABLE_PREFIX "table"
 #define JOINED_NAME "joined"
 
@@ -183,6 +191,16 @@ static bool fail_as_whole(const struct reader *reader, struct rp_error *error)
     return blame_file(reader, error);
 }
 
+static bool may_join(const struct document *document)
+{
+    return !document->whole.values && document->sections.count > 1;
+}
+
+static bool are_alike(const struct table *one, const struct table *other)
+{
+    return one->columns == other->columns && one->is_complex == other->is_complex;
+}
+
 static bool list(struct reader *reader, struct rp_error *error)
 {
     const struct document *document = open_document(reader, error);
@@ -192,14 +210,13 @@ static bool list(struct reader *reader, struct rp_error *error)
     if (!count && !document->whole.values)
         return fail_as_whole(reader, error);
     struct table joined = {0};
-    bool can_join = !document->whole.values && count > 1;
+    bool can_join = may_join(document);
     for (size_t each = 0; count > 1 && each < count; each++) {
         struct table table;
         struct rp_error cause;
         const bool parsed = parse_section(reader, each, &table, &cause);
         free(table.values);
-        can_join &=
-            parsed && (!each || (table.columns == joined.columns && table.is_complex == joined.is_complex));
+        can_join &= parsed && (!each || are_alike(&table, &joined));
         joined = (struct table){NULL, joined.rows + table.rows, table.columns, table.is_complex};
         char name[32];
         snprintf(name, sizeof name, TABLE_PREFIX "%zu", each + 1);
@@ -240,28 +257,67 @@ static void note_doubts(struct reader *reader, const struct table *table, bool h
                                 : "");
 }
 
-/* `list` has seen that they are alike. */
-static bool join_sections(struct reader *reader, const struct array_entry *entry, struct table *joined,
-                          struct rp_error *error)
+/* It takes the values, even if it fails. */
+static bool append_table(struct reader *reader, struct table *joined, struct table table,
+                         struct rp_error *error)
+{
+    const bool is_alike = !joined->values || are_alike(joined, &table);
+    const uint64_t held = table_bytes(joined), bytes = held + table_bytes(&table);
+    char *values = NULL;
+    if (!is_alike)
+        rp_error_set(error, RP_INVALID, "its tables differ");
+    else if (reader_check_limit(reader, bytes, "text, which is read whole", error) &&
+             !(values = realloc(joined->values, bytes)))
+        rp_out_of_memory(error);
+    if (values) {
+        memcpy(values + held, table.values, bytes - held);
+        *joined =
+            (struct table){(double *)values, joined->rows + table.rows, table.columns, table.is_complex};
+    }
+    free(table.values);
+    return values;
+}
+
+static bool join_sections(struct reader *reader, struct table *joined, struct rp_error *error)
 {
     const struct document *document = reader->state;
-    const uint64_t bytes = rowpipe_array_bytes(&entry->array);
-    if (!reader_check_limit(reader, bytes, "text, which is read whole", error))
-        return false;
-    char *end = malloc(bytes);
-    if (!(joined->values = (double *)end))
-        return rp_out_of_memory(error);
     for (size_t each = 0; each < document->sections.count; each++) {
         struct table table;
         if (!parse_section(reader, each, &table, error))
             return blame_file(reader, error);
         note_doubts(reader, &table, false);
-        const rowpipe_array array = array_of_table(&table);
-        end = mempcpy(end, table.values, rowpipe_array_bytes(&array));
-        *joined = (struct table){joined->values, joined->rows + table.rows, table.columns, table.is_complex};
-        free(table.values);
+        if (!append_table(reader, joined, table, error))
+            return false;
     }
     return true;
+}
+
+/* Free the table's values even if this fails. */
+static bool parse_named(struct reader *reader, const char *name, struct table *table, struct rp_error *error)
+{
+    if (!strcmp(name, JOINED_NAME))
+        return join_sections(reader, table, error);
+    return parse_section(reader, number_in_name(name, TABLE_PREFIX) - 1, table, error) ||
+           blame_file(reader, error);
+}
+
+/* A table's shape is known only once it is parsed, so its values are kept. `list` tells of any fault. */
+static bool find(struct reader *reader, const char *name, struct rp_error *error)
+{
+    struct document *document = open_document(reader, error);
+    if (!document)
+        return false;
+    const uint64_t number = number_in_name(name, TABLE_PREFIX), count = document->sections.count;
+    if (!strcmp(name, JOINED_NAME) ? !may_join(document) : count < 2 || number < 1 || number > count)
+        return true;
+    struct table table = {0};
+    if (!parse_named(reader, name, &table, &(struct rp_error){0})) {
+        free(table.values);
+        return true;
+    }
+    document->named = table;
+    const rowpipe_array array = array_of_table(&table);
+    return contents_add(&reader->contents, name, &array, NULL, error);
 }
 
 /* Under one column, a word on the very next line may be a value that was mistyped. */
@@ -294,10 +350,10 @@ static bool take_table(struct reader *reader, const struct array_entry *entry, s
 {
     if (!entry)
         return take_unnamed(reader, table, error);
-    if (!strcmp(entry->name, JOINED_NAME))
-        return join_sections(reader, entry, table, error);
-    return parse_section(reader, (size_t)(entry - reader->contents.entries), table, error) ||
-           blame_file(reader, error);
+    struct document *document = reader->state;
+    *table = document->named;
+    document->named.values = NULL;
+    return table->values || parse_named(reader, entry->name, table, error);
 }
 
 struct table_decoder {
@@ -348,5 +404,6 @@ const struct format text_format = {
     .reads_unnamed = true,
     .recognise = recognise,
     .list = list,
+    .find = find,
     .begin_reading = begin_reading,
 };

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "client/cli/formats/table/table.h"
+#include "client/cli/formats/table/parser.h"
 
 enum { MOST_SECTIONS = 10000 };
 

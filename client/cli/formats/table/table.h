@@ -1,10 +1,8 @@
-/* A table of numbers in text, as people and programs save them. This parser knows no file. */
+/* The numbers of a table that has been read from text. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
-
-#include "client/cli/array/table_options.h"
-#include "common/error.h"
 
 struct table {
     double *values; /* row after row; the caller frees them */
@@ -17,8 +15,3 @@ struct table {
     uint64_t axis_line;        /* the first row, if it may hold the columns' coordinates */
     uint64_t block_end_line;   /* the first row after which another block of rows seems to begin */
 };
-
-/* The values may take `limit` bytes, past which the error is
- * RP_LIMIT. An error names its line, but not the file. */
-bool table_parse(const char *text, const struct table_options *options, uint64_t limit, struct table *table,
-                 struct rp_error *error);

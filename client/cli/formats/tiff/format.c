@@ -197,26 +197,17 @@ static bool list(struct reader *reader, struct rp_error *error)
     return listed || is_bad_ome;
 }
 
-/* Counted from 1, or 0 for any other name. */
-static uint64_t series_number(const char *name)
-{
-    uint64_t number;
-    const bool is_series = !strncmp(name, SERIES_PREFIX, strlen(SERIES_PREFIX)) &&
-                           rp_parse_count(name + strlen(SERIES_PREFIX), &number);
-    return is_series ? number : 0;
-}
-
 /* Whether there is such a series shows when it is read. */
 static bool find(struct reader *reader, const char *name, struct rp_error *error)
 {
-    return !series_number(name) || contents_add(&reader->contents, name, NULL, NULL, error);
+    return !number_in_name(name, SERIES_PREFIX) || contents_add(&reader->contents, name, NULL, NULL, error);
 }
 
 static bool begin_series(struct reader *reader, const struct series_list *list, const char *name,
                          struct rp_error *error)
 {
     const char *file_name = reader->source.file.name;
-    const uint64_t index = series_number(name) - 1;
+    const uint64_t index = number_in_name(name, SERIES_PREFIX) - 1;
     if (index >= list->count)
         return rp_fail(error, RP_INVALID,
                        "%s has no array named '%.40s'; it has %zu series, from #series1 on", file_name, name,
