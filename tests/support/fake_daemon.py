@@ -1,32 +1,24 @@
-"""What librowpipe's tests share: above all a scripted daemon, which can be slow, go away, or lie.
+"""A scripted daemon for librowpipe's tests, which can be slow, go away, or lie.
 
 The script's jobs copy their input: rows of LENGTH float32.
 """
 
-import contextlib
 import fcntl
 import mmap
 import os
 import select
-import signal
 import socket
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pytest
 
 from support import wire
-from support.library import Connection, RowpipeError
+from support.library import Connection
 from support.programs import TIMEOUT_S
 
 LENGTH = 4
 ROW_BYTES = 4 * LENGTH
 ROWS = np.arange(6 * LENGTH, dtype="f4").reshape(6, LENGTH)
-
-STENCIL = "stencil 1,2,3,5 origin=2"
-# Shape, axis and order. Rows are contiguous, or lie in one outer index or in several.
-LAYOUTS = [(shape, axis, order) for shape in ((13, 9), (3, 5, 7)) for axis in range(len(shape)) for order in "CF"]
 
 
 class Client(wire.Peer):
@@ -134,38 +126,6 @@ class FakeDaemon:
         return self.client
 
 
-@contextlib.contextmanager
-def failing(code, text=""):
-    with pytest.raises(RowpipeError, match=text or None) as raised:
-        yield
-    assert raised.value.code == code
-
-
-def until(condition):
-    deadline = time.monotonic() + TIMEOUT_S
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
-
-
-@contextlib.contextmanager
-def frozen(daemon):
-    os.kill(daemon.pid, signal.SIGSTOP)
-    os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED)
-    try:
-        yield
-    finally:
-        if daemon.running:
-            os.kill(daemon.pid, signal.SIGCONT)
-
-
-def arm(daemon, fault):
-    """Makes a faulty daemon fail at its next chunk."""
-    armed = daemon.log().count("fault armed")
-    os.kill(daemon.pid, fault)
-    daemon.wait_for_log("fault armed", armed + 1)
-
-
 def stream_rows(pipe, **options):
     """Streams ROWS. Returns the result, and what the callbacks were asked."""
     out, calls = np.zeros_like(ROWS), []
@@ -179,27 +139,3 @@ def stream_rows(pipe, **options):
 
     pipe.stream("copy", ROWS.shape, "f4", read, write, begin=lambda _: calls.append("begin"), **options)
     return out, calls
-
-
-def numbered(shape, order="C", dtype="f4"):
-    """Its samples all differ, and small sums of them are exact."""
-    return np.arange(np.prod(shape, dtype=int)).astype(dtype).reshape(shape, order=order)
-
-
-def shared(pipe, array):
-    """A copy in one of the connection's buffers."""
-    copy = pipe.empty(array.shape, array.dtype, "C" if array.flags.c_contiguous else "F")
-    copy[...] = array
-    return copy
-
-
-def rows_of(array, axis):
-    """A matrix of its rows, numbered in C order."""
-    return np.moveaxis(array, axis, -1).reshape(-1, array.shape[axis])
-
-
-def stencil_of(array, axis):
-    """What STENCIL gives."""
-    padded = np.pad(rows_of(array, axis), ((2, 1), (0, 0)))
-    rows = padded[:-3] + 2 * padded[1:-2] + 3 * padded[2:-1] + 5 * padded[3:]
-    return np.moveaxis(rows.reshape(np.moveaxis(array, axis, -1).shape), -1, axis)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support.cases import ROUTES, Sent, check
-from support.fake_daemon import failing
+from support.expecting import failing
 from support.library import Code
 from support.signals import PRECISE_DTYPES, fringes, noise
 

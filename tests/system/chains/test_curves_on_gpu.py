@@ -6,13 +6,10 @@ import subprocess
 import numpy as np
 import pytest
 
-from support.backends import why_no_gpu
 from support.curve_models import MODELS, draw_curves
 from support.library import Connection
+from support.marks import needs_cuda_module, needs_gpu
 from support.programs import BUILD, TIMEOUT_S, Daemon, environment
-
-needs_gpu = pytest.mark.skipif(bool(why_no_gpu()), reason=str(why_no_gpu()))
-needs_module = pytest.mark.skipif(not (BUILD / "rowpipe-cuda.so").exists(), reason="the CUDA device is not built")
 
 
 def harmonics(count):
@@ -20,7 +17,7 @@ def harmonics(count):
     return " + ".join(f"p{k}*cos({3 * k}*x)" for k in range(count))
 
 
-@needs_module
+@needs_cuda_module
 @pytest.mark.parametrize(
     ("chain", "item"), [("fit2 spot noise=poisson", "7x7"), (f"fit {harmonics(9)} weights=@each curve=yes", "10000")]
 )

@@ -12,12 +12,12 @@ from support.accuracy import Expected
 from support.cases import check
 from support.draft import Draft
 from support.library import RowpipeError
+from support.marks import either_precision
 from support.operations.tomography import draw_scan
 from support.phantoms import project
 from support.rows import Rows
 from support.signals import noise
 
-EITHER_PRECISION = pytest.mark.parametrize("dtype", ["f4", "f8"])
 CONE = "fdk sod=90 sdd=120"
 
 
@@ -41,7 +41,7 @@ def test_drawn_geometries(pipe, first):
         assert not result.excuses.ill_conditioned, chain
 
 
-@EITHER_PRECISION
+@either_precision
 @pytest.mark.parametrize(
     "step",
     [
@@ -80,7 +80,7 @@ def test_a_wide_detector(pipe):
     check(pipe, "fbp center=1050.5 size=24 voxel=80", noise((9, 2, 2100)) + 300)
 
 
-@EITHER_PRECISION
+@either_precision
 @pytest.mark.parametrize("columns", [2, 3, 5, 9, 17, 80, 100, 600, 1248, 1400])
 def test_filters_of_each_radix_and_too_long_for_shared_memory(pipe, dtype, columns):
     views = noise((3, 3, columns), dtype)

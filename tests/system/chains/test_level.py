@@ -3,23 +3,22 @@ import pytest
 
 from support.cases import check
 from support.library import RowpipeError
+from support.marks import either_precision
 from support.sent import Sent
 from support.signals import noise
-
-EITHER_PRECISION = pytest.mark.parametrize("dtype", ["f4", "f8"])
 
 
 def polynomial(y, x, order):
     return sum((1 + i - 2 * j) * x**i * y**j for i in range(order + 1) for j in range(order + 1 - i))
 
 
-@EITHER_PRECISION
+@either_precision
 @pytest.mark.parametrize("order", range(9))
 def test_every_order(pipe, dtype, order):
     check(pipe, f"level order={order}", noise((2, 37, 45), dtype) + np.arange(45, dtype=dtype))
 
 
-@EITHER_PRECISION
+@either_precision
 @pytest.mark.parametrize("order", [1, 3, 8])
 @pytest.mark.parametrize("shape", [(1, 1), (1, 50), (50, 1), (2, 2), (70, 7, 7), (3, 3000), (140, 120)])
 def test_every_shape(pipe, dtype, order, shape):
@@ -38,7 +37,7 @@ def test_weights_lie_as_the_input_does(pipe):
     check(pipe, "level weights=@w", noise((21, 3, 18)), (2, 0), operands=operands)
 
 
-@EITHER_PRECISION
+@either_precision
 def test_what_is_masked_has_no_say(pipe, dtype):
     planes, weights = noise((3, 20, 30), dtype).copy(), np.ones((20, 30), dtype)
     planes[0, 3:9, 5:20], planes[0, 0, 0], planes[1] = np.nan, np.inf, np.nan

@@ -13,12 +13,6 @@ from support.operations import OPERATIONS
 from support.programs import ROOT
 
 
-@pytest.fixture
-def planner(daemon):
-    with Connection(daemon.address) as connection:
-        yield connection
-
-
 def refusal(connection, chain, shape=(4, 128), dtype="f4", axis=-1):
     with pytest.raises(RowpipeError) as raised:
         connection.explain(chain, np.zeros(shape, dtype), axis)
@@ -162,16 +156,16 @@ ERRORS = {
 
 
 @pytest.mark.parametrize("chain", ERRORS)
-def test_a_bad_chain_is_refused_by_step_and_cause(planner, chain):
-    error = refusal(planner, chain)
+def test_a_bad_chain_is_refused_by_step_and_cause(cpu_pipe, chain):
+    error = refusal(cpu_pipe, chain)
     assert error.code == Code.INVALID
     assert ERRORS[chain] in error.message
 
 
-def test_complex_input_is_named_as_the_cause(planner):
+def test_complex_input_is_named_as_the_cause(cpu_pipe):
     assert (
         "step 2 (rfft) needs real rows, but the input gives complex"
-        in refusal(planner, "dc | rfft", dtype="c8").message
+        in refusal(cpu_pipe, "dc | rfft", dtype="c8").message
     )
 
 
@@ -184,8 +178,8 @@ def test_complex_input_is_named_as_the_cause(planner):
         ((), -1, "has no axis"),
     ],
 )
-def test_a_bad_shape_or_axis_is_refused(planner, shape, axis, cause):
-    error = refusal(planner, "dc", shape, axis=axis)
+def test_a_bad_shape_or_axis_is_refused(cpu_pipe, shape, axis, cause):
+    error = refusal(cpu_pipe, "dc", shape, axis=axis)
     assert error.code == Code.INVALID
     assert cause in error.message
 
@@ -215,14 +209,14 @@ def test_a_bad_shape_or_axis_is_refused(planner, shape, axis, cause):
     ],
     ids=lambda value: value[:30],
 )
-def test_a_chain_past_a_limit_is_refused_by_name(planner, chain, limit):
-    error = refusal(planner, chain)
+def test_a_chain_past_a_limit_is_refused_by_name(cpu_pipe, chain, limit):
+    error = refusal(cpu_pipe, chain)
     assert error.code == Code.LIMIT
     assert limit in error.message
 
 
-def test_a_chain_at_its_limits_is_taken(planner):
-    assert len(planner.explain(" | ".join(["dc"] * 64).ljust(16384), np.zeros((2, 8))).steps) == 64
+def test_a_chain_at_its_limits_is_taken(cpu_pipe):
+    assert len(cpu_pipe.explain(" | ".join(["dc"] * 64).ljust(16384), np.zeros((2, 8))).steps) == 64
 
 
 def zeros(*shape, dtype="f4"):
@@ -260,9 +254,9 @@ def zeros(*shape, dtype="f4"):
         ("linfit weights=@w", {"w": zeros(8, dtype="c8")}, "needs real weights, but @w is complex"),
     ],
 )
-def test_a_bad_operand_is_refused_with_the_shapes_that_fit(planner, chain, operands, cause):
+def test_a_bad_operand_is_refused_with_the_shapes_that_fit(cpu_pipe, chain, operands, cause):
     with pytest.raises(RowpipeError) as raised:
-        planner.explain(chain, zeros(8, 3, 4), 0, operands=operands)
+        cpu_pipe.explain(chain, zeros(8, 3, 4), 0, operands=operands)
     assert raised.value.code == Code.INVALID
     assert cause in raised.value.message
 
@@ -314,20 +308,20 @@ def reference_rows(chain, length):
         "coords step=3 | linfit | abs | pick rms",
     ],
 )
-def test_coordinates_and_names_follow_the_reference(planner, chain):
+def test_coordinates_and_names_follow_the_reference(cpu_pipe, chain):
     expected = reference_rows(chain, 127)
-    result = planner.explain(chain, np.zeros((3, 127, 5)), 1)
+    result = cpu_pipe.explain(chain, np.zeros((3, 127, 5)), 1)
     assert result.shape == ((3, 5) if expected.scalar else (3, expected.width, 5))
     assert result.dtype == expected.data.dtype
     assert (result.start, result.step, tuple(result.columns)) == (expected.start, expected.step, expected.names)
 
 
 @pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"])
-def test_precision_follows_the_type_unless_it_is_asked_for(planner, dtype):
+def test_precision_follows_the_type_unless_it_is_asked_for(cpu_pipe, dtype):
     rows = np.zeros((2, 8), dtype)
-    assert planner.explain("abs", rows).dtype == ("f8" if dtype in ("i4", "u4", "i8", "u8", "f8", "c16") else "f4")
-    assert planner.explain("abs", rows, precision="f32").dtype == "f4"
-    assert planner.explain("abs", rows, precision="f64").dtype == "f8"
+    assert cpu_pipe.explain("abs", rows).dtype == ("f8" if dtype in ("i4", "u4", "i8", "u8", "f8", "c16") else "f4")
+    assert cpu_pipe.explain("abs", rows, precision="f32").dtype == "f4"
+    assert cpu_pipe.explain("abs", rows, precision="f64").dtype == "f8"
 
 
 @pytest.mark.parametrize(
@@ -347,8 +341,8 @@ def test_precision_follows_the_type_unless_it_is_asked_for(planner, dtype):
         ("dc | linfit", 128, "f4", False),
     ],
 )
-def test_explain_says_which_steps_fuse(planner, chain, length, dtype, fused):
-    steps = planner.explain(chain, np.zeros((2, length), dtype)).steps
+def test_explain_says_which_steps_fuse(cpu_pipe, chain, length, dtype, fused):
+    steps = cpu_pipe.explain(chain, np.zeros((2, length), dtype)).steps
     assert [(step.text, step.fused) for step in steps] == [(text, fused) for text in chain.split(" | ")]
 
 
@@ -364,8 +358,8 @@ TAKES = {
 }
 
 
-def test_the_catalogue_and_the_tests_entries_agree(planner):
-    catalogue = planner.catalogue()
+def test_the_catalogue_and_the_tests_entries_agree(cpu_pipe):
+    catalogue = cpu_pipe.catalogue()
     assert sorted(operation.name for operation in catalogue) == sorted(OPERATIONS)
     for operation in catalogue:
         entry, words = OPERATIONS[operation.name], operation.usage.split()[1:]
@@ -377,7 +371,7 @@ def test_the_catalogue_and_the_tests_entries_agree(planner):
         assert any_name + signature.args[1 + len(words) - len(options) :] + signature.kwonlyargs == options, entry.name
 
 
-def test_the_manual_has_every_operation(planner):
+def test_the_manual_has_every_operation(cpu_pipe):
     manual = (ROOT / "docs/chains.md").read_text()
-    for operation in planner.catalogue():
+    for operation in cpu_pipe.catalogue():
         assert re.search(rf"^\|[^|]*`{operation.name}\b", manual, re.MULTILINE), operation.name

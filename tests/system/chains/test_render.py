@@ -10,12 +10,12 @@ from support.accuracy import Expected
 from support.cases import check
 from support.draft import Draft
 from support.library import RowpipeError
+from support.marks import either_precision
 from support.operations.render import draw_view, ray_positions
 from support.phantoms import project
 from support.rows import Rows
 from support.signals import noise
 
-EITHER_PRECISION = pytest.mark.parametrize("dtype", ["f4", "f8"])
 EVERY_MODE = pytest.mark.parametrize("mode", ["max", "sum", "blend"])
 
 
@@ -86,7 +86,7 @@ def test_in_a_blend_the_near_hides_the_far(pipe):
     assert (front, back) == pytest.approx((0.5, 1), abs=1e-3)
 
 
-@EITHER_PRECISION
+@either_precision
 @pytest.mark.parametrize("place", [(0, 0, 0), (2, 75, 130), (4, 149, 259)])
 def test_high_is_the_largest_voxel(pipe, dtype, place):
     """The slices have several bands, and the voxels are negative, so that no 0 from the border may pass for it."""
@@ -104,7 +104,7 @@ def test_a_blend_of_nothing(pipe, value):
 
 
 @EVERY_MODE
-@EITHER_PRECISION
+@either_precision
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 def test_a_voxel_that_is_not_finite_reaches_only_the_rays_through_it(pipe, mode, dtype, value):
     volume, chain = noise((6, 7, 8), dtype).copy(), f"render {mode} azimuth=31 elevation=17 size=20"

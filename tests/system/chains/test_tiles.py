@@ -10,20 +10,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.backends import why_no_gpu
 from support.cases import LINE_JOB, check
 from support.draw import draw
 from support.library import Connection
+from support.marks import needs_cuda_module, needs_gpu
 from support.programs import BUILD, TIMEOUT_S, Daemon, children_of, environment
 from support.signals import fringes, noise
-
-needs_gpu = pytest.mark.skipif(bool(why_no_gpu()), reason=str(why_no_gpu()))
-needs_module = pytest.mark.skipif(not (BUILD / "rowpipe-cuda.so").exists(), reason="the CUDA device is not built")
 
 TURING_KIB, AMPERE_KIB, HOPPER_KIB = 64, 99, 227
 
 
-@needs_module
+@needs_cuda_module
 @pytest.mark.parametrize(
     ("chain", "dtype", "length", "order", "kib", "stages"),
     [

@@ -3,10 +3,10 @@ import pytest
 
 from support.cases import check
 from support.library import RowpipeError
+from support.marks import either_precision
 from support.signals import noise, wrapped
 
 TAU = 2 * np.pi
-EITHER_PRECISION = pytest.mark.parametrize("dtype", ["f4", "f8"])
 
 
 def hill(height, width):
@@ -22,7 +22,7 @@ def assert_recovers(got, truth, where=True):
     np.testing.assert_allclose(np.where(where, got, 0), np.where(where, expected, 0), rtol=1e-6, atol=1e-5)
 
 
-@EITHER_PRECISION
+@either_precision
 @pytest.mark.parametrize("shape", [(1, 1), (1, 70), (70, 1), (2, 2), (7, 7), (33, 17), (18, 300), (300, 66)])
 def test_a_smooth_surface(pipe, dtype, shape):
     truth = hill(*shape) + 4
@@ -35,7 +35,7 @@ def test_a_long_steep_ramp_does_not_drift(pipe, shape):
     assert_recovers(pipe.run("unwrap2", wrapped(truth)).data, truth)
 
 
-@EITHER_PRECISION
+@either_precision
 @pytest.mark.parametrize("shape", [(5, 2, 3), (3, 7, 7), (2, 33, 20), (17, 127), (260, 65)])
 def test_noise_gets_the_least_squares_surface(pipe, dtype, shape):
     check(pipe, "unwrap2", wrapped(10 * noise(shape, "f8"), dtype))
@@ -70,7 +70,7 @@ def masks():
     }
 
 
-@EITHER_PRECISION
+@either_precision
 @pytest.mark.parametrize("name", masks())
 def test_a_steep_surface_within_a_mask(pipe, dtype, name):
     truth = np.where(masks()[name], hill(96, 100), np.nan)

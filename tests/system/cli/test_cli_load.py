@@ -7,7 +7,6 @@ import pty
 import re
 import resource
 import select
-import signal
 import socket
 import struct
 import subprocess
@@ -17,7 +16,7 @@ import time
 import numpy as np
 import pytest
 
-from support.fake_daemon import arm
+from support.faults import STICKY, arm
 
 JOB = ["dc | rfft | slice 30:40 | phasefit", "--shape", "32x128"]
 PREFIX = struct.Struct("<4sIQ")
@@ -233,7 +232,7 @@ def test_a_restart_shows_only_as_retries(load, start_daemon, transport):
     daemon = start_daemon(faulty=True)
     flags = "--transport", transport, "--connections", 4, "--jobs", 20
     assert load(daemon.address, *flags)["retries"] == 0
-    arm(daemon, signal.SIGUSR1)
+    arm(daemon, STICKY)
     report = load(daemon.address, *flags)
     assert (report["jobs"], report["errors"], report["wrong"]) == (20, 0, 0) and report["retries"] > 0
 

@@ -4,7 +4,6 @@ import contextlib
 import io
 import json
 import os
-import signal
 import subprocess
 import time
 from pathlib import Path
@@ -13,9 +12,10 @@ import numpy as np
 import pytest
 
 from support.certificates import TOKEN
-from support.fake_daemon import arm, numbered
+from support.faults import HANG, STICKY, arm
 from support.library import Connection
 from support.programs import BUILD, TIMEOUT_S, environment
+from support.row_jobs import numbered
 
 INPUT = numbered((20_000, 64))
 
@@ -113,7 +113,7 @@ def test_a_missed_deadline_leaves_no_file(rowpipe, start_daemon, files):
     assert rowpipe(*run, "--deadline", 100).returncode == 0
     target.unlink()
 
-    arm(daemon, signal.SIGUSR2)
+    arm(daemon, HANG)
     done = rowpipe(*run, "--deadline", 0.2)
     daemon.kill()
     assert done.returncode == 1 and "deadline passed" in done.stderr
@@ -122,7 +122,7 @@ def test_a_missed_deadline_leaves_no_file(rowpipe, start_daemon, files):
 
 def test_a_fault_is_hidden_from_a_run_on_files(rowpipe, start_daemon, device, files):
     daemon, (source, target) = start_daemon("--device", device, faulty=True), files
-    arm(daemon, signal.SIGUSR1)
+    arm(daemon, STICKY)
     done = rowpipe("run", "mul 2", source, "-o", target, "--connect", daemon.address)
     assert done.returncode == 0, done.stderr
     assert np.array_equal(np.load(target), 2 * INPUT) and daemon.log().count("ready on") == 2
@@ -139,7 +139,7 @@ def test_a_daemon_killed_in_mid_job_leaves_75_or_the_whole_file(
     np.save(source, array := numbered((rows, 64)))
     link.symlink_to(first.socket_path)
     target.write_bytes(b"older")
-    arm(first, signal.SIGUSR2)
+    arm(first, HANG)
     command = launch("run", "mul 2", source, "-o", target, "--connect", f"unix:{link}")
     wait_for_a_job(first, command)
     if replaced:

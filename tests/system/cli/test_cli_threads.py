@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 import tifffile
 
-from support.fake_daemon import STENCIL, arm, stencil_of
+from support.faults import HANG, arm
 from support.library import Connection
 from support.programs import BUILD, TIMEOUT_S, environment
+from support.row_jobs import STENCIL, stencil_of
 
 pytestmark = pytest.mark.engine
 
@@ -68,7 +69,7 @@ class HeldCommand:
         self.target.write_bytes(b"older")
         self.daemon = start_daemon(faulty=True, engine_chunk="128KiB")
         self.link.symlink_to(self.daemon.socket_path)
-        arm(self.daemon, signal.SIGUSR2)
+        arm(self.daemon, HANG)
         words = "run", "mul 2", self.source, "-o", self.target, "--stripes", THREADS, "--connect", f"unix:{self.link}"
         self.process = subprocess.Popen(
             [BUILD / "rowpipe", *map(str, words)],
@@ -138,7 +139,7 @@ def test_the_shared_memory_does_not_grow_with_the_file(start_daemon, tmp_path):
     def shared_bytes(rows):
         source, daemon = tmp_path / f"{rows}.npy", start_daemon(faulty=True)
         np.lib.format.open_memmap(source, "w+", "f4", (rows, 128))  # all a hole, so it takes no room
-        arm(daemon, signal.SIGUSR2)
+        arm(daemon, HANG)
         words = [BUILD / "rowpipe", "run", "total", source, "--stripes", "8", "--connect", daemon.address]
         with Connection(daemon.address) as watcher, subprocess.Popen(words, env=environment()) as command:
             while not (size := watcher.report().region_bytes) and command.poll() is None:

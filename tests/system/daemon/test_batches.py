@@ -6,13 +6,13 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from support.backends import why_no_gpu
 from support.cases import BAND_JOB, LINE_JOB, check
 from support.library import Connection
+from support.marks import needs_gpu
 from support.programs import Daemon
 from support.signals import fringes, noise
 
-pytestmark = pytest.mark.skipif(bool(why_no_gpu()), reason=str(why_no_gpu()))
+pytestmark = needs_gpu
 
 JOBS = 28  # of two regions each, within limits.regions
 ROUNDS = 5
@@ -25,17 +25,11 @@ def pipe():
         yield connection
 
 
-def shared(pipe, values):
-    array = pipe.empty(values.shape, values.dtype)
-    array[...] = values
-    return array
-
-
 def assert_same_together_as_alone(pipe, jobs):
     """Each job is a chain, an array, an axis and operands. Returns their results."""
     alone = [check(pipe, chain, array, axis, operands=operands).data for chain, array, axis, operands in jobs]
     placed = [
-        (chain, shared(pipe, array), axis, operands, pipe.empty(result.shape, result.dtype))
+        (chain, pipe.shared_copy(array), axis, operands, pipe.empty(result.shape, result.dtype))
         for (chain, array, axis, operands), result in zip(jobs, alone, strict=True)
     ]
     for _ in range(ROUNDS):

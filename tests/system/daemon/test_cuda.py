@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.backends import why_no_gpu
 from support.cases import BAND_JOB, LINE_JOB, check
 from support.library import Code, Connection, RowpipeError
+from support.marks import needs_gpu
 from support.programs import Daemon
 from support.signals import fringes, noise
 
-pytestmark = pytest.mark.skipif(bool(why_no_gpu()), reason=str(why_no_gpu()))
+pytestmark = needs_gpu
 
 
 @contextlib.contextmanager

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,15 +11,15 @@ from support.accuracy import Expected
 from support.backends import why_no_gpu
 from support.cases import BAND_JOB, LINE_JOB, check_stencil_in_place
 from support.exchanges import wait_until
-from support.fake_daemon import arm
+from support.faults import HANG, STICKY, arm
 from support.library import Connection
 from support.probes import get, metrics
 from support.programs import Daemon
 from support.signals import fringes, noise
+from support.web import HTTP
 
 pytestmark = pytest.mark.engine
 
-HTTP = "--listen", "http:127.0.0.1:0"
 ROWS = noise((1000, 64))
 CHUNK_ROWS = 40
 
@@ -119,7 +118,7 @@ def test_the_trace_gives_each_device_its_tracks(start_daemon, tmp_path):
     assert [sum(event["pid"] == pid and event["name"] == "compute" for event in events) for pid in (1, 2)] == [*counts]
 
 
-@pytest.mark.parametrize("fault", [signal.SIGUSR1, signal.SIGUSR2], ids=["sticky", "hang"])
+@pytest.mark.parametrize("fault", [STICKY, HANG], ids=["sticky", "hang"])
 def test_a_fault_in_the_second_device_restarts_the_daemon(start_daemon, fault):
     daemon = start_daemon("--device", "cpu,cpu", *HTTP, faulty=True, engine_watchdog=0.5)
     arm(daemon, fault)

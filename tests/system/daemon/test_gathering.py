@@ -1,7 +1,6 @@
 """A step that gathers, as the daemon runs it: on the wire, within its limits, and when something goes wrong."""
 
 import re
-import signal
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ import pytest
 from support import web
 from support.accuracy import Expected
 from support.exchanges import check_works, expect_status, job, wait_until_all_is_back
-from support.fake_daemon import arm
+from support.faults import STICKY, arm
 from support.files import npy
 from support.library import Code, Connection, RowpipeError
 from support.probes import metrics
@@ -175,7 +174,7 @@ def test_a_long_fold_lets_others_pass_and_stops_when_cancelled(start_daemon):
 @pytest.mark.parametrize("repeatable", [True, False])
 def test_a_restart_ends_in_the_right_volume_or_an_error(start_daemon, volume, repeatable):
     daemon = start_daemon(faulty=True)
-    made, faults = np.zeros_like(volume), [signal.SIGUSR1]
+    made, faults = np.zeros_like(volume), [STICKY]
 
     def read(first, rows, piece):
         if first >= 100 and faults:

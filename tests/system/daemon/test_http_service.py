@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from support.fake_daemon import arm
+from support.faults import HANG, STICKY, arm
 from support.files import npy
 from support.library import Connection
 from support.probes import get, metrics
@@ -182,9 +182,9 @@ def test_jobs_that_outlast_the_drain_are_worth_a_retry(start_daemon):
         answer_on(client).expect(503, "unavailable", "stopping")
 
 
-@pytest.mark.parametrize("fault", [signal.SIGUSR1, signal.SIGUSR2], ids=["sticky", "hang"])
+@pytest.mark.parametrize("fault", [STICKY, HANG], ids=["sticky", "hang"])
 def test_a_fault_is_worth_a_retry(start_daemon, fault):
-    daemon = start_daemon(*HTTP, faulty=True, engine_watchdog=1 if fault == signal.SIGUSR2 else 120)
+    daemon = start_daemon(*HTTP, faulty=True, engine_watchdog=1 if fault == HANG else 120)
     assert np.array_equal(post(daemon, ABS, BODY).array(), abs(ROWS))
     arm(daemon, fault)
     post(daemon, ABS, BODY).expect(503, "unavailable", "restarting")

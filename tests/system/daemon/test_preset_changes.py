@@ -10,9 +10,10 @@ import pytest
 
 import rowpipe
 from rowpipe._stream import Pieces
-from support.fake_daemon import numbered, until
+from support.expecting import until
 from support.library import Connection
 from support.programs import BUILD, TIMEOUT_S, environment
+from support.row_jobs import numbered
 
 ROWS = numbered((200, 128))
 

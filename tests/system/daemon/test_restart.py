@@ -12,15 +12,13 @@ import pytest
 
 from support.certificates import TOKEN, make_certificate
 from support.exchanges import ROWS, check_works, expect_farewell, expect_status, job, place, send_rows, share
-from support.fake_daemon import arm
+from support.faults import HANG, STICKY, arm
 from support.library import Connection
 from support.probes import get, metrics
 from support.programs import BUILD, TIMEOUT_S
 from support.wire import Peer, dial, greet
 
 pytestmark = pytest.mark.engine
-
-STICKY, HANG = signal.SIGUSR1, signal.SIGUSR2
 
 
 @pytest.fixture

@@ -14,11 +14,10 @@ import pytest
 from support.exchanges import ROWS, check_works, expect_farewell, expect_rows, expect_status, job, send_rows
 from support.probes import get, metrics
 from support.programs import BUILD, TIMEOUT_S, environment
+from support.web import HTTP
 from support.wire import dial, greet
 
 pytestmark = pytest.mark.engine
-
-HTTP = ("--listen", "http:127.0.0.1:0")
 
 
 def test_probes_answer_on_every_device(start_daemon, device):

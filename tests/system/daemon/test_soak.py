@@ -6,12 +6,12 @@ A restart would hide a leak, so the second half is one life of the daemon. Add -
 import itertools
 import os
 import random
-import signal
 import time
 from dataclasses import dataclass
 
 import pytest
 
+from support.faults import HANG, STICKY
 from support.programs import TIMEOUT_S
 from support.soak import SETTINGS, Soak
 
@@ -66,7 +66,7 @@ def run_round(soak, seconds, fault=None):
 def run_with_faults(soak, seconds):
     """Returns the holdings of each life, the first included."""
     end, round_s = time.monotonic() + seconds, min(seconds / 7, 6)
-    faults = itertools.cycle((signal.SIGUSR1, signal.SIGUSR2) if IS_LONG else (signal.SIGUSR1,))
+    faults = itertools.cycle((STICKY, HANG) if IS_LONG else (STICKY,))
     lives = [run_round(soak, round_s)]
     while True:
         lives += [run_round(soak, round_s, next(faults)) for _ in range(BURST if IS_LONG else 1)]

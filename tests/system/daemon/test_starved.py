@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 from support.exchanges import ROWS, check_works, expect_status, job, send_rows, share
+from support.faults import STICKY
 from support.library import Connection
 from support.probes import get
 from support.programs import BUILD, TIMEOUT_S, environment
@@ -100,7 +101,7 @@ def test_every_line_is_read_or_counted(piped, count):
 def test_a_restart_loses_no_line_of_a_slow_reader(piped):
     log_lines(piped, 2000)
     with greet(piped.address) as victim:
-        piped.send_signal(signal.SIGUSR1)
+        piped.send_signal(STICKY)
         log = b""
         while b"fault armed" not in log:
             log += piped.stderr.read(4096)

@@ -1,6 +1,5 @@
 """Rows that would take hours let other jobs pass, can be cancelled, and do not trip the watchdog."""
 
-import signal
 import time
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 from support.accuracy import Expected
 from support.cases import LINE_JOB
 from support.exchanges import ROWS, job, send_rows
-from support.fake_daemon import arm
+from support.faults import HANG, arm
 from support.library import Code, Connection, RowpipeError
 from support.signals import fringes
 from support.wire import greet
@@ -74,7 +73,7 @@ def test_they_hide_no_hang_from_the_watchdog(start_daemon):
         send_rows(heavy, 2, 0, 1, zeros)
         heavy.expect(2, "acceptance")
         time.sleep(0.2)  # for its chunk to begin, so that the fault meets the other's
-        arm(daemon, signal.SIGUSR2)
+        arm(daemon, HANG)
         victim.send(2, job=job())
         send_rows(victim, 2, 0, len(ROWS))
         daemon.wait_for_log("no progress for longer than engine.watchdog")

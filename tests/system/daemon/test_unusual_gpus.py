@@ -9,13 +9,11 @@ import numpy as np
 import pytest
 
 from support import programs
-from support.backends import why_no_gpu
 from support.cases import LINE_JOB, check
 from support.library import Connection
+from support.marks import needs_gpu
 from support.programs import BUILD, TIMEOUT_S, Daemon, environment, run_rowpipe
 from support.signals import fringes, noise
-
-needs_a_gpu = pytest.mark.skipif(bool(why_no_gpu()), reason=str(why_no_gpu()))
 
 STARTS, STUB, NO_DEVICE, MISMATCHED_KERNEL_MODULE = 0, 34, 100, 803  # what cuInit returns
 OLD_DRIVER = """
@@ -88,7 +86,7 @@ def test_a_daemon_that_was_given_the_cpu_is_quiet(machine):
     assert notes_from_a_running_daemon(machine(), "cpu") == []
 
 
-@needs_a_gpu
+@needs_gpu
 def test_a_card_that_the_build_has_no_code_for_is_named_with_its_architecture(monkeypatch, tmp_path):
     """Together, these leave the driver neither machine code nor PTX."""
     for name in ("CUDA_FORCE_PTX_JIT", "CUDA_DISABLE_PTX_JIT", "CUDA_CACHE_DISABLE"):
@@ -97,7 +95,7 @@ def test_a_card_that_the_build_has_no_code_for_is_named_with_its_architecture(mo
     assert re.search(r"has architecture \d+, and this build has -Dgpu_architectures=\d+", note)
 
 
-@needs_a_gpu
+@needs_gpu
 def test_a_gpu_without_memory_pools_runs_tables_operands_and_long_rows(monkeypatch):
     monkeypatch.setenv("ROWPIPE_CUDA_POOLS", "no")
     with Daemon("--device", "cuda", cuda_memory="64MiB", cuda_streams=3) as daemon, Connection(daemon.address) as pipe:

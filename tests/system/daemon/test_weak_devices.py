@@ -7,15 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from support.backends import why_no_gpu
 from support.cases import check, check_stencil_in_place
 from support.exchanges import wait_until
 from support.library import Code, Connection, RowpipeError
+from support.marks import needs_gpu
 from support.programs import TIMEOUT_S
 from support.signals import noise
 
 pytestmark = pytest.mark.engine
-on_a_gpu = pytest.mark.skipif(bool(why_no_gpu()), reason=str(why_no_gpu()))
 
 ROWS = noise((1000, 64))
 GAIN = noise((64,), seed=1)
@@ -92,7 +91,7 @@ def test_with_no_other_device_the_job_fails_and_says_why(weak, weakness):
     assert_all_is_back(daemon)
 
 
-@on_a_gpu
+@needs_gpu
 @pytest.mark.parametrize(
     ("chain", "shape", "dtype", "table_values"),
     [

@@ -50,12 +50,6 @@ def address(request, daemon):
     return getattr(daemon, request.param)
 
 
-@pytest.fixture
-def client(daemon):
-    with greet(daemon.address) as greeted:
-        yield greeted
-
-
 class TestJobs:
     def test_each_result_leaves_before_the_next_rows_come(self, address):
         with greet(address) as client:

@@ -22,12 +22,6 @@ WHOLE = np.arange(40 * 16, dtype="f4").reshape(40, 16) % 37  # whole numbers, so
 GAIN = np.arange(16, dtype="u1")
 
 
-@pytest.fixture
-def client(daemon):
-    with greet(daemon.address) as greeted:
-        yield greeted
-
-
 def operand(name, array, **fields):
     kind = {"uint8": "U8", "int16": "I16", "float32": "F32", "float64": "F64"}[array.dtype.name]
     return {"name": name, "array": {"type": f"TYPE_{kind}", "shape": array.shape}} | fields

@@ -11,10 +11,9 @@ RING = place(0, SIZE)
 
 
 @pytest.fixture
-def client(daemon):
-    with greet(daemon.address) as greeted:
-        greeted.memory = np.frombuffer(share(greeted, 7, SIZE), "f4").reshape(2, *ROWS.shape)
-        yield greeted
+def client(client):
+    client.memory = np.frombuffer(share(client, 7, SIZE), "f4").reshape(2, *ROWS.shape)
+    return client
 
 
 def test_one_slot_serves_every_frame(start_daemon, device):

@@ -15,13 +15,14 @@ import numpy as np
 import pytest
 
 from support import library
-from support.fake_daemon import frozen, numbered, shared
+from support.cases import BAND_JOB
+from support.faults import frozen
 from support.library import Code, Connection, RowpipeError
 from support.programs import BUILD, ROOT, TIMEOUT_S, environment
+from support.row_jobs import numbered
 
 # It moves samples and computes nothing, so every bit can be checked.
 ODD_COLUMNS = "slice 1::2"
-BAND = "dc | rfft | slice 30:40 | phasefit"
 
 
 def odd_columns(array, axis=-1):
@@ -141,7 +142,7 @@ def test_input_and_result_choose_their_memory_apart(any_pipe, input_in, result_i
     array = numbered((3, 8, 500))
     expected = odd_columns(array, 1)
     out = {"shared": any_pipe.empty, "own": np.empty}.get(result_in, lambda *_: None)(expected.shape, "f4")
-    given = shared(any_pipe, array) if input_in == "shared" else array
+    given = any_pipe.shared_copy(array) if input_in == "shared" else array
     result = any_pipe.run(ODD_COLUMNS, given, 1, out=out, chunk_rows=400)
     assert np.array_equal(result.data, expected)
     assert result.timings.chunks == 4 and result.timings.total_ns > 0 and result.device
@@ -151,8 +152,8 @@ def test_a_result_describes_itself_and_outlives_its_connection(daemon):
     array = numbered((5, 128))
     with Connection(daemon.address) as pipe:
         sliced = pipe.run("coords step=0.5 start=3 | slice 4::2", array, precision="f64")
-        fitted = pipe.run(f"{BAND} | pick rms,delay", array)
-        dropped = pipe.run(f"{BAND} | pick delay", array)
+        fitted = pipe.run(f"{BAND_JOB} | pick rms,delay", array)
+        dropped = pipe.run(f"{BAND_JOB} | pick delay", array)
     assert (sliced.start, sliced.step, sliced.dtype, sliced.row_length) == (5, 1, "f8", 62)
     assert np.array_equal(sliced.data, array[:, 4::2])
     assert (fitted.shape, fitted.columns, fitted.steps) == ((5, 2), ["rms", "delay"], [])
@@ -161,11 +162,11 @@ def test_a_result_describes_itself_and_outlives_its_connection(daemon):
 
 def test_explain_lists_the_steps_and_needs_no_data(pipe):
     described = library.describe((1 << 40, 128), "u1")
-    pointer = library.call(library.c.explain, pipe.handle, BAND.encode(), described, -1, None)
+    pointer = library.call(library.c.explain, pipe.handle, BAND_JOB.encode(), described, -1, None)
     assert not pointer.contents.array.data and pointer.contents.array.shape[:2] == [1 << 40, 6]
     library.c.result_free(pointer)
 
-    steps = pipe.explain(BAND, numbered((3, 128))).steps
+    steps = pipe.explain(BAND_JOB, numbered((3, 128))).steps
     assert [(step.text, step.shape[1], step.dtype) for step in steps] == [
         ("dc", 128, "f4"),
         ("rfft", 65, "c8"),
@@ -279,7 +280,7 @@ def test_a_buffer_is_zeroed_aligned_and_given_back(start_daemon):
 
 
 def test_a_job_in_shared_memory_runs_by_itself(pipe):
-    array = shared(pipe, numbered((10_000, 64)))
+    array = pipe.shared_copy(numbered((10_000, 64)))
     out = pipe.empty(320_001, "f4")[1:].reshape(10_000, 32)
     job = pipe.submit(ODD_COLUMNS, array, out=out)
     deadline = time.monotonic() + TIMEOUT_S
@@ -309,7 +310,7 @@ def test_buffers_outlive_a_killed_daemon(start_daemon, runtime_dir):
     address = f"unix:{runtime_dir}/socket"
     first = start_daemon("--listen", address)
     with Connection(address) as pipe:
-        array, out = shared(pipe, numbered((100, 16))), pipe.empty((100, 8), "f4")
+        array, out = pipe.shared_copy(numbered((100, 16))), pipe.empty((100, 8), "f4")
         with frozen(first):
             job = pipe.submit(ODD_COLUMNS, array, out=out)
             first.kill()
@@ -326,7 +327,7 @@ def test_more_jobs_than_the_daemon_allows_are_waited_for_in_any_order(start_daem
     with Connection(start_daemon(limits_jobs=4, engine_pool="8MiB", engine_chunk="64KiB").address) as pipe:
         rng = np.random.default_rng(1)
         arrays = [rng.random((rng.choice([1, 30, 5000]), 32), "f4") for _ in range(60)]
-        given = [shared(pipe, array) if n % 3 == 0 else array for n, array in enumerate(arrays)]
+        given = [pipe.shared_copy(array) if n % 3 == 0 else array for n, array in enumerate(arrays)]
         jobs = [pipe.submit(ODD_COLUMNS, array) for array in given]
         for n in rng.permutation(len(jobs)):
             assert np.array_equal(jobs[n].wait().data, odd_columns(arrays[n]))
@@ -338,7 +339,7 @@ def test_threads_with_a_connection_each(daemon):
     def work(seed):
         array = np.random.default_rng(seed).random((3000, 32), "f4")
         with Connection(daemon.tcp_address if seed % 2 else daemon.address) as pipe:
-            results = [pipe.run(ODD_COLUMNS, given, chunk_rows=500) for given in [array, shared(pipe, array)] * 5]
+            results = [pipe.run(ODD_COLUMNS, given, chunk_rows=500) for given in [array, pipe.shared_copy(array)] * 5]
         return all(np.array_equal(result.data, odd_columns(array)) for result in results)
 
     with ThreadPoolExecutor(4) as threads:

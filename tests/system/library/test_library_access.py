@@ -11,9 +11,12 @@ import numpy as np
 import pytest
 
 from support.certificates import TOKEN, make_certificate
-from support.fake_daemon import ROWS, STENCIL, arm, failing, numbered, stencil_of
+from support.expecting import failing
+from support.fake_daemon import ROWS
+from support.faults import STICKY, arm
 from support.library import Code, Connection, RowpipeError
 from support.programs import TIMEOUT_S
+from support.row_jobs import STENCIL, numbered, stencil_of
 
 pytestmark = pytest.mark.engine
 
@@ -135,7 +138,7 @@ def test_a_token_withdrawn_meanwhile_denies_the_job_with_no_further_retry(guarde
         secure.token_file.write_text(TOKEN[::-1])
         os.kill(secure.pid, signal.SIGHUP)
         secure.wait_for_log("reloaded")
-        arm(secure, signal.SIGUSR1)
+        arm(secure, STICKY)
         with failing(Code.DENIED, "token is wrong"):
             pipe.run("mul 2", ROWS)
         retries = pipe.retries()

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from support.fake_daemon import LAYOUTS, ROWS, STENCIL, numbered, rows_of, shared, stencil_of
+from support.fake_daemon import ROWS
+from support.row_jobs import LAYOUTS, STENCIL, numbered, rows_of, stencil_of
 
 
 @pytest.mark.parametrize("chunk_rows", [0, 1, 4])
@@ -22,7 +23,7 @@ def test_a_fortran_array_is_gathered_and_its_result_of_another_form_scattered(cp
     array = numbered((5, 6, 7), "F", "i2")
     operand, sums = numbered(array.shape, "F"), np.zeros_like(array.sum(axis), "f8", "F")
     if memory == "shared":
-        array, operand, sums = (shared(cpu_pipe, each) for each in (array, operand, sums))
+        array, operand, sums = (cpu_pipe.shared_copy(each) for each in (array, operand, sums))
     options = {"operands": {"b": operand}, "precision": "f64", "chunk_rows": 17}
     cpu_pipe.run("add @b | sum | map x + 1000 * row", array, axis, out=sums, **options)
     assert np.array_equal(sums, 2 * array.sum(axis) + 1000 * numbered(sums.shape))
@@ -44,8 +45,8 @@ def test_explain_says_what_a_stream_must_plan_for(cpu_pipe):
 @pytest.mark.parametrize("rows", [0, 1, 11])
 def test_a_total_is_one_row_wherever_it_goes(cpu_pipe, input_shared, result_shared, rows):
     array, guarded = numbered((4, rows)), np.full((3, 4), -1, "f4")
-    array = shared(cpu_pipe, array) if input_shared else array
-    guarded = shared(cpu_pipe, guarded) if result_shared else guarded
+    array = cpu_pipe.shared_copy(array) if input_shared else array
+    guarded = cpu_pipe.shared_copy(guarded) if result_shared else guarded
     assert cpu_pipe.run("total", array, 0, out=guarded[1], chunk_rows=3).total == "sum"
     assert np.array_equal(guarded, [[-1] * 4, array.sum(1), [-1] * 4])
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from support.fake_daemon import failing
+from support.expecting import failing
 from support.library import Code, Connection
 from support.programs import environment
 

@@ -5,8 +5,11 @@ import time
 import numpy as np
 import pytest
 
-from support.fake_daemon import ROWS, failing, frozen, numbered, shared
+from support.expecting import failing
+from support.fake_daemon import ROWS
+from support.faults import frozen
 from support.library import Code, Connection
+from support.row_jobs import numbered
 
 
 def test_a_retry_passes_on_what_remains(fake_daemon):
@@ -71,7 +74,7 @@ def test_a_daemon_that_sits_on_an_expired_job_loses_its_reach(fake_daemon):
 @pytest.mark.engine
 def test_the_daemon_ends_a_job_that_it_has(start_daemon):
     with Connection(start_daemon().address) as pipe:
-        rows = shared(pipe, numbered((200_000, 8)))
+        rows = pipe.shared_copy(numbered((200_000, 8)))
         with failing(Code.EXPIRED, "deadline passed$"):
             pipe.run("dc", rows, chunk_rows=1, deadline_ms=20)
         assert np.array_equal(pipe.run("mul 2", ROWS, deadline_ms=100_000).data, 2 * ROWS)

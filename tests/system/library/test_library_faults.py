@@ -1,6 +1,5 @@
 """The library's retry hides a real daemon's restart, its evictions and its being full."""
 
-import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,26 +7,15 @@ import numpy as np
 import pytest
 
 from support.certificates import TOKEN
-from support.fake_daemon import arm, failing, numbered, shared
+from support.expecting import failing
+from support.faults import HANG, STICKY, arm
 from support.library import Code, Connection
+from support.row_jobs import numbered
+from support.streams import stream
 
 pytestmark = pytest.mark.engine
 
 INPUT, DARK = numbered((600, 64)), numbered((64,))
-
-
-def stream(pipe, chain, on_read, **options):
-    out = np.zeros_like(INPUT)
-
-    def read(first, rows, piece):
-        on_read(first)
-        piece[:] = INPUT[first : first + rows].ravel()
-
-    def write(first, rows, piece):
-        out[first : first + rows] = piece.reshape(rows, -1)
-
-    pipe.stream(chain, INPUT.shape, "f4", read, write, chunk_rows=100, **options)
-    return out
 
 
 def restarts(daemon):
@@ -46,16 +34,16 @@ def test_one_fault_is_hidden_from_every_kind_of_job(guarded, device):
     ):
         for pipe in local, plain, secure, idle, idle_secure:
             pipe.keep("dark", DARK)
-        rows, out, in_place = shared(local, INPUT), local.empty(INPUT.shape, "f4"), shared(idle, INPUT)
+        rows, out, in_place = local.shared_copy(INPUT), local.empty(INPUT.shape, "f4"), idle.shared_copy(INPUT)
 
-        arm(daemon, signal.SIGUSR1)
+        arm(daemon, STICKY)
         jobs = [local.submit("sub @dark", rows, out=out, chunk_rows=100)]
         jobs += [pipe.submit("sub @dark", INPUT, chunk_rows=100) for pipe in (local, plain, secure)]
         for job in jobs:
             assert np.array_equal(job.wait().data, INPUT - DARK)
 
         assert np.array_equal(idle.run("sub @dark", in_place, out=in_place).data, INPUT - DARK)
-        assert np.array_equal(stream(idle_secure, "sub @dark", lambda _: None), INPUT - DARK)
+        assert np.array_equal(stream(idle_secure, "sub @dark", INPUT, chunk_rows=100), INPUT - DARK)
         assert local.retries() and idle.retries() and idle_secure.retries()
     assert restarts(daemon) == 1
 
@@ -67,22 +55,24 @@ def test_a_fault_in_mid_stream(start_daemon, device, repeatable):
     def on_read(first):
         firsts.append(first)
         if len(firsts) == 3:
-            arm(daemon, signal.SIGUSR1)
+            arm(daemon, STICKY)
 
     with Connection(daemon.address) as pipe:
         pipe.keep("dark", DARK)
         if not repeatable:
             with failing(Code.UNAVAILABLE):
-                stream(pipe, "sub @dark", on_read)
-        assert np.array_equal(stream(pipe, "sub @dark", on_read, repeatable=repeatable), INPUT - DARK)
+                stream(pipe, "sub @dark", INPUT, on_read=on_read, chunk_rows=100)
+        assert np.array_equal(
+            stream(pipe, "sub @dark", INPUT, on_read=on_read, chunk_rows=100, repeatable=repeatable), INPUT - DARK
+        )
     assert firsts.count(0) == 2 and restarts(daemon) == 1
 
 
 def test_a_chunk_that_never_ends_is_hidden_from_a_job_in_shared_memory(start_daemon):
     daemon = start_daemon(faulty=True, engine_watchdog=0.5)
     with Connection(daemon.address) as pipe:
-        rows, out = shared(pipe, INPUT), pipe.empty(INPUT.shape, "f4")
-        arm(daemon, signal.SIGUSR2)
+        rows, out = pipe.shared_copy(INPUT), pipe.empty(INPUT.shape, "f4")
+        arm(daemon, HANG)
         assert np.array_equal(pipe.run("mul 2", rows, out=out).data, 2 * INPUT)
     assert restarts(daemon) == 1
 
@@ -92,7 +82,7 @@ def test_a_long_pause_before_a_restart_takes_no_more_retries(start_daemon):
     daemon = start_daemon(faulty=True)
     with Connection(daemon.address) as pipe:
         for _ in range(4):
-            arm(daemon, signal.SIGUSR1)
+            arm(daemon, STICKY)
             assert np.array_equal(pipe.run("mul 2", INPUT).data, 2 * INPUT)
     assert restarts(daemon) == 4
 

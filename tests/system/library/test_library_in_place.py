@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
-from support.fake_daemon import LAYOUTS, ROWS, STENCIL, failing, numbered, shared, stencil_of
+from support.expecting import failing
+from support.fake_daemon import ROWS
 from support.library import Code, Connection, RowpipeError
+from support.row_jobs import LAYOUTS, STENCIL, numbered, stencil_of
 
 SPENT = "; the job ran in place, so its data is spent"
 
@@ -19,7 +21,9 @@ def place(request, cpu_pipe):
         copy[...] = array
         return copy
 
-    return {"own": np.copy, "shared": lambda array: shared(cpu_pipe, array), "misaligned": misaligned}[request.param]
+    return {"own": np.copy, "shared": lambda array: cpu_pipe.shared_copy(array), "misaligned": misaligned}[
+        request.param
+    ]
 
 
 def failure_of(job):
@@ -126,7 +130,7 @@ def test_a_daemon_that_had_gone_before_the_job_has_spent_nothing(start_daemon, r
     address = f"unix:{runtime_dir}/gone.sock"
     first = start_daemon("--listen", address)
     with Connection(address) as pipe:
-        array = shared(pipe, ROWS)
+        array = pipe.shared_copy(ROWS)
         first.kill()
         start_daemon("--listen", address)
         pipe.run("add 5", array, out=array)

@@ -4,9 +4,11 @@ import time
 
 import numpy as np
 
-from support.fake_daemon import ROWS, failing, numbered
+from support.expecting import failing
+from support.fake_daemon import ROWS
 from support.library import Code, Connection, describe
 from support.programs import TIMEOUT_S
+from support.row_jobs import numbered
 
 
 def vector(value):

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from support import wire
-from support.fake_daemon import ROW_BYTES, ROWS, failing, stream_rows
+from support.expecting import failing
+from support.fake_daemon import ROW_BYTES, ROWS, stream_rows
 from support.library import Code
 
 

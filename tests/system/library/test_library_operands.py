@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from support import library
-from support.fake_daemon import ROWS, failing, numbered, shared
+from support.expecting import failing
+from support.fake_daemon import ROWS
 from support.library import Code, Role, describe
+from support.row_jobs import numbered
 
 SHAPE = 5, 6, 7
 
@@ -27,10 +29,10 @@ def test_every_role_in_either_order_and_memory(cpu_pipe, axis, orders, memory):
     vector = np.expand_dims(operands["vector"], [each for each in range(3) if each != axis])
     expected = (array + 3 * operands["rows"]) * vector - np.expand_dims(operands["dark"], axis) + operands["column"]
     if memory in ("input shared", "all shared"):
-        array = shared(cpu_pipe, array)
+        array = cpu_pipe.shared_copy(array)
     if memory in ("operands shared", "all shared"):
-        operands = {name: shared(cpu_pipe, each) for name, each in operands.items()}
-    out = shared(cpu_pipe, np.zeros_like(array, "c8")) if memory != "own" else None
+        operands = {name: cpu_pipe.shared_copy(each) for name, each in operands.items()}
+    out = cpu_pipe.shared_copy(np.zeros_like(array, "c8")) if memory != "own" else None
 
     chain = "add @rows | add @rows | add @rows | mul @vector | sub @dark | add @column"
     result = cpu_pipe.run(chain, array, axis, operands=operands, out=out, chunk_rows=19)
@@ -48,7 +50,7 @@ def test_a_transposed_operand_of_every_type(cpu_pipe, dtype):
 @pytest.mark.parametrize("in_region", [False, True])
 def test_one_operand_may_be_both_shared_and_streamed(cpu_pipe, order, in_region):
     array, square = numbered((6, 6)), numbered((6, 6), order) + 1
-    operands = {"m": shared(cpu_pipe, square) if in_region else square}
+    operands = {"m": cpu_pipe.shared_copy(square) if in_region else square}
     result = cpu_pipe.run("add @m | matmul @m", array, operands=operands, chunk_rows=4)
     assert result.roles == [Role(True, 6)]
     assert np.array_equal(result.data, (array + square) @ square)
@@ -56,7 +58,7 @@ def test_one_operand_may_be_both_shared_and_streamed(cpu_pipe, order, in_region)
 
 def test_an_operand_with_no_dimensions_and_a_job_with_no_rows(cpu_pipe):
     five = np.array(5, "i1")
-    for operand in five, shared(cpu_pipe, five):
+    for operand in five, cpu_pipe.shared_copy(five):
         assert np.array_equal(cpu_pipe.run("add @b", ROWS, operands={"b": operand}).data, ROWS + 5)
     assert cpu_pipe.run("add @b | mul @c", ROWS[:0], operands={"b": ROWS[0], "c": ROWS[:0]}).shape == (0, 4)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support.fake_daemon import failing
+from support.expecting import failing
 from support.library import Code, Connection, describe
 from support.plane_jobs import (
     AFTER_TOTAL,

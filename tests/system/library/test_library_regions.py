@@ -5,7 +5,8 @@ import os
 import numpy as np
 import pytest
 
-from support.fake_daemon import ROWS, failing
+from support.expecting import failing
+from support.fake_daemon import ROWS
 from support.library import Code
 
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from support import wire
-from support.fake_daemon import ROWS, failing, stream_rows
+from support.expecting import failing
+from support.fake_daemon import ROWS, stream_rows
 from support.library import Code
 
 

@@ -1,7 +1,6 @@
 """A large stream to a local daemon, which goes through a ring in shared memory."""
 
 import functools
-import itertools
 import os
 import signal
 import threading
@@ -10,9 +9,12 @@ import time
 import numpy as np
 import pytest
 
-from support.fake_daemon import STENCIL, arm, failing, rows_of, stencil_of
-from support.library import Code, Connection, RowpipeError, describe
+from support import streams
+from support.expecting import failing
+from support.faults import STICKY, arm
+from support.library import Code, Connection, RowpipeError
 from support.programs import TIMEOUT_S
+from support.row_jobs import STENCIL, rows_of, stencil_of
 
 # Just over the 16 MiB at which the ring begins, and small whole numbers, so that every result is exact.
 CUBE = np.random.default_rng(4).integers(0, 4, (3, 11_003, 128)).astype("f4")
@@ -21,45 +23,7 @@ ROWS = CUBE.reshape(-1, 128)
 SMALL_PIECE = 128  # rows: so few that the ring has room for a slot for each thread
 
 with_and_without_threads = pytest.mark.parametrize("threads", [0, pytest.param(4, marks=pytest.mark.engine)])
-
-
-def stream(pipe, chain, array=ROWS, axis=1, on_read=lambda _: None, operands=None, threads=0, **options):
-    """The result's rows, numbered in C order. An operand has the input's shape, and is read by callback."""
-    inner, pieces = int(np.prod(array.shape[axis + 1 :])), {}
-
-    def blocks(first, count):
-        cuts = [first, *range((first // inner + 1) * inner, first + count, inner), first + count]
-        return [(first, first + count)] if inner == 1 else list(itertools.pairwise(cuts))
-
-    def fill(rows, first, count, piece):
-        piece[:] = np.concatenate([(rows[a:b] if inner == 1 else rows[a:b].T).ravel() for a, b in blocks(first, count)])
-
-    def read(first, count, piece, rows=rows_of(array, axis)):  # noqa: B008
-        assert threads or threading.current_thread() is threading.main_thread()
-        on_read(first)
-        fill(rows, first, count, piece)
-
-    def write(first, count, piece):
-        assert threading.current_thread() is threading.main_thread()
-        length = len(piece) // count
-        for a, b in blocks(first, count):
-            block = piece[(a - first) * length : (b - first) * length]
-            pieces[a] = (block.reshape(-1, length) if inner == 1 else block.reshape(length, -1).T).copy()
-
-    pipe.stream(
-        chain,
-        array.shape,
-        array.dtype,
-        read,
-        write,
-        axis,
-        repeatable=True,
-        operands={name: describe(each.shape, each.dtype) for name, each in (operands or {}).items()},
-        read_operand=lambda name, *place: fill(rows_of(operands[name], axis), *place),
-        read_threads=threads,
-        **options,
-    )
-    return np.concatenate([pieces[first] for first in sorted(pieces)])
+stream = functools.partial(streams.stream, array=ROWS, repeatable=True)
 
 
 @with_and_without_threads
@@ -101,7 +65,7 @@ def test_a_fault_is_hidden(start_daemon, threads):
     def on_read(first):
         firsts.append(first)
         if first == 40 * SMALL_PIECE and firsts.count(first) == 1:
-            arm(daemon, signal.SIGUSR1)
+            arm(daemon, STICKY)
 
     with Connection(daemon.address) as pipe:
         doubled = stream(pipe, "mul 2", on_read=on_read, threads=threads, chunk_rows=SMALL_PIECE)

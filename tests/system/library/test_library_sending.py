@@ -9,7 +9,8 @@ import time
 import numpy as np
 import pytest
 
-from support.fake_daemon import LENGTH, ROWS, failing
+from support.expecting import failing
+from support.fake_daemon import LENGTH, ROWS
 from support.library import Code
 
 # ---- Sending ----

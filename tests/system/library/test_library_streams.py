@@ -6,8 +6,10 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from support.fake_daemon import LAYOUTS, ROW_BYTES, ROWS, STENCIL, failing, numbered, rows_of, shared, stencil_of
+from support.expecting import failing
+from support.fake_daemon import ROW_BYTES, ROWS
 from support.library import WHOLE, Code, RowpipeError, describe
+from support.row_jobs import LAYOUTS, STENCIL, numbered, rows_of, stencil_of
 
 STREAMABLE = [(shape, axis, order) for shape, axis, order in LAYOUTS if order == "C" or len(shape) == 2]
 
@@ -77,7 +79,7 @@ def test_under_a_stencil_each_row_is_read_once_and_in_order(cpu_pipe, shape, axi
 def test_operands_with_data_and_without_mix(cpu_pipe):
     array, square = numbered((6, 6)), numbered((6, 6), "F") + 1
     recorder = Recorder(array, m=square, column=numbered((6, 1)), v=numbered(6, dtype="u1"))
-    with_data = {"transposed": square, "placed": shared(cpu_pipe, array), "w": array[1]}
+    with_data = {"transposed": square, "placed": cpu_pipe.shared_copy(array), "w": array[1]}
     chain = "add @m | matmul @m | add @column | add @v | add @transposed | add @placed | add @w"
     recorder.run(cpu_pipe, chain, with_data, chunk_rows=4)
     assert recorder.has_written((array + square) @ square + numbered((6, 1)) + numbered(6) + square + array + array[1])

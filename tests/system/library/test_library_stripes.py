@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import itertools
 import os
 import re
 import select
@@ -16,9 +15,11 @@ import pytest
 
 from support.accuracy import Expected
 from support.certificates import TOKEN
-from support.fake_daemon import failing, frozen, until
-from support.library import Code, Connection, RowpipeError, describe
+from support.expecting import failing, until
+from support.faults import frozen
+from support.library import Code, Connection, RowpipeError
 from support.programs import TIMEOUT_S, Daemon
+from support.streams import stream
 
 pytestmark = pytest.mark.engine
 
@@ -71,42 +72,6 @@ def connect_all(pipe, daemon):
     """Runs jobs until the daemon has had a share of one."""
     before = report(daemon).jobs_done
     until(lambda: doubles(pipe) and report(daemon).jobs_done > before + 1)
-
-
-def stream(pipe, chain, array, axis, operands=None, between=lambda: None, **options):
-    """Checks that pieces come in order, once each, and gives the result with the axis last."""
-    operands, due, pieces = operands or {}, {}, []
-    inner = int(np.prod(array.shape[axis + 1 :]))
-
-    def blocks(first, rows):
-        edges = [first, *range(first - first % inner + inner, first + rows, inner), first + rows]
-        return [(0, rows)] if inner == 1 else [(a - first, b - first) for a, b in itertools.pairwise(edges)]
-
-    def read_from(name, source, first, rows, piece):
-        assert first == due.get(name, 0)
-        due[name] = first + rows
-        some = np.moveaxis(source, axis, -1).reshape(-1, source.shape[axis])[first : first + rows]
-        piece[:] = some.ravel() if inner == 1 else np.concatenate([some[a:b].T.ravel() for a, b in blocks(first, rows)])
-        between()
-
-    def read_operand(name, first, rows, piece):
-        if operands[name].ndim == 1:
-            piece[:] = operands[name]
-        else:
-            read_from(name, operands[name], first, rows, piece)
-
-    def write(first, rows, piece):
-        assert first == sum(map(len, pieces))
-        length = len(piece) // rows
-        parts = [piece[a * length : b * length].reshape(length, -1).T for a, b in blocks(first, rows)]
-        pieces.append(piece.reshape(rows, -1).copy() if inner == 1 else np.concatenate(parts))
-
-    described = {name: describe(each.shape, each.dtype) for name, each in operands.items()}
-    read = lambda *piece: read_from("", array, *piece)  # noqa: E731
-    pipe.stream(
-        chain, array.shape, array.dtype, read, write, axis, read_operand=read_operand, operands=described, **options
-    )
-    return np.concatenate(pieces)
 
 
 # ---- One daemon ----
@@ -342,7 +307,7 @@ def test_a_range_that_ran_in_place_is_never_run_twice(daemon, start_daemon):
 def test_a_pipe_outlasts_the_daemon_that_planned_it(daemon, start_daemon):
     doomed, reads = start_daemon(), iter(range(100))
     with Connection([doomed.address, daemon.address], stripes=2) as pipe:
-        result = stream(pipe, "mul 2", ROWS, 1, between=lambda: next(reads) == 8 and doomed.kill(), chunk_rows=1000)
+        result = stream(pipe, "mul 2", ROWS, 1, on_read=lambda _: next(reads) == 8 and doomed.kill(), chunk_rows=1000)
         assert np.array_equal(result, 2 * ROWS) and not doomed.running
 
 
@@ -383,7 +348,7 @@ def test_a_restarted_daemon_with_other_presets_does_not_finish_a_total(start_dae
 def test_a_job_fails_when_no_daemon_is_left(start_daemon):
     doomed, reads = start_daemon(), iter(range(100))
     with Connection([doomed.address, ABSENT], stripes=2) as pipe, failing(Code.UNAVAILABLE, "none of the 2 daemons"):
-        stream(pipe, "mul 2", ROWS, 1, between=lambda: next(reads) == 8 and doomed.kill(), chunk_rows=1000)
+        stream(pipe, "mul 2", ROWS, 1, on_read=lambda _: next(reads) == 8 and doomed.kill(), chunk_rows=1000)
 
 
 def test_a_striped_job_can_be_cancelled_or_closed_or_expire(both, other):

@@ -9,10 +9,10 @@ import pytest
 
 from support import web
 from support.accuracy import Expected
-from support.backends import why_no_gpu
 from support.exchanges import check_works, job, wait_until_all_is_back
 from support.files import npy
 from support.library import Code, Connection, RowpipeError
+from support.marks import needs_gpu
 from support.phantoms import generated, project
 from support.probes import metrics
 from support.programs import BUILD
@@ -22,7 +22,6 @@ from support.wire import greet
 VIEWS = noise((20, 40, 24))
 WIDE = "fbp center=11 size=256"  # a volume of 10 MiB
 NARROW = "fbp center=11 size=64"  # and one of 640 KiB
-NEEDS_GPU = pytest.mark.skipif(bool(why_no_gpu()), reason=str(why_no_gpu()))
 
 
 def mistakes(notes):
@@ -132,7 +131,7 @@ def test_a_paused_volume_makes_way_for_one_that_lacks_room(start_daemon):
     Expected(NARROW, VIEWS).check(made[0].data)
 
 
-@NEEDS_GPU
+@needs_gpu
 def test_a_fold_on_the_gpu_lets_others_pass_and_frees_its_memory_when_cancelled(start_daemon):
     """The job has 1e11 updates in each of 16 slices, and three such volumes would pass the budget."""
     daemon = start_daemon("--device", "cuda", *web.HTTP, cuda_memory="192MiB")

@@ -4,7 +4,6 @@ import asyncio
 import importlib.util
 import os
 import re
-import signal
 import subprocess
 import sys
 import time
@@ -18,8 +17,9 @@ from support.accuracy import Expected
 from support.backends import why_no_gpu
 from support.cases import BAND_JOB, LINE_JOB
 from support.exchanges import check_works, expect_status, job, wait_until
-from support.fake_daemon import arm
+from support.faults import HANG, STICKY, arm
 from support.gpu import Gpu, GpuArray
+from support.marks import needs_gpu
 from support.probes import metrics
 from support.programs import ROOT, environment
 from support.signals import fringes, noise, pulse_spectrum
@@ -27,8 +27,6 @@ from support.wire import greet
 
 ROWS = noise((300, 64))
 NO_ALLOCATION = {"handle": bytes(64), "gpu": bytes(16)}
-
-on_a_real_gpu = pytest.mark.skipif(bool(why_no_gpu()), reason=why_no_gpu() or "")
 
 
 @pytest.fixture(scope="module")
@@ -300,12 +298,12 @@ def test_after_a_fault_allocations_are_shared_again_but_a_result_on_its_way_is_g
     rows, out = gpu.put(ROWS), gpu.put(ROWS)
     with gpu.start_daemon() as daemon, rowpipe.connect(daemon.address) as pipe:
         assert doubles(pipe, rows, out)
-        arm(daemon, signal.SIGUSR1)
+        arm(daemon, STICKY)
         assert np.array_equal(pipe.run("mul 2", rows, out=np.empty_like(ROWS)), 2 * ROWS)
         daemon.wait_for_log("ready on", times=2)
         assert doubles(pipe, out, rows)
 
-        arm(daemon, signal.SIGUSR2)
+        arm(daemon, HANG)
         running = pipe.submit("mul 2", rows, out=out)
         wait_until(daemon, lambda report: report.jobs_running == 1)
         daemon.kill()
@@ -354,7 +352,7 @@ def test_the_daemon_checks_places_against_the_drivers_size(gpu, served, size):
         expect_status(client, 5, "OK")
 
 
-@on_a_real_gpu
+@needs_gpu
 @pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize(("chunk_rows", "chunks"), [(0, 1), (3333, 4)])
 def test_a_fused_job_is_one_launch_with_no_copy(gpu, served, axis, chunk_rows, chunks):
@@ -389,7 +387,7 @@ def to_host(array):
     return array.get() if hasattr(array, "get") else array.cpu().numpy()
 
 
-@on_a_real_gpu
+@needs_gpu
 def test_the_result_is_of_the_inputs_kind(pipe, xp):
     for chain, host in ((LINE_JOB, fringes(500, 128)), ("rfft", np.asfortranarray(ROWS)), ("sum | total", ROWS)):
         rows = to_gpu(xp, host)
@@ -404,7 +402,7 @@ def test_the_result_is_of_the_inputs_kind(pipe, xp):
         pipe.run("abs", rows[:, ::2])
 
 
-@on_a_real_gpu
+@needs_gpu
 @pytest.mark.parametrize("waits", [True, False], ids=["run", "submit"])
 def test_a_job_follows_the_callers_stream(pipe, xp, waits):
     rows, ballast = to_gpu(xp, np.zeros((300, 64), "f4")), to_gpu(xp, np.zeros(1 << 26, "f4"))
@@ -418,7 +416,7 @@ def test_a_job_follows_the_callers_stream(pipe, xp, waits):
             assert (to_host(result) == 2 * round).all()
 
 
-@on_a_real_gpu
+@needs_gpu
 def test_dlpack_alone_is_enough(pipe, xp):
     class Packed:
         def __init__(self, array):
@@ -432,7 +430,7 @@ def test_dlpack_alone_is_enough(pipe, xp):
     assert np.array_equal(to_host(out), 2 * ROWS[1:])
 
 
-@on_a_real_gpu
+@needs_gpu
 def test_tensors_whose_memory_is_not_their_values_are_refused(pipe):
     torch = pytest.importorskip("torch")
     ones = torch.ones(4, 8, device="cuda")
@@ -448,7 +446,7 @@ def test_tensors_whose_memory_is_not_their_values_are_refused(pipe):
 TENSOR = "import torch; rows = torch.ones(4, 8, device='cuda')"
 
 
-@on_a_real_gpu
+@needs_gpu
 @pytest.mark.parametrize(
     ("module", "making", "allocator", "cause"),
     [
@@ -467,7 +465,7 @@ def test_other_allocators_are_refused_by_name(served, module, making, allocator,
     assert re.search(f"InvalidError: .*{cause}", done.stderr), done.stderr
 
 
-@on_a_real_gpu
+@needs_gpu
 def test_a_client_that_dies_in_mid_job_harms_no_other(gpu, pipe, served):
     script = f"""
 import numpy, os, rowpipe, time

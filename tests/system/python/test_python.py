@@ -18,8 +18,8 @@ from rowpipe import _library, _memory, _session
 from support.accuracy import Expected
 from support.cases import LINE_JOB
 from support.certificates import TOKEN
-from support.fake_daemon import STENCIL, numbered, stencil_of
 from support.programs import ROOT, TIMEOUT_S, environment
+from support.row_jobs import STENCIL, numbered, stencil_of
 from support.signals import fringes
 
 LARGE = 300, 128  # enough float32 to pass through the pool

@@ -15,7 +15,9 @@ import numpy as np
 import pytest
 
 import rowpipe
-from support.fake_daemon import ROWS, arm, frozen, until
+from support.expecting import until
+from support.fake_daemon import ROWS
+from support.faults import HANG, arm, frozen
 from support.programs import TIMEOUT_S, environment
 
 
@@ -320,7 +322,7 @@ print(os.wait()[1], np.unique(result))
 
 def test_a_hidden_retry_leaves_an_array_shared_with_a_child(start_daemon):
     daemon = start_daemon(faulty=True, engine_watchdog=0.5)
-    arm(daemon, signal.SIGUSR2)
+    arm(daemon, HANG)
     script = """
 import os, warnings, numpy as np, rowpipe
 warnings.simplefilter("ignore", DeprecationWarning)
