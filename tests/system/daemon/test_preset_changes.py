@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import rowpipe
-from rowpipe._stream import Pieces
+from rowpipe._pieces import Pieces
 from support.expecting import until
 from support.library import Connection
 from support.programs import BUILD, TIMEOUT_S, environment
