@@ -11,8 +11,8 @@ struct rp_program {
     uint64_t bytes; /* memory that it keeps, by which the engine bounds its cache */
 };
 
-/* What one job's step has gathered so far: see kernels/chain/gather.h. A device extends it by embedding it.
- */
+/* What one job's step has gathered so far: see kernels/chain/gather.h. A device extends it by
+ * embedding it. */
 struct rp_store {
     const struct rp_step *step;
     const void *setup; /* what its operation's set_up made, in the host's memory; or NULL */
@@ -200,8 +200,8 @@ struct rp_device_ops {
      * `done`. False if it must be submitted. NULL where it always must. */
     bool (*run_at_once)(struct rp_device *device, struct rp_chunk *chunk);
 
-    /* Asked after a failure: true if nothing will work again in this process. NULL where that cannot happen.
-     */
+    /* Asked after a failure: true if nothing will work again in this process. NULL where that
+     * cannot happen. */
     bool (*is_broken)(struct rp_device *device);
 
     /* No chunk, program, store, pin, upload or attachment is left by then. */

@@ -41,3 +41,13 @@ static inline const struct rp_argument *rp_option(const struct rp_draft *draft, 
     }
     return argument;
 }
+
+/* Of an option that is a whole number. */
+static inline uint64_t rp_option_count(const struct rp_draft *draft, const char *key, uint64_t if_left_out)
+{
+    const uint64_t count = rp_option(draft, key)->count;
+    return count ? count : if_left_out;
+}
+
+/* Of one whose default is not a fixed number. Leaves `value` as it is if the option is left out. */
+bool rp_option_number(const struct rp_draft *draft, const char *key, double *value, struct rp_error *error);

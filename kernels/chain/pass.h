@@ -23,8 +23,8 @@ enum rp_pass_kind {
 /* To a pass's row plan, an operand that differs from line to line is streamed. These are its rows. */
 struct rp_pass_operand {
     /* RP_STREAMED: they lie within the items of the chunk's streamed operand. RP_SHARED: every item's lie
-     * within the shared values, or within their doubles if it is also_in_double. Otherwise it is not read so.
-     */
+     * within the shared values, or within their doubles if it is also_in_double. Otherwise it is not
+     * read so. */
     enum rp_source source;
     struct rp_lines lines;
 };

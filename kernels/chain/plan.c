@@ -71,6 +71,11 @@ bool rp_plans_agree(const struct rp_plan *a, const struct rp_plan *b)
     return true;
 }
 
+struct rp_form rp_named_form(const char *const *names, size_t count)
+{
+    return (struct rp_form){.length = count, .step = 1, .named = true, .names = names};
+}
+
 struct rp_form rp_form_transposed(const struct rp_form *form)
 {
     return (struct rp_form){

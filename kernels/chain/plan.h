@@ -171,8 +171,8 @@ struct rp_map {
     unsigned use_count;
     struct rp_use uses[RP_MAX_OPERANDS];
     struct rp_formula formula;
-    /* On planes of this height, `row` is down_start + (r % height) * down_step for row r. Otherwise it is 0.
-     */
+    /* On planes of this height, `row` is down_start + (r % height) * down_step for row r. Otherwise it
+     * is 0. */
     uint64_t height;
     double down_start, down_step;
 };
@@ -183,8 +183,8 @@ struct rp_halo {
 };
 
 /* What the engine and the devices need of a step that gathers. Its rule fills all but `planes`. It also sets
- * its output's `stacked` to the count of items that it emits, or `totalled` for one with no axis of its own.
- */
+ * its output's `stacked` to the count of items that it emits, or `totalled` for one with no axis of
+ * its own. */
 struct rp_gather {
     uint64_t planes;       /* that it takes: at least one */
     uint64_t batch_planes; /* all of them, unless the rule says fewer */
@@ -202,8 +202,7 @@ struct rp_step {
     enum rp_kernel kernel;
     double cost; /* about how many nanoseconds one row takes on one CPU core */
     struct rp_halo halo;
-    bool ignores_position;  /* each result depends on its own sample alone, in the same way at every row and
-                               column */
+    bool ignores_position;  /* each result depends on its own sample alone, and not on where that lies */
     bool may_lie_flat;      /* the CPU can run it on rows that lie end to end, as docs/cpu.md describes */
     bool reads_coordinates; /* its formula names `col`, `row` or a column */
     bool seeks_negative;    /* it asks for coordinates below 0 */
@@ -242,7 +241,7 @@ struct rp_step {
         struct rp_fit *fit;
         struct rp_escape escape;
         struct rp_stencil stencil;
-        const struct rp_scan *scan; /* of fbp and fdk */
+        const struct rp_scan *scan; /* of fbp, fdk and center */
         const struct rp_render *render;
     };
 };
@@ -307,9 +306,15 @@ void *rp_plan_alloc(struct rp_plan *plan, size_t bytes, struct rp_error *error);
 /* Frees its rest too. */
 void rp_plan_free(struct rp_plan *plan);
 
-/* Goes through all the ways in which a step reads operands, some of which may be absent. NULL past the last.
- */
+/* Goes through all the ways in which a step reads operands, some of which may be absent. NULL past
+ * the last. */
 const struct rp_use *rp_step_use(const struct rp_step *step, size_t at);
+
+/* On a plane, the step that each row goes through. Otherwise the step itself. */
+static inline const struct rp_step *rp_step_across(const struct rp_step *step)
+{
+    return step->across ? step->across : step;
+}
 
 /* The plan's count of operands if it has none of that name. */
 size_t rp_plan_operand_index(const struct rp_plan *plan, const char *name);
@@ -334,6 +339,10 @@ static inline uint64_t rp_form_items(const struct rp_form *form)
 {
     return form->totalled ? 1 : form->stacked;
 }
+
+/* A row of results. The names must be static or come from rp_plan_alloc, and pass rp_check_name, since they
+ * go into headers and files as they are. There may be up to RP_MAX_COLUMNS. */
+struct rp_form rp_named_form(const char *const *names, size_t count);
 
 /* Of a plane. */
 struct rp_form rp_form_transposed(const struct rp_form *form);

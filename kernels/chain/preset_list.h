@@ -1,5 +1,5 @@
-/* Presets: named chains from the configuration. One may stand for a step, and hides an operation of its name.
- */
+/* Presets: named chains from the configuration. One may stand for a step, and hides an operation of
+ * its name. */
 #pragma once
 
 #include "common/array.h"

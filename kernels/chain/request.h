@@ -28,8 +28,8 @@ struct rp_plan_request {
     uint64_t max_escape;              /* steps for one row */
     const struct rp_presets *presets; /* or NULL */
 
-    /* Of two offers of one name, the first counts. The input's shape and axis serve only to tell their roles.
-     */
+    /* Of two offers of one name, the first counts. The input's shape and axis serve only to tell
+     * their roles. */
     const struct rp_offer *offers;
     size_t offer_count;
     struct rp_shape shape;

@@ -11,7 +11,7 @@ rp_rule rp_rule_coords, rp_rule_slice, rp_rule_band, rp_rule_keep, rp_rule_fftsh
 bool rp_parse_ends(char **text, uint64_t length, uint64_t *first, uint64_t *end);
 
 /* rules/rows.c */
-rp_rule rp_rule_center, rp_rule_window, rp_rule_rfft, rp_rule_fft, rp_rule_ifft, rp_rule_irfft;
+rp_rule rp_rule_dc, rp_rule_window, rp_rule_rfft, rp_rule_fft, rp_rule_ifft, rp_rule_irfft;
 rp_rule rp_rule_detrend, rp_rule_welch, rp_rule_hilbert, rp_rule_bin, rp_rule_resample;
 rp_rule rp_rule_linfit, rp_rule_phasefit, rp_rule_peak, rp_rule_reduce, rp_rule_dot, rp_rule_matmul;
 bool rp_check_window_fits(const struct rp_step *step, uint64_t size, struct rp_error *error);
@@ -31,7 +31,7 @@ rp_rule rp_rule_burst;
 /* rules/planes.c */
 rp_rule rp_rule_frames, rp_rule_transpose, rp_rule_peak2, rp_rule_unwrap2, rp_rule_level;
 
-/* rules/beam.c */
+/* rules/fbp.c */
 rp_rule rp_rule_fbp, rp_rule_fdk;
 struct rp_scan;
 /* Fills what the options say of the views: all but the filter and the volume, with the middle column for the
@@ -41,7 +41,7 @@ bool rp_set_up_scan(const struct rp_step *step, const double *angles, const doub
                     struct rp_error *error);
 
 /* rules/center.c */
-rp_rule rp_rule_find_center;
+rp_rule rp_rule_center;
 bool rp_set_up_centering(const struct rp_step *step, const double *angles, const double *weights,
                          void *geometry, struct rp_error *error);
 /* For the rule of a step whose `center` is auto. */

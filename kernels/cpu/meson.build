@@ -14,7 +14,7 @@ tile_sources = files(
   'rows/convolve.c',
   'rows/escape.c',
   'rows/filter.c',
-  'rows/fit.c',
+  'rows/line_fit.c',
   'rows/matmul.c',
   'rows/medfilt.c',
   'rows/median.c',

@@ -90,8 +90,8 @@ static void run(const struct rp_chunk *chunk, uint64_t first, uint64_t rows, voi
     struct rp_loader loader = rp_loader_of(&fresh, scratch);
     const bool bypass_cache = rp_store_bypasses_cache(chunk);
 
-    /* Stencils delay the rows, so tiles are loaded that far ahead, and the first few only fill their lines.
-     */
+    /* Stencils delay the rows, so tiles are loaded that far ahead, and the first few only fill
+     * their lines. */
     for (int64_t row = (int64_t)(first - rp_round_up(halo.before + halo.after, LANES)); row < end;
          row += RP_LANES) {
         struct rp_tile tile = fresh;

@@ -2,7 +2,7 @@
 
 usage: layers.py FILE...    with paths from the root of the tree, which is the working directory
 
-A C module is the files that share a folder and a stem, such as fit.cu and fit.cuh.
+A C module is the files that share a folder and a stem, such as fbp.cu and fbp.cuh.
 """
 
 import ast

@@ -52,8 +52,13 @@ RP_ANY_PROCESSOR static inline unsigned rp_inverse_cosine_place(unsigned j, unsi
 /* In one bin, the equation is (pole + 1 / pole) x[i] - x[i - 1] - x[i + 1] = b[i], with the lines mirrored at
  * both ends. It factors into two recurrences, which need double as the pole nears 1:
  *
- *     y[i] = b[i] + pole y[i - 1]        from y[-1] = near sum(pole^i b[i]) + far sum(pole^i b[count - 1 -
- * i]) x[i] = pole (y[i] + x[i + 1])      from x[count] = last y[count - 1] */
+ *     y[i] = b[i] + pole y[i - 1]
+ *     x[i] = pole (y[i] + x[i + 1])
+ *
+ * They start from
+ *
+ *     y[-1] = near sum(pole^i b[i]) + far sum(pole^i b[count - 1 - i])
+ *     x[count] = last y[count - 1] */
 struct rp_poisson_bin {
     double pole, near, far, last;
 };

@@ -18,13 +18,13 @@ static double values_of(const struct rp_form *form)
     return (double)form->length * fmax((double)form->height, 1) * (form->is_complex ? 2 : 1);
 }
 
-/* A prime factor p costs each point about p / 4 butterflies, and no less than the log2(p) of a power of two.
- */
 double rp_input_work(const struct rp_step *step)
 {
     return values_of(&step->in);
 }
 
+/* A prime factor p costs each point about p / 4 butterflies, and no less than the log2(p) of a power
+ * of two. */
 double rp_transform_work(const struct rp_step *step)
 {
     const double n = (double)step->transform.n;
@@ -46,8 +46,8 @@ double rp_map_work(const struct rp_step *step)
     return values_of(&step->out) * step->map->formula.work;
 }
 
-/* A row may take far longer, up to its limit, so devices stop at checkpoints by the work that they have done.
- */
+/* A row may take far longer, up to its limit, so devices stop at checkpoints by the work that they
+ * have done. */
 double rp_fit_work(const struct rp_step *step)
 {
     const struct rp_fit *fit = step->fit;

@@ -17,8 +17,7 @@ struct rp_fusion {
     const struct rp_step *spectrum; /* mul, mulconj or div, anywhere among those slices */
     struct rp_slice spectrum_bins;  /* the columns of its operand that meet `bins` */
     const struct rp_step *measure;  /* phase, abs or power */
-    const struct rp_step
-        *fit; /* phasefit with no measure; or linfit with no operand, after phase and unwrap */
+    const struct rp_step *fit;      /* phasefit with no measure; or a plain linfit, after phase and unwrap */
     const struct rp_step *pick;
 };
 

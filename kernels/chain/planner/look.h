@@ -16,8 +16,8 @@ struct rp_look {
     const char *key; /* of the option that it settles, or NULL for the step's first argument */
     char name[RP_MAX_NAME + 1];
     const char *then; /* the job's chain, where @name stands for the result */
-    /* NULL if the result is an operand. Otherwise its first value is a number that takes the place of @name.
-     */
+    /* NULL if the result is an operand. Otherwise its first value is a number that takes the place
+     * of @name. */
     const struct rp_finding *finding;
 };
 

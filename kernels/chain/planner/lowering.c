@@ -264,11 +264,6 @@ static bool add_row_step(struct lowering *state, const struct rp_step *planned, 
     return true;
 }
 
-static const struct rp_step *part_across(const struct rp_step *step)
-{
-    return step->across ? step->across : step;
-}
-
 /* Separable steps along different axes commute. So however many follow one another, they take two passes. */
 static bool add_separable_steps(struct lowering *state, const struct rp_step *first,
                                 const struct rp_step *end)
@@ -279,7 +274,7 @@ static bool add_separable_steps(struct lowering *state, const struct rp_step *fi
         state->across = across;
         for (const struct rp_step *step = first; step < end; step++) {
             state->across ^= step->operation->scope == RP_SWAPS_AXES;
-            const struct rp_step *part = axis == state->across ? part_across(step) : step->down;
+            const struct rp_step *part = axis == state->across ? rp_step_across(step) : step->down;
             if (part && !add_row_step(state, part, axis))
                 return false;
         }
@@ -387,8 +382,8 @@ static bool add_step(struct lowering *state, const struct rp_step *step)
     if (step->operation->scope == RP_WHOLE_PLANES)
         return (step->kernel == RP_KERNEL_FIT ? add_plane_as_row : add_whole_planes)(state, step);
     if (step->operation->across_rows)
-        return add_across_items(state, part_across(step));
-    if (!add_row_step(state, part_across(step), state->across))
+        return add_across_items(state, rp_step_across(step));
+    if (!add_row_step(state, rp_step_across(step), state->across))
         return false;
     state->across ^= step->in.height && !step->out.height; /* a value for each row lies down the plane */
     return true;

@@ -99,8 +99,7 @@ static void review_scan(const struct review *review, const struct rp_step *step)
     if (!scan->is_displaced && fabs(share - 0.5) > 0.3)
         rp_note(review->notes,
                 "%s has the axis near the detector's edge: center is a column, not a shift from the middle; "
-                "if the "
-                "axis does lie there, add displaced=yes",
+                "if the axis does lie there, add displaced=yes",
                 label(review, step).text);
     if (scan->rows == 1 && scan->all_slices > 1)
         rp_note(review->notes,

@@ -155,8 +155,8 @@ static struct reading reading_of(const struct rp_draft *draft, const struct rp_s
 {
     const struct rp_plan_request *request = draft->request;
     const struct rp_shape others = other_axes(request, &request->shape);
-    const bool is_streamed =
-        values_in(&others) != 1; /* a lone item's is as well shared, and can then be kept */
+    /* The operand of a lone item may as well be shared, and can then be kept. */
+    const bool is_streamed = values_in(&others) != 1;
     if (shape->rank >= 2 && shape->rank == request->shape.rank &&
         same_shape(other_axes(request, shape), others))
         return (struct reading){

@@ -56,8 +56,7 @@ struct rp_operation {
     enum rp_takes takes;
     enum rp_scope scope;
     bool takes_pairs;  /* an argument may be DOWN,ACROSS, and then it works both ways */
-    bool is_separable; /* it is linear and the same for every row, so it commutes with such steps down a plane
-                        */
+    bool is_separable; /* it is linear and alike for all rows, so it commutes with such steps down a plane */
     const char *if_complex; /* advice for complex rows where it takes real ones; NULL for the usual */
     bool by_element;        /* it treats each column alone, so it may follow named columns or a reduction */
     bool across_rows;       /* it combines rows; its rule sets the step's halo, or the plan's total */
@@ -78,8 +77,8 @@ struct rp_operation {
     bool (*set_up)(const struct rp_step *step, const double *operand, const double *weights, void *setup,
                    struct rp_error *error);
     /* For a step whose store keeps a small sample of the planes, in gather.sample_bytes. Once all are added,
-     * this notes what looks like a mistake in them. It may overwrite its copy, and runs on a worker thread.
-     */
+     * this notes what looks like a mistake in them. It may overwrite its copy, and runs on a
+     * worker thread. */
     void (*review)(const void *setup, void *sample, struct rp_notes *notes);
     const char *summary, *help;
 };

@@ -4,15 +4,9 @@
 #include "kernels/chain/planner/operation.h"
 #include "kernels/chain/rules.h"
 
-/* On a plane, the step that each row goes through. */
-static const struct rp_step *along_rows(const struct rp_step *step)
-{
-    return step->across ? step->across : step;
-}
-
 static bool formula_has(const struct rp_step *step, enum rp_opcode opcode)
 {
-    step = along_rows(step);
+    step = rp_step_across(step);
     return step->kernel == RP_KERNEL_MAP && rp_formula_has(&step->map->formula, opcode);
 }
 
@@ -20,7 +14,7 @@ static bool formula_has(const struct rp_step *step, enum rp_opcode opcode)
 static bool keeps_windows_apart(const struct rp_step *step)
 {
     const struct rp_use *use;
-    for (size_t at = 0; (use = rp_step_use(along_rows(step), at)); at++)
+    for (size_t at = 0; (use = rp_step_use(rp_step_across(step), at)); at++)
         if (!use->is_whole && (step->in.height ? use->height : use->length) > 1)
             return false;
     if (step->operation->across_rows)

@@ -48,7 +48,7 @@ bool rp_rule_burst(struct rp_draft *draft, struct rp_error *error)
                        FEWEST_SAMPLES, step->in.length);
     step->transform.n = step->in.length;
     step->burst.gap = rp_option(draft, "gap")->real;
-    step->out = (struct rp_form){.length = RP_BURST_COLUMNS, .step = 1, .named = true, .names = names};
+    step->out = rp_named_form(names, RP_COUNT(names));
 
     const struct rp_argument *band = rp_option(draft, "band"), *width = rp_option(draft, "width");
     return (!band->text || choose_band(step, *band, error)) &&

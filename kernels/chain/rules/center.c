@@ -19,7 +19,7 @@ static const char *const mistakes[RP_CENTER_VALUES - 1] = {
     "\"absorb FLAT\" before the reconstruction",
 };
 
-bool rp_rule_find_center(struct rp_draft *draft, struct rp_error *error)
+bool rp_rule_center(struct rp_draft *draft, struct rp_error *error)
 {
     static const char *const names[RP_CENTER_VALUES] = {"center", "doubtful", "reversed", "counts"};
     struct rp_step *step = draft->step;
@@ -35,7 +35,7 @@ bool rp_rule_find_center(struct rp_draft *draft, struct rp_error *error)
     step->scan = scan;
     step->gather.setup_bytes = rp_geometry_bytes(scan);
     step->gather.emit_cost = SEARCH_NS;
-    step->out = (struct rp_form){.length = RP_COUNT(names), .step = 1, .named = true, .names = names};
+    step->out = rp_named_form(names, RP_COUNT(names));
     return true;
 }
 

@@ -45,12 +45,11 @@ bool rp_rule_arithmetic(struct rp_draft *draft, struct rp_error *error)
 bool rp_rule_lut(struct rp_draft *draft, struct rp_error *error)
 {
     struct rp_step *step = draft->step;
-    const char *high = rp_option(draft, "high")->text;
     if (!rp_use_table(draft, draft->arguments[0].text, &step->operand, error))
         return false;
     step->lut = (struct rp_lut){rp_option(draft, "low")->real, (double)(step->operand.length - 1)};
-    if (high && !rp_parse_real(high, &step->lut.high))
-        return rp_fail(error, RP_INVALID, "needs high to be a finite number, not \"%.60s\"", high);
+    if (!rp_option_number(draft, "high", &step->lut.high, error))
+        return false;
     if (step->lut.low >= step->lut.high)
         return rp_fail(error, RP_INVALID, "needs low, %g, to be below high, %g", step->lut.low,
                        step->lut.high);
@@ -61,8 +60,7 @@ bool rp_rule_lut(struct rp_draft *draft, struct rp_error *error)
 bool rp_rule_escape(struct rp_draft *draft, struct rp_error *error)
 {
     struct rp_step *step = draft->step;
-    const uint64_t limit = rp_option(draft, "limit")->count;
-    step->escape.limit = limit ? limit : USUAL_ESCAPE_LIMIT;
+    step->escape.limit = rp_option_count(draft, "limit", USUAL_ESCAPE_LIMIT);
     if (step->escape.limit > (draft->request->max_escape - draft->plan->escape_steps) / step->in.length)
         return rp_fail(error, RP_LIMIT,
                        "may take %" PRIu64 " steps for each of %" PRIu64

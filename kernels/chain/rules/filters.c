@@ -1,4 +1,4 @@
-/* Rules of the linear filters: filter, convolve and smooth. */
+/* Rules of the filters: filter, convolve, medfilt and smooth. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -44,7 +44,7 @@ static bool parse_cut_offs(char *text, double spacing, double *low, double *high
 bool rp_rule_filter(struct rp_draft *draft, struct rp_error *error)
 {
     struct rp_step *step = draft->step;
-    const uint64_t asked = rp_option(draft, "order")->count, order = asked ? asked : USUAL_FILTER_ORDER;
+    const uint64_t order = rp_option_count(draft, "order", USUAL_FILTER_ORDER);
     double low = 0, high = 0.5;
     if (!parse_cut_offs(draft->arguments[0].text, fabs(step->in.step), &low, &high, error))
         return false;

@@ -8,8 +8,7 @@ bool rp_rule_frames(struct rp_draft *draft, struct rp_error *error)
 {
     struct rp_step *step = draft->step;
     const struct rp_form *in = &step->in;
-    const uint64_t n = draft->arguments[0].count, asked = rp_option(draft, "hop")->count,
-                   hop = asked ? asked : n;
+    const uint64_t n = draft->arguments[0].count, hop = rp_option_count(draft, "hop", n);
     if (!rp_check_window_fits(step, n, error))
         return false;
     step->hop = hop;
@@ -33,7 +32,7 @@ bool rp_rule_transpose(struct rp_draft *draft, struct rp_error *error)
 bool rp_rule_peak2(struct rp_draft *draft, struct rp_error *error)
 {
     static const char *const names[RP_PEAK2_COLUMNS] = {"y", "x", "value"};
-    draft->step->out = (struct rp_form){.length = RP_COUNT(names), .step = 1, .named = true, .names = names};
+    draft->step->out = rp_named_form(names, RP_COUNT(names));
     draft->step->refines = rp_option(draft, "refine")->choice == 1;
     return true;
 }

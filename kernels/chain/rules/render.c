@@ -61,7 +61,7 @@ static bool read_azimuths(const struct rp_draft *draft, struct rp_render *render
 
 static bool read_size(const struct rp_draft *draft, struct rp_render *render, struct rp_error *error)
 {
-    const uint64_t asked = rp_option(draft, "size")->count, size = asked ? asked : (uint64_t)render->depth;
+    const uint64_t size = rp_option_count(draft, "size", (uint64_t)render->depth);
     if (size > RP_MAX_PICTURE_SIDE)
         return rp_fail(error, RP_LIMIT,
                        "makes pictures of up to %d a side, not %" PRIu64 "; give a smaller size=",
@@ -78,15 +78,15 @@ static bool read_size(const struct rp_draft *draft, struct rp_render *render, st
 static bool read_levels(const struct rp_draft *draft, struct rp_render *render, struct rp_error *error)
 {
     const bool is_double = draft->plan->is_double;
-    const char *high = rp_option(draft, "high")->text;
+    const bool has_high = rp_option(draft, "high")->text;
     render->low = rp_option(draft, "low")->real;
     render->opacity = fmin(rp_option(draft, "opacity")->real, MOST_OPACITY);
-    render->finds_high = !high && render->mode == RP_RENDER_BLEND;
-    if (high && !rp_parse_real(high, &render->high))
-        return rp_fail(error, RP_INVALID, "needs high to be a finite number, not \"%.60s\"", high);
+    render->finds_high = !has_high && render->mode == RP_RENDER_BLEND;
+    if (!rp_option_number(draft, "high", &render->high, error))
+        return false;
     if (!is_double && fmax(fabs(render->low), fabs(render->high)) > FLT_MAX)
         return rp_fail(error, RP_INVALID, "needs low and high to be within %g in single precision", FLT_MAX);
-    if (high && rp_level_scale(render->low, render->high, is_double) == 0)
+    if (has_high && rp_level_scale(render->low, render->high, is_double) == 0)
         return rp_fail(error, RP_INVALID, "needs high to differ from low, which is %g", render->low);
     return render->opacity >= 0 ||
            rp_fail(error, RP_INVALID, "needs opacity to be at least 0, not %g", render->opacity);

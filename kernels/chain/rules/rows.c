@@ -8,7 +8,7 @@
 #include "kernels/chain/rows/polynomial.h"
 #include "kernels/chain/rules.h"
 
-bool rp_rule_center(struct rp_draft *draft, struct rp_error *error)
+bool rp_rule_dc(struct rp_draft *draft, struct rp_error *error)
 {
     draft->step->out.centered = true;
     return true;
@@ -34,7 +34,7 @@ bool rp_rule_detrend(struct rp_draft *draft, struct rp_error *error)
     if (order == 0)
         step->kernel = RP_KERNEL_DC;
     step->detrend_order = (int)rp_min((uint64_t)order, step->in.length - 1); /* which meets every sample */
-    return rp_rule_center(draft, error);
+    return rp_rule_dc(draft, error);
 }
 
 static bool check_alpha(const struct rp_window *window, struct rp_error *error)
@@ -59,10 +59,10 @@ bool rp_check_window_fits(const struct rp_step *step, uint64_t size, struct rp_e
 bool rp_rule_welch(struct rp_draft *draft, struct rp_error *error)
 {
     struct rp_step *step = draft->step;
-    const uint64_t n = step->transform.n = draft->arguments[0].count, asked = rp_option(draft, "hop")->count;
+    const uint64_t n = step->transform.n = draft->arguments[0].count;
     if (!rp_check_window_fits(step, n, error))
         return false;
-    const uint64_t hop = rp_min(asked ? asked : n - n / 2, step->in.length);
+    const uint64_t hop = rp_min(rp_option_count(draft, "hop", n - n / 2), step->in.length);
     step->welch = (struct rp_welch){
         .hop = hop,
         .windows = (step->in.length - n) / hop + 1,
@@ -80,7 +80,7 @@ bool rp_rule_welch(struct rp_draft *draft, struct rp_error *error)
 static uint64_t transform(struct rp_draft *draft, uint64_t usual_n)
 {
     struct rp_step *step = draft->step;
-    const uint64_t asked = rp_option(draft, "n")->count, n = asked ? asked : usual_n;
+    const uint64_t n = rp_option_count(draft, "n", usual_n);
     step->transform.n = n;
     step->out = (struct rp_form){.length = n, .is_complex = true, .step = 1 / ((double)n * step->in.step)};
     return n;
@@ -142,13 +142,6 @@ bool rp_rule_bin(struct rp_draft *draft, struct rp_error *error)
                    step->in.length);
 }
 
-/* The names must be static or come from rp_plan_alloc, and pass rp_check_name, since they go into headers and
- * files as they are. There may be up to RP_MAX_COLUMNS. */
-static void gives_named(struct rp_step *step, const char *const *names, size_t count)
-{
-    step->out = (struct rp_form){.length = count, .step = 1, .named = true, .names = names};
-}
-
 static bool check_fittable(const struct rp_step *step, struct rp_error *error)
 {
     return step->in.length >= 2 ||
@@ -187,7 +180,7 @@ bool rp_rule_linfit(struct rp_draft *draft, struct rp_error *error)
         .x_step = by_coordinate ? step->in.step : 1,
         .intercept = rp_option(draft, "intercept")->choice == 0,
     };
-    gives_named(step, names, RP_COUNT(names));
+    step->out = rp_named_form(names, RP_COUNT(names));
     return true;
 }
 
@@ -202,14 +195,14 @@ bool rp_rule_phasefit(struct rp_draft *draft, struct rp_error *error)
         .around = rp_min(rp_option(draft, "around")->count, step->in.length),
         .centered = rp_option(draft, "range")->choice == 1,
     };
-    gives_named(step, names, RP_COUNT(names));
+    step->out = rp_named_form(names, RP_COUNT(names));
     return check_fittable(step, error);
 }
 
 bool rp_rule_peak(struct rp_draft *draft, struct rp_error *error)
 {
     static const char *const names[RP_PEAK_COLUMNS] = {"position", "value"};
-    gives_named(draft->step, names, RP_COUNT(names));
+    draft->step->out = rp_named_form(names, RP_COUNT(names));
     draft->step->refines = rp_option(draft, "refine")->choice == 1;
     return true;
 }

@@ -94,7 +94,7 @@ bool rp_rule_rings(struct rp_draft *draft, struct rp_error *error)
 {
     struct rp_step *step = draft->step;
     const char *stripes = rp_option(draft, "stripes")->text;
-    const uint64_t asked = rp_option(draft, "width")->count, width = asked ? asked : USUAL_RING_WIDTH;
+    const uint64_t width = rp_option_count(draft, "width", USUAL_RING_WIDTH);
     if (stripes)
         return use_stripes(*draft, stripes, error);
     char steps[sizeof "total mean | medfilt 18446744073709551615 residual=yes"];

@@ -25,8 +25,8 @@
 /* A misfit is 0 where the pairs are equal, and 1 where they are unrelated. */
 #define DOUBTFUL_MISFIT 0.25
 #define CHANCE_MISFIT 0.6 /* a few pairs of noise may agree so well */
-/* Noise adds to the misfit of either direction. A full turn compares the same rays for both, so less will do.
- */
+/* The reverse direction must leave at most this share of the misfit. Noise adds to both. A full turn compares
+ * the same rays for both, so a smaller gain will do. */
 #define MUCH_BETTER 0.6
 #define MUCH_BETTER_IN_FULL_TURN 0.85
 #define LEAST_TELLING_MISFIT 1e-5
@@ -110,15 +110,18 @@ bool rp_check_opposite_views(const struct rp_geometry *geometry, struct rp_error
                             "center=NUMBER");
 }
 
-/* A sample with no value takes the one before it. The mean is taken off, so that sums keep their digits. */
+/* A sample with no value takes the one before it. The mean is taken off, so that sums keep their digits, and
+ * returned. */
 static double clean(struct search *search)
 {
     const uint64_t columns = search->scan->columns, count = search->scan->views * columns;
     double sum = 0, squares = 0;
     for (float *row = search->sinogram; row < search->sinogram + count; row += columns) {
         float last = 0;
-        for (uint64_t j = 0; j < columns; j++)
-            sum += last = row[j] = isfinite(row[j]) ? row[j] : last;
+        for (uint64_t j = 0; j < columns; j++) {
+            last = row[j] = isfinite(row[j]) ? row[j] : last;
+            sum += last;
+        }
     }
     const float mean = (float)(sum / (double)count);
     for (uint64_t i = 0; i < count; i++) {
@@ -309,8 +312,8 @@ void rp_find_center(const struct rp_geometry *geometry, void *work, double value
     }
     values[RP_CENTER_DOUBTFUL] = best.is_at_end || best.misfit > DOUBTFUL_MISFIT;
 
-    /* Under a tilt, the rows that were gathered cross the axis a little above or below the source's height.
-     */
+    /* Under a tilt, the rows that were gathered cross the axis a little above or below the
+     * source's height. */
     const double lean = scan->tilt_sin / scan->tilt_cos,
                  column = best.column + (best.column - middle) * lean * lean;
     values[RP_CENTER_COLUMN] = scan->column_start + scan->column_step * round(100 * column) / 100;

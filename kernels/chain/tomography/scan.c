@@ -117,8 +117,8 @@ static bool find_coverage(const struct rp_scan *scan, const double *angles, stru
     return true;
 }
 
-/* A parallel beam may miss some directions, as a tilt series does. A cone's weights cannot make up for that.
- */
+/* A parallel beam may miss some directions, as a tilt series does. A cone's weights cannot make up
+ * for that. */
 static bool check_coverage(const struct rp_scan *scan, const struct coverage *coverage,
                            struct rp_error *error)
 {

@@ -21,7 +21,7 @@
 #define RP_MAX_DETECTOR_SIDE 16384
 #define RP_MAX_VOLUME_SIDE 32768
 #define RP_MAX_VIEWS 100000
-/* Unit u of a fold is so many slices, from u times that on. */
+/* The slices in one unit of a fold: see gather.h. */
 #define RP_FOLD_SLICES 16
 #define RP_MOST_BATCH_VIEWS 64
 
@@ -33,8 +33,8 @@ struct rp_scan {
     double across, down;              /* the detector's pitches */
     double inverse_sod;               /* 0 for a parallel beam */
     double column_start, column_step; /* the coordinates in which users give the centre */
-    double center;
-    double middle;
+    double center;                    /* the column on which the axis falls */
+    double middle;                    /* the row at the source's height */
     double tilt_cos, tilt_sin;
     bool is_displaced;
 
@@ -107,9 +107,7 @@ RP_ANY_PROCESSOR static inline double rp_smooth_rise(double x, double width)
     return root * root;
 }
 
-/* The weights of the rays that lie on one line add up to the views' share. A short scan's are Parker's
- * (1982).
- */
+/* The weights of the rays on one line add up to the views' share. A short scan's are Parker's (1982). */
 RP_ANY_PROCESSOR static inline double rp_ray_weight(const struct rp_geometry *geometry,
                                                     const struct rp_view_angle *view, double column)
 {

@@ -138,7 +138,7 @@ struct rp_device *rp_cpu_open(const struct rp_cpu_options *options, struct rp_er
         return NULL;
     struct cpu *cpu = malloc(sizeof *cpu);
     if (!cpu) {
-        rp_error_set(error, RP_FAILED, "out of memory");
+        (void)rp_out_of_memory(error);
         return NULL;
     }
     const unsigned threads = options->threads ? options->threads : rp_core_count();

@@ -1,6 +1,6 @@
 /* Each tier has a queue of grains, and a thread shares its time equally between those that have work. It
- * turns to a lighter tier even in the middle of a grain, at a checkpoint. Only those who submit take a lock.
- */
+ * turns to a lighter tier even in the middle of a grain, at a checkpoint. Only those who submit take
+ * a lock. */
 #include "kernels/cpu/device/pool.h"
 
 #include <pthread.h>
@@ -105,8 +105,8 @@ static bool take_any_turn(struct pool_thread *worker, struct turn *turn)
     return take_turn(worker, RP_TIER_COUNT, UINT64_MAX, turn);
 }
 
-/* Counts the time since the turn last resumed. Other tiers save up no claim to it, but for their head start.
- */
+/* Counts the time since the turn last resumed. Other tiers save up no claim to it, but for their
+ * head start. */
 static void charge(struct turn *turn, uint64_t now_ns)
 {
     uint64_t *used_ns = turn->worker->used_ns;
@@ -229,8 +229,8 @@ static void stamp_if_first(const struct pool_thread *worker, const struct rp_gra
         stamp_start(claim->task->work.chunk, (unsigned)(worker - worker->pool->workers));
 }
 
-/* A chunk may wait for hours behind another. It has not hung, and if it is cancelled it need wait no longer.
- */
+/* A chunk may wait for hours behind another. It has not hung, and if it is cancelled it need wait
+ * no longer. */
 static void review_queue(const struct pool_thread *worker, struct rp_grain_queue *queue, uint64_t now_ns)
 {
     for (struct rp_cpu_task *task = queue->tasks; task < queue->tasks + queue->depth; task++) {
@@ -343,8 +343,12 @@ static void run_turn(struct turn *turn)
     stamp_if_first(worker, &turn->claim);
     turn->resumed_ns = rp_now_ns();
     turn->scratch = &worker->scratch[worker->open_turns++];
-    if (task->lacked_memory || rp_chunk_is_cancelled(chunk) || !run_in_scratch(turn))
-        *(rp_chunk_is_cancelled(chunk) ? &task->was_abandoned : &task->lacked_memory) = true;
+    if (task->lacked_memory || rp_chunk_is_cancelled(chunk) || !run_in_scratch(turn)) {
+        if (rp_chunk_is_cancelled(chunk))
+            task->was_abandoned = true;
+        else
+            task->lacked_memory = true;
+    }
     if (turn->claim.loan) {
         rp_cpu_scratch_drop(turn->scratch);
         rp_budget_give(worker->pool->budget, turn->claim.loan, RP_LENT);

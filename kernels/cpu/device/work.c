@@ -12,8 +12,8 @@
 #define TOTAL_TILES 64
 /* A grain that costs this much needs no more tiles, whatever their bytes. */
 #define GRAIN_NS 1e6
-/* A chunk within both of these runs on the caller's thread: the bytes of its tiles, and its estimated time.
- */
+/* A chunk within both of these runs on the caller's thread: the bytes of its tiles, and its
+ * estimated time. */
 #define BRIEF_BYTES (48 * RP_KIB)
 #define BRIEF_NS 30e3
 /* The width of the vectors that a plan's cost assumes. */

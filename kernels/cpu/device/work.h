@@ -27,8 +27,8 @@ struct rp_cpu_work {
     char *workspace;
 };
 
-/* For so many rows of a program. Variants round differently, so it does not depend on what else is running.
- */
+/* For so many rows of a program. Variants round differently, so it does not depend on what else
+ * is running. */
 const struct rp_variant *rp_cpu_choose_variant(const struct rp_isa *isa, const struct rp_cpu_program *program,
                                                uint64_t rows);
 uint64_t rp_cpu_scratch_bytes(const struct rp_cpu_program *program, const struct rp_variant *variant,

@@ -113,8 +113,8 @@ static void give_out(const struct rp_step *step, struct rp_tile *tile)
 
 #else
 
-/* One lane serves rows too long to keep many of. So it keeps sums, in a ring, and only those that are wanted.
- */
+/* One lane serves rows too long to keep many of. So it keeps sums, in a ring, and only those that
+ * are wanted. */
 static uint64_t stencil_carried(const struct rp_step *step, uint64_t rows)
 {
     const uint64_t values = rp_form_values(&step->in) * rp_min(step->stencil.count, rows);

@@ -1,6 +1,6 @@
 /* unwrap2, as kernels/chain/planes/unwrap2.h describes it. Most planes need only the first two phases. A sum
- * over the plane is left as one term for each band, and every part of a later phase adds those up for itself.
- */
+ * over the plane is left as one term for each band, and every part of a later phase adds those up
+ * for itself. */
 #include "kernels/chain/planes/unwrap2.h"
 
 #include <stdatomic.h>

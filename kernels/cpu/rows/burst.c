@@ -207,8 +207,8 @@ struct band_line {
     vec bin, phase, slope, rms, height;
 };
 
-/* A sum over a band. Its order is the same for any count, so no row's bits depend on its neighbours' bands.
- */
+/* A sum over a band. Its order is the same for any count, so no row's bits depend on its
+ * neighbours' bands. */
 #define BAND_SUM(j, count, term)                                             \
     __extension__({                                                          \
         struct sum sum_ = {0};                                               \

@@ -52,8 +52,8 @@ void rp_lut_block(const struct rp_wide_block *block)
     vec *x = block->values, wholes[BLOCK_WIDES], lows[BLOCK_WIDES], highs[BLOCK_WIDES];
     for (size_t i = 0; i < count; i++)
         wholes[i] = rounded_down(clamped((x[i] - range.low) * scale, last - 1));
-    /* Measured from the entry, the fraction keeps the digits that its place in a large table has no room for.
-     */
+    /* Measured from the entry, the fraction keeps the digits that its place in a large table has no
+     * room for. */
     for (size_t i = 0; i < count; i++) {
         const vec next = wholes[i] + 1, from = knot(wholes[i], spacing, range.low);
         const vec to = choose(next == last, splat(range.high), knot(next, spacing, range.low));

@@ -2,8 +2,8 @@
  * each column. A NaN goes in as an infinity, and the results that it reaches are made NaN afterwards. */
 #include "kernels/cpu/tile/tile.h"
 
-/* A sorted window costs each column its whole size, but serves all the lanes. Past this, heaps are quicker.
- */
+/* A sorted window costs each column its whole size, but serves all the lanes. Past this, heaps
+ * are quicker. */
 #define WIDEST_SORTED (48 * LANES)
 #define SORTED_NS 0.6 /* for each place in the window */
 #define HEAPS_NS 40.0 /* for each sample */

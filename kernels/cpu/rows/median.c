@@ -36,8 +36,8 @@ static void median(const struct rp_stage *stage, struct rp_tile *tile)
         spoiled |= is_nan(x[j]);
     }
 
-    /* The bound rises while at most half the samples lie below it. It can stop once it parts the two halves.
-     */
+    /* The bound rises while at most half the samples lie below it. It can stop once it parts the
+     * two halves. */
     mask bound = (mask){0} + BY_PRECISION(INT32_MIN, INT64_MIN), below = {0};
     for (int bit = 8 * REAL_BYTES - 1; bit >= 0 && any(below != half); bit--) {
         const mask trial = bound ^ (real_bits)(UINT64_C(1) << bit), count = count_below(keys, length, trial);

@@ -4,7 +4,7 @@
 #include "kernels/chain/rows/polynomial.h"
 
 #include "kernels/cpu/base/checkpoint.h"
-#include "kernels/cpu/rows/center.h"
+#include "kernels/cpu/rows/baseline.h"
 
 #define MOST_TERMS (RP_MAX_DETREND_ORDER + 1)
 #define FEW_TERMS 4

@@ -3,7 +3,7 @@
 #include "kernels/cpu/rows/welch.h"
 
 #include "kernels/chain/rows/welch.h"
-#include "kernels/cpu/rows/center.h"
+#include "kernels/cpu/rows/baseline.h"
 #include "kernels/cpu/tile/fft.h"
 
 struct welch_tables {

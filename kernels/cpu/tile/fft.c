@@ -5,25 +5,25 @@
 #define CACHED_BYTES (16 * RP_KIB)
 
 /* Where a butterfly's points lie, and what its outputs are multiplied by, if anything. */
-struct wings {
+struct legs {
     cvec *points;
     size_t stride;
     const struct factor *twiddles;
     bool is_twiddled;
-    /* Real points lie apart from the outputs, of which the first is real again and the upper half unwanted.
-     */
+    /* Real points lie apart from the outputs, of which the first is real again and the upper
+     * half unwanted. */
     bool is_real;
     vec *reals;
 };
 
-INLINE cvec take(struct wings wings, size_t q)
+INLINE cvec take(struct legs legs, size_t q)
 {
-    return wings.is_real ? (cvec){wings.reals[q * wings.stride], splat(0)} : wings.points[q * wings.stride];
+    return legs.is_real ? (cvec){legs.reals[q * legs.stride], splat(0)} : legs.points[q * legs.stride];
 }
 
-INLINE void put(struct wings wings, size_t q, cvec z)
+INLINE void put(struct legs legs, size_t q, cvec z)
 {
-    wings.points[q * wings.stride] = q && wings.is_twiddled ? times(z, wings.twiddles[q - 1]) : z;
+    legs.points[q * legs.stride] = q && legs.is_twiddled ? times(z, legs.twiddles[q - 1]) : z;
 }
 
 INLINE cvec times_minus_i(cvec z)
@@ -32,28 +32,28 @@ INLINE cvec times_minus_i(cvec z)
 }
 
 /* Transforms four values into outputs first, first + step, ... */
-INLINE void put_four(struct wings wings, size_t first, size_t step, cvec a, cvec b, cvec c, cvec d)
+INLINE void put_four(struct legs legs, size_t first, size_t step, cvec a, cvec b, cvec c, cvec d)
 {
     const cvec even_sum = plus(a, c), even_difference = minus(a, c);
     const cvec odd_sum = plus(b, d), odd_difference = times_minus_i(minus(b, d));
-    put(wings, first, plus(even_sum, odd_sum));
-    put(wings, first + step, plus(even_difference, odd_difference));
-    put(wings, first + 2 * step, minus(even_sum, odd_sum));
-    put(wings, first + 3 * step, minus(even_difference, odd_difference));
+    put(legs, first, plus(even_sum, odd_sum));
+    put(legs, first + step, plus(even_difference, odd_difference));
+    put(legs, first + 2 * step, minus(even_sum, odd_sum));
+    put(legs, first + 3 * step, minus(even_difference, odd_difference));
 }
 
-INLINE void butterfly_of_eight(struct wings wings)
+INLINE void butterfly_of_eight(struct legs legs)
 {
     cvec sums[4], differences[4];
     UNROLL
     for (size_t q = 0; q < 4; q++) {
-        sums[q] = plus(take(wings, q), take(wings, q + 4));
-        differences[q] = minus(take(wings, q), take(wings, q + 4));
+        sums[q] = plus(take(legs, q), take(legs, q + 4));
+        differences[q] = minus(take(legs, q), take(legs, q + 4));
     }
-    put_four(wings, 0, 2, sums[0], sums[1], sums[2], sums[3]);
+    put_four(legs, 0, 2, sums[0], sums[1], sums[2], sums[3]);
     const vec diagonal = splat((real)M_SQRT1_2);
     const cvec one = differences[1], three = differences[3];
-    put_four(wings, 1, 2, differences[0], scaled(plus(one, times_minus_i(one)), diagonal),
+    put_four(legs, 1, 2, differences[0], scaled(plus(one, times_minus_i(one)), diagonal),
              times_minus_i(differences[2]), scaled(minus(times_minus_i(three), three), diagonal));
 }
 
@@ -70,8 +70,8 @@ INLINE cvec add_scaled(cvec sum, cvec z, real by, bool is_real)
 
 /* Outputs q and radix - q share their cosines, and their sines but for the sign. Makes `count` such couples,
  * from q on, at once: each sum is a chain, and a processor needs many chains to keep busy. */
-INLINE void put_couples(struct wings wings, size_t radix, const struct factor *roots,
-                        const struct pair *pairs, size_t q, size_t count)
+INLINE void put_couples(struct legs legs, size_t radix, const struct factor *roots, const struct pair *pairs,
+                        size_t q, size_t count)
 {
     const size_t half = radix / 2;
     const cvec nothing = {splat((real)-0.0), splat((real)-0.0)}; /* which, unlike +0, adds for free */
@@ -81,54 +81,54 @@ INLINE void put_couples(struct wings wings, size_t radix, const struct factor *r
         UNROLL
         for (size_t i = 0; i < count; i++) {
             const struct factor root = roots[(q - 1 + i) * half + j];
-            cosines[i] = add_scaled(cosines[i], pairs[j].sum, root.re, wings.is_real);
-            sines[i] = add_scaled(sines[i], pairs[j].difference, root.im, wings.is_real);
+            cosines[i] = add_scaled(cosines[i], pairs[j].sum, root.re, legs.is_real);
+            sines[i] = add_scaled(sines[i], pairs[j].difference, root.im, legs.is_real);
         }
     }
     UNROLL
     for (size_t i = 0; i < count; i++) {
-        put(wings, q + i, minus(cosines[i], times_minus_i(sines[i])));
-        if (!wings.is_real)
-            put(wings, radix - q - i, plus(cosines[i], times_minus_i(sines[i])));
+        put(legs, q + i, minus(cosines[i], times_minus_i(sines[i])));
+        if (!legs.is_real)
+            put(legs, radix - q - i, plus(cosines[i], times_minus_i(sines[i])));
     }
 }
 
 /* Points are taken relative to the first, so that a constant row gives exact zeros as it does through the
  * even radices. */
-INLINE void butterfly_of_odd(struct wings wings, size_t radix, const struct factor *roots, struct pair *pairs)
+INLINE void butterfly_of_odd(struct legs legs, size_t radix, const struct factor *roots, struct pair *pairs)
 {
     const size_t half = radix / 2;
-    const cvec first = take(wings, 0), twice = plus(first, first);
+    const cvec first = take(legs, 0), twice = plus(first, first);
     cvec total = first;
     _Pragma("GCC unroll 3") for (size_t j = 0; j < half; j++)
     {
-        const cvec low = take(wings, j + 1), high = take(wings, radix - 1 - j), sum = plus(low, high);
+        const cvec low = take(legs, j + 1), high = take(legs, radix - 1 - j), sum = plus(low, high);
         total = plus(total, sum);
         pairs[j] = (struct pair){minus(sum, twice), minus(low, high)};
     }
-    if (wings.is_real)
-        wings.reals[0] = total.re;
+    if (legs.is_real)
+        legs.reals[0] = total.re;
     else
-        put(wings, 0, total);
+        put(legs, 0, total);
     for (size_t q = 1; q < half; q += 2)
-        put_couples(wings, radix, roots, pairs, q, 2);
+        put_couples(legs, radix, roots, pairs, q, 2);
     if (half % 2)
-        put_couples(wings, radix, roots, pairs, half, 1);
+        put_couples(legs, radix, roots, pairs, half, 1);
 }
 
-INLINE void butterfly(struct wings wings, size_t radix, const struct factor *roots)
+INLINE void butterfly(struct legs legs, size_t radix, const struct factor *roots)
 {
     if (radix == 2) {
-        const cvec a = take(wings, 0), b = take(wings, 1);
-        put(wings, 0, plus(a, b));
-        put(wings, 1, minus(a, b));
+        const cvec a = take(legs, 0), b = take(legs, 1);
+        put(legs, 0, plus(a, b));
+        put(legs, 1, minus(a, b));
     } else if (radix == 4) {
-        put_four(wings, 0, 1, take(wings, 0), take(wings, 1), take(wings, 2), take(wings, 3));
+        put_four(legs, 0, 1, take(legs, 0), take(legs, 1), take(legs, 2), take(legs, 3));
     } else if (radix == 8) {
-        butterfly_of_eight(wings);
+        butterfly_of_eight(legs);
     } else {
         struct pair pairs[3];
-        butterfly_of_odd(wings, radix, roots, pairs);
+        butterfly_of_odd(legs, radix, roots, pairs);
     }
 }
 
@@ -138,9 +138,9 @@ INLINE void run_small_pass(const struct rp_fft_pass *pass, size_t radix, cvec *b
     const size_t stride = pass->stride;
     const struct factor *roots = pass->roots, *twiddles = pass->twiddles;
     for (; block < end; block += radix * stride) {
-        butterfly((struct wings){block, stride, NULL, false}, radix, roots);
+        butterfly((struct legs){block, stride, NULL, false}, radix, roots);
         for (size_t k = 1; k < stride; k++)
-            butterfly((struct wings){block + k, stride, twiddles + k * (radix - 1), true}, radix, roots);
+            butterfly((struct legs){block + k, stride, twiddles + k * (radix - 1), true}, radix, roots);
     }
 }
 
@@ -152,8 +152,8 @@ static void run_large_pass(const struct rp_fft_pass *pass, cvec *block, const cv
         __builtin_unreachable();
     for (; block < end; block += radix * stride)
         for (size_t k = 0; k < stride; k++)
-            butterfly_of_odd((struct wings){block + k, stride, pass->twiddles + k * (radix - 1), k > 0},
-                             radix, pass->roots, pairs);
+            butterfly_of_odd((struct legs){block + k, stride, pass->twiddles + k * (radix - 1), k > 0}, radix,
+                             pass->roots, pairs);
 }
 
 INLINE void run_real_pass(const struct rp_fft_pass *pass, size_t radix, vec *reals, cvec *block)
@@ -164,9 +164,8 @@ INLINE void run_real_pass(const struct rp_fft_pass *pass, size_t radix, vec *rea
     if (radix < 3)
         __builtin_unreachable();
     for (size_t k = 0; k < stride; k++)
-        butterfly_of_odd(
-            (struct wings){block + k, stride, twiddles + k * (radix - 1), k > 0, true, reals + k}, radix,
-            roots, pairs);
+        butterfly_of_odd((struct legs){block + k, stride, twiddles + k * (radix - 1), k > 0, true, reals + k},
+                         radix, roots, pairs);
 }
 
 static void run_pass(const struct rp_fft_pass *pass, cvec *data, size_t length)

@@ -4,8 +4,8 @@
 #include "kernels/cpu/base/lookahead.h"
 #include "kernels/cpu/tile/vector.h"
 
-/* For t from 0 to 1: t + t^3 P(t^2), interpolated at Chebyshev nodes. P errs by 1e-7 rad, or 1e-15 in double.
- */
+/* For t from 0 to 1: t + t^3 P(t^2), interpolated at Chebyshev nodes. P errs by 1e-7 rad, or 1e-15
+ * in double. */
 INLINE vec arctangent(vec t)
 {
 #if RP_DOUBLE_PRECISION

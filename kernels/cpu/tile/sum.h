@@ -1,5 +1,5 @@
-/* Sums whose error does not grow with the row: plain within a block of columns, compensated between blocks.
- */
+/* Sums whose error does not grow with the row: plain within a block of columns, compensated
+ * between blocks. */
 #pragma once
 
 #include "kernels/cpu/tile/vector.h"

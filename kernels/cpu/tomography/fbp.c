@@ -1,9 +1,9 @@
 /* fbp and fdk. Their store holds a sample of the views, the filtered views of the open batches, and then the
  * volume in C order. */
 #include "kernels/chain/gather.h"
-#include "kernels/chain/tomography/centering.h"
 #include "kernels/cpu/planes/planes.h"
 #include "kernels/cpu/tomography/back_projection.h"
+#include "kernels/cpu/tomography/central_row.h"
 #include "kernels/cpu/tomography/ramp.h"
 
 static uint64_t values_before_views(const struct rp_step *step)
@@ -40,16 +40,6 @@ static uint64_t filter_work_bytes(const struct rp_step *step)
     return rp_ramp_work_bytes(step->scan);
 }
 
-static void sample_view(const struct rp_plane_part *part, size_t later)
-{
-    const struct rp_scan *scan = part->stage->step->scan;
-    const struct rp_sample_bins bins = rp_sample_bins_of(scan);
-    const real *view = (const real *)part->in + later * scan->rows * scan->columns;
-    float *row = (float *)part->store + (part->number + later) * bins.count;
-    for (uint64_t bin = 0; bin < bins.count; bin++)
-        row[bin] = rp_central_sample(scan, view, RP_DOUBLE_PRECISION, bin * bins.width, bins.width);
-}
-
 /* A sinogram's view would leave a tile nearly empty. So the first of each run of them takes the whole run. */
 static size_t views_in_part(const struct rp_plane_part *part)
 {
@@ -84,7 +74,7 @@ static void filter_rows_of_view(const struct rp_plane_part *part)
     for (size_t later = 0; later < views; later++) {
         clear_border(&layout, view + later * layout.values, first, count);
         if (first == 0)
-            sample_view(part, later);
+            keep_central_row(part, later, rp_sample_bins_of(part->stage->step->scan));
     }
     rp_ramp_filter(part, (struct rp_detector_rows){layout.rows.first + first, count}, views,
                    view + (1 + first) * layout.pitch + 1, views > 1 ? layout.values : layout.pitch);

@@ -1,6 +1,5 @@
 /* The step `center`. Its store is the work area of rp_find_center. */
-#include "kernels/chain/tomography/centering.h"
-#include "kernels/cpu/planes/planes.h"
+#include "kernels/cpu/tomography/central_row.h"
 
 static uint64_t parts_to_add_central_row(const struct rp_step *step, unsigned phase)
 {
@@ -9,10 +8,7 @@ static uint64_t parts_to_add_central_row(const struct rp_step *step, unsigned ph
 
 static void add_central_row(const struct rp_plane_part *part)
 {
-    const struct rp_scan *scan = part->stage->step->scan;
-    float *row = (float *)part->store + part->number * scan->columns;
-    for (uint64_t column = 0; column < scan->columns; column++)
-        row[column] = rp_central_sample(scan, part->in, RP_DOUBLE_PRECISION, column, 1);
+    keep_central_row(part, 0, (struct rp_sample_bins){part->stage->step->scan->columns, 1});
 }
 
 static uint64_t centering_bytes(const struct rp_step *step)

@@ -82,7 +82,7 @@ static bool start(struct rp_cuda_blas *blas, struct rp_error *error)
 
 static bool multiply_zeros(struct rp_cuda_blas *blas, struct rp_cuda_product product, struct rp_error *error)
 {
-    const uint64_t size = product.is_double ? sizeof(double) : sizeof(float);
+    const uint64_t size = rp_cuda_real_bytes(product.is_double);
     const uint64_t factor_bytes =
         rp_round_up(rp_max(product.height, product.width) * product.depth * size, RP_CUDA_ALIGNMENT);
     const uint64_t bytes = RP_CUDA_BLAS_WORK + factor_bytes + product.height * product.width * size;

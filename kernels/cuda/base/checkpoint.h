@@ -1,5 +1,5 @@
-/* Paces the launches of a chunk that may take very long, so that it can be cancelled and shows its progress.
- */
+/* Paces the launches of a chunk that may take very long, so that it can be cancelled and shows
+ * its progress. */
 #pragma once
 
 #include "kernels/cuda/base/kernels.h"

@@ -3,8 +3,8 @@
 
 #include "kernels/chain/plan.h"
 
-/* An instruction's code is its step's kernel, or one of these parts of a transform, of burst or of convolve.
- */
+/* An instruction's code is its step's kernel, or one of these parts of a transform, of burst or
+ * of convolve. */
 enum {
     RP_CUDA_PAD = RP_KERNEL_END, /* cuts or pads a row to the transform's length */
     RP_CUDA_JOIN,                /* turns a real row's bins into points to transform */

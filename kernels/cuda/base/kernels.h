@@ -96,12 +96,6 @@ void *rp_cuda_compile_fit(const struct rp_cuda_step *ready, const struct rp_cuda
 bool rp_cuda_matmul_warm(const struct rp_cuda_step *ready, uint64_t count, bool is_double,
                          struct rp_error *error);
 
-/* The real numbers in a row. */
-static inline uint64_t rp_cuda_reals(const struct rp_form *form)
-{
-    return form->length * (form->is_complex ? 2 : 1);
-}
-
 /* The length of the complex transform that does a step's. An even real row's samples go in pairs. */
 static inline uint64_t rp_cuda_points(const struct rp_step *step)
 {
@@ -109,8 +103,8 @@ static inline uint64_t rp_cuda_points(const struct rp_step *step)
     return is_real && step->transform.n % 2 == 0 ? step->transform.n / 2 : step->transform.n;
 }
 
-/* The most chunks that share a launch. They are described in its arguments, whose size every launch pays for.
- */
+/* The most chunks that share a launch. They are described in its arguments, whose size every launch
+ * pays for. */
 #define RP_CUDA_BATCH 8
 
 /* The fused path, from the input's form to the result's, for the rows of `count` chunks on one stream.

@@ -8,6 +8,11 @@
 /* Of the parts of a buffer: what cudaMalloc gives, and so what NVIDIA's libraries expect. */
 #define RP_CUDA_ALIGNMENT 256
 
+static inline uint64_t rp_cuda_real_bytes(bool is_double)
+{
+    return is_double ? sizeof(double) : sizeof(float);
+}
+
 struct rp_cuda_memory {
     struct rp_budget budget;
     bool pooled;

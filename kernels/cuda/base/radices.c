@@ -28,9 +28,8 @@ struct search {
     double best_cost;
 };
 
-/* About the instructions that a thread runs. Those that have no butterfly in the last round wait for the
- * rest.
- */
+/* About the instructions that a thread runs. Those that have no butterfly in the last round wait for
+ * the rest. */
 static double pass_cost(const struct search *search, unsigned radix)
 {
     unsigned odd_part = radix;

@@ -1,3 +1,4 @@
+/* Starts a thread of the CUDA device. */
 #pragma once
 
 #include <pthread.h>

@@ -2,14 +2,14 @@
 
 #include <stdlib.h>
 
-/* A batch of this size takes a few microseconds, so that a chunk of one row loses little by running it all.
- */
+/* A batch of this size takes a few microseconds, so that a chunk of one row loses little by running
+ * it all. */
 #define MOST_BATCH_BYTES (4 * RP_MIB)
 
 #define LONG_ROW_BYTES RP_MIB
 
-/* Transforms that no program uses are kept up to this number, these bytes, and this fraction of the budget.
- */
+/* Transforms that no program uses are kept up to this number, these bytes, and this fraction of
+ * the budget. */
 #define MOST_IDLE 64
 #define MOST_IDLE_BYTES (256 * RP_MIB)
 #define IDLE_SHARE 8
@@ -216,8 +216,8 @@ struct rp_cuda_transform *rp_cuda_transform_acquire(struct rp_cuda_transforms *c
     if (transform)
         return transform;
 
-    /* Without the lock, so that other lengths need not wait. Two threads may make twins, which is harmless.
-     */
+    /* Without the lock, so that other lengths need not wait. Two threads may make twins, which
+     * is harmless. */
     transform = make(cache, length, is_double, error);
     if (transform) {
         pthread_mutex_lock(&cache->lock);

@@ -56,8 +56,8 @@ struct rp_cuda_transform *rp_cuda_transform_acquire(struct rp_cuda_transforms *c
                                                     bool is_double, struct rp_error *error);
 void rp_cuda_transform_release(struct rp_cuda_transforms *cache, struct rp_cuda_transform *transform);
 
-/* The room that these rows need: whole batches. What lies beyond the last row does not matter, and is lost.
- */
+/* The room that these rows need: whole batches. What lies beyond the last row does not matter, and
+ * is lost. */
 uint64_t rp_cuda_transform_bytes(const struct rp_cuda_transform *transform, uint64_t rows);
 
 /* The forward transform. */

@@ -43,8 +43,8 @@ static inline bool rp_cuda_may_write_directly(const struct rp_cuda_program *prog
  * less than starting a copy. */
 #define RP_CUDA_MOST_WRITTEN_BYTES (512 * RP_KIB)
 
-/* The last kernel writes the result's view, so there is no download. Only the fused one does so on the host.
- */
+/* The last kernel writes the result's view, so there is no download. Only the fused one does so on
+ * the host. */
 static inline bool rp_cuda_writes_directly(const struct rp_chunk *chunk)
 {
     const struct rp_cuda_program *program = rp_cuda_program_of(chunk);

@@ -92,7 +92,7 @@ static uint64_t fill_values(const struct rp_cuda_program *program, const struct 
 
 static uint64_t value_bytes(const struct rp_cuda_program *program, uint64_t count)
 {
-    return count * (program->base.plan->is_double ? sizeof(double) : sizeof(float));
+    return count * rp_cuda_real_bytes(program->base.plan->is_double);
 }
 
 static bool needs_cufft(const struct rp_cuda_program *program, const struct rp_cuda_step *ready)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/base/kernels.h"
-#include "kernels/cuda/primitives/fit.cuh"
+#include "kernels/cuda/primitives/line_fit.cuh"
 #include "kernels/cuda/primitives/operand.cuh"
 
 /* In one thread's registers. With half as many, a row of 128 needs two threads and takes a fifth longer. */

@@ -14,9 +14,8 @@
 
 enum { MAJOR = CUDART_VERSION / 1000, MINOR = CUDART_VERSION % 1000 / 10 };
 
-/* NVRTC is opened by name, so that a Toolkit without it can still build this. Its functions return 0 for
- * success.
- */
+/* NVRTC is opened by name, so that a Toolkit without it can still build this. Its functions return 0
+ * for success. */
 static void *function(const char *name)
 {
     char file[32];

@@ -24,9 +24,8 @@ template <class Real, class At> __device__ Candidate<Real> highest(Team<> team, 
 {
     Candidate<Real> own = {-INFINITY, INT32_MAX};
     each_column(team, count, [&](int j) { own = higher(own, at(j)); });
-    const Real most = team.reduce(own.value, [](Real a, Real b) { return larger(a, b); });
-    return {most,
-            team.reduce(own.value == most ? own.index : INT32_MAX, [](int a, int b) { return min(a, b); })};
+    const Real most = team.reduce(own.value, Larger());
+    return {most, team.reduce(own.value == most ? own.index : INT32_MAX, Earlier())};
 }
 
 template <class Real> struct Search {

@@ -242,7 +242,7 @@ template <class Real> __device__ void sum_gaps(const Unwrapping<Real> &u, Worker
         }
         return convert<double>(phasor);
     });
-    first = worker.team.reduce(first, [](int a, int b) { return min(a, b); });
+    first = worker.team.reduce(first, Earlier());
     if (worker.stores_sum())
         row.sums = {{sum.re, sum.im}, first};
 }
@@ -254,7 +254,7 @@ template <class Real> __device__ void align_surface(const Unwrapping<Real> &u, W
     const Complex<double> sum = {over_rows(u, worker, 0), over_rows(u, worker, 1)};
     int first = INT32_MAX;
     each_column(worker.team, u.height, [&](int i) { first = min(first, u.rows[first_row + i].first); });
-    first = worker.team.reduce(first, [](int a, int b) { return min(a, b); });
+    first = worker.team.reduce(first, Earlier());
     if (!worker.stores_sum() || first == INT32_MAX)
         return;
     PlaneState &state = u.states[worker.number];
@@ -352,7 +352,7 @@ template <class Real> bool unwrap_planes(const rp_cuda_step &ready, rp_cuda_rows
 
 uint64_t rp_cuda_unwrap2_work(const rp_cuda_step *ready, uint64_t count, bool is_double)
 {
-    return work_area(*ready, count, is_double ? sizeof(double) : sizeof(float)).end;
+    return work_area(*ready, count, rp_cuda_real_bytes(is_double)).end;
 }
 
 bool rp_cuda_unwrap2(const rp_cuda_step *ready, rp_cuda_rows *rows, rp_error *error)

@@ -158,8 +158,8 @@ template <class Real> __device__ Real phase_of(Complex<Real> z)
     return atan2(z.im + Real(0), z.re + Real(0));
 }
 
-/* The phase in turns, which is how the fits take it: unwrapping is then rounding, and half a turn is exact.
- */
+/* The phase in turns, which is how the fits take it: unwrapping is then rounding, and half a turn
+ * is exact. */
 __device__ inline double turns_of(Complex<double> z)
 {
     return phase_of(z) * (1 / TAU);

@@ -21,6 +21,21 @@ template <class Value> struct Row {
     }
 };
 
+/* For Team::reduce: of two values, and of two indices. */
+struct Larger {
+    template <class Real> __device__ Real operator()(Real a, Real b) const
+    {
+        return larger(a, b);
+    }
+};
+
+struct Earlier {
+    __device__ int operator()(int a, int b) const
+    {
+        return min(a, b);
+    }
+};
+
 constexpr int ANY_SIZE = 0;
 
 /* A size that is known to the compiler is at most a warp's. */
@@ -71,8 +86,8 @@ template <int SIZE = ANY_SIZE> class Team
         return true;
     }
 
-    /* The value of the column before this thread's. `carry` hands it from one round of columns to the next.
-     */
+    /* The value of the column before this thread's. `carry` hands it from one round of columns to
+     * the next. */
     template <class T> __device__ T previous(T value, T &carry) const
     {
         T first = carry;

@@ -1,5 +1,5 @@
-/* escape, in launches so short that other chunks pass between them, and a display's watchdog does not mind.
- */
+/* escape, in launches so short that other chunks pass between them, and a display's watchdog does
+ * not mind. */
 #include "kernels/cuda/base/checkpoint.h"
 #include "kernels/cuda/primitives/launch.cuh"
 

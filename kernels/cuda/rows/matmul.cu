@@ -24,7 +24,7 @@ struct Shape {
     Shape(const rp_step &step, uint64_t count, bool is_double)
         : planes(step.in.is_complex ? 2 : 1), depth(step.in.length),
           width(step.out.length * (step.operand.is_complex ? 2 : 1)), pieces(rp_divide_up(depth, PIECE)),
-          row_bytes(pieces * planes * width * (is_double ? sizeof(double) : sizeof(float))),
+          row_bytes(pieces * planes * width * rp_cuda_real_bytes(is_double)),
           group(rp_min(count, rp_divide_up(GROUP_BYTES, row_bytes)))
     {
     }
@@ -101,7 +101,7 @@ template <class Value> bool matmul(const rp_cuda_step *ready, rp_cuda_rows *rows
         const uint64_t count = rp_min(shape.group, rows->count - first);
         const Matrix<Value> out(static_cast<Value *>(rows->data) + first * step->out.length,
                                 step->out.length);
-        const Real *factors = in + first * rp_cuda_reals(&step->in);
+        const Real *factors = in + first * rp_form_values(&step->in);
         if (!multiply_pieces(ready, rows, shape, factors, count, products, error) ||
             !add_pieces(shape, products, count, out, rows->stream, error))
             return false;

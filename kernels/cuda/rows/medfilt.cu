@@ -34,7 +34,7 @@ Pieces pieces_of(const rp_step &step, uint64_t rows, bool is_double)
 {
     const uint64_t length = step.in.length, size = step.median_size;
     const uint64_t columns = rp_min(length, rp_max(SHORTEST_PIECE, PIECE_WINDOWS * size));
-    const uint64_t sample_bytes = 2 * (is_double ? sizeof(double) : sizeof(float)) + sizeof(int);
+    const uint64_t sample_bytes = 2 * rp_cuda_real_bytes(is_double) + sizeof(int);
     const uint64_t bytes = rp_round_up((columns + size) * sample_bytes + columns * sizeof(Search), 128);
     const uint64_t in_row = rp_divide_up(length, columns);
     const uint64_t in_launch =

@@ -1,7 +1,6 @@
 /* welch, as kernels/chain/rows/welch.h describes it. The windows go through cuFFT a batch at a time, so they
  * stay in L2, and the memory that they take does not grow with their overlap. A batch has several whole rows,
- * or part of one.
- */
+ * or part of one. */
 #include "kernels/cuda/base/checkpoint.h"
 #include "kernels/cuda/primitives/launch.cuh"
 

@@ -12,7 +12,7 @@ extern "C" {
 #include "kernels/cuda/tile/recurrence.h"
 }
 
-#include "kernels/cuda/primitives/fit.cuh"
+#include "kernels/cuda/primitives/line_fit.cuh"
 #include "kernels/cuda/primitives/operand.cuh"
 
 constexpr int LARGEST_BLOCK = 512;

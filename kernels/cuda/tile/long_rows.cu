@@ -12,9 +12,8 @@ constexpr int LONG_ROW_SCOPES = RP_CUDA_BY_COLUMN | RP_CUDA_BY_ROW | RP_CUDA_REC
 /* The columns for one block, of a step by column, and at least of a reduction. */
 constexpr uint64_t BY_COLUMN_PIECE = BATCH_SIZE * LARGEST_BLOCK, REDUCTION_PIECE = 4 * BY_COLUMN_PIECE;
 
-/* How a step's rows are shared out. It depends on their length alone, so a row's bits do not depend on its
- * chunk.
- */
+/* How a step's rows are shared out. It depends on their length alone, so a row's bits do not depend on
+ * its chunk. */
 struct Split {
     int piece; /* neighbouring columns of the output, which a reduction's blocks interleave instead */
     int blocks;

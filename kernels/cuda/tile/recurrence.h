@@ -1,5 +1,5 @@
-/* What filter and cumsum need so that many threads can share a row, though each sample depends on the last.
- */
+/* What filter and cumsum need so that many threads can share a row, though each sample depends on
+ * the last. */
 #pragma once
 
 #include "kernels/chain/plan.h"

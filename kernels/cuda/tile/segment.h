@@ -41,7 +41,7 @@ struct rp_cuda_shape {
 
 static inline uint64_t rp_cuda_shape_bytes(struct rp_cuda_shape shape, bool is_double)
 {
-    return shape.length * (shape.is_complex ? 2 : 1) * (is_double ? sizeof(double) : sizeof(float));
+    return shape.length * (shape.is_complex ? 2 : 1) * rp_cuda_real_bytes(is_double);
 }
 
 struct rp_cuda_instruction {

@@ -7,8 +7,8 @@
 
 #include "kernels/cuda/tile/layout.cuh"
 
-/* The most that a step reduces, over all its sweeps. median has one for each bit of a double, and two more.
- */
+/* The most that a step reduces, over all its sweeps. median has one for each bit of a double, and
+ * two more. */
 constexpr int MOST_REDUCTIONS = 66;
 
 /* A thread's way through the step in one launch. */

@@ -116,8 +116,8 @@ template <class RealType, bool IS_IN_TILE, class TeamType = Team<>> struct Buffe
     }
 };
 
-/* A mean that was added up in the row's own precision is rough, and what is left of it takes a second sweep.
- */
+/* A mean that was added up in the row's own precision is rough, and what is left of it takes a
+ * second sweep. */
 template <class Real> constexpr bool HAS_ROUGH_LONG_MEAN = sizeof(Real) == sizeof(double);
 
 /* That rest, which is otherwise 0. */

@@ -1,6 +1,5 @@
-/* The ways in which a batch comes and goes: from the input or the tile, and to the result, the tile or a
- * total.
- */
+/* The ways in which a batch comes and goes: from the input or the tile, and to the result, the tile or
+ * a total. */
 #pragma once
 
 #include "kernels/cuda/primitives/samples.cuh"

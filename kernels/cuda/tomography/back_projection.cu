@@ -149,8 +149,8 @@ template <class Position> struct Homogeneous {
     }
 };
 
-/* The same as a Shadow, for any other scan. Positions count from a sample near the hit of the tile's corner.
- */
+/* The same as a Shadow, for any other scan. Positions count from a sample near the hit of the
+ * tile's corner. */
 template <class Position> struct alignas(16) ConeShadow {
     Homogeneous<Position> corner, per_across, per_down;
     Position origin_column, origin_row;

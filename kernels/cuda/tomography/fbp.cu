@@ -1,27 +1,20 @@
 /* fbp and fdk, as a step that gathers. An add filters views, and a fold back-projects them. */
 #include "kernels/cuda/tomography/fbp.cuh"
 
-extern "C" {
-#include "kernels/chain/tomography/centering.h"
-}
+#include "kernels/cuda/tomography/central_rows.cuh"
 
 namespace
 {
 
-uint64_t real_bytes(bool is_double)
-{
-    return is_double ? sizeof(double) : sizeof(float);
-}
-
 uint64_t slice_bytes(const rp_step *step, bool is_double)
 {
-    return step->scan->size * step->scan->size * real_bytes(is_double);
+    return step->scan->size * step->scan->size * rp_cuda_real_bytes(is_double);
 }
 
 /* They are cleared for their borders. */
 uint64_t filtered_bytes(const rp_step *step, bool is_double)
 {
-    return filtered_samples(*step) * real_bytes(is_double);
+    return filtered_samples(*step) * rp_cuda_real_bytes(is_double);
 }
 
 uint64_t store_bytes(const rp_step *step, bool is_double)
@@ -31,17 +24,8 @@ uint64_t store_bytes(const rp_step *step, bool is_double)
 
 bool add_views(const rp_cuda_step *ready, rp_cuda_rows *rows, rp_error *error)
 {
-    const rp_scan scan = *ready->step->scan;
-    const rp_sample_bins bins = rp_sample_bins_of(&scan);
-    const bool is_double = rows->is_double;
-    const uint64_t view_bytes = scan.rows * scan.columns * real_bytes(is_double);
-    const char *views = static_cast<const char *>(rows->data);
-    float *sample = static_cast<float *>(rows->store->sample) + rows->first * bins.count;
-    return fill(Matrix<float>(sample, bins.count), rows->count, rows->stream, error,
-                [=] __device__(uint64_t view, int bin) {
-                    return rp_central_sample(&scan, views + view * view_bytes, is_double, bin * bins.width,
-                                             bins.width);
-                }) &&
+    const rp_scan *scan = ready->step->scan;
+    return keep_central_rows(*scan, rp_sample_bins_of(scan), rows->store->sample, *rows, error) &&
            filter_views(ready, rows, error);
 }
 

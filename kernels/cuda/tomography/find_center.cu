@@ -1,24 +1,9 @@
 /* The step `center`. The GPU gathers a sinogram, which is small, and the host searches it. */
 #include "kernels/cuda/base/gathering.h"
-#include "kernels/cuda/primitives/launch.cuh"
-
-extern "C" {
-#include "kernels/chain/tomography/centering.h"
-}
+#include "kernels/cuda/tomography/central_rows.cuh"
 
 namespace
 {
-
-constexpr int THREADS = 128;
-
-__global__ void take_central_rows(rp_scan scan, const char *views, uint64_t view_bytes, bool is_double,
-                                  uint64_t count, float *rows)
-{
-    const uint64_t at = uint64_t(blockIdx.x) * THREADS + threadIdx.x;
-    if (at < count * scan.columns)
-        rows[at] =
-            rp_central_sample(&scan, views + at / scan.columns * view_bytes, is_double, at % scan.columns, 1);
-}
 
 uint64_t store_bytes(const rp_step *step, bool)
 {
@@ -28,11 +13,7 @@ uint64_t store_bytes(const rp_step *step, bool)
 bool add(const rp_cuda_step *ready, rp_cuda_rows *rows, rp_error *error)
 {
     const rp_scan &scan = *ready->step->scan;
-    take_central_rows<<<rp_divide_up(rows->count * scan.columns, THREADS), THREADS, 0, rows->stream>>>(
-        scan, static_cast<const char *>(rows->data),
-        scan.rows * scan.columns * (rows->is_double ? sizeof(double) : sizeof(float)), rows->is_double,
-        rows->count, static_cast<float *>(rows->store->data) + rows->first * scan.columns);
-    return rp_cuda_launched(error);
+    return keep_central_rows(scan, {scan.columns, 1}, rows->store->data, *rows, error);
 }
 
 bool copy(void *to, const void *from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream, rp_error *error)

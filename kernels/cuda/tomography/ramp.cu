@@ -291,7 +291,7 @@ uint64_t fill_ramp_table(const rp_step *step, double *table)
 
 uint64_t ramp_work_bytes(const rp_step *step, const rp_cuda_gpu *gpu, uint64_t count, bool is_double)
 {
-    const Launch launch(*step->scan, *gpu, count, is_double ? sizeof(double) : sizeof(float));
+    const Launch launch(*step->scan, *gpu, count, rp_cuda_real_bytes(is_double));
     return launch.weight_bytes + (launch.in_shared ? 0 : launch.blocks * launch.buffer_bytes);
 }
 

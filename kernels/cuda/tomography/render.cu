@@ -51,7 +51,7 @@ struct Bricks {
 /* All of it is cleared, for the border. */
 uint64_t store_bytes(const rp_step *step, bool is_double)
 {
-    return (Bricks(*step->render).high + 1) * (is_double ? sizeof(double) : sizeof(float));
+    return (Bricks(*step->render).high + 1) * rp_cuda_real_bytes(is_double);
 }
 
 /* ---- Slices in ---- */
@@ -65,7 +65,7 @@ template <class Real, class Value> __device__ Real largest_finite(Team<> team, i
         const Real each = value(j);
         largest = isfinite(each) && each > largest ? each : largest;
     }
-    return team.reduce(largest, [](Real a, Real b) { return larger(a, b); });
+    return team.reduce(largest, Larger());
 }
 
 template <class Real> bool add_slices(const rp_render &render, const rp_cuda_rows &rows, rp_error *error)

@@ -46,7 +46,7 @@ template <class Size> __device__ int column_of_largest(Team<> team, int length, 
         own = fmax(own, value);
     });
     const Real most = team.reduce(own, [](Real a, Real b) { return fmax(a, b); });
-    return team.reduce(own == most ? column : length - 1, [](int a, int b) { return min(a, b); });
+    return team.reduce(own == most ? column : length - 1, Earlier());
 }
 
 /* From the row to the points of its spectrum. The mean comes off twice, as in dc. */

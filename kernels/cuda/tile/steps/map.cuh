@@ -2,16 +2,15 @@
  * double, and round once. */
 #pragma once
 
-#include "kernels/cuda/primitives/formula.cuh"
 #include "kernels/cuda/tile/step.cuh"
 
 template <rp_opcode OPCODE> __device__ __forceinline__ double function_for(double a, double b)
 {
-    return apply_opcode(OPCODE, a, b);
+    return rp_opcode_apply(OPCODE, a, b, 0);
 }
 
-/* An expression's stack for a batch. Its top two values stay in registers, and most expressions need no more.
- */
+/* An expression's stack for a batch. Its top two values stay in registers, and most expressions need
+ * no more. */
 template <int SIZE> struct Stack {
     double top[SIZE], next[SIZE];
     double (*deeper)[SIZE];

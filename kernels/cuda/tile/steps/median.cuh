@@ -30,8 +30,8 @@ REDUCTION(RP_KERNEL_MEDIAN, 8 * sizeof(Real) + 1)
         else
             upper = larger(upper, -x[j]);
     });
-    lower = row.team.reduce(lower, [](Real a, Real b) { return larger(a, b); });
-    upper = -row.team.reduce(upper, [](Real a, Real b) { return larger(a, b); });
+    lower = row.team.reduce(lower, Larger());
+    upper = -row.team.reduce(upper, Larger());
     /* With fewer than half below it, the two middle samples are equal. */
     const bool is_between = x.length % 2 == 0 && below == half;
     row.put(is_between || isnan(lower) ? lower / 2 + upper / 2 : upper);

@@ -73,7 +73,7 @@ template <class Team, class Real> __device__ Real largest(Team team, Row<Real> r
 {
     Real most = -INFINITY;
     each_column(team, row.length, [&](int j) { most = larger(most, sign * row[j]); });
-    return team.reduce(most, [](Real a, Real b) { return larger(a, b); });
+    return team.reduce(most, Larger());
 }
 
 REDUCTION(RP_KERNEL_MIN, 1)
@@ -93,7 +93,7 @@ REDUCTION(RP_KERNEL_PEAK, 2)
     int first = in.length;
     const int searched = row.team.may_hold(most) ? in.length : 0;
     each_column(row.team, searched, [&](int j) { first = in[j] == most ? min(first, j) : first; });
-    first = row.team.reduce(first, [](int a, int b) { return min(a, b); });
+    first = row.team.reduce(first, Earlier());
     double position = step.coordinates[first];
     Real value = most;
     if (step.refines && first > 0 && first + 1 < in.length) {

@@ -11,9 +11,8 @@ template <class Real> __device__ double turns_between(Real before, Real after)
 }
 
 /* Counts whole turns, which is exact, where adding up corrections would drift. A thread takes a run of
- * neighbouring columns, so the team adds up only once for each run. An odd length spreads runs over the
- * banks.
- */
+ * neighbouring columns, so the team adds up only once for each run. An odd length spreads runs over
+ * the banks. */
 RECURRENCE(RP_KERNEL_UNWRAP)
 {
     constexpr int LONGEST_RUN = 33;

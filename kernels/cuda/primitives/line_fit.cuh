@@ -159,9 +159,9 @@ template <class Team, class Real> __device__ Strongest<Real> strongest_bin(Team 
         own.column = magnitude > own.magnitude ? j : own.column;
         own.magnitude = larger(own.magnitude, magnitude);
     });
-    const Real most = team.reduce(own.magnitude, [](Real a, Real b) { return larger(a, b); });
+    const Real most = team.reduce(own.magnitude, Larger());
     const int column = own.magnitude == most ? own.column : bins.length - 1;
-    return {most, team.reduce(column, [](int a, int b) { return min(a, b); })};
+    return {most, team.reduce(column, Earlier())};
 }
 
 /* The phase of the sum of each bin times the conjugate of the one before, in turns. */

@@ -1,5 +1,5 @@
 /* Means and least-squares lines: dc, detrend and linfit. */
-#include "kernels/cpu/rows/center.h"
+#include "kernels/cpu/rows/baseline.h"
 #include "kernels/cpu/rows/points.h"
 
 /* The columns, counted from the point that a fitted line turns about. */

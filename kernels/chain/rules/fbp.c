@@ -22,14 +22,6 @@
 #define LEAST_LENGTH 1e-15
 #define MOST_LENGTH 1e15
 
-/* Leaves `value` as it is if the option is left out. */
-static bool read_number(const struct rp_draft *draft, const char *key, double *value, struct rp_error *error)
-{
-    const char *text = rp_option(draft, key)->text;
-    return !text || rp_parse_real(text, value) ||
-           rp_fail(error, RP_INVALID, "needs %s to be a finite number, not \"%.60s\"", key, text);
-}
-
 static bool is_length(double value)
 {
     return value >= LEAST_LENGTH && value <= MOST_LENGTH;
@@ -37,7 +29,7 @@ static bool is_length(double value)
 
 static bool read_length(const struct rp_draft *draft, const char *key, double *value, struct rp_error *error)
 {
-    return read_number(draft, key, value, error) &&
+    return rp_option_number(draft, key, value, error) &&
            (!rp_option(draft, key)->text || is_length(*value) ||
             rp_fail(error, RP_INVALID, "needs %s to be a length above 0 (from %g to %g), not %g", key,
                     LEAST_LENGTH, MOST_LENGTH, *value));
@@ -93,7 +85,7 @@ static bool read_angles(struct rp_draft *draft, struct rp_scan *scan, struct rp_
     const char *word = rp_option(draft, "angles")->text;
     if (!word) {
         scan->arc = scan->inverse_sod != 0 || scan->is_displaced ? 360 : 180;
-        return read_number(draft, "arc", &scan->arc, error);
+        return rp_option_number(draft, "arc", &scan->arc, error);
     }
     if (rp_option(draft, "arc")->text)
         return rp_fail(error, RP_INVALID, "takes angles or arc, not both");
@@ -118,7 +110,7 @@ static bool read_axis(const struct rp_draft *draft, struct rp_scan *scan, struct
 {
     const struct rp_form *in = &draft->step->in;
     double middle = NAN, tilt = 0;
-    if (!read_number(draft, "middle", &middle, error) || !read_number(draft, "tilt", &tilt, error))
+    if (!rp_option_number(draft, "middle", &middle, error) || !rp_option_number(draft, "tilt", &tilt, error))
         return false;
     scan->middle = isnan(middle) ? (double)(scan->rows - 1) / 2 : (middle - in->down_start) / in->down_step;
     scan->tilt_cos = cos(fmod(tilt, 360) * M_PI / 180);
