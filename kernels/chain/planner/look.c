@@ -109,11 +109,20 @@ void rp_look_refusal(const struct rp_look *look, struct rp_axes input_axes, stru
         rp_append(error->message, sizeof error->message, ",%u", axes.across);
 }
 
-/* In a formula, "-" subtracts. */
-static bool ends_name(char next, const char *step)
+/* Whether the @ stands in the formula of a step that takes one, and not in a setting such as NAME=@START. */
+static bool is_in_formula(const char *step, const char *at_sign)
 {
-    return !isalnum((unsigned char)next) && next != '_' &&
-           (next != '-' || !strncasecmp(step, "map ", strlen("map ")));
+    char name[RP_MAX_NAME + 1];
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(step, " "), step);
+    const struct rp_operation *operation = rp_operation_find(name, NULL, &(struct rp_error){0});
+    const bool is_setting = at_sign[-1] == '=' && !strchr("=<>!", at_sign[-2]);
+    return operation && operation->parameters && operation->parameters->kind == RP_REST && !is_setting;
+}
+
+/* A name may have a hyphen, but in a formula that subtracts. */
+static bool ends_name(char next, const char *step, const char *at_sign)
+{
+    return !isalnum((unsigned char)next) && next != '_' && (next != '-' || is_in_formula(step, at_sign));
 }
 
 bool rp_chain_names_operand(const char *chain, const char *name)
@@ -123,7 +132,7 @@ bool rp_chain_names_operand(const char *chain, const char *name)
     for (const char *at = chain; (at = strpbrk(at, "@|"));) {
         if (*at++ == '|')
             step = at + 1;
-        else if (!strncmp(at, name, length) && ends_name(at[length], step))
+        else if (!strncmp(at, name, length) && ends_name(at[length], step, at - 1))
             return true;
     }
     return false;

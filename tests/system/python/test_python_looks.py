@@ -54,3 +54,12 @@ def test_an_inspection_looks_at_all_views(pipe):
 def test_live_input_is_told_how_to_find_the_stripes(pipe):
     with pytest.raises(rowpipe.InvalidError, match=r"total mean \| medfilt 9 residual=yes"):
         list(pipe.stream("rings", iter(VIEWS)))
+
+
+@pytest.mark.parametrize("step", ["map x*@w-1", "fit a*@w-b a=1 b=0", "fit2 a*@w-b a=@w-start b=0"])
+def test_a_formula_subtracts_from_an_operand_after_a_look(pipe, step):
+    """Elsewhere a hyphen is part of an operand's name."""
+    operands = {"w": np.linspace(1, 2, 48)} | ({"w-start": np.ones((90, 1, 1))} if "start" in step else {})
+    stripes = pipe.run("total mean | medfilt 9 residual=yes", VIEWS, axis=(1, 2)).data
+    expected = pipe.run(f"rings stripes=@s | {step}", VIEWS, operands={"s": stripes, **operands})
+    np.testing.assert_array_equal(pipe.run(f"rings | {step}", VIEWS, operands=operands), expected)
