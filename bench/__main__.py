@@ -51,9 +51,8 @@ def main() -> int:
             with context.attempt(name):
                 for figure in SECTIONS[name](context):
                     print(f"\n{figure}", flush=True)
-                    figures.append(
-                        {"section": name, **dataclasses.asdict(figure), "ratio": figure.ratio, "met": figure.met}
-                    )
+                    derived = {"spread": figure.spread, "ratio": figure.ratio, "met": figure.met}
+                    figures.append({"section": name, **dataclasses.asdict(figure), **derived})
             durations[name] = time.monotonic() - began
 
     print(f"\nSeconds taken: {', '.join(f'{name} {seconds:.1f}' for name, seconds in durations.items())}")

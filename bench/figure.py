@@ -29,6 +29,10 @@ class Figure:
     data: dict[str, Any] = field(default_factory=dict)  # for charts.py
 
     @property
+    def spread(self) -> float | None:
+        return self.value.spread if isinstance(self.value, Median) else None
+
+    @property
     def ratio(self) -> float | None:
         return self.value / self.limit if self.limit else None
 
@@ -42,7 +46,7 @@ class Figure:
         return f"  {label:<36}{amount(value, self.unit):>10}   {remark}".rstrip()
 
     def __str__(self) -> str:
-        spread = f"spread {self.value.spread:.1%}" if isinstance(self.value, Median) else ""
+        spread = "" if self.spread is None else f"spread {self.spread:.1%}"
         lines = [f"{self.name}, on {self.device}", self._line("rowpipe", self.value, spread)]
         if self.limit and self.ratio is not None:
             verdict = f"ratio {times(self.ratio)}"

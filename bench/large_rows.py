@@ -69,13 +69,5 @@ def section(context: Context) -> Iterator[Figure]:
     yield Figure(title, device, beside["p50_ms"], "ms", "alone", alone["p50_ms"], 3, notes=notes)
     title = f"The daemon's memory with {SENDERS} senders of such rows, and an overflow for {ROWS_AT_ONCE}"
     yield Figure(title, device, many_mib, "MiB", f"with {ROWS_AT_ONCE} senders", few_mib, 1.1)
-    yield Figure(
-        "The daemon's memory afterwards",
-        device,
-        after_mib,
-        "MiB",
-        "one such row",
-        row.nbytes / 2**20,
-        0.25,
-        {"before": idle_mib},
-    )
+    title = "What the daemon's memory has grown by afterwards"
+    yield Figure(title, device, after_mib - idle_mib, "MiB", "one such row", row.nbytes / 2**20, 0.25)
