@@ -9,6 +9,18 @@
 
 #define BETWEEN_STEPS " | "
 
+struct word {
+    char text[RP_MAX_NAME + 1];
+};
+
+/* Its text lasts to the end of the full expression. */
+static struct word first_word(const char *step)
+{
+    struct word word;
+    snprintf(word.text, sizeof word.text, "%.*s", (int)strcspn(step, " "), step);
+    return word;
+}
+
 /* Presets are written out, so a step has the same number in each chain that a look makes. */
 static void append_steps(char *chain, size_t size, const struct rp_split *text, size_t first, size_t end)
 {
@@ -48,6 +60,21 @@ static size_t room_for_chain(const struct rp_split *text, const struct rp_look_r
     return size;
 }
 
+/* The chain names operations alone. Run as a job, it would get any preset that has the name of one. */
+static bool check_not_hidden(const char *chain, const struct rp_presets *presets, struct rp_error *error)
+{
+    for (const char *step = chain, *end; step; step = end ? end + strlen(BETWEEN_STEPS) : NULL) {
+        const struct rp_preset *preset = rp_preset_find(presets, first_word(step).text);
+        if (preset)
+            return rp_fail(error, RP_INVALID,
+                           "needs a first look, which cannot run while the preset \"%s\" hides the operation "
+                           "of that name; rename the preset",
+                           preset->name);
+        end = strstr(step, BETWEEN_STEPS);
+    }
+    return true;
+}
+
 bool rp_need_look(const struct rp_draft *draft, const struct rp_look_request *request, struct rp_error *error)
 {
     struct rp_plan *plan = draft->plan;
@@ -73,7 +100,8 @@ bool rp_need_look(const struct rp_draft *draft, const struct rp_look_request *re
     append_steps(then, size, text, number + 1, text->count);
     plan->look = plan->look ? plan->look : look;
     plan->input_look = request->operand ? NULL : look;
-    return true;
+    return check_not_hidden(chain, draft->request->presets, error) &&
+           check_not_hidden(then, draft->request->presets, error);
 }
 
 struct rp_looks rp_plan_looks(const struct rp_plan *plan)
@@ -112,9 +140,8 @@ void rp_look_refusal(const struct rp_look *look, struct rp_axes input_axes, stru
 /* Whether the @ stands in the formula of a step that takes one, and not in a setting such as NAME=@START. */
 static bool is_in_formula(const char *step, const char *at_sign)
 {
-    char name[RP_MAX_NAME + 1];
-    snprintf(name, sizeof name, "%.*s", (int)strcspn(step, " "), step);
-    const struct rp_operation *operation = rp_operation_find(name, NULL, &(struct rp_error){0});
+    const struct rp_operation *operation =
+        rp_operation_find(first_word(step).text, NULL, &(struct rp_error){0});
     const bool is_setting = at_sign[-1] == '=' && !strchr("=<>!", at_sign[-2]);
     return operation && operation->parameters && operation->parameters->kind == RP_REST && !is_setting;
 }

@@ -63,3 +63,13 @@ def test_a_formula_subtracts_from_an_operand_after_a_look(pipe, step):
     stripes = pipe.run("total mean | medfilt 9 residual=yes", VIEWS, axis=(1, 2)).data
     expected = pipe.run(f"rings stripes=@s | {step}", VIEWS, operands={"s": stripes, **operands})
     np.testing.assert_array_equal(pipe.run(f"rings | {step}", VIEWS, operands=operands), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "preset", "chain"),
+    [("center", "dc", "fbp"), ("medfilt", "dc", "rings"), ("abs", "abs | mul 2", "rings | abs")],
+)
+def test_a_preset_cannot_take_the_place_of_a_step_that_a_look_writes_out(start_daemon, name, preset, chain):
+    daemon = start_daemon(**{f"presets_{name}": preset})
+    with rowpipe.connect(daemon.address) as pipe, pytest.raises(rowpipe.InvalidError, match=f'"{name}" hides'):
+        pipe.run(chain, VIEWS)
