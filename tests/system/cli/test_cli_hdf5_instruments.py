@@ -1,5 +1,6 @@
 """HDF5 as detectors and beamlines write it: links, virtual datasets, filters, records, SWMR and tomography."""
 
+import gzip
 import json
 import os
 import resource
@@ -225,8 +226,12 @@ def test_a_file_that_is_being_written(run, refused, tmp_path):
             result, notes = read_with_notes(run, tmp_path, name)
             np.testing.assert_array_equal(result, STACK)
             assert len(notes) == 1 and "in.h5 is still open for writing" in notes[0]
+        (tmp_path / "in.gz").write_bytes(gzip.compress(path.read_bytes()))
+        assert "in.gz was not closed by its writer" in refused("in.gz")
     os.truncate(path, path.stat().st_size - 1)
-    assert "in.h5 is cut off" in refused("in.h5")
+    (tmp_path / "in.gz").write_bytes(gzip.compress(path.read_bytes()))
+    for name in "in.h5", "in.gz":
+        assert f"{name} is cut off" in refused(name)
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,15 @@ static hid_t open_beside_writer(const char *path, hid_t access)
     return H5I_INVALID_HID;
 }
 
+/* The driver for a file with no name erases the cause of its failure. The default driver tells it, unless it
+ * gets as far as asking for the name. */
+static struct hdf5_cause cause_without_name(const char *path, hid_t access)
+{
+    H5Pset_fapl_sec2(access);
+    SCOPED_HID opened = H5Fopen(path, H5F_ACC_RDONLY, access);
+    return hdf5_cause();
+}
+
 static hid_t open_file(const struct file *file, const char *path, struct rp_error *error)
 {
     SCOPED_HID access = hdf5_access(file);
@@ -53,7 +62,16 @@ static hid_t open_file(const struct file *file, const char *path, struct rp_erro
     hid_t opened = H5Fopen(path, H5F_ACC_RDONLY, access);
     if (opened >= 0)
         return opened;
-    const struct hdf5_cause cause = hdf5_cause();
+    struct hdf5_cause cause = hdf5_cause();
+    if (H5Pget_driver(access) == H5FD_STDIO)
+        cause = cause_without_name(path, access);
+    if (strstr(cause.text, "real path")) { /* after which the library checks only for a writer */
+        rp_error_set(error, RP_INVALID,
+                     "%s was not closed by its writer, and such a file (SWMR) cannot be read from a pipe or "
+                     "gzip; name the file itself",
+                     file->name);
+        return opened;
+    }
     const bool is_unclosed = strstr(cause.text, "open for write"), is_short = strstr(cause.text, "truncated");
     if ((is_unclosed || is_short) && (opened = open_beside_writer(path, access)) >= 0)
         return opened;
