@@ -1,6 +1,5 @@
 /* rowpipe explain: what a chain would do to an array, step by step, and a picture of what it does to one
- * item.
- */
+ * row or plane. */
 #include <inttypes.h>
 
 #include "client/cli/array/api_types.h"
@@ -238,7 +237,7 @@ static const struct poptOption flags[] = {
 const struct command explain_command = {
     .name = "explain",
     .usage = "CHAIN INPUT [-o FILE.png] [FLAG]...",
-    .summary = "Show each step's shape and type, or draw an item after each",
+    .summary = "Show each step's shape and type, or draw a row after each",
     .help = "Without -o no data moves, and with --shape, INPUT may be left out.\n\n"
             "Example:\n"
             "  rowpipe explain 'dc | rfft | slice 30:40 | phasefit' --shape 160000x128\n"

@@ -17,6 +17,11 @@ struct column_range {
     const struct column_gap *gaps; /* NULL, or in order up to one of no width */
 };
 
+static inline bool is_every_column(struct column_range range)
+{
+    return !range.skipped && !range.kept && !range.gaps;
+}
+
 enum empty_rows { EMPTY_ROWS_UNSAID, EMPTY_ROWS_SKIP, EMPTY_ROWS_NAN };
 
 /* What a user may say where a table is ambiguous. Zero leaves it to the text. */

@@ -14,21 +14,38 @@ static bool needs(const char *what, const char *text, struct rp_error *error)
     return rp_fail(error, RP_INVALID, "needs %s, not \"%s\"", what, text);
 }
 
+struct field {
+    char text[64];
+    const char *rest; /* what follows its mark, or NULL if it is the last */
+};
+
+/* Up to the first of the marks, without any spaces before it. One that is too long becomes "?". */
+static struct field first_field(const char *text, const char *marks)
+{
+    text += strspn(text, " ");
+    const size_t length = strcspn(text, marks);
+    struct field field = {"?", text[length] ? text + length + 1 : NULL};
+    if (length < sizeof field.text)
+        snprintf(field.text, sizeof field.text, "%.*s", (int)length, text);
+    return field;
+}
+
+static bool fail_rank(struct rp_error *error)
+{
+    return rp_fail(error, RP_LIMIT, "has more dimensions than the limit of %d", RP_MAX_DIMENSIONS);
+}
+
 static bool parse_shape(const char *text, struct rp_shape *shape, struct rp_error *error)
 {
     shape->rank = 0;
-    for (const char *at = text;; at++) {
-        char digits[24];
-        const size_t length = strcspn(at, "xX,");
-        snprintf(digits, sizeof digits, "%.*s", (int)length, at);
+    for (struct field field = {.rest = text}; field.rest;) {
+        field = first_field(field.rest, "xX,");
         if (shape->rank == RP_MAX_DIMENSIONS)
-            return rp_fail(error, RP_LIMIT, "has more dimensions than the limit of %d", RP_MAX_DIMENSIONS);
-        if (length >= sizeof digits || !rp_parse_count(digits, &shape->extents[shape->rank++]))
+            return fail_rank(error);
+        if (!rp_parse_count(field.text, &shape->extents[shape->rank++]))
             return needs("lengths such as 160000x128", text, error);
-        at += length;
-        if (!*at)
-            return true;
     }
+    return true;
 }
 
 /* A first length of N is the unknown count of live input. */
@@ -43,7 +60,7 @@ static bool parse_input_shape(const char *text, struct arguments *arguments, str
     if (text[1] && !parse_shape(text + 2, &item, error))
         return false;
     if (item.rank == RP_MAX_DIMENSIONS)
-        return rp_fail(error, RP_LIMIT, "has more dimensions than the limit of %d", RP_MAX_DIMENSIONS);
+        return fail_rank(error);
     *shape = (struct rp_shape){item.rank + 1, {ENDLESS_LENGTH}};
     memcpy(shape->extents + 1, item.extents, item.rank * sizeof *item.extents);
     return true;
@@ -110,16 +127,15 @@ static bool parse_separator(const char *text, char *separator, struct rp_error *
 }
 
 /* Of columns or lines. `last` is 0 for a range with no end. */
-static bool parse_range(const char *text, uint64_t *skipped, uint64_t *last, struct rp_error *error)
+static bool parse_range(const char *text, uint64_t *skipped, uint64_t *last)
 {
-    const char *dash = strchr(text, '-'), *end = dash ? dash + 1 : text;
-    char start[24];
-    snprintf(start, sizeof start, "%.*s", (int)strcspn(text, "-"), text);
+    const struct field start = first_field(text, "-");
+    const char *end = start.rest ? start.rest : start.text;
     uint64_t first;
     *last = 0;
-    if (!rp_parse_count(start, &first) || first == 0 ||
+    if (!rp_parse_count(start.text, &first) || first == 0 ||
         (*end && (!rp_parse_count(end, last) || *last < first)))
-        return needs("a range counted from 1, such as 3, 2-5 or 2-", text, error);
+        return false;
     *skipped = first - 1;
     return true;
 }
@@ -129,14 +145,13 @@ static bool parse_columns(const char *text, struct column_range *range, struct c
 {
     size_t gap_count = 0;
     uint64_t end = 0;
-    for (const char *at = text;; at++) {
-        char part[64];
-        const size_t length = strcspn(at, ",");
-        snprintf(part, sizeof part, "%.*s", (int)length, at);
+    for (struct field field = {.rest = text}; field.rest;) {
+        const bool is_first = field.rest == text;
+        field = first_field(field.rest, ",");
         uint64_t skipped, last;
-        if (!parse_range(part, &skipped, &last, error))
-            return false;
-        if (at == text) {
+        if (!parse_range(field.text, &skipped, &last))
+            return needs("numbers or ranges counted from 1, such as 3, 2-5, 2- or 1,3-5", text, error);
+        if (is_first) {
             range->skipped = skipped;
         } else if (!end || skipped < end) {
             return needs("columns in rising order, each once, such as 1,3-5", text, error);
@@ -148,10 +163,8 @@ static bool parse_columns(const char *text, struct column_range *range, struct c
         }
         end = last;
         range->kept = last ? range->kept + last - skipped : 0;
-        at += length;
-        if (!*at)
-            return true;
     }
+    return true;
 }
 
 static bool parse_level_type(const char *text, enum rp_type *type, struct rp_error *error)
@@ -164,7 +177,7 @@ static bool parse_sample_rate(const char *text, int *rate, struct rp_error *erro
 {
     double hertz;
     if (!rp_parse_real(text, &hertz) || !(hertz >= 1 && hertz <= MOST_SAMPLE_RATE) || hertz != round(hertz))
-        return needs("a whole number from 1 to 1e9", text, error);
+        return needs("a whole number of hertz from 1 to 1e9, such as 48000", text, error);
     *rate = (int)hertz;
     return true;
 }
@@ -172,6 +185,8 @@ static bool parse_sample_rate(const char *text, int *rate, struct rp_error *erro
 static bool parse_unit(const char *text, struct length_unit *unit, struct rp_error *error)
 {
     static const struct length_unit units[] = {{"nm", 1e-3}, {"um", 1}, {"mm", 1e3}, {"cm", 1e4}, {"m", 1e6}};
+    if (!strcmp(text, "\u00b5m") || !strcmp(text, "\u03bcm")) /* the micro sign, and the Greek letter */
+        text = "um";
     for (size_t each = 0; each < RP_COUNT(units); each++)
         if (!strcmp(text, units[each].name))
             *unit = units[each];
@@ -185,41 +200,46 @@ static bool parse_lines(const char *text, enum flag flag, struct table_options *
         return rp_fail(error, RP_INVALID, "give either --lines or --skip-lines");
     table->skips = true;
     if (flag == FLAG_LINES)
-        return parse_range(text, &table->skip_lines, &table->last_line, error);
+        return parse_range(text, &table->skip_lines, &table->last_line) ||
+               needs("a range counted from 1, such as 9-40, 9- or 9", text, error);
     return rp_parse_count(text, &table->skip_lines) || needs("a whole number from 0 up", text, error);
 }
 
-static bool parse_limit(const char *text, size_t length, const char *extreme, struct value_limit *limit)
+static bool parse_scale_end(const char *word, const char *extreme, struct value_limit *limit)
 {
-    char word[64];
-    snprintf(word, sizeof word, "%.*s", (int)length, text);
-    limit->kind = !length ? LIMIT_AUTOMATIC : !strcmp(word, extreme) ? LIMIT_EXTREME : LIMIT_GIVEN;
-    return limit->kind != LIMIT_GIVEN || (length < sizeof word && rp_parse_real(word, &limit->value));
+    limit->kind = !*word ? LIMIT_AUTOMATIC : !strcmp(word, extreme) ? LIMIT_EXTREME : LIMIT_GIVEN;
+    return limit->kind != LIMIT_GIVEN || rp_parse_real(word, &limit->value);
 }
 
 static bool parse_limits(const char *text, struct picture_options *picture, struct rp_error *error)
 {
-    const char *colon = strchr(text, ':');
-    if (!colon || !parse_limit(text, (size_t)(colon - text), "min", &picture->low) ||
-        !parse_limit(colon + 1, strlen(colon + 1), "max", &picture->high))
+    const struct field low = first_field(text, ":");
+    if (!low.rest || !parse_scale_end(low.text, "min", &picture->low) ||
+        !parse_scale_end(low.rest, "max", &picture->high))
         return needs("LOW:HIGH, such as -40:0, 5: or min:max", text, error);
     return picture->low.kind != LIMIT_GIVEN || picture->high.kind != LIMIT_GIVEN ||
            picture->low.value < picture->high.value || needs("LOW to be less than HIGH", text, error);
 }
 
+static bool parse_size_limit(const char *text, uint64_t *bytes, struct rp_error *error)
+{
+    if (rp_parse_bytes(text, bytes) && *bytes > 0)
+        return true;
+    needs("a size such as 512MiB or 16GiB", text, error);
+    if (strchr(text, ':'))
+        rp_append(error->message, sizeof error->message, "; did you mean --limits?");
+    return false;
+}
+
 static bool parse_row(const char *text, struct arguments *arguments, struct rp_error *error)
 {
-    for (const char *at = text;; at++) {
-        char digits[24];
-        const size_t length = strcspn(at, ",");
-        snprintf(digits, sizeof digits, "%.*s", (int)length, at);
-        if (arguments->row_index_count == RP_MAX_DIMENSIONS || length >= sizeof digits ||
-            !rp_parse_integer(digits, &arguments->row[arguments->row_index_count++]))
+    for (struct field field = {.rest = text}; field.rest;) {
+        field = first_field(field.rest, ",");
+        if (arguments->row_index_count == RP_MAX_DIMENSIONS ||
+            !rp_parse_integer(field.text, &arguments->row[arguments->row_index_count++]))
             return needs("an index for each of the other axes, such as 120,45", text, error);
-        at += length;
-        if (!*at)
-            return true;
     }
+    return true;
 }
 
 static bool parse_raw(char *text, struct with *with, struct rp_error *error)
@@ -324,8 +344,7 @@ bool flag_parse_value(struct arguments *arguments, enum flag flag, struct rp_err
     case FLAG_JOBS:
         return parse_positive_count(text, &arguments->jobs, error);
     case FLAG_LIMIT:
-        return (rp_parse_bytes(text, &arguments->limit) && arguments->limit > 0) ||
-               needs("a size such as 512MiB or 16GiB", text, error);
+        return parse_size_limit(text, &arguments->limit, error);
     case FLAG_LIMITS:
         return parse_limits(text, &arguments->picture, error);
     case FLAG_LINES:

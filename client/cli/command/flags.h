@@ -83,8 +83,8 @@ enum flag {
                       SWITCH_FLAG(FLAG_LOG, "log", "draw on a logarithmic scale"), \
                       SWITCH_FLAG(FLAG_GREY, "grey", "draw in greys")
 #define STORAGE_FLAGS VALUE_FLAG(FLAG_OUT_DTYPE, "out-dtype", "u8|u16", "write .tif and .npy as integers, with --limits at the ends of their range"), \
-                      VALUE_FLAG(FLAG_SAMPLE_RATE, "sample-rate", "HZ", "of a .wav output (default: by the result's coordinates)"), \
-                      VALUE_FLAG(FLAG_UNIT, "unit", "nm|um|mm|cm|m", "of a volume's pixel and voxel, for a .tif or .h5 output to record")
+                      VALUE_FLAG(FLAG_SAMPLE_RATE, "sample-rate", "HZ", "the sample rate of a .wav output (default: by the result's coordinates)"), \
+                      VALUE_FLAG(FLAG_UNIT, "unit", "nm|um|mm|cm|m", "the unit of pixel= in fbp or fdk, for a .tif or .h5 output to record")
 #define COORDS_FLAG SWITCH_FLAG(FLAG_COORDS, "coords", "take coordinates from the input: a WAV, or rowpipe's own .mat or .h5")
 #define JSON_FLAG SWITCH_FLAG(FLAG_JSON, "json", "print JSON")
 #define LAST_FLAGS {"help", 'h', POPT_ARG_NONE, NULL, FLAG_HELP, "show this help", NULL}, POPT_TABLEEND

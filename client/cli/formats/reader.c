@@ -9,6 +9,7 @@
 #include "client/cli/array/part.h"
 #include "client/cli/formats/folder/reader.h"
 #include "client/cli/formats/registry.h"
+#include "common/text.h"
 
 /* A file's own name may have a # or brackets in it, and so may an array's. So the file is the longest part
  * that exists. */
@@ -48,6 +49,27 @@ static bool open_source(struct reader *reader, const struct input_spec *input, c
         memcpy(source->file.name, input->copy->name, sizeof source->file.name);
     source->file.counter = counter_start(reader->counter, "reading", source->size);
     return true;
+}
+
+/* The shell cuts an index in two at a space. */
+static void mention_quotes(const char *path, struct rp_error *error)
+{
+    const char *bracket = strrchr(path, '[');
+    if (bracket && !strchr(bracket, ']') && access(path, F_OK) != 0)
+        rp_append(error->message, sizeof error->message,
+                  "; quote an index that has spaces, as in 'FILE[1:3, 2]'");
+}
+
+/* It is no error, since the flags may be meant for other inputs. */
+static void note_unused_table_flags(struct reader *reader)
+{
+    const struct table_options *table = reader->table;
+    if (!table || (reader->format && reader->format->is_text) ||
+        (!table->skips && is_every_column(table->columns)))
+        return;
+    rp_note(&reader->notes,
+            "%s is not text, so no %s are left out of it; for a part, give an index, as in 'FILE[1:3]'",
+            reader->source.file.name, table->skips ? "lines" : "columns");
 }
 
 static bool find_format(struct reader *reader, const struct input_spec *input, struct rp_error *error)
@@ -238,6 +260,10 @@ static struct reader *open_reader(struct input_spec input, opener *go_on, struct
     }
     const bool opened = open_source(reader, &input, path, error) && find_format(reader, &input, error) &&
                         go_on(reader, &input, &choice, error);
+    if (opened)
+        note_unused_table_flags(reader);
+    else
+        mention_quotes(input.path, error);
     reader->source.file.counter = NULL;
     free(path);
     if (opened)

@@ -175,3 +175,9 @@ def test_coordinates_follow_the_index(files, tmp_path, index, saved):
     done = files.run("peak | pick position", saved + index, "--coords", "-o", "out.npy", "--json")
     assert done.returncode == 0 and not json.loads(done.stdout).get("notes"), done.stderr
     np.testing.assert_allclose(np.load(tmp_path / "out.npy"), 400 / 8000, rtol=1e-6)
+
+
+def test_an_index_that_the_shell_has_cut_in_two(run, tmp_path):
+    np.save(tmp_path / "in.npy", np.ones((4, 4)))
+    done = run("abs", "in.npy[1:3,", "2]")
+    assert done.returncode == 2 and "quote an index that has spaces" in done.stderr

@@ -244,6 +244,7 @@ def test_a_line_is_cut_off_at_its_limits(draw):
         ("--limits 2:2", "less than HIGH"),
         ("--limits -3:0 --log", "above 0"),
         ("--gray", "did you mean --grey?"),
+        ("--limit 0:1", "did you mean --limits?"),
     ],
 )
 def test_a_bad_scale_is_refused(run, flags, words):

@@ -85,7 +85,7 @@ def test_each_table_has_its_own_header_and_width(rowpipe, files, tmp_path):
 
 
 @pytest.mark.parametrize(("mark", "separator"), [(",", ","), ("  ", "space")])
-@pytest.mark.parametrize(("columns", "kept"), [("1,3", [0, 2]), ("3-4,6-", [2, 3, 5, 6]), ("1,3,4,7", [0, 2, 3, 6])])
+@pytest.mark.parametrize(("columns", "kept"), [("1,3", [0, 2]), ("3-4,6-", [2, 3, 5, 6]), ("1, 3, 4,7", [0, 2, 3, 6])])
 def test_a_list_of_columns(files, mark, separator, columns, kept):
     table = np.arange(21).reshape(3, 7) * 7 % 11 + 0.5
     rows = [list("abcdefg"), *(["text" if at in {1, 4} else str(x) for at, x in enumerate(row)] for row in table)]
@@ -115,6 +115,14 @@ def test_columns_that_two_separators_would_fit(files, text, columns):
 def test_a_bad_list_of_columns(files, columns, cause):
     done = files.run("abs", "-", "--separator", ",", "--columns", columns, input=b"1,a,2,3\n4,b,5,x\n")
     assert done.returncode == 2 and cause in done.stderr.decode()
+
+
+@pytest.mark.parametrize(("flag", "left"), [("--lines", "lines"), ("--skip-lines", "lines"), ("--columns", "columns")])
+def test_flags_that_choose_part_of_a_table_get_a_note_for_other_formats(run, tmp_path, flag, left):
+    np.save(tmp_path / "in.npy", BOTH)
+    done = run("abs", "in.npy", flag, "2", "-o", "out.npy")
+    assert f"note: in.npy is not text, so no {left} are left out" in done.stderr
+    assert_same(np.load(tmp_path / "out.npy"), BOTH)
 
 
 def test_text_below_may_be_narrower_than_the_chosen_columns(run, files, tmp_path):

@@ -143,7 +143,7 @@ def test_outputs_wait_for_the_width_of_a_displaced_scan(files, cpu_pipe):
     [
         (FBP, [], "unit", [1, 1, 1]),
         (f"bin 4,1 | {FBP} pixel=0.05", ["--unit", "mm"], "mm", [0.2, 0.05, 0.05]),
-        (f"{FBP} pixel=0.65 voxel=1.3 | bin 1,2", ["--unit", "um", "--precision", "f64"], "um", [1.3, 1.3, 2.6]),
+        (f"{FBP} pixel=0.65 voxel=1.3 | bin 1,2", ["--unit", "µm", "--precision", "f64"], "um", [1.3, 1.3, 2.6]),
         (f"{FBP} pixel=3", ["--out-dtype", "u16", "--limits", "min:max"], "unit", [3, 3, 3]),
     ],
 )

@@ -4,11 +4,6 @@
 #include "client/cli/array/table_options.h"
 #include "common/error.h"
 
-static inline bool is_every_column(struct column_range range)
-{
-    return !range.skipped && !range.kept && !range.gaps;
-}
-
 /* Which column of the file, counted from 1, is the `count`th that the range keeps. */
 uint64_t column_number(struct column_range range, uint64_t count);
 
