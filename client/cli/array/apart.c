@@ -57,12 +57,12 @@ static struct subarray transposed_box(const struct subarray *box)
     return image;
 }
 
-/* The largest first part of the box that has at most `samples`, with its fastest axes whole. */
+/* A batch has at most so many samples, and takes the box's fastest axes whole. */
 static void choose_batch(const struct subarray *box, uint64_t samples, uint64_t sides[RP_MAX_DIMENSIONS])
 {
     for (unsigned axis = APART_RANK; axis-- > 0;) {
         sides[axis] = rp_min(box->sides[axis], samples);
-        samples = sides[axis] < box->sides[axis] ? 1 : samples / sides[axis];
+        samples = rp_max(samples / rp_max(box->sides[axis], 1), 1);
     }
 }
 

@@ -26,6 +26,11 @@ static inline enum rp_type type_of(const rowpipe_array *array)
     return (enum rp_type)array->type;
 }
 
+static inline uint64_t samples_in(const rowpipe_array *array)
+{
+    return rowpipe_array_bytes(array) / rp_type_size(type_of(array));
+}
+
 static inline struct rp_shape shape_of(const rowpipe_array *array)
 {
     struct rp_shape shape = {.rank = array->rank};

@@ -128,7 +128,7 @@ static void gather(char *to, const char *from, const struct view *view, unsigned
         int64_t offset = (int64_t)view->origin;
         for (unsigned axis = 0; axis < last; axis++)
             offset += (int64_t)index[axis] * view->pitches[axis];
-        gather_strided(to, from + offset, view->counts[last], view->pitches[last], sample_size);
+        copy_strided(to, sample_size, from + offset, view->pitches[last], view->counts[last], sample_size);
         to += view->counts[last] * sample_size;
     } while (next_index(index, view->counts, 0, last));
 }

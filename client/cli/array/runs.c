@@ -10,26 +10,29 @@ static bool read_run(const struct store *store, uint64_t offset, void *data, siz
 }
 
 /* With a constant size, each memcpy is one move. */
-static inline void gather_sized(char *to, const char *from, uint64_t count, int64_t pitch, size_t size)
+static inline void copy_sized(char *to, int64_t to_pitch, const char *from, int64_t from_pitch,
+                              uint64_t count, size_t size)
 {
-    for (uint64_t each = 0; each < count; each++)
-        memcpy(to + each * size, from + (int64_t)each * pitch, size);
+#pragma GCC unroll 4
+    for (int64_t each = 0; each < (int64_t)count; each++)
+        memcpy(to + each * to_pitch, from + each * from_pitch, size);
 }
 
-void gather_strided(char *to, const char *from, uint64_t count, int64_t pitch, size_t size)
+void copy_strided(char *to, int64_t to_pitch, const char *from, int64_t from_pitch, uint64_t count,
+                  size_t size)
 {
-    if (pitch == (int64_t)size)
+    if (to_pitch == (int64_t)size && from_pitch == to_pitch)
         memcpy(to, from, count * size);
     else if (size == 1)
-        gather_sized(to, from, count, pitch, 1);
+        copy_sized(to, to_pitch, from, from_pitch, count, 1);
     else if (size == 2)
-        gather_sized(to, from, count, pitch, 2);
+        copy_sized(to, to_pitch, from, from_pitch, count, 2);
     else if (size == 4)
-        gather_sized(to, from, count, pitch, 4);
+        copy_sized(to, to_pitch, from, from_pitch, count, 4);
     else if (size == 8)
-        gather_sized(to, from, count, pitch, 8);
+        copy_sized(to, to_pitch, from, from_pitch, count, 8);
     else
-        gather_sized(to, from, count, pitch, size);
+        copy_sized(to, to_pitch, from, from_pitch, count, size);
 }
 
 /* Runs that lie close together are read with the gaps between them. */
@@ -43,7 +46,7 @@ static bool read_across_gaps(const struct store *store, struct rp_block block, c
          done += count) {
         if (!file_read_at(store->file, start + done * pitch, buffer, (count - 1) * pitch + size, error))
             return false;
-        gather_strided(memory + done * size, buffer, count, (int64_t)pitch, size);
+        copy_strided(memory + done * size, (int64_t)size, buffer, (int64_t)pitch, count, size);
     }
     return true;
 }

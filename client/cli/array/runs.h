@@ -27,8 +27,9 @@ struct store {
     struct rp_shape apart;   /* as in its pieces */
 };
 
-/* Copies `count` elements of `size` bytes, which lie `pitch` bytes from one to the next, end to end. */
-void gather_strided(char *to, const char *from, uint64_t count, int64_t pitch, size_t size);
+/* Copies `count` elements of `size` bytes. A pitch is the bytes from one to the next. */
+void copy_strided(char *to, int64_t to_pitch, const char *from, int64_t from_pitch, uint64_t count,
+                  size_t size);
 
 /* In memory, the block's runs lie end to end. */
 bool store_move_block(const struct store *store, enum direction direction, struct rp_block block,

@@ -142,7 +142,7 @@ bool operands_load(struct operands *operands, size_t index, struct rp_error *err
     struct reader *reader = operands_stream(operands, index, error);
     if (!reader)
         return false;
-    const uint64_t bytes = rowpipe_array_bytes(array), samples = bytes / rp_type_size(type_of(array));
+    const uint64_t bytes = rowpipe_array_bytes(array), samples = samples_in(array);
     const struct pieces whole = {.layout = {samples, 1, 1}, .rows = samples};
     if (!reader->prepare(reader, &whole, error))
         return false;

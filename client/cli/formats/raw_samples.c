@@ -56,7 +56,7 @@ static unsigned stored_size(enum rp_type type, struct raw_encoding encoding)
 
 uint64_t raw_bytes(const rowpipe_array *array, struct raw_encoding encoding)
 {
-    return rowpipe_array_bytes(array) / rp_type_size(type_of(array)) * stored_size(type_of(array), encoding);
+    return samples_in(array) * stored_size(type_of(array), encoding);
 }
 
 bool raw_check_bare(const struct source *source, const char *words, struct rp_error *error)

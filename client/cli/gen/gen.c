@@ -96,15 +96,14 @@ struct product {
 /* Written in C order, any array is a list of rows of one sample. */
 static struct pieces pieces_of(const rowpipe_array *array)
 {
-    const uint64_t samples = rowpipe_array_bytes(array) / rp_type_size(type_of(array));
-    return (struct pieces){.layout = {samples, 1, 1}, .rows = PIECE_SAMPLES};
+    return (struct pieces){.layout = {samples_in(array), 1, 1}, .rows = PIECE_SAMPLES};
 }
 
 static bool fill(const struct outputs *outputs, const struct product *product,
                  const struct generator *generator, struct progress_counter *counter, struct rp_error *error)
 {
     const rowpipe_array *array = &product->result.array;
-    const uint64_t total = pieces_of(array).layout.outer;
+    const uint64_t total = samples_in(array);
     const size_t sample_size = rp_type_size(type_of(array));
     char *piece = malloc(PIECE_SAMPLES * sample_size);
     bool written = piece || rp_out_of_memory(error);
@@ -190,7 +189,7 @@ static bool make_frames(const struct generator *generator, enum exposure exposur
     *frames = generator->array;
     frames->type = ROWPIPE_U16;
     frames->shape[0] = PHANTOM_FRAMES;
-    const uint64_t count = rowpipe_array_bytes(frames) / sizeof(uint16_t);
+    const uint64_t count = samples_in(frames);
     uint16_t *samples = frames->data = count ? malloc(count * sizeof *samples) : NULL;
     for (uint64_t done = 0; samples && done < count; done += BATCH)
         expose(&generator->phantom, exposure, done, rp_min(BATCH, count - done), samples + done);
@@ -299,10 +298,12 @@ static const struct poptOption flags[] = {
     VALUE_FLAG(FLAG_DRIFT, "drift", "PART", "tilt each row's offset, by 0 to 1 of the burst's height"),
     VALUE_FLAG(FLAG_SECOND_BURST, "second-burst", "PART",
                "add a later burst, of 0 to 1 of the first's height"),
-    VALUE_FLAG(FLAG_ARC, "arc", "DEGREES", "that projections cover (default: 180, or 360 for a cone)"),
-    VALUE_FLAG(FLAG_CENTER, "center", "COLUMN", "on which their axis falls (default: the middle)"),
-    VALUE_FLAG(FLAG_SOD, "sod", "PIXELS", "for a cone beam: from the source to the axis"),
-    VALUE_FLAG(FLAG_SDD, "sdd", "PIXELS", "and from the source to the detector"),
+    VALUE_FLAG(FLAG_ARC, "arc", "DEGREES",
+               "the angle that projections cover (default: 180, or 360 for a cone)"),
+    VALUE_FLAG(FLAG_CENTER, "center", "COLUMN",
+               "where the axis of rotation falls on the detector (default: the middle)"),
+    VALUE_FLAG(FLAG_SOD, "sod", "PIXELS", "for a cone beam, the distance from the source to the axis"),
+    VALUE_FLAG(FLAG_SDD, "sdd", "PIXELS", "for a cone beam, the distance from the source to the detector"),
     PICTURE_FLAGS,
     LAST_FLAGS,
 };

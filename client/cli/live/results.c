@@ -8,14 +8,6 @@
 
 #define REPLAY_BYTES (4 * RP_MIB)
 
-static uint64_t product(const rowpipe_array *array, unsigned first, unsigned end)
-{
-    uint64_t samples = 1;
-    for (unsigned axis = first; axis < end; axis++)
-        samples *= array->shape[axis];
-    return samples;
-}
-
 static unsigned sample_size(const struct live_results *results)
 {
     return rp_type_size(type_of(&results->whole.array));
@@ -60,8 +52,8 @@ void live_results_init(struct live_results *results, rowpipe_live *live, const r
     };
     describe_whole(results);
     const unsigned own = results->axis ? given->axes.count : 0;
-    results->outer = product(array, own, own + results->axis);
-    results->inner = results->outer > 1 ? product(array, own + results->axis, array->rank) : 1;
+    results->outer = product_over(array->shape, own, own + results->axis);
+    results->inner = results->outer > 1 ? product_over(array->shape, own + results->axis, array->rank) : 1;
 
     /* An axis that may yet grow has no columns to count. */
     const bool has_columns = given->axes.count && (given->axes.across || given->column_count ||
@@ -69,13 +61,14 @@ void live_results_init(struct live_results *results, rowpipe_live *live, const r
     const unsigned across = given->axes.across;
     results->columns = (struct rp_layout){1, 1, 1};
     if (has_columns)
-        results->columns = (struct rp_layout){plan || !across ? product(array, 0, across) : UINT32_MAX,
-                                              array->shape[across], product(array, across + 1, array->rank)};
+        results->columns =
+            (struct rp_layout){plan || !across ? product_over(array->shape, 0, across) : UINT32_MAX,
+                               array->shape[across], product_over(array->shape, across + 1, array->rank)};
 }
 
 struct pieces live_results_pieces(const struct live_results *results)
 {
-    const uint64_t samples = product(&results->whole.array, 0, results->whole.array.rank);
+    const uint64_t samples = samples_in(&results->whole.array);
     return (struct pieces){
         .layout = {1, results->outer, samples / results->outer}, .rows = RP_MIB, .uneven = true};
 }
@@ -123,7 +116,7 @@ static bool hold_back(struct live_results *results, const void *data, uint64_t s
 
 bool live_results_add(struct live_results *results, const rowpipe_array *piece, struct rp_error *error)
 {
-    const uint64_t began = rp_now_ns(), samples = product(piece, 0, piece->rank);
+    const uint64_t began = rp_now_ns(), samples = samples_in(piece);
     const uint64_t first_row = results->samples / results->columns.length;
     if (results->whole.waits_for_end && !results->knows_length && !begin_outputs(results, error))
         return false;

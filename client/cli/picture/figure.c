@@ -127,7 +127,7 @@ bool figure_plan(struct figure *figure, const struct output *output, struct rp_e
     const rowpipe_array *array = &result->array;
     *figure = (struct figure){
         .type = type_of(array), .across.count = 1, .down.count = 1, .options = output->picture};
-    figure->sample_count = rowpipe_array_bytes(array) / rp_type_size(figure->type);
+    figure->sample_count = samples_in(array);
     if (figure->sample_count == 0)
         return rp_fail(error, RP_INVALID, "%s is empty, so there is nothing to draw", array_text(array).text);
     const size_t shown = figure_shown_columns(result->columns, result->column_count);

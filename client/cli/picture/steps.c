@@ -32,7 +32,7 @@ struct sheet {
 
 static uint64_t value_count(const rowpipe_step *step)
 {
-    return rowpipe_array_bytes(&step->array) / rp_type_size(type_of(&step->array));
+    return samples_in(&step->array);
 }
 
 static bool is_table(const rowpipe_step *step)

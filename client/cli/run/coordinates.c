@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "client/cli/array/api_types.h"
+#include "client/cli/formats/table/number.h"
 #include "common/text.h"
 #include "common/util.h"
 
@@ -28,8 +29,7 @@ static bool read_listed(const struct reader *reader, bool is_shaped, struct file
     snprintf(path, sizeof path, "-#%s", found->listed_in);
     const struct input_spec input = {.path = path, .copy = &reader->source.file, .limit = reader->limit};
     struct reader *list = reader_open(&input, &(struct rp_error){0});
-    const uint64_t count =
-        list && list->array.type == ROWPIPE_F64 ? rowpipe_array_bytes(&list->array) / 8 : 0;
+    const uint64_t count = list && list->array.type == ROWPIPE_F64 ? samples_in(&list->array) : 0;
     const struct pieces singly = {.layout = {count, 1, 1}, .rows = 1, .scattered = true};
     double first = 0, second = 0, last = 0;
     const bool done =
@@ -61,7 +61,7 @@ static bool complete(const struct reader *reader, bool is_shaped, struct file_co
 }
 
 struct exact_text {
-    char text[32];
+    char text[NUMBER_TEXT_SIZE + 1];
 };
 
 /* The shortest that reads back the same. A rate is best known as itself: 1/48000. */
@@ -73,11 +73,7 @@ static struct exact_text exact_text(double value)
         snprintf(out.text, sizeof out.text, "1/%.0f", rate);
         return out;
     }
-    for (int digits = 15; digits <= 17; digits++) {
-        snprintf(out.text, sizeof out.text, "%.*g", digits, value);
-        if (strtod(out.text, NULL) == value)
-            break;
-    }
+    *number_print(out.text, value) = '\0';
     return out;
 }
 

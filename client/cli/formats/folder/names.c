@@ -3,191 +3,21 @@
  * where the numbers at the same place in the other names show it. */
 #include "client/cli/formats/folder/names.h"
 
-#include <ctype.h>
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
+#include "client/cli/formats/folder/numbers.h"
 #include "common/util.h"
 
-#define DIGITS "0123456789"
-
 enum { MOST_NUMBERS = NAME_MAX / 2 + 1 }; /* in one name */
-
-/* Letter case does not count. versionsort would put z02 before z1. */
-static int compare_naturally(const char *a, const char *b)
-{
-    while (*a || *b) {
-        size_t length = 1;
-        if (isdigit((unsigned char)*a) && isdigit((unsigned char)*b)) {
-            a += strspn(a, "0");
-            b += strspn(b, "0");
-            length = strspn(a, DIGITS);
-            if (length != strspn(b, DIGITS))
-                return length < strspn(b, DIGITS) ? -1 : 1;
-        }
-        const int order = strncasecmp(a, b, length);
-        if (order)
-            return order;
-        a += length;
-        b += length;
-    }
-    return 0;
-}
 
 static int compare_names(const void *left, const void *right)
 {
     const char *a = *(char *const *)left, *b = *(char *const *)right;
     const int order = compare_naturally(a, b);
     return order ? order : strcmp(a, b);
-}
-
-/* ---- The numbers in a name ---- */
-
-struct number {
-    const char *start, *digits, *end; /* a possible sign lies before the digits */
-    bool follows_letter, may_follow_point, is_date, has_fraction, ends_in_zero;
-};
-
-static bool is_one_of(char letter, const char *letters)
-{
-    return letter && strchr(letters, letter);
-}
-
-/* The count of digits after one of the `marks`; 0 if there is no such mark. */
-static size_t digits_after(const char *text, const char *marks)
-{
-    return is_one_of(*text, marks) ? strspn(text + 1, DIGITS) : 0;
-}
-
-static bool is_unit(const char *text)
-{
-    static const char *const units[] = {"nm", "um", "µm", "μm",  "mm",  "cm",  "m",   "fs",  "ps", "ns", "us",
-                                        "ms", "s",  "Hz", "kHz", "MHz", "GHz", "THz", "mV",  "V",  "kV", "mA",
-                                        "mW", "W",  "eV", "keV", "mT",  "T",   "K",   "deg", "rad"};
-    text += is_one_of(*text, " _");
-    for (size_t each = 0; each < RP_COUNT(units); each++) {
-        const size_t length = strlen(units[each]);
-        if (!strncmp(text, units[each], length) && !isalnum((unsigned char)text[length]))
-            return true;
-    }
-    return false;
-}
-
-/* Three runs of digits, as in 2024-01-09, 9.1.2024, the time 12_30_05 or the version 1.2.10. */
-static bool is_date(const char *digits)
-{
-    const size_t first = strspn(digits, DIGITS), second = digits_after(digits + first, "-.:_");
-    const char mark = digits[first];
-    if (second == 0 || second > 2 || digits[first + 1 + second] != mark)
-        return false;
-    const size_t third = strspn(digits + first + second + 2, DIGITS);
-    const bool is_padded = (first == 2 || first == 4) && second == 2 && third == 2;
-    return is_padded || (third > 0 && (mark == '.' || (mark == '-' && (first == 4 || third == 4))));
-}
-
-static void take_fraction_and_exponent(struct number *number)
-{
-    const char *point = number->end;
-    const size_t decimals = digits_after(point, ".,p");
-    if (decimals && (*point == '.' || !number->follows_letter || is_unit(point + 1 + decimals))) {
-        number->end += 1 + decimals;
-        number->has_fraction = true;
-        number->ends_in_zero = decimals > 1 && number->end[-1] == '0';
-    }
-    if (is_one_of(*number->end, "eE") && digits_after(number->end + 1, "+-"))
-        number->end += 2 + digits_after(number->end + 1, "+-");
-}
-
-/* The first number from `text` on. Past the last it is empty, and lies where .tif begins or the name ends. */
-static struct number next_number(const char *name, const char *text)
-{
-    const char *digits = text + strcspn(text, DIGITS);
-    if (!*digits) {
-        const char *dot = strrchr(text, '.');
-        const char *end = dot && (!strcasecmp(dot, ".tif") || !strcasecmp(dot, ".tiff")) ? dot : digits;
-        return (struct number){end, end, end};
-    }
-    struct number number = {digits, digits, digits + strspn(digits, DIGITS)};
-    /* Straight after another number, a dash is a separator. */
-    if (digits > text && is_one_of(digits[-1], "+-") && (digits - 1 > text || text == name))
-        number.start--;
-    number.follows_letter = number.start > name && isalpha((unsigned char)number.start[-1]);
-    if (digits == text + 1 && text > name)
-        number.may_follow_point = is_one_of(*text, "_,p");
-    else if (digits > name + 1)
-        number.may_follow_point = digits[-1] == '.' && is_one_of(digits[-2], "_-+= ");
-    number.is_date = is_date(digits);
-    if (!number.is_date)
-        take_fraction_and_exponent(&number);
-    for (size_t more; number.is_date && (more = digits_after(number.end, "-.:_T "));)
-        number.end += 1 + more;
-    return number;
-}
-
-static bool is_number(const struct number *number)
-{
-    return number->end > number->start;
-}
-
-/* `place` counts a name's numbers from 0. */
-static struct number number_at(const char *name, size_t place)
-{
-    struct number number = next_number(name, name);
-    while (place-- > 0)
-        number = next_number(name, number.end);
-    return number;
-}
-
-static size_t count_numbers(const char *name)
-{
-    size_t count = 0;
-    for (struct number number = next_number(name, name); is_number(&number);
-         number = next_number(name, number.end))
-        count++;
-    return count;
-}
-
-/* They differ only in their numbers. */
-static bool have_same_pattern(const char *first, const char *second)
-{
-    for (const char *a = first, *b = second;;) {
-        const struct number in_a = next_number(first, a), in_b = next_number(second, b);
-        if (in_a.start - a != in_b.start - b || strncasecmp(a, b, (size_t)(in_a.start - a)) != 0)
-            return false;
-        if (!is_number(&in_a) || !is_number(&in_b))
-            return is_number(&in_a) == is_number(&in_b);
-        a = in_a.end;
-        b = in_b.end;
-    }
-}
-
-struct digits {
-    char text[NAME_MAX + 1];
-};
-
-static struct digits digits_of(const struct number *number)
-{
-    struct digits digits;
-    *(char *)mempcpy(digits.text, number->digits, (size_t)(number->end - number->digits)) = '\0';
-    return digits;
-}
-
-/* Without its sign, and with its point as a decimal point. */
-static double magnitude_of(const struct number *number)
-{
-    struct digits digits = digits_of(number);
-    if (number->has_fraction)
-        digits.text[strspn(digits.text, DIGITS)] = '.';
-    return strtod(digits.text, NULL);
-}
-
-/* Naturally, and without their signs. */
-static int compare_digits(const struct number *a, const struct number *b)
-{
-    return compare_naturally(digits_of(a).text, digits_of(b).text);
 }
 
 /* ---- How the numbers at one place are read ---- */
@@ -436,8 +266,7 @@ bool frame_names_sort(char **names, size_t count, const char *folder, struct rp_
     if (is_doubtful)
         rp_note(notes,
                 "%s: the numbers in its names can be ordered in more than one way; frames run from %.60s to "
-                "%.60s, "
-                "with each run of digits as a whole number",
+                "%.60s, with each run of digits as a whole number",
                 folder, names[0], names[count - 1]);
     const size_t restart = last_series ? 0 : find_restart(names, count);
     if (last_series)

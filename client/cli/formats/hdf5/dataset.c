@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "client/cli/formats/hdf5/chunks.h"
+#include "client/cli/formats/hdf5/endless.h"
 #include "client/cli/formats/hdf5/objects.h"
 #include "common/util.h"
 
@@ -91,51 +92,6 @@ static struct hdf5_dataset *source_of(struct hdf5_dataset *self, size_t index, s
     hdf5_dataset_close(oldest->dataset);
     *oldest = (struct open_source){index, open_source(self, mapping, error)};
     return oldest->dataset;
-}
-
-/* ---- Selections that go on without end along one axis, for datasets that grow ---- */
-
-struct endless_slab {
-    int axis; /* negative if the selection is not such a one */
-    hsize_t start[H5S_MAX_RANK], stride[H5S_MAX_RANK], count[H5S_MAX_RANK], block[H5S_MAX_RANK];
-};
-
-static struct endless_slab endless_slab(hid_t space)
-{
-    struct endless_slab slab = {.axis = -1};
-    if (H5Sget_select_type(space) == H5S_SEL_HYPERSLABS && H5Sis_regular_hyperslab(space) > 0 &&
-        H5Sget_regular_hyperslab(space, slab.start, slab.stride, slab.count, slab.block) >= 0)
-        for (int axis = 0; axis < H5Sget_simple_extent_ndims(space); axis++)
-            if (slab.count[axis] == H5S_UNLIMITED || slab.block[axis] == H5S_UNLIMITED)
-                slab.axis = axis;
-    if (slab.axis >= 0 && slab.block[slab.axis] == H5S_UNLIMITED)
-        slab.block[slab.axis] = slab.stride[slab.axis] = 1;
-    if (slab.axis >= 0 && (!slab.block[slab.axis] || slab.stride[slab.axis] < slab.block[slab.axis]))
-        slab.axis = -1;
-    return slab;
-}
-
-/* How many places on its axis it selects, within the extent of `space`. */
-static hsize_t slices_within(const struct endless_slab *slab, hid_t space)
-{
-    hsize_t extents[H5S_MAX_RANK] = {0};
-    H5Sget_simple_extent_dims(space, extents, NULL);
-    const int axis = slab->axis;
-    const hsize_t span = extents[axis] - rp_min(extents[axis], slab->start[axis]);
-    return span / slab->stride[axis] * slab->block[axis] +
-           rp_min(span % slab->stride[axis], slab->block[axis]);
-}
-
-static void select_slices(hid_t space, struct endless_slab slab, hsize_t first_block, hsize_t slices)
-{
-    const int axis = slab.axis;
-    slab.start[axis] += first_block * slab.stride[axis];
-    slab.count[axis] = slices / slab.block[axis];
-    H5Sselect_hyperslab(space, H5S_SELECT_SET, slab.start, slab.stride, slab.count, slab.block);
-    slab.start[axis] += slab.count[axis] * slab.stride[axis];
-    slab.count[axis] = 1;
-    if ((slab.block[axis] = slices % slab.block[axis]))
-        H5Sselect_hyperslab(space, H5S_SELECT_OR, slab.start, slab.stride, slab.count, slab.block);
 }
 
 /* ---- Mappings ---- */
@@ -247,23 +203,23 @@ static bool add_stored_mapping(struct hdf5_dataset *self, size_t index, struct r
     SCOPED_HID to = H5Pget_virtual_vspace(self->creation, index);
     if (from < 0 || to < 0 || H5Sget_simple_extent_ndims(to) != H5Sget_simple_extent_ndims(self->space))
         return rp_fail(error, RP_INVALID, "a damaged virtual dataset");
-    const struct endless_slab from_slab = endless_slab(from), to_slab = endless_slab(to);
+    const struct endless_slab from_slab = endless_slab_of(from), to_slab = endless_slab_of(to);
     H5Sextent_copy(to, self->space);
     if (to_slab.axis < 0)
         return add_mapping(self, index, from, to, 0, error);
-    const hsize_t slices = slices_within(&to_slab, to), per_block = to_slab.block[to_slab.axis];
+    const hsize_t slices = endless_count_slices(&to_slab, to), per_block = to_slab.block[to_slab.axis];
     if (from_slab.axis >= 0) {
-        select_slices(from, from_slab, 0, slices);
-        select_slices(to, to_slab, 0, slices);
+        endless_select_slices(from, from_slab, 0, slices);
+        endless_select_slices(to, to_slab, 0, slices);
         if (!add_mapping(self, index, from, to, 0, error))
             return false;
         const struct hdf5_dataset *source = source_of(self, self->count - 1, error);
-        return source && (slices >= slices_within(&from_slab, source->space) ||
+        return source && (slices >= endless_count_slices(&from_slab, source->space) ||
                           fail_cut_short(&self->mappings[self->count - 1], error));
     }
     hsize_t block = 0;
     for (; block * per_block < slices; block++) {
-        select_slices(to, to_slab, block, rp_min(per_block, slices - block * per_block));
+        endless_select_slices(to, to_slab, block, rp_min(per_block, slices - block * per_block));
         if (!add_mapping(self, index, from, to, block, error))
             return false;
     }

@@ -9,6 +9,7 @@
 
 #include "client/cli/array/api_types.h"
 #include "client/cli/array/flat.h"
+#include "client/cli/array/runs.h"
 #include "client/cli/formats/hdf5/dataset.h"
 #include "client/cli/formats/hdf5/view.h"
 #include "common/util.h"
@@ -188,13 +189,6 @@ static bool spool_blocks(struct hdf5_decoder *self, struct rp_error *error)
     return true;
 }
 
-/* With a constant size, each memcpy is one move. */
-static inline void copy_runs(char *to, size_t pitch, const char *from, size_t runs, size_t size)
-{
-    for (size_t run = 0; run < runs; run++)
-        memcpy(to + run * pitch, from + run * size, size);
-}
-
 /* Copies `part`, whose samples are in block_data, to its place in the slab. A plane is its last two axes.
  * H5Dscatter does the same, but is slow over runs of one sample. */
 static void scatter(const struct hdf5_decoder *self, const struct dataset_box *part)
@@ -214,12 +208,7 @@ static void scatter(const struct hdf5_decoder *self, const struct dataset_box *p
         for (unsigned axis = 0; axis <= last; axis++)
             first = first * slab->sides[axis] + plane.corner[axis] - slab->corner[axis];
         char *to = self->slab_data + first * self->sample_size;
-        if (size == 4)
-            copy_runs(to, pitch, from, runs, 4);
-        else if (size == 8)
-            copy_runs(to, pitch, from, runs, 8);
-        else
-            copy_runs(to, pitch, from, runs, size);
+        copy_strided(to, (int64_t)pitch, from, (int64_t)size, runs, size);
         from += runs * size;
     } while (next_cell(self, &plane, plane_sides, part));
 }

@@ -109,9 +109,9 @@ static void find_scans(struct scans *scans)
     H5Literate(scans->file, H5_INDEX_NAME, H5_ITER_INC, NULL, visit_entry, scans);
 }
 
-/* ---- One part. A failure's message is what the part is instead of an array, or empty if there is none. ----
- */
+/* ---- One part ---- */
 
+/* A failure's message is what the part is instead of an array, or empty if there is no such part. */
 static bool is_absent(struct rp_error *error)
 {
     *error = (struct rp_error){0};
@@ -258,6 +258,27 @@ static bool is_called(const struct part_name *own, const char *name)
     return *own->text && (!name || !strcmp(own->text + (own->text[0] == '/'), name + (name[0] == '/')));
 }
 
+/* A search of every scan for the parts that are called `name`, or if that is NULL, for all of them. */
+struct part_search {
+    const char *name;
+    size_t tried;
+    const struct scan *scan;
+    enum scan_part part;
+    struct part_name found;
+};
+
+static bool find_next_part(const struct scans *scans, struct part_search *search)
+{
+    while (search->tried < scans->count * RP_COUNT(part_names)) {
+        search->scan = &scans->found[search->tried / RP_COUNT(part_names)];
+        search->part = search->tried++ % RP_COUNT(part_names);
+        search->found = name_of(scans, search->scan, search->part);
+        if (is_called(&search->found, search->name))
+            return true;
+    }
+    return false;
+}
+
 static bool add_part(const struct scans *scans, const struct scan *scan, enum scan_part part,
                      const char *name, struct rp_error *error)
 {
@@ -281,13 +302,9 @@ bool tomography_list(struct reader *reader, struct hdf5_links *links, hid_t file
 {
     struct scans scans = {reader, links, file};
     find_scans(&scans);
-    for (const struct scan *scan = scans.found; scan < scans.found + scans.count; scan++) {
-        for (enum scan_part part = 0; part < SCAN_KEYS; part++) {
-            const struct part_name own = name_of(&scans, scan, part);
-            if (is_called(&own, name) && !add_part(&scans, scan, part, own.text, error))
-                return false;
-        }
-    }
+    for (struct part_search search = {name}; find_next_part(&scans, &search);)
+        if (!add_part(&scans, search.scan, search.part, search.found.text, error))
+            return false;
     return true;
 }
 
@@ -296,12 +313,7 @@ bool tomography_view(struct reader *reader, struct hdf5_links *links, hid_t file
 {
     struct scans scans = {reader, links, file};
     find_scans(&scans);
-    for (const struct scan *scan = scans.found; scan < scans.found + scans.count; scan++) {
-        for (enum scan_part part = 0; part < SCAN_KEYS; part++) {
-            const struct part_name own = name_of(&scans, scan, part);
-            if (is_called(&own, name))
-                return view_part(&scans, scan, part, view, &(struct rp_error){0});
-        }
-    }
-    return false;
+    struct part_search search = {name};
+    return find_next_part(&scans, &search) &&
+           view_part(&scans, search.scan, search.part, view, &(struct rp_error){0});
 }

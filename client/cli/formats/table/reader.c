@@ -1,5 +1,4 @@
 /* A text table, which is read whole. parser.c parses it. Several in one file are table1, table2 and so on. */
-#include <iconv.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,79 +7,9 @@
 #include "client/cli/array/flat.h"
 #include "client/cli/formats/table/layout.h"
 #include "client/cli/formats/table/sections.h"
+#include "client/cli/formats/table/text.h"
 #include "common/text.h"
 #include "common/util.h"
-
-static bool is_utf16(const struct source *source)
-{
-    return source->head_size >= 2 &&
-           (!memcmp(source->head, "\xff\xfe", 2) || !memcmp(source->head, "\xfe\xff", 2));
-}
-
-/* Text has no control characters but those of layout. Numbers are ASCII, so any encoding that extends it
- * does. Zeros may pad a header, if there is also a whole line without them. */
-static bool recognise(const struct source *source)
-{
-    bool has_zero = false, has_plain_line = false;
-    for (size_t at = 0, plain = 0, line_start = 0; at < source->head_size; at++) {
-        const uint8_t byte = source->head[at];
-        if (byte && byte < ' ' && !strchr("\t\n\f\r\x1a", byte))
-            return is_utf16(source);
-        has_zero |= !byte;
-        if (byte == '\n' || byte == '\r') {
-            has_plain_line |= plain > 1 && plain == at - line_start;
-            line_start = at + 1;
-            plain = 0;
-        } else {
-            plain += byte != 0;
-        }
-    }
-    return source->head_size > 0 && (!has_zero || has_plain_line || is_utf16(source));
-}
-
-/* Leaves a NUL after the text. Free it even if this fails. */
-static bool read_whole(struct reader *reader, char **text, size_t *size, struct rp_error *error)
-{
-    struct source *source = &reader->source;
-    uint64_t needed = source->seekable ? source->size : 0;
-    for (*size = 0; reader_check_limit(reader, needed, "text, which is read whole", error); needed = *size) {
-        /* One byte past the limit shows that a pipe holds too much. */
-        const size_t room = rp_min(rp_max(needed, 2 * *size + 64 * RP_KIB), reader->limit) + 1;
-        char *larger = realloc(*text, room + 1);
-        if (!larger)
-            return rp_out_of_memory(error);
-        *text = larger;
-        size_t got;
-        if (!source_read(source, *text + *size, room - *size, &got, error))
-            return false;
-        *size += got;
-        (*text)[*size] = '\0';
-        if (*size < room)
-            return true;
-    }
-    return false;
-}
-
-/* Excel's "Unicode Text", and what PowerShell writes. */
-static bool decode_utf16(const struct source *source, char **text, size_t *size, struct rp_error *error)
-{
-    size_t left = *size, room = *size / 2 * 3;
-    char *decoded = malloc(room + 1), *in = *text, *out = decoded;
-    if (!decoded)
-        return rp_out_of_memory(error);
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if ((intptr_t)converter != -1) {
-        iconv(converter, &in, &left, &out, &room);
-        iconv_close(converter);
-    }
-    const size_t used = *size - left;
-    *out = '\0';
-    free(*text);
-    *text = decoded;
-    *size = (size_t)(out - decoded);
-    return left == 0 || rp_fail(error, RP_INVALID, "%s cannot be read as UTF-16 from byte %zu on",
-                                source->file.name, used);
-}
 
 /* The reader's state until a table is chosen, since a pipe can be read only once. */
 struct document {
@@ -144,8 +73,7 @@ static struct document *open_document(struct reader *reader, struct rp_error *er
         document->options = *reader->table;
     size_t size;
     const bool opened =
-        read_whole(reader, &document->text, &size, error) &&
-        (!is_utf16(&reader->source) || decode_utf16(&reader->source, &document->text, &size, error)) &&
+        text_load(reader, &document->text, &size, error) &&
         (table_blank_padding(document->text, size, &document->options, error) || blame_file(reader, error)) &&
         parse_whole(reader, document, error);
     return opened ? document : NULL;
@@ -266,7 +194,7 @@ static bool append_table(struct reader *reader, struct table *joined, struct tab
     char *values = NULL;
     if (!is_alike)
         rp_error_set(error, RP_INVALID, "its tables differ");
-    else if (reader_check_limit(reader, bytes, "text, which is read whole", error) &&
+    else if (reader_check_limit(reader, bytes, TEXT_IS_READ_WHOLE, error) &&
              !(values = realloc(joined->values, bytes)))
         rp_out_of_memory(error);
     if (values) {
@@ -402,7 +330,7 @@ const struct format text_format = {
     .name = "text",
     .is_text = true,
     .reads_unnamed = true,
-    .recognise = recognise,
+    .recognise = text_recognise,
     .list = list,
     .find = find,
     .begin_reading = begin_reading,

@@ -19,15 +19,10 @@ static uint64_t channels_of(const rowpipe_array *array)
     return array->rank == 2 ? array->shape[0] : 1;
 }
 
-static uint64_t count_of(const rowpipe_array *array)
-{
-    return rowpipe_array_bytes(array) / rp_type_size(type_of(array));
-}
-
 static uint64_t most_bytes(const struct writer *writer)
 {
     return HEADER_ROOM +
-           count_of(&writer->output.result->array) * rp_type_size((enum rp_type)writer->stored_type);
+           samples_in(&writer->output.result->array) * rp_type_size((enum rp_type)writer->stored_type);
 }
 
 /* A step of 1 is what coordinates have when nothing has set them. */
@@ -64,7 +59,7 @@ static bool write_samples(struct writer *writer, const struct file *samples, SND
 {
     const rowpipe_array *array = &writer->output.result->array;
     const enum rp_type type = type_of(array);
-    const uint64_t total = count_of(array), batch = BATCH - BATCH % channels_of(array);
+    const uint64_t total = samples_in(array), batch = BATCH - BATCH % channels_of(array);
     const size_t sample_size = rp_type_size(type);
     double given[BATCH], values[BATCH], peak = 0;
     for (uint64_t done = 0; done < total; done += batch) {
