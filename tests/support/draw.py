@@ -17,6 +17,8 @@ from support.cases import ROUTES, check, is_fused
 from support.draft import Draft
 from support.operations import OPERATIONS
 
+USUAL_CASES = {"cpu": 300, "cuda": 150}
+USUAL_PLANE_CASES = 150
 MOST_MAGNIFICATION = 1e4  # of rounding, so that conditioning never excuses much over 1% of a row
 LARGEST, SMALLEST = 1e12, 1e-12
 ATTEMPTS = 8

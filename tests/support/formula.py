@@ -1,6 +1,7 @@
 """Computes a formula in float64 NumPy. Python's own parser reads it, so the precedence is Python's."""
 
 import ast
+import functools
 import itertools
 import math
 import operator
@@ -29,10 +30,15 @@ def names_in(formula):
     return dict.fromkeys(word for word in words if word not in FUNCTIONS | CONSTANTS).keys()
 
 
-def evaluate(formula, operands, names):
-    """Returns the value, and the outcome of each comparison. There is an operand for each mention of one."""
+@functools.cache  # a fit evaluates one formula thousands of times
+def parsed(formula):
     mentions = itertools.count()
     text = re.sub(OPERAND, lambda _: f"_{next(mentions)}", formula).replace("^", "**")
+    return ast.parse(text, mode="eval").body
+
+
+def evaluate(formula, operands, names):
+    """Returns the value, and the outcome of each comparison. There is an operand for each mention of one."""
     known = names | CONSTANTS | {f"_{index}": operand for index, operand in enumerate(operands)}
     outcomes = []
 
@@ -53,4 +59,4 @@ def evaluate(formula, operands, names):
         outcomes.append(outcome)
         return outcome
 
-    return value(ast.parse(text, mode="eval").body), outcomes
+    return value(parsed(formula)), outcomes

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import os
 from collections import Counter
 
@@ -13,6 +14,7 @@ from support.certificates import TOKEN, make_certificate
 from support.fake_daemon import FakeDaemon
 from support.files import COPY, Files
 from support.library import Connection
+from support.marks import needs_gpu
 from support.packages import AbsentPackages
 from support.programs import DATA, Daemon, run_rowpipe, short_folder
 
@@ -21,6 +23,8 @@ pytest.register_assert_rewrite("support.exchanges", "support.cases")
 # Or a build for the CPU alone, on a machine with a GPU, would give every private daemon's job a note.
 if why_no_gpu():
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+DEVICES = pytest.param("cuda", marks=needs_gpu), "cpu"
 
 
 @pytest.fixture(scope="session")
@@ -141,18 +145,26 @@ def data_dir():
     return DATA
 
 
-@pytest.fixture(params=["cuda", "cpu"])
+@pytest.fixture(params=DEVICES)
 def device(request):
     """A name for --device."""
-    if request.param == "cuda" and (reason := why_no_gpu()):
-        pytest.skip(reason)
     return request.param
 
 
-@pytest.fixture(scope="session", params=BACKENDS, ids=lambda choice: choice.name)
+@pytest.fixture(scope="module", params=DEVICES)
+def device_daemon(request):
+    """A daemon on each device in turn, which one file's tests share."""
+    with Daemon("--device", request.param) as started:
+        yield started
+
+
+def unless_missing(choice):
+    reason = choice.why_missing()
+    return pytest.param(choice, id=choice.name, marks=pytest.mark.skip(reason) if reason else ())
+
+
+@pytest.fixture(scope="session", params=list(map(unless_missing, BACKENDS)))
 def backend_choice(request):
-    if reason := request.param.why_missing():
-        pytest.skip(reason)
     return request.param
 
 
@@ -193,6 +205,10 @@ def pytest_itemcollected(item):
         item.add_marker("backends")
     if item.originalname == "test_drawn_jobs" and os.environ.keys() & {"ROWPIPE_CASES", "ROWPIPE_SECONDS"}:
         item.add_marker(pytest.mark.timeout(0))  # it runs for as long as was asked
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection of garbage walks some 20,000 tests
 
 
 def pytest_terminal_summary(terminalreporter):

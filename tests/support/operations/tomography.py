@@ -29,11 +29,11 @@ def mended(rows):
     return rows
 
 
-def ramp(view, kind, pad, margin):
+def ramp(rows, kind, pad, margin):
     """Each row convolved with the Ram-Lak kernel, with `margin` more columns at each side."""
-    n = view.shape[1]
+    n = rows.shape[1]
     extra = max(n // 2, margin)
-    wide = np.pad(view, ((0, 0), (extra, extra)), "edge" if pad == "edge" else "constant")
+    wide = np.pad(rows, ((0, 0), (extra, extra)), "edge" if pad == "edge" else "constant")
     beyond = np.maximum(np.abs(np.arange(n + 2 * extra) - extra - (n - 1) / 2) - (n - 1) / 2, 0)
     wide = wide * np.cos(np.pi / 2 * np.minimum(beyond / (n // 2 + 1), 1)) ** 2
     size = 1 << int(np.ceil(np.log2(2 * (n + margin + n // 2))))  # any length at which nothing wraps round
@@ -127,11 +127,12 @@ def fdk(
     z = (middle - (height - 1) / 2) * down + ((layers - 1) / 2 - np.arange(layers)) * thickness
     z, y = z[slice(*(int(end) if end else None for end in slices.split(":"))), None, None], -x[:, None]
     lean, volume = np.exp(-1j * np.radians(float(tilt))), np.zeros((len(z), size, size))
-    for view, w, a in zip(views, weights, np.radians(angles), strict=True):
+    weighted = (views * cosine * weights[:, None]).reshape(-1, n)
+    filtered = ramp(weighted, filter, pad, margin).reshape(count, height, -1) / across
+    for view, a in zip(filtered, np.radians(angles), strict=True):
         gain = 1 / (1 + (y * np.cos(a) - x * np.sin(a)) * bend)
         hit = (x * np.cos(a) + y * np.sin(a) + 1j * z) * gain * lean
-        filtered = ramp(view * cosine * w, filter, pad, margin) / across
-        volume += gain**2 * sample(filtered, middle - hit.imag / down, center + margin + hit.real / across)
+        volume += gain**2 * sample(view, middle - hit.imag / down, center + margin + hit.real / across)
     if mask == "yes":
         volume[:, np.hypot(x, y) > size / 2 * voxel] = 0
     return Rows(volume.reshape(-1, size), x[0], voxel, height=size, down_start=x[0], down_step=voxel, stacked=True)

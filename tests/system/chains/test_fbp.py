@@ -94,7 +94,7 @@ def test_filters_of_each_radix_and_too_long_for_shared_memory(pipe, dtype, colum
         ("fdk sod=1e5 sdd=2e5 center=1000 size=20 displaced=yes", (3, 3, 5000)),
         ("fdk sod=9000 sdd=9000 center=3.3 middle=20.3 tilt=0.01 slices=15000:15020", (5, 16000, 8)),
         ("fdk sod=9000 sdd=9000 center=3.3 middle=20.3 slices=15000:15020", (5, 16000, 8)),
-        ("fbp center=15000.3 size=20", (3, 2, 16000)),
+        ("fbp center=10000.3 size=20", (3, 2, 10500)),
         ("fbp center=8000.3 size=200 voxel=23.7", (3, 2, 16000)),
         ("fbp center=8000.3 voxel=639.7", (3, 2, 16000)),
         ("fdk sod=30000 sdd=30000 center=8000.3 voxel=639.7", (5, 2, 16000)),

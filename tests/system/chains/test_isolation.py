@@ -103,11 +103,12 @@ def test_the_same_bits_beside_other_load(backend, pipe, chain, length, dtype):
     rows = noise((301, length), dtype)
     alone = check(pipe, chain, rows, chunk_rows=64).data.tobytes()
     with Connection(backend.address) as other:
-        load = other.empty((1000, length), dtype)
+        count = min(1000, 600_000 // length)
+        load = other.empty((count, length), dtype)
         load[:] = noise(load.shape, dtype, seed=1)
-        spectra_out = other.empty((4, 1000, length // 2 + 1), np.result_type(dtype, "c8"))
+        spectra_out = other.empty((4, count, length // 2 + 1), np.result_type(dtype, "c8"))
         for _ in range(3):
-            beside = [other.submit("rfft", load, out=out, chunk_rows=100) for out in spectra_out]
+            beside = [other.submit("rfft", load, out=out, chunk_rows=count // 10) for out in spectra_out]
             jobs = [pipe.submit(chain, rows, chunk_rows=64) for _ in range(3)]
             assert all(job.wait().data.tobytes() == alone for job in jobs)
             for job in beside:

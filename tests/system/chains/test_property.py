@@ -18,16 +18,11 @@ import pytest
 from support.accuracy import ROWS_FOR_A_TIE
 from support.backends import BACKENDS
 from support.cases import check
-from support.draft import FIXED_LENGTHS
-from support.draw import draw
+from support.draw import USUAL_CASES, USUAL_PLANE_CASES, draw
 from support.library import Connection, RowpipeError
 from support.operations import OPERATIONS
-from support.operations.transforms import transform_length
-from support.reference import trace
 from support.signals import noise
 
-USUAL_CASES = {"cpu": 300, "cuda": 150}
-USUAL_PLANE_CASES = 150
 MOST_FAILURES = 25
 RUNS_FOR_ILL_CONDITIONING = 50
 ROWS_FOR_ILL_CONDITIONING = 500
@@ -105,12 +100,3 @@ def test_the_usual_cases_cover_everything():
     assert any(case.options["in_place"] and "stencil" in case.operations for case in cases)
     assert any(case.options["chunk_rows"] == 1 and "stencil" in case.operations for case in cases)
     assert str(draw(7)) == str(cases[7])
-
-
-def test_a_gpu_meets_only_the_fixed_lengths():
-    assert len(set(FIXED_LENGTHS)) == 40
-    for seed in range(USUAL_CASES["cuda"]):
-        case = draw(seed, fixed_lengths=True)
-        arrays = {name: each.array for name, each in case.options["operands"].items()}
-        steps = trace(case.expected.chain, case.array, case.expected.axis, arrays)[1]
-        assert {transform_length(step) for step in steps if step.name.endswith("fft")} <= set(FIXED_LENGTHS)

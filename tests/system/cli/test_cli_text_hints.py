@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -197,17 +198,34 @@ def draw_table(rng):
     return "".join(separator.join(line) + "\n" for line in lines), values
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_hint_never_loses_numbers(attempt, seed):
-    rng, followed = np.random.default_rng(seed), 0
-    for _ in range(25):
-        text, values = draw_table(rng)
-        array, refusal = attempt(text)
-        arrays = [array] if array is not None else [attempt(text, flags)[0] for flags in CHOICE.findall(refusal)]
-        if not arrays:
-            assert "mend the file" in refusal, text
-            continue
-        followed += array is None
-        assert all(each is not None for each in arrays), (text, refusal)
-        assert set(values) <= {value for each in arrays for value in each.flat}, (text, refusal)
-    assert followed >= 10
+def test_a_hint_never_loses_numbers(run, tmp_path):
+    def read(names, flags=""):
+        """In one command, since each takes long to start under a sanitizer. Gives each one's array, or its refusal."""
+        done = run(COPY, *names, "-o", "out/", "--json", *shlex.split(flags))
+        reports = [json.loads(line) for line in done.stdout.splitlines()]
+        assert done.returncode == 0 or len(names) > 1, (tables[names[0]], done.stderr)
+        assert done.returncode in {0, 2} and [report["input"] for report in reports] == names, done.stderr
+        return {report["input"]: report.get("error") or np.load(tmp_path / report["output"]) for report in reports}
+
+    rngs = [np.random.default_rng(seed) for seed in range(4)]
+    tables = {f"table{seed}-{number}": draw_table(rng) for seed, rng in enumerate(rngs) for number in range(25)}
+    for name, (text, _) in tables.items():
+        (tmp_path / name).write_text(text)
+
+    found, hinted = defaultdict(set), defaultdict(list)
+    for name, outcome in read(list(tables)).items():
+        if not isinstance(outcome, str):
+            found[name].update(outcome.flat)
+        elif choices := CHOICE.findall(outcome):
+            for flags in choices:
+                hinted[flags].append(name)
+        else:
+            assert "mend the file" in outcome, tables[name]
+    for flags, names in hinted.items():
+        for name, outcome in read(names, flags).items():
+            assert not isinstance(outcome, str), (tables[name], flags, outcome)
+            found[name].update(outcome.flat)
+
+    for name, numbers in found.items():
+        assert numbers >= set(tables[name][1]), tables[name]
+    assert len({name for names in hinted.values() for name in names}) >= 40

@@ -38,20 +38,39 @@ SAVERS = {
 }
 
 
-@pytest.mark.parametrize("name", SAVERS)
-def test_each_format_is_read_along_either_axis_with_a_halo_and_an_operand(rowpipe, daemon, tmp_path, name):
-    source, dark, target = tmp_path / name, tmp_path / "dark.npy", tmp_path / "out.npy"
-    SAVERS[name](source, STACK)
-    np.save(dark, STACK[::-1])
-    flags = ["--with", f"dark={dark}", "-o", target, "--stripes", THREADS, "--connect", daemon.address, "--json"]
-    if name == "in.raw":
-        flags += ["--shape", "x".join(map(str, STACK.shape)), "--dtype", "u16"]
-    for axis in 0, 2:
-        done = rowpipe("run", f"sub @dark | {STENCIL}", source, "--axis", axis, *flags)
-        assert done.returncode == 0, done.stderr
-        assert np.array_equal(np.load(target), stencil_of(STACK.astype("f4") - STACK[::-1], axis))
+@pytest.fixture(scope="module", params=[0, 2])
+def axis(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def stencilled(axis):
+    return stencil_of(STACK.astype("f4"), axis)
+
+
+@pytest.fixture
+def run_on_threads(command, tmp_path, axis):
+    def run(chain, name, *flags):
+        done = command("run", chain, name, "--axis", axis, "-o", "out.npy", "--stripes", THREADS, "--json", *flags)
         times = json.loads(done.stdout)["time_ms"]
         assert 0 < times["read"] < times["total"]
+        return np.load(tmp_path / "out.npy")
+
+    return run
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_each_format_is_read_with_a_halo(run_on_threads, stencilled, tmp_path, name):
+    SAVERS[name](tmp_path / name, STACK)
+    flags = ["--shape", "x".join(map(str, STACK.shape)), "--dtype", "u16"] if name == "in.raw" else []
+    assert np.array_equal(run_on_threads(STENCIL, name, *flags), stencilled)
+
+
+def test_an_operand_is_read_beside_the_input(run_on_threads, tmp_path, axis):
+    np.save(tmp_path / "in.npy", STACK)
+    np.save(tmp_path / "dark.npy", STACK[::-1])
+    result = run_on_threads(f"sub @dark | {STENCIL}", "in.npy", "--with", "dark=dark.npy")
+    assert np.array_equal(result, stencil_of(STACK.astype("f4") - STACK[::-1], axis))
 
 
 def readers_of(command):

@@ -61,8 +61,8 @@ def test_each_picture_of_the_gallery_is_small_and_links_to_the_recipe_that_draws
 
 
 @pytest.mark.parametrize("title", RECIPES)
-def test_recipe(title, device, start_daemon, tmp_path):
-    printed = words(run_recipe(title, start_daemon("--device", device), tmp_path))
+def test_recipe(title, device_daemon, tmp_path):
+    printed = words(run_recipe(title, device_daemon, tmp_path))
     CHECKS[title](Outcome(tmp_path, printed))
     promised = words(blocks(RECIPES[title], "text"))
     assert printed == [word if isinstance(word, str) else pytest.approx(word, rel=1e-3) for word in promised]

@@ -7,6 +7,7 @@ import pytest
 from support.programs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+HAS_SOURCES = (ROOT / "meson.build").exists()  # which a bundle lacks
 
 
 def prose(page):
@@ -26,7 +27,7 @@ def links(page):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_has_its_target(page):
     for target, anchor in links(page):
-        if target.suffix == ".md" or target.is_relative_to(ROOT / "docs"):
+        if HAS_SOURCES or target.is_relative_to(ROOT / "docs"):
             assert target.exists(), target
         assert not anchor or anchor in anchors(target), (target.name, anchor)
 

@@ -12,16 +12,13 @@ import pytest
 
 import rowpipe
 from rowpipe import _live
-from support.backends import why_no_gpu
 from support.programs import TIMEOUT_S, Daemon
 
 
-@pytest.fixture(scope="module", params=["cuda", "cpu"])
-def pipe(request):
+@pytest.fixture(scope="module")
+def pipe(device_daemon):
     """Batches are cut alike for every instruction set, so one will do."""
-    if request.param == "cuda" and (reason := why_no_gpu()):
-        pytest.skip(reason)
-    with Daemon("--device", request.param) as daemon, rowpipe.connect(daemon.address) as connected:
+    with rowpipe.connect(device_daemon.address) as connected:
         yield connected
 
 
