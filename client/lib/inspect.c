@@ -6,9 +6,9 @@
 #include "client/lib/inspect_step.h"
 #include "client/lib/inspection/row_choice.h"
 #include "client/lib/transport/convert.h"
+#include "client/lib/written_out.h"
 #include "common/util.h"
 
-#define SEPARATOR "|"
 #define CURVE_OPTION " curve="
 #define CURVE_WANTED CURVE_OPTION "yes"
 
@@ -22,31 +22,6 @@ struct inspection {
         rowpipe_array curve; /* of a fit that gives columns */
     } steps[];
 };
-
-static void write_out(char *chain, const rowpipe_result *plan, size_t steps)
-{
-    for (size_t each = 0; each < steps; each++)
-        chain = stpcpy(stpcpy(chain, each ? SEPARATOR : ""), plan->steps[each]->text);
-}
-
-/* Written out, the steps must still mean the same. They do not if a preset hides an operation that one of
- * them names, or if a daemon of the first release has cut a long one short. */
-static bool check_written_out(const struct rp_inspector *inspector, const struct inspection *inspection,
-                              rowpipe_error *error)
-{
-    const rowpipe_result *plan = inspection->plan;
-    write_out(inspection->chain, plan, plan->step_count);
-    rowpipe_error cause;
-    rowpipe_result *again = rp_inspect_plan(inspector, &cause);
-    const bool same = again && again->digest == plan->digest;
-    struct rp_error failure = {RP_INVALID,
-                               "the chain's steps cannot be run one by one: a preset has the name "
-                               "of an operation among them, or the daemon is too old"};
-    if (!again && cause.code != ROWPIPE_INVALID)
-        rp_import_error(&cause, "explain", &failure);
-    rowpipe_result_free(again);
-    return same || rp_export_error(&failure, error);
-}
 
 static bool read_row(struct rp_inspector *inspector, struct inspection *inspection, const int64_t *given,
                      size_t index_count, struct rp_error *error)
@@ -104,7 +79,7 @@ static bool compute_steps(struct rp_inspector *inspector, struct inspection *ins
     for (size_t steps = 1; steps <= inspection->plan->step_count; steps++) {
         rowpipe_step *step = &inspection->steps[steps].step;
         *step = *inspection->plan->steps[steps - 1];
-        write_out(inspection->chain, inspection->plan, steps);
+        rp_write_out(inspection->chain, inspection->plan, steps);
         if (!rp_inspect_step(inspector, &step->array, error) ||
             (is_curve_fit(step) && !compute_curve(inspector, inspection, steps, error)))
             return false;
@@ -118,10 +93,7 @@ static struct inspection *create(rowpipe_result *plan)
     const size_t count = 1 + plan->step_count;
     struct inspection *inspection = calloc(1, sizeof *inspection + count * sizeof *inspection->steps);
     const rowpipe_step **list = calloc(count, sizeof(const rowpipe_step *));
-    size_t chain_size = sizeof CURVE_WANTED;
-    for (size_t each = 0; each < plan->step_count; each++)
-        chain_size += strlen(plan->steps[each]->text) + strlen(SEPARATOR);
-    char *chain = calloc(1, chain_size);
+    char *chain = malloc(rp_written_out_size(plan) + strlen(CURVE_WANTED));
     if (!inspection || !list || !chain) {
         free(chain);
         free(inspection);
@@ -156,7 +128,8 @@ rowpipe_inspection *rowpipe_inspect(rowpipe_connection *connection, const char *
         return rp_export_error(&failure, error);
     }
 
-    rowpipe_result *plan = rowpipe_explain(connection, chain, input, axis, options, error);
+    const struct rp_job_arguments explaining = {RP_JOB_EXPLAIN, chain, input, axis, options};
+    rowpipe_result *plan = rp_run_job(connection, &explaining, error);
     if (!plan)
         return NULL;
     struct inspection *inspection = create(plan);
@@ -164,12 +137,11 @@ rowpipe_inspection *rowpipe_inspect(rowpipe_connection *connection, const char *
         return rp_export_out_of_memory(error);
     inspector.chain = inspection->chain;
     inspector.total = plan->total_row;
+    const bool has_row = rp_row_source_init(&inspector.source, input, plan->input_axes, stream, &failure) &&
+                         rp_check_written_out(connection, explaining, plan, &failure) &&
+                         read_row(&inspector, inspection, row, index_count, &failure);
     const bool done =
-        (rp_row_source_init(&inspector.source, input, plan->input_axes, stream, &failure) ||
-         rp_export_error(&failure, error)) &&
-        check_written_out(&inspector, inspection, error) &&
-        (read_row(&inspector, inspection, row, index_count, &failure) || rp_export_error(&failure, error)) &&
-        compute_steps(&inspector, inspection, error);
+        (has_row || rp_export_error(&failure, error)) && compute_steps(&inspector, inspection, error);
     free(inspector.total.data);
     if (done)
         return &inspection->exported;

@@ -226,13 +226,6 @@ bool rp_inspect_step(struct rp_inspector *inspector, rowpipe_array *values, rowp
     return done;
 }
 
-rowpipe_result *rp_inspect_plan(const struct rp_inspector *inspector, rowpipe_error *error)
-{
-    struct prefix_job job;
-    prepare_job(&job, inspector);
-    return explain(&job, error);
-}
-
 bool rp_inspect_input(const struct rp_inspector *inspector, rowpipe_step *input, struct rp_error *error)
 {
     const struct rp_row_source *source = &inspector->source;

@@ -17,6 +17,5 @@ struct rp_inspector {
 /* Reads the row into the array of a step that has its axes. The caller frees the data, even on failure. */
 bool rp_inspect_input(const struct rp_inspector *inspector, rowpipe_step *input, struct rp_error *error);
 
-/* Plan or run the inspector's chain as it now stands. The values are freed in the same way. */
-rowpipe_result *rp_inspect_plan(const struct rp_inspector *inspector, rowpipe_error *error);
+/* Runs the inspector's chain as it now stands. The values are freed in the same way. */
 bool rp_inspect_step(struct rp_inspector *inspector, rowpipe_array *values, rowpipe_error *error);

@@ -57,6 +57,7 @@ client_archive = static_library(
     'keep.c',
     'query.c',
     'submit.c',
+    'written_out.c',
   ),
   dependencies: client_deps,
 )

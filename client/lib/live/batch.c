@@ -46,7 +46,7 @@ static bool submit_windows(struct rp_live_batch *batch, struct rp_error *error)
 {
     const rowpipe_array input = rp_with_length(batch->batching->input, batch->items, batch->input);
     rowpipe_job_options options = options_for(batch, batch->count);
-    options.digest = 0; /* its steps are written out, so no preset can change them */
+    options.digest = 0; /* this is only some of the chain, with presets expanded */
     char *chain = rp_batching_window_chain(batch->batching, batch->first, error);
     const bool submitted =
         chain &&

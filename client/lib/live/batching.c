@@ -8,6 +8,7 @@
 
 #include "client/lib/connection.h"
 #include "client/lib/transport/convert.h"
+#include "client/lib/written_out.h"
 
 /* An input of unknown length is planned as this long: more than any window or filter needs. */
 #define ENDLESS_ITEMS (UINT64_C(1) << 31)
@@ -194,6 +195,9 @@ static bool make_plan(struct rp_batching *batching, struct rp_error *error)
         return fail_to_plan(batching, &failure, error);
     if (plan->gathers)
         return refuse_gathering(error);
+    if (plan->window && runs_along_items(plan) &&
+        !rp_check_written_out(batching->connection, arguments, plan, error))
+        return false;
     for (size_t i = 0; i < options->operand_count; i++) {
         if (plan->roles[i]->streamed_length)
             return rp_fail(error, RP_INVALID,

@@ -293,6 +293,14 @@ def test_options_of_run_are_not_taken_for_operands(cpu_pipe, option):
             method("mean", np.ones((2, 3)), **{option: 1})
 
 
+def test_batches_do_not_expand_a_preset_twice(start_daemon, monkeypatch):
+    monkeypatch.setattr(_live, "LONG_ROW_BYTES", 8)
+    with rowpipe.connect(start_daemon(presets_abs="abs | mul 2").address) as pipe:
+        with pytest.raises(rowpipe.InvalidError, match="a preset has the name of an operation"):
+            next(pipe.stream("frames 4 | abs", [np.ones(8)] * 2))
+        assert np.array_equal(pipe.run("frames 4 | abs", np.ones(16)), np.full((4, 4), 2))
+
+
 def test_blocks_are_never_taken_for_recordings_of_their_own(cpu_pipe):
     with pytest.raises(rowpipe.InvalidError, match="@plane"):
         list(cpu_pipe.stream("frames 5 | mul @plane", noise(3, 10), plane=noise(2, 5)))
