@@ -34,4 +34,5 @@ struct table_options {
     struct column_range columns; /* this needs a separator, since text may hide which it is */
     uint64_t lines_before;       /* where the text is a part of its file, so that lines keep their numbers */
     enum empty_rows empty_rows;  /* between rows of numbers */
+    bool omits_hints;            /* a refusal does not say which flags would help, which is slow to find */
 };

@@ -264,6 +264,8 @@ static bool add_blocks(struct hint *hint, const struct text_line *top)
 
 bool fail_with_hint(const struct scope *scope, uint64_t bad_line, struct rp_error *error)
 {
+    if (scope->omits_hints)
+        return false;
     struct hint hint = begin_hint(scope);
     hint.bad_line = bad_line;
     if (add_blocks(&hint, &scope->top) && hint.choices <= MOST_CHOICES)

@@ -8,6 +8,7 @@
 struct scope {
     struct text_line top; /* the line before it */
     char separator;       /* 0 if it is not known */
+    bool omits_hints;
 };
 
 /* Adds to the error the flags for every block of rows, so that following them loses no numbers. Where a row

@@ -285,7 +285,8 @@ struct scope table_scope(const char *text, const struct table_options *options)
     while ((top.number < options->skip_lines || (declared && top.number == 0)) && line_advance(&top))
         continue;
     const char given = (char)(options->separator ? options->separator : declared);
-    return (struct scope){top, (char)(given || is_every_column(top.columns) ? given : only_separator(top))};
+    return (struct scope){top, (char)(given || is_every_column(top.columns) ? given : only_separator(top)),
+                          options->omits_hints};
 }
 
 bool table_detect_layout(const char *text, const struct table_options *options, struct table_layout *layout,

@@ -45,8 +45,10 @@ static bool blame_file(const struct reader *reader, struct rp_error *error)
 
 static bool parse_whole(const struct reader *reader, struct document *document, struct rp_error *error)
 {
+    struct table_options quick = document->options;
+    quick.omits_hints = true; /* a part of the text may be all that is wanted */
     const bool parsed =
-        table_parse(document->text, &document->options, reader->limit, &document->whole, &document->refusal);
+        table_parse(document->text, &quick, reader->limit, &document->whole, &document->refusal);
     if (parsed ? !document->whole.has_gaps : document->refusal.code != RP_INVALID)
         return true;
     struct sections *sections = &document->sections;
@@ -110,6 +112,8 @@ static bool fail_as_whole(const struct reader *reader, struct rp_error *error)
     const struct document *document = reader->state;
     const struct sections *sections = &document->sections;
     *error = document->refusal;
+    if (error->code == RP_INVALID) /* again, for the hint */
+        table_parse(document->text, &document->options, reader->limit, &(struct table){0}, error);
     if (sections->count > 1)
         rp_append(error->message, sizeof error->message,
                   "; or name one of its %zu tables, from #" TABLE_PREFIX "1 on", sections->count);
