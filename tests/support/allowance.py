@@ -79,9 +79,11 @@ def any_of(flags):
 
 def norm(values):
     """Of each row's finite values, without overflow or underflow."""
-    sizes = np.where(np.isfinite(values), np.abs(values), 0)
+    sizes = np.abs(values).astype(float, copy=False)
+    sizes[~np.isfinite(values)] = 0
     largest = sizes.max(1, keepdims=True, initial=np.finfo(float).tiny)
-    return largest * np.sqrt(total((sizes / largest) ** 2))
+    sizes /= largest
+    return largest * np.sqrt(np.einsum("ij,ij->i", sizes, sizes))[:, None]
 
 
 def near_pi(phases, margin):
@@ -103,6 +105,8 @@ def at_an_end(allowance, rows):
 
 def with_wraps_tied(allowance, rows):
     """For arithmetic, which makes it matter at which end they lie."""
+    if not np.isfinite(allowance.period).any():
+        return allowance
     return replace(allowance, tied=allowance.tied | any_of(at_an_end(allowance, rows)))
 
 

@@ -205,6 +205,8 @@ def pytest_itemcollected(item):
         item.add_marker("backends")
     if item.originalname == "test_drawn_jobs" and os.environ.keys() & {"ROWPIPE_CASES", "ROWPIPE_SECONDS"}:
         item.add_marker(pytest.mark.timeout(0))  # it runs for as long as was asked
+    if item.get_closest_marker("skip"):
+        item.add_marker(pytest.mark.timeout(0))  # a timer's thread would take longer than the skip
 
 
 def pytest_collection_finish():
