@@ -1,6 +1,7 @@
 """Passes files through `rowpipe run`, for the tests of each format."""
 
 import io
+import struct
 
 import numpy as np
 
@@ -61,3 +62,26 @@ class Files:
         assert done.returncode == 2 and message.count("\n") == 1, message
         assert all(cause in message for cause in (name.partition("#")[0], *causes)), message
         assert not (self.folder / "refused.npy").exists()
+
+
+def flip(content, at):
+    """The bytes, with one bit of the one at that place inverted."""
+    damaged = bytearray(content)
+    damaged[at] ^= 1
+    return bytes(damaged)
+
+
+def save_hdf5(path, array, **options):
+    """As the file's one dataset, `x`."""
+    import h5py  # here, so that a host without it loses only the tests that come this far
+
+    with h5py.File(path, "w") as file:
+        file.create_dataset("x", data=array, **options)
+
+
+def npy_with_header(text, samples=b""):
+    return b"\x93NUMPY\x01\x00" + struct.pack("<H", len(text)) + text.encode() + samples
+
+
+def header_of(descr="'<f4'", shape="(4, 6)"):
+    return f"{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}, }}\n"

@@ -16,15 +16,10 @@ import pytest
 import scipy.io
 import tifffile
 
-from support.files import npy, samples
+from support.files import npy, samples, save_hdf5
 from support.programs import BUILD, environment
 
 ROWS = samples((200, 300), "i2")
-
-
-def save_hdf5(file, rows):
-    with h5py.File(file, "w") as opened:
-        opened.create_dataset("x", data=rows, chunks=(10, 300), maxshape=(None, 300))
 
 
 def save_wav(file, rows):
@@ -37,7 +32,7 @@ SAVERS = {
     "npy": np.save,
     "gzip": lambda file, rows: file.write(gzip.compress(npy(rows))),
     "npz": np.savez,
-    "hdf5": save_hdf5,
+    "hdf5": lambda file, rows: save_hdf5(file, rows, chunks=(10, 300), maxshape=(None, 300)),
     "mat4": lambda file, rows: scipy.io.savemat(file, {"x": rows}, format="4"),
     "mat5": lambda file, rows: scipy.io.savemat(file, {"x": rows}),
     "tiff": tifffile.imwrite,

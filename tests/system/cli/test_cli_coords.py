@@ -17,11 +17,6 @@ RELEASED = ROOT / "tests/system/release/v0_1_0/recorded"
 
 
 @pytest.fixture
-def report(command):
-    return lambda *arguments: json.loads(command("run", *arguments, "--json").stdout)
-
-
-@pytest.fixture
 def save(command, tmp_path):
     def save(name, coords, shape=(3, 50), axis=-1):
         np.save(tmp_path / "in.npy", np.ones(shape))

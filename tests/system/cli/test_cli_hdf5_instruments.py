@@ -1,7 +1,6 @@
 """HDF5 as detectors and beamlines write it: links, virtual datasets, filters, records, SWMR and tomography."""
 
 import gzip
-import json
 import os
 import resource
 
@@ -13,15 +12,6 @@ import pytest
 from support.files import COPY, numbered, read_with_notes
 
 STACK = numbered((12, 5, 7))
-
-
-@pytest.fixture
-def listing(rowpipe, tmp_path):
-    def listing(name):
-        arrays = json.loads(rowpipe("info", "--json", tmp_path / name).stdout)["arrays"]
-        return {array["name"]: array.get("unreadable") or tuple(array["shape"]) for array in arrays}
-
-    return listing
 
 
 def save(path, data, **options):

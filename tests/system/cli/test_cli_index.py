@@ -10,18 +10,13 @@ import scipy.io
 import soundfile
 import tifffile
 
-from support.files import assert_same, npy, numbered
+from support.files import assert_same, npy, numbered, save_hdf5
 
 STACK = numbered((7, 30, 1100), "u2")  # a frame is past the longest gap that is read through, and so are 2 lines
 
 
 def part_of(array, index):
     return eval(f"array{index}", {"array": array})
-
-
-def save_hdf5(path, array, **options):
-    with h5py.File(path, "w") as file:
-        file.create_dataset("data", data=array, **options)
 
 
 def save_npz(path, array):
@@ -94,7 +89,7 @@ def test_standard_input_has_one_reader_whatever_its_index(files):
 
 def test_an_operand_takes_an_index(files, tmp_path):
     save_hdf5(tmp_path / "in.h5", STACK)
-    done = files.run("sub @b", "in.h5#data[1:]", "--with", "b=in.h5#data[:-1]", "-o", "out.npy")
+    done = files.run("sub @b", "in.h5#x[1:]", "--with", "b=in.h5#x[:-1]", "-o", "out.npy")
     assert done.returncode == 0, done.stderr
     assert_same(np.load(tmp_path / "out.npy"), np.diff(STACK.astype("f4"), axis=0))
 
@@ -152,7 +147,7 @@ def test_only_the_part_is_unpacked_and_held_to_the_limit(files, tmp_path, kind):
     if kind == "HDF5":
         save_hdf5(path, STACK, chunks=(1, 30, 1100), compression="gzip")
         with h5py.File(path) as file:
-            damaged = file["data"].id.get_chunk_info(3).byte_offset
+            damaged = file["x"].id.get_chunk_info(3).byte_offset
     else:
         SAVERS["TIFF, compressed"](path, STACK)
         with tifffile.TiffFile(path) as file:

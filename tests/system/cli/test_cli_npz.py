@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from support.files import npy, read_with_notes, samples
+from support.files import flip, npy, read_with_notes, samples
 
 ROWS = samples((40, 600), "f4")
 
@@ -23,10 +23,6 @@ def archive(members, method=zipfile.ZIP_STORED):
         for name, content in members.items():
             opened.writestr(name, content)
     return file.getvalue()
-
-
-def flip(content, at):
-    return content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]
 
 
 def claiming(shape):

@@ -36,11 +36,6 @@ def result(command):
     return result
 
 
-@pytest.fixture
-def report(command):
-    return lambda *words, **options: json.loads(command("run", *words, "--json", **options).stdout)
-
-
 # ---- Axes and orders ----
 
 

@@ -7,12 +7,12 @@ import subprocess
 import time
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pytest
 import tifffile
 
 from support.faults import HANG, arm
+from support.files import save_hdf5
 from support.library import Connection
 from support.programs import BUILD, TIMEOUT_S, environment
 from support.row_jobs import STENCIL, stencil_of
@@ -21,11 +21,6 @@ pytestmark = pytest.mark.engine
 
 THREADS = 4
 STACK = np.random.default_rng(5).integers(0, 4096, (24, 601, 590), "u2")  # just over the 16 MiB at which they begin
-
-
-def save_hdf5(path, array):
-    with h5py.File(path, "w") as file:
-        file["x"] = array
 
 
 SAVERS = {

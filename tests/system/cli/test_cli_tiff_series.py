@@ -1,7 +1,5 @@
 """A TIFF file's series are OME's images, or else its pages of each size, as tifffile gives them."""
 
-import json
-
 import numpy as np
 import pytest
 import tifffile
@@ -11,18 +9,10 @@ from support.files import assert_same, read_with_notes, samples
 PAGES = samples((6, 4, 5))
 
 
-def listing(rowpipe, path):
-    done = rowpipe("info", path, "--json")
-    assert done.returncode == 0, done.stderr
-    return {
-        entry["name"]: entry.get("unreadable") or tuple(entry["shape"]) for entry in json.loads(done.stdout)["arrays"]
-    }
-
-
-def assert_series_as_in_tifffile(rowpipe, files, path):
+def assert_series_as_in_tifffile(listing, files, path):
     with tifffile.TiffFile(path) as file:
         expected = {f"series{number}": series.asarray() for number, series in enumerate(file.series, 1)}
-    named = {name: shape for name, shape in listing(rowpipe, path).items() if name}
+    named = {name: shape for name, shape in listing(path).items() if name}
     assert named == {name: array.shape for name, array in expected.items()}
     for name, array in expected.items():
         files.assert_reads(f"{path}#{name}", array)
@@ -51,33 +41,33 @@ def write(path, pages, description, **options):
     ],
     ids=["channels", "compressed", "RGB", "planes of RGB", "lifetimes"],
 )
-def test_an_ome_image_has_its_own_axes(rowpipe, files, tmp_path, axes, shape, options):
+def test_an_ome_image_has_its_own_axes(listing, files, tmp_path, axes, shape, options):
     options = {"photometric": "minisblack", **options}
     tifffile.imwrite(tmp_path / "in.tif", samples(shape), ome=True, metadata={"axes": axes}, **options)
-    assert_series_as_in_tifffile(rowpipe, files, tmp_path / "in.tif")
+    assert_series_as_in_tifffile(listing, files, tmp_path / "in.tif")
 
 
-def test_several_ome_images(rowpipe, run, files, tmp_path):
+def test_several_ome_images(listing, run, files, tmp_path):
     with tifffile.TiffWriter(tmp_path / "in.tif", ome=True) as file:
         file.write(PAGES.reshape(3, 2, 4, 5), metadata={"axes": "TCYX"})
         file.write(PAGES[4:] // 2, metadata={"axes": "ZYX"})
-    assert_series_as_in_tifffile(rowpipe, files, tmp_path / "in.tif")
+    assert_series_as_in_tifffile(listing, files, tmp_path / "in.tif")
     files.assert_reads("in.tif#series1[:, 1]", PAGES[1::2])
     stack, (note,) = read_with_notes(run, tmp_path, "in.tif")
     assert_same(stack, np.concatenate([PAGES, PAGES[4:] // 2]))
-    assert "2 images; #series1" in note and listing(rowpipe, tmp_path / "in.tif")[None] == (8, 4, 5)
+    assert "2 images; #series1" in note and listing("in.tif")[None] == (8, 4, 5)
     files.assert_refuses("in.tif#series3", "has 2 series")
 
 
 @pytest.mark.parametrize("compression", [None, "zlib"])
-def test_ome_pages_in_another_order(rowpipe, files, tmp_path, compression):
+def test_ome_pages_in_another_order(listing, files, tmp_path, compression):
     data = "".join(f'<TiffData IFD="{5 - 3 * c - t}" FirstC="{c}" FirstT="{t}"/>' for c in range(2) for t in range(3))
     write(tmp_path / "in.tif", PAGES, ome(data), compression=compression)
-    assert_series_as_in_tifffile(rowpipe, files, tmp_path / "in.tif")
+    assert_series_as_in_tifffile(listing, files, tmp_path / "in.tif")
 
 
 @pytest.mark.parametrize("compression", [None, "zlib"])
-def test_an_ome_image_in_several_files(rowpipe, files, tmp_path, compression):
+def test_an_ome_image_in_several_files(listing, files, tmp_path, compression):
     data = "".join(
         f'<TiffData IFD="{t}" FirstC="{c}" FirstT="{t}"><UUID FileName="{name}.tif">urn:uuid:{name}</UUID></TiffData>'
         for t in range(3)
@@ -85,11 +75,11 @@ def test_an_ome_image_in_several_files(rowpipe, files, tmp_path, compression):
     )
     for name, pages in {"a": PAGES[:3], "b": PAGES[3:]}.items():
         write(tmp_path / f"{name}.tif", pages, ome(data, uuid=f"urn:uuid:{name}"), compression=compression)
-    assert_series_as_in_tifffile(rowpipe, files, tmp_path / "b.tif")
+    assert_series_as_in_tifffile(listing, files, tmp_path / "b.tif")
     (tmp_path / "a.tif").unlink()
     done = files.run("abs", "b.tif#series1")
     assert done.returncode == 2 and b"a.tif: No such file" in done.stderr
-    assert "a.tif" in listing(rowpipe, tmp_path / "b.tif")["series1"]
+    assert "a.tif" in listing("b.tif")["series1"]
 
 
 BAD_METADATA = {
@@ -105,27 +95,27 @@ BAD_METADATA = {
 
 
 @pytest.mark.parametrize(("description", "cause"), BAD_METADATA.values(), ids=BAD_METADATA)
-def test_bad_metadata_refuses_only_the_series(rowpipe, run, files, tmp_path, description, cause):
+def test_bad_metadata_refuses_only_the_series(listing, run, files, tmp_path, description, cause):
     write(tmp_path / "in.tif", PAGES, description)
     files.assert_refuses("in.tif#series1", cause)
     assert_same(read_with_notes(run, tmp_path, "in.tif")[0], PAGES)
-    assert listing(rowpipe, tmp_path / "in.tif")[None] == PAGES.shape
+    assert listing("in.tif")[None] == PAGES.shape
 
 
 @pytest.mark.parametrize("compression", [None, "zlib"])
-def test_pages_of_unequal_size(rowpipe, files, tmp_path, compression):
+def test_pages_of_unequal_size(listing, files, tmp_path, compression):
     with tifffile.TiffWriter(tmp_path / "in.tif") as file:
         for page in PAGES:
             file.write(page[:2].astype("u1"), metadata=None)
             file.write(page, metadata=None, compression=compression)
     files.assert_reads("in.tif#series1", PAGES[:, :2].astype("u1"))
     files.assert_reads("in.tif#series2", PAGES)
-    assert listing(rowpipe, tmp_path / "in.tif") == {"series1": (6, 2, 5), "series2": PAGES.shape}
+    assert listing("in.tif") == {"series1": (6, 2, 5), "series2": PAGES.shape}
     files.assert_refuses("in.tif", "one size and type", "#series1")
 
 
-def test_each_size_keeps_the_shape_that_was_noted(rowpipe, files, tmp_path):
+def test_each_size_keeps_the_shape_that_was_noted(listing, files, tmp_path):
     with tifffile.TiffWriter(tmp_path / "in.tif") as file:
         file.write(samples((8, 8, 3), "u1"), photometric="rgb")
         file.write(PAGES.reshape(3, 2, 4, 5))
-    assert_series_as_in_tifffile(rowpipe, files, tmp_path / "in.tif")
+    assert_series_as_in_tifffile(listing, files, tmp_path / "in.tif")
