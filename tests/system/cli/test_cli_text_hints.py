@@ -167,6 +167,11 @@ def test_lines_are_counted_as_in_the_file(attempt):
         assert array is None and message in refusal
 
 
+def test_a_mistyped_row_beside_settings_is_no_header(attempt):
+    array, refusal = attempt("w\nLength,6,815.25\nSource:,CH1,277.25x\n,,754.25\n", "")
+    assert array is None and "line 3" in refusal and "mend the file" in refusal
+
+
 def draw_table(rng):
     """A table with text above, below, beside or amid it, and its numbers, of which no two are the same."""
 

@@ -137,6 +137,8 @@ static bool is_damaged_row(const struct block *block, const struct block *table,
                count_every_cell(table->last, separator).begins_with_word;
     if (!line->begins_with_word)
         return is_below || line->numbers > 0 || has_touching_numbers(&block->last, &table->first);
+    if (!is_below && line->damaged && line->first_filled < row->first_filled) /* it has settings beside it */
+        return line->cells == row->cells;
     return line->numbers > 0 && line->cells == row->cells && (is_below || row->first.kind == CELL_TEXT);
 }
 

@@ -92,12 +92,27 @@ static bool may_be_noted_value(const struct text_line above[2], const struct cel
            memchr(above->start, '.', (size_t)(above->end - above->start));
 }
 
+/* An oscilloscope writes its settings beside the first rows, in columns that are empty further down. */
+static bool is_row_beside_settings(const struct cell_counts *above, const struct cell_counts *row)
+{
+    return above->first_filled < row->first_filled && above->numbers >= row->numbers;
+}
+
+/* With a mistyped number, the last of those looks like a header, but the line before it is a row too. */
+static bool may_be_damaged_beside_settings(const struct text_line *before, const struct cell_counts *above,
+                                           const struct cell_counts *row, char separator)
+{
+    if (!before->start || !above->damaged || above->first_filled >= row->first_filled)
+        return false;
+    const struct cell_counts earlier = count_cells(before, separator);
+    return earlier.filled_end == row->filled_end && is_row_beside_settings(&earlier, row);
+}
+
 /* Whether the line just above the numbers may be the first of them, with a mistake in it. Any title splits at
  * spaces, so with that separator a number or two is weaker evidence. */
 static bool may_be_row(const struct cell_counts *above, const struct cell_counts *row, char separator)
 {
-    /* An oscilloscope writes its settings beside the first rows, in columns that are empty further down. */
-    if (above->first_filled < row->first_filled && above->numbers >= row->numbers)
+    if (is_row_beside_settings(above, row))
         return true;
     if (above->begins_with_word && (above->first.end[-1] == ':' || above->first.end[-1] == '='))
         return false;
@@ -162,7 +177,8 @@ static bool check_header(struct table_layout *layout, const struct text_line abo
     const char separator = layout->dialect.separator;
     const struct cell_counts header = count_cells(above, separator), row = count_cells(first, separator);
     if (header.filled_end && (may_be_row(&header, &row, separator) || may_be_noted_value(above, &row) ||
-                              has_touching_numbers(above, first))) {
+                              has_touching_numbers(above, first) ||
+                              may_be_damaged_beside_settings(&above[1], &header, &row, separator))) {
         fail_at_text(above, separator, error);
         return fail_with_hint(&layout->scope, above->number, error);
     }
