@@ -1,5 +1,5 @@
 /* Interpolates in a table. A place in a large one needs more digits than single precision has. */
-#include "kernels/cpu/tile/wide.h"
+#include "kernels/cpu/rows/in_double.h"
 
 INLINE real entry(const void *table, bool is_double, size_t at)
 {

@@ -1,7 +1,7 @@
 /* Interprets map's program. Each instruction runs over a whole block, which pays for looking it up. */
+#include "kernels/cpu/rows/in_double.h"
 #include "kernels/cpu/tile/polar.h"
 #include "kernels/cpu/tile/vector_math.h"
-#include "kernels/cpu/tile/wide.h"
 
 static double row_coordinate(const struct rp_map *map, double row)
 {

@@ -1,5 +1,4 @@
-/* What works in double whatever the precision. meson builds map.c and lut.c with the double variants alone,
- * and wide.c hands them either precision's tiles, a block at a time. */
+/* Vectors of doubles, for what works in double whatever the precision. */
 #pragma once
 
 #include "kernels/cpu/tile/tile.h"
@@ -13,20 +12,6 @@ typedef double wide __attribute__((vector_size(VECTOR_BYTES)));
 #define WIDE_LANES (sizeof(wide) / sizeof(double))
 #endif
 #define WIDES_PER_COLUMN (LANES / WIDE_LANES)
-#define BLOCK_WIDES ((size_t)64)
-
-/* The lanes of adjacent columns, one column after another. */
-struct rp_wide_block {
-    const struct rp_step *step;
-    wide *values;
-    size_t count, wides_per_column;
-    uint64_t first_column;
-    double first_row;  /* in the whole array */
-    const void *table; /* lut's, in the plan's precision */
-    bool table_is_double;
-    /* Widens the block's part of the operand or the named column that one of map's instructions pushes. */
-    void (*fetch)(const struct rp_wide_block *block, const struct rp_instruction *push, wide *to);
-};
 
 /* A value for each sample. A pitch of 0 makes one vector serve for all, so constants cost nothing. */
 struct rp_wide_values {
@@ -35,13 +20,8 @@ struct rp_wide_values {
 };
 
 #define rp_apply_opcode PER_ISA(rp_apply_opcode)
-/* One instruction of a formula, on so many vectors. `to` may be where an argument lies. */
+/* One instruction of a formula, on so many vectors, for map and fit. `to` may be where an argument lies. */
 void rp_apply_opcode(enum rp_opcode opcode, const struct rp_wide_values *arguments, wide *to, size_t count);
-
-#define rp_map_block PER_ISA(rp_map_block)
-#define rp_lut_block PER_ISA(rp_lut_block)
-void rp_map_block(const struct rp_wide_block *block);
-void rp_lut_block(const struct rp_wide_block *block);
 
 #if RP_LANES == 1
 typedef real narrow;

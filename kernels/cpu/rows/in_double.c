@@ -1,4 +1,4 @@
-#include "kernels/cpu/tile/wide.h"
+#include "kernels/cpu/rows/in_double.h"
 
 #include "kernels/cpu/tile/operand.h"
 
