@@ -146,6 +146,19 @@ static void slow_work_is_shared_or_hoisted(void **state)
     assert_int_equal(uses_for_each_sample("a*sin(w*x) w=2:2", RP_FORMULA_COS), 0);
 }
 
+static void linear_parameters_are_linear_together(void **state)
+{
+    const struct {
+        const char *formula;
+        unsigned linear;
+    } cases[] = {{"a*exp(-x/b) + c", 5}, {"a*(x + b)", 1}, {"a^2*x + b", 2}, {"a*x + b a=2:2", 2}};
+    for (size_t i = 0; i < RP_COUNT(cases); i++) {
+        struct rp_plan *plan = plan_fit(cases[i].formula);
+        assert_int_equal(plan->steps->fit->linear, cases[i].linear);
+        rp_plan_free(plan);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -153,6 +166,7 @@ int main(void)
         cmocka_unit_test(slopes_are_finite_where_the_value_is),
         cmocka_unit_test(values_are_the_formulas),
         cmocka_unit_test(slow_work_is_shared_or_hoisted),
+        cmocka_unit_test(linear_parameters_are_linear_together),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -40,7 +40,7 @@ static rp_node_id value_of(struct rp_graph *graph, enum rp_opcode opcode, rp_nod
     /* Other quotients stay exact, for floor(x / 3). */
     int exponent;
     if (opcode == RP_FORMULA_DIVIDE && graph->nodes[a].varies && !second->varies &&
-        (second->has_parameter || frexp(size, &exponent) == 0.5))
+        (second->parameters || frexp(size, &exponent) == 0.5))
         return BINARY(MULTIPLY, a, BINARY(DIVIDE, ONE, b));
     return rp_graph_apply(graph, opcode, a, b, c);
 }
@@ -178,11 +178,11 @@ static rp_node_id slope_of(struct rp_graph *graph, rp_node_id id, unsigned param
 {
     const struct rp_node *node = &graph->nodes[id];
     const rp_node_id a = node->from[0], b = node->from[1];
-    if (!node->has_parameter)
+    if (!(node->parameters >> parameter & 1))
         return ZERO;
     switch (node->opcode) {
     case RP_FORMULA_NAMED:
-        return node->index == parameter ? ONE : ZERO;
+        return ONE;
     case RP_FORMULA_WHERE:
         return choice(graph, a, slopes[b], slopes[node->from[2]]);
     case RP_FORMULA_MIN:
@@ -241,6 +241,9 @@ static bool make_program(struct differentiation *work, const struct rp_formula *
         for (rp_node_id id = 0; id <= results[0]; id++)
             work->slopes[id] = slope_of(graph, id, (unsigned)i, work->slopes);
         results[1 + i] = work->slopes[results[0]];
+        const unsigned with_this = fit->linear | 1U << i;
+        if (results[1 + i] != ZERO && !(graph->nodes[results[1 + i]].parameters & with_this))
+            fit->linear = with_this;
     }
     return rp_graph_compile(graph, results, fit->count, work->instructions, &fit->program);
 }

@@ -52,7 +52,7 @@ rp_node_id rp_graph_number(struct rp_graph *graph, double number)
 rp_node_id rp_graph_leaf(struct rp_graph *graph, enum rp_opcode opcode, unsigned index, bool varies)
 {
     return intern(graph, (struct rp_node){opcode, .index = (rp_node_id)index, .varies = varies,
-                                          .has_parameter = opcode == RP_FORMULA_NAMED});
+                                          .parameters = opcode == RP_FORMULA_NAMED ? 1U << index : 0});
 }
 
 rp_node_id rp_graph_apply(struct rp_graph *graph, enum rp_opcode opcode, rp_node_id a, rp_node_id b,
@@ -68,7 +68,7 @@ rp_node_id rp_graph_apply(struct rp_graph *graph, enum rp_opcode opcode, rp_node
         numbers[i] = argument->number;
         is_constant &= argument->opcode == RP_FORMULA_NUMBER;
         node.varies |= argument->varies;
-        node.has_parameter |= argument->has_parameter;
+        node.parameters |= argument->parameters;
         node.may_overflow |= argument->may_overflow;
     }
     if (is_constant)

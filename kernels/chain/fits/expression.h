@@ -1,7 +1,7 @@
 /* Expressions as a graph, in which equal parts are one node and constants are folded. */
 #pragma once
 
-#include "kernels/chain/fits/fit_program.h"
+#include "kernels/chain/fits/program.h"
 #include "kernels/chain/formula.h"
 
 #define RP_MOST_NODES 8192
@@ -13,9 +13,9 @@ struct rp_node {
     enum rp_opcode opcode;
     rp_node_id from[3], index;
     double number;
-    bool varies;        /* from sample to sample */
-    bool has_parameter; /* among what it depends on */
-    bool may_overflow;  /* at finite samples and sensible parameters */
+    uint32_t parameters; /* a bit for each that it depends on */
+    bool varies;         /* from sample to sample */
+    bool may_overflow;   /* at finite samples and sensible parameters */
 };
 
 /* Zero is empty. Once it is full, all new nodes are node 0, and it makes no program. */

@@ -1,10 +1,10 @@
 /* `fit` and `fit2` as planned. To a device both are a step along rows, since a plane is taken as one row.
- * fit_method.h says how a row is fitted. Devices do that in double, as they run map: a formula may subtract
+ * method.h says how a row is fitted. Devices do that in double, as they run map: a formula may subtract
  * coordinates that single precision cannot tell apart, and the normal equations square its condition. */
 #pragma once
 
 #include "common/array.h"
-#include "kernels/chain/fits/fit_program.h"
+#include "kernels/chain/fits/program.h"
 #include "kernels/chain/use.h"
 
 #define RP_FIT_MOST_INPUTS (RP_FIT_FIRST_OPERAND + RP_MAX_OPERANDS + RP_FIT_MOST_PARAMETERS)
@@ -28,7 +28,9 @@ struct rp_fit_start {
 struct rp_fit {
     enum rp_fit_model model;
     bool is_poisson, gives_curve;
+    bool has_origin;       /* the program and the guess are given x less the row's smallest */
     int count, free_count; /* of parameters, and of those whose bounds differ */
+    unsigned linear;       /* a bit for each free one in which the curve is linear, all at once */
     int limit;             /* of iterations from one start */
     double tolerance;      /* in standard errors */
     double low[RP_FIT_MOST_PARAMETERS], high[RP_FIT_MOST_PARAMETERS];
@@ -36,7 +38,7 @@ struct rp_fit {
     const char *const *names; /* of the columns, even if it gives the curve */
 
     /* Without their operands, sample i * width + j lies at x_start + j * x_step and y_start + i * y_step, and
-     * has the weight 1. A decay's program is given x less the row's smallest. */
+     * has the weight 1. */
     uint64_t width;
     double x_start, x_step, y_start, y_step;
     unsigned input_count;

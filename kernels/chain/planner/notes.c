@@ -7,7 +7,7 @@
 #include "common/text.h"
 #include "common/util.h"
 #include "kernels/chain/fits/fit.h"
-#include "kernels/chain/fits/fit_models.h"
+#include "kernels/chain/fits/models.h"
 #include "kernels/chain/planner/split.h"
 #include "kernels/chain/tomography/scan.h"
 
@@ -110,28 +110,53 @@ static void review_scan(const struct review *review, const struct rp_step *step)
                 step->in.down_step / (double)(scan->all_slices + 1), step->in.step);
 }
 
-static void review_fit(const struct review *review, const struct rp_step *step)
+/* Any unknown name in a formula is a parameter, so one that has no setting may be a mistake. */
+static void review_parameters(const struct review *review, const struct rp_step *step)
 {
     const struct rp_fit *fit = step->fit;
+    const struct rp_built_in_model *model = NULL;
     char unset[120] = "";
-    for (int i = 0; i < fit->count && fit->model == RP_FIT_FORMULA; i++)
-        if (!fit->starts[i].source && isinf(fit->low[i]) && isinf(fit->high[i]))
-            rp_append(unset, sizeof unset, "%s\"%s\"", *unset ? ", " : "", fit->names[i]);
-    struct rp_guess model = {.word = fit->names[0]};
-    for (size_t i = 0; fit->count == 1 && !fit->program.work && i < RP_COUNT(rp_built_in_models); i++)
-        rp_guess_offer(&model, rp_built_in_models[i].name);
-    if (*unset && model.best)
+    for (int i = 0; i < fit->count; i++) {
+        if (fit->starts[i].source || isfinite(fit->low[i]) || isfinite(fit->high[i]))
+            continue;
+        rp_append(unset, sizeof unset, "%s\"%s\"", *unset ? ", " : "", fit->names[i]);
+        model = model ? model : rp_find_built_in_model(fit->names[i]);
+    }
+    if (model)
         rp_note(review->notes,
-                "%s fits a constant called %s, which has no start; did you mean the model \"%s\"?",
-                label(review, step).text, unset, model.best);
+                "%s has no start for %s; \"%s\" is a parameter here, since a built-in model cannot be part "
+                "of a formula",
+                label(review, step).text, unset, model->name);
+    else if (*unset && fit->count == 1 && !fit->program.work)
+        rp_note(review->notes,
+                "%s fits a constant called %s, which has no start; the built-in models are gauss, lorentz, "
+                "decay, sine and, for fit2, spot",
+                label(review, step).text, unset);
     else if (*unset)
         rp_note(
             review->notes,
             "%s has no start for %s, and takes 1; any name but x and the functions is a parameter, so check "
             "the spelling, or add NAME=START",
             label(review, step).text, unset);
-    if (fit->model && fit->model != RP_FIT_DECAY && fit->model != RP_FIT_SINE && !fit->gives_curve &&
-        !fit->inputs[RP_FIT_X].use.source)
+}
+
+static void review_fit(const struct review *review, const struct rp_step *step)
+{
+    const struct rp_fit *fit = step->fit;
+    const bool is_bump =
+        fit->model == RP_FIT_GAUSS || fit->model == RP_FIT_LORENTZ || fit->model == RP_FIT_SPOT;
+    if (fit->model == RP_FIT_FORMULA)
+        review_parameters(review, step);
+    else if (step->in.height && fit->model != RP_FIT_SPOT && !fit->inputs[RP_FIT_X].use.source)
+        rp_note(review->notes,
+                "%s fits one curve of x to all the rows of a plane; a round peak is \"fit2 spot\"",
+                label(review, step).text);
+    if (rp_form_samples(&step->in) == (uint64_t)fit->free_count)
+        rp_note(review->notes,
+                "%s has as many parameters as samples, so no fit can converge; fix a parameter, or give it "
+                "more samples",
+                label(review, step).text);
+    if (is_bump && !fit->gives_curve && !fit->inputs[RP_FIT_X].use.source)
         review_positions(review, step, fit->x_start, fit->x_step);
 }
 

@@ -9,7 +9,7 @@
 #include "common/text.h"
 #include "common/util.h"
 #include "kernels/chain/fits/derivatives.h"
-#include "kernels/chain/fits/fit_models.h"
+#include "kernels/chain/fits/models.h"
 #include "kernels/chain/planner/operand.h"
 #include "kernels/chain/planner/operation.h"
 #include "kernels/chain/rules.h"
@@ -29,6 +29,7 @@ struct fit_draft {
     bool takes_planes;
     struct column_names *names;
     struct rp_formula_operands operands;
+    char spellings[RP_FIT_MOST_PARAMETERS][RP_MAX_NAME + 1]; /* of each parameter, where it was first used */
     bool is_set[RP_FIT_MOST_PARAMETERS];
 };
 
@@ -64,6 +65,7 @@ static bool add_parameter(struct fit_draft *state, const char *word, struct rp_e
     char *name = state->names->text[fit->count];
     if (snprintf(name, sizeof *state->names->text, "%s", word) > longest)
         return rp_fail(error, RP_LIMIT, "has a parameter whose name is longer than %d letters", longest);
+    stpcpy(state->spellings[fit->count], name);
     to_lower_case(name);
     if (find_option(state->draft, name))
         return rp_fail(error, RP_INVALID, "cannot call a parameter \"%s\", which is an option's name", name);
@@ -93,7 +95,12 @@ static bool resolve(void *context, const char *word, struct rp_instruction *push
     }
     const int index = find_parameter(state, word);
     *push = (struct rp_instruction){RP_FORMULA_NAMED, (unsigned)index};
-    return index < state->fit->count || add_parameter(state, word, error);
+    if (index == state->fit->count)
+        return add_parameter(state, word, error);
+    return !strcmp(word, state->spellings[index]) || rp_fail(error, RP_INVALID,
+                                                             "has both \"%s\" and \"%s\", but names are read "
+                                                             "in lower case; rename one, or spell both alike",
+                                                             state->spellings[index], word);
 }
 
 /* NAME=VALUE, but not the comparison NAME==VALUE. */
@@ -101,6 +108,15 @@ static bool is_setting(const char *word)
 {
     const size_t name = strspn(word, NAME_LETTERS);
     return name && word[name] == '=' && word[name + 1] != '=';
+}
+
+/* An "=" that is no part of a comparison. */
+static bool has_lone_equals(const char *text)
+{
+    for (const char *at = text; (at = strchr(at, '=')); at++)
+        if (at[1] != '=' && (at == text || !strchr("<>=!", at[-1])))
+            return true;
+    return false;
 }
 
 /* Cuts the step's text in two. The settings are NULL if there are none. */
@@ -115,7 +131,7 @@ static bool split_model(char *text, char **settings, struct rp_error *error)
     *settings = space ? space + 1 : NULL;
     if (space)
         *space = '\0';
-    return !strstr(text, " = ") ||
+    return !has_lone_equals(text) ||
            rp_fail(error, RP_INVALID,
                    "has a lone \"=\"; write a formula with no left side, and NAME=START with no spaces");
 }
@@ -123,14 +139,9 @@ static bool split_model(char *text, char **settings, struct rp_error *error)
 static bool read_model(struct fit_draft *state, const char *text, struct rp_formula *formula,
                        struct rp_error *error)
 {
-    for (size_t i = 0; i < RP_COUNT(rp_built_in_models); i++) {
-        if (!strcasecmp(text, rp_built_in_models[i].name)) {
-            state->fit->model = rp_built_in_models[i].model;
-            text = rp_built_in_models[i].formula;
-            break;
-        }
-    }
-    return rp_formula_parse(text, resolve, state, formula, error) &&
+    const struct rp_built_in_model *built_in = rp_find_built_in_model(text);
+    state->fit->model = built_in ? built_in->model : RP_FIT_FORMULA;
+    return rp_formula_parse(built_in ? built_in->formula : text, resolve, state, formula, error) &&
            (state->fit->count ||
             rp_fail(error, RP_INVALID, "has no parameter to fit; name at least one, as in a*x + b"));
 }
@@ -177,6 +188,29 @@ static bool use_input(struct fit_draft *state, unsigned index, const char *word,
     return true;
 }
 
+static bool refuse_name(void *context, const char *word, struct rp_instruction *push, struct rp_error *error)
+{
+    return rp_fail(error, RP_INVALID, "is no number");
+}
+
+/* A finite number, which may be written as a formula such as 1/3 or -pi. */
+static bool parse_constant(const char *text, double *value)
+{
+    struct rp_formula formula;
+    struct rp_error ignored;
+    if (!rp_formula_parse(text, refuse_name, NULL, &formula, &ignored))
+        return false;
+    double stack[RP_FORMULA_MOST_DEPTH + 2] = {0}, *top = stack;
+    for (unsigned i = 0; i < formula.count; i++, top++) {
+        const struct rp_instruction *each = &formula.instructions[i];
+        top -= rp_opcode_arguments(each->opcode);
+        *top = each->opcode == RP_FORMULA_NUMBER ? each->number
+                                                 : rp_opcode_apply(each->opcode, top[0], top[1], top[2]);
+    }
+    *value = stack[0];
+    return isfinite(*value);
+}
+
 static bool read_start(struct fit_draft *state, int i, const char *text, struct rp_error *error)
 {
     struct rp_fit *fit = state->fit;
@@ -188,7 +222,7 @@ static bool read_start(struct fit_draft *state, int i, const char *text, struct 
                 rp_fail(error, RP_INVALID, "needs the start %s to have one value for each plane", text));
     }
     start->source = RP_START_NUMBER;
-    if (!rp_parse_real(text, &start->number))
+    if (!parse_constant(text, &start->number))
         return rp_fail(error, RP_INVALID,
                        "needs %s to be START, LOW:HIGH or START,LOW:HIGH, with finite numbers, not \"%.60s\"",
                        fit->names[i], text);
@@ -201,7 +235,7 @@ static bool read_start(struct fit_draft *state, int i, const char *text, struct 
 static bool parse_bound(const char *text, double *bound)
 {
     char *end;
-    return !*text || (strtod(text, &end) == *bound && !*end) || rp_parse_real(text, bound);
+    return !*text || (strtod(text, &end) == *bound && !*end) || parse_constant(text, bound);
 }
 
 static bool read_setting(struct fit_draft *state, int i, char *text, struct rp_error *error)
@@ -291,6 +325,9 @@ static bool read_options(struct fit_draft *state, struct rp_error *error)
     fit->is_poisson = rp_option(draft, "noise")->choice == 1;
     /* With few counts, the normal equations may understate the distance to the optimum several times. */
     fit->tolerance = draft->plan->is_double ? 1e-5 : fit->is_poisson ? 2e-3 : 1e-2;
+    /* Far from x = 0, the normal equations cannot tell a tone's phase there from its frequency. */
+    fit->has_origin =
+        fit->model == RP_FIT_DECAY || (fit->model == RP_FIT_SINE && !state->is_set[RP_FIT_PHASE]);
     fit->gives_curve = rp_option(draft, "curve")->choice == 1;
     return read_coordinates(state, RP_FIT_X, &fit->x_start, &fit->x_step, error) &&
            (!state->takes_planes || read_coordinates(state, RP_FIT_Y, &fit->y_start, &fit->y_step, error)) &&
@@ -316,7 +353,11 @@ bool rp_rule_fit(struct rp_draft *draft, struct rp_error *error)
     struct fit_draft state = {draft, fit, in->height, rp_plan_alloc(draft->plan, sizeof *state.names, error)};
     if (!fit || !state.names)
         return false;
-    *fit = (struct rp_fit){.width = in->length, in->start, in->step, in->down_start, in->down_step};
+    *fit = (struct rp_fit){.width = in->length,
+                           .x_start = in->start,
+                           .x_step = in->step,
+                           .y_start = in->down_start,
+                           .y_step = in->down_step};
 
     struct rp_formula formula;
     char *model = draft->arguments[0].text, *settings;

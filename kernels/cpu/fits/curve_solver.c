@@ -1,7 +1,9 @@
-/* Fits the rows of a vector by fit_method.h. They share each sweep, and each lane has a search of its own. */
+/* Fits the rows of a vector by method.h. They share each sweep, and each lane has a search of its own. */
 #include "kernels/cpu/fits/curve_sweep.h"
 
-#include "kernels/chain/fits/fit_guess.h"
+#include "kernels/chain/fits/result.h"
+#include "kernels/chain/fits/search.h"
+#include "kernels/chain/fits/starts.h"
 
 #define MULTIPLICATION_NS 0.5
 
@@ -10,7 +12,8 @@ struct curve_solver {
     struct rp_fit_problem problems[RP_LANES];
     struct rp_fit_search searches[RP_LANES];
     double factors[FIT_AT(FIT_ROOM, 0)];
-    vec columns[2 * FIT_ROOM + 2];
+    vec origin;                    /* what has been taken off x */
+    vec columns[2 * FIT_ROOM + 2]; /* for a curve, only its parameters and `converged` */
 };
 
 static void hide_unweighted(const struct rp_curve_rows *rows)
@@ -23,11 +26,12 @@ static void hide_unweighted(const struct rp_curve_rows *rows)
     }
 }
 
-static void count_from_least_x(const struct rp_curve_rows *rows, const fit_row *row)
+static vec take_off_origin(const struct rp_curve_rows *rows, const fit_row *row)
 {
-    const vec least = rp_fit_extent_of(row, row->length, false).least;
+    const vec origin = rp_fit_origin(row);
     for (int j = 0; j < row->length; j++)
-        rows->inputs[RP_FIT_X].values[j] -= least;
+        rows->inputs[RP_FIT_X].values[j] -= origin;
+    return origin;
 }
 
 static vec given_start(const struct rp_curve_rows *rows, int i)
@@ -43,12 +47,13 @@ static struct rp_fit_extent hint_for(const struct rp_curve_rows *rows, int i)
                                  : (struct rp_fit_extent){splat(fit->low[i]), splat(fit->high[i])};
 }
 
-/* Each model has a loop of its own, with no tests in it. */
-static struct rp_fit_guesses guess_curves(const struct rp_curve_rows *rows, const fit_row *row,
-                                          const struct rp_fit_survey *survey)
+/* The commonest models have loops of their own, with no tests in them. */
+static struct rp_fit_starts guess_curves(const struct rp_curve_rows *rows, const fit_row *row,
+                                         const struct rp_fit_survey *survey)
 {
     const struct rp_fit *fit = rows->step->fit;
-    const struct rp_fit_hints hints = {hint_for(rows, 1), hint_for(rows, 2)};
+    const struct rp_fit_hints hints = {fit->high[RP_FIT_AMPLITUDE] > 0, fit->low[RP_FIT_AMPLITUDE] < 0,
+                                       hint_for(rows, 1), hint_for(rows, 2)};
     switch (fit->model) {
     case RP_FIT_GAUSS:
         return rp_fit_guess_starts(row, survey, RP_FIT_GAUSS, fit->is_poisson, &hints);
@@ -83,12 +88,15 @@ static void conclude_lane(struct curve_solver *solver, size_t lane)
     problem->cost_to_beat = search->sums.cost;
     if (!has_converged)
         return;
+    const double rms = solver->rows->step->fit->gives_curve
+                           ? 0
+                           : rp_fit_report(problem, search, LANE(solver->origin, lane), errors);
     vec *column = solver->columns;
     for (int i = 0; i < count; i++)
         lanes_of(column++)[lane] = search->trial[i];
     for (int i = 0; i < count; i++)
         lanes_of(column++)[lane] = errors[i];
-    lanes_of(column++)[lane] = rp_fit_rms(problem, search);
+    lanes_of(column++)[lane] = rms;
     lanes_of(column)[lane] = 1;
 }
 
@@ -127,16 +135,16 @@ static vec converged_column(const struct curve_solver *solver)
     return solver->columns[rp_fit_columns(solver->rows->step->fit) - 1];
 }
 
-static void search_from_guesses(struct curve_solver *solver, unsigned lanes, struct rp_fit_guesses guesses)
+static void search_from_starts(struct curve_solver *solver, unsigned lanes, struct rp_fit_starts starts)
 {
-    search_lanes(solver, lanes, &guesses.first);
+    search_lanes(solver, lanes, &starts.first);
     for (size_t lane = 0; lane < LANES; lane++) {
         const bool has_failed = LANE(converged_column(solver), lane) == 0;
-        if (!(LANE(guesses.second.explained, lane) > 0 && (has_failed || LANE(guesses.is_rival, lane))))
+        if (!(LANE(starts.second.explained, lane) > 0 && (has_failed || LANE(starts.is_rival, lane))))
             lanes &= ~(1U << lane);
     }
     if (lanes)
-        search_lanes(solver, lanes, &guesses.second);
+        search_lanes(solver, lanes, &starts.second);
 }
 
 static void write_curves(const struct curve_solver *solver)
@@ -155,13 +163,12 @@ void rp_fit_curves(const struct rp_curve_rows *rows)
                          rows->inputs[RP_FIT_X].values, rows->inputs[RP_FIT_Y], rows->inputs[RP_FIT_WEIGHTS]};
     if (fit->inputs[RP_FIT_WEIGHTS].use.source)
         hide_unweighted(rows);
-    if (fit->model == RP_FIT_DECAY)
-        count_from_least_x(rows, &row);
+    struct curve_solver solver;
+    solver.rows = rows;
+    solver.origin = fit->has_origin ? take_off_origin(rows, &row) : splat(0);
     const struct rp_fit_survey survey =
         rp_fit_survey_row(&row, (int)fit->model, fit->is_poisson, fit->free_count);
 
-    struct curve_solver solver;
-    solver.rows = rows;
     const int columns = rp_fit_columns(fit);
     for (int i = 0; i < columns; i++)
         solver.columns[i] = splat(i < columns - 1 ? NAN : 0);
@@ -172,6 +179,7 @@ void rp_fit_curves(const struct rp_curve_rows *rows)
             .count = fit->count,
             .limit = fit->limit,
             .is_poisson = fit->is_poisson,
+            .linear = fit->linear,
             .tolerance = fit->tolerance,
             .low = fit->low,
             .high = fit->high,
@@ -187,7 +195,7 @@ void rp_fit_curves(const struct rp_curve_rows *rows)
     if (fit->model == RP_FIT_FORMULA)
         search_lanes(&solver, lanes, NULL);
     else if (lanes)
-        search_from_guesses(&solver, lanes, guess_curves(rows, &row, &survey));
+        search_from_starts(&solver, lanes, guess_curves(rows, &row, &survey));
     if (fit->gives_curve)
         write_curves(&solver);
     else

@@ -9,8 +9,12 @@
 #define FIT_UNROLL
 #define FIT_FMA(a, b, c) ((a) * (b) + (c))
 #define FIT_ROOM RP_FIT_MOST_PARAMETERS
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): `j` is declared */
-#define FIT_EACH(row, j, end) for (int j = (rp_checkpoint(2.0 * (end)), 0); j < (end); j++)
+/* NOLINTBEGIN(bugprone-macro-parentheses): `j` is declared */
+#define FIT_EACH_BETWEEN(row, j, first, end) \
+    for (int j = (rp_checkpoint(2.0 * ((end) - (first))), first); j < (end); j++)
+#define FIT_EACH(row, j) FIT_EACH_BETWEEN (row, j, 0, (row)->length)
+/* NOLINTEND(bugprone-macro-parentheses) */
+#define fit_any_row any
 #define fit_total(row, value) (value)
 #define fit_most(row, value) (value)
 #define fit_sample(row, j) (row)->samples[j]
@@ -24,7 +28,7 @@ typedef struct {
     struct rp_wide_series y, weights;
 } fit_row;
 
-#include "kernels/chain/fits/fit_samples.h"
+#include "kernels/chain/fits/samples.h"
 
 /* struct rp_fit_sums, for every lane. */
 struct rp_curve_sums {

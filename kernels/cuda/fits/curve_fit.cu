@@ -63,6 +63,7 @@ struct Arrangement {
                   fit.count,
                   fit.is_poisson,
                   fit.gives_curve,
+                  fit.has_origin,
                   length,
                   int(fit.width),
                   team,
@@ -121,6 +122,7 @@ FitLaunch describe(const rp_cuda_step &ready, const Arrangement &arrangement, co
     launch.layout = arrangement.layout;
     launch.limit = fit.limit;
     launch.free_count = fit.free_count;
+    launch.linear = fit.linear;
     launch.tolerance = fit.tolerance;
     launch.x_start = fit.x_start;
     launch.x_step = fit.x_step;

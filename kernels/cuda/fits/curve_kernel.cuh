@@ -10,8 +10,8 @@
 template <int ROOM> struct Progress {
     typename Method<ROOM>::rp_fit_search search;
     double freedom, weight, energy, cost_to_beat; /* of its rp_fit_problem */
-    double origin;                                /* of a decay's x */
-    double second[FIT_GUESSED];                   /* a built-in model's other guess */
+    double origin;                                /* of its FitRow */
+    double second[RP_FIT_MOST_GUESSED];           /* a built-in model's other guess */
     double result[ROOM];                          /* the best parameters so far, if the curve is wanted */
     bool is_searching, has_second, is_rival, has_result;
 };
@@ -28,7 +28,7 @@ template <int ROOM> class RowFit : Method<ROOM>
     double *const factors;
     const int piece;
     const uint64_t number; /* among the launch's rows. Teams past the last only keep their warp whole */
-    const FitRow row;
+    FitRow row;
 
     ON_GPU bool has_row() const
     {
@@ -54,12 +54,14 @@ template <int ROOM> class RowFit : Method<ROOM>
     ON_GPU typename Shared::rp_fit_problem problem() const
     {
         /* Many parameters' loops are too long to unroll, so their count is no constant. */
-        return {layout.model,          IS_FEW ? layout.count : launch.layout.count,
-                launch.limit,          bool(layout.is_poisson),
-                launch.tolerance,      launch.low,
-                launch.high,           progress.freedom,
-                progress.weight,       progress.energy,
-                progress.cost_to_beat, factors};
+        const int count = IS_FEW ? layout.count : launch.layout.count;
+        return {layout.model,     count,
+                launch.limit,     bool(layout.is_poisson),
+                launch.linear,    launch.tolerance,
+                launch.low,       launch.high,
+                progress.freedom, progress.weight,
+                progress.energy,  progress.cost_to_beat,
+                factors};
     }
 
     ON_GPU void put(int column, double value) const
@@ -85,7 +87,7 @@ template <int ROOM> class RowFit : Method<ROOM>
         FIT_FOR (i, posed.count) {
             const FitInput &start = launch.starts[i];
             const bool is_guessed =
-                layout.model != RP_FIT_FORMULA && i < FIT_GUESSED && start.source == RP_ABSENT;
+                layout.model != RP_FIT_FORMULA && i < RP_FIT_MOST_GUESSED && start.source == RP_ABSENT;
             progress.search.trial[i] = is_guessed ? guess[i] : start.at(row.index, 0, 0);
         }
         Shared::rp_fit_begin(&posed, &progress.search);
@@ -93,15 +95,15 @@ template <int ROOM> class RowFit : Method<ROOM>
 
     ON_GPU void start()
     {
+        if (layout.has_origin)
+            row.origin = Shared::rp_fit_origin(&row);
         const auto survey =
             Shared::rp_fit_survey_row(&row, layout.model, layout.is_poisson, launch.free_count);
-        typename Shared::rp_fit_guesses guesses = {};
-        double origin = 0;
+        typename Shared::rp_fit_starts starts = {};
         if (IS_FEW && layout.model != RP_FIT_FORMULA) {
-            const typename Shared::rp_fit_hints hints = {hint(1), hint(2)};
-            guesses = Shared::rp_fit_guess_starts(&row, &survey, layout.model, layout.is_poisson, &hints);
-            if (layout.model == RP_FIT_DECAY)
-                origin = Shared::rp_fit_extent_of(&row, row.length, false).least;
+            const typename Shared::rp_fit_hints hints = {launch.high[RP_FIT_AMPLITUDE] > 0,
+                                                         launch.low[RP_FIT_AMPLITUDE] < 0, hint(1), hint(2)};
+            starts = Shared::rp_fit_guess_starts(&row, &survey, layout.model, layout.is_poisson, &hints);
         }
         update([&]() INLINED {
             progress.freedom = survey.freedom;
@@ -109,13 +111,13 @@ template <int ROOM> class RowFit : Method<ROOM>
             progress.energy = survey.energy;
             progress.cost_to_beat = FIT_HUGE;
             progress.has_result = false;
-            progress.origin = origin;
+            progress.origin = row.origin;
             progress.is_searching = has_row() && survey.freedom > 0;
-            progress.has_second = guesses.second.explained > 0;
-            progress.is_rival = guesses.is_rival;
-            FIT_FOR (i, FIT_GUESSED)
-                progress.second[i] = guesses.second.values[i];
-            begin_search(guesses.first.values);
+            progress.has_second = starts.second.explained > 0;
+            progress.is_rival = starts.is_rival;
+            FIT_FOR (i, RP_FIT_MOST_GUESSED)
+                progress.second[i] = starts.second.values[i];
+            begin_search(starts.first.values);
         });
         if (writes() && !layout.gives_curve) {
             FIT_FOR (i, 2 * layout.count + 2)
@@ -135,11 +137,12 @@ template <int ROOM> class RowFit : Method<ROOM>
                 FIT_FOR (i, posed.count)
                     progress.result[i] = search.trial[i];
             } else if (writes()) {
+                const double rms = Shared::rp_fit_report(&posed, &search, row.origin, errors);
                 FIT_FOR (i, posed.count) {
                     put(i, search.trial[i]);
                     put(posed.count + i, errors[i]);
                 }
-                put(2 * posed.count, Shared::rp_fit_rms(&posed, &search));
+                put(2 * posed.count, rms);
                 put(2 * posed.count + 1, 1);
             }
         }
@@ -174,7 +177,7 @@ template <int ROOM> class RowFit : Method<ROOM>
             if (layout.pieces > 1 && launch.task == RESUME_FITS)
                 sums.add_pieces(row, sums_of_pieces());
             else
-                sums.sweep(row, share, progress.search.trial, progress.origin);
+                sums.sweep(row, share, progress.search.trial);
             if (is_on_pieces())
                 return sums.store(row, sums_of_pieces() + piece * Sums<ROOM>::END);
             update([&]() INLINED {
@@ -200,7 +203,7 @@ template <int ROOM> class RowFit : Method<ROOM>
         Program program(row, progress.result);
 #pragma unroll 1
         for (int j = share.first; j < share.end; j += share.stride)
-            put(j, has_result ? program.evaluate(row, j, progress.origin) : NAN);
+            put(j, has_result ? program.evaluate(row, j) : NAN);
     }
 
     ON_GPU void copy(Progress<ROOM> &to, const Progress<ROOM> &from) const
@@ -234,6 +237,7 @@ template <int ROOM> class RowFit : Method<ROOM>
         else
             progress.is_searching = false;
 
+        row.origin = progress.origin;
         iterate();
         const bool draws = layout.pieces > 1 ? launch.task == DRAW_PIECES : !progress.is_searching;
         if (layout.gives_curve && draws)

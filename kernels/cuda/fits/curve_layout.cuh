@@ -17,7 +17,7 @@ constexpr int LARGEST_FIT_BLOCK = 256;
 
 /* Layouts are all ints, so that they can be compared and written out as a list of them. */
 struct FitLayout {
-    int is_double, model, count, is_poisson, gives_curve;
+    int is_double, model, count, is_poisson, gives_curve, has_origin;
     int length, width;
     int team, threads; /* of a row, and of a block */
     int pieces;        /* the blocks that share a sweep over a long row; otherwise 1 */
@@ -72,6 +72,7 @@ struct FitLaunch {
     FitTask task;
     int sweeps; /* after so many, a row pauses */
     int limit, free_count;
+    unsigned linear;
     uint64_t first, rows; /* of the chunk's */
     double tolerance, x_start, x_step, y_start, y_step;
     double low[RP_FIT_MOST_PARAMETERS], high[RP_FIT_MOST_PARAMETERS];

@@ -13,8 +13,9 @@
 #define FIT_UNROLL _Pragma("unroll 1")
 #define UNROLL_SAMPLES _Pragma("unroll 1")
 #endif
-#define FIT_EACH(row, j, end) \
-    UNROLL_SAMPLES for (int j = (row)->team.lane; j < (end); j += (row)->team.size())
+#define FIT_EACH_BETWEEN(row, j, first, end) \
+    UNROLL_SAMPLES for (int j = (first); j < (end); j += (row)->team.size())
+#define FIT_EACH(row, j) FIT_EACH_BETWEEN (row, j, (row)->team.lane, (row)->length)
 
 /* For at most so many parameters. */
 template <int FIT_ROOM> struct Method {
@@ -26,7 +27,7 @@ template <int FIT_ROOM> struct Method {
     FIT_INLINE vec choose(mask condition, vec then, vec otherwise) { return condition ? then : otherwise; }
     FIT_INLINE vec smaller(vec a, vec b) { return a < b ? a : b; }
     FIT_INLINE vec larger(vec a, vec b) { return a > b ? a : b; }
-    FIT_INLINE vec absolute(vec a) { return fabs(a); }
+    FIT_INLINE bool any(mask condition) { return condition; }
     FIT_INLINE vec square_root(vec a) { return sqrt(a); }
     FIT_INLINE vec nearest(vec a) { return rint(a); }
     FIT_INLINE vec vector_exp(vec a) { return call_opcode(RP_FORMULA_EXP, a); }
@@ -39,6 +40,7 @@ template <int FIT_ROOM> struct Method {
     FIT_INLINE vec fit_weight(const FitRow *row, int j) { return row->weight(j); }
     FIT_INLINE vec fit_sample(const FitRow *row, int j) { return row->sample(j); }
     FIT_INLINE vec fit_total(const FitRow *row, vec value) { return row->team.sum(value); }
+    FIT_INLINE bool fit_any_row(mask condition) { return __any_sync(WHOLE_WARP, condition); }
     // clang-format on
 
     /* fmax, unlike `larger`, gives every thread the same if one has NaN. */
@@ -47,7 +49,9 @@ template <int FIT_ROOM> struct Method {
         return row->team.reduce(value, [](double a, double b) { return fmax(a, b); });
     }
 
-#include "kernels/chain/fits/fit_guess.h"
+#include "kernels/chain/fits/result.h"
+#include "kernels/chain/fits/search.h"
+#include "kernels/chain/fits/starts.h"
 };
 
 /* A thread's part of a sweep: sample `first`, and every `stride`th after it, before `end`. */
@@ -71,13 +75,13 @@ template <int ROOM> struct Sums : Method<ROOM>::rp_fit_sums {
         return at < CURVATURE ? at < PULL + count : at < CURVATURE + FIT_AT(count, 0);
     }
 
-    ON_GPU void sweep(const FitRow &row, SweepShare share, const double *parameters, double origin)
+    ON_GPU void sweep(const FitRow &row, SweepShare share, const double *parameters)
     {
         Program program(row, parameters);
         if constexpr (ROOM <= FEW_PARAMETERS)
-            sweep_in_registers(row, share, program, origin);
+            sweep_in_registers(row, share, program);
         else
-            sweep_in_shared_memory(row, share, program, origin);
+            sweep_in_shared_memory(row, share, program);
     }
 
     /* Leaves a piece's sums for a later launch. */
@@ -112,7 +116,7 @@ template <int ROOM> struct Sums : Method<ROOM>::rp_fit_sums {
   private:
     /* Each thread adds up its own samples. Even the interpreter's loops are unrolled, to keep the sums in
      * registers. */
-    ON_GPU void sweep_in_registers(const FitRow &row, SweepShare share, Program &program, double origin)
+    ON_GPU void sweep_in_registers(const FitRow &row, SweepShare share, Program &program)
     {
         const FitLayout &layout = layout_of(row.launch);
         double own[END] = {};
@@ -121,8 +125,8 @@ template <int ROOM> struct Sums : Method<ROOM>::rp_fit_sums {
             const double weight = row.weight(j), sample = row.sample(j);
             if (weight == 0)
                 continue;
-            const auto terms = Method<ROOM>::rp_fit_terms_of(layout.is_poisson, sample, weight,
-                                                             program.evaluate(row, j, origin));
+            const auto terms =
+                Method<ROOM>::rp_fit_terms_of(layout.is_poisson, sample, weight, program.evaluate(row, j));
             own[COST] += terms.cost;
             own[SQUARES] += terms.squares;
             double slopes[ROOM];
@@ -148,7 +152,7 @@ template <int ROOM> struct Sums : Method<ROOM>::rp_fit_sums {
 
     /* The team is a warp. It lays out the slopes of a sample for each thread, and each thread then adds all
      * of those to its own few sums. */
-    ON_GPU void sweep_in_shared_memory(const FitRow &row, SweepShare share, Program &program, double origin)
+    ON_GPU void sweep_in_shared_memory(const FitRow &row, SweepShare share, Program &program)
     {
         __shared__ double slopes[ROOM][WARP + 1], weights[WARP], pulls[WARP];
         const FitLayout &layout = layout_of(row.launch);
@@ -161,7 +165,7 @@ template <int ROOM> struct Sums : Method<ROOM>::rp_fit_sums {
             typename Method<ROOM>::rp_fit_terms terms = {};
             if (counts)
                 terms = Method<ROOM>::rp_fit_terms_of(layout.is_poisson, row.sample(j), row.weight(j),
-                                                      program.evaluate(row, j, origin));
+                                                      program.evaluate(row, j));
             cost += terms.cost;
             squares += terms.squares;
             weights[lane] = terms.weight;

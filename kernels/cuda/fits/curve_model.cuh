@@ -12,6 +12,7 @@ struct FitRow {
     const uint64_t index; /* in the chunk */
     const int length, width;
     const void *const samples;
+    double origin = 0; /* what is taken off x, if the layout has one */
 
     ON_GPU FitRow(const FitLaunch &launch, const FitLayout &layout, uint64_t index)
         : launch(launch), team(layout.team), index(index), length(layout.length), width(layout.width),
@@ -38,8 +39,9 @@ struct FitRow {
     ON_GPU double x(int j) const
     {
         const FitInput &given = input_of<RP_FIT_X>(launch);
-        return given.source == RP_ABSENT ? fma(double(across(j)), launch.x_step, launch.x_start)
-                                         : read(given, j);
+        const double at = given.source == RP_ABSENT ? fma(double(across(j)), launch.x_step, launch.x_start)
+                                                    : read(given, j);
+        return layout_of(launch).has_origin ? at - origin : at;
     }
 
     ON_GPU double y(int j) const
@@ -64,12 +66,9 @@ struct FitRow {
         return weight(j) > 0 ? value : 0;
     }
 
-    /* For the program, which counts a decay's x from `origin`. */
-    ON_GPU double input(int number, const FitInput &given, int j, double origin) const
+    ON_GPU double input(int number, const FitInput &given, int j) const
     {
-        if (number == RP_FIT_X)
-            return layout_of(launch).model == RP_FIT_DECAY ? x(j) - origin : x(j);
-        return number == RP_FIT_Y ? y(j) : read(given, j);
+        return number == RP_FIT_X ? x(j) : number == RP_FIT_Y ? y(j) : read(given, j);
     }
 };
 
@@ -85,8 +84,7 @@ class Program
 {
     double slots[COMPILED.layout.slots];
 
-    template <int AT>
-    ON_GPU double result(const FitRow &row, const double *parameters, int j, double origin) const
+    template <int AT> ON_GPU double result(const FitRow &row, const double *parameters, int j) const
     {
         constexpr FitInstructionLayout step = COMPILED.instructions[AT];
         constexpr int A = step.from[0], B = step.from[1], C = step.from[2];
@@ -95,22 +93,21 @@ class Program
         else if constexpr (step.opcode == RP_FORMULA_NAMED)
             return parameters[step.index];
         else if constexpr (step.opcode == RP_FORMULA_OPERAND)
-            return row.input(step.index, input_of<step.index>(row.launch), j, origin);
+            return row.input(step.index, input_of<step.index>(row.launch), j);
         else if constexpr (step.opcode == RP_FORMULA_WHERE)
             return slots[A] != 0 ? slots[B] : slots[C];
         else
             return apply_opcode(rp_opcode(step.opcode), slots[A], slots[B]);
     }
 
-    template <int FIRST, int END>
-    ON_GPU void run(const FitRow &row, const double *parameters, int j, double origin)
+    template <int FIRST, int END> ON_GPU void run(const FitRow &row, const double *parameters, int j)
     {
         if constexpr (END - FIRST > 1) {
-            run<FIRST, (FIRST + END) / 2>(row, parameters, j, origin);
-            run<(FIRST + END) / 2, END>(row, parameters, j, origin);
+            run<FIRST, (FIRST + END) / 2>(row, parameters, j);
+            run<(FIRST + END) / 2, END>(row, parameters, j);
         } else if constexpr (END > FIRST) {
             constexpr int TO = COMPILED.instructions[FIRST].to;
-            slots[TO] = result<FIRST>(row, parameters, j, origin);
+            slots[TO] = result<FIRST>(row, parameters, j);
         }
     }
 
@@ -126,14 +123,14 @@ class Program
   public:
     ON_GPU Program(const FitRow &row, const double *parameters)
     {
-        run<0, COMPILED.layout.hoisted>(row, parameters, 0, 0);
+        run<0, COMPILED.layout.hoisted>(row, parameters, 0);
     }
 
     /* The model's value at sample j. It leaves the slopes there too. */
-    ON_GPU double evaluate(const FitRow &row, int j, double origin)
+    ON_GPU double evaluate(const FitRow &row, int j)
     {
         constexpr int VALUE = COMPILED.results.value;
-        run<COMPILED.layout.hoisted, COMPILED.layout.instructions>(row, nullptr, j, origin);
+        run<COMPILED.layout.hoisted, COMPILED.layout.instructions>(row, nullptr, j);
         return slots[VALUE];
     }
 
@@ -164,15 +161,15 @@ class Program
         return slots[number * blockDim.x];
     }
 
-    ON_GPU double result(const rp_fit_instruction &step, const FitRow &row, const double *parameters, int j,
-                         double origin) const
+    ON_GPU double result(const rp_fit_instruction &step, const FitRow &row, const double *parameters,
+                         int j) const
     {
         if (step.opcode == RP_FORMULA_NUMBER)
             return step.number;
         if (step.opcode == RP_FORMULA_NAMED)
             return parameters[step.index];
         if (step.opcode == RP_FORMULA_OPERAND)
-            return row.input(step.index, launch.inputs[step.index], j, origin);
+            return row.input(step.index, launch.inputs[step.index], j);
         const double a = slot(step.from[0]), b = slot(step.from[1]);
         switch (step.opcode) {
         case RP_FORMULA_MULTIPLY:
@@ -188,13 +185,12 @@ class Program
         }
     }
 
-    ON_GPU void run(int first, int end, const FitRow &row, const double *parameters, int j,
-                    double origin) const
+    ON_GPU void run(int first, int end, const FitRow &row, const double *parameters, int j) const
     {
 #pragma unroll 1
         for (int at = first; at < end; at++) {
             const rp_fit_instruction step = launch.instructions[at];
-            slot(step.to) = result(step, row, parameters, j, origin);
+            slot(step.to) = result(step, row, parameters, j);
         }
     }
 
@@ -205,12 +201,12 @@ class Program
                               : shared_slots) +
                 threadIdx.x)
     {
-        run(0, launch.layout.hoisted, row, parameters, 0, 0);
+        run(0, launch.layout.hoisted, row, parameters, 0);
     }
 
-    ON_GPU double evaluate(const FitRow &row, int j, double origin) const
+    ON_GPU double evaluate(const FitRow &row, int j) const
     {
-        run(launch.layout.hoisted, launch.layout.instructions, row, nullptr, j, origin);
+        run(launch.layout.hoisted, launch.layout.instructions, row, nullptr, j);
         return slot(launch.results.value);
     }
 

@@ -1,18 +1,21 @@
 /* What a fit sums over a row's samples, written once for both devices. On the CPU a `vec` holds several rows,
- * one in each lane. On the GPU it is a double, and a team of threads shares the row. So nothing here branches
- * on a value. Beside what fit_method.h asks for, the includer defines:
+ * one in each lane. On the GPU it is a double, and a team of threads shares the row. So a branch on a
+ * value may only skip work, and never change a row's result. Beside what method.h asks for, the includer
+ * defines:
  *
- *     vec, mask, and vector.h's splat, choose, smaller, larger, absolute, square_root and nearest
+ *     vec, mask, and vector.h's splat, choose, any, smaller, larger, square_root and nearest
  *     vector_exp, vector_log, vector_sin, vector_cos and vector_atan2
  *     the type fit_row        with `int length, width`: all its samples, and those in a row of the plane
- *     fit_x, fit_y(row, j)    sample j's coordinates, where a decay's x may have its origin taken off or not
- *     fit_weight(row, j)      its weight, or 0 if that is not above 0
+ *     fit_x, fit_y(row, j)    sample j's coordinates
+ *     fit_weight(row, j)      its weight, or 0 if that is not above 0. Such a sample does not count
  *     fit_sample(row, j)      its value, or 0 if its weight is
- *     FIT_EACH(row, j, end)   a loop over this thread's share of the samples before `end`
- *     fit_total, fit_most(row, value)   the sum and the largest of the team's values, for all of the team */
+ *     FIT_EACH(row, j)        a loop over this thread's share of the samples
+ *     FIT_EACH_BETWEEN(row, j, first, end)   the part of that loop from one of its samples
+ *     fit_total, fit_most(row, value)        the sum and the largest of the team's values, for all of the
+ * team fit_any_row(mask)       whether it holds in any of the rows that must make those calls together */
 #pragma once
 
-#include "kernels/chain/fits/fit_method.h"
+#include "kernels/chain/fits/method.h"
 
 /* One sample's part in struct rp_fit_sums. One of weight 0 has none, even if the model is NaN there. */
 struct rp_fit_terms {
@@ -44,23 +47,38 @@ struct rp_fit_extent {
     vec least, most;
 };
 
-/* Of x, or of y, over the samples before `end`, whatever their weights. */
-FIT_INLINE struct rp_fit_extent rp_fit_extent_of(const fit_row *row, int end, bool is_down)
+FIT_INLINE struct rp_fit_extent rp_fit_no_extent(void)
 {
-    vec least = splat(FIT_HUGE), most = splat(-FIT_HUGE);
-    FIT_EACH (row, j, end) {
-        const vec at = is_down ? fit_y(row, j) : fit_x(row, j);
-        least = smaller(at, least);
-        most = larger(at, most);
-    }
-    const struct rp_fit_extent extent = {-fit_most(row, -least), fit_most(row, most)};
-    return extent;
+    const struct rp_fit_extent none = {splat(FIT_HUGE), splat(-FIT_HUGE)};
+    return none;
+}
+
+FIT_INLINE void rp_fit_extend(struct rp_fit_extent *extent, mask counts, vec value)
+{
+    extent->least = choose(counts, smaller(value, extent->least), extent->least);
+    extent->most = choose(counts, larger(value, extent->most), extent->most);
+}
+
+FIT_INLINE struct rp_fit_extent rp_fit_team_extent(const fit_row *row, struct rp_fit_extent own)
+{
+    const struct rp_fit_extent whole = {-fit_most(row, -own.least), fit_most(row, own.most)};
+    return whole;
+}
+
+/* The smallest x, whatever the weights. */
+FIT_INLINE vec rp_fit_origin(const fit_row *row)
+{
+    vec least = splat(FIT_HUGE);
+    FIT_EACH (row, j)
+        least = smaller(fit_x(row, j), least);
+    return -fit_most(row, -least);
 }
 
 struct rp_fit_survey {
     vec freedom; /* the samples that count, less the free parameters. A row is fitted only if it is above 0 */
     vec weight, mean;
-    vec energy; /* of weight * sample^2, or for counts weight * sample: the scale of the cost's rounding */
+    vec energy;  /* of weight * sample^2, or for counts weight * sample: the scale of the cost's rounding */
+    vec scatter; /* of weight * (sample - mean)^2; or more, where the mean leaves too few digits for it */
 };
 
 /* A row has no freedom if a sample is not finite, a count is negative, or it is flat under a built-in model.
@@ -69,26 +87,26 @@ FIT_INLINE struct rp_fit_survey rp_fit_survey_row(const fit_row *row, int model,
                                                   int free_count)
 {
     vec count = splat(0), weights = count, sum = count, energy = count;
-    vec least = splat(FIT_HUGE), most = splat(-FIT_HUGE);
-    FIT_EACH (row, j, row->length) {
+    struct rp_fit_extent samples = rp_fit_no_extent();
+    FIT_EACH (row, j) {
         const vec weight = fit_weight(row, j), sample = fit_sample(row, j);
         count += choose(weight > 0, splat(1), splat(0));
         weights += weight;
         sum += weight * sample;
         energy += weight * sample * sample;
-        least = choose(weight > 0, smaller(sample, least), least);
-        most = choose(weight > 0, larger(sample, most), most);
+        rp_fit_extend(&samples, weight > 0, sample);
     }
-    least = -fit_most(row, -least);
-    most = fit_most(row, most);
+    samples = rp_fit_team_extent(row, samples);
     sum = fit_total(row, sum);
     weights = fit_total(row, weights);
     energy = fit_total(row, energy);
     vec freedom = choose(energy < FIT_HUGE, fit_total(row, count) - (double)free_count, splat(0));
     if (is_poisson)
-        freedom = choose(least < 0, splat(0), freedom);
+        freedom = choose(samples.least < 0, splat(0), freedom);
     if (model != RP_FIT_FORMULA)
-        freedom = choose(least < most, freedom, splat(0));
-    const struct rp_fit_survey survey = {freedom, weights, sum / weights, is_poisson ? sum : energy};
+        freedom = choose(samples.least < samples.most, freedom, splat(0));
+    const vec mean = sum / weights;
+    const struct rp_fit_survey survey = {freedom, weights, mean, is_poisson ? sum : energy,
+                                         (1 + 1e-12) * energy - sum * mean};
     return survey;
 }

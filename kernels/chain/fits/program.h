@@ -8,6 +8,11 @@
 
 enum rp_fit_model { RP_FIT_FORMULA, RP_FIT_GAUSS, RP_FIT_LORENTZ, RP_FIT_DECAY, RP_FIT_SINE, RP_FIT_SPOT };
 
+/* Every built-in model has its amplitude first and its offset last. Before the offset, a bump has its width.
+ */
+enum { RP_FIT_AMPLITUDE, RP_FIT_FREQ, RP_FIT_PHASE };
+#define RP_FIT_MOST_GUESSED 5
+
 /* What a row has beside its samples. The formula's operands follow these, and then the starts that are
  * operands. */
 enum { RP_FIT_X, RP_FIT_Y, RP_FIT_WEIGHTS, RP_FIT_FIRST_OPERAND };

@@ -1,9 +1,10 @@
-/* The built-in models of `fit`. fit_guess.h finds their starts. */
+/* The built-in models of `fit`. starts.h finds their starts. */
 #pragma once
 
-#include <stddef.h>
+#include <strings.h>
 
-#include "kernels/chain/fits/fit_program.h"
+#include "common/util.h"
+#include "kernels/chain/fits/program.h"
 
 struct rp_built_in_model {
     enum rp_fit_model model;
@@ -19,3 +20,12 @@ static const struct rp_built_in_model rp_built_in_models[] = {
     {RP_FIT_SPOT, "spot",
      "amplitude * exp(((x - center_x)^2 + (y - center_y)^2) * (-0.5 / sigma^2)) + offset"},
 };
+
+/* In any letter case. NULL if there is none. */
+static inline const struct rp_built_in_model *rp_find_built_in_model(const char *name)
+{
+    for (size_t i = 0; i < RP_COUNT(rp_built_in_models); i++)
+        if (!strcasecmp(name, rp_built_in_models[i].name))
+            return &rp_built_in_models[i];
+    return NULL;
+}
