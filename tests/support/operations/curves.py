@@ -18,6 +18,7 @@ ERRORS_AGREE = 0.02
 RMS_AGREES = {"gauss": 1e-3, "poisson": 0.02}  # only least squares leaves it level at the optimum
 ROUNDINGS = 4
 NEAR_ZERO = 1e-14  # on a row of zeros, the reference stops about so far from them
+SIGNAL_TO_NOISE = 30  # of a drawn curve, to the largest sample
 MOST_DRAWN_FITS = 12  # since SciPy takes them one by one
 
 
@@ -30,13 +31,17 @@ class Fitted(Rows):
     period: np.ndarray | float = np.inf
 
 
+def constant(text):
+    return float(evaluate(text, (), {"inf": np.inf})[0])
+
+
 def start_and_bounds(setting):
     """Of START, LOW:HIGH or START,LOW:HIGH."""
     if not isinstance(setting, str):
         return setting, -np.inf, np.inf
     start, _, bounds = setting.rpartition(",") if ":" in setting else (setting, "", ":")
     low, high = bounds.split(":")
-    return float(start) if start else None, float(low or "-inf"), float(high or "inf")
+    return constant(start) if start else None, constant(low or "-inf"), constant(high or "inf")
 
 
 def fit_items(data, spread, model, operands, x, y, weights, noise, curve, given):
@@ -63,8 +68,9 @@ def fit_items(data, spread, model, operands, x, y, weights, noise, curve, given)
         used = weights[i] > 0
         if not np.isfinite(samples[used]).all() or used.sum() <= np.less(low, high).sum():
             continue
-        guesses = built_in.guess(x[i, used], y[i, used], samples[used]) if built_in else [np.ones(len(names))]
         own = [None if start is None else spread(start)[i, 0] for start in starts]
+        is_guessed = built_in and any(start is None for start in own)
+        guesses = built_in.guess(x[i, used], y[i, used], samples[used]) if is_guessed else [np.ones(len(names))]
         tries = {tuple(g if s is None else s for g, s in zip(guess, own, strict=True)) for guess in guesses}
         try:
             best = find_optimum(drawn, samples, weights[i], noise == "poisson", sorted(tries), low, high)
@@ -136,8 +142,28 @@ def draw_sum_of_terms(draft, terms):
     if draft.chance(0.2):
         formula += f" + {draft.row_operand(REAL_DTYPES)}"
     setting = draft.one_of(draft.number(), "0:", "0.1,-0.5:0.5", "0.5:0.5" if len(names) > 1 else ":2")
-    weights = f"weights={draft.row_operand(REAL_DTYPES, positive=True)}" if draft.chance(0.4) else ""
-    return f"{formula} {weights} " + draft.perhaps(f"a={setting}", draft.one_of("curve=yes", "noise=gauss"))
+    return f"{formula} {draw_options(draft)} " + draft.perhaps(f"a={setting}")
+
+
+def draw_buried_curve(draft, loudest, shapes):
+    """The formula takes off a known curve of its own kind, so the rows are that curve's noise."""
+    shape, height = draft.one_of(*shapes), f"{SIGNAL_TO_NOISE * loudest:.3g}"
+    formula = f"a*{shape.format(b='b', c='c')} - {height}*{shape.format(b=0.4, c=0.5)}"
+    bounds = draft.one_of("", "", ",0:1", ",0.401:")
+    return f"{formula} a={height}/2 b=0.45{bounds} c=0.42 {draw_options(draft)}"
+
+
+def draw_options(draft):
+    weights = f"weights={draft.row_operand(REAL_DTYPES, positive=True)} " if draft.chance(0.4) else ""
+    return weights + draft.perhaps(draft.one_of("curve=yes", "noise=gauss"))
+
+
+def draw_formula(draft, items, terms, shapes):
+    """A curve would leave a much quieter item with nothing but its own rounding."""
+    items = np.abs(items[np.isfinite(items).all(1)])
+    if len(items) and 1e-9 < items.max() < min(1e9, 1e3 * items.std(1).min()) and draft.chance(0.6):
+        return draw_buried_curve(draft, items.max(), shapes)
+    return draw_sum_of_terms(draft, terms)
 
 
 def share_along(name, start, step, count):
@@ -145,15 +171,24 @@ def share_along(name, start, step, count):
 
 
 def draw_fit(draft):
-    along = share_along("x", draft.rows.start, draft.rows.step, draft.rows.width)
-    return draw_sum_of_terms(draft, ["1", along, f"sin(9*{along})", f"exp(-8*{along})"])
+    rows = draft.rows
+    t = share_along("x", rows.start, rows.step, rows.width)
+    shapes = (
+        f"exp(-(2*({t} - {{b}})/{{c}})^2)",
+        f"1/(1 + (2*({t} - {{b}})/{{c}})^2)",
+        f"(exp(-{t}/{{b}}) + {{c}})",
+        f"sin(12*{{b}}*{t} + {{c}})",
+        f"tanh(3*({t} - {{b}})/{{c}})",
+    )
+    return draw_formula(draft, rows.data, ["1", t, f"sin(9*{t})", f"exp(-8*{t})"], shapes)
 
 
 def draw_fit2(draft):
     rows = draft.rows
-    across = share_along("x", rows.start, rows.step, rows.width)
-    down = share_along("y", rows.down_start, rows.down_step, rows.height)
-    return draw_sum_of_terms(draft, ["1", across, down, f"cos(4*{across} - 3*{down})"])
+    u = share_along("x", rows.start, rows.step, rows.width)
+    v = share_along("y", rows.down_start, rows.down_step, rows.height)
+    shapes = f"exp(-5*(({u} - {{b}})^2 + ({v} - {{c}})^2))", f"cos(8*{{b}}*{u} - 6*{{c}}*{v})"
+    return draw_formula(draft, by_plane(rows, rows.data), ["1", u, v, f"cos(4*{u} - 3*{v})"], shapes)
 
 
 def few_long_rows(rows):

@@ -102,6 +102,14 @@ def test_every_column_and_the_curve_match_the_reference(pipe, model, curve):
         check(pipe, chain, draw_curves(model, 2, seed=1)[0], axes_of(model), precision=precision)
 
 
+def test_a_clear_peak_is_guessed_to_within_two_iterations(pipe):
+    """The speed of the main job rests on this."""
+    random = np.random.default_rng(9)
+    truth = random.uniform([20, 38, 5, 0], [100, 58, 9, 20], (200, 4))
+    rows = random.normal(MODELS["gauss"].curves(truth), 1).astype("f4")
+    assert pipe.run("fit gauss limit=2 | pick converged", rows).data.mean() > 0.9
+
+
 TRUTHS = {
     "gauss": (200, 40.3, 6, 20),
     "lorentz": (-150, 50.6, 14, 200),
@@ -140,6 +148,63 @@ def test_counts_that_are_mostly_zero(pipe):
     check(pipe, "fit a*exp(-x/tau) + c a=10 tau=10 c=1,0: noise=poisson", counts)
 
 
+# ---- Tones ----
+
+LONG = np.arange(3000.0)
+
+
+def tones_at(x, count=4):
+    """Noisy tones, and their true parameters."""
+    random = np.random.default_rng(7)
+    truth = np.column_stack([random.uniform(*each, count) for each in MODELS["sine"].ranges.values()])
+    amplitude, freq, phase, offset = truth.T[..., None]
+    return random.normal(amplitude * np.cos(TAU * freq * x + phase) + offset, 1).astype("f4"), truth
+
+
+def test_long_tones_in_single_precision_are_the_optimum_rounded(pipe):
+    """A strong one's frequency has an error of about its last place."""
+    rows, truth = tones_at(LONG, 12)
+    starts, operands = as_starts("sine", truth)
+    best, errors = np.split(reference.run(f"fit sine {starts}", rows, **operands)[:, :-2], 2, axis=1)
+    fits = pipe.run("fit sine", rows).data[:, :4]
+    assert fits.dtype == np.float32
+    assert (np.abs(fits - best) <= errors / 100 + np.spacing(np.abs(fits)) / 2).all()
+
+
+@pytest.mark.parametrize(
+    ("x", "weights", "loudness"),
+    [
+        pytest.param(LONG, LONG > 1100, 1, id="its start has no weight"),
+        pytest.param(LONG, abs(LONG - 2000) < 50, 1, id="little has weight"),
+        pytest.param(LONG, 1, LONG > 1100, id="it begins late"),
+        pytest.param(np.random.default_rng(0).permutation(LONG), 1, 1, id="shuffled"),
+        pytest.param(np.geomspace(1, 3000, 3000), 1, 1, id="dense at first"),
+        pytest.param(np.geomspace(3000, 1, 3000), 1, 1, id="sparse at first"),
+    ],
+)
+def test_a_tone_is_found_anywhere_in_a_long_row(pipe, x, weights, loudness):
+    rows, truth = tones_at(x)
+    rows = np.where(loudness, rows, truth[:, 3:].astype("f4"))
+    fits = pipe.run("fit sine x=@x weights=@w", rows, operands={"x": x, "w": weights * np.ones(3000)}).data
+    assert (np.abs(fits[:, 1] - truth[:, 1]) < 5 * fits[:, 5]).all()
+
+
+def test_a_tone_against_unix_time(pipe):
+    """Only the phase, which is that at 0, is the worse for it."""
+    rows, start = tones_at(np.arange(96.0))[0], 1.7e9
+    near, far = (
+        pipe.run(f"coords start={each} step=1/64 | fit sine", rows, precision="f64").data for each in (0, start)
+    )
+    np.testing.assert_allclose(np.delete(far, [2, 6], 1), np.delete(near, [2, 6], 1), rtol=1e-6)
+    np.testing.assert_allclose(far[:, 6], TAU * start * far[:, 5], rtol=1e-6)
+
+
+@pytest.mark.parametrize("settings", ["", "curve=yes", "phase=-pi:pi", "freq=0.113:0.113"])
+def test_a_tones_phase_is_that_at_zero(pipe, settings):
+    rows = np.random.default_rng(8).normal(60 * np.cos(TAU * 0.113 * np.arange(400, 496) + 0.7), 1)
+    check(pipe, f"coords start=400 | fit sine {settings}", rows)
+
+
 # ---- Settings ----
 
 PEAKS = (MODELS["gauss"].curves(np.array([[30, 40, 6, 5], [20, 55, 9, 2.0]])) + draw_curves("gauss", 2)[0] % 1).astype(
@@ -148,7 +213,16 @@ PEAKS = (MODELS["gauss"].curves(np.array([[30, 40, 6, 5], [20, 55, 9, 2.0]])) + 
 
 
 @pytest.mark.parametrize(
-    "settings", ["sigma=7:7", "sigma=:5", "offset=6,3:", "center=45 sigma=8", "center=0:95 amplitude=0:", "limit=200"]
+    "settings",
+    [
+        "sigma=7:7",
+        "sigma=:5",
+        "offset=6,3:",
+        "center=45 sigma=8",
+        "center=0:95 amplitude=0:",
+        "limit=200",
+        "sigma=pi:20/3",
+    ],
 )
 def test_starts_and_bounds_of_a_built_in_model(pipe, settings):
     check(pipe, f"fit gauss {settings}", PEAKS)
@@ -176,6 +250,30 @@ def test_weights_and_an_uneven_falling_x(pipe, shape):
     weights[..., 10:14] = 0
     rows = np.where(weights > 0, PEAKS, np.float32("nan"))
     check(pipe, "fit gauss x=@x weights=@w", rows, operands={"x": x, "w": weights})
+
+
+@pytest.mark.parametrize("model", ["gauss", "sine"])
+def test_the_coordinates_of_samples_with_no_weight_do_not_matter(pipe, model):
+    """As where short rows are padded with zeros."""
+    curves, truth = draw_curves(model, 4)
+    rows, x, weights = (
+        np.pad(each, [(0, 0), (0, 200)]) for each in (curves, [5000 + np.arange(96.0)], np.ones((1, 96)))
+    )
+    fits = pipe.run(f"fit {model} x=@x weights=@w", rows, operands={"x": x[0], "w": weights[0]}).data
+    assert (np.abs(fits[:, 0] - truth[:, 0]) < 4 * fits[:, 4]).all()
+
+
+def test_the_amplitudes_bounds_choose_between_a_peak_and_a_dip(pipe):
+    row = MODELS["gauss"].curves(np.array([[30, 20, 3, 0], [-12, 70, 3, 0.0]])).sum(0)
+    for sign, bounds in (1, ":0"), (-1, "0:"):
+        center = pipe.run(f"fit gauss amplitude={bounds} | pick center", sign * row).data
+        assert center == pytest.approx(70, abs=2)  # the other one pulls it a little
+
+
+def test_a_spike_does_not_hide_a_wide_dip(pipe):
+    row = MODELS["gauss"].curves(np.array([[-12, 60, 10, 0.0]]))[0]
+    row[10:12] = 35, 20
+    assert pipe.run("fit gauss | pick center", row).data == pytest.approx(60, abs=1)
 
 
 def test_a_decays_amplitude_is_at_the_smallest_x(pipe):
@@ -248,7 +346,7 @@ def test_nists_certified_sets(pipe, data_dir):
                 missed.append(f"{path.stem} from start {number}")
             else:
                 np.testing.assert_allclose(errors, case.errors, rtol=0.01, err_msg=path.stem)
-    assert len(paths) == 27 and len(missed) <= 2, missed
+    assert len(paths) == 27 and not missed, missed
 
 
 @pytest.mark.parametrize("precision", ["f32", "f64"])

@@ -99,6 +99,10 @@ def test_rows_with_no_noise_converge(pipe, precision):
         ("fit gauss limit=0", "limit"),
         ("fit a*expp(x)", "expp"),
         ("fit spot", "fit2"),
+        ("fit A*exp(-a*x)", "lower case"),
+        ("fit gauss sigma =3", "no spaces"),
+        ("fit gauss sigma=1/0", "finite"),
+        ("fit gauss sigma=2*center", "finite"),
         ("fft | fit gauss", "real"),
     ],
 )
@@ -112,3 +116,21 @@ def test_a_parameter_with_no_start_gets_a_note(cpu_pipe):
     assert "time" in note and "start" in note
     assert not cpu_pipe.explain("fit scale*exp(-x/tau) scale=5 tau=2", ROWS).notes
     assert not cpu_pipe.explain("fit gauss", ROWS).notes
+
+
+@pytest.mark.parametrize(
+    ("chain", "words"),
+    [
+        ("fit gaussian", "the built-in models are gauss"),
+        ("fit gauss + slope*x slope=0", "cannot be part of a formula"),
+        ("slice :4 | fit gauss", "as many parameters as samples"),
+        ("frames 8 | fit2 gauss", "fit2 spot"),
+    ],
+)
+def test_a_likely_mistake_gets_a_note(cpu_pipe, chain, words):
+    (note,) = cpu_pipe.explain(chain, ROWS).notes
+    assert words in note
+
+
+def test_a_parameter_may_have_a_models_name(cpu_pipe):
+    assert not cpu_pipe.explain("fit a*exp(-decay*x) a=1 decay=0.1", ROWS).notes
