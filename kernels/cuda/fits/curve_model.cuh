@@ -1,8 +1,8 @@
 /* A row that is being fitted, and the model's value and slopes at its samples. */
 #pragma once
 
+#include "kernels/chain/opcode.h"
 #include "kernels/cuda/fits/curve_layout.cuh"
-#include "kernels/cuda/primitives/formula.cuh"
 
 #define ON_GPU __device__ __forceinline__
 
@@ -76,7 +76,7 @@ struct FitRow {
 
 ON_GPU double call_opcode(rp_opcode opcode, double a, double b = 0)
 {
-    return apply_opcode(opcode, a, b);
+    return rp_opcode_apply(opcode, a, b, 0);
 }
 
 /* Every slot's number is a constant, so the slots are registers. */
@@ -97,7 +97,7 @@ class Program
         else if constexpr (step.opcode == RP_FORMULA_WHERE)
             return slots[A] != 0 ? slots[B] : slots[C];
         else
-            return apply_opcode(rp_opcode(step.opcode), slots[A], slots[B]);
+            return rp_opcode_apply(rp_opcode(step.opcode), slots[A], slots[B], 0);
     }
 
     template <int FIRST, int END> ON_GPU void run(const FitRow &row, const double *parameters, int j)
@@ -147,7 +147,7 @@ extern __shared__ double shared_slots[];
 /* The interpreter holds one copy of each long function. */
 __device__ __noinline__ double call_opcode(rp_opcode opcode, double a, double b = 0)
 {
-    return apply_opcode(opcode, a, b);
+    return rp_opcode_apply(opcode, a, b, 0);
 }
 
 /* The same, interpreted. The slots of a block's threads are interleaved. */
