@@ -108,8 +108,8 @@ FIT_INLINE vec rp_fit_best_size(const fit_row *row, const struct rp_fit_survey *
     /* Against the size's logarithm, 1 / explained is nearly a parabola. Its vertex is within half a step,
      * where short series give the logarithm and ratio^steps. */
     const double log_ratio = (ratio - 1) / sqrt(ratio);
-    const vec steps = 0.5 * best * (narrower - wider) / (best * (narrower + wider) - 2 * wider * narrower),
-              power = steps * log_ratio;
+    const vec before = best / wider, after = best / narrower;
+    const vec steps = 0.5 * (before - after) / (before + after - 2), power = steps * log_ratio;
     return choose((wider > 0) & (narrower > 0), size * (1 + power + 0.5 * power * power), size);
 }
 

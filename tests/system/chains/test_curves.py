@@ -83,6 +83,14 @@ def test_a_built_in_model_needs_no_starts_at_any_scale(pipe, model, scale, preci
     assert share_at_the_optimum(model, fits, SCALES[scale]) >= 0.99
 
 
+@pytest.mark.parametrize("unit", [2.0**-460, 2.0**460], ids=["tiny", "huge"])
+@pytest.mark.parametrize("model", MODELS)
+def test_samples_may_have_any_size_whose_square_is_a_double(pipe, model, unit):
+    curves = curves_and_optima(model)[0].astype(float) * unit
+    fits = pipe.run(f"{MODELS[model].operation} {model}", curves, axes_of(model)).data
+    assert share_at_the_optimum(model, fits, (0, 1, unit)) >= 0.99
+
+
 @pytest.mark.parametrize("scale", SCALES)
 def test_a_formula_holds_at_any_scale_in_single_precision(pipe, scale):
     (start, step, unit), model = SCALES[scale], MODELS["lorentz"]
