@@ -142,20 +142,15 @@ static uint64_t resident_rows(const struct rp_device *device, const struct rp_pl
     return rounded((uint64_t)fmax(fmin(fitting, RESIDENT_CHUNK_NS / plan->row_cost) - row.halo, 1));
 }
 
-/* True when the bus sets the size of the job's chunks: it needs no slot, and has no step that minds where
- * they end. */
-static bool is_pinned_and_divisible(const struct rp_job *job)
+/* True when the job takes about as long as its upload: it needs no slot, sends little back, and has no step
+ * that is heavy or that minds where chunks end. */
+static bool is_bound_by_upload(const struct rp_job *job)
 {
     const struct rp_plan *plan = rp_job_plan(job);
-    return !job->framed && job->sources[0].region && job->sources[0].region->pinned && job->result.region &&
-           job->result.region->pinned && !row_of(plan).halo && !plan->total && !rp_job_gathers(job);
-}
-
-/* True when a job takes about as long as its upload: it sends little back, and has no heavy step. */
-static bool is_bound_by_upload(const struct rp_plan *plan)
-{
     const struct row_size row = row_of(plan);
-    return row.result <= row.read / 4 && rp_row_cost_as_bytes(plan) <= row.read;
+    return !job->framed && job->sources[0].region && job->sources[0].region->pinned && job->result.region &&
+           job->result.region->pinned && row.result <= row.read / 4 && !row.halo && !plan->total &&
+           !rp_job_gathers(job) && rp_row_cost_as_bytes(plan) <= row.read;
 }
 
 static bool is_too_coarse_to_share(const struct rp_job *job)
@@ -177,13 +172,10 @@ void rp_size_chunks(struct rp_job *job, rp_device_set allowed, uint64_t most_row
         job->chunk_rows = job->tail_rows =
             rp_max(job->chunk_rows, resident_rows(home_of(job), plan, job->inner == 1));
     } else if (engine->devices->count == 1 && device->long_chunk_bytes && !most_rows &&
-               is_pinned_and_divisible(job)) {
+               is_bound_by_upload(job)) {
         const double held = device->ops->runs_directly(device, plan, false) ? 0 : row.widest / 2;
-        if (is_bound_by_upload(plan))
-            job->chunk_rows =
-                rp_max(job->chunk_rows, rows_in(device->long_chunk_bytes, fmax(row.read, held)));
-        const uint64_t short_rows = rows_in(engine->chunk_bytes / 4, fmax(row.read, row.result));
-        job->tail_rows = rp_min(job->tail_rows, rp_max(short_rows, job->cached->interleaved_planes));
+        job->chunk_rows = rp_max(job->chunk_rows, rows_in(device->long_chunk_bytes, fmax(row.read, held)));
+        job->tail_rows = rp_min(job->tail_rows, rows_in(engine->chunk_bytes / 2, row.read));
     }
     if (most_rows)
         job->chunk_rows = job->tail_rows = rp_min(job->chunk_rows, most_rows);
@@ -191,9 +183,9 @@ void rp_size_chunks(struct rp_job *job, rp_device_set allowed, uint64_t most_row
         job->chunk_rows = job->tail_rows = rounded(job->chunk_rows / 2);
 }
 
-/* Large chunks leave fewer gaps on the bus, but no upload overlaps the last chunk's compute or download, so
- * that one should be small. Each chunk therefore takes two thirds of the rows that are left, and is computed
- * while the rest are uploaded. */
+/* Large chunks leave fewer gaps on the bus, but no upload overlaps the last chunk's compute, so that one
+ * should be small. Each chunk therefore takes two thirds of the rows that are left, and is computed while the
+ * rest are uploaded. */
 uint64_t rp_next_chunk_rows(const struct rp_job *job)
 {
     const uint64_t left = job->end_row - job->next_row;

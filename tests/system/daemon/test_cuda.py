@@ -104,13 +104,8 @@ def test_a_streams_stages_follow_one_another(tmp_path, chain, stages):
         assert all(earlier["ts"] < later["ts"] for earlier, later in pairwise(events))
 
 
-@pytest.mark.parametrize(
-    ("chain", "length", "axis", "has_small_result"),
-    [(LINE_JOB, 128, 1, True), (LINE_JOB, 150, 1, True), (BAND_JOB, 128, 0, True), ("add 5", 128, 1, False)],
-)
-def test_a_pinned_job_ends_in_short_chunks_and_a_small_result_allows_long_ones(
-    tmp_path, chain, length, axis, has_small_result
-):
+@pytest.mark.parametrize(("chain", "length", "axis"), [(LINE_JOB, 128, 1), (LINE_JOB, 150, 1), (BAND_JOB, 128, 0)])
+def test_a_job_that_its_upload_bounds_has_long_chunks_and_a_short_tail(tmp_path, chain, length, axis):
     rows = fringes(12_000, length)
     rows = rows if axis else rows.T.copy()
     with gpu("--trace", tmp_path / "trace.json", engine_chunk="256KiB") as (_, pipe):
@@ -123,8 +118,8 @@ def test_a_pinned_job_ends_in_short_chunks_and_a_small_result_allows_long_ones(
             jobs[event["args"]["job"]][event["args"]["first_row"]] = event["args"]["rows"]
     even, first, second = ([rows for _, rows in sorted(chunks.items())] for chunks in jobs.values())
     assert first == second
-    assert first[0] > 3 * even[0] if has_small_result else first[0] == even[0]
-    assert even[0] / 4 < first[-1] <= even[0] * 3 / 4
+    assert first[0] > 3 * even[0]
+    assert first[0] > 2 * first[-1]
 
 
 def test_an_idle_devices_threads_sleep():
