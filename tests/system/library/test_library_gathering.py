@@ -149,8 +149,8 @@ def test_a_long_fold_leaves_the_connection_free(start_daemon):
 @pytest.mark.engine
 def test_progress_is_told_up_to_the_end(cpu_pipe):
     told = []
-    callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_double)(lambda _, done: told.append(done))
-    options = c.JobOptions(ctypes.sizeof(c.JobOptions), chunk_rows=10, progress=ctypes.cast(callback, ctypes.c_void_p))
+    callback = c.Progress(lambda _, done: told.append(done))
+    options = c.JobOptions(ctypes.sizeof(c.JobOptions), chunk_rows=10, progress=callback)
     described = library.describe(VIEWS.shape, "f4", data=VIEWS.ctypes.data)
     c.result_free(library.call(library.run, cpu_pipe.handle, CHAIN.encode(), described, -1, options))
     assert told == sorted(told)
