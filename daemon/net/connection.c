@@ -307,10 +307,13 @@ static void service(struct rp_connection *connection, bool readable)
     }
 
     const bool idle = rp_client_idle(&connection->peer.client);
-    if (connection->reading == RP_READ_ENDED && idle && rp_outbox_empty(&connection->peer.outbox))
+    const bool all_answered = idle && rp_outbox_empty(&connection->peer.outbox);
+    if (all_answered)
+        connection->peer.may_pause = false;
+    if (connection->reading == RP_READ_ENDED && all_answered)
         begin_closing(connection, &peer_gone);
     const struct rp_error *refusal = rp_engine_refusal(connection->peer.client.engine);
-    if (refusal && idle && rp_outbox_empty(&connection->peer.outbox))
+    if (refusal && all_answered)
         begin_closing(connection, refusal);
     if (!connection->peer.closing) {
         watch(connection);

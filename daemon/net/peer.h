@@ -14,6 +14,6 @@ struct rp_peer {
     struct rp_outbox outbox;
     bool authenticated; /* its hello has been accepted */
     unsigned version;   /* of the wire, as agreed in the hello */
-    bool may_pause;     /* some job has said so, since it last had none */
+    bool may_pause;     /* a job has said so, and some job or reply is still outstanding */
     bool closing;       /* the connection waits only for the devices to finish with its jobs */
 };

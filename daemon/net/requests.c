@@ -104,8 +104,8 @@ static bool open_job(struct rp_peer *peer, uint64_t id, const Rowpipe__Job *job,
     if (!read_array(client, job->input, "input", &request.type, &request.shape, error) ||
         (job->origin && !read_origin(client, job->origin, &request.origin, error)))
         return false;
-    peer->may_pause = job->may_pause || (peer->may_pause && client->job_count);
     const enum rp_opening opening = rp_job_open(client, &request, error);
+    peer->may_pause |= job->may_pause && opening == RP_JOB_OPENED;
     if (opening == RP_JOB_AWAITS_ROOM)
         rp_reply_awaits_room(&peer->outbox, id, error);
     return opening != RP_JOB_REFUSED;

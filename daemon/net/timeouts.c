@@ -18,7 +18,8 @@ static uint64_t progress_due(const struct rp_timeouts *timeouts)
     return timeouts->stalled_ns ? timeouts->stalled_ns + limits_of(timeouts)->stall_ms * RP_NS_PER_MS : NEVER;
 }
 
-/* A pause does no harm until the volume that it holds is in another job's way. Slots are evicted apart. */
+/* A pause does no harm until the volume that it holds is in another job's way. eviction.c takes back its
+ * slots. */
 static bool may_stay_paused(const struct rp_timeouts *timeouts)
 {
     const struct rp_peer *peer = timeouts->peer;

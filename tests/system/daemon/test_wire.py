@@ -313,6 +313,15 @@ class TestClientsThatFallBehind:
             expect_farewell(mute, "UNAVAILABLE", "limits.hello is 0.5 s")
             check_works(idle)
 
+    @pytest.mark.parametrize("chain", ["abs", "no_such_step"])
+    def test_leave_to_pause_ends_with_the_job(self, start_daemon, chain):
+        with greet(start_daemon(limits_stall=0.05).address, version=2) as client:
+            client.send(2, job=job(chain=chain, explain=True, may_pause=True))
+            while client.receive()[0].WhichOneof("kind") != "status":
+                pass
+            client.socket.sendall(frame(Request(id=3, job=job()))[:-1])
+            expect_farewell(client, "UNAVAILABLE", "limits.stall")
+
     @pytest.mark.large  # ThreadSanitizer makes it a hundred times slower
     def test_one_that_waits_for_a_slow_result_has_not_stalled(self, start_daemon):
         with greet(start_daemon(limits_stall=0.02).address) as client:
