@@ -172,6 +172,24 @@ def test_a_mistyped_row_beside_settings_is_no_header(attempt):
     assert array is None and "line 3" in refusal and "mend the file" in refusal
 
 
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("Points,2\n2024-01-05,Volts\n,1.5\n,2.5\n", [1.5, 2.5]),
+        ("Gain,2,4\nWell,1A,1B\n,1.5,3\n,2.5,4\n", [[1.5, 3], [2.5, 4]]),
+    ],
+)
+def test_a_header_under_settings_is_no_mistyped_row(attempt, text, rows):
+    array, refusal = attempt(text)
+    assert array is not None, refusal
+    assert np.array_equal(array[:, 1:].squeeze(), rows)
+
+
+def test_a_noted_column_is_a_table_beside_a_longer_one(attempt):
+    _, refusal = attempt("w\n1.5\n2.5\n3.5\n4.5\nScan\nw\n5.5,moved\n6.5,moved\n7.5,moved\n")
+    assert CHOICE.findall(refusal) == ["--lines 2-5", "--separator , --columns 1-1 --skip-lines 7"]
+
+
 def draw_table(rng):
     """A table with text above, below, beside or amid it, and its numbers, of which no two are the same."""
 

@@ -86,6 +86,21 @@ bool has_touching_numbers(const struct text_line *line, const struct text_line *
            (count_points(line) == count_points(row) && memchr(point, '-', (size_t)(line->end - point)));
 }
 
+bool is_mistyped_beside_settings(const struct text_line *line, const struct cell_counts *row, char separator)
+{
+    struct cells cells = cells_of(line, (struct dialect){separator});
+    struct cell cell;
+    bool has_settings = false;
+    for (uint64_t column = 0; column < row->first_filled && cells_next(&cells, &cell); column++)
+        has_settings |= cell.kind != CELL_EMPTY;
+    uint64_t numbers = 0, damaged = 0;
+    while (has_settings && cells_next(&cells, &cell)) {
+        numbers += cell_is_number(&cell);
+        damaged += cell.kind == CELL_TEXT && looks_like_number(&cell);
+    }
+    return damaged == 1 && numbers + damaged >= row->numbers;
+}
+
 /* The numbers after a line's first cell. */
 struct trend {
     uint64_t count;

@@ -24,6 +24,10 @@ static inline bool has_no_text(const struct cell_counts *counts)
 /* Whether the line is like the row, but for numbers of fixed width that touch, as in 1.000E+00-2.500E-01. */
 bool has_touching_numbers(const struct text_line *line, const struct text_line *row);
 
+/* Whether the line is like the row but for one mistyped number, and has more in the row's empty first
+ * columns. */
+bool is_mistyped_beside_settings(const struct text_line *line, const struct cell_counts *row, char separator);
+
 /* Whether a line of numbers holds the columns' coordinates, such as wavelengths, and so is no row. */
 enum axis_line { AXIS_LINE_NO, AXIS_LINE_POSSIBLE, AXIS_LINE_LIKELY };
 

@@ -111,12 +111,14 @@ static bool block_advance(struct block *block, char separator)
     }
 }
 
-/* Lines such as "Samples,500" are settings, unless they hold more than the plain rows do. */
+/* Lines such as "Samples,500" are settings, unless they hold more than the plain rows do. Several that
+ * begin with a number are rows with notes beside them. */
 static bool is_table(const struct hint *hint, const struct block *block)
 {
     if (block->rows == 1 && !block->has_plain_row)
         return block->numbers > 0 && block->numbers == hint->most_numbers && !hint->most_plain_numbers;
-    return block->has_plain_row || block->numbers > rp_min(block->rows, hint->most_plain_numbers);
+    return block->has_plain_row || cell_is_number(&block->head.first) ||
+           block->numbers > rp_min(block->rows, hint->most_plain_numbers);
 }
 
 /* Whichever columns are chosen. */
@@ -137,7 +139,7 @@ static bool is_damaged_row(const struct block *block, const struct block *table,
                count_every_cell(table->last, separator).begins_with_word;
     if (!line->begins_with_word)
         return is_below || line->numbers > 0 || has_touching_numbers(&block->last, &table->first);
-    if (!is_below && line->damaged && line->first_filled < row->first_filled) /* it has settings beside it */
+    if (!is_below && is_mistyped_beside_settings(&block->first, row, separator))
         return line->cells == row->cells;
     return line->numbers > 0 && line->cells == row->cells && (is_below || row->first.kind == CELL_TEXT);
 }

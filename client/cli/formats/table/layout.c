@@ -99,12 +99,12 @@ static bool is_row_beside_settings(const struct cell_counts *above, const struct
 }
 
 /* With a mistyped number, the last of those looks like a header, but the line before it is a row too. */
-static bool may_be_damaged_beside_settings(const struct text_line *before, const struct cell_counts *above,
-                                           const struct cell_counts *row, char separator)
+static bool may_be_damaged_beside_settings(const struct text_line above[2], const struct cell_counts *row,
+                                           char separator)
 {
-    if (!before->start || !above->damaged || above->first_filled >= row->first_filled)
+    if (!above[1].start || !is_mistyped_beside_settings(above, row, separator))
         return false;
-    const struct cell_counts earlier = count_cells(before, separator);
+    const struct cell_counts earlier = count_cells(&above[1], separator);
     return earlier.filled_end == row->filled_end && is_row_beside_settings(&earlier, row);
 }
 
@@ -176,9 +176,9 @@ static bool check_header(struct table_layout *layout, const struct text_line abo
     const struct text_line *first = &layout->first_row;
     const char separator = layout->dialect.separator;
     const struct cell_counts header = count_cells(above, separator), row = count_cells(first, separator);
-    if (header.filled_end && (may_be_row(&header, &row, separator) || may_be_noted_value(above, &row) ||
-                              has_touching_numbers(above, first) ||
-                              may_be_damaged_beside_settings(&above[1], &header, &row, separator))) {
+    if (header.filled_end &&
+        (may_be_row(&header, &row, separator) || may_be_noted_value(above, &row) ||
+         has_touching_numbers(above, first) || may_be_damaged_beside_settings(above, &row, separator))) {
         fail_at_text(above, separator, error);
         return fail_with_hint(&layout->scope, above->number, error);
     }
