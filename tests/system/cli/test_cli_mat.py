@@ -305,6 +305,13 @@ def test_named_columns_are_variables(run, tmp_path, axis):
         np.testing.assert_array_equal(written[name], column, strict=True)
 
 
+@pytest.mark.parametrize("name", ["chain", "coordinates"])
+def test_a_parameter_cannot_take_the_name_of_another_variable(run, tmp_path, name):
+    np.save(tmp_path / "in.npy", ROWS)
+    done = run(f"fit a*x+{name} a=1 {name}=0", "in.npy", "-o", "out.mat")
+    assert done.returncode == 2 and f'"{name}" names a variable' in done.stderr
+
+
 def test_our_own_file_needs_no_name(run, read, tmp_path):
     np.save(tmp_path / "in.npy", ROWS)
     assert run("coords step=2", "in.npy", "-o", "own.mat").returncode == 0

@@ -10,6 +10,7 @@
 enum { MAT_HEADER_SIZE = 128, MAT_VERSION_AT = 124, MAT_TAG_SIZE = 8 };
 
 #define MAT_CREATOR "Created by: rowpipe"
+#define MAT_CHAIN "chain"
 #define MAT_COORDINATES "coordinates"
 #define MAT_DOWN_COORDINATES "down_coordinates"
 

@@ -80,6 +80,18 @@ static const char *describe(const matvar_t *variable, rowpipe_array *array)
     return NULL;
 }
 
+/* A cell has a member at each place, and a struct array has one for each field there. */
+static size_t count_members(const matvar_t *variable)
+{
+    const bool has_members = variable->class_type == MAT_C_CELL || variable->class_type == MAT_C_STRUCT;
+    return has_members && variable->data ? variable->nbytes / sizeof(matvar_t *) : 0;
+}
+
+static matvar_t *member_of(const matvar_t *variable, size_t index)
+{
+    return index < count_members(variable) ? ((matvar_t **)variable->data)[index] : NULL;
+}
+
 /* Labels and the like, even in a cell or a struct array, cannot be a file's data. */
 static bool holds_no_numbers(const matvar_t *variable)
 {
@@ -89,9 +101,8 @@ static bool holds_no_numbers(const matvar_t *variable)
     if (class != MAT_C_CELL && class != MAT_C_STRUCT)
         return class == MAT_C_CHAR || class == MAT_C_EMPTY || class == MAT_C_FUNCTION ||
                (class != MAT_C_OPAQUE && variable->rank > 0 && variable->dims[0] == 0);
-    matvar_t *const *members = variable->data;
-    for (size_t each = 0; members && each < variable->nbytes / sizeof(matvar_t *); each++)
-        if (!holds_no_numbers(members[each]))
+    for (size_t each = 0; each < count_members(variable); each++)
+        if (!holds_no_numbers(member_of(variable, each)))
             return false;
     return true;
 }
@@ -106,18 +117,6 @@ static struct rp_shape shape_of_members(const matvar_t *variable)
         else
             shape.extents[shape.rank - 1] *= variable->dims[axis];
     return shape;
-}
-
-/* A cell has a member at each place, and a struct array has one for each field there. */
-static size_t count_members(const matvar_t *variable)
-{
-    const bool has_members = variable->class_type == MAT_C_CELL || variable->class_type == MAT_C_STRUCT;
-    return has_members && variable->data ? variable->nbytes / sizeof(matvar_t *) : 0;
-}
-
-static matvar_t *member_of(const matvar_t *variable, size_t index)
-{
-    return index < count_members(variable) ? ((matvar_t **)variable->data)[index] : NULL;
 }
 
 struct variable_walk {
@@ -346,7 +345,7 @@ static bool begin_reading(struct reader *reader, const struct array_entry *entry
     if (!flat_begin_decoding(reader, &self->decoder, error) ||
         !(self->mat = open_mat(&reader->source, error)))
         return false;
-    if (rowpipe_array_bytes(&entry->array) / self->sample_size > INT_MAX)
+    if (samples_in(&entry->array) > INT_MAX)
         return rp_fail(error, RP_LIMIT, "%s#%s has more than %d samples; save it with -v7.3", self->file_name,
                        entry->name, INT_MAX);
     if (!(self->array = find_array(self->mat, entry->name, &self->variable, error)))

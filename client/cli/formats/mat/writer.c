@@ -89,7 +89,7 @@ static void choose_variables(struct mat_writer *self)
     const bool named = result->column_count > 0 && result->column_count <= RP_MAX_COLUMNS;
     struct rp_shape shape = shape_of(&result->array);
     const enum rp_type type = type_of(&result->array);
-    self->columns = (struct rp_layout){1, 1, rowpipe_array_bytes(&result->array) / rp_type_size(type)};
+    self->columns = (struct rp_layout){1, 1, samples_in(&result->array)};
     if (has_named_axis(result) && named) {
         self->columns = rp_item_layout(&shape, rp_row_axes(result->axes.across), true);
         shape.rank--;
@@ -102,7 +102,7 @@ static void choose_variables(struct mat_writer *self)
     if (!output->chain)
         return;
     choose_coordinates(self, named);
-    add(self, (struct variable){"chain", CHAIN, RP_U16, {1, {strlen(output->chain)}}});
+    add(self, (struct variable){MAT_CHAIN, CHAIN, RP_U16, {1, {strlen(output->chain)}}});
 }
 
 /* ---- Samples ---- */
@@ -305,12 +305,28 @@ static bool encode(struct writer *writer, const struct file *samples, struct rp_
     return written;
 }
 
+/* A formula's parameter may have any name, and of two variables with one name MATLAB loads only the last. */
+static bool check_column_names(const struct writer *writer, struct rp_error *error)
+{
+    const rowpipe_result *result = writer->output.result;
+    for (size_t column = 0; column < result->column_count; column++) {
+        const char *name = result->columns[column];
+        if (!strcmp(name, MAT_CHAIN) || !strcmp(name, MAT_COORDINATES) || !strcmp(name, MAT_DOWN_COORDINATES))
+            return rp_fail(
+                error, RP_INVALID,
+                "cannot write %s: \"%s\" names a variable of rowpipe's own; give the parameter another name",
+                writer->sink.output.name, name);
+    }
+    return true;
+}
+
 bool mat_begin_writing(struct writer *writer, struct rp_error *error)
 {
     const rowpipe_array *array = &writer->output.result->array;
     if (!mat_classes[array->type].name)
         return rp_fail(error, RP_INVALID, "cannot write %s: MATLAB has no class for %s",
                        writer->sink.output.name, rp_type_info(type_of(array))->name);
-    return sink_check_room(&writer->sink, rowpipe_array_bytes(array), error) &&
+    return check_column_names(writer, error) &&
+           sink_check_room(&writer->sink, rowpipe_array_bytes(array), error) &&
            flat_begin_encoding(writer, encode, error);
 }
