@@ -37,11 +37,12 @@ class BackgroundJob(JobFuture):
     def work(self) -> None:
         if not (request := self._claim()):
             return
-        submitter.set(self._caller)
+        token = submitter.set(self._caller)
         try:
             result, error = self._session.run(request, self._job), None
         except BaseException as failure:
             result, error = None, failure
+        submitter.reset(token)  # the callbacks may run jobs of their own
         self._settle(result, error)
 
     def cancel(self) -> bool:

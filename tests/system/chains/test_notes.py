@@ -2,6 +2,7 @@
 
 import io
 import json
+import threading
 import warnings
 from urllib.parse import quote
 
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 import rowpipe
+from rowpipe._session import Session
 from support.files import npy
 from support.wire import Peer, dial
 
@@ -117,6 +119,23 @@ def test_python_warns_at_the_callers_line_each_time(pipe):
     with pytest.warns(rowpipe.NoteWarning) as caught:
         pipe.submit(UNSHIFTED, ROWS).result()
     assert [each.filename for each in caught] == [__file__]
+
+
+def test_a_job_in_a_futures_callback_is_blamed_on_its_own_line(pipe, monkeypatch):
+    may_run, has_run = threading.Event(), threading.Event()
+    run = Session.run
+    monkeypatch.setattr(Session, "run", lambda *arguments: may_run.wait() and run(*arguments))
+
+    def follow_up(_):
+        monkeypatch.undo()
+        pipe.run(UNSHIFTED, ROWS)
+        has_run.set()
+
+    with pytest.warns(rowpipe.NoteWarning) as caught:
+        pipe.submit("abs", ROWS).add_done_callback(follow_up)
+        may_run.set()
+        assert has_run.wait(30)
+    assert [each.lineno for each in caught] == [follow_up.__code__.co_firstlineno + 2]
 
 
 def test_dask_warns_of_the_array_and_not_of_its_blocks(daemon, monkeypatch):
