@@ -14,8 +14,8 @@
 /* One thread takes 3 us over a part, so no thread waits long for another's last. */
 #define PART_BYTES (16 * RP_KIB)
 
-/* A large copy repays waking the helpers. A smaller one is shared only among others, which find them awake.
- */
+/* A large copy repays waking the helpers. A smaller one is shared only if it follows closely on another, as
+ * the helpers then stay awake from one to the next. */
 #define LARGE_COPY_BYTES RP_MIB
 #define SMALLEST_SHARED_BYTES (128 * RP_KIB)
 
@@ -84,13 +84,12 @@ static void sleep_until_woken(struct rp_copiers *copiers)
     pthread_mutex_unlock(&copiers->lock);
 }
 
-/* The producer wakes only one helper, and leaves the cost of waking the others to that. */
+/* The producer wakes only one helper, which then wakes the others. */
 static void *help(void *argument)
 {
     struct rp_copiers *copiers = argument;
     pthread_setname_np(pthread_self(), "rowpipe-copy");
-    struct rp_spinner spinner;
-    rp_spinner_init(&spinner);
+    struct rp_spinner spinner = {.allowed = copiers->may_spin};
     rp_spin_from(&spinner, rp_now_ns());
     while (!copiers->is_stopping) {
         if (copiers->unclaimed) {

@@ -144,6 +144,7 @@ def long_table(tmp_path, changes, newline="\n"):
     (tmp_path / "in").write_text("\n".join(lines), newline=newline)
 
 
+@pytest.mark.engine
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_a_long_table(files, tmp_path, newline):
     long_table(tmp_path, {}, newline)

@@ -204,19 +204,21 @@ def copying_threads():
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one core has no threads to help it")
-@pytest.mark.parametrize("length", [40_001, 300_001])
-def test_a_shared_copy_is_whole_before_its_buffer_is_reused(cpu_pipe, monkeypatch, length):
+@pytest.mark.parametrize(
+    ("length", "count"), [(40_001, 100), (300_001, 100), pytest.param(270_001, 10, marks=pytest.mark.engine)]
+)
+def test_a_shared_copy_is_whole_before_its_buffer_is_reused(cpu_pipe, monkeypatch, length, count):
     monkeypatch.setenv("ROWPIPE_SPIN", "yes")
     buffer, helpers = np.empty(length, np.float32), []
 
     def camera():
-        for number in range(1, 101):
+        for number in range(1, count + 1):
             buffer.fill(number)
             yield from [buffer] * 2
         helpers.append(copying_threads())
 
     sums = np.stack(list(cpu_pipe.stream("sum", camera(), precision="f64")))
-    assert np.array_equal(sums, length * np.arange(1, 101).repeat(2))
+    assert np.array_equal(sums, length * np.arange(1, count + 1).repeat(2))
     assert 1 <= helpers[0] <= 7
 
 
