@@ -54,6 +54,11 @@ bool file_fail(const struct file *file, const char *action, struct rp_error *err
     return rp_fail(error, code_of(cause), "cannot %s %s: %s", action, file->name, strerror(cause));
 }
 
+bool file_fail_cut_off(const struct file *file, struct rp_error *error)
+{
+    return rp_fail(error, RP_INVALID, "%s was cut off while it was being read", file->name);
+}
+
 bool file_read(const struct file *file, void *data, size_t size, size_t *got, struct rp_error *error)
 {
     for (*got = 0; *got < size;) {
@@ -76,7 +81,7 @@ bool file_read_at(const struct file *file, uint64_t offset, void *data, size_t s
         if (moved < 0)
             return file_fail(file, "read", error);
         if (moved == 0)
-            return rp_fail(error, RP_INVALID, "%s was cut off while it was being read", file->name);
+            return file_fail_cut_off(file, error);
         done += (size_t)moved;
         counter_add(file->counter, (uint64_t)moved);
     }

@@ -20,6 +20,9 @@ void file_close(struct file *file);
  */
 bool file_fail(const struct file *file, const char *action, struct rp_error *error);
 
+/* For a file that has become shorter since it was opened. */
+bool file_fail_cut_off(const struct file *file, struct rp_error *error);
+
 /* Stops short of `size` only at the end of the file. */
 bool file_read(const struct file *file, void *data, size_t size, size_t *got, struct rp_error *error);
 bool file_read_at(const struct file *file, uint64_t offset, void *data, size_t size, struct rp_error *error);

@@ -55,7 +55,7 @@ bool fingerprint_check(const struct fingerprint *fingerprint, const struct file 
     if (fstat(file->descriptor, &now) < 0)
         return file_fail(file, "read", error);
     if ((uint64_t)now.st_size < fingerprint->size)
-        return rp_fail(error, RP_INVALID, "%s was cut off while it was being read", file->name);
+        return file_fail_cut_off(file, error);
     if ((uint64_t)now.st_size == fingerprint->size)
         return (now.st_mtim.tv_sec == fingerprint->modified.tv_sec &&
                 now.st_mtim.tv_nsec == fingerprint->modified.tv_nsec) ||

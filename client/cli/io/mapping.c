@@ -37,5 +37,5 @@ bool file_unmap(const struct file *file, struct rp_error *error)
 {
     sigaction(SIGBUS, &mapping.usual_action, NULL);
     munmap(mapping.data, mapping.size);
-    return !mapping.lost || rp_fail(error, RP_INVALID, "%s was cut off while it was being read", file->name);
+    return !mapping.lost || file_fail_cut_off(file, error);
 }

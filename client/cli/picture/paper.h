@@ -3,6 +3,8 @@
 
 #include "client/cli/picture/canvas.h"
 
+enum { HEADING_GAP = 16 }; /* between the title and the panels' own headings */
+
 struct paper_layout {
     const char *title;   /* a chain, as a rule */
     const char *caption; /* a line under it, or NULL */

@@ -5,8 +5,6 @@
 #include "client/cli/picture/volume.h"
 #include "common/util.h"
 
-enum { HEADING_GAP = 16 }; /* between the title and the panels' own headings */
-
 static bool encode(struct writer *writer, const struct file *samples, struct rp_error *error)
 {
     static const struct plot *const plots[] = {

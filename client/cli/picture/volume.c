@@ -12,7 +12,6 @@ enum {
     LONGEST_SIDE = 512, /* about */
     SHORTEST_SIDE = 48, /* so that a few slices still show */
     CUT_GAP = 16,
-    HEADING_GAP = 16,
 };
 
 /* A cut is named by the axis that it crosses. */
