@@ -75,8 +75,8 @@ static const char *gpu_text(const rowpipe_result *plan)
         any_fused |= plan->steps[each]->fused;
     }
     if (has_planes)
-        return "this chain in passes over each plane";
-    return any_fused ? "the fused steps in one kernel" : "this chain in its tile kernel";
+        return " A GPU runs this chain in passes over each plane.";
+    return any_fused ? " A GPU runs the fused steps in one kernel." : "";
 }
 
 static void print_plan(const rowpipe_array *input, const struct operands *operands,
@@ -110,7 +110,7 @@ static void print_plan(const rowpipe_array *input, const struct operands *operan
         print_line(stdout, "%2zu  %-*s  %-*s  %-5s  %s", each + 1, text_width, step->text, array_width,
                    array_text(&step->array).text, step->fused ? "fused" : "", columns);
     }
-    printf("\nA chunk holds up to %" PRIu64 " %s%s. A GPU runs %s.\n", plan->chunk_rows, noun,
+    printf("\nA chunk holds up to %" PRIu64 " %s%s.%s\n", plan->chunk_rows, noun,
            plan->chunk_rows == 1 ? "" : "s", gpu_text(plan));
     if (plan->halo_before || plan->halo_after)
         printf("Each chunk travels with a halo of %ss: %" PRIu64 " before it and %" PRIu64 " after.\n", noun,

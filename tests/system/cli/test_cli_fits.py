@@ -72,6 +72,10 @@ def test_explain_draws_the_curve_over_the_row(command, tmp_path, option, tables)
     assert np.abs((y.max() - y) / np.ptp(y) - expected).max() < 0.06
 
 
+def test_explain_names_no_kernel_that_a_fit_does_not_use(command):
+    assert "kernel" not in command("explain", "fit gauss", "--shape", "5x96").stdout
+
+
 def test_explain_draws_a_fitted_plane_and_what_it_leaves(command, tmp_path):
     spot = MODELS["spot"].curves(np.array([[100, 3, 2, 1.2, 5]]))[0]
     spot[7, 9] += 10
