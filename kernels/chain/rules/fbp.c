@@ -178,6 +178,11 @@ static bool read_grid(const struct rp_draft *draft, struct rp_scan *scan, struct
     scan->voxel = scan->across;
     if (!read_length(draft, "voxel", &scan->voxel, error))
         return false;
+    /* Within this, the column on which any voxel falls fits in an int. */
+    if (scan->voxel > RP_MAX_DETECTOR_SIDE * scan->across)
+        return rp_fail(error, RP_LIMIT,
+                       "takes voxels of up to %d pixels, but a voxel is %g, and a pixel is %g at the axis",
+                       RP_MAX_DETECTOR_SIDE, scan->voxel, scan->across);
     scan->thickness = rp_option(draft, "voxel")->text ? scan->voxel : scan->down;
     scan->is_masked = rp_option(draft, "mask")->choice == 0;
 

@@ -8,9 +8,8 @@
  *     their row, held at its ends, and 0 where it has none;
  *  2. multiplies each by rp_ray_weight, and by the cosine of the angle between its ray and the central one;
  *  3. filters each row, as ramp.h describes;
- *  4. adds to each voxel gain^2 times the filtered view at rp_voxel_hit, read bilinearly. Zeros lie all
- * round.
- */
+ *  4. adds to each voxel gain^2 times the filtered view at rp_voxel_hit, read bilinearly, with zeros
+ *     all round. */
 #pragma once
 
 #include <math.h>
@@ -97,7 +96,8 @@ static inline bool rp_voxels_are_wide(const struct rp_scan *scan)
 {
     const double most_pixels = 24, upright = fabs(scan->tilt_cos), lean = fabs(scan->tilt_sin);
     return fmax(scan->voxel * upright, scan->thickness * lean) > most_pixels * scan->across ||
-           fmax(scan->thickness * upright, scan->voxel * lean) > most_pixels * scan->down;
+           (!rp_rows_are_slices(scan) &&
+            fmax(scan->thickness * upright, scan->voxel * lean) > most_pixels * scan->down);
 }
 
 /* From 0 to 1 as x goes from 0 to `width`. */

@@ -110,6 +110,15 @@ def test_wide_voxels_in_several_blocks_and_batches(pipe, step):
     check(pipe, f"coords step=25,1 | {step} center=240.2 voxel=25", noise((66, 18, 500)))
 
 
+@pytest.mark.parametrize("step", ["fbp", "fdk sod=9e5 sdd=9e5"])
+def test_a_sinograms_voxels_may_be_far_taller_than_its_row(pipe, step):
+    check(pipe, f"coords step=5000 | {step} center=101000 voxel=6000", noise((30, 41)))
+
+
+def test_the_widest_voxels(pipe):
+    check(pipe, "fbp center=9.5 voxel=16384 size=33", noise((6, 2, 20)))
+
+
 def test_a_masked_voxel_may_lie_at_the_source(pipe):
     check(pipe, f"fdk sod={15.5 * 2**0.5} sdd=30 center=20 voxel=1 size=32", noise((8, 9, 41)))
 
@@ -244,6 +253,7 @@ def test_the_options_keep_their_meaning_after_bin_and_slice(pipe):
         ("fdk sod=-1 sdd=3", "needs sod to be a length above 0"),
         ("fbp pixel=0", "needs pixel to be a length above 0"),
         ("fbp voxel=1e-4", "makes volumes of up to 32768 a side"),
+        ("fbp voxel=1e10 size=3", "takes voxels of up to 16384 pixels"),
         ("fbp center=-3", "whose columns run from 0 to 19, but center is -3; it is a column, not a shift"),
         ("fbp center=0 displaced=yes", "needs the axis to fall within the detector"),
         ("fbp center=left", "needs center to be auto or a finite number"),
