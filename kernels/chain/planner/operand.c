@@ -212,9 +212,12 @@ static bool misshapen_row(const struct rp_draft *draft, const struct rp_offer *o
 
     rp_error_set(error, RP_INVALID, "cannot use @%s of shape %s; these fit: (%" PRIu64 ") as one row for all",
                  offer->name, rp_shape_text(&offer->shape).text, columns);
+    if (rows.rank > 1 && columns > 1)
+        rp_append(error->message, sizeof error->message, ", %s as one row for each",
+                  rp_shape_text(&rows).text);
     if (rows.rank > 1)
-        rp_append(error->message, sizeof error->message, ", %s as one row for each, %s as one value for each",
-                  rp_shape_text(&rows).text, rp_shape_text(others.rank > 1 ? &others : &values).text);
+        rp_append(error->message, sizeof error->message, ", %s as one value for each",
+                  rp_shape_text(others.rank > 1 ? &others : &values).text);
     if (draft->step->in.totalled)
         rp_append(error->message, sizeof error->message,
                   "; total has left one row, so use an operand that differs from row to row before it");
@@ -254,6 +257,27 @@ bool rp_use_array(struct rp_draft *draft, const char *word, uint64_t columns, st
         return note_row_use(draft, offer, use, error);
     return (draft->plane || draft->request->planes ? misshapen_plane : misshapen_row)(draft, offer, columns,
                                                                                       error);
+}
+
+bool rp_use_value(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error)
+{
+    if (draft->plane && !draft->step->in.height) /* the step takes each of a plane's rows */
+        return rp_use_array(draft, word, 1, use, error);
+    const struct rp_plan_request *request = draft->request;
+    const struct rp_offer *offer = rp_find_offer(request, word, error);
+    if (!offer)
+        return false;
+    const struct reading reading = reading_of(draft, &offer->shape);
+    if (reading.height == 1 && reading.length == 1)
+        return note_row_use(draft, offer, use, error);
+    struct rp_shape each = request->shape;
+    each.extents[request->axis] = 1;
+    if (request->planes)
+        each.extents[request->down_axis] = 1;
+    return rp_fail(error, RP_INVALID,
+                   "cannot use @%s of shape %s; it needs one value for each %s, in the shape %s", offer->name,
+                   rp_shape_text(&offer->shape).text, draft->plane ? "plane" : "row",
+                   rp_shape_text(&each).text);
 }
 
 bool rp_use_row(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error)

@@ -10,7 +10,10 @@ bool rp_use_number(const char *word, struct rp_use *use, struct rp_error *error)
 bool rp_use_array(struct rp_draft *draft, const char *word, uint64_t columns, struct rp_use *use,
                   struct rp_error *error);
 
-/* A number, or such an array with the columns of the step's input. */
+/* An array with one value for each row or plane, or one for all. */
+bool rp_use_value(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error);
+
+/* A number, or an array as for rp_use_array, with the columns of the step's input. */
 bool rp_use_row(struct rp_draft *draft, const char *word, struct rp_use *use, struct rp_error *error);
 
 /* A real array of any length, with one row for each input row or one for all. */

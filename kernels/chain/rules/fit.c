@@ -166,12 +166,13 @@ static bool name_columns(struct fit_draft *state, struct rp_error *error)
 }
 
 /* Devices read the array as one row, as it lies. */
-static bool use_input(struct fit_draft *state, unsigned index, const char *word, uint64_t columns,
-                      struct rp_error *error)
+static bool use_input(struct fit_draft *state, unsigned index, const char *word, struct rp_error *error)
 {
     struct rp_fit_input *input = &state->fit->inputs[index];
     struct rp_use *use = &input->use;
-    if (!rp_use_array(state->draft, word, columns, use, error))
+    const bool is_start = index >= RP_FIT_FIRST_OPERAND + state->operands.count;
+    if (!(is_start ? rp_use_value(state->draft, word, use, error)
+                   : rp_use_array(state->draft, word, state->fit->width, use, error)))
         return false;
     if (use->is_complex)
         return rp_fail(error, RP_INVALID, "needs real operands, but %s is complex", word);
@@ -217,9 +218,7 @@ static bool read_start(struct fit_draft *state, int i, const char *text, struct 
     struct rp_fit_start *start = &fit->starts[i];
     if (*text == '@') {
         *start = (struct rp_fit_start){RP_START_OPERAND, fit->input_count++};
-        return use_input(state, start->input, text, 1, error) &&
-               (fit->inputs[start->input].use.length == 1 ||
-                rp_fail(error, RP_INVALID, "needs the start %s to have one value for each plane", text));
+        return use_input(state, start->input, text, error);
     }
     start->source = RP_START_NUMBER;
     if (!parse_constant(text, &start->number))
@@ -303,7 +302,7 @@ static bool read_coordinates(struct fit_draft *state, unsigned input, double *st
     const char *key = input == RP_FIT_X ? "x" : "y", *text = rp_option(state->draft, key)->text;
     unsigned choice = 0;
     if (text && *text == '@')
-        return use_input(state, input, text, state->fit->width, error);
+        return use_input(state, input, text, error);
     if (text && !rp_parse_choice(text, "coord|index", &choice))
         return rp_fail(error, RP_INVALID, "needs %s to be coord, index or @NAME, not \"%.60s\"", key, text);
     if (choice == 1) {
@@ -331,7 +330,7 @@ static bool read_options(struct fit_draft *state, struct rp_error *error)
     fit->gives_curve = rp_option(draft, "curve")->choice == 1;
     return read_coordinates(state, RP_FIT_X, &fit->x_start, &fit->x_step, error) &&
            (!state->takes_planes || read_coordinates(state, RP_FIT_Y, &fit->y_start, &fit->y_step, error)) &&
-           (!weights || use_input(state, RP_FIT_WEIGHTS, weights, fit->width, error));
+           (!weights || use_input(state, RP_FIT_WEIGHTS, weights, error));
 }
 
 static bool check_samples(struct rp_fit *fit, uint64_t samples, struct rp_error *error)
@@ -366,7 +365,7 @@ bool rp_rule_fit(struct rp_draft *draft, struct rp_error *error)
         return false;
     fit->input_count = RP_FIT_FIRST_OPERAND;
     for (unsigned i = 0; i < state.operands.count; i++)
-        if (!use_input(&state, fit->input_count++, state.operands.words[i], in->length, error))
+        if (!use_input(&state, fit->input_count++, state.operands.words[i], error))
             return false;
     if (!read_settings(&state, settings, error) || !read_options(&state, error) ||
         !check_samples(fit, rp_form_samples(in), error) ||

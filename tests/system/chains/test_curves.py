@@ -334,6 +334,11 @@ def test_operands_as_starts_and_in_the_formula_by_every_route(pipe, route, via):
     check(pipe, chain, PEAKS.T, 0, operands=operands, route=route, order="F", chunk_rows=1, offset=1)
 
 
+def test_each_row_of_a_plane_may_have_its_own_start(pipe):
+    chain, at = "fit a*exp(-((x - c)/w)^2) + b a=20 c=@at w=10", np.array([[42], [53]])
+    check(pipe, chain, PEAKS[None], (1, 2), operands={"at": at})
+
+
 def test_steps_before_and_after_a_fit(pipe):
     check(pipe, "bin 2 | fit gauss | map where(converged, 2.355*sigma, nan) | total mean", PEAKS)
     check(pipe, "fit gauss curve=yes | sub @rows | std", PEAKS, operands={"rows": PEAKS})

@@ -111,6 +111,21 @@ def test_what_is_refused_before_any_data_moves(cpu_pipe, chain, words):
         cpu_pipe.explain(chain, ROWS)
 
 
+@pytest.mark.parametrize(
+    ("step", "shape", "axis", "given", "wanted"),
+    [
+        ("fit", (6, 9), 1, (6,), "row, in the shape (6, 1)"),
+        ("fit", (9, 6), 0, (9, 6), "row, in the shape (1, 6)"),
+        ("fit2", (6, 7, 9), (1, 2), (6,), "plane, in the shape (6, 1, 1)"),
+        ("fit2", (6, 7, 9), (1, 2), (6, 7, 1), "plane, in the shape (6, 1, 1)"),
+    ],
+)
+def test_a_misshapen_start_is_told_the_shape_that_fits(cpu_pipe, step, shape, axis, given, wanted):
+    with pytest.raises(RowpipeError) as raised:
+        cpu_pipe.explain(f"{step} a*x a=@g", np.zeros(shape), axis, operands={"g": np.ones(given)})
+    assert raised.value.message.endswith(wanted)
+
+
 def test_a_parameter_with_no_start_gets_a_note(cpu_pipe):
     (note,) = cpu_pipe.explain("fit scale*exp(-time/tau) scale=5 tau=2", ROWS).notes
     assert "time" in note and "start" in note

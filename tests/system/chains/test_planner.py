@@ -238,7 +238,7 @@ def zeros(*shape, dtype="f4"):
         ("add @a", {"a": zeros(4, 3)}, "cannot use @a of shape (4, 3)"),
         ("add @a", {"a": zeros(2, 4)}, "cannot use @a of shape (2, 4)"),
         ("add @a", {"a": zeros(0)}, "cannot use @a of shape (0)"),
-        ("sum | add @a", {"a": zeros(8)}, "these fit: (1) as one row for all"),
+        ("sum | add @a", {"a": zeros(8)}, "these fit: (1) as one row for all, (3, 4) as one value for each"),
         ("matmul @m", {"m": zeros(7, 8)}, "cannot use @m of shape (7, 8); these fit: (8, k)"),
         ("matmul @m", {"m": zeros(8)}, "these fit: (8, k)"),
         ("matmul @m", {"m": zeros(8, 0)}, "these fit: (8, k)"),
