@@ -22,6 +22,19 @@ struct rp_fit_window {
     int first, end;
 };
 
+/* How many times each x was measured, to judge by the two ends. Repeats do not raise the sample rate. */
+FIT_INLINE vec rp_fit_repeats(const fit_row *row, struct rp_fit_extent x)
+{
+    vec at_start = splat(0), at_end = at_start;
+    FIT_EACH (row, j) {
+        const vec count = choose(fit_weight(row, j) > 0, splat(1), splat(0));
+        at_start += choose(fit_x(row, j) == x.least, count, splat(0));
+        at_end += choose(fit_x(row, j) == x.most, count, splat(0));
+    }
+    at_start = fit_total(row, at_start);
+    return smaller(at_start, fit_total(row, at_end));
+}
+
 FIT_INLINE struct rp_fit_grid rp_fit_grid_of(const fit_row *row)
 {
     struct rp_fit_extent places = rp_fit_no_extent();
@@ -29,7 +42,8 @@ FIT_INLINE struct rp_fit_grid rp_fit_grid_of(const fit_row *row)
         rp_fit_extend(&places, fit_weight(row, j) > 0, splat(j));
     places = rp_fit_team_extent(row, places);
     const struct rp_fit_extent x = rp_fit_extent_of(row, false);
-    const struct rp_fit_grid grid = {x, (x.most - x.least) / (places.most - places.least)};
+    const vec distinct = (places.most - places.least + 1) / rp_fit_repeats(row, x);
+    const struct rp_fit_grid grid = {x, (x.most - x.least) / (distinct - 1)};
     return grid;
 }
 

@@ -11,8 +11,8 @@
  *     fit_sample(row, j)      its value, or 0 if its weight is
  *     FIT_EACH(row, j)        a loop over this thread's share of the samples
  *     FIT_EACH_BETWEEN(row, j, first, end)   the part of that loop from one of its samples
- *     fit_total, fit_most(row, value)        the sum and the largest of the team's values, for all of the
- * team fit_any_row(mask)       whether it holds in any of the rows that must make those calls together */
+ *     fit_total, fit_most(row, value)        the sum and the largest of the team's values, on each thread
+ *     fit_any_row(mask)       whether it holds in any of the rows that must make those calls together */
 #pragma once
 
 #include "kernels/chain/fits/method.h"
@@ -65,12 +65,15 @@ FIT_INLINE struct rp_fit_extent rp_fit_team_extent(const fit_row *row, struct rp
     return whole;
 }
 
-/* The smallest x, whatever the weights. */
-FIT_INLINE vec rp_fit_origin(const fit_row *row)
+/* The smallest x. A decay's amplitude is reported there, so its weights have no say. A tone's origin must lie
+ * near the samples that count. */
+FIT_INLINE vec rp_fit_origin(const fit_row *row, int model)
 {
     vec least = splat(FIT_HUGE);
-    FIT_EACH (row, j)
-        least = smaller(fit_x(row, j), least);
+    FIT_EACH (row, j) {
+        const vec lower = smaller(fit_x(row, j), least);
+        least = model == RP_FIT_DECAY ? lower : choose(fit_weight(row, j) > 0, lower, least);
+    }
     return -fit_most(row, -least);
 }
 

@@ -28,7 +28,7 @@ static void hide_unweighted(const struct rp_curve_rows *rows)
 
 static vec take_off_origin(const struct rp_curve_rows *rows, const fit_row *row)
 {
-    const vec origin = rp_fit_origin(row);
+    const vec origin = rp_fit_origin(row, (int)rows->step->fit->model);
     for (int j = 0; j < row->length; j++)
         rows->inputs[RP_FIT_X].values[j] -= origin;
     return origin;

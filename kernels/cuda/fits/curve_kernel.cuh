@@ -96,7 +96,7 @@ template <int ROOM> class RowFit : Method<ROOM>
     ON_GPU void start()
     {
         if (layout.has_origin)
-            row.origin = Shared::rp_fit_origin(&row);
+            row.origin = Shared::rp_fit_origin(&row, layout.model);
         const auto survey =
             Shared::rp_fit_survey_row(&row, layout.model, layout.is_poisson, launch.free_count);
         typename Shared::rp_fit_starts starts = {};

@@ -188,6 +188,9 @@ def test_long_tones_in_single_precision_are_the_optimum_rounded(pipe):
         pytest.param(np.random.default_rng(0).permutation(LONG), 1, 1, id="shuffled"),
         pytest.param(np.geomspace(1, 3000, 3000), 1, 1, id="dense at first"),
         pytest.param(np.geomspace(3000, 1, 3000), 1, 1, id="sparse at first"),
+        pytest.param(LONG % 1000, 1, 1, id="three scans"),
+        pytest.param(LONG // 100, 1, 1, id="each x many times"),
+        pytest.param(np.maximum(LONG, 9), 1, 1, id="only the first x repeats"),
     ],
 )
 def test_a_tone_is_found_anywhere_in_a_long_row(pipe, x, weights, loudness):
@@ -265,7 +268,7 @@ def test_the_coordinates_of_samples_with_no_weight_do_not_matter(pipe, model):
     """As where short rows are padded with zeros."""
     curves, truth = draw_curves(model, 4)
     rows, x, weights = (
-        np.pad(each, [(0, 0), (0, 200)]) for each in (curves, [5000 + np.arange(96.0)], np.ones((1, 96)))
+        np.pad(each, [(0, 0), (0, 200)]) for each in (curves, [1.7e9 + np.arange(96.0)], np.ones((1, 96)))
     )
     fits = pipe.run(f"fit {model} x=@x weights=@w", rows, operands={"x": x[0], "w": weights[0]}).data
     assert (np.abs(fits[:, 0] - truth[:, 0]) < 4 * fits[:, 4]).all()
