@@ -129,7 +129,8 @@ FIT_INLINE struct rp_fit_guess rp_fit_guess_bump(const fit_row *row, const struc
                                                  struct rp_fit_summit own, vec extent)
 {
     const bool is_spot = model == RP_FIT_SPOT;
-    const mask is_highest = own.height == fit_most(row, own.height);
+    const vec highest = fit_most(row, own.height);
+    const mask is_highest = own.height == highest;
     const vec nowhere = splat(-FIT_HUGE), highest_x = fit_most(row, choose(is_highest, own.x, nowhere));
     const vec highest_y =
         is_spot ? fit_most(row, choose(is_highest & (own.x == highest_x), own.y, nowhere)) : nowhere;
