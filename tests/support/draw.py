@@ -22,6 +22,7 @@ USUAL_PLANE_CASES = 150
 MOST_MAGNIFICATION = 1e4  # of rounding, so that conditioning never excuses much over 1% of a row
 LARGEST, SMALLEST = 1e12, 1e-12
 ATTEMPTS = 8
+MOST_GATHERINGS = 3  # with totals. A later step's first look would be one more, so the chain ends there
 
 WEIGHTED = [operation for operation in OPERATIONS.values() for _ in range(operation.weight)]
 
@@ -59,7 +60,7 @@ class Case:
 class ChainDraft(Draft):
     def __init__(self, seed, fixed_lengths, planes):
         super().__init__(seed, fixed_lengths, planes)
-        self.steps, self.expected, self.redrawn = [], None, 0
+        self.steps, self.expected, self.redrawn, self.gatherings = [], None, 0, 0
 
     def words_of(self, operation):
         if not (operation.takes_pairs and self.rows.height and self.chance(0.7)):
@@ -80,6 +81,7 @@ class ChainDraft(Draft):
             self.operands, self.redrawn = before, self.redrawn + 1
             return False
         self.steps, self.expected, self.rows = steps, expected, expected.rows
+        self.gatherings += OPERATIONS[name].gathers or OPERATIONS[name].totals
         self.gathered |= OPERATIONS[name].gathers
         self.totalled |= OPERATIONS[name].totals or self.gathered
         return True
@@ -102,7 +104,7 @@ class ChainDraft(Draft):
             self.attempt("frames")
         wanted += len(self.steps) * self.with_planes
         for _ in range(wanted + ATTEMPTS):
-            if len(self.steps) >= wanted:
+            if len(self.steps) >= wanted or self.gatherings == MOST_GATHERINGS:
                 break
             self.attempt(self.one_of(*(each.name for each in offered if each.may_follow(self.rows))))
         if not self.steps:

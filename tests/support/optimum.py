@@ -69,8 +69,11 @@ def find_optimum(curve, samples, weights, poisson, starts, low, high):
         starts = [each for each in np.clip(starts, low, high)[:, free] if np.isfinite(residual(each)).all()]
         if poisson:  # from a curve that goes below 0, the way is long and seldom leads anywhere
             starts = [each for each in starts if (fitted(each) > 0).all()] or starts
-        tries = [least_squares(residual, each, jacobian, (low[free], high[free]), **TIGHT) for each in starts]
+        bounds = low[free], high[free]
+        tries = [least_squares(residual, each, jacobian, bounds, **TIGHT) for each in starts]
         best = min(tries, key=lambda each: each.cost)
+        if np.isfinite(bounds).any():  # the default method stops short of a bound, and this one steps onto it
+            best = least_squares(residual, best.x, jacobian, bounds, "dogbox", **TIGHT)
         model, slopes = fitted(best.x), np.zeros((len(low), len(samples)))
         slopes[free] = slopes_of(lambda some: curve(with_fixed(some)), best.x, np.abs(model).max())
         scale = np.sqrt(weights / model if poisson else weights)

@@ -155,3 +155,13 @@ def test_progress_is_told_up_to_the_end(cpu_pipe):
     c.result_free(library.call(library.run, cpu_pipe.handle, CHAIN.encode(), described, -1, options))
     assert told == sorted(told)
     assert told[0] < 0.2 < 0.99 < told[-1] <= 1
+
+
+def test_a_chain_may_gather_or_total_three_times(pipe):
+    views, thrice = VIEWS[:8], f"{CHAIN} | {CHAIN} | render max azimuth=0:90:30"
+    assert np.array_equal(
+        pipe.run(thrice, views).data,
+        pipe.run("render max azimuth=0:90:30", pipe.run(f"{CHAIN} | {CHAIN}", views).data).data,
+    )
+    with pytest.raises(RowpipeError, match="the most is 3 times"):
+        pipe.run(f"{thrice} | total mean | abs", views)

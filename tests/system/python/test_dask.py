@@ -104,7 +104,8 @@ def test_a_shared_operand_stays_shared_where_a_block_has_its_shape():
 
 def test_an_operand_may_have_empty_blocks():
     array = da.from_array(noise((3, 3, 1)), 2)
-    check("mul @b", array, 0, b=da.from_array(noise((3, 1), "f4", 1), ((2, 1, 0), (0, 0, 1))))
+    with pytest.warns(rowpipe.NoteWarning, match="one value for each row"):
+        check("mul @b", array, 0, b=da.from_array(noise((3, 1), "f4", 1), ((2, 1, 0), (0, 0, 1))))
     check("mul @b", array, 0, b=da.from_array(noise((1, 1, 3), "f4", 1), ((1,), (0, 1, 0), (3,))))
 
 
