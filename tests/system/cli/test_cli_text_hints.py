@@ -172,6 +172,12 @@ def test_a_mistyped_row_beside_settings_is_no_header(attempt):
     assert array is None and "line 3" in refusal and "mend the file" in refusal
 
 
+def test_a_setting_with_a_unit_is_a_header_with_a_note(attempt):
+    array, notes = attempt("Gain,2\nRange,10V\n,1.5\n,2.5\n")
+    np.testing.assert_array_equal(array, [[NAN, 1.5], [NAN, 2.5]])
+    assert "the lines up to 2 are left out as a header" in notes
+
+
 @pytest.mark.parametrize(
     ("text", "rows"),
     [

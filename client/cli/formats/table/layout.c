@@ -176,9 +176,12 @@ static bool check_header(struct table_layout *layout, const struct text_line abo
     const struct text_line *first = &layout->first_row;
     const char separator = layout->dialect.separator;
     const struct cell_counts header = count_cells(above, separator), row = count_cells(first, separator);
+    /* After a single label, as in "Range,10V", that is likelier to be a setting's own value. */
+    const bool may_be_damaged = may_be_damaged_beside_settings(above, &row, separator);
+    layout->doubtful_header_line = may_be_damaged ? above->number : 0;
     if (header.filled_end &&
         (may_be_row(&header, &row, separator) || may_be_noted_value(above, &row) ||
-         has_touching_numbers(above, first) || may_be_damaged_beside_settings(above, &row, separator))) {
+         has_touching_numbers(above, first) || (may_be_damaged && row.first_filled > 1))) {
         fail_at_text(above, separator, error);
         return fail_with_hint(&layout->scope, above->number, error);
     }

@@ -10,7 +10,8 @@ struct table_layout {
     struct text_line first_row;
     /* The header names the columns from `first_named` up to `named_end`. Both are 0 if there is none. */
     uint64_t first_named, named_end;
-    bool may_begin_with_axis; /* the first row is kept, but may hold the columns' coordinates */
+    bool may_begin_with_axis;      /* the first row is kept, but may hold the columns' coordinates */
+    uint64_t doubtful_header_line; /* it is left out, but may be a mistyped row; 0 if there is none */
 };
 
 struct scope table_scope(const char *text, const struct table_options *options);

@@ -101,6 +101,7 @@ bool table_parse(const char *text, const struct table_options *options, uint64_t
         return false;
     }
     *table = parser.table;
+    table->doubtful_header_line = layout.doubtful_header_line;
     table->axis_line = layout.may_begin_with_axis ? layout.first_row.number : 0;
     table->has_gaps =
         table->block_end_line || (table->rows > 1 && parser.found.least_gap != parser.found.most_gap);

@@ -172,6 +172,11 @@ static void note_doubts(struct reader *reader, const struct table *table, bool h
     if (table->empty_cells_line)
         rp_note(&reader->notes, "%s: left out rows of empty cells, from line %" PRIu64 " on%s", name,
                 table->empty_cells_line, reader->table ? "; --empty-rows nan keeps them" : "");
+    if (table->doubtful_header_line)
+        rp_note(&reader->notes,
+                "%s: the lines up to %" PRIu64
+                " are left out as a header, but may be rows with a mistyped number",
+                name, table->doubtful_header_line);
     if (table->axis_line) {
         char hint[64] = "";
         if (reader->table)
